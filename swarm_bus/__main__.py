@@ -1,0 +1,3 @@
+from swarm_bus.cli import main
+
+main()

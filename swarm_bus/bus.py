@@ -1,0 +1,164 @@
+"""The Python API. Front ends call nothing else. Each method loads only the code that it needs."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Self
+
+from swarm_bus import registry, swarms
+from swarm_bus.delivery import dispatch
+from swarm_bus.errors import Conflict
+from swarm_bus.identity import Caller
+from swarm_bus.limits import valid_label
+from swarm_bus.model import Member, Message, Receipt, Swarm
+from swarm_bus.paths import Home
+from swarm_bus.scope import Scope
+from swarm_bus.store import Database
+from swarm_bus.work import talk
+
+
+class Bus:
+    """A connection to the bus, for one thread.
+
+    `swarm` and `name` do what `--swarm` and `--as` do, and `home` what SWARM_HOME does. What is
+    not given is found from the environment and from the process `pid`, by default this one.
+    """
+
+    def __init__(
+        self,
+        *,
+        swarm: str | None = None,
+        name: str | None = None,
+        home: str | os.PathLike[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        pid: int | None = None,
+    ) -> None:
+        env = os.environ if env is None else env
+        self._db = Database(Home(os.fspath(home)) if home else Home.find(env))
+        self._scope = Scope(self._db, Caller(env, pid or os.getpid(), name), swarm)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the connection, first restarting any delivery that a crash left unattended."""
+        dispatch.revive(self._db)
+        self._db.close()
+
+    # Swarms
+
+    def create(
+        self, name: str, *, root: str | None = None, description: str | None = None
+    ) -> Swarm:
+        """Create a swarm, or update the root and description of one that exists."""
+        return swarms.ensure(self._db, name, root, description)
+
+    def swarms(self) -> list[Swarm]:
+        return swarms.every(self._db)
+
+    def swarm(self) -> Swarm:
+        """The swarm that this connection acts in."""
+        return self._scope.swarm()
+
+    def delete(self, name: str) -> Swarm:
+        """Delete a swarm with its members and history."""
+        with self._db.write():
+            swarm = swarms.get(self._db, name)
+            swarms.delete(self._db, swarm)
+        return swarm
+
+    def reset(self, *, every_swarm: bool = False) -> list[Swarm]:
+        """Remove all members and history, and return the swarms as they were."""
+        with self._db.write():
+            emptied = self.swarms() if every_swarm else [self.swarm()]
+            for swarm in emptied:
+                swarms.empty(self._db, swarm)
+        return emptied
+
+    # Members
+
+    def join(
+        self,
+        name: str | None = None,
+        *,
+        description: str | None = None,
+        headless: bool = False,
+        push: bool = False,
+        root: str | None = None,
+        force: bool = False,
+    ) -> Member:
+        """Join, creating the swarm if need be. From then on this connection is that member."""
+        from swarm_bus.work import roster
+
+        if headless and push:
+            raise Conflict("A headless member cannot be typed to. Choose --headless or --push.")
+        caller = self._scope.caller
+        seat = caller.seat(headless=headless, push=push)
+        me = roster.join(self._scope, name, seat, description=description, root=root, force=force)
+        self._scope = Scope(self._db, Caller(caller.env, caller.pid, me.name), me.swarm)
+        return self.whoami()
+
+    def leave(self) -> Member:
+        """Leave. Unread mail is kept for whoever next joins under the name."""
+        from swarm_bus.work import roster
+
+        member = self.whoami()
+        roster.remove(self._db, self._scope.me(), "left")
+        return member
+
+    def whoami(self) -> Member:
+        return self.member(self._scope.me().name)
+
+    def member(self, name: str) -> Member:
+        from swarm_bus.work import roster
+
+        return roster.describe(self._db, [self._scope.member(name)], self._scope.me_if_joined())[0]
+
+    def members(self) -> list[Member]:
+        from swarm_bus.work import roster
+
+        agents = registry.members(self._db, self.swarm().id)
+        return roster.describe(self._db, agents, self._scope.me_if_joined())
+
+    def set_status(self, status: str) -> Member:
+        registry.set_status(self._db, self._scope.me(), valid_label(status, "status"))
+        return self.whoami()
+
+    def read(self, name: str, *, lines: int = 50) -> str:
+        """The last lines of a member's pane."""
+        from swarm_bus.work import panes
+
+        return panes.read(self._scope.member(name), lines)
+
+    # Messages
+
+    def send(self, to: str | Sequence[str], body: str, *, quiet: bool = False) -> Receipt:
+        """Store a message, and deliver it to whoever can take it now. `quiet` wakes nobody."""
+        return talk.send(self._scope, to, body, quiet=quiet)
+
+    def broadcast(self, body: str, *, quiet: bool = False) -> Receipt:
+        """Send to everyone else who is a member now."""
+        return talk.broadcast(self._scope, body, quiet=quiet)
+
+    def inbox(self, *, peek: bool = False, wait: float | None = None) -> list[Message]:
+        """Take unread mail. With `wait`, raise `WaitTimeout` if none comes in that many seconds."""
+        with self.reading(peek=peek, wait=wait) as messages:
+            return messages
+
+    def reading(
+        self, *, peek: bool = False, wait: float | None = None
+    ) -> AbstractContextManager[list[Message]]:
+        """Like `inbox`, but the mail stays unread if the `with` block raises."""
+        return talk.reading(self._scope, peek=peek, wait=wait)
+
+    def show(self, message_id: int) -> Message:
+        """One message with its deliveries. For a recipient, this reads it."""
+        with self.showing(message_id) as message:
+            return message
+
+    def showing(self, message_id: int) -> AbstractContextManager[Message]:
+        """Like `show`, but the message stays unread if the `with` block raises."""
+        return talk.showing(self._scope, message_id)

@@ -1,0 +1,94 @@
+"""Commands about who is in a swarm."""
+
+import click
+
+from swarm_bus.cli.options import command, complete_member, open_bus
+from swarm_bus.cli.output import plural, report, table
+from swarm_bus.model import Member, State
+
+
+@command()
+@click.argument("name", required=False)
+@click.option("--description", metavar="TEXT", help="What you are here to do.")
+@click.option("--headless", is_flag=True, help="Never be woken: get mail from the inbox and hooks.")
+@click.option("--push", is_flag=True, help="Have mail typed into the program that runs this.")
+@click.option("--root", metavar="PATH", help="Make this swarm the default in that folder.")
+@click.option("--force", is_flag=True, help="Take the name even if its holder may be alive.")
+def join(
+    name: str | None,
+    description: str | None,
+    headless: bool,
+    push: bool,
+    root: str | None,
+    force: bool,
+) -> None:
+    """Join a swarm, creating it if need be."""
+    bus = open_bus()
+    me = bus.join(
+        name, description=description, headless=headless, push=push, root=root, force=force
+    )
+    lines = [f'Joined swarm "{me.swarm}" as "{me.name}"', _roster(bus.members())]
+    if me.unread:
+        lines.append(f"{plural(me.unread, 'unread message')}: run `swarm inbox`.")
+    report(me, "\n".join(lines))
+
+
+@command()
+def leave() -> None:
+    """Leave the swarm. Unread mail is kept under your name."""
+    me = open_bus().leave()
+    report(me, f'"{me.name}" left swarm "{me.swarm}"')
+
+
+@command()
+def whoami() -> None:
+    """Print your name and swarm."""
+    me = open_bus().whoami()
+    report(me, f'You are "{me.name}" in swarm "{me.swarm}" [{me.transport}]')
+
+
+@command()
+def members() -> None:
+    """List the members, and what each is doing."""
+    bus = open_bus()
+    found = bus.members()
+    report(found, _roster(found) or f'Nobody is in swarm "{bus.swarm().name}".')
+
+
+@command()
+@click.option("--set", "text", metavar="TEXT", help="Say what you are working on.")
+@click.option("--agent", metavar="NAME", shell_complete=complete_member, help="Whose to show.")
+def status(text: str | None, agent: str | None) -> None:
+    """Show a member's status, or set yours."""
+    if text is not None and agent:
+        raise click.UsageError("--set changes your own status. To set another's, use --as NAME.")
+    bus = open_bus()
+    if text is not None:
+        member = bus.set_status(text)
+    else:
+        member = bus.member(agent) if agent else bus.whoami()
+    report(member, _roster([member]))
+
+
+@command()
+@click.argument("agent", shell_complete=complete_member)
+@click.option("--lines", default=50, show_default=True, help="How many lines.")
+def read(agent: str, lines: int) -> None:
+    """Print the end of a member's screen."""
+    text = open_bus().read(agent, lines=lines)
+    report({"name": agent, "text": text}, text)
+
+
+def _roster(members: list[Member]) -> str:
+    return table(
+        [
+            (
+                member.name + (" (you)" if member.you else ""),
+                f"[{member.transport}] {member.url or member.host or ''}",
+                "blocked on a dialog" if member.state is State.BLOCKED else member.state,
+                f"{member.unread} unread" if member.unread else "",
+                " · ".join(filter(None, (member.status, member.description))),
+            )
+            for member in members
+        ]
+    )

@@ -1,0 +1,72 @@
+"""Commands that send and read."""
+
+import click
+
+from swarm_bus.cli.options import (
+    TextCommand,
+    body_from,
+    command,
+    complete_member,
+    duration,
+    number,
+    open_bus,
+    text_options,
+)
+from swarm_bus.cli.output import clock, progress, report, wants_json
+from swarm_bus.delivery.text import in_full
+from swarm_bus.errors import WaitTimeout
+from swarm_bus.model import Receipt
+
+quiet_option = click.option(
+    "--quiet", is_flag=True, help="Wake nobody: the message waits for the recipient's next turn."
+)
+
+
+@command(cls=TextCommand)
+@click.argument("to", metavar="AGENT[,AGENT]", shell_complete=complete_member)
+@text_options
+@quiet_option
+def send(to: str, text: tuple[str, ...], file: str | None, quiet: bool) -> None:
+    """Send a message to one member or several."""
+    body = body_from(text, file)
+    report_receipt(open_bus().send(to, body, quiet=quiet))
+
+
+@command(cls=TextCommand)
+@text_options
+@quiet_option
+def broadcast(text: tuple[str, ...], file: str | None, quiet: bool) -> None:
+    """Send a message to every other member."""
+    body = body_from(text, file)
+    report_receipt(open_bus().broadcast(body, quiet=quiet))
+
+
+@command()
+@click.option("--peek", is_flag=True, help="Leave the messages unread.")
+@click.option("--wait", type=duration, help="Wait this long for mail; exit 3 if none comes.")
+def inbox(peek: bool, wait: float | None) -> None:
+    """Print your unread messages."""
+    try:
+        with open_bus().reading(peek=peek, wait=wait) as messages:
+            text = "" if wants_json() else "\n".join(map(in_full, messages))
+            report(messages, text or "No new messages.")
+    except WaitTimeout:
+        report([], "No new messages.")
+        raise
+
+
+@command()
+@click.argument("message_id", metavar="ID", type=number)
+def show(message_id: int) -> None:
+    """Print one message in full, and where it stands with each recipient."""
+    with open_bus().showing(message_id) as message:
+        lines = [in_full(message), "", f"Written {clock(message.created_at)}"]
+        for delivery in message.deliveries:
+            when = delivery.read_at or delivery.sent_at
+            lines.append(progress(delivery) + (f" at {clock(when)}" if when else ""))
+        report(message, "\n".join(lines))
+
+
+def report_receipt(receipt: Receipt) -> None:
+    lines = [f"#{receipt.id} {progress(delivery)}" for delivery in receipt.deliveries]
+    report(receipt, "\n".join(lines) or f"#{receipt.id} Stored, but nobody else is in the swarm.")

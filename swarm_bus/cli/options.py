@@ -1,0 +1,124 @@
+"""What commands share: their common flags, their kinds of argument, and their bus."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from swarm_bus import limits
+from swarm_bus.errors import Invalid, SwarmError
+
+if TYPE_CHECKING:
+    from swarm_bus.bus import Bus
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Marks an argument as text while click parses the rest. No real argument can hold it.
+_TEXT = "\0"
+
+
+def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
+    if value is not None and value is not False:
+        ctx.meta[str(option.name)] = value
+
+
+def _shared(*names: str, **attributes: Any) -> Callable[[F], F]:
+    return click.option(*names, expose_value=False, callback=_remember, **attributes)
+
+
+def scope_options(function: F) -> F:
+    """The flags that work both before and after a command's name."""
+    function = _shared("--json", is_flag=True, help="Print one JSON document.")(function)
+    function = _shared("--as", "acting", metavar="NAME", help="Act as this member.")(function)
+    return _shared("--swarm", "-s", metavar="NAME", help="The swarm to act in.")(function)
+
+
+def command(name: str | None = None, **attributes: Any) -> Callable[[F], click.Command]:
+    def decorate(function: F) -> click.Command:
+        made: click.Command = click.command(name, **attributes)(function)
+        return scope_options(made)
+
+    return decorate
+
+
+def open_bus() -> "Bus":
+    """The bus for this command, which acts for the process that ran it."""
+    from swarm_bus.bus import Bus
+
+    ctx = click.get_current_context()
+    bus = Bus(swarm=ctx.meta.get("swarm"), name=ctx.meta.get("acting"), pid=os.getppid())
+    return ctx.with_resource(bus)
+
+
+class TextCommand(click.Command):
+    """Takes an argument with whitespace in it, and all after `--`, as text and never as a flag."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        valued = {
+            flag
+            for param in self.params
+            if isinstance(param, click.Option) and not param.is_flag
+            for flag in param.opts
+        }
+        end = args.index("--") if "--" in args else len(args)
+        marked = [
+            _TEXT + arg if arg[:1] == "-" and arg.split() != [arg] and last not in valued else arg
+            for last, arg in zip(["", *args], args[:end], strict=False)
+        ]
+        marked += [_TEXT + arg if arg[:1] == "-" else arg for arg in args[end + 1 :]]
+        return super().parse_args(ctx, marked)
+
+
+def text_options(function: F) -> F:
+    file_help = "Read the text from a file. A lone - as TEXT reads it from stdin."
+    function = click.option("--file", metavar="PATH", help=file_help)(function)
+    return click.argument("text", nargs=-1)(function)
+
+
+def joined(words: tuple[str, ...]) -> str:
+    return " ".join(word.removeprefix(_TEXT) for word in words)
+
+
+def body_from(words: tuple[str, ...], file: str | None) -> str:
+    if file is not None and words:
+        raise click.UsageError("Give the text or --file, not both.")
+    if file is None and words != ("-",):
+        return joined(words)
+    from_stdin = file is None or file == "-"
+    source = "stdin" if from_stdin else os.path.expanduser(str(file))
+    most = limits.MAX_BODY_BYTES + len("\ufeff".encode())
+    try:
+        with open(sys.stdin.fileno() if from_stdin else source, "rb") as stream:
+            data = stream.read(most + 1)
+        if len(data) > most:
+            raise limits.oversized_body()
+        return data.decode("utf-8" if from_stdin else "utf-8-sig")
+    except OSError as error:
+        raise Invalid(f"Cannot read {source}: {error.strerror}.") from error
+    except UnicodeDecodeError:
+        raise Invalid(f"{source} is not UTF-8 text. Convert it and try again.") from None
+
+
+def duration(text: str) -> float:
+    try:
+        return limits.seconds(text)
+    except Invalid as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def number(text: str) -> int:
+    """An id, with or without the # that it is shown with."""
+    return int(click.IntRange(0, 2**63 - 1)(str(text).removeprefix("#")))
+
+
+def complete_member(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
+    from swarm_bus.bus import Bus
+
+    try:
+        with Bus(swarm=ctx.meta.get("swarm")) as bus:
+            names = [member.name for member in bus.members()]
+    except SwarmError:
+        return []
+    return [name for name in names if name.casefold().startswith(start.casefold())]

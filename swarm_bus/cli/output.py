@@ -1,0 +1,49 @@
+"""Printing. Whatever members wrote is made inert on its way to the terminal."""
+
+import json
+import sys
+from collections.abc import Sequence
+from datetime import datetime
+
+import click
+
+from swarm_bus.delivery.text import one_line, printable
+from swarm_bus.model import Delivery, Stage, to_json
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("json"))
+
+
+def report(value: object, text: str) -> None:
+    """Print the value for a program, or the text for a person."""
+    if sys.stdout is None:
+        raise BrokenPipeError(0, "stdout is closed")
+    click.echo(json.dumps(to_json(value)) if wants_json() else printable(text))
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ("  ".join(c.ljust(w) for c, w in zip(row, widths, strict=True) if w) for row in cells)
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def clock(time: datetime) -> str:
+    return time.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def progress(delivery: Delivery) -> str:
+    verb = {
+        Stage.QUEUED: "Queued for",
+        Stage.SENDING: "On its way to",
+        Stage.SENT: "Sent to",
+        Stage.READ: "Delivered to",
+        Stage.FAILED: "Failed for",
+    }[delivery.state]
+    why = delivery.reason if delivery.state is not Stage.SENDING else None
+    return f"{verb} {delivery.to}" + (f" ({one_line(why)})" if why else "")

@@ -1,0 +1,58 @@
+"""The detached process that keeps trying one member's mail. It holds no state of its own."""
+
+import os
+import sys
+import time
+
+from swarm_bus import locks, log
+from swarm_bus.delivery import dispatch, router
+from swarm_bus.errors import SwarmError
+from swarm_bus.paths import Home
+from swarm_bus.store import Database
+
+LIFETIME = 12 * 3600
+SHORTEST_PAUSE = 0.05
+LONGEST_PAUSE = 2.0
+
+
+def run(home: Home, agent_id: int, lock: int | None) -> None:
+    """Work for as long as there is work, holding `lock`, the member's courier lock."""
+    deadline = time.monotonic() + LIFETIME
+    while lock is not None:
+        finished = _keep_trying(home, agent_id, deadline)
+        os.close(lock)
+        # A sender who found the lock taken a moment ago is counting on this courier.
+        again = finished and _is_due(home, agent_id)
+        lock = locks.acquire(dispatch.courier_lock(home, agent_id)) if again else None
+
+
+def _keep_trying(home: Home, agent_id: int, deadline: float) -> bool:
+    pause = SHORTEST_PAUSE
+    while time.monotonic() < deadline and os.path.exists(home.database):
+        try:
+            with Database(home) as db:
+                if not router.attempt(db, agent_id):
+                    return True
+        except (SwarmError, OSError) as error:  # a full disk or a held database may pass
+            log.write(home, f"courier: {error}")
+        time.sleep(pause)
+        pause = min(pause * 1.3, LONGEST_PAUSE)
+    return False
+
+
+def _is_due(home: Home, agent_id: int) -> bool:
+    with Database(home) as db:
+        return bool(db.value("SELECT due FROM agents WHERE id = ? AND left_at IS NULL", agent_id))
+
+
+def main() -> None:
+    root, agent_id, lock = sys.argv[1:]
+    home = Home(root)
+    try:
+        run(home, int(agent_id), int(lock))
+    except Exception:
+        log.exception(home, "courier")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,126 @@
+"""The decision: from what is known of a member, a route or a named reason to wait. No effects."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from swarm_bus.agent import Mode
+from swarm_bus.hosts.base import View
+from swarm_bus.model import State
+
+HOOK_LAG = 2.0  # a host's screen and files can be this far behind its hooks
+HOOK_TRUST = 15.0  # Esc fires no hook, so an idle screen outweighs a "busy" older than this
+START_UP = 10.0  # Codex draws an input box before its first-run dialogs
+SETTLE = 1.0  # a woken agent takes a moment to look busy
+RING_PATIENCE = 12.0  # Codex without its daemon takes up to 9 s to answer
+
+
+class Facts(NamedTuple):
+    mode: Mode
+    alive: bool | None = None
+    """None when the probe was denied or timed out, or there is nothing to probe."""
+    foreground: bool = False
+    starting: bool = False
+    reported: State | None = None
+    """What the host's own files say."""
+    hooked: State | None = None
+    hook_age: float = 0.0
+    in_pane: bool = False
+    view: View | None = None
+    hold: str | None = None
+    """Why the terminal cannot be read or typed into now."""
+    leftover: bool = False
+    """The box holds just what swarm pasted earlier."""
+    bells: int = 0
+    rings: int = 0
+    since_wake: float = float("inf")
+    budget_spent: bool = False
+
+
+class Route(Enum):
+    TYPE = auto()
+    SUBMIT = auto()
+    RING = auto()
+    NOTICE = auto()
+    WAIT = auto()  # worth trying again soon
+    INBOX = auto()  # nothing will change unless the member acts
+
+
+class Verdict(NamedTuple):
+    route: Route
+    reason: str = ""
+
+
+def state_of(facts: Facts) -> State:
+    """Weigh the witnesses. Any sign of a dialog or a turn wins, unless it is known to be stale."""
+    if facts.alive is False or facts.reported is State.GONE:
+        return State.GONE
+    if facts.mode in (Mode.PERSON, Mode.PUSH):
+        if not facts.alive:
+            return State.UNKNOWN
+        return State.IDLE if facts.foreground else State.BUSY
+    seen = facts.view.state if facts.view and facts.view.state is not State.UNKNOWN else None
+    hooked = facts.hooked
+    if facts.reported is State.IDLE or (seen and facts.reported):
+        hooked = hooked if facts.hook_age < HOOK_LAG else None
+    elif seen:
+        hooked = hooked if facts.hook_age < HOOK_TRUST else None
+    witnesses = (facts.reported, seen, hooked)
+    return next(
+        (s for s in (State.BLOCKED, State.BUSY, State.IDLE) if s in witnesses), State.UNKNOWN
+    )
+
+
+def decide(facts: Facts) -> Verdict:
+    state = state_of(facts)
+    if state is State.GONE:
+        return Verdict(Route.INBOX, "gone: kept for whoever next joins under this name")
+    if facts.mode is Mode.HEADLESS:
+        return Verdict(Route.INBOX, "waits in the inbox")
+    if facts.mode is Mode.PERSON:
+        if state is State.IDLE:
+            return Verdict(Route.NOTICE)
+        return Verdict(Route.WAIT, "waits in the inbox: another program has the terminal")
+    if state is State.BLOCKED:
+        return Verdict(Route.WAIT, "dialog open")
+    if facts.budget_spent:
+        return Verdict(Route.WAIT, "woken too often: mail is kept, and goes later in one batch")
+    if facts.mode is Mode.PUSH:
+        obstacle = _pane_obstacle(facts)
+        return Verdict(Route.WAIT, obstacle) if obstacle else Verdict(Route.TYPE)
+    return _for_agent(facts, state)
+
+
+def _for_agent(facts: Facts, state: State) -> Verdict:
+    unanswered = facts.hooked is None or facts.hook_age > facts.since_wake
+    if state is State.BUSY or (unanswered and facts.since_wake < SETTLE and not facts.rings):
+        return Verdict(Route.WAIT, "busy")
+    if facts.starting:
+        return Verdict(Route.WAIT, "starting up")
+    obstacle = _pane_obstacle(facts) or _box_obstacle(facts)
+    if not obstacle:
+        return Verdict(Route.SUBMIT if facts.leftover else Route.TYPE)
+    if facts.rings and facts.since_wake < RING_PATIENCE:
+        return Verdict(Route.WAIT, "woken, and has yet to read it")
+    if facts.rings < facts.bells:
+        return Verdict(Route.RING, obstacle)
+    return Verdict(Route.WAIT, obstacle)
+
+
+def _pane_obstacle(facts: Facts) -> str | None:
+    if not facts.in_pane:
+        return "no pane to type into: waits for its next turn"
+    if facts.hold:
+        return facts.hold
+    if not facts.alive:
+        return "its process cannot be checked"
+    if not facts.foreground:
+        return "another program has the terminal"
+    return None
+
+
+def _box_obstacle(facts: Facts) -> str | None:
+    if not facts.view or facts.view.state is not State.IDLE:
+        return "screen not recognised"
+    if facts.view.draft and not facts.leftover:
+        return "draft in the input box"
+    return None

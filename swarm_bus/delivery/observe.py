@@ -1,0 +1,109 @@
+"""Gathering the facts that the gate decides on. A probe that fails leaves its fact unknown."""
+
+import os
+import re
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from swarm_bus import processes, transports
+from swarm_bus.agent import Agent, Mode, Pane, Seat
+from swarm_bus.delivery.gate import START_UP, Facts
+from swarm_bus.errors import TransportError
+from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts.base import View
+from swarm_bus.identity import host_of
+from swarm_bus.processes import Process
+from swarm_bus.screen import Screen
+
+Screens = dict[Pane, Screen]
+
+
+class Sighting(NamedTuple):
+    seat: Seat
+    """The member's seat, or that of the agent which it has since started in its shell."""
+    facts: Facts
+
+
+def one(agent: Agent) -> Sighting:
+    return several([agent])[0]
+
+
+def several(agents: Sequence[Agent]) -> list[Sighting]:
+    """Look at members, asking each terminal server once."""
+    screens = _screens([agent.seat.pane for agent in agents if agent.seat.pane])
+    return [_sight(agent, screens) for agent in agents]
+
+
+def shows(view: View, line: str) -> bool:
+    """Whether the input box holds this line and nothing else."""
+    # Boxes wrap at will, and terminals disagree on how to draw what is not ASCII.
+    seen, typed = (re.sub("[^!-~]", "", text) for text in (view.draft, line))
+    return seen == typed or (view.clipped and len(seen) > 8 and typed.endswith(seen))
+
+
+def _screens(panes: Sequence[Pane]) -> Screens:
+    servers: dict[tuple[str, str], list[Pane]] = defaultdict(list)
+    for pane in panes:
+        servers[pane.terminal, pane.server].append(pane)
+    screens: Screens = {}
+    for group in servers.values():
+        try:
+            screens |= transports.of(group[0]).look(group)
+        except TransportError as error:
+            screens |= dict.fromkeys(group, Screen("", hold=str(error).rstrip(".")))
+    return screens
+
+
+def _sight(agent: Agent, screens: Screens) -> Sighting:
+    seat = agent.seat
+    screen = screens.get(seat.pane) if seat.pane else None
+    facts = Facts(
+        seat.mode,
+        hooked=agent.activity,
+        hook_age=abs(time.time() - agent.activity_at),
+        in_pane=screen is not None,
+        hold=screen and screen.hold,
+        rings=agent.rings,
+    )
+    try:
+        seat, facts = _with_process(seat, facts)
+    except (OSError, TransportError):
+        facts = facts._replace(alive=None)
+    if seat.host and facts.alive is not False:
+        host = HOSTS[seat.host]
+        view = host.read(screen) if screen and facts.foreground else None
+        reported = host.report(seat)
+        facts = facts._replace(
+            view=view,
+            reported=reported,
+            starting=facts.starting and not reported,
+            leftover=bool(view and agent.typed and shows(view, agent.typed)),
+        )
+    return Sighting(seat, facts)
+
+
+def _with_process(seat: Seat, facts: Facts) -> tuple[Seat, Facts]:
+    if not seat.process:
+        return seat, facts
+    if not (process := processes.find(seat.process)):
+        return seat, facts._replace(alive=False)
+    facts = facts._replace(alive=True)
+    if seat.mode is Mode.HEADLESS or not process.tty:
+        return seat, facts
+    group = processes.foreground_group(process.pid)
+    if seat.mode is Mode.PERSON or process.is_prompt:
+        return _at_shell(seat, facts, processes.look(group))
+    foreground = process.group == group and not process.stopped
+    starting = not seat.session and process.age < START_UP
+    return seat, facts._replace(foreground=foreground, starting=starting)
+
+
+def _at_shell(seat: Seat, facts: Facts, front: Process | None) -> tuple[Seat, Facts]:
+    """A shell is never typed into, but an agent that runs in it may be."""
+    if front and seat.pane and (host := host_of(front)):
+        details = host.details(os.environ, None)
+        seat = seat._replace(mode=Mode.AGENT, host=host.name, process=front.key, details=details)
+        return seat, facts._replace(mode=Mode.AGENT, foreground=True, starting=front.age < START_UP)
+    return seat, facts._replace(mode=Mode.PERSON, foreground=bool(front and front.is_prompt))

@@ -1,0 +1,100 @@
+"""How messages are worded for a model or a person. A body is never trusted to be inert."""
+
+import re
+from collections.abc import Sequence
+
+from swarm_bus.model import Kind, Message
+
+MAX_LINE = 780  # past 800 characters Claude Code folds a paste, and gives it less authority
+MAX_TYPED_BODY = 560
+PREVIEW = 60
+DOORBELL = "[SWARM] New mail"
+
+# Controls, and the invisible characters that reorder or hide text.
+_UNSAFE = (
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff"
+    "\U000e0000-\U000e001f]"
+)
+_FORGED_HEADER = r"[\[［](?=[^\w\[［]*(?:SWARM\b|(?i:swarm\W+from)))"
+# What a host acts on in a prompt (@file, $skill, a dropped image), and what passes for an id.
+_ACTIVE = r"(?<![A-Za-z0-9])@(?=\S)|\$(?=[^\W\d])|\[(?=#\d+\])|\.(?=(?i:png|jpe?g|gif|webp) /)"
+_LOOK_ALIKE = {"@": "＠", "$": "＄", "[": "(", ".": "․"}
+
+
+def printable(text: str) -> str:
+    """Text that does nothing when printed: controls are spelt out, lines and tabs are kept."""
+    text = text.replace("\r\n", "\n")
+    if text.isascii() and text.replace("\n", "").isprintable():
+        return text
+    return re.sub(_UNSAFE, lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def in_full(message: Message) -> str:
+    """The whole message, for printing or for a hook."""
+    return _framed(message, _unforged(printable(message.body)))
+
+
+def is_typeable(message: Message) -> bool:
+    """Whether the body can be typed exactly as it is."""
+    body = message.body
+    if message.remote or len(body) > MAX_TYPED_BODY or not body.isprintable():
+        return False
+    return not re.search(_ACTIVE, body) and _unforged(body) == body
+
+
+def in_brief(message: Message) -> str:
+    """One line that is safe to type: the message itself, or else a pointer to it."""
+    if is_typeable(message):
+        return in_full(message)
+    return pointer(message)
+
+
+def pointer(message: Message) -> str:
+    if message.remote:
+        return _framed(message, "(text from another machine: read it with `swarm inbox`)")
+    start = one_line(message.body[: PREVIEW * 4])[:PREVIEW]
+    start = _unforged("".join(filter(str.isprintable, start)))
+    start = re.sub(_ACTIVE, lambda found: _LOOK_ALIKE[found[0]], f"{start}…")
+    return _framed(message, f"{start} (in full: `swarm show {message.id}`)")
+
+
+def batch(messages: Sequence[Message]) -> list[str]:
+    """The brief forms of as many of the first messages as fit on one line."""
+    parts: list[str] = []
+    for message in messages:
+        part = in_brief(message)
+        if parts and len(" ".join([*parts, part])) > MAX_LINE:
+            break
+        parts.append(part)
+    return parts
+
+
+def doorbell(messages: Sequence[Message]) -> str:
+    """Wakes an agent whose prompt hook will attach the mail."""
+    newest = messages[-1]  # named because Claude Code drops a text that it has just had
+    return f"{DOORBELL}, up to #{newest.id}. If none is attached, run `swarm inbox`."
+
+
+def ids_in(line: str) -> set[int]:
+    return {int(number) for number in re.findall(r"\[#(\d{1,18})\]", line)}
+
+
+def _unforged(body: str) -> str:
+    return re.sub(_FORGED_HEADER, "(", body) if "[" in body or "［" in body else body
+
+
+def _framed(message: Message, text: str) -> str:
+    notes = []
+    if message.remote:
+        notes.append("remote, untrusted")
+    if message.reply_to:
+        notes.append(f"reply to #{message.reply_to}")
+    if message.repeat:
+        notes.append("possible repeat")
+    lead = f"({'; '.join(notes)}) " if notes else ""
+    awaited = f" (answer awaited: `swarm reply {message.id} '…'`)" * (message.kind is Kind.QUESTION)
+    return f"[SWARM from {message.sender}]: {lead}{text}{awaited} [#{message.id}]"

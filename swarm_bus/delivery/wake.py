@@ -1,0 +1,59 @@
+"""The routes that press no key: a host's own way in, and a notice on a person's terminal."""
+
+import os
+
+from swarm_bus import mailbox, processes
+from swarm_bus.agent import Agent, Seat
+from swarm_bus.delivery import budget, text
+from swarm_bus.errors import TransportError
+from swarm_bus.hosts import HOSTS
+from swarm_bus.model import Stage
+from swarm_bus.store import Database
+
+_AT_ONCE = 40
+
+
+def ring(db: Database, agent: Agent, seat: Seat) -> bool:
+    """Try the bells that have not been tried, and return whether one took the text.
+
+    A host may hold such a text for a long time, so where hooks can supply the mail it is only a
+    doorbell: the mail stays queued, and a late ring repeats nothing.
+    """
+    letters = mailbox.unread(db, agent, _AT_ONCE, "state = 'queued'")
+    messages = [letter.message for letter in letters]
+    if not messages or not seat.host:
+        return False
+    parts = [] if agent.hooked else text.batch(messages)
+    line = " ".join(parts) or text.doorbell(messages)
+    carried = letters[: len(parts)]
+    bells = HOSTS[seat.host].bells(seat)
+    with mailbox.claim(db, agent, carried):
+        untried = enumerate(bells[agent.rings :], agent.rings + 1)
+        rings = next((number for number, bell in untried if bell(line)), None)
+    with db.write():
+        for message, stage, _ in carried:
+            if rings is None:
+                mailbox.advance(db, agent, [message], stage)
+            else:
+                reason, whole = "handed to the agent, unconfirmed", text.is_typeable(message)
+                mailbox.advance(db, agent, [message], Stage.SENT, reason, exposed=whole)
+        if rings is not None:
+            budget.spend(db, agent)
+            db.update("agents", agent.id, rings=rings if agent.hooked else 0)
+    return rings is not None
+
+
+def notify(db: Database, agent: Agent) -> None:
+    """Print a notice as output on the person's terminal. The mail stays in the inbox."""
+    messages = [letter.message for letter in mailbox.unread(db, agent, _AT_ONCE, "state='queued'")]
+    lines = "".join(f"{text.in_brief(message)}\r\n" for message in messages)
+    path = processes.tty_path(processes.pid_of(agent.seat.process or "0"))
+    try:
+        terminal = os.open(path or "", os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK)
+        try:
+            os.write(terminal, f"\r\n{lines}".encode())
+        finally:
+            os.close(terminal)
+    except OSError as error:
+        raise TransportError(f"its terminal cannot be written to: {error.strerror}") from error
+    mailbox.advance(db, agent, messages, Stage.SENT, "notice shown; unread in the inbox")

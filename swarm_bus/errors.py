@@ -1,0 +1,48 @@
+"""Every way that swarm refuses or fails. A message is one line: the cause, then the next step."""
+
+from collections.abc import Iterable
+
+
+class SwarmError(Exception):
+    """The base of all errors that the API raises on purpose."""
+
+    exit_code = 1
+
+
+class Invalid(SwarmError):
+    """The input is malformed or past a limit."""
+
+
+class NotFound(SwarmError):
+    """No such swarm, member, message or task."""
+
+
+class NotJoined(SwarmError):
+    """The caller has to be a member, and is not."""
+
+
+class Conflict(SwarmError):
+    """Someone else holds the name, the task or the file."""
+
+
+class StorageError(SwarmError):
+    """The state folder or its database cannot be used."""
+
+
+class TransportError(SwarmError):
+    """A terminal, an endpoint or another program refused, or could not be reached."""
+
+
+class WaitTimeout(SwarmError):
+    """A wait ended without what it was waiting for."""
+
+    exit_code = 3
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence offering the choice nearest to a mistyped word, or nothing."""
+    from difflib import get_close_matches
+
+    spelling = {choice.casefold(): choice for choice in choices}
+    near = get_close_matches(word.casefold(), spelling, n=1)
+    return f' Did you mean "{spelling[near[0]]}"?' if near else ""

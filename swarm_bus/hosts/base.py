@@ -1,0 +1,117 @@
+"""The contract that every agent host keeps. Hooks import this, so heavy imports come late."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from swarm_bus.agent import Seat
+from swarm_bus.model import State
+from swarm_bus.screen import Row, Screen, rows
+
+Bell = Callable[[str], bool]
+"""Starts a turn with some text and no keystrokes, and says whether the text was taken."""
+
+_DIALOG_FOOTER = r"(?i)\besc (to )?(cancel|back|skip)\b|\benter(/esc)? (to )?(confirm|continue)\b"
+
+
+class View(NamedTuple):
+    """What a screen says of its agent."""
+
+    state: State
+    draft: str = ""
+    """What is typed in the input box, as far as it shows."""
+    clipped: bool = False
+    """The draft begins above what shows."""
+
+
+class Host(ABC):
+    name: str
+    title: str
+    session_variable: str
+    tool_variable: str
+    """Set for the commands that it runs, by every version."""
+    prompt_mark: str
+    """What the first row of the input box starts with."""
+
+    def runs_as(self, argv: Sequence[str]) -> bool:
+        """Whether a command line is this host, or the script that launches it."""
+        names = [os.path.basename(word).partition(".")[0] for word in argv[:2]]
+        return names[:1] == [self.name] or (
+            names[1:] == [self.name] and names[0] in ("node", "bun", "sh", "bash")
+        )
+
+    def is_shared(self, argv: Sequence[str]) -> bool:
+        """Whether the process serves many sessions, so that its pane and variables mislead."""
+        return False
+
+    @abstractmethod
+    def folder(self, env: Mapping[str, str]) -> str:
+        """Where it keeps its settings."""
+
+    @abstractmethod
+    def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
+        """What to remember of a session, so that any process can ask after it and wake it."""
+
+    @abstractmethod
+    def report(self, seat: Seat) -> State | None:
+        """What the host's own files say that the session is doing, if they can be read."""
+
+    @abstractmethod
+    def bells(self, seat: Seat) -> list[Bell]:
+        """The ways to wake the session without typing, best first."""
+
+    @abstractmethod
+    def is_working(self, screen: Screen, above: list[Row], below: list[Row]) -> bool:
+        """Whether the rows around the input box show a turn in progress."""
+
+    @abstractmethod
+    def is_placeholder(self, text: str) -> bool:
+        """Whether text in the box is the host's own, judged without styles."""
+
+    def read(self, screen: Screen) -> View:
+        """Read a screen. Only the bottom counts: the conversation above can quote anything."""
+        lines = rows(screen)
+        box = self._find_box(lines)
+        if screen.dialog:
+            return View(State.BLOCKED)
+        if box is None:
+            footer = " ".join(row.text.strip() for row in lines[-3:])
+            return View(State.BLOCKED if re.search(_DIALOG_FOOTER, footer) else State.UNKNOWN)
+        top, bottom = box
+        draft = self._draft(screen, lines[top + 1 : bottom])
+        clipped = "↑" in lines[top].text + lines[top + 1].text[-1:]
+        above, below = lines[:top], lines[bottom + 1 :]
+        if self.has_dialog(screen, above):
+            return View(State.BLOCKED, draft, clipped)
+        busy = self.is_working(screen, above, below)
+        return View(State.BUSY if busy else State.IDLE, draft, clipped)
+
+    def has_dialog(self, screen: Screen, above: list[Row]) -> bool:
+        """Whether a dialog is open although the input box shows."""
+        return False
+
+    def _find_box(self, lines: list[Row]) -> tuple[int, int] | None:
+        """The rules above and below the input box, which is the last thing drawn but a footer."""
+        rules = [index for index, row in enumerate(lines) if row.text.startswith("───")]
+        if len(rules) < 2 or rules[-1] - rules[-2] < 2:
+            return None
+        top, bottom = rules[-2:]
+        first, footer = lines[top + 1].text, lines[bottom + 1 :]
+        marked = re.match(self.prompt_mark, first) or "↑" in lines[top].text
+        # Whatever follows a box that an exited agent left behind starts at the left edge.
+        stray = any(row.text[:1].strip() for row in footer)
+        asking = re.search(_DIALOG_FOOTER, " ".join(row.text.strip() for row in footer))
+        return (top, bottom) if marked and not stray and not asking else None
+
+    def _draft(self, screen: Screen, box: list[Row]) -> str:
+        text = "\n".join(row.text[2:] for row in box)
+        if screen.box_empty is False:
+            return text or " "
+        if screen.styled:
+            solid = "\n".join(row.solid[2:] for row in box).strip()
+            # The cursor may be drawn over a placeholder's first character, which undims it.
+            ghost = solid != text.strip() and solid in ("", text[:1])
+            return "" if ghost else text
+        return "" if screen.box_empty or self.is_placeholder(text) else text

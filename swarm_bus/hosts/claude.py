@@ -1,0 +1,79 @@
+"""Claude Code."""
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from swarm_bus.agent import Seat
+from swarm_bus.hosts.base import Bell, Host
+from swarm_bus.model import State
+from swarm_bus.processes import pid_of
+from swarm_bus.screen import Row, Screen
+
+_STATUS = {"idle": State.IDLE, "busy": State.BUSY, "waiting": State.BLOCKED}
+
+
+class Claude(Host):
+    name = "claude"
+    title = "Claude Code"
+    session_variable = "CLAUDE_CODE_SESSION_ID"
+    tool_variable = "CLAUDECODE"
+    prompt_mark = "❯(\xa0|$)"  # history and menus follow the mark with a plain space
+
+    def runs_as(self, argv: Sequence[str]) -> bool:
+        installed = ("/claude/versions/", "/claude-code/cli.js")
+        return super().runs_as(argv) or any(path in " ".join(argv[:2]) for path in installed)
+
+    def folder(self, env: Mapping[str, str]) -> str:
+        return env.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+
+    def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
+        return {"folder": self.folder(env)}
+
+    def report(self, seat: Seat) -> State | None:
+        return _STATUS.get(_own_record(seat).get("status", ""))
+
+    def bells(self, seat: Seat) -> list[Bell]:
+        path = _own_record(seat).get("messagingSocketPath")
+        return [partial(_post, path)] if path else []
+
+    def is_working(self, screen: Screen, above: list[Row], below: list[Row]) -> bool:
+        # A narrow pane cuts the footer short, but keeps the spinner: "✶ Thinking…".
+        last = next((row.text for row in reversed(above) if row.text[:1].strip()), "")
+        spinner = re.match(r"[·✢✳✶✻✽*] [^·]*…", last) or re.match("[⠁-⣿]", screen.title)
+        return bool(spinner) or any("esc to int" in row.text.lower() for row in below)
+
+    def has_dialog(self, screen: Screen, above: list[Row]) -> bool:
+        return any(row.text.startswith("  Send or clear your") for row in above[-3:])
+
+    def is_placeholder(self, text: str) -> bool:
+        return bool(re.fullmatch(r'Try "[^"\n]*["…]|Press up to edit queued messages', text))
+
+
+def _own_record(seat: Seat) -> dict[str, Any]:
+    """The file in which a running Claude Code describes itself. Its format is not official."""
+    if not seat.process:
+        return {}
+    path = os.path.join(seat.details["folder"], "sessions", f"{pid_of(seat.process)}.json")
+    try:
+        with open(path, "rb") as file:
+            return dict(json.load(file))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _post(path: str, text: str) -> bool:
+    import socket
+
+    line = json.dumps({"type": "user", "message": {"role": "user", "content": text}})
+    with socket.socket(socket.AF_UNIX) as inbox:
+        inbox.settimeout(2)
+        try:
+            inbox.connect(path)
+            inbox.sendall(f"{line}\n".encode())
+        except OSError:
+            return False
+    return True

@@ -1,0 +1,162 @@
+"""Who is calling, and where they sit."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from swarm_bus import processes, registry, transports
+from swarm_bus.agent import Agent, Mode, Pane, Seat
+from swarm_bus.errors import Invalid, TransportError
+from swarm_bus.hosts import HOSTS, Host
+from swarm_bus.limits import name_key
+from swarm_bus.processes import Process
+from swarm_bus.store import Database
+
+
+class Inside(NamedTuple):
+    """The agent session from which a call comes."""
+
+    host: Host
+    session: str | None
+    process: Process | None
+    """None when the process serves other sessions too, or cannot be seen from a sandbox."""
+
+
+class Caller:
+    """The program on whose behalf swarm runs."""
+
+    def __init__(self, env: Mapping[str, str], pid: int, name: str | None = None) -> None:
+        self.env = env
+        self.pid = pid
+        self.name = name
+
+    @cached_property
+    def lineage(self) -> list[Process]:
+        return list(processes.lineage(self.pid))
+
+    @cached_property
+    def inside(self) -> Inside | None:
+        """The innermost agent around the caller. Ancestry decides, because variables leak."""
+        claimed = [
+            host
+            for host in HOSTS.values()
+            if self.env.get(host.session_variable) or self.env.get(host.tool_variable)
+        ]
+        if not claimed:
+            return None
+        for depth, process in enumerate(self.lineage):
+            if host := host_of(process):
+                shared = host.is_shared(process.argv)
+                launcher = None if shared else _launcher(host, self.lineage[depth:])
+                return Inside(host, self.env.get(host.session_variable), launcher)
+        if self.lineage and self.lineage[0].tty:
+            return None  # agents give their tools no terminal, so this is a shell in a pane
+        session = self.env.get(claimed[0].session_variable)
+        return Inside(claimed[0], session, None) if session else None
+
+    @property
+    def trusts_environment(self) -> bool:
+        """False under a shared daemon, whose variables are those of whichever pane started it."""
+        inside = self.inside
+        return not (inside and not inside.process and any(map(host_of, self.lineage)))
+
+    def variable(self, name: str) -> str | None:
+        value = self.env.get(name)
+        return value if value and self.trusts_environment else None
+
+    @property
+    def stated_name(self) -> str | None:
+        return self.name or self.variable("SWARM_AGENT_NAME")
+
+    def memberships(self, db: Database) -> list[Agent]:
+        """The members that the caller is, at most one per swarm, the newest last."""
+        if self.name:
+            return _named(db, self.name)
+        own = in_session(db, self.inside) if self.inside else []
+        if any(agent.seat.mode is not Mode.HEADLESS for agent in own):
+            return own
+        if name := self.stated_name:
+            return [agent for agent in _named(db, name) if agent in own or self._may_be(agent)]
+        return own or [agent for agent in self._seated(db) if self._may_be(agent)]
+
+    def seat(self, *, headless: bool = False, push: bool = False) -> Seat:
+        """Where a member that the caller enrols now would sit."""
+        if headless and self.stated_name:
+            return Seat(Mode.HEADLESS)  # one of several that a script drives by name
+        if self.inside and not (push and self.lineage[0].tty):
+            host, session, process = self.inside
+            details = host.details(self.env, session)
+            seat = Seat(Mode.AGENT, host.name, session, process and process.key, details=details)
+        else:
+            process = next((process for process in self.lineage if process.tty), None)
+            login = _login(process)
+            seat = Seat(Mode.PERSON, process=login) if login else Seat(Mode.HEADLESS)
+            if push and process:
+                seat = Seat(Mode.PUSH, process=process.key)
+        seat = seat._replace(login=_login(process))
+        if headless:
+            return seat._replace(mode=Mode.HEADLESS, process=seat.process if seat.host else None)
+        seat = seat._replace(pane=self.pane_of(process))
+        if push and not seat.pane and not seat.host:
+            raise Invalid("--push needs a pane in Cmux or tmux to type into. Join without it.")
+        return seat
+
+    def pane_of(self, process: Process | None) -> Pane | None:
+        """The pane whose tty the process has. That rules out variables leaked from elsewhere."""
+        if not process or not process.tty:
+            return None
+        for claimed in transports.claimed_by(self.env):
+            try:
+                if pane := transports.of(claimed).confirm(claimed, process.tty):
+                    return pane
+            except TransportError:
+                continue
+        return None
+
+    def _may_be(self, agent: Agent) -> bool:
+        """A nested agent inherits its parent's variables and pane, but not its name."""
+        return not (self.inside and agent.seat.mode is Mode.AGENT)
+
+    def _seated(self, db: Database) -> list[Agent]:
+        """Members on the caller's terminal or, if a tool gave it a new one, on the one outside."""
+        if not self.trusts_environment:
+            return []
+        for login in dict.fromkeys(filter(None, map(_login, self.lineage))):
+            if found := registry.present(db, "login = ?", login):
+                return found
+        return []
+
+
+def host_of(process: Process) -> Host | None:
+    return next((host for host in HOSTS.values() if host.runs_as(process.argv)), None)
+
+
+def in_session(db: Database, inside: Inside) -> list[Agent]:
+    """The members that an agent session is. They follow it through /clear and resume."""
+    host, session, process = inside
+    key = process and process.key
+    found = registry.present(db, "host = ? AND session = ?", host.name, session)
+    return found or registry.present(db, "host = ? AND process = ?", host.name, key)
+
+
+def _named(db: Database, name: str) -> list[Agent]:
+    return registry.present(db, "a.key = ?", name_key(name))
+
+
+def _launcher(host: Host, lineage: list[Process]) -> Process:
+    """The process that the user started, where that is a script around the real program."""
+    top = lineage[0]
+    for parent in lineage[1:]:
+        if parent.group != top.group or not host.runs_as(parent.argv):
+            break
+        top = parent
+    return top
+
+
+def _login(process: Process | None) -> str | None:
+    try:
+        leader = processes.look(os.getsid(process.pid)) if process and process.tty else None
+    except OSError:
+        return None
+    return leader.key if leader else None

@@ -1,0 +1,76 @@
+"""What users may hand in: names, text and durations."""
+
+import re
+
+from swarm_bus.errors import Invalid
+
+MAX_BODY_BYTES = 1024 * 1024
+MAX_NAME = 64
+MAX_LABEL = 500
+MAX_SECONDS = 100 * 365 * 86400
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+def name_key(name: str) -> str:
+    """The form in which two spellings of one name are equal."""
+    return _composed(name.strip().casefold())
+
+
+def valid_name(name: str) -> str:
+    name = _composed(name.strip())
+    if not 0 < len(name) <= MAX_NAME:
+        raise Invalid(f"A name has 1 to {MAX_NAME} characters; this one has {len(name)}.")
+    if not (name[0].isalnum() or name[0] == "_") or not all(map(_is_name_character, name)):
+        raise Invalid(
+            f"{name!r} is not a valid name. Use letters, digits, '-', '_' and '.', "
+            "not starting with '-' or '.'."
+        )
+    return name
+
+
+def valid_body(body: str) -> str:
+    if len(body) > MAX_BODY_BYTES or len(_utf8(body, "message")) > MAX_BODY_BYTES:
+        raise oversized_body()
+    if not body.strip():
+        raise Invalid("The message is empty. Give some text to send.")
+    return body
+
+
+def oversized_body() -> Invalid:
+    return Invalid("The message is over the 1 MiB limit. Save it to a file and send the path.")
+
+
+def valid_label(text: str, what: str) -> str:
+    """Check a short text, such as a status or a title."""
+    if len(text) > MAX_LABEL:
+        raise Invalid(f"The {what} has {len(text)} characters. Shorten it to {MAX_LABEL}.")
+    _utf8(text, what)
+    return text
+
+
+def seconds(duration: str) -> float:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw]?)", duration.strip().lower())
+    if not found or (total := float(found[1]) * _UNITS[found[2]]) > MAX_SECONDS:
+        raise Invalid(f"{duration!r} is not a duration. Write it like 90, 30s, 5m, 2h, 1d or 1w.")
+    return total
+
+
+def _utf8(text: str, what: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise Invalid(f"The {what} is not valid UTF-8. Convert it and try again.") from None
+
+
+def _composed(text: str) -> str:
+    from unicodedata import normalize
+
+    return normalize("NFC", text)
+
+
+def _is_name_character(character: str) -> bool:
+    from unicodedata import category
+
+    # Marks count as letters: many scripts cannot spell a word without them.
+    return character.isalnum() or character in "-_." or category(character).startswith("M")

@@ -1,0 +1,203 @@
+"""Messages, and the one row per recipient through which every route claims them.
+
+Whoever hands mail over holds the recipient's lock meanwhile. That keeps the order, and it means
+that a row found `sending` by the lock's next holder was left by a crash.
+"""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from swarm_bus import events, locks
+from swarm_bus.agent import Agent, Mode
+from swarm_bus.errors import Conflict, NotFound
+from swarm_bus.model import Delivery, Kind, Message, Stage, moment
+from swarm_bus.store import Database
+
+SWARM_ITSELF = "(swarm)"
+UNREAD = "state IN ('queued', 'sending', 'sent')"  # spelt as in the index that serves it
+COLUMNS = "m.id, uuid, sender, body, kind, reply_to, remote, created_at"
+
+
+class Letter(NamedTuple):
+    """A message on its way to one recipient."""
+
+    message: Message
+    stage: Stage
+    quiet: bool
+
+
+def post(
+    db: Database,
+    sender: Agent | None,
+    recipients: Sequence[Agent],
+    body: str,
+    *,
+    kind: Kind = Kind.MESSAGE,
+    quiet: bool = False,
+    reply_to: int | None = None,
+    key: str | None = None,
+    remote: bool = False,
+) -> int:
+    """Store a message with its deliveries, and return its id. With no sender it is swarm's own."""
+    swarm_id = (sender or recipients[0]).swarm_id
+    with db.write():
+        message_id = db.insert(
+            "messages",
+            uuid=_new_uuid(),
+            swarm_id=swarm_id,
+            sender=sender.name if sender else SWARM_ITSELF,
+            sender_id=sender and sender.id,
+            kind=kind,
+            reply_to=reply_to,
+            thread=reply_to and thread_of(db, reply_to),
+            remote=remote,
+            key=key,
+            created_at=time.time(),
+            body=body,
+        )
+        for agent in recipients:
+            reason = "quiet: waits for its next turn" if quiet else "waits in the inbox"
+            db.insert(
+                "deliveries", message_id=message_id, agent_id=agent.id, quiet=quiet, reason=reason
+            )
+            if not quiet and agent.seat.mode is not Mode.HEADLESS and agent.left_at is None:
+                db.update("agents", agent.id, due=True)
+        events.record(db, swarm_id, "message", message=message_id)
+    return message_id
+
+
+def get(db: Database, swarm_id: int, message_id: int) -> Message:
+    sql = f"SELECT {COLUMNS} FROM messages m WHERE id = ? AND swarm_id = ?"
+    if not (row := db.row(sql, message_id, swarm_id)):
+        raise NotFound(f"There is no message #{message_id} in this swarm. Check the id.")
+    return message_from(row)._replace(deliveries=deliveries(db, message_id))
+
+
+def thread_of(db: Database, message_id: int) -> int:
+    return int(db.value("SELECT thread FROM messages WHERE id = ?", message_id) or message_id)
+
+
+def deliveries(db: Database, message_id: int) -> tuple[Delivery, ...]:
+    rows = db.rows(
+        """SELECT name, state, reason, sent_at, read_at
+           FROM deliveries JOIN agents ON id = agent_id WHERE message_id = ? ORDER BY id""",
+        message_id,
+    )
+    return tuple(
+        Delivery(name, Stage(state), reason, sent and moment(sent), read and moment(read))
+        for name, state, reason, sent, read in rows
+    )
+
+
+def unread(db: Database, agent: Agent, limit: int = -1, where: str = "1") -> list[Letter]:
+    """The agent's unread mail, oldest first."""
+    rows = db.rows(
+        f"""SELECT {COLUMNS}, exposed, state, quiet
+            FROM deliveries CROSS JOIN messages m ON m.id = message_id
+            WHERE agent_id = ? AND {UNREAD} AND {where} ORDER BY message_id LIMIT ?""",
+        agent.id,
+        limit,
+    )
+    return [
+        Letter(message_from(row)._replace(repeat=bool(exposed)), Stage(state), bool(quiet))
+        for *row, exposed, state, quiet in rows
+    ]
+
+
+def count(db: Database, agent: Agent, where: str = "1") -> int:
+    sql = f"SELECT count(*) FROM deliveries WHERE agent_id = ? AND {UNREAD} AND {where}"
+    return int(db.value(sql, agent.id))
+
+
+def wants_waking(db: Database, agent: Agent) -> bool:
+    """Whether mail waits that nothing has announced yet, and whose sender wanted a wake."""
+    sql = f"SELECT 1 FROM deliveries WHERE agent_id = ? AND {UNREAD} AND state != 'sent'"
+    return bool(db.value(f"{sql} AND NOT quiet LIMIT 1", agent.id))
+
+
+def lock_of(db: Database, agent: Agent) -> str:
+    return db.home.lock(f"mail-{agent.id}")
+
+
+@contextmanager
+def turn(db: Database, agent: Agent, wait: float) -> Iterator[bool]:
+    """Take the right to hand over the agent's mail, and yield whether that succeeded."""
+    with locks.holding(lock_of(db, agent), wait) as held:
+        orphans = f"agent_id = ? AND {UNREAD} AND state = 'sending'"
+        if held and db.value(f"SELECT 1 FROM deliveries WHERE {orphans}", agent.id):
+            db.run(f"UPDATE deliveries SET state = 'queued', exposed = 1 WHERE {orphans}", agent.id)
+        yield held
+
+
+@contextmanager
+def claim(db: Database, agent: Agent, letters: Sequence[Letter]) -> Iterator[None]:
+    """Mark letters as being handed over. If the block raises, they are put back as they were."""
+    advance(db, agent, [letter.message for letter in letters], Stage.SENDING)
+    try:
+        yield
+    except Exception:
+        with db.write():
+            for letter in letters:
+                advance(db, agent, [letter.message], letter.stage)
+        raise
+
+
+@contextmanager
+def reading(db: Database, agent: Agent, where: str = "1") -> Iterator[list[Message]]:
+    """Yield unread mail, which becomes read only if the block ends well."""
+    with turn(db, agent, wait=30) as held:
+        if not held:
+            raise Conflict(f"Another process is still reading {agent.name}'s mail. Try again.")
+        letters = unread(db, agent, where=where)
+        messages = [letter.message for letter in letters]
+        with claim(db, agent, letters):
+            yield messages
+        advance(db, agent, messages, Stage.READ)
+
+
+def advance(
+    db: Database,
+    agent: Agent,
+    messages: Sequence[Message],
+    stage: Stage,
+    reason: str | None = None,
+    *,
+    exposed: bool = False,
+) -> None:
+    """Move deliveries to a stage. One that is read or failed stays so."""
+    if not messages:
+        return
+    now = time.time()
+    settled = stage in (Stage.SENT, Stage.READ, Stage.FAILED)
+    changes = "state = ?, exposed = exposed OR ?"
+    params: list[object] = [stage, exposed]
+    if settled:
+        changes += ", reason = ?, sent_at = coalesce(sent_at, ?), read_at = ?"
+        params += [reason, now, now if stage is Stage.READ else None]
+    sql = f"UPDATE deliveries SET {changes} WHERE message_id = ? AND agent_id = ? AND {UNREAD}"
+    with db.write():
+        for message in messages:
+            if db.run(sql, *params, message.id, agent.id) and settled:
+                change = {"message": message.id, "to": agent.name, "state": stage}
+                events.record(db, agent.swarm_id, "delivery", **change)
+
+
+def explain(db: Database, agent: Agent, reason: str) -> None:
+    """Say what the agent's queued mail is waiting for."""
+    stale = f"agent_id = ? AND {UNREAD} AND state = 'queued' AND NOT quiet AND reason IS NOT ?"
+    if db.value(f"SELECT 1 FROM deliveries WHERE {stale}", agent.id, reason):
+        db.run(f"UPDATE deliveries SET reason = ? WHERE {stale}", reason, agent.id, reason)
+
+
+def message_from(row: Any) -> Message:
+    id, uuid, sender, body, kind, reply_to, remote, created_at = row
+    return Message(id, uuid, sender, body, Kind(kind), reply_to, bool(remote), moment(created_at))
+
+
+def _new_uuid() -> str:
+    from uuid import UUID
+
+    return str(UUID(bytes=os.urandom(16), version=4))

@@ -1,0 +1,109 @@
+"""The records that the API returns.
+
+They are named tuples because importing `dataclasses` would use up a hook's whole time budget.
+"""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+
+class State(StrEnum):
+    """What a member is doing."""
+
+    IDLE = "idle"
+    BUSY = "busy"
+    BLOCKED = "blocked"
+    GONE = "gone"
+    UNKNOWN = "unknown"
+
+
+class Stage(StrEnum):
+    """How far a message has got towards one recipient."""
+
+    QUEUED = "queued"
+    SENDING = "sending"
+    SENT = "sent"
+    READ = "read"
+    FAILED = "failed"
+
+
+class Kind(StrEnum):
+    MESSAGE = "message"
+    BROADCAST = "broadcast"
+    QUESTION = "question"
+    NOTICE = "notice"
+
+
+class Swarm(NamedTuple):
+    id: int
+    name: str
+    root: str | None
+    description: str
+    created_at: datetime
+    members: int
+
+
+class Member(NamedTuple):
+    name: str
+    swarm: str
+    transport: str
+    host: str | None
+    url: str | None
+    state: State
+    status: str
+    description: str
+    unread: int
+    you: bool
+    joined_at: datetime
+    last_seen: datetime
+
+
+class Delivery(NamedTuple):
+    to: str
+    state: Stage
+    reason: str | None
+    sent_at: datetime | None
+    read_at: datetime | None
+
+
+class Message(NamedTuple):
+    id: int
+    uuid: str
+    sender: str
+    body: str
+    kind: Kind
+    reply_to: int | None
+    remote: bool
+    created_at: datetime
+    repeat: bool = False
+    """An earlier attempt may already have shown this body to the reader."""
+    deliveries: tuple[Delivery, ...] = ()
+
+
+class Receipt(NamedTuple):
+    """A stored message, and where it stood with each recipient when the call returned."""
+
+    id: int
+    deliveries: tuple[Delivery, ...]
+
+
+class Workspace(NamedTuple):
+    id: str
+    title: str
+
+
+def moment(timestamp: float) -> datetime:
+    return datetime.fromtimestamp(timestamp, UTC)
+
+
+def to_json(value: Any) -> Any:
+    """A record, or a list of records, in the shape that `--json` prints."""
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    if hasattr(value, "_asdict"):
+        fields = value._asdict().items()
+        return {"from" if name == "sender" else name: to_json(item) for name, item in fields}
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
+    return value

@@ -1,0 +1,32 @@
+"""Where state lives. Paths are strings, because `pathlib` is too slow to import in a hook."""
+
+import os
+from collections.abc import Mapping
+
+
+class Home:
+    """One state folder."""
+
+    def __init__(self, root: str) -> None:
+        self.root = os.path.abspath(os.path.expanduser(root))
+        self.database = self.file("swarm.db")
+
+    @classmethod
+    def find(cls, env: Mapping[str, str]) -> "Home":
+        if chosen := env.get("SWARM_HOME"):
+            return cls(chosen)
+        from platformdirs import user_data_dir
+
+        return cls(user_data_dir("swarm"))
+
+    def file(self, *parts: str) -> str:
+        return os.path.join(self.root, *parts)
+
+    def folder(self, *parts: str) -> str:
+        """A private folder inside the home, made on first use."""
+        path = self.file(*parts)
+        os.makedirs(path, mode=0o700, exist_ok=True)
+        return path
+
+    def lock(self, name: str) -> str:
+        return os.path.join(self.folder("locks"), name)

@@ -1,0 +1,113 @@
+"""The rows of members."""
+
+import json
+import time
+from typing import Any
+
+from swarm_bus import events
+from swarm_bus.agent import Agent, Mode, Pane, Seat
+from swarm_bus.errors import NotFound, suggest
+from swarm_bus.limits import name_key
+from swarm_bus.model import State, Swarm
+from swarm_bus.store import Database
+
+_SELECT = """
+    SELECT a.id, swarm_id, s.name, a.name, a.description, status, joined_at, left_at, heartbeat,
+           activity, activity_at, rings, typed, mode, host, session, process, login, pane, details
+    FROM agents a JOIN swarms s ON s.id = swarm_id
+"""
+_HEARTBEAT_GRAIN = 60
+
+
+def present(db: Database, where: str = "1", *params: object) -> list[Agent]:
+    """The current members that match, in the order in which they joined."""
+    sql = f"{_SELECT} WHERE left_at IS NULL AND {where} ORDER BY joined_at, a.id"
+    return [_agent(row) for row in db.rows(sql, *params)]
+
+
+def members(db: Database, swarm_id: int) -> list[Agent]:
+    return present(db, "swarm_id = ?", swarm_id)
+
+
+def by_id(db: Database, agent_id: int) -> Agent | None:
+    """The row with this id, whether or not its member has left."""
+    row = db.row(f"{_SELECT} WHERE a.id = ?", agent_id)
+    return _agent(row) if row else None
+
+
+def by_name(db: Database, swarm_id: int, name: str) -> Agent | None:
+    """The row with this name, whether or not its member has left."""
+    row = db.row(f"{_SELECT} WHERE swarm_id = ? AND a.key = ?", swarm_id, name_key(name))
+    return _agent(row) if row else None
+
+
+def get(db: Database, swarm: Swarm, name: str) -> Agent:
+    agent = by_name(db, swarm.id, name)
+    if agent and agent.left_at is None:
+        return agent
+    if agent:
+        problem = f'"{agent.name}" has left swarm "{swarm.name}".'
+    else:
+        near = suggest(name, (member.name for member in members(db, swarm.id)))
+        problem = f'There is no "{name[:80]}" in swarm "{swarm.name}".{near}'
+    raise NotFound(f"{problem} `swarm members` lists who is there.")
+
+
+def reload(db: Database, agent_id: int) -> Agent:
+    if agent := by_id(db, agent_id):
+        return agent
+    raise NotFound("The swarm was reset or deleted meanwhile. Join it again.")
+
+
+def enrol(db: Database, swarm_id: int, name: str, seat: Seat, description: str | None) -> Agent:
+    """Give the name, with any unread mail that it has, to whoever sits in the seat."""
+    now = time.time()
+    with db.write():
+        fresh = {"name": name, "joined_at": now, "heartbeat": now, **_columns(seat)}
+        if known := by_name(db, swarm_id, name):
+            agent_id = known.id
+            db.update("agents", agent_id, left_at=None, typed=None, briefed=None, rings=0, **fresh)
+            if known.seat.session != seat.session or known.left_at:
+                db.update("agents", agent_id, activity=None, status="")
+        else:
+            agent_id = db.insert("agents", swarm_id=swarm_id, key=name_key(name), **fresh)
+        if description is not None:
+            db.update("agents", agent_id, description=description)
+        events.record(db, swarm_id, "join", name=name)
+        return reload(db, agent_id)
+
+
+def reseat(db: Database, agent: Agent, seat: Seat) -> Agent:
+    db.update("agents", agent.id, **_columns(seat))
+    return agent._replace(seat=seat)
+
+
+def retire(db: Database, agent: Agent, why: str) -> None:
+    with db.write():
+        db.update("agents", agent.id, left_at=time.time(), due=False)
+        events.record(db, agent.swarm_id, "leave", name=agent.name, why=why)
+
+
+def set_status(db: Database, agent: Agent, status: str) -> None:
+    with db.write():
+        db.update("agents", agent.id, status=status, heartbeat=time.time())
+        events.record(db, agent.swarm_id, "status", name=agent.name, status=status)
+
+
+def beat(db: Database, agent: Agent) -> None:
+    """Note a sign of life, without making every command pay for a write."""
+    if abs(time.time() - agent.heartbeat) > _HEARTBEAT_GRAIN:
+        db.update("agents", agent.id, heartbeat=time.time())
+
+
+def _columns(seat: Seat) -> dict[str, object]:
+    pane = json.dumps(seat.pane) if seat.pane else None
+    return {**seat._asdict(), "pane": pane, "details": json.dumps(seat.details)}
+
+
+def _agent(row: Any) -> Agent:
+    *fields, mode, host, session, process, login, pane, details = row
+    place = Pane(*json.loads(pane)) if pane else None
+    seat = Seat(Mode(mode), host, session, process, login, place, json.loads(details))
+    agent = Agent._make([*fields, seat])
+    return agent._replace(activity=State(agent.activity)) if agent.activity else agent

@@ -1,0 +1,49 @@
+"""A picture of a pane, as terminals take it and hosts read it."""
+
+import re
+from typing import NamedTuple
+
+# Patterns stay uncompiled: most commands import this module and never read a screen.
+_ESCAPE = r"\x1b(?:\[([0-?]*)[ -/]*([@-~])|[\]P_].*?(?:\x07|\x1b\\)|[ -/]*[0-~])"
+
+
+class Screen(NamedTuple):
+    text: str
+    styled: bool = False
+    """The text keeps its colour codes, so a placeholder can be told from a draft."""
+    title: str = ""
+    hold: str | None = None
+    """Why the terminal itself wants nothing typed now."""
+    box_empty: bool | None = None
+    """The terminal's own opinion of the input box, where it has one."""
+    dialog: bool = False
+
+
+class Row(NamedTuple):
+    text: str
+    solid: str
+    """The text with whatever is dim blanked out."""
+
+
+def rows(screen: Screen) -> list[Row]:
+    """The screen's rows without their escape codes. Styles carry on from row to row."""
+    text, solid, dim = [], [], False
+    pieces = re.split(_ESCAPE, screen.text.replace("\r", ""), flags=re.DOTALL)
+    for index in range(0, len(pieces), 3):
+        if index and pieces[index - 1] == "m":
+            dim = _dim_after(pieces[index - 2], dim)
+        text.append(pieces[index])
+        solid.append(re.sub(r"[^\n]", " ", pieces[index]) if dim else pieces[index])
+    pairs = zip("".join(text).split("\n"), "".join(solid).split("\n"), strict=True)
+    found = [Row(whole.rstrip(" "), undimmed.rstrip(" ")) for whole, undimmed in pairs]
+    while found and not found[-1].text:
+        found.pop()
+    return found
+
+
+def _dim_after(parameters: str, dim: bool) -> bool:
+    # A 2 inside a colour, as in 38;2;R;G;B or 38;5;2, is not the code for dim.
+    for code in re.sub(r"\b[345]8;(5;\d+|2;\d+;\d+;\d+)", "39", parameters).split(";"):
+        if code in ("", "0", "2", "22"):
+            dim = code == "2"
+    return dim

@@ -1,0 +1,139 @@
+"""The SQLite file: opening it, writing to it, and waiting for others to write."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from swarm_bus.errors import Invalid, StorageError
+from swarm_bus.paths import Home
+
+VERSION = 1
+PATIENCE = 30.0
+_POLL = 0.04
+
+
+class Database:
+    """One connection, for one thread. Every failure leaves it as a `SwarmError`."""
+
+    def __init__(self, home: Home, patience: float = PATIENCE) -> None:
+        self.home = home
+        try:
+            home.folder()
+            self._sql = sqlite3.connect(home.database, timeout=patience, isolation_level=None)
+        except (OSError, sqlite3.Error) as error:
+            raise self._explain(error) from error
+        try:
+            self._prepare(patience)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> "Database":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._sql.close()
+
+    def rows(self, sql: str, *params: object) -> list[Any]:
+        try:
+            return self._sql.execute(sql, params).fetchall()
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+        except UnicodeEncodeError:
+            raise Invalid("That text is not valid UTF-8. Convert it and try again.") from None
+        except OverflowError:
+            raise Invalid("That number is too large.") from None
+
+    def row(self, sql: str, *params: object) -> Any:
+        return next(iter(self.rows(sql, *params)), None)
+
+    def value(self, sql: str, *params: object) -> Any:
+        row = self.row(sql, *params)
+        return row[0] if row else None
+
+    def run(self, sql: str, *params: object) -> int:
+        """Execute a statement, and return how many rows it changed."""
+        self.rows(sql, *params)
+        return int(self.value("SELECT changes()"))
+
+    def insert(self, table: str, **values: object) -> int:
+        columns = ", ".join(values)
+        self.rows(f"INSERT INTO {table} ({columns}) VALUES ({slots(values)})", *values.values())
+        return int(self.value("SELECT last_insert_rowid()"))
+
+    def update(self, table: str, row_id: int, **values: object) -> None:
+        changes = ", ".join(f"{column} = ?" for column in values)
+        self.rows(f"UPDATE {table} SET {changes} WHERE id = ?", *values.values(), row_id)
+
+    @contextmanager
+    def write(self) -> Iterator[None]:
+        """A transaction that takes the write lock first. An inner one joins the outer one."""
+        if self._sql.in_transaction:
+            yield
+            return
+        self.rows("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.rows("COMMIT")
+        except BaseException as error:
+            self._sql.rollback()
+            if isinstance(error, OSError):
+                raise self._explain(error) from error
+            raise
+
+    def changes(self, timeout: float | None) -> Iterator[None]:
+        """Yield now, and again whenever another connection has written, until time is up."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        seen = None
+        while True:
+            if (version := self.value("PRAGMA data_version")) != seen:
+                seen = version
+                yield
+            if (left := deadline - time.monotonic()) <= 0:
+                return
+            time.sleep(min(_POLL, left))
+
+    def _prepare(self, patience: float) -> None:
+        version = self.value("PRAGMA user_version")
+        if version > VERSION:
+            raise StorageError(
+                f"{self.home.database} was written by a newer swarm, and is untouched. "
+                "Upgrade swarm to use it."
+            )
+        if version < VERSION:
+            from swarm_bus.store.migrations import migrate
+
+            try:
+                migrate(self.home, patience)
+            except (OSError, sqlite3.Error) as error:
+                raise self._explain(error) from error
+        self.rows("PRAGMA foreign_keys = ON")
+
+    def _explain(self, error: Exception) -> StorageError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        cause = getattr(error, "strerror", None) or error
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            advice = "It is untouched. Restore it from a backup, or move it aside to start afresh."
+        elif code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+            advice = "Another program is holding it. Close that program and try again."
+        elif code == sqlite3.SQLITE_FULL:
+            advice = "Free some disk space and try again."
+        elif not os.access(self.home.root, os.W_OK):
+            advice = (
+                "Make the folder writable or set SWARM_HOME. Inside an agent's sandbox, run "
+                "`swarm install` once outside it, and call swarm on its own: no pipe, no $(…)."
+            )
+        else:
+            advice = "Check the file's permissions and the free disk space."
+        return StorageError(f"Cannot use {self.home.database}: {cause}. {advice}")
+
+
+def slots(values: Sequence[object] | dict[str, object]) -> str:
+    """One SQL placeholder for each value."""
+    return ", ".join("?" * len(values))

@@ -1,0 +1,84 @@
+"""Named swarms, each with its own members and mail."""
+
+import os
+import time
+
+from swarm_bus.errors import NotFound, suggest
+from swarm_bus.limits import name_key, valid_label, valid_name
+from swarm_bus.model import Swarm, moment
+from swarm_bus.store import Database
+
+DEFAULT = "default"
+
+
+def every(db: Database) -> list[Swarm]:
+    return _select(db, "1")
+
+
+def find(db: Database, name: str) -> Swarm | None:
+    return next(iter(_select(db, "key = ?", name_key(name))), None)
+
+
+def get(db: Database, name: str) -> Swarm:
+    if swarm := find(db, name):
+        return swarm
+    if name_key(name) == DEFAULT:
+        return ensure(db, DEFAULT)
+    near = suggest(name, (swarm.name for swarm in every(db)))
+    raise NotFound(f'There is no swarm "{name}".{near} `swarm swarms` lists them.')
+
+
+def around(db: Database, folder: str) -> Swarm | None:
+    """The swarm with the longest root that contains the folder."""
+    inside = os.path.join(os.path.realpath(folder), "")
+    rooted = _select(db, "root IS NOT NULL")
+    holders = [swarm for swarm in rooted if inside.startswith(os.path.join(swarm.root or "", ""))]
+    return max(holders, key=lambda swarm: len(swarm.root or ""), default=None)
+
+
+def ensure(
+    db: Database, name: str, root: str | None = None, description: str | None = None
+) -> Swarm:
+    """Create the swarm unless it exists, and set whichever of its fields are given."""
+    name = valid_name(name)
+    with db.write():
+        known = find(db, name)
+        swarm_id = (
+            known.id
+            if known
+            else db.insert("swarms", name=name, key=name_key(name), created_at=time.time())
+        )
+        if root is not None:
+            db.update("swarms", swarm_id, root=_valid_root(root))
+        if description is not None:
+            db.update("swarms", swarm_id, description=valid_label(description, "description"))
+        return get(db, name)
+
+
+def empty(db: Database, swarm: Swarm) -> None:
+    """Forget everything in the swarm, and keep the swarm."""
+    with db.write():
+        row = db.row("SELECT * FROM swarms WHERE id = ?", swarm.id)
+        delete(db, swarm)
+        db.run("INSERT INTO swarms VALUES (?, ?, ?, ?, ?, ?)", *row)
+
+
+def delete(db: Database, swarm: Swarm) -> None:
+    db.run("DELETE FROM swarms WHERE id = ?", swarm.id)
+
+
+def _valid_root(root: str) -> str:
+    path = os.path.realpath(os.path.expanduser(root))
+    if not os.path.isdir(path):
+        raise NotFound(f"The root {path} is not a folder. Give one that exists.")
+    return path
+
+
+def _select(db: Database, where: str, *params: object) -> list[Swarm]:
+    rows = db.rows(
+        f"""SELECT id, name, root, description, created_at,
+               (SELECT count(*) FROM agents WHERE swarm_id = swarms.id AND left_at IS NULL)
+            FROM swarms WHERE {where} ORDER BY key""",
+        *params,
+    )
+    return [Swarm(row[0], row[1], row[2], row[3], moment(row[4]), row[5]) for row in rows]

@@ -1,0 +1,119 @@
+"""tmux, through its command line. Users' text travels on stdin wherever tmux allows that."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from swarm_bus import programs
+from swarm_bus.agent import Pane
+from swarm_bus.errors import TransportError
+from swarm_bus.screen import Screen
+from swarm_bus.transports.base import Refused, Terminal
+
+_INSTANCE = "#{pid}.#{start_time}"
+_PANES_PER_CALL = 40  # tmux refuses a command line of more than about 16 kB
+
+
+class NoServer(Refused):
+    pass
+
+
+class Tmux(Terminal):
+    @classmethod
+    def here(cls, env: Mapping[str, str]) -> Pane | None:
+        server = env.get("TMUX", "").rsplit(",", 2)[0]
+        pane = env["TMUX_PANE"]
+        return Pane("tmux", server, pane) if server and pane.removeprefix("%").isdigit() else None
+
+    def confirm(self, pane: Pane, tty: int) -> Pane | None:
+        listed = self._run("list-panes", "-a", "-F", f"#{{pane_id}} {_INSTANCE} #{{pane_tty}}")
+        for pane_id, instance, path in (line.split(" ", 2) for line in listed.splitlines()):
+            if pane_id == pane.id and os.path.exists(path) and os.stat(path).st_rdev == tty:
+                return pane._replace(instance=instance)
+        return None
+
+    def look(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
+        screens: dict[Pane, Screen] = {}
+        try:
+            for start in range(0, len(panes), _PANES_PER_CALL):
+                screens |= self._capture(panes[start : start + _PANES_PER_CALL])
+        except NoServer:
+            return {}
+        return screens
+
+    def history(self, pane: Pane, lines: int) -> str:
+        return self._on(pane, "capture-pane", "-p", "-J", "-S", f"-{lines}", "-t", pane.id)
+
+    def paste(self, pane: Pane, line: str) -> None:
+        # In copy mode a paste loses its brackets, and leaving it would lose the reader's place.
+        self._write(pane, line, "-p", unless="#{||:#{pane_input_off},#{pane_in_mode}}")
+
+    def enter(self, pane: Pane) -> None:
+        # `send-keys` would reach every synchronized pane.
+        self._write(pane, "\r", "", unless="#{pane_input_off}")
+
+    def rename(self, pane: Pane, title: str) -> None:
+        self._on(pane, "rename-window", "-t", pane.id, "--", _unformatted(title))
+
+    def _capture(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
+        mark = os.urandom(8).hex()
+        commands = []
+        for index, pane in enumerate(panes):
+            head = f"{mark}{index} #{{pane_in_mode}} #{{pane_input_off}} #{{pane_title}}"
+            show = f"display-message -p -t {pane.id} '{head}' ; capture-pane -p -e -t {pane.id}"
+            commands += ["if-shell", "-F", "-t", pane.id, _is_live(pane), show, ";"]
+        screens = {}
+        for part in self._run(*commands[:-1]).split(mark)[1:]:
+            head, _, text = part.partition("\n")
+            number, modes, input_off, title = head.split(" ", 3)
+            hold = "its pane is scrolled back" if modes != "0" else None
+            hold = "its pane takes no input" if input_off == "1" else hold
+            screens[panes[int(number)]] = Screen(text, styled=True, title=title, hold=hold)
+        return screens
+
+    def _write(self, pane: Pane, text: str, flags: str, unless: str) -> None:
+        """Check and paste in one server step: a paste into a dead pane crashes tmux 3.3."""
+        buffer = f"swarm-{os.urandom(8).hex()}"
+        safe = f"#{{?{unless},0,{_is_live(pane)}}}"
+        paste = f"paste-buffer {flags} -d -b {buffer} -t {pane.id}"
+        refuse = f"delete-buffer -b {buffer} ; display-message -p refused"
+        load = ["load-buffer", "-b", buffer, "-", ";"]
+        try:
+            said = self._run(
+                *load, "if-shell", "-F", "-t", pane.id, safe, paste, refuse, stdin=text
+            )
+        except Refused:
+            with suppress(TransportError):
+                self._run("delete-buffer", "-b", buffer)
+            raise
+        if said.strip():
+            raise Refused(f"tmux pane {pane.id} is gone or takes no input now.")
+
+    def _on(self, pane: Pane, *command: str) -> str:
+        """Run a command on a pane, unless its id has passed to another server's pane."""
+        if pane not in self.look([pane]):
+            raise Refused(f"tmux pane {pane.id} is gone.")
+        return self._run(*command)
+
+    def _run(self, *args: str, stdin: str = "") -> str:
+        done = programs.run(["tmux", "-u", "-S", self.server, *args], stdin=stdin)
+        if done.returncode == 0:
+            return done.stdout
+        if done.stderr.startswith("no server running") or "No such file" in done.stderr:
+            raise NoServer(f"No tmux server is running at {self.server}.")
+        certain = done.stderr.startswith(("can't find", "error connecting"))
+        raise (Refused if certain else TransportError)(f"tmux: {done.stderr}")
+
+
+def _is_live(pane: Pane) -> str:
+    return f"#{{==:{_INSTANCE} #{{pane_id}} #{{pane_dead}},{pane.instance} {pane.id} 0}}"
+
+
+def _literal(argument: str) -> str:
+    """Keep a last `;` from ending the command."""
+    return f"{argument[:-1]}\\;" if argument.endswith(";") else argument
+
+
+def _unformatted(argument: str) -> str:
+    """The same, for an argument in which tmux expands `#` formats."""
+    return _literal(argument.replace("#", "#{l:##}"))

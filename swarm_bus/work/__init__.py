@@ -1,0 +1,1 @@
+"""What members do, built on delivery: joining, talking, and sharing out work."""

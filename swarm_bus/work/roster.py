@@ -1,0 +1,135 @@
+"""Joining, leaving, and seeing who is there."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+
+from swarm_bus import mailbox, registry, swarms, transports
+from swarm_bus.agent import Agent, Mode, Seat
+from swarm_bus.delivery import dispatch, gate, observe
+from swarm_bus.errors import Conflict, TransportError
+from swarm_bus.limits import name_key, valid_label, valid_name
+from swarm_bus.model import Member, State, moment
+from swarm_bus.scope import Scope
+from swarm_bus.store import Database
+
+_NAMES = "Ash Birch Cedar Elm Fir Hazel Larch Maple Oak Pine Rowan Willow Yew"
+
+
+def join(
+    scope: Scope,
+    name: str | None,
+    seat: Seat,
+    *,
+    description: str | None,
+    root: str | None,
+    force: bool,
+) -> Agent:
+    db = scope.db
+    name = name if name is not None else scope.caller.stated_name
+    name = name if name is None else valid_name(name)
+    valid_label(description or "", "description")
+    swarm_name = scope.swarm_name(joining=True)
+    known = swarms.find(db, swarm_name)
+    dead = dead_holder(db, known.id, name) if known and name else None
+    with db.write():
+        swarm = swarms.ensure(db, swarm_name, root)
+        here = [agent for agent in registry.members(db, swarm.id) if _shares(agent.seat, seat)]
+        name = name or (here[-1].name if here else free_name(db, swarm.id))
+        holder = registry.by_name(db, swarm.id, name)
+        if holder and not (force or holder in here or _acts_as(scope, holder)):
+            require_vacant(holder, dead)
+        seat = _make_room(db, seat, [agent for agent in here if agent != holder])
+        agent = registry.enrol(db, swarm.id, name, seat, description)
+        db.update("agents", agent.id, due=mailbox.wants_waking(db, agent))
+    if seat.pane:
+        with suppress(TransportError):
+            transports.of(seat.pane).rename(seat.pane, f"{swarm.name}/{name}")
+    dispatch.now(db, [agent.id])
+    return agent
+
+
+def dead_holder(db: Database, swarm_id: int, name: str) -> Agent | None:
+    """The name's holder if a probe shows it dead. Probes run before the write lock is taken."""
+    holder = registry.by_name(db, swarm_id, name)
+    return holder if holder and not holder.left_at and states([holder]) == [State.GONE] else None
+
+
+def require_vacant(holder: Agent, dead: Agent | None) -> None:
+    if holder.left_at is None and not (dead and dead.joined_at == holder.joined_at):
+        raise Conflict(
+            f'"{holder.name}" is already in swarm "{holder.swarm}". Choose another name, '
+            f"or free this one with `swarm join {holder.name} --force`."
+        )
+
+
+def free_name(db: Database, swarm_id: int) -> str:
+    if not registry.members(db, swarm_id):
+        return "Lead"
+    # A made-up name must not inherit a former member's mail.
+    taken = {key for (key,) in db.rows("SELECT key FROM agents WHERE swarm_id = ?", swarm_id)}
+    names = (f"{tree}{lap if lap > 1 else ''}" for lap in count(1) for tree in _NAMES.split())
+    return next(name for name in names if name_key(name) not in taken)
+
+
+def remove(db: Database, agent: Agent, why: str) -> None:
+    with db.write():
+        registry.retire(db, agent, why)
+        mailbox.explain(db, agent, f"{why}: kept for whoever next joins under this name")
+
+
+def states(agents: Sequence[Agent]) -> list[State]:
+    return [gate.state_of(sighting.facts) for sighting in observe.several(agents)]
+
+
+def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Member]:
+    return [
+        Member(
+            name=agent.name,
+            swarm=agent.swarm,
+            transport=_transport(agent.seat),
+            host=agent.seat.host,
+            url=agent.seat.details.get("url"),
+            state=state,
+            status=agent.status,
+            description=agent.description,
+            unread=mailbox.count(db, agent),
+            you=bool(me and me.id == agent.id),
+            joined_at=moment(agent.joined_at),
+            last_seen=moment(agent.heartbeat),
+        )
+        for agent, state in zip(agents, states(agents), strict=True)
+    ]
+
+
+def _transport(seat: Seat) -> str:
+    return transports.TERMINALS[seat.pane.terminal].tag if seat.pane else "headless"
+
+
+def _shares(old: Seat, new: Seat) -> bool:
+    """Whether two seats are one program's, or one terminal's with no agent to tell apart."""
+    if old.host and new.host:
+        return any(
+            a and a == b for a, b in ((old.session, new.session), (old.process, new.process))
+        )
+    if old.host or (new.host and not new.pane):
+        return False
+    return bool(old.login and old.login == new.login)
+
+
+def _acts_as(scope: Scope, holder: Agent) -> bool:
+    """A script may join again as the headless member that it drives."""
+    stated = scope.caller.stated_name or ""
+    return holder.seat.mode is Mode.HEADLESS and name_key(stated) == name_key(holder.name)
+
+
+def _make_room(db: Database, seat: Seat, others: list[Agent]) -> Seat:
+    """A seat has one name in a swarm. Headless members give way, and are driven with --as."""
+    for other in others:
+        if other.seat.mode is Mode.HEADLESS:
+            registry.reseat(db, other, Seat(Mode.HEADLESS))
+        elif seat.mode is Mode.HEADLESS:
+            return Seat(Mode.HEADLESS)
+        else:
+            remove(db, other, "renamed")
+    return seat

@@ -1,0 +1,77 @@
+import os
+from unittest import mock
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.agents import Hosts
+from tests.support.cmux_app import CmuxApp
+from tests.support.puppet import Puppet
+from tests.support.terminals import CmuxTuiServer, TmuxServer
+from tests.support.world import World
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+TERMINALS = {
+    "tmux": TmuxServer,
+    "cmux-tui": CmuxTuiServer,
+    "cmux-app": CmuxApp,
+    "old-cmux-app": lambda world: CmuxApp(world, old=True),
+}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "hosts" in item.fixturenames:
+            item.add_marker(pytest.mark.agents)
+
+
+@pytest.fixture(autouse=True)
+def world(monkeypatch):
+    """No test sees the real home or environment, not even through the API in this process."""
+    made = World()
+    monkeypatch.chdir(made.project)
+    with mock.patch.dict(os.environ, made.env, clear=True):
+        yield made
+        log = made.log()
+        made.close()
+    assert "Traceback" not in log or made.expects_faults, log
+
+
+@pytest.fixture
+def hosts(world):
+    return Hosts(world)
+
+
+@pytest.fixture
+def tmux(world):
+    return TmuxServer(world)
+
+
+@pytest.fixture(params=TERMINALS)
+def terminal(request, world):
+    return TERMINALS[request.param](world)
+
+
+@pytest.fixture
+def alice(world):
+    return world.member("Alice")
+
+
+@pytest.fixture
+def bob(world):
+    return world.member("Bob")
+
+
+@pytest.fixture
+def puppet(world, tmux):
+    """A scripted agent in tmux, joined as Bob."""
+    return Puppet(world, tmux.open()).join("Bob")

@@ -1,0 +1,135 @@
+"""A throw-away home with a clean environment, in which every test runs."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+
+from swarm_bus import Bus
+from swarm_bus.paths import Home
+from swarm_bus.store import Database
+
+VENV_BIN = Path(sys.executable).parent
+OUTER_ENV = dict(os.environ)
+
+
+def _system_path():
+    """Folders with the tools that tests use, without the rest of the developer's PATH."""
+    tools = filter(None, map(shutil.which, ["tmux", "git", "node", "zsh"]))
+    return [*dict.fromkeys([*(str(Path(tool).parent) for tool in tools), "/usr/bin", "/bin"])]
+
+
+SYSTEM_PATH = _system_path()
+
+
+class World:
+    def __init__(self):
+        # Short, for sockets. Not under /tmp, where Codex's sandbox may write and so hide faults.
+        self.root = Path(tempfile.mkdtemp(prefix="sw", dir="/var/tmp")).resolve()
+        self.home, self.project, self.bin = (self.root / n for n in ("home", "project", "bin"))
+        self.state = self.home / "swarm state"
+        for folder in (self.home, self.project, self.bin):
+            folder.mkdir()
+        self.env = {
+            "PATH": os.pathsep.join([str(self.bin), str(VENV_BIN), *SYSTEM_PATH]),
+            "HOME": str(self.home),
+            "SWARM_HOME": str(self.state),
+            "TMUX_TMPDIR": str(self.root),
+            "XDG_RUNTIME_DIR": str(self.root),
+            "TERM": "xterm-256color",
+            "LANG": "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8",
+            "SHELL": "/bin/bash",
+            "TEST_WORLD": str(self.root),
+        }
+        # Codex runs commands in a login shell, whose system profile resets PATH.
+        (self.home / ".bash_profile").write_text(f"export PATH={shlex.quote(self.env['PATH'])}\n")
+        self.cleanup = ExitStack()
+        self.expects_faults = False
+
+    def run(self, *argv, env=None, input="", timeout=90, **options):
+        options = {"cwd": self.project, "capture_output": True, "encoding": "utf-8", **options}
+        argv = [str(word) for word in argv]
+        return subprocess.run(
+            argv, env=self.env | (env or {}), input=input, timeout=timeout, **options
+        )
+
+    def start(self, *argv, env=None, **options):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        options = {"cwd": self.project, "encoding": "utf-8", **pipes, **options}
+        argv = [str(word) for word in argv]
+        process = self.cleanup.enter_context(
+            subprocess.Popen(argv, env=self.env | (env or {}), **options)
+        )
+        self.cleanup.callback(process.kill)
+        return process
+
+    def swarm(self, *args, code=0, **options):
+        """Run the command, check its exit status, and return stdout, or stderr if it failed."""
+        done = self.run("swarm", *args, **options)
+        assert done.returncode == code, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        if code in (1, 3):
+            assert len(done.stderr.splitlines()) == 1, done.stderr
+        return done.stderr if code else done.stdout
+
+    def json(self, *args, **options):
+        return json.loads(self.swarm("--json", *args, **options))
+
+    def bus(self, name=None, swarm=None):
+        return self.cleanup.enter_context(Bus(name=name, swarm=swarm, env=self.env))
+
+    def member(self, name, swarm=None):
+        """A headless member, driven through the API."""
+        bus = self.bus(name, swarm)
+        bus.join(headless=True)
+        return bus
+
+    def database(self):
+        return self.cleanup.enter_context(Database(Home(str(self.state))))
+
+    def configure(self, text):
+        self.state.mkdir(exist_ok=True)
+        (self.state / "config.toml").write_text(text)
+
+    def script(self, name, text):
+        """Put a shell script on the PATH."""
+        path = self.bin / name
+        path.write_text(f"#!/bin/sh\n{text}\n")
+        path.chmod(0o755)
+        return path
+
+    def log(self):
+        path = self.state / "swarm.log"
+        return path.read_text() if path.exists() else ""
+
+    def processes(self, containing=""):
+        """The processes that were started in this world, however far they have detached."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                env = process.environ()
+                ours = env.get("TEST_WORLD") == str(self.root) or env.get("HOME") == str(self.home)
+                if (
+                    ours
+                    and process.pid != os.getpid()
+                    and containing in " ".join(process.cmdline())
+                ):
+                    found.append(process)
+        return found
+
+    def close(self):
+        try:
+            self.cleanup.close()
+        finally:
+            while left := self.processes():
+                for process in left:
+                    with suppress(psutil.Error):
+                        process.kill()
+            shutil.rmtree(self.root, ignore_errors=True)

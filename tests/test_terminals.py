@@ -1,0 +1,159 @@
+"""The contract that every terminal keeps, and the traps of each."""
+
+import pytest
+
+from swarm_bus import registry, transports
+from swarm_bus.errors import TransportError
+from tests.support import wait_for
+from tests.support.cmux_app import CmuxApp
+from tests.support.puppet import Puppet
+from tests.support.terminals import TmuxServer
+
+AWKWARD = r"""C:\new\table "it's" #{pane_id} ##[x] $(id) `id` {{x}} 李雷 -t;"""
+
+
+def pane_of(world, name):
+    [agent] = registry.present(world.database(), "a.name = ?", name)
+    return agent.seat.pane
+
+
+@pytest.fixture
+def seated(world, terminal):
+    return Puppet(world, terminal.open()).join("Bob")
+
+
+def test_joining_binds_and_titles_the_pane(world, terminal, seated):
+    [member] = world.json("members")
+    assert (member["transport"], member["state"]) == (terminal.tag, "idle")
+    assert seated.pane.title() == "default/Bob"
+
+
+def test_a_message_reaches_only_its_pane_unchanged(world, terminal, seated, alice):
+    focused = Puppet(world, terminal.open())
+    assert alice.send("Bob", AWKWARD).deliveries[0].state == "read"
+    assert seated.prompts() == [f"[SWARM from Alice]: {AWKWARD} [#1]"]
+    assert focused.keystrokes() == ""
+
+
+def test_members_tells_the_states_apart(world, seated):
+    for mode, state in {"busy": "busy", "dialog": "blocked", "strange": "unknown"}.items():
+        seated.set(mode=mode)
+        assert world.json("members")[0]["state"] == state
+    seated.quit()
+    assert world.json("members")[0]["state"] == "gone"
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "reason"),
+    [
+        ({"draft": "my half typed"}, "draft in the input box"),
+        ({"mode": "dialog"}, "dialog open"),
+        ({"mode": "busy"}, "busy"),
+        ({"mode": "strange"}, "screen not recognised"),
+    ],
+)
+def test_no_key_is_sent_until_the_way_is_clear(world, seated, alice, obstacle, reason):
+    seated.set(**obstacle)
+    for body in ("hey 1", "hey 2"):
+        assert alice.send("Bob", body).deliveries[0][1:3] == ("queued", reason)
+    assert seated.keystrokes() == ""
+    seated.set(mode="idle", draft="")
+    seated.hears("hey 2")
+    assert seated.prompts() == ["[SWARM from Alice]: hey 1 [#1] [SWARM from Alice]: hey 2 [#2]"]
+    wait_for(lambda: not world.processes("courier"))
+
+
+def test_reading_gives_the_last_lines_with_scrollback(world, terminal):
+    pane = terminal.open()
+    pane.type("swarm join Pat; seq 1000 1099\r")
+    pane.shows("1099\n$")
+    lines = world.swarm("read", "Pat", "--lines", "61").splitlines()
+    assert lines == [*map(str, range(1040, 1100)), "$"]
+
+
+def test_titles_stay_text(world, seated):
+    pane, title = pane_of(world, "Bob"), AWKWARD.replace("\\", "/")
+    transports.of(pane).rename(pane, title)
+    assert seated.pane.title() == title
+
+
+def test_a_closed_pane_is_gone_and_nothing_else_is_hit(world, terminal, seated):
+    other = Puppet(world, terminal.open()).join("Carol")
+    closed, open_ = pane_of(world, "Bob"), pane_of(world, "Carol")
+    seated.pane.kill()
+    server = transports.of(closed)
+    assert list(server.look([closed, open_])) == [open_]
+    for act in (server.paste, server.rename):
+        with pytest.raises(TransportError):
+            act(closed, "stray")
+    with pytest.raises(TransportError):
+        server.enter(closed)
+    assert (other.keystrokes(), other.pane.title()) == ("", "default/Carol")
+
+
+def test_the_innermost_multiplexer_wins(world, terminal, alice):
+    outer, inner = terminal.open(), TmuxServer(world, "inner")
+    outer.run("env", "-u", "TMUX", "tmux", "-S", inner.socket, "-f", "/dev/null", "new", "sh")
+    wait_for(lambda: world.run("tmux", "-S", inner.socket, "has-session").returncode == 0)
+    Puppet(world, inner.panes()[0]).join("Bob")
+    assert pane_of(world, "Bob").server == inner.socket
+
+
+def test_variables_leaked_from_another_pane_bind_nothing(world, terminal):
+    dump = world.root / "leak"
+    terminal.open().type(f"env | grep -E '^(TMUX|CMUX)' > {dump}.new; mv {dump}.new {dump}\r")
+    wait_for(dump.exists)
+    elsewhere = TmuxServer(world, "other").open(
+        "env", "-u", "TMUX", *dump.read_text().split(), "sh"
+    )
+    Puppet(world, elsewhere).join("Bob")
+    assert pane_of(world, "Bob") is None
+
+
+class TestCmuxApp:
+    @pytest.fixture
+    def app(self, world):
+        return CmuxApp(world)
+
+    def test_a_refusal_is_not_a_death(self, world, app, alice):
+        bob = Puppet(world, app.open()).join("Bob")
+        app.denying = True
+        assert "Access denied" in alice.send("Bob", "later").deliveries[0].reason
+        assert alice.member("Bob").state == "unknown"
+        app.denying = False
+        bob.hears("later")
+
+    def test_the_capability_admits_a_courier_and_is_never_stored(self, world, app):
+        app.capability, app.denying = "s3cret-capability", True
+        bob, carol = (Puppet(world, app.open()).join(name) for name in ("Bob", "Carol"))
+        bob.set(mode="busy")
+        carol.run("swarm", "send", "Bob", "by courier")
+        bob.set(mode="idle")
+        bob.hears("by courier")
+        assert not any(b"s3cret" in p.read_bytes() for p in world.state.glob("*") if p.is_file())
+
+    def test_password_mode(self, world, app, alice):
+        Puppet(world, app.open()).join("Bob")
+        app.password = "pw"
+        env = {"CMUX_SOCKET_PASSWORD": "pw"}
+        assert "Delivered" in world.swarm("--as", "Alice", "send", "Bob", "hi", env=env)
+
+    def test_unstyled_text_is_a_draft_unless_the_app_knows_better(self, world, app, alice):
+        bob = Puppet(world, app.open()).join("Bob")
+        bob.set(ghost="run the tests")
+        assert alice.send("Bob", "hello").deliveries[0].reason == "draft in the input box"
+        app.input_state = lambda _: "draft" if bob.keystrokes() and not bob.prompts() else "empty"
+        bob.hears("hello")
+
+    def test_members_lists_the_tabs_once(self, world, app, alice):
+        for name in ("Bob", "Carol", "Dan"):
+            Puppet(world, app.open()).join(name)
+        app.requests.clear()
+        alice.members()
+        assert app.requests.count("system.tree") == 1
+
+    def test_the_stand_in_keeps_the_command_lines_traps(self, world, app):
+        focused = Puppet(world, app.open())
+        world.run("cmux", "send", r"C:\new", env={"CMUX_SOCKET_PATH": app.socket})
+        focused.hears("C:")
+        assert app.complaints.pop() == ("surface.send_text", "acted on the focused surface")
