@@ -13,7 +13,7 @@ from swarm_bus.screen import Row, Screen, rows
 Bell = Callable[[str], bool]
 """Starts a turn with some text and no keystrokes, and says whether the text was taken."""
 
-_DIALOG_FOOTER = r"(?i)\besc (to )?(cancel|back|skip)\b|\benter(/esc)? (to )?(confirm|continue)\b"
+_DIALOG_FOOTER = r"(?i)\b(esc|enter) (to )?(cancel|back|skip|decline|confirm|continue)\b"
 
 
 class View(NamedTuple):

@@ -1,6 +1,7 @@
 """tmux, through its command line. Users' text travels on stdin wherever tmux allows that."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -116,4 +117,4 @@ def _literal(argument: str) -> str:
 
 def _unformatted(argument: str) -> str:
     """The same, for an argument in which tmux expands `#` formats."""
-    return _literal(argument.replace("#", "#{l:##}"))
+    return _literal(re.sub(r"#(?!#*\[)", "##", argument))  # it leaves those before a [ alone

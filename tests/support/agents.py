@@ -2,10 +2,13 @@
 
 import json
 import os
+import shlex
 
 from tests.support import CACHE, need, wait_for
 from tests.support.model import MockModel
 
+# Claude Code would start in its auto mode, which needs a check that only the real service offers.
+FLAGS = {"claude": "--permission-mode default", "codex": ""}
 CODEX_CONFIG = """\
 model = "gpt-6-sol"
 model_provider = "mock"
@@ -32,7 +35,8 @@ class Hosts:
         self.world = world
         self.models = {"claude": MockModel(), "codex": MockModel()}
         for kind, model in self.models.items():
-            (world.bin / kind).symlink_to(need(kind, str(CACHE / "node_modules" / ".bin")))
+            program = shlex.quote(need(kind, str(CACHE / "node_modules" / ".bin")))
+            world.script(kind, f'exec {program} {FLAGS[kind]} "$@"')
             (world.home / f".{kind}").mkdir()
             world.cleanup.callback(model.close)
         world.env |= {
@@ -54,8 +58,6 @@ class Hosts:
         trusted = {str(world.project): {"hasTrustDialogAccepted": True}}
         state = {"hasCompletedOnboarding": True, "projects": trusted}
         (world.home / ".claude/.claude.json").write_text(json.dumps(state))
-        # Claude Code's own default mode needs a check that only the real service offers.
-        self.claude_settings({"permissions": {"defaultMode": "default"}})
         config = CODEX_CONFIG.format(url=self.models["codex"].url, project=world.project)
         (world.home / ".codex/config.toml").write_text(config)
 
@@ -64,9 +66,7 @@ class Hosts:
 
     def allow_swarm(self):
         """Let both run swarm unasked, with no hooks or skills."""
-        self.claude_settings(
-            {"permissions": {"defaultMode": "default", "allow": ["Bash(swarm *)"]}}
-        )
+        self.claude_settings({"permissions": {"allow": ["Bash(swarm *)"]}})
         (rules := self.world.home / ".codex/rules").mkdir()
         (rules / "test.rules").write_text('prefix_rule(pattern=["swarm"], decision="allow")\n')
 

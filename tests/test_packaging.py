@@ -1,0 +1,67 @@
+"""Installing as a user would, outside the checkout."""
+
+import shutil
+import sys
+
+import pytest
+
+from tests.support import ROOT
+from tests.support.world import OUTER_ENV, VENV_BIN
+
+ANSWER = "[SWARM from Bob]: reviewed"
+# What the package installers need in order to reach their index from this machine.
+NETWORK = {
+    name: value
+    for name, value in OUTER_ENV.items()
+    if name.startswith(("PIP_", "UV_", "SSL_")) or name.upper().endswith(("_PROXY", "_CA_BUNDLE"))
+}
+
+
+@pytest.fixture
+def clone(world):
+    """The working tree as a repository of its own, in a folder with a space in its name."""
+    folder = world.root / "my clone"
+    ignored = shutil.ignore_patterns(".*", "__pycache__", "tests")
+    shutil.copytree(ROOT, folder, ignore=ignored)
+    who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init"], ["add", "."], [*who, "commit", "-m", "all"]):
+        assert world.run("git", *command, cwd=folder).returncode == 0
+    return folder
+
+
+def succeed(world, *argv, env=None):
+    done = world.run(*argv, env=NETWORK | (env or {}), timeout=280)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_package_runs_the_demo(world, clone, source):
+    if source == "wheel":
+        built = world.run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", cwd=clone)
+        assert built.returncode == 0, built.stderr
+        target = shutil.move(next((clone / "dist").glob("*.whl")), world.root)
+    else:
+        target = f"git+file://{clone.rename(world.root / 'repository')}"
+    venv = world.root / "venv"
+    succeed(world, sys.executable, "-m", "venv", venv)
+    succeed(world, venv / "bin/pip", "install", "--quiet", "--no-compile", target)
+    shutil.rmtree(clone, ignore_errors=True)
+    assert ANSWER in succeed(world, venv / "bin/swarm", "demo")
+    assert not world.state.exists()
+
+
+def test_the_install_script(world, clone):
+    world.script("python3", f'exec {sys.executable} "$@"')
+    path = world.env["PATH"].replace(f"{VENV_BIN}:", "")
+    said = succeed(world, clone / "install.sh", "--demo", env={"PATH": path})
+    assert ANSWER in said
+    assert f'export PATH="{world.home}/.local/bin:$PATH"' in said
+    shutil.rmtree(clone)
+    assert succeed(world, world.home / ".local/bin/swarm", "--version").startswith("swarm ")
+
+
+def test_the_demo_leaves_nothing_and_does_without_tmux(world):
+    assert "Bob's pane" in world.swarm("demo")
+    assert ANSWER in world.swarm("demo", env={"PATH": str(VENV_BIN)})
+    assert not world.state.exists()
