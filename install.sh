@@ -46,6 +46,10 @@ fi
 ln -sf "$venv/bin/swarm" "$bin/swarm"
 echo "Installed $("$bin/swarm" --version) as $bin/swarm"
 
+echo
+status=0
+"$bin/swarm" install || status=$?
+
 if [ -n "$demo" ]; then
     echo
     "$bin/swarm" demo
@@ -56,3 +60,4 @@ if [ "$(command -v swarm || true)" != "$bin/swarm" ]; then
     echo "To run it as \`swarm\`, add this to your shell's profile (~/.zprofile or ~/.profile):"
     echo "    export PATH=\"$bin:\$PATH\""
 fi
+exit "$status"

@@ -10,7 +10,7 @@ from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict
 from swarm_bus.identity import Caller
 from swarm_bus.limits import valid_label
-from swarm_bus.model import Member, Message, Receipt, Swarm
+from swarm_bus.model import Check, Member, Message, Receipt, SetUp, Swarm
 from swarm_bus.paths import Home
 from swarm_bus.scope import Scope
 from swarm_bus.store import Database
@@ -162,3 +162,25 @@ class Bus:
     def showing(self, message_id: int) -> AbstractContextManager[Message]:
         """Like `show`, but the message stays unread if the `with` block raises."""
         return talk.showing(self._scope, message_id)
+
+
+# These work even where the database does not, so they need no `Bus`.
+
+
+def install(*, host: str | None = None, dry_run: bool = False) -> list[SetUp]:
+    """Set up skills, hooks and allow rules for one agent host, or for all that are present."""
+    from swarm_bus.setup import installer
+
+    return installer.install(Home.find(os.environ), os.environ, host, dry_run)
+
+
+def uninstall(*, dry_run: bool = False) -> list[SetUp]:
+    from swarm_bus.setup import installer
+
+    return installer.uninstall(os.environ, dry_run)
+
+
+def doctor(*, swarm: str | None = None, name: str | None = None) -> list[Check]:
+    from swarm_bus.setup import checks
+
+    return checks.run(Home.find(os.environ), Caller(os.environ, os.getpid(), name), swarm)

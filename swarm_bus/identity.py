@@ -20,7 +20,7 @@ class Inside(NamedTuple):
     host: Host
     session: str | None
     process: Process | None
-    """None when the process serves other sessions too, or cannot be seen from a sandbox."""
+    """None when it is not this session's alone, or cannot be seen from a sandbox."""
 
 
 class Caller:
@@ -30,6 +30,12 @@ class Caller:
         self.env = env
         self.pid = pid
         self.name = name
+
+    @classmethod
+    def in_hook(cls, host: str, session: str) -> "Caller":
+        """A hook learns its session from its input, and may have inherited another's variables."""
+        env = {name: value for name, value in os.environ.items() if "SESSION_ID" not in name}
+        return cls({**env, HOSTS[host].session_variable: session}, os.getppid())
 
     @cached_property
     def lineage(self) -> list[Process]:
@@ -47,7 +53,7 @@ class Caller:
             return None
         for depth, process in enumerate(self.lineage):
             if host := host_of(process):
-                shared = host.is_shared(process.argv)
+                shared = host.is_shared(process.argv) or host.is_subagent(self.env)
                 launcher = None if shared else _launcher(host, self.lineage[depth:])
                 return Inside(host, self.env.get(host.session_variable), launcher)
         if self.lineage and self.lineage[0].tty:
@@ -73,12 +79,24 @@ class Caller:
         """The members that the caller is, at most one per swarm, the newest last."""
         if self.name:
             return _named(db, self.name)
-        own = in_session(db, self.inside) if self.inside else []
+        own = self.in_session(db)
         if any(agent.seat.mode is not Mode.HEADLESS for agent in own):
             return own
         if name := self.stated_name:
             return [agent for agent in _named(db, name) if agent in own or self._may_be(agent)]
         return own or [agent for agent in self._seated(db) if self._may_be(agent)]
+
+    def in_session(self, db: Database) -> list[Agent]:
+        """The members that the agent session is. They follow it through /clear and resume."""
+        if not self.inside:
+            return []
+        host, session, process = self.inside
+        found = registry.present(db, "host = ? AND session = ?", host.name, session)
+        if not found and process:
+            found = registry.present(db, "host = ? AND process = ?", host.name, process.key)
+        elif not found and session and (window := host.window(self.env, session)):
+            found = registry.present(db, "json_extract(details, '$.window') = ?", window)
+        return [self._follow(db, agent, self.inside) for agent in found]
 
     def seat(self, *, headless: bool = False, push: bool = False) -> Seat:
         """Where a member that the caller enrols now would sit."""
@@ -87,6 +105,8 @@ class Caller:
         if self.inside and not (push and self.lineage[0].tty):
             host, session, process = self.inside
             details = host.details(self.env, session)
+            if session and not process and (window := host.window(self.env, session)):
+                details["window"] = window
             seat = Seat(Mode.AGENT, host.name, session, process and process.key, details=details)
         else:
             process = next((process for process in self.lineage if process.tty), None)
@@ -114,6 +134,23 @@ class Caller:
                 continue
         return None
 
+    def _follow(self, db: Database, agent: Agent, inside: Inside) -> Agent:
+        """Move a member to the session or process that carries on its conversation."""
+        old, key = agent.seat, inside.process and inside.process.key
+        sandboxed = not key and self.trusts_environment
+        if sandboxed or (old.session, old.process) == (inside.session or old.session, key):
+            return agent
+        if old.process and old.process != key and processes.may_be_alive(old.process):
+            return agent  # a second copy of the conversation takes nothing from the first
+        seat = self.seat()._replace(mode=old.mode)
+        if old.mode is Mode.HEADLESS:
+            seat = seat._replace(pane=None)
+        elif old.process == key:
+            seat = seat._replace(pane=seat.pane or old.pane)
+        with db.write():
+            db.update("agents", agent.id, due=True)
+            return registry.reseat(db, agent, seat)
+
     def _may_be(self, agent: Agent) -> bool:
         """A nested agent inherits its parent's variables and pane, but not its name."""
         return not (self.inside and agent.seat.mode is Mode.AGENT)
@@ -130,14 +167,6 @@ class Caller:
 
 def host_of(process: Process) -> Host | None:
     return next((host for host in HOSTS.values() if host.runs_as(process.argv)), None)
-
-
-def in_session(db: Database, inside: Inside) -> list[Agent]:
-    """The members that an agent session is. They follow it through /clear and resume."""
-    host, session, process = inside
-    key = process and process.key
-    found = registry.present(db, "host = ? AND session = ?", host.name, session)
-    return found or registry.present(db, "host = ? AND process = ?", host.name, key)
 
 
 def _named(db: Database, name: str) -> list[Agent]:

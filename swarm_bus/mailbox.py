@@ -10,14 +10,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from swarm_bus import events, locks
+from swarm_bus import events, locks, markers
 from swarm_bus.agent import Agent, Mode
 from swarm_bus.errors import Conflict, NotFound
 from swarm_bus.model import Delivery, Kind, Message, Stage, moment
-from swarm_bus.store import Database
+from swarm_bus.store import UNREAD, Database
 
 SWARM_ITSELF = "(swarm)"
-UNREAD = "state IN ('queued', 'sending', 'sent')"  # spelt as in the index that serves it
 COLUMNS = "m.id, uuid, sender, body, kind, reply_to, remote, created_at"
 
 
@@ -63,8 +62,10 @@ def post(
             db.insert(
                 "deliveries", message_id=message_id, agent_id=agent.id, quiet=quiet, reason=reason
             )
-            if not quiet and agent.seat.mode is not Mode.HEADLESS and agent.left_at is None:
-                db.update("agents", agent.id, due=True)
+            if agent.left_at is None:
+                markers.flag_mail(db.home, agent)
+                if not quiet and (agent.seat.mode is not Mode.HEADLESS or agent.seat.process):
+                    db.update("agents", agent.id, due=True)
         events.record(db, swarm_id, "message", message=message_id)
     return message_id
 
@@ -105,6 +106,12 @@ def unread(db: Database, agent: Agent, limit: int = -1, where: str = "1") -> lis
         Letter(message_from(row)._replace(repeat=bool(exposed)), Stage(state), bool(quiet))
         for *row, exposed, state, quiet in rows
     ]
+
+
+def among(db: Database, agent: Agent, ids: set[int]) -> list[Message]:
+    """Those of the agent's unread messages that have these ids."""
+    where = f"message_id IN ({', '.join(map(str, ids))})"
+    return [letter.message for letter in unread(db, agent, where=where)] if ids else []
 
 
 def count(db: Database, agent: Agent, where: str = "1") -> int:
@@ -183,6 +190,10 @@ def advance(
             if db.run(sql, *params, message.id, agent.id) and settled:
                 change = {"message": message.id, "to": agent.name, "state": stage}
                 events.record(db, agent.swarm_id, "delivery", **change)
+        if stage is Stage.READ and agent.seat.session:
+            db.update("agents", agent.id, rings=0)
+            if not unread(db, agent, 1):
+                markers.clear_mail(db.home, agent)
 
 
 def explain(db: Database, agent: Agent, reason: str) -> None:

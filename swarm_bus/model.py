@@ -93,6 +93,28 @@ class Workspace(NamedTuple):
     title: str
 
 
+class SetUp(NamedTuple):
+    """What installing or uninstalling did for one host."""
+
+    host: str
+    changes: tuple[str, ...]
+    notes: tuple[str, ...]
+    error: str | None
+
+
+class Health(StrEnum):
+    OK = "ok"
+    WARN = "warn"
+    FAIL = "fail"
+
+
+class Check(NamedTuple):
+    name: str
+    health: Health
+    detail: str
+    fix: str | None = None
+
+
 def moment(timestamp: float) -> datetime:
     return datetime.fromtimestamp(timestamp, UTC)
 

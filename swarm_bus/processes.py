@@ -27,7 +27,7 @@ class Process(NamedTuple):
     @property
     def key(self) -> str:
         """A name that no later process will have, though one may get the pid."""
-        return f"{self.pid}@{self.started}"
+        return f"{self.pid}@{self.started}/{_namespace()}"
 
     @property
     def is_prompt(self) -> bool:
@@ -47,8 +47,18 @@ def look(pid: int) -> Process | None:
 
 
 def find(key: str) -> Process | None:
+    """The process with this key, or None if it has ended. Raises OSError if that cannot be told."""
+    if key.partition("/")[2] != _namespace():
+        raise PermissionError("that process is outside this sandbox or container")
     process = look(pid_of(key))
     return process if process and process.key == key else None
+
+
+def may_be_alive(key: str) -> bool:
+    try:
+        return find(key) is not None
+    except OSError:
+        return True
 
 
 def pid_of(key: str) -> int:
@@ -77,6 +87,10 @@ def tty_path(pid: int) -> str | None:
         return psutil.Process(pid).terminal()
     except psutil.Error:
         return None
+
+
+def _namespace() -> str:
+    return str(os.stat("/proc/self/ns/pid").st_ino) if sys.platform == "linux" else ""
 
 
 def _stat(pid: int) -> list[bytes]:

@@ -4,7 +4,8 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from swarm_bus.errors import TransportError
 
@@ -27,6 +28,28 @@ def run(
         raise TransportError(f"Cannot run {argv[0]}: {error.strerror}.") from error
     out, err = (os.fsdecode(stream) for stream in (done.stdout, done.stderr))
     return subprocess.CompletedProcess(argv, done.returncode, out, err.strip())
+
+
+@contextmanager
+def converse(
+    argv: Sequence[str], questions: str, *, env: Mapping[str, str], timeout: float
+) -> Iterator[Iterable[bytes]]:
+    """Yield the output of a server that would quit, unanswered, if its input were closed."""
+    pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
+    try:
+        with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=nothing, env=env) as server:
+            assert server.stdin
+            alarm = threading.Timer(timeout, server.terminate)
+            alarm.start()
+            try:
+                server.stdin.write(questions.encode())
+                server.stdin.flush()
+                yield server.stdout or ()
+            finally:
+                alarm.cancel()
+                server.terminate()
+    except OSError as error:
+        raise TransportError(f"Cannot run {argv[0]}: {error.strerror}.") from error
 
 
 def own(module: str, *args: str) -> list[str]:

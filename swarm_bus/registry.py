@@ -4,7 +4,7 @@ import json
 import time
 from typing import Any
 
-from swarm_bus import events
+from swarm_bus import events, markers
 from swarm_bus.agent import Agent, Mode, Pane, Seat
 from swarm_bus.errors import NotFound, suggest
 from swarm_bus.limits import name_key
@@ -74,11 +74,14 @@ def enrol(db: Database, swarm_id: int, name: str, seat: Seat, description: str |
         if description is not None:
             db.update("agents", agent_id, description=description)
         events.record(db, swarm_id, "join", name=name)
+        markers.sync(db)
         return reload(db, agent_id)
 
 
 def reseat(db: Database, agent: Agent, seat: Seat) -> Agent:
-    db.update("agents", agent.id, **_columns(seat))
+    with db.write():
+        db.update("agents", agent.id, **_columns(seat))
+        markers.sync(db)
     return agent._replace(seat=seat)
 
 
@@ -86,6 +89,7 @@ def retire(db: Database, agent: Agent, why: str) -> None:
     with db.write():
         db.update("agents", agent.id, left_at=time.time(), due=False)
         events.record(db, agent.swarm_id, "leave", name=agent.name, why=why)
+        markers.sync(db)
 
 
 def set_status(db: Database, agent: Agent, status: str) -> None:

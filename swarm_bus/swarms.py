@@ -3,6 +3,7 @@
 import os
 import time
 
+from swarm_bus import markers
 from swarm_bus.errors import NotFound, suggest
 from swarm_bus.limits import name_key, valid_label, valid_name
 from swarm_bus.model import Swarm, moment
@@ -64,7 +65,9 @@ def empty(db: Database, swarm: Swarm) -> None:
 
 
 def delete(db: Database, swarm: Swarm) -> None:
-    db.run("DELETE FROM swarms WHERE id = ?", swarm.id)
+    with db.write():
+        db.run("DELETE FROM swarms WHERE id = ?", swarm.id)
+        markers.sync(db)
 
 
 def _valid_root(root: str) -> str:

@@ -49,6 +49,8 @@ def test_an_installed_package_runs_the_demo(world, clone, source):
     shutil.rmtree(clone, ignore_errors=True)
     assert ANSWER in succeed(world, venv / "bin/swarm", "demo")
     assert not world.state.exists()
+    succeed(world, venv / "bin/swarm", "install", "--host", "claude")
+    assert (world.home / ".claude/skills/join-swarm/SKILL.md").exists()
 
 
 def test_the_install_script(world, clone):

@@ -11,9 +11,7 @@ ARGS = {"claude": [], "codex": ["--no-daemon"]}
 
 def joined(hosts, kind, pane, args=None):
     hosts.allow_swarm()
-    agent = hosts.start(kind, pane, *(ARGS[kind] if args is None else args))
-    assert 'as "Bob"' in agent.run("swarm join Bob")
-    return agent
+    return hosts.start(kind, pane, *(ARGS[kind] if args is None else args)).join("Bob")
 
 
 def await_state(agent, alice, state):

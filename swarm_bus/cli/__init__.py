@@ -17,7 +17,7 @@ SECTIONS = {
     "Talk": {"messages": "send broadcast inbox show"},
     "Members": {"members": "join leave whoami members status read"},
     "Swarms": {"swarms": "create swarms delete reset"},
-    "Set-up": {"about": "demo completion help"},
+    "Set-up": {"setup": "install uninstall doctor", "about": "demo completion help"},
 }
 MODULES = {
     command: module

@@ -13,6 +13,8 @@ START_UP = 10.0  # Codex draws an input box before its first-run dialogs
 SETTLE = 1.0  # a woken agent takes a moment to look busy
 RING_PATIENCE = 12.0  # Codex without its daemon takes up to 9 s to answer
 
+WOKEN = "woken, and has yet to read it"
+
 
 class Facts(NamedTuple):
     mode: Mode
@@ -100,7 +102,7 @@ def _for_agent(facts: Facts, state: State) -> Verdict:
     if not obstacle:
         return Verdict(Route.SUBMIT if facts.leftover else Route.TYPE)
     if facts.rings and facts.since_wake < RING_PATIENCE:
-        return Verdict(Route.WAIT, "woken, and has yet to read it")
+        return Verdict(Route.WAIT, WOKEN)
     if facts.rings < facts.bells:
         return Verdict(Route.RING, obstacle)
     return Verdict(Route.WAIT, obstacle)

@@ -7,13 +7,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from swarm_bus import processes, transports
+from swarm_bus import markers, processes, transports
 from swarm_bus.agent import Agent, Mode, Pane, Seat
 from swarm_bus.delivery.gate import START_UP, Facts
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base import View
 from swarm_bus.identity import host_of
+from swarm_bus.model import State
+from swarm_bus.paths import Home
 from swarm_bus.processes import Process
 from swarm_bus.screen import Screen
 
@@ -26,14 +28,14 @@ class Sighting(NamedTuple):
     facts: Facts
 
 
-def one(agent: Agent) -> Sighting:
-    return several([agent])[0]
+def one(home: Home, agent: Agent) -> Sighting:
+    return several(home, [agent])[0]
 
 
-def several(agents: Sequence[Agent]) -> list[Sighting]:
+def several(home: Home, agents: Sequence[Agent]) -> list[Sighting]:
     """Look at members, asking each terminal server once."""
     screens = _screens([agent.seat.pane for agent in agents if agent.seat.pane])
-    return [_sight(agent, screens) for agent in agents]
+    return [_sight(home, agent, screens) for agent in agents]
 
 
 def shows(view: View, line: str) -> bool:
@@ -56,12 +58,12 @@ def _screens(panes: Sequence[Pane]) -> Screens:
     return screens
 
 
-def _sight(agent: Agent, screens: Screens) -> Sighting:
+def _sight(home: Home, agent: Agent, screens: Screens) -> Sighting:
     seat = agent.seat
     screen = screens.get(seat.pane) if seat.pane else None
     facts = Facts(
         seat.mode,
-        hooked=agent.activity,
+        hooked=_hook_state(home, agent),
         hook_age=abs(time.time() - agent.activity_at),
         in_pane=screen is not None,
         hold=screen and screen.hold,
@@ -70,7 +72,7 @@ def _sight(agent: Agent, screens: Screens) -> Sighting:
     try:
         seat, facts = _with_process(seat, facts)
     except (OSError, TransportError):
-        facts = facts._replace(alive=None)
+        facts = facts._replace(alive=False if seat.pane and not screen else None)
     if seat.host and facts.alive is not False:
         host = HOSTS[seat.host]
         view = host.read(screen) if screen and facts.foreground else None
@@ -82,6 +84,16 @@ def _sight(agent: Agent, screens: Screens) -> Sighting:
             leftover=bool(view and agent.typed and shows(view, agent.typed)),
         )
     return Sighting(seat, facts)
+
+
+def _hook_state(home: Home, agent: Agent) -> State | None:
+    # No hook fires when a dialog is approved, but the tool call that follows leaves a trace.
+    if (
+        agent.activity is State.BLOCKED
+        and markers.last_tool_call(home, agent.seat) > agent.activity_at
+    ):
+        return State.BUSY
+    return agent.activity
 
 
 def _with_process(seat: Seat, facts: Facts) -> tuple[Seat, Facts]:

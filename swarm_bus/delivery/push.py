@@ -45,18 +45,17 @@ def submit_leftover(db: Database, agent: Agent, pane: Pane) -> None:
 
 def typed_and_unread(db: Database, agent: Agent) -> list[Message]:
     """The messages of the line that was last pasted, unless another route has taken any."""
-    if not (ids := text.ids_in(agent.typed or "")):
-        return []
-    letters = mailbox.unread(db, agent, where=f"message_id IN ({', '.join(map(str, ids))})")
-    return [letter.message for letter in letters] if len(letters) == len(ids) else []
+    ids = text.ids_in(agent.typed or "")
+    messages = mailbox.among(db, agent, ids)
+    return messages if len(messages) == len(ids) else []
 
 
 def _submit(db: Database, agent: Agent, pane: Pane, messages: list[Message]) -> None:
     taken = False
     try:
-        if _watch(agent, _holds_our_line):
+        if _watch(db, agent, _holds_our_line):
             transports.of(pane).enter(pane)
-            taken = agent.seat.mode is Mode.PUSH or _watch(agent, _has_let_go)
+            taken = agent.seat.mode is Mode.PUSH or _watch(db, agent, _has_let_go)
     finally:
         _settle(db, agent, messages, taken)
 
@@ -76,10 +75,12 @@ def _has_let_go(facts: Facts) -> bool | None:
     return True if facts.view.state is not State.UNKNOWN and not facts.leftover else None
 
 
-def _watch(agent: Agent, judge: Callable[[Facts], bool | None]) -> bool:
+def _watch(db: Database, agent: Agent, judge: Callable[[Facts], bool | None]) -> bool:
     """Look at the agent until the judge says yes or no. Running out of time is a no."""
     deadline, pause = time.monotonic() + ECHO_WAIT, 0.002
-    while (answer := judge(observe.one(agent).facts)) is None and time.monotonic() < deadline:
+    while (
+        answer := judge(observe.one(db.home, agent).facts)
+    ) is None and time.monotonic() < deadline:
         time.sleep(pause)
         pause = min(pause * 2, 0.05)
     return bool(answer)

@@ -6,15 +6,15 @@ from zlib import crc32
 
 from swarm_bus import locks, mailbox, registry
 from swarm_bus.agent import Agent, Mode, Pane
-from swarm_bus.delivery import budget, gate, observe, push
+from swarm_bus.delivery import budget, gate, observe, push, wake
 from swarm_bus.delivery.gate import Facts, Route, Verdict
 from swarm_bus.delivery.observe import Sighting
 from swarm_bus.errors import TransportError
-from swarm_bus.hosts import HOSTS
 from swarm_bus.model import State
 from swarm_bus.store import Database
 
 LOCK_WAIT = 3.0
+ANSWER_WAIT = 1.5
 
 
 def attempt(db: Database, agent_id: int) -> bool:
@@ -27,25 +27,26 @@ def attempt(db: Database, agent_id: int) -> bool:
             mailbox.explain(db, agent, "behind another delivery")
             return True
         agent = registry.reload(db, agent_id)  # the lock's last holder may have changed it
-        if _has_work(db, agent):
-            verdict = _deliver(db, agent)
-            if verdict.route is Route.INBOX:
-                return _park(db, agent, verdict.reason)
-            mailbox.explain(db, agent, verdict.reason or "busy")
-        with db.write():
-            more = _has_work(db, registry.reload(db, agent_id))
-            db.update("agents", agent_id, due=more)
-        return more
+        verdict = _deliver(db, agent) if _has_work(db, agent) else Verdict(Route.WAIT)
+        if verdict.route is Route.INBOX:
+            return _park(db, agent, verdict.reason)
+        mailbox.explain(db, agent, verdict.reason or "busy")
+    if verdict.route is Route.RING:  # the lock is free again, so the agent's hook can take the mail
+        any(not mailbox.wants_waking(db, agent) for _ in db.changes(ANSWER_WAIT))
+    with db.write():
+        more = _has_work(db, registry.reload(db, agent_id))
+        db.update("agents", agent_id, due=more)
+    return more
 
 
 def survey(db: Database, agent: Agent) -> Sighting:
     """Everything that the gate needs to know."""
     spent, since_wake = budget.standing(db, agent)
-    seat, facts = observe.one(agent)
+    seat, facts = observe.one(db.home, agent)
     facts = facts._replace(
         budget_spent=spent,
         since_wake=since_wake,
-        bells=len(HOSTS[seat.host].bells(seat)) if seat.host else 0,
+        bells=len(wake.bells(db.home, seat)),
         leftover=facts.leftover and bool(push.typed_and_unread(db, agent)),
     )
     return Sighting(seat, facts)
@@ -65,13 +66,11 @@ def _deliver(db: Database, agent: Agent) -> Verdict:
             push.type_in(db, agent, seat.pane)
         elif verdict.route is Route.SUBMIT and seat.pane:
             push.submit_leftover(db, agent, seat.pane)
-        elif verdict.route in (Route.RING, Route.NOTICE):
-            from swarm_bus.delivery import wake
-
-            if verdict.route is Route.NOTICE:
-                wake.notify(db, agent)
-            elif wake.ring(db, agent, seat):
-                return Verdict(Route.WAIT, "woken, and has yet to read it")
+        elif verdict.route is Route.NOTICE:
+            wake.notify(db, agent)
+        elif verdict.route is Route.RING:
+            rang = wake.ring(db, agent, seat)
+            return Verdict(Route.RING, gate.WOKEN) if rang else Verdict(Route.WAIT, verdict.reason)
     except TransportError as error:
         return Verdict(Route.WAIT, str(error).rstrip("."))
     return verdict

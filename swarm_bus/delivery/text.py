@@ -33,6 +33,11 @@ def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
+def aside(text: str) -> str:
+    """The start of a member's text, fit to stand inside one of swarm's own lines."""
+    return _unforged("".join(filter(str.isprintable, one_line(text[: PREVIEW * 4])[:PREVIEW])))
+
+
 def in_full(message: Message) -> str:
     """The whole message, for printing or for a hook."""
     return _framed(message, _unforged(printable(message.body)))
@@ -56,9 +61,7 @@ def in_brief(message: Message) -> str:
 def pointer(message: Message) -> str:
     if message.remote:
         return _framed(message, "(text from another machine: read it with `swarm inbox`)")
-    start = one_line(message.body[: PREVIEW * 4])[:PREVIEW]
-    start = _unforged("".join(filter(str.isprintable, start)))
-    start = re.sub(_ACTIVE, lambda found: _LOOK_ALIKE[found[0]], f"{start}…")
+    start = re.sub(_ACTIVE, lambda found: _LOOK_ALIKE[found[0]], f"{aside(message.body)}…")
     return _framed(message, f"{start} (in full: `swarm show {message.id}`)")
 
 

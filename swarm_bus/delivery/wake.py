@@ -2,15 +2,25 @@
 
 import os
 
-from swarm_bus import mailbox, processes
+from swarm_bus import mailbox, markers, processes
 from swarm_bus.agent import Agent, Seat
 from swarm_bus.delivery import budget, text
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts.base import Bell
 from swarm_bus.model import Stage
+from swarm_bus.paths import Home
 from swarm_bus.store import Database
 
 _AT_ONCE = 40
+
+
+def bells(home: Home, seat: Seat) -> list[Bell]:
+    """The host's own ways in, and last any hook that sleeps in the session."""
+    found = HOSTS[seat.host].bells(seat) if seat.host else []
+    if markers.has_waiter(home, seat):
+        found.append(lambda _: markers.rouse_waiter(home, seat))
+    return found
 
 
 def ring(db: Database, agent: Agent, seat: Seat) -> bool:
@@ -21,14 +31,13 @@ def ring(db: Database, agent: Agent, seat: Seat) -> bool:
     """
     letters = mailbox.unread(db, agent, _AT_ONCE, "state = 'queued'")
     messages = [letter.message for letter in letters]
-    if not messages or not seat.host:
+    if not messages:
         return False
     parts = [] if agent.hooked else text.batch(messages)
     line = " ".join(parts) or text.doorbell(messages)
     carried = letters[: len(parts)]
-    bells = HOSTS[seat.host].bells(seat)
     with mailbox.claim(db, agent, carried):
-        untried = enumerate(bells[agent.rings :], agent.rings + 1)
+        untried = enumerate(bells(db.home, seat)[agent.rings :], agent.rings + 1)
         rings = next((number for number, bell in untried if bell(line)), None)
     with db.write():
         for message, stage, _ in carried:

@@ -4,10 +4,10 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from swarm_bus.agent import Seat
-from swarm_bus.model import State
+from swarm_bus.model import Check, State
 from swarm_bus.screen import Row, Screen, rows
 
 Bell = Callable[[str], bool]
@@ -26,6 +26,31 @@ class View(NamedTuple):
     """The draft begins above what shows."""
 
 
+class Hook(NamedTuple):
+    trigger: str
+    """The host's name for the event."""
+    event: str
+    """swarm's name for it, as hooks/hook.sh takes it."""
+    matcher: str = ""
+    options: Mapping[str, object] = {}
+
+
+class Entry(NamedTuple):
+    """An item of a list in the host's JSON settings."""
+
+    path: tuple[str, ...]
+    value: object
+
+
+COMMON_HOOKS = (
+    Hook("SessionStart", "start"),
+    Hook("UserPromptSubmit", "prompt"),
+    Hook("PermissionRequest", "dialog"),
+    Hook("PostToolUse", "tool"),
+    Hook("Stop", "stop"),
+)
+
+
 class Host(ABC):
     name: str
     title: str
@@ -34,6 +59,12 @@ class Host(ABC):
     """Set for the commands that it runs, by every version."""
     prompt_mark: str
     """What the first row of the input box starts with."""
+    settings_file: str
+    hooks: tuple[Hook, ...]
+    after_install: str
+    uses_login_shell = False
+    trusts_by_position = False
+    """A hook that moves in its list has to be reviewed again."""
 
     def runs_as(self, argv: Sequence[str]) -> bool:
         """Whether a command line is this host, or the script that launches it."""
@@ -45,6 +76,25 @@ class Host(ABC):
     def is_shared(self, argv: Sequence[str]) -> bool:
         """Whether the process serves many sessions, so that its pane and variables mislead."""
         return False
+
+    def is_subagent(self, env: Mapping[str, str]) -> bool:
+        return False
+
+    def window(self, env: Mapping[str, str], session: str) -> str | None:
+        """What successive sessions in one window of a shared process have in common."""
+        return None
+
+    def rule_entries(self, commands: Sequence[str]) -> list[Entry]:
+        """The settings that let these swarm commands run unasked."""
+        return []
+
+    def rule_files(self, commands: Sequence[str]) -> dict[str, str]:
+        """The same, for a host that keeps its rules in files of their own."""
+        return {}
+
+    @abstractmethod
+    def check_trust(self, env: Mapping[str, str], settings: dict[str, Any], script: str) -> Check:
+        """Whether the host will run the installed hooks, whose commands name `script`."""
 
     @abstractmethod
     def folder(self, env: Mapping[str, str]) -> str:

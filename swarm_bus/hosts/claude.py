@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from swarm_bus.agent import Seat
-from swarm_bus.hosts.base import Bell, Host
-from swarm_bus.model import State
-from swarm_bus.processes import pid_of
+from swarm_bus.hosts.base import COMMON_HOOKS, Bell, Entry, Hook, Host
+from swarm_bus.model import Check, Health, State
+from swarm_bus.processes import find, pid_of
 from swarm_bus.screen import Row, Screen
 
 _STATUS = {"idle": State.IDLE, "busy": State.BUSY, "waiting": State.BLOCKED}
@@ -22,6 +22,15 @@ class Claude(Host):
     session_variable = "CLAUDE_CODE_SESSION_ID"
     tool_variable = "CLAUDECODE"
     prompt_mark = "❯(\xa0|$)"  # history and menus follow the mark with a plain space
+    settings_file = "settings.json"
+    hooks = (
+        *COMMON_HOOKS,
+        Hook("PostToolUseFailure", "tool"),
+        Hook("PreToolUse", "shell", "Bash"),
+        # "async" keeps a version that lacks "asyncRewake" from waiting for the hook.
+        Hook("Stop", "wait", options={"async": True, "asyncRewake": True, "timeout": 7 * 86400}),
+    )
+    after_install = "In Claude Code, type /join-swarm NAME."
 
     def runs_as(self, argv: Sequence[str]) -> bool:
         installed = ("/claude/versions/", "/claude-code/cli.js")
@@ -37,8 +46,18 @@ class Claude(Host):
         return _STATUS.get(_own_record(seat).get("status", ""))
 
     def bells(self, seat: Seat) -> list[Bell]:
+        # With permissions bypassed, a message on the socket would open a dialog.
         path = _own_record(seat).get("messagingSocketPath")
-        return [partial(_post, path)] if path else []
+        return [partial(_post, path)] if path and not _is_bypassing(seat) else []
+
+    def rule_entries(self, commands: Sequence[str]) -> list[Entry]:
+        return [Entry(("permissions", "allow"), f"Bash(swarm {name} *)") for name in commands]
+
+    def check_trust(self, env: Mapping[str, str], settings: dict[str, Any], script: str) -> Check:
+        if settings.get("disableAllHooks"):
+            fix = f"Remove disableAllHooks from {self.settings_file}."
+            return Check("claude hook trust", Health.FAIL, "All hooks are switched off.", fix)
+        return Check("claude hook trust", Health.OK, "hooks are on")
 
     def is_working(self, screen: Screen, above: list[Row], below: list[Row]) -> bool:
         # A narrow pane cuts the footer short, but keeps the spinner: "✶ Thinking…".
@@ -63,6 +82,16 @@ def _own_record(seat: Seat) -> dict[str, Any]:
             return dict(json.load(file))
     except (OSError, ValueError, TypeError):
         return {}
+
+
+def _is_bypassing(seat: Seat) -> bool:
+    if mode := seat.details.get("permissions"):
+        return mode == "bypassPermissions"
+    try:
+        process = find(seat.process) if seat.process else None
+    except OSError:
+        return True
+    return bool(process and "--dangerously-skip-permissions" in process.argv)
 
 
 def _post(path: str, text: str) -> bool:

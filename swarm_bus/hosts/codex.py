@@ -1,15 +1,18 @@
 """Codex. By default its sessions run in one shared daemon, far from the panes that show them."""
 
+import json
 import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from swarm_bus import locks
 from swarm_bus.agent import Seat
 from swarm_bus.errors import TransportError
-from swarm_bus.hosts.base import Bell, Host
-from swarm_bus.model import State
+from swarm_bus.hosts import codex_server
+from swarm_bus.hosts.base import COMMON_HOOKS, Bell, Hook, Host
+from swarm_bus.model import Check, Health, State
 from swarm_bus.screen import Row, Screen
 
 _PLACEHOLDER = "Ask Codex to do anything"
@@ -21,9 +24,23 @@ class Codex(Host):
     title = "Codex"
     session_variable = tool_variable = "CODEX_THREAD_ID"
     prompt_mark = "›( |$)"
+    settings_file = "hooks.json"
+    hooks = (*COMMON_HOOKS, Hook("Interrupt", "rest", options={"timeout": 3}))
+    after_install = (
+        "When it next starts, Codex asks you to review new hooks: trust swarm's. "
+        "Then type $join-swarm NAME."
+    )
+    uses_login_shell = trusts_by_position = True
 
     def is_shared(self, argv: Sequence[str]) -> bool:
         return "app-server" in argv[1:]
+
+    def is_subagent(self, env: Mapping[str, str]) -> bool:
+        thread = env.get(self.session_variable)
+        return env.get("CODEX_SESSION_ID", thread) != thread
+
+    def window(self, env: Mapping[str, str], session: str) -> str | None:
+        return codex_server.window_of(self.folder(env), session)
 
     def folder(self, env: Mapping[str, str]) -> str:
         return env.get("CODEX_HOME") or os.path.expanduser("~/.codex")
@@ -39,15 +56,32 @@ class Codex(Host):
         return details
 
     def report(self, seat: Seat) -> State | None:
-        if not seat.process and seat.session:
-            # The daemon locks a file for each thread that it has open.
-            threads = os.path.join(seat.details["folder"], "thread-writer-locks")
-            if os.path.isdir(threads) and not locks.is_held(f"{threads}/{seat.session}.lock"):
-                return State.GONE
+        if not seat.process and (thread := _shown_thread(seat)) != seat.session:
+            return State.IDLE if thread else State.GONE
         return _last_turn(seat.details.get("transcript", ""))
 
     def bells(self, seat: Seat) -> list[Bell]:
-        return [partial(_queue, seat)] if seat.session else []
+        if seat.process:
+            return [partial(_queue, seat, seat.session)] if seat.session else []
+        if not (thread := _shown_thread(seat)):
+            return []
+        start_turn = partial(codex_server.start_turn, seat.details["folder"], thread)
+        return [start_turn, partial(_queue, seat, thread)]
+
+    def rule_files(self, commands: Sequence[str]) -> dict[str, str]:
+        rule = f'prefix_rule(pattern=["swarm", {json.dumps(commands)}], decision="allow")'
+        return {"rules/swarm.rules": f"# Written by `swarm install`.\n{rule}\n"}
+
+    def check_trust(self, env: Mapping[str, str], settings: dict[str, Any], script: str) -> Check:
+        name = "codex hook trust"
+        try:
+            ours = [h for h in codex_server.listed_hooks(env) if script in (h.get("command") or "")]
+        except TransportError as error:
+            return Check(name, Health.WARN, f"Cannot tell. {error}")
+        if ours and all(hook["enabled"] and hook["trustStatus"] == "trusted" for hook in ours):
+            return Check(name, Health.OK, "trusted")
+        fix = "Start codex and trust them when asked, or under /hooks."
+        return Check(name, Health.FAIL, "Codex does not run swarm's hooks yet.", fix)
 
     def is_working(self, screen: Screen, above: list[Row], below: list[Row]) -> bool:
         if re.match("[⠁-⣿]", screen.title):
@@ -67,6 +101,21 @@ class Codex(Host):
         return text == _PLACEHOLDER
 
 
+def _shown_thread(seat: Seat) -> str | None:
+    """The open thread that the member's window shows: after /clear, a newer one than its own."""
+    folder, own = seat.details["folder"], seat.session or ""
+    held = os.path.join(folder, "thread-writer-locks")  # the daemon locks one for each open thread
+    if not os.path.isdir(held):
+        return own
+    window = seat.details.get("window")
+    threads = (name.removesuffix(".lock") for name in os.listdir(held))
+    for thread in sorted((thread for thread in threads if thread >= own), reverse=True):
+        ours = thread == own or (window and codex_server.window_of(folder, thread) == window)
+        if ours and locks.is_held(os.path.join(held, f"{thread}.lock")):
+            return thread
+    return None
+
+
 def _last_turn(transcript: str) -> State | None:
     """Whether the transcript ends inside a turn. Its format is not official."""
     try:
@@ -81,10 +130,10 @@ def _last_turn(transcript: str) -> State | None:
     return State.BUSY if marks[-1] == b"task_started" else State.IDLE
 
 
-def _queue(seat: Seat, text: str) -> bool:
+def _queue(seat: Seat, thread: str, text: str) -> bool:
     from swarm_bus.programs import run
 
-    argv = [seat.details["program"], "queue", f"--thread={seat.session}", f"--message={text}"]
+    argv = [seat.details["program"], "queue", f"--thread={thread}", f"--message={text}"]
     env = {**os.environ, "CODEX_HOME": seat.details["folder"]}
     try:
         return run(argv, env=env, timeout=15).returncode == 0

@@ -12,6 +12,7 @@ from swarm_bus.paths import Home
 
 VERSION = 1
 PATIENCE = 30.0
+UNREAD = "state IN ('queued', 'sending', 'sent')"  # spelt as in the index that serves it
 _POLL = 0.04
 
 

@@ -52,7 +52,9 @@ def join(
 def dead_holder(db: Database, swarm_id: int, name: str) -> Agent | None:
     """The name's holder if a probe shows it dead. Probes run before the write lock is taken."""
     holder = registry.by_name(db, swarm_id, name)
-    return holder if holder and not holder.left_at and states([holder]) == [State.GONE] else None
+    return (
+        holder if holder and not holder.left_at and states(db, [holder]) == [State.GONE] else None
+    )
 
 
 def require_vacant(holder: Agent, dead: Agent | None) -> None:
@@ -78,8 +80,8 @@ def remove(db: Database, agent: Agent, why: str) -> None:
         mailbox.explain(db, agent, f"{why}: kept for whoever next joins under this name")
 
 
-def states(agents: Sequence[Agent]) -> list[State]:
-    return [gate.state_of(sighting.facts) for sighting in observe.several(agents)]
+def states(db: Database, agents: Sequence[Agent]) -> list[State]:
+    return [gate.state_of(sighting.facts) for sighting in observe.several(db.home, agents)]
 
 
 def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Member]:
@@ -98,7 +100,7 @@ def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Me
             joined_at=moment(agent.joined_at),
             last_seen=moment(agent.heartbeat),
         )
-        for agent, state in zip(agents, states(agents), strict=True)
+        for agent, state in zip(agents, states(db, agents), strict=True)
     ]
 
 

@@ -73,8 +73,24 @@ class Hosts:
     def start(self, kind, pane, *args, env=()):
         pane.run("env", *env, kind, *args)
         agent = RealAgent(kind, pane, self.models[kind])
+        if kind == "codex":
+            self._review_hooks(agent)
         agent.await_box()
         return agent
+
+    def _review_hooks(self, agent):
+        """Answer, as the user would, the question that Codex asks about new hooks."""
+        folder = self.world.home / ".codex"
+
+        def trusted():
+            return "trusted_hash" in (folder / "config.toml").read_text()
+
+        if (folder / "hooks.json").exists() and not trusted():
+            agent.pane.shows("Trust all and continue", 60)
+            agent.pane.type("2")
+            agent.until(lambda: trusted() or "› 2. Trust" in agent.pane.screen())
+            agent.pane.type("\r")
+            agent.until(trusted)
 
 
 class RealAgent:
@@ -85,6 +101,10 @@ class RealAgent:
         # Codex names its model in the footer only once it is past its first-run dialogs.
         ready = {"claude": "❯\xa0", "codex": "GPT-6-Sol"}[self.kind]
         self.pane.shows(ready, 60)
+
+    def join(self, name):
+        assert f'as "{name}"' in self.run(f"swarm join {name}")
+        return self
 
     def draft(self, text):
         self.pane.type(f"\x1b[200~{text} \x1b[201~")

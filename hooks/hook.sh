@@ -1,0 +1,64 @@
+#!/bin/sh
+# swarm's hook for agent hosts: hook.sh HOST EVENT, with the host's JSON on stdin.
+# `swarm install` writes this file, and overwrites any change.
+#
+# It runs for every prompt and tool call of every session, so it starts Python only when marker
+# files say that there is something to do. Whatever goes wrong, it exits 0.
+
+python=@PYTHON@
+imports=@IMPORTS@
+home=@HOME@
+
+host=$1 event=$2
+home=${SWARM_HOME:-$home}
+input=$(cat)
+
+exists() { [ -e "$1" ]; } # given a pattern, asks after its first match
+
+# The id is near the start. Cutting the input short first keeps a large one cheap.
+session=$input
+[ "${#input}" -lt 4000 ] || session=$(printf '%.2000s' "$input")
+case $session in *'"session_id"'*) ;; *) exit 0 ;; esac
+session=${session#*'"session_id"'}
+session=${session#*\"}
+session=${session%%\"*}
+case $session in '' | *[!A-Za-z0-9_-]*) exit 0 ;; esac
+marker=$home/sessions/$host.$session
+
+if ! exists "$marker"; then
+    # Only a member's session under a new id, or a spawned agent's first, can be of interest.
+    [ "$event" = start ] || exit 0
+    case $input in
+    *'"startup"'*) [ -n "${SWARM_AGENT_NAME-}" ] || exit 0 ;;
+    *) exists "$home/sessions/$host".* || exit 0 ;;
+    esac
+fi
+
+case $event in
+tool)
+    true 2>/dev/null >"$marker" # the new time stamp shows that any dialog has closed
+    exists "$marker".mail.* || exit 0
+    ;;
+shell)
+    case $input in *'"agent_id"'*'swarm '*) ;; *) exit 0 ;; esac
+    ;;
+wait)
+    # Sleeps in the background. Exit status 2 makes the host start a turn with what is on stderr.
+    case ${CLAUDE_CODE_ENTRYPOINT-} in sdk*) exit 0 ;; esac # `claude -p` would wait for it
+    {
+        read -r waiter <"$marker.waiter" && kill -0 "$waiter" && exit 0
+        [ -p "$marker.bell" ] || mkfifo "$marker.bell" || exit 0
+        echo $$ >"$marker.waiter"
+        read -r order <>"$marker.bell" && [ -z "$order" ] || exit 0
+        rm -f "$marker.waiter"
+    } 2>/dev/null
+    echo '[SWARM] New mail. If none is attached, run `swarm inbox`.' >&2
+    exit 2
+    ;;
+esac
+
+log=$home/swarm.log
+{ true >>"$log"; } 2>/dev/null || log=/dev/null
+main='import sys; sys.path += sys.argv.pop(1).split(":"); from swarm_bus.hook import main; main()'
+{ printf %s "$input" | "$python" -I -S -c "$main" "$imports" "$home" "$host" "$event"; } 2>>"$log"
+exit 0

@@ -1,0 +1,74 @@
+"""Handing mail to an agent through the output of a hook."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from swarm_bus import mailbox, markers
+from swarm_bus.agent import Agent
+from swarm_bus.delivery import text
+from swarm_bus.mailbox import Letter
+from swarm_bus.model import Stage
+from swarm_bus.store import Database
+
+MAX_BYTES = 9_500  # both hosts cut a hook's output at about 10,000
+MAX_WHOLE = 8_500
+_LOCK_WAIT = 3.0
+_FOOTER_ROOM = 80
+_AT_ONCE = 300
+# Once pointed to, what a hook cannot carry is left to `swarm inbox`.
+_FOR_HOOKS = f"NOT (state = 'sent' AND (remote OR length(CAST(body AS BLOB)) > {MAX_WHOLE}))"
+
+
+def confirm(db: Database, agent: Agent, prompt: str) -> None:
+    """Mark as read what the prompt holds in full. An id alone proves nothing."""
+    messages = mailbox.among(db, agent, text.ids_in(prompt))
+    shown = [
+        message
+        for message in messages
+        if any(text.in_full(message._replace(repeat=again)) in prompt for again in (False, True))
+    ]
+    mailbox.advance(db, agent, shown, Stage.READ)
+
+
+@contextmanager
+def offer(db: Database, agent: Agent, room: int) -> Iterator[list[str]]:
+    """Yield as much mail as fits in `room` bytes. It is read if the block ends well."""
+    with mailbox.turn(db, agent, _LOCK_WAIT) as held:
+        waiting = mailbox.unread(db, agent, _AT_ONCE, _FOR_HOOKS) if held else []
+        whole, pointed, lines = _pack(waiting, room - _FOOTER_ROOM)
+        if lines and (left := mailbox.count(db, agent) - len(lines)):
+            lines.append(f"[SWARM] {left} more unread. They follow, or run `swarm inbox`.")
+        with mailbox.claim(db, agent, whole + pointed):
+            yield lines
+        if held:
+            _settle(db, agent, whole, pointed)
+
+
+def _settle(db: Database, agent: Agent, whole: list[Letter], pointed: list[Letter]) -> None:
+    with db.write():
+        mailbox.advance(db, agent, [letter.message for letter in whole], Stage.READ)
+        reason = "a pointer was shown; the text is unread"
+        mailbox.advance(db, agent, [letter.message for letter in pointed], Stage.SENT, reason)
+        if not mailbox.unread(db, agent, 1, _FOR_HOOKS):
+            markers.clear_mail(db.home, agent)
+        if not mailbox.wants_waking(db, agent):
+            db.update("agents", agent.id, due=False)
+
+
+def _pack(letters: list[Letter], room: int) -> tuple[list[Letter], list[Letter], list[str]]:
+    whole: list[Letter] = []
+    pointed: list[Letter] = []
+    lines: list[str] = []
+    for letter in letters:
+        message = letter.message
+        fits = not message.remote and len(message.body.encode()) <= MAX_WHOLE
+        line = text.in_full(message) if fits else ""
+        if not fits or len(line.encode()) > MAX_WHOLE + 400:  # escapes make text longer
+            if letter.stage is Stage.SENT:
+                continue
+            fits, line = False, text.pointer(message)
+        if (room := room - len(line.encode()) - 1) < 0:
+            break
+        (whole if fits else pointed).append(letter)
+        lines.append(line)
+    return whole, pointed, lines

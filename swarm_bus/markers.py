@@ -1,0 +1,86 @@
+"""Files that let the hook script tell, without starting Python, that it has nothing to do.
+
+They are hints: losing one may delay mail and cannot lose it. Each is changed under the database's
+write lock, together with the rows that it mirrors.
+"""
+
+import os
+from contextlib import suppress
+
+from swarm_bus.agent import Agent, Seat
+from swarm_bus.paths import Home
+from swarm_bus.store import UNREAD, Database
+
+
+def flag_mail(home: Home, agent: Agent) -> None:
+    if name := _name(agent.seat.host, agent.seat.session):
+        _create(home, name)
+        _create(home, f"{name}.mail.{agent.id}")
+
+
+def clear_mail(home: Home, agent: Agent) -> None:
+    if name := _name(agent.seat.host, agent.seat.session):
+        with suppress(OSError):
+            os.unlink(home.file("sessions", f"{name}.mail.{agent.id}"))
+
+
+def sync(db: Database) -> None:
+    """Make the markers match the members, after any came, went or changed session."""
+    rows = db.rows(
+        f"""SELECT id, host, session,
+               EXISTS (SELECT 1 FROM deliveries WHERE agent_id = agents.id AND {UNREAD})
+            FROM agents WHERE left_at IS NULL AND session IS NOT NULL"""
+    )
+    wanted, kept = set(), set()
+    for agent_id, host, session, has_mail in rows:
+        if name := _name(host, session):
+            wanted |= {name, f"{name}.mail.{agent_id}"} if has_mail else {name}
+            kept |= {f"{name}.bell", f"{name}.waiter"}
+    with suppress(OSError):
+        found = set(os.listdir(db.home.folder("sessions")))
+        for name in wanted - found:
+            _create(db.home, name)
+        for name in found - wanted - kept:
+            path = db.home.file("sessions", name)
+            if name.endswith(".bell"):
+                _tell_waiter(path, b"stop\n")
+            os.unlink(path)
+
+
+def last_tool_call(home: Home, seat: Seat) -> float:
+    try:
+        return os.stat(_path(home, seat)).st_mtime
+    except OSError:
+        return 0
+
+
+def has_waiter(home: Home, seat: Seat) -> bool:
+    """Whether a hook has been left sleeping in the session, able to wake it."""
+    return os.path.exists(f"{_path(home, seat)}.bell")
+
+
+def rouse_waiter(home: Home, seat: Seat) -> bool:
+    return _tell_waiter(f"{_path(home, seat)}.bell", b"\n")
+
+
+def _tell_waiter(path: str, order: bytes) -> bool:
+    try:
+        with open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb") as pipe:
+            pipe.write(order)
+    except OSError:  # nobody is reading
+        return False
+    return True
+
+
+def _name(host: str | None, session: str | None) -> str | None:
+    plain = session and session.replace("-", "").replace("_", "").isalnum()
+    return f"{host}.{session}" if plain else None
+
+
+def _path(home: Home, seat: Seat) -> str:
+    return home.file("sessions", _name(seat.host, seat.session) or "none")
+
+
+def _create(home: Home, name: str) -> None:
+    with suppress(OSError):
+        os.close(os.open(os.path.join(home.folder("sessions"), name), os.O_CREAT, 0o600))

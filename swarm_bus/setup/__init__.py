@@ -1,0 +1,1 @@
+"""Setting agent hosts up for swarm, undoing that, and checking it."""

@@ -1,0 +1,64 @@
+"""What a host's folder holds once swarm is installed."""
+
+import os
+import shlex
+import sys
+import sysconfig
+from collections.abc import Mapping
+from pathlib import Path
+from shutil import which
+
+from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts.base import Entry, Host
+from swarm_bus.paths import Home
+from swarm_bus.setup.settings import SCRIPT
+
+# Commands that talk, read and track work. Codex runs an allowed command outside its sandbox, so
+# whatever starts programs, deletes, installs, serves or registers an endpoint still asks the user.
+HARMLESS = "join leave whoami members status swarms send broadcast inbox show read help"
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries hooks/ and skills/ inside the package; a checkout has them beside it.
+ASSETS = _PACKAGE if (_PACKAGE / "skills").is_dir() else _PACKAGE.parent
+
+
+def present(env: Mapping[str, str]) -> list[Host]:
+    """The hosts that this user has."""
+    return [
+        host
+        for host in HOSTS.values()
+        if which(host.name, path=env.get("PATH")) or os.path.isdir(host.folder(env))
+    ]
+
+
+def skills() -> dict[str, str]:
+    paths = sorted(ASSETS.glob("skills/*/SKILL.md"))
+    return {str(path.relative_to(ASSETS)): path.read_text(encoding="utf-8") for path in paths}
+
+
+def script(home: Home) -> str:
+    text = (ASSETS / "hooks" / "hook.sh").read_text(encoding="utf-8")
+    imports = dict.fromkeys([str(_PACKAGE.parent), sysconfig.get_path("platlib")])
+    values = {"@PYTHON@": sys.executable, "@IMPORTS@": ":".join(imports), "@HOME@": home.root}
+    for blank, value in values.items():
+        text = text.replace(blank, shlex.quote(value), 1)
+    return text
+
+
+def files(host: Host, home: Home) -> dict[str, str]:
+    """The files that are wholly swarm's, by their paths in the host's folder."""
+    return {SCRIPT: script(home), **skills(), **host.rule_files(HARMLESS.split())}
+
+
+def hooks(host: Host, folder: Path) -> list[Entry]:
+    entries = []
+    for hook in host.hooks:
+        command = shlex.join([str(folder / SCRIPT), host.name, hook.event])
+        handler = {"type": "command", "command": command, "timeout": 15, **hook.options}
+        matcher = {"matcher": hook.matcher} if hook.matcher else {}
+        entries.append(Entry(("hooks", hook.trigger), {**matcher, "hooks": [handler]}))
+    return entries
+
+
+def rules(host: Host) -> list[Entry]:
+    return host.rule_entries(HARMLESS.split())

@@ -1,0 +1,38 @@
+"""Calling the installed hook script as a host would."""
+
+import json
+
+TRIGGERS = {
+    "start": "SessionStart",
+    "prompt": "UserPromptSubmit",
+    "tool": "PostToolUse",
+    "dialog": "PermissionRequest",
+    "stop": "Stop",
+    "shell": "PreToolUse",
+    "edit": "PreToolUse",
+}
+
+
+def fire(puppet, event, env=None, **data):
+    """Run a hook in a puppet's session, and return the text that the model would get."""
+    data = {"session_id": puppet.session, "hook_event_name": TRIGGERS[event], **data}
+    script = puppet.world.home / ".claude/swarm/hook.sh"
+    printed = puppet.run(script, "claude", event, input=json.dumps(data), env=env)
+    if not printed:
+        return ""
+    answer = json.loads(printed)
+    specific = answer.get("hookSpecificOutput", {})
+    reason = answer.get("reason") or specific.get("permissionDecisionReason")
+    return reason or specific["additionalContext"]
+
+
+def count_pythons(world):
+    """Make the hook script note each start of Python, and return a function that counts them."""
+    script, tally = world.home / ".claude/swarm/hook.sh", world.root / "pythons"
+    tally.touch()
+    lines = script.read_text().split("\n")
+    [index] = [n for n, line in enumerate(lines) if line.startswith("python=")]
+    spy = world.script("spy", f'echo >> {tally}; exec {lines[index][7:]} "$@"')
+    lines[index] = f"python={spy}"
+    script.write_text("\n".join(lines))
+    return lambda: len(tally.read_text())
