@@ -45,12 +45,13 @@ shell)
 wait)
     # Sleeps in the background. Exit status 2 makes the host start a turn with what is on stderr.
     case ${CLAUDE_CODE_ENTRYPOINT-} in sdk*) exit 0 ;; esac # `claude -p` would wait for it
+    waiter=$home/sessions/waiter.${CLAUDE_PID:-$PPID} # by process, so that it outlasts /clear
     {
-        read -r waiter <"$marker.waiter" && kill -0 "$waiter" && exit 0
-        [ -p "$marker.bell" ] || mkfifo "$marker.bell" || exit 0
-        echo $$ >"$marker.waiter"
-        read -r order <>"$marker.bell" && [ -z "$order" ] || exit 0
-        rm -f "$marker.waiter"
+        read -r earlier <"$waiter.pid" && kill -0 "$earlier" && exit 0
+        [ -p "$waiter.bell" ] || mkfifo "$waiter.bell" || exit 0
+        echo $$ >"$waiter.pid"
+        read -r order <>"$waiter.bell" && [ -z "$order" ] || exit 0
+        rm -f "$waiter.pid"
     } 2>/dev/null
     echo '[SWARM] New mail. If none is attached, run `swarm inbox`.' >&2
     exit 2

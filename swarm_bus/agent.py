@@ -13,6 +13,7 @@ class Mode(StrEnum):
     PUSH = "push"  # another program, which asked to be typed to
     PERSON = "person"  # a shell
     HEADLESS = "headless"
+    A2A = "a2a"  # an endpoint that swarm calls
 
 
 class Pane(NamedTuple):
@@ -35,6 +36,15 @@ class Seat(NamedTuple):
     pane: Pane | None = None
     details: dict[str, str] = {}  # noqa: RUF012
     """Whatever the host needs to find and wake this session. Never a secret."""
+
+    @property
+    def is_local(self) -> bool:
+        return self.mode is not Mode.A2A
+
+    @property
+    def is_reserved(self) -> bool:
+        """The name is held for a spawned agent whose tab has yet to start."""
+        return self.mode is Mode.AGENT and not self.process and not self.session
 
 
 class Agent(NamedTuple):

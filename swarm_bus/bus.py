@@ -10,7 +10,17 @@ from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict
 from swarm_bus.identity import Caller
 from swarm_bus.limits import valid_label
-from swarm_bus.model import Check, Member, Message, Receipt, SetUp, Swarm
+from swarm_bus.model import (
+    Check,
+    Imported,
+    Member,
+    Message,
+    Receipt,
+    SetUp,
+    Spawned,
+    Swarm,
+    Workspace,
+)
 from swarm_bus.paths import Home
 from swarm_bus.scope import Scope
 from swarm_bus.store import Database
@@ -78,6 +88,12 @@ class Bus:
                 swarms.empty(self._db, swarm)
         return emptied
 
+    def import_from(self, path: str | None = None) -> Imported:
+        """Bring over the Node tool's database, by default ~/.swarm/swarm.db."""
+        from swarm_bus.work import importing
+
+        return importing.run(self._db, path)
+
     # Members
 
     def join(
@@ -118,14 +134,64 @@ class Bus:
         return roster.describe(self._db, [self._scope.member(name)], self._scope.me_if_joined())[0]
 
     def members(self) -> list[Member]:
-        from swarm_bus.work import roster
+        """Who is there. Members that are dead and have been silent for 30 minutes are removed."""
+        from swarm_bus.work import reaping
 
         agents = registry.members(self._db, self.swarm().id)
-        return roster.describe(self._db, agents, self._scope.me_if_joined())
+        return reaping.survivors(self._db, agents, self._scope.me_if_joined())
 
     def set_status(self, status: str) -> Member:
         registry.set_status(self._db, self._scope.me(), valid_label(status, "status"))
         return self.whoami()
+
+    def reap(
+        self, name: str | None = None, *, force: bool = False, every_swarm: bool = False
+    ) -> list[Member]:
+        """Remove and return the members that a probe shows dead or, by force, a named one."""
+        from swarm_bus.work import reaping
+
+        return reaping.reap(self._scope, name, force=force, every_swarm=every_swarm)
+
+    # Tabs
+
+    def spawn(
+        self,
+        name: str | None = None,
+        *,
+        agent: str = "claude",
+        cwd: str | None = None,
+        prompt: str | None = None,
+        terminal: str = "auto",
+        autonomous: bool = False,
+        args: Sequence[str] = (),
+    ) -> Spawned:
+        """Start an agent in a new tab, and wait until it has joined or shows a dialog."""
+        from swarm_bus.work import spawning
+
+        order = spawning.Order(name, agent, cwd, prompt, autonomous, args)
+        return spawning.settle(self._db, spawning.start(self._scope, order, terminal))
+
+    def rename(self, name: str, title: str) -> None:
+        """Title a member's tab."""
+        from swarm_bus.work import panes
+
+        panes.rename(self._scope.member(name), title)
+
+    def move(self, name: str, workspace: str) -> Workspace:
+        """Move a member's tab to the workspace with this id or title."""
+        from swarm_bus.work import panes
+
+        return panes.move(self._scope.member(name), workspace)
+
+    def workspaces(self) -> list[Workspace]:
+        from swarm_bus.work import panes
+
+        return panes.workspaces(self._scope)
+
+    def rename_workspace(self, workspace: str, title: str) -> Workspace:
+        from swarm_bus.work import panes
+
+        return panes.rename_workspace(self._scope, workspace, title)
 
     def read(self, name: str, *, lines: int = 50) -> str:
         """The last lines of a member's pane."""

@@ -54,8 +54,9 @@ class Hook:
         return Caller.in_hook(self.host, session).in_session(self.db)
 
     def _start(self) -> None:
-        compacting = self.data.get("source") == "compact"  # that can be in the middle of a turn
-        self._note((self.members[0].activity if compacting else None) or State.IDLE)
+        # A spawned agent starts with a prompt, and compaction can come in the middle of a turn.
+        sources = {"startup": State.BUSY, "compact": self.members[0].activity}
+        self._note(sources.get(self.data.get("source", "")) or State.IDLE)
         self._say("\n".join(self._briefing(agent, in_full=True) for agent in self.members))
 
     def _prompt(self) -> None:
@@ -129,7 +130,9 @@ class Hook:
 
     def _say(self, words: str) -> None:
         if self.event == "stop":
-            _emit({"decision": "block", "reason": words})
+            from swarm_bus.hosts import HOSTS
+
+            _emit(HOSTS[self.host].carry_on(words))
         else:
             self._answer(additionalContext=words)
 

@@ -10,13 +10,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from swarm_bus import events, locks, markers
+from swarm_bus import events, locks, markers, registry
 from swarm_bus.agent import Agent, Mode
 from swarm_bus.errors import Conflict, NotFound
 from swarm_bus.model import Delivery, Kind, Message, Stage, moment
-from swarm_bus.store import UNREAD, Database
+from swarm_bus.store import UNREAD, Database, slots
 
 SWARM_ITSELF = "(swarm)"
+UNTRIED = "waits in the inbox"
 COLUMNS = "m.id, uuid, sender, body, kind, reply_to, remote, created_at"
 
 
@@ -58,7 +59,7 @@ def post(
             body=body,
         )
         for agent in recipients:
-            reason = "quiet: waits for its next turn" if quiet else "waits in the inbox"
+            reason = "quiet: waits for its next turn" if quiet else UNTRIED
             db.insert(
                 "deliveries", message_id=message_id, agent_id=agent.id, quiet=quiet, reason=reason
             )
@@ -201,6 +202,37 @@ def explain(db: Database, agent: Agent, reason: str) -> None:
     stale = f"agent_id = ? AND {UNREAD} AND state = 'queued' AND NOT quiet AND reason IS NOT ?"
     if db.value(f"SELECT 1 FROM deliveries WHERE {stale}", agent.id, reason):
         db.run(f"UPDATE deliveries SET reason = ? WHERE {stale}", reason, agent.id, reason)
+
+
+def strand(db: Database, agent: Agent, why: str) -> None:
+    """Note that the agent's mail has no reader now, and tell those who wrote to it.
+
+    A sender who is about to learn that from the receipt, or already has, is not told twice.
+    """
+    reason = f"{why}: kept for whoever next joins under this name"
+    informed = (reason, UNTRIED) if agent.left_at is None else (reason,)
+    with db.write():
+        rows = db.rows(
+            f"""SELECT sender_id, count(*), max(m.id)
+                FROM deliveries CROSS JOIN messages m ON m.id = message_id
+                WHERE agent_id = ?1 AND {UNREAD} AND sender_id != ?1 AND NOT quiet
+                  AND kind IN ('message', 'question') AND reason NOT IN ({slots(informed)})
+                GROUP BY sender_id""",
+            agent.id,
+            *informed,
+        )
+        waiting = f"agent_id = ? AND {UNREAD} AND state != 'sending'"
+        db.run(f"UPDATE deliveries SET reason = ? WHERE {waiting}", reason, agent.id)
+        for sender_id, total, last in rows:
+            which = f"#{last}" + (f" and {total - 1} more" if total > 1 else "")
+            for sender in registry.present(db, "a.id = ?", sender_id):
+                notify(db, sender, f"{agent.name} has not read your {which} ({reason}).")
+
+
+def notify(db: Database, agent: Agent, text: str, about: int | None = None) -> None:
+    """Send a notice of swarm's own. Only members on this machine get those."""
+    if agent.seat.is_local:
+        post(db, None, [agent], text, kind=Kind.NOTICE, reply_to=about)
 
 
 def message_from(row: Any) -> Message:

@@ -27,15 +27,15 @@ def clear_mail(home: Home, agent: Agent) -> None:
 def sync(db: Database) -> None:
     """Make the markers match the members, after any came, went or changed session."""
     rows = db.rows(
-        f"""SELECT id, host, session,
+        f"""SELECT id, host, session, process,
                EXISTS (SELECT 1 FROM deliveries WHERE agent_id = agents.id AND {UNREAD})
             FROM agents WHERE left_at IS NULL AND session IS NOT NULL"""
     )
     wanted, kept = set(), set()
-    for agent_id, host, session, has_mail in rows:
+    for agent_id, host, session, process, has_mail in rows:
         if name := _name(host, session):
             wanted |= {name, f"{name}.mail.{agent_id}"} if has_mail else {name}
-            kept |= {f"{name}.bell", f"{name}.waiter"}
+            kept |= {f"{_waiter(process)}.bell", f"{_waiter(process)}.pid"}
     with suppress(OSError):
         found = set(os.listdir(db.home.folder("sessions")))
         for name in wanted - found:
@@ -49,18 +49,18 @@ def sync(db: Database) -> None:
 
 def last_tool_call(home: Home, seat: Seat) -> float:
     try:
-        return os.stat(_path(home, seat)).st_mtime
+        return os.stat(home.file("sessions", _name(seat.host, seat.session) or "none")).st_mtime
     except OSError:
         return 0
 
 
 def has_waiter(home: Home, seat: Seat) -> bool:
     """Whether a hook has been left sleeping in the session, able to wake it."""
-    return os.path.exists(f"{_path(home, seat)}.bell")
+    return os.path.exists(_bell(home, seat))
 
 
 def rouse_waiter(home: Home, seat: Seat) -> bool:
-    return _tell_waiter(f"{_path(home, seat)}.bell", b"\n")
+    return _tell_waiter(_bell(home, seat), b"\n")
 
 
 def _tell_waiter(path: str, order: bytes) -> bool:
@@ -77,8 +77,12 @@ def _name(host: str | None, session: str | None) -> str | None:
     return f"{host}.{session}" if plain else None
 
 
-def _path(home: Home, seat: Seat) -> str:
-    return home.file("sessions", _name(seat.host, seat.session) or "none")
+def _waiter(process: str | None) -> str:
+    return f"waiter.{(process or '').partition('@')[0]}"
+
+
+def _bell(home: Home, seat: Seat) -> str:
+    return home.file("sessions", f"{_waiter(seat.process)}.bell")
 
 
 def _create(home: Home, name: str) -> None:

@@ -93,6 +93,31 @@ class Workspace(NamedTuple):
     title: str
 
 
+class Launch(StrEnum):
+    JOINED = "joined"
+    DIALOG = "dialog"
+    STARTING = "starting"
+
+
+class Spawned(NamedTuple):
+    name: str
+    swarm: str
+    state: Launch
+    place: str
+    attach: str | None
+    """The command that shows the tab, for a caller outside its terminal."""
+    cwd: str
+
+
+class Imported(NamedTuple):
+    """How much an import added."""
+
+    swarms: int
+    members: int
+    messages: int
+    unread: int
+
+
 class SetUp(NamedTuple):
     """What installing or uninstalling did for one host."""
 

@@ -16,7 +16,8 @@ from swarm_bus.errors import SwarmError
 SECTIONS = {
     "Talk": {"messages": "send broadcast inbox show"},
     "Members": {"members": "join leave whoami members status read"},
-    "Swarms": {"swarms": "create swarms delete reset"},
+    "Tabs": {"spawn": "spawn reap rename move workspaces rename-workspace"},
+    "Swarms": {"swarms": "create swarms delete reset import"},
     "Set-up": {"setup": "install uninstall doctor", "about": "demo completion help"},
 }
 MODULES = {

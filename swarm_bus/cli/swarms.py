@@ -39,3 +39,14 @@ def reset(every_swarm: bool) -> None:
     emptied = open_bus().reset(every_swarm=every_swarm)
     lines = [f'Reset swarm "{s.name}": removed {plural(s.members, "member")}' for s in emptied]
     report(emptied, "\n".join(lines) or "There are no swarms.")
+
+
+@command("import")
+@click.argument("path", required=False)
+def import_(path: str | None) -> None:
+    """Bring over the Node tool's data, by default from ~/.swarm/swarm.db."""
+    added = open_bus().import_from(path)
+    counts = plural(added.swarms, "swarm"), plural(added.members, "member")
+    mail = f"{plural(added.messages, 'message')} ({added.unread} unread)"
+    rejoin = "\nAgents get their names and mail back by joining again." if added.members else ""
+    report(added, f"Added {', '.join(counts)} and {mail}.{rejoin}")

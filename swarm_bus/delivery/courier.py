@@ -32,6 +32,7 @@ def _keep_trying(home: Home, agent_id: int, deadline: float) -> bool:
         try:
             with Database(home) as db:
                 if not router.attempt(db, agent_id):
+                    dispatch.revive(db)  # it may have written to a sender
                     return True
         except (SwarmError, OSError) as error:  # a full disk or a held database may pass
             log.write(home, f"courier: {error}")

@@ -13,6 +13,7 @@ START_UP = 10.0  # Codex draws an input box before its first-run dialogs
 SETTLE = 1.0  # a woken agent takes a moment to look busy
 RING_PATIENCE = 12.0  # Codex without its daemon takes up to 9 s to answer
 
+GONE = "gone"
 WOKEN = "woken, and has yet to read it"
 
 
@@ -75,7 +76,7 @@ def state_of(facts: Facts) -> State:
 def decide(facts: Facts) -> Verdict:
     state = state_of(facts)
     if state is State.GONE:
-        return Verdict(Route.INBOX, "gone: kept for whoever next joins under this name")
+        return Verdict(Route.INBOX, GONE)
     if facts.mode is Mode.HEADLESS:
         return Verdict(Route.INBOX, "waits in the inbox")
     if facts.mode is Mode.PERSON:

@@ -19,6 +19,8 @@ from swarm_bus.paths import Home
 from swarm_bus.processes import Process
 from swarm_bus.screen import Screen
 
+RESERVATION = 120.0
+
 Screens = dict[Pane, Screen]
 
 
@@ -69,6 +71,9 @@ def _sight(home: Home, agent: Agent, screens: Screens) -> Sighting:
         hold=screen and screen.hold,
         rings=agent.rings,
     )
+    if seat.is_reserved:
+        lapsed = time.time() - agent.joined_at > RESERVATION
+        return Sighting(seat, facts._replace(alive=False if lapsed else None, starting=True))
     try:
         seat, facts = _with_process(seat, facts)
     except (OSError, TransportError):
@@ -101,7 +106,8 @@ def _with_process(seat: Seat, facts: Facts) -> tuple[Seat, Facts]:
         return seat, facts
     if not (process := processes.find(seat.process)):
         return seat, facts._replace(alive=False)
-    facts = facts._replace(alive=True)
+    # A process that has lost both its pane and its terminal is on its way out.
+    facts = facts._replace(alive=bool(process.tty or facts.in_pane or not seat.pane))
     if seat.mode is Mode.HEADLESS or not process.tty:
         return seat, facts
     group = processes.foreground_group(process.pid)

@@ -87,7 +87,7 @@ def _park(db: Database, agent: Agent, reason: str) -> bool:
     with db.write():
         replaced = registry.reload(db, agent.id).seat != agent.seat
         if not replaced:
-            mailbox.explain(db, agent, reason)
+            (mailbox.strand if reason == gate.GONE else mailbox.explain)(db, agent, reason)
             db.update("agents", agent.id, due=False)
     return replaced
 

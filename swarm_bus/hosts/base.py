@@ -57,6 +57,9 @@ class Host(ABC):
     session_variable: str
     tool_variable: str
     """Set for the commands that it runs, by every version."""
+    private_variables: tuple[str, ...]
+    """How the names start of the variables that belong to one session."""
+    folder_variable: str
     prompt_mark: str
     """What the first row of the input box starts with."""
     settings_file: str
@@ -93,12 +96,22 @@ class Host(ABC):
         return {}
 
     @abstractmethod
+    def carry_on(self, words: str) -> dict[str, object]:
+        """The Stop hook's answer that continues the turn with these words."""
+
+    @abstractmethod
     def check_trust(self, env: Mapping[str, str], settings: dict[str, Any], script: str) -> Check:
         """Whether the host will run the installed hooks, whose commands name `script`."""
 
-    @abstractmethod
     def folder(self, env: Mapping[str, str]) -> str:
         """Where it keeps its settings."""
+        return os.path.abspath(
+            os.path.expanduser(env.get(self.folder_variable) or f"~/.{self.name}")
+        )
+
+    @abstractmethod
+    def arguments(self, autonomous: bool) -> list[str]:
+        """The flags with which to spawn it."""
 
     @abstractmethod
     def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:

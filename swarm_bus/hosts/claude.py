@@ -13,6 +13,7 @@ from swarm_bus.model import Check, Health, State
 from swarm_bus.processes import find, pid_of
 from swarm_bus.screen import Row, Screen
 
+_BYPASS = "--dangerously-skip-permissions"
 _STATUS = {"idle": State.IDLE, "busy": State.BUSY, "waiting": State.BLOCKED}
 
 
@@ -21,6 +22,13 @@ class Claude(Host):
     title = "Claude Code"
     session_variable = "CLAUDE_CODE_SESSION_ID"
     tool_variable = "CLAUDECODE"
+    private_variables = (
+        "CLAUDECODE",
+        "CLAUDE_PID",
+        "CLAUDE_PROJECT_DIR",
+        *(f"CLAUDE_CODE_{part}" for part in ("SESSION", "MESSAGING", "CHILD", "ENTRYPOINT")),
+    )
+    folder_variable = "CLAUDE_CONFIG_DIR"
     prompt_mark = "❯(\xa0|$)"  # history and menus follow the mark with a plain space
     settings_file = "settings.json"
     hooks = (
@@ -36,8 +44,8 @@ class Claude(Host):
         installed = ("/claude/versions/", "/claude-code/cli.js")
         return super().runs_as(argv) or any(path in " ".join(argv[:2]) for path in installed)
 
-    def folder(self, env: Mapping[str, str]) -> str:
-        return env.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+    def arguments(self, autonomous: bool) -> list[str]:
+        return [_BYPASS] if autonomous else []
 
     def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
         return {"folder": self.folder(env)}
@@ -52,6 +60,10 @@ class Claude(Host):
 
     def rule_entries(self, commands: Sequence[str]) -> list[Entry]:
         return [Entry(("permissions", "allow"), f"Bash(swarm {name} *)") for name in commands]
+
+    def carry_on(self, words: str) -> dict[str, object]:
+        # Blocking would work too, but shows the model its reason twice.
+        return {"hookSpecificOutput": {"hookEventName": "Stop", "additionalContext": words}}
 
     def check_trust(self, env: Mapping[str, str], settings: dict[str, Any], script: str) -> Check:
         if settings.get("disableAllHooks"):
@@ -91,7 +103,7 @@ def _is_bypassing(seat: Seat) -> bool:
         process = find(seat.process) if seat.process else None
     except OSError:
         return True
-    return bool(process and "--dangerously-skip-permissions" in process.argv)
+    return bool(process and _BYPASS in process.argv)
 
 
 def _post(path: str, text: str) -> bool:

@@ -23,6 +23,10 @@ class Codex(Host):
     name = "codex"
     title = "Codex"
     session_variable = tool_variable = "CODEX_THREAD_ID"
+    private_variables = tuple(
+        f"CODEX_{part}" for part in ("THREAD", "SESSION", "SANDBOX", "TOOL", "PERMISSION", "CI")
+    )
+    folder_variable = "CODEX_HOME"
     prompt_mark = "›( |$)"
     settings_file = "hooks.json"
     hooks = (*COMMON_HOOKS, Hook("Interrupt", "rest", options={"timeout": 3}))
@@ -42,8 +46,8 @@ class Codex(Host):
     def window(self, env: Mapping[str, str], session: str) -> str | None:
         return codex_server.window_of(self.folder(env), session)
 
-    def folder(self, env: Mapping[str, str]) -> str:
-        return env.get("CODEX_HOME") or os.path.expanduser("~/.codex")
+    def arguments(self, autonomous: bool) -> list[str]:
+        return ["--no-daemon", *["--yolo"] * autonomous]  # only then does it keep to its pane
 
     def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
         from glob import glob
@@ -71,6 +75,9 @@ class Codex(Host):
     def rule_files(self, commands: Sequence[str]) -> dict[str, str]:
         rule = f'prefix_rule(pattern=["swarm", {json.dumps(commands)}], decision="allow")'
         return {"rules/swarm.rules": f"# Written by `swarm install`.\n{rule}\n"}
+
+    def carry_on(self, words: str) -> dict[str, object]:
+        return {"decision": "block", "reason": words}
 
     def check_trust(self, env: Mapping[str, str], settings: dict[str, Any], script: str) -> Check:
         name = "codex hook trust"

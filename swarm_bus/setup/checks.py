@@ -99,7 +99,7 @@ def _terminals(env: Mapping[str, str]) -> Iterator[Check]:
         return
     try:
         transports.of(pane).look([pane])
-        yield _check("terminal", f"{transports.TERMINALS[pane.terminal].tag} answers")
+        yield _check("terminal", f"{transports.TERMINALS[pane.terminal].tag} is reachable")
     except SwarmError as error:
         yield _check("terminal", str(error), "Restart it, or unset its leftover variables.")
 
@@ -110,7 +110,7 @@ def _host(host: Host, home: Home, env: Mapping[str, str]) -> Iterator[Check]:
     except SwarmError as error:
         yield Check(host.name, Health.WARN, str(error), f"Put {host.name} on the PATH.")
     yield on_path(host, env)
-    folder = Path(host.folder(env)).expanduser().absolute()
+    folder = Path(host.folder(env))
     files = plan.files(host, home)
     stale = [name for name, text in files.items() if not _holds(folder / name, text)]
     try:

@@ -40,7 +40,7 @@ class _Folder:
 
     def __init__(self, host: Host, env: Mapping[str, str]) -> None:
         self.host, self.env = host, env
-        self.root = Path(host.folder(env)).expanduser().absolute()
+        self.root = Path(host.folder(env))
         self.notes: list[str] = []
         self.record: dict[str, Any] = {"files": [], "made": [], "added": []}
         with suppress(OSError, ValueError):

@@ -15,7 +15,7 @@ from swarm_bus.setup.settings import SCRIPT
 
 # Commands that talk, read and track work. Codex runs an allowed command outside its sandbox, so
 # whatever starts programs, deletes, installs, serves or registers an endpoint still asks the user.
-HARMLESS = "join leave whoami members status swarms send broadcast inbox show read help"
+HARMLESS = "join leave whoami members status swarms send broadcast inbox show read workspaces help"
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries hooks/ and skills/ inside the package; a checkout has them beside it.

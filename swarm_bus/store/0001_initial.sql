@@ -76,6 +76,13 @@ CREATE TABLE wakes (
 );
 CREATE INDEX wakes_by_agent ON wakes (agent_id, at);
 
+-- The tabs that swarm itself opened, which are the only ones that it may close.
+CREATE TABLE tabs (
+    agent_id INTEGER NOT NULL REFERENCES agents ON DELETE CASCADE,
+    process  TEXT NOT NULL,
+    pane     TEXT                            -- JSON
+);
+
 CREATE TABLE events (
     id       INTEGER PRIMARY KEY AUTOINCREMENT,
     swarm_id INTEGER NOT NULL REFERENCES swarms ON DELETE CASCADE,

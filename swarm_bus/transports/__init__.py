@@ -23,6 +23,7 @@ TERMINALS = {
     "tmux": Entry("Tmux", "tmux", "TMUX_PANE"),
     "cmux_tui": Entry("CmuxTui", "cmux", "CMUX_TUI_TERMINAL_ID"),
     "cmux": Entry("Cmux", "cmux", "CMUX_SURFACE_ID"),
+    "warp": Entry("Warp", "warp", "TERM_PROGRAM"),
 }
 
 

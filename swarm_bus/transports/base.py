@@ -2,14 +2,36 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from swarm_bus.agent import Pane
 from swarm_bus.errors import TransportError
+from swarm_bus.model import Workspace
 from swarm_bus.screen import Screen
 
 
 class Refused(TransportError):
     """The terminal certainly did not act. After any other error it may have."""
+
+
+class Tab(NamedTuple):
+    """A tab to open."""
+
+    argv: list[str]
+    title: str
+    beside: Pane | None
+    """A pane in the workspace to use."""
+    workspace: str
+    """Failing that, the title of the workspace to use, which is made if need be."""
+    env: Mapping[str, str]
+    """For any program that has to be started in order to open it."""
+
+
+class Opened(NamedTuple):
+    place: str
+    attach: str | None = None
+    litter: str | None = None
+    """A file to remove once the tab has started."""
 
 
 class Terminal(ABC):
@@ -22,6 +44,11 @@ class Terminal(ABC):
     @abstractmethod
     def here(cls, env: Mapping[str, str]) -> Pane | None:
         """The pane that the environment names, unchecked."""
+
+    @classmethod
+    @abstractmethod
+    def available(cls, env: Mapping[str, str]) -> str | None:
+        """A server that a caller outside this terminal could open a tab in."""
 
     @abstractmethod
     def confirm(self, pane: Pane, tty: int) -> Pane | None:
@@ -46,3 +73,24 @@ class Terminal(ABC):
     @abstractmethod
     def rename(self, pane: Pane, title: str) -> None:
         """Title the pane's tab."""
+
+    @abstractmethod
+    def open(self, tab: Tab) -> Opened:
+        """Open a tab, without taking the focus."""
+
+    @abstractmethod
+    def close(self, pane: Pane) -> None:
+        """Close the pane, which hangs up on what runs in it."""
+
+    @abstractmethod
+    def move(self, pane: Pane, workspace: str) -> None:
+        """Move the pane, and no other, to a workspace. It keeps its identity."""
+
+    @abstractmethod
+    def workspaces(self) -> list[Workspace]: ...
+
+    @abstractmethod
+    def rename_workspace(self, workspace: str, title: str) -> None: ...
+
+    def workspace_titled(self, title: str) -> str | None:
+        return next((found.id for found in self.workspaces() if found.title == title), None)

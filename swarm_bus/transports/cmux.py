@@ -7,6 +7,7 @@ surface that was meant.
 
 import json
 import os
+import shlex
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,9 +15,10 @@ from typing import Any
 
 from swarm_bus.agent import Pane
 from swarm_bus.errors import TransportError
+from swarm_bus.model import Workspace
 from swarm_bus.screen import Screen
 from swarm_bus.transports import wire
-from swarm_bus.transports.base import Refused, Terminal
+from swarm_bus.transports.base import Opened, Refused, Tab, Terminal
 
 _KEY_BURST = 0.3  # Codex takes an Enter that follows typed keys sooner than this for a newline
 
@@ -30,6 +32,11 @@ class Cmux(Terminal):
     def here(cls, env: Mapping[str, str]) -> Pane | None:
         server = env.get("CMUX_SOCKET_PATH")
         return Pane("cmux", server, env["CMUX_SURFACE_ID"].upper()) if server else None
+
+    @classmethod
+    def available(cls, env: Mapping[str, str]) -> str | None:
+        path = env.get("CMUX_SOCKET_PATH") or os.path.expanduser("~/.local/state/cmux/cmux.sock")
+        return path if os.path.exists(path) else None
 
     def confirm(self, pane: Pane, tty: int) -> Pane | None:
         try:
@@ -63,6 +70,37 @@ class Cmux(Terminal):
     def rename(self, pane: Pane, title: str) -> None:
         self._on(pane, "tab.action", action="rename", title=title)
 
+    def open(self, tab: Tab) -> Opened:
+        # The command takes the place of the tab's shell, whose profile may hold the agent's keys.
+        shell = [tab.env.get("SHELL", "/bin/sh"), "-lic", f"exec {shlex.join(tab.argv)}"]
+        start = {"initial_command": shlex.join(shell), "focus": False}
+        workspace = None if tab.beside else self.workspace_titled(tab.workspace)
+        with self._connect() as line:
+            if tab.beside:
+                workspace = _surfaces(line)[tab.beside.id]["workspace_id"]
+            if workspace:
+                place = {"workspace_id": workspace, "type": "terminal", "working_directory": "/"}
+                made = _call(line, "surface.create", **place, **start)
+            else:
+                made = _call(line, "workspace.create", title=tab.workspace, cwd="/", **start)
+        with suppress(TransportError):
+            self.rename(Pane("cmux", self.server, made["surface_id"].upper()), tab.title)
+        return Opened("this Cmux workspace" if tab.beside else f'Cmux workspace "{tab.workspace}"')
+
+    def close(self, pane: Pane) -> None:
+        self._on(pane, "surface.close")
+
+    def move(self, pane: Pane, workspace: str) -> None:
+        self._on(pane, "surface.move", workspace_id=workspace, focus=False)
+
+    def workspaces(self) -> list[Workspace]:
+        with self._connect() as line:
+            return [Workspace(w["id"], w.get("title") or "") for w in _workspaces(line)]
+
+    def rename_workspace(self, workspace: str, title: str) -> None:
+        with self._connect() as line:
+            _call(line, "workspace.rename", workspace_id=workspace, title=title)
+
     def _on(self, pane: Pane, method: str, **params: object) -> Any:
         with self._connect() as line:
             return _call_on(line, pane, method, **params)
@@ -75,11 +113,15 @@ class Cmux(Terminal):
             yield line
 
 
+def _workspaces(line: wire.Line) -> list[dict[str, Any]]:
+    windows = _call(line, "system.tree", all_windows=True)["windows"]  # a list shows just one
+    return [workspace for window in windows for workspace in window["workspaces"]]
+
+
 def _surfaces(line: wire.Line) -> dict[str, dict[str, Any]]:
     return {
-        surface["id"].upper(): surface
-        for window in _call(line, "system.tree", all_windows=True)["windows"]
-        for workspace in window["workspaces"]
+        surface["id"].upper(): {**surface, "workspace_id": workspace["id"]}
+        for workspace in _workspaces(line)
         for pane in workspace["panes"]
         for surface in pane["surfaces"]
     }

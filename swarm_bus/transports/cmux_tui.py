@@ -2,15 +2,18 @@
 
 import json
 import os
+import shlex
 from base64 import b64decode
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from swarm_bus import processes
 from swarm_bus.agent import Pane
+from swarm_bus.model import Workspace
 from swarm_bus.screen import Screen
 from swarm_bus.transports import wire
-from swarm_bus.transports.base import Refused, Terminal
+from swarm_bus.transports.base import Opened, Refused, Tab, Terminal
 
 _PEER = "the cmux TUI"
 
@@ -20,6 +23,10 @@ class CmuxTui(Terminal):
     def here(cls, env: Mapping[str, str]) -> Pane | None:
         server = env.get("CMUX_TUI_SOCKET")
         return Pane("cmux_tui", server, env["CMUX_TUI_TERMINAL_ID"]) if server else None
+
+    @classmethod
+    def available(cls, env: Mapping[str, str]) -> str | None:
+        return env.get("CMUX_TUI_SOCKET")
 
     def confirm(self, pane: Pane, tty: int) -> Pane | None:
         root = processes.look(self._get("terminal.process.get", terminal=pane.id)["pid"])
@@ -44,6 +51,49 @@ class CmuxTui(Terminal):
     def rename(self, pane: Pane, title: str) -> None:
         self._change("tab.rename", tab=self._tab(pane), name=title)
 
+    def open(self, tab: Tab) -> Opened:
+        before = self._get("session.snapshot")
+        if tab.beside:
+            workspace = _workspace_of(before, self._tab(tab.beside))
+        else:
+            workspace = (
+                self.workspace_titled(tab.workspace)
+                or self._change("workspace.create", name=tab.workspace, initial_content="empty")[
+                    "workspace_id"
+                ]
+            )
+        self._change("workspace.run", workspace=workspace, argv=tab.argv, name=tab.title, cwd="/")
+        self._refocus(before)
+        title = next(found.title for found in self.workspaces() if found.id == workspace)
+        attach = shlex.join(["cmux", "attach", "--socket", self.server])
+        return Opened(f'cmux workspace "{title}"', None if tab.beside else attach)
+
+    def close(self, pane: Pane) -> None:
+        self._change("terminal.close", terminal=pane.id)
+
+    def move(self, pane: Pane, workspace: str) -> None:
+        before, tab = self._get("session.snapshot"), self._tab(pane)
+        place = {"destination_screen": "current", "destination_pane": "current", "index": 999}
+        self._change("tab.move", tab=tab, destination_workspace=workspace, **place)
+        self._refocus(before, but=tab)
+
+    def workspaces(self) -> list[Workspace]:
+        return [Workspace(w["id"], w["name"] or "") for w in self._get("workspace.list")]
+
+    def rename_workspace(self, workspace: str, title: str) -> None:
+        self._change("workspace.rename", workspace=workspace, name=title)
+
+    def _refocus(self, before: dict[str, Any], but: str = "") -> None:
+        """The TUI focuses whatever is new or moved, and cannot be asked not to."""
+        shown = {pane["id"] for pane in before["panes"] if pane["focused"]}
+        tabs = [tab for tab in before["tabs"] if tab["focused"] and tab["id"] != but]
+        with suppress(Refused):
+            for tab in sorted(tabs, key=lambda tab: tab["pane_id"] in shown):
+                self._change("tab.focus", tab=tab["id"])
+            for workspace in before["workspaces"]:
+                if workspace["focused"]:
+                    self._change("workspace.focus", workspace=workspace["id"])
+
     def _wants_brackets(self, pane: Pane) -> bool:
         state = self._get("terminal.state.read", terminal=pane.id)
         return b"\x1b[?2004h" in b64decode(state["state_base64"])
@@ -60,6 +110,13 @@ class CmuxTui(Terminal):
     def _change(self, operation: str, **params: object) -> Any:
         with wire.connect(self.server, _PEER) as line:
             return _call(line, operation, params, idempotency_key=os.urandom(16).hex())["value"]
+
+
+def _workspace_of(snapshot: dict[str, Any], tab: str) -> str:
+    found = tab
+    for kind, parent in (("tabs", "pane_id"), ("panes", "screen_id"), ("screens", "workspace_id")):
+        found = next(item[parent] for item in snapshot[kind] if item["id"] == found)
+    return found
 
 
 def _screen(line: wire.Line, terminal: dict[str, Any]) -> Screen:

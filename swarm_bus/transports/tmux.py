@@ -2,14 +2,16 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from swarm_bus import programs
 from swarm_bus.agent import Pane
 from swarm_bus.errors import TransportError
+from swarm_bus.model import Workspace
 from swarm_bus.screen import Screen
-from swarm_bus.transports.base import Refused, Terminal
+from swarm_bus.transports.base import Opened, Refused, Tab, Terminal
 
 _INSTANCE = "#{pid}.#{start_time}"
 _PANES_PER_CALL = 40  # tmux refuses a command line of more than about 16 kB
@@ -19,12 +21,24 @@ class NoServer(Refused):
     pass
 
 
+class Duplicate(Refused):
+    pass
+
+
 class Tmux(Terminal):
     @classmethod
     def here(cls, env: Mapping[str, str]) -> Pane | None:
         server = env.get("TMUX", "").rsplit(",", 2)[0]
         pane = env["TMUX_PANE"]
         return Pane("tmux", server, pane) if server and pane.removeprefix("%").isdigit() else None
+
+    @classmethod
+    def available(cls, env: Mapping[str, str]) -> str | None:
+        from shutil import which
+
+        if not which("tmux", path=env.get("PATH")):
+            return None
+        return os.path.join(env.get("TMUX_TMPDIR") or "/tmp", f"tmux-{os.getuid()}", "default")
 
     def confirm(self, pane: Pane, tty: int) -> Pane | None:
         listed = self._run("list-panes", "-a", "-F", f"#{{pane_id}} {_INSTANCE} #{{pane_tty}}")
@@ -55,6 +69,48 @@ class Tmux(Terminal):
 
     def rename(self, pane: Pane, title: str) -> None:
         self._on(pane, "rename-window", "-t", pane.id, "--", _unformatted(title))
+
+    def open(self, tab: Tab) -> Opened:
+        window = ["-d", "-P", "-F", "#{session_name}", "-n", _unformatted(tab.title)]
+        command = ["--", *map(_literal, tab.argv)]
+        title = re.sub("[.:]", "_", tab.workspace)  # as tmux itself would
+        if tab.beside:
+            session = self._ask(tab.beside, "#{session_id}")
+        elif not (session := self.workspace_titled(title) or ""):
+            os.makedirs(os.path.dirname(self.server), mode=0o700, exist_ok=True)
+            with suppress(Duplicate):  # another spawn was quicker
+                size = ["-x", "160", "-y", "48"]
+                self._run("new-session", "-s", title, *size, *window, *command, env=tab.env)
+                return self._opened(title, attached=False)
+            session = f"={title}"
+        name = self._run("new-window", "-t", f"{session}:", *window, *command).rstrip("\n")
+        return self._opened(name, attached=bool(tab.beside))
+
+    def close(self, pane: Pane) -> None:
+        self._on(pane, "kill-pane", "-t", pane.id)
+
+    def move(self, pane: Pane, workspace: str) -> None:
+        session, panes = self._ask(pane, "#{session_id} #{window_panes}").split()
+        if session != workspace:
+            verb = "move-window" if panes == "1" else "break-pane"
+            self._run(verb, "-d", "-s", pane.id, "-t", f"{workspace}:")
+
+    def workspaces(self) -> list[Workspace]:
+        try:
+            listed = self._run("list-sessions", "-F", "#{session_id} #{session_name}")
+        except NoServer:
+            return []
+        return [Workspace(*line.split(" ", 1)) for line in listed.split("\n") if line]
+
+    def rename_workspace(self, workspace: str, title: str) -> None:
+        self._run("rename-session", "-t", workspace, "--", _unformatted(title))
+
+    def _opened(self, session: str, attached: bool) -> Opened:
+        attach = shlex.join(["tmux", "-S", self.server, "attach", "-t", session])
+        return Opened(f'tmux session "{session}"', None if attached else attach)
+
+    def _ask(self, pane: Pane, format: str) -> str:
+        return self._on(pane, "display-message", "-p", "-t", pane.id, format).strip()
 
     def _capture(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
         mark = os.urandom(8).hex()
@@ -96,12 +152,14 @@ class Tmux(Terminal):
             raise Refused(f"tmux pane {pane.id} is gone.")
         return self._run(*command)
 
-    def _run(self, *args: str, stdin: str = "") -> str:
-        done = programs.run(["tmux", "-u", "-S", self.server, *args], stdin=stdin)
+    def _run(self, *args: str, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+        done = programs.run(["tmux", "-u", "-S", self.server, *args], stdin=stdin, env=env)
         if done.returncode == 0:
             return done.stdout
         if done.stderr.startswith("no server running") or "No such file" in done.stderr:
             raise NoServer(f"No tmux server is running at {self.server}.")
+        if done.stderr.startswith("duplicate session"):
+            raise Duplicate(f"tmux: {done.stderr}")
         certain = done.stderr.startswith(("can't find", "error connecting"))
         raise (Refused if certain else TransportError)(f"tmux: {done.stderr}")
 

@@ -31,7 +31,7 @@ def join(
     valid_label(description or "", "description")
     swarm_name = scope.swarm_name(joining=True)
     known = swarms.find(db, swarm_name)
-    dead = dead_holder(db, known.id, name) if known and name else None
+    dead = _dead_holder(db, known.id, name) if known and name else []
     with db.write():
         swarm = swarms.ensure(db, swarm_name, root)
         here = [agent for agent in registry.members(db, swarm.id) if _shares(agent.seat, seat)]
@@ -49,19 +49,24 @@ def join(
     return agent
 
 
-def dead_holder(db: Database, swarm_id: int, name: str) -> Agent | None:
+def _dead_holder(db: Database, swarm_id: int, name: str) -> list[Agent]:
     """The name's holder if a probe shows it dead. Probes run before the write lock is taken."""
     holder = registry.by_name(db, swarm_id, name)
     return (
-        holder if holder and not holder.left_at and states(db, [holder]) == [State.GONE] else None
+        [holder] if holder and not holder.left_at and states(db, [holder]) == [State.GONE] else []
     )
 
 
-def require_vacant(holder: Agent, dead: Agent | None) -> None:
-    if holder.left_at is None and not (dead and dead.joined_at == holder.joined_at):
+def is_among(agent: Agent, earlier: Sequence[Agent]) -> bool:
+    """Whether this very holder of the name is in a list that was made earlier."""
+    return any((a.id, a.joined_at) == (agent.id, agent.joined_at) for a in earlier)
+
+
+def require_vacant(holder: Agent, dead: Sequence[Agent]) -> None:
+    if not (holder.left_at or is_among(holder, dead) or "imported" in holder.seat.details):
         raise Conflict(
             f'"{holder.name}" is already in swarm "{holder.swarm}". Choose another name, '
-            f"or free this one with `swarm join {holder.name} --force`."
+            "or remove its holder: `swarm join` and `swarm reap --name` both take --force."
         )
 
 
@@ -77,7 +82,7 @@ def free_name(db: Database, swarm_id: int) -> str:
 def remove(db: Database, agent: Agent, why: str) -> None:
     with db.write():
         registry.retire(db, agent, why)
-        mailbox.explain(db, agent, f"{why}: kept for whoever next joins under this name")
+        mailbox.strand(db, registry.reload(db, agent.id), why)
 
 
 def states(db: Database, agents: Sequence[Agent]) -> list[State]:
@@ -105,7 +110,9 @@ def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Me
 
 
 def _transport(seat: Seat) -> str:
-    return transports.TERMINALS[seat.pane.terminal].tag if seat.pane else "headless"
+    if seat.pane:
+        return transports.TERMINALS[seat.pane.terminal].tag
+    return "headless" if seat.is_local else "a2a"
 
 
 def _shares(old: Seat, new: Seat) -> bool:

@@ -64,6 +64,12 @@ class Hosts:
     def claude_settings(self, settings):
         (self.world.home / ".claude/settings.json").write_text(json.dumps(settings))
 
+    def hide_root(self):
+        """Have Claude Code run as an ordinary user, in a user namespace, with the same files."""
+        script = self.world.bin / "claude"
+        user = f"exec {need('unshare')} --map-user=1000 --map-group=1000 "
+        script.write_text(script.read_text().replace("exec ", user))
+
     def allow_swarm(self):
         """Let both run swarm unasked, with no hooks or skills."""
         self.claude_settings({"permissions": {"allow": ["Bash(swarm *)"]}})
@@ -73,22 +79,21 @@ class Hosts:
     def start(self, kind, pane, *args, env=()):
         pane.run("env", *env, kind, *args)
         agent = RealAgent(kind, pane, self.models[kind])
-        if kind == "codex":
-            self._review_hooks(agent)
+        self.review_hooks(agent)
         agent.await_box()
         return agent
 
-    def _review_hooks(self, agent):
+    def review_hooks(self, agent):
         """Answer, as the user would, the question that Codex asks about new hooks."""
         folder = self.world.home / ".codex"
 
         def trusted():
             return "trusted_hash" in (folder / "config.toml").read_text()
 
-        if (folder / "hooks.json").exists() and not trusted():
+        if agent.kind == "codex" and (folder / "hooks.json").exists() and not trusted():
             agent.pane.shows("Trust all and continue", 60)
-            agent.pane.type("2")
-            agent.until(lambda: trusted() or "› 2. Trust" in agent.pane.screen())
+            # The dialog ignores keys for a moment after it opens.
+            agent.until(lambda: "› 2. Trust" in agent.pane.screen() or agent.pane.type("2"))
             agent.pane.type("\r")
             agent.until(trusted)
 

@@ -59,6 +59,7 @@ class CmuxApp:
     def __init__(self, world, old=False):
         self.world, self.old, self.socket = world, old, str(world.root / "cmux.sock")
         self.engine = TmuxServer(world, "cmux-engine")
+        self.outside = {"CMUX_SOCKET_PATH": self.socket}
         self.surfaces, self.workspaces, self.focus = {}, {}, None
         self.denying, self.capability, self.password = False, None, None
         self.requests, self.complaints = [], []
@@ -99,6 +100,9 @@ class CmuxApp:
 
     def title(self, surface):
         return self.surfaces[surface]["title"]
+
+    def workspace_of(self, surface):
+        return self.surfaces[surface]["workspace"]
 
     def kill(self, surface):
         self.surfaces.pop(surface)["pane"].kill()

@@ -7,6 +7,8 @@ from importlib.resources import files
 
 from tests.support import need, wait_for
 
+# Each server has `outside`: variables that lead to it from no pane of its own.
+
 SHELL = ["env", "PS1=$ ", "bash", "--norc"]
 
 
@@ -39,6 +41,7 @@ class TmuxServer:
     def __init__(self, world, name="tmux"):
         need("tmux")
         self.world, self.socket = world, str(world.root / name)
+        self.outside = {"TMUX": f"{self.socket},0,0", "TMUX_PANE": "%999"}
         world.cleanup.callback(self.stop)
 
     def tmux(self, *args, input=""):
@@ -68,6 +71,9 @@ class TmuxServer:
     def title(self, pane):
         return self.show(pane, "#{window_name}")
 
+    def workspace_of(self, pane):
+        return self.show(pane, "#{session_id}")
+
     def kill(self, pane):
         self.tmux("kill-pane", "-t", pane)
 
@@ -90,6 +96,7 @@ class CmuxTuiServer:
 
     def __init__(self, world):
         self.world, self.socket = world, str(world.root / "tui")
+        self.outside = {"CMUX_TUI_SOCKET": self.socket}
         self.program = files("cmux_tui") / "bin" / "cmux-tui"
         config = world.root / "tui.json"
         config.write_text("{}")
@@ -122,6 +129,12 @@ class CmuxTuiServer:
 
     def title(self, pane):
         return self.cmux("tab", self.cmux("terminal", pane, "show")["tab_id"], "show")["name"]
+
+    def workspace_of(self, pane):
+        found = self.cmux("terminal", pane, "show")["tab_id"]
+        for kind, parent in (("tab", "pane"), ("pane", "screen"), ("screen", "workspace")):
+            found = self.cmux(kind, found, "show")[f"{parent}_id"]
+        return found
 
     def kill(self, pane):
         self.cmux("terminal", pane, "close")

@@ -1,0 +1,109 @@
+"""Commands that start, arrange and clear away agents."""
+
+import click
+
+from swarm_bus.cli.options import TextCommand, command, complete_member, joined, open_bus
+from swarm_bus.cli.output import report, table
+from swarm_bus.hosts import HOSTS
+from swarm_bus.model import Launch, Spawned
+from swarm_bus.transports import TERMINALS
+
+terminal_option = click.option(
+    "--terminal",
+    type=click.Choice(["auto", *sorted({t.tag for t in TERMINALS.values()})], case_sensitive=False),
+    default="auto",
+    help="Where to open tabs. By default, in the terminal that you are in.",
+)
+
+
+@command()
+@click.option("--cwd", metavar="PATH", help="The folder to start in. By default, this one.")
+@click.option("--name", metavar="NAME", help="The new member's name. By default, one is made up.")
+@click.option(
+    "--agent",
+    type=click.Choice(HOSTS, case_sensitive=False),
+    default="claude",
+    help="The program to start.",
+    show_default=True,
+)
+@terminal_option
+@click.option("--autonomous", is_flag=True, help="Switch off the agent's approvals and sandbox.")
+@click.option("--prompt", metavar="TEXT", help="The agent's first instructions.")
+@click.argument("args", metavar="[-- AGENT_ARGS]", nargs=-1)
+def spawn(
+    cwd: str | None,
+    name: str | None,
+    agent: str,
+    terminal: str,
+    autonomous: bool,
+    prompt: str | None,
+    args: tuple[str, ...],
+) -> None:
+    """Start an agent in a new tab, as a member."""
+    spawned = open_bus().spawn(
+        name,
+        agent=agent,
+        cwd=cwd,
+        prompt=prompt,
+        terminal=terminal,
+        autonomous=autonomous,
+        args=args,
+    )
+    attach = f"\nTo see it: {spawned.attach}" if spawned.attach else ""
+    report(spawned, outcome(spawned) + attach)
+
+
+@command()
+@click.option("--name", metavar="NAME", shell_complete=complete_member, help="Only this member.")
+@click.option("--force", is_flag=True, help="Remove the named member even if it may be alive.")
+@click.option("--all", "every_swarm", is_flag=True, help="Cover every swarm.")
+def reap(name: str | None, force: bool, every_swarm: bool) -> None:
+    """Remove members that are dead."""
+    reaped = open_bus().reap(name, force=force, every_swarm=every_swarm)
+    lines = [f'Removed "{member.name}" from swarm "{member.swarm}"' for member in reaped]
+    report(reaped, "\n".join(lines) or "No member is known to be dead.")
+
+
+@command(cls=TextCommand)
+@click.argument("agent", shell_complete=complete_member)
+@click.argument("title", nargs=-1, required=True)
+def rename(agent: str, title: tuple[str, ...]) -> None:
+    """Title a member's tab."""
+    open_bus().rename(agent, text := joined(title))
+    report({"name": agent, "title": text}, f'{agent}\'s tab is now "{text}"')
+
+
+@command()
+@click.argument("agent", shell_complete=complete_member)
+@click.option("--workspace", metavar="ID", required=True, help="A workspace's id or title.")
+def move(agent: str, workspace: str) -> None:
+    """Move a member's tab to another workspace."""
+    target = open_bus().move(agent, workspace)
+    report(target, f'Moved {agent} to workspace "{target.title}"')
+
+
+@command()
+def workspaces() -> None:
+    """List the terminal's workspaces. In tmux, those are sessions."""
+    listed = open_bus().workspaces()
+    report(listed, table(listed) or "There are no workspaces.")
+
+
+@command("rename-workspace", cls=TextCommand)
+@click.argument("workspace", metavar="ID")
+@click.argument("title", nargs=-1, required=True)
+def rename_workspace(workspace: str, title: tuple[str, ...]) -> None:
+    """Title a workspace."""
+    renamed = open_bus().rename_workspace(workspace, joined(title))
+    report(renamed, f'Workspace {renamed.id} is now "{renamed.title}"')
+
+
+def outcome(spawned: Spawned) -> str:
+    tab = f'tab "{spawned.swarm}/{spawned.name}" in {spawned.place}'
+    return {
+        Launch.JOINED: f'"{spawned.name}" joined swarm "{spawned.swarm}": {tab}',
+        Launch.DIALOG: f'"{spawned.name}" is waiting on a dialog, for the user to answer: {tab}. '
+        "Its mail is kept meanwhile.",
+        Launch.STARTING: f'"{spawned.name}" is running but has not checked in, and may be waiting '
+        f"on a dialog: {tab}. Its mail is kept meanwhile.",
+    }[spawned.state]

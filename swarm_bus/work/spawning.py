@@ -1,0 +1,180 @@
+"""Starting an agent in a new tab, as a member from the first moment."""
+
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from shutil import which
+from typing import NamedTuple
+
+from swarm_bus import config, programs, registry, swarms, transports
+from swarm_bus.agent import Agent, Mode, Seat
+from swarm_bus.delivery import gate, observe
+from swarm_bus.delivery.gate import Facts
+from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError, TransportError, suggest
+from swarm_bus.hosts import HOSTS, Host
+from swarm_bus.limits import valid_name
+from swarm_bus.model import Launch, Spawned, State
+from swarm_bus.scope import Scope
+from swarm_bus.store import Database
+from swarm_bus.transports.base import Opened, Tab
+from swarm_bus.work import launch, panes, roster
+
+PATIENCE = 45.0
+MAX_PROMPT_BYTES = 100_000  # it travels as one argument, and Linux allows 128 kB
+# A tab whose agent fails stays for a moment, so that the reason can be read from it.
+_WRAPPER = ["sh", "-c", '"$@" || sleep 5', "sh"]
+
+
+class Order(NamedTuple):
+    name: str | None = None
+    agent: str = "claude"
+    cwd: str | None = None
+    prompt: str | None = None
+    autonomous: bool = False
+    args: Sequence[str] = ()
+    description: str | None = None
+
+
+class Started(NamedTuple):
+    agent: Agent
+    opened: Opened
+    ticket: str
+    cwd: str
+
+
+def check(order: Order, env: Mapping[str, str]) -> tuple[Host, str, str]:
+    """The host, its program and the folder, or else why the order cannot be carried out."""
+    if not (host := HOSTS.get(order.agent.lower())):
+        raise NotFound(f'There is no agent "{order.agent}".{suggest(order.agent, HOSTS)}')
+    if not (program := which(host.name, path=env.get("PATH"))):
+        raise NotFound(f"{host.name} is not on the PATH. Install {host.title}, or use --agent.")
+    cwd = os.path.abspath(os.path.expanduser(order.cwd or "."))
+    if not os.path.isdir(cwd):
+        raise NotFound(f"{cwd} is not a folder. Give one that exists.")
+    if len(os.fsencode(order.prompt or "")) > MAX_PROMPT_BYTES:
+        raise Invalid("The prompt is over 100 kB. Put it in a file, and have the agent read that.")
+    if "\0" in "".join([order.prompt or "", *order.args]):
+        raise Invalid("A prompt or argument cannot hold a NUL character. Remove it.")
+    return host, os.path.abspath(program), cwd
+
+
+def start(scope: Scope, order: Order, terminal: str) -> Started:
+    """Reserve the name and open the tab. `settle` must follow."""
+    db, env = scope.db, scope.caller.env
+    host, program, cwd = check(order, env)
+    name = order.name and valid_name(order.name)
+    server, beside = panes.server_for(scope, terminal)
+    agent = _reserve(scope, name, host, order.description)
+    path = os.path.join(db.home.folder("tickets"), f"{os.urandom(8).hex()}.json")
+    with _undone_on_failure(db, agent, path):
+        argv = [program, *host.arguments(order.autonomous), *order.args]
+        inherited = {key: env[key] for key in _inherited() if key in env}
+        identity = {"SWARM_HOME": db.home.root, "SWARM_AGENT_NAME": agent.name}
+        argv += ["--", _opening(scope, agent, order.prompt)]
+        ticket = launch.Ticket(agent.id, agent.joined_at, argv, cwd, inherited | identity)
+        with open(path, "w", encoding="utf-8") as file:
+            json.dump(ticket._asdict(), file)
+        command = [*_WRAPPER, *programs.own(launch.__name__, path)]
+        title = f"{agent.swarm}/{agent.name}"
+        tab = Tab(command, title, beside, f"swarm-{agent.swarm}", launch.anonymous(env))
+        return Started(agent, server.open(tab), path, cwd)
+
+
+def settle(db: Database, started: Started) -> Spawned:
+    """Watch a started agent until there is something true to say of it."""
+    agent, opened, ticket, cwd = started
+    deadline = time.monotonic() + PATIENCE
+    try:
+        with _undone_on_failure(db, agent, ticket):
+            while not (outcome := _outcome(db, agent := registry.reload(db, agent.id))):
+                if time.monotonic() > deadline:
+                    if not agent.seat.process:
+                        raise TransportError(f"Nothing started in {opened.place}. Look at it.")
+                    break
+                time.sleep(0.1)
+    finally:
+        if opened.litter:
+            with suppress(OSError):
+                os.unlink(opened.litter)
+    outcome = outcome or Launch.STARTING
+    return Spawned(agent.name, agent.swarm, outcome, opened.place, opened.attach, cwd)
+
+
+def _outcome(db: Database, agent: Agent) -> Launch | None:
+    if not agent.seat.process:
+        return None
+    facts = observe.one(db.home, agent).facts
+    state = gate.state_of(facts)
+    if state is State.GONE:
+        raise SwarmError(f'"{agent.name}" exited as it started. {_last_words(agent)}')
+    if state is State.BLOCKED:
+        return Launch.DIALOG
+    return Launch.JOINED if agent.hooked or _is_running(facts) else None
+
+
+def _is_running(facts: Facts) -> bool:
+    """Without hooks, whether the agent is seen to be past its first-run dialogs."""
+    if not facts.view or facts.hold:
+        return facts.reported is not None
+    return facts.view.state is State.BUSY or (facts.view.state is State.IDLE and not facts.starting)
+
+
+def _last_words(agent: Agent) -> str:
+    with suppress(SwarmError):
+        if said := panes.read(agent, 6).strip():
+            return f"It said: {said}"
+    return "Run it by hand to see why."
+
+
+def _reserve(scope: Scope, name: str | None, host: Host, description: str | None) -> Agent:
+    db, swarm_name = scope.db, scope.swarm_name()
+    known = swarms.find(db, swarm_name)
+    members = [a for a in registry.members(db, known.id) if a.seat.is_local] if known else []
+    dead = [a for a, s in zip(members, roster.states(db, members), strict=True) if s is State.GONE]
+    cap = config.load(db.home).max_agents
+    with db.write():
+        swarm = swarms.ensure(db, swarm_name)
+        agents = [a for a in registry.members(db, swarm.id) if a.seat.mode is Mode.AGENT]
+        if sum(not roster.is_among(agent, dead) for agent in agents) >= cap:
+            raise Conflict(
+                f'Swarm "{swarm.name}" already has {cap} live agents. Stop one, or raise '
+                f"max_agents in {db.home.file('config.toml')}."
+            )
+        name = name or roster.free_name(db, swarm.id)
+        if holder := registry.by_name(db, swarm.id, name):
+            roster.require_vacant(holder, dead)
+        seat = Seat(Mode.AGENT, host.name, details=host.details(scope.caller.env, None))
+        return registry.enrol(db, swarm.id, name, seat, description)
+
+
+@contextmanager
+def _undone_on_failure(db: Database, agent: Agent, ticket: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        with suppress(OSError):
+            os.unlink(ticket)
+        now = registry.by_id(db, agent.id)
+        if now and now.joined_at == agent.joined_at:
+            roster.remove(db, now, "failed to start")
+            if now.seat.pane:
+                with suppress(TransportError):
+                    transports.of(now.seat.pane).close(now.seat.pane)
+        raise
+
+
+def _inherited() -> list[str]:
+    """What the child takes from its parent. The rest comes from its terminal, like any tab's."""
+    return ["PATH", *(host.folder_variable for host in HOSTS.values())]
+
+
+def _opening(scope: Scope, agent: Agent, prompt: str | None) -> str:
+    parent = next((a for a in scope.caller.memberships(scope.db) if a.swarm == agent.swarm), None)
+    by = f', started by "{parent.name}"' if parent else ""
+    return (
+        f'You have joined swarm "{agent.swarm}" as "{agent.name}"{by}. Mail from its members '
+        "arrives by itself; write with `swarm send NAME 'text'`, as the swarm skill describes.\n\n"
+        + (prompt or "There is nothing to do until mail comes: just say that you are ready.")
+    )

@@ -1,0 +1,87 @@
+"""Spawning the real Claude Code and Codex."""
+
+import os
+
+import pytest
+
+from tests.conftest import TERMINALS
+from tests.support.agents import RealAgent
+from tests.support.terminals import TmuxServer
+from tests.test_spawn import use_warp
+
+
+def tab_of(terminal, name):
+    [pane] = [pane for pane in terminal.panes() if pane.title() == f"default/{name}"]
+    return pane
+
+
+@pytest.mark.parametrize("name", ["tmux", "cmux-tui"])
+def test_claude_spawns_codex_and_they_talk(world, hosts, name):
+    world.swarm("install")
+    terminal = TERMINALS[name](world)
+    lead = hosts.start("claude", terminal.open(), "--allowedTools", "Bash(swarm spawn *)")
+    said = lead.join("Lead").run("swarm spawn --agent codex --name Dev --prompt 'write the tests'")
+    assert '"Dev" is waiting on a dialog' in said  # Codex's review of the new hooks
+    assert "dialog open" in lead.run("swarm send Dev 'are you there?'")
+    dev = RealAgent("codex", tab_of(terminal, "Dev"), hosts.models["codex"])
+    hosts.review_hooks(dev)
+    dev.hears("write the tests")
+    dev.hears("[SWARM from Lead]: are you there?")
+    dev.await_rest()
+    dev.run("swarm send Lead 'tests are written'")
+    lead.hears("[SWARM from Dev]: tests are written")
+    assert world.json("spawn", "--agent", "codex", env=terminal.outside)["state"] == "joined"
+    dev.pane.kill()
+    assert [member["name"] for member in world.json("reap")] == ["Dev"]
+
+
+@pytest.mark.parametrize("kind", ["claude", "codex"])
+def test_without_hooks_mail_sent_at_once_still_arrives(world, hosts, alice, kind):
+    tmux = TmuxServer(world)
+    tmux.open()
+    spawned = world.json("spawn", "--agent", kind, "--name", "Dev", env=tmux.outside)
+    alice.send("Dev", "at once")
+    assert spawned["state"] == "joined"
+    RealAgent(kind, tab_of(tmux, "Dev"), hosts.models[kind]).hears("at once [#1]")
+
+
+def test_a_folder_trust_dialog_is_left_to_the_user(world, hosts, alice):
+    (stranger := world.root / "stranger").mkdir()
+    assert alice.spawn("Dev", cwd=str(stranger)).state == "dialog"
+    assert alice.send("Dev", "1 y").deliveries[0].reason == "dialog open"
+    assert "trust this folder" in alice.read("Dev")
+
+
+def test_an_agent_in_warp_is_woken_natively(world, hosts, alice):
+    world.swarm("install")
+    engine = use_warp(world)
+    env = {"TERM_PROGRAM": "WarpTerminal", "WARP_TERMINAL_SESSION_UUID": "ab" * 16}
+    assert world.json("spawn", "--name", "Dev", env=env)["state"] == "joined"
+    dev = RealAgent("claude", engine.panes()[0], hosts.models["claude"])
+    dev.await_rest()
+    alice.send("Dev", "wake up")
+    dev.hears("[SWARM from Alice]: wake up")
+
+
+@pytest.mark.parametrize("kind", ["claude", "codex"])
+def test_an_autonomous_agent_gets_mail_while_idle(world, hosts, kind):
+    hosts.claude_settings({"skipDangerousModePermissionPrompt": True})
+    world.swarm("install")
+    if kind == "claude" and os.getuid() == 0:  # Claude Code refuses the flag to root
+        assert "root" in world.swarm("spawn", "--autonomous", code=1)
+        hosts.hide_root()
+    tmux = TmuxServer(world)
+    tmux.open()
+    world.swarm("spawn", "--agent", kind, "--name", "Dev", "--autonomous", env=tmux.outside)
+    dev = RealAgent(kind, tab_of(tmux, "Dev"), hosts.models[kind])
+    hosts.review_hooks(dev)
+    dev.await_rest()
+    dev.run("touch ../outside-the-project")
+    assert (world.root / "outside-the-project").exists()
+    alice = world.member("Alice")
+    alice.send("Dev", "typed")
+    dev.hears("typed [#1]")
+    dev.await_rest()
+    dev.draft("half typed")
+    alice.send("Dev", "behind a draft")
+    dev.hears("behind a draft [#2]")
