@@ -51,7 +51,7 @@ class Hook:
             return registry.present(self.db, "host = ? AND session = ?", self.host, session)
         from swarm_bus.identity import Caller
 
-        return Caller.in_hook(self.host, session).in_session(self.db)
+        return Caller.in_hook(self.host, session).in_session(self.db, patient=False)
 
     def _start(self) -> None:
         # A spawned agent starts with a prompt, and compaction can come in the middle of a turn.

@@ -1,6 +1,7 @@
 """Who is calling, and where they sit."""
 
 import os
+import time
 from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
@@ -86,7 +87,7 @@ class Caller:
             return [agent for agent in _named(db, name) if agent in own or self._may_be(agent)]
         return own or [agent for agent in self._seated(db) if self._may_be(agent)]
 
-    def in_session(self, db: Database) -> list[Agent]:
+    def in_session(self, db: Database, patient: bool = True) -> list[Agent]:
         """The members that the agent session is. They follow it through /clear and resume."""
         if not self.inside:
             return []
@@ -94,8 +95,8 @@ class Caller:
         found = registry.present(db, "host = ? AND session = ?", host.name, session)
         if not found and process:
             found = registry.present(db, "host = ? AND process = ?", host.name, process.key)
-        elif not found and session and (window := host.window(self.env, session)):
-            found = registry.present(db, "json_extract(details, '$.window') = ?", window)
+        elif not found and not self.trusts_environment:
+            found = _in_window(db, host, session, patient)
         return [self._follow(db, agent, self.inside) for agent in found]
 
     def seat(self, *, headless: bool = False, push: bool = False) -> Seat:
@@ -105,8 +106,6 @@ class Caller:
         if self.inside and not (push and self.lineage[0].tty):
             host, session, process = self.inside
             details = host.details(self.env, session)
-            if session and not process and (window := host.window(self.env, session)):
-                details["window"] = window
             seat = Seat(Mode.AGENT, host.name, session, process and process.key, details=details)
         else:
             process = next((process for process in self.lineage if process.tty), None)
@@ -167,6 +166,26 @@ class Caller:
 
 def host_of(process: Process) -> Host | None:
     return next((host for host in HOSTS.values() if host.runs_as(process.argv)), None)
+
+
+def track(db: Database, agent: Agent) -> Agent | None:
+    """Keep a member of a shared process with its window. None if it is too soon to tell."""
+    seat = agent.seat
+    if not seat.host or not seat.session or seat.process:
+        return agent
+    taken = {other.seat.session or "" for other in registry.members(db, agent.swarm_id)}
+    now = HOSTS[seat.host].follow(seat, taken)
+    return now and (agent if now == seat else registry.reseat(db, agent, now))
+
+
+def _in_window(db: Database, host: Host, session: str | None, patient: bool) -> list[Agent]:
+    """The members whose window now shows this session."""
+    while True:
+        shared = registry.present(db, "host = ? AND process IS NULL", host.name)
+        tracked = [track(db, agent) for agent in shared]
+        if all(tracked) or not patient:
+            return [agent for agent in tracked if agent and agent.seat.session == session]
+        time.sleep(0.2)
 
 
 def _named(db: Database, name: str) -> list[Agent]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from zlib import crc32
 
-from swarm_bus import locks, mailbox, registry
+from swarm_bus import identity, locks, mailbox, registry
 from swarm_bus.agent import Agent, Mode, Pane
 from swarm_bus.delivery import budget, gate, observe, push, wake
 from swarm_bus.delivery.gate import Facts, Route, Verdict
@@ -57,7 +57,9 @@ def _has_work(db: Database, agent: Agent) -> bool:
 
 
 def _deliver(db: Database, agent: Agent) -> Verdict:
-    seat, facts = survey(db, agent)
+    if not (tracked := identity.track(db, agent)):
+        return Verdict(Route.WAIT, "a new conversation has opened, which may be its own")
+    seat, facts = survey(db, agent := tracked)
     verdict = gate.decide(facts)
     if agent.typed and _box_was_cleared(facts):
         db.update("agents", agent.id, typed=None)

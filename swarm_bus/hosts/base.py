@@ -3,7 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from swarm_bus.agent import Seat
@@ -83,9 +83,13 @@ class Host(ABC):
     def is_subagent(self, env: Mapping[str, str]) -> bool:
         return False
 
-    def window(self, env: Mapping[str, str], session: str) -> str | None:
-        """What successive sessions in one window of a shared process have in common."""
-        return None
+    def follow(self, seat: Seat, taken: Container[str]) -> Seat | None:
+        """For a session in a shared process, the one that has replaced it in its window.
+
+        That is the same seat if none has, and None if it is too soon to tell. Sessions that
+        are `taken` are known to be other members'.
+        """
+        return seat
 
     def rule_entries(self, commands: Sequence[str]) -> list[Entry]:
         """The settings that let these swarm commands run unasked."""

@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Container, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -43,34 +44,41 @@ class Codex(Host):
         thread = env.get(self.session_variable)
         return env.get("CODEX_SESSION_ID", thread) != thread
 
-    def window(self, env: Mapping[str, str], session: str) -> str | None:
-        return codex_server.window_of(self.folder(env), session)
+    def follow(self, seat: Seat, taken: Container[str]) -> Seat | None:
+        folder, own = seat.details["folder"], seat.session or ""
+        window = codex_server.window_of(folder, own) or seat.details.get("window", "")
+        # Thread ids sort by age.
+        for thread, age in sorted((_open_threads(folder) or {}).items(), reverse=True):
+            if thread > own and thread not in taken:
+                theirs = codex_server.window_of(folder, thread)
+                if not theirs and age < codex_server.LOG_LAG:
+                    return None
+                if theirs and theirs == window:
+                    found = _transcript(folder, thread)
+                    return seat._replace(session=thread, details={**seat.details, **found})
+        return seat._replace(details={**seat.details, "window": window})
 
     def arguments(self, autonomous: bool) -> list[str]:
         return ["--no-daemon", *["--yolo"] * autonomous]  # only then does it keep to its pane
 
     def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
-        from glob import glob
         from shutil import which
 
-        folder = self.folder(env)
-        details = {"folder": folder, "program": which("codex", path=env.get("PATH")) or "codex"}
-        if session and (found := glob(f"sessions/*/*/*/*{session}.jsonl", root_dir=folder)):
-            details["transcript"] = os.path.join(folder, found[0])
-        return details
+        folder, program = self.folder(env), which("codex", path=env.get("PATH")) or "codex"
+        return {"folder": folder, "program": program, **_transcript(folder, session)}
 
     def report(self, seat: Seat) -> State | None:
-        if not seat.process and (thread := _shown_thread(seat)) != seat.session:
-            return State.IDLE if thread else State.GONE
+        threads = None if seat.process else _open_threads(seat.details["folder"])
+        if threads is not None and seat.session not in threads:
+            successor = self.follow(seat, ())
+            return State.GONE if successor and successor.session == seat.session else None
         return _last_turn(seat.details.get("transcript", ""))
 
     def bells(self, seat: Seat) -> list[Bell]:
-        if seat.process:
-            return [partial(_queue, seat, seat.session)] if seat.session else []
-        if not (thread := _shown_thread(seat)):
+        if not seat.session:
             return []
-        start_turn = partial(codex_server.start_turn, seat.details["folder"], thread)
-        return [start_turn, partial(_queue, seat, thread)]
+        start_turn = partial(codex_server.start_turn, seat.details["folder"], seat.session)
+        return [partial(_queue, seat)] if seat.process else [start_turn, partial(_queue, seat)]
 
     def rule_files(self, commands: Sequence[str]) -> dict[str, str]:
         rule = f'prefix_rule(pattern=["swarm", {json.dumps(commands)}], decision="allow")'
@@ -108,19 +116,23 @@ class Codex(Host):
         return text == _PLACEHOLDER
 
 
-def _shown_thread(seat: Seat) -> str | None:
-    """The open thread that the member's window shows: after /clear, a newer one than its own."""
-    folder, own = seat.details["folder"], seat.session or ""
-    held = os.path.join(folder, "thread-writer-locks")  # the daemon locks one for each open thread
-    if not os.path.isdir(held):
-        return own
-    window = seat.details.get("window")
-    threads = (name.removesuffix(".lock") for name in os.listdir(held))
-    for thread in sorted((thread for thread in threads if thread >= own), reverse=True):
-        ours = thread == own or (window and codex_server.window_of(folder, thread) == window)
-        if ours and locks.is_held(os.path.join(held, f"{thread}.lock")):
-            return thread
-    return None
+def _open_threads(folder: str) -> dict[str, float] | None:
+    """How long each open thread has been open, if this version keeps a locked file for each."""
+    try:
+        return {
+            entry.name.removesuffix(".lock"): abs(time.time() - entry.stat().st_mtime)
+            for entry in list(os.scandir(os.path.join(folder, "thread-writer-locks")))
+            if not entry.name.startswith(".") and locks.is_held(entry.path)
+        }
+    except OSError:
+        return None
+
+
+def _transcript(folder: str, thread: str | None) -> dict[str, str]:
+    from glob import glob
+
+    found = glob(f"sessions/*/*/*/*{thread}.jsonl", root_dir=folder) if thread else []
+    return {"transcript": os.path.join(folder, found[0]) if found else ""}
 
 
 def _last_turn(transcript: str) -> State | None:
@@ -137,10 +149,10 @@ def _last_turn(transcript: str) -> State | None:
     return State.BUSY if marks[-1] == b"task_started" else State.IDLE
 
 
-def _queue(seat: Seat, thread: str, text: str) -> bool:
+def _queue(seat: Seat, text: str) -> bool:
     from swarm_bus.programs import run
 
-    argv = [seat.details["program"], "queue", f"--thread={thread}", f"--message={text}"]
+    argv = [seat.details["program"], "queue", f"--thread={seat.session}", f"--message={text}"]
     env = {**os.environ, "CODEX_HOME": seat.details["folder"]}
     try:
         return run(argv, env=env, timeout=15).returncode == 0

@@ -11,6 +11,7 @@ from typing import Any
 from swarm_bus import __version__
 from swarm_bus.errors import TransportError
 
+LOG_LAG = 12.0  # the daemon writes its log every ten seconds
 _HELLO = {"clientInfo": {"name": "swarm", "version": __version__}}
 
 
