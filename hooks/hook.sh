@@ -39,6 +39,12 @@ tool)
     true 2>/dev/null >"$marker" # the new time stamp shows that any dialog has closed
     exists "$marker".mail.* || exit 0
     ;;
+edit)
+    # The time stamp of the leases file is when the last lease ends.
+    true 2>/dev/null >"$home/now"
+    # shellcheck disable=SC3013
+    [ "$home/leases" -nt "$home/now" ] || exit 0
+    ;;
 shell)
     case $input in *'"agent_id"'*'swarm '*) ;; *) exit 0 ;; esac
     ;;

@@ -14,6 +14,7 @@ class Mode(StrEnum):
     PERSON = "person"  # a shell
     HEADLESS = "headless"
     A2A = "a2a"  # an endpoint that swarm calls
+    CALLER = "caller"  # someone who has called `swarm serve`, and is no member
 
 
 class Pane(NamedTuple):
@@ -39,7 +40,7 @@ class Seat(NamedTuple):
 
     @property
     def is_local(self) -> bool:
-        return self.mode is not Mode.A2A
+        return self.mode not in (Mode.A2A, Mode.CALLER)
 
     @property
     def is_reserved(self) -> bool:

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from swarm_bus import registry, swarms
+from swarm_bus import registry, swarms, tokens
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict
 from swarm_bus.identity import Caller
 from swarm_bus.limits import valid_label
 from swarm_bus.model import (
+    Card,
     Check,
     Imported,
+    Lease,
     Member,
     Message,
     Receipt,
@@ -25,6 +27,11 @@ from swarm_bus.paths import Home
 from swarm_bus.scope import Scope
 from swarm_bus.store import Database
 from swarm_bus.work import talk
+
+if TYPE_CHECKING:
+    from swarm_bus.work.tasks import Tasks
+
+ASK_TIMEOUT = 100.0  # under the two minutes that Claude Code gives a command
 
 
 class Bus:
@@ -201,9 +208,31 @@ class Bus:
 
     # Messages
 
-    def send(self, to: str | Sequence[str], body: str, *, quiet: bool = False) -> Receipt:
-        """Store a message, and deliver it to whoever can take it now. `quiet` wakes nobody."""
-        return talk.send(self._scope, to, body, quiet=quiet)
+    def send(
+        self, to: str | Sequence[str], body: str, *, quiet: bool = False, key: str | None = None
+    ) -> Receipt:
+        """Store a message, and deliver it to whoever can take it now.
+
+        `quiet` wakes nobody. Sending again with the same `key` stores nothing more.
+        """
+        return talk.send(self._scope, to, body, quiet=quiet, key=key)
+
+    def reply(self, message_id: int, body: str, *, quiet: bool = False) -> Receipt:
+        """Answer a message's sender. That ends their `ask`, or completes an A2A caller's task."""
+        return talk.reply(self._scope, message_id, body, quiet=quiet)
+
+    def ask(self, to: str, body: str, *, timeout: float = ASK_TIMEOUT) -> Message:
+        """Send, and return the reply. After `WaitTimeout`, a late reply comes as ordinary mail."""
+        with self.asking(to, body, timeout=timeout) as answer:
+            return answer
+
+    def asking(
+        self, to: str, body: str, *, timeout: float = ASK_TIMEOUT
+    ) -> AbstractContextManager[Message]:
+        """Like `ask`, but the reply stays unread if the `with` block raises."""
+        from swarm_bus.work import asking
+
+        return asking.asking(self._scope, to, body, timeout)
 
     def broadcast(self, body: str, *, quiet: bool = False) -> Receipt:
         """Send to everyone else who is a member now."""
@@ -228,6 +257,86 @@ class Bus:
     def showing(self, message_id: int) -> AbstractContextManager[Message]:
         """Like `show`, but the message stays unread if the `with` block raises."""
         return talk.showing(self._scope, message_id)
+
+    def log(
+        self,
+        *,
+        party: str | None = None,
+        thread: int | None = None,
+        search: str | None = None,
+        since: float | None = None,
+        limit: int = 50,
+    ) -> list[Message]:
+        """The newest messages that match, oldest first. `since` is in seconds before now."""
+        from swarm_bus.work import history
+
+        filters = {"party": party, "search": search}
+        return history.log(self._scope, thread=thread, since=since, limit=limit, **filters)
+
+    def prune(self, older_than: float, *, every_swarm: bool = False) -> int:
+        """Delete history older than so many seconds, and return how many messages went.
+
+        Unread mail, and messages whose A2A task is still open, are kept.
+        """
+        from swarm_bus.work import history
+
+        return history.prune(self._db, None if every_swarm else self.swarm().id, older_than)
+
+    # Sharing out work
+
+    @property
+    def tasks(self) -> "Tasks":
+        from swarm_bus.work.tasks import Tasks
+
+        return Tasks(self._scope)
+
+    def lease(
+        self, paths: str | Sequence[str], *, seconds: float = 1800, reason: str = ""
+    ) -> list[Lease]:
+        """Lease paths or globs, relative to the current folder: all of them, or none."""
+        from swarm_bus.work import leases
+
+        return leases.take(self._db, self._scope.me(), _several(paths), seconds, reason)
+
+    def release(self, paths: str | Sequence[str] = ()) -> list[Lease]:
+        """End your leases on these paths, or all of them."""
+        from swarm_bus.work import leases
+
+        return leases.release(self._db, self._scope.me(), _several(paths))
+
+    def leases(self) -> list[Lease]:
+        from swarm_bus.work import leases
+
+        return leases.in_force(self._db, self.swarm().id)
+
+    # A2A
+
+    def discover(self, url: str, *, token_env: str | None = None) -> Card:
+        from swarm_bus.work import endpoints
+
+        return endpoints.discover(url, self._token(token_env))
+
+    def register_a2a(
+        self, name: str, url: str, *, description: str | None = None, token_env: str | None = None
+    ) -> Member:
+        """Make an A2A agent a member, or change its address or token."""
+        from swarm_bus.work import endpoints, roster
+
+        agent = endpoints.register(self._scope, name, url, description, self._token(token_env))
+        dispatch.now(self._db, [agent.id])
+        return roster.describe(self._db, [agent], None)[0]
+
+    def unregister_a2a(self, name: str) -> None:
+        from swarm_bus.work import endpoints
+
+        endpoints.unregister(self._scope, name)
+
+    def _token(self, variable: str | None) -> str | None:
+        return None if variable is None else tokens.from_variable(self._scope.caller.env, variable)
+
+
+def _several(paths: str | Sequence[str]) -> Sequence[str]:
+    return [paths] if isinstance(paths, str) else paths
 
 
 # These work even where the database does not, so they need no `Bus`.

@@ -11,6 +11,7 @@ class Config(NamedTuple):
     wakes: int = 30
     wake_period: int = 600
     max_agents: int = 12
+    a2a_timeout: int = 330  # some peers answer only when the work is done, after up to 300 s
 
 
 def load(home: Home) -> Config:

@@ -33,6 +33,9 @@ class Hook:
     def run(self) -> None:
         if not self.members:
             return
+        if self.event == "edit":
+            self._edit()
+            return
         if self.data.get("agent_id"):
             self._for_subagent()
             return
@@ -70,6 +73,19 @@ class Hook:
     def _stop(self) -> None:
         wanted = [agent for agent in self.members if mailbox.wants_waking(self.db, agent)]
         self._note(State.BUSY if self._hand_over(self._wakeable(wanted), []) else State.IDLE)
+
+    def _edit(self) -> None:
+        from swarm_bus.hosts import HOSTS
+        from swarm_bus.work import leases
+
+        edited = HOSTS[self.host].edited_files(self.data["tool_input"])
+        paths = [os.path.join(self.data.get("cwd", ""), os.path.expanduser(p)) for p in edited]
+        # A lease may cover the file, or just the link through which it is reached.
+        paths = [resolve(path) for path in paths for resolve in (os.path.realpath, os.path.abspath)]
+        for agent in self.members:
+            if lease := leases.in_the_way(self.db, agent, paths):
+                self._deny(f"[SWARM] {leases.refusal(lease)}")
+                return
 
     def _for_subagent(self) -> None:
         """A subagent's commands carry its parent's session id, so only here can it be told."""
@@ -114,7 +130,9 @@ class Hook:
         if not (self.db.run(news, latest, agent.id) or in_full):
             return brief
         others = [
-            other.name + (f" ({text.aside(other.description)})" if other.description else "")
+            f"{other.name} ({text.aside(other.description)})"
+            if other.description and other.seat.is_local
+            else other.name
             for other in registry.members(self.db, agent.swarm_id)
             if other.id != agent.id
         ]

@@ -3,8 +3,9 @@
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from swarm_bus import processes, registry, transports
 from swarm_bus.agent import Agent, Mode, Pane, Seat
@@ -35,8 +36,8 @@ class Caller:
     @classmethod
     def in_hook(cls, host: str, session: str) -> "Caller":
         """A hook learns its session from its input, and may have inherited another's variables."""
-        env = {name: value for name, value in os.environ.items() if "SESSION_ID" not in name}
-        return cls({**env, HOSTS[host].session_variable: session}, os.getppid())
+        env = anonymous_session(os.environ) | {HOSTS[host].session_variable: session}
+        return cls(env, os.getppid())
 
     @cached_property
     def lineage(self) -> list[Process]:
@@ -56,7 +57,7 @@ class Caller:
             if host := host_of(process):
                 shared = host.is_shared(process.argv) or host.is_subagent(self.env)
                 launcher = None if shared else _launcher(host, self.lineage[depth:])
-                return Inside(host, self.env.get(host.session_variable), launcher)
+                return Inside(host, self.env.get(host.session_variable) or None, launcher)
         if self.lineage and self.lineage[0].tty:
             return None  # agents give their tools no terminal, so this is a shell in a pane
         session = self.env.get(claimed[0].session_variable)
@@ -166,6 +167,32 @@ class Caller:
 
 def host_of(process: Process) -> Host | None:
     return next((host for host in HOSTS.values() if host.runs_as(process.argv)), None)
+
+
+def server_environment(meta: Mapping[str, Any]) -> dict[str, str] | None:
+    """For an MCP server under an agent host, the environment that its shell tool would have.
+
+    A server's own is stripped, or names the session that /clear has since replaced.
+    """
+    import psutil
+
+    for process in list(processes.lineage(os.getppid()))[:2]:  # perhaps through a launcher
+        if host := host_of(process):
+            env = dict(os.environ)
+            with suppress(psutil.Error):
+                env = psutil.Process(process.pid).environ() | env
+            session = host.session_of_server(process, env, meta)
+            return anonymous_session(env) | {
+                host.tool_variable: "1",
+                host.session_variable: session or "",
+            }
+    return None
+
+
+def anonymous_session(env: Mapping[str, str]) -> dict[str, str]:
+    """An environment without what says which agent session it came from."""
+    private = tuple(prefix for host in HOSTS.values() for prefix in host.private_variables)
+    return {name: value for name, value in env.items() if not name.startswith(private)}
 
 
 def track(db: Database, agent: Agent) -> Agent | None:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from swarm_bus import events, locks, markers, registry
+from swarm_bus import events, locks, markers, registry, waiting
 from swarm_bus.agent import Agent, Mode
 from swarm_bus.errors import Conflict, NotFound
 from swarm_bus.model import Delivery, Kind, Message, Stage, moment
@@ -18,7 +18,9 @@ from swarm_bus.store import UNREAD, Database, slots
 
 SWARM_ITSELF = "(swarm)"
 UNTRIED = "waits in the inbox"
-COLUMNS = "m.id, uuid, sender, body, kind, reply_to, remote, created_at"
+_UNTRIED = {Mode.A2A: "going to its endpoint", Mode.CALLER: "kept for the caller to collect"}
+_KEPT = "kept for whoever next joins under this name"
+COLUMNS = "m.id, uuid, sender, m.body, kind, reply_to, remote, created_at"
 
 
 class Letter(NamedTuple):
@@ -59,16 +61,24 @@ def post(
             body=body,
         )
         for agent in recipients:
-            reason = "quiet: waits for its next turn" if quiet else UNTRIED
-            db.insert(
-                "deliveries", message_id=message_id, agent_id=agent.id, quiet=quiet, reason=reason
-            )
-            if agent.left_at is None:
-                markers.flag_mail(db.home, agent)
-                if not quiet and (agent.seat.mode is not Mode.HEADLESS or agent.seat.process):
-                    db.update("agents", agent.id, due=True)
+            _address(db, message_id, agent, quiet and agent.seat.is_local)
         events.record(db, swarm_id, "message", message=message_id)
     return message_id
+
+
+def _address(db: Database, message_id: int, agent: Agent, quiet: bool) -> None:
+    reason = "quiet: waits for its next turn" if quiet else _UNTRIED.get(agent.seat.mode, UNTRIED)
+    if agent.left_at and agent.seat.is_local:
+        reason = f"left: {_KEPT}"
+    db.insert("deliveries", message_id=message_id, agent_id=agent.id, quiet=quiet, reason=reason)
+    if agent.left_at is None:
+        markers.flag_mail(db.home, agent)
+        if not quiet and (agent.seat.mode is not Mode.HEADLESS or agent.seat.process):
+            db.update("agents", agent.id, due=True)
+
+
+def sender_of(db: Database, message_id: int) -> Agent | None:
+    return registry.by_id(db, db.value("SELECT sender_id FROM messages WHERE id = ?", message_id))
 
 
 def get(db: Database, swarm_id: int, message_id: int) -> Message:
@@ -94,8 +104,13 @@ def deliveries(db: Database, message_id: int) -> tuple[Delivery, ...]:
     )
 
 
-def unread(db: Database, agent: Agent, limit: int = -1, where: str = "1") -> list[Letter]:
-    """The agent's unread mail, oldest first."""
+def unread(
+    db: Database, agent: Agent, limit: int = -1, where: str = "1", *, awaited: bool = False
+) -> list[Letter]:
+    """The agent's unread mail, oldest first. Answers that an `ask` awaits are left to it."""
+    asked = [str(wait.question) for wait in waiting.current(db.home) if wait.asker == agent.id]
+    if asked and not awaited:
+        where += f" AND coalesce(reply_to, 0) NOT IN ({', '.join(asked)})"
     rows = db.rows(
         f"""SELECT {COLUMNS}, exposed, state, quiet
             FROM deliveries CROSS JOIN messages m ON m.id = message_id
@@ -109,10 +124,11 @@ def unread(db: Database, agent: Agent, limit: int = -1, where: str = "1") -> lis
     ]
 
 
-def among(db: Database, agent: Agent, ids: set[int]) -> list[Message]:
+def among(db: Database, agent: Agent, ids: set[int], *, awaited: bool = False) -> list[Message]:
     """Those of the agent's unread messages that have these ids."""
     where = f"message_id IN ({', '.join(map(str, ids))})"
-    return [letter.message for letter in unread(db, agent, where=where)] if ids else []
+    letters = unread(db, agent, where=where, awaited=awaited) if ids else []
+    return [letter.message for letter in letters]
 
 
 def count(db: Database, agent: Agent, where: str = "1") -> int:
@@ -154,12 +170,14 @@ def claim(db: Database, agent: Agent, letters: Sequence[Letter]) -> Iterator[Non
 
 
 @contextmanager
-def reading(db: Database, agent: Agent, where: str = "1") -> Iterator[list[Message]]:
+def reading(
+    db: Database, agent: Agent, where: str = "1", *, awaited: bool = False
+) -> Iterator[list[Message]]:
     """Yield unread mail, which becomes read only if the block ends well."""
     with turn(db, agent, wait=30) as held:
         if not held:
             raise Conflict(f"Another process is still reading {agent.name}'s mail. Try again.")
-        letters = unread(db, agent, where=where)
+        letters = unread(db, agent, where=where, awaited=awaited)
         messages = [letter.message for letter in letters]
         with claim(db, agent, letters):
             yield messages
@@ -193,7 +211,7 @@ def advance(
                 events.record(db, agent.swarm_id, "delivery", **change)
         if stage is Stage.READ and agent.seat.session:
             db.update("agents", agent.id, rings=0)
-            if not unread(db, agent, 1):
+            if not unread(db, agent, 1, awaited=True):
                 markers.clear_mail(db.home, agent)
 
 
@@ -209,7 +227,7 @@ def strand(db: Database, agent: Agent, why: str) -> None:
 
     A sender who is about to learn that from the receipt, or already has, is not told twice.
     """
-    reason = f"{why}: kept for whoever next joins under this name"
+    reason = f"{why}: {_KEPT}"
     informed = (reason, UNTRIED) if agent.left_at is None else (reason,)
     with db.write():
         rows = db.rows(
@@ -229,10 +247,10 @@ def strand(db: Database, agent: Agent, why: str) -> None:
                 notify(db, sender, f"{agent.name} has not read your {which} ({reason}).")
 
 
-def notify(db: Database, agent: Agent, text: str, about: int | None = None) -> None:
+def notify(db: Database, agent: Agent, text: str) -> None:
     """Send a notice of swarm's own. Only members on this machine get those."""
     if agent.seat.is_local:
-        post(db, None, [agent], text, kind=Kind.NOTICE, reply_to=about)
+        post(db, None, [agent], text, kind=Kind.NOTICE)
 
 
 def message_from(row: Any) -> Message:

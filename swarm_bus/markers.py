@@ -47,6 +47,13 @@ def sync(db: Database) -> None:
             os.unlink(path)
 
 
+def flag_leases(db: Database) -> None:
+    """Date a file to when the last lease ends: a shell can compare times, if not read a clock."""
+    until = db.value("SELECT max(expires_at) FROM leases") or 0
+    with suppress(OSError), open(db.home.file("leases"), "wb") as file:
+        os.utime(file.fileno(), (until, until))
+
+
 def last_tool_call(home: Home, seat: Seat) -> float:
     try:
         return os.stat(home.file("sessions", _name(seat.host, seat.session) or "none")).st_mtime

@@ -88,9 +88,59 @@ class Receipt(NamedTuple):
     deliveries: tuple[Delivery, ...]
 
 
+class TaskState(StrEnum):
+    OPEN = "open"
+    ASSIGNED = "assigned"
+    CLAIMED = "claimed"
+    DONE = "done"
+    CANCELLED = "cancelled"
+
+
+class Step(NamedTuple):
+    at: datetime
+    by: str
+    action: str
+    note: str | None
+
+
+class Task(NamedTuple):
+    id: int
+    title: str
+    state: TaskState
+    owner: str | None
+    creator: str
+    priority: int
+    deadline: datetime | None
+    overdue: bool
+    after: tuple[int, ...]
+    blocked_by: tuple[int, ...]
+    """Those in `after` that are not done."""
+    history: tuple[Step, ...] = ()
+    """Left out of lists."""
+
+
+class Lease(NamedTuple):
+    pattern: str
+    holder: str
+    reason: str
+    expires_at: datetime
+
+
 class Workspace(NamedTuple):
     id: str
     title: str
+
+
+class Card(NamedTuple):
+    """What an A2A agent says of itself."""
+
+    name: str
+    description: str
+    protocol: str
+    url: str
+    """Where swarm would call it: always on the origin that was asked."""
+    skills: tuple[str, ...]
+    deduplicates: bool
 
 
 class Launch(StrEnum):

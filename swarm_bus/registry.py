@@ -45,6 +45,8 @@ def get(db: Database, swarm: Swarm, name: str) -> Agent:
     agent = by_name(db, swarm.id, name)
     if agent and agent.left_at is None:
         return agent
+    if agent and agent.seat.mode is Mode.CALLER:
+        raise NotFound(f'"{agent.name}" is a caller, not a member. Use `swarm reply ID`.')
     if agent:
         problem = f'"{agent.name}" has left swarm "{swarm.name}".'
     else:
@@ -76,6 +78,13 @@ def enrol(db: Database, swarm_id: int, name: str, seat: Seat, description: str |
         events.record(db, swarm_id, "join", name=name)
         markers.sync(db)
         return reload(db, agent_id)
+
+
+def remember(db: Database, swarm_id: int, name: str, seat: Seat) -> Agent:
+    """Make a row for a name that appears in mail, and is not a member's."""
+    times = dict.fromkeys(("joined_at", "left_at", "heartbeat"), time.time())
+    names = {"name": name, "key": name_key(name)}
+    return reload(db, db.insert("agents", swarm_id=swarm_id, **names, **times, **_columns(seat)))
 
 
 def reseat(db: Database, agent: Agent, seat: Seat) -> Agent:

@@ -3,7 +3,7 @@
 import os
 import time
 
-from swarm_bus import markers
+from swarm_bus import markers, tokens
 from swarm_bus.errors import NotFound, suggest
 from swarm_bus.limits import name_key, valid_label, valid_name
 from swarm_bus.model import Swarm, moment
@@ -68,6 +68,8 @@ def delete(db: Database, swarm: Swarm) -> None:
     with db.write():
         db.run("DELETE FROM swarms WHERE id = ?", swarm.id)
         markers.sync(db)
+        markers.flag_leases(db)
+        tokens.sweep(db)
 
 
 def _valid_root(root: str) -> str:

@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import sys
 
 import pytest
 from hypothesis import given
@@ -172,6 +173,15 @@ def test_adding_and_removing_json_is_exact(items, new, indent):
     assert document.text == text
 
 
+ANSWERS_QUESTIONS = """
+from swarm_bus import Bus
+carol = Bus(name="Carol")
+while not (questions := [m for m in carol.inbox(wait=200) if m.kind == "question"]):
+    pass
+carol.reply(questions[0].id, "8080")
+"""
+
+
 def examples(skill):
     blocks = re.findall(r"```sh\n(.*?)```", plan.skills()[f"skills/{skill}/SKILL.md"], re.S)
     return [line for block in blocks for line in block.splitlines()]
@@ -181,6 +191,8 @@ def examples(skill):
 def test_every_example_in_the_skills_runs(world, alice, bob, shell):
     need(shell)
     world.member("Carol")
+    bob.send("Alice", "any races?")
+    world.start(sys.executable, "-c", ANSWERS_QUESTIONS)
     world.script("make", "touch executed")
     names = ["swarm", "join-swarm", "leave-swarm", "reset-swarm"]
     assert len(names) == len(plan.skills())

@@ -14,11 +14,13 @@ from swarm_bus.errors import SwarmError
 
 # Section of the help -> module -> commands.
 SECTIONS = {
-    "Talk": {"messages": "send broadcast inbox show"},
+    "Talk": {"messages": "send broadcast ask reply inbox show", "history": "log prune"},
+    "Work": {"tasks": "task", "leases": "lease release leases"},
     "Members": {"members": "join leave whoami members status read"},
     "Tabs": {"spawn": "spawn reap rename move workspaces rename-workspace"},
     "Swarms": {"swarms": "create swarms delete reset import"},
-    "Set-up": {"setup": "install uninstall doctor", "about": "demo completion help"},
+    "A2A": {"a2a": "discover register-a2a unregister-a2a serve"},
+    "Set-up": {"setup": "install uninstall doctor mcp", "about": "demo completion help"},
 }
 MODULES = {
     command: module

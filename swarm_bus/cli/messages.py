@@ -26,10 +26,11 @@ quiet_option = click.option(
 @click.argument("to", metavar="AGENT[,AGENT]", shell_complete=complete_member)
 @text_options
 @quiet_option
-def send(to: str, text: tuple[str, ...], file: str | None, quiet: bool) -> None:
+@click.option("--key", metavar="KEY", help="A send that is retried with this key is stored once.")
+def send(to: str, text: tuple[str, ...], file: str | None, quiet: bool, key: str | None) -> None:
     """Send a message to one member or several."""
     body = body_from(text, file)
-    report_receipt(open_bus().send(to, body, quiet=quiet))
+    report_receipt(open_bus().send(to, body, quiet=quiet, key=key))
 
 
 @command(cls=TextCommand)
@@ -39,6 +40,27 @@ def broadcast(text: tuple[str, ...], file: str | None, quiet: bool) -> None:
     """Send a message to every other member."""
     body = body_from(text, file)
     report_receipt(open_bus().broadcast(body, quiet=quiet))
+
+
+@command(cls=TextCommand)
+@click.argument("to", metavar="AGENT", shell_complete=complete_member)
+@text_options
+@click.option("--timeout", type=duration, help="How long to wait; then exit 3.  [default: 100s]")
+def ask(to: str, text: tuple[str, ...], file: str | None, timeout: float | None) -> None:
+    """Send a question, wait for the reply, and print it."""
+    body, patience = body_from(text, file), {} if timeout is None else {"timeout": timeout}
+    with open_bus().asking(to, body, **patience) as answer:
+        report(answer, in_full(answer))
+
+
+@command(cls=TextCommand)
+@click.argument("message_id", metavar="ID", type=number)
+@text_options
+@quiet_option
+def reply(message_id: int, text: tuple[str, ...], file: str | None, quiet: bool) -> None:
+    """Answer a message."""
+    body = body_from(text, file)
+    report_receipt(open_bus().reply(message_id, body, quiet=quiet))
 
 
 @command()

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -50,6 +51,16 @@ def open_bus() -> "Bus":
     ctx = click.get_current_context()
     bus = Bus(swarm=ctx.meta.get("swarm"), name=ctx.meta.get("acting"), pid=os.getppid())
     return ctx.with_resource(bus)
+
+
+@contextmanager
+def needing_extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SwarmError(
+            f"{error.name} is missing. Run ./install.sh, or in a clone: pip install '.[{name}]'"
+        ) from None
 
 
 class TextCommand(click.Command):

@@ -3,7 +3,7 @@
 import click
 
 from swarm_bus import bus
-from swarm_bus.cli.options import command
+from swarm_bus.cli.options import command, needing_extra
 from swarm_bus.cli.output import plural, report, table
 from swarm_bus.errors import SwarmError
 from swarm_bus.hosts import HOSTS
@@ -39,6 +39,15 @@ def doctor(ctx: click.Context) -> None:
     report(checks, table(rows))
     if failed := [check.name for check in checks if check.health is Health.FAIL]:
         raise SwarmError(f"{plural(len(failed), 'check')} failed: {', '.join(failed)}.")
+
+
+@command()
+@click.pass_context
+def mcp(ctx: click.Context) -> None:
+    """Serve messaging, tasks and leases to an MCP client over stdio."""
+    with needing_extra("mcp"):
+        from swarm_bus.mcp import server
+    server(ctx.meta.get("swarm"), ctx.meta.get("acting")).run()
 
 
 def _report(results: list[SetUp], dry_run: bool) -> None:

@@ -4,7 +4,8 @@ import os
 import sys
 import time
 
-from swarm_bus import locks, log
+from swarm_bus import locks, log, registry
+from swarm_bus.agent import Mode
 from swarm_bus.delivery import dispatch, router
 from swarm_bus.errors import SwarmError
 from swarm_bus.paths import Home
@@ -13,6 +14,7 @@ from swarm_bus.store import Database
 LIFETIME = 12 * 3600
 SHORTEST_PAUSE = 0.05
 LONGEST_PAUSE = 2.0
+ENVOY_PAUSE = 0.2  # an envoy paces its own calls
 
 
 def run(home: Home, agent_id: int, lock: int | None) -> None:
@@ -27,11 +29,19 @@ def run(home: Home, agent_id: int, lock: int | None) -> None:
 
 
 def _keep_trying(home: Home, agent_id: int, deadline: float) -> bool:
-    pause = SHORTEST_PAUSE
+    pause, envoy = SHORTEST_PAUSE, None
     while time.monotonic() < deadline and os.path.exists(home.database):
         try:
             with Database(home) as db:
-                if not router.attempt(db, agent_id):
+                agent = registry.by_id(db, agent_id)
+                if agent and agent.seat.mode is Mode.A2A and not agent.left_at:
+                    from swarm_bus.delivery.remote import Envoy
+
+                    envoy = envoy or Envoy()
+                    again, pause = envoy.attempt(db, agent), ENVOY_PAUSE
+                else:
+                    again = router.attempt(db, agent_id)
+                if not again:
                     dispatch.revive(db)  # it may have written to a sender
                     return True
         except (SwarmError, OSError) as error:  # a full disk or a held database may pass

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 
 from swarm_bus import locks, log
+from swarm_bus.agent import Mode
 from swarm_bus.errors import SwarmError
 from swarm_bus.paths import Home
 from swarm_bus.store import Database
@@ -13,8 +14,12 @@ MAX_THREADS = 16
 
 def now(db: Database, agent_ids: Iterable[int]) -> None:
     """Try these members at once, side by side, and leave the rest to couriers."""
-    wanted = set(agent_ids)
-    due = [agent_id for agent_id in _due(db) if agent_id in wanted]
+    wanted, due = set(agent_ids), []
+    for agent_id, mode in _due(db):
+        if agent_id in wanted and mode == Mode.A2A:
+            start_courier(db.home, agent_id)  # no sender waits on the network
+        elif agent_id in wanted:
+            due.append(agent_id)
     if len(due) == 1:
         _try(db, due[0])
     elif due:
@@ -23,7 +28,7 @@ def now(db: Database, agent_ids: Iterable[int]) -> None:
 
 def revive(db: Database) -> None:
     """Start a courier for each member that needs one and has none, say after a crash."""
-    for agent_id in _due(db):
+    for agent_id, _ in _due(db):
         if not locks.is_held(db.home.lock(f"mail-{agent_id}")):
             start_courier(db.home, agent_id)
 
@@ -48,9 +53,9 @@ def courier_lock(home: Home, agent_id: int) -> str:
     return home.lock(f"courier-{agent_id}")
 
 
-def _due(db: Database) -> list[int]:
+def _due(db: Database) -> list[tuple[int, str]]:
     try:
-        return [agent_id for (agent_id,) in db.rows("SELECT id FROM agents WHERE due")]
+        return db.rows("SELECT id, mode FROM agents WHERE due")
     except SwarmError as error:
         log.write(db.home, str(error))
         return []

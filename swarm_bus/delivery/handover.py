@@ -49,7 +49,7 @@ def _settle(db: Database, agent: Agent, whole: list[Letter], pointed: list[Lette
         mailbox.advance(db, agent, [letter.message for letter in whole], Stage.READ)
         reason = "a pointer was shown; the text is unread"
         mailbox.advance(db, agent, [letter.message for letter in pointed], Stage.SENT, reason)
-        if not mailbox.unread(db, agent, 1, _FOR_HOOKS):
+        if not mailbox.unread(db, agent, 1, _FOR_HOOKS, awaited=True):
             markers.clear_mail(db.home, agent)
         if not mailbox.wants_waking(db, agent):
             db.update("agents", agent.id, due=False)

@@ -29,6 +29,11 @@ def printable(text: str) -> str:
     return re.sub(_UNSAFE, lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def inert(body: str) -> str:
+    """A body that does nothing when printed, and cannot pass for another sender's."""
+    return _unforged(printable(body))
+
+
 def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
@@ -40,7 +45,7 @@ def aside(text: str) -> str:
 
 def in_full(message: Message) -> str:
     """The whole message, for printing or for a hook."""
-    return _framed(message, _unforged(printable(message.body)))
+    return _framed(message, inert(message.body))
 
 
 def is_typeable(message: Message) -> bool:
@@ -60,6 +65,8 @@ def in_brief(message: Message) -> str:
 
 def pointer(message: Message) -> str:
     if message.remote:
+        # A caller chooses the part of its name before the @, so that is outside text as well.
+        message = message._replace(sender=message.sender[max(0, message.sender.find("@")) :])
         return _framed(message, "(text from another machine: read it with `swarm inbox`)")
     start = re.sub(_ACTIVE, lambda found: _LOOK_ALIKE[found[0]], f"{aside(message.body)}…")
     return _framed(message, f"{start} (in full: `swarm show {message.id}`)")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from swarm_bus.agent import Seat
 from swarm_bus.model import Check, State
+from swarm_bus.processes import Process
 from swarm_bus.screen import Row, Screen, rows
 
 Bell = Callable[[str], bool]
@@ -98,6 +99,16 @@ class Host(ABC):
     def rule_files(self, commands: Sequence[str]) -> dict[str, str]:
         """The same, for a host that keeps its rules in files of their own."""
         return {}
+
+    @abstractmethod
+    def session_of_server(
+        self, process: Process, env: Mapping[str, str], meta: Mapping[str, Any]
+    ) -> str | None:
+        """The session for which an MCP server under this process was just called."""
+
+    @abstractmethod
+    def edited_files(self, tool_input: dict[str, Any]) -> list[str]:
+        """The files that a call to one of its edit tools would change."""
 
     @abstractmethod
     def carry_on(self, words: str) -> dict[str, object]:

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from swarm_bus.agent import Seat
+from swarm_bus.agent import Mode, Seat
 from swarm_bus.hosts.base import COMMON_HOOKS, Bell, Entry, Hook, Host
 from swarm_bus.model import Check, Health, State
-from swarm_bus.processes import find, pid_of
+from swarm_bus.processes import Process, find, pid_of
 from swarm_bus.screen import Row, Screen
 
 _BYPASS = "--dangerously-skip-permissions"
@@ -35,6 +35,7 @@ class Claude(Host):
         *COMMON_HOOKS,
         Hook("PostToolUseFailure", "tool"),
         Hook("PreToolUse", "shell", "Bash"),
+        Hook("PreToolUse", "edit", "Edit|Write|MultiEdit|NotebookEdit"),
         # "async" keeps a version that lacks "asyncRewake" from waiting for the hook.
         Hook("Stop", "wait", options={"async": True, "asyncRewake": True, "timeout": 7 * 86400}),
     )
@@ -60,6 +61,15 @@ class Claude(Host):
 
     def rule_entries(self, commands: Sequence[str]) -> list[Entry]:
         return [Entry(("permissions", "allow"), f"Bash(swarm {name} *)") for name in commands]
+
+    def session_of_server(
+        self, process: Process, env: Mapping[str, str], meta: Mapping[str, Any]
+    ) -> str | None:
+        seat = Seat(Mode.AGENT, process=process.key, details=self.details(env, None))
+        return _own_record(seat).get("sessionId")
+
+    def edited_files(self, tool_input: dict[str, Any]) -> list[str]:
+        return [tool_input[key] for key in ("file_path", "notebook_path") if key in tool_input]
 
     def carry_on(self, words: str) -> dict[str, object]:
         # Blocking would work too, but shows the model its reason twice.

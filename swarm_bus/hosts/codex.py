@@ -14,6 +14,7 @@ from swarm_bus.errors import TransportError
 from swarm_bus.hosts import codex_server
 from swarm_bus.hosts.base import COMMON_HOOKS, Bell, Hook, Host
 from swarm_bus.model import Check, Health, State
+from swarm_bus.processes import Process
 from swarm_bus.screen import Row, Screen
 
 _PLACEHOLDER = "Ask Codex to do anything"
@@ -30,7 +31,11 @@ class Codex(Host):
     folder_variable = "CODEX_HOME"
     prompt_mark = "›( |$)"
     settings_file = "hooks.json"
-    hooks = (*COMMON_HOOKS, Hook("Interrupt", "rest", options={"timeout": 3}))
+    hooks = (
+        *COMMON_HOOKS,
+        Hook("PreToolUse", "edit", "apply_patch"),
+        Hook("Interrupt", "rest", options={"timeout": 3}),
+    )
     after_install = (
         "When it next starts, Codex asks you to review new hooks: trust swarm's. "
         "Then type $join-swarm NAME."
@@ -83,6 +88,15 @@ class Codex(Host):
     def rule_files(self, commands: Sequence[str]) -> dict[str, str]:
         rule = f'prefix_rule(pattern=["swarm", {json.dumps(commands)}], decision="allow")'
         return {"rules/swarm.rules": f"# Written by `swarm install`.\n{rule}\n"}
+
+    def session_of_server(
+        self, process: Process, env: Mapping[str, str], meta: Mapping[str, Any]
+    ) -> str | None:
+        return meta.get("threadId")
+
+    def edited_files(self, tool_input: dict[str, Any]) -> list[str]:
+        heading = r"(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)"
+        return re.findall(heading, tool_input["command"])
 
     def carry_on(self, words: str) -> dict[str, object]:
         return {"decision": "block", "reason": words}

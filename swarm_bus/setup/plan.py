@@ -15,7 +15,10 @@ from swarm_bus.setup.settings import SCRIPT
 
 # Commands that talk, read and track work. Codex runs an allowed command outside its sandbox, so
 # whatever starts programs, deletes, installs, serves or registers an endpoint still asks the user.
-HARMLESS = "join leave whoami members status swarms send broadcast inbox show read workspaces help"
+HARMLESS = (
+    "join leave whoami members status swarms read workspaces help "
+    "send broadcast ask reply inbox show log task lease release leases"
+)
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries hooks/ and skills/ inside the package; a checkout has them beside it.

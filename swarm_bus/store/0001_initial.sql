@@ -56,6 +56,16 @@ CREATE INDEX messages_by_swarm ON messages (swarm_id);
 CREATE INDEX messages_by_thread ON messages (thread) WHERE thread IS NOT NULL;
 CREATE UNIQUE INDEX messages_by_key ON messages (sender_id, key) WHERE key IS NOT NULL;
 
+CREATE VIRTUAL TABLE search USING fts5 (
+    body, content = messages, content_rowid = id, tokenize = 'unicode61 remove_diacritics 2'
+);
+CREATE TRIGGER message_stored AFTER INSERT ON messages BEGIN
+    INSERT INTO search (rowid, body) VALUES (new.id, new.body);
+END;
+CREATE TRIGGER message_deleted AFTER DELETE ON messages BEGIN
+    INSERT INTO search (search, rowid, body) VALUES ('delete', old.id, old.body);
+END;
+
 CREATE TABLE deliveries (
     message_id INTEGER NOT NULL REFERENCES messages ON DELETE CASCADE,
     agent_id   INTEGER NOT NULL,
@@ -69,6 +79,70 @@ CREATE TABLE deliveries (
 ) WITHOUT ROWID;
 CREATE INDEX deliveries_unread ON deliveries (agent_id, message_id)
     WHERE state IN ('queued', 'sending', 'sent');
+
+-- Messages that A2A members have accepted, and the tasks that they became there.
+CREATE TABLE calls (
+    message_id INTEGER NOT NULL REFERENCES messages ON DELETE CASCADE,
+    agent_id   INTEGER NOT NULL,
+    task       TEXT NOT NULL,
+    context    TEXT NOT NULL,
+    stamp      TEXT NOT NULL,                -- of the task's latest question
+    following  INTEGER NOT NULL DEFAULT 1,
+    answer_id  INTEGER,
+    sent_at    REAL NOT NULL,
+    polled_at  REAL,
+    PRIMARY KEY (message_id, agent_id)
+);
+CREATE INDEX calls_by_agent ON calls (agent_id, message_id);
+CREATE INDEX calls_followed ON calls (agent_id) WHERE following;
+
+-- The A2A tasks that callers of `swarm serve` have started.
+CREATE TABLE requests (
+    id         TEXT PRIMARY KEY,
+    agent_id   INTEGER NOT NULL,
+    their_id   TEXT NOT NULL,                -- the caller's messageId
+    context    TEXT NOT NULL,
+    message_id INTEGER NOT NULL UNIQUE REFERENCES messages ON DELETE CASCADE,
+    answer_id  INTEGER UNIQUE REFERENCES messages ON DELETE CASCADE,
+    cancelled  INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (agent_id, their_id)
+);
+
+CREATE TABLE tasks (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    swarm_id   INTEGER NOT NULL REFERENCES swarms ON DELETE CASCADE,
+    title      TEXT NOT NULL,
+    state      TEXT NOT NULL DEFAULT 'open',
+    priority   INTEGER NOT NULL,
+    deadline   REAL,
+    creator_id INTEGER NOT NULL,
+    owner_id   INTEGER
+);
+CREATE INDEX tasks_by_swarm ON tasks (swarm_id, state);
+
+CREATE TABLE task_order (
+    task_id  INTEGER NOT NULL REFERENCES tasks ON DELETE CASCADE,
+    after_id INTEGER NOT NULL,
+    PRIMARY KEY (task_id, after_id)
+) WITHOUT ROWID;
+CREATE INDEX task_followers ON task_order (after_id);
+
+CREATE TABLE task_steps (
+    task_id INTEGER NOT NULL REFERENCES tasks ON DELETE CASCADE,
+    at      REAL NOT NULL,
+    who     TEXT NOT NULL,
+    action  TEXT NOT NULL,
+    note    TEXT
+);
+CREATE INDEX task_steps_by_task ON task_steps (task_id);
+
+CREATE TABLE leases (
+    agent_id   INTEGER NOT NULL REFERENCES agents ON DELETE CASCADE,
+    pattern    TEXT NOT NULL,
+    reason     TEXT NOT NULL,
+    expires_at REAL NOT NULL,
+    PRIMARY KEY (agent_id, pattern)
+);
 
 CREATE TABLE wakes (
     agent_id INTEGER NOT NULL REFERENCES agents ON DELETE CASCADE,

@@ -22,6 +22,7 @@ from swarm_bus.model import Imported, Kind, Stage
 from swarm_bus.store import Database
 
 DEFAULT_PATH = "~/.swarm/swarm.db"
+_PLAIN_URL = r"https?://(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d{1,5})?(/\S*)?$"
 _TABLES = ("swarms", "agents", "messages", "inbox_cursors")
 
 Row = dict[str, Any]
@@ -101,7 +102,7 @@ class _Swarm:
             return known
         # The old pane says nothing of what runs there now, so the member waits to be rejoined.
         seat = Seat(Mode.HEADLESS, details={"imported": "yes"})
-        if row.get("agent_type") == "a2a" and row.get("endpoint_url"):
+        if row.get("agent_type") == "a2a" and re.match(_PLAIN_URL, row.get("endpoint_url") or ""):
             seat = Seat(Mode.A2A, details={"url": row["endpoint_url"]})
         self.tally["members"] += 1
         return registry.enrol(self.db, self.id, name, seat, row.get("description"))
@@ -110,9 +111,7 @@ class _Swarm:
         """The row for a name in the history, which keeps any mail for its next holder."""
         if known := registry.by_name(self.db, self.id, name := _legal(name)):
             return known
-        agent = registry.enrol(self.db, self.id, name, Seat(Mode.HEADLESS), None)
-        registry.retire(self.db, agent, "left")
-        return agent
+        return registry.remember(self.db, self.id, name, Seat(Mode.HEADLESS))
 
     def _message(
         self, row: Row, identity: str, members: list[tuple[Agent, float]], read: dict[str, int]

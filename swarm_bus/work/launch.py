@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 from swarm_bus import processes, registry
 from swarm_bus.errors import SwarmError
-from swarm_bus.hosts import HOSTS
-from swarm_bus.identity import Caller
+from swarm_bus.identity import Caller, anonymous_session
 from swarm_bus.paths import Home
 from swarm_bus.store import Database
 
@@ -29,8 +28,7 @@ class Ticket(NamedTuple):
 
 def anonymous(env: Mapping[str, str]) -> dict[str, str]:
     """An environment without what says which member or agent session it came from."""
-    private = sum((host.private_variables for host in HOSTS.values()), _OWN_VARIABLES)
-    return {name: value for name, value in env.items() if not name.startswith(private)}
+    return {k: v for k, v in anonymous_session(env).items() if k not in _OWN_VARIABLES}
 
 
 def _take_seat(ticket: Ticket) -> None:

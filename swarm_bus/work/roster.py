@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 
-from swarm_bus import mailbox, registry, swarms, transports
+from swarm_bus import mailbox, registry, swarms, tokens, transports
 from swarm_bus.agent import Agent, Mode, Seat
 from swarm_bus.delivery import dispatch, gate, observe
 from swarm_bus.errors import Conflict, TransportError
@@ -13,6 +13,7 @@ from swarm_bus.model import Member, State, moment
 from swarm_bus.scope import Scope
 from swarm_bus.store import Database
 
+_PROBE_PATIENCE = 2.0
 _NAMES = "Ash Birch Cedar Elm Fir Hazel Larch Maple Oak Pine Rowan Willow Yew"
 
 
@@ -30,8 +31,7 @@ def join(
     name = name if name is None else valid_name(name)
     valid_label(description or "", "description")
     swarm_name = scope.swarm_name(joining=True)
-    known = swarms.find(db, swarm_name)
-    dead = _dead_holder(db, known.id, name) if known and name else []
+    dead = dead_holder(db, swarm_name, name) if name else []
     with db.write():
         swarm = swarms.ensure(db, swarm_name, root)
         here = [agent for agent in registry.members(db, swarm.id) if _shares(agent.seat, seat)]
@@ -39,6 +39,10 @@ def join(
         holder = registry.by_name(db, swarm.id, name)
         if holder and not (force or holder in here or _acts_as(scope, holder)):
             require_vacant(holder, dead)
+        if holder and holder not in here and holder.seat.process:
+            from swarm_bus.work import leases
+
+            leases.release(db, holder)  # mail and tasks go with the name, but not work in hand
         seat = _make_room(db, seat, [agent for agent in here if agent != holder])
         agent = registry.enrol(db, swarm.id, name, seat, description)
         db.update("agents", agent.id, due=mailbox.wants_waking(db, agent))
@@ -49,9 +53,10 @@ def join(
     return agent
 
 
-def _dead_holder(db: Database, swarm_id: int, name: str) -> list[Agent]:
+def dead_holder(db: Database, swarm_name: str, name: str) -> list[Agent]:
     """The name's holder if a probe shows it dead. Probes run before the write lock is taken."""
-    holder = registry.by_name(db, swarm_id, name)
+    swarm = swarms.find(db, swarm_name)
+    holder = registry.by_name(db, swarm.id, name) if swarm else None
     return (
         [holder] if holder and not holder.left_at and states(db, [holder]) == [State.GONE] else []
     )
@@ -80,13 +85,37 @@ def free_name(db: Database, swarm_id: int) -> str:
 
 
 def remove(db: Database, agent: Agent, why: str) -> None:
+    from swarm_bus.work import leases, tasks
+
     with db.write():
+        leases.release(db, agent)
+        tasks.reopen_all(db, agent, why)
         registry.retire(db, agent, why)
         mailbox.strand(db, registry.reload(db, agent.id), why)
+        tokens.sweep(db)
 
 
 def states(db: Database, agents: Sequence[Agent]) -> list[State]:
-    return [gate.state_of(sighting.facts) for sighting in observe.several(db.home, agents)]
+    local = [agent for agent in agents if agent.seat.is_local]
+    remote = [agent for agent in agents if not agent.seat.is_local]
+    seen = [gate.state_of(sighting.facts) for sighting in observe.several(db.home, local)]
+    seen += _endpoint_states(db, remote) if remote else []
+    by_id = dict(zip((agent.id for agent in local + remote), seen, strict=True))
+    return [by_id[agent.id] for agent in agents]
+
+
+def _endpoint_states(db: Database, agents: Sequence[Agent]) -> list[State]:
+    from swarm_bus.transports.a2a import Absent, cards
+
+    endpoints = [(agent.seat.details["url"], tokens.load(db.home, agent.id)) for agent in agents]
+    found = []
+    for agent, card in zip(agents, cards.fetch_all(endpoints, _PROBE_PATIENCE), strict=True):
+        if isinstance(card, TransportError):
+            found.append(State.GONE if isinstance(card, Absent) else State.UNKNOWN)
+        else:
+            registry.beat(db, agent)
+            found.append(State.IDLE)
+    return found
 
 
 def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Member]:

@@ -1,0 +1,72 @@
+"""Commands for A2A agents elsewhere."""
+
+import click
+
+from swarm_bus.cli.options import command, complete_member, open_bus
+from swarm_bus.cli.output import report, table
+from swarm_bus.model import State
+
+token_option = click.option(
+    "--token-env", metavar="VAR", help="The environment variable that holds the bearer token."
+)
+
+
+@command()
+@click.argument("url")
+@token_option
+def discover(url: str, token_env: str | None) -> None:
+    """Show the card of the A2A agent at a URL."""
+    card = open_bus().discover(url, token_env=token_env)
+    rows = [
+        ("Name", card.name),
+        ("Description", card.description),
+        ("Protocol", card.protocol),
+        ("Endpoint", card.url),
+        ("Skills", ", ".join(card.skills)),
+    ]
+    report(card, table(rows))
+
+
+@command("register-a2a")
+@click.argument("name")
+@click.option("--endpoint", metavar="URL", required=True, help="Its base URL, or its card's.")
+@click.option("--description", metavar="TEXT", help="By default, the one on its card.")
+@token_option
+def register_a2a(name: str, endpoint: str, description: str | None, token_env: str | None) -> None:
+    """Make an A2A agent a member."""
+    member = open_bus().register_a2a(name, endpoint, description=description, token_env=token_env)
+    down = "\nIt does not answer now. Mail for it will wait." * (member.state is not State.IDLE)
+    report(member, f'Registered "{member.name}" in swarm "{member.swarm}" at {member.url}{down}')
+
+
+@command("unregister-a2a")
+@click.argument("name", shell_complete=complete_member)
+def unregister_a2a(name: str) -> None:
+    """Remove an A2A member, and forget its token."""
+    open_bus().unregister_a2a(name)
+    report({"name": name}, f'Unregistered "{name}"')
+
+
+@command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8790,
+    show_default=True,
+    help="0 picks a free one.",
+)
+@token_option
+@click.option("--public-url", metavar="URL", help="The address that callers use, behind a proxy.")
+def serve(host: str, port: int, token_env: str | None, public_url: str | None) -> None:
+    """Offer each member as an A2A agent.
+
+    Without --token-env, a token is generated and kept in the state folder.
+    """
+    from swarm_bus import serve as server
+
+    def announce(url: str, token: str) -> None:
+        text = f"Serving members at {url}/agents/SWARM/NAME/\nThe bearer token is in {token}"
+        report({"url": url, "token_in": token}, text)
+
+    server.serve(host, port, token_env, public_url and public_url.rstrip("/"), announce)

@@ -1,0 +1,39 @@
+"""Commands for file leases."""
+
+import click
+
+from swarm_bus.cli.options import command, duration, open_bus
+from swarm_bus.cli.output import clock, plural, report, table
+from swarm_bus.model import Lease
+
+
+@command()
+@click.argument("paths", metavar="PATH_OR_GLOB...", nargs=-1, required=True)
+@click.option("--for", "seconds", type=duration, default="30m", show_default=True, help="How long.")
+@click.option("--reason", metavar="TEXT", default="", help="What others are told.")
+def lease(paths: tuple[str, ...], seconds: float, reason: str) -> None:
+    """Keep other members' edit tools off some files.
+
+    Writes through a shell, such as sed -i, are not caught.
+    """
+    taken = open_bus().lease(paths, seconds=seconds, reason=reason)
+    report(taken, _listing(taken))
+
+
+@command()
+@click.argument("paths", metavar="[PATH_OR_GLOB...]", nargs=-1)
+def release(paths: tuple[str, ...]) -> None:
+    """End some of your leases, or all."""
+    ended = open_bus().release(paths)
+    report(ended, f"Released {plural(len(ended), 'lease')}.")
+
+
+@command()
+def leases() -> None:
+    """List the leases in force."""
+    held = open_bus().leases()
+    report(held, _listing(held) or "No leases.")
+
+
+def _listing(held: list[Lease]) -> str:
+    return table([(h.pattern, h.holder, f"until {clock(h.expires_at)}", h.reason) for h in held])

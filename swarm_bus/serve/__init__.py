@@ -1,0 +1,61 @@
+"""`swarm serve`: every member as an A2A agent, at /agents/SWARM/NAME/."""
+
+import logging
+import os
+import secrets
+import socket
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+import uvicorn
+
+from swarm_bus import tokens
+from swarm_bus.errors import Invalid, SwarmError
+from swarm_bus.paths import Home
+from swarm_bus.serve.app import application
+from swarm_bus.serve.guard import Guard
+from swarm_bus.store import Database
+
+_OWN_TOKEN = "serve"
+
+
+def serve(
+    host: str,
+    port: int,
+    token_env: str | None,
+    public_url: str | None,
+    announce: Callable[[str, str], None],
+) -> None:
+    """Serve until interrupted. `announce` gets the address, and where the token is kept."""
+    home = Home.find(os.environ)
+    public = urlsplit(public_url or "")
+    if public_url and (public.scheme not in ("http", "https") or not public.hostname):
+        raise Invalid("--public-url is not an http:// or https:// URL. Check it.")
+    with Database(home) as db, db.write():
+        if token_env is not None:
+            token, kept = tokens.from_variable(os.environ, token_env), f"${token_env}"
+        else:
+            token = tokens.load(home, _OWN_TOKEN) or secrets.token_urlsafe(32)
+            tokens.save(home, _OWN_TOKEN, token)
+            kept = tokens.path(home, _OWN_TOKEN)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise SwarmError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Try --port."
+        ) from error
+    names = {host.lower(), public.hostname or "", "localhost", socket.gethostname().lower()}
+    guarded = Guard(application(home, (public_url or "").rstrip("/")), token, names - {""})
+    logging.getLogger("a2a").setLevel(logging.CRITICAL)  # it logs each bad request, with its text
+    config = uvicorn.Config(
+        guarded,
+        log_level="warning",
+        lifespan="off",
+        ws="none",
+        limit_concurrency=256,
+        timeout_graceful_shutdown=1,
+    )
+    address = f"[{host}]" if ":" in host else host
+    announce(public_url or f"http://{address}:{listener.getsockname()[1]}", kept)
+    uvicorn.Server(config).run([listener])

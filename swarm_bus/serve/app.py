@@ -1,0 +1,79 @@
+"""The routes: a card and a JSON-RPC endpoint for each member."""
+
+from urllib.parse import quote
+
+from a2a import types
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict
+from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from swarm_bus import __version__
+from swarm_bus.agent import Agent
+from swarm_bus.errors import StorageError
+from swarm_bus.paths import Home
+from swarm_bus.serve.handler import MemberHandler, with_database
+from swarm_bus.transports.a2a import DEDUPLICATES
+from swarm_bus.work import inbound
+
+_PREFIX = "/agents/{swarm}/{name}"
+
+
+def application(home: Home, public_url: str) -> Starlette:
+    async def addressed(request: Request) -> Agent:
+        swarm, name = request.path_params["swarm"], request.path_params["name"]
+        if agent := await with_database(home, lambda db: inbound.member(db, swarm, name)):
+            return agent
+        raise HTTPException(404, "There is no such member.")
+
+    async def card(request: Request) -> Response:
+        if (agent := await addressed(request)).left_at:
+            raise HTTPException(404, "There is no such member.")
+        base = public_url or str(request.base_url).rstrip("/")
+        url = base + _PREFIX.format(swarm=quote(agent.swarm), name=quote(agent.name)) + "/"
+        description = agent.description if request.auth else ""
+        return JSONResponse(agent_card_to_dict(_card(agent.name, description, url)))
+
+    async def call(request: Request) -> Response:
+        handler = MemberHandler(home, await addressed(request))
+        return await JsonRpcDispatcher(handler, enable_v0_3_compat=True).handle_requests(request)
+
+    routes = [
+        Route(f"{_PREFIX}/.well-known/agent-card.json", card),
+        Route(f"{_PREFIX}/.well-known/agent.json", card),
+        Route(f"{_PREFIX}/", call, methods=["POST"]),
+        Route(_PREFIX, call, methods=["POST"]),
+    ]
+    return Starlette(routes=routes, exception_handlers={StorageError: _unavailable})
+
+
+def _unavailable(request: Request, error: Exception) -> Response:
+    return JSONResponse({"error": "The bus's database is unavailable."}, 503)
+
+
+def _card(name: str, description: str, url: str) -> types.AgentCard:
+    bearer = types.HTTPAuthSecurityScheme(scheme="bearer")
+    return types.AgentCard(
+        name=name,
+        description=description or "A member of a swarm.",
+        version=__version__,
+        supported_interfaces=[
+            types.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version=version)
+            for version in ("1.0", "0.3")
+        ],
+        capabilities=types.AgentCapabilities(
+            streaming=True, extensions=[types.AgentExtension(uri=DEDUPLICATES)]
+        ),
+        security_schemes={"bearer": types.SecurityScheme(http_auth_security_scheme=bearer)},
+        security_requirements=[types.SecurityRequirement(schemes={"bearer": types.StringList()})],
+        default_input_modes=["text/plain"],
+        default_output_modes=["text/plain"],
+        skills=[
+            types.AgentSkill(
+                id="message", name="Message", description="Reads text and replies.", tags=["chat"]
+            )
+        ],
+    )

@@ -1,0 +1,109 @@
+"""What every request has to pass. The SDK's server checks none of it."""
+
+import asyncio
+import ipaddress
+import json
+import time
+from collections.abc import Container
+from contextlib import suppress
+from hmac import compare_digest
+from urllib.parse import urlsplit
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MAX_REQUEST_BYTES = 2 * 1024 * 1024  # room for the largest body, with its escapes
+BURST, PER_SECOND = 120, 10
+UPLOAD_PATIENCE = 30
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, why: str, **headers: str) -> None:
+        named = {name.replace("_", "-"): value for name, value in headers.items()}
+        self.response = JSONResponse({"error": why}, status, named)
+
+
+class Allowance:
+    """A token bucket."""
+
+    def __init__(self) -> None:
+        self._left, self._at = float(BURST), time.monotonic()
+
+    def take(self) -> bool:
+        now = time.monotonic()
+        self._left, self._at = min(BURST, self._left + (now - self._at) * PER_SECOND), now
+        granted = self._left >= 1
+        self._left -= granted
+        return granted
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str, hosts: Container[str]) -> None:
+        self._app, self._token, self._hosts = app, token.encode(), hosts
+        # Strangers have their own, so that they cannot use up the callers'.
+        self._allowances = {True: Allowance(), False: Allowance()}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        try:
+            scope["auth"] = self._admit(request)
+            body = await _body(request)
+        except Refusal as refusal:
+            await refusal.response(scope, receive, send)
+            return
+        if "a2a-version" not in request.headers and _is_version_one(body):
+            scope["headers"] = [*scope["headers"], (b"a2a-version", b"1.0")]
+        replay: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def receive_again() -> Message:
+            return replay.pop() if replay else await receive()
+
+        await self._app(scope, receive_again, send)
+
+    def _admit(self, request: Request) -> bool:
+        """Whether the request has the token. Only a card can be read without."""
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        known = scheme.lower() == "bearer" and compare_digest(given.strip().encode(), self._token)
+        if not self._allowances[known].take():
+            raise Refusal(429, "Too many requests.", Retry_After="1")
+        if not self._knows_host(request.headers.get("host", "")):
+            raise Refusal(421, "Unknown Host. The server needs --public-url for that name.")
+        if request.method in ("GET", "HEAD") and "/.well-known/" in request.scope["path"]:
+            return known
+        if not known:
+            raise Refusal(401, "A bearer token is needed.", WWW_Authenticate="Bearer")
+        media = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if request.method == "POST" and media not in ("application/json", "application/a2a+json"):
+            raise Refusal(415, "The Content-Type must be application/json.")
+        return known
+
+    def _knows_host(self, header: str) -> bool:
+        """A web page can rebind a name of its own to this machine, but not an address."""
+        with suppress(ValueError):
+            name = urlsplit(f"//{header}").hostname or ""
+            return name in self._hosts or ipaddress.ip_address(name) is not None
+        return False
+
+
+async def _body(request: Request) -> bytes:
+    body, too_large = bytearray(), Refusal(413, "The request is over 2 MiB.")
+    if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
+        raise too_large
+    try:
+        async with asyncio.timeout(UPLOAD_PATIENCE):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_REQUEST_BYTES:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        raise Refusal(408, "The request did not arrive in time.") from None
+    return bytes(body)
+
+
+def _is_version_one(body: bytes) -> bool:
+    """Some 1.0 callers omit the version header. Older method names have a slash."""
+    try:
+        return "/" not in json.loads(body)["method"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return False

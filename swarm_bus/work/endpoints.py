@@ -1,0 +1,55 @@
+"""A2A agents as members."""
+
+from swarm_bus import registry, swarms, tokens
+from swarm_bus.agent import Agent, Mode, Seat
+from swarm_bus.errors import Invalid, TransportError
+from swarm_bus.limits import valid_label, valid_name
+from swarm_bus.model import Card
+from swarm_bus.scope import Scope
+from swarm_bus.transports.a2a import NotAnAgent, Rejected, cards, http
+from swarm_bus.work import roster
+
+
+def discover(endpoint: str, token: str | None) -> Card:
+    [card] = cards.fetch_all([(endpoint, token)])
+    if isinstance(card, TransportError):
+        raise _unusable(endpoint, card)
+    return card
+
+
+def register(
+    scope: Scope, name: str, endpoint: str, description: str | None, token: str | None
+) -> Agent:
+    """Register, or update, an endpoint. One that is down is accepted: its mail will wait."""
+    db, name, url = scope.db, valid_name(name), str(http.parse(endpoint))
+    valid_label(description or "", "description")
+    swarm_name = scope.swarm_name()
+    dead = roster.dead_holder(db, swarm_name, name)
+    [card] = cards.fetch_all([(url, token)])
+    if isinstance(card, Rejected | NotAnAgent):
+        raise _unusable(url, card)
+    if description is None and isinstance(card, Card):
+        description = card.description
+    with db.write():
+        swarm = swarms.ensure(db, swarm_name)
+        holder = registry.by_name(db, swarm.id, name)
+        if holder and holder.seat.mode is not Mode.A2A:
+            roster.require_vacant(holder, dead)
+        agent = registry.enrol(
+            db, swarm.id, name, Seat(Mode.A2A, details={"url": url}), description
+        )
+        tokens.save(db.home, agent.id, token)
+        db.update("agents", agent.id, due=holder is not None)
+    return agent
+
+
+def unregister(scope: Scope, name: str) -> Agent:
+    agent = scope.member(name)
+    if agent.seat.mode is not Mode.A2A:
+        raise Invalid(f'"{agent.name}" is not an A2A member. Use `swarm reap --name` for it.')
+    roster.remove(scope.db, agent, "unregistered")
+    return agent
+
+
+def _unusable(endpoint: str, error: TransportError) -> TransportError:
+    return TransportError(f"No usable A2A agent is at {endpoint}: {error}. Check the address.")

@@ -1,0 +1,98 @@
+"""Looking back over messages, and letting go of old ones."""
+
+import time
+
+from swarm_bus import mailbox, registry
+from swarm_bus.errors import Invalid
+from swarm_bus.limits import valid_label
+from swarm_bus.model import Message
+from swarm_bus.scope import Scope
+from swarm_bus.store import UNREAD, Database
+
+_PRUNE_BATCH = 5000
+
+
+def log(
+    scope: Scope,
+    *,
+    party: str | None,
+    thread: int | None,
+    search: str | None,
+    since: float | None,
+    limit: int,
+) -> list[Message]:
+    """The newest messages that match, oldest first. Nothing is marked read."""
+    if limit < 1:
+        raise Invalid("The limit must be at least 1.")
+    db, swarm = scope.db, scope.swarm()
+    source, order = "messages m", "m.id"
+    conditions: list[tuple[str, object]] = [(f"{'+' * (thread is not None)}swarm_id = ?", swarm.id)]
+    if party is not None:
+        agent = registry.by_name(db, swarm.id, party) or scope.member(party)
+        received = "SELECT agent_id FROM deliveries WHERE message_id = m.id"
+        conditions.append((f"? IN (SELECT sender_id UNION ALL {received})", agent.id))
+    if thread is not None:
+        first = mailbox.thread_of(db, mailbox.get(db, swarm.id, thread).id)
+        conditions.append((f"(m.id = ? OR thread = {first})", first))
+    if since is not None:
+        conditions.append(("created_at >= ?", time.time() - since))
+    if search is not None:
+        indexed, literal = _terms(search)
+        conditions += [("instr(lower(m.body), lower(?))", word) for word in literal]
+        if indexed:
+            source, order = "search CROSS JOIN messages m ON m.id = search.rowid", "search.rowid"
+            conditions.append(("search MATCH ?", indexed))
+    where, params = zip(*conditions, strict=True)
+    rows = db.rows(
+        f"""SELECT {mailbox.COLUMNS} FROM {source}
+            WHERE {" AND ".join(where)} ORDER BY {order} DESC LIMIT ?""",
+        *params,
+        limit,
+    )
+    found = map(mailbox.message_from, reversed(rows))
+    return [message._replace(deliveries=mailbox.deliveries(db, message.id)) for message in found]
+
+
+def _terms(search: str) -> tuple[str, list[str]]:
+    """An FTS5 query in which every word is a quoted prefix, and the words that it cannot find.
+
+    The index knows neither punctuation nor where words begin in scripts that have no spaces.
+    """
+    words = valid_label(search, "search").replace("\0", " ").split()
+    if not words:
+        raise Invalid("The search is empty. Give some words.")
+    literal = [w for w in words if not any(map(str.isalnum, w)) or max(w) >= "\u0e00"]
+    quoted = ('"{}"*'.format(word.replace('"', '""')) for word in words if word not in literal)
+    return " ".join(quoted), literal
+
+
+def prune(db: Database, swarm_id: int | None, older_than: float) -> int:
+    """Delete old messages that nobody still needs, in batches that keep no sender waiting."""
+    cutoff, total, after = time.time() - older_than, 0, 0
+    while True:
+        with db.write():
+            ids = db.rows(
+                f"""DELETE FROM messages WHERE id IN (
+                    SELECT id FROM messages m
+                    WHERE id > ?1 AND created_at < ?2 AND swarm_id = coalesce(?3, swarm_id)
+                      AND NOT EXISTS (SELECT 1 FROM deliveries WHERE message_id = m.id AND {UNREAD})
+                      AND NOT EXISTS (SELECT 1 FROM calls WHERE message_id = m.id AND following)
+                      AND NOT EXISTS (
+                          SELECT 1 FROM requests r WHERE message_id = m.id AND NOT cancelled
+                          AND (answer_id IS NULL OR EXISTS (
+                              SELECT 1 FROM deliveries WHERE message_id = answer_id AND {UNREAD})))
+                    ORDER BY id LIMIT {_PRUNE_BATCH}) RETURNING id""",
+                after,
+                cutoff,
+                swarm_id,
+            )
+        if not ids:
+            break
+        total, after = total + len(ids), max(ids)[0]
+        time.sleep(0.05)  # SQLite's lock is not fair: a waiting writer needs a gap to get in
+    old = "SELECT id FROM events WHERE at < ? AND swarm_id = coalesce(?, swarm_id)"
+    while db.run(
+        f"DELETE FROM events WHERE id IN ({old} LIMIT {_PRUNE_BATCH * 10})", cutoff, swarm_id
+    ):
+        time.sleep(0.05)
+    return total

@@ -1,0 +1,293 @@
+"""The shared task list. Every change is one transaction, with its history and its notices."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from swarm_bus import events, mailbox, registry
+from swarm_bus.agent import Agent
+from swarm_bus.delivery import dispatch
+from swarm_bus.errors import Conflict, Invalid, NotFound
+from swarm_bus.limits import name_key, valid_body, valid_label
+from swarm_bus.model import Kind, Step, Task, TaskState, moment
+from swarm_bus.scope import Scope
+from swarm_bus.store import Database
+
+PRIORITIES = {"low": -1, "normal": 0, "medium": 0, "high": 1, "urgent": 2}
+
+_LIVE = "state IN ('open', 'assigned', 'claimed')"
+_WAITS_FOR = """FROM task_order JOIN tasks earlier ON earlier.id = after_id
+                WHERE task_id = t.id AND earlier.state != 'done'"""
+_BEST_FIRST = "priority DESC, deadline IS NULL, deadline, t.id"
+
+
+class Tasks:
+    """`Bus.tasks`. Methods return the task as it now stands."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._db = scope, scope.db
+
+    def add(
+        self,
+        title: str,
+        *,
+        to: str | None = None,
+        after: Sequence[int] = (),
+        priority: int | str = 0,
+        deadline: float | None = None,
+    ) -> Task:
+        """Add a task. A higher priority goes first, and `deadline` is in seconds from now."""
+        if not valid_label(title, "title").strip():
+            raise Invalid("The title is empty. Say what is to be done.")
+        with self._change() as change:
+            for earlier in after:
+                change.get(earlier)
+            task_id = self._db.insert(
+                "tasks",
+                swarm_id=change.me.swarm_id,
+                title=title,
+                priority=_rank(priority),
+                deadline=None if deadline is None else time.time() + deadline,
+                creator_id=change.me.id,
+            )
+            for earlier in set(after):
+                self._db.insert("task_order", task_id=task_id, after_id=earlier)
+            task = change.move(task_id, "added", TaskState.OPEN, None)
+            return task if to is None else change.assign(task, self._worker(to))
+
+    def list(self, *, finished: bool = True) -> Sequence[Task]:
+        """The swarm's tasks: those that are not over first, the best first."""
+        where = "1" if finished else _LIVE
+        return _select(self._db, self._scope.swarm().id, where, f"NOT {_LIVE}, {_BEST_FIRST}")
+
+    def show(self, task_id: int) -> Task:
+        return _get(self._db, self._scope.swarm().id, task_id)
+
+    def claim(self, task_id: int | None = None) -> Task:
+        """Take a task. With no id, the best ready one, and first any assigned to you."""
+        with self._change() as change:
+            task = change.live(self._best(change.me) if task_id is None else task_id)
+            if task.owner is not None:
+                change.require_owner(task)
+            _require_ready(task)
+            if task.state is TaskState.CLAIMED:
+                return task
+            return change.move(task.id, "claimed", TaskState.CLAIMED, change.me)
+
+    def done(self, task_id: int, *, note: str | None = None) -> Task:
+        with self._change() as change:
+            _require_ready(task := change.owned(task_id))
+            task = change.move(
+                task.id, "done", TaskState.DONE, change.me, note and valid_body(note)
+            )
+            change.tell(task.creator, task, f"is done: {note}" if note else "is done.")
+            for freed in change.followers(task):
+                change.announce_if_ready(freed)
+            return task
+
+    def reject(self, task_id: int, reason: str) -> Task:
+        """Turn down a task that was given to you. It reopens."""
+        with self._change() as change:
+            return change.reopen(change.owned(task_id), "rejected", valid_label(reason, "reason"))
+
+    def release(self, task_id: int) -> Task:
+        """Put a task of yours back on the list."""
+        with self._change() as change:
+            return change.reopen(change.owned(task_id), "released")
+
+    def handoff(self, task_id: int, to: str) -> Task:
+        """Pass a task that you own or made, or that is open, to another member."""
+        with self._change() as change:
+            task = change.live(task_id)
+            if task.owner and task.creator != change.me.name:
+                change.require_owner(task)
+            worker = self._worker(to)
+            if task.owner != worker.name:
+                change.tell(task.owner, task, f"has passed to {worker.name}. Stop work on it.")
+            return change.assign(task, worker)
+
+    def cancel(self, task_id: int) -> Task:
+        """Drop a task. What comes after it stays blocked, since its work was not done."""
+        with self._change() as change:
+            task = change.live(task_id)
+            for name in dict.fromkeys((task.owner, task.creator)):
+                change.tell(name, task, "is cancelled.")
+            for stuck in change.followers(task):
+                way_out = f"To free it: swarm task after {stuck.id} {task.id} --drop"
+                change.tell(stuck.creator, stuck, f"waits for a cancelled task. {way_out}")
+            return change.move(task.id, "cancelled", TaskState.CANCELLED, None)
+
+    def after(self, task_id: int, earlier_id: int, *, drop: bool = False) -> Task:
+        """Make a task wait for another or, with `drop`, stop waiting for it."""
+        with self._change() as change:
+            task, pair = change.live(task_id), (task_id, change.get(earlier_id).id)
+            if drop:
+                self._db.run("DELETE FROM task_order WHERE task_id = ? AND after_id = ?", *pair)
+                if earlier_id in task.blocked_by:
+                    change.announce_if_ready(change.get(task_id))
+            elif _comes_after(self._db, earlier_id, task_id):
+                raise Conflict(f"That would be a cycle: task {task_id} would wait for itself.")
+            else:
+                self._db.run("INSERT OR IGNORE INTO task_order VALUES (?, ?)", *pair)
+            return change.get(task_id)
+
+    def _best(self, me: Agent) -> int:
+        best = self._db.value(
+            f"""SELECT id FROM tasks t WHERE swarm_id = ? AND {_LIVE}
+                AND (state = 'open' OR (state = 'assigned' AND owner_id = ?))
+                AND NOT EXISTS (SELECT 1 {_WAITS_FOR}) ORDER BY state = 'open', {_BEST_FIRST}""",
+            me.swarm_id,
+            me.id,
+        )
+        if best is None:
+            raise NotFound("No task is ready. `swarm task list` shows what they wait for.")
+        return int(best)
+
+    def _worker(self, name: str) -> Agent:
+        if not (agent := self._scope.member(name)).seat.is_local:
+            raise Invalid(f'"{agent.name}" is an A2A member, and cannot claim tasks. Use ask.')
+        return agent
+
+    @contextmanager
+    def _change(self) -> Iterator["_Change"]:
+        change = _Change(self._db, self._scope.me())
+        with self._db.write():
+            if registry.reload(self._db, change.me.id).left_at:
+                raise Conflict("You have just been removed from the swarm. Join it again.")
+            yield change
+        dispatch.now(self._db, change.told)
+
+
+def reopen_all(db: Database, agent: Agent, why: str) -> None:
+    """Put back the tasks of a member who has gone."""
+    change = _Change(db, agent)
+    for task in _select(db, agent.swarm_id, f"{_LIVE} AND owner_id = {agent.id}", "t.id"):
+        change.reopen(task, "reopened", f"{agent.name} is gone ({why})")
+
+
+class _Change:
+    """The steps of one member's change."""
+
+    def __init__(self, db: Database, me: Agent) -> None:
+        self.db, self.me = db, me
+        self.told: list[int] = []
+
+    def get(self, task_id: int) -> Task:
+        return _get(self.db, self.me.swarm_id, task_id)
+
+    def live(self, task_id: int) -> Task:
+        if (task := self.get(task_id)).state in (TaskState.DONE, TaskState.CANCELLED):
+            raise Conflict(f"Task {task.id} is already {task.state}.")
+        return task
+
+    def owned(self, task_id: int) -> Task:
+        self.require_owner(task := self.live(task_id))
+        return task
+
+    def require_owner(self, task: Task) -> None:
+        if task.owner is None:
+            raise Conflict(f"Task {task.id} is not yours. Claim it first.")
+        if name_key(task.owner) != name_key(self.me.name):
+            raise Conflict(f"Task {task.id} is {task.owner}'s. Ask them to hand it off.")
+
+    def followers(self, task: Task) -> Sequence[Task]:
+        where = f"t.id IN (SELECT task_id FROM task_order WHERE after_id = {task.id})"
+        return _select(self.db, self.me.swarm_id, f"{where} AND {_LIVE}", _BEST_FIRST)
+
+    def move(
+        self,
+        task_id: int,
+        action: str,
+        state: TaskState,
+        owner: Agent | None,
+        note: str | None = None,
+    ) -> Task:
+        self.db.update("tasks", task_id, state=state, owner_id=owner and owner.id)
+        step = {"at": time.time(), "who": self.me.name, "action": action, "note": note}
+        self.db.insert("task_steps", task_id=task_id, **step)
+        events.record(
+            self.db, self.me.swarm_id, "task", task=task_id, state=state, name=self.me.name
+        )
+        return self.get(task_id)
+
+    def assign(self, task: Task, worker: Agent) -> Task:
+        task = self.move(task.id, "assigned", TaskState.ASSIGNED, worker, f"to {worker.name}")
+        claim = f"Run `swarm task claim {task.id}`, or `swarm task reject {task.id} 'why'`."
+        later = f"It waits for task {_listed(task.blocked_by)}; you will be told when it is ready."
+        self.tell(worker.name, task, f"is assigned to you. {later if task.blocked_by else claim}")
+        return task
+
+    def reopen(self, task: Task, action: str, why: str | None = None) -> Task:
+        self.tell(task.creator, task, f"is open again: {action}" + (f", {why}" if why else "."))
+        return self.move(task.id, action, TaskState.OPEN, None, why)
+
+    def announce_if_ready(self, task: Task) -> None:
+        if not task.blocked_by:
+            self.tell(task.owner or task.creator, task, f"is ready: `swarm task claim {task.id}`.")
+
+    def tell(self, name: str | None, task: Task, news: str) -> None:
+        agent = registry.by_name(self.db, self.me.swarm_id, name) if name else None
+        if agent and agent.id != self.me.id:
+            text = f'Task {task.id} "{task.title}" {news}'
+            mailbox.post(self.db, self.me, [agent], text, kind=Kind.NOTICE)
+            self.told.append(agent.id)
+
+
+def _get(db: Database, swarm_id: int, task_id: int) -> Task:
+    if not (found := _select(db, swarm_id, f"t.id = {int(task_id)}", "t.id")):
+        raise NotFound(f"There is no task {task_id} in this swarm. `swarm task list` shows them.")
+    sql = "SELECT at, who, action, note FROM task_steps WHERE task_id = ? ORDER BY rowid"
+    steps = tuple(Step(moment(at), *rest) for at, *rest in db.rows(sql, task_id))
+    return found[0]._replace(history=steps)
+
+
+def _select(db: Database, swarm_id: int, where: str, order: str) -> list[Task]:
+    rows = db.rows(
+        f"""SELECT t.id, title, state, priority, deadline, {_LIVE} AND deadline < ?,
+               (SELECT name FROM agents WHERE id = owner_id),
+               (SELECT name FROM agents WHERE id = creator_id),
+               (SELECT json_group_array(after_id) FROM task_order WHERE task_id = t.id),
+               (SELECT json_group_array(after_id) {_WAITS_FOR})
+            FROM tasks t WHERE swarm_id = ? AND {where} ORDER BY {order}""",
+        time.time(),
+        swarm_id,
+    )
+    return [
+        Task(
+            id=id,
+            title=title,
+            state=TaskState(state),
+            owner=owner,
+            creator=creator,
+            priority=priority,
+            deadline=deadline and moment(deadline),
+            overdue=bool(overdue),
+            after=tuple(json.loads(after)),
+            blocked_by=tuple(json.loads(blocked_by)),
+        )
+        for id, title, state, priority, deadline, overdue, owner, creator, after, blocked_by in rows
+    ]
+
+
+def _comes_after(db: Database, task_id: int, earlier_id: int) -> bool:
+    sql = """WITH RECURSIVE needed (id) AS (
+                 SELECT ? UNION SELECT after_id FROM task_order JOIN needed ON task_id = id)
+             SELECT 1 FROM needed WHERE id = ?"""
+    return bool(db.value(sql, task_id, earlier_id))
+
+
+def _require_ready(task: Task) -> None:
+    if task.blocked_by:
+        raise Conflict(f"Task {task.id} waits for task {_listed(task.blocked_by)}. Try later.")
+
+
+def _listed(ids: Sequence[int]) -> str:
+    return ", ".join(map(str, ids))
+
+
+def _rank(priority: int | str) -> int:
+    text = str(priority).strip().lower()
+    if text in PRIORITIES or text.removeprefix("-").isdecimal():
+        return PRIORITIES[text] if text in PRIORITIES else int(text[:30])
+    raise Invalid("A priority is low, normal, high, urgent, or a number (higher goes first).")

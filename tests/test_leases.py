@@ -1,0 +1,89 @@
+import fnmatch
+import itertools
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from swarm_bus import globs, markers
+from swarm_bus.errors import Conflict, Invalid
+from tests.support.hooked import count_pythons, fire
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "clash"),
+    [
+        ("src/db/**", "src/db/a/b.py", True),
+        ("src/db", "src/db/b.py", True),
+        ("src/db/**", "src/dbx/b.py", False),
+        ("src/**/*.py", "**/db/*", True),
+        ("**/*.py", "**/*.js", False),
+        ("src/*.py", "src/db/a.py", False),
+        ("src/a*", "src/*z", True),
+        ("app/[id].tsx", "app/[id].tsx", True),
+        ("app/[id].tsx", "app/i.tsx", False),
+        ("link/a.py", "./other/../src/a.py", True),
+        (".", "my notes.md", True),
+    ],
+)
+def test_overlap(world, alice, bob, first, second, clash):
+    (world.project / "src").mkdir()
+    (world.project / "link").symlink_to("src")
+    alice.lease(first, reason="refactor")
+    if clash:
+        with pytest.raises(Conflict, match=r"Alice has leased .* \(refactor\)"):
+            bob.lease(["free.txt/x.y", second])
+    else:
+        bob.lease(second)
+    assert len(bob.leases()) == 2 - clash
+
+
+WORDS = ["".join(letters) for size in range(7) for letters in itertools.product("ab", repeat=size)]
+
+
+@given(*[st.text("ab*?", min_size=1, max_size=3).filter(lambda text: text != "**")] * 2)
+def test_overlap_agrees_with_trying_every_name(first, second):
+    common = set(fnmatch.filter(WORDS, first)) & set(fnmatch.filter(WORDS, second))
+    assert globs.overlap(first, second) == bool(common)
+
+
+def test_of_racing_leases_one_wins(world):
+    names = [world.member(f"w{n}").whoami().name for n in range(8)]
+    racers = [
+        world.start("swarm", "--as", name, "lease", f"src/**/{name}*", "src/x") for name in names
+    ]
+    assert sorted(racer.wait() for racer in racers) == [0] + [1] * 7
+
+
+def test_leases_end(world, puppet, alice):
+    carol = world.member("Carol")
+    carol.lease(["a.py", "b.py", "dir"])
+    assert "no lease" in world.swarm("--as", "Alice", "release", "a.py", code=1)
+    assert len(carol.release(["./a.py", "dir/"])) == 2
+    carol.leave()
+    puppet.run("swarm", "lease", "c.py")
+    puppet.quit()
+    assert len(alice.lease(["a.py", "b.py", "c.py"])) == 3
+    with pytest.raises(Invalid, match="Braces"):
+        alice.lease("*.{ts,js}")
+
+
+def test_the_hook_stops_an_edit_only_while_a_lease_is_in_force(world, puppet, alice):
+    world.swarm("install", "--host", "claude")
+    pythons = count_pythons(world)
+
+    def edit(path, **data):
+        return fire(puppet, "edit", cwd=str(world.project), tool_input={"file_path": path}, **data)
+
+    assert (edit("src/a.py"), pythons()) == ("", 0)
+    alice.lease("src/**")
+    puppet.run("swarm", "lease", "mine.py")
+    (world.project / "shortcut.py").symlink_to("src/a.py")
+    for path in ("src/a.py", "docs/../src/new/b.py", str(world.project / "shortcut.py")):
+        assert "swarm ask Alice" in edit(path)
+    assert "Alice" in edit("src/a.py", agent_id="subagent")
+    assert edit("mine.py") == edit("docs/a.md") == ""
+    db, before = world.database(), pythons()
+    db.run("UPDATE leases SET expires_at = expires_at - 3600")
+    markers.flag_leases(db)
+    assert (edit("src/a.py"), pythons(), alice.leases()) == ("", before, [])

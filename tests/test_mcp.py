@@ -1,0 +1,58 @@
+import asyncio
+import json
+
+import mcp
+
+
+def with_client(world, use):
+    async def run():
+        server = mcp.StdioServerParameters(command="swarm", args=["mcp"], env=world.env)
+        async with mcp.Client(server) as client:
+
+            async def call(tool, **arguments):
+                result = await client.call_tool(tool, arguments)
+                return (
+                    result.content[0].text
+                    if result.is_error
+                    else json.loads(result.content[0].text)
+                )
+
+            return await use(client, call)
+
+    return asyncio.run(run())
+
+
+def test_the_sdks_client_can_do_everything(world, alice):
+    async def use(_, call):
+        assert "have not joined" in await call("inbox")
+        assert [member["you"] for member in await call("join", name="Bob")] == [False, True]
+        await call("send", to="*", text="it's `x` $(y)")
+        assert alice.inbox()[0].body == "it's `x` $(y)"
+        assert 'Did you mean "Alice"' in await call("send", to="Alce", text="hi")
+        asked = asyncio.create_task(call("ask", to="Alice", text="port?"))
+        assert (await call("members", set_status="asking"))[1]["status"] == "asking"
+        while not (questions := alice.inbox()):
+            await asyncio.sleep(0.02)
+        alice.reply(questions[0].id, "8080")
+        assert (await asked)["body"] == "8080"
+        alice.tasks.add("job", to="Bob")
+        [notice] = await call("inbox")
+        assert (await call("task", action="claim"))["owner"] == "Bob"
+        assert (await call("task", action="done", id=1, text="ok"))["state"] == "done"
+        assert (await call("reply", id=notice["id"], text="done"))["deliveries"][0]["to"] == "Alice"
+        assert (await call("lease", paths=["src"]))[0]["holder"] == "Bob"
+        assert len(await call("release")) == 1
+        await call("leave")
+
+    with_client(world, use)
+    assert [member.name for member in alice.members()] == ["Alice"]
+
+
+def test_the_definitions_are_small(world):
+    tools = with_client(world, lambda client, _: client.list_tools()).tools
+    definitions = [
+        {"name": t.name, "description": t.description, "input_schema": t.input_schema}
+        for t in tools
+    ]
+    assert len(tools) <= 10
+    assert len(json.dumps(definitions, separators=(",", ":"))) < 1500 * 3  # at 3 characters a token
