@@ -43,6 +43,11 @@ class Seat(NamedTuple):
         return self.mode not in (Mode.A2A, Mode.CALLER)
 
     @property
+    def is_imported(self) -> bool:
+        """The name came from the Node tool, and waits for its agent to join again."""
+        return "imported" in self.details
+
+    @property
     def is_reserved(self) -> bool:
         """The name is held for a spawned agent whose tab has yet to start."""
         return self.mode is Mode.AGENT and not self.process and not self.session

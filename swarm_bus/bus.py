@@ -1,7 +1,7 @@
 """The Python API. Front ends call nothing else. Each method loads only the code that it needs."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Self
 
@@ -13,9 +13,12 @@ from swarm_bus.limits import valid_label
 from swarm_bus.model import (
     Card,
     Check,
+    Closed,
+    Event,
     Imported,
     Lease,
     Member,
+    Merged,
     Message,
     Receipt,
     SetUp,
@@ -170,12 +173,13 @@ class Bus:
         prompt: str | None = None,
         terminal: str = "auto",
         autonomous: bool = False,
+        worktree: bool = False,
         args: Sequence[str] = (),
     ) -> Spawned:
         """Start an agent in a new tab, and wait until it has joined or shows a dialog."""
         from swarm_bus.work import spawning
 
-        order = spawning.Order(name, agent, cwd, prompt, autonomous, args)
+        order = spawning.Order(name, agent, cwd, prompt, autonomous, args, worktree)
         return spawning.settle(self._db, spawning.start(self._scope, order, terminal))
 
     def rename(self, name: str, title: str) -> None:
@@ -205,6 +209,45 @@ class Bus:
         from swarm_bus.work import panes
 
         return panes.read(self._scope.member(name), lines)
+
+    # Teams
+
+    def up(
+        self,
+        path: str | None = None,
+        *,
+        terminal: str = "auto",
+        progress: Callable[[Spawned], None] = lambda _: None,
+    ) -> list[Spawned]:
+        """Start whoever is missing from a team file. One who fails does not stop the others."""
+        from swarm_bus.work import teams
+
+        return teams.up(self._scope, path, terminal, progress)
+
+    def down(self, *, clean: bool = False) -> Closed:
+        """Close the tabs that swarm opened. `clean` also removes fully merged worktrees."""
+        from swarm_bus.work import teams
+
+        return teams.down(self._scope, clean=clean)
+
+    def merge(self) -> Merged:
+        """Gather the members' branches on one. Those in conflict are left out, and listed."""
+        from swarm_bus.work import teams
+
+        return teams.repository(self.swarm()).merge()
+
+    def events(self, after: int | None = None, *, timeout: float | None = None) -> Iterator[Event]:
+        """The swarm's events after an id, by default from now, as they happen."""
+        from swarm_bus.work import feed
+
+        start = self.latest_event() if after is None else after
+        return feed.follow(self._db, self.swarm().id, start, timeout)
+
+    def latest_event(self) -> int:
+        """The id of the newest event in any swarm."""
+        from swarm_bus.work import feed
+
+        return feed.latest(self._db)
 
     # Messages
 

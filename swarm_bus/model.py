@@ -147,16 +147,50 @@ class Launch(StrEnum):
     JOINED = "joined"
     DIALOG = "dialog"
     STARTING = "starting"
+    # Only from `up`:
+    PRESENT = "present"
+    REGISTERED = "registered"
+    FAILED = "failed"
 
 
 class Spawned(NamedTuple):
     name: str
     swarm: str
     state: Launch
-    place: str
-    attach: str | None
+    place: str | None = None
+    attach: str | None = None
     """The command that shows the tab, for a caller outside its terminal."""
-    cwd: str
+    cwd: str | None = None
+    error: str | None = None
+
+
+class Closed(NamedTuple):
+    """What `down` did, by members' names."""
+
+    tabs: tuple[str, ...]
+    worktrees_removed: tuple[str, ...]
+    worktrees_kept: tuple[str, ...]
+
+
+class Clash(NamedTuple):
+    name: str
+    branch: str
+    against: tuple[str, ...]
+    files: tuple[str, ...]
+
+
+class Merged(NamedTuple):
+    branch: str
+    merged: tuple[str, ...]
+    conflicts: tuple[Clash, ...]
+    uncommitted: tuple[str, ...]
+
+
+class Event(NamedTuple):
+    id: int
+    type: str
+    at: datetime
+    data: dict[str, object]
 
 
 class Imported(NamedTuple):

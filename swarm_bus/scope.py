@@ -17,7 +17,7 @@ class Scope:
     def __init__(self, db: Database, caller: Caller, swarm: str | None = None) -> None:
         self.db = db
         self.caller = caller
-        self._chosen = swarm
+        self.chosen = swarm
 
     def swarm_name(self, *, joining: bool = False) -> str:
         if name := self._stated_swarm():
@@ -63,8 +63,8 @@ class Scope:
         return Scope(self.db, self.caller, found.swarm) if found else self
 
     def _stated_swarm(self) -> str | None:
-        if self._chosen is not None:
-            return self._chosen
+        if self.chosen is not None:
+            return self.chosen
         if wanted := self.caller.variable("SWARM_ID"):
             return self.db.value("SELECT name FROM swarms WHERE id = ?", wanted) or wanted
         return self.caller.variable("SWARM_NAME")

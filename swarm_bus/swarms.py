@@ -10,6 +10,7 @@ from swarm_bus.model import Swarm, moment
 from swarm_bus.store import Database
 
 DEFAULT = "default"
+WORKTREES = ".swarm/worktrees"  # in a repository; then come the swarm and the member
 
 
 def every(db: Database) -> list[Swarm]:
@@ -30,8 +31,10 @@ def get(db: Database, name: str) -> Swarm:
 
 
 def around(db: Database, folder: str) -> Swarm | None:
-    """The swarm with the longest root that contains the folder."""
+    """The swarm whose worktree, or else whose longest root, contains the folder."""
     inside = os.path.join(os.path.realpath(folder), "")
+    if (name := inside.partition(f"/{WORKTREES}/")[2].split("/")[0]) and (owner := find(db, name)):
+        return owner
     rooted = _select(db, "root IS NOT NULL")
     holders = [swarm for swarm in rooted if inside.startswith(os.path.join(swarm.root or "", ""))]
     return max(holders, key=lambda swarm: len(swarm.root or ""), default=None)

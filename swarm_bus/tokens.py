@@ -13,7 +13,7 @@ def from_variable(env: Mapping[str, str], variable: str) -> str:
     # The name is not echoed: it is easy to pass the token itself by mistake.
     token = env.get(variable, "").strip()
     if not token:
-        raise Invalid("The variable that --token-env names is not set. Give its name, without $.")
+        raise Invalid("The token's variable is not set. Give its name, without $.")
     if not (token.isascii() and token.isprintable()):
         raise Invalid("The token has characters that a header cannot carry. Check its variable.")
     return token

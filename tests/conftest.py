@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.agents import Hosts
 from tests.support.cmux_app import CmuxApp
 from tests.support.puppet import Puppet
+from tests.support.stubs import STUB
 from tests.support.terminals import CmuxTuiServer, TmuxServer
 from tests.support.world import World
 
@@ -75,3 +76,10 @@ def bob(world):
 def puppet(world, tmux):
     """A scripted agent in tmux, joined as Bob."""
     return Puppet(world, tmux.open()).join("Bob")
+
+
+@pytest.fixture
+def stub(world):
+    """Something that passes for both hosts, for spawning."""
+    for name in ("claude", "codex"):
+        world.script(name, STUB)

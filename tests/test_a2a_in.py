@@ -35,7 +35,7 @@ def answer_in_background(world):
     world.cleanup.callback(thread.join)
 
 
-def rpc(url, method, headers=AUTH, **params):
+def rpc(url, method, headers=AUTH, /, **params):
     body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
     return httpx.post(url, json=body, headers=headers, timeout=30)
 

@@ -23,9 +23,7 @@ def clone(world):
     folder = world.root / "my clone"
     ignored = shutil.ignore_patterns(".*", "__pycache__", "tests")
     shutil.copytree(ROOT, folder, ignore=ignored)
-    who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for command in (["init"], ["add", "."], [*who, "commit", "-m", "all"]):
-        assert world.run("git", *command, cwd=folder).returncode == 0
+    world.commit({}, folder)
     return folder
 
 

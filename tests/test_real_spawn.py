@@ -5,13 +5,14 @@ import os
 import pytest
 
 from tests.conftest import TERMINALS
+from tests.support import wait_for
 from tests.support.agents import RealAgent
+from tests.support.stubs import use_warp
 from tests.support.terminals import TmuxServer
-from tests.test_spawn import use_warp
 
 
-def tab_of(terminal, name):
-    [pane] = [pane for pane in terminal.panes() if pane.title() == f"default/{name}"]
+def tab_of(terminal, name, swarm="default"):
+    [pane] = [pane for pane in terminal.panes() if pane.title() == f"{swarm}/{name}"]
     return pane
 
 
@@ -85,3 +86,46 @@ def test_an_autonomous_agent_gets_mail_while_idle(world, hosts, kind):
     dev.draft("half typed")
     alice.send("Dev", "behind a draft")
     dev.hears("behind a draft [#2]")
+
+
+TEAM = """
+name = "ridge"
+[[agents]]
+name = "Lead"
+prompt = "Split the work and review it."
+[[agents]]
+name = "One"
+worktree = true
+args = ["--allowedTools", "Bash"]
+prompt = "RUN{{echo 1 > one.txt && git add . && git commit -m one && swarm send Lead 'one is in'}}"
+[[agents]]
+name = "Two"
+agent = "codex"
+worktree = true
+autonomous = true
+prompt = "RUN{{echo 2 > two.txt && git add . && git commit -m two && swarm send Lead 'two is in'}}"
+"""
+
+
+def test_a_team_comes_up_commits_merges_and_goes_down(world, hosts):
+    world.commit({"swarm.toml": TEAM})
+    world.swarm("install")
+    tmux = TmuxServer(world)
+    tmux.open()
+    before = {process.pid for process in world.processes()}
+    states = {each["name"]: each["state"] for each in world.json("up", env=tmux.outside)}
+    assert states == {"Lead": "joined", "One": "joined", "Two": "dialog"}
+    hosts.review_hooks(RealAgent("codex", tab_of(tmux, "Two", "ridge"), hosts.models["codex"]))
+    lead = RealAgent("claude", tab_of(tmux, "Lead", "ridge"), hosts.models["claude"])
+    lead.hears("[SWARM from One]: one is in")
+    lead.hears("[SWARM from Two]: two is in")
+    branch = world.json("merge")["branch"]
+    assert world.git("ls-tree", "--name-only", branch).split() == [
+        "one.txt",
+        "swarm.toml",
+        "two.txt",
+    ]
+    assert world.git("status", "--porcelain") == ""
+    assert len(world.json("down")["tabs"]) == 3
+    wait_for(lambda: {process.pid for process in world.processes()} == before, 10, world.processes)
+    assert len(world.json("log")) >= 2

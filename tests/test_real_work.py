@@ -76,5 +76,6 @@ def test_codex_under_its_daemon_is_itself_through_mcp(world, hosts, tmux, alice)
     with (world.home / ".codex/config.toml").open("a") as config:
         config.write('\n[mcp_servers.swarm.tools.send]\napproval_mode = "approve"\n')
     codex = hosts.start("codex", tmux.open()).join("Bob")
-    codex.run('mcp__swarm.send {"to": "Alice", "text": "via mcp"} ', "TOOL")
+    call = 'text(await tools.mcp__swarm__send({to: "Alice", text: "via mcp"}))'
+    codex.until(lambda: "queued" in codex.run(f"exec {json.dumps(call)}", "TOOL"))  # once it is up
     assert [(message.sender, message.body) for message in alice.inbox()] == [("Bob", "via mcp")]

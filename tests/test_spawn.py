@@ -1,43 +1,16 @@
-import json
 import os
 import shlex
-import sys
 import time
 
 import pytest
 
 from swarm_bus.work import reaping
-from tests.support import SUPPORT, wait_for
 from tests.support.puppet import Puppet
-from tests.support.terminals import TmuxServer
+from tests.support.stubs import STUB, started, use_warp
 
 NASTY = """a b 'c' "d" #{e} $(touch pwned) `touch pwned` {{x}} \\n 李雷;"""
-# Notes how it was started, and then shows a busy agent's screen.
-STUB = r"""
-import json, os, sys
-with open(os.environ["TEST_WORLD"] + "/" + os.environ["SWARM_AGENT_NAME"], "w") as file:
-    json.dump({"argv": sys.argv[1:], "cwd": os.getcwd(), "env": dict(os.environ)}, file)
-print("─" * 40, "❯\xa0", "─" * 40, "  esc to interrupt", sep="\n", flush=True)
-sys.stdin.read()
-"""
 
-
-@pytest.fixture(autouse=True)
-def stub(world):
-    world.script("claude", f'{sys.executable} -c {shlex.quote(STUB)} "$@"')
-
-
-def started(world, name):
-    return json.loads(
-        wait_for(lambda: (world.root / name).exists() and (world.root / name).read_text())
-    )
-
-
-def use_warp(world):
-    engine = TmuxServer(world, "warp-engine")
-    for opener in ("open", "xdg-open"):
-        world.script(opener, f'exec {sys.executable} {SUPPORT}/warp_opener.py {engine.socket} "$@"')
-    return engine
+pytestmark = pytest.mark.usefixtures("stub")
 
 
 def test_spawning_beside_the_caller(world, terminal):
@@ -107,6 +80,7 @@ def test_a_failure_is_reported_with_its_reason_and_leaves_no_ghost(world):
     world.script("claude", "echo 'no licence for you' >&2; exit 1")
     assert "no licence for you" in world.swarm("spawn", "--name", "Dev", code=1)
     assert "not a folder" in world.swarm("spawn", "--cwd", "absent", code=1)
+    (world.bin / "codex").unlink()
     assert "not on the PATH" in world.swarm("spawn", "--agent", "codex", code=1)
     assert "Cannot find cmux" in world.swarm("spawn", "--terminal", "cmux", code=1)
     assert world.json("members") == []
@@ -128,7 +102,7 @@ def test_warp(world, build):
     world.env["SWARM_HOME"] = str(world.home / "{{state}} 'x'")
     (sessions := world.home / ".claude/sessions").mkdir(parents=True)
     report = f"""echo '{{"status": "busy"}}' > {sessions}/$$.json"""
-    world.script("claude", f'{report}; {sys.executable} -c {shlex.quote(STUB)} "$@"')
+    world.script("claude", f"{report}; {STUB}")
     env = {"TERM_PROGRAM": "WarpTerminal", **build}
     assert world.json("spawn", "--name", "Dev", "--prompt", NASTY, env=env)["state"] == "joined"
     assert started(world, "Dev")["argv"][-1].endswith(NASTY)

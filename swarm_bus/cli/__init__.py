@@ -18,6 +18,7 @@ SECTIONS = {
     "Work": {"tasks": "task", "leases": "lease release leases"},
     "Members": {"members": "join leave whoami members status read"},
     "Tabs": {"spawn": "spawn reap rename move workspaces rename-workspace"},
+    "Teams": {"team": "up down merge watch"},
     "Swarms": {"swarms": "create swarms delete reset import"},
     "A2A": {"a2a": "discover register-a2a unregister-a2a serve"},
     "Set-up": {"setup": "install uninstall doctor mcp", "about": "demo completion help"},

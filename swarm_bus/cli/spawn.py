@@ -29,6 +29,7 @@ terminal_option = click.option(
 @terminal_option
 @click.option("--autonomous", is_flag=True, help="Switch off the agent's approvals and sandbox.")
 @click.option("--prompt", metavar="TEXT", help="The agent's first instructions.")
+@click.option("--worktree", is_flag=True, help="Give it a git worktree and branch of its own.")
 @click.argument("args", metavar="[-- AGENT_ARGS]", nargs=-1)
 def spawn(
     cwd: str | None,
@@ -37,6 +38,7 @@ def spawn(
     terminal: str,
     autonomous: bool,
     prompt: str | None,
+    worktree: bool,
     args: tuple[str, ...],
 ) -> None:
     """Start an agent in a new tab, as a member."""
@@ -47,6 +49,7 @@ def spawn(
         prompt=prompt,
         terminal=terminal,
         autonomous=autonomous,
+        worktree=worktree,
         args=args,
     )
     attach = f"\nTo see it: {spawned.attach}" if spawned.attach else ""
@@ -106,4 +109,7 @@ def outcome(spawned: Spawned) -> str:
         "Its mail is kept meanwhile.",
         Launch.STARTING: f'"{spawned.name}" is running but has not checked in, and may be waiting '
         f"on a dialog: {tab}. Its mail is kept meanwhile.",
+        Launch.PRESENT: f'"{spawned.name}" is already there',
+        Launch.REGISTERED: f'"{spawned.name}" is registered at {spawned.place}',
+        Launch.FAILED: f'"{spawned.name}" failed: {spawned.error}',
     }[spawned.state]

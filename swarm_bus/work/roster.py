@@ -68,7 +68,7 @@ def is_among(agent: Agent, earlier: Sequence[Agent]) -> bool:
 
 
 def require_vacant(holder: Agent, dead: Sequence[Agent]) -> None:
-    if not (holder.left_at or is_among(holder, dead) or "imported" in holder.seat.details):
+    if not (holder.left_at or is_among(holder, dead) or holder.seat.is_imported):
         raise Conflict(
             f'"{holder.name}" is already in swarm "{holder.swarm}". Choose another name, '
             "or remove its holder: `swarm join` and `swarm reap --name` both take --force."

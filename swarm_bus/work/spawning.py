@@ -20,6 +20,7 @@ from swarm_bus.scope import Scope
 from swarm_bus.store import Database
 from swarm_bus.transports.base import Opened, Tab
 from swarm_bus.work import launch, panes, roster
+from swarm_bus.work.worktrees import Repository
 
 PATIENCE = 45.0
 MAX_PROMPT_BYTES = 100_000  # it travels as one argument, and Linux allows 128 kB
@@ -34,6 +35,7 @@ class Order(NamedTuple):
     prompt: str | None = None
     autonomous: bool = False
     args: Sequence[str] = ()
+    worktree: bool = False
     description: str | None = None
 
 
@@ -44,31 +46,42 @@ class Started(NamedTuple):
     cwd: str
 
 
-def check(order: Order, env: Mapping[str, str]) -> tuple[Host, str, str]:
-    """The host, its program and the folder, or else why the order cannot be carried out."""
-    if not (host := HOSTS.get(order.agent.lower())):
+def program_for(order: Order, env: Mapping[str, str]) -> tuple[Host, str]:
+    if not (host := HOSTS.get(order.agent.strip().lower())):
         raise NotFound(f'There is no agent "{order.agent}".{suggest(order.agent, HOSTS)}')
     if not (program := which(host.name, path=env.get("PATH"))):
-        raise NotFound(f"{host.name} is not on the PATH. Install {host.title}, or use --agent.")
+        raise NotFound(f"{host.name} is not on the PATH. Install {host.title} first.")
+    return host, os.path.abspath(program)
+
+
+def folder_for(order: Order) -> str:
     cwd = os.path.abspath(os.path.expanduser(order.cwd or "."))
     if not os.path.isdir(cwd):
         raise NotFound(f"{cwd} is not a folder. Give one that exists.")
+    if order.worktree:
+        Repository(cwd, swarms.DEFAULT)  # refuses a folder that has none
+    return cwd
+
+
+def check_words(order: Order) -> None:
     if len(os.fsencode(order.prompt or "")) > MAX_PROMPT_BYTES:
         raise Invalid("The prompt is over 100 kB. Put it in a file, and have the agent read that.")
     if "\0" in "".join([order.prompt or "", *order.args]):
         raise Invalid("A prompt or argument cannot hold a NUL character. Remove it.")
-    return host, os.path.abspath(program), cwd
 
 
 def start(scope: Scope, order: Order, terminal: str) -> Started:
     """Reserve the name and open the tab. `settle` must follow."""
     db, env = scope.db, scope.caller.env
-    host, program, cwd = check(order, env)
+    (host, program), cwd = program_for(order, env), folder_for(order)
+    check_words(order)
     name = order.name and valid_name(order.name)
     server, beside = panes.server_for(scope, terminal)
     agent = _reserve(scope, name, host, order.description)
     path = os.path.join(db.home.folder("tickets"), f"{os.urandom(8).hex()}.json")
     with _undone_on_failure(db, agent, path):
+        if order.worktree:
+            cwd = Repository(cwd, agent.swarm).worktree_for(agent.name, cwd)
         argv = [program, *host.arguments(order.autonomous), *order.args]
         inherited = {key: env[key] for key in _inherited() if key in env}
         identity = {"SWARM_HOME": db.home.root, "SWARM_AGENT_NAME": agent.name}

@@ -105,6 +105,24 @@ class World:
         path.chmod(0o755)
         return path
 
+    def git(self, *args, cwd=None):
+        done = self.run("git", *args, cwd=cwd or self.project)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def commit(self, files, cwd=None):
+        """Commit files, in a new repository if need be."""
+        cwd = cwd or self.project
+        if not (cwd / ".git").exists():
+            (self.home / ".gitconfig").write_text(
+                "[user]\nname = test\nemail = t@example.invalid\n"
+            )
+            self.git("init", "--initial-branch=main", cwd=cwd)
+        for name, text in files.items():
+            (cwd / name).write_text(text)
+        self.git("add", ".", cwd=cwd)
+        self.git("commit", "-m", "change", cwd=cwd)
+
     def log(self):
         path = self.state / "swarm.log"
         return path.read_text() if path.exists() else ""

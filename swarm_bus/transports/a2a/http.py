@@ -1,6 +1,7 @@
 """An HTTP client that talks to one origin only, and reads only so much for so long."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 
 import httpx
@@ -18,7 +19,8 @@ def parse(endpoint: str) -> httpx.URL:
         url = httpx.URL(endpoint.strip())
     except (httpx.InvalidURL, UnicodeError):
         url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+    plain_host = re.fullmatch(rb"[\w.:-]+", url.raw_host)
+    if url.scheme not in ("http", "https") or not plain_host or (url.port or 0) > 65535:
         raise Invalid("The endpoint is not an http:// or https:// URL. Check it.")
     if url.userinfo:
         raise Invalid("The URL holds credentials, which would be stored. Use --token-env instead.")

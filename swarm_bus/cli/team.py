@@ -1,0 +1,78 @@
+"""Commands for a whole team."""
+
+import json
+import sys
+
+import click
+
+from swarm_bus.cli.options import command, needing_extra, number, open_bus
+from swarm_bus.cli.output import plural, report, wants_json
+from swarm_bus.cli.spawn import outcome, terminal_option
+from swarm_bus.delivery.text import one_line
+from swarm_bus.errors import Conflict, SwarmError
+from swarm_bus.model import Clash, Spawned, to_json
+
+
+@command()
+@click.argument("file", required=False)
+@terminal_option
+def up(file: str | None, terminal: str) -> None:
+    """Start whoever is missing from the team in a file, by default swarm.toml."""
+
+    def progress(spawned: Spawned) -> None:
+        if not wants_json():
+            click.echo(one_line(outcome(spawned)))
+
+    team = open_bus().up(file, terminal=terminal, progress=progress)
+    hints = [f"To see them: {attach}" for attach in {each.attach for each in team} if attach]
+    report(team, "\n".join([*hints, f"To watch: swarm watch --swarm {team[0].swarm}"]))
+    if failed := [each.name for each in team if each.error]:
+        raise SwarmError(f"{', '.join(failed)} did not start. Fix the cause, and run this again.")
+
+
+@command()
+@click.option("--clean", is_flag=True, help="Also remove worktrees whose work is all merged.")
+def down(clean: bool) -> None:
+    """Close the tabs that swarm opened. History and work are kept."""
+    closed = open_bus().down(clean=clean)
+    lines = [f"Closed {plural(len(closed.tabs), 'tab')}: {', '.join(closed.tabs)}".rstrip(": ")]
+    lines += [f"Removed {name}'s worktree" for name in closed.worktrees_removed]
+    lines += [
+        f"Kept {name}'s worktree: in use, or not all merged" for name in closed.worktrees_kept
+    ]
+    report(closed, "\n".join(lines))
+
+
+@command()
+def merge() -> None:
+    """Gather the members' branches on one branch for review. No checkout is touched."""
+    merged = open_bus().merge()
+    lines = [f"{merged.branch} has the work of: {', '.join(merged.merged) or 'nobody'}"]
+    lines += [f"{name} has uncommitted changes, which are left out" for name in merged.uncommitted]
+    report(merged, "\n".join([*lines, f"To review: git diff ...{merged.branch}"]))
+    if merged.conflicts:
+        way_out = f"Have them run `git merge {merged.branch}` and resolve it, then merge again."
+        raise Conflict(" ".join([*map(_clash, merged.conflicts), way_out]))
+
+
+@command()
+@click.option(
+    "--after", metavar="ID", type=number, help="Stream from after this event, not from now."
+)
+@click.pass_context
+def watch(ctx: click.Context, after: int | None) -> None:
+    """Show a live dashboard. With --json or in a pipe, stream events, one a line."""
+    bus = open_bus()
+    if sys.stdout.isatty() and not wants_json() and after is None:
+        with needing_extra("watch"):
+            from swarm_bus.dashboard import Dashboard
+        Dashboard(bus.swarm().name, ctx.meta.get("acting")).run()
+        return
+    for event in bus.events(after):
+        line = {"id": event.id, "type": event.type, "at": to_json(event.at), **event.data}
+        click.echo(json.dumps(line))
+
+
+def _clash(clash: Clash) -> str:
+    others = " and ".join(clash.against) or "the base"
+    return f"{clash.name} is left out, in conflict with {others} over {', '.join(clash.files)}."

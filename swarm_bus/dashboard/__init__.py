@@ -1,0 +1,190 @@
+"""`swarm watch`: one screen on which to follow a swarm. It marks nobody's mail read."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container, VerticalScroll
+from textual.message import Message
+from textual.screen import ModalScreen
+from textual.widgets import Input, OptionList, Static
+
+from swarm_bus.dashboard import render
+from swarm_bus.dashboard.source import Focus, Letter, Picture, Source
+from swarm_bus.delivery.text import one_line, printable
+from swarm_bus.errors import SwarmError
+from swarm_bus.model import Receipt
+
+KEYS = """\
+↑ ↓      select a member
+m        message the selected member
+b        message everyone
+p        peek at the selected member's screen
+f        show only the selected member's messages
+/        search the history
+s        switch to the next swarm
+tab      move between panels, to scroll them
+esc      cancel, or clear the filter, search and peek
+q        quit"""
+HINT = "m message  b everyone  p peek  f filter  / search  s swarm  ? keys  q quit"
+
+
+class Help(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss")]
+
+    def compose(self) -> ComposeResult:
+        yield Static(Text(KEYS), id="keys")
+
+
+class Changed(Message):
+    def __init__(self, picture: Picture) -> None:
+        super().__init__()
+        self.picture = picture
+
+
+class Sent(Message):
+    def __init__(self, letter: Letter, result: Receipt | SwarmError) -> None:
+        super().__init__()
+        self.letter, self.result = letter, result
+
+
+class Dashboard(App[None]):
+    CSS_PATH = "dashboard.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("m", "write(True)"),
+        Binding("b", "write(False)"),
+        Binding("p", "peek"),
+        Binding("f", "filter"),
+        Binding("slash", "search"),
+        Binding("s", "next_swarm"),
+        Binding("escape", "clear"),
+        Binding("question_mark", "keys"),
+        Binding("q", "quit"),
+    ]
+
+    def __init__(self, swarm: str, acting: str | None = None) -> None:
+        super().__init__()
+        self._focus, self._picture = Focus(swarm), Picture()
+        self._writing: Letter | None = None  # None while the input line is a search
+        self._source = Source(
+            self._focus,
+            acting,
+            lambda picture: self.post_message(Changed(picture)),
+            lambda letter, result: self.post_message(Sent(letter, result)),
+        )
+        self._members = OptionList(id="members")
+        self._line = Input(id="line", compact=True, select_on_focus=False)
+        self._texts = {
+            name: Static(id=name) for name in ("title", "work", "talk", "screen", "hint")
+        }
+        self._panels = {
+            name: VerticalScroll(self._texts[name], id=f"{name}-panel")
+            for name in ("work", "talk", "screen")
+        }
+
+    def compose(self) -> ComposeResult:
+        yield self._texts["title"]
+        yield Container(self._members, self._panels["work"], id="top")
+        yield Container(self._panels["talk"], self._panels["screen"], id="bottom")
+        yield self._line
+        yield self._texts["hint"]
+
+    def on_mount(self) -> None:
+        self._members.border_title, self._panels["work"].border_title = (
+            "Members",
+            "Tasks and leases",
+        )
+        self._line.cursor_blink = False  # an idle dashboard draws nothing
+        self._panels["talk"].anchor()
+        self._panels["screen"].anchor()
+        self._close_line()
+        self._look_at(self._focus)
+        self._source.start()
+
+    def on_unmount(self) -> None:
+        self._source.orders.put(None)
+
+    def on_changed(self, event: Changed) -> None:
+        old, new = self._picture, event.picture
+        selected, self._picture = self._selected(), new
+        self._texts["title"].update(render.title(self._focus.swarm, new.members, new.error))
+        self._texts["work"].update(render.work(new.tasks, new.leases))
+        self._texts["screen"].update(Text(printable(new.screen)))
+        if new.messages != old.messages:
+            self._texts["talk"].update(render.conversation(new.messages))
+        if new.members != old.members:
+            self._members.set_options(render.roster(new.members))
+            names = [member.name for member in new.members]
+            self._members.highlighted = names.index(selected) if selected in names else 0
+
+    def on_option_list_option_highlighted(self) -> None:
+        if self._focus.peek and (selected := self._selected()) != self._focus.peek:
+            self._look_at(self._focus._replace(peek=selected))
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if self._writing is None:
+            self._look_at(self._focus._replace(search=event.value.strip() or None))
+        elif event.value.strip():
+            self._source.orders.put(self._writing._replace(body=event.value))
+        self._close_line()
+
+    def on_sent(self, event: Sent) -> None:
+        if isinstance(event.result, SwarmError):
+            self._open_line(event.letter, f"Not sent: {event.result}")
+
+    def action_write(self, to_selected: bool) -> None:
+        if (to := self._selected() if to_selected else None) or not to_selected:
+            self._open_line(Letter(to, ""), f"To {to or 'everyone'}. Enter sends, esc cancels.")
+
+    def action_search(self) -> None:
+        self._open_line(None, "Search. Enter applies, esc cancels.")
+
+    def action_peek(self) -> None:
+        self._look_at(self._focus._replace(peek=None if self._focus.peek else self._selected()))
+
+    def action_filter(self) -> None:
+        party = None if self._focus.party == self._selected() else self._selected()
+        self._look_at(self._focus._replace(party=party))
+
+    def action_next_swarm(self) -> None:
+        if names := self._picture.swarms:
+            after = names.index(self._focus.swarm) + 1 if self._focus.swarm in names else 0
+            self._look_at(Focus(names[after % len(names)]))
+
+    def action_clear(self) -> None:
+        if self._line.display:
+            self._close_line()
+        else:
+            self._look_at(Focus(self._focus.swarm))
+
+    def action_keys(self) -> None:
+        self.push_screen(Help())
+
+    def _selected(self) -> str | None:
+        members, row = self._picture.members, self._members.highlighted or 0
+        return members[row].name if row < len(members) else None
+
+    def _look_at(self, focus: Focus) -> None:
+        self._focus = focus
+        self._source.orders.put(focus)
+        heading = "Conversation" + f" with {focus.party}" * bool(focus.party)
+        self._panels["talk"].border_title = Text(
+            heading + f' matching "{focus.search}"' * bool(focus.search)
+        )
+        self._panels["screen"].border_title = Text(f"{focus.peek}'s screen")
+        self.query_one("#bottom").set_class(bool(focus.peek), "peeking")
+        self.post_message(Changed(self._picture))
+
+    def _open_line(self, letter: Letter | None, hint: str) -> None:
+        self._writing, self._line.value = letter, letter.body if letter else ""
+        self._texts["hint"].update(Text(one_line(hint)))
+        self._line.display = True
+        self.set_focus(self._line)
+
+    def _close_line(self) -> None:
+        self._line.display = False
+        self._texts["hint"].update(Text(HINT))
+        self.set_focus(self._members)

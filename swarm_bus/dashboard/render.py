@@ -1,0 +1,91 @@
+"""Records as styled text. Members' words are never parsed as markup, and no state needs colour."""
+
+from collections.abc import Sequence
+
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+
+from swarm_bus.delivery.text import inert, one_line
+from swarm_bus.model import Delivery, Kind, Lease, Member, Message, Stage, State, Task
+
+MAX_LINES, MAX_CHARACTERS = 6, 600
+
+_STATES = {
+    State.IDLE: ("○ idle", "green"),
+    State.BUSY: ("● busy", "yellow"),
+    State.BLOCKED: ("! NEEDS YOU", "bold reverse red"),
+    State.GONE: ("× gone", "dim"),
+    State.UNKNOWN: ("? unknown", "dim"),
+}
+_STAGES = {Stage.READ: "dim", Stage.FAILED: "bold red"}
+
+
+def title(swarm: str, members: Sequence[Member], error: str) -> Text:
+    text = Text.assemble((f" swarm {swarm} ", "bold reverse"), f" {len(members)} members")
+    if blocked := [member.name for member in members if member.state is State.BLOCKED]:
+        text.append("  ").append(f" Dialog open: {', '.join(blocked)} ", "bold reverse red")
+    return text.append(f"  {one_line(error)}", "bold red")
+
+
+def roster(members: Sequence[Member]) -> list[Text]:
+    width = max((cell_len(member.name) for member in members), default=0)
+    return [
+        Text.assemble(
+            (set_cell_size(member.name, width + 2), "bold"),
+            (f"{_STATES[member.state][0]:11}", _STATES[member.state][1]),
+            (f"  {member.host or member.transport:9}", "dim"),
+            (f"{member.unread} unread  " if member.unread else "", "bold"),
+            one_line(member.status or member.description),
+        )
+        for member in members
+    ]
+
+
+def conversation(messages: Sequence[Message]) -> Text:
+    return Text("\n").join(map(_message, messages)) or Text("No messages.", "dim")
+
+
+def work(tasks: Sequence[Task], leases: Sequence[Lease]) -> Text:
+    lines = [_task(task) for task in tasks[:100]]
+    lines += [
+        Text.assemble(
+            ("lease ", "dim"),
+            (lease.holder, "bold"),
+            f" …/{one_line('/'.join(lease.pattern.split('/')[-3:]))}",
+            (f" until {lease.expires_at.astimezone():%H:%M}", "dim"),
+        )
+        for lease in leases
+    ]
+    return Text("\n").join(lines) or Text("No tasks or leases.", "dim")
+
+
+def _message(message: Message) -> Text:
+    head = Text.assemble(
+        (f"{message.created_at.astimezone():%H:%M} #{message.id} ", "dim"),
+        (message.sender, "bold cyan"),
+        " (remote)" * message.remote,
+        " asks " if message.kind is Kind.QUESTION else " → ",
+        Text(", ").join(map(_delivery, message.deliveries)),
+        (f"  re #{message.reply_to}" if message.reply_to else "", "dim"),
+    )
+    whole = inert(message.body[: MAX_CHARACTERS + 1]).strip("\n")
+    shown = "\n".join(whole[:MAX_CHARACTERS].split("\n")[:MAX_LINES])
+    more = f" … (swarm show {message.id})" if shown != whole else ""
+    return Text.assemble(head, "\n  ", shown.replace("\n", "\n  "), (more, "dim"))
+
+
+def _delivery(delivery: Delivery) -> Text:
+    why = f": {one_line(delivery.reason)}" if delivery.reason else ""
+    style = _STAGES.get(delivery.state, "yellow")
+    return Text.assemble((delivery.to, "bold"), (f" ({delivery.state}{why})", style))
+
+
+def _task(task: Task) -> Text:
+    waits = f" after {', '.join(map(str, task.blocked_by))}" if task.blocked_by else ""
+    return Text.assemble(
+        (f"task {task.id} ", "dim"),
+        ("OVERDUE " * task.overdue, "bold red"),
+        one_line(task.title),
+        (f" {task.state}{waits} ", "dim"),
+        (task.owner or "", "bold"),
+    )

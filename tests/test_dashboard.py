@@ -1,0 +1,96 @@
+import asyncio
+import html
+import re
+import time
+
+import pytest
+
+from swarm_bus.dashboard import Dashboard
+
+
+class Viewer:
+    def __init__(self, pilot):
+        self.press, self._pilot = pilot.press, pilot
+
+    def text(self):
+        drawn = re.findall(r"<text[^>]*>([^<]*)</text>", self._pilot.app.export_screenshot())
+        return html.unescape("".join(drawn)).replace("\xa0", " ")
+
+    async def sees(self, *present, absent=()):
+        deadline = time.monotonic() + 30
+        while not (
+            all(t in self.text() for t in present) and not any(t in self.text() for t in absent)
+        ):
+            assert time.monotonic() < deadline, self.text()
+            await self._pilot.pause(0.05)
+
+
+def watch(script, size=(80, 24)):
+    async def run():
+        async with Dashboard("default").run_test(size=size) as pilot:
+            await script(Viewer(pilot))
+
+    asyncio.run(run())
+
+
+@pytest.mark.parametrize("size", [(80, 24), (140, 40)])
+def test_it_follows_the_swarm_and_reads_nobodys_mail(puppet, alice, size):
+    async def script(viewer):
+        await viewer.sees("Bob", "idle", "No messages")
+        puppet.set(mode="dialog")
+        alice.set_status("[b]planning")
+        alice.tasks.add("[/]migrate", deadline=0)
+        alice.lease("src/db")
+        alice.send("Bob", "[red]not markup[/] \x1b[31m")
+        await viewer.sees("NEEDS YOU", "1 unread", "[b]planning", "OVERDUE [/]migrate", "src/db/**")
+        await viewer.sees("[red]not markup[/] \\x1b[31m", "queued: dialog open")
+        await viewer.press("p")
+        await viewer.sees("Bob's screen", "Do you want to proceed?")
+        await viewer.press("down")
+        await viewer.sees("not in a pane")
+
+    watch(script, size)
+    assert alice.member("Bob").unread == 1
+
+
+def test_filter_search_switch_and_help(world, alice, bob):
+    world.member("Carol").send("Bob", "about pears")
+    alice.send("Bob", "about apples")
+    world.member("Spy", "other").broadcast("about plums")
+
+    async def script(viewer):
+        await viewer.sees("apples", "pears", "3 members", absent=["plums"])
+        await viewer.press("f")
+        await viewer.sees("with Alice", "apples", absent=["pears"])
+        await viewer.press("escape", "slash", *"pear[", "enter")
+        await viewer.sees("pears", absent=["apples"])
+        await viewer.press("s")
+        await viewer.sees("swarm other", "plums", absent=["Alice"])
+        await viewer.press("question_mark")
+        await viewer.sees("switch to the next swarm")
+
+    watch(script)
+
+
+def test_the_human_writes_to_one_or_all(alice, bob):
+    async def script(viewer):
+        await viewer.sees("2 members")
+        await viewer.press("down", "m", *"psst", "enter", "b", *"all", "enter")
+        await viewer.sees("#2 Human")
+        await viewer.press("m", *"late")
+        bob.leave()
+        await viewer.press("enter")
+        await viewer.sees("Not sent", "late")
+
+    watch(script)
+    sent = [(m.sender, m.body, [d.to for d in m.deliveries]) for m in alice.log(party="Bob")]
+    assert sent == [("Human", "psst", ["Bob"]), ("Human", "all", ["Alice", "Bob"])]
+
+
+def test_in_a_real_terminal_without_colour(tmux, alice, bob):
+    alice.send("Bob", "hello there")
+    pane = tmux.open(size=(80, 24))
+    pane.run("env", "NO_COLOR=1", "swarm", "watch")
+    pane.shows("hello there")
+    pane.type("q")
+    pane.shows("$ env")
