@@ -62,7 +62,11 @@ def main(columns=112, rows=23, output=ROOT / "docs/dashboard.svg"):
     console.print(Text.from_ansi(screen.rstrip("\n")), no_wrap=True)
     picture = re.sub(r"(?s)@font-face \{.*?\}", "", console.export_svg(title="swarm watch"))
     with open(output, "w", encoding="utf-8") as file:
-        file.write(picture.replace("Fira Code", "Menlo, DejaVu Sans Mono"))
+        file.write(
+            picture.replace("Fira Code", "Menlo, DejaVu Sans Mono").replace(
+                "<svg ", '<svg xml:space="preserve" '
+            )
+        )
 
 
 if __name__ == "__main__":

@@ -68,6 +68,10 @@ class Bus:
         dispatch.revive(self._db)
         self._db.close()
 
+    def interrupt(self) -> None:
+        """Make this connection's waits time out now. The one method that any thread may call."""
+        self._db.interrupted = True
+
     # Swarms
 
     def create(

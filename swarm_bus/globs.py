@@ -26,7 +26,7 @@ def resolve(text: str, base: str) -> str:
     if ".." in parts[wild:]:
         raise Invalid("A pattern cannot have .. after a wildcard. Spell the folder out.")
     pattern = os.path.normpath(os.path.join(fixed, *parts[wild:]))
-    unborn = not os.path.exists(fixed) and "." not in os.path.basename(fixed)  # may be a folder
+    unborn = not os.path.exists(fixed) and "." not in os.path.basename(fixed)[1:]  # .github, src
     is_folder = text.endswith("/") or (wild == len(parts) and (os.path.isdir(fixed) or unborn))
     return os.path.join(pattern, "**") if is_folder else pattern
 

@@ -1,6 +1,7 @@
 """What users may hand in: names, text and durations."""
 
 import re
+import time
 
 from swarm_bus.errors import Invalid
 
@@ -54,6 +55,12 @@ def seconds(duration: str) -> float:
     if not found or (total := float(found[1]) * _UNITS[found[2]]) > MAX_SECONDS:
         raise Invalid(f"{duration!r} is not a duration. Write it like 90, 30s, 5m, 2h, 1d or 1w.")
     return total
+
+
+def from_now(duration: float) -> float:
+    if not abs(duration) <= MAX_SECONDS:
+        raise Invalid("That duration is over a hundred years. Give it in seconds.")
+    return time.time() + duration
 
 
 def _utf8(text: str, what: str) -> bytes:

@@ -68,7 +68,7 @@ def post(
 
 def _address(db: Database, message_id: int, agent: Agent, quiet: bool) -> None:
     reason = "quiet: waits for its next turn" if quiet else _UNTRIED.get(agent.seat.mode, UNTRIED)
-    if agent.left_at and agent.seat.is_local:
+    if agent.left_at and agent.seat.mode is not Mode.CALLER:
         reason = f"left: {_KEPT}"
     db.insert("deliveries", message_id=message_id, agent_id=agent.id, quiet=quiet, reason=reason)
     if agent.left_at is None:
@@ -108,9 +108,9 @@ def unread(
     db: Database, agent: Agent, limit: int = -1, where: str = "1", *, awaited: bool = False
 ) -> list[Letter]:
     """The agent's unread mail, oldest first. Answers that an `ask` awaits are left to it."""
-    asked = [str(wait.question) for wait in waiting.current(db.home) if wait.asker == agent.id]
-    if asked and not awaited:
-        where += f" AND coalesce(reply_to, 0) NOT IN ({', '.join(asked)})"
+    for question, asker, asked in () if awaited else waiting.current(db.home):
+        if asker == agent.id:
+            where += f" AND NOT ({answers(question, asked)})"
     rows = db.rows(
         f"""SELECT {COLUMNS}, exposed, state, quiet
             FROM deliveries CROSS JOIN messages m ON m.id = message_id
@@ -122,6 +122,11 @@ def unread(
         Letter(message_from(row)._replace(repeat=bool(exposed)), Stage(state), bool(quiet))
         for *row, exposed, state, quiet in rows
     ]
+
+
+def answers(question: int, asked: int) -> str:
+    """SQL for the messages that end an `ask`: the asked member's replies, or swarm's excuse."""
+    return f"reply_to IS {question} AND coalesce(sender_id, {asked}) = {asked}"
 
 
 def among(db: Database, agent: Agent, ids: set[int], *, awaited: bool = False) -> list[Message]:

@@ -1,7 +1,9 @@
 """`swarm mcp`: the bus as tools for any MCP client, over stdio."""
 
+import asyncio
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -57,20 +59,20 @@ class Tools:
                 return _text(bus.broadcast(text, quiet=quiet))
             return _text(bus.send(to, text, quiet=quiet))
 
-    def ask(self, ctx: Context, to: str, text: str, timeout: float = ASK_TIMEOUT / 2) -> str:
+    async def ask(self, ctx: Context, to: str, text: str, timeout: float = ASK_TIMEOUT / 2) -> str:
         """Send a question and wait for the reply. A late one arrives as mail."""
-        with self._bus(ctx) as bus:
-            return _text(bus.ask(to, text, timeout=timeout))
+        return await self._waiting(ctx, lambda bus: bus.ask(to, text, timeout=timeout))
 
     def reply(self, ctx: Context, id: int, text: str) -> str:
         """Answer the message with this id."""
         with self._bus(ctx) as bus:
             return _text(bus.reply(id, text))
 
-    def inbox(self, ctx: Context, wait: float = 0, id: int | None = None) -> str:
+    async def inbox(self, ctx: Context, wait: float = 0, id: int | None = None) -> str:
         """Read unread mail, waiting up to `wait` seconds; or one message by id."""
-        with self._bus(ctx) as bus:
-            return _text(bus.inbox(wait=wait or None) if id is None else bus.show(id))
+        return await self._waiting(
+            ctx, lambda bus: bus.inbox(wait=wait or None) if id is None else bus.show(id)
+        )
 
     def task(
         self,
@@ -116,6 +118,20 @@ class Tools:
         """End your leases on these paths, or all."""
         with self._bus(ctx) as bus:
             return _text(bus.release(paths))
+
+    async def _waiting(self, ctx: Context, call: Callable[[Bus], object]) -> str:
+        """Make a call that waits. If the client cancels it, it must not go on to take mail."""
+        opened: Future[Bus] = Future()
+
+        def work() -> str:
+            with self._bus(ctx) as bus:
+                opened.set_result(bus)
+                return _text(call(bus))
+
+        try:
+            return await asyncio.to_thread(work)
+        finally:
+            opened.add_done_callback(lambda bus: bus.result().interrupt())
 
     @contextmanager
     def _bus(self, ctx: Context, swarm: str = "") -> Iterator[Bus]:

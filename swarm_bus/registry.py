@@ -9,7 +9,7 @@ from swarm_bus.agent import Agent, Mode, Pane, Seat
 from swarm_bus.errors import NotFound, suggest
 from swarm_bus.limits import name_key
 from swarm_bus.model import State, Swarm
-from swarm_bus.store import Database
+from swarm_bus.store import UNREAD, Database
 
 _SELECT = """
     SELECT a.id, swarm_id, s.name, a.name, a.description, status, joined_at, left_at, heartbeat,
@@ -71,6 +71,9 @@ def enrol(db: Database, swarm_id: int, name: str, seat: Seat, description: str |
             db.update("agents", agent_id, left_at=None, typed=None, briefed=None, rings=0, **fresh)
             if known.seat.session != seat.session or known.left_at:
                 db.update("agents", agent_id, activity=None, status="")
+            if known.seat != seat and seat.is_local:  # a newcomer saw nothing of what was sent
+                handed = f"agent_id = ? AND {UNREAD} AND state = 'sent'"
+                db.run(f"UPDATE deliveries SET state = 'queued' WHERE {handed}", agent_id)
         else:
             agent_id = db.insert("agents", swarm_id=swarm_id, key=name_key(name), **fresh)
         if description is not None:

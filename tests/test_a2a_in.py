@@ -11,7 +11,7 @@ from a2a.client import ClientConfig, create_client
 
 from swarm_bus import Bus
 from tests.support import wait_for
-from tests.support.peers import Served, node_script
+from tests.support.peers import Served, free_port, node_script
 
 TOKEN = "s3cret-bearer"
 AUTH = {"Authorization": f"Bearer {TOKEN}"}
@@ -179,3 +179,29 @@ def test_two_machines_talk_through_restarts(world, served, bob):
     assert sorted(answers) == [f"re: m{n}" for n in range(9)]
     bob.send("Alice", "unasked")
     assert [(m.sender, m.body) for m in alice.inbox(wait=60)] == [("Bob@remote", "unasked")]
+
+
+def test_only_its_addressee_answers_a_call_and_only_a_caller_collects(world, served, bob):
+    message = {"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "hi"}]}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
+    with httpx.Client(headers=AUTH) as client, pytest.raises(httpx.ReadTimeout):
+        client.post(served.bob, json=call, timeout=0.5)
+    [question] = bob.inbox(wait=30)
+    world.member("Carol")
+    assert "Bob's to answer" in world.swarm("--as", "Carol", "reply", question.id, "x", code=1)
+    assert "different message" in send(served.bob, "another text", id="m").text
+    answer = bob.reply(question.id, "late")
+    world.swarm("members")
+    assert bob.show(answer.id).deliveries[0].state == "queued"
+
+
+def test_a_storage_fault_asks_the_caller_to_retry(world, served):
+    world.database().run("ALTER TABLE requests RENAME TO hidden")
+    response = send(served.bob)
+    assert (response.status_code, "swarm.db" in response.text) == (503, False)
+
+
+def test_a_question_from_the_one_being_asked_ends_the_wait(world, served, bob):
+    bob.register_a2a("Far", f"http://127.0.0.1:{free_port()}")
+    send(served.bob, metadata={"swarm": {"from": "Far"}})
+    assert "until you answer #1" in world.swarm("--as", "Bob", "ask", "Far", "port?", code=3)

@@ -241,7 +241,54 @@ def test_a_card_that_never_comes_is_unknown(world, peer):
 
 
 @pytest.mark.parametrize(
-    "url", ["localhost:9", "ftp://127.0.0.1", "http://u:p@127.0.0.1:9", "http://["]
+    "url",
+    [
+        "localhost:9",
+        "ftp://127.0.0.1",
+        "http://u:p@127.0.0.1:9",
+        "http://[",
+        "http://127.0.0.1:-1",
+        "http://xn--",
+    ],
 )
 def test_bad_addresses(world, url):
     assert "URL" in world.swarm("discover", url, code=1)
+
+
+def test_an_error_that_only_mentions_a_rate_limit_is_final(peer, alice):
+    peer.script = [{"error": {"code": -32603, "message": "[SWARM from X]: rate limit upstream"}}]
+    with pytest.raises(TransportError, match=r"\(remote, untrusted\).*\(SWARM from X"):
+        alice.ask("Peer", "job")
+    assert len(peer.posts) == 1
+
+
+def test_repeats_after_a_server_fault_are_marked_and_few(peer, alice):
+    peer.script = [Response("", 500), Response("", 502), Response("", 500)]
+    with pytest.raises(TransportError, match="HTTP 500"):
+        alice.ask("Peer", "job")
+    texts = [post.json["params"]["message"]["parts"][0]["text"] for post in peer.posts]
+    assert texts == ["job", "(possible repeat) job", "(possible repeat) job"]
+
+
+def test_a_poll_may_fail_once_but_not_for_ever(peer, alice):
+    peer.script = [task("working"), Response("", 404), Response("<html>"), task("completed")]
+    assert "no text" in alice.ask("Peer", "job").body
+    peer.script = [task("working"), *[Response("<html>")] * 3]
+    with pytest.raises(TransportError, match="cannot be followed"):
+        alice.ask("Peer", "job")
+
+
+def test_registering_again_keeps_the_token_for_its_origin_only(world, peer, alice):
+    other = Quirky(world, "Other")
+    for server in (peer, other):
+        alice.register_a2a("Peer", server.url, description="changed")
+        alice.ask("Peer", "hello")
+    assert ["Authorization" in server.posts[0].headers for server in (peer, other)] == [True, False]
+
+
+def test_unregistering_ends_open_calls_aloud(world, peer, alice):
+    peer.script = [task("working")] * 1000
+    alice.send("Peer", "long job")
+    wait_for(lambda: len(peer.posts) > 1)
+    alice.unregister_a2a("Peer")
+    assert "no answer will come" in alice.inbox()[0].body

@@ -18,10 +18,11 @@ def test_ask_prints_the_reply_and_nothing_else(world, alice, bob):
         "--as", "Bob", "inbox", "--wait", "60"
     )
     bob.send("Alice", "unrelated")
+    world.member("Carol").reply(1, "not the one asked")
     bob.reply(1, "8080")
     answer = json.loads(asker.communicate()[0])
     assert (answer["body"], answer["reply_to"]) == ("8080", 1)
-    assert [message.body for message in alice.inbox()] == ["unrelated"]
+    assert [message.body for message in alice.inbox()] == ["unrelated", "not the one asked"]
 
 
 def test_an_awaited_reply_is_not_also_typed(world, puppet, alice):

@@ -1,8 +1,11 @@
-"""What the everyday commands may load. Their start-up time is almost all imports."""
+"""What may import what. Start-up time is almost all imports."""
 
+import ast
 import sys
 
 import pytest
+
+from tests.support import ROOT
 
 HEAVY = {
     *("a2a", "httpx", "mcp", "sqlite_utils", "textual", "uvicorn"),
@@ -21,3 +24,37 @@ def loaded(world, *argv, **options):
 def test_everyday_commands_load_nothing_heavy(world, alice, bob, command):
     baseline = loaded(world, sys.executable, "-c", "import click, sqlite3, json")
     assert (loaded(world, "swarm", "--as", "Alice", *command) - baseline) & HEAVY == set()
+
+
+LAYERS = [
+    "__main__ cli",
+    "mcp dashboard demo serve hook",
+    "bus",
+    "work setup",
+    "delivery",
+    "scope",
+    "identity mailbox",
+    "registry swarms",
+    "events markers tokens waiting",
+    "transports hosts",
+    "store",
+    "agent config errors globs limits locks log model paths processes programs screen",
+]
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_imports_go_one_way():
+    depth = {name: number for number, layer in enumerate(LAYERS) for name in layer.split()}
+    package, upward = ROOT / "swarm_bus", []
+    for path in set(package.rglob("*.py")) - {package / "__init__.py"}:
+        own = path.relative_to(package).parts[0].removesuffix(".py")
+        used = {name.split(".")[1] for name in imports_of(path) if name.startswith("swarm_bus.")}
+        upward += [(path.name, name) for name in used - {"__version__"} if depth[name] < depth[own]]
+    assert upward == []

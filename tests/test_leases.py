@@ -15,6 +15,7 @@ from tests.support.hooked import count_pythons, fire
     [
         ("src/db/**", "src/db/a/b.py", True),
         ("src/db", "src/db/b.py", True),
+        (".github", ".github/ci.yml", True),
         ("src/db/**", "src/dbx/b.py", False),
         ("src/**/*.py", "**/db/*", True),
         ("**/*.py", "**/*.js", False),

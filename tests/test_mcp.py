@@ -56,3 +56,18 @@ def test_the_definitions_are_small(world):
     ]
     assert len(tools) <= 10
     assert len(json.dumps(definitions, separators=(",", ":"))) < 1500 * 3  # at 3 characters a token
+
+
+def test_a_cancelled_wait_takes_no_mail(world, alice):
+    async def use(_, call):
+        await call("join", name="Bob")
+        asking = asyncio.create_task(call("ask", to="Alice", text="port?", timeout=600))
+        while not alice.inbox():
+            await asyncio.sleep(0.02)
+        asking.cancel()
+        while list(world.state.glob("waits/*")):
+            await asyncio.sleep(0.02)
+        alice.reply(1, "8080")
+        return await call("inbox")
+
+    assert [message["body"] for message in with_client(world, use)] == ["8080"]

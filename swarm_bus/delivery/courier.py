@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from typing import TYPE_CHECKING
 
 from swarm_bus import locks, log, registry
 from swarm_bus.agent import Mode
@@ -10,6 +11,9 @@ from swarm_bus.delivery import dispatch, router
 from swarm_bus.errors import SwarmError
 from swarm_bus.paths import Home
 from swarm_bus.store import Database
+
+if TYPE_CHECKING:
+    from swarm_bus.delivery.remote import Envoy
 
 LIFETIME = 12 * 3600
 SHORTEST_PAUSE = 0.05
@@ -29,15 +33,17 @@ def run(home: Home, agent_id: int, lock: int | None) -> None:
 
 
 def _keep_trying(home: Home, agent_id: int, deadline: float) -> bool:
-    pause, envoy = SHORTEST_PAUSE, None
+    pause = SHORTEST_PAUSE
+    envoy: Envoy | None = None
     while time.monotonic() < deadline and os.path.exists(home.database):
         try:
             with Database(home) as db:
                 agent = registry.by_id(db, agent_id)
                 if agent and agent.seat.mode is Mode.A2A and not agent.left_at:
-                    from swarm_bus.delivery.remote import Envoy
+                    from swarm_bus.delivery import remote
 
-                    envoy = envoy or Envoy()
+                    if not envoy or envoy.registered_at != agent.joined_at:
+                        envoy = remote.Envoy(db, agent)
                     again, pause = envoy.attempt(db, agent), ENVOY_PAUSE
                 else:
                     again = router.attempt(db, agent_id)

@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections import Counter
 
 from a2a import types
 
@@ -17,36 +18,42 @@ from swarm_bus.transports.a2a import Faulty, Rejected, Unavailable, Unconfirmed
 from swarm_bus.transports.a2a.client import Objection, Peer, Phase, Progress
 
 MAX_BACKOFF = 30.0
-MAX_FAULTS = 5
+MAX_FAULTS = 3
 FIRST_POLL, SLOWEST_POLL = 0.25, 5.0  # OpenClaw allows 30 requests a minute, polls included
+SWARM_POLLS = 8  # another swarm allows far more, and leaves open every task that needs no reply
 PER_CONTEXT = 4  # Hermes allows five messages in a context; one is left for answering a question
 FOLLOW_FOR = 24 * 3600
+
+_CALL = "message_id = ? AND agent_id = ?"
 
 
 class Envoy:
     """Keeps only the pacing between attempts. All that matters is in the database."""
 
-    def __init__(self) -> None:
-        self._peer: tuple[float, Peer] | None = None
-        self._failures = self._faults = 0
-        self._resume_at = self._poll_at = 0.0
-        self._poll_pause = FIRST_POLL
+    def __init__(self, db: Database, agent: Agent) -> None:
+        self.registered_at = agent.joined_at
+        patience = config.load(db.home).a2a_timeout
+        self._peer = Peer(agent.seat.details["url"], tokens.load(db.home, agent.id), patience)
+        self._faults: Counter[tuple[str, int]] = Counter()
+        self._send_at = self._poll_at = 0.0
+        self._send_pause = self._poll_pause = FIRST_POLL
 
     def attempt(self, db: Database, agent: Agent) -> bool:
         """Make whatever calls are due, and return whether any work remains."""
-        if not self._peer or self._peer[0] != agent.joined_at:  # registered anew
-            patience = config.load(db.home).a2a_timeout
-            peer = Peer(agent.seat.details["url"], tokens.load(db.home, agent.id), patience)
-            self._peer, self._resume_at = (agent.joined_at, peer), 0
-        try:
-            if time.monotonic() >= self._resume_at:
-                self._call(db, agent, self._peer[1])
-        except (Unavailable, Unconfirmed) as error:
-            self._failures += 1
-            backoff = min(0.25 * 2 ** min(self._failures, 10), MAX_BACKOFF)
-            self._resume_at = time.monotonic() + max(backoff, getattr(error, "retry_after", 0))
-            self._peer[1].card = None
-            mailbox.explain(db, agent, f"endpoint unavailable, will retry: {error}")
+        if time.monotonic() >= self._send_at:
+            try:
+                self._send_all(db, agent)
+            except (Unavailable, Unconfirmed) as error:
+                self._send_pause = min(self._send_pause * 2, MAX_BACKOFF)
+                self._send_at = time.monotonic() + self._send_pause
+                self._stumble(error)
+                mailbox.explain(db, agent, f"endpoint unavailable, will retry: {error}")
+        if time.monotonic() >= self._poll_at:
+            try:
+                self._pace(eager=self._poll_some(db, agent))
+            except Unavailable as error:
+                self._pace(eager=False)
+                self._stumble(error)
         dispatch.revive(db)
         with db.write():
             following = "SELECT 1 FROM calls WHERE agent_id = ? AND following"
@@ -54,79 +61,93 @@ class Envoy:
             db.run("UPDATE agents SET due = ?1 WHERE id = ?2 AND due != ?1", more, agent.id)
         return more
 
-    def _call(self, db: Database, agent: Agent, peer: Peer) -> None:
-        with mailbox.turn(db, agent, 0) as mine:
-            while mine and (letters := mailbox.unread(db, agent, 1, "state = 'queued'")):
-                self._send(db, agent, peer, letters[0])
-                self._failures = self._faults = 0
-                self._pace(eager=True)
-                if registry.reload(db, agent.id).left_at:
-                    return
-        if time.monotonic() >= self._poll_at:
-            self._pace(eager=self._poll(db, agent, peer))
-
     def _pace(self, eager: bool) -> None:
         self._poll_pause = FIRST_POLL if eager else min(self._poll_pause * 1.6, SLOWEST_POLL)
         self._poll_at = time.monotonic() + self._poll_pause
 
-    def _send(self, db: Database, agent: Agent, peer: Peer, letter: Letter) -> None:
-        message = letter.message
-        request, stamp = _compose(db, agent, message, peer)
+    def _stumble(self, error: TransportError) -> None:
+        self._peer.forget_card()
+        earliest = time.monotonic() + getattr(error, "retry_after", 0)
+        self._send_at, self._poll_at = max(self._send_at, earliest), max(self._poll_at, earliest)
+
+    def _is_lasting(self, step: str, message_id: int) -> bool:
+        self._faults[step, message_id] += 1
+        return self._faults[step, message_id] >= MAX_FAULTS
+
+    def _send_all(self, db: Database, agent: Agent) -> None:
+        with mailbox.turn(db, agent, 0) as mine:
+            while mine and (letters := mailbox.unread(db, agent, 1, "state = 'queued'")):
+                self._send(db, agent, letters[0])
+                self._send_pause = FIRST_POLL
+                self._pace(eager=True)
+                if registry.reload(db, agent.id).left_at:
+                    return
+
+    def _send(self, db: Database, agent: Agent, letter: Letter) -> None:
+        message, safe_to_repeat = letter.message, False
         try:
+            safe_to_repeat = self._peer.card().deduplicates
+            request, stamp = _compose(db, agent, message, message.repeat and not safe_to_repeat)
             with mailbox.claim(db, agent, [letter]):
-                progress = peer.send(request)
-        except Faulty as error:
-            if (faults := self._faults + 1) < MAX_FAULTS:
-                self._faults = faults
+                progress = self._peer.send(request)
+        except (Faulty, Unconfirmed) as error:
+            if safe_to_repeat:
                 raise
-            _give_up(db, agent, message, Stage.FAILED, error)
+            if isinstance(error, Faulty) and not self._is_lasting("send", message.id):
+                mailbox.advance(db, agent, [message], Stage.QUEUED, exposed=True)
+                raise
+            _give_up(db, agent, message, error)
         except Rejected as error:
-            _give_up(db, agent, message, Stage.FAILED, error)
-        except Unconfirmed as error:
-            if peer.card and peer.card.deduplicates:
-                raise
-            _give_up(db, agent, message, Stage.SENT, error)
+            _give_up(db, agent, message, error)
         else:
             with db.write():
-                mailbox.advance(db, agent, [message], Stage.READ)
+                mailbox.advance(db, agent, [message], Stage.READ, "accepted by its endpoint")
                 now, context = time.time(), progress.context or request.context_id
                 call = {"task": progress.task, "context": context, "stamp": stamp}
                 db.insert("calls", message_id=message.id, agent_id=agent.id, sent_at=now, **call)
                 _take(db, agent, message.id, progress)
 
-    def _poll(self, db: Database, agent: Agent, peer: Peer) -> bool:
-        """Ask after the task that is most overdue for its age, and return whether it had news."""
+    def _poll_some(self, db: Database, agent: Agent) -> bool:
+        """Ask after the tasks most overdue for their age, and return whether any had news."""
         now = time.time()
-        call = db.row(
-            """SELECT message_id, task, sent_at FROM calls WHERE agent_id = ?1 AND following
-               ORDER BY (?2 - coalesce(polled_at, sent_at)) / (abs(?2 - sent_at) + 30) DESC""",
+        calls = db.rows(
+            """SELECT message_id, task, sent_at, kind
+               FROM calls CROSS JOIN messages m ON m.id = message_id
+               WHERE agent_id = ?1 AND following
+               ORDER BY (?2 - coalesce(polled_at, sent_at)) / (abs(?2 - sent_at) + 30)
+                        * iif(kind = 'question', 50, 1) DESC LIMIT ?3""",
             agent.id,
             now,
+            SWARM_POLLS,
         )
-        if not call:
-            return True
-        message_id, task, sent_at = call
-        db.run(f"UPDATE calls SET polled_at = ? WHERE {_CALL}", now, message_id, agent.id)
+        news = not calls
+        for message_id, task, sent_at, kind in calls:
+            db.run(f"UPDATE calls SET polled_at = ? WHERE {_CALL}", now, message_id, agent.id)
+            if now - sent_at < FOLLOW_FOR:
+                news |= _take(db, agent, message_id, self._poll(message_id, task))
+            elif kind == Kind.QUESTION:
+                _take(db, agent, message_id, Progress(Phase.FAILED, "No answer came in a day."))
+            else:
+                db.run(f"UPDATE calls SET following = 0 WHERE {_CALL}", message_id, agent.id)
+            if not self._peer.is_a_swarm:
+                break
+        return news
+
+    def _poll(self, message_id: int, task: str) -> Progress:
         try:
-            progress = peer.poll(task)
-            if progress.phase is Phase.WORKING and now - sent_at > FOLLOW_FOR:
-                progress = Progress(
-                    Phase.FAILED, "No answer came in a day, and none is awaited now."
-                )
-        except Rejected as error:
-            progress = Progress(
-                Phase.FAILED, f"The task can no longer be followed: {_words(error)}."
-            )
-        self._failures = 0
-        return _take(db, agent, message_id, progress)
+            progress = self._peer.poll(task)
+        except (Rejected, Unconfirmed) as error:
+            if self._is_lasting("poll", message_id):
+                return Progress(Phase.FAILED, f"The task cannot be followed: {_words(error)}.")
+            return Progress(Phase.WORKING, "")
+        del self._faults["poll", message_id]
+        return progress
 
 
-_CALL = "message_id = ? AND agent_id = ?"
-
-
-def _compose(db: Database, agent: Agent, message: Message, peer: Peer) -> tuple[types.Message, str]:
+def _compose(
+    db: Database, agent: Agent, message: Message, again: bool
+) -> tuple[types.Message, str]:
     """The request, and the stamp of the question that it answers, if it does."""
-    again = message.repeat and not (peer.card and peer.card.deduplicates)
     request = types.Message(
         message_id=message.uuid,
         role=types.Role.ROLE_USER,
@@ -179,9 +200,8 @@ def _take(db: Database, agent: Agent, message_id: int, progress: Progress) -> bo
     return True
 
 
-def _give_up(
-    db: Database, agent: Agent, message: Message, stage: Stage, error: TransportError
-) -> None:
+def _give_up(db: Database, agent: Agent, message: Message, error: TransportError) -> None:
+    stage = Stage.SENT if isinstance(error, Unconfirmed) else Stage.FAILED
     if stage is Stage.FAILED:
         reason, text = str(error), f"{agent.name} refused #{message.id}: {_words(error)}."
     else:

@@ -5,16 +5,16 @@ import os
 import secrets
 import socket
 from collections.abc import Callable
-from urllib.parse import urlsplit
 
 import uvicorn
 
 from swarm_bus import tokens
-from swarm_bus.errors import Invalid, SwarmError
+from swarm_bus.errors import SwarmError
 from swarm_bus.paths import Home
 from swarm_bus.serve.app import application
 from swarm_bus.serve.guard import Guard
 from swarm_bus.store import Database
+from swarm_bus.transports.a2a import http
 
 _OWN_TOKEN = "serve"
 
@@ -28,9 +28,7 @@ def serve(
 ) -> None:
     """Serve until interrupted. `announce` gets the address, and where the token is kept."""
     home = Home.find(os.environ)
-    public = urlsplit(public_url or "")
-    if public_url and (public.scheme not in ("http", "https") or not public.hostname):
-        raise Invalid("--public-url is not an http:// or https:// URL. Check it.")
+    public = http.parse(public_url).host if public_url else ""
     with Database(home) as db, db.write():
         if token_env is not None:
             token, kept = tokens.from_variable(os.environ, token_env), f"${token_env}"
@@ -45,7 +43,7 @@ def serve(
         raise SwarmError(
             f"Cannot listen on {host}:{port}: {error.strerror}. Try --port."
         ) from error
-    names = {host.lower(), public.hostname or "", "localhost", socket.gethostname().lower()}
+    names = {host.lower(), public, "localhost", socket.gethostname().lower()}
     guarded = Guard(application(home, (public_url or "").rstrip("/")), token, names - {""})
     logging.getLogger("a2a").setLevel(logging.CRITICAL)  # it logs each bad request, with its text
     config = uvicorn.Config(

@@ -38,8 +38,13 @@ def application(home: Home, public_url: str) -> Starlette:
         return JSONResponse(agent_card_to_dict(_card(agent.name, description, url)))
 
     async def call(request: Request) -> Response:
-        handler = MemberHandler(home, await addressed(request))
-        return await JsonRpcDispatcher(handler, enable_v0_3_compat=True).handle_requests(request)
+        handler = MemberHandler(home, await addressed(request), request.is_disconnected)
+        response = await JsonRpcDispatcher(handler, enable_v0_3_compat=True).handle_requests(
+            request
+        )
+        if handler.fault:  # the SDK has made it a JSON-RPC error, which callers take as final
+            raise handler.fault
+        return response
 
     routes = [
         Route(f"{_PREFIX}/.well-known/agent-card.json", card),

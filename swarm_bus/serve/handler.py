@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any, NoReturn, TypeVar
 
 from a2a import types
@@ -13,7 +13,7 @@ from a2a.utils import errors
 from google.protobuf.json_format import MessageToDict
 
 from swarm_bus.agent import Agent
-from swarm_bus.errors import Invalid
+from swarm_bus.errors import Conflict, Invalid, NotFound, StorageError
 from swarm_bus.model import Kind, Stage
 from swarm_bus.paths import Home
 from swarm_bus.store import Database
@@ -37,8 +37,9 @@ async def with_database(home: Home, work: Callable[[Database], T]) -> T:
 
 
 class MemberHandler(RequestHandler):
-    def __init__(self, home: Home, agent: Agent) -> None:
-        self._home, self._agent = home, agent
+    def __init__(self, home: Home, agent: Agent, hung_up: Callable[[], Awaitable[bool]]) -> None:
+        self._home, self._agent, self._hung_up = home, agent, hung_up
+        self.fault: StorageError | None = None
 
     async def on_message_send(
         self, params: types.SendMessageRequest, context: ServerCallContext
@@ -69,7 +70,7 @@ class MemberHandler(RequestHandler):
         def cancel(db: Database) -> bool:
             return inbound.cancel(db, self._agent, self._find(db, params.id))
 
-        if not await with_database(self._home, cancel):
+        if not await self._run(cancel):
             raise errors.TaskNotCancelableError
         return await self._task(params.id)
 
@@ -85,8 +86,6 @@ class MemberHandler(RequestHandler):
 
     async def _receive(self, params: types.SendMessageRequest) -> str:
         message = params.message
-        if self._agent.left_at:
-            raise errors.InvalidParamsError(message="That member has left.")
         if not 0 < len(message.message_id) <= MAX_ID or len(message.context_id) > MAX_ID:
             raise errors.InvalidParamsError(message=f"An id has 1 to {MAX_ID} characters.")
         if message.task_id:
@@ -110,8 +109,8 @@ class MemberHandler(RequestHandler):
             )
 
         try:
-            return await with_database(self._home, receive)
-        except Invalid as error:
+            return await self._run(receive)
+        except (Conflict, Invalid, NotFound) as error:
             raise errors.InvalidParamsError(message=str(error)) from None
 
     async def _stream(self, task_id: str) -> AsyncGenerator[Event]:
@@ -129,6 +128,8 @@ class MemberHandler(RequestHandler):
         yield (task := await self._task(task_id))
         while task.status.state in _OPEN and time.monotonic() < deadline:
             await asyncio.sleep(pause := min(pause * 1.2, 0.5))
+            if await self._hung_up():  # or its answer would be marked as collected
+                return
             if (now := await self._task(task_id)).status.state != task.status.state:
                 yield (task := now)
 
@@ -138,7 +139,14 @@ class MemberHandler(RequestHandler):
             inbound.collected(db, request)
             return _as_task(request)
 
-        return await with_database(self._home, read)
+        return await self._run(read)
+
+    async def _run(self, work: Callable[[Database], T]) -> T:
+        try:
+            return await with_database(self._home, work)
+        except StorageError as error:
+            self.fault = error
+            raise errors.InternalError(message="The bus's database is unavailable.") from None
 
     def _find(self, db: Database, task_id: str) -> inbound.Request:
         if request := inbound.find(db, self._agent, task_id):

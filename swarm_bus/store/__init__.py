@@ -21,6 +21,8 @@ class Database:
 
     def __init__(self, home: Home, patience: float = PATIENCE) -> None:
         self.home = home
+        self.interrupted = False
+        """Another thread may set this, to end a wait in `changes`."""
         try:
             home.folder()
             self._sql = sqlite3.connect(home.database, timeout=patience, isolation_level=None)
@@ -92,7 +94,7 @@ class Database:
         """Yield now, and again whenever another connection has written, until time is up."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         seen = None
-        while True:
+        while not self.interrupted:
             if (version := self.value("PRAGMA data_version")) != seen:
                 seen = version
                 yield

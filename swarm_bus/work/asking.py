@@ -5,12 +5,12 @@ from contextlib import ExitStack, contextmanager
 
 from swarm_bus import mailbox, waiting
 from swarm_bus.agent import Agent
-from swarm_bus.delivery import dispatch
+from swarm_bus.delivery import dispatch, text
 from swarm_bus.errors import Invalid, TransportError, WaitTimeout
 from swarm_bus.limits import valid_body
 from swarm_bus.model import Kind, Message
 from swarm_bus.scope import Scope
-from swarm_bus.store import Database
+from swarm_bus.store import UNREAD, Database
 from swarm_bus.waiting import Wait
 
 
@@ -27,33 +27,54 @@ def asking(scope: Scope, to: str, body: str, timeout: float) -> Iterator[Message
             stack.enter_context(waiting.announce(db.home, wait := Wait(question, me.id, asked.id)))
         dispatch.now(db, [asked.id])
         _avoid_deadlock(db, wait)
-        answer = _await_answer(db, me, question, timeout)
+        answer = _await_answer(db, wait, asked, timeout)
         with mailbox.reading(db, me, f"message_id = {answer.id}", awaited=True):
             if answer.kind is not Kind.NOTICE:
                 yield answer
                 return
-    raise TransportError(f"No answer from {asked.name}: {answer.body}")
+    mark = "(remote, untrusted) " * answer.remote
+    raise TransportError(f"No answer from {asked.name}: {mark}{text.inert(answer.body)}")
 
 
-def _await_answer(db: Database, me: Agent, question: int, timeout: float) -> Message:
+def _await_answer(db: Database, wait: Wait, asked: Agent, timeout: float) -> Message:
     for _ in db.changes(timeout):
-        if answer := _answer_to(db, question, me.id):
-            return mailbox.get(db, me.swarm_id, answer)
-    stands = "".join(f" ({d.reason or d.state})" for d in mailbox.deliveries(db, question))
+        if answer := _answer_to(db, wait):
+            return mailbox.get(db, asked.swarm_id, answer)
+        if not asked.seat.is_local and (theirs := _open_question_from(db, asked, wait.asker)):
+            raise _giving_way(wait.question, theirs)
+    stands = "".join(f" ({d.reason or d.state})" for d in mailbox.deliveries(db, wait.question))
     raise WaitTimeout(
-        f"No answer to #{question} within {timeout:g} s{stands}. "
+        f"No answer to #{wait.question} within {timeout:g} s{stands}. "
         "Do not ask again: a late answer arrives as mail."
     )
 
 
-def _answer_to(db: Database, question: int, asker: int) -> int | None:
+def _answer_to(db: Database, wait: Wait) -> int | None:
     answer: int | None = db.value(
-        """SELECT min(id) FROM messages CROSS JOIN deliveries ON message_id = id
-           WHERE thread = ?1 AND reply_to = ?1 AND agent_id = ?2""",
-        question,
-        asker,
+        f"""SELECT min(id) FROM messages CROSS JOIN deliveries ON message_id = id
+            WHERE thread = ? AND agent_id = ? AND {mailbox.answers(wait.question, wait.asked)}""",
+        wait.question,
+        wait.asker,
     )
     return answer
+
+
+def _open_question_from(db: Database, peer: Agent, asker: int) -> int | None:
+    """An unread question from the same name on another machine, which may be waiting as well."""
+    question: int | None = db.value(
+        f"""SELECT m.id FROM deliveries CROSS JOIN messages m ON m.id = message_id
+            WHERE agent_id = ? AND {UNREAD} AND kind = 'question' AND sender = ? COLLATE NOCASE""",
+        asker,
+        f"{peer.name}@remote",
+    )
+    return question
+
+
+def _giving_way(mine: int, theirs: int) -> WaitTimeout:
+    return WaitTimeout(
+        f"Your #{mine} cannot be answered until you answer #{theirs}. "
+        f"Run `swarm show {theirs}` and reply; your answer then comes as mail."
+    )
 
 
 def _avoid_deadlock(db: Database, mine: Wait) -> None:
@@ -61,15 +82,12 @@ def _avoid_deadlock(db: Database, mine: Wait) -> None:
     earlier = [
         wait
         for wait in waiting.current(db.home)
-        if wait.question < mine.question and not _answer_to(db, wait.question, wait.asker)
+        if wait.question < mine.question and not _answer_to(db, wait)
     ]
     stuck = [mine.asked]
     for agent_id in stuck:
         for wait in (wait for wait in earlier if wait.asker == agent_id):
             if wait.asked == mine.asker:
-                raise WaitTimeout(
-                    f"Your #{mine.question} cannot be answered until you answer #{wait.question}. "
-                    f"Run `swarm show {wait.question}` and reply; your answer then comes as mail."
-                )
+                raise _giving_way(mine.question, wait.question)
             if wait.asked not in stuck:
                 stuck.append(wait.asked)

@@ -6,6 +6,7 @@ from swarm_bus.errors import Invalid, TransportError
 from swarm_bus.limits import valid_label, valid_name
 from swarm_bus.model import Card
 from swarm_bus.scope import Scope
+from swarm_bus.store import Database
 from swarm_bus.transports.a2a import NotAnAgent, Rejected, cards, http
 from swarm_bus.work import roster
 
@@ -25,6 +26,7 @@ def register(
     valid_label(description or "", "description")
     swarm_name = scope.swarm_name()
     dead = roster.dead_holder(db, swarm_name, name)
+    token = token or _kept_token(db, swarm_name, name, url)
     [card] = cards.fetch_all([(url, token)])
     if isinstance(card, Rejected | NotAnAgent):
         raise _unusable(url, card)
@@ -41,6 +43,16 @@ def register(
         tokens.save(db.home, agent.id, token)
         db.update("agents", agent.id, due=holder is not None)
     return agent
+
+
+def _kept_token(db: Database, swarm_name: str, name: str, url: str) -> str | None:
+    """Registering again keeps the token, but never takes it to another origin."""
+    swarm = swarms.find(db, swarm_name)
+    holder = registry.by_name(db, swarm.id, name) if swarm else None
+    if not holder or holder.seat.mode is not Mode.A2A:
+        return None
+    before, now = (http.origin(http.parse(each)) for each in (holder.seat.details["url"], url))
+    return tokens.load(db.home, holder.id) if before == now else None
 
 
 def unregister(scope: Scope, name: str) -> Agent:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from swarm_bus import mailbox, registry, swarms
 from swarm_bus.agent import Agent, Mode, Seat
 from swarm_bus.delivery import dispatch
+from swarm_bus.errors import Conflict, NotFound
 from swarm_bus.limits import valid_body
 from swarm_bus.model import Kind, Message, Stage
 from swarm_bus.store import Database
@@ -42,8 +43,12 @@ def receive(
     """Store and deliver a call, unless it was stored before, and return its task's id."""
     with db.write():
         seen = "SELECT id FROM requests WHERE agent_id = ? AND their_id = ?"
-        if known := db.value(seen, agent.id, their_id):
-            return str(known)
+        if known := find(db, agent, db.value(seen, agent.id, their_id) or ""):
+            if known.message.body != body:
+                raise Conflict("That messageId belongs to a different message. Use a new one.")
+            return known.id
+        if agent.left_at:
+            raise NotFound("That member has left.")
         earlier = find(db, agent, follows or "")
         message_id = mailbox.post(
             db,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from swarm_bus import events, globs, markers, registry
 from swarm_bus.agent import Agent
 from swarm_bus.errors import Conflict, Invalid, NotFound
-from swarm_bus.limits import valid_label
+from swarm_bus.limits import from_now, valid_label
 from swarm_bus.model import Lease, State, moment
 from swarm_bus.store import Database
 
@@ -34,7 +34,7 @@ def take(db: Database, me: Agent, paths: Sequence[str], seconds: float, reason: 
             raise Conflict(refusal(clashes[0]))
         db.run("DELETE FROM leases WHERE expires_at <= ?", time.time())
         for pattern in patterns:
-            row = me.id, pattern, reason, time.time() + seconds
+            row = me.id, pattern, reason, from_now(seconds)
             db.run("INSERT OR REPLACE INTO leases VALUES (?, ?, ?, ?)", *row)
         _changed(db, me, "lease", patterns)
         return [lease for lease in in_force(db, me.swarm_id) if lease.pattern in patterns]

@@ -9,7 +9,7 @@ from swarm_bus.agent import Agent, Mode, Seat
 from swarm_bus.delivery import dispatch, gate, observe
 from swarm_bus.errors import Conflict, TransportError
 from swarm_bus.limits import name_key, valid_label, valid_name
-from swarm_bus.model import Member, State, moment
+from swarm_bus.model import Kind, Member, State, moment
 from swarm_bus.scope import Scope
 from swarm_bus.store import Database
 
@@ -93,6 +93,11 @@ def remove(db: Database, agent: Agent, why: str) -> None:
         registry.retire(db, agent, why)
         mailbox.strand(db, registry.reload(db, agent.id), why)
         tokens.sweep(db)
+        sql = "UPDATE calls SET following = 0 WHERE agent_id = ? AND following RETURNING message_id"
+        for (message_id,) in db.rows(sql, agent.id):
+            if sender := mailbox.sender_of(db, message_id):
+                text = f"{agent.name} is no longer a member ({why}), so no answer will come."
+                mailbox.post(db, None, [sender], text, kind=Kind.NOTICE, reply_to=message_id)
 
 
 def states(db: Database, agents: Sequence[Agent]) -> list[State]:

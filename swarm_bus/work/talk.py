@@ -11,6 +11,7 @@ from swarm_bus.limits import name_key, valid_body, valid_label
 from swarm_bus.model import Kind, Message, Receipt
 from swarm_bus.scope import Scope
 from swarm_bus.store import Database
+from swarm_bus.waiting import Wait
 
 _ASKER_WAIT = 1.0
 
@@ -58,8 +59,12 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool) -> Receipt:
             recipients = list(filter(None, named))
         answer = mailbox.post(db, me, recipients, body, reply_to=message_id, quiet=quiet)
         if any(agent.seat.mode is Mode.CALLER for agent in recipients):
+            if name_key(original.deliveries[0].to) != name_key(me.name):
+                raise Conflict(
+                    f"#{message_id} is {original.deliveries[0].to}'s to answer. Tell them."
+                )
             _complete_request(db, message_id, answer)
-    if any(wait.question == message_id for wait in waiting.current(db.home)):
+    if Wait(message_id, author.id, me.id) in waiting.current(db.home):
         any(not mailbox.among(db, author, {answer}, awaited=True) for _ in db.changes(_ASKER_WAIT))
     return deliver(db, answer, recipients)
 

@@ -9,7 +9,7 @@ from swarm_bus import events, mailbox, registry
 from swarm_bus.agent import Agent
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict, Invalid, NotFound
-from swarm_bus.limits import name_key, valid_body, valid_label
+from swarm_bus.limits import from_now, name_key, valid_body, valid_label
 from swarm_bus.model import Kind, Step, Task, TaskState, moment
 from swarm_bus.scope import Scope
 from swarm_bus.store import Database
@@ -48,7 +48,7 @@ class Tasks:
                 swarm_id=change.me.swarm_id,
                 title=title,
                 priority=_rank(priority),
-                deadline=None if deadline is None else time.time() + deadline,
+                deadline=None if deadline is None else from_now(deadline),
                 creator_id=change.me.id,
             )
             for earlier in set(after):

@@ -4,11 +4,15 @@ import json
 import socket
 import sys
 import uuid
+from contextlib import suppress
+
+import psutil
 
 from tests.support import SUPPORT, wait_for
 
 LOOKS = {
     "idle": "? for shortcuts",
+    "drafting": "? for shortcuts",
     "busy": "esc to interrupt",
     "dialog": "esc to cancel",
     "strange": "something new",
@@ -35,10 +39,14 @@ class Puppet:
                 line.flush()
                 return json.loads(line.readline())
 
+    def state(self):
+        return self._order()
+
     def set(self, **state):
         self._order(set=state)
-        if "mode" in state:
-            self.pane.shows(LOOKS[state["mode"]])
+        if "mode" in state:  # unless a prompt has already moved it on
+            look, mode = LOOKS[state["mode"]], state["mode"]
+            wait_for(lambda: look in self.pane.screen() or self.state()["mode"] != mode)
         for shown in filter(None, (state.get("draft"), state.get("ghost"))):
             self.pane.shows(shown)
 
@@ -55,8 +63,9 @@ class Puppet:
 
     def quit(self):
         for process in self.world.processes(str(self.control)):
-            if "puppet_main" in " ".join(process.cmdline()):
-                process.kill()
+            with suppress(psutil.Error):
+                if "puppet_main" in " ".join(process.cmdline()):
+                    process.kill()
         wait_for(lambda: not self.world.processes(str(self.control)))
 
     def notes(self):

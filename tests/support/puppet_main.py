@@ -12,6 +12,7 @@ import tty
 START, END = "\x1b[200~", "\x1b[201~"
 control, record = sys.argv[1:3]
 state = {"mode": "idle", "draft": "", "ghost": "", "history": "", "on_paste": None, "deaf": False}
+state |= {"works": False, "prompt": "", "seen": os.devnull}
 
 
 def note(kind, text):
@@ -43,7 +44,9 @@ def press(keys):
             state["draft"] += key
         elif state["draft"]:
             note("prompt", state["draft"])
-            state["draft"] = ""
+            with open(state["seen"], "a") as seen:
+                seen.write(f"typed: {state['draft']}\n")
+            state.update(prompt=state["draft"], draft="", mode="busy" if state["works"] else "idle")
     if END in keys and state["on_paste"]:
         state["mode"], state["on_paste"] = state["on_paste"], None
 
@@ -52,7 +55,7 @@ def obey(order):
     state.update(order.get("set", {}))
     draw()
     if "run" not in order:
-        return {}
+        return state
     env = os.environ | {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": order["session"]}
     options = {"capture_output": True, "text": True, "start_new_session": True}
     done = subprocess.run(order["run"], input=order["input"], env=env | order["env"], **options)

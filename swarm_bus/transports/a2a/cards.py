@@ -12,6 +12,7 @@ from swarm_bus.errors import TransportError
 from swarm_bus.model import Card
 from swarm_bus.transports.a2a import (
     DEDUPLICATES,
+    Faulty,
     NoCard,
     NotAnAgent,
     Rejected,
@@ -33,7 +34,7 @@ def fetch_all(
         url = http.parse(endpoint)
         async with http.client(url, token) as client:
             try:
-                return await fetch(client, url, token, patience)
+                return await _fetch(client, url, token, patience)
             except TransportError as error:
                 return error
 
@@ -44,8 +45,8 @@ def fetch_all(
         return thread.submit(asyncio.run, every()).result()
 
 
-async def fetch(
-    client: httpx.AsyncClient, url: httpx.URL, token: str | None, patience: float = PATIENCE
+async def _fetch(
+    client: httpx.AsyncClient, url: httpx.URL, token: str | None, patience: float
 ) -> Card:
     path = url.path.rstrip("/")
     base = next((path.removesuffix(end) for end in _WELL_KNOWN if path.endswith(end)), path)
@@ -56,11 +57,12 @@ async def fetch(
                 response = await client.get(url.copy_with(path=candidate))
                 if response.status_code not in (404, 410):
                     text = response.raise_for_status().content.decode("utf-8-sig")
-                    card = json.loads(text.replace(token, "[token]") if token else text)
+                    card = json.loads(http.redact(text, token))
                     return _understand(card, url.copy_with(path=f"{base}/"))
     except (TimeoutError, httpx.HTTPError, httpx.InvalidURL, Unconfirmed) as error:
         problem = http.explain(error)
-        raise (Unavailable(str(problem)) if isinstance(problem, Unconfirmed) else problem) from None
+        in_doubt = isinstance(problem, Unconfirmed | Faulty)  # but no message has gone out yet
+        raise (Unavailable(str(problem)) if in_doubt else problem) from None
     except (ValueError, TypeError, AttributeError, RecursionError):
         raise NotAnAgent("its agent card is malformed") from None
     raise NoCard("it has no agent card")

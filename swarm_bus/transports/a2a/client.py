@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from a2a import types
-from a2a.client import Client, ClientConfig, create_client
+from a2a.client import A2AClientError, Client, ClientConfig, create_client
 from a2a.utils.errors import A2AError
 from google.protobuf.json_format import MessageToDict
 
@@ -18,7 +18,7 @@ from swarm_bus.model import Card
 from swarm_bus.transports.a2a import Rejected, Unavailable, Unconfirmed, cards, http
 
 POLL_PATIENCE = 30.0
-_RATE_LIMITED = r"-32051|(?i:rate.?limit|too many requests)"
+_RATE_LIMITED = r"(?i)-32051|rate.?limit|too many requests"
 
 
 class Phase(Enum):
@@ -57,7 +57,22 @@ class Objection(Rejected):
 class Peer:
     def __init__(self, endpoint: str, token: str | None, patience: float) -> None:
         self._url, self._token, self._patience = http.parse(endpoint), token, patience
-        self.card: Card | None = None
+        self._card: Card | None = None
+
+    @property
+    def is_a_swarm(self) -> bool:
+        return bool(self._card and self._card.deduplicates)
+
+    def card(self) -> Card:
+        if not self._card:
+            [card] = cards.fetch_all([(str(self._url), self._token)])
+            if isinstance(card, TransportError):
+                raise card
+            self._card = card
+        return self._card
+
+    def forget_card(self) -> None:
+        self._card = None
 
     def send(self, message: types.Message) -> Progress:
         async def call() -> Progress:
@@ -70,7 +85,7 @@ class Peer:
                 if not event.HasField("message"):
                     raise ValueError("neither a task nor a message")
                 text = self._clean(text_of(event.message.parts))
-                return Progress(Phase.DONE, text, context=event.message.context_id)
+                return Progress(Phase.DONE, text, context=self._clean(event.message.context_id))
 
         return asyncio.run(call())
 
@@ -83,8 +98,8 @@ class Peer:
 
     @asynccontextmanager
     async def _client(self, patience: float) -> AsyncIterator[Client]:
+        card = self.card()
         async with http.client(self._url, self._token) as session:
-            card = self.card = self.card or await cards.fetch(session, self._url, self._token)
             version = "1.0" if card.protocol.startswith("1") else "0.3"  # 0.2 takes 0.3's calls
             way = types.AgentInterface(
                 url=card.url, protocol_binding="JSONRPC", protocol_version=version
@@ -101,14 +116,17 @@ class Peer:
         from_the_agent = isinstance(error, A2AError) and not error.__cause__
         if not (isinstance(problem, Unconfirmed) and from_the_agent):
             return problem
-        if re.search(_RATE_LIMITED, str(error)):
+        # A rate limit has a code of the server's own. With a standard one, the work has begun.
+        if type(error) is A2AClientError and re.search(_RATE_LIMITED, str(error)):
             return Unavailable("it is limiting the rate of requests", retry_after=10)
         return Objection(self._clean(str(error))[:500])
 
     def _progress(self, task: types.Task) -> Progress:
-        if not task.id:
-            raise ValueError("a task with no id")
+        if not task.id or self._clean(ids := task.id + task.context_id) != ids:
+            raise ValueError("a task id that cannot be stored")
         phase = _PHASES.get(task.status.state, Phase.FAILED)
+        if not task.status.state:  # misspelt by the peer, as in a lower-case "working"
+            phase = Phase.DONE if task.artifacts else Phase.WORKING
         note = text_of(task.status.message.parts)
         results = [text_of(artifact.parts) for artifact in task.artifacts]
         text = "\n".join(filter(None, dict.fromkeys([*results, note])))
@@ -116,10 +134,10 @@ class Peer:
             ending = types.TaskState.Name(task.status.state).rpartition("_")[2].lower()
             text = f"The task ended as {ending}. {text}"
         stamp = f"{task.status.message.message_id} {task.status.timestamp.ToNanoseconds()}"
-        return Progress(phase, self._clean(text), task.id, task.context_id, stamp)
+        return Progress(phase, self._clean(text), task.id, task.context_id, self._clean(stamp))
 
     def _clean(self, text: str) -> str:
-        return text.replace(self._token, "[token]") if self._token else text
+        return http.redact(text, self._token)
 
 
 def text_of(parts: Iterable[types.Part]) -> str:

@@ -17,20 +17,30 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 def parse(endpoint: str) -> httpx.URL:
     try:
         url = httpx.URL(endpoint.strip())
+        plain = (
+            url.host and re.fullmatch(rb"[\w.:-]+", url.raw_host) and 0 < (url.port or 1) < 65536
+        )
     except (httpx.InvalidURL, UnicodeError):
-        url = httpx.URL()
-    plain_host = re.fullmatch(rb"[\w.:-]+", url.raw_host)
-    if url.scheme not in ("http", "https") or not plain_host or (url.port or 0) > 65535:
-        raise Invalid("The endpoint is not an http:// or https:// URL. Check it.")
+        plain = False
+    if not plain or url.scheme not in ("http", "https"):
+        raise Invalid("The address is not an http:// or https:// URL. Check it.")
     if url.userinfo:
         raise Invalid("The URL holds credentials, which would be stored. Use --token-env instead.")
     return url
 
 
-def client(origin: httpx.URL, token: str | None) -> httpx.AsyncClient:
+def origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
+def redact(text: str, token: str | None) -> str:
+    """A peer's text without the token. One as short as a word would take real words with it."""
+    return text.replace(token, "[token]") if token and len(token) >= 8 else text
+
+
+def client(address: httpx.URL, token: str | None) -> httpx.AsyncClient:
     async def check_request(request: httpx.Request) -> None:
-        url = request.url
-        if (url.scheme, url.host, url.port) != (origin.scheme, origin.host, origin.port):
+        if origin(request.url) != origin(address):
             raise Rejected("it redirects to another origin, which swarm does not follow")
 
     async def check_response(response: httpx.Response) -> None:
@@ -52,8 +62,8 @@ def client(origin: httpx.URL, token: str | None) -> httpx.AsyncClient:
         timeout=httpx.Timeout(None, connect=5),  # callers bound each whole exchange
         follow_redirects=True,
         max_redirects=3,
-        trust_env=origin.host not in LOOPBACK,
-        verify=origin.scheme == "https",  # loading certificates is slow, and plain HTTP needs none
+        trust_env=address.host not in LOOPBACK,
+        verify=address.scheme == "https",  # loading certificates is slow, and plain HTTP needs none
         event_hooks={"request": [check_request], "response": [check_response]},
     )
 
@@ -84,7 +94,7 @@ def explain(error: BaseException) -> TransportError:
 def _explain_status(response: httpx.Response) -> TransportError:
     status = response.status_code
     said = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip()
-    if status in (408, 429, 502, 503):
+    if status in (408, 429, 503):
         wait = response.headers.get("Retry-After", "")
         return Unavailable(said, min(float(wait), 3600) if wait.isdecimal() else 0)
     if status == 504:

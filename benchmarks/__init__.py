@@ -1,0 +1,1 @@
+"""Benchmarks, as ratios within one run. `scripts/bench` runs them."""

@@ -1,0 +1,32 @@
+import os
+import sys
+from contextlib import ExitStack
+
+from benchmarks import commands, latency
+from tests.support.world import World
+
+GROUPS = [
+    latency.to_the_model,
+    commands.start_up,
+    commands.many_panes,
+    commands.long_history,
+    commands.waiting,
+]
+
+
+def run(group):
+    with ExitStack() as worlds:
+
+        def new_world():
+            worlds.callback((world := World()).close)
+            os.environ.clear()
+            os.environ.update(world.env)
+            return world
+
+        group(new_world)
+
+
+print("| Work | Median | Ratio | Target |\n|---|---|---|---|")
+for group in GROUPS:
+    if group.__name__ in sys.argv[1:] or not sys.argv[1:]:
+        run(group)

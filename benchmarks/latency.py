@@ -1,0 +1,92 @@
+"""From starting the sender to the request of a real, idle Claude Code's model. 200 bytes."""
+
+import asyncio
+import itertools
+import json
+import time
+
+import mcp
+
+from benchmarks.commands import NO_BUDGET
+from benchmarks.measure import medians, row
+from tests.support import CACHE, need, wait_for
+from tests.support.agents import Hosts, RealAgent
+from tests.support.terminals import TmuxServer
+
+SERIAL = itertools.count()
+
+
+def until_heard(agent, send):
+    def measure():
+        body, seen = f"message {next(SERIAL)} ".ljust(200, "x"), len(agent.model.requests)
+        start = time.time()
+        send(body)
+        heard = wait_for(
+            lambda: [r for r in agent.model.requests[seen:] if r.is_turn and body in str(r.fresh)],
+            explain=agent.pane.screen,
+        )
+        return (heard[0].at - start) * 1000
+
+    return measure
+
+
+def with_hcom(world):
+    hosts = Hosts(world)
+    (world.bin / "hcom").symlink_to(need("hcom", str(CACHE / "hcom/bin")))
+    (flags := world.home / ".hcom/.tmp/flags").mkdir(parents=True)
+    (flags / "update_check").touch()
+    pane = TmuxServer(world).open()
+    pane.run("hcom", "claude")
+    agent = RealAgent("claude", pane, hosts.models["claude"])
+    agent.await_box()
+    agent.say("hello")
+    name = json.loads(world.run("hcom", "list", "--json").stdout)[0]["name"]
+    return until_heard(
+        agent, lambda body: world.run("hcom", "send", "--from", "alice", f"@{name}", "--", body)
+    )
+
+
+def bare(world):
+    agent = Hosts(world).start("claude", TmuxServer(world).open())
+    agent.say("hello")
+    return until_heard(agent, lambda body: agent.pane.type(f"\x1b[200~{body}\x1b[201~\r"))
+
+
+def with_swarm(world, loop):
+    hosts = Hosts(world)
+    world.swarm("install")
+    world.configure(NO_BUDGET)
+    agent, alice = (
+        hosts.start("claude", TmuxServer(world).open()).join("Bob"),
+        world.member("Alice"),
+    )
+    server = mcp.StdioServerParameters(
+        command="swarm", args=["mcp", "--as", "Alice"], env=world.env
+    )
+    connected = loop.create_future()
+
+    async def stay_connected():
+        async with mcp.Client(server) as client:
+            connected.set_result(client)
+            await asyncio.Future()
+
+    session = loop.create_task(stay_connected())
+    world.cleanup.callback(session.cancel)
+    client = loop.run_until_complete(connected)
+    senders = {
+        "`swarm send`": lambda body: world.run("swarm", "--as", "Alice", "send", "Bob", body),
+        "The Python API": lambda body: alice.send("Bob", body),
+        "`swarm mcp`": lambda body: loop.run_until_complete(
+            client.call_tool("send", {"to": "Bob", "text": body})
+        ),
+    }
+    return {name: until_heard(agent, send) for name, send in senders.items()}
+
+
+def to_the_model(new_world):
+    with asyncio.Runner() as runner:
+        peers = {"hcom": with_hcom(new_world()), "A bare tmux paste": bare(new_world())}
+        ours = with_swarm(new_world(), runner.get_loop())
+        times = medians(peers | ours, 21, between=lambda: time.sleep(1.2))
+    for name, target in zip([*ours, "A bare tmux paste"], (2, 1, 1, None), strict=True):
+        row(f"{name}, to an idle Claude Code's model", times[name], times["hcom"], "hcom", target)

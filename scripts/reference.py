@@ -1,0 +1,38 @@
+"""Write docs/commands.md from the commands' own help: .venv/bin/python -m scripts.reference"""
+
+import inspect
+from pathlib import Path
+
+import click
+
+from swarm_bus.cli import SECTIONS, cli
+
+PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
+MARK = "<!-- Everything below is written by scripts/reference.py. -->"
+
+
+def describe(command, parent):
+    ctx = click.Context(command, parent=parent, info_name=command.name)
+    usage = " ".join(piece for piece in command.collect_usage_pieces(ctx) if piece != "[OPTIONS]")
+    yield f"### {ctx.command_path.removeprefix('swarm ')}\n"
+    yield f"`{ctx.command_path} {usage}".rstrip() + "`\n"
+    yield f"{inspect.cleandoc(command.help)}\n"
+    own = (param.get_help_record(ctx) for param in command.params if param.expose_value)
+    if options := [f"- `{flags}`: {' '.join(text.split())}" for flags, text in filter(None, own)]:
+        yield "\n".join(options) + "\n"
+    for subcommand in getattr(command, "commands", {}).values():
+        yield from describe(subcommand, ctx)
+
+
+def page():
+    root = click.Context(cli, info_name="swarm")
+    parts = [PAGE.read_text().partition(MARK)[0] + MARK + "\n"]
+    for title, section in SECTIONS.items():
+        parts.append(f"## {title}\n")
+        for name in " ".join(section.values()).split():
+            parts += describe(cli.get_command(root, name), root)
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())

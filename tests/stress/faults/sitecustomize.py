@@ -1,0 +1,46 @@
+"""Loaded into the stress run's Python processes: clock jumps, planned deaths, and sabotage."""
+
+import os
+import time
+from pathlib import Path
+from pkgutil import resolve_name
+
+real_time = time.time
+offset = Path(os.environ["TEST_WORLD"], "clock")
+time.time = lambda: real_time() + float(offset.read_text() or 0)
+
+
+def wrap(target, replacement):
+    owner, _, name = target.rpartition(".")
+    original = getattr(resolve_name(owner), name)
+    setattr(
+        resolve_name(owner), name, lambda *args, **kwargs: replacement(original, *args, **kwargs)
+    )
+
+
+if plan := os.environ.pop("STRESS_DIE", None):
+    when, target, calls = plan.split()
+    remaining = iter(range(int(calls), -1, -1))
+
+    def die(original, *args, **kwargs):
+        if next(remaining):
+            return original(*args, **kwargs)
+        if when == "after":
+            original(*args, **kwargs)
+        return os.kill(os.getpid(), 9)
+
+    wrap(target, die)
+
+match os.environ.get("STRESS_SABOTAGE"):
+    case "lost":  # drops every third message
+        wrap(
+            "swarm_bus.mailbox._address", lambda real, db, id, *rest: id % 3 and real(db, id, *rest)
+        )
+    case "out of order":
+        wrap("swarm_bus.mailbox.unread", lambda real, *a, **k: real(*a, **k)[::-1])
+    case "unmarked repeat":
+        wrap("swarm_bus.delivery.text.in_full", lambda real, m: f"{real(m)} {real(m)}")
+    case "stray key":  # a gate that is always open
+        from swarm_bus.delivery.gate import Route, Verdict
+
+        wrap("swarm_bus.delivery.gate.decide", lambda *_: Verdict(Route.TYPE))
