@@ -35,6 +35,17 @@ if ! exists "$marker"; then
 fi
 
 case $event in
+prompt)
+    # Whoever typed this prompt may have left the answer. Python then catches up in the background.
+    if { read -r mark && read -r answer; } 2>/dev/null <"$marker.answer"; then
+        case $input in *"$mark"*)
+            printf '%s\n' "$answer"
+            true 2>/dev/null >"$marker"
+            event=answered
+            ;;
+        esac
+    fi
+    ;;
 tool)
     true 2>/dev/null >"$marker" # the new time stamp shows that any dialog has closed
     exists "$marker".mail.* || exit 0
@@ -67,5 +78,10 @@ esac
 log=$home/swarm.log
 { true >>"$log"; } 2>/dev/null || log=/dev/null
 main='import sys; sys.path += sys.argv.pop(1).split(":"); from swarm_bus.hook import main; main()'
-{ printf %s "$input" | "$python" -I -S -c "$main" "$imports" "$home" "$host" "$event"; } 2>>"$log"
+run() { printf %s "$input" | "$python" -I -S -c "$main" "$imports" "$home" "$host" "$event"; }
+if [ "$event" = answered ]; then
+    (exec >/dev/null 2>>"$log" && run) &
+else
+    run 2>>"$log"
+fi
 exit 0

@@ -11,14 +11,18 @@ PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 MARK = "<!-- Everything below is written by scripts/reference.py. -->"
 
 
+def is_own_flag(param):
+    return isinstance(param, click.Option) and param.expose_value
+
+
 def describe(command, parent):
     ctx = click.Context(command, parent=parent, info_name=command.name)
     usage = " ".join(piece for piece in command.collect_usage_pieces(ctx) if piece != "[OPTIONS]")
     yield f"### {ctx.command_path.removeprefix('swarm ')}\n"
     yield f"`{ctx.command_path} {usage}".rstrip() + "`\n"
     yield f"{inspect.cleandoc(command.help)}\n"
-    own = (param.get_help_record(ctx) for param in command.params if param.expose_value)
-    if options := [f"- `{flags}`: {' '.join(text.split())}" for flags, text in filter(None, own)]:
+    own = (param.get_help_record(ctx) for param in command.params if is_own_flag(param))
+    if options := [f"- `{flags}`: {' '.join(text.split())}" for flags, text in own]:
         yield "\n".join(options) + "\n"
     for subcommand in getattr(command, "commands", {}).values():
         yield from describe(subcommand, ctx)

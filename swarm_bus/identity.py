@@ -93,7 +93,7 @@ class Caller:
         if not self.inside:
             return []
         host, session, process = self.inside
-        found = registry.present(db, "host = ? AND session = ?", host.name, session)
+        found = registry.in_session(db, host.name, session)
         if not found and process:
             found = registry.present(db, "host = ? AND process = ?", host.name, process.key)
         elif not found and not self.trusts_environment:

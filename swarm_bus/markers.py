@@ -16,12 +16,19 @@ def flag_mail(home: Home, agent: Agent) -> None:
     if name := _name(agent.seat.host, agent.seat.session):
         _create(home, name)
         _create(home, f"{name}.mail.{agent.id}")
+        _remove(home, f"{name}.answer")
 
 
 def clear_mail(home: Home, agent: Agent) -> None:
     if name := _name(agent.seat.host, agent.seat.session):
-        with suppress(OSError):
-            os.unlink(home.file("sessions", f"{name}.mail.{agent.id}"))
+        _remove(home, f"{name}.mail.{agent.id}")
+
+
+def leave_answer(home: Home, seat: Seat, mark: str, answer: str) -> None:
+    """Have the script itself answer a prompt that holds `mark`, until mail or members change."""
+    if name := _name(seat.host, seat.session):
+        with suppress(OSError), open(home.file("sessions", f"{name}.answer"), "w") as file:
+            file.write(f"{mark}\n{answer}\n")
 
 
 def sync(db: Database) -> None:
@@ -54,7 +61,8 @@ def flag_leases(db: Database) -> None:
         os.utime(file.fileno(), (until, until))
 
 
-def last_tool_call(home: Home, seat: Seat) -> float:
+def last_work(home: Home, seat: Seat) -> float:
+    """When the script last saw a tool call end, or answered a prompt."""
     try:
         return os.stat(home.file("sessions", _name(seat.host, seat.session) or "none")).st_mtime
     except OSError:
@@ -95,3 +103,8 @@ def _bell(home: Home, seat: Seat) -> str:
 def _create(home: Home, name: str) -> None:
     with suppress(OSError):
         os.close(os.open(os.path.join(home.folder("sessions"), name), os.O_CREAT, 0o600))
+
+
+def _remove(home: Home, name: str) -> None:
+    with suppress(OSError):
+        os.unlink(home.file("sessions", name))

@@ -29,6 +29,11 @@ def members(db: Database, swarm_id: int) -> list[Agent]:
     return present(db, "swarm_id = ?", swarm_id)
 
 
+def in_session(db: Database, host: str | None, session: str | None) -> list[Agent]:
+    """The members that one agent session is, at most one per swarm."""
+    return present(db, "host = ? AND session = ?", host, session)
+
+
 def by_id(db: Database, agent_id: int) -> Agent | None:
     """The row with this id, whether or not its member has left."""
     row = db.row(f"{_SELECT} WHERE a.id = ?", agent_id)

@@ -104,3 +104,11 @@ def test_a_timeout_says_what_the_question_waits_for(puppet, alice):
     puppet.set(mode="dialog")
     with pytest.raises(WaitTimeout, match="dialog open"):
         alice.ask("Bob", "there?", timeout=0)
+
+
+def test_an_ask_ends_when_the_asked_member_leaves(world, alice, bob):
+    asker = asking(world, "Alice", "Bob", "1h")
+    bob.inbox(wait=60)
+    bob.leave()
+    assert asker.communicate()[1] == "Bob left without answering #1.\n"
+    assert asker.returncode == 3

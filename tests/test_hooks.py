@@ -49,6 +49,35 @@ def test_the_prompt_hook_confirms_a_push_but_not_a_bare_id(puppet, alice):
     assert "not typed [#2]" in said
 
 
+@pytest.fixture
+def briefed(puppet, alice):
+    fire(puppet, "prompt"), fire(puppet, "stop")
+    return puppet
+
+
+def test_a_pushed_prompt_does_not_wait_for_python(world, briefed, alice):
+    briefed.set(deaf=True)
+    alice.send("Bob", "typed")
+    briefed.set(mode="busy")
+    with (db := world.database()).write():  # which holds any Python up
+        said = fire(briefed, "prompt", prompt="[SWARM from Alice]: typed [#1]")
+    assert said == '[SWARM] You are "Bob" in swarm "default".'
+    wait_for(lambda: alice.show(1).deliveries[0].state == "read")
+    assert db.value("SELECT activity FROM agents WHERE name = 'Bob'") == "busy"
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("news", ["mail", "member"])
+def test_a_pushed_prompt_still_brings_news(world, briefed, alice, news, when):
+    if when == "after":
+        alice.send("Bob", "typed")
+    alice.send("Bob", "Carol\nis coming", quiet=True) if news == "mail" else world.member("Carol")
+    if when == "before":
+        alice.send("Bob", "typed")
+    said = fire(briefed, "prompt", prompt=briefed.prompts()[0])
+    assert ("Carol\nis coming" if news == "mail" else "Carol") in said
+
+
 @pytest.mark.parametrize("order", [*itertools.permutations(["push", "hook", "inbox"]), "at once"])
 def test_push_hook_and_inbox_deliver_once(busy, alice, order):
     alice.send("Bob", "only once")

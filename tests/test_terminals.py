@@ -66,7 +66,7 @@ def test_no_key_is_sent_until_the_way_is_clear(world, seated, alice, obstacle, r
 def test_reading_gives_the_last_lines_with_scrollback(world, terminal):
     pane = terminal.open()
     pane.type("swarm join Pat; seq 1000 1099\r")
-    pane.shows("1099\n$")
+    pane.shows("1098\n1099\n$")
     lines = world.swarm("read", "Pat", "--lines", "61").splitlines()
     assert lines == [*map(str, range(1040, 1100)), "$"]
 

@@ -93,10 +93,7 @@ def _sight(home: Home, agent: Agent, screens: Screens) -> Sighting:
 
 def _hook_state(home: Home, agent: Agent) -> State | None:
     # No hook fires when a dialog is approved, but the tool call that follows leaves a trace.
-    if (
-        agent.activity is State.BLOCKED
-        and markers.last_tool_call(home, agent.seat) > agent.activity_at
-    ):
+    if agent.activity is State.BLOCKED and markers.last_work(home, agent.seat) > agent.activity_at:
         return State.BUSY
     return agent.activity
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from swarm_bus import mailbox, transports
 from swarm_bus.agent import Agent, Mode, Pane
-from swarm_bus.delivery import budget, gate, observe, text
+from swarm_bus.delivery import briefing, budget, gate, observe, text
 from swarm_bus.delivery.gate import Facts
 from swarm_bus.errors import TransportError
 from swarm_bus.model import Message, Stage, State
@@ -27,6 +27,7 @@ def type_in(db: Database, agent: Agent, pane: Pane) -> None:
     with db.write():
         mailbox.advance(db, agent, messages, Stage.SENDING)
         db.update("agents", agent.id, typed=line)
+        briefing.prepare(db, agent, messages)
     try:
         transports.of(pane).paste(pane, line)
     except TransportError as error:

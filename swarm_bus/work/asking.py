@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from swarm_bus import mailbox, waiting
+from swarm_bus import mailbox, registry, waiting
 from swarm_bus.agent import Agent
 from swarm_bus.delivery import dispatch, text
 from swarm_bus.errors import Invalid, TransportError, WaitTimeout
@@ -42,6 +42,8 @@ def _await_answer(db: Database, wait: Wait, asked: Agent, timeout: float) -> Mes
             return mailbox.get(db, asked.swarm_id, answer)
         if not asked.seat.is_local and (theirs := _open_question_from(db, asked, wait.asker)):
             raise _giving_way(wait.question, theirs)
+        if registry.reload(db, asked.id).left_at and not _answer_to(db, wait):
+            raise WaitTimeout(f"{asked.name} left without answering #{wait.question}.")
     stands = "".join(f" ({d.reason or d.state})" for d in mailbox.deliveries(db, wait.question))
     raise WaitTimeout(
         f"No answer to #{wait.question} within {timeout:g} s{stands}. "
