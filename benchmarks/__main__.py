@@ -2,11 +2,12 @@ import os
 import sys
 from contextlib import ExitStack
 
-from benchmarks import commands, latency
+from benchmarks import commands, latency, timeline
 from tests.support.world import World
 
 GROUPS = [
     latency.to_the_model,
+    timeline.one_push,
     commands.start_up,
     commands.many_panes,
     commands.long_history,

@@ -52,14 +52,15 @@ def bare(world):
     return until_heard(agent, lambda body: agent.pane.type(f"\x1b[200~{body}\x1b[201~\r"))
 
 
-def with_swarm(world, loop):
+def joined_claude(world):
     hosts = Hosts(world)
     world.swarm("install")
     world.configure(NO_BUDGET)
-    agent, alice = (
-        hosts.start("claude", TmuxServer(world).open()).join("Bob"),
-        world.member("Alice"),
-    )
+    return hosts.start("claude", TmuxServer(world).open()).join("Bob")
+
+
+def with_swarm(world, loop):
+    agent, alice = joined_claude(world), world.member("Alice")
     server = mcp.StdioServerParameters(
         command="swarm", args=["mcp", "--as", "Alice"], env=world.env
     )

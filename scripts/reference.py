@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from swarm_bus.cli import SECTIONS, cli
+from swarm_bus.cli.group import SECTIONS, cli
 
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 MARK = "<!-- Everything below is written by scripts/reference.py. -->"

@@ -12,7 +12,8 @@ from swarm_bus.cli.options import (
     open_bus,
     text_options,
 )
-from swarm_bus.cli.output import clock, progress, report, wants_json
+from swarm_bus.cli.output import clock, report, wants_json
+from swarm_bus.cli.receipts import progress, wording
 from swarm_bus.delivery.text import in_full
 from swarm_bus.errors import WaitTimeout
 from swarm_bus.model import Receipt
@@ -90,5 +91,4 @@ def show(message_id: int) -> None:
 
 
 def report_receipt(receipt: Receipt) -> None:
-    lines = [f"#{receipt.id} {progress(delivery)}" for delivery in receipt.deliveries]
-    report(receipt, "\n".join(lines) or f"#{receipt.id} Stored, but nobody else is in the swarm.")
+    report(receipt, wording(receipt))

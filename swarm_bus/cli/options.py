@@ -4,15 +4,13 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from swarm_bus import limits
+from swarm_bus.bus import Bus
 from swarm_bus.errors import Invalid, SwarmError
-
-if TYPE_CHECKING:
-    from swarm_bus.bus import Bus
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -44,10 +42,8 @@ def command(name: str | None = None, **attributes: Any) -> Callable[[F], click.C
     return decorate
 
 
-def open_bus() -> "Bus":
+def open_bus() -> Bus:
     """The bus for this command, which acts for the process that ran it."""
-    from swarm_bus.bus import Bus
-
     ctx = click.get_current_context()
     bus = Bus(swarm=ctx.meta.get("swarm"), name=ctx.meta.get("acting"), pid=os.getppid())
     return ctx.with_resource(bus)
@@ -125,8 +121,6 @@ def number(text: str) -> int:
 
 
 def complete_member(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
-    from swarm_bus.bus import Bus
-
     try:
         with Bus(swarm=ctx.meta.get("swarm")) as bus:
             names = [member.name for member in bus.members()]

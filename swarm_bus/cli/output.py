@@ -8,7 +8,7 @@ from datetime import datetime
 import click
 
 from swarm_bus.delivery.text import one_line, printable
-from swarm_bus.model import Delivery, Stage, to_json
+from swarm_bus.model import to_json
 
 
 def wants_json() -> bool:
@@ -35,15 +35,3 @@ def plural(count: int, noun: str) -> str:
 
 def clock(time: datetime) -> str:
     return time.astimezone().strftime("%Y-%m-%d %H:%M:%S")
-
-
-def progress(delivery: Delivery) -> str:
-    verb = {
-        Stage.QUEUED: "Queued for",
-        Stage.SENDING: "On its way to",
-        Stage.SENT: "Sent to",
-        Stage.READ: "Delivered to",
-        Stage.FAILED: "Failed for",
-    }[delivery.state]
-    why = delivery.reason if delivery.state is not Stage.SENDING else None
-    return f"{verb} {delivery.to}" + (f" ({one_line(why)})" if why else "")

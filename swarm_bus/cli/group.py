@@ -1,0 +1,65 @@
+"""The list of commands. A command's module loads when it is used."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from swarm_bus import __version__
+from swarm_bus.cli.options import scope_options
+from swarm_bus.errors import suggest
+
+# Section of the help -> module -> commands.
+SECTIONS = {
+    "Talk": {"messages": "send broadcast ask reply inbox show", "history": "log prune"},
+    "Work": {"tasks": "task", "leases": "lease release leases"},
+    "Members": {"members": "join leave whoami members status read"},
+    "Tabs": {"spawn": "spawn reap rename move workspaces rename-workspace"},
+    "Teams": {"team": "up down merge watch"},
+    "Swarms": {"swarms": "create swarms delete reset import"},
+    "A2A": {"a2a": "discover register-a2a unregister-a2a serve"},
+    "Set-up": {"setup": "install uninstall doctor mcp", "about": "demo completion help"},
+}
+MODULES = {
+    command: module
+    for section in SECTIONS.values()
+    for module, commands in section.items()
+    for command in commands.split()
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in MODULES:
+            return None
+        members = vars(import_module(f"{__package__}.{MODULES[cmd_name]}")).values()
+        return next(m for m in members if isinstance(m, click.Command) and m.name == cmd_name)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in MODULES and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}.{suggest(args[0], MODULES)}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in SECTIONS.items():
+            commands = (self.get_command(ctx, name) for name in " ".join(section.values()).split())
+            with formatter.section(title):
+                formatter.write_dl([(str(c.name), c.get_short_help_str(70)) for c in commands if c])
+
+
+@click.group(
+    "swarm",
+    cls=Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="swarm %(version)s")
+@scope_options
+@click.pass_context
+def cli(ctx: click.Context) -> None:
+    """A message bus for coding agents."""
+    if ctx.invoked_subcommand is None:
+        click.echo(ctx.get_help())

@@ -1,0 +1,22 @@
+"""Saying where a message stands."""
+
+from swarm_bus.delivery.text import one_line
+from swarm_bus.model import Delivery, Receipt, Stage
+
+_VERBS = {
+    Stage.QUEUED: "Queued for",
+    Stage.SENDING: "On its way to",
+    Stage.SENT: "Sent to",
+    Stage.READ: "Delivered to",
+    Stage.FAILED: "Failed for",
+}
+
+
+def wording(receipt: Receipt) -> str:
+    lines = [f"#{receipt.id} {progress(delivery)}" for delivery in receipt.deliveries]
+    return "\n".join(lines) or f"#{receipt.id} Stored, but nobody else is in the swarm."
+
+
+def progress(delivery: Delivery) -> str:
+    why = delivery.reason if delivery.state is not Stage.SENDING else None
+    return f"{_VERBS[delivery.state]} {delivery.to}" + (f" ({one_line(why)})" if why else "")
