@@ -9,7 +9,7 @@ from swarm_bus.errors import SwarmError
 from swarm_bus.paths import Home
 from swarm_bus.store import Database
 
-MAX_THREADS = 16
+MAX_THREADS = 32
 
 
 def now(db: Database, agent_ids: Iterable[int]) -> None:
@@ -74,11 +74,13 @@ def _try(db: Database, agent_id: int) -> None:
 
 
 def _side_by_side(home: Home, agent_ids: list[int]) -> None:
-    from threading import Thread
+    from threading import Lock, Thread
+
+    writing = Lock()
 
     def work(share: list[int]) -> None:
         try:
-            with Database(home) as db:
+            with Database(home, queue=writing) as db:
                 for agent_id in share:
                     _try(db, agent_id)
         except SwarmError:

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from swarm_bus.errors import Invalid, StorageError
@@ -14,13 +14,17 @@ VERSION = 1
 PATIENCE = 30.0
 UNREAD = "state IN ('queued', 'sending', 'sent')"  # spelt as in the index that serves it
 _POLL = 0.04
+_ALONE = nullcontext()
 
 
 class Database:
     """One connection, for one thread. Every failure leaves it as a `SwarmError`."""
 
-    def __init__(self, home: Home, patience: float = PATIENCE) -> None:
-        self.home = home
+    def __init__(
+        self, home: Home, patience: float = PATIENCE, queue: AbstractContextManager[Any] = _ALONE
+    ) -> None:
+        """Threads that write at once can share a lock as `queue`: SQLite would have them poll."""
+        self.home, self._queue = home, queue
         self.interrupted = False
         """Another thread may set this, to end a wait in `changes`."""
         try:
@@ -80,15 +84,16 @@ class Database:
         if self._sql.in_transaction:
             yield
             return
-        self.rows("BEGIN IMMEDIATE")
-        try:
-            yield
-            self.rows("COMMIT")
-        except BaseException as error:
-            self._sql.rollback()
-            if isinstance(error, OSError):
-                raise self._explain(error) from error
-            raise
+        with self._queue:
+            self.rows("BEGIN IMMEDIATE")
+            try:
+                yield
+                self.rows("COMMIT")
+            except BaseException as error:
+                self._sql.rollback()
+                if isinstance(error, OSError):
+                    raise self._explain(error) from error
+                raise
 
     def changes(self, timeout: float | None) -> Iterator[None]:
         """Yield now, and again whenever another connection has written, until time is up."""

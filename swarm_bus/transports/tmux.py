@@ -12,9 +12,10 @@ from swarm_bus.errors import TransportError
 from swarm_bus.model import Workspace
 from swarm_bus.screen import Screen
 from swarm_bus.transports.base import Opened, Refused, Tab, Terminal
+from swarm_bus.transports.pooling import Pool
 
 _INSTANCE = "#{pid}.#{start_time}"
-_PANES_PER_CALL = 40  # tmux refuses a command line of more than about 16 kB
+_POOLS: dict[str, Pool] = {}
 
 
 class NoServer(Refused):
@@ -48,12 +49,18 @@ class Tmux(Terminal):
         return None
 
     def look(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
-        screens: dict[Pane, Screen] = {}
+        mark = os.urandom(8).hex()
         try:
-            for start in range(0, len(panes), _PANES_PER_CALL):
-                screens |= self._capture(panes[start : start + _PANES_PER_CALL])
+            said = self._script("".join(_capture(p, f"{mark}{n}") for n, p in enumerate(panes)))
         except NoServer:
             return {}
+        screens = {}
+        for part in said.split(mark)[1:]:
+            head, _, text = part.partition("\n")
+            number, modes, input_off, title = head.split(" ", 3)
+            hold = "its pane is scrolled back" if modes != "0" else None
+            hold = "its pane takes no input" if input_off == "1" else hold
+            screens[panes[int(number)]] = Screen(text, styled=True, title=title, hold=hold)
         return screens
 
     def history(self, pane: Pane, lines: int) -> str:
@@ -112,38 +119,13 @@ class Tmux(Terminal):
     def _ask(self, pane: Pane, format: str) -> str:
         return self._on(pane, "display-message", "-p", "-t", pane.id, format).strip()
 
-    def _capture(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
-        mark = os.urandom(8).hex()
-        commands = []
-        for index, pane in enumerate(panes):
-            head = f"{mark}{index} #{{pane_in_mode}} #{{pane_input_off}} #{{pane_title}}"
-            show = f"display-message -p -t {pane.id} '{head}' ; capture-pane -p -e -t {pane.id}"
-            commands += ["if-shell", "-F", "-t", pane.id, _is_live(pane), show, ";"]
-        screens = {}
-        for part in self._run(*commands[:-1]).split(mark)[1:]:
-            head, _, text = part.partition("\n")
-            number, modes, input_off, title = head.split(" ", 3)
-            hold = "its pane is scrolled back" if modes != "0" else None
-            hold = "its pane takes no input" if input_off == "1" else hold
-            screens[panes[int(number)]] = Screen(text, styled=True, title=title, hold=hold)
-        return screens
-
     def _write(self, pane: Pane, text: str, flags: str, unless: str) -> None:
         """Check and paste in one server step: a paste into a dead pane crashes tmux 3.3."""
         buffer = f"swarm-{os.urandom(8).hex()}"
-        safe = f"#{{?{unless},0,{_is_live(pane)}}}"
-        paste = f"paste-buffer {flags} -d -b {buffer} -t {pane.id}"
-        refuse = f"delete-buffer -b {buffer} ; display-message -p refused"
-        load = ["load-buffer", "-b", buffer, "-", ";"]
-        try:
-            said = self._run(
-                *load, "if-shell", "-F", "-t", pane.id, safe, paste, refuse, stdin=text
-            )
-        except Refused:
-            with suppress(TransportError):
-                self._run("delete-buffer", "-b", buffer)
-            raise
-        if said.strip():
+        octal = "".join(f"\\{byte:03o}" for byte in text.encode())
+        paste = f'set-buffer -b {buffer} -- "{octal}" ; '
+        paste += f"paste-buffer {flags} -d -b {buffer} -t {pane.id} ; display-message -p pasted"
+        if not self._script(_only_if(f"#{{?{unless},0,{_is_live(pane)}}}", pane, paste)):
             raise Refused(f"tmux pane {pane.id} is gone or takes no input now.")
 
     def _on(self, pane: Pane, *command: str) -> str:
@@ -151,6 +133,18 @@ class Tmux(Terminal):
         if pane not in self.look([pane]):
             raise Refused(f"tmux pane {pane.id} is gone.")
         return self._run(*command)
+
+    def _script(self, lines: str) -> str:
+        """Run lines of tmux's own language. The threads of a broadcast share one client."""
+        return _POOLS.setdefault(self.server, Pool(self._scripts)).ask(lines)
+
+    def _scripts(self, scripts: list[str]) -> list[str]:
+        end = os.urandom(8).hex()
+        whole = "".join(f"{script}display-message -p {end}\n" for script in scripts)
+        *answers, _ = self._run("source-file", "-", stdin=whole).split(f"{end}\n")
+        if len(answers) != len(scripts):
+            raise TransportError("tmux stopped in the middle of its answer.")
+        return answers
 
     def _run(self, *args: str, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
         done = programs.run(["tmux", "-u", "-S", self.server, *args], stdin=stdin, env=env)
@@ -160,8 +154,19 @@ class Tmux(Terminal):
             raise NoServer(f"No tmux server is running at {self.server}.")
         if done.stderr.startswith("duplicate session"):
             raise Duplicate(f"tmux: {done.stderr}")
-        certain = done.stderr.startswith(("can't find", "error connecting"))
+        certain = done.stderr.startswith("error connecting")
         raise (Refused if certain else TransportError)(f"tmux: {done.stderr}")
+
+
+def _capture(pane: Pane, mark: str) -> str:
+    head = f"{mark} #{{pane_in_mode}} #{{pane_input_off}} #{{pane_title}}"
+    show = f"display-message -p -t {pane.id} '{head}' ; capture-pane -p -e -t {pane.id}"
+    return _only_if(_is_live(pane), pane, show)
+
+
+def _only_if(condition: str, pane: Pane, commands: str) -> str:
+    # With braces, a script that was cut short by a crash does not parse.
+    return f"if-shell -F -t {pane.id} '{condition}' {{ {commands} }}\n"
 
 
 def _is_live(pane: Pane) -> str:
