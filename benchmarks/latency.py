@@ -7,8 +7,9 @@ import time
 
 import mcp
 
-from benchmarks.commands import NO_BUDGET
 from benchmarks.measure import medians, row
+from swarm_bus.paths import Home
+from swarm_bus.store import Database
 from tests.support import CACHE, need, wait_for
 from tests.support.agents import Hosts, RealAgent
 from tests.support.terminals import TmuxServer
@@ -52,10 +53,16 @@ def bare(world):
     return until_heard(agent, lambda body: agent.pane.type(f"\x1b[200~{body}\x1b[201~\r"))
 
 
+def rest(world):
+    """Let the agent finish its turn, and give it its wake budget back."""
+    time.sleep(1.2)
+    with Database(Home(str(world.state))) as db:
+        db.run("DELETE FROM wakes")
+
+
 def joined_claude(world):
     hosts = Hosts(world)
     world.swarm("install")
-    world.configure(NO_BUDGET)
     return hosts.start("claude", TmuxServer(world).open()).join("Bob")
 
 
@@ -87,7 +94,7 @@ def with_swarm(world, loop):
 def to_the_model(new_world):
     with asyncio.Runner() as runner:
         peers = {"hcom": with_hcom(new_world()), "A bare tmux paste": bare(new_world())}
-        ours = with_swarm(new_world(), runner.get_loop())
-        times = medians(peers | ours, 21, between=lambda: time.sleep(1.2))
+        ours = with_swarm(world := new_world(), runner.get_loop())
+        times = medians(peers | ours, 21, between=lambda: rest(world))
     for name, target in zip([*ours, "A bare tmux paste"], (2, 1, 1, None), strict=True):
         row(f"{name}, to an idle Claude Code's model", times[name], times["hcom"], "hcom", target)

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from unittest import mock
 
-from benchmarks.latency import joined_claude, until_heard
+from benchmarks.latency import joined_claude, rest, until_heard
 from benchmarks.measure import ROUNDS, row
 from swarm_bus.transports.tmux import Tmux
 
@@ -40,7 +40,7 @@ def one_push(new_world):
     }
     with noted("look"), noted("paste"), noted("enter"):
         for _ in range(ROUNDS):
-            time.sleep(1.2)
+            rest(world)
             marks.clear()
             elapsed = until_heard(agent, send)()
             marks["heard"] = marks["start"] + elapsed / 1000

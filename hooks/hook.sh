@@ -80,7 +80,7 @@ log=$home/swarm.log
 main='import sys; sys.path += sys.argv.pop(1).split(":"); from swarm_bus.hook import main; main()'
 run() { printf %s "$input" | "$python" -I -S -c "$main" "$imports" "$home" "$host" "$event"; }
 if [ "$event" = answered ]; then
-    (exec >/dev/null 2>>"$log" && run) &
+    (exec >/dev/null 2>>"$log" && sleep 0.1 && run) & # the agent needs the processor first
 else
     run 2>>"$log"
 fi

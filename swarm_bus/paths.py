@@ -1,7 +1,12 @@
 """Where state lives. Paths are strings, because `pathlib` is too slow to import in a hook."""
 
 import os
+import sys
 from collections.abc import Mapping
+
+_USUAL = (
+    "~/Library/Application Support/swarm" if sys.platform == "darwin" else "~/.local/share/swarm"
+)
 
 
 class Home:
@@ -15,6 +20,9 @@ class Home:
     def find(cls, env: Mapping[str, str]) -> "Home":
         if chosen := env.get("SWARM_HOME"):
             return cls(chosen)
+        # Importing platformdirs takes a quarter of a `send`, only to name this folder again.
+        if not env.get("XDG_DATA_HOME") and os.path.exists((usual := cls(_USUAL)).database):
+            return usual
         from platformdirs import user_data_dir
 
         return cls(user_data_dir("swarm"))

@@ -8,7 +8,7 @@ import pytest
 from tests.support import ROOT
 
 HEAVY = {
-    *("a2a", "httpx", "mcp", "sqlite_utils", "textual", "uvicorn"),
+    *("a2a", "httpx", "mcp", "platformdirs", "sqlite_utils", "textual", "uvicorn"),
     *("asyncio", "dataclasses", "logging", "pathlib", "subprocess", "tomllib"),
     *(["psutil"] if sys.platform == "linux" else []),
 }
@@ -21,9 +21,20 @@ def loaded(world, *argv, **options):
 
 
 @pytest.mark.parametrize("command", [["inbox"], ["send", "Bob", "hi"], ["members"], ["whoami"]])
-def test_everyday_commands_load_nothing_heavy(world, alice, bob, command):
+def test_everyday_commands_load_nothing_heavy(world, command):
+    del world.env["SWARM_HOME"]
+    world.member("Alice"), world.member("Bob")
     baseline = loaded(world, sys.executable, "-c", "import click, sqlite3, json")
     assert (loaded(world, "swarm", "--as", "Alice", *command) - baseline) & HEAVY == set()
+
+
+@pytest.mark.parametrize("command", [["send", "Bob,Alice"], ["broadcast"]])
+def test_a_plain_send_loads_no_click_and_acts_the_same(world, alice, bob, command):
+    assert "click" not in loaded(world, "swarm", "--as", "Alice", *command, "two", "words ")
+    plain = world.swarm("--as", "Alice", *command, "two", "words ")
+    parsed = world.swarm(*command, "two", "words ", "--as", "Alice")
+    assert plain.replace("#2", "#3") == parsed
+    assert [message.body for message in bob.inbox()] == ["two words "] * 3
 
 
 LAYERS = [
