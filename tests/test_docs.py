@@ -9,12 +9,9 @@ from scripts import reference
 from swarm_bus import Bus
 from swarm_bus.setup import plan
 from tests.support import ROOT
+from tests.support.manual import blocks
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
 
 
 def test_the_command_reference_is_current():

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from swarm_bus.setup import plan
 from swarm_bus.setup.jsonedit import Document
 from tests.support import need
+from tests.support.manual import examples
 
 THEIRS = {"hooks": [{"type": "command", "command": "their-tool"}]}
 SETTINGS = {
@@ -180,11 +181,6 @@ while not (questions := [m for m in carol.inbox(wait=200) if m.kind == "question
     pass
 carol.reply(questions[0].id, "8080")
 """
-
-
-def examples(skill):
-    blocks = re.findall(r"```sh\n(.*?)```", plan.skills()[f"skills/{skill}/SKILL.md"], re.S)
-    return [line for block in blocks for line in block.splitlines()]
 
 
 @pytest.mark.parametrize("shell", ["bash", "zsh"])

@@ -9,7 +9,6 @@ from swarm_bus import processes, transports
 from swarm_bus.errors import TransportError
 from tests.support import wait_for
 from tests.support.puppet import Puppet
-from tests.test_terminals import pane_of
 
 DIES_AT = """
 import os, sys
@@ -158,7 +157,7 @@ def test_agents_that_answer_everything_stop_being_woken(world, tmux, count):
 
 
 def test_a_restarted_servers_pane_is_not_the_old_one(world, tmux, puppet, alice):
-    old = pane_of(world, "Bob")
+    old = world.pane_of("Bob")
     tmux.stop()
     stranger = Puppet(world, tmux.open())
     assert stranger.pane.id == old.id
@@ -170,7 +169,7 @@ def test_a_restarted_servers_pane_is_not_the_old_one(world, tmux, puppet, alice)
 
 
 def test_a_dead_pane_does_not_crash_the_server(world, tmux, puppet):
-    pane = pane_of(world, "Bob")
+    pane = world.pane_of("Bob")
     tmux.tmux("set", "-g", "remain-on-exit", "on")
     puppet.quit()
     puppet.pane.run("exit")

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
+from tests.support.manual import examples
 from tests.support.terminals import SHELL, TmuxServer
-from tests.test_install import examples
 
 NO_MULTIPLEXER = ["env", "-u", "TMUX", "-u", "TMUX_PANE", "-u", "TERM_PROGRAM", *SHELL]
 LAUNCHES = {

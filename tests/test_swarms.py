@@ -45,8 +45,9 @@ def test_only_joining_creates_a_swarm(world):
 
 
 def test_the_first_nameless_member_leads(world):
-    names = [world.json("join", "--headless")["name"] for _ in range(2)]
-    assert names[0] == "Lead"
+    alone = {"start_new_session": True}  # or the second would be the first one's shell again
+    names = [world.json("join", "--headless", **alone)["name"] for _ in range(2)]
+    assert names == ["Lead", "Ash"]
 
 
 def test_a_taken_name_needs_force(world, alice):

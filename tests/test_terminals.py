@@ -2,7 +2,7 @@
 
 import pytest
 
-from swarm_bus import registry, transports
+from swarm_bus import transports
 from swarm_bus.errors import TransportError
 from tests.support import wait_for
 from tests.support.cmux_app import CmuxApp
@@ -10,11 +10,6 @@ from tests.support.puppet import Puppet
 from tests.support.terminals import TmuxServer
 
 AWKWARD = r"""C:\new\table "it's" #{pane_id} ##[x] $(id) `id` {{x}} 李雷 -t;"""
-
-
-def pane_of(world, name):
-    [agent] = registry.present(world.database(), "a.name = ?", name)
-    return agent.seat.pane
 
 
 @pytest.fixture
@@ -72,14 +67,14 @@ def test_reading_gives_the_last_lines_with_scrollback(world, terminal):
 
 
 def test_titles_stay_text(world, seated):
-    pane, title = pane_of(world, "Bob"), AWKWARD.replace("\\", "/")
+    pane, title = world.pane_of("Bob"), AWKWARD.replace("\\", "/")
     transports.of(pane).rename(pane, title)
     assert seated.pane.title() == title
 
 
 def test_a_closed_pane_is_gone_and_nothing_else_is_hit(world, terminal, seated):
     other = Puppet(world, terminal.open()).join("Carol")
-    closed, open_ = pane_of(world, "Bob"), pane_of(world, "Carol")
+    closed, open_ = world.pane_of("Bob"), world.pane_of("Carol")
     seated.pane.kill()
     server = transports.of(closed)
     assert list(server.look([closed, open_])) == [open_]
@@ -96,7 +91,7 @@ def test_the_innermost_multiplexer_wins(world, terminal, alice):
     outer.run("env", "-u", "TMUX", "tmux", "-S", inner.socket, "-f", "/dev/null", "new", "sh")
     wait_for(lambda: world.run("tmux", "-S", inner.socket, "has-session").returncode == 0)
     Puppet(world, inner.panes()[0]).join("Bob")
-    assert pane_of(world, "Bob").server == inner.socket
+    assert world.pane_of("Bob").server == inner.socket
 
 
 def test_variables_leaked_from_another_pane_bind_nothing(world, terminal):
@@ -107,7 +102,7 @@ def test_variables_leaked_from_another_pane_bind_nothing(world, terminal):
         "env", "-u", "TMUX", *dump.read_text().split(), "sh"
     )
     Puppet(world, elsewhere).join("Bob")
-    assert pane_of(world, "Bob") is None
+    assert world.pane_of("Bob") is None
 
 
 class TestCmuxApp:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from swarm_bus import Bus
+from swarm_bus import Bus, registry
 from swarm_bus.paths import Home
 from swarm_bus.store import Database
 
@@ -93,6 +93,10 @@ class World:
 
     def database(self):
         return self.cleanup.enter_context(Database(Home(str(self.state))))
+
+    def pane_of(self, name):
+        [agent] = registry.present(self.database(), "a.name = ?", name)
+        return agent.seat.pane
 
     def configure(self, text):
         self.state.mkdir(exist_ok=True)
