@@ -230,15 +230,15 @@ class Bus:
 
     def down(self, *, clean: bool = False) -> Closed:
         """Close the tabs that swarm opened. `clean` also removes fully merged worktrees."""
-        from swarm_bus.work import teams
+        from swarm_bus.work import closing
 
-        return teams.down(self._scope, clean=clean)
+        return closing.down(self._scope, clean=clean)
 
     def merge(self) -> Merged:
         """Gather the members' branches on one. Those in conflict are left out, and listed."""
-        from swarm_bus.work import teams
+        from swarm_bus.work import merging, worktrees
 
-        return teams.repository(self.swarm()).merge()
+        return merging.merge(worktrees.Worktrees.nearest(self.swarm()))
 
     def events(self, after: int | None = None, *, timeout: float | None = None) -> Iterator[Event]:
         """The swarm's events after an id, by default from now, as they happen."""
@@ -323,11 +323,11 @@ class Bus:
     def prune(self, older_than: float, *, every_swarm: bool = False) -> int:
         """Delete history older than so many seconds, and return how many messages went.
 
-        Unread mail, and messages whose A2A task is still open, are kept.
+        Unread mail, unfinished tasks and what they come after, and open A2A calls are kept.
         """
-        from swarm_bus.work import history
+        from swarm_bus.work import pruning
 
-        return history.prune(self._db, None if every_swarm else self.swarm().id, older_than)
+        return pruning.prune(self._db, None if every_swarm else self.swarm().id, older_than)
 
     # Sharing out work
 

@@ -10,8 +10,10 @@ import sys
 from collections.abc import Callable, Sequence
 
 from swarm_bus.errors import Invalid
+from swarm_bus.paths import WORKTREES
 
 MAX_PATTERN = 1000
+_WORKTREE = re.compile(f"/{re.escape(WORKTREES)}/[^/]+/[^/]+")
 
 
 def resolve(text: str, base: str) -> str:
@@ -32,7 +34,9 @@ def resolve(text: str, base: str) -> str:
 
 
 def overlap(first: str, second: str) -> bool:
-    return _meet(_parts(first), _parts(second), "**", _names_meet)
+    """A member's worktree is a place apart: a wildcard outside does not reach into it."""
+    same_place = _WORKTREE.findall(first) == _WORKTREE.findall(second)
+    return same_place and _meet(_parts(first), _parts(second), "**", _names_meet)
 
 
 def _parts(pattern: str) -> list[str]:

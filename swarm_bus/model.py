@@ -164,12 +164,20 @@ class Spawned(NamedTuple):
     error: str | None = None
 
 
+class Kept(NamedTuple):
+    name: str
+    reason: str
+
+
 class Closed(NamedTuple):
     """What `down` did, by members' names."""
 
+    swarm: str
     tabs: tuple[str, ...]
     worktrees_removed: tuple[str, ...]
-    worktrees_kept: tuple[str, ...]
+    worktrees_kept: tuple[Kept, ...]
+    still_up: tuple[str, ...]
+    """Other swarms, in which tabs that swarm opened still run."""
 
 
 class Clash(NamedTuple):
@@ -182,8 +190,11 @@ class Clash(NamedTuple):
 class Merged(NamedTuple):
     branch: str
     merged: tuple[str, ...]
+    """The members whose work adds something to HEAD, and is on the branch."""
     conflicts: tuple[Clash, ...]
     uncommitted: tuple[str, ...]
+    astray: tuple[str, ...]
+    """Members whose worktree has commits that do not build on their branch. Those are left out."""
 
 
 class Event(NamedTuple):

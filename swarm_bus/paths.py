@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 
+WORKTREES = ".swarm/worktrees"  # in a repository; then come the swarm and the member
 _USUAL = (
     "~/Library/Application Support/swarm" if sys.platform == "darwin" else "~/.local/share/swarm"
 )
@@ -38,3 +39,7 @@ class Home:
 
     def lock(self, name: str) -> str:
         return os.path.join(self.folder("locks"), name)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return os.path.join(os.path.realpath(path), "").startswith(os.path.join(folder, ""))

@@ -3,14 +3,14 @@
 import os
 import time
 
-from swarm_bus import markers, tokens
+from swarm_bus import events, markers, tokens
 from swarm_bus.errors import NotFound, suggest
 from swarm_bus.limits import name_key, valid_label, valid_name
 from swarm_bus.model import Swarm, moment
+from swarm_bus.paths import WORKTREES, is_within
 from swarm_bus.store import Database
 
 DEFAULT = "default"
-WORKTREES = ".swarm/worktrees"  # in a repository; then come the swarm and the member
 
 
 def every(db: Database) -> list[Swarm]:
@@ -31,13 +31,21 @@ def get(db: Database, name: str) -> Swarm:
 
 
 def around(db: Database, folder: str) -> Swarm | None:
-    """The swarm whose worktree, or else whose longest root, contains the folder."""
-    inside = os.path.join(os.path.realpath(folder), "")
-    if (name := inside.partition(f"/{WORKTREES}/")[2].split("/")[0]) and (owner := find(db, name)):
+    """The swarm whose worktree, or else whose longest root, contains the folder.
+
+    Of several with the same root, it is the one that was joined last.
+    """
+    name = os.path.realpath(folder).partition(f"/{WORKTREES}/")[2].split("/")[0]
+    if name and (owner := find(db, name)):
         return owner
+
+    def nearness(swarm: Swarm) -> tuple[int, float]:
+        joined = db.value("SELECT max(joined_at) FROM agents WHERE swarm_id = ?", swarm.id)
+        return len(swarm.root or ""), joined or 0
+
     rooted = _select(db, "root IS NOT NULL")
-    holders = [swarm for swarm in rooted if inside.startswith(os.path.join(swarm.root or "", ""))]
-    return max(holders, key=lambda swarm: len(swarm.root or ""), default=None)
+    holders = (swarm for swarm in rooted if is_within(folder, swarm.root or ""))
+    return max(holders, key=nearness, default=None)
 
 
 def ensure(
@@ -63,16 +71,22 @@ def empty(db: Database, swarm: Swarm) -> None:
     """Forget everything in the swarm, and keep the swarm."""
     with db.write():
         row = db.row("SELECT * FROM swarms WHERE id = ?", swarm.id)
-        delete(db, swarm)
+        _drop(db, swarm)
         db.run("INSERT INTO swarms VALUES (?, ?, ?, ?, ?, ?)", *row)
+        events.record(db, swarm.id, "reset")
 
 
 def delete(db: Database, swarm: Swarm) -> None:
     with db.write():
-        db.run("DELETE FROM swarms WHERE id = ?", swarm.id)
-        markers.sync(db)
-        markers.flag_leases(db)
-        tokens.sweep(db)
+        _drop(db, swarm)
+        db.run("DELETE FROM tabs WHERE swarm_id = ?", swarm.id)
+
+
+def _drop(db: Database, swarm: Swarm) -> None:
+    db.run("DELETE FROM swarms WHERE id = ?", swarm.id)
+    markers.sync(db)
+    markers.flag_leases(db)
+    tokens.sweep(db)
 
 
 def _valid_root(root: str) -> str:

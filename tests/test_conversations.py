@@ -100,6 +100,17 @@ def test_pruning_keeps_unread_mail(world, alice, bob):
     assert len(world.member("Carol").inbox()) == 1
 
 
+def test_pruning_keeps_the_tasks_that_are_still_needed(alice):
+    for title in ("spent", "needed"):
+        alice.tasks.add(title)
+        alice.tasks.done(alice.tasks.claim().id)
+    alice.tasks.add("open", after=[2])
+    alice.prune(3600)
+    assert len(alice.tasks.list()) == 3
+    alice.prune(0)
+    assert [task.title for task in alice.tasks.list()] == ["open", "needed"]
+
+
 def test_a_timeout_says_what_the_question_waits_for(puppet, alice):
     puppet.set(mode="dialog")
     with pytest.raises(WaitTimeout, match="dialog open"):

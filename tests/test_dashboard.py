@@ -4,6 +4,7 @@ import re
 import time
 
 import pytest
+from textual.events import Paste
 
 from swarm_bus.dashboard import Dashboard
 
@@ -11,6 +12,9 @@ from swarm_bus.dashboard import Dashboard
 class Viewer:
     def __init__(self, pilot):
         self.press, self._pilot = pilot.press, pilot
+
+    def paste(self, text):
+        self._pilot.app.post_message(Paste(text))
 
     def text(self):
         drawn = re.findall(r"<text[^>]*>([^<]*)</text>", self._pilot.app.export_screenshot())
@@ -85,6 +89,53 @@ def test_the_human_writes_to_one_or_all(alice, bob):
     watch(script)
     sent = [(m.sender, m.body, [d.to for d in m.deliveries]) for m in alice.log(party="Bob")]
     assert sent == [("Human", "psst", ["Bob"]), ("Human", "all", ["Alice", "Bob"])]
+
+
+def test_a_draft_keeps_its_lines_and_outlasts_stray_keys(alice):
+    async def script(viewer):
+        await viewer.sees("1 member", absent=["1 members"])
+        await viewer.press("m")
+        viewer.paste("one\ntwo")
+        await viewer.press("q", "tab", "q", "m", "shift+tab", "enter")
+        await viewer.sees("#1 Human")
+
+    watch(script)
+    assert [message.body for message in alice.inbox()] == ["one\ntwoq"]
+
+
+def test_writing_to_an_asker_answers_once(world, alice):
+    world.member("Human")
+    asker = world.start("swarm", "ask", "Human", "which?", "--as", "Alice", "--timeout", "1h")
+
+    async def script(viewer):
+        await viewer.sees("which?", "2 members")
+        await viewer.press("m", *"this", "enter", "m", *"more", "enter")
+        await viewer.sees("#3 Human")
+
+    watch(script)
+    assert "this" in asker.communicate()[0]
+    assert [message.reply_to for message in alice.log()] == [None, 1, None]
+
+
+def test_quitting_waits_until_a_message_is_stored(world, alice):
+    async def script(viewer):
+        await viewer.sees("Alice")
+        with world.database().write():
+            await viewer.press("m", *"late", "enter", "q", "question_mark")
+            await viewer.sees("switch to the next swarm")
+        assert [message.body for message in alice.inbox(wait=60)] == ["late"]
+
+    watch(script)
+
+
+def test_fast_typing_reaches_the_line_and_ctrl_c_quits(tmux, alice):
+    pane = tmux.open(size=(80, 24))
+    pane.run("swarm", "watch")
+    pane.shows("Alice")
+    pane.type("mquick brown fox\r")
+    assert [message.body for message in alice.inbox(wait=60)] == ["quick brown fox"]
+    pane.type("\x03")
+    pane.shows("$ swarm watch")
 
 
 def test_in_a_real_terminal_without_colour(tmux, alice, bob):

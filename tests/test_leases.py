@@ -25,6 +25,8 @@ from tests.support.hooked import count_pythons, fire
         ("app/[id].tsx", "app/i.tsx", False),
         ("link/a.py", "./other/../src/a.py", True),
         (".", "my notes.md", True),
+        ("**/*.py", ".swarm/worktrees/ridge/Bob/a.py", False),
+        (".swarm/worktrees/ridge/Bob", ".swarm/worktrees/ridge/Bob/a.py", True),
     ],
 )
 def test_overlap(world, alice, bob, first, second, clash):

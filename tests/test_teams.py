@@ -1,13 +1,11 @@
 import json
-import shutil
-from pathlib import Path
+import signal
 
 import pytest
 
 from tests.support import ROOT, wait_for
 from tests.support.peers import Echo
 from tests.support.puppet import Puppet
-from tests.support.stubs import started
 
 pytestmark = pytest.mark.usefixtures("stub")
 
@@ -52,6 +50,7 @@ def test_up_starts_the_missing_and_down_closes_only_its_own(world, terminal):
         ("[[agents]]", "Line 9: This member needs a name."),
         ('[[agent]]\nname = "x"', 'Line 9: Unknown key "agent". Did you mean "agents"?'),
         ('endpoint = "http://127.0.0.1:9"\ntoken_env = "UNSET"', "Line 10: The token's variable"),
+        ('agent = "codex"\nendpoint = "http://127.0.0.1:9"', "Line 9: A member has an"),
         ("prompt = ", "at line 9"),
     ],
 )
@@ -70,68 +69,51 @@ def test_one_failure_stops_nobody_else(world):
     assert [member["name"] for member in world.json("members")] == ["Good"]
 
 
-@pytest.fixture
-def trees(world):
-    world.commit({"shared file.txt": "base\n"})
-    for name in ("Ann", "Ben", "v1.lock"):
-        world.swarm("spawn", "-s", "ridge", "--name", name, "--worktree")
-    return [Path(started(world, name)["cwd"]) for name in ("Ann", "Ben", "v1.lock")]
+def team(path, name, member="A"):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f'name = "{name}"\n[[agents]]\nname = "{member}"\n')
+    return path
 
 
-def test_merging_leaves_the_checkout_alone_and_a_conflict_recoverable(world, trees):
-    ann, ben, third = trees
-    world.commit({"shared file.txt": "ann\n"}, ann)
-    world.commit({"shared file.txt": "ben\n"}, ben)
-    world.commit({"third.txt": "3"}, third)
-    (third / "draft.txt").write_text("uncommitted")
-    (world.project / "shared file.txt").write_text("the user's edit\n")
-    checkout = world.git("status", "--porcelain=2", "--branch")
-    error = world.swarm("merge", cwd=ben, code=1)
-    assert "Ben is left out, in conflict with Ann over shared file.txt" in error
-    assert world.git("show", "swarm-merged/ridge:third.txt") == "3"
-    assert world.run("git", "merge", "swarm-merged/ridge", cwd=ben).returncode == 1
-    world.commit({"shared file.txt": "both\n"}, ben)
-    merged = world.json("merge", "-s", "ridge")
-    assert (merged["merged"], merged["uncommitted"]) == (["Ann", "Ben", "v1.lock"], ["v1.lock"])
-    assert world.git("show", "swarm-merged/ridge:shared file.txt") == "both\n"
-    assert world.git("status", "--porcelain=2", "--branch") == checkout
-    world.git("checkout", "--force", "swarm-merged/ridge")
-    assert "is checked out" in world.swarm("merge", "-s", "ridge", code=1)
+def test_a_team_moves_to_another_project_only_once_it_is_down(world):
+    world.swarm("up", team(world.project / "swarm.toml", "ridge"))
+    second = team(world.root / "second" / "swarm.toml", "ridge")
+    assert f"is at work in {world.project}." in world.swarm("up", second, code=1)
+    world.swarm("down")
+    world.swarm("up", second)
+    assert world.json("swarms")[0]["root"] == str(second.parent)
 
 
-def test_cleaning_keeps_whatever_exists_nowhere_else(world, trees):
-    ann, ben, third = trees
-    world.commit({"merged.txt": "1"}, ann)
-    world.swarm("merge", "-s", "ridge")
-    world.commit({"unmerged.txt": "2"}, ben)
-    (third / "untracked.txt").write_text("3")
-    assert world.json("down", "-s", "ridge", "--clean")["worktrees_removed"] == ["Ann"]
-    assert [tree.exists() for tree in trees] == [False, True, True]
-    shutil.rmtree(ben)
-    assert world.json("spawn", "-s", "ridge", "--name", "ben", "--worktree")["cwd"] == str(ben)
-    assert (ben / "unmerged.txt").exists()
+def test_down_means_the_team_that_came_up_last_and_names_the_rest(world):
+    world.commit({"a.txt": "1"})
+    for name in ("b", "c", "a"):
+        world.swarm("up", team(world.project / "teams" / f"{name}.toml", name))
+    world.swarm("down", "-s", "b")
+    assert world.swarm("down").splitlines() == [
+        'Closed 1 tab of swarm "a": A',
+        'Swarm "c" is still up: swarm down --swarm c',
+    ]
 
 
-def test_events_stream_and_resume_without_a_gap(world, alice, bob):
-    def take(count, *args):
-        watcher = world.start("swarm", "watch", *args)
-        return watcher, [json.loads(watcher.stdout.readline()) for _ in range(count)]
+def test_down_closes_tabs_after_a_reset(world):
+    world.swarm("up", team(world.project / "swarm.toml", "ridge"))
+    world.swarm("reset")
+    assert world.json("down")["tabs"] == ["A"]
+    assert not world.processes("bin/claude")
 
-    watcher, joins = take(2, "--after", "0")
-    world.member("Spy", "other").broadcast("elsewhere")
-    alice.send("Bob", "one\ntwo")
-    live = json.loads(watcher.stdout.readline())
-    watcher.kill()
-    assert [event["type"] for event in joins] == ["join", "join"]
-    assert (live["type"], live["from"], live["to"], live["body"]) == (
-        "message",
-        "Alice",
-        ["Bob"],
-        "one\ntwo",
-    )
-    bob.inbox()
-    alice.tasks.add("job")
-    watcher, missed = take(2, "--json", "--after", live["id"])
-    assert [event["type"] for event in missed] == ["delivery", "task"]
-    world.swarm("delete", "default")
-    wait_for(lambda: watcher.poll() == 1)
+
+def test_up_tells_the_truth_about_a_names_holder(world, puppet, alice):
+    puppet.set(mode="dialog")
+    assert states(world.json("up", team(world.project / "a.toml", "default", "Bob"))) == {
+        "Bob": "dialog"
+    }
+    world.swarm("up", team(world.project / "a.toml", "default", "Alice"), code=1)
+
+
+def test_up_can_be_interrupted(world):
+    world.script("claude", "cat")
+    up = world.start("swarm", "up", team(world.project / "swarm.toml", "ridge"))
+    wait_for(lambda: world.processes("bin/claude"))
+    up.send_signal(signal.SIGINT)
+    assert up.wait(20)
+    assert world.json("down")["tabs"] == ["A"]

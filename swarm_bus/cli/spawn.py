@@ -102,7 +102,7 @@ def rename_workspace(workspace: str, title: tuple[str, ...]) -> None:
 
 
 def outcome(spawned: Spawned) -> str:
-    tab = f'tab "{spawned.swarm}/{spawned.name}" in {spawned.place}'
+    tab = f'tab "{spawned.swarm}/{spawned.name}"' + f" in {spawned.place}" * bool(spawned.place)
     return {
         Launch.JOINED: f'"{spawned.name}" joined swarm "{spawned.swarm}": {tab}',
         Launch.DIALOG: f'"{spawned.name}" is waiting on a dialog, for the user to answer: {tab}. '

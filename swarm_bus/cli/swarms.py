@@ -27,7 +27,7 @@ def swarms() -> None:
 @command()
 @click.argument("name")
 def delete(name: str) -> None:
-    """Delete a swarm with its members and history."""
+    """Delete a swarm with its members and history. To close its tabs, run `down` first."""
     swarm = open_bus().delete(name)
     report(swarm, f'Deleted swarm "{swarm.name}"')
 

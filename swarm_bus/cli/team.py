@@ -35,11 +35,11 @@ def up(file: str | None, terminal: str) -> None:
 def down(clean: bool) -> None:
     """Close the tabs that swarm opened. History and work are kept."""
     closed = open_bus().down(clean=clean)
-    lines = [f"Closed {plural(len(closed.tabs), 'tab')}: {', '.join(closed.tabs)}".rstrip(": ")]
+    tabs = f'Closed {plural(len(closed.tabs), "tab")} of swarm "{closed.swarm}"'
+    lines = [f"{tabs}: {', '.join(closed.tabs)}" if closed.tabs else tabs]
     lines += [f"Removed {name}'s worktree" for name in closed.worktrees_removed]
-    lines += [
-        f"Kept {name}'s worktree: in use, or not all merged" for name in closed.worktrees_kept
-    ]
+    lines += [f"Kept {name}'s worktree: {one_line(why)}" for name, why in closed.worktrees_kept]
+    lines += [f'Swarm "{name}" is still up: swarm down --swarm {name}' for name in closed.still_up]
     report(closed, "\n".join(lines))
 
 
@@ -47,9 +47,17 @@ def down(clean: bool) -> None:
 def merge() -> None:
     """Gather the members' branches on one branch for review. No checkout is touched."""
     merged = open_bus().merge()
-    lines = [f"{merged.branch} has the work of: {', '.join(merged.merged) or 'nobody'}"]
-    lines += [f"{name} has uncommitted changes, which are left out" for name in merged.uncommitted]
-    report(merged, "\n".join([*lines, f"To review: git diff ...{merged.branch}"]))
+    lines = [f"{name} has uncommitted changes, which are left out" for name in merged.uncommitted]
+    lines += [
+        f"{name} has checked out commits that do not build on their branch, which are left out"
+        for name in merged.astray
+    ]
+    if merged.merged:
+        lines.append(f"{merged.branch} has the work of: {', '.join(merged.merged)}")
+        lines.append(f"To review: git diff ...{merged.branch}")
+    elif not merged.conflicts:
+        lines.append("Nobody has committed anything that your branch lacks.")
+    report(merged, "\n".join(lines))
     if merged.conflicts:
         way_out = f"Have them run `git merge {merged.branch}` and resolve it, then merge again."
         raise Conflict(" ".join([*map(_clash, merged.conflicts), way_out]))

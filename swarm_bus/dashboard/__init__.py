@@ -8,9 +8,10 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container, VerticalScroll
 from textual.message import Message
 from textual.screen import ModalScreen
-from textual.widgets import Input, OptionList, Static
+from textual.widgets import OptionList, Static
 
 from swarm_bus.dashboard import render
+from swarm_bus.dashboard.line import Line
 from swarm_bus.dashboard.source import Focus, Letter, Picture, Source
 from swarm_bus.delivery.text import one_line, printable
 from swarm_bus.errors import SwarmError
@@ -18,7 +19,7 @@ from swarm_bus.model import Receipt
 
 KEYS = """\
 ↑ ↓      select a member
-m        message the selected member
+m        message the selected member, or answer their question
 b        message everyone
 p        peek at the selected member's screen
 f        show only the selected member's messages
@@ -28,6 +29,18 @@ tab      move between panels, to scroll them
 esc      cancel, or clear the filter, search and peek
 q        quit"""
 HINT = "m message  b everyone  p peek  f filter  / search  s swarm  ? keys  q quit"
+_ACTIONS = {
+    "m": "write",
+    "b": "broadcast",
+    "p": "peek",
+    "f": "filter",
+    "slash": "search",
+    "s": "next_swarm",
+    "escape": "clear",
+    "question_mark": "keys",
+    "q": "finish",
+    "ctrl+c": "quit",
+}
 
 
 class Help(ModalScreen[None]):
@@ -53,22 +66,17 @@ class Dashboard(App[None]):
     CSS_PATH = "dashboard.tcss"
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]  # noqa: RUF012
+    # With priority, a key acts before the next one is routed, so fast typing reaches the line.
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("m", "write(True)"),
-        Binding("b", "write(False)"),
-        Binding("p", "peek"),
-        Binding("f", "filter"),
-        Binding("slash", "search"),
-        Binding("s", "next_swarm"),
-        Binding("escape", "clear"),
-        Binding("question_mark", "keys"),
-        Binding("q", "quit"),
+        Binding(key, action, priority=True) for key, action in _ACTIONS.items()
     ]
 
     def __init__(self, swarm: str, acting: str | None = None) -> None:
         super().__init__()
         self._focus, self._picture = Focus(swarm), Picture()
         self._writing: Letter | None = None  # None while the input line is a search
+        self._returned: list[Sent] = []  # refused while the line was in use
+        self._sending, self._finishing = 0, False
         self._source = Source(
             self._focus,
             acting,
@@ -76,7 +84,7 @@ class Dashboard(App[None]):
             lambda letter, result: self.post_message(Sent(letter, result)),
         )
         self._members = OptionList(id="members")
-        self._line = Input(id="line", compact=True, select_on_focus=False)
+        self._line = Line()
         self._texts = {
             name: Static(id=name) for name in ("title", "work", "talk", "screen", "hint")
         }
@@ -97,7 +105,6 @@ class Dashboard(App[None]):
             "Members",
             "Tasks and leases",
         )
-        self._line.cursor_blink = False  # an idle dashboard draws nothing
         self._panels["talk"].anchor()
         self._panels["screen"].anchor()
         self._close_line()
@@ -124,20 +131,41 @@ class Dashboard(App[None]):
         if self._focus.peek and (selected := self._selected()) != self._focus.peek:
             self._look_at(self._focus._replace(peek=selected))
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
+    def on_line_submitted(self) -> None:
         if self._writing is None:
-            self._look_at(self._focus._replace(search=event.value.strip() or None))
-        elif event.value.strip():
-            self._source.orders.put(self._writing._replace(body=event.value))
+            self._look_at(self._focus._replace(search=" ".join(self._line.text.split()) or None))
+        elif self._line.text.strip():
+            self._sending += 1
+            self._source.orders.put(self._writing._replace(body=self._line.text))
         self._close_line()
 
     def on_sent(self, event: Sent) -> None:
+        self._sending -= 1
         if isinstance(event.result, SwarmError):
-            self._open_line(event.letter, f"Not sent: {event.result}")
+            self._returned.append(event)
+            if not self._line.display:
+                self._close_line()
+        elif self._finishing:
+            self.action_finish()
 
-    def action_write(self, to_selected: bool) -> None:
-        if (to := self._selected() if to_selected else None) or not to_selected:
-            self._open_line(Letter(to, ""), f"To {to or 'everyone'}. Enter sends, esc cancels.")
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Letters are text while the line is open, and keys are the help's while that is."""
+        if action == "quit" or action not in _ACTIONS.values():
+            return True
+        return not self.screen.is_modal and (action == "clear" or not self._line.display)
+
+    def action_finish(self) -> None:
+        """Quit, once it is known that what the user wrote has been stored."""
+        self._finishing = True
+        if not self._sending:
+            self.exit()
+
+    def action_write(self) -> None:
+        if to := self._selected():
+            self._open_line(Letter(to, ""), f"To {to}. Enter sends, esc cancels.")
+
+    def action_broadcast(self) -> None:
+        self._open_line(Letter(None, ""), "To everyone. Enter sends, esc cancels.")
 
     def action_search(self) -> None:
         self._open_line(None, "Search. Enter applies, esc cancels.")
@@ -179,12 +207,16 @@ class Dashboard(App[None]):
         self.post_message(Changed(self._picture))
 
     def _open_line(self, letter: Letter | None, hint: str) -> None:
-        self._writing, self._line.value = letter, letter.body if letter else ""
+        self._writing, self._finishing = letter, False
         self._texts["hint"].update(Text(one_line(hint)))
-        self._line.display = True
-        self.set_focus(self._line)
+        self._line.open(letter.body if letter else "")
 
     def _close_line(self) -> None:
+        """Go back to the members, unless a refused message waits to be given back."""
+        if self._returned:
+            refused = self._returned.pop(0)
+            self._open_line(refused.letter, f"Not sent: {refused.result}")
+            return
         self._line.display = False
         self._texts["hint"].update(Text(HINT))
         self.set_focus(self._members)

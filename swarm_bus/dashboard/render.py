@@ -10,10 +10,11 @@ from swarm_bus.model import Delivery, Kind, Lease, Member, Message, Stage, State
 
 MAX_LINES, MAX_CHARACTERS = 6, 600
 
+_ALARM = "bold reverse #ff9f9f"  # a light red, which stays legible as a grey
 _STATES = {
     State.IDLE: ("○ idle", "green"),
     State.BUSY: ("● busy", "yellow"),
-    State.BLOCKED: ("! NEEDS YOU", "bold reverse red"),
+    State.BLOCKED: ("! NEEDS YOU", _ALARM),
     State.GONE: ("× gone", "dim"),
     State.UNKNOWN: ("? unknown", "dim"),
 }
@@ -21,9 +22,10 @@ _STAGES = {Stage.READ: "dim", Stage.FAILED: "bold red"}
 
 
 def title(swarm: str, members: Sequence[Member], error: str) -> Text:
-    text = Text.assemble((f" swarm {swarm} ", "bold reverse"), f" {len(members)} members")
+    count = f" {len(members)} member{'s' * (len(members) != 1)}"
+    text = Text.assemble((f" swarm {swarm} ", "bold reverse"), count)
     if blocked := [member.name for member in members if member.state is State.BLOCKED]:
-        text.append("  ").append(f" Dialog open: {', '.join(blocked)} ", "bold reverse red")
+        text.append("  ").append(f" Dialog open: {', '.join(blocked)} ", _ALARM)
     return text.append(f"  {one_line(error)}", "bold red")
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from swarm_bus.bus import Bus
 from swarm_bus.errors import NotJoined, SwarmError
-from swarm_bus.model import Lease, Member, Message, Receipt, Task
+from swarm_bus.model import Kind, Lease, Member, Message, Receipt, Task
 
 HUMAN = "Human"
 HISTORY = 80
@@ -107,7 +107,11 @@ class Source(Thread):
     def _send(self, letter: Letter) -> Receipt | SwarmError:
         try:
             with self._speaker() as bus:
-                return bus.send(letter.to, letter.body) if letter.to else bus.broadcast(letter.body)
+                if not letter.to:
+                    return bus.broadcast(letter.body)
+                if question := _open_question(bus, letter.to):
+                    return bus.reply(question, letter.body)
+                return bus.send(letter.to, letter.body)
         except SwarmError as error:
             return error
 
@@ -121,3 +125,13 @@ class Source(Thread):
             bus = Bus(swarm=self._focus.swarm, name=self._acting or HUMAN)
             bus.join(headless=True, description="the user, at the dashboard")
         return bus
+
+
+def _open_question(bus: Bus, asker: str) -> int | None:
+    """The member's latest question to the user, unless it has been answered."""
+    me = bus.whoami().name
+    talk = bus.log(party=me, limit=HISTORY)
+    latest = max(
+        (m.id for m in talk if m.kind is Kind.QUESTION and m.sender == asker), default=None
+    )
+    return None if any(m.sender == me and m.reply_to == latest for m in talk) else latest

@@ -151,8 +151,10 @@ CREATE TABLE wakes (
 CREATE INDEX wakes_by_agent ON wakes (agent_id, at);
 
 -- The tabs that swarm itself opened, which are the only ones that it may close.
+-- They outlive a reset, as their agents do.
 CREATE TABLE tabs (
-    agent_id INTEGER NOT NULL REFERENCES agents ON DELETE CASCADE,
+    swarm_id INTEGER NOT NULL,
+    name     TEXT NOT NULL,
     process  TEXT NOT NULL,
     pane     TEXT                            -- JSON
 );

@@ -1,4 +1,4 @@
-"""Looking back over messages, and letting go of old ones."""
+"""Looking back over messages."""
 
 import time
 
@@ -7,9 +7,6 @@ from swarm_bus.errors import Invalid
 from swarm_bus.limits import valid_label
 from swarm_bus.model import Message
 from swarm_bus.scope import Scope
-from swarm_bus.store import UNREAD, Database
-
-_PRUNE_BATCH = 5000
 
 
 def log(
@@ -64,35 +61,3 @@ def _terms(search: str) -> tuple[str, list[str]]:
     literal = [w for w in words if not any(map(str.isalnum, w)) or max(w) >= "\u0e00"]
     quoted = ('"{}"*'.format(word.replace('"', '""')) for word in words if word not in literal)
     return " ".join(quoted), literal
-
-
-def prune(db: Database, swarm_id: int | None, older_than: float) -> int:
-    """Delete old messages that nobody still needs, in batches that keep no sender waiting."""
-    cutoff, total, after = time.time() - older_than, 0, 0
-    while True:
-        with db.write():
-            ids = db.rows(
-                f"""DELETE FROM messages WHERE id IN (
-                    SELECT id FROM messages m
-                    WHERE id > ?1 AND created_at < ?2 AND swarm_id = coalesce(?3, swarm_id)
-                      AND NOT EXISTS (SELECT 1 FROM deliveries WHERE message_id = m.id AND {UNREAD})
-                      AND NOT EXISTS (SELECT 1 FROM calls WHERE message_id = m.id AND following)
-                      AND NOT EXISTS (
-                          SELECT 1 FROM requests r WHERE message_id = m.id AND NOT cancelled
-                          AND (answer_id IS NULL OR EXISTS (
-                              SELECT 1 FROM deliveries WHERE message_id = answer_id AND {UNREAD})))
-                    ORDER BY id LIMIT {_PRUNE_BATCH}) RETURNING id""",
-                after,
-                cutoff,
-                swarm_id,
-            )
-        if not ids:
-            break
-        total, after = total + len(ids), max(ids)[0]
-        time.sleep(0.05)  # SQLite's lock is not fair: a waiting writer needs a gap to get in
-    old = "SELECT id FROM events WHERE at < ? AND swarm_id = coalesce(?, swarm_id)"
-    while db.run(
-        f"DELETE FROM events WHERE id IN ({old} LIMIT {_PRUNE_BATCH * 10})", cutoff, swarm_id
-    ):
-        time.sleep(0.05)
-    return total

@@ -41,7 +41,7 @@ def _take_seat(ticket: Ticket) -> None:
         seat = agent.seat._replace(process=me.key, pane=pane)
         registry.reseat(db, agent, seat)
         place = json.dumps(pane) if pane else None
-        db.insert("tabs", agent_id=agent.id, process=me.key, pane=place)
+        db.insert("tabs", swarm_id=agent.swarm_id, name=agent.name, process=me.key, pane=place)
 
 
 def main() -> None:

@@ -20,9 +20,10 @@ from swarm_bus.scope import Scope
 from swarm_bus.store import Database
 from swarm_bus.transports.base import Opened, Tab
 from swarm_bus.work import launch, panes, roster
-from swarm_bus.work.worktrees import Repository
+from swarm_bus.work.git import Repository
+from swarm_bus.work.worktrees import Worktrees
 
-PATIENCE = 45.0
+PATIENCE, POLL = 45.0, 0.1
 MAX_PROMPT_BYTES = 100_000  # it travels as one argument, and Linux allows 128 kB
 # A tab whose agent fails stays for a moment, so that the reason can be read from it.
 _WRAPPER = ["sh", "-c", '"$@" || sleep 5', "sh"]
@@ -44,6 +45,7 @@ class Started(NamedTuple):
     opened: Opened
     ticket: str
     cwd: str
+    deadline: float
 
 
 def program_for(order: Order, env: Mapping[str, str]) -> tuple[Host, str]:
@@ -59,7 +61,7 @@ def folder_for(order: Order) -> str:
     if not os.path.isdir(cwd):
         raise NotFound(f"{cwd} is not a folder. Give one that exists.")
     if order.worktree:
-        Repository(cwd, swarms.DEFAULT)  # refuses a folder that has none
+        Repository(cwd)  # refuses a folder that has none
     return cwd
 
 
@@ -71,7 +73,7 @@ def check_words(order: Order) -> None:
 
 
 def start(scope: Scope, order: Order, terminal: str) -> Started:
-    """Reserve the name and open the tab. `settle` must follow."""
+    """Reserve the name and open the tab. `settle` or `poll` must follow."""
     db, env = scope.db, scope.caller.env
     (host, program), cwd = program_for(order, env), folder_for(order)
     check_words(order)
@@ -79,9 +81,9 @@ def start(scope: Scope, order: Order, terminal: str) -> Started:
     server, beside = panes.server_for(scope, terminal)
     agent = _reserve(scope, name, host, order.description)
     path = os.path.join(db.home.folder("tickets"), f"{os.urandom(8).hex()}.json")
-    with _undone_on_failure(db, agent, path):
+    with _undone_on_failure(db, agent, [path]):
         if order.worktree:
-            cwd = Repository(cwd, agent.swarm).worktree_for(agent.name, cwd)
+            cwd = Worktrees(cwd, agent.swarm).provide(agent.name, cwd)
         argv = [program, *host.arguments(order.autonomous), *order.args]
         inherited = {key: env[key] for key in _inherited() if key in env}
         identity = {"SWARM_HOME": db.home.root, "SWARM_AGENT_NAME": agent.name}
@@ -92,25 +94,26 @@ def start(scope: Scope, order: Order, terminal: str) -> Started:
         command = [*_WRAPPER, *programs.own(launch.__name__, path)]
         title = f"{agent.swarm}/{agent.name}"
         tab = Tab(command, title, beside, f"swarm-{agent.swarm}", launch.anonymous(env))
-        return Started(agent, server.open(tab), path, cwd)
+        return Started(agent, server.open(tab), path, cwd, time.monotonic() + PATIENCE)
 
 
 def settle(db: Database, started: Started) -> Spawned:
     """Watch a started agent until there is something true to say of it."""
-    agent, opened, ticket, cwd = started
-    deadline = time.monotonic() + PATIENCE
-    try:
-        with _undone_on_failure(db, agent, ticket):
-            while not (outcome := _outcome(db, agent := registry.reload(db, agent.id))):
-                if time.monotonic() > deadline:
-                    if not agent.seat.process:
-                        raise TransportError(f"Nothing started in {opened.place}. Look at it.")
-                    break
-                time.sleep(0.1)
-    finally:
-        if opened.litter:
-            with suppress(OSError):
-                os.unlink(opened.litter)
+    while not (spawned := poll(db, started)):
+        time.sleep(POLL)
+    return spawned
+
+
+def poll(db: Database, started: Started) -> Spawned | None:
+    """How the start has turned out, or None while it is too early to say."""
+    agent, opened, ticket, cwd, deadline = started
+    with _undone_on_failure(db, agent, [ticket, opened.litter]):
+        agent = registry.reload(db, agent.id)
+        if not (outcome := _outcome(db, agent)) and time.monotonic() < deadline:
+            return None
+        if not agent.seat.process:
+            raise TransportError(f"Nothing started in {opened.place}. Look at it.")
+    _discard([opened.litter])
     outcome = outcome or Launch.STARTING
     return Spawned(agent.name, agent.swarm, outcome, opened.place, opened.attach, cwd)
 
@@ -163,12 +166,11 @@ def _reserve(scope: Scope, name: str | None, host: Host, description: str | None
 
 
 @contextmanager
-def _undone_on_failure(db: Database, agent: Agent, ticket: str) -> Iterator[None]:
+def _undone_on_failure(db: Database, agent: Agent, files: list[str | None]) -> Iterator[None]:
     try:
         yield
     except Exception:
-        with suppress(OSError):
-            os.unlink(ticket)
+        _discard(files)
         now = registry.by_id(db, agent.id)
         if now and now.joined_at == agent.joined_at:
             roster.remove(db, now, "failed to start")
@@ -176,6 +178,12 @@ def _undone_on_failure(db: Database, agent: Agent, ticket: str) -> Iterator[None
                 with suppress(TransportError):
                     transports.of(now.seat.pane).close(now.seat.pane)
         raise
+
+
+def _discard(files: list[str | None]) -> None:
+    for path in filter(None, files):
+        with suppress(OSError):
+            os.unlink(path)
 
 
 def _inherited() -> list[str]:

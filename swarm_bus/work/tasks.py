@@ -163,7 +163,7 @@ def reopen_all(db: Database, agent: Agent, why: str) -> None:
     """Put back the tasks of a member who has gone."""
     change = _Change(db, agent)
     for task in _select(db, agent.swarm_id, f"{_LIVE} AND owner_id = {agent.id}", "t.id"):
-        change.reopen(task, "reopened", f"{agent.name} is gone ({why})")
+        change.reopen(task, "released", f"{agent.name} is gone ({why})")
 
 
 class _Change:
@@ -279,7 +279,10 @@ def _comes_after(db: Database, task_id: int, earlier_id: int) -> bool:
 
 def _require_ready(task: Task) -> None:
     if task.blocked_by:
-        raise Conflict(f"Task {task.id} waits for task {_listed(task.blocked_by)}. Try later.")
+        raise Conflict(
+            f"Task {task.id} waits for task {_listed(task.blocked_by)} to be done. "
+            f"If it need not: swarm task after {task.id} {task.blocked_by[0]} --drop"
+        )
 
 
 def _listed(ids: Sequence[int]) -> str:

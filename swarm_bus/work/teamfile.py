@@ -53,6 +53,8 @@ class _Reader:
         top = self._known(0, parse_toml(self._text, self._path), _TEAM)
         with self._at(0, "name"):
             name = valid_name(top["name"]) if "name" in top else None
+        with self._at(0, "description"):
+            valid_label(top.get("description", ""), "description")
         tables = top.get("agents", [])
         if not tables or not all(isinstance(table, dict) for table in tables):
             self._problem(0, "agents", "Give each member an [[agents]] table.")
@@ -102,6 +104,8 @@ class _Reader:
         from swarm_bus.transports.a2a import http
 
         url, token = fields.get("endpoint", ""), None
+        if fields.get("agent", "a2a").lower() != "a2a":
+            self._problem(number, "agent", 'A member has an "agent" or an "endpoint", not both.')
         with self._at(number, "endpoint"):
             http.parse(url)
         if "token_env" in fields:

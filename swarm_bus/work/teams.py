@@ -1,28 +1,21 @@
-"""Bringing a whole team up, and taking it down again."""
+"""Bringing a whole team up."""
 
-import json
 import os
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 
-import psutil
-
-from swarm_bus import config, locks, processes, registry, swarms, transports
-from swarm_bus.agent import Agent, Mode, Pane
-from swarm_bus.delivery import dispatch
-from swarm_bus.errors import Conflict, NotFound, SwarmError, TransportError
+from swarm_bus import config, registry, swarms
+from swarm_bus.agent import Mode
+from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.limits import name_key
-from swarm_bus.model import Closed, Launch, Spawned, State, Swarm
-from swarm_bus.paths import Home
+from swarm_bus.model import Launch, Spawned, State, Swarm
+from swarm_bus.paths import is_within
 from swarm_bus.scope import Scope
 from swarm_bus.store import Database
 from swarm_bus.work import panes, roster, spawning, teamfile
+from swarm_bus.work.git import Repository
 from swarm_bus.work.teamfile import Team
-from swarm_bus.work.worktrees import Repository
-
-_EXIT_WAIT = 5.0
 
 
 def up(
@@ -40,45 +33,67 @@ def up(
 def _bring_up(scope: Scope, team: Team, terminal: str) -> Iterator[Spawned]:
     db, known = scope.db, swarms.find(scope.db, scope.swarm_name())
     live = _live(db, known) if known else {}
-    missing = [order for order in team.agents if name_key(order.name or "") not in live]
-    if missing:
+    root = _root(team, known, in_use=bool(live))
+    if missing := [order for order in team.agents if name_key(order.name or "") not in live]:
         panes.server_for(scope, terminal)
-        cap = config.load(db.home).max_agents
-        if len(missing) + sum(agent.seat.mode is Mode.AGENT for agent in live.values()) > cap:
+        if len(missing) + len(live) > (cap := config.load(db.home).max_agents):
             raise Conflict(
                 f"That is over {cap} agents. Raise max_agents in {db.home.file('config.toml')}."
             )
-    root = None if known and known.root else team.folder
     swarm = swarms.ensure(db, scope.swarm_name(), root, team.description).name
+    # These go first, since an agent's prompt may have it write to one at once.
+    yield from (_register(scope, swarm, endpoint) for endpoint in team.endpoints)
     started = []
     for order in team.agents:
+        name = order.name or ""
         try:
             if order in missing:
                 started.append(spawning.start(scope, order, terminal))
             else:
-                yield Spawned(order.name or "", swarm, Launch.PRESENT)
+                blocked = live[name_key(name)] is State.BLOCKED
+                yield Spawned(name, swarm, Launch.DIALOG if blocked else Launch.PRESENT)
         except SwarmError as error:
-            yield Spawned(order.name or "", swarm, Launch.FAILED, error=str(error))
-    with ThreadPoolExecutor(max(1, len(started))) as threads:
-        settling = [threads.submit(_settle, db.home, each) for each in started]
-        yield from (_register(scope, swarm, endpoint) for endpoint in team.endpoints)
-        yield from (outcome.result() for outcome in as_completed(settling))
+            yield Spawned(name, swarm, Launch.FAILED, error=str(error))
+    yield from _as_they_settle(db, started)
 
 
-def _live(db: Database, swarm: Swarm) -> dict[str, Agent]:
-    members = [
-        a for a in registry.members(db, swarm.id) if a.seat.is_local and not a.seat.is_imported
-    ]
-    pairs = zip(members, roster.states(db, members), strict=True)
-    return {name_key(agent.name): agent for agent, state in pairs if state is not State.GONE}
+def _live(db: Database, swarm: Swarm) -> dict[str, State]:
+    agents = [agent for agent in registry.members(db, swarm.id) if agent.seat.mode is Mode.AGENT]
+    pairs = zip(agents, roster.states(db, agents), strict=True)
+    return {name_key(agent.name): state for agent, state in pairs if state is not State.GONE}
 
 
-def _settle(home: Home, started: spawning.Started) -> Spawned:
-    try:
-        with Database(home) as db:
-            return spawning.settle(db, started)
-    except SwarmError as error:
-        return Spawned(started.agent.name, started.agent.swarm, Launch.FAILED, error=str(error))
+def _root(team: Team, known: Swarm | None, *, in_use: bool) -> str:
+    """Where the swarm belongs. It follows its team to another project, once that one is down."""
+    if known and known.root:
+        places = [team.folder, *(order.cwd for order in team.agents if order.cwd)]
+        if any(is_within(place, known.root) for place in places) and os.path.isdir(known.root):
+            return known.root
+        if in_use:
+            raise Conflict(
+                f'Swarm "{known.name}" is at work in {known.root}. Stop it with '
+                f"`swarm down --swarm {known.name}`, or give this team another name with --swarm."
+            )
+    with suppress(SwarmError):  # `swarm up teams/build.toml` is about the folder that it is run in
+        if is_within(team.folder, here := os.getcwd()) and is_within(
+            here, Repository(team.folder).root
+        ):
+            return here
+    return team.folder
+
+
+def _as_they_settle(db: Database, pending: list[spawning.Started]) -> Iterator[Spawned]:
+    while pending:
+        time.sleep(spawning.POLL)
+        for started in list(pending):
+            try:
+                spawned = spawning.poll(db, started)
+            except SwarmError as error:
+                agent = started.agent
+                spawned = Spawned(agent.name, agent.swarm, Launch.FAILED, error=str(error))
+            if spawned:
+                pending.remove(started)
+                yield spawned
 
 
 def _register(scope: Scope, swarm: str, endpoint: teamfile.Endpoint) -> Spawned:
@@ -89,73 +104,3 @@ def _register(scope: Scope, swarm: str, endpoint: teamfile.Endpoint) -> Spawned:
     except SwarmError as error:
         return Spawned(endpoint.name, swarm, Launch.FAILED, error=str(error))
     return Spawned(endpoint.name, swarm, Launch.REGISTERED, endpoint.url)
-
-
-def down(scope: Scope, *, clean: bool) -> Closed:
-    """Close the tabs that swarm opened, for as long as they still run what it started there."""
-    db, swarm = scope.db, scope.swarm()
-    own = {process.key for process in scope.caller.lineage}
-    with db.write():
-        rows = db.rows(
-            """DELETE FROM tabs WHERE agent_id IN (SELECT id FROM agents WHERE swarm_id = ?)
-               RETURNING agent_id, process, pane""",
-            swarm.id,
-        )
-        tabs = [
-            (registry.reload(db, id), key, pane and Pane(*json.loads(pane)))
-            for id, key, pane in rows
-        ]
-        for agent, key, _ in tabs:
-            if agent.seat.process == key and not agent.left_at:
-                roster.remove(db, agent, "closed")
-    running = [(agent, key, pane) for agent, key, pane in tabs if processes.find(key)]
-    _close([(key, pane) for _, key, pane in running if key not in own])
-    deadline = time.monotonic() + _EXIT_WAIT
-    for agent, _, _ in tabs:  # each courier sees that its member has left, and exits
-        with locks.holding(dispatch.courier_lock(db.home, agent.id), deadline - time.monotonic()):
-            pass
-    removed: list[str] = []
-    kept: list[str] = []
-    if clean:
-        with suppress(NotFound):
-            in_use = [agent.name for agent in registry.members(db, swarm.id)]
-            removed, kept = repository(swarm).clean(in_use)
-    _close([(key, pane) for _, key, pane in running if key in own])  # that ends this process too
-    return Closed(tuple(agent.name for agent, _, _ in running), tuple(removed), tuple(kept))
-
-
-def repository(swarm: Swarm) -> Repository:
-    """The repository at the swarm's root or, failing that, around the current folder."""
-    with suppress(NotFound):
-        return Repository(swarm.root or os.getcwd(), swarm.name)
-    return Repository(os.getcwd(), swarm.name)
-
-
-def _close(tabs: list[tuple[str, Pane | None]]) -> None:
-    """Hang up on the agents, and end whatever of theirs outlasts that."""
-    family: list[psutil.Process] = []
-    for key, pane in tabs:
-        with suppress(psutil.Error):
-            agent = psutil.Process(processes.pid_of(key))
-            family += [agent, *filter(_is_the_agents_own, agent.children(recursive=True))]
-            try:
-                if not pane:
-                    raise TransportError("no pane")
-                transports.of(pane).close(pane)
-            except TransportError:
-                agent.terminate()
-    deadline = time.monotonic() + _EXIT_WAIT
-    while family := [p for p in family if p.is_running() and processes.look(p.pid)]:
-        if time.monotonic() > deadline:
-            break
-        time.sleep(0.05)
-    for process in family:
-        with suppress(psutil.Error):
-            process.kill()
-
-
-def _is_the_agents_own(child: psutil.Process) -> bool:
-    """What has moved to a session of its own, such as a shared daemon, may serve others."""
-    with suppress(OSError, psutil.Error):
-        return child.terminal() is not None
-    return False
