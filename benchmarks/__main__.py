@@ -7,11 +7,12 @@ from tests.support.world import World
 
 GROUPS = [
     latency.to_the_model,
-    timeline.one_push,
     commands.start_up,
     commands.many_panes,
     commands.long_history,
     commands.waiting,
+    timeline.one_push,
+    timeline.many_looks,
 ]
 
 

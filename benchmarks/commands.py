@@ -58,12 +58,16 @@ def start_up(new_world):
     row("Memory of `send`", peak_memory(world, *SEND), target=40, unit="MB")
 
 
+def twenty_panes(world):
+    world.configure(NO_BUDGET)
+    tmux = TmuxServer(world)
+    return [Puppet(world, tmux.open()).join(f"A{n}") for n in range(20)]
+
+
 def many_panes(new_world):
     world = new_world()
-    world.configure(NO_BUDGET)
     world.member("Alice")
-    tmux, db = TmuxServer(world), world.database()
-    puppets = [Puppet(world, tmux.open()).join(f"A{n}") for n in range(20)]
+    puppets, db = twenty_panes(world), world.database()
     me = ["swarm", "--as", "Alice"]
     commands = {"send": ["send", "A0", "hello"], "broadcast": ["broadcast", "hello"]}
     commands |= {"members": ["members"], "inbox": ["inbox"]}
