@@ -6,7 +6,7 @@ import time
 
 import psutil
 
-from benchmarks.measure import medians, peak_memory, row, timed
+from benchmarks.measure import ROUNDS, medians, peak_memory, row, timed
 from tests.support import wait_for
 from tests.support.hooked import TRIGGERS
 from tests.support.puppet import Puppet
@@ -72,8 +72,8 @@ def many_panes(new_world):
     commands = {"send": ["send", "A0", "hello"], "broadcast": ["broadcast", "hello"]}
     commands |= {"members": ["members"], "inbox": ["inbox"]}
     contenders = {name: timed(world, *me, *args) for name, args in commands.items()}
-    times = medians(contenders, 15, between=lambda: db.run("DELETE FROM wakes"))
-    assert all(len(puppet.prompts()) >= 16 for puppet in puppets)
+    times = medians(contenders, ROUNDS, between=lambda: db.run("DELETE FROM wakes"))
+    assert all(len(puppet.prompts()) > ROUNDS for puppet in puppets)
     row("`broadcast` to 20 idle panes", times["broadcast"], times["send"], "one `send`", 3)
     row("`members` with 20 panes", times["members"], times["inbox"], "`inbox`", 1.5)
 

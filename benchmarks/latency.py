@@ -7,7 +7,7 @@ import time
 
 import mcp
 
-from benchmarks.measure import medians, row
+from benchmarks.measure import ROUNDS, medians, row
 from swarm_bus.paths import Home
 from swarm_bus.store import Database
 from tests.support import CACHE, need, wait_for
@@ -95,6 +95,6 @@ def to_the_model(new_world):
     with asyncio.Runner() as runner:
         peers = {"hcom": with_hcom(new_world()), "A bare tmux paste": bare(new_world())}
         ours = with_swarm(world := new_world(), runner.get_loop())
-        times = medians(peers | ours, 21, between=lambda: rest(world))
+        times = medians(peers | ours, ROUNDS, between=lambda: rest(world))
     for name, target in zip([*ours, "A bare tmux paste"], (2, 1, 1, None), strict=True):
         row(f"{name}, to an idle Claude Code's model", times[name], times["hcom"], "hcom", target)

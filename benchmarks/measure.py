@@ -6,7 +6,8 @@ import sys
 import time
 from collections import defaultdict
 
-ROUNDS = 31
+ROUNDS = 41
+QUICK_ROUNDS = 151  # for single commands, where more rounds cost little
 
 
 def timed(world, *argv, input=""):
@@ -30,7 +31,7 @@ def peak_memory(world, *argv, input=""):
     return peak / (1024 if sys.platform == "linux" else 1024**2)
 
 
-def medians(contenders, rounds=ROUNDS, between=lambda: None):
+def medians(contenders, rounds=QUICK_ROUNDS, between=lambda: None):
     """Each contender's median. They take turns in shuffled order, so drift hits all alike."""
     samples, order = defaultdict(list), list(contenders)
     shuffle = random.Random(1).shuffle
