@@ -317,8 +317,9 @@ class Bus:
         """The newest messages that match, oldest first. `since` is in seconds before now."""
         from swarm_bus.work import history
 
-        filters = {"party": party, "search": search}
-        return history.log(self._scope, thread=thread, since=since, limit=limit, **filters)
+        return history.log(
+            self._scope, party=party, thread=thread, search=search, since=since, limit=limit
+        )
 
     def prune(self, older_than: float, *, every_swarm: bool = False) -> int:
         """Delete history older than so many seconds, and return how many messages went.

@@ -90,12 +90,10 @@ class Tools:
         with self._bus(ctx) as bus:
             tasks = bus.tasks
             if action == "add":
-                options: dict[str, Any] = {
-                    "after": after,
-                    "priority": priority,
-                    "deadline": deadline,
-                }
-                return _text(tasks.add(text, to=to or None, **options))
+                added = tasks.add(
+                    text, to=to or None, after=after, priority=priority, deadline=deadline
+                )
+                return _text(added)
             if action in ("list", "claim"):
                 return _text(tasks.list(finished=False) if action == "list" else tasks.claim(id))
             if id is None:

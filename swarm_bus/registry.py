@@ -46,6 +46,12 @@ def by_name(db: Database, swarm_id: int, name: str) -> Agent | None:
     return _agent(row) if row else None
 
 
+def find(db: Database, swarm_name: str, name: str) -> Agent | None:
+    """Like `by_name`, in a swarm that may not exist."""
+    row = db.row(f"{_SELECT} WHERE s.key = ? AND a.key = ?", name_key(swarm_name), name_key(name))
+    return _agent(row) if row else None
+
+
 def get(db: Database, swarm: Swarm, name: str) -> Agent:
     agent = by_name(db, swarm.id, name)
     if agent and agent.left_at is None:
@@ -89,7 +95,9 @@ def enrol(db: Database, swarm_id: int, name: str, seat: Seat, description: str |
 
 
 def remember(db: Database, swarm_id: int, name: str, seat: Seat) -> Agent:
-    """Make a row for a name that appears in mail, and is not a member's."""
+    """The row for a name that appears in mail. One that has to be made is no member's."""
+    if known := by_name(db, swarm_id, name):
+        return known
     times = dict.fromkeys(("joined_at", "left_at", "heartbeat"), time.time())
     names = {"name": name, "key": name_key(name)}
     return reload(db, db.insert("agents", swarm_id=swarm_id, **names, **times, **_columns(seat)))

@@ -69,4 +69,4 @@ def serve(host: str, port: int, token_env: str | None, public_url: str | None) -
         text = f"Serving members at {url}/agents/SWARM/NAME/\nThe bearer token is in {token}"
         report({"url": url, "token_in": token}, text)
 
-    server.serve(host, port, token_env, public_url and public_url.rstrip("/"), announce)
+    server.serve(host, port, token_env, public_url, announce)

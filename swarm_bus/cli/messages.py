@@ -2,6 +2,7 @@
 
 import click
 
+from swarm_bus.bus import ASK_TIMEOUT
 from swarm_bus.cli.options import (
     TextCommand,
     body_from,
@@ -49,8 +50,8 @@ def broadcast(text: tuple[str, ...], file: str | None, quiet: bool) -> None:
 @click.option("--timeout", type=duration, help="How long to wait; then exit 3.  [default: 100s]")
 def ask(to: str, text: tuple[str, ...], file: str | None, timeout: float | None) -> None:
     """Send a question, wait for the reply, and print it."""
-    body, patience = body_from(text, file), {} if timeout is None else {"timeout": timeout}
-    with open_bus().asking(to, body, **patience) as answer:
+    body = body_from(text, file)
+    with open_bus().asking(to, body, timeout=ASK_TIMEOUT if timeout is None else timeout) as answer:
         report(answer, in_full(answer))
 
 

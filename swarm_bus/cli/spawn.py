@@ -6,11 +6,11 @@ from swarm_bus.cli.options import TextCommand, command, complete_member, joined,
 from swarm_bus.cli.output import report, table
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Launch, Spawned
-from swarm_bus.transports import TERMINALS
+from swarm_bus.transports import CHOICES
 
 terminal_option = click.option(
     "--terminal",
-    type=click.Choice(["auto", *sorted({t.tag for t in TERMINALS.values()})], case_sensitive=False),
+    type=click.Choice(CHOICES, case_sensitive=False),
     default="auto",
     help="Where to open tabs. By default, in the terminal that you are in.",
 )

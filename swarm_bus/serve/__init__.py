@@ -28,6 +28,7 @@ def serve(
 ) -> None:
     """Serve until interrupted. `announce` gets the address, and where the token is kept."""
     home = Home.find(os.environ)
+    public_url = (public_url or "").rstrip("/")
     public = http.parse(public_url).host if public_url else ""
     with Database(home) as db, db.write():
         if token_env is not None:
@@ -44,7 +45,7 @@ def serve(
             f"Cannot listen on {host}:{port}: {error.strerror}. Try --port."
         ) from error
     names = {host.lower(), public, "localhost", socket.gethostname().lower()}
-    guarded = Guard(application(home, (public_url or "").rstrip("/")), token, names - {""})
+    guarded = Guard(application(home, public_url), token, names - {""})
     logging.getLogger("a2a").setLevel(logging.CRITICAL)  # it logs each bad request, with its text
     config = uvicorn.Config(
         guarded,

@@ -111,7 +111,7 @@ def _host(host: Host, home: Home, env: Mapping[str, str]) -> Iterator[Check]:
         yield Check(host.name, Health.WARN, str(error), f"Put {host.name} on the PATH.")
     yield on_path(host, env)
     folder = Path(host.folder(env))
-    files = plan.files(host, home)
+    files, skills = plan.files(host, home), plan.skills()
     stale = [name for name, text in files.items() if not _holds(folder / name, text)]
     try:
         settings = Settings(folder / host.settings_file, [])
@@ -120,10 +120,10 @@ def _host(host: Host, home: Home, env: Mapping[str, str]) -> Iterator[Check]:
         return
     hooks = settings.missing(plan.hooks(host, folder))
     parts = {
-        "skills": [name for name in stale if name in plan.skills()],
+        "skills": [name for name in stale if name in skills],
         "hooks": [entry.path[-1] for entry in hooks] + [SCRIPT] * (SCRIPT in stale),
         "allow rules": [str(entry.value) for entry in settings.missing(plan.rules(host))]
-        + [name for name in stale if name != SCRIPT and name not in plan.skills()],
+        + [name for name in stale if name != SCRIPT and name not in skills],
     }
     for part, missing in parts.items():
         detail = f"missing or outdated: {', '.join(missing[:4])}" if missing else "installed"

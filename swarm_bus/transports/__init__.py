@@ -25,6 +25,7 @@ TERMINALS = {
     "cmux": Entry("Cmux", "cmux", "CMUX_SURFACE_ID"),
     "warp": Entry("Warp", "warp", "TERM_PROGRAM"),
 }
+CHOICES = ("auto", *sorted({entry.tag for entry in TERMINALS.values()}))
 
 
 def kind(name: str) -> "type[Terminal]":

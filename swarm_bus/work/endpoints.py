@@ -47,20 +47,18 @@ def register(
 
 def _kept_token(db: Database, swarm_name: str, name: str, url: str) -> str | None:
     """Registering again keeps the token, but never takes it to another origin."""
-    swarm = swarms.find(db, swarm_name)
-    holder = registry.by_name(db, swarm.id, name) if swarm else None
+    holder = registry.find(db, swarm_name, name)
     if not holder or holder.seat.mode is not Mode.A2A:
         return None
     before, now = (http.origin(http.parse(each)) for each in (holder.seat.details["url"], url))
     return tokens.load(db.home, holder.id) if before == now else None
 
 
-def unregister(scope: Scope, name: str) -> Agent:
+def unregister(scope: Scope, name: str) -> None:
     agent = scope.member(name)
     if agent.seat.mode is not Mode.A2A:
         raise Invalid(f'"{agent.name}" is not an A2A member. Use `swarm reap --name` for it.')
     roster.remove(scope.db, agent, "unregistered")
-    return agent
 
 
 def _unusable(endpoint: str, error: TransportError) -> TransportError:

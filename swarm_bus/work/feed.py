@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from swarm_bus import mailbox
 from swarm_bus.errors import NotFound
@@ -28,10 +29,10 @@ def follow(db: Database, swarm_id: int, after: int, timeout: float | None) -> It
 
 
 def _details(db: Database, swarm_id: int, type: str, data: str) -> dict[str, object]:
-    details: dict[str, object] = json.loads(data)
+    details: dict[str, Any] = json.loads(data)
     if type == "message":
         with suppress(NotFound):  # pruned
-            message = mailbox.get(db, swarm_id, json.loads(data)["message"])
+            message = mailbox.get(db, swarm_id, details["message"])
             fields = to_json(message)
             details |= {key: fields[key] for key in ("from", "body", "kind", "reply_to", "remote")}
             details["to"] = [delivery.to for delivery in message.deliveries]

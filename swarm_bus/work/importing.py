@@ -109,9 +109,7 @@ class _Swarm:
 
     def _former(self, name: str) -> Agent:
         """The row for a name in the history, which keeps any mail for its next holder."""
-        if known := registry.by_name(self.db, self.id, name := _legal(name)):
-            return known
-        return registry.remember(self.db, self.id, name, Seat(Mode.HEADLESS))
+        return registry.remember(self.db, self.id, _legal(name), Seat(Mode.HEADLESS))
 
     def _message(
         self, row: Row, identity: str, members: list[tuple[Agent, float]], read: dict[str, int]

@@ -4,7 +4,7 @@ import re
 import uuid
 from typing import NamedTuple
 
-from swarm_bus import mailbox, registry, swarms
+from swarm_bus import mailbox, registry
 from swarm_bus.agent import Agent, Mode, Seat
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict, NotFound
@@ -24,8 +24,7 @@ class Request(NamedTuple):
 
 
 def member(db: Database, swarm_name: str, name: str) -> Agent | None:
-    swarm = swarms.find(db, swarm_name)
-    agent = registry.by_name(db, swarm.id, name) if swarm else None
+    agent = registry.find(db, swarm_name, name)
     return agent if agent and agent.seat.is_local else None
 
 
@@ -98,6 +97,4 @@ def cancel(db: Database, agent: Agent, request: Request) -> bool:
 def _caller(db: Database, swarm_id: int, claimed: str) -> Agent:
     """A row that is never a member, under a name that no member can have."""
     name = (claimed if re.fullmatch(r"\w[\w.-]{0,63}", claimed) else "caller") + "@remote"
-    return registry.by_name(db, swarm_id, name) or registry.remember(
-        db, swarm_id, name, Seat(Mode.CALLER)
-    )
+    return registry.remember(db, swarm_id, name, Seat(Mode.CALLER))

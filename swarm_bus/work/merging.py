@@ -17,9 +17,10 @@ def merge(trees: Worktrees) -> Merged:
     heads = {name: trees.head(name) for name in branches}
     work = {n: heads[n] if repo.contains(heads[n], own) else own for n, own in branches.items()}
     tip = base = repo.resolve("HEAD")
+    unchanged = repo.resolve(f"{base}^{{tree}}"), ()
     merged, conflicts = [], {}
     for name, revision in work.items():
-        if _combine(repo, base, revision) == (repo.resolve(f"{base}^{{tree}}"), ()):
+        if _combine(repo, base, revision) == unchanged:
             continue
         tree, files = _combine(repo, tip, revision)
         if files:

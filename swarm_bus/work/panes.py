@@ -45,9 +45,8 @@ def rename_workspace(scope: Scope, workspace: str, title: str) -> Workspace:
 
 def server_for(scope: Scope, tag: str) -> tuple[Terminal, Pane | None]:
     """The terminal in which to open a tab, and the caller's own pane if it is in that one."""
-    tags = {"auto", *(entry.tag for entry in transports.TERMINALS.values())}
-    if (tag := tag.lower()) not in tags:
-        raise NotFound(f'There is no terminal "{tag}".{suggest(tag, tags)}')
+    if (tag := tag.lower()) not in transports.CHOICES:
+        raise NotFound(f'There is no terminal "{tag}".{suggest(tag, transports.CHOICES)}')
     names = [name for name, entry in transports.TERMINALS.items() if tag in ("auto", entry.tag)]
     env, own = scope.caller.env, scope.caller.seat().pane
     if own and own.terminal in names:

@@ -55,8 +55,7 @@ def join(
 
 def dead_holder(db: Database, swarm_name: str, name: str) -> list[Agent]:
     """The name's holder if a probe shows it dead. Probes run before the write lock is taken."""
-    swarm = swarms.find(db, swarm_name)
-    holder = registry.by_name(db, swarm.id, name) if swarm else None
+    holder = registry.find(db, swarm_name, name)
     return (
         [holder] if holder and not holder.left_at and states(db, [holder]) == [State.GONE] else []
     )

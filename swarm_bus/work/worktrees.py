@@ -32,13 +32,14 @@ class Worktrees:
 
     def provide(self, name: str, cwd: str) -> str:
         """Make the member's worktree unless it has one, and return the place in it like `cwd`."""
-        name = next((had for had in self.branches() if had.lower() == name.lower()), name)
+        branches = self.branches()
+        name = next((had for had in branches if had.lower() == name.lower()), name)
         path, branch = self._path(name), self._prefix + _ref(name)
         if not self._exists(name):
             os.makedirs(self._folder, exist_ok=True)
             with open(os.path.join(self.repo.root, WORKTREES, ".gitignore"), "w") as ignore:
                 ignore.write("*\n")
-            start = [path, branch] if name in self.branches() else ["-b", branch, path]
+            start = [path, branch] if name in branches else ["-b", branch, path]
             self.repo.attempt("worktree", "remove", path)  # forgets one whose folder was deleted
             self.repo.git("worktree", "add", *start)
         place = os.path.join(path, self.repo.git("-C", cwd, "rev-parse", "--show-prefix"))
