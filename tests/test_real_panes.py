@@ -18,6 +18,11 @@ def await_state(agent, alice, state):
     agent.until(lambda: alice.member("Bob").state == state)
 
 
+def hold_a_turn(agent, alice):
+    agent.say("HOLD{{}}")
+    await_state(agent, alice, "busy")  # the model can have the prompt before the host shows that
+
+
 @pytest.fixture(params=ARGS)
 def agent(request, world, hosts, alice):
     made = joined(hosts, request.param, TmuxServer(world).open())
@@ -47,7 +52,7 @@ def test_codex_under_its_daemon(world, hosts, alice):
 
 
 def test_busy(agent, alice):
-    agent.say("HOLD{{}}")
+    hold_a_turn(agent, alice)
     assert alice.send("Bob", "please review the auth PR").deliveries[0].reason == "busy"
     assert "SWARM" not in agent.pane.screen()
     agent.model.release()
@@ -99,7 +104,7 @@ def test_bodies_that_the_host_would_act_on(world, agent, alice):
 def test_pane_sizes(agent, alice, size):
     agent.pane.terminal.tmux("resize-window", "-t", agent.pane.id, "-x", size[0], "-y", size[1])
     agent.until(lambda: f"\n{'─' * size[0]}\n" in agent.pane.screen())
-    agent.say("HOLD{{}}")
+    hold_a_turn(agent, alice)
     body = "please review the auth PR " * 20
     assert alice.send("Bob", body).deliveries[0].reason == "busy"
     agent.model.release()
