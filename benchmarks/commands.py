@@ -1,6 +1,5 @@
 """What commands and hooks cost: at the start, with many panes, and with a long history."""
 
-import json
 import sys
 import time
 
@@ -8,18 +7,13 @@ import psutil
 
 from benchmarks.measure import ROUNDS, medians, peak_memory, row, timed
 from tests.support import wait_for
-from tests.support.hooked import TRIGGERS
+from tests.support.hooked import hook_call
 from tests.support.puppet import Puppet
 from tests.support.terminals import TmuxServer
 
 SEND = ["swarm", "--as", "Alice", "send", "Bob", "x" * 200]
 INBOX = ["swarm", "--as", "Bob", "inbox"]
 NO_BUDGET = "wakes = 1000000"
-
-
-def hook(world, puppet, event, session=None):
-    data = {"session_id": session or puppet.session, "hook_event_name": TRIGGERS[event]}
-    return [world.home / ".claude/swarm/hook.sh", "claude", event], json.dumps(data)
 
 
 def prepared(world):
@@ -35,10 +29,11 @@ def start_up(new_world):
     agent.set(mode="busy")
     busy = Puppet(world, agent.pane.terminal.open()).join("Busy")
     busy.set(mode="busy")
+    stranger = hook_call(agent, "prompt", session_id="other")
     hooks = {
-        "Hook in a session that has not joined": (hook(world, agent, "prompt", "other"), 0.5),
-        "Hook after a tool call, with no mail": (hook(world, agent, "tool"), 0.5),
-        "Hook that runs Python (a prompt)": (hook(world, agent, "prompt"), 3.5),
+        "Hook in a session that has not joined": (stranger, 0.5),
+        "Hook after a tool call, with no mail": (hook_call(agent, "tool"), 0.5),
+        "Hook that runs Python (a prompt)": (hook_call(agent, "prompt"), 3.5),
     }
     commands = {
         "`inbox`": INBOX,
@@ -106,7 +101,7 @@ def fill(world, messages, members):
 def long_history(new_world):
     worlds, work = {"empty": new_world(), "full": new_world()}, {}
     for size, world in worlds.items():
-        argv, data = hook(world, prepared(world), "prompt")
+        argv, data = hook_call(prepared(world), "prompt")
         work |= {(size, "`send`"): (SEND, ""), (size, "`inbox`"): (INBOX, "")}
         work[size, "Prompt hook"] = (argv, data)
     fill(worlds["full"], 1_000_000, 197)

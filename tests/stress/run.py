@@ -19,7 +19,7 @@ import psutil
 from swarm_bus import locks
 from tests.stress.checker import check
 from tests.support import wait_for
-from tests.support.hooked import TRIGGERS
+from tests.support.hooked import hook_call
 from tests.support.puppet import Puppet
 from tests.support.terminals import TmuxServer
 from tests.support.world import World
@@ -141,12 +141,9 @@ class Run:
 
     def work(self, chance, name, puppet):
         def hook(event, **data):
-            data |= {"session_id": puppet.session, "hook_event_name": TRIGGERS[event]}
-            script = self.world.home / ".claude/swarm/hook.sh"
             if PANES[name]:
-                self.finish(
-                    self.show(name, script, "claude", event, input=json.dumps(data)), chance, 0.1
-                )
+                argv, payload = hook_call(puppet, event, **data)
+                self.finish(self.show(name, *argv, input=payload), chance, 0.1)
 
         hook("prompt", prompt=puppet.state()["prompt"])
         if chance.random() < 0.3:

@@ -13,11 +13,16 @@ TRIGGERS = {
 }
 
 
+def hook_call(puppet, event, **data):
+    """The command and the input with which a host runs a hook in a puppet's session."""
+    data = {"session_id": puppet.session, "hook_event_name": TRIGGERS[event], **data}
+    return [puppet.world.home / ".claude/swarm/hook.sh", "claude", event], json.dumps(data)
+
+
 def fire(puppet, event, env=None, **data):
     """Run a hook in a puppet's session, and return the text that the model would get."""
-    data = {"session_id": puppet.session, "hook_event_name": TRIGGERS[event], **data}
-    script = puppet.world.home / ".claude/swarm/hook.sh"
-    printed = puppet.run(script, "claude", event, input=json.dumps(data), env=env)
+    argv, payload = hook_call(puppet, event, **data)
+    printed = puppet.run(*argv, input=payload, env=env)
     if not printed:
         return ""
     answer = json.loads(printed)
