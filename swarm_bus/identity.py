@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -174,13 +173,9 @@ def server_environment(meta: Mapping[str, Any]) -> dict[str, str] | None:
 
     A server's own is stripped, or names the session that /clear has since replaced.
     """
-    import psutil
-
     for process in list(processes.lineage(os.getppid()))[:2]:  # perhaps through a launcher
         if host := host_of(process):
-            env = dict(os.environ)
-            with suppress(psutil.Error):
-                env = psutil.Process(process.pid).environ() | env
+            env = processes.environment(process.pid) | dict(os.environ)
             session = host.session_of_server(process, env, meta)
             return anonymous_session(env) | {
                 host.tool_variable: "1",

@@ -1,14 +1,15 @@
 """Who a process is, and whether it has its terminal's keyboard.
 
 psutil cannot tell which process group is in the foreground, and on Linux its start times move
-with the wall clock. So Linux is read from /proc, and macOS through psutil and `ps`.
+with the wall clock. So Linux is read from /proc, and macOS through psutil and `ps`. Where psutil's
+public answer is wrong, its inner one is used: that is why its major version is pinned.
 """
 
 import os
 import sys
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 SHELLS = {"sh", "bash", "dash", "zsh", "fish", "ksh", "mksh", "csh", "tcsh", "nu", "pwsh", "ash"}
 
@@ -43,6 +44,8 @@ class Process(NamedTuple):
 
 def look(pid: int) -> Process | None:
     """The process with this id, or None if it has ended. Raises OSError if that cannot be told."""
+    if pid <= 0:
+        return None
     return _from_proc(pid) if sys.platform == "linux" else _from_psutil(pid)
 
 
@@ -51,7 +54,9 @@ def find(key: str) -> Process | None:
     if key.partition("/")[2] != _namespace():
         raise PermissionError("that process is outside this sandbox or container")
     process = look(pid_of(key))
-    return process if process and process.key == key else None
+    if process and (process.key == key or _is_shifted_key(key, process)):
+        return process
+    return None
 
 
 def may_be_alive(key: str) -> bool:
@@ -68,9 +73,10 @@ def pid_of(key: str) -> int:
 def lineage(pid: int) -> Iterator[Process]:
     """A process and then its ancestors, for as far as they can be seen."""
     try:
-        while pid > 0 and (process := look(pid)):
+        process = look(pid)
+        while process:
             yield process
-            pid = process.parent
+            process = look(process.parent)
     except OSError:
         return
 
@@ -81,12 +87,34 @@ def foreground_group(pid: int) -> int:
 
 
 def tty_path(pid: int) -> str | None:
+    """The device file of the process's controlling terminal, if it has one that can be seen."""
     import psutil
 
     try:
-        return psutil.Process(pid).terminal()
+        return _tty_path(psutil.Process(pid))
     except psutil.Error:
         return None
+
+
+def environment(pid: int) -> dict[str, str]:
+    """The variables that a process was started with, or none if they cannot be read."""
+    import psutil
+
+    try:
+        return psutil.Process(pid).environ()
+    except (psutil.Error, OSError, SystemError):  # the last is psutil's issue 2854
+        return {}
+
+
+def _is_shifted_key(key: str, process: Process) -> bool:
+    """Whether swarm 0.1 may have made this key for the process, on macOS.
+
+    After a clock correction, it had start times that were whole seconds too late. A process that
+    merely inherited the pid is not mistaken for it, because that one started later, not earlier.
+    """
+    seconds, _, fraction = key.partition("@")[2].partition("/")[0].partition(".")
+    true_seconds, _, true_fraction = process.started.partition(".")
+    return bool(fraction) and fraction == true_fraction and int(seconds) > int(true_seconds)
 
 
 def _namespace() -> str:
@@ -118,19 +146,47 @@ def _from_psutil(pid: int) -> Process | None:
     import psutil
 
     try:
-        process = psutil.Process(pid)
-        facts = process.as_dict(["create_time", "ppid", "terminal", "status", "cmdline"])
+        process: Any = psutil.Process(pid)
+        with process.oneshot():
+            # The kernel's record never changes. `create_time()` adds clock corrections to it.
+            born = process._proc.create_time(monotonic=True)
+            parent, status = process.ppid(), process.status()
+            path, argv = _tty_path(process), _argv(process)
         group = os.getpgid(pid)
     except (psutil.NoSuchProcess, ProcessLookupError):
         return None
-    if facts["status"] == psutil.STATUS_ZOMBIE:
+    except psutil.AccessDenied as error:
+        raise PermissionError(f"process {pid} cannot be inspected") from error
+    if status == psutil.STATUS_ZOMBIE:
         return None
-    if (born := facts["create_time"]) is None:
-        raise PermissionError(f"process {pid} cannot be inspected")
-    tty = os.stat(facts["terminal"]).st_rdev if facts["terminal"] else 0
-    stopped = facts["status"] == psutil.STATUS_STOPPED
-    argv = facts["cmdline"] or []
-    return Process(pid, f"{born:.2f}", time.time() - born, facts["ppid"], group, tty, stopped, argv)
+    age = abs(time.time() - born)
+    tty = os.stat(path).st_rdev if path else 0
+    stopped = status == psutil.STATUS_STOPPED
+    return Process(pid, f"{born:.2f}", age, parent, group, tty, stopped, argv)
+
+
+def _tty_path(process: Any) -> str | None:
+    """psutil lists the ttys once (its issue 2830), but tabs open and close all the time."""
+    from psutil import _psposix
+
+    path: str | None = process.terminal()
+    if not path or not os.path.exists(path):
+        _psposix.get_terminal_map.cache_clear()  # type: ignore[attr-defined]
+        path = process.terminal()
+    return path
+
+
+def _argv(process: Any) -> list[str]:
+    """The command line or, where macOS withholds it, the bare name: a shell still shows as one.
+
+    psutil reports that refusal in many ways, some of which claim that the process has ended.
+    """
+    import psutil
+
+    try:
+        return list(process.cmdline())
+    except (psutil.Error, OSError, SystemError):
+        return [process._proc.name()]  # `name()` would ask for the command line again
 
 
 def _foreground_from_ps(pid: int) -> int:

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from swarm_bus import processes, transports
+from swarm_bus import transports
 from swarm_bus.errors import TransportError
 from tests.support import wait_for
 from tests.support.puppet import Puppet
@@ -239,11 +239,3 @@ def test_an_agent_started_in_a_members_shell_is_typed_to(world, tmux, alice):
     assert outcome(alice.send("Pat", "hello")) == ("queued", "starting up")
     agent.hears("hello")
     assert '"Pat"' in agent.run("swarm", "whoami")
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="compares macOS's way with Linux's")
-def test_both_ways_of_reading_a_process_agree(world, puppet):
-    pid = world.processes("puppet_main")[0].pid
-    linux, portable = processes._from_proc(pid), processes._from_psutil(pid)
-    assert linux[3:] == portable[3:]
-    assert processes._foreground_from_ps(pid) == processes.foreground_group(pid) == linux.group

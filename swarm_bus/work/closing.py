@@ -94,6 +94,4 @@ def _close(tabs: list[_Tab]) -> None:
 
 def _is_the_agents_own(child: psutil.Process) -> bool:
     """What has moved to a session of its own, such as a shared daemon, may serve others."""
-    with suppress(OSError, psutil.Error):
-        return child.terminal() is not None
-    return False
+    return processes.tty_path(child.pid) is not None
