@@ -374,10 +374,11 @@ class Bus:
         dispatch.now(self._db, [agent.id])
         return roster.describe(self._db, [agent], None)[0]
 
-    def unregister_a2a(self, name: str) -> None:
+    def unregister_a2a(self, name: str) -> bool:
+        """Remove an A2A member, and return whether a token was deleted with it."""
         from swarm_bus.work import endpoints
 
-        endpoints.unregister(self._scope, name)
+        return endpoints.unregister(self._scope, name)
 
     def _token(self, variable: str | None) -> str | None:
         return None if variable is None else tokens.from_variable(self._scope.caller.env, variable)

@@ -79,6 +79,10 @@ def enrol(db: Database, swarm_id: int, name: str, seat: Seat, description: str |
         fresh = {"name": name, "joined_at": now, "heartbeat": now, **_columns(seat)}
         if known := by_name(db, swarm_id, name):
             agent_id = known.id
+            if known.seat.mode is Mode.A2A:
+                from swarm_bus import tokens
+
+                tokens.forget(db.home, known)
             db.update("agents", agent_id, left_at=None, typed=None, briefed=None, rings=0, **fresh)
             if known.seat.session != seat.session or known.left_at:
                 db.update("agents", agent_id, activity=None, status="")

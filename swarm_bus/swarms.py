@@ -3,7 +3,7 @@
 import os
 import time
 
-from swarm_bus import events, markers, tokens
+from swarm_bus import events, markers, registry, tokens
 from swarm_bus.errors import NotFound, suggest
 from swarm_bus.limits import name_key, valid_label, valid_name
 from swarm_bus.model import Swarm, moment
@@ -83,10 +83,11 @@ def delete(db: Database, swarm: Swarm) -> None:
 
 
 def _drop(db: Database, swarm: Swarm) -> None:
+    for agent in registry.members(db, swarm.id):
+        tokens.forget(db.home, agent)
     db.run("DELETE FROM swarms WHERE id = ?", swarm.id)
     markers.sync(db)
     markers.flag_leases(db)
-    tokens.sweep(db)
 
 
 def _valid_root(root: str) -> str:

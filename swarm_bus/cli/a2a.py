@@ -33,18 +33,25 @@ def discover(url: str, token_env: str | None) -> None:
 @click.option("--description", metavar="TEXT", help="By default, the one on its card.")
 @token_option
 def register_a2a(name: str, endpoint: str, description: str | None, token_env: str | None) -> None:
-    """Make an A2A agent a member."""
+    """Make an A2A agent a member.
+
+    Registering again keeps its token, but deletes it if the scheme, host or port changes.
+    """
     member = open_bus().register_a2a(name, endpoint, description=description, token_env=token_env)
-    down = "\nIt does not answer now. Mail for it will wait." * (member.state is not State.IDLE)
-    report(member, f'Registered "{member.name}" in swarm "{member.swarm}" at {member.url}{down}')
+    text = f'Registered "{member.name}" in swarm "{member.swarm}" at {member.url}'
+    if member.state is not State.IDLE:
+        text += "\nIt does not answer now. Mail for it will wait."
+    report(member, text)
 
 
 @command("unregister-a2a")
 @click.argument("name", shell_complete=complete_member)
 def unregister_a2a(name: str) -> None:
     """Remove an A2A member, and forget its token."""
-    open_bus().unregister_a2a(name)
-    report({"name": name}, f'Unregistered "{name}"')
+    text = f'Unregistered "{name}"'
+    if open_bus().unregister_a2a(name):
+        text += "\nDeleted swarm's copy of its token."
+    report({"name": name}, text)
 
 
 @command()

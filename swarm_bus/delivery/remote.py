@@ -33,7 +33,7 @@ class Envoy:
     def __init__(self, db: Database, agent: Agent) -> None:
         self.registered_at = agent.joined_at
         patience = config.load(db.home).a2a_timeout
-        self._peer = Peer(agent.seat.details["url"], tokens.load(db.home, agent.id), patience)
+        self._peer = Peer(agent.seat.details["url"], tokens.load(db.home, agent), patience)
         self._faults: Counter[tuple[str, int]] = Counter()
         self._send_at = self._poll_at = 0.0
         self._send_pause = self._poll_pause = FIRST_POLL

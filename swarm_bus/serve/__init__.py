@@ -2,7 +2,6 @@
 
 import logging
 import os
-import secrets
 import socket
 from collections.abc import Callable
 
@@ -15,8 +14,6 @@ from swarm_bus.serve.app import application
 from swarm_bus.serve.guard import Guard
 from swarm_bus.store import Database
 from swarm_bus.transports.a2a import http
-
-_OWN_TOKEN = "serve"
 
 
 def serve(
@@ -34,9 +31,7 @@ def serve(
         if token_env is not None:
             token, kept = tokens.from_variable(os.environ, token_env), f"${token_env}"
         else:
-            token = tokens.load(home, _OWN_TOKEN) or secrets.token_urlsafe(32)
-            tokens.save(home, _OWN_TOKEN, token)
-            kept = tokens.path(home, _OWN_TOKEN)
+            token, kept = tokens.for_server(home)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)

@@ -37,10 +37,8 @@ def register(
         holder = registry.by_name(db, swarm.id, name)
         if holder and holder.seat.mode is not Mode.A2A:
             roster.require_vacant(holder, dead)
-        agent = registry.enrol(
-            db, swarm.id, name, Seat(Mode.A2A, details={"url": url}), description
-        )
-        tokens.save(db.home, agent.id, token)
+        seat = Seat(Mode.A2A, details={"url": url, "token_file": tokens.keep(db.home, token)})
+        agent = registry.enrol(db, swarm.id, name, seat, description)
         db.update("agents", agent.id, due=holder is not None)
     return agent
 
@@ -51,14 +49,18 @@ def _kept_token(db: Database, swarm_name: str, name: str, url: str) -> str | Non
     if not holder or holder.seat.mode is not Mode.A2A:
         return None
     before, now = (http.origin(http.parse(each)) for each in (holder.seat.details["url"], url))
-    return tokens.load(db.home, holder.id) if before == now else None
+    return tokens.load(db.home, holder) if before == now else None
 
 
-def unregister(scope: Scope, name: str) -> None:
+def unregister(scope: Scope, name: str) -> bool:
+    """Remove an endpoint, and return whether a token was deleted with it."""
     agent = scope.member(name)
     if agent.seat.mode is not Mode.A2A:
         raise Invalid(f'"{agent.name}" is not an A2A member. Use `swarm reap --name` for it.')
-    roster.remove(scope.db, agent, "unregistered")
+    with scope.db.write():
+        had_token = tokens.forget(scope.db.home, agent)
+        roster.remove(scope.db, agent, "unregistered")
+    return had_token
 
 
 def _unusable(endpoint: str, error: TransportError) -> TransportError:

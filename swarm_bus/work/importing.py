@@ -103,7 +103,7 @@ class _Swarm:
         # The old pane says nothing of what runs there now, so the member waits to be rejoined.
         seat = Seat(Mode.HEADLESS, details={"imported": "yes"})
         if row.get("agent_type") == "a2a" and re.match(_PLAIN_URL, row.get("endpoint_url") or ""):
-            seat = Seat(Mode.A2A, details={"url": row["endpoint_url"]})
+            seat = Seat(Mode.A2A, details={"url": row["endpoint_url"], "token_file": ""})
         self.tally["members"] += 1
         return registry.enrol(self.db, self.id, name, seat, row.get("description"))
 

@@ -91,7 +91,7 @@ def remove(db: Database, agent: Agent, why: str) -> None:
         tasks.reopen_all(db, agent, why)
         registry.retire(db, agent, why)
         mailbox.strand(db, registry.reload(db, agent.id), why)
-        tokens.sweep(db)
+        tokens.forget(db.home, agent)
         sql = "UPDATE calls SET following = 0 WHERE agent_id = ? AND following RETURNING message_id"
         for (message_id,) in db.rows(sql, agent.id):
             if sender := mailbox.sender_of(db, message_id):
@@ -111,7 +111,7 @@ def states(db: Database, agents: Sequence[Agent]) -> list[State]:
 def _endpoint_states(db: Database, agents: Sequence[Agent]) -> list[State]:
     from swarm_bus.transports.a2a import Absent, cards
 
-    endpoints = [(agent.seat.details["url"], tokens.load(db.home, agent.id)) for agent in agents]
+    endpoints = [(agent.seat.details["url"], tokens.load(db.home, agent)) for agent in agents]
     found = []
     for agent, card in zip(agents, cards.fetch_all(endpoints, _PROBE_PATIENCE), strict=True):
         if isinstance(card, TransportError):
