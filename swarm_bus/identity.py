@@ -127,7 +127,7 @@ class Caller:
             return None
         for claimed in transports.claimed_by(self.env):
             try:
-                if pane := transports.of(claimed).confirm(claimed, process.tty):
+                if pane := transports.of(claimed).confirm(claimed, process):
                     return pane
             except TransportError:
                 continue

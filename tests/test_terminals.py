@@ -1,11 +1,10 @@
-"""The contract that every terminal keeps, and the traps of each."""
+"""The contract that every terminal keeps."""
 
 import pytest
 
 from swarm_bus import transports
 from swarm_bus.errors import TransportError
 from tests.support import wait_for
-from tests.support.cmux_app import CmuxApp
 from tests.support.puppet import Puppet
 from tests.support.terminals import TmuxServer
 
@@ -103,52 +102,3 @@ def test_variables_leaked_from_another_pane_bind_nothing(world, terminal):
     )
     Puppet(world, elsewhere).join("Bob")
     assert world.pane_of("Bob") is None
-
-
-class TestCmuxApp:
-    @pytest.fixture
-    def app(self, world):
-        return CmuxApp(world)
-
-    def test_a_refusal_is_not_a_death(self, world, app, alice):
-        bob = Puppet(world, app.open()).join("Bob")
-        app.denying = True
-        assert "Access denied" in alice.send("Bob", "later").deliveries[0].reason
-        assert alice.member("Bob").state == "unknown"
-        app.denying = False
-        bob.hears("later")
-
-    def test_the_capability_admits_a_courier_and_is_never_stored(self, world, app):
-        app.capability, app.denying = "s3cret-capability", True
-        bob, carol = (Puppet(world, app.open()).join(name) for name in ("Bob", "Carol"))
-        bob.set(mode="busy")
-        carol.run("swarm", "send", "Bob", "by courier")
-        bob.set(mode="idle")
-        bob.hears("by courier")
-        assert not any(b"s3cret" in p.read_bytes() for p in world.state.glob("*") if p.is_file())
-
-    def test_password_mode(self, world, app, alice):
-        Puppet(world, app.open()).join("Bob")
-        app.password = "pw"
-        env = {"CMUX_SOCKET_PASSWORD": "pw"}
-        assert "Delivered" in world.swarm("--as", "Alice", "send", "Bob", "hi", env=env)
-
-    def test_unstyled_text_is_a_draft_unless_the_app_knows_better(self, world, app, alice):
-        bob = Puppet(world, app.open()).join("Bob")
-        bob.set(ghost="run the tests")
-        assert alice.send("Bob", "hello").deliveries[0].reason == "draft in the input box"
-        app.input_state = lambda _: "draft" if bob.keystrokes() and not bob.prompts() else "empty"
-        bob.hears("hello")
-
-    def test_members_lists_the_tabs_once(self, world, app, alice):
-        for name in ("Bob", "Carol", "Dan"):
-            Puppet(world, app.open()).join(name)
-        app.requests.clear()
-        alice.members()
-        assert app.requests.count("system.tree") == 1
-
-    def test_the_stand_in_keeps_the_command_lines_traps(self, world, app):
-        focused = Puppet(world, app.open())
-        world.run("cmux", "send", r"C:\new", env={"CMUX_SOCKET_PATH": app.socket})
-        focused.hears("C:")
-        assert app.complaints.pop() == ("surface.send_text", "acted on the focused surface")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from swarm_bus.agent import Pane
 from swarm_bus.errors import TransportError
 from swarm_bus.model import Workspace
+from swarm_bus.processes import Process
 from swarm_bus.screen import Screen
 
 
@@ -51,8 +52,8 @@ class Terminal(ABC):
         """A server that a caller outside this terminal could open a tab in."""
 
     @abstractmethod
-    def confirm(self, pane: Pane, tty: int) -> Pane | None:
-        """The pane, ready to be stored, unless it is not the one with this tty device."""
+    def confirm(self, pane: Pane, process: Process) -> Pane | None:
+        """The pane, ready to be stored, if it is the one whose tty the process has."""
 
     @abstractmethod
     def look(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
@@ -76,7 +77,7 @@ class Terminal(ABC):
 
     @abstractmethod
     def open(self, tab: Tab) -> Opened:
-        """Open a tab, without taking the focus."""
+        """Open a tab, without taking the focus if the terminal allows that."""
 
     @abstractmethod
     def close(self, pane: Pane) -> None:

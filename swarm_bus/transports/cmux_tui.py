@@ -11,6 +11,7 @@ from typing import Any
 from swarm_bus import processes
 from swarm_bus.agent import Pane
 from swarm_bus.model import Workspace
+from swarm_bus.processes import Process
 from swarm_bus.screen import Screen
 from swarm_bus.transports import wire
 from swarm_bus.transports.base import Opened, Refused, Tab, Terminal
@@ -28,9 +29,9 @@ class CmuxTui(Terminal):
     def available(cls, env: Mapping[str, str]) -> str | None:
         return env.get("CMUX_TUI_SOCKET")
 
-    def confirm(self, pane: Pane, tty: int) -> Pane | None:
+    def confirm(self, pane: Pane, process: Process) -> Pane | None:
         root = processes.look(self._get("terminal.process.get", terminal=pane.id)["pid"])
-        return pane if root and root.tty == tty else None
+        return pane if root and root.tty == process.tty else None
 
     def look(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
         with wire.connect(self.server, _PEER) as line:

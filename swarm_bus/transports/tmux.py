@@ -10,6 +10,7 @@ from swarm_bus import programs
 from swarm_bus.agent import Pane
 from swarm_bus.errors import TransportError
 from swarm_bus.model import Workspace
+from swarm_bus.processes import Process
 from swarm_bus.screen import Screen
 from swarm_bus.transports.base import Opened, Refused, Tab, Terminal
 from swarm_bus.transports.pooling import Pool
@@ -41,10 +42,10 @@ class Tmux(Terminal):
             return None
         return os.path.join(env.get("TMUX_TMPDIR") or "/tmp", f"tmux-{os.getuid()}", "default")
 
-    def confirm(self, pane: Pane, tty: int) -> Pane | None:
+    def confirm(self, pane: Pane, process: Process) -> Pane | None:
         listed = self._run("list-panes", "-a", "-F", f"#{{pane_id}} {_INSTANCE} #{{pane_tty}}")
         for pane_id, instance, path in (line.split(" ", 2) for line in listed.splitlines()):
-            if pane_id == pane.id and os.path.exists(path) and os.stat(path).st_rdev == tty:
+            if pane_id == pane.id and os.path.exists(path) and os.stat(path).st_rdev == process.tty:
                 return pane._replace(instance=instance)
         return None
 

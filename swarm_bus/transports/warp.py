@@ -11,29 +11,38 @@ from typing import NoReturn
 
 from swarm_bus.agent import Pane
 from swarm_bus.model import Workspace
+from swarm_bus.processes import Process
 from swarm_bus.screen import Screen
 from swarm_bus.transports.base import Opened, Refused, Tab, Terminal
 
 _PREFIX = "swarm-"
 _STALE_AFTER = 600
+# For the URL scheme of each build, its folder on macOS and on Linux.
+_BUILDS = {
+    "warp": (".warp", "warp-terminal"),
+    "warppreview": (".warp-preview", "warp-terminal-preview"),
+    "warposs": (".warp-oss", "warp-oss"),
+    "warpdev": (".warp-dev", "warp-terminal-dev"),
+}
 
 
 class Warp(Terminal):
-    """The "server" is the URL scheme, which tells Warp from Warp Preview."""
+    """The "server" is the URL scheme, which tells one build of Warp from another."""
 
     @classmethod
     def here(cls, env: Mapping[str, str]) -> Pane | None:
         if env["TERM_PROGRAM"] != "WarpTerminal":
             return None
-        preview = env.get("WARP_FOCUS_URL", "").startswith("warppreview:")
-        return Pane("warp", "warppreview" if preview else "warp", "")
+        scheme = env.get("WARP_FOCUS_URL", "").partition(":")[0]
+        return Pane("warp", scheme if scheme in _BUILDS else "warp", "")
 
     @classmethod
     def available(cls, env: Mapping[str, str]) -> str | None:
-        return "warp" if os.path.isdir(_data_folder("warp", env)) else None
+        installed = (scheme for scheme in _BUILDS if os.path.isdir(_data_folder(scheme, env)))
+        return next(installed, None)
 
-    def confirm(self, pane: Pane, tty: int) -> Pane | None:
-        return pane._replace(id=str(tty))
+    def confirm(self, pane: Pane, process: Process) -> Pane | None:
+        return pane._replace(id=str(process.tty))
 
     def look(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
         return dict.fromkeys(panes, Screen("", hold="Warp cannot be typed into"))
@@ -65,18 +74,19 @@ class Warp(Terminal):
     def open(self, tab: Tab) -> Opened:
         from swarm_bus import programs
 
-        stem = _PREFIX + os.urandom(6).hex()
         # Builds with no tab configs are told by their lack of a session id.
         old = tab.env.get("TERM_PROGRAM") == "WarpTerminal" and (
             "WARP_TERMINAL_SESSION_UUID" not in tab.env
         )
         kind, route, suffix, write = _LAUNCH_CONFIGURATION if old else _TAB_CONFIG
         folder = os.path.join(_data_folder(self.server, tab.env), kind)
-        _sweep(folder)
-        path = os.path.join(folder, stem + suffix)
+        os.makedirs(folder, exist_ok=True)
+        _sweep(folder, suffix)
         # Warp fills in {{x}}. Quotes between the braces hide them, and the shell drops those.
         command = " ".join(shlex.quote(word).replace("{", "{''") for word in tab.argv)
-        with open(path, "w", encoding="utf-8") as file:
+        stem = _stem_for(write("", tab.title, command))
+        path = os.path.join(folder, stem + suffix)
+        with open(path, "x", encoding="utf-8") as file:
             file.write(write(stem, tab.title, command))
         opener = "open" if sys.platform == "darwin" else "xdg-open"
         try:
@@ -110,21 +120,30 @@ def _string(value: object) -> str:
 
 
 def _data_folder(scheme: str, env: Mapping[str, str]) -> str:
-    channel = "-preview" if scheme == "warppreview" else ""
+    on_macos, on_linux = _BUILDS[scheme]
     if sys.platform == "darwin":
-        return os.path.expanduser(f"~/.warp{channel}")
+        return os.path.expanduser(f"~/{on_macos}")
     data = env.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    return os.path.join(data, f"warp-terminal{channel}")
+    return os.path.join(data, on_linux)
 
 
-def _sweep(folder: str) -> None:
+def _stem_for(nameless: str) -> str:
+    """A config is named after its text, which proves that swarm wrote it and nobody changed it."""
+    from hashlib import sha256
+
+    return _PREFIX + sha256(nameless.encode()).hexdigest()[:12]
+
+
+def _sweep(folder: str, suffix: str) -> None:
     """Remove what an interrupted spawn left: every file here shows in Warp's menu."""
     from glob import glob
 
-    os.makedirs(folder, exist_ok=True)
-    for name in glob(_PREFIX + "[0-9a-f]" * 12 + ".*", root_dir=folder):
-        with suppress(OSError):
-            if time.time() - os.stat(path := os.path.join(folder, name)).st_mtime > _STALE_AFTER:
+    for name in glob(f"{_PREFIX}*{suffix}", root_dir=folder):
+        stem, path = name.removesuffix(suffix), os.path.join(folder, name)
+        with suppress(OSError, UnicodeError):
+            with open(path, encoding="utf-8") as file:
+                is_ours = _stem_for(file.read().replace(stem, "")) == stem
+            if is_ours and time.time() - os.stat(path).st_mtime > _STALE_AFTER:
                 os.unlink(path)
 
 

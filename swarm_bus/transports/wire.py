@@ -32,9 +32,16 @@ def connect(path: str, peer: str) -> Iterator[Line]:
         except OSError as error:
             raise Refused(f"Cannot reach {peer} at {path}: {error.strerror or error}.") from error
         try:
-            with connection.makefile("rwb") as stream:
+            with connection.makefile("rwb") as stream, parsing(peer):
                 yield Line(stream)
         except OSError as error:
             raise TransportError(f"{peer} did not answer: {error.strerror or error}.") from error
-        except (ValueError, LookupError, TypeError) as error:
-            raise TransportError(f"{peer} gave an answer that swarm cannot read.") from error
+
+
+@contextmanager
+def parsing(peer: str) -> Iterator[None]:
+    """Report an answer of an unexpected shape as the peer's fault."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise TransportError(f"{peer} gave an answer that swarm cannot read.") from error

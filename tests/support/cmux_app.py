@@ -2,17 +2,22 @@
 
 It keeps the app's traps. A request with no `surface_id` acts on the focused tab, typed newlines
 press Enter, `terminal.paste` submits unless told not to, reads have no styles, old builds lack
-methods, and the `cmux` command rewrites backslashes. A parameter that the app would silently
-ignore is recorded in `complaints`, which fails the test.
+methods, each connection's reads are rationed, a workspace's last tab and a window's last workspace
+cannot be closed, and the `cmux` command rewrites backslashes. A parameter that the app would
+silently ignore is recorded in `complaints`, which fails the test.
 """
 
 import json
 import re
 import shlex
+import shutil
 import socketserver
 import sys
 import threading
+import time
 import uuid
+
+import psutil
 
 from tests.support.terminals import SHELL, TmuxServer, UserPane
 
@@ -25,12 +30,16 @@ PARAMETERS = {
     "terminal.paste": {"surface_id", "text", "submit_key"},
     "tab.action": {"surface_id", "action", "title"},
     "surface.create": {"workspace_id", "type", "working_directory", "focus", "initial_command"},
-    "workspace.create": {"title", "cwd", "focus", "initial_command"},
+    "workspace.create": {"title", "description", "cwd", "focus", "initial_command"},
     "surface.move": {"surface_id", "workspace_id", "focus"},
     "surface.close": {"surface_id"},
     "workspace.rename": {"workspace_id", "title"},
+    "workspace.close": {"workspace_id"},
+    "agent.resolve_delivery_target": {"pid", "pid_resolution"},
 }
-NEWER = {"terminal.paste", "surface.input_state"}
+NEWER = {"terminal.paste", "surface.input_state", "agent.resolve_delivery_target"}
+RATIONED = {"system.tree", "surface.read_text"}
+REFILL = 0.1
 DENIED = "ERROR: Access denied - only processes started inside cmux can connect"
 
 COMMAND = r"""
@@ -53,16 +62,42 @@ def new_id():
     return str(uuid.uuid4()).upper()
 
 
+class Ration:
+    """One connection's reads: a burst, and then one for each `REFILL`."""
+
+    def __init__(self, burst):
+        self.burst, self.left, self.counted = burst, burst, time.monotonic()
+
+    def spend(self):
+        now = time.monotonic()
+        self.left = min(self.burst, self.left + (now - self.counted) / REFILL)
+        self.counted = now
+        if self.left < 1:
+            raise too_busy("rate_limited")
+        self.left -= 1
+
+
+def too_busy(code):
+    return Failure(code, "Try again later", {"retry_after_ms": int(REFILL * 1000)})
+
+
 class CmuxApp:
     tag = "cmux"
 
-    def __init__(self, world, old=False):
-        self.world, self.old, self.socket = world, old, str(world.root / "cmux.sock")
-        self.engine = TmuxServer(world, "cmux-engine")
+    def __init__(self, world, old=False, socket=None):
+        self.world, self.old, self.socket = world, old, str(socket or world.root / "cmux.sock")
+        program = world.root / "cmux.app/Contents/MacOS/cmux"  # the parent of every tab's shell
+        program.parent.mkdir(parents=True)
+        program.symlink_to(shutil.which("tmux"))
+        self.engine = TmuxServer(world, "cmux-engine", program)
         self.outside = {"CMUX_SOCKET_PATH": self.socket}
-        self.surfaces, self.workspaces, self.focus = {}, {}, None
+        self.surfaces, self.workspaces, self.window_of, self.focus = {}, {}, {}, None
         self.denying, self.capability, self.password = False, None, None
         self.requests, self.complaints = [], []
+        self.failures = {}
+        """For a method, the failures that its next requests meet."""
+        self.reported_ttys = {}
+        """For a surface, what the tree shows in place of its true tty."""
         self.input_state = lambda surface: "unknown"
         world.script("cmux", f'exec {sys.executable} -c {shlex.quote(COMMAND)} "$@"')
         app = self
@@ -80,7 +115,7 @@ class CmuxApp:
     def open(self, *argv, size=(100, 30), workspace=None, cwd=None, focus=True):
         surface = new_id()
         if workspace is None:
-            self.workspaces[workspace := new_id()] = "Workspace"
+            workspace = self._new_workspace("Workspace", window=new_id())
         env = {"CMUX_SURFACE_ID": surface, "CMUX_WORKSPACE_ID": workspace}
         env |= {"CMUX_SOCKET_PATH": self.socket, "TERM_PROGRAM": "ghostty"}
         if self.capability:
@@ -124,7 +159,7 @@ class CmuxApp:
     # The socket
 
     def serve(self, incoming, outgoing):
-        authorized = self.password is None
+        authorized, ration = self.password is None, Ration(4 if self.old else 9)
         for raw in incoming:
             line, capable = raw.decode().rstrip("\n"), False
             if line.startswith("_cmux_capability_v1 "):
@@ -132,35 +167,47 @@ class CmuxApp:
                 capable = token == self.capability
             if self.denying and not capable:
                 reply = DENIED
+            elif line.startswith("auth ") and self.password is None:
+                reply = "ERROR: Unknown command 'auth'"
             elif line.startswith("auth "):
                 authorized = line[5:] == self.password
-                reply = "OK" if authorized else "ERROR: Invalid password"
-            elif not authorized:
-                reply = "ERROR: Authentication required"
+                reply = "OK: Authenticated" if authorized else "ERROR: Invalid password"
             else:
-                reply = json.dumps(self._answer(json.loads(line)))
+                reply = json.dumps(self._answer(json.loads(line), authorized, ration))
             outgoing.write(f"{reply}\n".encode())
+            if '"code": "overloaded"' in reply:
+                return
 
-    def _answer(self, request):
-        method, params = request["method"], request["params"]
+    def _answer(self, request, authorized, ration):
+        method = request["method"]
         self.requests.append(method)
         try:
-            if method not in PARAMETERS or (self.old and method in NEWER):
-                raise Failure("method_not_found", "Unknown method")
-            if unknown := set(params) - PARAMETERS[method]:
-                self.complaints.append((method, unknown))
-            target = {}
-            if "surface_id" in PARAMETERS[method]:
-                if not params.get("surface_id"):
-                    self.complaints.append((method, "acted on the focused surface"))
-                target = {"surface_id": params.get("surface_id") or self.focus}
-                if target["surface_id"] not in self._living():
-                    raise Failure("not_found", "Workspace not found")
-            result = getattr(self, method.replace(".", "_"))(**(params | target))
-            return {"id": request.get("id"), "ok": True, "result": target | (result or {})}
+            if not authorized:
+                raise Failure("auth_required", "Authentication required")
+            if method in RATIONED:
+                ration.spend()
+            if self.failures.get(method):
+                raise self.failures[method].pop(0)
+            result = self._perform(method, request["params"])
+            return {"id": request.get("id"), "ok": True, "result": result}
         except Failure as failure:
-            error = dict(zip(("code", "message"), failure.args, strict=True))
+            error = dict(zip(("code", "message", "data"), failure.args, strict=False))
             return {"id": request.get("id"), "ok": False, "error": error}
+
+    def _perform(self, method, params):
+        if method not in PARAMETERS or (self.old and method in NEWER):
+            raise Failure("method_not_found", "Unknown method")
+        unknown = set(params) - PARAMETERS[method]
+        if unknown:
+            self.complaints.append((method, unknown))
+        target = {}
+        if "surface_id" in PARAMETERS[method]:
+            if not params.get("surface_id"):
+                self.complaints.append((method, "acted on the focused surface"))
+            target = {"surface_id": params.get("surface_id") or self.focus}
+            if target["surface_id"] not in self._living():
+                raise Failure("not_found", "Workspace not found")
+        return target | (getattr(self, method.replace(".", "_"))(**(params | target)) or {})
 
     def _living(self):
         format = "#{pane_id} #{pane_tty}"
@@ -177,20 +224,36 @@ class CmuxApp:
             raise Failure("not_found", "Workspace not found")
         return workspace_id
 
+    def _new_workspace(self, title, window, description=None):
+        id = new_id()
+        self.workspaces[id] = {"title": title, "description": description, "pinned": False}
+        self.window_of[id] = window
+        return id
+
+    def _tabs_in(self, workspace, living=None):
+        living = self._living() if living is None else living
+        return {id: tab for id, tab in living.items() if tab["workspace"] == workspace}
+
     def system_tree(self, all_windows=False):
-        living = self._living()
-
-        def window(workspace, title):
+        living, windows = self._living(), {}
+        for workspace, facts in list(self.workspaces.items()):
             surfaces = [
-                {"id": id, "type": "terminal", "title": surface["title"], "tty": surface["tty"]}
-                for id, surface in living.items()
-                if surface["workspace"] == workspace
+                {"id": id, "title": tab["title"], "tty": self.reported_ttys.get(id, tab["tty"])}
+                for id, tab in self._tabs_in(workspace, living).items()
             ]
-            panes = [{"id": new_id(), "surfaces": surfaces}]
-            return {"workspaces": [{"id": workspace, "title": title, "panes": panes}]}
+            listed = {"id": workspace, **facts, "panes": [{"id": new_id(), "surfaces": surfaces}]}
+            windows.setdefault(self.window_of[workspace], []).append(listed)
+        shown = [{"workspaces": workspaces} for workspaces in windows.values()]
+        return {"windows": shown if all_windows else shown[:1]}
 
-        windows = [window(*item) for item in list(self.workspaces.items())]
-        return {"windows": windows if all_windows else windows[:1]}
+    def agent_resolve_delivery_target(self, pid, pid_resolution):
+        assert pid_resolution == "controlling_tty"
+        psutil._psposix.get_terminal_map.cache_clear()
+        tty = psutil.Process(pid).terminal()
+        for id, tab in self._living().items():
+            if tty == f"/dev/{tab['tty']}":
+                return {"surface_id": id, "source": "pid", "pid_resolution": pid_resolution}
+        raise Failure("not_found", "No live delivery target")
 
     def surface_read_text(self, surface_id, lines=None, scrollback=False):
         back = ["-S", "-"] if scrollback or lines else []
@@ -222,24 +285,40 @@ class CmuxApp:
         assert action == "rename"
         self.surfaces[surface_id]["title"] = title
 
-    def surface_create(self, workspace_id, working_directory, initial_command, focus=True, type=""):
+    def surface_create(
+        self, workspace_id, working_directory=None, initial_command=None, focus=True, type=""
+    ):
         where = {"workspace": self._workspace(workspace_id), "cwd": working_directory}
-        pane = self.open("sh", "-c", f"exec {initial_command}", focus=focus, **where)
+        command = ["sh", "-c", f"exec {initial_command}"] if initial_command else []
+        pane = self.open(*command, focus=focus, **where)
         return {"surface_id": pane.id, "workspace_id": workspace_id}
 
-    def workspace_create(self, title, cwd, initial_command, focus=True):
-        self.workspaces[workspace := new_id()] = title
+    def workspace_create(self, title, cwd, initial_command, focus=True, description=None):
+        current = next((self.window_of[workspace] for workspace in self.workspaces), new_id())
+        workspace = self._new_workspace(title, current, description)
         return self.surface_create(workspace, cwd, initial_command, focus)
+
+    def workspace_close(self, workspace_id):
+        if self.workspaces[self._workspace(workspace_id)]["pinned"]:
+            raise Failure("protected", "Pinned workspace")
+        windows = [self.window_of[workspace] for workspace in self.workspaces]
+        if windows.count(self.window_of[workspace_id]) > 1:
+            tabs = self._tabs_in(workspace_id)
+            del self.workspaces[workspace_id]
+            for surface in tabs:
+                self.kill(surface)
 
     def surface_move(self, surface_id, workspace_id, focus=True):
         self.surfaces[surface_id]["workspace"] = self._workspace(workspace_id)
         self.focus = surface_id if focus else self.focus
 
     def surface_close(self, surface_id):
+        if len(self._tabs_in(self.workspace_of(surface_id))) == 1:
+            raise Failure("invalid_state", "Cannot close the last surface")
         self.kill(surface_id)
 
     def workspace_rename(self, workspace_id, title):
-        self.workspaces[self._workspace(workspace_id)] = title
+        self.workspaces[self._workspace(workspace_id)]["title"] = title
 
     def _pane(self, surface):
         return self.surfaces[surface]["pane"].id

@@ -25,9 +25,25 @@ def started(world, name):
     return json.loads(wait_for(lambda: note.exists() and note.read_text()))
 
 
-def use_warp(world):
-    """Put a stand-in for Warp's opener on the PATH, and return the server of its panes."""
+WARP_FOLDERS = {
+    "warp": (".warp", "warp-terminal"),
+    "warppreview": (".warp-preview", "warp-terminal-preview"),
+    "warposs": (".warp-oss", "warp-oss"),
+    "warpdev": (".warp-dev", "warp-terminal-dev"),
+}
+
+
+def warp_folder(world, scheme="warp"):
+    on_macos, on_linux = WARP_FOLDERS[scheme]
+    return world.home / (on_macos if sys.platform == "darwin" else f".local/share/{on_linux}")
+
+
+def use_warp(world, scheme="warp"):
+    """Install a stand-in for one build of Warp, and return the server of its panes."""
     engine = TmuxServer(world, "warp-engine")
+    folder = warp_folder(world, scheme)
+    folder.mkdir(parents=True)
+    command = f"{sys.executable} {SUPPORT}/warp_opener.py {engine.socket} {scheme} {folder}"
     for opener in ("open", "xdg-open"):
-        world.script(opener, f'exec {sys.executable} {SUPPORT}/warp_opener.py {engine.socket} "$@"')
+        world.script(opener, f'exec {command} "$@"')
     return engine

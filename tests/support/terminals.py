@@ -38,15 +38,16 @@ class UserPane:
 class TmuxServer:
     tag = "tmux"
 
-    def __init__(self, world, name="tmux"):
+    def __init__(self, world, name="tmux", program="tmux"):
         need("tmux")
+        self.program = program
         self.world, self.socket = world, str(world.root / name)
         self.outside = {"TMUX": f"{self.socket},0,0", "TMUX_PANE": "%999"}
         world.cleanup.callback(self.stop)
 
     def tmux(self, *args, input=""):
         done = self.world.run(
-            "tmux", "-u", "-S", self.socket, "-f", "/dev/null", *args, input=input
+            self.program, "-u", "-S", self.socket, "-f", "/dev/null", *args, input=input
         )
         assert done.returncode == 0, done.stderr
         return done.stdout

@@ -8,9 +8,11 @@ import sys
 import tomllib
 from pathlib import Path
 
-engine, url = sys.argv[1:]
-route, name = re.fullmatch(r"warp://(tab_config|launch)/([\w-]+)", url).groups()
-data = Path.home() / (".warp" if sys.platform == "darwin" else ".local/share/warp-terminal")
+engine, installed, folder, url = sys.argv[1:]
+scheme, route, name = re.fullmatch(r"(\w+)://(tab_config|launch)/([\w-]+)", url).groups()
+if scheme != installed:
+    sys.exit(f"No application knows how to open {url}")
+data = Path(folder)
 if route == "tab_config":
     config = tomllib.loads((data / "tab_configs" / f"{name}.toml").read_text())
     [pane] = config["panes"]
