@@ -14,6 +14,7 @@ home=${SWARM_HOME:-$home}
 input=$(cat)
 
 exists() { [ -e "$1" ]; } # given a pattern, asks after its first match
+blank() { [ ! -L "$1" ] && [ ! -s "$1" ] && { [ -f "$1" ] || [ ! -e "$1" ]; }; }
 
 # The id is near the start. Cutting the input short first keeps a large one cheap.
 session=$input
@@ -51,10 +52,13 @@ tool)
     exists "$marker".mail.* || exit 0
     ;;
 edit)
-    # The time stamp of the leases file is when the last lease ends.
-    true 2>/dev/null >"$home/now"
-    # shellcheck disable=SC3013
-    [ "$home/leases" -nt "$home/now" ] || exit 0
+    # The time stamp of the leases file is when the last lease ends. swarm keeps nothing in these
+    # two files, so one that is not blank is the user's.
+    if blank "$home/leases" && blank "$home/now"; then
+        true 2>/dev/null >"$home/now"
+        # shellcheck disable=SC3013
+        [ "$home/leases" -nt "$home/now" ] || exit 0
+    fi
     ;;
 shell)
     case $input in *'"agent_id"'*'swarm '*) ;; *) exit 0 ;; esac
@@ -75,6 +79,7 @@ wait)
     ;;
 esac
 
+umask 077
 log=$home/swarm.log
 { true >>"$log"; } 2>/dev/null || log=/dev/null
 main='import sys; sys.path += sys.argv.pop(1).split(":"); from swarm_bus.hook import main; main()'

@@ -5,11 +5,15 @@ write lock, together with the rows that it mirrors.
 """
 
 import os
+import re
+import stat
 from contextlib import suppress
 
 from swarm_bus.agent import Agent, Seat
-from swarm_bus.paths import Home
+from swarm_bus.paths import Home, is_blank
 from swarm_bus.store import UNREAD, Database
+
+_MAX_BYTES = 64 * 1024
 
 
 def flag_mail(home: Home, agent: Agent) -> None:
@@ -48,16 +52,52 @@ def sync(db: Database) -> None:
         for name in wanted - found:
             _create(db.home, name)
         for name in found - wanted - kept:
-            path = db.home.file("sessions", name)
-            if name.endswith(".bell"):
-                _tell_waiter(path, b"stop\n")
-            os.unlink(path)
+            with suppress(OSError):
+                _discard(db.home.file("sessions", name))
+
+
+def _discard(path: str) -> None:
+    """Remove a file that is no longer wanted, unless it is the user's."""
+    if _is_marker(path):
+        if path.endswith(".bell"):
+            _tell_waiter(path, b"stop\n")
+        os.unlink(path)
+
+
+def _is_marker(path: str) -> bool:
+    """Whether a file has both the name and the contents that swarm or its hook script gives."""
+    from swarm_bus.hosts import HOSTS
+
+    name, file = os.path.basename(path), os.lstat(path)
+    session = rf"({'|'.join(HOSTS)})\.[\w-]+"
+    if re.fullmatch(r"waiter\.\d+\.bell", name):
+        return stat.S_ISFIFO(file.st_mode)
+    if not stat.S_ISREG(file.st_mode):
+        return False
+    if re.fullmatch(r"waiter\.\d+\.pid", name):
+        return _is_empty_or_matches(path, rb"\d+\n")
+    if re.fullmatch(rf"{session}\.answer", name):
+        return _is_empty_or_matches(path, rb'.*\n\{"hookSpecificOutput".*\n')
+    is_private_and_empty = stat.S_IMODE(file.st_mode) == 0o600 and not file.st_size
+    return is_private_and_empty and bool(re.fullmatch(rf"{session}(\.mail\.\d+)?", name))
+
+
+def _is_empty_or_matches(path: str, pattern: bytes) -> bool:
+    with open(path, "rb") as file:
+        contents = file.read(_MAX_BYTES)
+    return not contents or bool(re.fullmatch(pattern, contents))
 
 
 def flag_leases(db: Database) -> None:
-    """Date a file to when the last lease ends: a shell can compare times, if not read a clock."""
+    """Date a file to when the last lease ends: a shell can compare times, if not read a clock.
+
+    Where the user has a file of that name, the script asks Python about every edit instead.
+    """
+    path = db.home.file("leases")
+    if not is_blank(path):
+        return
     until = db.value("SELECT max(expires_at) FROM leases") or 0
-    with suppress(OSError), open(db.home.file("leases"), "wb") as file:
+    with suppress(OSError), open(path, "ab") as file:
         os.utime(file.fileno(), (until, until))
 
 

@@ -1,6 +1,7 @@
 """Where state lives. Paths are strings, because `pathlib` is too slow to import in a hook."""
 
 import os
+import stat
 import sys
 from collections.abc import Mapping
 
@@ -43,3 +44,12 @@ class Home:
 
 def is_within(path: str, folder: str) -> bool:
     return os.path.join(os.path.realpath(path), "").startswith(os.path.join(folder, ""))
+
+
+def is_blank(path: str) -> bool:
+    """Whether there is nothing to lose at the path: no file, or a plain and empty one."""
+    try:
+        file = os.lstat(path)
+    except FileNotFoundError:
+        return True
+    return stat.S_ISREG(file.st_mode) and not file.st_size

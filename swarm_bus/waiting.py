@@ -1,12 +1,15 @@
 """Who is blocked in `ask`. Each asker holds a lock, so a killed one stops counting at once."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from swarm_bus import locks
-from swarm_bus.paths import Home
+from swarm_bus.paths import Home, is_blank
+
+_NAME = r"\d+-\d+-\d+"
 
 
 class Wait(NamedTuple):
@@ -22,7 +25,8 @@ def announce(home: Home, wait: Wait) -> Iterator[None]:
         try:
             yield
         finally:
-            os.unlink(path)
+            if is_blank(path):  # otherwise the lock was taken on a file of the user's
+                os.unlink(path)
 
 
 def current(home: Home) -> list[Wait]:
@@ -30,5 +34,6 @@ def current(home: Home) -> list[Wait]:
         names = os.listdir(home.file("waits"))
     except FileNotFoundError:
         return []
-    held = (name for name in names if name[0].isdigit() and locks.is_held(home.file("waits", name)))
+    paths = {name: home.file("waits", name) for name in names if re.fullmatch(_NAME, name)}
+    held = (name for name, path in paths.items() if os.path.isfile(path) and locks.is_held(path))
     return [Wait(*map(int, name.split("-"))) for name in held]

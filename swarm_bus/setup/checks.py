@@ -18,7 +18,7 @@ from swarm_bus.paths import Home
 from swarm_bus.scope import Scope
 from swarm_bus.setup import plan
 from swarm_bus.setup.settings import SCRIPT, Settings
-from swarm_bus.store import Database
+from swarm_bus.store import START_AFRESH, Database
 
 _REINSTALL = "Run `swarm install`."
 _ROUTES = {
@@ -60,7 +60,7 @@ def _state(home: Home, caller: Caller, swarm: str | None) -> Iterator[Check]:
         with Database(home, patience=5) as db:
             with db.write():
                 verdict = db.value("PRAGMA quick_check(1)")
-            fix = None if verdict == "ok" else "Restore it from a backup, or move it aside."
+            fix = None if verdict == "ok" else START_AFRESH
             yield _check("database", f"{home.database}: {verdict}", fix)
             yield _route(Scope(db, caller, swarm))
     except SwarmError as error:

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 from swarm_bus.errors import Invalid, StorageError
@@ -13,7 +13,13 @@ from swarm_bus.paths import Home
 VERSION = 1
 PATIENCE = 30.0
 UNREAD = "state IN ('queued', 'sending', 'sent')"  # spelt as in the index that serves it
+START_AFRESH = (
+    "Stop what uses swarm, and move swarm.db aside together with swarm.db-wal and swarm.db-shm, "
+    "if they exist. Restore it from a backup then, or let the next command start afresh."
+)
 _POLL = 0.04
+_TURN = 0.2  # how long a long job holds the write lock at a time
+_GAP = 0.11  # SQLite's lock is not fair, and a writer who waits for it looks every 0.1 s
 _ALONE = nullcontext()
 
 
@@ -29,7 +35,12 @@ class Database:
         """Another thread may set this, to end a wait in `changes`."""
         try:
             home.folder()
+            if not os.path.exists(home.database):
+                from swarm_bus.store.migrations import set_aside_leftovers
+
+                set_aside_leftovers(home, patience)
             self._sql = sqlite3.connect(home.database, timeout=patience, isolation_level=None)
+            self._file = os.stat(home.database)
         except (OSError, sqlite3.Error) as error:
             raise self._explain(error) from error
         try:
@@ -85,6 +96,7 @@ class Database:
             yield
             return
         with self._queue:
+            self._require_in_place()
             self.rows("BEGIN IMMEDIATE")
             try:
                 yield
@@ -95,17 +107,40 @@ class Database:
                     raise self._explain(error) from error
                 raise
 
+    def write_in_turns(self, steps: Iterator[None]) -> None:
+        """Do a long job, letting other writers in now and then, wherever it yields."""
+        while True:
+            with self.write():
+                deadline = time.monotonic() + _TURN
+                for _ in steps:
+                    if time.monotonic() > deadline:
+                        break
+                else:
+                    return
+            time.sleep(_GAP)
+
     def changes(self, timeout: float | None) -> Iterator[None]:
         """Yield now, and again whenever another connection has written, until time is up."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         seen = None
         while not self.interrupted:
-            if (version := self.value("PRAGMA data_version")) != seen:
+            self._require_in_place()
+            version = self.value("PRAGMA data_version")
+            if version != seen:
                 seen = version
                 yield
             if (left := deadline - time.monotonic()) <= 0:
                 return
             time.sleep(min(_POLL, left))
+
+    def _require_in_place(self) -> None:
+        """A connection follows its file when that is moved, and nobody else would look there."""
+        with suppress(FileNotFoundError):
+            if os.path.samestat(self._file, os.stat(self.home.database)):
+                return
+        raise StorageError(
+            f"{self.home.database} was moved, replaced or deleted while in use. Run this again."
+        )
 
     def _prepare(self, patience: float) -> None:
         version = self.value("PRAGMA user_version")
@@ -127,11 +162,13 @@ class Database:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         cause = getattr(error, "strerror", None) or error
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            advice = "It is untouched. Restore it from a backup, or move it aside to start afresh."
+            advice = f"It is untouched. {START_AFRESH}"
         elif code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             advice = "Another program is holding it. Close that program and try again."
         elif code == sqlite3.SQLITE_FULL:
             advice = "Free some disk space and try again."
+        elif isinstance(error, FileExistsError):
+            advice = "swarm needs a folder of that name. Set SWARM_HOME to another folder."
         elif not os.access(self.home.root, os.W_OK):
             advice = (
                 "Make the folder writable or set SWARM_HOME. Inside an agent's sandbox, run "
@@ -139,7 +176,8 @@ class Database:
             )
         else:
             advice = "Check the file's permissions and the free disk space."
-        return StorageError(f"Cannot use {self.home.database}: {cause}. {advice}")
+        path = getattr(error, "filename", None) or self.home.database
+        return StorageError(f"Cannot use {path}: {cause}. {advice}")
 
 
 def slots(values: Sequence[object] | dict[str, object]) -> str:

@@ -2,30 +2,55 @@
 
 import os
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 
-from swarm_bus import locks
+from swarm_bus import locks, log
 from swarm_bus.errors import StorageError
 from swarm_bus.paths import Home
 from swarm_bus.store import VERSION
 
 STEPS = ["0001_initial.sql"]
+_BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 
 
 def migrate(home: Home, patience: float) -> None:
     """Bring the file up to date. Creation and the switch to WAL race, so both hold a lock."""
     with (
-        locks.holding(home.lock("migration"), patience) as held,
+        _alone(home, patience),
         closing(sqlite3.connect(home.database, timeout=patience, isolation_level=None)) as sql,
     ):
-        if not held:
-            raise StorageError(f"Another process is still upgrading {home.database}. Try again.")
         version = sql.execute("PRAGMA user_version").fetchone()[0]
         if version >= VERSION:
             return
-        if version == 0:
+        ours = "SELECT 1 FROM sqlite_master WHERE name = 'swarms'"
+        if version == 0 or not sql.execute(ours).fetchone():
             _claim(home, sql)
-        _apply(sql)
+        upgrade(sql)
+
+
+def set_aside_leftovers(home: Home, patience: float) -> None:
+    """Rename what a database that was moved alone has left behind.
+
+    SQLite would delete the -wal file, which holds that database's newest mail, and would share the
+    -shm file with whoever still has that database open.
+    """
+    with _alone(home, patience):
+        if os.path.exists(home.database):
+            return
+        aside = f"{home.database}.left-{os.urandom(4).hex()}"
+        for ending in ("-wal", "-shm"):
+            with suppress(FileNotFoundError):
+                os.rename(home.database + ending, aside + ending)
+                log.write(home, f"swarm.db is gone, so its {ending} file is now {aside}{ending}")
+
+
+@contextmanager
+def _alone(home: Home, patience: float) -> Iterator[None]:
+    with locks.holding(home.lock("migration"), patience) as held:
+        if not held:
+            raise StorageError(f"Another process is still upgrading {home.database}. Try again.")
+        yield
 
 
 def _claim(home: Home, sql: sqlite3.Connection) -> None:
@@ -34,13 +59,15 @@ def _claim(home: Home, sql: sqlite3.Connection) -> None:
             f"{home.database} belongs to another program, and is untouched. Set SWARM_HOME to "
             "another folder; `swarm import` brings over the Node tool's data."
         )
-    os.chmod(home.root, 0o700)
+    if set(os.listdir(home.root)) <= _BEFORE_FIRST_USE:  # a shared folder keeps its mode
+        os.chmod(home.root, 0o700)
     os.chmod(home.database, 0o600)
     if sql.execute("PRAGMA journal_mode = WAL").fetchone()[0] != "wal":
         raise StorageError(f"{home.root} cannot hold a WAL database. Use a local disk.")
 
 
-def _apply(sql: sqlite3.Connection) -> None:
+def upgrade(sql: sqlite3.Connection) -> None:
+    """Apply the steps that the file lacks, all or none."""
     import sqlite_utils
 
     migrations = sqlite_utils.Migrations("swarm")
