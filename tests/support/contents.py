@@ -1,5 +1,8 @@
 """All that a state folder holds, as a user can get at it."""
 
+from contextlib import suppress
+
+from swarm_bus.errors import NotFound
 from swarm_bus.model import to_json
 
 # These depend on the time of reading, and on what is running.
@@ -12,9 +15,10 @@ def contents(world):
 
 def _of_swarm(world, swarm):
     bus = world.bus(swarm=swarm.name)
+    events = list(bus.events(0, timeout=0))
     found = {
         "swarm": swarm,
-        "events": list(bus.events(0, timeout=0)),
+        "events": events,
         "log": bus.log(),
         "search": [message.id for message in bus.log(search="cafe")],
         "tasks": [bus.tasks.show(task.id) for task in bus.tasks.list()],
@@ -23,6 +27,15 @@ def _of_swarm(world, swarm):
     members = [
         {key: value for key, value in to_json(member).items() if key not in PASSING}
         | {"inbox": to_json(world.bus(member.name, swarm.name).inbox(peek=True))}
-        for member in bus.members()
+        for member in _members(bus, events)
     ]
     return {key: to_json(value) for key, value in found.items()} | {"members": members}
+
+
+def _members(bus, events):
+    """Asked for one by one, since `members` would clear away those that died long ago."""
+    found = []
+    for name in dict.fromkeys(event.data["name"] for event in events if event.type == "join"):
+        with suppress(NotFound):  # it has left
+            found.append(bus.member(name))
+    return found

@@ -20,13 +20,15 @@ LOOKS = {
 
 
 class Puppet:
-    def __init__(self, world, pane):
+    def __init__(self, world, pane, host="claude"):
+        """As "codex" it is that host to commands and hooks, but still draws the same screen."""
         self.world, self.pane, self.session = world, pane, str(uuid.uuid4())
+        self.host = host
         folder = world.root / self.session[:8]
         folder.mkdir()
         self.control, self.record = folder / "control", folder / "record"
         self.record.touch()
-        launcher = folder / "claude"  # swarm knows a host by its command line
+        launcher = folder / host  # swarm knows a host by its command line
         launcher.write_text(f'{sys.executable} -S {SUPPORT / "puppet_main.py"} "$@"\nexit\n')
         pane.run("sh", launcher, self.control, self.record)
         wait_for(self.control.exists, explain=pane.screen)
@@ -53,6 +55,8 @@ class Puppet:
     def run(self, *argv, input="", env=None, code=0):
         """Run a command as the agent's shell tool would."""
         argv = [str(word) for word in argv]
+        if self.host == "codex":
+            env = {"CODEX_THREAD_ID": self.session, **(env or {})}
         done = self._order(run=argv, input=input, session=self.session, env=env or {})
         assert done["code"] == code, done
         return done["err" if code else "out"]
