@@ -1,4 +1,4 @@
-"""Reading `swarm.toml`. All of it is checked, and every problem is given with its line."""
+"""Reading `swarm.toml`. All of it is checked, and problems are given with their lines."""
 
 import os
 import re
@@ -14,6 +14,8 @@ from swarm_bus.work import spawning
 from swarm_bus.work.spawning import Order
 
 DEFAULT_PATH = "swarm.toml"
+MAX_MEMBERS = 1000
+_MAX_PROBLEMS = 8
 
 _TEAM = {"name": str, "description": str, "agents": list}
 _COMMON = {"name": str, "agent": str, "description": str}
@@ -59,10 +61,12 @@ class _Reader:
         if not tables or not all(isinstance(table, dict) for table in tables):
             self._problem(0, "agents", "Give each member an [[agents]] table.")
             tables = []
+        if len(tables) > MAX_MEMBERS:
+            raise Invalid(f"{self._path} is over the limit of {MAX_MEMBERS} members. Split it.")
         seen: dict[str, int] = {}
         members = [self._member(number, table, seen) for number, table in enumerate(tables, 1)]
         if self._problems:
-            raise Invalid(f"{self._path}: {' '.join(self._problems[:8])} Nothing was started.")
+            raise self._refusal()
         agents = [member for member in members if isinstance(member, Order)]
         endpoints = [member for member in members if isinstance(member, Endpoint)]
         return Team(name, top.get("description"), self._folder, agents, endpoints)
@@ -80,7 +84,8 @@ class _Reader:
             if "name" not in fields:
                 raise Invalid("This member needs a name.")
             name = fields["name"] = valid_name(fields["name"])
-            if (first := seen.setdefault(name_key(name), number)) != number:
+            first = seen.setdefault(name_key(name), number)
+            if first != number:
                 raise Invalid(f'"{name}" is already the name on line {self._line(first, "name")}.')
         with self._at(number, "description"):
             valid_label(fields.get("description", ""), "description")
@@ -120,7 +125,7 @@ class _Reader:
         fields = {}
         for key, value in table.items():
             if key not in shapes:
-                self._problem(number, key, f'Unknown key "{key}".{suggest(key, shapes)}')
+                self._problem(number, key, f'Unknown key "{key[:80]}".{suggest(key, shapes)}')
             elif not isinstance(value, shapes[key]):
                 self._problem(number, key, f'"{key}" should be {_SHAPES[shapes[key]]}.')
             else:
@@ -136,6 +141,11 @@ class _Reader:
 
     def _problem(self, number: int, key: str, text: str) -> None:
         self._problems.append(f"Line {self._line(number, key)}: {text}")
+        if len(self._problems) == _MAX_PROBLEMS:
+            raise self._refusal()
+
+    def _refusal(self) -> Invalid:
+        return Invalid(f"{self._path}: {' '.join(self._problems)} Nothing was started.")
 
     def _line(self, number: int, key: str) -> int:
         """The line of a key in the nth table, 0 being the top. The parser keeps no places."""
@@ -144,6 +154,6 @@ class _Reader:
         starts = [0, *(found.start() for found in re.finditer(r"(?m)^[ \t]*\[\[ *agents", text))]
         start = starts[min(number, len(starts) - 1)]
         end = starts[number + 1] if 0 < number < len(starts) - 1 else len(text)
-        named = re.compile(rf"(?m)^[ \t\[]*[\"']?{re.escape(key)}[\"']?[ \t]*[=\].]")
+        named = re.compile(rf"(?m)^[ \t\[]*[\"']?{re.escape(key[:200])}[\"']?[ \t]*[=\].]")
         found = named.search(text, start, end)
         return text.count("\n", 0, found.start() if found else start) + 1
