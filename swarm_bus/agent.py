@@ -52,6 +52,11 @@ class Seat(NamedTuple):
         """The name is held for a spawned agent whose tab has yet to start."""
         return self.mode is Mode.AGENT and not self.process and not self.session
 
+    @property
+    def starter(self) -> str | None:
+        """The process that has reserved the name, for as long as it is only reserved."""
+        return self.details.get("starter") if self.is_reserved else None
+
 
 class Agent(NamedTuple):
     id: int

@@ -236,9 +236,9 @@ class Bus:
 
     def merge(self) -> Merged:
         """Gather the members' branches on one. Those in conflict are left out, and listed."""
-        from swarm_bus.work import merging, worktrees
+        from swarm_bus.work import merging
 
-        return merging.merge(worktrees.Worktrees.nearest(self.swarm()))
+        return merging.merge(self._scope)
 
     def events(self, after: int | None = None, *, timeout: float | None = None) -> Iterator[Event]:
         """The swarm's events after an id, by default from now, as they happen."""

@@ -178,6 +178,8 @@ class Closed(NamedTuple):
     worktrees_kept: tuple[Kept, ...]
     still_up: tuple[str, ...]
     """Other swarms, in which tabs that swarm opened still run."""
+    branches_deleted: tuple[str, ...] = ()
+    tabs_kept: tuple[Kept, ...] = ()
 
 
 class Clash(NamedTuple):
@@ -195,6 +197,10 @@ class Merged(NamedTuple):
     uncommitted: tuple[str, ...]
     astray: tuple[str, ...]
     """Members whose worktree has commits that do not build on their branch. Those are left out."""
+    other_branches: tuple[str, ...] = ()
+    """Branches that are named like a member's, and are nobody's. Those are left out."""
+    saved: str | None = None
+    """A ref for what the branch held before, if some of that is on no other."""
 
 
 class Event(NamedTuple):

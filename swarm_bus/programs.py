@@ -13,14 +13,15 @@ from swarm_bus.errors import TransportError
 def run(
     argv: Sequence[str],
     *,
-    stdin: str = "",
+    stdin: str | int = "",
     env: Mapping[str, str] | None = None,
     timeout: float = 5,
 ) -> subprocess.CompletedProcess[str]:
-    """Run a program to its end. The exit status is the caller's to judge."""
+    """Run a program to its end, on some text or a descriptor. The caller judges its status."""
+    text, descriptor = (stdin.encode(), None) if isinstance(stdin, str) else (None, stdin)
     try:
         done = subprocess.run(
-            argv, input=stdin.encode(), capture_output=True, env=env, timeout=timeout
+            argv, input=text, stdin=descriptor, capture_output=True, env=env, timeout=timeout
         )
     except subprocess.TimeoutExpired:
         raise TransportError(f"{argv[0]} did not answer within {timeout:g} s.") from None

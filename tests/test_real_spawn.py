@@ -46,6 +46,22 @@ def test_without_hooks_mail_sent_at_once_still_arrives(world, hosts, alice, kind
     RealAgent(kind, tab_of(tmux, "Dev"), hosts.models[kind]).hears("at once [#1]")
 
 
+@pytest.mark.parametrize("kind", ["claude", "codex"])
+def test_after_ctrl_z_the_person_can_type_again(world, hosts, kind):
+    tmux = TmuxServer(world)
+    tmux.open()
+    world.swarm("spawn", "--agent", kind, "--name", "Dev", env=tmux.outside)
+    dev = RealAgent(kind, tab_of(tmux, "Dev"), hosts.models[kind])
+    dev.await_rest()
+    output = world.root / "output"
+    output.touch()
+    tmux.tmux("pipe-pane", "-t", dev.pane.id, f"cat >> {output}")
+    dev.pane.type("\x1a")
+    gave_up_keyboard, took_it_back = b"\x1b[?2004l", b"\x1b[?2004h"
+    dev.until(lambda: took_it_back in output.read_bytes().partition(gave_up_keyboard)[2])
+    dev.say("still here")
+
+
 def test_a_folder_trust_dialog_is_left_to_the_user(world, hosts, alice):
     (stranger := world.root / "stranger").mkdir()
     assert alice.spawn("Dev", cwd=str(stranger)).state == "dialog"

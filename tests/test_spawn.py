@@ -2,9 +2,11 @@ import os
 import shlex
 import time
 
+import psutil
 import pytest
 
 from swarm_bus.work import reaping
+from tests.support import wait_for
 from tests.support.puppet import Puppet
 from tests.support.stubs import STUB, started, use_warp
 
@@ -157,3 +159,26 @@ def test_the_sender_is_told_and_the_next_joiner_inherits(world, tmux, puppet, al
     [notice] = alice.inbox(wait=30)
     assert notice.body.startswith("Bob has not read your #1 (gone")
     Puppet(world, tmux.open()).join("bob").hears("unfinished business")
+
+
+def test_spawning_under_a_dead_members_name_is_joining_again(world, puppet, alice):
+    alice.tasks.add("half done")
+    puppet.run("swarm", "task", "claim")
+    puppet.run("swarm", "lease", "a.txt")
+    puppet.quit()
+    sent = alice.send("Bob", "unfinished business")
+    assert "gone" in sent.deliveries[0].reason
+    world.swarm("spawn", "--name", "bob")
+    assert "tasks came with the name: 1." in started(world, "bob")["argv"][-1]
+    assert alice.tasks.show(1).owner == "bob"
+    assert world.database().rows("SELECT * FROM leases") == []
+    wait_for(lambda: alice.show(sent.id).deliveries[0].reason == "busy")
+
+
+def test_all_of_a_tab_is_in_the_members_folder(world, tmux):
+    tmux.open()
+    (folder := world.root / "elsewhere").mkdir()
+    world.swarm("spawn", "--name", "Dev", "--cwd", folder, env=tmux.outside)
+    pane = world.pane_of("Dev").id
+    assert psutil.Process(int(tmux.show(pane, "#{pane_pid}"))).cwd() == str(folder)
+    assert tmux.show(pane, "#{pane_current_path}") == str(folder)

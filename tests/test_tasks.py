@@ -94,6 +94,17 @@ def test_a_departed_owners_tasks_reopen(world, alice, bob, going):
     assert "Bob is gone" in news(alice)[0]
 
 
+@pytest.mark.parametrize("taking", [["claim"], ["claim", "1"], ["handoff", "1", "Carol"]])
+def test_a_dead_owners_task_is_free(world, puppet, alice, taking):
+    world.member("Carol")
+    alice.tasks.add("orphan")
+    puppet.run("swarm", "task", "claim")
+    world.swarm("--as", "Carol", "task", *taking, code=1)
+    puppet.quit()
+    assert world.json("--as", "Carol", "task", *taking)["owner"] == "Carol"
+    assert "Bob is gone" in news(alice)[0]
+
+
 def test_cycles_and_foreign_tasks_are_refused(world, alice):
     with pytest.raises(NotFound):
         alice.tasks.add("after itself", after=[1])

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from tests.support import ROOT, wait_for
 from tests.support.peers import Echo
 from tests.support.puppet import Puppet
+from tests.support.stubs import started
 
 pytestmark = pytest.mark.usefixtures("stub")
 
@@ -117,3 +119,75 @@ def test_up_can_be_interrupted(world):
     up.send_signal(signal.SIGINT)
     assert up.wait(20)
     assert world.json("down")["tabs"] == ["A"]
+
+
+def test_down_clears_the_reservation_of_a_killed_up(world):
+    reached = world.root / "reached"
+    world.script("tmux", f"touch {reached}; exec sleep 60")
+    up = world.start("swarm", "up", team(world.project / "swarm.toml", "r"), start_new_session=True)
+    wait_for(reached.exists)
+    os.killpg(up.pid, signal.SIGKILL)
+    up.wait()
+    world.swarm("down")
+    assert world.json("members") == []
+
+
+def test_a_tab_in_another_pid_namespace_holds_up_no_other(world):
+    members = "".join(f'[[agents]]\nname = "{name}"\nworktree = true\n' for name in "AB")
+    world.commit({"swarm.toml": members})
+    world.swarm("up")
+    for table in ("agents", "tabs"):  # a process's key ends with its namespace
+        world.database().run(f"UPDATE {table} SET process = process || '1' WHERE name = 'A'")
+    assert world.swarm("down", "--clean").splitlines() == [
+        'Closed 1 tab of swarm "default": B',
+        "Left A's tab open: it runs in another sandbox or container. Run this there",
+        "Removed B's worktree",
+        "Deleted swarm/default/B, which your branch contains",
+        "Kept A's worktree: it is in use",
+    ]
+    assert [member["name"] for member in world.json("members")] == ["A"]
+    assert world.json("reap") == []
+    world.swarm("create", "other")
+    assert world.json("down", "-s", "other")["still_up"] == []
+
+
+def test_a_down_that_is_cut_short_is_finished_by_the_next(world):
+    world.swarm("up", team(world.project / "swarm.toml", "ridge"))
+    started(world, "A")
+    fatal = world.script("tmux", "kill -9 $PPID")
+    assert world.run("swarm", "down").returncode == -signal.SIGKILL
+    fatal.unlink()
+    assert world.json("down")["tabs"] == ["A"]
+
+
+@pytest.mark.parametrize("file", ["team", "settings"])
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        (None, "over the 4 MiB limit"),
+        ("a = " + "[" * 5000 + "]" * 5000, "nested over 100 deep"),
+        ("a = " + "{a = " * 5000 + "1" + "}" * 5000, "nested over 100 deep"),
+        ("a." * 500_000 + "a = 1", "nested over 100 deep"),
+        ("[" + '"a" . ' * 5000 + "a]", "nested over 100 deep"),
+        ("a = " + "9" * 5000, "not valid TOML"),
+        ("k" * 100_000 + " = 1", "nknown"),
+    ],
+    ids=["2-GB", "lists", "tables", "key", "header", "number", "long-key"],
+)
+def test_a_file_past_a_limit_gets_one_short_line(world, file, text, problem):
+    path = team(world.project / "swarm.toml", "ridge")
+    if file == "settings":
+        world.configure("")
+        path = world.state / "config.toml"
+    path.write_text(text or "")
+    if text is None:
+        os.truncate(path, 2**31)
+    error = world.swarm("up", code=1)
+    assert problem in error
+    assert path.name in error
+    assert len(error) < 400
+
+
+def test_a_team_file_has_at_most_a_thousand_members(world):
+    (world.project / "swarm.toml").write_text("[[agents]]\n" * 1001)
+    assert "limit of 1000 members" in world.swarm("up", code=1)

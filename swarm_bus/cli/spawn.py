@@ -102,7 +102,10 @@ def rename_workspace(workspace: str, title: tuple[str, ...]) -> None:
 
 
 def outcome(spawned: Spawned) -> str:
-    tab = f'tab "{spawned.swarm}/{spawned.name}"' + f" in {spawned.place}" * bool(spawned.place)
+    """A line that says how a member's start has turned out."""
+    tab = f'tab "{spawned.swarm}/{spawned.name}"'
+    if spawned.place:
+        tab += f" in {spawned.place}"
     return {
         Launch.JOINED: f'"{spawned.name}" joined swarm "{spawned.swarm}": {tab}',
         Launch.DIALOG: f'"{spawned.name}" is waiting on a dialog, for the user to answer: {tab}. '

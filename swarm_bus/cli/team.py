@@ -37,7 +37,9 @@ def down(clean: bool) -> None:
     closed = open_bus().down(clean=clean)
     tabs = f'Closed {plural(len(closed.tabs), "tab")} of swarm "{closed.swarm}"'
     lines = [f"{tabs}: {', '.join(closed.tabs)}" if closed.tabs else tabs]
+    lines += [f"Left {name}'s tab open: {why}" for name, why in closed.tabs_kept]
     lines += [f"Removed {name}'s worktree" for name in closed.worktrees_removed]
+    lines += [f"Deleted {branch}, which your branch contains" for branch in closed.branches_deleted]
     lines += [f"Kept {name}'s worktree: {one_line(why)}" for name, why in closed.worktrees_kept]
     lines += [f'Swarm "{name}" is still up: swarm down --swarm {name}' for name in closed.still_up]
     report(closed, "\n".join(lines))
@@ -52,6 +54,11 @@ def merge() -> None:
         f"{name} has checked out commits that do not build on their branch, which are left out"
         for name in merged.astray
     ]
+    lines += [
+        f"{branch} is no member's branch, and is left out" for branch in merged.other_branches
+    ]
+    if merged.saved:
+        lines.append(f"{merged.branch} had commits that no branch has now. See {merged.saved}")
     if merged.merged:
         lines.append(f"{merged.branch} has the work of: {', '.join(merged.merged)}")
         lines.append(f"To review: git diff ...{merged.branch}")

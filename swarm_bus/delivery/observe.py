@@ -73,6 +73,8 @@ def _sight(home: Home, agent: Agent, screens: Screens) -> Sighting:
     )
     if seat.is_reserved:
         lapsed = time.time() - agent.joined_at > RESERVATION
+        if seat.starter and not processes.may_be_alive(seat.starter):
+            lapsed = True
         return Sighting(seat, facts._replace(alive=False if lapsed else None, starting=True))
     try:
         seat, facts = _with_process(seat, facts)

@@ -1,4 +1,4 @@
-"""What runs in a spawned tab: it takes up the reserved name, and then becomes the agent.
+"""What a spawned tab's keeper starts: it takes up the reserved name, and then becomes the agent.
 
 Its one argument is a ticket file, so no name, folder or prompt passes through a shell or terminal.
 """
@@ -38,7 +38,8 @@ def _take_seat(ticket: Ticket) -> None:
         agent = registry.reload(db, ticket.agent_id)
         if not me or agent.left_at or agent.joined_at != ticket.joined_at:
             raise SwarmError(f'The name "{agent.name}" is no longer reserved. Spawn it again.')
-        seat = agent.seat._replace(process=me.key, pane=pane)
+        details = {key: value for key, value in agent.seat.details.items() if key != "starter"}
+        seat = agent.seat._replace(process=me.key, pane=pane, details=details)
         registry.reseat(db, agent, seat)
         place = json.dumps(pane) if pane else None
         db.insert("tabs", swarm_id=agent.swarm_id, name=agent.name, process=me.key, pane=place)

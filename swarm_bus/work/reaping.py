@@ -51,7 +51,7 @@ def _remove(db: Database, probed: Agent) -> bool:
     """Remove a member, unless its name has changed hands or seats since the probe."""
     with db.write():
         now = registry.by_id(db, probed.id)
-        if not now or now.left_at or (now.joined_at, now.seat) != (probed.joined_at, probed.seat):
+        if not now or now.left_at or not roster.is_among(now, [probed]):
             return False
         roster.remove(db, now, "reaped")
     return True

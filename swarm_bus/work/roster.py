@@ -39,13 +39,8 @@ def join(
         holder = registry.by_name(db, swarm.id, name)
         if holder and not (force or holder in here or _acts_as(scope, holder)):
             require_vacant(holder, dead)
-        if holder and holder not in here and holder.seat.process:
-            from swarm_bus.work import leases
-
-            leases.release(db, holder)  # mail and tasks go with the name, but not work in hand
         seat = _make_room(db, seat, [agent for agent in here if agent != holder])
-        agent = registry.enrol(db, swarm.id, name, seat, description)
-        db.update("agents", agent.id, due=mailbox.wants_waking(db, agent))
+        agent = give_name(db, swarm.id, name, seat, description)
     if seat.pane:
         with suppress(TransportError):
             transports.of(seat.pane).rename(seat.pane, f"{swarm.name}/{name}")
@@ -53,17 +48,37 @@ def join(
     return agent
 
 
+def give_name(db: Database, swarm_id: int, name: str, seat: Seat, description: str | None) -> Agent:
+    """Enrol a member. Mail and tasks go with the name, but another program's leases do not."""
+    with db.write():
+        holder = registry.by_name(db, swarm_id, name)
+        had_program = holder and (holder.seat.process or holder.seat.session)
+        if holder and had_program and not _shares(holder.seat, seat):
+            from swarm_bus.work import leases
+
+            leases.release(db, holder)
+        agent = registry.enrol(db, swarm_id, name, seat, description)
+        db.update("agents", agent.id, due=mailbox.wants_waking(db, agent))
+    return agent
+
+
+def dead_among(db: Database, agents: Sequence[Agent]) -> list[Agent]:
+    """Those that a probe shows to be dead. Probes run before the write lock is taken."""
+    seen = zip(agents, states(db, agents), strict=True)
+    return [agent for agent, state in seen if state is State.GONE]
+
+
 def dead_holder(db: Database, swarm_name: str, name: str) -> list[Agent]:
-    """The name's holder if a probe shows it dead. Probes run before the write lock is taken."""
+    """The name's holder, if a probe shows it dead."""
     holder = registry.find(db, swarm_name, name)
-    return (
-        [holder] if holder and not holder.left_at and states(db, [holder]) == [State.GONE] else []
-    )
+    return dead_among(db, [holder]) if holder and not holder.left_at else []
 
 
 def is_among(agent: Agent, earlier: Sequence[Agent]) -> bool:
-    """Whether this very holder of the name is in a list that was made earlier."""
-    return any((a.id, a.joined_at) == (agent.id, agent.joined_at) for a in earlier)
+    """Whether this very holder of the name, in the same seat, is in a list made earlier."""
+    return any(
+        (a.id, a.joined_at, a.seat) == (agent.id, agent.joined_at, agent.seat) for a in earlier
+    )
 
 
 def require_vacant(holder: Agent, dead: Sequence[Agent]) -> None:

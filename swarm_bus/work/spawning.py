@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from shutil import which
 from typing import NamedTuple
 
-from swarm_bus import config, programs, registry, swarms, transports
+from swarm_bus import config, processes, programs, registry, swarms, transports
 from swarm_bus.agent import Agent, Mode, Seat
-from swarm_bus.delivery import gate, observe
+from swarm_bus.delivery import dispatch, gate, observe
 from swarm_bus.delivery.gate import Facts
 from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError, TransportError, suggest
 from swarm_bus.hosts import HOSTS, Host
@@ -19,14 +19,12 @@ from swarm_bus.model import Launch, Spawned, State
 from swarm_bus.scope import Scope
 from swarm_bus.store import Database
 from swarm_bus.transports.base import Opened, Tab
-from swarm_bus.work import launch, panes, roster
+from swarm_bus.work import keeper, launch, panes, roster, tasks
 from swarm_bus.work.git import Repository
 from swarm_bus.work.worktrees import Worktrees
 
 PATIENCE, POLL = 45.0, 0.1
 MAX_PROMPT_BYTES = 100_000  # it travels as one argument, and Linux allows 128 kB
-# A tab whose agent fails stays for a moment, so that the reason can be read from it.
-_WRAPPER = ["sh", "-c", '"$@" || sleep 5', "sh"]
 
 
 class Order(NamedTuple):
@@ -49,9 +47,12 @@ class Started(NamedTuple):
 
 
 def program_for(order: Order, env: Mapping[str, str]) -> tuple[Host, str]:
-    if not (host := HOSTS.get(order.agent.strip().lower())):
+    """The host that an order names, and the path of its program."""
+    host = HOSTS.get(order.agent.strip().lower())
+    if not host:
         raise NotFound(f'There is no agent "{order.agent}".{suggest(order.agent, HOSTS)}')
-    if not (program := which(host.name, path=env.get("PATH"))):
+    program = which(host.name, path=env.get("PATH"))
+    if not program:
         raise NotFound(f"{host.name} is not on the PATH. Install {host.title} first.")
     return host, os.path.abspath(program)
 
@@ -81,7 +82,7 @@ def start(scope: Scope, order: Order, terminal: str) -> Started:
     server, beside = panes.server_for(scope, terminal)
     agent = _reserve(scope, name, host, order.description)
     path = os.path.join(db.home.folder("tickets"), f"{os.urandom(8).hex()}.json")
-    with _undone_on_failure(db, agent, [path]):
+    with _undone_on(BaseException, db, agent, [path]):  # Ctrl-C too: nothing runs yet
         if order.worktree:
             cwd = Worktrees(cwd, agent.swarm).provide(agent.name, cwd)
         argv = [program, *host.arguments(order.autonomous), *order.args]
@@ -91,25 +92,32 @@ def start(scope: Scope, order: Order, terminal: str) -> Started:
         ticket = launch.Ticket(agent.id, agent.joined_at, argv, cwd, inherited | identity)
         with open(path, "w", encoding="utf-8") as file:
             json.dump(ticket._asdict(), file)
-        command = [*_WRAPPER, *programs.own(launch.__name__, path)]
+        command = programs.own(keeper.__name__, path, launch.__name__)
         title = f"{agent.swarm}/{agent.name}"
         tab = Tab(command, title, beside, f"swarm-{agent.swarm}", launch.anonymous(env))
-        return Started(agent, server.open(tab), path, cwd, time.monotonic() + PATIENCE)
+        opened = server.open(tab)
+    dispatch.now(db, [agent.id])  # for mail that came with the name
+    return Started(agent, opened, path, cwd, time.monotonic() + PATIENCE)
 
 
 def settle(db: Database, started: Started) -> Spawned:
     """Watch a started agent until there is something true to say of it."""
-    while not (spawned := poll(db, started)):
+    while True:
+        spawned = poll(db, started)
+        if spawned:
+            return spawned
         time.sleep(POLL)
-    return spawned
 
 
 def poll(db: Database, started: Started) -> Spawned | None:
     """How the start has turned out, or None while it is too early to say."""
     agent, opened, ticket, cwd, deadline = started
-    with _undone_on_failure(db, agent, [ticket, opened.litter]):
+    with _undone_on(Exception, db, agent, [ticket, opened.litter]):
         agent = registry.reload(db, agent.id)
-        if not (outcome := _outcome(db, agent)) and time.monotonic() < deadline:
+        if agent.left_at and not agent.seat.process:
+            raise Conflict(f'"{agent.name}" was removed before it had started.')
+        outcome = _outcome(db, agent)
+        if not outcome and time.monotonic() < deadline:
             return None
         if not agent.seat.process:
             raise TransportError(f"Nothing started in {opened.place}. Look at it.")
@@ -139,7 +147,8 @@ def _is_running(facts: Facts) -> bool:
 
 def _last_words(agent: Agent) -> str:
     with suppress(SwarmError):
-        if said := panes.read(agent, 6).strip():
+        said = panes.read(agent, 6).strip()
+        if said:
             return f"It said: {said}"
     return "Run it by hand to see why."
 
@@ -148,7 +157,7 @@ def _reserve(scope: Scope, name: str | None, host: Host, description: str | None
     db, swarm_name = scope.db, scope.swarm_name()
     known = swarms.find(db, swarm_name)
     members = [a for a in registry.members(db, known.id) if a.seat.is_local] if known else []
-    dead = [a for a, s in zip(members, roster.states(db, members), strict=True) if s is State.GONE]
+    dead = roster.dead_among(db, members)
     cap = config.load(db.home).max_agents
     with db.write():
         swarm = swarms.ensure(db, swarm_name)
@@ -159,21 +168,30 @@ def _reserve(scope: Scope, name: str | None, host: Host, description: str | None
                 f"max_agents in {db.home.file('config.toml')}."
             )
         name = name or roster.free_name(db, swarm.id)
-        if holder := registry.by_name(db, swarm.id, name):
+        holder = registry.by_name(db, swarm.id, name)
+        if holder:
             roster.require_vacant(holder, dead)
-        seat = Seat(Mode.AGENT, host.name, details=host.details(scope.caller.env, None))
-        return registry.enrol(db, swarm.id, name, seat, description)
+        details = host.details(scope.caller.env, None)
+        starter = processes.look(os.getpid())
+        if starter:
+            details["starter"] = starter.key
+        seat = Seat(Mode.AGENT, host.name, details=details)
+        return roster.give_name(db, swarm.id, name, seat, description)
 
 
 @contextmanager
-def _undone_on_failure(db: Database, agent: Agent, files: list[str | None]) -> Iterator[None]:
+def _undone_on(
+    failure: type[BaseException], db: Database, agent: Agent, files: list[str | None]
+) -> Iterator[None]:
+    """If the block fails so, take back the reservation, its files and any tab that it has."""
     try:
         yield
-    except Exception:
+    except failure:
         _discard(files)
         now = registry.by_id(db, agent.id)
         if now and now.joined_at == agent.joined_at:
-            roster.remove(db, now, "failed to start")
+            if not now.left_at:
+                roster.remove(db, now, "failed to start")
             if now.seat.pane:
                 with suppress(TransportError):
                     transports.of(now.seat.pane).close(now.seat.pane)
@@ -194,8 +212,13 @@ def _inherited() -> list[str]:
 def _opening(scope: Scope, agent: Agent, prompt: str | None) -> str:
     parent = next((a for a in scope.caller.memberships(scope.db) if a.swarm == agent.swarm), None)
     by = f', started by "{parent.name}"' if parent else ""
-    return (
+    welcome = (
         f'You have joined swarm "{agent.swarm}" as "{agent.name}"{by}. Mail from its members '
-        "arrives by itself; write with `swarm send NAME 'text'`, as the swarm skill describes.\n\n"
-        + (prompt or "There is nothing to do until mail comes: just say that you are ready.")
+        "arrives by itself; write with `swarm send NAME 'text'`, as the swarm skill describes."
     )
+    idle = "There is nothing to do until mail comes: just say that you are ready."
+    held = ", ".join(str(task.id) for task in tasks.held_by(scope.db, agent))
+    if held:
+        welcome += f" Unfinished tasks came with the name: {held}. See `swarm task show ID`."
+        idle = "Carry on with them."
+    return f"{welcome}\n\n{prompt or idle}"

@@ -66,6 +66,7 @@ class Tasks:
 
     def claim(self, task_id: int | None = None) -> Task:
         """Take a task. With no id, the best ready one, and first any assigned to you."""
+        self._reopen_orphans(task_id)
         with self._change() as change:
             task = change.live(self._best(change.me) if task_id is None else task_id)
             if task.owner is not None:
@@ -98,6 +99,7 @@ class Tasks:
 
     def handoff(self, task_id: int, to: str) -> Task:
         """Pass a task that you own or made, or that is open, to another member."""
+        self._reopen_orphans(task_id)
         with self._change() as change:
             task = change.live(task_id)
             if task.owner and task.creator != change.me.name:
@@ -132,6 +134,23 @@ class Tasks:
                 self._db.run("INSERT OR IGNORE INTO task_order VALUES (?, ?)", *pair)
             return change.get(task_id)
 
+    def _reopen_orphans(self, task_id: int | None) -> None:
+        """If the owner of this task or, with no id, of any is dead, put its tasks back."""
+        from swarm_bus.work import roster
+
+        db, me = self._db, self._scope.me()
+        owning = (
+            f"SELECT owner_id FROM tasks WHERE {_LIVE} AND swarm_id = ? AND id = coalesce(?, id)"
+        )
+        owners = registry.present(
+            db, f"a.id != ? AND a.id IN ({owning})", me.id, me.swarm_id, task_id
+        )
+        for dead in roster.dead_among(db, owners):
+            with db.write():
+                unchanged = roster.is_among(registry.reload(db, dead.id), [dead])
+                told = reopen_all(db, dead, "its program has ended") if unchanged else []
+            dispatch.now(db, told)
+
     def _best(self, me: Agent) -> int:
         best = self._db.value(
             f"""SELECT id FROM tasks t WHERE swarm_id = ? AND {_LIVE}
@@ -159,11 +178,17 @@ class Tasks:
         dispatch.now(self._db, change.told)
 
 
-def reopen_all(db: Database, agent: Agent, why: str) -> None:
-    """Put back the tasks of a member who has gone."""
+def held_by(db: Database, agent: Agent) -> list[Task]:
+    """The tasks that a member has claimed or been assigned."""
+    return _select(db, agent.swarm_id, f"{_LIVE} AND owner_id = {agent.id}", "t.id")
+
+
+def reopen_all(db: Database, agent: Agent, why: str) -> list[int]:
+    """Put back the tasks of a member who has gone, and return who was told."""
     change = _Change(db, agent)
-    for task in _select(db, agent.swarm_id, f"{_LIVE} AND owner_id = {agent.id}", "t.id"):
+    for task in held_by(db, agent):
         change.reopen(task, "released", f"{agent.name} is gone ({why})")
+    return change.told
 
 
 class _Change:

@@ -3,9 +3,10 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from hashlib import sha256
 
-from swarm_bus import config, registry, swarms
+from swarm_bus import config, locks, registry, swarms
 from swarm_bus.agent import Mode
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.limits import name_key
@@ -17,6 +18,8 @@ from swarm_bus.work import panes, roster, spawning, teamfile
 from swarm_bus.work.git import Repository
 from swarm_bus.work.teamfile import Team
 
+_PATIENCE = 900
+
 
 def up(
     scope: Scope, path: str | None, terminal: str, progress: Callable[[Spawned], None]
@@ -24,19 +27,33 @@ def up(
     team = teamfile.read(path, scope.caller.env)
     scope = Scope(scope.db, scope.caller, scope.chosen or team.name or scope.swarm_name())
     results = []
-    for result in _bring_up(scope, team, terminal):
-        progress(result)
-        results.append(result)
+    with _one_at_a_time(scope):
+        for result in _bring_up(scope, team, terminal):
+            progress(result)
+            results.append(result)
     return results
+
+
+@contextmanager
+def _one_at_a_time(scope: Scope) -> Iterator[None]:
+    """A second `up` waits for the first, and then starts whoever is still missing."""
+    name = scope.swarm_name()
+    digest = sha256(os.fsencode(name_key(name))).hexdigest()  # a name may be too long for a file
+    with locks.holding(scope.db.home.lock(f"up-{digest[:16]}"), _PATIENCE) as held:
+        if not held:
+            raise Conflict(f'Another `swarm up` is still starting "{name}". Let it end first.')
+        yield
 
 
 def _bring_up(scope: Scope, team: Team, terminal: str) -> Iterator[Spawned]:
     db, known = scope.db, swarms.find(scope.db, scope.swarm_name())
     live = _live(db, known) if known else {}
     root = _root(team, known, in_use=bool(live))
-    if missing := [order for order in team.agents if name_key(order.name or "") not in live]:
+    missing = [order for order in team.agents if name_key(order.name or "") not in live]
+    if missing:
         panes.server_for(scope, terminal)
-        if len(missing) + len(live) > (cap := config.load(db.home).max_agents):
+        cap = config.load(db.home).max_agents
+        if len(missing) + len(live) > cap:
             raise Conflict(
                 f"That is over {cap} agents. Raise max_agents in {db.home.file('config.toml')}."
             )
@@ -75,9 +92,8 @@ def _root(team: Team, known: Swarm | None, *, in_use: bool) -> str:
                 f"`swarm down --swarm {known.name}`, or give this team another name with --swarm."
             )
     with suppress(SwarmError):  # `swarm up teams/build.toml` is about the folder that it is run in
-        if is_within(team.folder, here := os.getcwd()) and is_within(
-            here, Repository(team.folder).root
-        ):
+        here = os.getcwd()
+        if is_within(team.folder, here) and is_within(here, Repository(team.folder).root):
             return here
     return team.folder
 
