@@ -41,7 +41,7 @@ prompt)
     if { read -r mark && read -r answer; } 2>/dev/null <"$marker.answer"; then
         case $input in *"$mark"*)
             printf '%s\n' "$answer"
-            true 2>/dev/null >"$marker"
+            true 2>/dev/null >"$marker" >"$marker.answer"
             event=answered
             ;;
         esac
@@ -61,7 +61,7 @@ edit)
     fi
     ;;
 shell)
-    case $input in *'"agent_id"'*'swarm '*) ;; *) exit 0 ;; esac
+    case $input in *'"agent_id"'*swarm*) ;; *) exit 0 ;; esac
     ;;
 wait)
     # Sleeps in the background. Exit status 2 makes the host start a turn with what is on stderr.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Self
 
-from swarm_bus import registry, swarms, tokens
+from swarm_bus import mailbox, registry, swarms, tokens
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict
 from swarm_bus.identity import Caller
@@ -34,6 +34,7 @@ from swarm_bus.work import talk
 if TYPE_CHECKING:
     from swarm_bus.work.tasks import Tasks
 
+BATCH_BYTES = 20_000  # of mail at once, as hosts cut a tool's output not far above that
 ASK_TIMEOUT = 100.0  # under the two minutes that Claude Code gives a command
 
 
@@ -69,7 +70,7 @@ class Bus:
         self._db.close()
 
     def interrupt(self) -> None:
-        """Make this connection's waits time out now. The one method that any thread may call."""
+        """End this connection's waits, now and from now on. Any thread may call this."""
         self._db.interrupted = True
 
     # Swarms
@@ -285,16 +286,25 @@ class Bus:
         """Send to everyone else who is a member now."""
         return talk.broadcast(self._scope, body, quiet=quiet)
 
-    def inbox(self, *, peek: bool = False, wait: float | None = None) -> list[Message]:
-        """Take unread mail. With `wait`, raise `WaitTimeout` if none comes in that many seconds."""
-        with self.reading(peek=peek, wait=wait) as messages:
+    def inbox(
+        self, *, peek: bool = False, wait: float | None = None, max_bytes: int | None = None
+    ) -> list[Message]:
+        """Take unread mail. With `wait`, raise `WaitTimeout` if none comes in that many seconds.
+
+        With `max_bytes`, take only the oldest messages that fit, and at least one.
+        """
+        with self.reading(peek=peek, wait=wait, max_bytes=max_bytes) as messages:
             return messages
 
     def reading(
-        self, *, peek: bool = False, wait: float | None = None
+        self, *, peek: bool = False, wait: float | None = None, max_bytes: int | None = None
     ) -> AbstractContextManager[list[Message]]:
         """Like `inbox`, but the mail stays unread if the `with` block raises."""
-        return talk.reading(self._scope, peek=peek, wait=wait)
+        return talk.reading(self._scope, peek=peek, wait=wait, max_bytes=max_bytes)
+
+    def unread(self) -> int:
+        """How many of your messages are unread."""
+        return mailbox.count(self._db, self._scope.me())
 
     def show(self, message_id: int) -> Message:
         """One message with its deliveries. For a recipient, this reads it."""

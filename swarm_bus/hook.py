@@ -5,7 +5,6 @@ This front end does not go through `Bus`: it runs on every prompt, so it loads a
 
 import json
 import os
-import re
 import sys
 import time
 from collections.abc import Callable
@@ -84,7 +83,21 @@ class Hook:
 
     def _stop(self) -> None:
         wanted = [agent for agent in self.members if mailbox.wants_waking(self.db, agent)]
-        self._note(State.BUSY if self._hand_over(self._wakeable(wanted), []) else State.IDLE)
+        continues = self._may_continue() and self._hand_over(self._wakeable(wanted), [])
+        self._note(State.BUSY if continues else State.IDLE)
+
+    def _may_continue(self) -> bool:
+        """Whether the host will heed this hook. Past its limit, mail goes once the turn is over."""
+        first = self.members[0]
+        before = int(first.seat.details.get("continued", 0))
+        continued = before + 1 if self.data.get("stop_hook_active") else 0
+        if continued != before:
+            registry.set_detail(self.db, first, "continued", str(continued))
+        if not continued:
+            return True
+        from swarm_bus.hosts import HOSTS
+
+        return continued < HOSTS[self.host].most_continuations(os.environ)
 
     def _edit(self) -> None:
         from swarm_bus.hosts import HOSTS
@@ -101,9 +114,14 @@ class Hook:
 
     def _shell(self) -> None:
         """A subagent's commands carry its parent's session id, so only here can it be told."""
+        from swarm_bus import subagents
+
+        if not self.data.get("agent_id"):
+            return
+        parents = [agent.name for agent in self.members]
         command = str(self.data.get("tool_input", {}).get("command"))
-        taking = re.search(r"(^|[;&|(\n])\s*(\S*/)?swarm (inbox|join|leave)\b", command)
-        if self.data.get("agent_id") and taking and not re.search(r"--as\b|--peek\b", command):
+        is_mcp = self.data.get("tool_name", "").startswith("mcp__")
+        if is_mcp or subagents.acts_as_parent(command, parents):
             self._deny("Subagents do not join, leave or read the swarm's mail. Carry on without.")
 
     def _wakeable(self, agents: list[Agent]) -> list[Agent]:
@@ -132,8 +150,7 @@ class Hook:
                     events.record(self.db, agent.swarm_id, "state", name=agent.name, state=activity)
                 mode = self.data.get("permission_mode")
                 if mode and mode != agent.seat.details.get("permissions"):
-                    details = json.dumps({**agent.seat.details, "permissions": mode})
-                    self.db.update("agents", agent.id, details=details)
+                    registry.set_detail(self.db, agent, "permissions", mode)
 
     def _say(self, words: str) -> None:
         if self.event == "stop":

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from swarm_bus import processes, registry, transports
+from swarm_bus import hosts, processes, registry, transports
 from swarm_bus.agent import Agent, Mode, Pane, Seat
 from swarm_bus.errors import Invalid, TransportError
 from swarm_bus.hosts import HOSTS, Host
@@ -45,11 +45,7 @@ class Caller:
     @cached_property
     def inside(self) -> Inside | None:
         """The innermost agent around the caller. Ancestry decides, because variables leak."""
-        claimed = [
-            host
-            for host in HOSTS.values()
-            if self.env.get(host.session_variable) or self.env.get(host.tool_variable)
-        ]
+        claimed = hosts.claimed_by(self.env)
         if not claimed:
             return None
         for depth, process in enumerate(self.lineage):
@@ -193,10 +189,11 @@ def anonymous_session(env: Mapping[str, str]) -> dict[str, str]:
 def track(db: Database, agent: Agent) -> Agent | None:
     """Keep a member of a shared process with its window. None if it is too soon to tell."""
     seat = agent.seat
-    if not seat.host or not seat.session or seat.process:
+    host = HOSTS.get(seat.host or "")
+    if not host or not seat.session or seat.process:
         return agent
     taken = {other.seat.session or "" for other in registry.members(db, agent.swarm_id)}
-    now = HOSTS[seat.host].follow(seat, taken)
+    now = host.follow(seat, taken)
     return now and (agent if now == seat else registry.reseat(db, agent, now))
 
 

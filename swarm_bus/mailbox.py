@@ -7,7 +7,8 @@ that a row found `sending` by the lock's next holder was left by a crash.
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from swarm_bus import events, locks, markers, registry, waiting
@@ -20,6 +21,9 @@ SWARM_ITSELF = "(swarm)"
 UNTRIED = "waits in the inbox"
 _UNTRIED = {Mode.A2A: "going to its endpoint", Mode.CALLER: "kept for the caller to collect"}
 _KEPT = "kept for whoever next joins under this name"
+_FRAME_BYTES = 200  # what is printed around a body, as text or as JSON
+_AT_ONCE = 2000  # deliveries in one transaction
+_BREATH = 0.03  # SQLite's lock is not fair: a waiting writer needs a gap to get in
 COLUMNS = "m.id, uuid, sender, m.body, kind, reply_to, remote, created_at"
 
 
@@ -168,25 +172,43 @@ def claim(db: Database, agent: Agent, letters: Sequence[Letter]) -> Iterator[Non
     try:
         yield
     except Exception:
-        with db.write():
-            for letter in letters:
-                advance(db, agent, [letter.message], letter.stage)
+        for stage in {letter.stage for letter in letters}:
+            advance(db, agent, [each.message for each in letters if each.stage is stage], stage)
         raise
 
 
 @contextmanager
+def handing_over(db: Database, agent: Agent, letters: Sequence[Letter]) -> Iterator[list[Message]]:
+    """Yield the letters' messages, which become read only if the block ends well."""
+    messages = [letter.message for letter in letters]
+    with claim(db, agent, letters):
+        yield messages
+    advance(db, agent, messages, Stage.READ)
+
+
+@contextmanager
 def reading(
-    db: Database, agent: Agent, where: str = "1", *, awaited: bool = False
+    db: Database, agent: Agent, where: str = "1", max_bytes: int | None = None
 ) -> Iterator[list[Message]]:
-    """Yield unread mail, which becomes read only if the block ends well."""
-    with turn(db, agent, wait=30) as held:
-        if not held:
-            raise Conflict(f"Another process is still reading {agent.name}'s mail. Try again.")
-        letters = unread(db, agent, where=where, awaited=awaited)
-        messages = [letter.message for letter in letters]
-        with claim(db, agent, letters):
-            yield messages
-        advance(db, agent, messages, Stage.READ)
+    """Hand unread mail over. A block inside another gets only what has come since."""
+    with ExitStack() as stack:
+        if agent.id not in db.reading:
+            if not stack.enter_context(turn(db, agent, wait=30)):
+                raise Conflict(f"Another process is still reading {agent.name}'s mail. Try again.")
+            db.reading.add(agent.id)
+            stack.callback(db.reading.remove, agent.id)
+        letters = batch(db, agent, f"state != 'sending' AND {where}", max_bytes)
+        yield stack.enter_context(handing_over(db, agent, letters))
+
+
+def batch(db: Database, agent: Agent, where: str, max_bytes: int | None) -> list[Letter]:
+    """The oldest unread letters that fit in so many bytes when printed, and at least one."""
+    if max_bytes is None:
+        return unread(db, agent, where=where)
+    letters = unread(db, agent, max(1, max_bytes // _FRAME_BYTES), where)
+    sizes = (len(letter.message.body.encode()) + _FRAME_BYTES for letter in letters)
+    fitting = sum(total <= max_bytes for total in accumulate(sizes))
+    return letters[: max(1, fitting)]
 
 
 def advance(
@@ -199,8 +221,21 @@ def advance(
     exposed: bool = False,
 ) -> None:
     """Move deliveries to a stage. One that is read or failed stays so."""
-    if not messages:
-        return
+    for start in range(0, len(messages), _AT_ONCE):
+        if start:
+            time.sleep(_BREATH)
+        with db.write():
+            _advance(db, agent, messages[start : start + _AT_ONCE], stage, reason, exposed)
+
+
+def _advance(
+    db: Database,
+    agent: Agent,
+    messages: Sequence[Message],
+    stage: Stage,
+    reason: str | None,
+    exposed: bool,
+) -> None:
     now = time.time()
     settled = stage in (Stage.SENT, Stage.READ, Stage.FAILED)
     changes = "state = ?, exposed = exposed OR ?"
@@ -209,15 +244,34 @@ def advance(
         changes += ", reason = ?, sent_at = coalesce(sent_at, ?), read_at = ?"
         params += [reason, now, now if stage is Stage.READ else None]
     sql = f"UPDATE deliveries SET {changes} WHERE message_id = ? AND agent_id = ? AND {UNREAD}"
+    for message in messages:
+        if db.run(sql, *params, message.id, agent.id) and settled:
+            change = {"message": message.id, "to": agent.name, "state": stage}
+            events.record(db, agent.swarm_id, "delivery", **change)
+    if stage is Stage.READ and agent.seat.session:
+        db.update("agents", agent.id, rings=0)
+        if not unread(db, agent, 1, awaited=True):
+            markers.clear_mail(db.home, agent)
+
+
+def recall(db: Database, agent: Agent, ids: set[int], reason: str) -> None:
+    """Make messages unread again, because the host dropped the prompt that carried them."""
+    sql = """UPDATE deliveries SET state = 'sent', read_at = NULL, reason = ?
+             WHERE message_id = ? AND agent_id = ? AND state = 'read'"""
+    with db.write():
+        for message_id in sorted(ids):
+            if db.run(sql, reason, message_id, agent.id):
+                change = {"message": message_id, "to": agent.name, "state": Stage.SENT}
+                events.record(db, agent.swarm_id, "delivery", **change)
+        markers.flag_mail(db.home, agent)
+
+
+def conceal(db: Database, agent: Agent, messages: Sequence[Message]) -> None:
+    """Note that an attempt which might have shown these messages certainly did not."""
+    sql = "UPDATE deliveries SET exposed = 0 WHERE message_id = ? AND agent_id = ?"
     with db.write():
         for message in messages:
-            if db.run(sql, *params, message.id, agent.id) and settled:
-                change = {"message": message.id, "to": agent.name, "state": stage}
-                events.record(db, agent.swarm_id, "delivery", **change)
-        if stage is Stage.READ and agent.seat.session:
-            db.update("agents", agent.id, rings=0)
-            if not unread(db, agent, 1, awaited=True):
-                markers.clear_mail(db.home, agent)
+            db.run(sql, message.id, agent.id)
 
 
 def explain(db: Database, agent: Agent, reason: str) -> None:

@@ -20,7 +20,7 @@ def flag_mail(home: Home, agent: Agent) -> None:
     if name := _name(agent.seat.host, agent.seat.session):
         _create(home, name)
         _create(home, f"{name}.mail.{agent.id}")
-        _remove(home, f"{name}.answer")
+        drop_answer(home, agent.seat)
 
 
 def clear_mail(home: Home, agent: Agent) -> None:
@@ -33,6 +33,20 @@ def leave_answer(home: Home, seat: Seat, mark: str, answer: str) -> None:
     if name := _name(seat.host, seat.session):
         with suppress(OSError), open(home.file("sessions", f"{name}.answer"), "w") as file:
             file.write(f"{mark}\n{answer}\n")
+
+
+def drop_answer(home: Home, seat: Seat) -> None:
+    _remove(home, f"{_name(seat.host, seat.session)}.answer")
+
+
+def has_answered(home: Home, seat: Seat) -> bool:
+    """Whether the script has given the answer that was left for it, which it then empties."""
+    try:
+        return not os.stat(
+            home.file("sessions", f"{_name(seat.host, seat.session)}.answer")
+        ).st_size
+    except OSError:
+        return False
 
 
 def sync(db: Database) -> None:

@@ -5,16 +5,18 @@ import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 
-from swarm_bus.bus import ASK_TIMEOUT, Bus
+from swarm_bus.bus import ASK_TIMEOUT, BATCH_BYTES, Bus
 from swarm_bus.errors import Invalid, SwarmError
 from swarm_bus.identity import server_environment
 from swarm_bus.model import to_json
+
+T = TypeVar("T")
 
 INSTRUCTIONS = (
     "Message other coding agents. Join first. Write only to hand over work, ask or report; never "
@@ -61,18 +63,24 @@ class Tools:
 
     async def ask(self, ctx: Context, to: str, text: str, timeout: float = ASK_TIMEOUT / 2) -> str:
         """Send a question and wait for the reply. A late one arrives as mail."""
-        return await self._waiting(ctx, lambda bus: bus.ask(to, text, timeout=timeout))
+        return await self._waiting(ctx, lambda bus: _text(bus.ask(to, text, timeout=timeout)))
 
     def reply(self, ctx: Context, id: int, text: str) -> str:
         """Answer the message with this id."""
         with self._bus(ctx) as bus:
             return _text(bus.reply(id, text))
 
-    async def inbox(self, ctx: Context, wait: float = 0, id: int | None = None) -> str:
+    async def inbox(self, ctx: Context, wait: float = 0, id: int | None = None) -> list[str]:
         """Read unread mail, waiting up to `wait` seconds; or one message by id."""
-        return await self._waiting(
-            ctx, lambda bus: bus.inbox(wait=wait or None) if id is None else bus.show(id)
-        )
+
+        def read(bus: Bus) -> list[str]:
+            if id is not None:
+                return [_text(bus.show(id))]
+            mail = _text(bus.inbox(wait=wait or None, max_bytes=BATCH_BYTES))
+            rest = bus.unread()
+            return [mail, f"{rest} more unread. Call again."] if rest else [mail]
+
+        return await self._waiting(ctx, read)
 
     def task(
         self,
@@ -117,14 +125,14 @@ class Tools:
         with self._bus(ctx) as bus:
             return _text(bus.release(paths))
 
-    async def _waiting(self, ctx: Context, call: Callable[[Bus], object]) -> str:
+    async def _waiting(self, ctx: Context, call: Callable[[Bus], T]) -> T:
         """Make a call that waits. If the client cancels it, it must not go on to take mail."""
         opened: Future[Bus] = Future()
 
-        def work() -> str:
+        def work() -> T:
             with self._bus(ctx) as bus:
                 opened.set_result(bus)
-                return _text(call(bus))
+                return call(bus)
 
         try:
             return await asyncio.to_thread(work)

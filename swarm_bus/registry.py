@@ -127,6 +127,20 @@ def set_status(db: Database, agent: Agent, status: str) -> None:
         events.record(db, agent.swarm_id, "status", name=agent.name, status=status)
 
 
+def set_detail(db: Database, agent: Agent, name: str, value: str) -> None:
+    sql = "UPDATE agents SET details = json_set(details, '$.' || ?, ?) WHERE id = ?"
+    db.run(sql, name, value, agent.id)
+
+
+def due(db: Database) -> list[tuple[int, str]]:
+    """The id and mode of each member for whom the router has work."""
+    return db.rows("SELECT id, mode FROM agents WHERE due AND left_at IS NULL")
+
+
+def set_due(db: Database, agent_id: int, due: bool) -> None:
+    db.run("UPDATE agents SET due = ? AND left_at IS NULL WHERE id = ?", due, agent_id)
+
+
 def beat(db: Database, agent: Agent) -> None:
     """Note a sign of life, without making every command pay for a write."""
     if abs(time.time() - agent.heartbeat) > _HEARTBEAT_GRAIN:

@@ -17,6 +17,8 @@ class Screen(NamedTuple):
     box_empty: bool | None = None
     """The terminal's own opinion of the input box, where it has one."""
     dialog: bool = False
+    cut_off: bool = False
+    """The terminal could not be reached, and `hold` says why."""
 
 
 class Row(NamedTuple):

@@ -1,7 +1,9 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from swarm_bus import Bus
 from swarm_bus.errors import Conflict, WaitTimeout
 from tests.support import wait_for
 
@@ -123,3 +125,23 @@ def test_an_ask_ends_when_the_asked_member_leaves(world, alice, bob):
     bob.leave()
     assert asker.communicate()[1] == "Bob left without answering #1.\n"
     assert asker.returncode == 3
+
+
+def test_a_reader_can_ask_before_it_has_finished_reading(world, alice, bob):
+    bob.send("Alice", "deploy it")
+    with ThreadPoolExecutor() as pool, alice.reading():
+
+        def answer():
+            with Bus(name="Bob") as other:
+                other.reply(other.inbox(wait=60)[0].id, "8080")
+
+        pool.submit(answer)
+        assert alice.ask("Bob", "which port?").body == "8080"
+    assert alice.inbox() == []
+
+
+def test_a_question_that_is_answered_is_read(alice, bob):
+    with pytest.raises(WaitTimeout):
+        alice.ask("Bob", "which port?", timeout=0)
+    bob.reply(1, "8080")
+    assert bob.unread() == 0

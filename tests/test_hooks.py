@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from swarm_bus import mailbox
+from swarm_bus import mailbox, subagents
 from swarm_bus.delivery import handover
 from tests.support import wait_for
 from tests.support.hooked import count_pythons, fire
@@ -40,7 +40,7 @@ def test_the_prompt_hook_supplies_what_was_only_pointed_to(puppet, alice):
 
 
 def test_the_prompt_hook_confirms_a_push_but_not_a_bare_id(puppet, alice):
-    puppet.set(deaf=True)
+    puppet.set(enter="dialog")
     alice.send("Bob", "typed")
     puppet.set(mode="busy")
     alice.send("Bob", "not typed")
@@ -56,7 +56,7 @@ def briefed(puppet, alice):
 
 
 def test_a_pushed_prompt_does_not_wait_for_python(world, briefed, alice):
-    briefed.set(deaf=True)
+    briefed.set(enter="dialog")
     alice.send("Bob", "typed")
     briefed.set(mode="busy")
     with (db := world.database()).write():  # which holds any Python up
@@ -233,8 +233,33 @@ def test_a_subagent_gets_no_mail_and_cannot_take_it(busy, alice):
     alice.send("Bob", "for the parent")
     assert fire(busy, "tool", agent_id="a1") == ""
     assert "Subagents" in fire(busy, "shell", agent_id="a1", tool_input={"command": "swarm inbox"})
+    assert "Subagents" in fire(busy, "shell", agent_id="a1", tool_name="mcp__swarm__inbox")
     assert fire(busy, "shell", agent_id="a1", tool_input={"command": "grep 'swarm inbox' x"}) == ""
     assert "for the parent" in fire(busy, "tool")
+
+
+@pytest.mark.parametrize(
+    ("command", "refused"),
+    [
+        ("swarm --json inbox", True),
+        ("swarm -s x inbox", True),
+        ("timeout 5 swarm inbox", True),
+        ("cd /;X=1 ~/bin/swarm --swarm=x leave|cat", True),
+        ("bash -lc 'swarm inbox'", True),
+        ('echo "mail: $(swarm inbox)"', True),
+        ("python -m swarm_bus join Sub", True),
+        ("swarm inbox --as bob", True),
+        ("swarm inbox; swarm inbox --peek", True),
+        ("# it's mine\nswarm inbox", True),
+        ("swarm inbox --peek", False),
+        ("swarm --as Other inbox", False),
+        ("swarm -s inbox members", False),
+        ("swarm send Bob 'run swarm inbox'", False),
+        ("cd swarm\ninbox", False),
+    ],
+)
+def test_however_a_subagent_words_it(command, refused):
+    assert subagents.acts_as_parent(command, ["Bob"]) is refused
 
 
 def test_a_session_with_no_process_in_sight_joins_and_receives(world, alice):

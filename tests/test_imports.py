@@ -49,6 +49,7 @@ LAYERS = [
     "events markers tokens waiting",
     "transports hosts",
     "store",
+    "background subagents",
     "agent config errors globs limits locks log model paths processes programs screen",
 ]
 

@@ -48,6 +48,17 @@ def test_the_sdks_client_can_do_everything(world, alice):
     assert [member.name for member in alice.members()] == ["Alice"]
 
 
+def test_a_backlog_comes_in_batches(world, alice):
+    async def use(client, call):
+        await call("join", name="Bob")
+        for _ in range(3):
+            alice.send("Bob", "x" * 9000)
+        return (await client.call_tool("inbox", {})).content
+
+    mail, rest = with_client(world, use)
+    assert (len(json.loads(mail.text)), rest.text) == (2, "1 more unread. Call again.")
+
+
 def test_the_definitions_are_small(world):
     tools = with_client(world, lambda client, _: client.list_tools()).tools
     definitions = [

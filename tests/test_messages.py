@@ -6,7 +6,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from swarm_bus.errors import Invalid, NotFound
+from swarm_bus import mailbox
+from swarm_bus.errors import Invalid, NotFound, WaitTimeout
 from swarm_bus.limits import MAX_BODY_BYTES
 
 
@@ -161,3 +162,52 @@ def test_show_reads_for_a_recipient_only(alice, bob):
     assert bodies(bob, peek=True) == ["one", "two"]
     bob.show(first.id)
     assert bodies(bob) == ["two"]
+
+
+@pytest.fixture
+def backlog(world, alice, bob):
+    db = world.database()
+    sender, reader = (alice._scope.member(name) for name in ("Alice", "Bob"))
+    with db.write():
+        for number in range(5000):
+            mailbox.post(db, sender, [reader], f"note {number} " + "x" * 200)
+
+
+def test_a_backlog_comes_in_batches_and_the_rest_stays_unread(world, bob, backlog):
+    first = world.swarm("inbox", "--as", "Bob")
+    *lines, rest = first.splitlines()
+    assert len(first) < 20_000
+    assert rest.startswith(f"[SWARM] {5000 - len(lines)} more unread.")
+    world.run("sh", "-c", "swarm inbox --as Bob | head -n 1")
+    in_agent = world.run("swarm", "inbox", "--as", "Bob", "--json", env={"CLAUDECODE": "1"})
+    assert len(in_agent.stdout) < 30_000
+    assert f"{bob.unread()} more unread" in in_agent.stderr
+    assert bob.unread() > 4800
+    assert len(world.swarm("inbox", "--as", "Bob", "--all", "--peek").splitlines()) == bob.unread()
+    assert world.json("inbox", "--as", "Bob")[-1]["id"] == 5000
+    assert bob.unread() == 0
+
+
+def test_reading_a_backlog_lets_other_writers_in(bob, backlog):
+    statements = []
+    bob._db._sql.set_trace_callback(lambda sql: statements.append(sql.split()[0]))
+    assert len(bob.inbox()) == 5000
+    transactions = " ".join(statements).split("COMMIT")
+    assert max(each.count("UPDATE") for each in transactions) <= 2000
+
+
+def test_a_reader_can_read_again_inside_its_own_block(alice, bob):
+    first = alice.send("Bob", "first")
+    with bob.reading():
+        alice.send("Bob", "second")
+        assert bodies(bob) == ["second"]
+        assert bob.show(first.id).body == "first"
+    assert bodies(bob) == []
+
+
+def test_an_interrupt_ends_waits_and_hides_no_mail(alice, bob):
+    bob.interrupt()
+    with pytest.raises(WaitTimeout):
+        bob.inbox(wait=3600)
+    alice.send("Bob", "still mine")
+    assert bodies(bob) == ["still mine"]

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from swarm_bus import transports
+from swarm_bus.background import Shift
 from swarm_bus.errors import TransportError
 from tests.support import wait_for
 from tests.support.puppet import Puppet
@@ -51,23 +52,6 @@ def test_quiet_mail_goes_with_the_next_wake(world, puppet, alice):
     assert (puppet.keystrokes(), world.processes("courier")) == ("", [])
     alice.send("Bob", "now")
     assert puppet.prompts() == ["[SWARM from Alice]: fyi [#1] [SWARM from Alice]: now [#2]"]
-
-
-def test_enter_is_held_back_when_a_dialog_opens_after_the_paste(puppet, alice):
-    puppet.set(on_paste="dialog")
-    assert outcome(alice.send("Bob", "hello"))[0] == "sent"
-    assert "\r" not in puppet.keystrokes()
-    puppet.set(mode="idle")
-    puppet.hears("hello")
-    assert puppet.prompts() == ["[SWARM from Alice]: hello [#1]"]
-
-
-def test_a_paste_with_no_echo_is_not_retyped(world, puppet, alice):
-    puppet.set(deaf=True)
-    assert outcome(alice.send("Bob", "hello"))[0] == "sent"
-    wait_for(lambda: not world.processes("courier"))
-    assert puppet.keystrokes().count("hello") == 1
-    assert "(possible repeat) hello" in puppet.run("swarm", "inbox")
 
 
 def test_the_shell_of_an_exited_agent_runs_nothing(world, puppet, alice):
@@ -136,8 +120,7 @@ def test_a_courier_outlasts_an_hour_of_work(world, puppet, alice, monkeypatch):
                 puppet.set(mode="idle")
 
     monkeypatch.setattr(courier, "time", FastClock())
-    home = world.database().home
-    courier.run(home, 1, courier.locks.acquire(dispatch.courier_lock(home, 1)))
+    courier.run(Shift.begin(world.database().home, dispatch.courier_for(1)))
     assert puppet.prompts() == ["[SWARM from Alice]: still wanted [#1]"]
 
 

@@ -1,8 +1,11 @@
 """Commands that send and read."""
 
+import os
+
 import click
 
-from swarm_bus.bus import ASK_TIMEOUT
+from swarm_bus import hosts
+from swarm_bus.bus import ASK_TIMEOUT, BATCH_BYTES
 from swarm_bus.cli.options import (
     TextCommand,
     body_from,
@@ -68,12 +71,20 @@ def reply(message_id: int, text: tuple[str, ...], file: str | None, quiet: bool)
 @command()
 @click.option("--peek", is_flag=True, help="Leave the messages unread.")
 @click.option("--wait", type=duration, help="Wait this long for mail; exit 3 if none comes.")
-def inbox(peek: bool, wait: float | None) -> None:
-    """Print your unread messages."""
+@click.option("--all", "everything", is_flag=True, help="Print all of them, however many.")
+def inbox(peek: bool, wait: float | None, everything: bool) -> None:
+    """Print your unread messages, about 20 kB at a time. A script's --json gets all."""
+    bus = open_bus()
+    for_script = wants_json() and not hosts.claimed_by(os.environ)
+    max_bytes = None if everything or for_script else BATCH_BYTES
     try:
-        with open_bus().reading(peek=peek, wait=wait) as messages:
+        with bus.reading(peek=peek, wait=wait, max_bytes=max_bytes) as messages:
             text = "" if wants_json() else "\n".join(map(in_full, messages))
+            rest = bus.unread() - len(messages) if messages and max_bytes else 0
             report(messages, text or "No new messages.")
+            if rest > 0:
+                more = f"[SWARM] {rest} more unread. Run `swarm inbox` again, or add --all."
+                click.echo(more, err=wants_json())
     except WaitTimeout:
         report([], "No new messages.")
         raise

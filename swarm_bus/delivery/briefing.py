@@ -31,6 +31,7 @@ def prepare(db: Database, agent: Agent, typed: list[Message]) -> None:
     Python out of the time that a message needs to reach the model.
     """
     seat = agent.seat
+    markers.drop_answer(db.home, seat)
     briefed = db.value("SELECT briefed FROM agents WHERE id = ?", agent.id)
     if (
         briefed == events.last_roster_change(db, agent.swarm_id)

@@ -1,11 +1,12 @@
 """Setting deliveries in motion once mail is stored. Nothing here can undo or fail a send."""
 
-import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
-from swarm_bus import locks, log
+from swarm_bus import background, config, locks, log, mailbox, registry
 from swarm_bus.agent import Mode
-from swarm_bus.errors import SwarmError
+from swarm_bus.background import Job
+from swarm_bus.errors import Invalid, SwarmError
 from swarm_bus.paths import Home
 from swarm_bus.store import Database
 
@@ -14,16 +15,19 @@ MAX_THREADS = 32
 
 def now(db: Database, agent_ids: Iterable[int]) -> None:
     """Try these members at once, side by side, and leave the rest to couriers."""
-    wanted, due = set(agent_ids), []
-    for agent_id, mode in _due(db):
-        if agent_id in wanted and mode == Mode.A2A:
-            start_courier(db.home, agent_id)  # no sender waits on the network
-        elif agent_id in wanted:
-            due.append(agent_id)
-    if len(due) == 1:
-        _try(db, due[0])
-    elif due:
-        _side_by_side(db.home, due)
+    wanted = set(agent_ids)
+    due = {agent_id: mode for agent_id, mode in _due(db) if agent_id in wanted}
+    can_start = bool(due) and settings_allow(db, list(due))
+    local = []
+    for agent_id, mode in due.items():
+        if can_start and mode != Mode.A2A:  # no sender waits on the network
+            local.append(agent_id)
+        else:
+            start_courier(db.home, agent_id)
+    if len(local) == 1:
+        _try(db, local[0])
+    elif local:
+        _side_by_side(db.home, local)
 
 
 def revive(db: Database) -> None:
@@ -33,29 +37,33 @@ def revive(db: Database) -> None:
             start_courier(db.home, agent_id)
 
 
-def start_courier(home: Home, agent_id: int) -> None:
-    """Start the member's courier unless it has one. The courier inherits the lock taken here."""
+def settings_allow(db: Database, agent_ids: Sequence[int]) -> bool:
+    """Whether config.toml can be read. If not, that is what these members' mail waits for."""
     try:
-        if (lock := locks.acquire(courier_lock(home, agent_id))) is None:
-            return
-        try:
-            from swarm_bus import programs
+        config.load(db.home)
+    except Invalid as error:
+        with suppress(SwarmError):
+            for agent_id in agent_ids:
+                mailbox.explain(db, registry.reload(db, agent_id), str(error).rstrip("."))
+        return False
+    return True
 
-            argv = programs.own("swarm_bus.delivery.courier", home.root, str(agent_id), str(lock))
-            programs.detach(argv, keep=[lock])
-        finally:
-            os.close(lock)
-    except (SwarmError, OSError):
-        log.exception(home, "starting a courier")
+
+def start_courier(home: Home, agent_id: int) -> None:
+    background.ensure(home, courier_for(agent_id))
+
+
+def courier_for(agent_id: int) -> Job:
+    return Job("courier", "swarm_bus.delivery.courier", agent_id)
 
 
 def courier_lock(home: Home, agent_id: int) -> str:
-    return home.lock(f"courier-{agent_id}")
+    return courier_for(agent_id).lock(home)
 
 
 def _due(db: Database) -> list[tuple[int, str]]:
     try:
-        return db.rows("SELECT id, mode FROM agents WHERE due")
+        return registry.due(db)
     except SwarmError as error:
         log.write(db.home, str(error))
         return []
@@ -65,11 +73,11 @@ def _try(db: Database, agent_id: int) -> None:
     from swarm_bus.delivery import router
 
     try:
-        again = router.attempt(db, agent_id)
+        done = router.attempt(db, agent_id) is router.Outlook.DONE
     except Exception:  # the message is stored: an error here would make its sender repeat it
         log.exception(db.home, "delivery")
-        again = True
-    if again:
+        done = False
+    if not done:
         start_courier(db.home, agent_id)
 
 

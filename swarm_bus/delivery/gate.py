@@ -12,6 +12,7 @@ HOOK_TRUST = 15.0  # Esc fires no hook, so an idle screen outweighs a "busy" old
 START_UP = 10.0  # Codex draws an input box before its first-run dialogs
 SETTLE = 1.0  # a woken agent takes a moment to look busy
 RING_PATIENCE = 12.0  # Codex without its daemon takes up to 9 s to answer
+RETYPE_AFTER = 60.0  # until then, an agent that did not take a line is woken natively
 
 GONE = "gone"
 WOKEN = "woken, and has yet to read it"
@@ -31,6 +32,10 @@ class Facts(NamedTuple):
     view: View | None = None
     hold: str | None = None
     """Why the terminal cannot be read or typed into now."""
+    cut_off: bool = False
+    """The hold is that this process cannot reach the terminal."""
+    since_declined: float = float("inf")
+    """How long ago it last failed to take a line that was typed."""
     leftover: bool = False
     """The box holds just what swarm pasted earlier."""
     bells: int = 0
@@ -41,7 +46,7 @@ class Facts(NamedTuple):
 
 class Route(Enum):
     TYPE = auto()
-    SUBMIT = auto()
+    ERASE = auto()
     RING = auto()
     NOTICE = auto()
     WAIT = auto()  # worth trying again soon
@@ -85,6 +90,8 @@ def decide(facts: Facts) -> Verdict:
         return Verdict(Route.WAIT, "waits in the inbox: another program has the terminal")
     if state is State.BLOCKED:
         return Verdict(Route.WAIT, "dialog open")
+    if facts.leftover and state is State.IDLE and not _pane_obstacle(facts):
+        return Verdict(Route.ERASE, "an earlier line is being taken back")
     if facts.budget_spent:
         return Verdict(Route.WAIT, "woken too often: mail is kept, and goes later in one batch")
     if facts.mode is Mode.PUSH:
@@ -101,7 +108,7 @@ def _for_agent(facts: Facts, state: State) -> Verdict:
         return Verdict(Route.WAIT, "starting up")
     obstacle = _pane_obstacle(facts) or _box_obstacle(facts)
     if not obstacle:
-        return Verdict(Route.SUBMIT if facts.leftover else Route.TYPE)
+        return Verdict(Route.TYPE)
     if facts.rings and facts.since_wake < RING_PATIENCE:
         return Verdict(Route.WAIT, WOKEN)
     if facts.rings < facts.bells:
@@ -124,6 +131,8 @@ def _pane_obstacle(facts: Facts) -> str | None:
 def _box_obstacle(facts: Facts) -> str | None:
     if not facts.view or facts.view.state is not State.IDLE:
         return "screen not recognised"
-    if facts.view.draft and not facts.leftover:
+    if facts.view.draft:
         return "draft in the input box"
+    if facts.since_declined < RETYPE_AFTER:
+        return "it did not take what was typed"
     return None

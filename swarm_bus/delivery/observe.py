@@ -5,6 +5,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from swarm_bus import markers, processes, transports
@@ -20,6 +21,7 @@ from swarm_bus.processes import Process
 from swarm_bus.screen import Screen
 
 RESERVATION = 120.0
+DECLINED = "declined"  # the detail that says when a line that was typed was last not taken
 
 Screens = dict[Pane, Screen]
 
@@ -41,10 +43,26 @@ def several(home: Home, agents: Sequence[Agent]) -> list[Sighting]:
 
 
 def shows(view: View, line: str) -> bool:
-    """Whether the input box holds this line and nothing else."""
-    # Boxes wrap at will, and terminals disagree on how to draw what is not ASCII.
-    seen, typed = (re.sub("[^!-~]", "", text) for text in (view.draft, line))
+    """Whether the input box holds this line and nothing else.
+
+    Boxes wrap at will, and a terminal may drop a character that is not ASCII. It never adds one.
+    """
+    seen, typed = _visible(view.draft), _visible(line)
+    remaining = iter(typed)
+    if not all(character in remaining for character in seen):
+        return False
+    seen, typed = (re.sub("[^!-~]", "", text) for text in (seen, typed))
     return seen == typed or (view.clipped and len(seen) > 8 and typed.endswith(seen))
+
+
+def since_declined(seat: Seat) -> float:
+    return abs(time.time() - float(seat.details.get(DECLINED, "-inf")))
+
+
+def _visible(text: str) -> str:
+    from unicodedata import normalize
+
+    return "".join(normalize("NFD", text).split())
 
 
 def _screens(panes: Sequence[Pane]) -> Screens:
@@ -56,7 +74,7 @@ def _screens(panes: Sequence[Pane]) -> Screens:
         try:
             screens |= transports.of(group[0]).look(group)
         except TransportError as error:
-            screens |= dict.fromkeys(group, Screen("", hold=str(error).rstrip(".")))
+            screens |= dict.fromkeys(group, Screen("", hold=str(error).rstrip("."), cut_off=True))
     return screens
 
 
@@ -69,6 +87,8 @@ def _sight(home: Home, agent: Agent, screens: Screens) -> Sighting:
         hook_age=abs(time.time() - agent.activity_at),
         in_pane=screen is not None,
         hold=screen and screen.hold,
+        cut_off=bool(screen and screen.cut_off),
+        since_declined=since_declined(seat),
         rings=agent.rings,
     )
     if seat.is_reserved:
@@ -76,12 +96,10 @@ def _sight(home: Home, agent: Agent, screens: Screens) -> Sighting:
         if seat.starter and not processes.may_be_alive(seat.starter):
             lapsed = True
         return Sighting(seat, facts._replace(alive=False if lapsed else None, starting=True))
-    try:
+    with suppress(OSError, TransportError):  # say, from another container, whose panes differ too
         seat, facts = _with_process(seat, facts)
-    except (OSError, TransportError):
-        facts = facts._replace(alive=False if seat.pane and not screen else None)
-    if seat.host and facts.alive is not False:
-        host = HOSTS[seat.host]
+    host = HOSTS.get(seat.host or "")
+    if host and facts.alive is not False:
         view = host.read(screen) if screen and facts.foreground else None
         reported = host.report(seat)
         facts = facts._replace(

@@ -2,41 +2,56 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import Enum, auto
 from zlib import crc32
 
 from swarm_bus import identity, locks, mailbox, registry
-from swarm_bus.agent import Agent, Mode, Pane
+from swarm_bus.agent import Agent, Pane, Seat
 from swarm_bus.delivery import budget, gate, observe, push, wake
 from swarm_bus.delivery.gate import Facts, Route, Verdict
 from swarm_bus.delivery.observe import Sighting
 from swarm_bus.errors import TransportError
-from swarm_bus.model import State
 from swarm_bus.store import Database
 
 LOCK_WAIT = 3.0
-ANSWER_WAIT = 1.5
 
 
-def attempt(db: Database, agent_id: int) -> bool:
-    """Deliver what can go now, and return whether it is worth trying again."""
+class Outlook(Enum):
+    """What an attempt leaves to do."""
+
+    DONE = auto()
+    RETRY = auto()
+    CUT_OFF = auto()  # as RETRY, and this process cannot reach the terminal, though another might
+
+
+def attempt(db: Database, agent_id: int) -> Outlook:
+    """Deliver what can go now."""
     agent = registry.by_id(db, agent_id)
     if not agent or agent.left_at:
-        return False
+        return Outlook.DONE
     with mailbox.turn(db, agent, LOCK_WAIT) as mine, _pane_lock(db, agent.seat.pane) as free:
         if not (mine and free):
             mailbox.explain(db, agent, "behind another delivery")
-            return True
+            return Outlook.RETRY
         agent = registry.reload(db, agent_id)  # the lock's last holder may have changed it
-        verdict = _deliver(db, agent) if _has_work(db, agent) else Verdict(Route.WAIT)
+        if agent.left_at or not _has_work(db, agent):
+            return _conclude(db, agent_id)
+        tracked = identity.track(db, agent)
+        if not tracked:
+            mailbox.explain(db, agent, "a new conversation has opened, which may be its own")
+            return Outlook.RETRY
+        seat, facts = survey(db, tracked)
+        verdict = _deliver(db, tracked, seat, facts)
         if verdict.route is Route.INBOX:
-            return _park(db, agent, verdict.reason)
+            return _park(db, tracked, verdict.reason)
         mailbox.explain(db, agent, verdict.reason or "busy")
-    if verdict.route is Route.RING:  # the lock is free again, so the agent's hook can take the mail
-        any(not mailbox.wants_waking(db, agent) for _ in db.changes(ANSWER_WAIT))
-    with db.write():
-        more = _has_work(db, registry.reload(db, agent_id))
-        db.update("agents", agent_id, due=more)
-    return more
+    # The lock is free again, so the agent's hook can take the mail.
+    if verdict.route is Route.TYPE:
+        push.verify(db, registry.reload(db, agent_id), seat)
+    elif verdict.route is Route.RING:
+        wake.await_answer(db, tracked, seat)
+    outlook = _conclude(db, agent_id)
+    return Outlook.CUT_OFF if outlook is Outlook.RETRY and facts.cut_off else outlook
 
 
 def survey(db: Database, agent: Agent) -> Sighting:
@@ -44,30 +59,39 @@ def survey(db: Database, agent: Agent) -> Sighting:
     spent, since_wake = budget.standing(db, agent)
     seat, facts = observe.one(db.home, agent)
     facts = facts._replace(
-        budget_spent=spent,
-        since_wake=since_wake,
-        bells=len(wake.bells(db.home, seat)),
-        leftover=facts.leftover and bool(push.typed_and_unread(db, agent)),
+        budget_spent=spent, since_wake=since_wake, bells=len(wake.bells(db.home, seat))
     )
     return Sighting(seat, facts)
 
 
 def _has_work(db: Database, agent: Agent) -> bool:
-    return mailbox.wants_waking(db, agent) or bool(push.typed_and_unread(db, agent))
+    return bool(agent.typed) or mailbox.wants_waking(db, agent)
 
 
-def _deliver(db: Database, agent: Agent) -> Verdict:
-    if not (tracked := identity.track(db, agent)):
-        return Verdict(Route.WAIT, "a new conversation has opened, which may be its own")
-    seat, facts = survey(db, agent := tracked)
+def _conclude(db: Database, agent_id: int) -> Outlook:
+    with db.write():
+        agent = registry.reload(db, agent_id)
+        more = not agent.left_at and _has_work(db, agent)
+        registry.set_due(db, agent_id, more)
+    return Outlook.RETRY if more else Outlook.DONE
+
+
+def _deliver(db: Database, agent: Agent, seat: Seat, facts: Facts) -> Verdict:
+    if agent.typed:
+        agent = push.review(db, agent, seat, facts)
+        since_declined = observe.since_declined(agent.seat)
+        facts = facts._replace(
+            leftover=facts.leftover and bool(agent.typed), since_declined=since_declined
+        )
     verdict = gate.decide(facts)
-    if agent.typed and _box_was_cleared(facts):
-        db.update("agents", agent.id, typed=None)
+    if verdict.route not in (Route.ERASE, Route.INBOX) and not mailbox.wants_waking(db, agent):
+        return Verdict(Route.WAIT)
     try:
         if verdict.route is Route.TYPE and seat.pane:
-            push.type_in(db, agent, seat.pane)
-        elif verdict.route is Route.SUBMIT and seat.pane:
-            push.submit_leftover(db, agent, seat.pane)
+            taken = push.type_in(db, agent, seat, seat.pane)
+            return verdict if taken else Verdict(Route.WAIT, push.UNTAKEN)
+        if verdict.route is Route.ERASE and seat.pane:
+            push.erase(db, agent, seat, seat.pane)
         elif verdict.route is Route.NOTICE:
             wake.notify(db, agent)
         elif verdict.route is Route.RING:
@@ -78,20 +102,14 @@ def _deliver(db: Database, agent: Agent) -> Verdict:
     return verdict
 
 
-def _box_was_cleared(facts: Facts) -> bool:
-    if not facts.view:
-        return facts.mode is not Mode.AGENT
-    return facts.view.state is State.IDLE and not facts.view.draft
-
-
-def _park(db: Database, agent: Agent, reason: str) -> bool:
+def _park(db: Database, agent: Agent, reason: str) -> Outlook:
     """Stop trying, unless someone has taken the name over since the look."""
     with db.write():
         replaced = registry.reload(db, agent.id).seat != agent.seat
         if not replaced:
             (mailbox.strand if reason == gate.GONE else mailbox.explain)(db, agent, reason)
-            db.update("agents", agent.id, due=False)
-    return replaced
+            registry.set_due(db, agent.id, False)
+    return Outlook.RETRY if replaced else Outlook.DONE
 
 
 @contextmanager

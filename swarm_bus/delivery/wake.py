@@ -1,10 +1,11 @@
 """The routes that press no key: a host's own way in, and a notice on a person's terminal."""
 
 import os
+import time
 
 from swarm_bus import mailbox, markers, processes
 from swarm_bus.agent import Agent, Seat
-from swarm_bus.delivery import budget, text
+from swarm_bus.delivery import budget, push, text
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base import Bell
@@ -12,12 +13,15 @@ from swarm_bus.model import Stage
 from swarm_bus.paths import Home
 from swarm_bus.store import Database
 
+ANSWER_WAIT = 1.5
 _AT_ONCE = 40
+_UNCONFIRMED = "handed to the agent, unconfirmed"
 
 
 def bells(home: Home, seat: Seat) -> list[Bell]:
     """The host's own ways in, and last any hook that sleeps in the session."""
-    found = HOSTS[seat.host].bells(seat) if seat.host else []
+    host = HOSTS.get(seat.host or "")
+    found = host.bells(seat) if host else []
     if markers.has_waiter(home, seat):
         found.append(lambda _: markers.rouse_waiter(home, seat))
     return found
@@ -44,12 +48,29 @@ def ring(db: Database, agent: Agent, seat: Seat) -> bool:
             if rings is None:
                 mailbox.advance(db, agent, [message], stage)
             else:
-                reason, whole = "handed to the agent, unconfirmed", text.is_typeable(message)
-                mailbox.advance(db, agent, [message], Stage.SENT, reason, exposed=whole)
+                whole = text.is_typeable(message)
+                mailbox.advance(db, agent, [message], Stage.SENT, _UNCONFIRMED, exposed=whole)
         if rings is not None:
             budget.spend(db, agent)
             db.update("agents", agent.id, rings=rings if agent.hooked else 0)
     return rings is not None
+
+
+def await_answer(db: Database, agent: Agent, seat: Seat) -> None:
+    """Give a woken agent a moment to take its mail, so that the sender's receipt can say so."""
+    deadline = time.monotonic() + ANSWER_WAIT
+    while not _has_answered(db, agent, seat) and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def _has_answered(db: Database, agent: Agent, seat: Seat) -> bool:
+    if agent.hooked:
+        return not mailbox.wants_waking(db, agent)
+    letters = mailbox.unread(db, agent, _AT_ONCE, f"exposed AND reason = '{_UNCONFIRMED}'")
+    messages = [letter.message for letter in letters]
+    recorded = [message for message in messages if push.is_recorded(seat, text.in_full(message))]
+    mailbox.advance(db, agent, recorded, Stage.READ)
+    return recorded == messages
 
 
 def notify(db: Database, agent: Agent) -> None:

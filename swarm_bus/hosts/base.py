@@ -14,7 +14,18 @@ from swarm_bus.screen import Row, Screen, rows
 Bell = Callable[[str], bool]
 """Starts a turn with some text and no keystrokes, and says whether the text was taken."""
 
+_TRANSCRIPT_TAIL = 256 * 1024
 _DIALOG_FOOTER = r"(?i)\b(esc|enter) (to )?(cancel|back|skip|decline|confirm|continue)\b"
+
+
+def transcript_tail(path: str) -> bytes | None:
+    """The end of a host's transcript, if it can be read. No transcript's format is official."""
+    try:
+        with open(path, "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _TRANSCRIPT_TAIL))
+            return file.read()
+    except OSError:
+        return None
 
 
 class View(NamedTuple):
@@ -137,6 +148,14 @@ class Host(ABC):
         """What the host's own files say that the session is doing, if they can be read."""
 
     @abstractmethod
+    def has_prompt(self, seat: Seat, mark: str) -> bool | None:
+        """Whether a prompt that holds `mark` is recent in the transcript. None if there is none."""
+
+    def most_continuations(self, env: Mapping[str, str]) -> float:
+        """How many times running its Stop hook may continue a turn."""
+        return float("inf")
+
+    @abstractmethod
     def bells(self, seat: Seat) -> list[Bell]:
         """The ways to wake the session without typing, best first."""
 
@@ -160,6 +179,8 @@ class Host(ABC):
         top, bottom = box
         draft = self._draft(screen, lines[top + 1 : bottom])
         clipped = "↑" in lines[top].text + lines[top + 1].text[-1:]
+        if clipped:
+            draft = re.sub(r"(?m)\s[↑↓]$", "", draft)  # the box's own arrows
         above, below = lines[:top], lines[bottom + 1 :]
         if self.has_dialog(screen, above):
             return View(State.BLOCKED, draft, clipped)

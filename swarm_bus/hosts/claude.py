@@ -4,11 +4,12 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from swarm_bus.agent import Mode, Seat
-from swarm_bus.hosts.base import COMMON_HOOKS, Bell, Entry, Hook, Host
+from swarm_bus.hosts.base import COMMON_HOOKS, Bell, Entry, Hook, Host, transcript_tail
 from swarm_bus.model import Check, Health, State
 from swarm_bus.processes import Process, find, pid_of
 from swarm_bus.screen import Row, Screen
@@ -34,7 +35,7 @@ class Claude(Host):
     hooks = (
         *COMMON_HOOKS,
         Hook("PostToolUseFailure", "tool"),
-        Hook("PreToolUse", "shell", "Bash"),
+        Hook("PreToolUse", "shell", "Bash|mcp__swarm__(inbox|join|leave)"),
         Hook("PreToolUse", "edit", "Edit|Write|MultiEdit|NotebookEdit"),
         # "async" keeps a version that lacks "asyncRewake" from waiting for the hook.
         Hook("Stop", "wait", options={"async": True, "asyncRewake": True, "timeout": 7 * 86400}),
@@ -53,6 +54,17 @@ class Claude(Host):
 
     def report(self, seat: Seat) -> State | None:
         return _STATUS.get(_own_record(seat).get("status", ""))
+
+    def has_prompt(self, seat: Seat, mark: str) -> bool | None:
+        tail = transcript_tail(_transcript(seat))
+        if tail is None:
+            return None
+        entries = (entry for entry in tail.split(b"\n") if mark.encode() in entry)
+        return any(re.search(rb'"type":"(user|queued_command)"', entry) for entry in entries)
+
+    def most_continuations(self, env: Mapping[str, str]) -> float:
+        chosen = env.get("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "")
+        return int(chosen) if chosen.isdecimal() else 8
 
     def bells(self, seat: Seat) -> list[Bell]:
         # With permissions bypassed, a message on the socket would open a dialog.
@@ -104,6 +116,18 @@ def _own_record(seat: Seat) -> dict[str, Any]:
             return dict(json.load(file))
     except (OSError, ValueError, TypeError):
         return {}
+
+
+def _transcript(seat: Seat) -> str:
+    """The path of the session's transcript, or nothing. Its folder is named for the project."""
+    session = _own_record(seat).get("sessionId") or seat.session
+    projects = os.path.join(seat.details["folder"], "projects")
+    with suppress(OSError):
+        for project in os.listdir(projects):
+            path = os.path.join(projects, project, f"{session}.jsonl")
+            if os.path.exists(path):
+                return path
+    return ""
 
 
 def _is_bypassing(seat: Seat) -> bool:

@@ -12,13 +12,12 @@ from swarm_bus import locks
 from swarm_bus.agent import Seat
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts import codex_server
-from swarm_bus.hosts.base import COMMON_HOOKS, Bell, Hook, Host
+from swarm_bus.hosts.base import COMMON_HOOKS, Bell, Hook, Host, transcript_tail
 from swarm_bus.model import Check, Health, State
 from swarm_bus.processes import Process
 from swarm_bus.screen import Row, Screen
 
 _PLACEHOLDER = "Ask Codex to do anything"
-_TRANSCRIPT_TAIL = 256 * 1024
 
 
 class Codex(Host):
@@ -78,6 +77,12 @@ class Codex(Host):
             successor = self.follow(seat, ())
             return State.GONE if successor and successor.session == seat.session else None
         return _last_turn(seat.details.get("transcript", ""))
+
+    def has_prompt(self, seat: Seat, mark: str) -> bool | None:
+        tail = transcript_tail(seat.details.get("transcript", ""))
+        if tail is None:
+            return None
+        return any(mark.encode() in e and b'"role":"user"' in e for e in tail.split(b"\n"))
 
     def bells(self, seat: Seat) -> list[Bell]:
         if not seat.session:
@@ -150,13 +155,8 @@ def _transcript(folder: str, thread: str | None) -> dict[str, str]:
 
 
 def _last_turn(transcript: str) -> State | None:
-    """Whether the transcript ends inside a turn. Its format is not official."""
-    try:
-        with open(transcript, "rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - _TRANSCRIPT_TAIL))
-            tail = file.read()
-    except OSError:
-        return None
+    """Whether the transcript ends inside a turn."""
+    tail = transcript_tail(transcript) or b""
     marks = re.findall(rb'"payload":\{"type":"(task_started|task_complete|turn_aborted)"', tail)
     if not marks:
         return None

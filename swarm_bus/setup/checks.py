@@ -23,7 +23,6 @@ from swarm_bus.store import START_AFRESH, Database
 _REINSTALL = "Run `swarm install`."
 _ROUTES = {
     Route.TYPE: "typed into its pane",
-    Route.SUBMIT: "typed into its pane",
     Route.RING: "a native wake, with no keystrokes",
     Route.NOTICE: "a notice on this terminal, then `swarm inbox`",
 }

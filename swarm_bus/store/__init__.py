@@ -33,6 +33,8 @@ class Database:
         self.home, self._queue = home, queue
         self.interrupted = False
         """Another thread may set this, to end a wait in `changes`."""
+        self.reading: set[int] = set()
+        """The members whose mail this connection's caller is in the middle of reading."""
         try:
             home.folder()
             if not os.path.exists(home.database):
@@ -123,13 +125,14 @@ class Database:
         """Yield now, and again whenever another connection has written, until time is up."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         seen = None
-        while not self.interrupted:
+        while seen is None or not self.interrupted:
             self._require_in_place()
             version = self.value("PRAGMA data_version")
             if version != seen:
                 seen = version
                 yield
-            if (left := deadline - time.monotonic()) <= 0:
+            left = deadline - time.monotonic()
+            if left <= 0:
                 return
             time.sleep(min(_POLL, left))
 

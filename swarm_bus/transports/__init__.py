@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from swarm_bus.agent import Pane
+from swarm_bus.errors import TransportError
 
 if TYPE_CHECKING:
     from swarm_bus.transports.base import Terminal
@@ -33,7 +34,16 @@ def kind(name: str) -> "type[Terminal]":
     return found
 
 
+def tag_of(pane: Pane) -> str:
+    entry = TERMINALS.get(pane.terminal)
+    return entry.tag if entry else pane.terminal
+
+
 def of(pane: Pane) -> "Terminal":
+    if pane.terminal not in TERMINALS:
+        raise TransportError(
+            f'This swarm does not know the terminal "{pane.terminal}". Upgrade it.'
+        )
     return kind(pane.terminal)(pane.server)
 
 

@@ -72,6 +72,10 @@ class Terminal(ABC):
         """Press Enter in this pane and no other."""
 
     @abstractmethod
+    def erase(self, pane: Pane, count: int) -> None:
+        """Press Backspace so many times."""
+
+    @abstractmethod
     def rename(self, pane: Pane, title: str) -> None:
         """Title the pane's tab."""
 

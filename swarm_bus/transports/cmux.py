@@ -79,6 +79,9 @@ class Cmux(Terminal):
     def enter(self, pane: Pane) -> None:
         self._on(pane, "surface.send_key", key="enter")
 
+    def erase(self, pane: Pane, count: int) -> None:
+        self._on(pane, "surface.send_text", text="\x7f" * count)  # the app presses a key for each
+
     def rename(self, pane: Pane, title: str) -> None:
         self._on(pane, "tab.action", action="rename", title=title)
 

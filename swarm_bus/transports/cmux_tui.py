@@ -49,6 +49,9 @@ class CmuxTui(Terminal):
     def enter(self, pane: Pane) -> None:
         self._change("terminal.input.keys", terminal=pane.id, keys=["enter"])
 
+    def erase(self, pane: Pane, count: int) -> None:
+        self._change("terminal.input.write", terminal=pane.id, text="\x7f" * count)
+
     def rename(self, pane: Pane, title: str) -> None:
         self._change("tab.rename", tab=self._tab(pane), name=title)
 

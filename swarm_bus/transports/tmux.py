@@ -75,6 +75,9 @@ class Tmux(Terminal):
         # `send-keys` would reach every synchronized pane.
         self._write(pane, "\r", "", unless="#{pane_input_off}")
 
+    def erase(self, pane: Pane, count: int) -> None:
+        self._write(pane, "\x7f" * count, "", unless="#{pane_input_off}")
+
     def rename(self, pane: Pane, title: str) -> None:
         self._on(pane, "rename-window", "-t", pane.id, "--", _unformatted(title))
 

@@ -56,6 +56,9 @@ class Warp(Terminal):
     def enter(self, pane: Pane) -> None:
         _cannot("type into a pane")
 
+    def erase(self, pane: Pane, count: int) -> None:
+        _cannot("type into a pane")
+
     def rename(self, pane: Pane, title: str) -> None:
         _cannot("rename a tab")
 

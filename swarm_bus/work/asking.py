@@ -28,7 +28,9 @@ def asking(scope: Scope, to: str, body: str, timeout: float) -> Iterator[Message
         dispatch.now(db, [asked.id])
         _avoid_deadlock(db, wait)
         answer = _await_answer(db, wait, asked, timeout)
-        with mailbox.reading(db, me, f"message_id = {answer.id}", awaited=True):
+        # No other route touches an awaited answer, so this needs no turn at the mailbox.
+        letters = mailbox.unread(db, me, where=f"message_id = {answer.id}", awaited=True)
+        with mailbox.handing_over(db, me, letters):
             if answer.kind is not Kind.NOTICE:
                 yield answer
                 return

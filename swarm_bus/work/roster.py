@@ -159,7 +159,7 @@ def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Me
 
 def _transport(seat: Seat) -> str:
     if seat.pane:
-        return transports.TERMINALS[seat.pane.terminal].tag
+        return transports.tag_of(seat.pane)
     return "headless" if seat.is_local else "a2a"
 
 

@@ -8,7 +8,7 @@ from swarm_bus.agent import Agent, Mode
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict, Invalid, WaitTimeout
 from swarm_bus.limits import name_key, valid_body, valid_label
-from swarm_bus.model import Kind, Message, Receipt
+from swarm_bus.model import Kind, Message, Receipt, Stage
 from swarm_bus.scope import Scope
 from swarm_bus.store import Database
 from swarm_bus.waiting import Wait
@@ -58,6 +58,8 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool) -> Receipt:
             named = (registry.by_name(db, me.swarm_id, each.to) for each in original.deliveries)
             recipients = list(filter(None, named))
         answer = mailbox.post(db, me, recipients, body, reply_to=message_id, quiet=quiet)
+        if original.kind is Kind.QUESTION and me.id not in db.reading:
+            mailbox.advance(db, me, [original], Stage.READ)  # wherever it was seen
         if any(agent.seat.mode is Mode.CALLER for agent in recipients):
             if name_key(original.deliveries[0].to) != name_key(me.name):
                 raise Conflict(
@@ -93,7 +95,9 @@ def deliver(db: Database, message_id: int, recipients: Sequence[Agent]) -> Recei
 
 
 @contextmanager
-def reading(scope: Scope, *, peek: bool, wait: float | None) -> Iterator[list[Message]]:
+def reading(
+    scope: Scope, *, peek: bool, wait: float | None, max_bytes: int | None
+) -> Iterator[list[Message]]:
     db, me = scope.db, scope.me()
     if wait:
         dispatch.revive(db)  # what is awaited may need a courier that has died
@@ -101,9 +105,9 @@ def reading(scope: Scope, *, peek: bool, wait: float | None) -> Iterator[list[Me
         if not mailbox.count(db, me):
             continue
         if peek:
-            yield [letter.message for letter in mailbox.unread(db, me)]
+            yield [letter.message for letter in mailbox.batch(db, me, "1", max_bytes)]
             return
-        with mailbox.reading(db, me) as messages:
+        with mailbox.reading(db, me, max_bytes=max_bytes) as messages:
             if messages:  # unless another reader was quicker
                 yield messages
                 return

@@ -34,7 +34,7 @@ STEPS = [
     "mailbox.explain",
     "transports.tmux.Tmux.paste",
     "transports.tmux.Tmux.enter",
-    "delivery.push._settle",
+    "delivery.push._note_taken",
     "delivery.dispatch.start_courier",
 ]
 
@@ -107,7 +107,7 @@ class Run:
         return process
 
     def inbox(self, name):
-        return self.show(name, "swarm", "inbox", "--as", name, env=self.faulty)
+        return self.show(name, "swarm", "inbox", "--all", "--as", name, env=self.faulty)
 
     # Each of these runs on a thread of its own.
 
@@ -234,6 +234,8 @@ class Run:
     def judge(self):
         for name in [*PANES, *READERS]:
             assert self.inbox(name).wait() == 0
+        for puppet in self.puppets.values():
+            puppet.set(mode="idle")  # a courier may be waiting to erase a line
         wait_for(lambda: not self.world.processes("courier"), 60)
         accepted = self.accepted()
         for name in [*PANES, *READERS]:

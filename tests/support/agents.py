@@ -101,6 +101,7 @@ class Hosts:
 class RealAgent:
     def __init__(self, kind, pane, model):
         self.kind, self.pane, self.model = kind, pane, model
+        self.submit_key = "\r"
 
     def await_box(self):
         # Codex names its model in the footer only once it is past its first-run dialogs.
@@ -114,16 +115,16 @@ class RealAgent:
     def draft(self, text):
         self.pane.type(f"\x1b[200~{text} \x1b[201~")
         tail = "".join(text.split())[-12:]
-        self.until(lambda: tail in self._box())
+        self.until(lambda: tail in self.box())
 
-    def _box(self):
+    def box(self):
         rows = self.pane.screen().split("\n")
         rules = [index for index, row in enumerate(rows) if row.startswith("───")]
         return "".join("".join(rows[rules[-2] : rules[-1] + 1]).split()) if rules[1:] else ""
 
     def submit(self, text):
         self.draft(text)
-        self.pane.type("\r")
+        self.pane.type(self.submit_key)
 
     def say(self, text):
         """Submit a prompt, and wait until the model has it."""

@@ -12,7 +12,7 @@ import tty
 START, END = "\x1b[200~", "\x1b[201~"
 control, record = sys.argv[1:3]
 state = {"mode": "idle", "draft": "", "ghost": "", "history": "", "on_paste": None, "deaf": False}
-state |= {"works": False, "prompt": "", "seen": os.devnull}
+state |= {"works": False, "prompt": "", "seen": os.devnull, "enter": "submit"}
 
 
 def note(kind, text):
@@ -40,8 +40,14 @@ def press(keys):
     if state["deaf"]:
         return
     for key in keys.replace(START, "").replace(END, ""):
-        if key != "\r":
+        if key == "\x7f":
+            state["draft"] = state["draft"][:-1]
+        elif key != "\r":
             state["draft"] += key
+        elif state["enter"] == "dialog":  # one that opened just before the key came
+            state.update(mode="dialog", enter="submit")
+        elif state["enter"] == "newline":
+            state["draft"] += "\n"
         elif state["draft"]:
             note("prompt", state["draft"])
             with open(state["seen"], "a") as seen:
