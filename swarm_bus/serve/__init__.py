@@ -39,6 +39,8 @@ def serve(
         raise SwarmError(
             f"Cannot listen on {host}:{port}: {error.strerror}. Try --port."
         ) from error
+    # A blocking call waits for as long as its caller does, so one that vanished must be noticed.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     names = {host.lower(), public, "localhost", socket.gethostname().lower()}
     guarded = Guard(application(home, public_url), token, names - {""})
     logging.getLogger("a2a").setLevel(logging.CRITICAL)  # it logs each bad request, with its text

@@ -1,5 +1,6 @@
 """The routes: a card and a JSON-RPC endpoint for each member."""
 
+from hashlib import sha256
 from urllib.parse import quote
 
 from a2a import types
@@ -15,27 +16,32 @@ from swarm_bus import __version__
 from swarm_bus.agent import Agent
 from swarm_bus.errors import StorageError
 from swarm_bus.paths import Home
+from swarm_bus.serve.guard import refusal
 from swarm_bus.serve.handler import MemberHandler, with_database
 from swarm_bus.transports.a2a import DEDUPLICATES
 from swarm_bus.work import inbound
 
 _PREFIX = "/agents/{swarm}/{name}"
+_CARD_LIFETIME = 60
 
 
 def application(home: Home, public_url: str) -> Starlette:
     async def addressed(request: Request) -> Agent:
         swarm, name = request.path_params["swarm"], request.path_params["name"]
-        if agent := await with_database(home, lambda db: inbound.member(db, swarm, name)):
-            return agent
-        raise HTTPException(404, "There is no such member.")
+        agent = await with_database(home, lambda db: inbound.member(db, swarm, name))
+        if not agent:
+            raise HTTPException(404, "There is no such member.")
+        return agent
 
     async def card(request: Request) -> Response:
-        if (agent := await addressed(request)).left_at:
+        agent = await addressed(request)
+        if agent.left_at:
             raise HTTPException(404, "There is no such member.")
         base = public_url or str(request.base_url).rstrip("/")
         url = base + _PREFIX.format(swarm=quote(agent.swarm), name=quote(agent.name)) + "/"
         description = agent.description if request.auth else ""
-        return JSONResponse(agent_card_to_dict(_card(agent.name, description, url)))
+        document = agent_card_to_dict(_card(agent.name, description, url))
+        return _cacheable(request, JSONResponse(document))
 
     async def call(request: Request) -> Response:
         handler = MemberHandler(home, await addressed(request), request.is_disconnected)
@@ -52,11 +58,29 @@ def application(home: Home, public_url: str) -> Starlette:
         Route(f"{_PREFIX}/", call, methods=["POST"]),
         Route(_PREFIX, call, methods=["POST"]),
     ]
-    return Starlette(routes=routes, exception_handlers={StorageError: _unavailable})
+    handlers = {HTTPException: _refuse, StorageError: _refuse}
+    return Starlette(routes=routes, exception_handlers=handlers)
 
 
-def _unavailable(request: Request, error: Exception) -> Response:
-    return JSONResponse({"error": "The bus's database is unavailable."}, 503)
+def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return refusal(error)
+    return refusal(HTTPException(503, "The bus's database is unavailable."))
+
+
+def _cacheable(request: Request, card: Response) -> Response:
+    """Only the caller may keep a card: it depends on the token, and it shows a member alive."""
+    tag = f'"{sha256(card.body).hexdigest()}"'
+    headers = {
+        "Cache-Control": f"private, max-age={_CARD_LIFETIME}",
+        "ETag": tag,
+        "Vary": "Authorization",
+    }
+    known = request.headers.get("If-None-Match", "")
+    if tag in known or known == "*":
+        return Response(status_code=304, headers=headers)
+    card.headers.update(headers)
+    return card
 
 
 def _card(name: str, description: str, url: str) -> types.AgentCard:

@@ -9,19 +9,33 @@ from contextlib import suppress
 from hmac import compare_digest
 from urllib.parse import urlsplit
 
+from a2a.server.request_handlers.response_helpers import build_error_response
+from a2a.utils import errors
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-MAX_REQUEST_BYTES = 2 * 1024 * 1024  # room for the largest body, with its escapes
+from swarm_bus.limits import MAX_BODY_BYTES
+from swarm_bus.transports.a2a import http
+
+MAX_REQUEST_BYTES = 8 * MAX_BODY_BYTES  # JSON may spell one byte of a body with six
 BURST, PER_SECOND = 120, 10
 UPLOAD_PATIENCE = 30
 
 
-class Refusal(Exception):
-    def __init__(self, status: int, why: str, **headers: str) -> None:
-        named = {name.replace("_", "-"): value for name, value in headers.items()}
-        self.response = JSONResponse({"error": why}, status, named)
+_ERRORS = {
+    415: errors.ContentTypeNotSupportedError,
+    429: errors.InternalError,
+    503: errors.InternalError,
+}
+
+
+def refusal(error: HTTPException) -> JSONResponse:
+    """An HTTP error whose body is the JSON-RPC error that A2A has for it."""
+    kind = _ERRORS.get(error.status_code, errors.InvalidRequestError)
+    body = build_error_response(None, kind(message=error.detail))
+    return JSONResponse(body, error.status_code, error.headers)
 
 
 class Allowance:
@@ -33,9 +47,10 @@ class Allowance:
     def take(self) -> bool:
         now = time.monotonic()
         self._left, self._at = min(BURST, self._left + (now - self._at) * PER_SECOND), now
-        granted = self._left >= 1
-        self._left -= granted
-        return granted
+        if self._left < 1:
+            return False
+        self._left -= 1
+        return True
 
 
 class Guard:
@@ -48,9 +63,9 @@ class Guard:
         request = Request(scope, receive)
         try:
             scope["auth"] = self._admit(request)
-            body = await _body(request)
-        except Refusal as refusal:
-            await refusal.response(scope, receive, send)
+            body = http.mend(await _body(request))
+        except HTTPException as error:
+            await refusal(error)(scope, receive, send)
             return
         if "a2a-version" not in request.headers and _is_version_one(body):
             scope["headers"] = [*scope["headers"], (b"a2a-version", b"1.0")]
@@ -66,16 +81,16 @@ class Guard:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         known = scheme.lower() == "bearer" and compare_digest(given.strip().encode(), self._token)
         if not self._allowances[known].take():
-            raise Refusal(429, "Too many requests.", Retry_After="1")
+            raise HTTPException(429, "Too many requests.", {"Retry-After": "1"})
         if not self._knows_host(request.headers.get("host", "")):
-            raise Refusal(421, "Unknown Host. The server needs --public-url for that name.")
+            raise HTTPException(421, "Unknown Host. The server needs --public-url for that name.")
         if request.method in ("GET", "HEAD") and "/.well-known/" in request.scope["path"]:
             return known
         if not known:
-            raise Refusal(401, "A bearer token is needed.", WWW_Authenticate="Bearer")
+            raise HTTPException(401, "A bearer token is needed.", {"WWW-Authenticate": "Bearer"})
         media = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         if request.method == "POST" and media not in ("application/json", "application/a2a+json"):
-            raise Refusal(415, "The Content-Type must be application/json.")
+            raise HTTPException(415, "The Content-Type must be application/json.")
         return known
 
     def _knows_host(self, header: str) -> bool:
@@ -87,7 +102,7 @@ class Guard:
 
 
 async def _body(request: Request) -> bytes:
-    body, too_large = bytearray(), Refusal(413, "The request is over 2 MiB.")
+    body, too_large = bytearray(), HTTPException(413, "The request is over 8 MiB.")
     if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
         raise too_large
     try:
@@ -97,7 +112,7 @@ async def _body(request: Request) -> bytes:
                 if len(body) > MAX_REQUEST_BYTES:
                     raise too_large
     except (TimeoutError, ClientDisconnect):
-        raise Refusal(408, "The request did not arrive in time.") from None
+        raise HTTPException(408, "The request did not arrive in time.") from None
     return bytes(body)
 
 

@@ -1,7 +1,6 @@
 """A2A's methods for one member, answered from the database, so that they survive a restart."""
 
 import asyncio
-import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any, NoReturn, TypeVar
 
@@ -10,22 +9,23 @@ from a2a.server.context import ServerCallContext
 from a2a.server.events import Event
 from a2a.server.request_handlers import RequestHandler
 from a2a.utils import errors
+from a2a.utils.task import validate_history_length
 from google.protobuf.json_format import MessageToDict
 
 from swarm_bus.agent import Agent
-from swarm_bus.errors import Conflict, Invalid, NotFound, StorageError
-from swarm_bus.model import Kind, Stage
+from swarm_bus.errors import Invalid, NotFound, StorageError
+from swarm_bus.model import Kind
 from swarm_bus.paths import Home
+from swarm_bus.serve import tasks
 from swarm_bus.store import Database
-from swarm_bus.transports.a2a.client import text_of
+from swarm_bus.transports.a2a import parts
 from swarm_bus.work import inbound
+from swarm_bus.work.inbound import Request
 
 T = TypeVar("T")
 
-BLOCK_FOR = 300.0
-STREAM_FOR = 24 * 3600.0
 MAX_ID = 256
-_OPEN = (types.TaskState.TASK_STATE_SUBMITTED, types.TaskState.TASK_STATE_WORKING)
+FIRST_POLL, SLOWEST_POLL = 0.02, 0.5
 
 
 async def with_database(home: Home, work: Callable[[Database], T]) -> T:
@@ -44,8 +44,11 @@ class MemberHandler(RequestHandler):
     async def on_message_send(
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> types.Task:
-        patience = 0 if params.configuration.return_immediately else BLOCK_FOR
-        return [task async for task in self._follow(await self._receive(params), patience)][-1]
+        request = await self._receive(params)
+        if not params.configuration.return_immediately:
+            async for changed in self._changes(request):
+                request = changed
+        return await self._task(request)
 
     async def on_message_send_stream(
         self, params: types.SendMessageRequest, context: ServerCallContext
@@ -56,40 +59,45 @@ class MemberHandler(RequestHandler):
     async def on_subscribe_to_task(
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event]:
-        async for event in self._stream(params.id):
+        request = await self._find(params.id)
+        if not request.is_open:
+            raise errors.UnsupportedOperationError(message="The task has ended. Get it instead.")
+        async for event in self._stream(request):
             yield event
 
     async def on_get_task(
         self, params: types.GetTaskRequest, context: ServerCallContext
     ) -> types.Task:
-        return await self._task(params.id)
+        validate_history_length(params)
+        return await self._task(await self._find(params.id))
+
+    async def on_list_tasks(
+        self, params: types.ListTasksRequest, context: ServerCallContext
+    ) -> types.ListTasksResponse:
+        return await self._run(lambda db: tasks.page(db, self._agent, params))
 
     async def on_cancel_task(
         self, params: types.CancelTaskRequest, context: ServerCallContext
     ) -> types.Task:
-        def cancel(db: Database) -> bool:
-            return inbound.cancel(db, self._agent, self._find(db, params.id))
-
-        if not await self._run(cancel):
+        request = await self._find(params.id)
+        if not await self._run(lambda db: inbound.cancel(db, self._agent, request)):
             raise errors.TaskNotCancelableError
-        return await self._task(params.id)
+        return tasks.outline(await self._find(params.id))
 
-    async def _unsupported(self, params: Any, context: ServerCallContext) -> NoReturn:
+    async def on_get_extended_agent_card(self, params: Any, context: ServerCallContext) -> NoReturn:
         raise errors.UnsupportedOperationError
 
     async def _no_push(self, params: Any, context: ServerCallContext) -> NoReturn:
         raise errors.PushNotificationNotSupportedError  # swarm calls no URL that a caller supplies
 
-    on_list_tasks = on_get_extended_agent_card = _unsupported
     on_create_task_push_notification_config = on_get_task_push_notification_config = _no_push
     on_list_task_push_notification_configs = on_delete_task_push_notification_config = _no_push
 
-    async def _receive(self, params: types.SendMessageRequest) -> str:
+    async def _receive(self, params: types.SendMessageRequest) -> Request:
+        _check(params)
         message = params.message
-        if not 0 < len(message.message_id) <= MAX_ID or len(message.context_id) > MAX_ID:
-            raise errors.InvalidParamsError(message=f"An id has 1 to {MAX_ID} characters.")
         if message.task_id:
-            await self._task(message.task_id)
+            await self._find(message.task_id)
             raise errors.UnsupportedOperationError(
                 message="A task takes one message. Start another."
             )
@@ -100,7 +108,7 @@ class MemberHandler(RequestHandler):
             return inbound.receive(
                 db,
                 self._agent,
-                text_of(message.parts),
+                parts.text_of(message.parts),
                 their_id=message.message_id,
                 context=message.context_id,
                 caller=str(hints.get("from", "")),
@@ -109,37 +117,40 @@ class MemberHandler(RequestHandler):
             )
 
         try:
-            return await self._run(receive)
-        except (Conflict, Invalid, NotFound) as error:
+            return await self._find(await self._run(receive))
+        except (Invalid, NotFound) as error:
             raise errors.InvalidParamsError(message=str(error)) from None
 
-    async def _stream(self, task_id: str) -> AsyncGenerator[Event]:
-        versions = self._follow(task_id, STREAM_FOR)
-        yield await anext(versions)
-        async for task in versions:
+    async def _stream(self, request: Request) -> AsyncGenerator[Event]:
+        yield await self._task(request)
+        async for changed in self._changes(request):
+            task = await self._task(changed)
             ids: dict[str, Any] = {"task_id": task.id, "context_id": task.context_id}
             for artifact in task.artifacts:
                 yield types.TaskArtifactUpdateEvent(artifact=artifact, last_chunk=True, **ids)
             yield types.TaskStatusUpdateEvent(status=task.status, **ids)
 
-    async def _follow(self, task_id: str, patience: float) -> AsyncGenerator[types.Task]:
-        """The task now, and again whenever its state changes, until it ends or time is up."""
-        deadline, pause = time.monotonic() + patience, 0.02
-        yield (task := await self._task(task_id))
-        while task.status.state in _OPEN and time.monotonic() < deadline:
-            await asyncio.sleep(pause := min(pause * 1.2, 0.5))
-            if await self._hung_up():  # or its answer would be marked as collected
+    async def _changes(self, request: Request) -> AsyncGenerator[Request]:
+        """The request each time that its status changes, until it ends or the caller hangs up."""
+        pause = FIRST_POLL
+        while request.is_open:
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.2, SLOWEST_POLL)
+            if await self._hung_up():
                 return
-            if (now := await self._task(task_id)).status.state != task.status.state:
-                yield (task := now)
+            before = request.status
+            request = await self._find(request.id)
+            if request.status is not before:
+                yield request
 
-    async def _task(self, task_id: str) -> types.Task:
-        def read(db: Database) -> types.Task:
-            request = self._find(db, task_id)
-            inbound.collected(db, request)
-            return _as_task(request)
+    async def _find(self, task_id: str) -> Request:
+        request = await self._run(lambda db: inbound.find(db, self._agent, task_id))
+        if not request:
+            raise errors.TaskNotFoundError
+        return request
 
-        return await self._run(read)
+    async def _task(self, request: Request) -> types.Task:
+        return await self._run(lambda db: tasks.whole(db, self._agent, request))
 
     async def _run(self, work: Callable[[Database], T]) -> T:
         try:
@@ -148,21 +159,18 @@ class MemberHandler(RequestHandler):
             self.fault = error
             raise errors.InternalError(message="The bus's database is unavailable.") from None
 
-    def _find(self, db: Database, task_id: str) -> inbound.Request:
-        if request := inbound.find(db, self._agent, task_id):
-            return request
-        raise errors.TaskNotFoundError
 
-
-def _as_task(request: inbound.Request) -> types.Task:
-    task = types.Task(id=request.id, context_id=request.context)
-    [delivery] = request.message.deliveries
-    task.status.state = _OPEN[delivery.state is Stage.READ]
-    task.status.timestamp.FromDatetime(delivery.read_at or request.message.created_at)
-    if request.cancelled:
-        task.status.state = types.TaskState.TASK_STATE_CANCELED
-    elif answer := request.answer:
-        task.status.state = types.TaskState.TASK_STATE_COMPLETED
-        task.status.timestamp.FromDatetime(answer.created_at)
-        task.artifacts.add(artifact_id=answer.uuid, parts=[types.Part(text=answer.body)])
-    return task
+def _check(params: types.SendMessageRequest) -> None:
+    """Refuse a call that is malformed, or of which something would have to be left out."""
+    message = params.message
+    if not 0 < len(message.message_id) <= MAX_ID or len(message.context_id) > MAX_ID:
+        raise errors.InvalidParamsError(message=f"An id has 1 to {MAX_ID} characters.")
+    validate_history_length(params.configuration)
+    if params.configuration.HasField("task_push_notification_config"):
+        raise errors.PushNotificationNotSupportedError
+    for number, part in enumerate(message.parts, 1):
+        if not parts.is_carried(part):
+            raise errors.ContentTypeNotSupportedError(
+                message=f"Part {number} is not text, data, a URL or a text file in UTF-8, "
+                "so the message was not delivered."
+            )

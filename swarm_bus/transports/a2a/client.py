@@ -1,9 +1,8 @@
 """Sending to one A2A agent and asking after its tasks, through the official SDK."""
 
 import asyncio
-import json
 import re
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from enum import Enum, auto
 from typing import NamedTuple
@@ -11,11 +10,11 @@ from typing import NamedTuple
 from a2a import types
 from a2a.client import A2AClientError, Client, ClientConfig, create_client
 from a2a.utils.errors import A2AError
-from google.protobuf.json_format import MessageToDict
 
 from swarm_bus.errors import TransportError
 from swarm_bus.model import Card
 from swarm_bus.transports.a2a import Rejected, Unavailable, Unconfirmed, cards, http
+from swarm_bus.transports.a2a.parts import text_of
 
 POLL_PATIENCE = 30.0
 _RATE_LIMITED = r"(?i)-32051|rate.?limit|too many requests"
@@ -138,16 +137,3 @@ class Peer:
 
     def _clean(self, text: str) -> str:
         return http.redact(text, self._token)
-
-
-def text_of(parts: Iterable[types.Part]) -> str:
-    """A message's parts as text. A file is named, and never fetched."""
-
-    def one(part: types.Part) -> str:
-        if part.HasField("data"):
-            return json.dumps(MessageToDict(part.data), ensure_ascii=False)
-        if part.HasField("url") or part.HasField("raw"):
-            return f"(file, not fetched: {part.url or part.filename or 'unnamed'})"
-        return str(part.text)
-
-    return "\n".join(map(one, parts))

@@ -1,6 +1,7 @@
 """An HTTP client that talks to one origin only, and reads only so much for so long."""
 
 import asyncio
+import json
 import re
 from collections.abc import AsyncIterator
 
@@ -36,6 +37,18 @@ def origin(url: httpx.URL) -> tuple[str, str, int | None]:
 def redact(text: str, token: str | None) -> str:
     """A peer's text without the token. One as short as a word would take real words with it."""
     return text.replace(token, "[token]") if token and len(token) >= 8 else text
+
+
+def mend(document: bytes) -> bytes:
+    """JSON with U+FFFD for each half of an emoji, over which protobuf would refuse the whole.
+
+    Programs whose strings are UTF-16 leave such halves when they cut a text short.
+    """
+    try:
+        text = json.dumps(json.loads(document), ensure_ascii=False)
+    except (ValueError, RecursionError):
+        return document  # its reader will say what is wrong
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
 
 
 def client(address: httpx.URL, token: str | None) -> httpx.AsyncClient:
@@ -99,12 +112,14 @@ def _explain_status(response: httpx.Response) -> TransportError:
         return Unavailable(said, min(float(wait), 3600) if wait.isdecimal() else 0)
     if status == 504:
         return Unconfirmed(said)
-    if status >= 500:
+    if status >= 500 or status == 404:  # some proxies say 404 while their server restarts
         return Faulty(said)
     return Rejected(said + ("; check the token" if status in (401, 403) else ""))
 
 
 class _Bounded(httpx.AsyncByteStream):
+    """An answer, read whole within the limits, with any broken characters replaced."""
+
     def __init__(self, stream: httpx.AsyncByteStream) -> None:
         self._stream = stream
 
@@ -115,7 +130,7 @@ class _Bounded(httpx.AsyncByteStream):
                 body += chunk
                 if len(body) > MAX_REPLY_BYTES:
                     raise Unconfirmed("its answer is over 8 MiB")
-        yield bytes(body)
+        yield mend(body.decode(errors="replace").encode())
 
     async def aclose(self) -> None:
         await self._stream.aclose()
