@@ -15,7 +15,7 @@ from swarm_bus import events, locks, markers, registry, waiting
 from swarm_bus.agent import Agent, Mode
 from swarm_bus.errors import Conflict, NotFound
 from swarm_bus.model import Delivery, Kind, Message, Stage, moment
-from swarm_bus.store import UNREAD, Database, slots
+from swarm_bus.store import UNCONFIRMED, UNREAD, Database, slots
 
 SWARM_ITSELF = "(swarm)"
 UNTRIED = "waits in the inbox"
@@ -141,6 +141,8 @@ def among(db: Database, agent: Agent, ids: set[int], *, awaited: bool = False) -
 
 
 def count(db: Database, agent: Agent, where: str = "1") -> int:
+    if agent.seat.mode is Mode.A2A:
+        where += f" AND NOT {UNCONFIRMED}"
     sql = f"SELECT count(*) FROM deliveries WHERE agent_id = ? AND {UNREAD} AND {where}"
     return int(db.value(sql, agent.id))
 
@@ -294,11 +296,12 @@ def strand(db: Database, agent: Agent, why: str) -> None:
                 FROM deliveries CROSS JOIN messages m ON m.id = message_id
                 WHERE agent_id = ?1 AND {UNREAD} AND sender_id != ?1 AND NOT quiet
                   AND kind IN ('message', 'question') AND reason NOT IN ({slots(informed)})
+                  AND NOT {UNCONFIRMED}
                 GROUP BY sender_id""",
             agent.id,
             *informed,
         )
-        waiting = f"agent_id = ? AND {UNREAD} AND state != 'sending'"
+        waiting = f"agent_id = ? AND {UNREAD} AND state != 'sending' AND NOT {UNCONFIRMED}"
         db.run(f"UPDATE deliveries SET reason = ? WHERE {waiting}", reason, agent.id)
         for sender_id, total, last in rows:
             which = f"#{last}" + (f" and {total - 1} more" if total > 1 else "")

@@ -4,12 +4,16 @@ import gzip
 import itertools
 import json
 import threading
+import time
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from pytest_httpserver import HTTPServer
 from werkzeug import Response
 
+from swarm_bus import locks, registry
+from swarm_bus.delivery import dispatch, remote
 from swarm_bus.errors import TransportError
 from swarm_bus.transports.a2a import cards
 from tests.support import wait_for
@@ -262,20 +266,88 @@ def test_an_error_that_only_mentions_a_rate_limit_is_final(peer, alice):
     assert len(peer.posts) == 1
 
 
-def test_repeats_after_a_server_fault_are_marked_and_few(peer, alice):
+@pytest.fixture
+def pass_time(world, peer, monkeypatch):
+    """Do the work of Peer's courier for a number of seconds, on a clock that skips ahead."""
+    db, clock = world.database(), SimpleNamespace(time=time.time, now=0)
+    clock.monotonic = lambda: clock.now
+    monkeypatch.setattr(remote, "time", clock)
+    settled(world)
+    agent = registry.find(db, "default", "Peer")
+    world.cleanup.enter_context(locks.holding(dispatch.courier_lock(db.home, agent.id), 30))
+    envoy = remote.Envoy(db, agent)
+
+    def work(seconds):
+        for _ in range(seconds):
+            envoy.attempt(db, agent)
+            clock.now += 1
+
+    return work
+
+
+@pytest.mark.parametrize("status", [502, 404])
+def test_a_message_outlasts_a_restart_behind_a_proxy(peer, alice, pass_time, status):
+    peer.script = [Response("", status)] * 1000
+    alice.send("Peer", "job")
+    pass_time(60)
+    peer.script = []
+    pass_time(10)
+    assert [answer.body for answer in alice.inbox()] == ["saw [token]"]
+
+
+def test_repeats_after_a_server_fault_are_marked_and_few(peer, alice, pass_time):
     peer.script = [Response("", 500), Response("", 502), Response("", 500)]
-    with pytest.raises(TransportError, match="HTTP 500"):
-        alice.ask("Peer", "job")
+    alice.send("Peer", "job")
+    pass_time(200)
+    assert "refused #1: HTTP 500" in alice.inbox()[0].body
     texts = [post.json["params"]["message"]["parts"][0]["text"] for post in peer.posts]
     assert texts == ["job", "(possible repeat) job", "(possible repeat) job"]
 
 
-def test_a_poll_may_fail_once_but_not_for_ever(peer, alice):
-    peer.script = [task("working"), Response("", 404), Response("<html>"), task("completed")]
-    assert "no text" in alice.ask("Peer", "job").body
-    peer.script = [task("working"), *[Response("<html>")] * 3]
-    with pytest.raises(TransportError, match="cannot be followed"):
-        alice.ask("Peer", "job")
+@pytest.mark.parametrize(("outage", "words"), [(60, "no text"), (80, "cannot be followed")])
+def test_polls_may_fail_for_a_while_but_not_for_ever(peer, alice, pass_time, outage, words):
+    peer.script = [task("working"), *[Response("", 504), Response("<html>")] * 100]
+    alice.send("Peer", "job")
+    pass_time(outage)
+    peer.script = [task("completed")]
+    pass_time(10)
+    [answer] = alice.inbox()
+    assert words in answer.body
+
+
+def test_an_unconfirmed_message_waits_for_nothing(world, peer, alice):
+    peer.script = [Response("", 504)]
+    sent = alice.send("Peer", "job")
+    assert "may have reached" in mail(alice)[0].body
+    assert alice.member("Peer").unread == 0
+    alice.unregister_a2a("Peer")
+    assert alice.inbox() == []
+    [delivery] = alice.show(sent.id).deliveries
+    assert (delivery.state, delivery.reason) == ("sent", "unconfirmed: HTTP 504 Gateway Timeout")
+    alice.prune(0)
+    assert world.database().rows("SELECT id FROM messages") == []
+
+
+@pytest.mark.parametrize("half", [rb"\ud83d", rb"\ude00", "😀".encode()[:2]], ids=repr)
+def test_half_an_emoji_spoils_only_itself(peer, alice, half):
+    answer = {"jsonrpc": "2.0", "id": 1, "result": message("😀 \\ud83d ?")}
+    peer.script = [Response(json.dumps(answer).encode().replace(b"?", half))]
+    assert alice.ask("Peer", "job").body == "😀 \\ud83d \ufffd"
+
+
+def test_a_file_in_an_answer_is_read_or_said_to_be_lost(peer, alice):
+    answer = message("Here:")
+    answer["parts"] += [
+        {"kind": "file", "file": {"name": "a.csv", "mimeType": "text/csv", "bytes": "YSxi"}},
+        {"kind": "file", "file": {"name": "b.png", "mimeType": "image/png", "bytes": "iVBO"}},
+    ]
+    peer.script = [{"result": answer}]
+    assert alice.ask("Peer", "job").body.splitlines() == [
+        "Here:",
+        "(file: a.csv)",
+        "a,b",
+        "(file, not kept, as swarm carries only text: b.png, 3 bytes)",
+    ]
 
 
 def test_registering_again_keeps_the_token_for_its_origin_only(world, peer, alice):

@@ -18,7 +18,7 @@ from swarm_bus.transports.a2a import Faulty, Rejected, Unavailable, Unconfirmed
 from swarm_bus.transports.a2a.client import Objection, Peer, Phase, Progress
 
 MAX_BACKOFF = 30.0
-MAX_FAULTS = 3
+FAULT_PAUSES = (5.0, 60.0)  # before each repeat: few, as any may do the work, yet past a restart
 FIRST_POLL, SLOWEST_POLL = 0.25, 5.0  # OpenClaw allows 30 requests a minute, polls included
 SWARM_POLLS = 8  # another swarm allows far more, and leaves open every task that needs no reply
 PER_CONTEXT = 4  # Hermes allows five messages in a context; one is left for answering a question
@@ -34,7 +34,8 @@ class Envoy:
         self.registered_at = agent.joined_at
         patience = config.load(db.home).a2a_timeout
         self._peer = Peer(agent.seat.details["url"], tokens.load(db.home, agent), patience)
-        self._faults: Counter[tuple[str, int]] = Counter()
+        self._send_faults: Counter[int] = Counter()
+        self._polls_failing_since: dict[int, float] = {}
         self._send_at = self._poll_at = 0.0
         self._send_pause = self._poll_pause = FIRST_POLL
 
@@ -45,7 +46,7 @@ class Envoy:
                 self._send_all(db, agent)
             except (Unavailable, Unconfirmed) as error:
                 self._send_pause = min(self._send_pause * 2, MAX_BACKOFF)
-                self._send_at = time.monotonic() + self._send_pause
+                self._send_at = max(self._send_at, time.monotonic() + self._send_pause)
                 self._stumble(error)
                 mailbox.explain(db, agent, f"endpoint unavailable, will retry: {error}")
         if time.monotonic() >= self._poll_at:
@@ -70,10 +71,6 @@ class Envoy:
         earliest = time.monotonic() + getattr(error, "retry_after", 0)
         self._send_at, self._poll_at = max(self._send_at, earliest), max(self._poll_at, earliest)
 
-    def _is_lasting(self, step: str, message_id: int) -> bool:
-        self._faults[step, message_id] += 1
-        return self._faults[step, message_id] >= MAX_FAULTS
-
     def _send_all(self, db: Database, agent: Agent) -> None:
         with mailbox.turn(db, agent, 0) as mine:
             while mine and (letters := mailbox.unread(db, agent, 1, "state = 'queued'")):
@@ -93,7 +90,10 @@ class Envoy:
         except (Faulty, Unconfirmed) as error:
             if safe_to_repeat:
                 raise
-            if isinstance(error, Faulty) and not self._is_lasting("send", message.id):
+            faults = self._send_faults[message.id]
+            if isinstance(error, Faulty) and faults < len(FAULT_PAUSES):
+                self._send_faults[message.id] += 1
+                self._send_at = time.monotonic() + FAULT_PAUSES[faults]
                 mailbox.advance(db, agent, [message], Stage.QUEUED, exposed=True)
                 raise
             _give_up(db, agent, message, error)
@@ -137,10 +137,11 @@ class Envoy:
         try:
             progress = self._peer.poll(task)
         except (Rejected, Unconfirmed) as error:
-            if self._is_lasting("poll", message_id):
+            since = self._polls_failing_since.setdefault(message_id, time.monotonic())
+            if time.monotonic() - since > sum(FAULT_PAUSES):
                 return Progress(Phase.FAILED, f"The task cannot be followed: {_words(error)}.")
             return Progress(Phase.WORKING, "")
-        del self._faults["poll", message_id]
+        self._polls_failing_since.pop(message_id, None)
         return progress
 
 
@@ -151,7 +152,7 @@ def _compose(
     request = types.Message(
         message_id=message.uuid,
         role=types.Role.ROLE_USER,
-        parts=[types.Part(text="(possible repeat) " * again + message.body)],
+        parts=[types.Part(text=f"(possible repeat) {message.body}" if again else message.body)],
         context_id=_context(db, agent, message),
     )
     request.metadata.update({"swarm": {"from": message.sender, "kind": message.kind.value}})

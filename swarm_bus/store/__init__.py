@@ -17,6 +17,8 @@ START_AFRESH = (
     "Stop what uses swarm, and move swarm.db aside together with swarm.db-wal and swarm.db-shm, "
     "if they exist. Restore it from a backup then, or let the next command start afresh."
 )
+# An endpoint has no inbox: mail that it may have got is never repeated, and waits for nothing.
+UNCONFIRMED = "(state = 'sent' AND agent_id IN (SELECT id FROM agents WHERE mode = 'a2a'))"
 _POLL = 0.04
 _TURN = 0.2  # how long a long job holds the write lock at a time
 _GAP = 0.11  # SQLite's lock is not fair, and a writer who waits for it looks every 0.1 s

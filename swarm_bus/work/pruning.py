@@ -2,7 +2,7 @@
 
 import time
 
-from swarm_bus.store import UNREAD, Database
+from swarm_bus.store import UNCONFIRMED, UNREAD, Database
 
 _BATCH = 5000
 _PAUSE = 0.05  # SQLite's lock is not fair: a waiting writer needs a gap to get in
@@ -23,7 +23,8 @@ def _messages(db: Database, swarm_id: int | None, cutoff: float) -> int:
                 f"""DELETE FROM messages WHERE id IN (
                     SELECT id FROM messages m
                     WHERE id > ?1 AND created_at < ?2 AND swarm_id = coalesce(?3, swarm_id)
-                      AND NOT EXISTS (SELECT 1 FROM deliveries WHERE message_id = m.id AND {UNREAD})
+                      AND NOT EXISTS (SELECT 1 FROM deliveries WHERE message_id = m.id
+                                      AND {UNREAD} AND NOT {UNCONFIRMED})
                       AND NOT EXISTS (SELECT 1 FROM calls WHERE message_id = m.id AND following)
                       AND NOT EXISTS (
                           SELECT 1 FROM requests r WHERE message_id = m.id AND NOT cancelled

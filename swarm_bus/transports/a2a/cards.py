@@ -50,7 +50,9 @@ async def _fetch(
 ) -> Card:
     path = url.path.rstrip("/")
     base = next((path.removesuffix(end) for end in _WELL_KNOWN if path.endswith(end)), path)
-    paths = [path] * path.endswith(".json") + [base + end for end in _WELL_KNOWN]
+    paths = [base + end for end in _WELL_KNOWN]
+    if path.endswith(".json"):
+        paths.insert(0, path)
     try:
         async with asyncio.timeout(patience):
             for candidate in dict.fromkeys(paths):
@@ -106,4 +108,4 @@ def _understand(card: dict[str, Any], base: httpx.URL) -> Card:
 
 
 def _text(value: object) -> str:
-    return str(value or "")[:500].encode(errors="replace").decode()
+    return str(value or "")[:500]
