@@ -16,6 +16,7 @@ done
 source=$(cd "$(dirname "$0")" && pwd)
 venv=${XDG_DATA_HOME:-$HOME/.local/share}/swarm-agent-bus
 bin=${XDG_BIN_HOME:-$HOME/.local/bin}
+mark=.made-by-swarm
 
 find_python() {
     for python in python3 python3.14 python3.13 python3.12 python3.11; do
@@ -25,7 +26,25 @@ find_python() {
     exit 1
 }
 
+taken() { [ -e "$1" ] || [ -L "$1" ]; }
+
+# Whether $venv is free, or an environment that this script began. The first release left no mark.
+may_use_venv() {
+    taken "$venv" || return 0
+    [ -d "$venv" ] || return 1
+    [ -n "$(ls -A "$venv")" ] || return 0
+    [ ! -f "$venv/$mark" ] || return 0
+    [ -f "$venv/pyvenv.cfg" ] && grep -qs swarm_bus "$venv/bin/swarm"
+}
+
+if ! may_use_venv; then
+    echo "$venv is not swarm's, and is untouched. Move it away, then run this again." >&2
+    exit 1
+fi
+
 echo "Installing swarm into $venv"
+mkdir -p "$venv"
+touch "$venv/$mark" # so that an install which is cut short can be run again
 cd "$source" # the installers split a path with spaces, and have no trouble with a relative one
 if command -v uv >/dev/null 2>&1; then
     uv venv --quiet --allow-existing --python '>=3.11' "$venv"
@@ -39,11 +58,16 @@ else
 fi
 
 mkdir -p "$bin"
-if [ -e "$bin/swarm" ] && [ "$(readlink "$bin/swarm")" != "$venv/bin/swarm" ]; then
-    mv "$bin/swarm" "$bin/swarm.before"
-    echo "Moved the program that was at $bin/swarm to $bin/swarm.before"
+if taken "$bin/swarm" && [ "$(readlink "$bin/swarm")" != "$venv/bin/swarm" ]; then
+    aside=$bin/swarm.before number=1
+    while taken "$aside"; do
+        number=$((number + 1))
+        aside=$bin/swarm.before.$number
+    done
+    mv "$bin/swarm" "$aside"
+    echo "Moved the program that was at $bin/swarm to $aside"
 fi
-ln -sf "$venv/bin/swarm" "$bin/swarm"
+taken "$bin/swarm" || ln -s "$venv/bin/swarm" "$bin/swarm"
 echo "Installed $("$bin/swarm" --version) as $bin/swarm"
 
 echo
