@@ -1,6 +1,6 @@
 #!/bin/sh
 # swarm's hook for agent hosts: hook.sh HOST EVENT, with the host's JSON on stdin.
-# `swarm install` writes this file, and overwrites any change.
+# `swarm install` writes this file. Once you change it, swarm no longer updates it.
 #
 # It runs for every prompt and tool call of every session, so it starts Python only when marker
 # files say that there is something to do. Whatever goes wrong, it exits 0.

@@ -411,7 +411,7 @@ def install(*, host: str | None = None, dry_run: bool = False) -> list[SetUp]:
 def uninstall(*, dry_run: bool = False) -> list[SetUp]:
     from swarm_bus.setup import installer
 
-    return installer.uninstall(os.environ, dry_run)
+    return installer.uninstall(Home.find(os.environ), os.environ, dry_run)
 
 
 def doctor(*, swarm: str | None = None, name: str | None = None) -> list[Check]:

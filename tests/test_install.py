@@ -147,7 +147,7 @@ def test_doctor_finds_each_fault_and_gives_a_fix(world, alice):
         assert all(check["fix"] for check in failed)
         return [check["name"] for check in failed]
 
-    world.script("claude", "echo 2.1.0")
+    world.script("claude", "echo 2.1.358")
     assert failing() == ["claude skills", "claude hooks", "claude allow rules"]
     world.swarm("install")
     assert failing() == []

@@ -99,6 +99,10 @@ def _sight(home: Home, agent: Agent, screens: Screens) -> Sighting:
     with suppress(OSError, TransportError):  # say, from another container, whose panes differ too
         seat, facts = _with_process(seat, facts)
     host = HOSTS.get(seat.host or "")
+    if host and facts.alive is False and host.is_resumed(seat):
+        # It is somewhere else now. A native wake finds it, and its hook then tells where.
+        seat = seat._replace(process=None, pane=None)
+        facts = facts._replace(alive=None, in_pane=False, hold=None, cut_off=False)
     if host and facts.alive is not False:
         view = host.read(screen) if screen and facts.foreground else None
         reported = host.report(seat)

@@ -66,6 +66,7 @@ COMMON_HOOKS = (
 class Host(ABC):
     name: str
     title: str
+    oldest_version: str
     session_variable: str
     tool_variable: str
     """Set for the commands that it runs, by every version."""
@@ -103,6 +104,10 @@ class Host(ABC):
         """
         return seat
 
+    def is_resumed(self, seat: Seat) -> bool:
+        """Whether the session is open again since its process ended, though no hook has said so."""
+        return False
+
     def rule_entries(self, commands: Sequence[str]) -> list[Entry]:
         """The settings that let these swarm commands run unasked."""
         return []
@@ -127,13 +132,25 @@ class Host(ABC):
 
     @abstractmethod
     def check_trust(self, env: Mapping[str, str], settings: dict[str, Any], script: str) -> Check:
-        """Whether the host will run the installed hooks, whose commands name `script`."""
+        """Whether the host will run the installed hooks, whose commands start with `script`."""
+
+    def project_settings(self, project: str) -> list[str]:
+        """The files in which a project overrides the user's settings, the strongest last."""
+        return []
+
+    def check_sandbox(self, layers: Sequence[Any], commands: Sequence[str]) -> Check | None:
+        """If these settings, the strongest last, set up a sandbox: whether swarm runs outside."""
+        return None
 
     def folder(self, env: Mapping[str, str]) -> str:
         """Where it keeps its settings."""
         return os.path.abspath(
             os.path.expanduser(env.get(self.folder_variable) or f"~/.{self.name}")
         )
+
+    def skills_home(self, env: Mapping[str, str]) -> str:
+        """The folder whose `skills` it reads."""
+        return self.folder(env)
 
     @abstractmethod
     def arguments(self, autonomous: bool) -> list[str]:

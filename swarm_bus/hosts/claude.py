@@ -21,6 +21,7 @@ _STATUS = {"idle": State.IDLE, "busy": State.BUSY, "waiting": State.BLOCKED}
 class Claude(Host):
     name = "claude"
     title = "Claude Code"
+    oldest_version = "2.1.224"  # the first with an inbox socket
     session_variable = "CLAUDE_CODE_SESSION_ID"
     tool_variable = "CLAUDECODE"
     private_variables = (
@@ -92,6 +93,29 @@ class Claude(Host):
             fix = f"Remove disableAllHooks from {self.settings_file}."
             return Check("claude hook trust", Health.FAIL, "All hooks are switched off.", fix)
         return Check("claude hook trust", Health.OK, "hooks are on")
+
+    def project_settings(self, project: str) -> list[str]:
+        names = ("settings.json", "settings.local.json")
+        return [os.path.join(project, ".claude", name) for name in names]
+
+    def check_sandbox(self, layers: Sequence[Any], commands: Sequence[str]) -> Check | None:
+        from fnmatch import fnmatchcase
+
+        enabled, patterns = False, []
+        for layer in layers:
+            match layer:
+                case {"sandbox": {"enabled": bool(chosen)}}:
+                    enabled = chosen
+            match layer:
+                case {"sandbox": {"excludedCommands": list(excluded)}}:
+                    patterns += [str(pattern).replace(":*", " *") for pattern in excluded]
+        if not enabled:
+            return None
+        if all(any(fnmatchcase(f"swarm {name} …", p) for p in patterns) for name in commands):
+            return Check("claude sandbox", Health.OK, "swarm runs outside it")
+        detail = "Claude Code's Bash sandbox keeps swarm from its state folder and from terminals."
+        fix = f'In {self.settings_file}, under "sandbox", add "excludedCommands": ["swarm *"].'
+        return Check("claude sandbox", Health.FAIL, detail, fix)
 
     def is_working(self, screen: Screen, above: list[Row], below: list[Row]) -> bool:
         # A narrow pane cuts the footer short, but keeps the spinner: "✶ Thinking…".

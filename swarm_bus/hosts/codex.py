@@ -18,11 +18,14 @@ from swarm_bus.processes import Process
 from swarm_bus.screen import Row, Screen
 
 _PLACEHOLDER = "Ask Codex to do anything"
+_LOCKS = "thread-writer-locks"
+_NO_CMUX_HOOKS = "CMUX_CODEX_HOOKS_DISABLED"
 
 
 class Codex(Host):
     name = "codex"
     title = "Codex"
+    oldest_version = "0.156.0"  # the first with --no-daemon
     session_variable = tool_variable = "CODEX_THREAD_ID"
     private_variables = tuple(
         f"CODEX_{part}" for part in ("THREAD", "SESSION", "SANDBOX", "TOOL", "PERMISSION", "CI")
@@ -62,6 +65,17 @@ class Codex(Host):
                     return seat._replace(session=thread, details={**seat.details, **found})
         return seat._replace(details={**seat.details, "window": window})
 
+    def is_resumed(self, seat: Seat) -> bool:
+        # Its first hook comes only with the next prompt, but it locks the thread at once.
+        folder = seat.details["folder"]
+        if seat.session not in (_open_threads(folder) or {}):
+            return False
+        # The old lock can outlast the old launcher by a moment.
+        return str(_changed_at(_lock_of(folder, seat.session))) != seat.details.get("opened")
+
+    def skills_home(self, env: Mapping[str, str]) -> str:
+        return os.path.expanduser("~/.agents")  # whatever CODEX_HOME is
+
     def arguments(self, autonomous: bool) -> list[str]:
         return ["--no-daemon", *["--yolo"] * autonomous]  # only then does it keep to its pane
 
@@ -69,14 +83,20 @@ class Codex(Host):
         from shutil import which
 
         folder, program = self.folder(env), which("codex", path=env.get("PATH")) or "codex"
-        return {"folder": folder, "program": program, **_transcript(folder, session)}
+        opened = str(_changed_at(_lock_of(folder, session)))
+        found = _transcript(folder, session)
+        return {"folder": folder, "program": program, "opened": opened, **found}
 
     def report(self, seat: Seat) -> State | None:
         threads = None if seat.process else _open_threads(seat.details["folder"])
         if threads is not None and seat.session not in threads:
             successor = self.follow(seat, ())
             return State.GONE if successor and successor.session == seat.session else None
-        return _last_turn(seat.details.get("transcript", ""))
+        transcript = seat.details.get("transcript", "")
+        opened = _changed_at(_lock_of(seat.details["folder"], seat.session))
+        if 0 < _changed_at(transcript) < opened:
+            return State.IDLE  # resumed, perhaps after dying in a turn that will never end
+        return _last_turn(transcript)
 
     def has_prompt(self, seat: Seat, mark: str) -> bool | None:
         tail = transcript_tail(seat.details.get("transcript", ""))
@@ -109,11 +129,14 @@ class Codex(Host):
     def check_trust(self, env: Mapping[str, str], settings: dict[str, Any], script: str) -> Check:
         name = "codex hook trust"
         try:
-            ours = [h for h in codex_server.listed_hooks(env) if script in (h.get("command") or "")]
+            listed = codex_server.listed_hooks(env)
         except TransportError as error:
             return Check(name, Health.WARN, f"Cannot tell. {error}")
+        ours = [hook for hook in listed if (hook.get("command") or "").startswith(f"{script} ")]
         if ours and all(hook["enabled"] and hook["trustStatus"] == "trusted" for hook in ours):
             return Check(name, Health.OK, "trusted")
+        if ours and all(hook["enabled"] for hook in ours) and _is_wrapped_by_cmux(env):
+            return Check(name, Health.OK, "not needed in Cmux, which has Codex run every hook")
         fix = "Start codex and trust them when asked, or under /hooks."
         return Check(name, Health.FAIL, "Codex does not run swarm's hooks yet.", fix)
 
@@ -135,12 +158,34 @@ class Codex(Host):
         return text == _PLACEHOLDER
 
 
+def _is_wrapped_by_cmux(env: Mapping[str, str]) -> bool:
+    """Whether `codex` is the Cmux app's shim, which adds --dangerously-bypass-hook-trust."""
+    from shutil import which
+
+    program = which("codex", path=env.get("PATH")) or ""
+    is_shim = "/cmux-cli-shims/" in program or program == env.get("CMUX_CODEX_WRAPPER_SHIM")
+    return is_shim and "CMUX_SURFACE_ID" in env and env.get(_NO_CMUX_HOOKS) != "1"
+
+
+def _lock_of(folder: str, thread: str | None) -> str:
+    """The file that Codex makes anew and keeps locked whenever it opens the thread."""
+    return os.path.join(folder, _LOCKS, f"{thread}.lock")
+
+
+def _changed_at(path: str) -> int:
+    """A file's time stamp, or 0 if there is none to read."""
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return 0
+
+
 def _open_threads(folder: str) -> dict[str, float] | None:
     """How long each open thread has been open, if this version keeps a locked file for each."""
     try:
         return {
             entry.name.removesuffix(".lock"): abs(time.time() - entry.stat().st_mtime)
-            for entry in list(os.scandir(os.path.join(folder, "thread-writer-locks")))
+            for entry in list(os.scandir(os.path.join(folder, _LOCKS)))
             if not entry.name.startswith(".") and locks.is_held(entry.path)
         }
     except OSError:
@@ -164,10 +209,14 @@ def _last_turn(transcript: str) -> State | None:
 
 
 def _queue(seat: Seat, text: str) -> bool:
+    from shutil import which
+
     from swarm_bus.programs import run
 
-    argv = [seat.details["program"], "queue", f"--thread={seat.session}", f"--message={text}"]
-    env = {**os.environ, "CODEX_HOME": seat.details["folder"]}
+    # The Cmux app's shim belongs to one tab, and unless told not to adds a flag that queue rejects.
+    program = which(seat.details["program"]) or "codex"
+    env = {**os.environ, "CODEX_HOME": seat.details["folder"], _NO_CMUX_HOOKS: "1"}
+    argv = [program, "queue", f"--thread={seat.session}", f"--message={text}"]
     try:
         return run(argv, env=env, timeout=15).returncode == 0
     except TransportError:

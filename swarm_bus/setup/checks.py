@@ -1,8 +1,10 @@
 """`swarm doctor`: what is checked, and the fix for each failure."""
 
 import os
+import shlex
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from shutil import which
 
@@ -10,14 +12,14 @@ from swarm_bus import config, programs, transports
 from swarm_bus.agent import Mode
 from swarm_bus.delivery import gate, router
 from swarm_bus.delivery.gate import Route
-from swarm_bus.errors import SwarmError
+from swarm_bus.errors import Invalid, SwarmError
 from swarm_bus.hosts import Host
 from swarm_bus.identity import Caller
 from swarm_bus.model import Check, Health
 from swarm_bus.paths import Home
 from swarm_bus.scope import Scope
-from swarm_bus.setup import plan
-from swarm_bus.setup.settings import SCRIPT, Settings
+from swarm_bus.setup import disk, plan, versions
+from swarm_bus.setup.installation import Installation
 from swarm_bus.store import START_AFRESH, Database
 
 _REINSTALL = "Run `swarm install`."
@@ -36,7 +38,29 @@ def run(home: Home, caller: Caller, swarm: str | None) -> list[Check]:
     return found + [check for host in hosts for check in _host(host, home, caller.env)]
 
 
-def on_path(host: Host, env: Mapping[str, str]) -> Check:
+def access(host: Host, env: Mapping[str, str]) -> list[Check]:
+    """Whether the host's shell tool can run swarm. Only the user can mend what fails here."""
+    sandbox = host.check_sandbox(_settings_in_force(host, env), plan.HARMLESS.split())
+    return [_on_path(host, env), sandbox] if sandbox else [_on_path(host, env)]
+
+
+def _settings_in_force(host: Host, env: Mapping[str, str]) -> list[object]:
+    """The user's settings, and then those of the current repository and folder."""
+    paths = [os.path.join(host.folder(env), host.settings_file)]
+    here = Path()
+    with suppress(FileNotFoundError):  # the current folder has been deleted
+        here = Path.cwd()
+    repository = next((f for f in (here, *here.parents) if os.path.exists(f / ".git")), here)
+    for project in dict.fromkeys([repository, here]):
+        paths += host.project_settings(str(project))
+    layers = []
+    for path in paths:
+        with suppress(Invalid, OSError):  # the host cannot use such a file either
+            layers.append(disk.load_json(Path(path)))
+    return layers
+
+
+def _on_path(host: Host, env: Mapping[str, str]) -> Check:
     """Whether the host's shell tool will find `swarm`."""
     found = which("swarm", path=env.get("PATH"))
     name, folder = f"{host.name} PATH", os.path.dirname(found or "") or "~/.local/bin"
@@ -93,6 +117,10 @@ def _sqlite() -> Check:
 
 
 def _terminals(env: Mapping[str, str]) -> Iterator[Check]:
+    if which("tmux", path=env.get("PATH")):
+        tmux = versions.of_tmux(env)
+        unused = tmux.health is Health.FAIL and "TMUX" not in env
+        yield tmux._replace(health=Health.WARN) if unused else tmux
     if not (pane := next(transports.claimed_by(env), None)):
         yield _check("terminal", "not in Cmux or tmux: agents here are woken natively")
         return
@@ -104,35 +132,41 @@ def _terminals(env: Mapping[str, str]) -> Iterator[Check]:
 
 
 def _host(host: Host, home: Home, env: Mapping[str, str]) -> Iterator[Check]:
+    yield versions.of_host(host, env)
+    yield from access(host, env)
     try:
-        yield _check(host.name, programs.run([host.name, "--version"], env=env).stdout.strip())
-    except SwarmError as error:
-        yield Check(host.name, Health.WARN, str(error), f"Put {host.name} on the PATH.")
-    yield on_path(host, env)
-    folder = Path(host.folder(env))
-    files, skills = plan.files(host, home), plan.skills()
-    stale = [name for name, text in files.items() if not _holds(folder / name, text)]
-    try:
-        settings = Settings(folder / host.settings_file, [])
-    except SwarmError as error:
+        yield from _installed(Installation(host, home, env))
+    except (SwarmError, OSError) as error:
         yield _check(f"{host.name} settings", str(error), "Repair the file.")
-        return
-    hooks = settings.missing(plan.hooks(host, folder))
-    parts = {
-        "skills": [name for name in stale if name in skills],
-        "hooks": [entry.path[-1] for entry in hooks] + [SCRIPT] * (SCRIPT in stale),
-        "allow rules": [str(entry.value) for entry in settings.missing(plan.rules(host))]
-        + [name for name in stale if name != SCRIPT and name not in skills],
-    }
-    for part, missing in parts.items():
-        detail = f"missing or outdated: {', '.join(missing[:4])}" if missing else "installed"
-        yield _check(f"{host.name} {part}", detail, _REINSTALL if missing else None)
+
+
+def _installed(installation: Installation) -> Iterator[Check]:
+    host, script, settings = installation.host, installation.script, installation.settings()
+    hooks = [hook.trigger for hook in settings.missing_hooks(plan.hooks(host, script))]
+    rules = [str(rule.value) for rule in settings.missing_rules(plan.rules(host))]
+    yield _part(installation, "skills", [], installation.skills)
+    yield _part(installation, "hooks", hooks, [script])
+    yield _part(installation, "allow rules", rules, installation.rule_files)
     if not hooks:
-        yield host.check_trust(env, settings.get(), SCRIPT)
+        yield host.check_trust(installation.env, settings.get(), shlex.quote(str(script)))
 
 
-def _holds(path: Path, text: str) -> bool:
-    return path.is_file() and path.read_bytes() == os.fsencode(text)
+def _part(
+    installation: Installation, part: str, missing_entries: list[str], paths: Iterable[Path]
+) -> Check:
+    name = f"{installation.host.name} {part}"
+    missing, kept = list(missing_entries), []
+    for path in paths:
+        if installation.is_users(path):
+            kept.append(str(path))
+        elif disk.read(path) != os.fsencode(installation.files[path]):
+            missing.append(str(path))
+    if missing:
+        return _check(name, f"missing or outdated: {', '.join(missing[:4])}", _REINSTALL)
+    if kept:
+        fix = "To use swarm's, move yours away and run `swarm install`."
+        return Check(name, Health.WARN, f"your own, and not updated: {', '.join(kept)}", fix)
+    return _check(name, "installed")
 
 
 def _check(name: str, detail: str, fix: str | None = None) -> Check:

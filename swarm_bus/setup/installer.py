@@ -1,21 +1,18 @@
 """`swarm install` and `swarm uninstall`. Every change is worked out before any is made."""
 
-import json
 import os
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from swarm_bus.errors import NotFound, StorageError, SwarmError, suggest
+from swarm_bus.errors import Conflict, NotFound, StorageError, SwarmError, suggest
 from swarm_bus.hosts import HOSTS, Host
 from swarm_bus.model import SetUp
 from swarm_bus.paths import Home
-from swarm_bus.setup import checks, plan
-from swarm_bus.setup.settings import SCRIPT, Settings
-
-RECORD = "swarm/installed.json"
+from swarm_bus.setup import checks, disk, plan
+from swarm_bus.setup.installation import Installation
+from swarm_bus.setup.record import Record
 
 
 class _Edit(NamedTuple):
@@ -24,112 +21,139 @@ class _Edit(NamedTuple):
     """None removes the file."""
 
 
+class _Job(NamedTuple):
+    edits: list[_Edit]
+    """In an order that never leaves a hook without its script, or a change unrecorded."""
+    notes: list[str]
+
+
 def install(home: Home, env: Mapping[str, str], only: str | None, dry_run: bool) -> list[SetUp]:
     if only and only not in HOSTS:
         raise NotFound(f'There is no host "{only}".{suggest(only, HOSTS)}')
     hosts = [HOSTS[only]] if only else plan.present(env)
-    return [_Folder(host, env).converge(home, dry_run) for host in hosts]
+    return [_with_advice(_carry_out(_installing, host, home, env, dry_run), env) for host in hosts]
 
 
-def uninstall(env: Mapping[str, str], dry_run: bool) -> list[SetUp]:
-    return [_Folder(host, env).converge(None, dry_run) for host in plan.present(env)]
+def uninstall(home: Home, env: Mapping[str, str], dry_run: bool) -> list[SetUp]:
+    return [_carry_out(_uninstalling, host, home, env, dry_run) for host in plan.present(env)]
 
 
-class _Folder:
-    """A host's settings folder, and the record of what swarm put there."""
+def _installing(installation: Installation) -> _Job:
+    host, record = installation.host, installation.record
+    _refuse_a_foreign_script(installation)
+    settings = installation.settings()
+    hooks = plan.hooks(host, installation.script)
+    settings.hold(hooks, plan.rules(host), keep_positions=host.trusts_by_position)
 
-    def __init__(self, host: Host, env: Mapping[str, str]) -> None:
-        self.host, self.env = host, env
-        self.root = Path(host.folder(env))
-        self.notes: list[str] = []
-        self.record: dict[str, Any] = {"files": [], "made": [], "added": []}
-        with suppress(OSError, ValueError):
-            self.record |= json.loads((self.root / RECORD).read_bytes())
+    kept = [path for path in installation.files if installation.is_users(path)]
+    writes = [_Edit(path, text) for path, text in installation.files.items() if path not in kept]
+    writes.append(_Edit(settings.path, settings.text))
+    wanted = set(map(os.path.realpath, installation.files))
+    stale = [path for path in installation.earlier_files if os.path.realpath(path) not in wanted]
+    removal = _removing(installation, stale)
 
-    def converge(self, home: Home | None, dry_run: bool) -> SetUp:
-        """Install for this state folder or, with none, uninstall."""
-        try:
-            edits = [edit for edit in self._plan(home) if _read(edit.path) != edit.text]
-            changes = tuple(_describe(edit) for edit in edits if edit.path != self.root / RECORD)
-            if not dry_run:
-                self._apply(edits)
-        except SwarmError as error:
-            return SetUp(self.host.name, (), (), str(error))
-        except OSError as error:
-            return SetUp(self.host.name, (), (), f"{error.filename}: {error.strerror}.")
-        if home and (path := checks.on_path(self.host, self.env)).fix:
-            self.notes.append(f"{path.detail} {path.fix}")
-        if home and changes:
-            self.notes.append(self.host.after_install)
-        return SetUp(self.host.name, changes, tuple(self.notes), None)
-
-    def _plan(self, home: Home | None) -> list[_Edit]:
-        """In an order that never leaves a hook without its script, or a change unrecorded."""
-        files = plan.files(self.host, home) if home else {}
-        files = {name: text for name, text in files.items() if self._is_ours(name, text)}
-        settings = Settings(self.root / self.host.settings_file, self.record["added"])
-        entries = plan.hooks(self.host, self.root) + plan.rules(self.host) if home else []
-        settings.hold(entries, keep_positions=self.host.trusts_by_position)
-        writes = [_Edit(self.root / name, text) for name, text in files.items()]
-        stale = [
-            name for name in dict.fromkeys([*self.record["files"], SCRIPT]) if name not in files
-        ]
-        removals = [_Edit(self.root / name, None) for name in stale]
-        if not home:
-            return [*self._restored(settings), *removals, _Edit(self.root / RECORD, None)]
-        paths = [settings.path, *(edit.path for edit in writes)]
-        made = {str(p) for path in paths for p in (path, *path.parents) if not os.path.lexists(p)}
-        record = {
-            "files": list(files),
-            "made": sorted(made.union(self.record["made"])),
-            "added": settings.added,
-        }
-        recorded = _Edit(self.root / RECORD, json.dumps(record, indent=2) + "\n")
-        return [recorded, *writes, _Edit(settings.path, settings.text), *removals]
-
-    def _restored(self, settings: Settings) -> list[_Edit]:
-        if settings.is_empty and str(settings.path) in self.record["made"]:
-            return [_Edit(settings.path, None)]
-        return [_Edit(settings.path, settings.text)] if (settings.original or "").strip() else []
-
-    def _is_ours(self, name: str, text: str) -> bool:
-        if name in (SCRIPT, *self.record["files"]) or _read(self.root / name) in (None, text):
-            return True
-        self.notes.append(f"Kept your own {self.root / name}. To use swarm's, move it away first.")
-        return False
-
-    def _apply(self, edits: list[_Edit]) -> None:
-        for edit in edits:
-            if edit.text is not None and edit.path.exists() and not os.access(edit.path, os.W_OK):
-                raise StorageError(f"{edit.path} is read-only. Make it writable, and try again.")
-        for path, text in edits:
-            if text is None:
-                path.unlink()
-            else:
-                _write(path, text, 0o755 if path == self.root / SCRIPT else 0o644)
-        for made in sorted(self.record["made"], reverse=True):
-            with suppress(OSError):  # only empty folders go
-                os.rmdir(made)
+    places = [place for edit in writes for place in (edit.path, *edit.path.parents)]
+    made = {str(place) for place in places if not os.path.lexists(place)}
+    record = Record(
+        files=[str(path).removeprefix(f"{installation.root}/") for path in installation.files],
+        digests=sorted(installation.digests),
+        made=sorted(made.union(record.made, [str(installation.script)])),
+        added=settings.added,
+    )
+    notes = [f"Kept your own {path}. To use swarm's, move it away first." for path in kept]
+    return _Job(
+        [_Edit(installation.record_path, record.text), *writes, *removal.edits],
+        [*settings.notes, *notes, *removal.notes],
+    )
 
 
-def _read(path: Path) -> str | None:
-    return os.fsdecode(path.read_bytes()) if path.exists() else None
+def _uninstalling(installation: Installation) -> _Job:
+    settings = installation.settings()
+    settings.hold([], [], keep_positions=installation.host.trusts_by_position)
+    edits = []
+    only_ours = str(settings.path) in installation.record.made and not settings.get()
+    if only_ours and not settings.path.is_symlink():
+        edits.append(_Edit(settings.path, None))
+    elif settings.original:
+        edits.append(_Edit(settings.path, settings.text))
+    removal = _removing(installation, [*installation.files, *installation.earlier_files])
+    record = installation.record_path
+    forgetting = _Edit(record, Record.empty().text if record.is_symlink() else None)
+    return _Job([*edits, *removal.edits, forgetting], [*settings.notes, *removal.notes])
+
+
+def _removing(installation: Installation, paths: Iterable[Path]) -> _Job:
+    """Remove those of the files that are as swarm wrote them."""
+    removals, notes = {}, []
+    for path in dict.fromkeys(paths):
+        if installation.is_users(path):
+            notes.append(f"Kept your own {path}.")
+        else:  # linked folders can give one file two paths
+            removals[os.path.realpath(path)] = _Edit(path, None)
+    return _Job(list(removals.values()), notes)
+
+
+def _refuse_a_foreign_script(installation: Installation) -> None:
+    """Hooks may call a script of swarm's that the user has changed, but not some other program."""
+    script = installation.script
+    if installation.record.files or not installation.is_users(script):
+        return
+    if b"swarm_bus" not in (disk.read(script) or b""):
+        raise Conflict(f"{script} is not swarm's hook script. Move it away, and run this again.")
+
+
+def _carry_out(
+    job_for: Callable[[Installation], _Job],
+    host: Host,
+    home: Home,
+    env: Mapping[str, str],
+    dry_run: bool,
+) -> SetUp:
+    try:
+        installation = Installation(host, home, env)
+        job = job_for(installation)
+        edits = [edit for edit in job.edits if _changes_anything(edit)]
+        changes = [_describe(edit) for edit in edits if edit.path != installation.record_path]
+        if not dry_run:
+            _apply(installation, edits)
+    except SwarmError as error:
+        return SetUp(host.name, (), (), str(error))
+    except OSError as error:
+        return SetUp(host.name, (), (), f"{error.filename}: {error.strerror}.")
+    return SetUp(host.name, tuple(changes), tuple(job.notes), None)
+
+
+def _with_advice(result: SetUp, env: Mapping[str, str]) -> SetUp:
+    """Add what the user has yet to do after an install."""
+    if result.error:
+        return result
+    host, notes = HOSTS[result.host], list(result.notes)
+    notes += [f"{check.detail} {check.fix}" for check in checks.access(host, env) if check.fix]
+    if result.changes:
+        notes.append(host.after_install)
+    return result._replace(notes=tuple(notes))
+
+
+def _changes_anything(edit: _Edit) -> bool:
+    return disk.read(edit.path) != (None if edit.text is None else os.fsencode(edit.text))
 
 
 def _describe(edit: _Edit) -> str:
-    verb = "remove" if edit.text is None else "update" if edit.path.exists() else "create"
-    return f"{verb} {edit.path}"
+    if edit.text is None:
+        return f"remove {edit.path}"
+    return f"update {edit.path}" if edit.path.exists() else f"create {edit.path}"
 
 
-def _write(path: Path, text: str, mode: int) -> None:
-    """Replace a file in one step, keeping its mode and any link that points to it."""
-    target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".swarm-") as scratch:
-        draft = Path(scratch, "new")
-        with draft.open("wb") as file:
-            file.write(os.fsencode(text))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.chmod(target.stat().st_mode | mode & 0o100 if target.exists() else mode)
-        draft.replace(target)
+def _apply(installation: Installation, edits: list[_Edit]) -> None:
+    for path, text in edits:
+        if text is not None and path.exists() and not os.access(path, os.W_OK):
+            raise StorageError(f"{path} is read-only. Make it writable, and try again.")
+    for path, text in edits:
+        if text is None:
+            path.unlink()
+        else:
+            disk.write(path, text, 0o755 if path == installation.script else 0o644)
+    vacated = {str(folder) for path, text in edits if text is None for folder in path.parents}
+    for folder in sorted(vacated.intersection(installation.record.made), reverse=True):
+        with suppress(OSError):  # only empty folders go
+            os.rmdir(folder)

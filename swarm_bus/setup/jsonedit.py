@@ -21,14 +21,16 @@ class _Item(NamedTuple):
 class Document:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.get([])  # refuses what is not JSON
+        self._parsed: Any = None
         self._newline = "\r\n" if "\r\n" in text else "\n"
         indent = re.search(r"\n([ \t]+)\S", text)
         self._indent = indent[1] if indent else "  "
 
     def get(self, path: Path) -> Any:
         """The value at the path, or None."""
-        value = json.loads(self.text.removeprefix("\ufeff"))
+        if self._parsed is None:
+            self._parsed = json.loads(self.text.removeprefix("\ufeff"))
+        value = self._parsed
         for key in path:
             try:
                 value = value[key]
@@ -97,3 +99,4 @@ class Document:
 
     def _splice(self, start: int, end: int, new: str) -> None:
         self.text = self.text[:start] + new + self.text[end:]
+        self._parsed = None

@@ -6,12 +6,15 @@ import sys
 import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
-from shutil import which
 
 from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base import Entry, Host
 from swarm_bus.paths import Home
-from swarm_bus.setup.settings import SCRIPT
+from swarm_bus.setup import versions
+from swarm_bus.setup.settings import Handler
+
+SCRIPT = "swarm/hook.sh"
+RECORD = "swarm/installed.json"
 
 # Commands that talk, read and track work. Codex runs an allowed command outside its sandbox, so
 # whatever starts programs, deletes, installs, serves or registers an endpoint still asks the user.
@@ -30,7 +33,7 @@ def present(env: Mapping[str, str]) -> list[Host]:
     return [
         host
         for host in HOSTS.values()
-        if which(host.name, path=env.get("PATH")) or os.path.isdir(host.folder(env))
+        if os.path.isdir(host.folder(env)) or versions.is_installed(host, env)
     ]
 
 
@@ -48,19 +51,21 @@ def script(home: Home) -> str:
     return text
 
 
-def files(host: Host, home: Home) -> dict[str, str]:
-    """The files that are wholly swarm's, by their paths in the host's folder."""
-    return {SCRIPT: script(home), **skills(), **host.rule_files(HARMLESS.split())}
-
-
-def hooks(host: Host, folder: Path) -> list[Entry]:
-    entries = []
+def hooks(host: Host, script: Path) -> list[Handler]:
+    handlers = []
     for hook in host.hooks:
-        command = shlex.join([str(folder / SCRIPT), host.name, hook.event])
-        handler = {"type": "command", "command": command, "timeout": 15, **hook.options}
-        matcher = {"matcher": hook.matcher} if hook.matcher else {}
-        entries.append(Entry(("hooks", hook.trigger), {**matcher, "hooks": [handler]}))
-    return entries
+        command = hook_command(str(script), host.name, hook.event)
+        fields = {"type": "command", "command": command, "timeout": 15, **hook.options}
+        handlers.append(Handler(hook.trigger, hook.matcher, fields))
+    return handlers
+
+
+def hook_command(script: str, host: str, event: str) -> str:
+    return shlex.join([script, host, event])
+
+
+def rule_files(host: Host) -> dict[str, str]:
+    return host.rule_files(HARMLESS.split())
 
 
 def rules(host: Host) -> list[Entry]:

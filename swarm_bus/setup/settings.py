@@ -1,110 +1,144 @@
 """Adding swarm's entries to a host's JSON settings, and taking exactly those out again."""
 
 import json
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts.base import Entry
+from swarm_bus.setup import disk
 from swarm_bus.setup.jsonedit import Document
 
-SCRIPT = "swarm/hook.sh"
-_NO_HOOKS: dict[str, list[object]] = {"hooks": []}
+
+class Handler(NamedTuple):
+    """One hook. In the settings it stands in a group, which may hold the user's hooks too."""
+
+    trigger: str
+    matcher: str
+    fields: dict[str, Any]
+
+    @property
+    def purpose(self) -> tuple[str, str, str]:
+        """What stays the same when the hook's script moves or its options change."""
+        return self.trigger, self.matcher, self.fields["command"].split()[-1]
+
+
+class _Found(NamedTuple):
+    handler: Handler
+    group: int
+    position: int
 
 
 class Settings:
     """One settings file, edited in memory.
 
-    `added` records the plain entries and the containers that swarm made, as a user may have the
-    same rule of their own. Hooks need no record: they name swarm's script.
+    `added` records the rules and the containers that swarm made, as a user may have the same of
+    their own. Hooks need no record: `is_ours` tells them by their command.
     """
 
-    def __init__(self, path: Path, added: list[list[Any]]) -> None:
-        self.path, self.added = path, added
-        try:
-            self.original = path.read_bytes().decode() if path.exists() else None
-            blank = not (self.original or "").strip("\ufeff \t\r\n")
-            self._document = Document("{}\n" if blank else self.original or "")
-        except UnicodeDecodeError:
-            raise Invalid(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-        except json.JSONDecodeError as error:
-            raise Invalid(
-                f"{path}, line {error.lineno}: not valid JSON ({error.msg}). "
-                "It is untouched; fix it and run this again."
-            ) from None
+    def __init__(self, path: Path, added: list[list[Any]], is_ours: Callable[[str], bool]) -> None:
+        self.path, self.added, self._is_ours = path, list(added), is_ours
+        self.original = disk.read_json(path)
+        self.notes: list[str] = []
+        self._document = Document(self.original or "{}\n")
         self._require([], dict)
 
     @property
     def text(self) -> str:
         return self._document.text
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._document.get([])
-
-    def get(self, *path: str) -> Any:
+    def get(self, *path: str | int) -> Any:
         return self._document.get(path)
 
-    def missing(self, entries: list[Entry]) -> list[Entry]:
-        return [entry for entry in entries if entry.value not in self._list(entry.path)]
+    def missing_hooks(self, hooks: list[Handler]) -> list[Handler]:
+        present = [found.handler for found in self._our_hooks()]
+        return [hook for hook in hooks if hook not in present]
 
-    def hold(self, entries: list[Entry], *, keep_positions: bool) -> None:
-        """Make swarm's entries exactly these. An outdated hook is replaced where it stands."""
-        for entry in self.missing(entries):
-            self._add(entry, self._strays(entry.path, entries))
-        lists = [("hooks", event) for event in self.get("hooks") or {}]
-        for path in dict.fromkeys(lists + [tuple(record[0]) for record in self.added]):
-            for index in reversed(self._strays(path, entries)):
-                self._remove(path, index, keep_positions)
-        for record in reversed(self.added):
-            if len(record) == 1 and self.get(*record[0]) in ({}, []):
-                self._document.remove(record[0])
-        self.added = [record for record in self.added if self._stands(*record)]
+    def missing_rules(self, rules: list[Entry]) -> list[Entry]:
+        return [rule for rule in rules if rule.value not in self._list(*rule.path)]
 
-    def _add(self, entry: Entry, strays: list[int]) -> None:
-        for depth in range(1, len(entry.path) + 1):
-            path, kind = list(entry.path[:depth]), list if depth == len(entry.path) else dict
-            if path[-1] not in self._document.get(path[:-1]):
-                self._document.add(path[:-1], kind(), key=path[-1])
-                self.added.append([path])
-            self._require(path, kind)
-        if strays and _is_our_hook(entry.value):
-            self._document.replace([*entry.path, strays[0]], entry.value)
-            return
-        self._document.add(entry.path, entry.value)
-        if not _is_our_hook(entry.value):
-            self.added.append([list(entry.path), entry.value])
+    def hold(self, hooks: list[Handler], rules: list[Entry], *, keep_positions: bool) -> None:
+        """Make swarm's entries exactly these."""
+        self._hold_hooks(hooks, keep_positions)
+        self._hold_rules(rules)
+        for path, *rule in reversed(self.added):
+            if not rule and self.get(*path) in ({}, []):
+                self._document.remove(path)
+        self.added = [addition for addition in self.added if self._stands(*addition)]
 
-    def _remove(self, path: tuple[str, ...], index: int, keep_positions: bool) -> None:
-        if keep_positions and index + 1 < len(self.get(*path)):
-            self._document.replace([*path, index], _NO_HOOKS)
+    def _hold_hooks(self, hooks: list[Handler], keep_positions: bool) -> None:
+        """An outdated hook is replaced where it stands."""
+        unmet = {hook.purpose: hook for hook in hooks}
+        surplus = []
+        for found in list(self._our_hooks()):
+            wanted = unmet.pop(found.handler.purpose, None)
+            if wanted is None:
+                surplus.append(found)
+            elif wanted != found.handler:
+                path = ("hooks", wanted.trigger, found.group, "hooks", found.position)
+                self._document.replace(path, wanted.fields)
+                was = json.dumps(found.handler.fields)
+                self.notes.append(f"Replaced swarm's {wanted.trigger} hook, which was {was}.")
+        for found in reversed(surplus):
+            self._remove_hook(found, keep_positions)
+        for hook in unmet.values():
+            matcher = {"matcher": hook.matcher} if hook.matcher else {}
+            self._append(("hooks", hook.trigger), {**matcher, "hooks": [hook.fields]})
+
+    def _remove_hook(self, found: _Found, keep_positions: bool) -> None:
+        trigger = found.handler.trigger
+        path = ("hooks", trigger, found.group)
+        group = self.get(*path)
+        holds_more = len(group["hooks"]) > 1 or group.keys() - {"matcher", "hooks"}
+        is_last = found.group == len(self.get("hooks", trigger)) - 1
+        if keep_positions and found.position < len(group["hooks"]) - 1:
+            self.notes.append(f"A {trigger} hook of yours has moved up, and needs trusting again.")
+        if holds_more or (keep_positions and not is_last):
+            self._document.remove((*path, "hooks", found.position))
         else:
-            self._document.remove([*path, index])
+            self._document.remove(path)
 
-    def _strays(self, path: tuple[str, ...], wanted: list[Entry]) -> list[int]:
-        """Where the list at the path has entries of swarm's that are not wanted."""
-        return [
-            index
-            for index, value in enumerate(self._list(path))
-            if (_is_our_hook(value) or [list(path), value] in self.added)
-            and Entry(path, value) not in wanted
-        ]
+    def _hold_rules(self, rules: list[Entry]) -> None:
+        for rule in self.missing_rules(rules):
+            self._append(rule.path, rule.value)
+            if [list(rule.path), rule.value] not in self.added:
+                self.added.append([list(rule.path), rule.value])
+        for path, value in [addition for addition in self.added if len(addition) == 2]:
+            if Entry(tuple(path), value) not in rules:
+                self.added.remove([path, value])
+                if value in self._list(*path):  # once only: a second is the user's
+                    self._document.remove((*path, self._list(*path).index(value)))
 
-    def _list(self, path: tuple[str, ...]) -> list[Any]:
+    def _append(self, path: tuple[str, ...], value: object) -> None:
+        """Add to the list at the path, making it and the objects around it as needed."""
+        for depth, key in enumerate(path, 1):
+            kind = list if depth == len(path) else dict
+            if key not in self.get(*path[: depth - 1]):
+                self._document.add(path[: depth - 1], kind(), key=key)
+                self.added.append([list(path[:depth])])
+            self._require(path[:depth], kind)
+        self._document.add(path, value)
+
+    def _our_hooks(self) -> Iterator[_Found]:
+        triggers = self.get("hooks")
+        for trigger in triggers if isinstance(triggers, dict) else ():
+            for number, group in enumerate(self._list("hooks", trigger)):
+                for position, fields in enumerate(self._list("hooks", trigger, number, "hooks")):
+                    match fields:
+                        case {"command": str(command)} if self._is_ours(command):
+                            handler = Handler(trigger, str(group.get("matcher", "")), fields)
+                            yield _Found(handler, number, position)
+
+    def _list(self, *path: str | int) -> list[Any]:
         values = self.get(*path)
         return values if isinstance(values, list) else []
 
-    def _stands(self, path: list[str], *value: object) -> bool:
-        found = self.get(*path)
-        return found is not None and all(item in found for item in value)
+    def _stands(self, path: list[str], rule: str | None = None) -> bool:
+        return self.get(*path) is not None if rule is None else rule in self._list(*path)
 
-    def _require(self, path: list[str], kind: type) -> None:
-        if not isinstance(self._document.get(path), kind):
+    def _require(self, path: Sequence[str], kind: type) -> None:
+        if not isinstance(self.get(*path), kind):
             what = f'"{".".join(path)}"' if path else "the top level"
             shape = "a list" if kind is list else "an object"
-            raise Invalid(f"{self.path}: {what} should be {shape}. It is untouched; fix it first.")
-
-
-def _is_our_hook(group: Any) -> bool:
-    hooks = group.get("hooks") if isinstance(group, dict) else None
-    return isinstance(hooks, list) and len(hooks) == 1 and SCRIPT in json.dumps(hooks[0])
+            raise Invalid(f"{self.path}: {what} should be {shape}. {disk.UNTOUCHED}")

@@ -176,8 +176,8 @@ class Database:
             advice = "swarm needs a folder of that name. Set SWARM_HOME to another folder."
         elif not os.access(self.home.root, os.W_OK):
             advice = (
-                "Make the folder writable or set SWARM_HOME. Inside an agent's sandbox, run "
-                "`swarm install` once outside it, and call swarm on its own: no pipe, no $(…)."
+                "Make the folder writable or set SWARM_HOME. Inside an agent's sandbox, call swarm "
+                "on its own: no pipe, no $(…). If that fails too, `swarm doctor` gives the fix."
             )
         else:
             advice = "Check the file's permissions and the free disk space."

@@ -15,7 +15,7 @@ from swarm_bus.delivery.gate import Facts
 from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError, TransportError, suggest
 from swarm_bus.hosts import HOSTS, Host
 from swarm_bus.limits import valid_name
-from swarm_bus.model import Launch, Spawned, State
+from swarm_bus.model import Health, Launch, Spawned, State
 from swarm_bus.scope import Scope
 from swarm_bus.store import Database
 from swarm_bus.transports.base import Opened, Tab
@@ -146,6 +146,11 @@ def _is_running(facts: Facts) -> bool:
 
 
 def _last_words(agent: Agent) -> str:
+    from swarm_bus.setup import versions
+
+    version = versions.of_host(HOSTS[agent.seat.host or ""], os.environ)
+    if version.health is Health.FAIL:
+        return f"{version.detail} {version.fix}"
     with suppress(SwarmError):
         said = panes.read(agent, 6).strip()
         if said:
