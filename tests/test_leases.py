@@ -1,8 +1,9 @@
 import fnmatch
 import itertools
+from unittest import mock
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from swarm_bus import globs, markers
@@ -48,6 +49,38 @@ WORDS = ["".join(letters) for size in range(7) for letters in itertools.product(
 def test_overlap_agrees_with_trying_every_name(first, second):
     common = set(fnmatch.filter(WORDS, first)) & set(fnmatch.filter(WORDS, second))
     assert globs.overlap(first, second) == bool(common)
+
+
+NAMES = st.sampled_from(["a", "b", "ab", "*", "**", "a*", "*b", "?", "a?b"])
+PATTERNS = st.lists(st.lists(NAMES, min_size=1, max_size=3).map(lambda p: "/" + "/".join(p)))
+
+
+@settings(max_examples=300)
+@given(PATTERNS, PATTERNS)
+def test_skipping_pairs_finds_what_trying_them_all_does(patterns, others):
+    for some in (others, *([other] for other in others)):
+        expected = {p for p in patterns if any(globs.overlap(p, other) for other in some)}
+        assert globs.overlapping(patterns, some) == expected
+
+
+@pytest.mark.parametrize("shape", ["src/{}{}.py", "src/{}{}/**", "src/{}{}_*.py", "**/{}{}.py"])
+def test_a_thousand_leases_are_not_compared_with_a_thousand(alice, bob, shape):
+    alice.lease([shape.format("a", number) for number in range(1000)])
+    wanted = [shape.format("b", number) for number in range(1000)]
+    with mock.patch.object(globs, "overlap", wraps=globs.overlap) as compared:
+        with pytest.raises(Conflict, match="a999"):
+            bob.lease([*wanted, shape.format("a", 999)])
+        assert len(bob.lease(wanted)) == 1000
+    assert compared.call_count < 100
+
+
+def test_a_dead_members_lease_is_not_listed_and_blocks_nobody(world, puppet, alice):
+    puppet.run("swarm", "lease", "a.py", "b.py")
+    assert len(world.json("leases")) == 2
+    puppet.quit()
+    assert world.json("leases") == []
+    alice.lease("a.py")
+    assert [lease.holder for lease in alice.leases()] == ["Alice"]
 
 
 def test_of_racing_leases_one_wins(world):

@@ -13,6 +13,13 @@ from swarm_bus.store import Database
 
 
 def in_force(db: Database, swarm_id: int) -> list[Lease]:
+    """The leases of members that are not known to be dead."""
+    held = _unexpired(db, swarm_id)
+    dead = {holder.name for holder in _dead_holders(db, swarm_id, held)}
+    return [lease for lease in held if lease.holder not in dead]
+
+
+def _unexpired(db: Database, swarm_id: int) -> list[Lease]:
     rows = db.rows(
         """SELECT pattern, name, reason, expires_at FROM leases JOIN agents a ON a.id = agent_id
            WHERE swarm_id = ? AND expires_at > ? ORDER BY pattern""",
@@ -28,25 +35,32 @@ def take(db: Database, me: Agent, paths: Sequence[str], seconds: float, reason: 
     valid_label(reason, "reason")
     if seconds <= 0 or not patterns:
         raise Invalid("A lease needs a path, and a duration above zero.")
-    in_the_way(db, me, patterns)  # probes holders, which must not happen under the write lock
+    until = from_now(seconds)
+    # Comparing many patterns and probing their holders must not happen under the write lock.
+    cleared = _of_others(db, me)
+    obstacle = _first_alive(db, me, _clashing(cleared, patterns))
+    if obstacle:
+        raise Conflict(refusal(obstacle))
     with db.write():
-        if clashes := _clashes(db, me, patterns):
+        clashes = _clashing(_of_others(db, me) - cleared, patterns)
+        if clashes:
             raise Conflict(refusal(clashes[0]))
         db.run("DELETE FROM leases WHERE expires_at <= ?", time.time())
         for pattern in patterns:
-            row = me.id, pattern, reason, from_now(seconds)
+            row = me.id, pattern, reason, until
             db.run("INSERT OR REPLACE INTO leases VALUES (?, ?, ?, ?)", *row)
         _changed(db, me, "lease", patterns)
-        return [lease for lease in in_force(db, me.swarm_id) if lease.pattern in patterns]
+    return [Lease(pattern, me.name, reason, moment(until)) for pattern in sorted(set(patterns))]
 
 
 def release(db: Database, me: Agent, paths: Sequence[str] = ()) -> list[Lease]:
     """End the member's leases on these paths, or all of them."""
     wanted = {globs.resolve(path, os.getcwd()).removesuffix("/**"): path for path in paths}
     with db.write():
-        mine = [lease for lease in in_force(db, me.swarm_id) if lease.holder == me.name]
+        mine = [lease for lease in _unexpired(db, me.swarm_id) if lease.holder == me.name]
         held = {lease.pattern.removesuffix("/**") for lease in mine}
-        if missing := [path for pattern, path in wanted.items() if pattern not in held]:
+        missing = [path for pattern, path in wanted.items() if pattern not in held]
+        if missing:
             raise NotFound(f"You hold no lease on {missing[0]}. `swarm leases` lists them.")
         ended = [each for each in mine if not paths or each.pattern.removesuffix("/**") in wanted]
         for lease in ended:
@@ -58,14 +72,7 @@ def release(db: Database, me: Agent, paths: Sequence[str] = ()) -> list[Lease]:
 
 def in_the_way(db: Database, me: Agent, patterns: Sequence[str]) -> Lease | None:
     """Another member's lease that overlaps. Those of a holder who turns out dead are ended."""
-    for lease in _clashes(db, me, patterns):
-        from swarm_bus.delivery import gate, observe
-
-        if holder := registry.by_name(db, me.swarm_id, lease.holder):
-            if gate.state_of(observe.one(db.home, holder).facts) is not State.GONE:
-                return lease
-            release(db, holder)
-    return None
+    return _first_alive(db, me, _clashing(_of_others(db, me), patterns))
 
 
 def refusal(lease: Lease) -> str:
@@ -79,9 +86,36 @@ def refusal(lease: Lease) -> str:
     )
 
 
-def _clashes(db: Database, me: Agent, patterns: Sequence[str]) -> list[Lease]:
-    theirs = (lease for lease in in_force(db, me.swarm_id) if lease.holder != me.name)
-    return [lease for lease in theirs if any(globs.overlap(lease.pattern, p) for p in patterns)]
+def _of_others(db: Database, me: Agent) -> set[Lease]:
+    return {lease for lease in _unexpired(db, me.swarm_id) if lease.holder != me.name}
+
+
+def _clashing(held: set[Lease], patterns: Sequence[str]) -> list[Lease]:
+    hit = globs.overlapping((lease.pattern for lease in held), patterns)
+    return sorted(lease for lease in held if lease.pattern in hit)
+
+
+def _first_alive(db: Database, me: Agent, clashes: list[Lease]) -> Lease | None:
+    """The first lease whose holder may be alive. Dead holders lose all of theirs."""
+    ended = set()
+    for holder in _dead_holders(db, me.swarm_id, clashes):
+        with db.write():
+            now = registry.reload(db, holder.id)
+            if (now.joined_at, now.seat) == (holder.joined_at, holder.seat):  # not come back since
+                release(db, holder)
+                ended.add(holder.name)
+    return next((lease for lease in clashes if lease.holder not in ended), None)
+
+
+def _dead_holders(db: Database, swarm_id: int, held: list[Lease]) -> list[Agent]:
+    if not held:
+        return []
+    from swarm_bus.delivery import gate, observe
+
+    found = (registry.by_name(db, swarm_id, name) for name in {lease.holder for lease in held})
+    holders = [agent for agent in found if agent]
+    seen = zip(holders, observe.several(db.home, holders), strict=True)
+    return [holder for holder, sighting in seen if gate.state_of(sighting.facts) is State.GONE]
 
 
 def _changed(db: Database, agent: Agent, how: str, patterns: Sequence[str]) -> None:
