@@ -9,7 +9,7 @@ from swarm_bus import mailbox, registry, swarms, tokens
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict
 from swarm_bus.identity import Caller
-from swarm_bus.limits import valid_label
+from swarm_bus.limits import require_name, valid_label
 from swarm_bus.model import (
     Card,
     Check,
@@ -32,6 +32,7 @@ from swarm_bus.store import Database
 from swarm_bus.work import talk
 
 if TYPE_CHECKING:
+    from swarm_bus.work.cleanup import Cleanup
     from swarm_bus.work.tasks import Tasks
 
 BATCH_BYTES = 20_000  # of mail at once, as hosts cut a tool's output not far above that
@@ -57,6 +58,7 @@ class Bus:
         env = os.environ if env is None else env
         self._db = Database(Home(os.fspath(home)) if home else Home.find(env))
         self._scope = Scope(self._db, Caller(env, pid or os.getpid(), name), swarm)
+        self._stated_home = env.get("SWARM_HOME") if home is None else os.fspath(home)
 
     def __enter__(self) -> Self:
         return self
@@ -89,19 +91,20 @@ class Bus:
         return self._scope.swarm()
 
     def delete(self, name: str) -> Swarm:
-        """Delete a swarm with its members and history."""
-        with self._db.write():
-            swarm = swarms.get(self._db, name)
-            swarms.delete(self._db, swarm)
-        return swarm
+        """Delete a swarm with its members and history. `cleanup.restore` undoes that."""
+        return self.cleanup.delete(name).swarm
 
     def reset(self, *, every_swarm: bool = False) -> list[Swarm]:
         """Remove all members and history, and return the swarms as they were."""
-        with self._db.write():
-            emptied = self.swarms() if every_swarm else [self.swarm()]
-            for swarm in emptied:
-                swarms.empty(self._db, swarm)
-        return emptied
+        return [removal.swarm for removal in self.cleanup.reset(every_swarm=every_swarm)]
+
+    @property
+    def cleanup(self) -> "Cleanup":
+        """Deleting with a preview and a full account, and undoing it."""
+        from swarm_bus.work.cleanup import Cleanup
+
+        self._refuse_empty_names()
+        return Cleanup(self._scope)
 
     def import_from(self, path: str | None = None) -> Imported:
         """Bring over the Node tool's database, by default ~/.swarm/swarm.db."""
@@ -136,6 +139,7 @@ class Bus:
         """Leave. Unread mail is kept for whoever next joins under the name."""
         from swarm_bus.work import roster
 
+        self._refuse_empty_names()
         member = self.whoami()
         roster.remove(self._db, self._scope.me(), "left")
         return member
@@ -165,6 +169,9 @@ class Bus:
         """Remove and return the members that a probe shows dead or, by force, a named one."""
         from swarm_bus.work import reaping
 
+        self._refuse_empty_names()
+        if name is not None:
+            require_name(name, "The member's name")
         return reaping.reap(self._scope, name, force=force, every_swarm=every_swarm)
 
     # Tabs
@@ -233,6 +240,7 @@ class Bus:
         """Close the tabs that swarm opened. `clean` also removes fully merged worktrees."""
         from swarm_bus.work import closing
 
+        self._refuse_empty_names()
         return closing.down(self._scope, clean=clean)
 
     def merge(self) -> Merged:
@@ -334,11 +342,10 @@ class Bus:
     def prune(self, older_than: float, *, every_swarm: bool = False) -> int:
         """Delete history older than so many seconds, and return how many messages went.
 
-        Unread mail, unfinished tasks and what they come after, and open A2A calls are kept.
+        Unread mail, awaited questions, unfinished tasks and what they come after, and open A2A
+        calls are kept.
         """
-        from swarm_bus.work import pruning
-
-        return pruning.prune(self._db, None if every_swarm else self.swarm().id, older_than)
+        return self.cleanup.prune(older_than, every_swarm=every_swarm)["messages"]
 
     # Sharing out work
 
@@ -360,6 +367,7 @@ class Bus:
         """End your leases on these paths, or all of them."""
         from swarm_bus.work import leases
 
+        self._refuse_empty_names()
         return leases.release(self._db, self._scope.me(), _several(paths))
 
     def leases(self) -> list[Lease]:
@@ -388,7 +396,14 @@ class Bus:
         """Remove an A2A member, and return whether a token was deleted with it."""
         from swarm_bus.work import endpoints
 
+        self._refuse_empty_names()
         return endpoints.unregister(self._scope, name)
+
+    def _refuse_empty_names(self) -> None:
+        """Whatever deletes calls this first."""
+        self._scope.refuse_empty_names()
+        if self._stated_home is not None:
+            require_name(self._stated_home, "SWARM_HOME")
 
     def _token(self, variable: str | None) -> str | None:
         return None if variable is None else tokens.from_variable(self._scope.caller.env, variable)

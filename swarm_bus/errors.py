@@ -1,6 +1,6 @@
 """Every way that swarm refuses or fails. A message is one line: the cause, then the next step."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 
 class SwarmError(Exception):
@@ -39,10 +39,10 @@ class WaitTimeout(SwarmError):
     exit_code = 3
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence offering the choice nearest to a mistyped word, or nothing."""
+def suggest(word: str, choices: Iterable[str], never: Container[str] = ()) -> str:
+    """A sentence offering the choice nearest to a mistyped word, unless that is one of `never`."""
     from difflib import get_close_matches
 
     spelling = {choice.casefold(): choice for choice in choices}
-    near = get_close_matches(word.casefold(), spelling, n=1)
-    return f' Did you mean "{spelling[near[0]]}"?' if near else ""
+    near = [spelling[match] for match in get_close_matches(word.casefold(), spelling, n=1)]
+    return f' Did you mean "{near[0]}"?' if near and near[0] not in never else ""

@@ -30,6 +30,13 @@ def valid_name(name: str) -> str:
     return name
 
 
+def require_name(name: str, what: str) -> str:
+    """For commands that delete. An unset shell variable must not come to mean the default."""
+    if not name.strip():
+        raise Invalid(f"{what} is empty, so nothing was changed. Check the variable behind it.")
+    return name
+
+
 def valid_body(body: str) -> str:
     if len(body) > MAX_BODY_BYTES or len(_utf8(body, "message")) > MAX_BODY_BYTES:
         raise oversized_body()
@@ -54,6 +61,16 @@ def seconds(duration: str) -> float:
     found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw]?)", duration.strip().lower())
     if not found or (total := float(found[1]) * _UNITS[found[2]]) > MAX_SECONDS:
         raise Invalid(f"{duration!r} is not a duration. Write it like 90, 30s, 5m, 2h, 1d or 1w.")
+    return total
+
+
+def long_seconds(duration: str) -> float:
+    """A duration that may well run to months, which is how many people would mean `6M`."""
+    total = seconds(duration)
+    if duration.strip().endswith("M"):
+        raise Invalid(
+            f"{duration!r} could be minutes or months. Write minutes as m, or use d or w."
+        )
     return total
 
 

@@ -44,6 +44,35 @@ class Swarm(NamedTuple):
     members: int
 
 
+class Removal(NamedTuple):
+    """What a reset or delete took from a swarm."""
+
+    swarm: Swarm
+    counts: dict[str, int]
+    """Each kind of thing that it held, such as `members` and `messages`."""
+    tokens: tuple[str, ...] = ()
+    """The A2A members whose tokens went. No backup holds those."""
+    backup: str | None = None
+    """None in a dry run, and if there was nothing to keep."""
+    expired: tuple[str, ...] = ()
+    """Older backups that were deleted to make room."""
+
+
+class Backup(NamedTuple):
+    name: str
+    swarm: str
+    saved_at: datetime
+    counts: dict[str, int]
+
+
+class Restored(NamedTuple):
+    backup: Backup
+    replaced: Removal | None
+    """What the swarm held until now, if anything."""
+    tokenless: tuple[str, ...] = ()
+    """A2A members that have to be registered again, with their tokens."""
+
+
 class Member(NamedTuple):
     name: str
     swarm: str

@@ -7,6 +7,7 @@ from swarm_bus import registry, swarms
 from swarm_bus.agent import Agent
 from swarm_bus.errors import Conflict, NotJoined, suggest
 from swarm_bus.identity import Caller
+from swarm_bus.limits import require_name
 from swarm_bus.model import Swarm
 from swarm_bus.store import Database
 
@@ -61,6 +62,18 @@ class Scope:
         mine = [] if self._stated_swarm() else self.caller.memberships(self.db)
         found = next((agent for agent in mine if agent.swarm_id == holder), None)
         return Scope(self.db, self.caller, found.swarm) if found else self
+
+    def refuse_empty_names(self) -> None:
+        """An empty name counts as none, which must not steer a deletion to the default."""
+        env = self.caller.env
+        stated = {"--swarm": self.chosen, "--as": self.caller.name}
+        if self.chosen is None and not (env.get("SWARM_ID") or env.get("SWARM_NAME")):
+            stated |= {variable: env.get(variable) for variable in ("SWARM_ID", "SWARM_NAME")}
+        if self.caller.name is None:
+            stated["SWARM_AGENT_NAME"] = env.get("SWARM_AGENT_NAME")
+        for what, name in stated.items():
+            if name is not None:
+                require_name(name, what)
 
     def _stated_swarm(self) -> str | None:
         if self.chosen is not None:

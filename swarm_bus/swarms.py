@@ -8,7 +8,7 @@ from swarm_bus.errors import NotFound, suggest
 from swarm_bus.limits import name_key, valid_label, valid_name
 from swarm_bus.model import Swarm, moment
 from swarm_bus.paths import WORKTREES, is_within
-from swarm_bus.store import Database
+from swarm_bus.store import Database, slots
 
 DEFAULT = "default"
 
@@ -68,26 +68,22 @@ def ensure(
 
 
 def empty(db: Database, swarm: Swarm) -> None:
-    """Forget everything in the swarm, and keep the swarm."""
+    """Forget everything in the swarm, and keep the swarm. The caller has made a backup."""
     with db.write():
         row = db.row("SELECT * FROM swarms WHERE id = ?", swarm.id)
-        _drop(db, swarm)
-        db.run("INSERT INTO swarms VALUES (?, ?, ?, ?, ?, ?)", *row)
+        delete(db, swarm)
+        db.run(f"INSERT INTO swarms VALUES ({slots(row)})", *row)
         events.record(db, swarm.id, "reset")
 
 
 def delete(db: Database, swarm: Swarm) -> None:
+    """Forget the swarm too. The caller has made a backup."""
     with db.write():
-        _drop(db, swarm)
-        db.run("DELETE FROM tabs WHERE swarm_id = ?", swarm.id)
-
-
-def _drop(db: Database, swarm: Swarm) -> None:
-    for agent in registry.members(db, swarm.id):
-        tokens.forget(db.home, agent)
-    db.run("DELETE FROM swarms WHERE id = ?", swarm.id)
-    markers.sync(db)
-    markers.flag_leases(db)
+        for agent in registry.members(db, swarm.id):
+            tokens.forget(db.home, agent)
+        db.run("DELETE FROM swarms WHERE id = ?", swarm.id)
+        markers.sync(db)
+        markers.flag_leases(db)
 
 
 def _valid_root(root: str) -> str:

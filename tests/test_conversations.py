@@ -96,8 +96,8 @@ def test_pruning_keeps_unread_mail(world, alice, bob):
     alice.broadcast("read by some")
     bob.inbox()
     carol.leave()
-    assert world.json("prune", "--older-than", "1d") == {"messages": 0}
-    assert world.json("prune", "--older-than", "0") == {"messages": 1}
+    assert world.json("prune", "--older-than", "1d") == {"messages": 0, "tasks": 0, "events": 0}
+    assert world.json("prune", "--older-than", "0")["messages"] == 1
     assert [message.body for message in alice.log(search="read")] == ["read by some"]
     assert len(world.member("Carol").inbox()) == 1
 

@@ -1,4 +1,5 @@
 import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -66,3 +67,99 @@ def test_what_is_not_that_database_is_refused(world, alice):
     assert "no database" in world.swarm("import", code=1)
     assert "cannot be read" in world.swarm("import", "notes", code=1)
     assert "not the Node tool's" in world.swarm("import", world.state, code=1)
+
+
+def write_to(path, script):
+    with closing(sqlite3.connect(path)) as sql:
+        sql.executescript(script.replace("WHEN", f"'{WHEN}'"))
+
+
+def bodies(world, name, swarm=None):
+    return [(message.body, message.repeat) for message in world.member(name, swarm).inbox()]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "names"),
+    [
+        ("QA 1", "QA/1", ["QA-1", "QA-1-2"]),
+        ("QA 1", "QA-1", ["QA-1-2", "QA-1"]),
+        ("straße", "strasse", ["straße", "strasse-2"]),
+        ("x" * 70, "x" * 71, ["x" * 64, "x" * 62 + "-2"]),
+        ("🐝", "🐜", ["unnamed", "unnamed-2"]),
+    ],
+)
+def test_members_whose_names_become_alike_stay_apart(world, first, second, names):
+    write_to(
+        old_database(world, named=False),
+        f"""INSERT INTO agents (name, joined_at) VALUES ('{first}', WHEN), ('{second}', WHEN);
+            INSERT INTO messages VALUES (5, 'Alice', '{first}', 'for the first', 0, WHEN),
+                                        (6, 'Alice', '{second}', 'read', 0, WHEN),
+                                        (7, 'Alice', '{second}', 'for the second', 0, WHEN);
+            INSERT INTO inbox_cursors VALUES ('{first}', 4), ('{second}', 6);""",
+    )
+    assert world.json("import")["members"] == 5
+    [renamed] = (m for m in world.json("members") if m["description"].startswith("(was "))
+    assert renamed["description"] == f"(was {(first, second)[names.index(renamed['name'])]})"
+    assert bodies(world, names[0]) == [("for the first", False)]
+    assert bodies(world, names[1]) == [("for the second", False)]
+
+
+def test_a_name_stays_with_whoever_got_it_first(world):
+    path = old_database(world, named=True)
+    world.swarm("import")
+    write_to(
+        path,
+        """INSERT INTO agents (name) VALUES ('Code-Reviewer');
+           INSERT INTO messages VALUES (5, 'Alice', 'Code-Reviewer', 'new one', 0, WHEN, 'u1'),
+                                       (6, 'Alice', 'Code Reviewer', 'old one', 0, WHEN, 'u1');""",
+    )
+    world.swarm("import")
+    assert bodies(world, "Code-Reviewer", "ridge") == [("old one", False)]
+    assert bodies(world, "Code-Reviewer-2", "ridge") == [("new one", False)]
+
+
+def test_swarms_whose_names_become_alike_stay_apart(world):
+    rename = "UPDATE swarms SET name = iif(id = 'u1', 'my app', 'my/app')"
+    write_to(old_database(world, named=True), rename)
+    world.swarm("import")
+    assert set(world.json("import").values()) == {0}
+    assert [(s["name"], s["members"]) for s in world.json("swarms")] == [
+        ("my-app", 3),
+        ("my-app-2", 1),
+    ]
+
+
+def read_everything(world):
+    world.swarm("import")
+    assert bodies(world, "Bob")
+    assert bodies(world, "Away")
+
+
+@pytest.mark.parametrize("noted", [True, False], ids=["by this release", "by the first"])
+def test_importing_after_a_prune_adds_only_what_is_new(world, noted):
+    path = old_database(world, named=False)
+    write_to(path, "UPDATE messages SET created_at = '2020-01-01'")
+    read_everything(world)
+    if not noted:
+        world.database().run("DELETE FROM events WHERE type = 'import'")
+    assert world.json("prune", "--older-than", "0")["messages"] == 4
+    world.swarm("prune", "--older-than", "0")
+    write_to(path, "INSERT INTO messages VALUES (5, 'Alice', 'Bob', 'new', 0, '2019-01-01')")
+    assert world.json("import") == {"swarms": 0, "members": 0, "messages": 1, "unread": 1}
+    assert bodies(world, "Bob") == [("new", False)]
+
+
+def test_mail_that_the_first_release_imported_and_pruned_comes_back_marked(world):
+    write_to(old_database(world, named=False), "UPDATE messages SET created_at = '2020-01-01'")
+    read_everything(world)
+    world.swarm("prune", "--older-than", "0")
+    world.database().run("DELETE FROM events WHERE type = 'import'")
+    world.swarm("import")
+    assert bodies(world, "Bob") == [("unseen", True), ("to all", True)]
+
+
+def test_a_bad_row_is_found_before_anything_is_added(world):
+    bad = "INSERT INTO inbox_cursors VALUES ('Bob', NULL, 'u2')"
+    write_to(old_database(world, named=True), bad)
+    assert "Nothing was added" in world.swarm("import", code=1)
+    assert world.json("swarms") == []

@@ -16,7 +16,7 @@ SECTIONS = {
     "Members": {"members": "join leave whoami members status read"},
     "Tabs": {"spawn": "spawn reap rename move workspaces rename-workspace"},
     "Teams": {"team": "up down merge watch"},
-    "Swarms": {"swarms": "create swarms delete reset import"},
+    "Swarms": {"swarms": "create swarms delete reset restore import"},
     "A2A": {"a2a": "discover register-a2a unregister-a2a serve"},
     "Set-up": {"setup": "install uninstall doctor mcp", "about": "demo completion help"},
 }
@@ -25,6 +25,11 @@ MODULES = {
     for section in SECTIONS.values()
     for module, commands in section.items()
     for command in commands.split()
+}
+# Agents take a suggestion as an order, so none of these is ever offered for a mistyped command.
+_DELETING = {
+    *("delete", "reset", "restore", "prune", "reap", "down"),
+    *("leave", "release", "unregister-a2a", "uninstall"),
 }
 
 
@@ -40,7 +45,7 @@ class Commands(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in MODULES and not ctx.resilient_parsing:
-            ctx.fail(f"No such command {args[0]!r}.{suggest(args[0], MODULES)}")
+            ctx.fail(f"No such command {args[0]!r}.{suggest(args[0], MODULES, never=_DELETING)}")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -1,13 +1,15 @@
 """Commands about past messages."""
 
 import sys
+import time
 
 import click
 
-from swarm_bus.cli.options import command, complete_member, duration, number, open_bus
-from swarm_bus.cli.output import clock, plural, report, wants_json
+from swarm_bus.cli import consent
+from swarm_bus.cli.options import command, complete_member, long_duration, number, open_bus
+from swarm_bus.cli.output import clock, report, wants_json
 from swarm_bus.delivery.text import inert
-from swarm_bus.model import Kind, Message
+from swarm_bus.model import Kind, Message, moment
 
 _SCREENFUL = 50
 
@@ -22,7 +24,7 @@ _SCREENFUL = 50
 )
 @click.option("--thread", metavar="ID", type=number, help="Only this message's thread.")
 @click.option("--search", metavar="WORDS", help="Only with all of these words.")
-@click.option("--since", type=duration, help="Only from this long ago.")
+@click.option("--since", type=long_duration, metavar="DURATION", help="Only from this long ago.")
 @click.option(
     "--limit", type=int, help="At most this many, the newest.  [default: 50; with --json, all]"
 )
@@ -43,12 +45,33 @@ def log(
 
 
 @command()
-@click.option("--older-than", type=duration, required=True, help="The age from which history goes.")
+@click.option(
+    "--older-than",
+    type=long_duration,
+    metavar="DURATION",
+    required=True,
+    help="The age from which history goes, such as 30d.",
+)
 @click.option("--all", "every_swarm", is_flag=True, help="Prune every swarm.")
-def prune(older_than: float, every_swarm: bool) -> None:
-    """Delete old history. Unread mail is always kept."""
-    pruned = open_bus().prune(older_than, every_swarm=every_swarm)
-    report({"messages": pruned}, f"Deleted {plural(pruned, 'message')}.")
+@consent.yes_option
+def prune(older_than: float, every_swarm: bool, yes: bool) -> None:
+    """Delete old messages, finished tasks and events, for good.
+
+    Unread mail, questions that await an answer, and unfinished work are kept.
+    """
+    bus = open_bus()
+
+    def preview() -> str:
+        counts = bus.cleanup.prune(older_than, every_swarm=every_swarm, dry_run=True)
+        if not any(counts.values()):
+            return ""
+        where = "every swarm" if every_swarm else f'swarm "{bus.swarm().name}"'
+        cutoff = clock(moment(time.time() - older_than))
+        return f"This deletes for good, in {where}, from before {cutoff}: {consent.amounts(counts)}"
+
+    consent.ask(preview, yes=yes)
+    counts = bus.cleanup.prune(older_than, every_swarm=every_swarm)
+    report(counts, f"Deleted {consent.amounts(counts)}.")
 
 
 def _entry(message: Message) -> str:

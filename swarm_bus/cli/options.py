@@ -109,8 +109,16 @@ def body_from(words: tuple[str, ...], file: str | None) -> str:
 
 
 def duration(text: str) -> float:
+    return _parsed(limits.seconds, text)
+
+
+def long_duration(text: str) -> float:
+    return _parsed(limits.long_seconds, text)
+
+
+def _parsed(parse: Callable[[str], float], text: str) -> float:
     try:
-        return limits.seconds(text)
+        return parse(text)
     except Invalid as error:
         raise click.BadParameter(str(error)) from None
 

@@ -2,8 +2,10 @@
 
 import click
 
+from swarm_bus.cli import consent
 from swarm_bus.cli.options import command, open_bus
-from swarm_bus.cli.output import plural, report, table
+from swarm_bus.cli.output import clock, plural, report, table
+from swarm_bus.model import Removal, to_json
 
 
 @command()
@@ -26,19 +28,67 @@ def swarms() -> None:
 
 @command()
 @click.argument("name")
-def delete(name: str) -> None:
-    """Delete a swarm with its members and history. To close its tabs, run `down` first."""
-    swarm = open_bus().delete(name)
-    report(swarm, f'Deleted swarm "{swarm.name}"')
+@consent.yes_option
+def delete(name: str, yes: bool) -> None:
+    """Delete a swarm with its members and history. To close its tabs, run `down` first.
+
+    `restore` brings it back.
+    """
+    cleanup = open_bus().cleanup
+    consent.ask(lambda: _preview("deletes", [cleanup.delete(name, dry_run=True)]), yes=yes)
+    removal = cleanup.delete(name)
+    report(_document(removal), _account("Deleted", removal))
 
 
 @command()
 @click.option("--all", "every_swarm", is_flag=True, help="Reset every swarm.")
-def reset(every_swarm: bool) -> None:
-    """Remove a swarm's members and history."""
-    emptied = open_bus().reset(every_swarm=every_swarm)
-    lines = [f'Reset swarm "{s.name}": removed {plural(s.members, "member")}' for s in emptied]
-    report(emptied, "\n".join(lines) or "There are no swarms.")
+@consent.yes_option
+def reset(every_swarm: bool, yes: bool) -> None:
+    """Remove a swarm's members and history.
+
+    `restore` brings them back.
+    """
+    cleanup = open_bus().cleanup
+    consent.ask(
+        lambda: _preview("empties", cleanup.reset(every_swarm=every_swarm, dry_run=True)), yes=yes
+    )
+    removals = cleanup.reset(every_swarm=every_swarm)
+    text = "\n".join(_account("Reset", removal) for removal in removals)
+    report([_document(removal) for removal in removals], text or "There are no swarms.")
+
+
+@command()
+@click.argument("name", required=False)
+@consent.yes_option
+def restore(name: str | None, yes: bool) -> None:
+    """Undo a reset or delete, or list what can be undone.
+
+    NAME is a backup, or a swarm for its newest backup. Whatever the swarm holds now becomes a
+    backup in turn.
+    """
+    cleanup = open_bus().cleanup
+    if name is None:
+        found = cleanup.backups()
+        rows = [(each.name, clock(each.saved_at), consent.amounts(each.counts)) for each in found]
+        report(found, table(rows) or "No backups. `reset` and `delete` make them.")
+        return
+
+    def preview() -> str:
+        replaced = cleanup.restore(name, dry_run=True).replaced
+        return _preview("replaces", [replaced]) if replaced else ""
+
+    consent.ask(preview, yes=yes)
+    restored = cleanup.restore(name)
+    backup, replaced = restored.backup, restored.replaced
+    lines = [f'Restored swarm "{backup.swarm}": {consent.amounts(backup.counts)}']
+    if replaced:
+        lines.append(_account("Replaced", replaced))
+    lines += [
+        f"{member} needs its token again, and its mail waits: swarm register-a2a {member} "
+        f"--endpoint URL --token-env VAR --swarm {backup.swarm}"
+        for member in restored.tokenless
+    ]
+    report(restored, "\n".join(lines))
 
 
 @command("import")
@@ -50,3 +100,27 @@ def import_(path: str | None) -> None:
     mail = f"{plural(added.messages, 'message')} ({added.unread} unread)"
     rejoin = "\nAgents get their names and mail back by joining again." if added.members else ""
     report(added, f"Added {', '.join(counts)} and {mail}.{rejoin}")
+
+
+def _preview(verb: str, removals: list[Removal]) -> str:
+    lines = []
+    for removal in removals:
+        lines.append(f'This {verb} swarm "{removal.swarm.name}": {consent.amounts(removal.counts)}')
+        lines += [f"{name}'s token goes for good" for name in removal.tokens]
+    return "\n".join([*lines, "`swarm restore` can undo it."]) if lines else ""
+
+
+def _account(verb: str, removal: Removal) -> str:
+    lines = [f'{verb} swarm "{removal.swarm.name}": removed {consent.amounts(removal.counts)}']
+    lines += [f"Deleted {name}'s token" for name in removal.tokens]
+    lines += [f"Deleted the old backup {name}, to make room" for name in removal.expired]
+    if removal.backup:
+        lines.append(f"To undo: swarm restore {removal.backup}")
+    return "\n".join(lines)
+
+
+def _document(removal: Removal) -> dict[str, object]:
+    """The swarm's own keys, and what went beside them."""
+    fields: dict[str, object] = to_json(removal)
+    del fields["swarm"]
+    return {**to_json(removal.swarm), **fields}

@@ -6,8 +6,8 @@ from swarm_bus.cli.options import (
     TextCommand,
     command,
     complete_member,
-    duration,
     joined,
+    long_duration,
     number,
     open_bus,
 )
@@ -27,7 +27,9 @@ task_id = click.argument("task_id", metavar="ID", type=number)
     default="normal",
     help="low, normal, high, urgent, or a number: higher goes first.",
 )
-@click.option("--deadline", type=duration, help="When it is due, from now.")
+@click.option(
+    "--deadline", type=long_duration, metavar="DURATION", help="When it is due, from now."
+)
 def add(
     title: tuple[str, ...],
     to: str | None,

@@ -1,161 +1,190 @@
-"""Bringing over the database of the Node tool that this one replaces, in either of its layouts."""
+"""Bringing over the Node tool's swarms. Running it again adds only what is new."""
 
-import os
 import re
-import shutil
-import sqlite3
-import tempfile
-import time
 import uuid
 from collections import Counter
-from contextlib import closing, suppress
-from datetime import UTC, datetime
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import count
 
-import sqlite_utils
-
-from swarm_bus import registry, swarms
+from swarm_bus import markers, registry, swarms
 from swarm_bus.agent import Agent, Mode, Seat
-from swarm_bus.errors import Invalid, NotFound
+from swarm_bus.errors import Invalid
 from swarm_bus.limits import MAX_NAME, name_key, valid_name
 from swarm_bus.model import Imported, Kind, Stage
 from swarm_bus.store import Database
-
-DEFAULT_PATH = "~/.swarm/swarm.db"
-_PLAIN_URL = r"https?://(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d{1,5})?(/\S*)?$"
-_TABLES = ("swarms", "agents", "messages", "inbox_cursors")
-
-Row = dict[str, Any]
+from swarm_bus.work import cleanup, imported, node_tool
+from swarm_bus.work.node_tool import OldMember, OldMessage, OldSwarm, key
 
 
 def run(db: Database, path: str | None) -> Imported:
-    path = os.path.expanduser(path or DEFAULT_PATH)
-    tables = _read(os.path.join(path, "swarm.db") if os.path.isdir(path) else path)
+    old_swarms = node_tool.read(path)
     tally: Counter[str] = Counter()
-    listed = {row["id"]: row for row in tables.pop("swarms")}
-    used = (row.get("swarm_id") for rows in tables.values() for row in rows)
-    try:
-        with db.write():
-            for old_id in dict.fromkeys([*listed, *used]):
-                own = {
-                    t: [r for r in rows if r.get("swarm_id") == old_id]
-                    for t, rows in tables.items()
-                }
-                _Swarm(db, listed.get(old_id, {"name": old_id or swarms.DEFAULT}), tally).fill(
-                    **own
-                )
-    except (KeyError, TypeError, ValueError) as error:
-        raise Invalid(
-            f"{path} has a row that cannot be read ({error}). Nothing was added."
-        ) from None
+    with cleanup.alone(db.home):
+        present = swarms.every(db)
+        given = {
+            key(progress.origin): swarm.name
+            for swarm in present
+            for progress in imported.earlier(db, swarm.id)
+            if progress.origin is not None
+        }
+        taken = {name_key(swarm.name) for swarm in present}
+        names = _new_names((old.name for old in old_swarms), given, taken)
+        for old in old_swarms:
+            db.write_in_turns(_Import(db, old, names[key(old.name)], tally).steps())
     return Imported(*(tally[field] for field in Imported._fields))
 
 
-def _read(path: str) -> dict[str, list[Row]]:
-    """Read a copy: even a read-only connection leaves files beside a WAL database."""
-    if not os.path.isfile(path):
-        raise NotFound(f"There is no database at {path}. Give the path of the Node tool's.")
-    with tempfile.TemporaryDirectory() as folder:
-        copy = shutil.copyfile(path, os.path.join(folder, "copy"))
-        with suppress(FileNotFoundError):
-            shutil.copyfile(f"{os.path.realpath(path)}-wal", f"{copy}-wal")
-        try:
-            with closing(sqlite3.connect(copy)) as sql:
-                sql.text_factory = lambda data: data.decode(errors="replace")
-                source = sqlite_utils.Database(sql, execute_plugins=False)
-                if "from_agent" not in source["messages"].columns_dict:
-                    raise Invalid(f"{path} is not the Node tool's database. Check the path.")
-                return {table: list(source[table].rows) for table in _TABLES}
-        except sqlite3.Error as error:
-            raise Invalid(f"{path} cannot be read: {error}. Check the path.") from error
+class _Import:
+    """One swarm's import. All that it has to look up, it looks up without the write lock."""
 
+    def __init__(self, db: Database, old: OldSwarm, name: str, tally: Counter[str]) -> None:
+        self._db, self._old, self._tally = db, old, tally
+        self._id = self._swarm_id(name)
+        self._earlier = imported.earlier(db, self._id)
+        self._names = self._member_names()
+        self._uuids = [self._uuid(message) for message in old.messages]
+        self._done = self._count_done()
+        # An old release kept no note of its import, and its `prune` may have taken every trace.
+        pruned = db.value("SELECT 1 FROM events WHERE swarm_id = ? AND type = 'gap'", self._id)
+        self._may_repeat = bool(pruned and not self._earlier and not self._done)
+        self._agents: dict[str, Agent] = {}
 
-class _Swarm:
-    def __init__(self, db: Database, row: Row, tally: Counter[str]) -> None:
-        self.db, self.tally = db, tally
-        name = _legal(row["name"])
-        known = swarms.find(db, name)
-        self.id = (known or swarms.ensure(db, name)).id
-        if not known:
-            root = row.get("root_path") and os.path.realpath(row["root_path"])
-            db.update(
-                "swarms", self.id, root=root or None, description=row.get("description") or ""
-            )
-            tally["swarms"] += 1
+    def steps(self) -> Iterator[None]:
+        self._note(imported.Progress(origin=self._old.name, names=self._names))
+        for member in self._old.members:
+            self._enrol(member)
+            yield
+        for index in range(self._done, len(self._uuids)):
+            self._add(self._old.messages[index], self._uuids[index])
+            yield
+        if self._uuids:
+            self._note(imported.Progress(last=self._uuids[-1]))
+        markers.sync(self._db)
 
-    def fill(self, agents: list[Row], messages: list[Row], inbox_cursors: list[Row]) -> None:
-        members = [(self._member(row), _time(row.get("joined_at"), 0)) for row in agents]
-        read = {name_key(_legal(row["agent_name"])): row["last_read_id"] for row in inbox_cursors}
-        known = {
-            u for (u,) in self.db.rows("SELECT uuid FROM messages WHERE swarm_id = ?", self.id)
-        }
-        for row in sorted(messages, key=lambda row: row["id"]):
-            origin = repr([row[column] for column in ("id", "from_agent", "created_at", "body")])
-            if (
-                identity := str(uuid.uuid5(uuid.NAMESPACE_OID, f"{self.id} {origin}"))
-            ) not in known:
-                self._message(row, identity, members, read)
+    def _note(self, progress: imported.Progress) -> None:
+        if progress not in self._earlier:
+            imported.note(self._db, self._id, progress)
 
-    def _member(self, row: Row) -> Agent:
-        name = _legal(row["name"])
-        if known := registry.by_name(self.db, self.id, name):
-            return known
+    def _swarm_id(self, name: str) -> int:
+        with self._db.write():
+            known = swarms.find(self._db, name)
+            if known:
+                return known.id
+            made = swarms.ensure(self._db, name)
+            old = self._old
+            self._db.update("swarms", made.id, root=old.root, description=old.description)
+        self._tally["swarms"] += 1
+        return made.id
+
+    def _member_names(self) -> dict[str, str]:
+        used = [member.name for member in self._old.members]
+        for message in self._old.messages:
+            used += [message.sender] if message.to is None else [message.sender, message.to]
+        given: dict[str, str] = {}
+        for progress in self._earlier:
+            given |= progress.names or {}
+        rows = self._db.rows("SELECT key FROM agents WHERE swarm_id = ?", self._id)
+        return _new_names(used, given, taken={name for (name,) in rows})
+
+    def _uuid(self, message: OldMessage) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{self._id} {message.fingerprint}"))
+
+    def _count_done(self) -> int:
+        """How many of the messages, from the first on, have come over before."""
+        rows = self._db.rows("SELECT uuid FROM messages WHERE swarm_id = ?", self._id)
+        seen = {each for (each,) in rows} | {progress.last for progress in self._earlier}
+        return max((n for n, each in enumerate(self._uuids, 1) if each in seen), default=0)
+
+    def _enrol(self, member: OldMember) -> None:
+        name = self._names[key(member.name)]
+        if registry.by_name(self._db, self._id, name):
+            return
         # The old pane says nothing of what runs there now, so the member waits to be rejoined.
         seat = Seat(Mode.HEADLESS, details={"imported": "yes"})
-        if row.get("agent_type") == "a2a" and re.match(_PLAIN_URL, row.get("endpoint_url") or ""):
-            seat = Seat(Mode.A2A, details={"url": row["endpoint_url"], "token_file": ""})
-        self.tally["members"] += 1
-        return registry.enrol(self.db, self.id, name, seat, row.get("description"))
+        if member.url:
+            seat = Seat(Mode.A2A, details={"url": member.url, "token_file": ""})
+        description = member.description
+        if name != _legal(member.name):
+            description = f"(was {member.name}) {description or ''}".rstrip()
+        registry.enrol(self._db, self._id, name, seat, description)
+        self._tally["members"] += 1
 
-    def _former(self, name: str) -> Agent:
+    def _agent(self, old_name: str) -> Agent:
         """The row for a name in the history, which keeps any mail for its next holder."""
-        return registry.remember(self.db, self.id, _legal(name), Seat(Mode.HEADLESS))
+        name = self._names[key(old_name)]
+        if name not in self._agents:
+            self._agents[name] = registry.remember(self._db, self._id, name, Seat(Mode.HEADLESS))
+        return self._agents[name]
 
-    def _message(
-        self, row: Row, identity: str, members: list[tuple[Agent, float]], read: dict[str, int]
-    ) -> None:
-        sender, written = self._former(row["from_agent"]), _time(row["created_at"], time.time())
-        if row["to_agent"] is not None:
-            recipients = [self._former(row["to_agent"])]
-        else:
-            there = (a for a, joined in members if joined <= written or name_key(a.name) in read)
-            recipients = list({a.id: a for a in there if a.id != sender.id}.values())
-        message_id = self.db.insert(
+    def _recipients(self, message: OldMessage) -> Iterable[str]:
+        """The keys of their old names."""
+        if message.to is not None:
+            return [key(message.to)]
+        there = (
+            key(member.name)
+            for member in self._old.members
+            if member.joined_at <= message.created_at or key(member.name) in self._old.read_up_to
+        )
+        return [name for name in dict.fromkeys(there) if name != key(message.sender)]
+
+    def _add(self, message: OldMessage, identity: str) -> None:
+        sender = self._agent(message.sender)
+        message_id = self._db.insert(
             "messages",
             uuid=identity,
-            swarm_id=self.id,
+            swarm_id=self._id,
             sender=sender.name,
             sender_id=sender.id,
-            kind=Kind.BROADCAST if row["to_agent"] is None else Kind.MESSAGE,
-            created_at=written,
-            body=str(row["body"]),
+            kind=Kind.BROADCAST if message.to is None else Kind.MESSAGE,
+            created_at=message.created_at,
+            body=message.body,
         )
-        self.tally["messages"] += 1
-        for agent in recipients:
+        self._tally["messages"] += 1
+        for name in self._recipients(message):
+            agent = self._agent(name)
             # An endpoint has no inbox, and sending old mail to it now would be a surprise.
-            unread = agent.seat.is_local and row["id"] > read.get(name_key(agent.name), 0)
-            self.tally["unread"] += unread
-            self.db.insert(
+            unread = agent.seat.is_local and message.id > self._old.read_up_to.get(name, 0)
+            self._tally["unread"] += unread
+            self._db.insert(
                 "deliveries",
                 message_id=message_id,
                 agent_id=agent.id,
                 state=Stage.QUEUED if unread else Stage.READ,
                 reason="imported: waits in the inbox" if unread else None,
                 quiet=True,
-                exposed=bool(row.get("delivered")),
+                exposed=message.pushed or self._may_repeat,
             )
 
 
-def _legal(name: object) -> str:
+def _new_names(old: Iterable[str], given: dict[str, str], taken: Collection[str]) -> dict[str, str]:
+    """A name for each old one's key, such that no two share one. Those `given` before stand.
+
+    A name that is valid as it is has the first claim. A later claimant gets a number, and that
+    name must not be `taken` by anything here either.
+    """
+    names = dict(given)
+    used = set(map(name_key, names.values()))
+    for name in sorted(dict.fromkeys(old), key=lambda name: _legal(name) != name):
+        if key(name) in names:
+            continue
+        new = _legal(name)
+        if name_key(new) in used:
+            avoided = used.union(taken)
+            new = next(each for each in _numbered(new) if name_key(each) not in avoided)
+        names[key(name)] = new
+        used.add(name_key(new))
+    return names
+
+
+def _numbered(name: str) -> Iterator[str]:
+    for number in count(2):
+        suffix = f"-{number}"
+        yield name[: MAX_NAME - len(suffix)] + suffix
+
+
+def _legal(name: str) -> str:
     """The old tool allowed any name. What this one does not allow becomes a dash."""
     with suppress(Invalid):
-        return valid_name(str(name))
-    return re.sub(r"[^\w.-]+", "-", str(name).strip()).lstrip("-.")[:MAX_NAME] or "unnamed"
-
-
-def _time(text: str | None, otherwise: float) -> float:
-    try:
-        moment = datetime.fromisoformat(text or "")
-    except (TypeError, ValueError):
-        return otherwise
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return valid_name(name)
+    return re.sub(r"[^\w.-]+", "-", name.strip()).lstrip("-.")[:MAX_NAME] or "unnamed"

@@ -1,0 +1,175 @@
+"""Moving one swarm's rows to a file of their own, and back.
+
+A backup is a whole database that holds one swarm, so the migrations apply to it as well. Ids are
+never reused, so its rows can return as they were, whatever other swarms have done since.
+"""
+
+import os
+import sqlite3
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from swarm_bus.errors import Conflict, StorageError
+from swarm_bus.store import PATIENCE, VERSION, Database, migrations, shelf, slots
+from swarm_bus.store.ownership import Selection, Tables
+
+_AT_ONCE = 100  # rows; one message may have a megabyte of text, or hundreds of deliveries
+
+
+class Writer:
+    """Saves a swarm's rows. Each is saved once more as it goes, in case it has changed since.
+
+    It has its own connection, so that a row is safely in the backup before its deletion commits.
+    """
+
+    def __init__(self, db: Database, sql: sqlite3.Connection, selection: Selection) -> None:
+        self._db, self._sql, self._selection = db, sql, selection
+        self._tables = Tables(db.rows)
+
+    def save(self) -> None:
+        self._copy(self._selection)
+
+    def older_rows(self) -> dict[str, Sequence[int]]:
+        """The rowids of all but the members and the newest rows, children first."""
+        older: dict[str, Sequence[int]] = {}
+        for table, condition in reversed(self._selection.items()):
+            if table != "agents" and self._tables.is_list_in_swarm(table):
+                sql = f"SELECT rowid FROM {table} WHERE {condition} ORDER BY rowid"
+                older[table] = array("q", chain.from_iterable(self._sql.execute(sql)))[:-_AT_ONCE]
+        return older
+
+    def move(self, rows: dict[str, Sequence[int]]) -> Iterator[None]:
+        """Delete these rows from the database. Each step needs the write lock."""
+        for table, ids in rows.items():
+            for start in range(0, len(ids), _AT_ONCE):
+                listed = ", ".join(map(str, ids[start : start + _AT_ONCE]))
+                chosen = f"rowid IN ({listed}) AND {self._selection[table]}"
+                self._copy(self._tables.cascade(table, chosen))
+                self._db.run(f"DELETE FROM {table} WHERE {chosen}")
+                yield
+
+    def _copy(self, selection: Selection) -> None:
+        """Save those of the rows that are new or have changed."""
+        self._sql.execute("BEGIN")
+        for table, condition in selection.items():
+            columns = self._tables.columns(table)
+            same = " AND ".join(f"saved.{column} IS source.{column}" for column in columns)
+            unsaved = f"NOT EXISTS (SELECT 1 FROM backup.{table} AS saved WHERE {same})"
+            rows = self._tables.select(table, f"{condition} AND {unsaved}")
+            target = f"backup.{table} ({', '.join(columns)})"
+            self._sql.execute(f"INSERT OR REPLACE INTO {target} {rows}")
+        self._sql.execute("COMMIT")
+
+
+class Reader:
+    """An open backup."""
+
+    def __init__(self, sql: sqlite3.Connection, path: str) -> None:
+        self._sql, self._path = sql, path
+        self._tables = Tables(self._rows)
+        [(self.swarm_id, self.swarm_name)] = self._rows("SELECT id, name FROM swarms")
+        self._selection = self._tables.of_swarm(self.swarm_id, whole=True)
+
+    def count(self) -> dict[str, int]:
+        return self._tables.count(self._selection)
+
+    def require_free_ids(self, db: Database, making_way: Selection) -> None:
+        """Ids clash only if the database was started afresh, or replaced by an older copy."""
+        for (table,) in self._rows("SELECT name FROM sqlite_sequence"):
+            [(ids,)] = self._rows(f"SELECT json_group_array(rowid) FROM {table}")
+            taken = f"SELECT 1 FROM {table} WHERE rowid IN (SELECT value FROM json_each(?))"
+            if table in self._selection and db.value(
+                f"{taken} AND NOT {making_way.get(table, 'false')} LIMIT 1", ids
+            ):
+                raise Conflict(
+                    f"{self._path} comes from another database, and does not fit into this one. "
+                    "To use it, copy it to a new folder as swarm.db, and set SWARM_HOME to that."
+                )
+
+    def put_back(self, db: Database) -> Iterator[None]:
+        """Add the rows to the database. Each step needs the write lock."""
+        for table, condition in self._selection.items():
+            if table == "swarms" and db.value("SELECT 1 FROM swarms WHERE id = ?", self.swarm_id):
+                continue
+            columns = self._tables.columns(table)
+            cursor = self._sql.execute(self._tables.select(table, condition))
+            for rows in iter(partial(cursor.fetchmany, _AT_ONCE), []):
+                values = ", ".join(f"({slots(row)})" for row in rows)
+                insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {values}"
+                db.rows(insert, *chain.from_iterable(rows))
+                yield
+
+    def _rows(self, statement: str) -> list[Any]:
+        return self._sql.execute(statement).fetchall()
+
+
+@contextmanager
+def writing(db: Database, entry: shelf.Entry, selection: Selection) -> Iterator[Writer]:
+    """Make a whole backup, without the write lock, and yield what keeps it up to date."""
+    try:
+        with _connected(entry.draft) as sql:
+            os.chmod(entry.draft, 0o600)
+            sql.execute(f"PRAGMA application_id = {int.from_bytes(shelf.MARK)}")
+            migrations.upgrade(sql)
+        with _attached(db, entry.draft) as sql:
+            Writer(db, sql, selection).save()
+        os.rename(entry.draft, entry.path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(entry.draft)
+    _sync(os.path.dirname(entry.path))
+    with _attached(db, entry.path) as sql:
+        yield Writer(db, sql, selection)
+
+
+@contextmanager
+def reading(entry: shelf.Entry, *, upgrade: bool = False) -> Iterator[Reader]:
+    with _connected(entry.path) as sql:
+        [version] = sql.execute("PRAGMA user_version").fetchone()
+        if upgrade and version > VERSION:
+            raise StorageError(f"{entry.path} was written by a newer swarm. Upgrade swarm first.")
+        if upgrade and version < VERSION:
+            migrations.upgrade(sql)
+        yield Reader(sql, entry.path)
+
+
+@contextmanager
+def _attached(db: Database, path: str) -> Iterator[sqlite3.Connection]:
+    """A second connection to the database in use, on which the backup is called `backup`."""
+    with _explained(path), closing(_connect(db.home.database)) as sql:
+        sql.execute("ATTACH ? AS backup", [os.fsencode(path)])
+        yield sql
+
+
+@contextmanager
+def _connected(path: str) -> Iterator[sqlite3.Connection]:
+    with _explained(path), closing(_connect(path)) as sql:
+        yield sql
+
+
+def _connect(path: str) -> sqlite3.Connection:
+    return sqlite3.connect(path, timeout=PATIENCE, isolation_level=None)
+
+
+@contextmanager
+def _explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise StorageError(
+            f"Cannot use the backup {path}: {cause}. Check the file and the free disk space."
+        ) from error
+
+
+def _sync(folder: str) -> None:
+    """Make a new name in the folder outlast a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
