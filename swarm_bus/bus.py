@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Self
 
-from swarm_bus import mailbox, registry, swarms, tokens
+from swarm_bus import labels, mailbox, registry, swarms, tokens
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict
 from swarm_bus.identity import Caller
@@ -140,8 +140,9 @@ class Bus:
         from swarm_bus.work import roster
 
         self._refuse_empty_names()
-        member = self.whoami()
-        roster.remove(self._db, self._scope.me(), "left")
+        member, me = self.whoami(), self._scope.me()
+        roster.remove(self._db, me, "left")
+        labels.remove(me)
         return member
 
     def whoami(self) -> Member:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from swarm_bus import hosts, processes, registry, transports
+from swarm_bus import hosts, labels, processes, registry, transports
 from swarm_bus.agent import Agent, Mode, Pane, Seat
 from swarm_bus.errors import Invalid, TransportError
 from swarm_bus.hosts import HOSTS, Host
@@ -144,7 +144,10 @@ class Caller:
             seat = seat._replace(pane=seat.pane or old.pane)
         with db.write():
             db.update("agents", agent.id, due=True)
-            return registry.reseat(db, agent, seat)
+            moved = registry.reseat(db, agent, seat)
+        if old.process != key:
+            labels.put(moved, replacing=[agent])
+        return moved
 
     def _may_be(self, agent: Agent) -> bool:
         """A nested agent inherits its parent's variables and pane, but not its name."""

@@ -34,6 +34,11 @@ def in_session(db: Database, host: str | None, session: str | None) -> list[Agen
     return present(db, "host = ? AND session = ?", host, session)
 
 
+def in_pane(db: Database, pane: Pane | None) -> list[Agent]:
+    """The members that sit in a pane, in any swarm, alive or not."""
+    return present(db, "pane = ?", json.dumps(pane)) if pane else []
+
+
 def by_id(db: Database, agent_id: int) -> Agent | None:
     """The row with this id, whether or not its member has left."""
     row = db.row(f"{_SELECT} WHERE a.id = ?", agent_id)

@@ -45,7 +45,7 @@ LAYERS = [
     "delivery",
     "scope",
     "identity mailbox",
-    "registry swarms",
+    "labels registry swarms",
     "events markers tokens waiting",
     "transports hosts",
     "store",

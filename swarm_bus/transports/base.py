@@ -79,6 +79,16 @@ class Terminal(ABC):
     def rename(self, pane: Pane, title: str) -> None:
         """Title the pane's tab."""
 
+    def label(self, pane: Pane, label: str, until_exit: bool) -> None:
+        """Show `SWARM/MEMBER` on a tab that is the user's, losing as little as the terminal allows.
+
+        With `until_exit`, it is meant only for the program that is now in the foreground.
+        """
+        self.rename(pane, label)
+
+    def unlabel(self, pane: Pane, label: str) -> None:  # noqa: B027
+        """Undo `label`, unless the tab has been given another title since."""
+
     @abstractmethod
     def open(self, tab: Tab) -> Opened:
         """Open a tab, without taking the focus if the terminal allows that."""

@@ -85,6 +85,10 @@ class Cmux(Terminal):
     def rename(self, pane: Pane, title: str) -> None:
         self._on(pane, "tab.action", action="rename", title=title)
 
+    def unlabel(self, pane: Pane, label: str) -> None:
+        if self._surface(pane).title == label:
+            self._on(pane, "tab.action", action="clear_name")
+
     def open(self, tab: Tab) -> Opened:
         # The command takes the place of the tab's shell, whose profile may hold the agent's keys.
         shell = [tab.env.get("SHELL", "/bin/sh"), "-lic", f"exec {shlex.join(tab.argv)}"]

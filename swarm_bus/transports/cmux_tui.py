@@ -55,6 +55,14 @@ class CmuxTui(Terminal):
     def rename(self, pane: Pane, title: str) -> None:
         self._change("tab.rename", tab=self._tab(pane), name=title)
 
+    def label(self, pane: Pane, label: str, until_exit: bool) -> None:
+        if not self._title(pane):  # there is nowhere to keep a name that the user gave it
+            self.rename(pane, label)
+
+    def unlabel(self, pane: Pane, label: str) -> None:
+        if self._title(pane) == label:
+            self._change("tab.rename", tab=self._tab(pane), name=None)
+
     def open(self, tab: Tab) -> Opened:
         before = self._get("session.snapshot")
         if tab.beside:
@@ -101,6 +109,9 @@ class CmuxTui(Terminal):
     def _wants_brackets(self, pane: Pane) -> bool:
         state = self._get("terminal.state.read", terminal=pane.id)
         return b"\x1b[?2004h" in b64decode(state["state_base64"])
+
+    def _title(self, pane: Pane) -> str:
+        return str(self._get("tab.get", tab=self._tab(pane))["name"] or "")
 
     def _tab(self, pane: Pane) -> str:
         if not (tab := self._get("terminal.get", terminal=pane.id)["tab_id"]):

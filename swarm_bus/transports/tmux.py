@@ -12,6 +12,7 @@ from swarm_bus.errors import TransportError
 from swarm_bus.model import Workspace
 from swarm_bus.processes import Process
 from swarm_bus.screen import Screen
+from swarm_bus.transports import tmux_label
 from swarm_bus.transports.base import Opened, Refused, Tab, Terminal
 from swarm_bus.transports.pooling import Pool
 
@@ -80,6 +81,12 @@ class Tmux(Terminal):
 
     def rename(self, pane: Pane, title: str) -> None:
         self._on(pane, "rename-window", "-t", pane.id, "--", _unformatted(title))
+
+    def label(self, pane: Pane, label: str, until_exit: bool) -> None:
+        self._script(_only_if(_is_live(pane), pane, tmux_label.put(pane.id, label, until_exit)))
+
+    def unlabel(self, pane: Pane, label: str) -> None:
+        self._script(_only_if(_is_live(pane), pane, tmux_label.remove(pane.id, label)))
 
     def open(self, tab: Tab) -> Opened:
         window = ["-d", "-P", "-F", "#{session_name}", "-n", _unformatted(tab.title)]

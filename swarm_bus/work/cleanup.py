@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from swarm_bus import events, locks, mailbox, markers, registry, swarms, tokens
+from swarm_bus import events, labels, locks, mailbox, markers, registry, swarms, tokens
 from swarm_bus.errors import Conflict, NotFound
 from swarm_bus.limits import name_key, require_name
 from swarm_bus.model import Backup, Removal, Restored, Swarm, moment
@@ -109,12 +109,15 @@ def _put_away(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
         db.write_in_turns(backup.move(backup.older_rows()))
         with db.write():
             backup.save()
+            members = registry.members(db, swarm.id)
             if whole:
                 for table, condition in tables.outliving(swarm.id).items():
                     db.run(f"DELETE FROM {table} WHERE {condition}")
                 swarms.delete(db, swarm)
             else:
                 swarms.empty(db, swarm)
+    for agent in members:
+        labels.remove(agent)
     removal = Removal(swarm, _describe(entry).counts, token_holders)
     if _matters(removal) or (whole and (swarm.root or swarm.description)):
         return removal._replace(backup=entry.name)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from swarm_bus import registry
+from swarm_bus import labels, registry
 from swarm_bus.agent import Agent
 from swarm_bus.errors import Conflict, Invalid
 from swarm_bus.limits import name_key
@@ -54,4 +54,5 @@ def _remove(db: Database, probed: Agent) -> bool:
         if not now or now.left_at or not roster.is_among(now, [probed]):
             return False
         roster.remove(db, now, "reaped")
+    labels.remove(now)
     return True

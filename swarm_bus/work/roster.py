@@ -1,10 +1,9 @@
 """Joining, leaving, and seeing who is there."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import count
 
-from swarm_bus import mailbox, registry, swarms, tokens, transports
+from swarm_bus import labels, mailbox, registry, swarms, tokens, transports
 from swarm_bus.agent import Agent, Mode, Seat
 from swarm_bus.delivery import dispatch, gate, observe
 from swarm_bus.errors import Conflict, TransportError
@@ -39,11 +38,10 @@ def join(
         holder = registry.by_name(db, swarm.id, name)
         if holder and not (force or holder in here or _acts_as(scope, holder)):
             require_vacant(holder, dead)
+        earlier = [*registry.in_pane(db, seat.pane), *([holder] if holder else [])]
         seat = _make_room(db, seat, [agent for agent in here if agent != holder])
         agent = give_name(db, swarm.id, name, seat, description)
-    if seat.pane:
-        with suppress(TransportError):
-            transports.of(seat.pane).rename(seat.pane, f"{swarm.name}/{name}")
+    labels.put(agent, replacing=earlier)
     dispatch.now(db, [agent.id])
     return agent
 

@@ -281,9 +281,9 @@ class CmuxApp:
         if submit_key != "none":
             self.type(surface_id, "\r")
 
-    def tab_action(self, surface_id, action, title):
-        assert action == "rename"
-        self.surfaces[surface_id]["title"] = title
+    def tab_action(self, surface_id, action, title=None):
+        assert (action, bool(title)) in {("rename", True), ("clear_name", False)}
+        self.surfaces[surface_id]["title"] = title or "Terminal"
 
     def surface_create(
         self, workspace_id, working_directory=None, initial_command=None, focus=True, type=""
