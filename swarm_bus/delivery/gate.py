@@ -12,7 +12,6 @@ HOOK_TRUST = 15.0  # Esc fires no hook, so an idle screen outweighs a "busy" old
 START_UP = 10.0  # Codex draws an input box before its first-run dialogs
 SETTLE = 1.0  # a woken agent takes a moment to look busy
 RING_PATIENCE = 12.0  # Codex without its daemon takes up to 9 s to answer
-RETYPE_AFTER = 60.0  # until then, an agent that did not take a line is woken natively
 
 GONE = "gone"
 WOKEN = "woken, and has yet to read it"
@@ -34,8 +33,8 @@ class Facts(NamedTuple):
     """Why the terminal cannot be read or typed into now."""
     cut_off: bool = False
     """The hold is that this process cannot reach the terminal."""
-    since_declined: float = float("inf")
-    """How long ago it last failed to take a line that was typed."""
+    declined: bool = False
+    """It has just failed to take a line that was typed."""
     leftover: bool = False
     """The box holds just what swarm pasted earlier."""
     bells: int = 0
@@ -133,6 +132,6 @@ def _box_obstacle(facts: Facts) -> str | None:
         return "screen not recognised"
     if facts.view.draft:
         return "draft in the input box"
-    if facts.since_declined < RETYPE_AFTER:
+    if facts.declined:
         return "it did not take what was typed"
     return None

@@ -21,7 +21,8 @@ from swarm_bus.processes import Process
 from swarm_bus.screen import Screen
 
 RESERVATION = 120.0
-DECLINED = "declined"  # the detail that says when a line that was typed was last not taken
+DECLINED = "declined"  # the detail that says until when the agent is not typed to
+LONGEST_REST = 60.0
 
 Screens = dict[Pane, Screen]
 
@@ -55,8 +56,8 @@ def shows(view: View, line: str) -> bool:
     return seen == typed or (view.clipped and len(seen) > 8 and typed.endswith(seen))
 
 
-def since_declined(seat: Seat) -> float:
-    return abs(time.time() - float(seat.details.get(DECLINED, "-inf")))
+def has_declined(seat: Seat) -> bool:
+    return 0 < float(seat.details.get(DECLINED, 0)) - time.time() <= LONGEST_REST
 
 
 def _visible(text: str) -> str:
@@ -88,7 +89,7 @@ def _sight(home: Home, agent: Agent, screens: Screens) -> Sighting:
         in_pane=screen is not None,
         hold=screen and screen.hold,
         cut_off=bool(screen and screen.cut_off),
-        since_declined=since_declined(seat),
+        declined=has_declined(seat),
         rings=agent.rings,
     )
     if seat.is_reserved:

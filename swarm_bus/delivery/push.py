@@ -22,6 +22,7 @@ UNTAKEN = "typed, not yet taken"
 BLOCKED = "typed, but a hook blocked the prompt; unread in the inbox"
 _POINTED = "a pointer was typed; the text is unread"
 _FITS_ON_A_LINE = 40
+_SHORT_REST = 5.0
 _SPARE_KEYS = 4  # for the line break that an Enter may have become
 
 
@@ -169,7 +170,7 @@ def _has_vanished(facts: Facts) -> bool:
 def _chase(db: Database, agent: Agent, pane: Pane) -> None:
     """Follow a paste that has not shown with the keys that erase it, in case it shows late."""
     facts = observe.one(db.home, agent).facts
-    _note_declined(db, agent)
+    _rest(db, agent, _SHORT_REST)
     if facts.view and facts.view.state is State.IDLE and not facts.view.draft:
         transports.of(pane).erase(pane, len(agent.typed or ""))
         _note_unseen(db, agent)
@@ -197,7 +198,7 @@ def _retry_elsewhere(db: Database, agent: Agent) -> None:
     untaken = _untaken(db, agent)
     if untaken:
         mailbox.advance(db, agent, untaken, Stage.QUEUED)
-        _note_declined(db, agent)
+        _rest(db, agent, observe.LONGEST_REST)
 
 
 def _untaken(db: Database, agent: Agent) -> list[Message]:
@@ -205,8 +206,9 @@ def _untaken(db: Database, agent: Agent) -> list[Message]:
     return [letter.message for letter in letters]
 
 
-def _note_declined(db: Database, agent: Agent) -> None:
-    registry.set_detail(db, agent, observe.DECLINED, str(time.time()))
+def _rest(db: Database, agent: Agent, seconds: float) -> None:
+    """Type nothing for a while. Native wakes go on."""
+    registry.set_detail(db, agent, observe.DECLINED, str(time.time() + seconds))
 
 
 def _watch(db: Database, agent: Agent, judge: Callable[[Facts], bool | None]) -> bool | None:

@@ -79,10 +79,8 @@ def _conclude(db: Database, agent_id: int) -> Outlook:
 def _deliver(db: Database, agent: Agent, seat: Seat, facts: Facts) -> Verdict:
     if agent.typed:
         agent = push.review(db, agent, seat, facts)
-        since_declined = observe.since_declined(agent.seat)
-        facts = facts._replace(
-            leftover=facts.leftover and bool(agent.typed), since_declined=since_declined
-        )
+        declined = observe.has_declined(agent.seat)
+        facts = facts._replace(leftover=facts.leftover and bool(agent.typed), declined=declined)
     verdict = gate.decide(facts)
     if verdict.route not in (Route.ERASE, Route.INBOX) and not mailbox.wants_waking(db, agent):
         return Verdict(Route.WAIT)
