@@ -7,6 +7,7 @@ import pytest
 from textual.events import Paste
 
 from swarm_bus.dashboard import Dashboard
+from swarm_bus.errors import WaitTimeout
 
 
 class Viewer:
@@ -115,6 +116,46 @@ def test_writing_to_an_asker_answers_once(world, alice):
     watch(script)
     assert "this" in asker.communicate()[0]
     assert [message.reply_to for message in alice.log()] == [None, 1, None]
+
+
+@pytest.mark.parametrize("broadcasts", [0, 100])
+def test_an_answered_question_is_read(world, alice, bob, broadcasts):
+    human = world.member("Human")
+    with pytest.raises(WaitTimeout):
+        alice.ask("Human", "which?", timeout=0)
+    for _ in range(broadcasts):
+        bob.broadcast("noise")
+
+    async def script(viewer):
+        await viewer.sees("3 members")
+        await viewer.press("m", *"this", "enter")
+        await viewer.sees("re #1")
+
+    watch(script)
+    assert [delivery.state for delivery in alice.show(1).deliveries] == ["read"]
+    assert [message.body for message in human.inbox()] == ["noise"] * broadcasts
+
+
+def test_many_recipients_are_counted(world, alice):
+    members = [world.member(f"M{number}") for number in range(20)]
+    alice.broadcast("to all")
+    members[0].inbox()
+
+    async def script(viewer):
+        await viewer.sees("M0 (read), 19 members (queued: waits in the inbox)")
+
+    watch(script)
+
+
+def test_it_follows_a_database_that_was_started_afresh(world, alice):
+    async def script(viewer):
+        await viewer.sees("Alice")
+        for path in list(world.state.glob("swarm.db*")):
+            path.rename(world.project / path.name)
+        world.member("Newcomer")
+        await viewer.sees("Newcomer", absent=["Alice", "was moved"])
+
+    watch(script)
 
 
 def test_quitting_waits_until_a_message_is_stored(world, alice):

@@ -105,6 +105,8 @@ class Dashboard(App[None]):
             "Members",
             "Tasks and leases",
         )
+        self._texts["work"].update(render.work((), ()))
+        self._texts["talk"].update(render.conversation(()))
         self._panels["talk"].anchor()
         self._panels["screen"].anchor()
         self._close_line()
@@ -117,9 +119,12 @@ class Dashboard(App[None]):
     def on_changed(self, event: Changed) -> None:
         old, new = self._picture, event.picture
         selected, self._picture = self._selected(), new
-        self._texts["title"].update(render.title(self._focus.swarm, new.members, new.error))
-        self._texts["work"].update(render.work(new.tasks, new.leases))
-        self._texts["screen"].update(Text(printable(new.screen)))
+        title = render.title(self._focus.swarm, new.members, new.error)
+        self._texts["title"].update(title, layout=False)
+        if (new.tasks, new.leases) != (old.tasks, old.leases):
+            self._texts["work"].update(render.work(new.tasks, new.leases))
+        if new.screen != old.screen:
+            self._texts["screen"].update(Text(printable(new.screen)))
         if new.messages != old.messages:
             self._texts["talk"].update(render.conversation(new.messages))
         if new.members != old.members:

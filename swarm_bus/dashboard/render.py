@@ -1,5 +1,6 @@
 """Records as styled text. Members' words are never parsed as markup, and no state needs colour."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from rich.cells import cell_len, set_cell_size
@@ -9,6 +10,8 @@ from swarm_bus.delivery.text import inert, one_line
 from swarm_bus.model import Delivery, Kind, Lease, Member, Message, Stage, State, Task
 
 MAX_LINES, MAX_CHARACTERS = 6, 600
+MAX_NAMES = 5
+MAX_ROWS = 100
 
 _ALARM = "bold reverse #ff9f9f"  # a light red, which stays legible as a grey
 _STATES = {
@@ -48,7 +51,7 @@ def conversation(messages: Sequence[Message]) -> Text:
 
 
 def work(tasks: Sequence[Task], leases: Sequence[Lease]) -> Text:
-    lines = [_task(task) for task in tasks[:100]]
+    lines = [_task(task) for task in tasks[:MAX_ROWS]]
     lines += [
         Text.assemble(
             ("lease ", "dim"),
@@ -56,8 +59,11 @@ def work(tasks: Sequence[Task], leases: Sequence[Lease]) -> Text:
             f" …/{one_line('/'.join(lease.pattern.split('/')[-3:]))}",
             (f" until {lease.expires_at.astimezone():%H:%M}", "dim"),
         )
-        for lease in leases
+        for lease in leases[:MAX_ROWS]
     ]
+    hidden = len(tasks[MAX_ROWS:]) + len(leases[MAX_ROWS:])
+    if hidden:
+        lines.append(Text(f"{hidden} more: see swarm task list and swarm leases", "dim"))
     return Text("\n").join(lines) or Text("No tasks or leases.", "dim")
 
 
@@ -67,7 +73,7 @@ def _message(message: Message) -> Text:
         (message.sender, "bold cyan"),
         " (remote)" * message.remote,
         " asks " if message.kind is Kind.QUESTION else " → ",
-        Text(", ").join(map(_delivery, message.deliveries)),
+        _recipients(message.deliveries),
         (f"  re #{message.reply_to}" if message.reply_to else "", "dim"),
     )
     whole = inert(message.body[: MAX_CHARACTERS + 1]).strip("\n")
@@ -76,10 +82,18 @@ def _message(message: Message) -> Text:
     return Text.assemble(head, "\n  ", shown.replace("\n", "\n  "), (more, "dim"))
 
 
-def _delivery(delivery: Delivery) -> Text:
-    why = f": {one_line(delivery.reason)}" if delivery.reason else ""
-    style = _STAGES.get(delivery.state, "yellow")
-    return Text.assemble((delivery.to, "bold"), (f" ({delivery.state}{why})", style))
+def _recipients(deliveries: Sequence[Delivery]) -> Text:
+    """Where the message stands. Those with whom it stands alike are named together, or counted."""
+    alike = defaultdict(list)
+    for delivery in deliveries:
+        alike[delivery.state, delivery.reason].append(delivery.to)
+    groups = []
+    for (stage, reason), names in alike.items():
+        who = ", ".join(names) if len(names) <= MAX_NAMES else f"{len(names)} members"
+        why = f": {one_line(reason)}" if reason else ""
+        style = _STAGES.get(stage, "yellow")
+        groups.append(Text.assemble((who, "bold"), (f" ({stage}{why})", style)))
+    return Text(", ").join(groups)
 
 
 def _task(task: Task) -> Text:

@@ -15,6 +15,7 @@ HUMAN = "Human"
 HISTORY = 80
 _TICK = 0.2
 _PROBE_EVERY = 2.5
+_SHARE = 0.07  # of a core, for looking; drawing what was seen takes about as much again
 
 
 class Focus(NamedTuple):
@@ -74,12 +75,19 @@ class Source(Thread):
                 self._sent(order, self._send(order))
 
     def _watch(self, bus: Bus) -> Focus | Letter | None:
-        """Keep the picture fresh until the next order, and return that."""
-        seen, probed = -1, 0.0
+        """Keep the picture fresh until the next order, and return that.
+
+        The more that a look has cost, the later comes the next one.
+        """
+        seen, looked_at, rest = -1, 0.0, 0.0
         while True:
-            if (latest := bus.latest_event()) != seen or time.monotonic() - probed > _PROBE_EVERY:
-                seen, probed = latest, time.monotonic()
+            age = time.monotonic() - looked_at
+            latest = bus.latest_event()
+            if age > rest and (latest != seen or age > _PROBE_EVERY):
+                seen, looked_at = latest, time.monotonic()
+                spent_before = time.thread_time()
                 self._look(bus)
+                rest = (time.thread_time() - spent_before) / _SHARE
             with suppress(Empty):
                 return self.orders.get(timeout=_TICK)
 
@@ -131,7 +139,7 @@ def _open_question(bus: Bus, asker: str) -> int | None:
     """The member's latest question to the user, unless it has been answered."""
     me = bus.whoami().name
     talk = bus.log(party=me, limit=HISTORY)
-    latest = max(
-        (m.id for m in talk if m.kind is Kind.QUESTION and m.sender == asker), default=None
-    )
-    return None if any(m.sender == me and m.reply_to == latest for m in talk) else latest
+    mail = [*talk, *bus.inbox(peek=True)]  # broadcasts soon push a question out of the history
+    asked = [m.id for m in mail if m.kind is Kind.QUESTION and m.sender == asker]
+    answered = {m.reply_to for m in talk if m.sender == me}
+    return max(asked) if asked and max(asked) not in answered else None

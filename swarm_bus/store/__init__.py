@@ -100,7 +100,7 @@ class Database:
             yield
             return
         with self._queue:
-            self._require_in_place()
+            self.require_in_place()
             self.rows("BEGIN IMMEDIATE")
             try:
                 yield
@@ -128,7 +128,7 @@ class Database:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         seen = None
         while seen is None or not self.interrupted:
-            self._require_in_place()
+            self.require_in_place()
             version = self.value("PRAGMA data_version")
             if version != seen:
                 seen = version
@@ -138,7 +138,7 @@ class Database:
                 return
             time.sleep(min(_POLL, left))
 
-    def _require_in_place(self) -> None:
+    def require_in_place(self) -> None:
         """A connection follows its file when that is moved, and nobody else would look there."""
         with suppress(FileNotFoundError):
             if os.path.samestat(self._file, os.stat(self.home.database)):

@@ -14,6 +14,7 @@ _PAGE = 500
 
 
 def latest(db: Database) -> int:
+    db.require_in_place()  # callers poll this, and would wait for ever
     return int(db.value("SELECT max(id) FROM events") or 0)
 
 
