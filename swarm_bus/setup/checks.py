@@ -82,7 +82,8 @@ def _state(home: Home, caller: Caller, swarm: str | None) -> Iterator[Check]:
         config.load(home)
         with Database(home, patience=5) as db:
             with db.write():
-                verdict = db.value("PRAGMA quick_check(1)")
+                pass  # shows that the lock can be had; the check takes too long to hold it
+            verdict = db.value("PRAGMA quick_check(1)")
             fix = None if verdict == "ok" else START_AFRESH
             yield _check("database", f"{home.database}: {verdict}", fix)
             yield _route(Scope(db, caller, swarm))
