@@ -8,8 +8,8 @@ import time
 import mcp
 
 from benchmarks.measure import ROUNDS, medians, row
-from swarm_bus.paths import Home
 from swarm_bus.store import Database
+from swarm_bus.system.paths import Home
 from tests.support import CACHE, need, wait_for
 from tests.support.agents import Hosts, RealAgent
 from tests.support.terminals import TmuxServer

@@ -8,8 +8,8 @@ from unittest import mock
 from benchmarks.commands import twenty_panes
 from benchmarks.latency import joined_claude, rest, until_heard
 from benchmarks.measure import ROUNDS, row
-from swarm_bus import programs
-from swarm_bus.transports.tmux import Tmux
+from swarm_bus.system import programs
+from swarm_bus.terminals.tmux import Tmux
 
 
 def one_push(new_world):

@@ -1,4 +1,4 @@
-"""Add a release's samples to tests/formats: .venv/bin/python -m scripts.sample NAME
+"""Add a release's samples to tests/store/formats: .venv/bin/python -m scripts.sample NAME
 
 Every row comes about as it does for users: through the commands, the API, hooks and A2A.
 """

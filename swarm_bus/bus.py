@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Self
 
-from swarm_bus import labels, mailbox, registry, swarms, tokens
-from swarm_bus.delivery import dispatch
+from swarm_bus.core.limits import require_name, valid_label
+from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict
-from swarm_bus.identity import Caller
-from swarm_bus.limits import require_name, valid_label
+from swarm_bus.identity.caller import Caller
+from swarm_bus.identity.scope import Scope
+from swarm_bus.messaging import talk
 from swarm_bus.model import (
     Card,
     Check,
@@ -26,13 +27,12 @@ from swarm_bus.model import (
     Swarm,
     Workspace,
 )
-from swarm_bus.paths import Home
-from swarm_bus.scope import Scope
-from swarm_bus.store import Database
-from swarm_bus.work import talk
+from swarm_bus.store import Database, registry, swarms, tokens
+from swarm_bus.system.paths import Home
+from swarm_bus.terminals import labels
 
 if TYPE_CHECKING:
-    from swarm_bus.work.cleanup import Cleanup
+    from swarm_bus.upkeep.cleanup import Cleanup
     from swarm_bus.work.tasks import Tasks
 
 BATCH_BYTES = 20_000  # of mail at once, as hosts cut a tool's output not far above that
@@ -101,14 +101,14 @@ class Bus:
     @property
     def cleanup(self) -> "Cleanup":
         """Deleting with a preview and a full account, and undoing it."""
-        from swarm_bus.work.cleanup import Cleanup
+        from swarm_bus.upkeep.cleanup import Cleanup
 
         self._refuse_empty_names()
         return Cleanup(self._scope)
 
     def import_from(self, path: str | None = None) -> Imported:
         """Bring over the Node tool's database, by default ~/.swarm/swarm.db."""
-        from swarm_bus.work import importing
+        from swarm_bus.upkeep import importing
 
         return importing.run(self._db, path)
 
@@ -125,19 +125,21 @@ class Bus:
         force: bool = False,
     ) -> Member:
         """Join, creating the swarm if need be. From then on this connection is that member."""
-        from swarm_bus.work import roster
+        from swarm_bus.members import roster
 
         if headless and push:
             raise Conflict("A headless member cannot be typed to. Choose --headless or --push.")
         caller = self._scope.caller
-        seat = caller.seat(headless=headless, push=push)
-        me = roster.join(self._scope, name, seat, description=description, root=root, force=force)
+        binding = caller.binding(headless=headless, push=push)
+        me = roster.join(
+            self._scope, name, binding, description=description, root=root, force=force
+        )
         self._scope = Scope(self._db, Caller(caller.env, caller.pid, me.name), me.swarm)
         return self.whoami()
 
     def leave(self) -> Member:
         """Leave. Unread mail is kept for whoever next joins under the name."""
-        from swarm_bus.work import roster
+        from swarm_bus.members import roster
 
         self._refuse_empty_names()
         member, me = self.whoami(), self._scope.me()
@@ -149,13 +151,13 @@ class Bus:
         return self.member(self._scope.me().name)
 
     def member(self, name: str) -> Member:
-        from swarm_bus.work import roster
+        from swarm_bus.members import roster
 
         return roster.describe(self._db, [self._scope.member(name)], self._scope.me_if_joined())[0]
 
     def members(self) -> list[Member]:
         """Who is there. Members that are dead and have been silent for 30 minutes are removed."""
-        from swarm_bus.work import reaping
+        from swarm_bus.members import reaping
 
         agents = registry.members(self._db, self.swarm().id)
         return reaping.survivors(self._db, agents, self._scope.me_if_joined())
@@ -168,7 +170,7 @@ class Bus:
         self, name: str | None = None, *, force: bool = False, every_swarm: bool = False
     ) -> list[Member]:
         """Remove and return the members that a probe shows dead or, by force, a named one."""
-        from swarm_bus.work import reaping
+        from swarm_bus.members import reaping
 
         self._refuse_empty_names()
         if name is not None:
@@ -190,36 +192,36 @@ class Bus:
         args: Sequence[str] = (),
     ) -> Spawned:
         """Start an agent in a new tab, and wait until it has joined or shows a dialog."""
-        from swarm_bus.work import spawning
+        from swarm_bus.teams import spawning
 
         order = spawning.Order(name, agent, cwd, prompt, autonomous, args, worktree)
         return spawning.settle(self._db, spawning.start(self._scope, order, terminal))
 
     def rename(self, name: str, title: str) -> None:
         """Title a member's tab."""
-        from swarm_bus.work import panes
+        from swarm_bus.members import panes
 
         panes.rename(self._scope.member(name), title)
 
     def move(self, name: str, workspace: str) -> Workspace:
         """Move a member's tab to the workspace with this id or title."""
-        from swarm_bus.work import panes
+        from swarm_bus.members import panes
 
         return panes.move(self._scope.member(name), workspace)
 
     def workspaces(self) -> list[Workspace]:
-        from swarm_bus.work import panes
+        from swarm_bus.members import panes
 
         return panes.workspaces(self._scope)
 
     def rename_workspace(self, workspace: str, title: str) -> Workspace:
-        from swarm_bus.work import panes
+        from swarm_bus.members import panes
 
         return panes.rename_workspace(self._scope, workspace, title)
 
     def read(self, name: str, *, lines: int = 50) -> str:
         """The last lines of a member's pane."""
-        from swarm_bus.work import panes
+        from swarm_bus.members import panes
 
         return panes.read(self._scope.member(name), lines)
 
@@ -233,33 +235,33 @@ class Bus:
         progress: Callable[[Spawned], None] = lambda _: None,
     ) -> list[Spawned]:
         """Start whoever is missing from a team file. One who fails does not stop the others."""
-        from swarm_bus.work import teams
+        from swarm_bus.teams import starting
 
-        return teams.up(self._scope, path, terminal, progress)
+        return starting.up(self._scope, path, terminal, progress)
 
     def down(self, *, clean: bool = False) -> Closed:
         """Close the tabs that swarm opened. `clean` also removes fully merged worktrees."""
-        from swarm_bus.work import closing
+        from swarm_bus.teams import closing
 
         self._refuse_empty_names()
         return closing.down(self._scope, clean=clean)
 
     def merge(self) -> Merged:
         """Gather the members' branches on one. Those in conflict are left out, and listed."""
-        from swarm_bus.work import merging
+        from swarm_bus.teams import merging
 
         return merging.merge(self._scope)
 
     def events(self, after: int | None = None, *, timeout: float | None = None) -> Iterator[Event]:
         """The swarm's events after an id, by default from now, as they happen."""
-        from swarm_bus.work import feed
+        from swarm_bus.messaging import feed
 
         start = self.latest_event() if after is None else after
         return feed.follow(self._db, self.swarm().id, start, timeout)
 
     def latest_event(self) -> int:
         """The id of the newest event in any swarm."""
-        from swarm_bus.work import feed
+        from swarm_bus.messaging import feed
 
         return feed.latest(self._db)
 
@@ -287,7 +289,7 @@ class Bus:
         self, to: str, body: str, *, timeout: float = ASK_TIMEOUT
     ) -> AbstractContextManager[Message]:
         """Like `ask`, but the reply stays unread if the `with` block raises."""
-        from swarm_bus.work import asking
+        from swarm_bus.messaging import asking
 
         return asking.asking(self._scope, to, body, timeout)
 
@@ -334,7 +336,7 @@ class Bus:
         limit: int = 50,
     ) -> list[Message]:
         """The newest messages that match, oldest first. `since` is in seconds before now."""
-        from swarm_bus.work import history
+        from swarm_bus.messaging import history
 
         return history.log(
             self._scope, party=party, thread=thread, search=search, since=since, limit=limit
@@ -379,7 +381,7 @@ class Bus:
     # A2A
 
     def discover(self, url: str, *, token_env: str | None = None) -> Card:
-        from swarm_bus.work import endpoints
+        from swarm_bus.members import endpoints
 
         return endpoints.discover(url, self._token(token_env))
 
@@ -387,7 +389,7 @@ class Bus:
         self, name: str, url: str, *, description: str | None = None, token_env: str | None = None
     ) -> Member:
         """Make an A2A agent a member, or change its address or token."""
-        from swarm_bus.work import endpoints, roster
+        from swarm_bus.members import endpoints, roster
 
         agent = endpoints.register(self._scope, name, url, description, self._token(token_env))
         dispatch.now(self._db, [agent.id])
@@ -395,7 +397,7 @@ class Bus:
 
     def unregister_a2a(self, name: str) -> bool:
         """Remove an A2A member, and return whether a token was deleted with it."""
-        from swarm_bus.work import endpoints
+        from swarm_bus.members import endpoints
 
         self._refuse_empty_names()
         return endpoints.unregister(self._scope, name)

@@ -11,12 +11,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from swarm_bus import events, log, mailbox, markers, registry
-from swarm_bus.agent import Agent
-from swarm_bus.delivery import briefing, budget, dispatch, handover
+from swarm_bus.core.agent import Agent
+from swarm_bus.delivery import briefing, budget, dispatch, handover, mailbox
 from swarm_bus.model import State
-from swarm_bus.paths import Home
-from swarm_bus.store import Database
+from swarm_bus.store import Database, events, markers, registry
+from swarm_bus.system import log
+from swarm_bus.system.paths import Home
 
 PATIENCE = 3.0
 _FOR_SUBAGENTS = ("shell", "edit")
@@ -50,7 +50,7 @@ class Hook:
         session = self.data["session_id"]
         if self.event != "start" or self.data.get("agent_id"):
             return registry.in_session(self.db, self.host, session)
-        from swarm_bus.identity import Caller
+        from swarm_bus.identity.caller import Caller
 
         return Caller.in_hook(self.host, session).in_session(self.db, patient=False)
 
@@ -74,7 +74,7 @@ class Hook:
             self.members = self._identify()
             for agent in self.members:
                 handover.confirm(self.db, agent, self.data["prompt"])
-                if markers.last_work(self.db.home, agent.seat) > agent.activity_at:
+                if markers.last_work(self.db.home, agent.binding) > agent.activity_at:
                     self._note(State.BUSY)
 
     def _tool(self) -> None:
@@ -89,7 +89,7 @@ class Hook:
     def _may_continue(self) -> bool:
         """Whether the host will heed this hook. Past its limit, mail goes once the turn is over."""
         first = self.members[0]
-        before = int(first.seat.details.get("continued", 0))
+        before = int(first.binding.details.get("continued", 0))
         continued = before + 1 if self.data.get("stop_hook_active") else 0
         if continued != before:
             registry.set_detail(self.db, first, "continued", str(continued))
@@ -114,7 +114,7 @@ class Hook:
 
     def _shell(self) -> None:
         """A subagent's commands carry its parent's session id, so only here can it be told."""
-        from swarm_bus import subagents
+        from swarm_bus.identity import subagents
 
         if not self.data.get("agent_id"):
             return
@@ -149,7 +149,7 @@ class Hook:
                 if activity is not agent.activity:
                     events.record(self.db, agent.swarm_id, "state", name=agent.name, state=activity)
                 mode = self.data.get("permission_mode")
-                if mode and mode != agent.seat.details.get("permissions"):
+                if mode and mode != agent.binding.details.get("permissions"):
                     registry.set_detail(self.db, agent, "permissions", mode)
 
     def _say(self, words: str) -> None:

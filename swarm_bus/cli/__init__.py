@@ -10,7 +10,7 @@ from swarm_bus.errors import SwarmError
 def main() -> None:
     gc.set_threshold(100_000)  # starting up makes many objects, and no garbage
     from swarm_bus.cli import express
-    from swarm_bus.delivery.text import one_line
+    from swarm_bus.core.text import one_line
 
     try:
         if not express.run(sys.argv[1:]):

@@ -7,7 +7,7 @@ from click.shell_completion import get_completion_class
 @click.command()
 def demo() -> None:
     """Show a real exchange on throw-away state, with no agent or key."""
-    from swarm_bus.demo import run
+    from swarm_bus.cli.demo import run
 
     run(click.echo)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import click
 
-from swarm_bus.delivery.text import printable
+from swarm_bus.core.text import printable
 from swarm_bus.errors import SwarmError
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask, even at a terminal.")

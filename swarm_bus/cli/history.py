@@ -8,7 +8,7 @@ import click
 from swarm_bus.cli import consent
 from swarm_bus.cli.options import command, complete_member, long_duration, number, open_bus
 from swarm_bus.cli.output import clock, report, wants_json
-from swarm_bus.delivery.text import inert
+from swarm_bus.core.text import inert
 from swarm_bus.model import Kind, Message, moment
 
 _SCREENFUL = 50

@@ -18,7 +18,7 @@ from swarm_bus.cli.options import (
 )
 from swarm_bus.cli.output import clock, report, wants_json
 from swarm_bus.cli.receipts import progress, wording
-from swarm_bus.delivery.text import in_full
+from swarm_bus.delivery.wording import in_full
 from swarm_bus.errors import WaitTimeout
 from swarm_bus.model import Receipt
 

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
-from swarm_bus import limits
 from swarm_bus.bus import Bus
+from swarm_bus.core import limits
 from swarm_bus.errors import Invalid, SwarmError
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import click
 
-from swarm_bus.delivery.text import one_line, printable
+from swarm_bus.core.text import one_line, printable
 from swarm_bus.model import to_json
 
 

@@ -1,6 +1,6 @@
 """Saying where a message stands."""
 
-from swarm_bus.delivery.text import one_line
+from swarm_bus.core.text import one_line
 from swarm_bus.model import Delivery, Receipt, Stage
 
 _VERBS = {

@@ -6,7 +6,7 @@ from swarm_bus.cli.options import TextCommand, command, complete_member, joined,
 from swarm_bus.cli.output import report, table
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Launch, Spawned
-from swarm_bus.transports import CHOICES
+from swarm_bus.terminals import CHOICES
 
 terminal_option = click.option(
     "--terminal",

@@ -8,7 +8,7 @@ import click
 from swarm_bus.cli.options import command, needing_extra, number, open_bus
 from swarm_bus.cli.output import plural, report, wants_json
 from swarm_bus.cli.spawn import outcome, terminal_option
-from swarm_bus.delivery.text import one_line
+from swarm_bus.core.text import one_line
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.model import Clash, Spawned, to_json
 

@@ -10,10 +10,10 @@ from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import OptionList, Static
 
+from swarm_bus.core.text import one_line, printable
 from swarm_bus.dashboard import render
 from swarm_bus.dashboard.line import Line
 from swarm_bus.dashboard.source import Focus, Letter, Picture, Source
-from swarm_bus.delivery.text import one_line, printable
 from swarm_bus.errors import SwarmError
 from swarm_bus.model import Receipt
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from swarm_bus.delivery.text import inert, one_line
+from swarm_bus.core.text import inert, one_line
 from swarm_bus.model import Delivery, Kind, Lease, Member, Message, Stage, State, Task
 
 MAX_LINES, MAX_CHARACTERS = 6, 600

@@ -2,11 +2,11 @@
 
 import json
 
-from swarm_bus import events, mailbox, markers, registry
-from swarm_bus.agent import Agent
-from swarm_bus.delivery import text
+from swarm_bus.core.agent import Agent
+from swarm_bus.core.text import aside
+from swarm_bus.delivery import mailbox, wording
 from swarm_bus.model import Message
-from swarm_bus.store import Database
+from swarm_bus.store import Database, events, markers, registry
 
 _ROSTER_BYTES = 500
 
@@ -30,18 +30,18 @@ def prepare(db: Database, agent: Agent, typed: list[Message]) -> None:
     The host holds the prompt back until its hook has answered, so this takes the start of a
     Python out of the time that a message needs to reach the model.
     """
-    seat = agent.seat
-    markers.drop_answer(db.home, seat)
+    binding = agent.binding
+    markers.drop_answer(db.home, binding)
     briefed = db.value("SELECT briefed FROM agents WHERE id = ?", agent.id)
     if (
         briefed == events.last_roster_change(db, agent.swarm_id)
         and mailbox.count(db, agent) == len(typed)
-        and all(map(text.is_typeable, typed))
-        and len(registry.in_session(db, seat.host, seat.session)) == 1  # in no other swarm
+        and all(map(wording.is_typeable, typed))
+        and len(registry.in_session(db, binding.host, binding.session)) == 1  # in no other swarm
     ):
         answer = {"hookEventName": "UserPromptSubmit", "additionalContext": _reminder(agent)}
         mark = f"[#{typed[-1].id}]"
-        markers.leave_answer(db.home, seat, mark, json.dumps({"hookSpecificOutput": answer}))
+        markers.leave_answer(db.home, binding, mark, json.dumps({"hookSpecificOutput": answer}))
 
 
 def _reminder(agent: Agent) -> str:
@@ -50,8 +50,8 @@ def _reminder(agent: Agent) -> str:
 
 def _roster(db: Database, agent: Agent) -> str:
     others = ", ".join(
-        f"{other.name} ({text.aside(other.description)})"
-        if other.description and other.seat.is_local
+        f"{other.name} ({aside(other.description)})"
+        if other.description and other.binding.is_local
         else other.name
         for other in registry.members(db, agent.swarm_id)
         if other.id != agent.id

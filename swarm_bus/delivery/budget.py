@@ -2,9 +2,9 @@
 
 import time
 
-from swarm_bus import config
-from swarm_bus.agent import Agent
+from swarm_bus.core.agent import Agent
 from swarm_bus.store import Database
+from swarm_bus.system import config
 
 
 def standing(db: Database, agent: Agent) -> tuple[bool, float]:

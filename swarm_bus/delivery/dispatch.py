@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from swarm_bus import background, config, locks, log, mailbox, registry
-from swarm_bus.agent import Mode
-from swarm_bus.background import Job
+from swarm_bus.core.agent import Mode
+from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid, SwarmError
-from swarm_bus.paths import Home
-from swarm_bus.store import Database
+from swarm_bus.store import Database, registry
+from swarm_bus.system import background, config, locks, log
+from swarm_bus.system.background import Job
+from swarm_bus.system.paths import Home
 
 MAX_THREADS = 32
 

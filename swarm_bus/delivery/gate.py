@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from swarm_bus.agent import Mode
+from swarm_bus.core.agent import Mode
 from swarm_bus.hosts.base import View
 from swarm_bus.model import State
 
@@ -11,7 +11,7 @@ HOOK_LAG = 2.0  # a host's screen and files can be this far behind its hooks
 HOOK_TRUST = 15.0  # Esc fires no hook, so an idle screen outweighs a "busy" older than this
 START_UP = 10.0  # Codex draws an input box before its first-run dialogs
 SETTLE = 1.0  # a woken agent takes a moment to look busy
-RING_PATIENCE = 12.0  # Codex without its daemon takes up to 9 s to answer
+WAKE_PATIENCE = 12.0  # Codex without its daemon takes up to 9 s to answer
 
 GONE = "gone"
 WOKEN = "woken, and has yet to read it"
@@ -37,7 +37,7 @@ class Facts(NamedTuple):
     """It has just failed to take a line that was typed."""
     leftover: bool = False
     """The box holds just what swarm pasted earlier."""
-    bells: int = 0
+    wakers: int = 0
     rings: int = 0
     since_wake: float = float("inf")
     budget_spent: bool = False
@@ -46,7 +46,7 @@ class Facts(NamedTuple):
 class Route(Enum):
     TYPE = auto()
     ERASE = auto()
-    RING = auto()
+    WAKE = auto()
     NOTICE = auto()
     WAIT = auto()  # worth trying again soon
     INBOX = auto()  # nothing will change unless the member acts
@@ -108,10 +108,10 @@ def _for_agent(facts: Facts, state: State) -> Verdict:
     obstacle = _pane_obstacle(facts) or _box_obstacle(facts)
     if not obstacle:
         return Verdict(Route.TYPE)
-    if facts.rings and facts.since_wake < RING_PATIENCE:
+    if facts.rings and facts.since_wake < WAKE_PATIENCE:
         return Verdict(Route.WAIT, WOKEN)
-    if facts.rings < facts.bells:
-        return Verdict(Route.RING, obstacle)
+    if facts.rings < facts.wakers:
+        return Verdict(Route.WAKE, obstacle)
     return Verdict(Route.WAIT, obstacle)
 
 

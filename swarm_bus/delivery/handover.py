@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from swarm_bus import mailbox, markers
-from swarm_bus.agent import Agent
-from swarm_bus.delivery import text
-from swarm_bus.mailbox import Letter
+from swarm_bus.core.agent import Agent
+from swarm_bus.delivery import mailbox, wording
+from swarm_bus.delivery.mailbox import Letter
 from swarm_bus.model import Stage
-from swarm_bus.store import Database
+from swarm_bus.store import Database, markers
 
 MAX_BYTES = 9_500  # both hosts cut a hook's output at about 10,000
 MAX_WHOLE = 8_500
@@ -21,11 +20,11 @@ _FOR_HOOKS = f"NOT (state = 'sent' AND (remote OR length(CAST(body AS BLOB)) > {
 
 def confirm(db: Database, agent: Agent, prompt: str) -> None:
     """Mark as read what the prompt holds in full. An id alone proves nothing."""
-    messages = mailbox.among(db, agent, text.ids_in(prompt))
+    messages = mailbox.among(db, agent, wording.ids_in(prompt))
     shown = [
         message
         for message in messages
-        if any(text.in_full(message._replace(repeat=again)) in prompt for again in (False, True))
+        if any(wording.in_full(message._replace(repeat=again)) in prompt for again in (False, True))
     ]
     mailbox.advance(db, agent, shown, Stage.READ)
 
@@ -33,7 +32,7 @@ def confirm(db: Database, agent: Agent, prompt: str) -> None:
 @contextmanager
 def offer(db: Database, agent: Agent, room: int) -> Iterator[list[str]]:
     """Yield as much mail as fits in `room` bytes. It is read if the block ends well."""
-    with mailbox.turn(db, agent, _LOCK_WAIT) as held:
+    with mailbox.locked(db, agent, _LOCK_WAIT) as held:
         waiting = mailbox.unread(db, agent, _AT_ONCE, _FOR_HOOKS) if held else []
         whole, pointed, lines = _pack(waiting, room - _FOOTER_ROOM)
         if lines and (left := mailbox.count(db, agent) - len(lines)):
@@ -62,11 +61,11 @@ def _pack(letters: list[Letter], room: int) -> tuple[list[Letter], list[Letter],
     for letter in letters:
         message = letter.message
         fits = not message.remote and len(message.body.encode()) <= MAX_WHOLE
-        line = text.in_full(message) if fits else ""
+        line = wording.in_full(message) if fits else ""
         if not fits or len(line.encode()) > MAX_WHOLE + 400:  # escapes make text longer
             if letter.stage is Stage.SENT:
                 continue
-            fits, line = False, text.pointer(message)
+            fits, line = False, wording.pointer(message)
         if (room := room - len(line.encode()) - 1) < 0:
             break
         (whole if fits else pointed).append(letter)

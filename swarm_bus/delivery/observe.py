@@ -8,17 +8,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from swarm_bus import markers, processes, transports
-from swarm_bus.agent import Agent, Mode, Pane, Seat
+from swarm_bus import terminals
+from swarm_bus.core.agent import Agent, Binding, Mode, Pane
+from swarm_bus.core.screen import Screen
 from swarm_bus.delivery.gate import START_UP, Facts
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base import View
-from swarm_bus.identity import host_of
+from swarm_bus.identity.caller import host_of
 from swarm_bus.model import State
-from swarm_bus.paths import Home
-from swarm_bus.processes import Process
-from swarm_bus.screen import Screen
+from swarm_bus.store import markers
+from swarm_bus.system import processes
+from swarm_bus.system.paths import Home
+from swarm_bus.system.processes import Process
 
 RESERVATION = 120.0
 DECLINED = "declined"  # the detail that says until when the agent is not typed to
@@ -27,20 +29,20 @@ LONGEST_REST = 60.0
 Screens = dict[Pane, Screen]
 
 
-class Sighting(NamedTuple):
-    seat: Seat
-    """The member's seat, or that of the agent which it has since started in its shell."""
+class Observation(NamedTuple):
+    binding: Binding
+    """The member's binding, or that of the agent which it has since started in its shell."""
     facts: Facts
 
 
-def one(home: Home, agent: Agent) -> Sighting:
+def one(home: Home, agent: Agent) -> Observation:
     return several(home, [agent])[0]
 
 
-def several(home: Home, agents: Sequence[Agent]) -> list[Sighting]:
+def several(home: Home, agents: Sequence[Agent]) -> list[Observation]:
     """Look at members, asking each terminal server once."""
-    screens = _screens([agent.seat.pane for agent in agents if agent.seat.pane])
-    return [_sight(home, agent, screens) for agent in agents]
+    screens = _screens([agent.binding.pane for agent in agents if agent.binding.pane])
+    return [_observe(home, agent, screens) for agent in agents]
 
 
 def shows(view: View, line: str) -> bool:
@@ -56,8 +58,8 @@ def shows(view: View, line: str) -> bool:
     return seen == typed or (view.clipped and len(seen) > 8 and typed.endswith(seen))
 
 
-def has_declined(seat: Seat) -> bool:
-    return 0 < float(seat.details.get(DECLINED, 0)) - time.time() <= LONGEST_REST
+def has_declined(binding: Binding) -> bool:
+    return 0 < float(binding.details.get(DECLINED, 0)) - time.time() <= LONGEST_REST
 
 
 def _visible(text: str) -> str:
@@ -73,77 +75,84 @@ def _screens(panes: Sequence[Pane]) -> Screens:
     screens: Screens = {}
     for group in servers.values():
         try:
-            screens |= transports.of(group[0]).look(group)
+            screens |= terminals.of(group[0]).look(group)
         except TransportError as error:
             screens |= dict.fromkeys(group, Screen("", hold=str(error).rstrip("."), cut_off=True))
     return screens
 
 
-def _sight(home: Home, agent: Agent, screens: Screens) -> Sighting:
-    seat = agent.seat
-    screen = screens.get(seat.pane) if seat.pane else None
+def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
+    binding = agent.binding
+    screen = screens.get(binding.pane) if binding.pane else None
     facts = Facts(
-        seat.mode,
+        binding.mode,
         hooked=_hook_state(home, agent),
         hook_age=abs(time.time() - agent.activity_at),
         in_pane=screen is not None,
         hold=screen and screen.hold,
         cut_off=bool(screen and screen.cut_off),
-        declined=has_declined(seat),
+        declined=has_declined(binding),
         rings=agent.rings,
     )
-    if seat.is_reserved:
+    if binding.is_reserved:
         lapsed = time.time() - agent.joined_at > RESERVATION
-        if seat.starter and not processes.may_be_alive(seat.starter):
+        if binding.starter and not processes.may_be_alive(binding.starter):
             lapsed = True
-        return Sighting(seat, facts._replace(alive=False if lapsed else None, starting=True))
+        return Observation(binding, facts._replace(alive=False if lapsed else None, starting=True))
     with suppress(OSError, TransportError):  # say, from another container, whose panes differ too
-        seat, facts = _with_process(seat, facts)
-    host = HOSTS.get(seat.host or "")
-    if host and facts.alive is False and host.is_resumed(seat):
+        binding, facts = _with_process(binding, facts)
+    host = HOSTS.get(binding.host or "")
+    if host and facts.alive is False and host.is_resumed(binding):
         # It is somewhere else now. A native wake finds it, and its hook then tells where.
-        seat = seat._replace(process=None, pane=None)
+        binding = binding._replace(process=None, pane=None)
         facts = facts._replace(alive=None, in_pane=False, hold=None, cut_off=False)
     if host and facts.alive is not False:
         view = host.read(screen) if screen and facts.foreground else None
-        reported = host.report(seat)
+        reported = host.report(binding)
         facts = facts._replace(
             view=view,
             reported=reported,
             starting=facts.starting and not reported,
             leftover=bool(view and agent.typed and shows(view, agent.typed)),
         )
-    return Sighting(seat, facts)
+    return Observation(binding, facts)
 
 
 def _hook_state(home: Home, agent: Agent) -> State | None:
     # No hook fires when a dialog is approved, but the tool call that follows leaves a trace.
-    if agent.activity is State.BLOCKED and markers.last_work(home, agent.seat) > agent.activity_at:
+    if (
+        agent.activity is State.BLOCKED
+        and markers.last_work(home, agent.binding) > agent.activity_at
+    ):
         return State.BUSY
     return agent.activity
 
 
-def _with_process(seat: Seat, facts: Facts) -> tuple[Seat, Facts]:
-    if not seat.process:
-        return seat, facts
-    if not (process := processes.find(seat.process)):
-        return seat, facts._replace(alive=False)
+def _with_process(binding: Binding, facts: Facts) -> tuple[Binding, Facts]:
+    if not binding.process:
+        return binding, facts
+    if not (process := processes.find(binding.process)):
+        return binding, facts._replace(alive=False)
     # A process that has lost both its pane and its terminal is on its way out.
-    facts = facts._replace(alive=bool(process.tty or facts.in_pane or not seat.pane))
-    if seat.mode is Mode.HEADLESS or not process.tty:
-        return seat, facts
+    facts = facts._replace(alive=bool(process.tty or facts.in_pane or not binding.pane))
+    if binding.mode is Mode.HEADLESS or not process.tty:
+        return binding, facts
     group = processes.foreground_group(process.pid)
-    if seat.mode is Mode.PERSON or process.is_prompt:
-        return _at_shell(seat, facts, processes.look(group))
+    if binding.mode is Mode.PERSON or process.is_prompt:
+        return _at_shell(binding, facts, processes.look(group))
     foreground = process.group == group and not process.stopped
-    starting = not seat.session and process.age < START_UP
-    return seat, facts._replace(foreground=foreground, starting=starting)
+    starting = not binding.session and process.age < START_UP
+    return binding, facts._replace(foreground=foreground, starting=starting)
 
 
-def _at_shell(seat: Seat, facts: Facts, front: Process | None) -> tuple[Seat, Facts]:
+def _at_shell(binding: Binding, facts: Facts, front: Process | None) -> tuple[Binding, Facts]:
     """A shell is never typed into, but an agent that runs in it may be."""
-    if front and seat.pane and (host := host_of(front)):
+    if front and binding.pane and (host := host_of(front)):
         details = host.details(os.environ, None)
-        seat = seat._replace(mode=Mode.AGENT, host=host.name, process=front.key, details=details)
-        return seat, facts._replace(mode=Mode.AGENT, foreground=True, starting=front.age < START_UP)
-    return seat, facts._replace(mode=Mode.PERSON, foreground=bool(front and front.is_prompt))
+        binding = binding._replace(
+            mode=Mode.AGENT, host=host.name, process=front.key, details=details
+        )
+        return binding, facts._replace(
+            mode=Mode.AGENT, foreground=True, starting=front.age < START_UP
+        )
+    return binding, facts._replace(mode=Mode.PERSON, foreground=bool(front and front.is_prompt))

@@ -6,16 +6,16 @@ from collections import Counter
 
 from a2a import types
 
-from swarm_bus import config, mailbox, registry, tokens
-from swarm_bus.agent import Agent
-from swarm_bus.delivery import dispatch
+from swarm_bus.core.agent import Agent
+from swarm_bus.core.limits import MAX_BODY_BYTES
+from swarm_bus.delivery import dispatch, mailbox
+from swarm_bus.delivery.mailbox import Letter
 from swarm_bus.errors import TransportError
-from swarm_bus.limits import MAX_BODY_BYTES
-from swarm_bus.mailbox import Letter
+from swarm_bus.links.a2a import Faulty, Rejected, Unavailable, Unconfirmed
+from swarm_bus.links.a2a.client import Objection, Peer, Phase, Progress
 from swarm_bus.model import Kind, Message, Stage
-from swarm_bus.store import Database
-from swarm_bus.transports.a2a import Faulty, Rejected, Unavailable, Unconfirmed
-from swarm_bus.transports.a2a.client import Objection, Peer, Phase, Progress
+from swarm_bus.store import Database, registry, tokens
+from swarm_bus.system import config
 
 MAX_BACKOFF = 30.0
 FAULT_PAUSES = (5.0, 60.0)  # before each repeat: few, as any may do the work, yet past a restart
@@ -27,13 +27,13 @@ FOLLOW_FOR = 24 * 3600
 _CALL = "message_id = ? AND agent_id = ?"
 
 
-class Envoy:
+class Forwarder:
     """Keeps only the pacing between attempts. All that matters is in the database."""
 
     def __init__(self, db: Database, agent: Agent) -> None:
         self.registered_at = agent.joined_at
         patience = config.load(db.home).a2a_timeout
-        self._peer = Peer(agent.seat.details["url"], tokens.load(db.home, agent), patience)
+        self._peer = Peer(agent.binding.details["url"], tokens.load(db.home, agent), patience)
         self._send_faults: Counter[int] = Counter()
         self._polls_failing_since: dict[int, float] = {}
         self._send_at = self._poll_at = 0.0
@@ -72,7 +72,7 @@ class Envoy:
         self._send_at, self._poll_at = max(self._send_at, earliest), max(self._poll_at, earliest)
 
     def _send_all(self, db: Database, agent: Agent) -> None:
-        with mailbox.turn(db, agent, 0) as mine:
+        with mailbox.locked(db, agent, 0) as mine:
             while mine and (letters := mailbox.unread(db, agent, 1, "state = 'queued'")):
                 self._send(db, agent, letters[0])
                 self._send_pause = FIRST_POLL

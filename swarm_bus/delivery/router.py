@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from enum import Enum, auto
 from zlib import crc32
 
-from swarm_bus import identity, locks, mailbox, registry
-from swarm_bus.agent import Agent, Pane, Seat
-from swarm_bus.delivery import budget, gate, observe, push, wake
+from swarm_bus.core.agent import Agent, Binding, Pane
+from swarm_bus.delivery import budget, gate, mailbox, observe, push, wake
 from swarm_bus.delivery.gate import Facts, Route, Verdict
-from swarm_bus.delivery.observe import Sighting
+from swarm_bus.delivery.observe import Observation
 from swarm_bus.errors import TransportError
-from swarm_bus.store import Database
+from swarm_bus.identity import caller
+from swarm_bus.store import Database, registry
+from swarm_bus.system import locks
 
 LOCK_WAIT = 3.0
 
@@ -29,39 +30,39 @@ def attempt(db: Database, agent_id: int) -> Outlook:
     agent = registry.by_id(db, agent_id)
     if not agent or agent.left_at:
         return Outlook.DONE
-    with mailbox.turn(db, agent, LOCK_WAIT) as mine, _pane_lock(db, agent.seat.pane) as free:
+    with mailbox.locked(db, agent, LOCK_WAIT) as mine, _pane_lock(db, agent.binding.pane) as free:
         if not (mine and free):
             mailbox.explain(db, agent, "behind another delivery")
             return Outlook.RETRY
         agent = registry.reload(db, agent_id)  # the lock's last holder may have changed it
         if agent.left_at or not _has_work(db, agent):
             return _conclude(db, agent_id)
-        tracked = identity.track(db, agent)
+        tracked = caller.track(db, agent)
         if not tracked:
             mailbox.explain(db, agent, "a new conversation has opened, which may be its own")
             return Outlook.RETRY
-        seat, facts = survey(db, tracked)
-        verdict = _deliver(db, tracked, seat, facts)
+        binding, facts = survey(db, tracked)
+        verdict = _deliver(db, tracked, binding, facts)
         if verdict.route is Route.INBOX:
             return _park(db, tracked, verdict.reason)
         mailbox.explain(db, agent, verdict.reason or "busy")
     # The lock is free again, so the agent's hook can take the mail.
     if verdict.route is Route.TYPE:
-        push.verify(db, registry.reload(db, agent_id), seat)
-    elif verdict.route is Route.RING:
-        wake.await_answer(db, tracked, seat)
+        push.verify(db, registry.reload(db, agent_id), binding)
+    elif verdict.route is Route.WAKE:
+        wake.await_answer(db, tracked, binding)
     outlook = _conclude(db, agent_id)
     return Outlook.CUT_OFF if outlook is Outlook.RETRY and facts.cut_off else outlook
 
 
-def survey(db: Database, agent: Agent) -> Sighting:
+def survey(db: Database, agent: Agent) -> Observation:
     """Everything that the gate needs to know."""
     spent, since_wake = budget.standing(db, agent)
-    seat, facts = observe.one(db.home, agent)
+    binding, facts = observe.one(db.home, agent)
     facts = facts._replace(
-        budget_spent=spent, since_wake=since_wake, bells=len(wake.bells(db.home, seat))
+        budget_spent=spent, since_wake=since_wake, wakers=len(wake.wakers(db.home, binding))
     )
-    return Sighting(seat, facts)
+    return Observation(binding, facts)
 
 
 def _has_work(db: Database, agent: Agent) -> bool:
@@ -76,25 +77,25 @@ def _conclude(db: Database, agent_id: int) -> Outlook:
     return Outlook.RETRY if more else Outlook.DONE
 
 
-def _deliver(db: Database, agent: Agent, seat: Seat, facts: Facts) -> Verdict:
+def _deliver(db: Database, agent: Agent, binding: Binding, facts: Facts) -> Verdict:
     if agent.typed:
-        agent = push.review(db, agent, seat, facts)
-        declined = observe.has_declined(agent.seat)
+        agent = push.review(db, agent, binding, facts)
+        declined = observe.has_declined(agent.binding)
         facts = facts._replace(leftover=facts.leftover and bool(agent.typed), declined=declined)
     verdict = gate.decide(facts)
     if verdict.route not in (Route.ERASE, Route.INBOX) and not mailbox.wants_waking(db, agent):
         return Verdict(Route.WAIT)
     try:
-        if verdict.route is Route.TYPE and seat.pane:
-            taken = push.type_in(db, agent, seat, seat.pane)
+        if verdict.route is Route.TYPE and binding.pane:
+            taken = push.type_in(db, agent, binding, binding.pane)
             return verdict if taken else Verdict(Route.WAIT, push.UNTAKEN)
-        if verdict.route is Route.ERASE and seat.pane:
-            push.erase(db, agent, seat, seat.pane)
+        if verdict.route is Route.ERASE and binding.pane:
+            push.erase(db, agent, binding, binding.pane)
         elif verdict.route is Route.NOTICE:
             wake.notify(db, agent)
-        elif verdict.route is Route.RING:
-            rang = wake.ring(db, agent, seat)
-            return Verdict(Route.RING, gate.WOKEN) if rang else Verdict(Route.WAIT, verdict.reason)
+        elif verdict.route is Route.WAKE:
+            rang = wake.ring(db, agent, binding)
+            return Verdict(Route.WAKE, gate.WOKEN) if rang else Verdict(Route.WAIT, verdict.reason)
     except TransportError as error:
         return Verdict(Route.WAIT, str(error).rstrip("."))
     return verdict
@@ -103,7 +104,7 @@ def _deliver(db: Database, agent: Agent, seat: Seat, facts: Facts) -> Verdict:
 def _park(db: Database, agent: Agent, reason: str) -> Outlook:
     """Stop trying, unless someone has taken the name over since the look."""
     with db.write():
-        replaced = registry.reload(db, agent.id).seat != agent.seat
+        replaced = registry.reload(db, agent.id).binding != agent.binding
         if not replaced:
             (mailbox.strand if reason == gate.GONE else mailbox.explain)(db, agent, reason)
             registry.set_due(db, agent.id, False)

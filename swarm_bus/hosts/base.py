@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from swarm_bus.agent import Seat
+from swarm_bus.core.agent import Binding
+from swarm_bus.core.screen import Row, Screen, rows
 from swarm_bus.model import Check, State
-from swarm_bus.processes import Process
-from swarm_bus.screen import Row, Screen, rows
+from swarm_bus.system.processes import Process
 
-Bell = Callable[[str], bool]
+Waker = Callable[[str], bool]
 """Starts a turn with some text and no keystrokes, and says whether the text was taken."""
 
 _TRANSCRIPT_TAIL = 256 * 1024
@@ -96,15 +96,15 @@ class Host(ABC):
     def is_subagent(self, env: Mapping[str, str]) -> bool:
         return False
 
-    def follow(self, seat: Seat, taken: Container[str]) -> Seat | None:
+    def follow(self, binding: Binding, taken: Container[str]) -> Binding | None:
         """For a session in a shared process, the one that has replaced it in its window.
 
-        That is the same seat if none has, and None if it is too soon to tell. Sessions that
+        That is the same binding if none has, and None if it is too soon to tell. Sessions that
         are `taken` are known to be other members'.
         """
-        return seat
+        return binding
 
-    def is_resumed(self, seat: Seat) -> bool:
+    def is_resumed(self, binding: Binding) -> bool:
         """Whether the session is open again since its process ended, though no hook has said so."""
         return False
 
@@ -161,11 +161,11 @@ class Host(ABC):
         """What to remember of a session, so that any process can ask after it and wake it."""
 
     @abstractmethod
-    def report(self, seat: Seat) -> State | None:
+    def report(self, binding: Binding) -> State | None:
         """What the host's own files say that the session is doing, if they can be read."""
 
     @abstractmethod
-    def has_prompt(self, seat: Seat, mark: str) -> bool | None:
+    def has_prompt(self, binding: Binding, mark: str) -> bool | None:
         """Whether a prompt that holds `mark` is recent in the transcript. None if there is none."""
 
     def most_continuations(self, env: Mapping[str, str]) -> float:
@@ -173,7 +173,7 @@ class Host(ABC):
         return float("inf")
 
     @abstractmethod
-    def bells(self, seat: Seat) -> list[Bell]:
+    def wakers(self, binding: Binding) -> list[Waker]:
         """The ways to wake the session without typing, best first."""
 
     @abstractmethod

@@ -8,11 +8,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from swarm_bus.agent import Mode, Seat
-from swarm_bus.hosts.base import COMMON_HOOKS, Bell, Entry, Hook, Host, transcript_tail
+from swarm_bus.core.agent import Binding, Mode
+from swarm_bus.core.screen import Row, Screen
+from swarm_bus.hosts.base import COMMON_HOOKS, Entry, Hook, Host, Waker, transcript_tail
 from swarm_bus.model import Check, Health, State
-from swarm_bus.processes import Process, find, pid_of
-from swarm_bus.screen import Row, Screen
+from swarm_bus.system.processes import Process, find, pid_of
 
 _BYPASS = "--dangerously-skip-permissions"
 _STATUS = {"idle": State.IDLE, "busy": State.BUSY, "waiting": State.BLOCKED}
@@ -53,11 +53,11 @@ class Claude(Host):
     def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
         return {"folder": self.folder(env)}
 
-    def report(self, seat: Seat) -> State | None:
-        return _STATUS.get(_own_record(seat).get("status", ""))
+    def report(self, binding: Binding) -> State | None:
+        return _STATUS.get(_own_record(binding).get("status", ""))
 
-    def has_prompt(self, seat: Seat, mark: str) -> bool | None:
-        tail = transcript_tail(_transcript(seat))
+    def has_prompt(self, binding: Binding, mark: str) -> bool | None:
+        tail = transcript_tail(_transcript(binding))
         if tail is None:
             return None
         entries = (entry for entry in tail.split(b"\n") if mark.encode() in entry)
@@ -67,10 +67,10 @@ class Claude(Host):
         chosen = env.get("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "")
         return int(chosen) if chosen.isdecimal() else 8
 
-    def bells(self, seat: Seat) -> list[Bell]:
+    def wakers(self, binding: Binding) -> list[Waker]:
         # With permissions bypassed, a message on the socket would open a dialog.
-        path = _own_record(seat).get("messagingSocketPath")
-        return [partial(_post, path)] if path and not _is_bypassing(seat) else []
+        path = _own_record(binding).get("messagingSocketPath")
+        return [partial(_post, path)] if path and not _is_bypassing(binding) else []
 
     def rule_entries(self, commands: Sequence[str]) -> list[Entry]:
         return [Entry(("permissions", "allow"), f"Bash(swarm {name} *)") for name in commands]
@@ -78,8 +78,8 @@ class Claude(Host):
     def session_of_server(
         self, process: Process, env: Mapping[str, str], meta: Mapping[str, Any]
     ) -> str | None:
-        seat = Seat(Mode.AGENT, process=process.key, details=self.details(env, None))
-        return _own_record(seat).get("sessionId")
+        binding = Binding(Mode.AGENT, process=process.key, details=self.details(env, None))
+        return _own_record(binding).get("sessionId")
 
     def edited_files(self, tool_input: dict[str, Any]) -> list[str]:
         return [tool_input[key] for key in ("file_path", "notebook_path") if key in tool_input]
@@ -130,11 +130,11 @@ class Claude(Host):
         return bool(re.fullmatch(r'Try "[^"\n]*["…]|Press up to edit queued messages', text))
 
 
-def _own_record(seat: Seat) -> dict[str, Any]:
+def _own_record(binding: Binding) -> dict[str, Any]:
     """The file in which a running Claude Code describes itself. Its format is not official."""
-    if not seat.process:
+    if not binding.process:
         return {}
-    path = os.path.join(seat.details["folder"], "sessions", f"{pid_of(seat.process)}.json")
+    path = os.path.join(binding.details["folder"], "sessions", f"{pid_of(binding.process)}.json")
     try:
         with open(path, "rb") as file:
             return dict(json.load(file))
@@ -142,10 +142,10 @@ def _own_record(seat: Seat) -> dict[str, Any]:
         return {}
 
 
-def _transcript(seat: Seat) -> str:
+def _transcript(binding: Binding) -> str:
     """The path of the session's transcript, or nothing. Its folder is named for the project."""
-    session = _own_record(seat).get("sessionId") or seat.session
-    projects = os.path.join(seat.details["folder"], "projects")
+    session = _own_record(binding).get("sessionId") or binding.session
+    projects = os.path.join(binding.details["folder"], "projects")
     with suppress(OSError):
         for project in os.listdir(projects):
             path = os.path.join(projects, project, f"{session}.jsonl")
@@ -154,11 +154,11 @@ def _transcript(seat: Seat) -> str:
     return ""
 
 
-def _is_bypassing(seat: Seat) -> bool:
-    if mode := seat.details.get("permissions"):
+def _is_bypassing(binding: Binding) -> bool:
+    if mode := binding.details.get("permissions"):
         return mode == "bypassPermissions"
     try:
-        process = find(seat.process) if seat.process else None
+        process = find(binding.process) if binding.process else None
     except OSError:
         return True
     return bool(process and _BYPASS in process.argv)

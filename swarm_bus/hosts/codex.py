@@ -8,14 +8,14 @@ from collections.abc import Container, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from swarm_bus import locks
-from swarm_bus.agent import Seat
+from swarm_bus.core.agent import Binding
+from swarm_bus.core.screen import Row, Screen
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts import codex_server
-from swarm_bus.hosts.base import COMMON_HOOKS, Bell, Hook, Host, transcript_tail
+from swarm_bus.hosts.base import COMMON_HOOKS, Hook, Host, Waker, transcript_tail
 from swarm_bus.model import Check, Health, State
-from swarm_bus.processes import Process
-from swarm_bus.screen import Row, Screen
+from swarm_bus.system import locks
+from swarm_bus.system.processes import Process
 
 _PLACEHOLDER = "Ask Codex to do anything"
 _LOCKS = "thread-writer-locks"
@@ -51,9 +51,9 @@ class Codex(Host):
         thread = env.get(self.session_variable)
         return env.get("CODEX_SESSION_ID", thread) != thread
 
-    def follow(self, seat: Seat, taken: Container[str]) -> Seat | None:
-        folder, own = seat.details["folder"], seat.session or ""
-        window = codex_server.window_of(folder, own) or seat.details.get("window", "")
+    def follow(self, binding: Binding, taken: Container[str]) -> Binding | None:
+        folder, own = binding.details["folder"], binding.session or ""
+        window = codex_server.window_of(folder, own) or binding.details.get("window", "")
         # Thread ids sort by age.
         for thread, age in sorted((_open_threads(folder) or {}).items(), reverse=True):
             if thread > own and thread not in taken:
@@ -62,16 +62,16 @@ class Codex(Host):
                     return None
                 if theirs and theirs == window:
                     found = _transcript(folder, thread)
-                    return seat._replace(session=thread, details={**seat.details, **found})
-        return seat._replace(details={**seat.details, "window": window})
+                    return binding._replace(session=thread, details={**binding.details, **found})
+        return binding._replace(details={**binding.details, "window": window})
 
-    def is_resumed(self, seat: Seat) -> bool:
+    def is_resumed(self, binding: Binding) -> bool:
         # Its first hook comes only with the next prompt, but it locks the thread at once.
-        folder = seat.details["folder"]
-        if seat.session not in (_open_threads(folder) or {}):
+        folder = binding.details["folder"]
+        if binding.session not in (_open_threads(folder) or {}):
             return False
         # The old lock can outlast the old launcher by a moment.
-        return str(_changed_at(_lock_of(folder, seat.session))) != seat.details.get("opened")
+        return str(_changed_at(_lock_of(folder, binding.session))) != binding.details.get("opened")
 
     def skills_home(self, env: Mapping[str, str]) -> str:
         return os.path.expanduser("~/.agents")  # whatever CODEX_HOME is
@@ -87,28 +87,32 @@ class Codex(Host):
         found = _transcript(folder, session)
         return {"folder": folder, "program": program, "opened": opened, **found}
 
-    def report(self, seat: Seat) -> State | None:
-        threads = None if seat.process else _open_threads(seat.details["folder"])
-        if threads is not None and seat.session not in threads:
-            successor = self.follow(seat, ())
-            return State.GONE if successor and successor.session == seat.session else None
-        transcript = seat.details.get("transcript", "")
-        opened = _changed_at(_lock_of(seat.details["folder"], seat.session))
+    def report(self, binding: Binding) -> State | None:
+        threads = None if binding.process else _open_threads(binding.details["folder"])
+        if threads is not None and binding.session not in threads:
+            successor = self.follow(binding, ())
+            return State.GONE if successor and successor.session == binding.session else None
+        transcript = binding.details.get("transcript", "")
+        opened = _changed_at(_lock_of(binding.details["folder"], binding.session))
         if 0 < _changed_at(transcript) < opened:
             return State.IDLE  # resumed, perhaps after dying in a turn that will never end
         return _last_turn(transcript)
 
-    def has_prompt(self, seat: Seat, mark: str) -> bool | None:
-        tail = transcript_tail(seat.details.get("transcript", ""))
+    def has_prompt(self, binding: Binding, mark: str) -> bool | None:
+        tail = transcript_tail(binding.details.get("transcript", ""))
         if tail is None:
             return None
         return any(mark.encode() in e and b'"role":"user"' in e for e in tail.split(b"\n"))
 
-    def bells(self, seat: Seat) -> list[Bell]:
-        if not seat.session:
+    def wakers(self, binding: Binding) -> list[Waker]:
+        if not binding.session:
             return []
-        start_turn = partial(codex_server.start_turn, seat.details["folder"], seat.session)
-        return [partial(_queue, seat)] if seat.process else [start_turn, partial(_queue, seat)]
+        start_turn = partial(codex_server.start_turn, binding.details["folder"], binding.session)
+        return (
+            [partial(_queue, binding)]
+            if binding.process
+            else [start_turn, partial(_queue, binding)]
+        )
 
     def rule_files(self, commands: Sequence[str]) -> dict[str, str]:
         rule = f'prefix_rule(pattern=["swarm", {json.dumps(commands)}], decision="allow")'
@@ -208,15 +212,15 @@ def _last_turn(transcript: str) -> State | None:
     return State.BUSY if marks[-1] == b"task_started" else State.IDLE
 
 
-def _queue(seat: Seat, text: str) -> bool:
+def _queue(binding: Binding, text: str) -> bool:
     from shutil import which
 
-    from swarm_bus.programs import run
+    from swarm_bus.system.programs import run
 
     # The Cmux app's shim belongs to one tab, and unless told not to adds a flag that queue rejects.
-    program = which(seat.details["program"]) or "codex"
-    env = {**os.environ, "CODEX_HOME": seat.details["folder"], _NO_CMUX_HOOKS: "1"}
-    argv = [program, "queue", f"--thread={seat.session}", f"--message={text}"]
+    program = which(binding.details["program"]) or "codex"
+    env = {**os.environ, "CODEX_HOME": binding.details["folder"], _NO_CMUX_HOOKS: "1"}
+    argv = [program, "queue", f"--thread={binding.session}", f"--message={text}"]
     try:
         return run(argv, env=env, timeout=15).returncode == 0
     except TransportError:

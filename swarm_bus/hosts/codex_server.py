@@ -35,7 +35,7 @@ def start_turn(folder: str, thread: str, text: str) -> bool:
 
 
 def listed_hooks(env: Mapping[str, str]) -> list[dict[str, Any]]:
-    from swarm_bus.programs import converse
+    from swarm_bus.system.programs import converse
 
     questions = f"{_request('initialize', _HELLO)}\n{_request('hooks/list', {})}\n"
     with converse(["codex", "app-server"], questions, env=env, timeout=20) as replies:

@@ -7,13 +7,12 @@ from collections.abc import Callable
 
 import uvicorn
 
-from swarm_bus import tokens
 from swarm_bus.errors import SwarmError
-from swarm_bus.paths import Home
+from swarm_bus.links.a2a import http
 from swarm_bus.serve.app import application
 from swarm_bus.serve.guard import Guard
-from swarm_bus.store import Database
-from swarm_bus.transports.a2a import http
+from swarm_bus.store import Database, tokens
+from swarm_bus.system.paths import Home
 
 
 def serve(

@@ -13,13 +13,13 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from swarm_bus import __version__
-from swarm_bus.agent import Agent
+from swarm_bus.core.agent import Agent
 from swarm_bus.errors import StorageError
-from swarm_bus.paths import Home
+from swarm_bus.links.a2a import DEDUPLICATES
+from swarm_bus.messaging import inbound
 from swarm_bus.serve.guard import refusal
 from swarm_bus.serve.handler import MemberHandler, with_database
-from swarm_bus.transports.a2a import DEDUPLICATES
-from swarm_bus.work import inbound
+from swarm_bus.system.paths import Home
 
 _PREFIX = "/agents/{swarm}/{name}"
 _CARD_LIFETIME = 60

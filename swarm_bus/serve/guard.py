@@ -16,8 +16,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from swarm_bus.limits import MAX_BODY_BYTES
-from swarm_bus.transports.a2a import http
+from swarm_bus.core.limits import MAX_BODY_BYTES
+from swarm_bus.links.a2a import http
 
 MAX_REQUEST_BYTES = 8 * MAX_BODY_BYTES  # JSON may spell one byte of a body with six
 BURST, PER_SECOND = 120, 10

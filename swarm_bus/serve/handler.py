@@ -12,15 +12,15 @@ from a2a.utils import errors
 from a2a.utils.task import validate_history_length
 from google.protobuf.json_format import MessageToDict
 
-from swarm_bus.agent import Agent
+from swarm_bus.core.agent import Agent
 from swarm_bus.errors import Invalid, NotFound, StorageError
+from swarm_bus.links.a2a import parts
+from swarm_bus.messaging import inbound
+from swarm_bus.messaging.inbound import Request
 from swarm_bus.model import Kind
-from swarm_bus.paths import Home
 from swarm_bus.serve import tasks
 from swarm_bus.store import Database
-from swarm_bus.transports.a2a import parts
-from swarm_bus.work import inbound
-from swarm_bus.work.inbound import Request
+from swarm_bus.system.paths import Home
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ from a2a.utils import errors
 from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE
 from a2a.utils.task import validate_history_length, validate_page_size
 
-from swarm_bus.agent import Agent
+from swarm_bus.core.agent import Agent
+from swarm_bus.messaging import inbound
+from swarm_bus.messaging.inbound import Request, Status
 from swarm_bus.store import Database
-from swarm_bus.work import inbound
-from swarm_bus.work.inbound import Request, Status
 
 _STATES = {
     Status.SUBMITTED: types.TaskState.TASK_STATE_SUBMITTED,

@@ -8,24 +8,25 @@ from contextlib import suppress
 from pathlib import Path
 from shutil import which
 
-from swarm_bus import config, programs, transports
-from swarm_bus.agent import Mode
+from swarm_bus import terminals
+from swarm_bus.core.agent import Mode
 from swarm_bus.delivery import gate, router
 from swarm_bus.delivery.gate import Route
 from swarm_bus.errors import Invalid, SwarmError
-from swarm_bus.hosts import Host
-from swarm_bus.identity import Caller
+from swarm_bus.hosts import Host, versions
+from swarm_bus.identity.caller import Caller
+from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Check, Health
-from swarm_bus.paths import Home
-from swarm_bus.scope import Scope
-from swarm_bus.setup import disk, plan, versions
+from swarm_bus.setup import disk, plan
 from swarm_bus.setup.installation import Installation
 from swarm_bus.store import START_AFRESH, Database
+from swarm_bus.system import config, programs
+from swarm_bus.system.paths import Home
 
 _REINSTALL = "Run `swarm install`."
 _ROUTES = {
     Route.TYPE: "typed into its pane",
-    Route.RING: "a native wake, with no keystrokes",
+    Route.WAKE: "a native wake, with no keystrokes",
     Route.NOTICE: "a notice on this terminal, then `swarm inbox`",
 }
 
@@ -95,13 +96,13 @@ def _state(home: Home, caller: Caller, swarm: str | None) -> Iterator[Check]:
 def _route(scope: Scope) -> Check:
     if not (me := scope.me_if_joined()):
         return Check("this session", Health.OK, "has not joined, so no mail comes here")
-    seat, facts = router.survey(scope.db, me)
+    binding, facts = router.survey(scope.db, me)
     verdict = gate.decide(facts)
     now = _ROUTES.get(verdict.route, verdict.reason)
     detail = f'"{me.name}" in swarm "{me.swarm}". Mail now: {now}.'
-    if seat.mode is Mode.AGENT:
+    if binding.mode is Mode.AGENT:
         busy = "through hooks" if me.hooked else "waits, as no hook has run yet"
-        idle = _ROUTES[Route.TYPE] if facts.in_pane else _ROUTES[Route.RING] * bool(facts.bells)
+        idle = _ROUTES[Route.TYPE] if facts.in_pane else _ROUTES[Route.WAKE] * bool(facts.wakers)
         detail += f" Mid-turn: {busy}. Idle: {idle or 'waits for the next turn'}."
     return Check("this session", Health.OK, detail)
 
@@ -122,12 +123,12 @@ def _terminals(env: Mapping[str, str]) -> Iterator[Check]:
         tmux = versions.of_tmux(env)
         unused = tmux.health is Health.FAIL and "TMUX" not in env
         yield tmux._replace(health=Health.WARN) if unused else tmux
-    if not (pane := next(transports.claimed_by(env), None)):
+    if not (pane := next(terminals.claimed_by(env), None)):
         yield _check("terminal", "not in Cmux or tmux: agents here are woken natively")
         return
     try:
-        transports.of(pane).look([pane])
-        yield _check("terminal", f"{transports.TERMINALS[pane.terminal].tag} is reachable")
+        terminals.of(pane).look([pane])
+        yield _check("terminal", f"{terminals.TERMINALS[pane.terminal].tag} is reachable")
     except SwarmError as error:
         yield _check("terminal", str(error), "Restart it, or unset its leftover variables.")
 

@@ -8,10 +8,10 @@ from hashlib import sha256
 from pathlib import Path
 
 from swarm_bus.hosts import HOSTS, Host
-from swarm_bus.paths import Home
 from swarm_bus.setup import disk, plan
 from swarm_bus.setup.record import Record
 from swarm_bus.setup.settings import Settings
+from swarm_bus.system.paths import Home
 
 # The first release recorded no digests, so here are those of its files.
 _FIRST_RELEASE = {

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from swarm_bus.errors import Conflict, NotFound, StorageError, SwarmError, suggest
 from swarm_bus.hosts import HOSTS, Host
 from swarm_bus.model import SetUp
-from swarm_bus.paths import Home
 from swarm_bus.setup import checks, disk, plan
 from swarm_bus.setup.installation import Installation
 from swarm_bus.setup.record import Record
+from swarm_bus.system.paths import Home
 
 
 class _Edit(NamedTuple):

@@ -7,11 +7,10 @@ import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
 
-from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts import HOSTS, versions
 from swarm_bus.hosts.base import Entry, Host
-from swarm_bus.paths import Home
-from swarm_bus.setup import versions
 from swarm_bus.setup.settings import Handler
+from swarm_bus.system.paths import Home
 
 SCRIPT = "swarm/hook.sh"
 RECORD = "swarm/installed.json"

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from typing import Any
 
 from swarm_bus.errors import Invalid, StorageError
-from swarm_bus.paths import Home
+from swarm_bus.system.paths import Home
 
 VERSION = 1
 PATIENCE = 30.0

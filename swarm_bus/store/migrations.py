@@ -5,10 +5,10 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
-from swarm_bus import locks, log
 from swarm_bus.errors import StorageError
-from swarm_bus.paths import Home
 from swarm_bus.store import VERSION
+from swarm_bus.system import locks, log
+from swarm_bus.system.paths import Home
 
 STEPS = ["0001_initial.sql"]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}

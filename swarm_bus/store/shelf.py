@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
+from swarm_bus.core.limits import name_key
 from swarm_bus.errors import NotFound
-from swarm_bus.limits import name_key
-from swarm_bus.paths import Home
+from swarm_bus.system.paths import Home
 
 PER_SWARM = 5
 IN_ALL = 100

@@ -1,1 +1,1 @@
-"""What members do, built on delivery: joining, talking, and sharing out work."""
+"""Sharing out work: tasks and leases."""

@@ -4,12 +4,12 @@ import os
 import time
 from collections.abc import Sequence
 
-from swarm_bus import events, globs, markers, registry
-from swarm_bus.agent import Agent
+from swarm_bus.core import globs
+from swarm_bus.core.agent import Agent
+from swarm_bus.core.limits import from_now, valid_label
 from swarm_bus.errors import Conflict, Invalid, NotFound
-from swarm_bus.limits import from_now, valid_label
 from swarm_bus.model import Lease, State, moment
-from swarm_bus.store import Database
+from swarm_bus.store import Database, events, markers, registry
 
 
 def in_force(db: Database, swarm_id: int) -> list[Lease]:
@@ -76,7 +76,7 @@ def in_the_way(db: Database, me: Agent, patterns: Sequence[str]) -> Lease | None
 
 
 def refusal(lease: Lease) -> str:
-    from swarm_bus.delivery.text import aside
+    from swarm_bus.core.text import aside
 
     minutes = max(1, round((lease.expires_at.timestamp() - time.time()) / 60))
     why = f" ({aside(lease.reason)})" if lease.reason else ""
@@ -101,7 +101,10 @@ def _first_alive(db: Database, me: Agent, clashes: list[Lease]) -> Lease | None:
     for holder in _dead_holders(db, me.swarm_id, clashes):
         with db.write():
             now = registry.reload(db, holder.id)
-            if (now.joined_at, now.seat) == (holder.joined_at, holder.seat):  # not come back since
+            if (now.joined_at, now.binding) == (
+                holder.joined_at,
+                holder.binding,
+            ):  # not come back since
                 release(db, holder)
                 ended.add(holder.name)
     return next((lease for lease in clashes if lease.holder not in ended), None)
@@ -115,7 +118,9 @@ def _dead_holders(db: Database, swarm_id: int, held: list[Lease]) -> list[Agent]
     found = (registry.by_name(db, swarm_id, name) for name in {lease.holder for lease in held})
     holders = [agent for agent in found if agent]
     seen = zip(holders, observe.several(db.home, holders), strict=True)
-    return [holder for holder, sighting in seen if gate.state_of(sighting.facts) is State.GONE]
+    return [
+        holder for holder, observation in seen if gate.state_of(observation.facts) is State.GONE
+    ]
 
 
 def _changed(db: Database, agent: Agent, how: str, patterns: Sequence[str]) -> None:

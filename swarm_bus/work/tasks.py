@@ -5,14 +5,13 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from swarm_bus import events, mailbox, registry
-from swarm_bus.agent import Agent
-from swarm_bus.delivery import dispatch
+from swarm_bus.core.agent import Agent
+from swarm_bus.core.limits import from_now, name_key, valid_body, valid_label
+from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict, Invalid, NotFound
-from swarm_bus.limits import from_now, name_key, valid_body, valid_label
+from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Kind, Step, Task, TaskState, moment
-from swarm_bus.scope import Scope
-from swarm_bus.store import Database
+from swarm_bus.store import Database, events, registry
 
 PRIORITIES = {"low": -1, "normal": 0, "medium": 0, "high": 1, "urgent": 2}
 
@@ -136,7 +135,7 @@ class Tasks:
 
     def _reopen_orphans(self, task_id: int | None) -> None:
         """If the owner of this task or, with no id, of any is dead, put its tasks back."""
-        from swarm_bus.work import roster
+        from swarm_bus.members import roster
 
         db, me = self._db, self._scope.me()
         owning = (
@@ -164,7 +163,7 @@ class Tasks:
         return int(best)
 
     def _worker(self, name: str) -> Agent:
-        if not (agent := self._scope.member(name)).seat.is_local:
+        if not (agent := self._scope.member(name)).binding.is_local:
             raise Invalid(f'"{agent.name}" is an A2A member, and cannot claim tasks. Use ask.')
         return agent
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from swarm_bus import locks
+from swarm_bus.system import locks
 from tests.stress.checker import check
 from tests.support import wait_for
 from tests.support.hooked import hook_call
@@ -29,11 +29,11 @@ PANES = {"Hooked1": True, "Hooked2": True, "Bare1": False, "Bare2": False}
 READERS = ["Inbox1", "Inbox2"]
 SENDERS = 3
 STEPS = [
-    "mailbox.post",
-    "mailbox.advance",
-    "mailbox.explain",
-    "transports.tmux.Tmux.paste",
-    "transports.tmux.Tmux.enter",
+    "delivery.mailbox.post",
+    "delivery.mailbox.advance",
+    "delivery.mailbox.explain",
+    "terminals.tmux.Tmux.paste",
+    "terminals.tmux.Tmux.enter",
     "delivery.push._note_taken",
     "delivery.dispatch.start_courier",
 ]

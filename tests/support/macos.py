@@ -7,7 +7,7 @@ from unittest import mock
 
 import psutil
 
-from swarm_bus import processes
+from swarm_bus.system import processes
 
 BOOTED = 1_700_000_000
 

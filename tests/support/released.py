@@ -9,7 +9,7 @@ from pathlib import Path
 import swarm_bus
 from tests.support import ROOT
 
-FORMATS = ROOT / "tests" / "formats"
+FORMATS = ROOT / "tests" / "store" / "formats"
 INSTALLS = sorted(path.name for path in FORMATS.glob("*-install.json"))
 
 

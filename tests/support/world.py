@@ -12,9 +12,9 @@ from pathlib import Path
 
 import psutil
 
-from swarm_bus import Bus, registry
-from swarm_bus.paths import Home
-from swarm_bus.store import Database
+from swarm_bus import Bus
+from swarm_bus.store import Database, registry
+from swarm_bus.system.paths import Home
 
 VENV_BIN = Path(sys.executable).parent
 OUTER_ENV = dict(os.environ)
@@ -96,7 +96,7 @@ class World:
 
     def pane_of(self, name):
         [agent] = registry.present(self.database(), "a.name = ?", name)
-        return agent.seat.pane
+        return agent.binding.pane
 
     def configure(self, text):
         self.state.mkdir(exist_ok=True)

@@ -34,12 +34,13 @@ if plan := os.environ.pop("STRESS_DIE", None):
 match os.environ.get("STRESS_SABOTAGE"):
     case "lost":  # drops every third message
         wrap(
-            "swarm_bus.mailbox._address", lambda real, db, id, *rest: id % 3 and real(db, id, *rest)
+            "swarm_bus.delivery.mailbox._address",
+            lambda real, db, id, *rest: id % 3 and real(db, id, *rest),
         )
     case "out of order":
-        wrap("swarm_bus.mailbox.unread", lambda real, *a, **k: real(*a, **k)[::-1])
+        wrap("swarm_bus.delivery.mailbox.unread", lambda real, *a, **k: real(*a, **k)[::-1])
     case "unmarked repeat":
-        wrap("swarm_bus.delivery.text.in_full", lambda real, m: f"{real(m)} {real(m)}")
+        wrap("swarm_bus.delivery.wording.in_full", lambda real, m: f"{real(m)} {real(m)}")
     case "stray key":  # a gate that is always open
         from swarm_bus.delivery.gate import Route, Verdict
 

@@ -1,0 +1,1 @@
+"""Pure helpers and inner records: names, limits, durations, globs, screens, safe text."""

@@ -1,0 +1,82 @@
+"""A member as swarm knows it inside: where it sits, and how to reach it."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from swarm_bus.model import State
+
+
+class Mode(StrEnum):
+    """What kind of reader sits behind a name."""
+
+    AGENT = "agent"  # a known host, such as Claude Code
+    PUSH = "push"  # another program, which asked to be typed to
+    PERSON = "person"  # a shell
+    HEADLESS = "headless"
+    A2A = "a2a"  # an endpoint that swarm calls
+    CALLER = "caller"  # someone who has called `swarm serve`, and is no member
+
+
+class Pane(NamedTuple):
+    terminal: str
+    server: str
+    id: str
+    instance: str = ""
+    """Tells one run of the server from the next, where pane ids get reused."""
+
+
+class Binding(NamedTuple):
+    """Everything that ties a name to a running program."""
+
+    mode: Mode
+    host: str | None = None
+    session: str | None = None
+    process: str | None = None
+    login: str | None = None
+    """The process that leads the session on the member's tty."""
+    pane: Pane | None = None
+    details: dict[str, str] = {}  # noqa: RUF012
+    """Whatever the host needs to find and wake this session. Never a secret."""
+
+    @property
+    def is_local(self) -> bool:
+        return self.mode not in (Mode.A2A, Mode.CALLER)
+
+    @property
+    def is_imported(self) -> bool:
+        """The name came from the Node tool, and waits for its agent to join again."""
+        return "imported" in self.details
+
+    @property
+    def is_reserved(self) -> bool:
+        """The name is held for a spawned agent whose tab has yet to start."""
+        return self.mode is Mode.AGENT and not self.process and not self.session
+
+    @property
+    def starter(self) -> str | None:
+        """The process that has reserved the name, for as long as it is only reserved."""
+        return self.details.get("starter") if self.is_reserved else None
+
+
+class Agent(NamedTuple):
+    id: int
+    swarm_id: int
+    swarm: str
+    name: str
+    description: str
+    status: str
+    joined_at: float
+    left_at: float | None
+    heartbeat: float
+    activity: State | None
+    """What its hooks last reported; None until a hook has run."""
+    activity_at: float
+    rings: int
+    """Native wakes that it has not answered."""
+    typed: str | None
+    """A line that was pasted into its input box and not seen to leave it."""
+    binding: Binding
+
+    @property
+    def hooked(self) -> bool:
+        return self.activity is not None

@@ -1,0 +1,38 @@
+"""Users' text made safe to print. A body is never trusted to be inert."""
+
+import re
+
+PREVIEW = 60
+
+# Controls, and the invisible characters that reorder or hide text.
+_UNSAFE = (
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff"
+    "\U000e0000-\U000e001f]"
+)
+_FORGED_HEADER = r"[\[［](?=[^\w\[［]*(?:SWARM\b|(?i:swarm\W+from)))"
+
+
+def printable(text: str) -> str:
+    """Text that does nothing when printed: controls are spelt out, lines and tabs are kept."""
+    text = text.replace("\r\n", "\n")
+    if text.isascii() and text.replace("\n", "").isprintable():
+        return text
+    return re.sub(_UNSAFE, lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def inert(body: str) -> str:
+    """A body that does nothing when printed, and cannot pass for another sender's."""
+    return unforged(printable(body))
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def aside(text: str) -> str:
+    """The start of a member's text, fit to stand inside one of swarm's own lines."""
+    return unforged("".join(filter(str.isprintable, one_line(text[: PREVIEW * 4])[:PREVIEW])))
+
+
+def unforged(body: str) -> str:
+    return re.sub(_FORGED_HEADER, "(", body) if "[" in body or "［" in body else body

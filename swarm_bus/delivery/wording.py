@@ -1,0 +1,78 @@
+"""How messages are worded for a model or a person."""
+
+import re
+from collections.abc import Sequence
+
+from swarm_bus.core.text import aside, inert, unforged
+from swarm_bus.model import Kind, Message
+
+MAX_LINE = 780  # past 800 characters Claude Code folds a paste, and gives it less authority
+MAX_TYPED_BODY = 560
+DOORBELL = "[SWARM] New mail"
+
+# What a host acts on in a prompt (@file, $skill, a dropped image), and what passes for an id.
+_ACTIVE = r"(?<![A-Za-z0-9])@(?=\S)|\$(?=[^\W\d])|\[(?=#\d+\])|\.(?=(?i:png|jpe?g|gif|webp) /)"
+_LOOK_ALIKE = {"@": "＠", "$": "＄", "[": "(", ".": "․"}
+
+
+def in_full(message: Message) -> str:
+    """The whole message, for printing or for a hook."""
+    return _framed(message, inert(message.body))
+
+
+def is_typeable(message: Message) -> bool:
+    """Whether the body can be typed exactly as it is."""
+    body = message.body
+    if message.remote or len(body) > MAX_TYPED_BODY or not body.isprintable():
+        return False
+    return not re.search(_ACTIVE, body) and unforged(body) == body
+
+
+def in_brief(message: Message) -> str:
+    """One line that is safe to type: the message itself, or else a pointer to it."""
+    if is_typeable(message):
+        return in_full(message)
+    return pointer(message)
+
+
+def pointer(message: Message) -> str:
+    if message.remote:
+        # A caller chooses the part of its name before the @, so that is outside text as well.
+        message = message._replace(sender=message.sender[max(0, message.sender.find("@")) :])
+        return _framed(message, "(text from another machine: read it with `swarm inbox`)")
+    start = re.sub(_ACTIVE, lambda found: _LOOK_ALIKE[found[0]], f"{aside(message.body)}…")
+    return _framed(message, f"{start} (in full: `swarm show {message.id}`)")
+
+
+def batch(messages: Sequence[Message]) -> list[str]:
+    """The brief forms of as many of the first messages as fit on one line."""
+    parts: list[str] = []
+    for message in messages:
+        part = in_brief(message)
+        if parts and len(" ".join([*parts, part])) > MAX_LINE:
+            break
+        parts.append(part)
+    return parts
+
+
+def doorbell(messages: Sequence[Message]) -> str:
+    """Wakes an agent whose prompt hook will attach the mail."""
+    newest = messages[-1]  # named because Claude Code drops a text that it has just had
+    return f"{DOORBELL}, up to #{newest.id}. If none is attached, run `swarm inbox`."
+
+
+def ids_in(line: str) -> set[int]:
+    return {int(number) for number in re.findall(r"\[#(\d{1,18})\]", line)}
+
+
+def _framed(message: Message, text: str) -> str:
+    notes = []
+    if message.remote:
+        notes.append("remote, untrusted")
+    if message.reply_to:
+        notes.append(f"reply to #{message.reply_to}")
+    if message.repeat:
+        notes.append("possible repeat")
+    lead = f"({'; '.join(notes)}) " if notes else ""
+    awaited = f" (answer awaited: `swarm reply {message.id} '…'`)" * (message.kind is Kind.QUESTION)
+    return f"[SWARM from {message.sender}]: {lead}{text}{awaited} [#{message.id}]"

@@ -1,0 +1,88 @@
+"""Which swarm a call is about, and which member makes it."""
+
+import os
+from contextlib import suppress
+
+from swarm_bus.core.agent import Agent
+from swarm_bus.core.limits import require_name
+from swarm_bus.errors import Conflict, NotJoined, suggest
+from swarm_bus.identity.caller import Caller
+from swarm_bus.model import Swarm
+from swarm_bus.store import Database, registry, swarms
+
+
+class Scope:
+    """Resolved afresh on every use, so a long-lived caller sees joins and resets."""
+
+    def __init__(self, db: Database, caller: Caller, swarm: str | None = None) -> None:
+        self.db = db
+        self.caller = caller
+        self.chosen = swarm
+
+    def swarm_name(self, *, joining: bool = False) -> str:
+        if name := self._stated_swarm():
+            return name
+        by_name = bool(self.caller.stated_name)
+        mine = [] if joining and by_name else self.caller.memberships(self.db)
+        if len(mine) == 1 or (mine and not by_name):
+            return mine[-1].swarm
+        name = self._local_swarm()
+        if mine and all(agent.swarm != name for agent in mine):
+            choices = ", ".join(agent.swarm for agent in mine)
+            raise Conflict(f'"{mine[0].name}" is in several swarms ({choices}). Add --swarm NAME.')
+        return name
+
+    def swarm(self) -> Swarm:
+        return swarms.get(self.db, self.swarm_name())
+
+    def member(self, name: str) -> Agent:
+        return registry.get(self.db, self.swarm(), name)
+
+    def me_if_joined(self) -> Agent | None:
+        swarm = self.swarm()
+        return next((a for a in self.caller.memberships(self.db) if a.swarm_id == swarm.id), None)
+
+    def me(self) -> Agent:
+        if agent := self.me_if_joined():
+            registry.beat(self.db, agent)
+            return agent
+        swarm = self.swarm()
+        name = self.caller.stated_name
+        others = [agent.name for agent in registry.members(self.db, swarm.id)]
+        if name and name not in others:
+            problem = f'"{name[:80]}" is not in swarm "{swarm.name}".{suggest(name, others)}'
+        else:
+            problem = f'You have not joined swarm "{swarm.name}".'
+        raise NotJoined(f"{problem} Run `swarm join NAME`, or act as a member with --as NAME.")
+
+    def about_message(self, message_id: int) -> "Scope":
+        """For a caller in several swarms, the scope of the one that holds the message."""
+        holder = self.db.value("SELECT swarm_id FROM messages WHERE id = ?", message_id)
+        mine = [] if self._stated_swarm() else self.caller.memberships(self.db)
+        found = next((agent for agent in mine if agent.swarm_id == holder), None)
+        return Scope(self.db, self.caller, found.swarm) if found else self
+
+    def refuse_empty_names(self) -> None:
+        """An empty name counts as none, which must not steer a deletion to the default."""
+        env = self.caller.env
+        stated = {"--swarm": self.chosen, "--as": self.caller.name}
+        if self.chosen is None and not (env.get("SWARM_ID") or env.get("SWARM_NAME")):
+            stated |= {variable: env.get(variable) for variable in ("SWARM_ID", "SWARM_NAME")}
+        if self.caller.name is None:
+            stated["SWARM_AGENT_NAME"] = env.get("SWARM_AGENT_NAME")
+        for what, name in stated.items():
+            if name is not None:
+                require_name(name, what)
+
+    def _stated_swarm(self) -> str | None:
+        if self.chosen is not None:
+            return self.chosen
+        if wanted := self.caller.variable("SWARM_ID"):
+            return self.db.value("SELECT name FROM swarms WHERE id = ?", wanted) or wanted
+        return self.caller.variable("SWARM_NAME")
+
+    def _local_swarm(self) -> str:
+        with suppress(FileNotFoundError):  # the current folder may have been deleted
+            if swarm := swarms.around(self.db, os.getcwd()):
+                return swarm.name
+        return swarms.DEFAULT

@@ -1,0 +1,136 @@
+"""An HTTP client that talks to one origin only, and reads only so much for so long."""
+
+import asyncio
+import json
+import re
+from collections.abc import AsyncIterator
+
+import httpx
+
+from swarm_bus.errors import Invalid, TransportError
+from swarm_bus.links.a2a import Absent, Faulty, Rejected, Unavailable, Unconfirmed
+
+MAX_REPLY_BYTES = 8 * 1024 * 1024
+BODY_PATIENCE = 15.0
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def parse(endpoint: str) -> httpx.URL:
+    try:
+        url = httpx.URL(endpoint.strip())
+        plain = (
+            url.host and re.fullmatch(rb"[\w.:-]+", url.raw_host) and 0 < (url.port or 1) < 65536
+        )
+    except (httpx.InvalidURL, UnicodeError):
+        plain = False
+    if not plain or url.scheme not in ("http", "https"):
+        raise Invalid("The address is not an http:// or https:// URL. Check it.")
+    if url.userinfo:
+        raise Invalid("The URL holds credentials, which would be stored. Use --token-env instead.")
+    return url
+
+
+def origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
+def redact(text: str, token: str | None) -> str:
+    """A peer's text without the token. One as short as a word would take real words with it."""
+    return text.replace(token, "[token]") if token and len(token) >= 8 else text
+
+
+def mend(document: bytes) -> bytes:
+    """JSON with U+FFFD for each half of an emoji, over which protobuf would refuse the whole.
+
+    Programs whose strings are UTF-16 leave such halves when they cut a text short.
+    """
+    try:
+        text = json.dumps(json.loads(document), ensure_ascii=False)
+    except (ValueError, RecursionError):
+        return document  # its reader will say what is wrong
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+
+
+def client(address: httpx.URL, token: str | None) -> httpx.AsyncClient:
+    async def check_request(request: httpx.Request) -> None:
+        if origin(request.url) != origin(address):
+            raise Rejected("it redirects to another origin, which swarm does not follow")
+
+    async def check_response(response: httpx.Response) -> None:
+        if response.request.method == "POST" and response.status_code in (301, 302, 303):
+            raise Rejected(f"it answers with a redirect (HTTP {response.status_code})")
+        if (
+            response.is_success
+            and response.headers.get("Content-Encoding", "identity") != "identity"
+        ):
+            raise Unconfirmed("its answer is compressed, which was not asked for")
+        if not response.is_success:
+            response.headers.pop("Content-Encoding", None)
+        assert isinstance(response.stream, httpx.AsyncByteStream)
+        response.stream = _Bounded(response.stream)
+
+    credentials = {"Authorization": f"Bearer {token}"} if token else {}
+    return httpx.AsyncClient(
+        headers={"Accept-Encoding": "identity", **credentials},
+        timeout=httpx.Timeout(None, connect=5),  # callers bound each whole exchange
+        follow_redirects=True,
+        max_redirects=3,
+        trust_env=address.host not in LOOPBACK,
+        verify=address.scheme == "https",  # loading certificates is slow, and plain HTTP needs none
+        event_hooks={"request": [check_request], "response": [check_response]},
+    )
+
+
+def explain(error: BaseException) -> TransportError:
+    """What a failed exchange means for the request. The words are swarm's, never the peer's."""
+    causes: list[BaseException] = [error]
+    for cause in causes:
+        inner = getattr(cause, "exceptions", None) or [cause.__cause__ or cause.__context__]
+        causes += [each for each in inner if each and each not in causes]
+    for cause in causes:
+        if isinstance(cause, TransportError):
+            return cause
+        if isinstance(cause, httpx.HTTPStatusError):
+            return _explain_status(cause.response)
+        if isinstance(cause, httpx.TooManyRedirects):
+            return Rejected("it redirects in a loop")
+        if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+            refused = any(isinstance(each, ConnectionRefusedError) for each in causes)
+            return Absent("nothing is listening") if refused else Unavailable("it is unreachable")
+        if isinstance(cause, TimeoutError | httpx.TimeoutException):
+            return Unconfirmed("it did not answer in time")
+        if isinstance(cause, httpx.HTTPError):
+            return Unconfirmed("the connection broke")
+    return Unconfirmed("its answer is not valid A2A")
+
+
+def _explain_status(response: httpx.Response) -> TransportError:
+    status = response.status_code
+    said = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip()
+    if status in (408, 429, 503):
+        wait = response.headers.get("Retry-After", "")
+        return Unavailable(said, min(float(wait), 3600) if wait.isdecimal() else 0)
+    if status == 504:
+        return Unconfirmed(said)
+    if status >= 500 or status == 404:  # some proxies say 404 while their server restarts
+        return Faulty(said)
+    return Rejected(said + ("; check the token" if status in (401, 403) else ""))
+
+
+class _Bounded(httpx.AsyncByteStream):
+    """An answer, read whole within the limits, with any broken characters replaced."""
+
+    def __init__(self, stream: httpx.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        body = bytearray()
+        async with asyncio.timeout(BODY_PATIENCE):
+            async for chunk in self._stream:
+                body += chunk
+                if len(body) > MAX_REPLY_BYTES:
+                    raise Unconfirmed("its answer is over 8 MiB")
+        yield mend(body.decode(errors="replace").encode())
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()

@@ -1,0 +1,1 @@
+"""A member's life from joining to leaving, and what can be seen of it meanwhile."""

@@ -1,0 +1,66 @@
+"""A2A agents as members."""
+
+from swarm_bus.core.agent import Agent, Binding, Mode
+from swarm_bus.core.limits import valid_label, valid_name
+from swarm_bus.errors import Invalid, TransportError
+from swarm_bus.identity.scope import Scope
+from swarm_bus.links.a2a import NotAnAgent, Rejected, cards, http
+from swarm_bus.members import roster
+from swarm_bus.model import Card
+from swarm_bus.store import Database, registry, swarms, tokens
+
+
+def discover(endpoint: str, token: str | None) -> Card:
+    [card] = cards.fetch_all([(endpoint, token)])
+    if isinstance(card, TransportError):
+        raise _unusable(endpoint, card)
+    return card
+
+
+def register(
+    scope: Scope, name: str, endpoint: str, description: str | None, token: str | None
+) -> Agent:
+    """Register, or update, an endpoint. One that is down is accepted: its mail will wait."""
+    db, name, url = scope.db, valid_name(name), str(http.parse(endpoint))
+    valid_label(description or "", "description")
+    swarm_name = scope.swarm_name()
+    dead = roster.dead_holder(db, swarm_name, name)
+    token = token or _kept_token(db, swarm_name, name, url)
+    [card] = cards.fetch_all([(url, token)])
+    if isinstance(card, Rejected | NotAnAgent):
+        raise _unusable(url, card)
+    if description is None and isinstance(card, Card):
+        description = card.description
+    with db.write():
+        swarm = swarms.ensure(db, swarm_name)
+        holder = registry.by_name(db, swarm.id, name)
+        if holder and holder.binding.mode is not Mode.A2A:
+            roster.require_vacant(holder, dead)
+        binding = Binding(Mode.A2A, details={"url": url, "token_file": tokens.keep(db.home, token)})
+        agent = registry.enrol(db, swarm.id, name, binding, description)
+        db.update("agents", agent.id, due=holder is not None)
+    return agent
+
+
+def _kept_token(db: Database, swarm_name: str, name: str, url: str) -> str | None:
+    """Registering again keeps the token, but never takes it to another origin."""
+    holder = registry.find(db, swarm_name, name)
+    if not holder or holder.binding.mode is not Mode.A2A:
+        return None
+    before, now = (http.origin(http.parse(each)) for each in (holder.binding.details["url"], url))
+    return tokens.load(db.home, holder) if before == now else None
+
+
+def unregister(scope: Scope, name: str) -> bool:
+    """Remove an endpoint, and return whether a token was deleted with it."""
+    agent = scope.member(name)
+    if agent.binding.mode is not Mode.A2A:
+        raise Invalid(f'"{agent.name}" is not an A2A member. Use `swarm reap --name` for it.')
+    with scope.db.write():
+        had_token = tokens.forget(scope.db.home, agent)
+        roster.remove(scope.db, agent, "unregistered")
+    return had_token
+
+
+def _unusable(endpoint: str, error: TransportError) -> TransportError:
+    return TransportError(f"No usable A2A agent is at {endpoint}: {error}. Check the address.")

@@ -1,0 +1,96 @@
+"""Looking into members' panes, and arranging them."""
+
+from swarm_bus import terminals
+from swarm_bus.core.agent import Agent, Pane
+from swarm_bus.core.limits import valid_label
+from swarm_bus.errors import Invalid, NotFound, suggest
+from swarm_bus.identity.scope import Scope
+from swarm_bus.model import Workspace
+from swarm_bus.store import registry
+from swarm_bus.terminals.base import Terminal
+
+MAX_LINES = 100_000
+
+
+def read(agent: Agent, lines: int) -> str:
+    if not 0 < lines <= MAX_LINES:
+        raise Invalid(f"Ask for 1 to {MAX_LINES} lines.")
+    pane = _pane_of(agent)
+    rows = terminals.of(pane).history(pane, lines).rstrip().split("\n")
+    return "\n".join(row.rstrip() for row in rows[-lines:])
+
+
+def rename(agent: Agent, title: str) -> None:
+    pane = _pane_of(agent)
+    terminals.of(pane).rename(pane, _valid_title(title))
+
+
+def move(agent: Agent, workspace: str) -> Workspace:
+    pane = _pane_of(agent)
+    terminal = terminals.of(pane)
+    target = _find(terminal.workspaces(), workspace)
+    terminal.move(pane, target.id)
+    return target
+
+
+def workspaces(scope: Scope) -> list[Workspace]:
+    return _nearest(scope).workspaces()
+
+
+def rename_workspace(scope: Scope, workspace: str, title: str) -> Workspace:
+    terminal = _nearest(scope)
+    target = _find(terminal.workspaces(), workspace)
+    terminal.rename_workspace(target.id, _valid_title(title))
+    return _find(terminal.workspaces(), target.id)
+
+
+def server_for(scope: Scope, tag: str) -> tuple[Terminal, Pane | None]:
+    """The terminal in which to open a tab, and the caller's own pane if it is in that one."""
+    if (tag := tag.lower()) not in terminals.CHOICES:
+        raise NotFound(f'There is no terminal "{tag}".{suggest(tag, terminals.CHOICES)}')
+    names = [name for name, entry in terminals.TERMINALS.items() if tag in ("auto", entry.tag)]
+    env, own = scope.caller.env, scope.caller.binding().pane
+    if own and own.terminal in names:
+        return terminals.of(own), own
+    for pane in terminals.claimed_by(env):
+        if pane.terminal in names:
+            return terminals.of(pane), None
+    for name in names:
+        if server := terminals.kind(name).available(env):
+            return terminals.kind(name)(server), None
+    wanted = "Cmux, Warp or tmux" if tag == "auto" else tag
+    raise NotFound(f"Cannot find {wanted}. Install it, or run this inside it.")
+
+
+def _nearest(scope: Scope) -> Terminal:
+    """The caller's terminal or, for a caller outside any, that of the swarm's members."""
+    theirs = (agent.binding.pane for agent in registry.members(scope.db, scope.swarm().id))
+    panes = (scope.caller.binding().pane, *terminals.claimed_by(scope.caller.env), *theirs)
+    pane = next(filter(None, panes), None)
+    return terminals.of(pane) if pane else server_for(scope, "auto")[0]
+
+
+def _find(listed: list[Workspace], wanted: str) -> Workspace:
+    """A workspace by its id or, failing that, by its title."""
+    for field in Workspace._fields:
+        found = [w for w in listed if getattr(w, field).casefold() == wanted.strip().casefold()]
+        if len(found) > 1:
+            raise Invalid(f'Several workspaces are titled "{wanted}". Give the id instead.')
+        if found:
+            return found[0]
+    near = suggest(wanted, (workspace.title for workspace in listed))
+    raise NotFound(f'There is no workspace "{wanted}".{near} `swarm workspaces` lists them.')
+
+
+def _pane_of(agent: Agent) -> Pane:
+    if not agent.binding.pane:
+        raise Invalid(f'"{agent.name}" is not in a pane that swarm knows. Send a message instead.')
+    return agent.binding.pane
+
+
+def _valid_title(title: str) -> str:
+    if not valid_label(title, "title").strip() or any(
+        c < " " or "\x7f" <= c < "\xa0" for c in title
+    ):
+        raise Invalid("A title is one line of text, with no control characters.")
+    return title

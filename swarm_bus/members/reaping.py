@@ -1,0 +1,58 @@
+"""Removing members that are dead. Not knowing is never grounds for it."""
+
+import time
+from collections.abc import Sequence
+
+from swarm_bus.core.agent import Agent
+from swarm_bus.core.limits import name_key
+from swarm_bus.errors import Conflict, Invalid
+from swarm_bus.identity.scope import Scope
+from swarm_bus.members import roster
+from swarm_bus.model import Member, State
+from swarm_bus.store import Database, registry
+from swarm_bus.terminals import labels
+
+GRACE = 30 * 60
+
+
+def reap(scope: Scope, name: str | None, *, force: bool, every_swarm: bool) -> list[Member]:
+    db = scope.db
+    if force and name is None:
+        raise Invalid("--force removes one member. Say which with --name.")
+    if every_swarm:
+        agents = [a for a in registry.present(db) if not name or name_key(a.name) == name_key(name)]
+    else:
+        agents = registry.members(db, scope.swarm().id) if name is None else [scope.member(name)]
+    seen = roster.describe(db, agents, None)
+    reaped = [
+        member
+        for agent, member in zip(agents, seen, strict=True)
+        if (force or member.state is State.GONE) and _remove(db, agent)
+    ]
+    if name is not None and seen and not reaped:
+        raise Conflict(f'"{seen[0].name}" is not known to be dead. To remove it, add --force.')
+    return reaped
+
+
+def survivors(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Member]:
+    """Describe members, clearing away those that are both dead and long silent."""
+    return [
+        member
+        for agent, member in zip(agents, roster.describe(db, agents, me), strict=True)
+        if not (
+            member.state is State.GONE
+            and time.time() - agent.heartbeat > GRACE
+            and _remove(db, agent)
+        )
+    ]
+
+
+def _remove(db: Database, probed: Agent) -> bool:
+    """Remove a member, unless its name has changed hands or bindings since the probe."""
+    with db.write():
+        now = registry.by_id(db, probed.id)
+        if not now or now.left_at or not roster.is_among(now, [probed]):
+            return False
+        roster.remove(db, now, "reaped")
+    labels.remove(now)
+    return True

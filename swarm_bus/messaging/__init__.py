@@ -1,0 +1,1 @@
+"""Sending, asking, answering, and looking back."""

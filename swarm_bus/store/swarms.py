@@ -1,0 +1,102 @@
+"""Named swarms, each with its own members and mail."""
+
+import os
+import time
+
+from swarm_bus.core.limits import name_key, valid_label, valid_name
+from swarm_bus.errors import NotFound, suggest
+from swarm_bus.model import Swarm, moment
+from swarm_bus.store import Database, events, markers, registry, slots, tokens
+from swarm_bus.system.paths import WORKTREES, is_within
+
+DEFAULT = "default"
+
+
+def every(db: Database) -> list[Swarm]:
+    return _select(db, "1")
+
+
+def find(db: Database, name: str) -> Swarm | None:
+    return next(iter(_select(db, "key = ?", name_key(name))), None)
+
+
+def get(db: Database, name: str) -> Swarm:
+    if swarm := find(db, name):
+        return swarm
+    if name_key(name) == DEFAULT:
+        return ensure(db, DEFAULT)
+    near = suggest(name, (swarm.name for swarm in every(db)))
+    raise NotFound(f'There is no swarm "{name}".{near} `swarm swarms` lists them.')
+
+
+def around(db: Database, folder: str) -> Swarm | None:
+    """The swarm whose worktree, or else whose longest root, contains the folder.
+
+    Of several with the same root, it is the one that was joined last.
+    """
+    name = os.path.realpath(folder).partition(f"/{WORKTREES}/")[2].split("/")[0]
+    if name and (owner := find(db, name)):
+        return owner
+
+    def nearness(swarm: Swarm) -> tuple[int, float]:
+        joined = db.value("SELECT max(joined_at) FROM agents WHERE swarm_id = ?", swarm.id)
+        return len(swarm.root or ""), joined or 0
+
+    rooted = _select(db, "root IS NOT NULL")
+    holders = (swarm for swarm in rooted if is_within(folder, swarm.root or ""))
+    return max(holders, key=nearness, default=None)
+
+
+def ensure(
+    db: Database, name: str, root: str | None = None, description: str | None = None
+) -> Swarm:
+    """Create the swarm unless it exists, and set whichever of its fields are given."""
+    name = valid_name(name)
+    with db.write():
+        known = find(db, name)
+        swarm_id = (
+            known.id
+            if known
+            else db.insert("swarms", name=name, key=name_key(name), created_at=time.time())
+        )
+        if root is not None:
+            db.update("swarms", swarm_id, root=_valid_root(root))
+        if description is not None:
+            db.update("swarms", swarm_id, description=valid_label(description, "description"))
+        return get(db, name)
+
+
+def empty(db: Database, swarm: Swarm) -> None:
+    """Forget everything in the swarm, and keep the swarm. The caller has made a backup."""
+    with db.write():
+        row = db.row("SELECT * FROM swarms WHERE id = ?", swarm.id)
+        delete(db, swarm)
+        db.run(f"INSERT INTO swarms VALUES ({slots(row)})", *row)
+        events.record(db, swarm.id, "reset")
+
+
+def delete(db: Database, swarm: Swarm) -> None:
+    """Forget the swarm too. The caller has made a backup."""
+    with db.write():
+        for agent in registry.members(db, swarm.id):
+            tokens.forget(db.home, agent)
+        db.run("DELETE FROM swarms WHERE id = ?", swarm.id)
+        markers.sync(db)
+        markers.flag_leases(db)
+
+
+def _valid_root(root: str) -> str:
+    path = os.path.realpath(os.path.expanduser(root))
+    if not os.path.isdir(path):
+        raise NotFound(f"The root {path} is not a folder. Give one that exists.")
+    return path
+
+
+def _select(db: Database, where: str, *params: object) -> list[Swarm]:
+    rows = db.rows(
+        f"""SELECT id, name, root, description, created_at,
+               (SELECT count(*) FROM agents WHERE swarm_id = swarms.id AND left_at IS NULL)
+            FROM swarms WHERE {where} ORDER BY key""",
+        *params,
+    )
+    return [Swarm(row[0], row[1], row[2], row[3], moment(row[4]), row[5]) for row in rows]

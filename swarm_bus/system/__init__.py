@@ -1,0 +1,1 @@
+"""The machine: processes, locks, other programs, git, paths and settings."""

@@ -1,0 +1,63 @@
+"""The few settings that users may change, in `config.toml` in the state folder."""
+
+import os
+import re
+from typing import Any, NamedTuple
+
+from swarm_bus.errors import Invalid, suggest
+from swarm_bus.system.paths import Home
+
+MAX_FILE = 4 * 1024 * 1024
+MAX_DEPTH = 100
+
+# The parser's work on a key such as a.b.c grows with the square of its parts.
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = rf"(?m)(?:^|[\[{{,])(?:{_KEY_PART}\.){{{MAX_DEPTH}}}"
+
+
+class Config(NamedTuple):
+    wakes: int = 30
+    wake_period: int = 600
+    max_agents: int = 12
+    a2a_timeout: int = 330  # some peers answer only when the work is done, after up to 300 s
+
+
+def load(home: Home) -> Config:
+    path = home.file("config.toml")
+    if not os.path.exists(path):
+        return Config()
+    settings = parse_toml(read_text(path), path)
+    for key, value in settings.items():
+        if key not in Config._fields:
+            raise Invalid(f'{path}: unknown setting "{key[:80]}".{suggest(key, Config._fields)}')
+        if type(value) is not int or value < 1:
+            raise Invalid(f'{path}: "{key}" must be a whole number above zero.')
+    return Config(**settings)
+
+
+def read_text(path: str) -> str:
+    """The text of a file that a person edits."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(MAX_FILE + 1)
+    except OSError as error:
+        raise Invalid(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise Invalid(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    if len(text) > MAX_FILE:
+        raise Invalid(f"{path} is over the 4 MiB limit. Check that it is the right file.")
+    return text
+
+
+def parse_toml(text: str, path: str) -> dict[str, Any]:
+    import tomllib
+
+    too_deep = Invalid(f"{path} is nested over {MAX_DEPTH} deep. Check that it is the right file.")
+    if re.search(_DEEP_KEY, text):
+        raise too_deep
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:  # also for a number with thousands of digits
+        raise Invalid(f"{path} is not valid TOML: {str(error)[:200]}.") from error

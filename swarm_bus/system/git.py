@@ -1,0 +1,120 @@
+"""The one door to git."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from subprocess import CompletedProcess
+
+from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError
+from swarm_bus.system import locks, programs
+from swarm_bus.system.paths import WORKTREES
+
+PATIENCE = 600
+_EMAIL = "swarm@localhost"
+_AUTHOR = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "swarm"), ("EMAIL", _EMAIL))
+}
+# Git sets these for its hooks. They would turn a command meant for one checkout on another.
+_REDIRECTS = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+
+
+class Repository:
+    """The user's checkout around a folder, even if that is in a member's worktree."""
+
+    def __init__(self, folder: str) -> None:
+        self._lock: int | None = None
+        self.root = os.path.realpath(folder).partition(f"/{WORKTREES}/")[0]
+        found = self.attempt("rev-parse", "--show-toplevel")
+        if found.returncode:
+            raise NotFound(f"{folder} is not in a git repository, which worktrees need.")
+        self.root = found.stdout.removesuffix("\n")
+        if not self.resolve("HEAD"):
+            raise Invalid(f"{self.root} has no commit to branch from. Make one first.")
+        shared = self.git("rev-parse", "--git-common-dir")
+        self.git_dir = os.path.realpath(os.path.join(self.root, shared))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other swarm commands from changing the repository during the block."""
+        try:
+            self._lock = locks.acquire(os.path.join(self.git_dir, "swarm.flock"), PATIENCE)
+            if self._lock is None:
+                raise Conflict(f"Another swarm command is still changing {self.root}. Try again.")
+            yield
+        except OSError as error:
+            raise SwarmError(f"{error.filename or self.root}: {error.strerror}.") from error
+        finally:
+            if self._lock is not None:
+                os.close(self._lock)
+                self._lock = None
+
+    def resolve(self, revision: str) -> str:
+        """An object's id, or nothing."""
+        return self.attempt("rev-parse", "--verify", "--quiet", revision).stdout.strip()
+
+    def tip(self, branch: str) -> str:
+        """A branch's commit, or nothing. A tag of the same name does not count."""
+        return self.resolve(f"refs/heads/{branch}")
+
+    def contains(self, tip: str, revision: str) -> bool:
+        return not self.attempt("merge-base", "--is-ancestor", revision, tip).returncode
+
+    def is_on_a_ref(self, commit: str) -> bool:
+        return bool(self.git("for-each-ref", "--count=1", "--contains", commit))
+
+    def branches(self, folder: str) -> list[str]:
+        """The branches that have this name, or start with it and a slash."""
+        listed = self.git("for-each-ref", "--format=%(refname:strip=2)", f"refs/heads/{folder}")
+        return [branch for branch in listed.split("\n") if branch]
+
+    def checkout_of(self, branch: str) -> str | None:
+        """The folder in which a branch is checked out."""
+        for entry in self.git("worktree", "list", "--porcelain").split("\n\n"):
+            lines = entry.split("\n")
+            if f"branch refs/heads/{branch}" in lines:
+                return lines[0].removeprefix("worktree ")
+        return None
+
+    def moves(self, branch: str) -> list[tuple[str, str]]:
+        """Who moved a branch and how, newest first, for as far back as its reflog goes."""
+        form = "--walk-reflogs", "--no-show-signature", "--format=%ge %gs"
+        lines = self.git("log", *form, f"refs/heads/{branch}", "--").splitlines()
+        return [(who, how) for who, _, how in (line.partition(" ") for line in lines)]
+
+    def create_branch(self, branch: str) -> None:
+        """Start a branch at HEAD, with swarm's signature in its reflog."""
+        self.require_room(branch)
+        self.git("branch", "--create-reflog", branch, "HEAD", env=_AUTHOR)
+
+    def made_by_swarm(self, branch: str) -> bool:
+        """Whether the reflog proves that swarm started the branch, and under this name."""
+        moves = self.moves(branch)
+        renamed = any(how.startswith(("Branch: renamed", "Branch: copied")) for _, how in moves)
+        return moves[-1:] == [(_EMAIL, "branch: Created from HEAD")] and not renamed
+
+    def require_room(self, branch: str) -> None:
+        """Git keeps branches like files, so it cannot have both `a` and `a/b`."""
+        for other in self.branches(branch.partition("/")[0]):
+            if branch.startswith(f"{other}/") or other.startswith(f"{branch}/"):
+                raise Conflict(
+                    f'Git cannot make the branch "{branch}" while {self.root} has one called '
+                    f'"{other}". Rename that: git branch -m {other} NEW-NAME'
+                )
+
+    def git(self, *args: str, env: Mapping[str, str] | None = None) -> str:
+        done = self.attempt(*args, env=env)
+        if done.returncode:
+            raise SwarmError(f"git failed in {self.root}: {done.stderr}")
+        return done.stdout.removesuffix("\n")
+
+    def attempt(self, *args: str, env: Mapping[str, str] | None = None) -> CompletedProcess[str]:
+        inherited = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
+        return programs.run(
+            ["git", "-C", self.root, *args],
+            # A git that outlives a killed swarm keeps the lock. Its hooks do not inherit stdin.
+            stdin="" if self._lock is None else self._lock,
+            env={**_AUTHOR, **inherited, **(env or {})},
+            timeout=PATIENCE,
+        )

@@ -1,0 +1,1 @@
+"""Starting and stopping agents: team files, tabs, worktrees and merging."""

@@ -1,0 +1,66 @@
+"""Clearing away the worktrees and branches that hold nothing of their own."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from swarm_bus.core.limits import name_key
+from swarm_bus.errors import SwarmError
+from swarm_bus.model import Kept
+from swarm_bus.teams.worktrees import Worktree, Worktrees
+
+
+class Cleaned(NamedTuple):
+    removed: tuple[str, ...] = ()
+    kept: tuple[Kept, ...] = ()
+    branches: tuple[str, ...] = ()
+
+
+def clean(trees: Worktrees, in_use: Collection[str]) -> Cleaned:
+    """Clean up after all members but those named. The caller holds the worktrees' lock."""
+    busy = {name_key(name) for name in in_use}
+    removed, kept, branches = [], [], []
+    for tree in trees.every():
+        if name_key(tree.name) in busy:
+            if tree.exists:
+                kept.append(Kept(tree.name, "it is in use"))
+            continue
+        if tree.exists:
+            reason = _remove(trees, tree)
+            if reason:
+                kept.append(Kept(tree.name, reason))
+                continue
+            removed.append(tree.name)
+        if _delete_branch(trees, tree.branch):
+            branches.append(tree.branch)
+    return Cleaned(tuple(removed), tuple(kept), tuple(branches))
+
+
+def _remove(trees: Worktrees, tree: Worktree) -> str | None:
+    """Remove a worktree, or say why not. One that cannot be read holds up no other."""
+    try:
+        return _work_in_hand(trees, tree) or tree.remove()
+    except (SwarmError, OSError) as error:
+        return str(error)
+
+
+def _work_in_hand(trees: Worktrees, tree: Worktree) -> str | None:
+    repo = trees.repo
+    head, tip = tree.head(), repo.tip(tree.branch)
+    if not tip:
+        return f"there is no branch {tree.branch}"
+    if tree.is_dirty():
+        return "it has uncommitted changes"
+    if not (repo.contains(tip, head) or trees.user_has(head)):
+        return f"it has commits that are neither on {tree.branch} nor on your branch"
+    if not (repo.contains("HEAD", tip) or repo.contains(repo.tip(trees.target), tip)):
+        return "it has commits that are not merged"
+    return None
+
+
+def _delete_branch(trees: Worktrees, branch: str) -> bool:
+    """A branch goes only once the user's own has it, since each merge makes the target afresh."""
+    repo = trees.repo
+    tip = repo.tip(branch)
+    if not (tip and trees.user_has(tip) and repo.made_by_swarm(branch)):
+        return False
+    return not repo.attempt("branch", "-D", branch).returncode  # git keeps one that is checked out

@@ -1,0 +1,132 @@
+"""Taking a team down: closing the tabs that swarm opened, if they still run what it started."""
+
+import json
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+
+from swarm_bus import terminals
+from swarm_bus.core.agent import Pane
+from swarm_bus.delivery import dispatch
+from swarm_bus.errors import Invalid, NotFound, TransportError
+from swarm_bus.identity.scope import Scope
+from swarm_bus.members import roster
+from swarm_bus.model import Closed, Kept, Swarm
+from swarm_bus.store import Database, registry, swarms
+from swarm_bus.system import locks, processes
+from swarm_bus.teams import cleaning
+from swarm_bus.teams.worktrees import Worktrees
+
+_EXIT_WAIT = 5.0
+_UNSEEN = "it runs in another sandbox or container. Run this there"
+
+
+class _Tab(NamedTuple):
+    name: str
+    process: str
+    pane: Pane | None
+    running: bool | None
+    """None where that cannot be told from here."""
+
+
+def down(scope: Scope, *, clean: bool) -> Closed:
+    db, swarm = scope.db, scope.swarm()
+    with db.write():
+        tabs = _tabs(db, swarm)
+        seen = {tab.process for tab in tabs if tab.running is not None}
+        members = registry.members(db, swarm.id)
+        leaving = [
+            agent for agent in members if agent.binding.process in seen or agent.binding.starter
+        ]
+        for agent in leaving:
+            roster.remove(db, agent, "closed")
+    running = [tab for tab in tabs if tab.running]
+    unseen = {tab.process for tab in tabs} - seen
+    own = {process.key for process in scope.caller.lineage}
+    _close([tab for tab in running if tab.process not in own])
+    for process in seen - own:  # only now, so that the next `down` finishes one that is cut short
+        db.run("DELETE FROM tabs WHERE process = ?", process)
+    deadline = time.monotonic() + _EXIT_WAIT
+    for agent in leaving:  # each courier sees that its member has left, and exits
+        with locks.holding(dispatch.courier_lock(db.home, agent.id), deadline - time.monotonic()):
+            pass
+    cleaned = _clean(db, swarm) if clean else cleaning.Cleaned()
+    _close([tab for tab in running if tab.process in own])  # that ends this process too
+    others = (other for other in swarms.every(db) if other.id != swarm.id)
+    return Closed(
+        swarm=swarm.name,
+        tabs=tuple(tab.name for tab in running),
+        tabs_kept=tuple(Kept(a.name, _UNSEEN) for a in members if a.binding.process in unseen),
+        worktrees_removed=cleaned.removed,
+        worktrees_kept=cleaned.kept,
+        branches_deleted=cleaned.branches,
+        still_up=tuple(other.name for other in others if _is_up(db, other)),
+    )
+
+
+def _clean(db: Database, swarm: Swarm) -> cleaning.Cleaned:
+    try:
+        trees = Worktrees.nearest(swarm)
+    except (NotFound, Invalid):  # there is no repository, or it has no commit
+        return cleaning.Cleaned()
+    with trees.locked():  # a member who is spawned from now on waits for its worktree
+        members = [agent for agent in registry.members(db, swarm.id) if agent.binding.is_local]
+        dead = roster.dead_among(db, members)
+        return cleaning.clean(trees, [agent.name for agent in members if agent not in dead])
+
+
+def _is_up(db: Database, swarm: Swarm) -> bool:
+    return any(tab.running for tab in _tabs(db, swarm))
+
+
+def _tabs(db: Database, swarm: Swarm) -> list[_Tab]:
+    rows = db.rows("SELECT name, process, pane FROM tabs WHERE swarm_id = ?", swarm.id)
+    return [
+        _Tab(name, process, pane and Pane(*json.loads(pane)), _is_running(process))
+        for name, process, pane in rows
+    ]
+
+
+def _is_running(process: str) -> bool | None:
+    try:
+        return processes.find(process) is not None
+    except OSError:
+        return None
+
+
+def _close(tabs: list[_Tab]) -> None:
+    """Hang up on the agents, and end whatever of theirs outlasts that."""
+    family: list[psutil.Process] = []
+    for tab in tabs:
+        with suppress(psutil.Error):
+            agent = psutil.Process(processes.pid_of(tab.process))
+            if not _is_running(tab.process):
+                continue  # it has ended meanwhile, and the pid may be another's
+            family += [agent, *filter(_is_the_agents_own, agent.children(recursive=True))]
+            if not _hang_up(tab.pane):
+                agent.terminate()
+    deadline = time.monotonic() + _EXIT_WAIT
+    while family and time.monotonic() < deadline:
+        time.sleep(0.05)
+        family = [each for each in family if each.is_running() and processes.look(each.pid)]
+    for process in family:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _hang_up(pane: Pane | None) -> bool:
+    """Close the pane, and return whether its terminal could."""
+    if not pane:
+        return False
+    try:
+        terminals.of(pane).close(pane)
+    except TransportError:
+        return False
+    return True
+
+
+def _is_the_agents_own(child: psutil.Process) -> bool:
+    """What has moved to a session of its own, such as a shared daemon, may serve others."""
+    return processes.tty_path(child.pid) is not None

@@ -1,0 +1,123 @@
+"""Bringing a whole team up."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+
+from swarm_bus.core.agent import Mode
+from swarm_bus.core.limits import name_key
+from swarm_bus.errors import Conflict, SwarmError
+from swarm_bus.identity.scope import Scope
+from swarm_bus.members import panes, roster
+from swarm_bus.model import Launch, Spawned, State, Swarm
+from swarm_bus.store import Database, registry, swarms
+from swarm_bus.system import config, locks
+from swarm_bus.system.git import Repository
+from swarm_bus.system.paths import is_within
+from swarm_bus.teams import spawning, teamfile
+from swarm_bus.teams.teamfile import Team
+
+_PATIENCE = 900
+
+
+def up(
+    scope: Scope, path: str | None, terminal: str, progress: Callable[[Spawned], None]
+) -> list[Spawned]:
+    team = teamfile.read(path, scope.caller.env)
+    scope = Scope(scope.db, scope.caller, scope.chosen or team.name or scope.swarm_name())
+    results = []
+    with _one_at_a_time(scope):
+        for result in _bring_up(scope, team, terminal):
+            progress(result)
+            results.append(result)
+    return results
+
+
+@contextmanager
+def _one_at_a_time(scope: Scope) -> Iterator[None]:
+    """A second `up` waits for the first, and then starts whoever is still missing."""
+    name = scope.swarm_name()
+    digest = sha256(os.fsencode(name_key(name))).hexdigest()  # a name may be too long for a file
+    with locks.holding(scope.db.home.lock(f"up-{digest[:16]}"), _PATIENCE) as held:
+        if not held:
+            raise Conflict(f'Another `swarm up` is still starting "{name}". Let it end first.')
+        yield
+
+
+def _bring_up(scope: Scope, team: Team, terminal: str) -> Iterator[Spawned]:
+    db, known = scope.db, swarms.find(scope.db, scope.swarm_name())
+    live = _live(db, known) if known else {}
+    root = _root(team, known, in_use=bool(live))
+    missing = [order for order in team.agents if name_key(order.name or "") not in live]
+    if missing:
+        panes.server_for(scope, terminal)
+        cap = config.load(db.home).max_agents
+        if len(missing) + len(live) > cap:
+            raise Conflict(
+                f"That is over {cap} agents. Raise max_agents in {db.home.file('config.toml')}."
+            )
+    swarm = swarms.ensure(db, scope.swarm_name(), root, team.description).name
+    # These go first, since an agent's prompt may have it write to one at once.
+    yield from (_register(scope, swarm, endpoint) for endpoint in team.endpoints)
+    started = []
+    for order in team.agents:
+        name = order.name or ""
+        try:
+            if order in missing:
+                started.append(spawning.start(scope, order, terminal))
+            else:
+                blocked = live[name_key(name)] is State.BLOCKED
+                yield Spawned(name, swarm, Launch.DIALOG if blocked else Launch.PRESENT)
+        except SwarmError as error:
+            yield Spawned(name, swarm, Launch.FAILED, error=str(error))
+    yield from _as_they_settle(db, started)
+
+
+def _live(db: Database, swarm: Swarm) -> dict[str, State]:
+    agents = [agent for agent in registry.members(db, swarm.id) if agent.binding.mode is Mode.AGENT]
+    pairs = zip(agents, roster.states(db, agents), strict=True)
+    return {name_key(agent.name): state for agent, state in pairs if state is not State.GONE}
+
+
+def _root(team: Team, known: Swarm | None, *, in_use: bool) -> str:
+    """Where the swarm belongs. It follows its team to another project, once that one is down."""
+    if known and known.root:
+        places = [team.folder, *(order.cwd for order in team.agents if order.cwd)]
+        if any(is_within(place, known.root) for place in places) and os.path.isdir(known.root):
+            return known.root
+        if in_use:
+            raise Conflict(
+                f'Swarm "{known.name}" is at work in {known.root}. Stop it with '
+                f"`swarm down --swarm {known.name}`, or give this team another name with --swarm."
+            )
+    with suppress(SwarmError):  # `swarm up teams/build.toml` is about the folder that it is run in
+        here = os.getcwd()
+        if is_within(team.folder, here) and is_within(here, Repository(team.folder).root):
+            return here
+    return team.folder
+
+
+def _as_they_settle(db: Database, pending: list[spawning.Started]) -> Iterator[Spawned]:
+    while pending:
+        time.sleep(spawning.POLL)
+        for started in list(pending):
+            try:
+                spawned = spawning.poll(db, started)
+            except SwarmError as error:
+                agent = started.agent
+                spawned = Spawned(agent.name, agent.swarm, Launch.FAILED, error=str(error))
+            if spawned:
+                pending.remove(started)
+                yield spawned
+
+
+def _register(scope: Scope, swarm: str, endpoint: teamfile.Endpoint) -> Spawned:
+    from swarm_bus.members import endpoints
+
+    try:
+        endpoints.register(scope, *endpoint)
+    except SwarmError as error:
+        return Spawned(endpoint.name, swarm, Launch.FAILED, error=str(error))
+    return Spawned(endpoint.name, swarm, Launch.REGISTERED, endpoint.url)

@@ -1,0 +1,159 @@
+"""Reading `swarm.toml`. All of it is checked, and problems are given with their lines."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from swarm_bus.core.limits import name_key, valid_label, valid_name
+from swarm_bus.errors import Invalid, SwarmError, suggest
+from swarm_bus.store import tokens
+from swarm_bus.system.config import parse_toml, read_text
+from swarm_bus.teams import spawning
+from swarm_bus.teams.spawning import Order
+
+DEFAULT_PATH = "swarm.toml"
+MAX_MEMBERS = 1000
+_MAX_PROBLEMS = 8
+
+_TEAM = {"name": str, "description": str, "agents": list}
+_COMMON = {"name": str, "agent": str, "description": str}
+_LOCAL = {"prompt": str, "cwd": str, "args": list, "worktree": bool, "autonomous": bool}
+_REMOTE = {"endpoint": str, "token_env": str}
+_SHAPES = {str: "text in quotes", bool: "true or false, with no quotes", list: "a list"}
+
+
+class Endpoint(NamedTuple):
+    name: str
+    url: str
+    description: str | None
+    token: str | None
+
+
+class Team(NamedTuple):
+    name: str | None
+    description: str | None
+    folder: str
+    agents: list[Order]
+    endpoints: list[Endpoint]
+
+
+def read(path: str | None, env: Mapping[str, str]) -> Team:
+    path = os.path.expanduser(path or DEFAULT_PATH)
+    path = os.path.join(path, DEFAULT_PATH) if os.path.isdir(path) else path
+    return _Reader(path, env).team()
+
+
+class _Reader:
+    def __init__(self, path: str, env: Mapping[str, str]) -> None:
+        self._path, self._env, self._text = path, env, read_text(path)
+        self._folder = os.path.dirname(os.path.abspath(path))
+        self._problems: list[str] = []
+
+    def team(self) -> Team:
+        top = self._known(0, parse_toml(self._text, self._path), _TEAM)
+        with self._at(0, "name"):
+            name = valid_name(top["name"]) if "name" in top else None
+        with self._at(0, "description"):
+            valid_label(top.get("description", ""), "description")
+        tables = top.get("agents", [])
+        if not tables or not all(isinstance(table, dict) for table in tables):
+            self._problem(0, "agents", "Give each member an [[agents]] table.")
+            tables = []
+        if len(tables) > MAX_MEMBERS:
+            raise Invalid(f"{self._path} is over the limit of {MAX_MEMBERS} members. Split it.")
+        seen: dict[str, int] = {}
+        members = [self._member(number, table, seen) for number, table in enumerate(tables, 1)]
+        if self._problems:
+            raise self._refusal()
+        agents = [member for member in members if isinstance(member, Order)]
+        endpoints = [member for member in members if isinstance(member, Endpoint)]
+        return Team(name, top.get("description"), self._folder, agents, endpoints)
+
+    def _member(
+        self, number: int, table: dict[str, Any], seen: dict[str, int]
+    ) -> Order | Endpoint | None:
+        fields = self._known(number, table, _COMMON | _LOCAL | _REMOTE)
+        remote = "endpoint" in fields or fields.get("agent", "").lower() == "a2a"
+        for key in fields.keys() & (_LOCAL if remote else _REMOTE):
+            self._problem(
+                number, key, f'"{key}" is not for {"an A2A" if remote else "a local"} member.'
+            )
+        with self._at(number, "name"):
+            if "name" not in fields:
+                raise Invalid("This member needs a name.")
+            name = fields["name"] = valid_name(fields["name"])
+            first = seen.setdefault(name_key(name), number)
+            if first != number:
+                raise Invalid(f'"{name}" is already the name on line {self._line(first, "name")}.')
+        with self._at(number, "description"):
+            valid_label(fields.get("description", ""), "description")
+        return self._endpoint(number, fields) if remote else self._order(number, fields)
+
+    def _order(self, number: int, fields: dict[str, Any]) -> Order | None:
+        if not all(isinstance(word, str) for word in fields.get("args", [])):
+            self._problem(number, "args", 'Put each of the "args" in quotes.')
+            return None
+        cwd = os.path.join(self._folder, os.path.expanduser(fields.get("cwd", ".")))
+        order = Order(**{key: fields[key] for key in fields.keys() - _REMOTE})._replace(cwd=cwd)
+        with self._at(number, "agent"):
+            spawning.program_for(order, self._env)
+        with self._at(number, "cwd" if "cwd" in fields else "worktree"):
+            spawning.folder_for(order)
+        with self._at(number, "prompt"):
+            spawning.check_words(order)
+        return order
+
+    def _endpoint(self, number: int, fields: dict[str, Any]) -> Endpoint:
+        from swarm_bus.links.a2a import http
+
+        url, token = fields.get("endpoint", ""), None
+        if fields.get("agent", "a2a").lower() != "a2a":
+            self._problem(number, "agent", 'A member has an "agent" or an "endpoint", not both.')
+        with self._at(number, "endpoint"):
+            http.parse(url)
+        if "token_env" in fields:
+            with self._at(number, "token_env"):
+                token = tokens.from_variable(self._env, fields["token_env"])
+        return Endpoint(fields.get("name", ""), url, fields.get("description"), token)
+
+    def _known(
+        self, number: int, table: dict[str, Any], shapes: Mapping[str, type]
+    ) -> dict[str, Any]:
+        """The table's valid fields."""
+        fields = {}
+        for key, value in table.items():
+            if key not in shapes:
+                self._problem(number, key, f'Unknown key "{key[:80]}".{suggest(key, shapes)}')
+            elif not isinstance(value, shapes[key]):
+                self._problem(number, key, f'"{key}" should be {_SHAPES[shapes[key]]}.')
+            else:
+                fields[key] = value
+        return fields
+
+    @contextmanager
+    def _at(self, number: int, key: str) -> Iterator[None]:
+        try:
+            yield
+        except SwarmError as error:
+            self._problem(number, key, str(error))
+
+    def _problem(self, number: int, key: str, text: str) -> None:
+        self._problems.append(f"Line {self._line(number, key)}: {text}")
+        if len(self._problems) == _MAX_PROBLEMS:
+            raise self._refusal()
+
+    def _refusal(self) -> Invalid:
+        return Invalid(f"{self._path}: {' '.join(self._problems)} Nothing was started.")
+
+    def _line(self, number: int, key: str) -> int:
+        """The line of a key in the nth table, 0 being the top. The parser keeps no places."""
+        strings = r'(?s)""".*?"""|' + r"'''.*?'''"
+        text = re.sub(strings, lambda found: "\n" * found[0].count("\n"), self._text)
+        starts = [0, *(found.start() for found in re.finditer(r"(?m)^[ \t]*\[\[ *agents", text))]
+        start = starts[min(number, len(starts) - 1)]
+        end = starts[number + 1] if 0 < number < len(starts) - 1 else len(text)
+        named = re.compile(rf"(?m)^[ \t\[]*[\"']?{re.escape(key[:200])}[\"']?[ \t]*[=\].]")
+        found = named.search(text, start, end)
+        return text.count("\n", 0, found.start() if found else start) + 1

@@ -1,0 +1,228 @@
+"""The Cmux app for macOS, through its socket.
+
+Its command line is no use here: `cmux send` turns the `\\n` of `C:\\new` into Enter. On the socket,
+a request whose target is missing acts on the focused tab, so every reply is checked against the
+surface that was meant.
+"""
+
+import os
+import re
+import shlex
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from swarm_bus.core.agent import Pane
+from swarm_bus.core.screen import Screen
+from swarm_bus.errors import TransportError
+from swarm_bus.model import Workspace
+from swarm_bus.system import processes
+from swarm_bus.system.processes import Process
+from swarm_bus.terminals import cmux_socket, wire
+from swarm_bus.terminals.base import Opened, Refused, Tab, Terminal
+from swarm_bus.terminals.cmux_socket import PEER, Declined
+
+_KEY_BURST = 0.3  # Codex takes an Enter that follows typed keys sooner than this for a newline
+_OURS = "Opened by swarm"  # a workspace's description, and the proof that swarm may close it
+
+
+class Surface(NamedTuple):
+    """A tab, as the app's tree lists it."""
+
+    title: str
+    tty: str | None
+    """What its shell last reported. After a restore, that may be another tab's."""
+    workspace: str
+    in_disposable_workspace: bool
+    """Swarm made the workspace, and the app is willing to close it."""
+
+
+class Cmux(Terminal):
+    @classmethod
+    def here(cls, env: Mapping[str, str]) -> Pane | None:
+        server = env.get("CMUX_SOCKET_PATH")
+        return Pane("cmux", server, env["CMUX_SURFACE_ID"].upper()) if server else None
+
+    @classmethod
+    def available(cls, env: Mapping[str, str]) -> str | None:
+        return cmux_socket.find(env)
+
+    def confirm(self, pane: Pane, process: Process) -> Pane | None:
+        try:
+            owner = self._owner_of(process)
+            if owner:
+                return pane._replace(id=owner)
+            surface = self._surfaces().get(pane.id)
+        except TransportError:  # the app turns away some of its own panes' processes
+            return pane if _has_a_tabs_tty(process) else None
+        if surface and (_has_a_tabs_tty(process) or _device(surface.tty) == process.tty):
+            return pane
+        return None
+
+    def look(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
+        listed = self._surfaces()
+        return {pane: self._screen(pane) for pane in panes if pane.id in listed}
+
+    def history(self, pane: Pane, lines: int) -> str:
+        return self._text(pane, lines=lines, scrollback=True)
+
+    def paste(self, pane: Pane, line: str) -> None:
+        try:
+            self._on(pane, "terminal.paste", text=line, submit_key="none")
+        except Declined as declined:
+            if declined.code != "method_not_found":
+                raise
+            self._on(pane, "surface.send_text", text=line)
+            time.sleep(_KEY_BURST)
+
+    def enter(self, pane: Pane) -> None:
+        self._on(pane, "surface.send_key", key="enter")
+
+    def erase(self, pane: Pane, count: int) -> None:
+        self._on(pane, "surface.send_text", text="\x7f" * count)  # the app presses a key for each
+
+    def rename(self, pane: Pane, title: str) -> None:
+        self._on(pane, "tab.action", action="rename", title=title)
+
+    def unlabel(self, pane: Pane, label: str) -> None:
+        if self._surface(pane).title == label:
+            self._on(pane, "tab.action", action="clear_name")
+
+    def open(self, tab: Tab) -> Opened:
+        # The command takes the place of the tab's shell, whose profile may hold the agent's keys.
+        shell = [tab.env.get("SHELL", "/bin/sh"), "-lic", f"exec {shlex.join(tab.argv)}"]
+        start = {"initial_command": shlex.join(shell), "focus": False}
+        if tab.beside:
+            workspace: str | None = self._surface(tab.beside).workspace
+        else:
+            workspace = self.workspace_titled(tab.workspace)
+        if workspace:
+            place = {"workspace_id": workspace, "type": "terminal", "working_directory": "/"}
+            made = self._call("surface.create", **place, **start)
+        else:
+            place = {"title": tab.workspace, "description": _OURS, "cwd": "/"}
+            made = self._call("workspace.create", **place, **start)
+        with suppress(TransportError):
+            self.rename(Pane("cmux", self.server, made["surface_id"].upper()), tab.title)
+        return Opened("this Cmux workspace" if tab.beside else f'Cmux workspace "{tab.workspace}"')
+
+    def close(self, pane: Pane) -> None:
+        try:
+            self._on(pane, "surface.close")
+        except Declined as declined:
+            if declined.code != "invalid_state":
+                raise
+            self._close_last(pane)
+
+    def move(self, pane: Pane, workspace: str) -> None:
+        self._on(pane, "surface.move", workspace_id=workspace, focus=False)
+
+    def workspaces(self) -> list[Workspace]:
+        with wire.parsing(PEER):
+            listed = [workspace for window in self._windows() for workspace in window]
+            return [Workspace(found["id"], found.get("title") or "") for found in listed]
+
+    def rename_workspace(self, workspace: str, title: str) -> None:
+        self._call("workspace.rename", workspace_id=workspace, title=title)
+
+    def _close_last(self, pane: Pane) -> None:
+        """No workspace may be empty. Swarm's own goes with the tab, and any other gets a shell."""
+        surface = self._surface(pane)
+        if surface.in_disposable_workspace:
+            self._call("workspace.close", workspace_id=surface.workspace)
+        else:
+            shell = {"workspace_id": surface.workspace, "type": "terminal", "focus": False}
+            self._call("surface.create", **shell)
+            self._on(pane, "surface.close")
+
+    def _owner_of(self, process: Process) -> str | None:
+        """The tab that has the process's tty, in builds that can tell this from the kernel."""
+        by_tty = "controlling_tty"
+        try:
+            found = self._call(
+                "agent.resolve_delivery_target", pid=process.pid, pid_resolution=by_tty
+            )
+        except Declined:
+            return None
+        # A build that does not repeat the request has gone by the variables, which may be a leak.
+        return str(found["surface_id"]).upper() if found.get("pid_resolution") == by_tty else None
+
+    def _screen(self, pane: Pane) -> Screen:
+        try:
+            text, state = self._text(pane), self._input_state(pane)
+        except Declined as declined:
+            if declined.code == "internal_error":
+                return Screen("")  # a tab that has never been shown exists, yet cannot be read
+            return Screen("", hold=str(declined))
+        empty = {"empty": True, "draft": False}.get(state)
+        return Screen(text, box_empty=empty, dialog=state == "dialog")
+
+    def _text(self, pane: Pane, **extent: object) -> str:
+        with wire.parsing(PEER):
+            return str(self._on(pane, "surface.read_text", **extent)["text"])
+
+    def _input_state(self, pane: Pane) -> str:
+        try:
+            return str(self._on(pane, "surface.input_state").get("state"))
+        except Declined as declined:
+            if declined.code != "method_not_found":
+                raise
+            return "unknown"
+
+    def _surface(self, pane: Pane) -> Surface:
+        surface = self._surfaces().get(pane.id)
+        if not surface:
+            raise Refused("That Cmux tab has been closed.")
+        return surface
+
+    def _surfaces(self) -> dict[str, Surface]:
+        surfaces: dict[str, Surface] = {}
+        with wire.parsing(PEER):
+            for window in self._windows():
+                for workspace in window:
+                    surfaces |= _surfaces_in(workspace, is_alone=len(window) == 1)
+        return surfaces
+
+    def _windows(self) -> list[list[dict[str, Any]]]:
+        """The workspaces of each window. `workspace.list` would show just one window's."""
+        tree = self._call("system.tree", all_windows=True)
+        return [window["workspaces"] for window in tree["windows"]]
+
+    def _on(self, pane: Pane, method: str, **params: object) -> Any:
+        result = self._call(method, surface_id=pane.id, **params)
+        with wire.parsing(PEER):
+            if result.get("surface_id", pane.id).upper() != pane.id:
+                raise TransportError("Cmux answered for another tab than the one asked for.")
+        return result
+
+    def _call(self, method: str, **params: object) -> Any:
+        return cmux_socket.call(self.server, method, **params)
+
+
+def _surfaces_in(workspace: dict[str, Any], is_alone: bool) -> dict[str, Surface]:
+    # Asked to close a window's only workspace, the app agrees, and does nothing.
+    closable = not is_alone and not workspace.get("pinned")
+    disposable = closable and workspace.get("description") == _OURS
+    return {
+        tab["id"].upper(): Surface(
+            tab.get("title") or "", tab.get("tty"), workspace["id"], disposable
+        )
+        for pane in workspace["panes"]
+        for tab in pane["surfaces"]
+    }
+
+
+def _has_a_tabs_tty(process: Process) -> bool:
+    """Whether the app itself opened the process's tty, and not some other terminal."""
+    for ancestor in processes.lineage(process.parent):
+        if ancestor.tty != process.tty:
+            return bool(re.search(r"/Contents/MacOS/cmux[^/]*$", "".join(ancestor.argv[:1])))
+    return False
+
+
+def _device(tty: str | None) -> int | None:
+    try:
+        return os.stat(os.path.join("/dev", tty)).st_rdev if tty else None
+    except OSError:
+        return None

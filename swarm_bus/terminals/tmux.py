@@ -1,0 +1,194 @@
+"""tmux, through its command line. Users' text travels on stdin wherever tmux allows that."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from swarm_bus.core.agent import Pane
+from swarm_bus.core.screen import Screen
+from swarm_bus.errors import TransportError
+from swarm_bus.model import Workspace
+from swarm_bus.system import programs
+from swarm_bus.system.processes import Process
+from swarm_bus.terminals import tmux_label
+from swarm_bus.terminals.base import Opened, Refused, Tab, Terminal
+from swarm_bus.terminals.pooling import Pool
+
+_INSTANCE = "#{pid}.#{start_time}"
+_POOLS: dict[str, Pool] = {}
+
+
+class NoServer(Refused):
+    pass
+
+
+class Duplicate(Refused):
+    pass
+
+
+class Tmux(Terminal):
+    @classmethod
+    def here(cls, env: Mapping[str, str]) -> Pane | None:
+        server = env.get("TMUX", "").rsplit(",", 2)[0]
+        pane = env["TMUX_PANE"]
+        return Pane("tmux", server, pane) if server and pane.removeprefix("%").isdigit() else None
+
+    @classmethod
+    def available(cls, env: Mapping[str, str]) -> str | None:
+        from shutil import which
+
+        if not which("tmux", path=env.get("PATH")):
+            return None
+        return os.path.join(env.get("TMUX_TMPDIR") or "/tmp", f"tmux-{os.getuid()}", "default")
+
+    def confirm(self, pane: Pane, process: Process) -> Pane | None:
+        listed = self._run("list-panes", "-a", "-F", f"#{{pane_id}} {_INSTANCE} #{{pane_tty}}")
+        for pane_id, instance, path in (line.split(" ", 2) for line in listed.splitlines()):
+            if pane_id == pane.id and os.path.exists(path) and os.stat(path).st_rdev == process.tty:
+                return pane._replace(instance=instance)
+        return None
+
+    def look(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
+        mark = os.urandom(8).hex()
+        try:
+            said = self._script("".join(_capture(p, f"{mark}{n}") for n, p in enumerate(panes)))
+        except NoServer:
+            return {}
+        screens = {}
+        for part in said.split(mark)[1:]:
+            head, _, text = part.partition("\n")
+            number, modes, input_off, title = head.split(" ", 3)
+            hold = "its pane is scrolled back" if modes != "0" else None
+            hold = "its pane takes no input" if input_off == "1" else hold
+            screens[panes[int(number)]] = Screen(text, styled=True, title=title, hold=hold)
+        return screens
+
+    def history(self, pane: Pane, lines: int) -> str:
+        return self._on(pane, "capture-pane", "-p", "-J", "-S", f"-{lines}", "-t", pane.id)
+
+    def paste(self, pane: Pane, line: str) -> None:
+        # In copy mode a paste loses its brackets, and leaving it would lose the reader's place.
+        self._write(pane, line, "-p", unless="#{||:#{pane_input_off},#{pane_in_mode}}")
+
+    def enter(self, pane: Pane) -> None:
+        # `send-keys` would reach every synchronized pane.
+        self._write(pane, "\r", "", unless="#{pane_input_off}")
+
+    def erase(self, pane: Pane, count: int) -> None:
+        self._write(pane, "\x7f" * count, "", unless="#{pane_input_off}")
+
+    def rename(self, pane: Pane, title: str) -> None:
+        self._on(pane, "rename-window", "-t", pane.id, "--", _unformatted(title))
+
+    def label(self, pane: Pane, label: str, until_exit: bool) -> None:
+        self._script(_only_if(_is_live(pane), pane, tmux_label.put(pane.id, label, until_exit)))
+
+    def unlabel(self, pane: Pane, label: str) -> None:
+        self._script(_only_if(_is_live(pane), pane, tmux_label.remove(pane.id, label)))
+
+    def open(self, tab: Tab) -> Opened:
+        window = ["-d", "-P", "-F", "#{session_name}", "-n", _unformatted(tab.title)]
+        command = ["--", *map(_literal, tab.argv)]
+        title = re.sub("[.:]", "_", tab.workspace)  # as tmux itself would
+        if tab.beside:
+            session = self._ask(tab.beside, "#{session_id}")
+        elif not (session := self.workspace_titled(title) or ""):
+            os.makedirs(os.path.dirname(self.server), mode=0o700, exist_ok=True)
+            with suppress(Duplicate):  # another spawn was quicker
+                size = ["-x", "160", "-y", "48"]
+                self._run("new-session", "-s", title, *size, *window, *command, env=tab.env)
+                return self._opened(title, attached=False)
+            session = f"={title}"
+        name = self._run("new-window", "-t", f"{session}:", *window, *command).rstrip("\n")
+        return self._opened(name, attached=bool(tab.beside))
+
+    def close(self, pane: Pane) -> None:
+        self._on(pane, "kill-pane", "-t", pane.id)
+
+    def move(self, pane: Pane, workspace: str) -> None:
+        session, panes = self._ask(pane, "#{session_id} #{window_panes}").split()
+        if session != workspace:
+            verb = "move-window" if panes == "1" else "break-pane"
+            self._run(verb, "-d", "-s", pane.id, "-t", f"{workspace}:")
+
+    def workspaces(self) -> list[Workspace]:
+        try:
+            listed = self._run("list-sessions", "-F", "#{session_id} #{session_name}")
+        except NoServer:
+            return []
+        return [Workspace(*line.split(" ", 1)) for line in listed.split("\n") if line]
+
+    def rename_workspace(self, workspace: str, title: str) -> None:
+        self._run("rename-session", "-t", workspace, "--", _unformatted(title))
+
+    def _opened(self, session: str, attached: bool) -> Opened:
+        attach = shlex.join(["tmux", "-S", self.server, "attach", "-t", session])
+        return Opened(f'tmux session "{session}"', None if attached else attach)
+
+    def _ask(self, pane: Pane, format: str) -> str:
+        return self._on(pane, "display-message", "-p", "-t", pane.id, format).strip()
+
+    def _write(self, pane: Pane, text: str, flags: str, unless: str) -> None:
+        """Check and paste in one server step: a paste into a dead pane crashes tmux 3.3."""
+        buffer = f"swarm-{os.urandom(8).hex()}"
+        octal = "".join(f"\\{byte:03o}" for byte in text.encode())
+        paste = f'set-buffer -b {buffer} -- "{octal}" ; '
+        paste += f"paste-buffer {flags} -d -b {buffer} -t {pane.id} ; display-message -p pasted"
+        if not self._script(_only_if(f"#{{?{unless},0,{_is_live(pane)}}}", pane, paste)):
+            raise Refused(f"tmux pane {pane.id} is gone or takes no input now.")
+
+    def _on(self, pane: Pane, *command: str) -> str:
+        """Run a command on a pane, unless its id has passed to another server's pane."""
+        if pane not in self.look([pane]):
+            raise Refused(f"tmux pane {pane.id} is gone.")
+        return self._run(*command)
+
+    def _script(self, lines: str) -> str:
+        """Run lines of tmux's own language. The threads of a broadcast share one client."""
+        return _POOLS.setdefault(self.server, Pool(self._scripts)).ask(lines)
+
+    def _scripts(self, scripts: list[str]) -> list[str]:
+        end = os.urandom(8).hex()
+        whole = "".join(f"{script}display-message -p {end}\n" for script in scripts)
+        *answers, _ = self._run("source-file", "-", stdin=whole).split(f"{end}\n")
+        if len(answers) != len(scripts):
+            raise TransportError("tmux stopped in the middle of its answer.")
+        return answers
+
+    def _run(self, *args: str, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+        done = programs.run(["tmux", "-u", "-S", self.server, *args], stdin=stdin, env=env)
+        if done.returncode == 0:
+            return done.stdout
+        if done.stderr.startswith("no server running") or "No such file" in done.stderr:
+            raise NoServer(f"No tmux server is running at {self.server}.")
+        if done.stderr.startswith("duplicate session"):
+            raise Duplicate(f"tmux: {done.stderr}")
+        certain = done.stderr.startswith("error connecting")
+        raise (Refused if certain else TransportError)(f"tmux: {done.stderr}")
+
+
+def _capture(pane: Pane, mark: str) -> str:
+    head = f"{mark} #{{pane_in_mode}} #{{pane_input_off}} #{{pane_title}}"
+    show = f"display-message -p -t {pane.id} '{head}' ; capture-pane -p -e -t {pane.id}"
+    return _only_if(_is_live(pane), pane, show)
+
+
+def _only_if(condition: str, pane: Pane, commands: str) -> str:
+    # With braces, a script that was cut short by a crash does not parse.
+    return f"if-shell -F -t {pane.id} '{condition}' {{ {commands} }}\n"
+
+
+def _is_live(pane: Pane) -> str:
+    return f"#{{==:{_INSTANCE} #{{pane_id}} #{{pane_dead}},{pane.instance} {pane.id} 0}}"
+
+
+def _literal(argument: str) -> str:
+    """Keep a last `;` from ending the command."""
+    return f"{argument[:-1]}\\;" if argument.endswith(";") else argument
+
+
+def _unformatted(argument: str) -> str:
+    """The same, for an argument in which tmux expands `#` formats."""
+    return _literal(re.sub(r"#(?!#*\[)", "##", argument))  # it leaves those before a [ alone

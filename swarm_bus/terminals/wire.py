@@ -1,0 +1,47 @@
+"""Line-by-line talk over a Unix socket, as both programs called cmux use."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase
+
+from swarm_bus.errors import TransportError
+from swarm_bus.terminals.base import Refused
+
+TIMEOUT = 5
+
+
+class Line:
+    def __init__(self, stream: BufferedIOBase) -> None:
+        self._stream = stream
+
+    def ask(self, request: str) -> str:
+        self._stream.write(f"{request}\n".encode())
+        self._stream.flush()
+        if not (reply := self._stream.readline()):
+            raise ConnectionResetError(0, "it hung up")
+        return reply.decode(errors="replace").strip()
+
+
+@contextmanager
+def connect(path: str, peer: str) -> Iterator[Line]:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(TIMEOUT)
+        try:
+            connection.connect(path)
+        except OSError as error:
+            raise Refused(f"Cannot reach {peer} at {path}: {error.strerror or error}.") from error
+        try:
+            with connection.makefile("rwb") as stream, parsing(peer):
+                yield Line(stream)
+        except OSError as error:
+            raise TransportError(f"{peer} did not answer: {error.strerror or error}.") from error
+
+
+@contextmanager
+def parsing(peer: str) -> Iterator[None]:
+    """Report an answer of an unexpected shape as the peer's fault."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise TransportError(f"{peer} gave an answer that swarm cannot read.") from error

@@ -1,0 +1,1 @@
+"""Whole swarms' stored history: deleting, restoring, pruning and importing it."""

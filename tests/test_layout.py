@@ -1,0 +1,135 @@
+"""The tree is the design: these tests hold the code to docs/architecture.md."""
+
+import ast
+import re
+from graphlib import TopologicalSorter
+
+import pytest
+
+from swarm_bus.hosts import HOSTS
+from swarm_bus.terminals import TERMINALS
+from tests.support import ROOT
+
+PACKAGE = ROOT / "swarm_bus"
+LAYERS = [
+    "__main__",
+    "cli",
+    "mcp dashboard serve hook",
+    "bus",
+    "setup upkeep",
+    "teams",
+    "members",
+    "work",
+    "messaging",
+    "delivery",
+    "identity",
+    "store",
+    "hosts terminals links",
+    "system",
+    "core",
+    "model errors",
+]
+DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
+MODULES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in sorted(PACKAGE.rglob("*.py"))
+    if path != PACKAGE / "__init__.py"
+}
+SQL = re.compile(
+    r"\b(SELECT|INSERT|UPDATE \w+ SET|DELETE FROM|PRAGMA|WHERE|IS (NOT )?NULL|ORDER BY)\b|\w = \?"
+)
+# These read the databases of other programs.
+FOREIGN_SQL = {"upkeep.node_tool", "hosts.codex_server"}
+
+
+def part_of(module):
+    return module.partition(".")[0]
+
+
+def nodes(module, *kinds):
+    tree = ast.parse(MODULES[module].read_text())
+    return [node for node in ast.walk(tree) if isinstance(node, kinds)]
+
+
+def imports_of(module):
+    """The package's modules that a module imports, inside functions too."""
+    names = [alias.name for node in nodes(module, ast.Import) for alias in node.names]
+    for node in nodes(module, ast.ImportFrom):
+        assert not node.level, f"{module} has a relative import"
+        names += [f"{node.module}.{alias.name}" for alias in node.names]
+    own = [name.removeprefix("swarm_bus.") for name in names if name.startswith("swarm_bus.")]
+    own = [name for name in own if name != "__version__"]
+    return {name if name in MODULES else name.rpartition(".")[0] for name in own}
+
+
+def strings(module):
+    """The text in a module's code, without its docstrings."""
+    prose = {(node.lineno, node.col_offset) for node in nodes(module, ast.Expr)}
+    return [
+        node.value
+        for node in nodes(module, ast.Constant)
+        if isinstance(node.value, str) and (node.lineno, node.col_offset) not in prose
+    ]
+
+
+def outside(part):
+    return [module for module in MODULES if part_of(module) != part]
+
+
+def test_every_module_has_a_layer():
+    assert {part_of(module) for module in MODULES} == set(DEPTH)
+
+
+@pytest.mark.xfail(strict=False)
+def test_imports_go_down_and_never_sideways():
+    wrong = [
+        (module, used)
+        for module in MODULES
+        for used in imports_of(module)
+        if part_of(used) != part_of(module) and DEPTH[part_of(used)] <= DEPTH[part_of(module)]
+    ]
+    assert wrong == []
+
+
+@pytest.mark.xfail(strict=False)
+def test_no_modules_import_each_other():
+    graph = {module: imports_of(module) - {module} for module in MODULES}
+    assert set(TopologicalSorter(graph).static_order()) == set(MODULES)
+
+
+@pytest.mark.xfail(strict=False)
+def test_only_the_store_has_sql():
+    modules = set(outside("store")) - FOREIGN_SQL
+    found = [(module, text) for module in modules for text in strings(module) if SQL.search(text)]
+    calls = [
+        (module, ast.unparse(node))
+        for module in modules
+        for node in nodes(module, ast.Attribute)
+        if node.attr in ("rows", "row", "value", "run", "insert", "update")
+        and ast.unparse(node.value).endswith("db")
+    ]
+    assert found + calls == []
+
+
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.xfail(strict=False)
+def test_only_its_adapter_names_a_host(host):
+    found = [
+        (module, text)
+        for module in outside("hosts")
+        for text in [*strings(module), *imports_of(module)]
+        if host in text.lower()
+    ]
+    assert found == []
+
+
+@pytest.mark.parametrize("terminal", TERMINALS)
+def test_only_its_package_imports_a_terminal(terminal):
+    adapter = f"terminals.{terminal}"
+    users = [m for m in outside("terminals") for used in imports_of(m) if used.startswith(adapter)]
+    assert users == []
+
+
+def test_the_tests_mirror_the_tree():
+    folders = {path.parent.name for path in (ROOT / "tests").glob("*/test_*.py")}
+    assert folders - {"stress"} <= set(DEPTH)
