@@ -27,7 +27,7 @@ from swarm_bus.model import (
     Swarm,
     Workspace,
 )
-from swarm_bus.store import Database, registry, swarms, tokens
+from swarm_bus.store import Database, agent_table, swarm_table, tokens
 from swarm_bus.system.paths import Home
 from swarm_bus.terminals import labels
 
@@ -81,10 +81,10 @@ class Bus:
         self, name: str, *, root: str | None = None, description: str | None = None
     ) -> Swarm:
         """Create a swarm, or update the root and description of one that exists."""
-        return swarms.ensure(self._db, name, root, description)
+        return swarm_table.ensure(self._db, name, root, description)
 
     def swarms(self) -> list[Swarm]:
-        return swarms.every(self._db)
+        return swarm_table.every(self._db)
 
     def swarm(self) -> Swarm:
         """The swarm that this connection acts in."""
@@ -159,11 +159,11 @@ class Bus:
         """Who is there. Members that are dead and have been silent for 30 minutes are removed."""
         from swarm_bus.members import reaping
 
-        agents = registry.members(self._db, self.swarm().id)
+        agents = agent_table.members(self._db, self.swarm().id)
         return reaping.survivors(self._db, agents, self._scope.me_if_joined())
 
     def set_status(self, status: str) -> Member:
-        registry.set_status(self._db, self._scope.me(), valid_label(status, "status"))
+        agent_table.set_status(self._db, self._scope.me(), valid_label(status, "status"))
         return self.whoami()
 
     def reap(

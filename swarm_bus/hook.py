@@ -6,7 +6,6 @@ This front end does not go through `Bus`: it runs on every prompt, so it loads a
 import json
 import os
 import sys
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -14,7 +13,7 @@ from typing import Any
 from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import briefing, budget, dispatch, handover, mailbox
 from swarm_bus.model import State
-from swarm_bus.store import Database, events, markers, registry
+from swarm_bus.store import Database, agent_table, markers
 from swarm_bus.system import log
 from swarm_bus.system.paths import Home
 
@@ -49,7 +48,7 @@ class Hook:
     def _identify(self) -> list[Agent]:
         session = self.data["session_id"]
         if self.event != "start" or self.data.get("agent_id"):
-            return registry.in_session(self.db, self.host, session)
+            return agent_table.in_session(self.db, self.host, session)
         from swarm_bus.identity.caller import Caller
 
         return Caller.in_hook(self.host, session).in_session(self.db, patient=False)
@@ -92,7 +91,7 @@ class Hook:
         before = int(first.binding.details.get("continued", 0))
         continued = before + 1 if self.data.get("stop_hook_active") else 0
         if continued != before:
-            registry.set_detail(self.db, first, "continued", str(continued))
+            agent_table.set_detail(self.db, first, "continued", str(continued))
         if not continued:
             return True
         from swarm_bus.hosts import HOSTS
@@ -143,14 +142,10 @@ class Hook:
     def _note(self, activity: State) -> None:
         with self.db.write():
             for agent in self.members:
-                now = time.time()
-                pulse = {"activity": activity, "activity_at": now, "heartbeat": now, "rings": 0}
-                self.db.update("agents", agent.id, **pulse)
-                if activity is not agent.activity:
-                    events.record(self.db, agent.swarm_id, "state", name=agent.name, state=activity)
+                agent_table.set_activity(self.db, agent, activity)
                 mode = self.data.get("permission_mode")
                 if mode and mode != agent.binding.details.get("permissions"):
-                    registry.set_detail(self.db, agent, "permissions", mode)
+                    agent_table.set_detail(self.db, agent, "permissions", mode)
 
     def _say(self, words: str) -> None:
         if self.event == "stop":

@@ -6,16 +6,16 @@ from swarm_bus.core.agent import Agent
 from swarm_bus.core.text import aside
 from swarm_bus.delivery import mailbox, wording
 from swarm_bus.model import Message
-from swarm_bus.store import Database, events, markers, registry
+from swarm_bus.store import Database, agent_table, event_table, markers
 
 _ROSTER_BYTES = 500
 
 
 def give(db: Database, agent: Agent, in_full: bool = False) -> str:
     """What to tell the agent now. It counts as told."""
-    latest = events.last_roster_change(db, agent.swarm_id)
-    news = "UPDATE agents SET briefed = ?1 WHERE id = ?2 AND briefed IS NOT ?1"
-    if not (db.run(news, latest, agent.id) or in_full):
+    latest = event_table.last_roster_change(db, agent.swarm_id)
+    is_news = agent_table.set_briefed(db, agent, latest)
+    if not (is_news or in_full):
         return _reminder(agent)
     return (
         f"{_reminder(agent)} Other members: {_roster(db, agent) or 'none yet'}. Write with "
@@ -32,12 +32,11 @@ def prepare(db: Database, agent: Agent, typed: list[Message]) -> None:
     """
     binding = agent.binding
     markers.drop_answer(db.home, binding)
-    briefed = db.value("SELECT briefed FROM agents WHERE id = ?", agent.id)
     if (
-        briefed == events.last_roster_change(db, agent.swarm_id)
+        agent_table.briefed(db, agent) == event_table.last_roster_change(db, agent.swarm_id)
         and mailbox.count(db, agent) == len(typed)
         and all(map(wording.is_typeable, typed))
-        and len(registry.in_session(db, binding.host, binding.session)) == 1  # in no other swarm
+        and len(agent_table.in_session(db, binding.host, binding.session)) == 1  # in no other swarm
     ):
         answer = {"hookEventName": "UserPromptSubmit", "additionalContext": _reminder(agent)}
         mark = f"[#{typed[-1].id}]"
@@ -53,7 +52,8 @@ def _roster(db: Database, agent: Agent) -> str:
         f"{other.name} ({aside(other.description)})"
         if other.description and other.binding.is_local
         else other.name
-        for other in registry.members(db, agent.swarm_id)
+        for other in agent_table.members(db, agent.swarm_id)
         if other.id != agent.id
     ).encode()
-    return others[:_ROSTER_BYTES].decode(errors="ignore") + "…" * (len(others) > _ROSTER_BYTES)
+    shown = others[:_ROSTER_BYTES].decode(errors="ignore")
+    return f"{shown}…" if len(others) > _ROSTER_BYTES else shown

@@ -8,7 +8,7 @@ from swarm_bus.core.agent import Mode
 from swarm_bus.delivery import dispatch, router
 from swarm_bus.delivery.router import Outlook
 from swarm_bus.errors import SwarmError
-from swarm_bus.store import Database, registry
+from swarm_bus.store import Database, agent_table
 from swarm_bus.system import background, log
 from swarm_bus.system.background import Worker
 
@@ -38,7 +38,7 @@ def _keep_trying(worker: Worker, deadline: float) -> bool:
     while time.monotonic() < deadline and os.path.exists(home.database) and not worker.is_over:
         try:
             with Database(home) as db:
-                agent = registry.by_id(db, agent_id)
+                agent = agent_table.by_id(db, agent_id)
                 if not dispatch.settings_allow(db, [agent_id]):
                     outlook = Outlook.RETRY
                 elif agent and agent.binding.mode is Mode.A2A and not agent.left_at:
@@ -64,7 +64,7 @@ def _keep_trying(worker: Worker, deadline: float) -> bool:
 
 def _is_due(worker: Worker) -> bool:
     with Database(worker.home) as db:
-        return worker.job.subject in dict(registry.due(db))
+        return worker.job.subject in dict(agent_table.due(db))
 
 
 if __name__ == "__main__":

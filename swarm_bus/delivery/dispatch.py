@@ -6,7 +6,7 @@ from contextlib import suppress
 from swarm_bus.core.agent import Mode
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid, SwarmError
-from swarm_bus.store import Database, registry
+from swarm_bus.store import Database, agent_table
 from swarm_bus.system import background, config, locks, log
 from swarm_bus.system.background import Job
 from swarm_bus.system.paths import Home
@@ -45,7 +45,7 @@ def settings_allow(db: Database, agent_ids: Sequence[int]) -> bool:
     except Invalid as error:
         with suppress(SwarmError):
             for agent_id in agent_ids:
-                mailbox.explain(db, registry.reload(db, agent_id), str(error).rstrip("."))
+                mailbox.explain(db, agent_table.reload(db, agent_id), str(error).rstrip("."))
         return False
     return True
 
@@ -64,7 +64,7 @@ def courier_lock(home: Home, agent_id: int) -> str:
 
 def _due(db: Database) -> list[tuple[int, str]]:
     try:
-        return registry.due(db)
+        return agent_table.due(db)
     except SwarmError as error:
         log.write(db.home, str(error))
         return []

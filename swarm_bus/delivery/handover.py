@@ -7,7 +7,7 @@ from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import mailbox, wording
 from swarm_bus.delivery.mailbox import Letter
 from swarm_bus.model import Stage
-from swarm_bus.store import Database, markers
+from swarm_bus.store import Database, agent_table, markers
 
 MAX_BYTES = 9_500  # both hosts cut a hook's output at about 10,000
 MAX_WHOLE = 8_500
@@ -51,7 +51,7 @@ def _settle(db: Database, agent: Agent, whole: list[Letter], pointed: list[Lette
         if not mailbox.unread(db, agent, 1, _FOR_HOOKS, awaited=True):
             markers.clear_mail(db.home, agent)
         if not mailbox.wants_waking(db, agent):
-            db.update("agents", agent.id, due=False)
+            agent_table.set_due(db, agent.id, False)
 
 
 def _pack(letters: list[Letter], room: int) -> tuple[list[Letter], list[Letter], list[str]]:

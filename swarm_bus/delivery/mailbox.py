@@ -14,7 +14,16 @@ from typing import Any, NamedTuple
 from swarm_bus.core.agent import Agent, Mode
 from swarm_bus.errors import Conflict, NotFound
 from swarm_bus.model import Delivery, Kind, Message, Stage, moment
-from swarm_bus.store import UNCONFIRMED, UNREAD, Database, events, markers, registry, slots, waiting
+from swarm_bus.store import (
+    UNCONFIRMED,
+    UNREAD,
+    Database,
+    agent_table,
+    event_table,
+    markers,
+    slots,
+    waiting,
+)
 from swarm_bus.system import locks
 
 SWARM_ITSELF = "(swarm)"
@@ -66,7 +75,7 @@ def post(
         )
         for agent in recipients:
             _address(db, message_id, agent, quiet and agent.binding.is_local)
-        events.record(db, swarm_id, "message", message=message_id)
+        event_table.record(db, swarm_id, "message", message=message_id)
     return message_id
 
 
@@ -84,7 +93,9 @@ def _address(db: Database, message_id: int, agent: Agent, quiet: bool) -> None:
 
 
 def sender_of(db: Database, message_id: int) -> Agent | None:
-    return registry.by_id(db, db.value("SELECT sender_id FROM messages WHERE id = ?", message_id))
+    return agent_table.by_id(
+        db, db.value("SELECT sender_id FROM messages WHERE id = ?", message_id)
+    )
 
 
 def get(db: Database, swarm_id: int, message_id: int) -> Message:
@@ -251,7 +262,7 @@ def _advance(
     for message in messages:
         if db.run(sql, *params, message.id, agent.id) and settled:
             change = {"message": message.id, "to": agent.name, "state": stage}
-            events.record(db, agent.swarm_id, "delivery", **change)
+            event_table.record(db, agent.swarm_id, "delivery", **change)
     if stage is Stage.READ and agent.binding.session:
         db.update("agents", agent.id, rings=0)
         if not unread(db, agent, 1, awaited=True):
@@ -266,7 +277,7 @@ def recall(db: Database, agent: Agent, ids: set[int], reason: str) -> None:
         for message_id in sorted(ids):
             if db.run(sql, reason, message_id, agent.id):
                 change = {"message": message_id, "to": agent.name, "state": Stage.SENT}
-                events.record(db, agent.swarm_id, "delivery", **change)
+                event_table.record(db, agent.swarm_id, "delivery", **change)
         markers.flag_mail(db.home, agent)
 
 
@@ -307,7 +318,8 @@ def strand(db: Database, agent: Agent, why: str) -> None:
         db.run(f"UPDATE deliveries SET reason = ? WHERE {waiting}", reason, agent.id)
         for sender_id, total, last in rows:
             which = f"#{last}" + (f" and {total - 1} more" if total > 1 else "")
-            for sender in registry.present(db, "a.id = ?", sender_id):
+            sender = agent_table.by_id(db, sender_id)
+            if sender and sender.left_at is None:
                 notify(db, sender, f"{agent.name} has not read your {which} ({reason}).")
 
 

@@ -14,7 +14,7 @@ from swarm_bus.errors import TransportError
 from swarm_bus.links.a2a import Faulty, Rejected, Unavailable, Unconfirmed
 from swarm_bus.links.a2a.client import Objection, Peer, Phase, Progress
 from swarm_bus.model import Kind, Message, Stage
-from swarm_bus.store import Database, registry, tokens
+from swarm_bus.store import Database, agent_table, tokens
 from swarm_bus.system import config
 
 MAX_BACKOFF = 30.0
@@ -77,7 +77,7 @@ class Forwarder:
                 self._send(db, agent, letters[0])
                 self._send_pause = FIRST_POLL
                 self._pace(eager=True)
-                if registry.reload(db, agent.id).left_at:
+                if agent_table.reload(db, agent.id).left_at:
                     return
 
     def _send(self, db: Database, agent: Agent, letter: Letter) -> None:
@@ -186,7 +186,7 @@ def _context(db: Database, agent: Agent, message: Message) -> str:
 def _take(db: Database, agent: Agent, message_id: int, progress: Progress) -> bool:
     """Pass a call's outcome to its sender, if it has one yet."""
     with db.write():
-        registry.beat(db, agent)
+        agent_table.beat(db, agent)
         asked = db.value(f"SELECT stamp FROM calls WHERE {_CALL}", message_id, agent.id)
         stale = progress.phase is Phase.ASKING and progress.stamp == asked
         if progress.phase is Phase.WORKING or stale:

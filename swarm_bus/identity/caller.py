@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 from swarm_bus import hosts, terminals
 from swarm_bus.core.agent import Agent, Binding, Mode, Pane
-from swarm_bus.core.limits import name_key
 from swarm_bus.errors import Invalid, TransportError
 from swarm_bus.hosts import HOSTS, Host
-from swarm_bus.store import Database, registry
+from swarm_bus.store import Database, agent_table
 from swarm_bus.system import processes
 from swarm_bus.system.processes import Process
 from swarm_bus.terminals import labels
@@ -51,7 +50,8 @@ class Caller:
         if not claimed:
             return None
         for depth, process in enumerate(self.lineage):
-            if host := host_of(process):
+            host = host_of(process)
+            if host:
                 shared = host.is_shared(process.argv) or host.is_subagent(self.env)
                 launcher = None if shared else _launcher(host, self.lineage[depth:])
                 return Inside(host, self.env.get(host.session_variable) or None, launcher)
@@ -77,12 +77,13 @@ class Caller:
     def memberships(self, db: Database) -> list[Agent]:
         """The members that the caller is, at most one per swarm, the newest last."""
         if self.name:
-            return _named(db, self.name)
+            return agent_table.named(db, self.name)
         own = self.in_session(db)
         if any(agent.binding.mode is not Mode.HEADLESS for agent in own):
             return own
-        if name := self.stated_name:
-            return [agent for agent in _named(db, name) if agent in own or self._may_be(agent)]
+        if self.stated_name:
+            named = agent_table.named(db, self.stated_name)
+            return [agent for agent in named if agent in own or self._may_be(agent)]
         return own or [agent for agent in self._on_terminal(db) if self._may_be(agent)]
 
     def in_session(self, db: Database, patient: bool = True) -> list[Agent]:
@@ -90,9 +91,9 @@ class Caller:
         if not self.inside:
             return []
         host, session, process = self.inside
-        found = registry.in_session(db, host.name, session)
+        found = agent_table.in_session(db, host.name, session)
         if not found and process:
-            found = registry.present(db, "host = ? AND process = ?", host.name, process.key)
+            found = agent_table.in_process(db, host.name, process.key)
         elif not found and not self.trusts_environment:
             found = _in_window(db, host, session, patient)
         return [self._follow(db, agent, self.inside) for agent in found]
@@ -129,10 +130,11 @@ class Caller:
             return None
         for claimed in terminals.claimed_by(self.env):
             try:
-                if pane := terminals.of(claimed).confirm(claimed, process):
-                    return pane
+                pane = terminals.of(claimed).confirm(claimed, process)
             except TransportError:
                 continue
+            if pane:
+                return pane
         return None
 
     def _follow(self, db: Database, agent: Agent, inside: Inside) -> Agent:
@@ -149,8 +151,8 @@ class Caller:
         elif old.process == key:
             binding = binding._replace(pane=binding.pane or old.pane)
         with db.write():
-            db.update("agents", agent.id, due=True)
-            moved = registry.rebind(db, agent, binding)
+            agent_table.set_due(db, agent.id, True)
+            moved = agent_table.rebind(db, agent, binding)
         if old.process != key:
             labels.put(moved, replacing=[agent])
         return moved
@@ -164,7 +166,8 @@ class Caller:
         if not self.trusts_environment:
             return []
         for login in dict.fromkeys(filter(None, map(_login, self.lineage))):
-            if found := registry.present(db, "login = ?", login):
+            found = agent_table.with_login(db, login)
+            if found:
                 return found
         return []
 
@@ -179,7 +182,8 @@ def server_environment(meta: Mapping[str, Any]) -> dict[str, str] | None:
     A server's own is stripped, or names the session that /clear has since replaced.
     """
     for process in list(processes.lineage(os.getppid()))[:2]:  # perhaps through a launcher
-        if host := host_of(process):
+        host = host_of(process)
+        if host:
             env = processes.environment(process.pid) | dict(os.environ)
             session = host.session_of_server(process, env, meta)
             return anonymous_session(env) | {
@@ -201,23 +205,19 @@ def track(db: Database, agent: Agent) -> Agent | None:
     host = HOSTS.get(binding.host or "")
     if not host or not binding.session or binding.process:
         return agent
-    taken = {other.binding.session or "" for other in registry.members(db, agent.swarm_id)}
+    taken = {other.binding.session or "" for other in agent_table.members(db, agent.swarm_id)}
     now = host.follow(binding, taken)
-    return now and (agent if now == binding else registry.rebind(db, agent, now))
+    return now and (agent if now == binding else agent_table.rebind(db, agent, now))
 
 
 def _in_window(db: Database, host: Host, session: str | None, patient: bool) -> list[Agent]:
     """The members whose window now shows this session."""
     while True:
-        shared = registry.present(db, "host = ? AND process IS NULL", host.name)
+        shared = agent_table.without_process(db, host.name)
         tracked = [track(db, agent) for agent in shared]
         if all(tracked) or not patient:
             return [agent for agent in tracked if agent and agent.binding.session == session]
         time.sleep(0.2)
-
-
-def _named(db: Database, name: str) -> list[Agent]:
-    return registry.present(db, "a.key = ?", name_key(name))
 
 
 def _launcher(host: Host, lineage: list[Process]) -> Process:

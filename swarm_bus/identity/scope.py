@@ -8,7 +8,7 @@ from swarm_bus.core.limits import require_name
 from swarm_bus.errors import Conflict, NotJoined, suggest
 from swarm_bus.identity.caller import Caller
 from swarm_bus.model import Swarm
-from swarm_bus.store import Database, registry, swarms
+from swarm_bus.store import Database, agent_table, swarm_table
 
 
 class Scope:
@@ -33,10 +33,10 @@ class Scope:
         return name
 
     def swarm(self) -> Swarm:
-        return swarms.get(self.db, self.swarm_name())
+        return swarm_table.get(self.db, self.swarm_name())
 
     def member(self, name: str) -> Agent:
-        return registry.get(self.db, self.swarm(), name)
+        return agent_table.get(self.db, self.swarm(), name)
 
     def me_if_joined(self) -> Agent | None:
         swarm = self.swarm()
@@ -44,11 +44,11 @@ class Scope:
 
     def me(self) -> Agent:
         if agent := self.me_if_joined():
-            registry.beat(self.db, agent)
+            agent_table.beat(self.db, agent)
             return agent
         swarm = self.swarm()
         name = self.caller.stated_name
-        others = [agent.name for agent in registry.members(self.db, swarm.id)]
+        others = [agent.name for agent in agent_table.members(self.db, swarm.id)]
         if name and name not in others:
             problem = f'"{name[:80]}" is not in swarm "{swarm.name}".{suggest(name, others)}'
         else:
@@ -78,11 +78,11 @@ class Scope:
         if self.chosen is not None:
             return self.chosen
         if wanted := self.caller.variable("SWARM_ID"):
-            return self.db.value("SELECT name FROM swarms WHERE id = ?", wanted) or wanted
+            return swarm_table.name_of(self.db, wanted) or wanted
         return self.caller.variable("SWARM_NAME")
 
     def _local_swarm(self) -> str:
         with suppress(FileNotFoundError):  # the current folder may have been deleted
-            if swarm := swarms.around(self.db, os.getcwd()):
+            if swarm := swarm_table.around(self.db, os.getcwd()):
                 return swarm.name
-        return swarms.DEFAULT
+        return swarm_table.DEFAULT

@@ -7,7 +7,7 @@ from swarm_bus.identity.scope import Scope
 from swarm_bus.links.a2a import NotAnAgent, Rejected, cards, http
 from swarm_bus.members import roster
 from swarm_bus.model import Card
-from swarm_bus.store import Database, registry, swarms, tokens
+from swarm_bus.store import Database, agent_table, swarm_table, tokens
 
 
 def discover(endpoint: str, token: str | None) -> Card:
@@ -32,19 +32,19 @@ def register(
     if description is None and isinstance(card, Card):
         description = card.description
     with db.write():
-        swarm = swarms.ensure(db, swarm_name)
-        holder = registry.by_name(db, swarm.id, name)
+        swarm = swarm_table.ensure(db, swarm_name)
+        holder = agent_table.by_name(db, swarm.id, name)
         if holder and holder.binding.mode is not Mode.A2A:
             roster.require_vacant(holder, dead)
         binding = Binding(Mode.A2A, details={"url": url, "token_file": tokens.keep(db.home, token)})
-        agent = registry.enrol(db, swarm.id, name, binding, description)
+        agent = agent_table.enrol(db, swarm.id, name, binding, description)
         db.update("agents", agent.id, due=holder is not None)
     return agent
 
 
 def _kept_token(db: Database, swarm_name: str, name: str, url: str) -> str | None:
     """Registering again keeps the token, but never takes it to another origin."""
-    holder = registry.find(db, swarm_name, name)
+    holder = agent_table.find(db, swarm_name, name)
     if not holder or holder.binding.mode is not Mode.A2A:
         return None
     before, now = (http.origin(http.parse(each)) for each in (holder.binding.details["url"], url))

@@ -6,7 +6,7 @@ from swarm_bus.core.limits import valid_label
 from swarm_bus.errors import Invalid, NotFound, suggest
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Workspace
-from swarm_bus.store import registry
+from swarm_bus.store import agent_table
 from swarm_bus.terminals.base import Terminal
 
 MAX_LINES = 100_000
@@ -64,7 +64,7 @@ def server_for(scope: Scope, tag: str) -> tuple[Terminal, Pane | None]:
 
 def _nearest(scope: Scope) -> Terminal:
     """The caller's terminal or, for a caller outside any, that of the swarm's members."""
-    theirs = (agent.binding.pane for agent in registry.members(scope.db, scope.swarm().id))
+    theirs = (agent.binding.pane for agent in agent_table.members(scope.db, scope.swarm().id))
     panes = (scope.caller.binding().pane, *terminals.claimed_by(scope.caller.env), *theirs)
     pane = next(filter(None, panes), None)
     return terminals.of(pane) if pane else server_for(scope, "auto")[0]

@@ -4,12 +4,11 @@ import time
 from collections.abc import Sequence
 
 from swarm_bus.core.agent import Agent
-from swarm_bus.core.limits import name_key
 from swarm_bus.errors import Conflict, Invalid
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import roster
 from swarm_bus.model import Member, State
-from swarm_bus.store import Database, registry
+from swarm_bus.store import Database, agent_table
 from swarm_bus.terminals import labels
 
 GRACE = 30 * 60
@@ -20,9 +19,9 @@ def reap(scope: Scope, name: str | None, *, force: bool, every_swarm: bool) -> l
     if force and name is None:
         raise Invalid("--force removes one member. Say which with --name.")
     if every_swarm:
-        agents = [a for a in registry.present(db) if not name or name_key(a.name) == name_key(name)]
+        agents = agent_table.named(db, name) if name else agent_table.everyone(db)
     else:
-        agents = registry.members(db, scope.swarm().id) if name is None else [scope.member(name)]
+        agents = agent_table.members(db, scope.swarm().id) if name is None else [scope.member(name)]
     seen = roster.describe(db, agents, None)
     reaped = [
         member
@@ -50,7 +49,7 @@ def survivors(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[M
 def _remove(db: Database, probed: Agent) -> bool:
     """Remove a member, unless its name has changed hands or bindings since the probe."""
     with db.write():
-        now = registry.by_id(db, probed.id)
+        now = agent_table.by_id(db, probed.id)
         if not now or now.left_at or not roster.is_among(now, [probed]):
             return False
         roster.remove(db, now, "reaped")

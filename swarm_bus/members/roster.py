@@ -10,7 +10,7 @@ from swarm_bus.delivery import dispatch, gate, mailbox, observe
 from swarm_bus.errors import Conflict, TransportError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Kind, Member, State, moment
-from swarm_bus.store import Database, registry, swarms, tokens
+from swarm_bus.store import Database, agent_table, swarm_table, tokens
 from swarm_bus.terminals import labels
 
 _PROBE_PATIENCE = 2.0
@@ -33,15 +33,15 @@ def join(
     swarm_name = scope.swarm_name(joining=True)
     dead = dead_holder(db, swarm_name, name) if name else []
     with db.write():
-        swarm = swarms.ensure(db, swarm_name, root)
+        swarm = swarm_table.ensure(db, swarm_name, root)
         here = [
-            agent for agent in registry.members(db, swarm.id) if _shares(agent.binding, binding)
+            agent for agent in agent_table.members(db, swarm.id) if _shares(agent.binding, binding)
         ]
         name = name or (here[-1].name if here else free_name(db, swarm.id))
-        holder = registry.by_name(db, swarm.id, name)
+        holder = agent_table.by_name(db, swarm.id, name)
         if holder and not (force or holder in here or _acts_as(scope, holder)):
             require_vacant(holder, dead)
-        earlier = [*registry.in_pane(db, binding.pane), *([holder] if holder else [])]
+        earlier = [*agent_table.in_pane(db, binding.pane), *([holder] if holder else [])]
         binding = _make_room(db, binding, [agent for agent in here if agent != holder])
         agent = give_name(db, swarm.id, name, binding, description)
     labels.put(agent, replacing=earlier)
@@ -54,13 +54,13 @@ def give_name(
 ) -> Agent:
     """Enrol a member. Mail and tasks go with the name, but another program's leases do not."""
     with db.write():
-        holder = registry.by_name(db, swarm_id, name)
+        holder = agent_table.by_name(db, swarm_id, name)
         had_program = holder and (holder.binding.process or holder.binding.session)
         if holder and had_program and not _shares(holder.binding, binding):
             from swarm_bus.work import leases
 
             leases.release(db, holder)
-        agent = registry.enrol(db, swarm_id, name, binding, description)
+        agent = agent_table.enrol(db, swarm_id, name, binding, description)
         db.update("agents", agent.id, due=mailbox.wants_waking(db, agent))
     return agent
 
@@ -73,7 +73,7 @@ def dead_among(db: Database, agents: Sequence[Agent]) -> list[Agent]:
 
 def dead_holder(db: Database, swarm_name: str, name: str) -> list[Agent]:
     """The name's holder, if a probe shows it dead."""
-    holder = registry.find(db, swarm_name, name)
+    holder = agent_table.find(db, swarm_name, name)
     return dead_among(db, [holder]) if holder and not holder.left_at else []
 
 
@@ -94,7 +94,7 @@ def require_vacant(holder: Agent, dead: Sequence[Agent]) -> None:
 
 
 def free_name(db: Database, swarm_id: int) -> str:
-    if not registry.members(db, swarm_id):
+    if not agent_table.members(db, swarm_id):
         return "Lead"
     # A made-up name must not inherit a former member's mail.
     taken = {key for (key,) in db.rows("SELECT key FROM agents WHERE swarm_id = ?", swarm_id)}
@@ -108,8 +108,8 @@ def remove(db: Database, agent: Agent, why: str) -> None:
     with db.write():
         leases.release(db, agent)
         tasks.reopen_all(db, agent, why)
-        registry.retire(db, agent, why)
-        mailbox.strand(db, registry.reload(db, agent.id), why)
+        agent_table.retire(db, agent, why)
+        mailbox.strand(db, agent_table.reload(db, agent.id), why)
         tokens.forget(db.home, agent)
         sql = "UPDATE calls SET following = 0 WHERE agent_id = ? AND following RETURNING message_id"
         for (message_id,) in db.rows(sql, agent.id):
@@ -136,7 +136,7 @@ def _endpoint_states(db: Database, agents: Sequence[Agent]) -> list[State]:
         if isinstance(card, TransportError):
             found.append(State.GONE if isinstance(card, Absent) else State.UNKNOWN)
         else:
-            registry.beat(db, agent)
+            agent_table.beat(db, agent)
             found.append(State.IDLE)
     return found
 
@@ -188,7 +188,7 @@ def _make_room(db: Database, binding: Binding, others: list[Agent]) -> Binding:
     """A binding has one name in a swarm. Headless members give way, and are driven with --as."""
     for other in others:
         if other.binding.mode is Mode.HEADLESS:
-            registry.rebind(db, other, Binding(Mode.HEADLESS))
+            agent_table.rebind(db, other, Binding(Mode.HEADLESS))
         elif binding.mode is Mode.HEADLESS:
             return Binding(Mode.HEADLESS)
         else:

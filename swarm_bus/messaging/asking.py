@@ -10,7 +10,7 @@ from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Invalid, TransportError, WaitTimeout
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Kind, Message
-from swarm_bus.store import UNREAD, Database, registry, waiting
+from swarm_bus.store import UNREAD, Database, agent_table, waiting
 from swarm_bus.store.waiting import Wait
 
 
@@ -44,7 +44,7 @@ def _await_answer(db: Database, wait: Wait, asked: Agent, timeout: float) -> Mes
             return mailbox.get(db, asked.swarm_id, answer)
         if not asked.binding.is_local and (theirs := _open_question_from(db, asked, wait.asker)):
             raise _giving_way(wait.question, theirs)
-        if registry.reload(db, asked.id).left_at and not _answer_to(db, wait):
+        if agent_table.reload(db, asked.id).left_at and not _answer_to(db, wait):
             raise WaitTimeout(f"{asked.name} left without answering #{wait.question}.")
     stands = "".join(f" ({d.reason or d.state})" for d in mailbox.deliveries(db, wait.question))
     raise WaitTimeout(

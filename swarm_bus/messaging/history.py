@@ -7,7 +7,7 @@ from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Message
-from swarm_bus.store import registry
+from swarm_bus.store import agent_table
 
 
 def log(
@@ -26,7 +26,7 @@ def log(
     source, order = "messages m", "m.id"
     conditions: list[tuple[str, object]] = [(f"{'+' * (thread is not None)}swarm_id = ?", swarm.id)]
     if party is not None:
-        agent = registry.by_name(db, swarm.id, party) or scope.member(party)
+        agent = agent_table.by_name(db, swarm.id, party) or scope.member(party)
         received = "SELECT agent_id FROM deliveries WHERE message_id = m.id"
         conditions.append((f"? IN (SELECT sender_id UNION ALL {received})", agent.id))
     if thread is not None:

@@ -12,7 +12,7 @@ from swarm_bus.core.limits import valid_body
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import NotFound
 from swarm_bus.model import Kind, Message, Stage
-from swarm_bus.store import Database, registry
+from swarm_bus.store import Database, agent_table
 
 # `cancelled` is 0, or the time of cancelling. The first release wrote 1.
 _REQUESTS = """(
@@ -54,7 +54,7 @@ class Request(NamedTuple):
 
 
 def member(db: Database, swarm_name: str, name: str) -> Agent | None:
-    agent = registry.find(db, swarm_name, name)
+    agent = agent_table.find(db, swarm_name, name)
     return agent if agent and agent.binding.is_local else None
 
 
@@ -154,4 +154,4 @@ def _select(db: Database, where: str, *params: object) -> list[Request]:
 def _caller(db: Database, swarm_id: int, claimed: str) -> Agent:
     """A row that is never a member, under a name that no member can have."""
     name = (claimed if re.fullmatch(r"\w[\w.-]{0,63}", claimed) else "caller") + "@remote"
-    return registry.remember(db, swarm_id, name, Binding(Mode.CALLER))
+    return agent_table.remember(db, swarm_id, name, Binding(Mode.CALLER))

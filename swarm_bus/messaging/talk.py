@@ -9,7 +9,7 @@ from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict, Invalid, WaitTimeout
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Kind, Message, Receipt, Stage
-from swarm_bus.store import Database, registry, waiting
+from swarm_bus.store import Database, agent_table, waiting
 from swarm_bus.store.waiting import Wait
 
 _ASKER_WAIT = 1.0
@@ -28,7 +28,7 @@ def send(
             earlier := _sent_with(db, me, valid_label(key, "key"), body, names)
         ):
             return Receipt(earlier, mailbox.deliveries(db, earlier))
-        found = (registry.get(db, swarm, name) for name in names)
+        found = (agent_table.get(db, swarm, name) for name in names)
         recipients = list({agent.id: agent for agent in found}.values())
         message_id = mailbox.post(db, me, recipients, body, quiet=quiet, key=key)
     return deliver(db, message_id, recipients)
@@ -54,7 +54,7 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool) -> Receipt:
             raise Invalid(f"#{message_id} is a notice from swarm itself, and needs no reply.")
         recipients = [author]
         if author.id == me.id:  # adding to one's own message
-            named = (registry.by_name(db, me.swarm_id, each.to) for each in original.deliveries)
+            named = (agent_table.by_name(db, me.swarm_id, each.to) for each in original.deliveries)
             recipients = list(filter(None, named))
         answer = mailbox.post(db, me, recipients, body, reply_to=message_id, quiet=quiet)
         if original.kind is Kind.QUESTION and me.id not in db.reading:
@@ -83,7 +83,7 @@ def broadcast(scope: Scope, body: str, *, quiet: bool) -> Receipt:
     valid_body(body)
     db, me = scope.db, scope.me()
     with db.write():
-        recipients = [agent for agent in registry.members(db, me.swarm_id) if agent.id != me.id]
+        recipients = [agent for agent in agent_table.members(db, me.swarm_id) if agent.id != me.id]
         message_id = mailbox.post(db, me, recipients, body, kind=Kind.BROADCAST, quiet=quiet)
     return deliver(db, message_id, recipients)
 

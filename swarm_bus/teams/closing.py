@@ -14,7 +14,7 @@ from swarm_bus.errors import Invalid, NotFound, TransportError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import roster
 from swarm_bus.model import Closed, Kept, Swarm
-from swarm_bus.store import Database, registry, swarms
+from swarm_bus.store import Database, agent_table, swarm_table
 from swarm_bus.system import locks, processes
 from swarm_bus.teams import cleaning
 from swarm_bus.teams.worktrees import Worktrees
@@ -36,7 +36,7 @@ def down(scope: Scope, *, clean: bool) -> Closed:
     with db.write():
         tabs = _tabs(db, swarm)
         seen = {tab.process for tab in tabs if tab.running is not None}
-        members = registry.members(db, swarm.id)
+        members = agent_table.members(db, swarm.id)
         leaving = [
             agent for agent in members if agent.binding.process in seen or agent.binding.starter
         ]
@@ -54,7 +54,7 @@ def down(scope: Scope, *, clean: bool) -> Closed:
             pass
     cleaned = _clean(db, swarm) if clean else cleaning.Cleaned()
     _close([tab for tab in running if tab.process in own])  # that ends this process too
-    others = (other for other in swarms.every(db) if other.id != swarm.id)
+    others = (other for other in swarm_table.every(db) if other.id != swarm.id)
     return Closed(
         swarm=swarm.name,
         tabs=tuple(tab.name for tab in running),
@@ -72,7 +72,7 @@ def _clean(db: Database, swarm: Swarm) -> cleaning.Cleaned:
     except (NotFound, Invalid):  # there is no repository, or it has no commit
         return cleaning.Cleaned()
     with trees.locked():  # a member who is spawned from now on waits for its worktree
-        members = [agent for agent in registry.members(db, swarm.id) if agent.binding.is_local]
+        members = [agent for agent in agent_table.members(db, swarm.id) if agent.binding.is_local]
         dead = roster.dead_among(db, members)
         return cleaning.clean(trees, [agent.name for agent in members if agent not in dead])
 

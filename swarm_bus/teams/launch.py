@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from swarm_bus.errors import SwarmError
 from swarm_bus.identity.caller import Caller, anonymous_session
-from swarm_bus.store import Database, registry
+from swarm_bus.store import Database, agent_table
 from swarm_bus.system import processes
 from swarm_bus.system.paths import Home
 
@@ -35,12 +35,12 @@ def _take_name(ticket: Ticket) -> None:
     me = processes.look(os.getpid())
     pane = Caller(os.environ, os.getpid()).pane_of(me)
     with Database(Home(ticket.env["SWARM_HOME"])) as db, db.write():
-        agent = registry.reload(db, ticket.agent_id)
+        agent = agent_table.reload(db, ticket.agent_id)
         if not me or agent.left_at or agent.joined_at != ticket.joined_at:
             raise SwarmError(f'The name "{agent.name}" is no longer reserved. Spawn it again.')
         details = {key: value for key, value in agent.binding.details.items() if key != "starter"}
         binding = agent.binding._replace(process=me.key, pane=pane, details=details)
-        registry.rebind(db, agent, binding)
+        agent_table.rebind(db, agent, binding)
         place = json.dumps(pane) if pane else None
         db.insert("tabs", swarm_id=agent.swarm_id, name=agent.name, process=me.key, pane=place)
 

@@ -3,7 +3,7 @@
 from swarm_bus.errors import Conflict, NotFound, SwarmError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Clash, Merged
-from swarm_bus.store import registry
+from swarm_bus.store import agent_table
 from swarm_bus.system.git import Repository
 from swarm_bus.teams.worktrees import Worktree, Worktrees
 
@@ -19,7 +19,7 @@ def merge(scope: Scope) -> Merged:
     with trees.locked():
         members, strangers = [], []
         for tree in trees.every():
-            known = registry.by_name(scope.db, swarm.id, tree.name)
+            known = agent_table.by_name(scope.db, swarm.id, tree.name)
             if known or tree.exists or trees.repo.made_by_swarm(tree.branch):
                 members.append(tree)
             else:

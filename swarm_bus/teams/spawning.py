@@ -18,7 +18,7 @@ from swarm_bus.hosts import HOSTS, Host
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import panes, roster
 from swarm_bus.model import Health, Launch, Spawned, State
-from swarm_bus.store import Database, registry, swarms
+from swarm_bus.store import Database, agent_table, swarm_table
 from swarm_bus.system import config, processes, programs
 from swarm_bus.system.git import Repository
 from swarm_bus.teams import keeper, launch
@@ -116,7 +116,7 @@ def poll(db: Database, started: Started) -> Spawned | None:
     """How the start has turned out, or None while it is too early to say."""
     agent, opened, ticket, cwd, deadline = started
     with _undone_on(Exception, db, agent, [ticket, opened.temporary_file]):
-        agent = registry.reload(db, agent.id)
+        agent = agent_table.reload(db, agent.id)
         if agent.left_at and not agent.binding.process:
             raise Conflict(f'"{agent.name}" was removed before it had started.')
         outcome = _outcome(db, agent)
@@ -163,20 +163,20 @@ def _last_words(agent: Agent) -> str:
 
 def _reserve(scope: Scope, name: str | None, host: Host, description: str | None) -> Agent:
     db, swarm_name = scope.db, scope.swarm_name()
-    known = swarms.find(db, swarm_name)
-    members = [a for a in registry.members(db, known.id) if a.binding.is_local] if known else []
+    known = swarm_table.find(db, swarm_name)
+    members = [a for a in agent_table.members(db, known.id) if a.binding.is_local] if known else []
     dead = roster.dead_among(db, members)
     cap = config.load(db.home).max_agents
     with db.write():
-        swarm = swarms.ensure(db, swarm_name)
-        agents = [a for a in registry.members(db, swarm.id) if a.binding.mode is Mode.AGENT]
+        swarm = swarm_table.ensure(db, swarm_name)
+        agents = [a for a in agent_table.members(db, swarm.id) if a.binding.mode is Mode.AGENT]
         if sum(not roster.is_among(agent, dead) for agent in agents) >= cap:
             raise Conflict(
                 f'Swarm "{swarm.name}" already has {cap} live agents. Stop one, or raise '
                 f"max_agents in {db.home.file('config.toml')}."
             )
         name = name or roster.free_name(db, swarm.id)
-        holder = registry.by_name(db, swarm.id, name)
+        holder = agent_table.by_name(db, swarm.id, name)
         if holder:
             roster.require_vacant(holder, dead)
         details = host.details(scope.caller.env, None)
@@ -196,7 +196,7 @@ def _undone_on(
         yield
     except failure:
         _discard(files)
-        now = registry.by_id(db, agent.id)
+        now = agent_table.by_id(db, agent.id)
         if now and now.joined_at == agent.joined_at:
             if not now.left_at:
                 roster.remove(db, now, "failed to start")

@@ -12,7 +12,7 @@ from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import panes, roster
 from swarm_bus.model import Launch, Spawned, State, Swarm
-from swarm_bus.store import Database, registry, swarms
+from swarm_bus.store import Database, agent_table, swarm_table
 from swarm_bus.system import config, locks
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
@@ -47,7 +47,7 @@ def _one_at_a_time(scope: Scope) -> Iterator[None]:
 
 
 def _bring_up(scope: Scope, team: Team, terminal: str) -> Iterator[Spawned]:
-    db, known = scope.db, swarms.find(scope.db, scope.swarm_name())
+    db, known = scope.db, swarm_table.find(scope.db, scope.swarm_name())
     live = _live(db, known) if known else {}
     root = _root(team, known, in_use=bool(live))
     missing = [order for order in team.agents if name_key(order.name or "") not in live]
@@ -58,7 +58,7 @@ def _bring_up(scope: Scope, team: Team, terminal: str) -> Iterator[Spawned]:
             raise Conflict(
                 f"That is over {cap} agents. Raise max_agents in {db.home.file('config.toml')}."
             )
-    swarm = swarms.ensure(db, scope.swarm_name(), root, team.description).name
+    swarm = swarm_table.ensure(db, scope.swarm_name(), root, team.description).name
     # These go first, since an agent's prompt may have it write to one at once.
     yield from (_register(scope, swarm, endpoint) for endpoint in team.endpoints)
     started = []
@@ -76,7 +76,9 @@ def _bring_up(scope: Scope, team: Team, terminal: str) -> Iterator[Spawned]:
 
 
 def _live(db: Database, swarm: Swarm) -> dict[str, State]:
-    agents = [agent for agent in registry.members(db, swarm.id) if agent.binding.mode is Mode.AGENT]
+    agents = [
+        agent for agent in agent_table.members(db, swarm.id) if agent.binding.mode is Mode.AGENT
+    ]
     pairs = zip(agents, roster.states(db, agents), strict=True)
     return {name_key(agent.name): state for agent, state in pairs if state is not State.GONE}
 

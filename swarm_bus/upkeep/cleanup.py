@@ -9,7 +9,16 @@ from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Conflict, NotFound
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Backup, Removal, Restored, Swarm, moment
-from swarm_bus.store import Database, backups, events, markers, registry, shelf, swarms, tokens
+from swarm_bus.store import (
+    Database,
+    agent_table,
+    backups,
+    event_table,
+    markers,
+    shelf,
+    swarm_table,
+    tokens,
+)
 from swarm_bus.store.ownership import Tables
 from swarm_bus.system import locks
 from swarm_bus.system.paths import Home
@@ -28,7 +37,7 @@ class Cleanup:
     def reset(self, *, every_swarm: bool = False, dry_run: bool = False) -> list[Removal]:
         """Move a swarm's members and history to a backup."""
         with alone(self._db.home):
-            chosen = swarms.every(self._db) if every_swarm else [self._chosen()]
+            chosen = swarm_table.every(self._db) if every_swarm else [self._chosen()]
             return self._remove(chosen, whole=False, dry_run=dry_run)
 
     def delete(self, name: str, *, dry_run: bool = False) -> Removal:
@@ -56,7 +65,7 @@ class Cleanup:
         with alone(db.home):
             entry = shelf.find(db.home, require_name(name, "The backup's name"))
             backup = _describe(entry)
-            current = swarms.find(db, backup.swarm)
+            current = swarm_table.find(db, backup.swarm)
             with backups.reading(entry, upgrade=True) as saved:
                 making_way = Tables(db.rows).of_swarm(current.id, whole=False) if current else {}
                 saved.require_free_ids(db, making_way)
@@ -78,9 +87,9 @@ class Cleanup:
     def _named(self, name: str) -> Swarm:
         """Unlike elsewhere, no similar name is offered: it would be another swarm to delete."""
         name = require_name(name, "The swarm's name")
-        if name_key(name) != swarms.DEFAULT and not swarms.find(self._db, name):
+        if name_key(name) != swarm_table.DEFAULT and not swarm_table.find(self._db, name):
             raise NotFound(f'There is no swarm "{name[:80]}". `swarm swarms` lists them.')
-        return swarms.get(self._db, name)
+        return swarm_table.get(self._db, name)
 
     def _remove(self, chosen: Sequence[Swarm], *, whole: bool, dry_run: bool) -> list[Removal]:
         if dry_run:
@@ -111,13 +120,13 @@ def _put_away(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
         db.write_in_turns(backup.move(backup.older_rows()))
         with db.write():
             backup.save()
-            members = registry.members(db, swarm.id)
+            members = agent_table.members(db, swarm.id)
             if whole:
                 for table, condition in tables.outliving(swarm.id).items():
                     db.run(f"DELETE FROM {table} WHERE {condition}")
-                swarms.delete(db, swarm)
+                swarm_table.delete(db, swarm)
             else:
-                swarms.empty(db, swarm)
+                swarm_table.empty(db, swarm)
     for agent in members:
         labels.remove(agent)
     removal = Removal(swarm, _describe(entry).counts, token_holders)
@@ -146,15 +155,17 @@ def _revive(db: Database, swarm_id: int) -> tuple[str, ...]:
     """Set restored members going, and name the endpoints that cannot go on without a token."""
     tokenless = []
     with db.write():
-        for agent in registry.members(db, swarm_id):
+        for agent in agent_table.members(db, swarm_id):
             if agent.binding.details.get("token_file") and not tokens.load(db.home, agent):
-                registry.retire(db, agent, "unregistered")  # so that its mail waits, and not fails
+                agent_table.retire(
+                    db, agent, "unregistered"
+                )  # so that its mail waits, and not fails
                 tokenless.append(agent.name)
             elif agent.binding.process and mailbox.wants_waking(db, agent):
                 db.update("agents", agent.id, due=True)
         markers.sync(db)
         markers.flag_leases(db)
-        events.record(db, swarm_id, "restore")
+        event_table.record(db, swarm_id, "restore")
     return tuple(tokenless)
 
 
@@ -167,7 +178,7 @@ def _expire(home: Home, removals: list[Removal]) -> list[Removal]:
 
 
 def _token_holders(db: Database, swarm: Swarm) -> tuple[str, ...]:
-    members = registry.members(db, swarm.id)
+    members = agent_table.members(db, swarm.id)
     return tuple(agent.name for agent in members if tokens.load(db.home, agent))
 
 

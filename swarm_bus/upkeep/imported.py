@@ -7,7 +7,7 @@ are in, even once they have been pruned.
 import json
 from typing import NamedTuple
 
-from swarm_bus.store import Database, events
+from swarm_bus.store import Database, event_table
 
 EVENT = "import"
 
@@ -22,7 +22,7 @@ class Progress(NamedTuple):
 
 
 def note(db: Database, swarm_id: int, progress: Progress) -> None:
-    events.record(db, swarm_id, EVENT, **progress._asdict())
+    event_table.record(db, swarm_id, EVENT, **progress._asdict())
 
 
 def earlier(db: Database, swarm_id: int) -> list[Progress]:

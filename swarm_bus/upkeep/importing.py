@@ -11,7 +11,7 @@ from swarm_bus.core.agent import Agent, Binding, Mode
 from swarm_bus.core.limits import MAX_NAME, name_key, valid_name
 from swarm_bus.errors import Invalid
 from swarm_bus.model import Imported, Kind, Stage
-from swarm_bus.store import Database, markers, registry, swarms
+from swarm_bus.store import Database, agent_table, markers, swarm_table
 from swarm_bus.upkeep import cleanup, imported, node_tool
 from swarm_bus.upkeep.node_tool import OldMember, OldMessage, OldSwarm, key
 
@@ -20,7 +20,7 @@ def run(db: Database, path: str | None) -> Imported:
     old_swarms = node_tool.read(path)
     tally: Counter[str] = Counter()
     with cleanup.alone(db.home):
-        present = swarms.every(db)
+        present = swarm_table.every(db)
         given = {
             key(progress.origin): swarm.name
             for swarm in present
@@ -67,10 +67,10 @@ class _Import:
 
     def _swarm_id(self, name: str) -> int:
         with self._db.write():
-            known = swarms.find(self._db, name)
+            known = swarm_table.find(self._db, name)
             if known:
                 return known.id
-            made = swarms.ensure(self._db, name)
+            made = swarm_table.ensure(self._db, name)
             old = self._old
             self._db.update("swarms", made.id, root=old.root, description=old.description)
         self._tally["swarms"] += 1
@@ -97,7 +97,7 @@ class _Import:
 
     def _enrol(self, member: OldMember) -> None:
         name = self._names[key(member.name)]
-        if registry.by_name(self._db, self._id, name):
+        if agent_table.by_name(self._db, self._id, name):
             return
         # The old pane says nothing of what runs there now, so the member waits to be rejoined.
         binding = Binding(Mode.HEADLESS, details={"imported": "yes"})
@@ -106,14 +106,16 @@ class _Import:
         description = member.description
         if name != _legal(member.name):
             description = f"(was {member.name}) {description or ''}".rstrip()
-        registry.enrol(self._db, self._id, name, binding, description)
+        agent_table.enrol(self._db, self._id, name, binding, description)
         self._tally["members"] += 1
 
     def _agent(self, old_name: str) -> Agent:
         """The row for a name in the history, which keeps any mail for its next holder."""
         name = self._names[key(old_name)]
         if name not in self._agents:
-            self._agents[name] = registry.remember(self._db, self._id, name, Binding(Mode.HEADLESS))
+            self._agents[name] = agent_table.remember(
+                self._db, self._id, name, Binding(Mode.HEADLESS)
+            )
         return self._agents[name]
 
     def _recipients(self, message: OldMessage) -> Iterable[str]:

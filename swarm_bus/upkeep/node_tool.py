@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import sqlite_utils
 
 from swarm_bus.errors import Invalid, NotFound
-from swarm_bus.store.swarms import DEFAULT
+from swarm_bus.store.swarm_table import DEFAULT
 
 DEFAULT_PATH = "~/.swarm/swarm.db"
 _PLAIN_URL = r"https?://(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d{1,5})?(/\S*)?$"

@@ -9,7 +9,7 @@ from swarm_bus.core.agent import Agent
 from swarm_bus.core.limits import from_now, valid_label
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.model import Lease, State, moment
-from swarm_bus.store import Database, events, markers, registry
+from swarm_bus.store import Database, agent_table, event_table, markers
 
 
 def in_force(db: Database, swarm_id: int) -> list[Lease]:
@@ -100,7 +100,7 @@ def _first_alive(db: Database, me: Agent, clashes: list[Lease]) -> Lease | None:
     ended = set()
     for holder in _dead_holders(db, me.swarm_id, clashes):
         with db.write():
-            now = registry.reload(db, holder.id)
+            now = agent_table.reload(db, holder.id)
             if (now.joined_at, now.binding) == (
                 holder.joined_at,
                 holder.binding,
@@ -115,7 +115,7 @@ def _dead_holders(db: Database, swarm_id: int, held: list[Lease]) -> list[Agent]
         return []
     from swarm_bus.delivery import gate, observe
 
-    found = (registry.by_name(db, swarm_id, name) for name in {lease.holder for lease in held})
+    found = (agent_table.by_name(db, swarm_id, name) for name in {lease.holder for lease in held})
     holders = [agent for agent in found if agent]
     seen = zip(holders, observe.several(db.home, holders), strict=True)
     return [
@@ -124,5 +124,5 @@ def _dead_holders(db: Database, swarm_id: int, held: list[Lease]) -> list[Agent]
 
 
 def _changed(db: Database, agent: Agent, how: str, patterns: Sequence[str]) -> None:
-    events.record(db, agent.swarm_id, how, name=agent.name, patterns=patterns)
+    event_table.record(db, agent.swarm_id, how, name=agent.name, patterns=patterns)
     markers.flag_leases(db)

@@ -11,7 +11,7 @@ from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Kind, Step, Task, TaskState, moment
-from swarm_bus.store import Database, events, registry
+from swarm_bus.store import Database, agent_table, event_table
 
 PRIORITIES = {"low": -1, "normal": 0, "medium": 0, "high": 1, "urgent": 2}
 
@@ -141,12 +141,12 @@ class Tasks:
         owning = (
             f"SELECT owner_id FROM tasks WHERE {_LIVE} AND swarm_id = ? AND id = coalesce(?, id)"
         )
-        owners = registry.present(
+        owners = agent_table._present(
             db, f"a.id != ? AND a.id IN ({owning})", me.id, me.swarm_id, task_id
         )
         for dead in roster.dead_among(db, owners):
             with db.write():
-                unchanged = roster.is_among(registry.reload(db, dead.id), [dead])
+                unchanged = roster.is_among(agent_table.reload(db, dead.id), [dead])
                 told = reopen_all(db, dead, "its program has ended") if unchanged else []
             dispatch.now(db, told)
 
@@ -171,7 +171,7 @@ class Tasks:
     def _change(self) -> Iterator["_Change"]:
         change = _Change(self._db, self._scope.me())
         with self._db.write():
-            if registry.reload(self._db, change.me.id).left_at:
+            if agent_table.reload(self._db, change.me.id).left_at:
                 raise Conflict("You have just been removed from the swarm. Join it again.")
             yield change
         dispatch.now(self._db, change.told)
@@ -230,7 +230,7 @@ class _Change:
         self.db.update("tasks", task_id, state=state, owner_id=owner and owner.id)
         step = {"at": time.time(), "who": self.me.name, "action": action, "note": note}
         self.db.insert("task_steps", task_id=task_id, **step)
-        events.record(
+        event_table.record(
             self.db, self.me.swarm_id, "task", task=task_id, state=state, name=self.me.name
         )
         return self.get(task_id)
@@ -251,7 +251,7 @@ class _Change:
             self.tell(task.owner or task.creator, task, f"is ready: `swarm task claim {task.id}`.")
 
     def tell(self, name: str | None, task: Task, news: str) -> None:
-        agent = registry.by_name(self.db, self.me.swarm_id, name) if name else None
+        agent = agent_table.by_name(self.db, self.me.swarm_id, name) if name else None
         if agent and agent.id != self.me.id:
             text = f'Task {task.id} "{task.title}" {news}'
             mailbox.post(self.db, self.me, [agent], text, kind=Kind.NOTICE)

@@ -15,7 +15,7 @@ from werkzeug import Response
 from swarm_bus.delivery import dispatch, remote
 from swarm_bus.errors import TransportError
 from swarm_bus.links.a2a import cards
-from swarm_bus.store import registry
+from swarm_bus.store import agent_table
 from swarm_bus.system import locks
 from tests.support import wait_for
 from tests.support.peers import Echo
@@ -274,7 +274,7 @@ def pass_time(world, peer, monkeypatch):
     clock.monotonic = lambda: clock.now
     monkeypatch.setattr(remote, "time", clock)
     settled(world)
-    agent = registry.find(db, "default", "Peer")
+    agent = agent_table.find(db, "default", "Peer")
     world.cleanup.enter_context(locks.holding(dispatch.courier_lock(db.home, agent.id), 30))
     forwarder = remote.Forwarder(db, agent)
 

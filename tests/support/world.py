@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from swarm_bus import Bus
-from swarm_bus.store import Database, registry
+from swarm_bus.store import Database, agent_table
 from swarm_bus.system.paths import Home
 
 VENV_BIN = Path(sys.executable).parent
@@ -95,7 +95,7 @@ class World:
         return self.cleanup.enter_context(Database(Home(str(self.state))))
 
     def pane_of(self, name):
-        [agent] = registry.present(self.database(), "a.name = ?", name)
+        [agent] = [each for each in agent_table.everyone(self.database()) if each.name == name]
         return agent.binding.pane
 
     def configure(self, text):

@@ -1,4 +1,4 @@
-"""Named swarms, each with its own members and mail."""
+"""The `swarms` table: named swarms, each with its own members and mail."""
 
 import os
 import time
@@ -6,7 +6,7 @@ import time
 from swarm_bus.core.limits import name_key, valid_label, valid_name
 from swarm_bus.errors import NotFound, suggest
 from swarm_bus.model import Swarm, moment
-from swarm_bus.store import Database, events, markers, registry, slots, tokens
+from swarm_bus.store import Database, agent_table, event_table, markers, slots, tokens
 from swarm_bus.system.paths import WORKTREES, is_within
 
 DEFAULT = "default"
@@ -20,8 +20,16 @@ def find(db: Database, name: str) -> Swarm | None:
     return next(iter(_select(db, "key = ?", name_key(name))), None)
 
 
+def name_of(db: Database, swarm_id: int | str) -> str | None:
+    """The name of the swarm with this id, which may be given as text, if there is one."""
+    name: str | None = db.value("SELECT name FROM swarms WHERE id = ?", swarm_id)
+    return name
+
+
 def get(db: Database, name: str) -> Swarm:
-    if swarm := find(db, name):
+    """The swarm with this name, or an error. The default one is made on first use."""
+    swarm = find(db, name)
+    if swarm:
         return swarm
     if name_key(name) == DEFAULT:
         return ensure(db, DEFAULT)
@@ -35,12 +43,12 @@ def around(db: Database, folder: str) -> Swarm | None:
     Of several with the same root, it is the one that was joined last.
     """
     name = os.path.realpath(folder).partition(f"/{WORKTREES}/")[2].split("/")[0]
-    if name and (owner := find(db, name)):
+    owner = find(db, name) if name else None
+    if owner:
         return owner
 
     def nearness(swarm: Swarm) -> tuple[int, float]:
-        joined = db.value("SELECT max(joined_at) FROM agents WHERE swarm_id = ?", swarm.id)
-        return len(swarm.root or ""), joined or 0
+        return len(swarm.root or ""), agent_table.last_join(db, swarm.id)
 
     rooted = _select(db, "root IS NOT NULL")
     holders = (swarm for swarm in rooted if is_within(folder, swarm.root or ""))
@@ -54,11 +62,10 @@ def ensure(
     name = valid_name(name)
     with db.write():
         known = find(db, name)
-        swarm_id = (
-            known.id
-            if known
-            else db.insert("swarms", name=name, key=name_key(name), created_at=time.time())
-        )
+        if known:
+            swarm_id = known.id
+        else:
+            swarm_id = db.insert("swarms", name=name, key=name_key(name), created_at=time.time())
         if root is not None:
             db.update("swarms", swarm_id, root=_valid_root(root))
         if description is not None:
@@ -72,13 +79,13 @@ def empty(db: Database, swarm: Swarm) -> None:
         row = db.row("SELECT * FROM swarms WHERE id = ?", swarm.id)
         delete(db, swarm)
         db.run(f"INSERT INTO swarms VALUES ({slots(row)})", *row)
-        events.record(db, swarm.id, "reset")
+        event_table.record(db, swarm.id, "reset")
 
 
 def delete(db: Database, swarm: Swarm) -> None:
     """Forget the swarm too. The caller has made a backup."""
     with db.write():
-        for agent in registry.members(db, swarm.id):
+        for agent in agent_table.members(db, swarm.id):
             tokens.forget(db.home, agent)
         db.run("DELETE FROM swarms WHERE id = ?", swarm.id)
         markers.sync(db)
@@ -99,4 +106,7 @@ def _select(db: Database, where: str, *params: object) -> list[Swarm]:
             FROM swarms WHERE {where} ORDER BY key""",
         *params,
     )
-    return [Swarm(row[0], row[1], row[2], row[3], moment(row[4]), row[5]) for row in rows]
+    return [
+        Swarm(id, name, root, description, moment(created_at), members)
+        for id, name, root, description, created_at, members in rows
+    ]

@@ -1,0 +1,281 @@
+"""The `agents` table: a row for each name that a swarm has used.
+
+A row outlives its member. What else happens when one comes or goes is in `members/life.py`.
+"""
+
+import json
+import time
+from typing import Any
+
+from swarm_bus.core.agent import Agent, Binding, Mode, Pane
+from swarm_bus.core.limits import name_key
+from swarm_bus.errors import NotFound, suggest
+from swarm_bus.model import State, Swarm
+from swarm_bus.store import UNREAD, Database, event_table, markers
+
+_SELECT = """
+    SELECT a.id, swarm_id, s.name, a.name, a.description, status, joined_at, left_at, heartbeat,
+           activity, activity_at, rings, typed, mode, host, session, process, login, pane, details
+    FROM agents a JOIN swarms s ON s.id = swarm_id
+"""
+_HEARTBEAT_GRAIN = 60
+
+
+# Current members, in the order in which they joined
+
+
+def everyone(db: Database) -> list[Agent]:
+    """The members of all swarms."""
+    return _present(db, "1")
+
+
+def members(db: Database, swarm_id: int) -> list[Agent]:
+    return _present(db, "swarm_id = ?", swarm_id)
+
+
+def named(db: Database, name: str) -> list[Agent]:
+    """The members that have this name, at most one per swarm."""
+    return _present(db, "a.key = ?", name_key(name))
+
+
+def in_session(db: Database, host: str | None, session: str | None) -> list[Agent]:
+    """The members that one agent session is, at most one per swarm."""
+    return _present(db, "host = ? AND session = ?", host, session)
+
+
+def in_process(db: Database, host: str, process: str) -> list[Agent]:
+    """The members that one running agent program is, whatever its session is now."""
+    return _present(db, "host = ? AND process = ?", host, process)
+
+
+def without_process(db: Database, host: str) -> list[Agent]:
+    """A host's members that have no process to themselves."""
+    return _present(db, "host = ? AND process IS NULL", host)
+
+
+def with_login(db: Database, login: str) -> list[Agent]:
+    """The members on the tty whose session this process leads."""
+    return _present(db, "login = ?", login)
+
+
+def in_pane(db: Database, pane: Pane | None) -> list[Agent]:
+    """The members that are bound to a pane, in any swarm, alive or not."""
+    return _present(db, "pane = ?", pane_to_json(pane)) if pane else []
+
+
+def get(db: Database, swarm: Swarm, name: str) -> Agent:
+    """The member with this name, or an error that says why there is none."""
+    agent = by_name(db, swarm.id, name)
+    if agent and agent.left_at is None:
+        return agent
+    if agent and agent.binding.mode is Mode.CALLER:
+        raise NotFound(f'"{agent.name}" is a caller, not a member. Use `swarm reply ID`.')
+    if agent:
+        problem = f'"{agent.name}" has left swarm "{swarm.name}".'
+    else:
+        near = suggest(name, (member.name for member in members(db, swarm.id)))
+        problem = f'There is no "{name[:80]}" in swarm "{swarm.name}".{near}'
+    raise NotFound(f"{problem} `swarm members` lists who is there.")
+
+
+# Rows, whether or not their members have left
+
+
+def by_id(db: Database, agent_id: int) -> Agent | None:
+    row = db.row(f"{_SELECT} WHERE a.id = ?", agent_id)
+    return _agent(row) if row else None
+
+
+def by_name(db: Database, swarm_id: int, name: str) -> Agent | None:
+    row = db.row(f"{_SELECT} WHERE swarm_id = ? AND a.key = ?", swarm_id, name_key(name))
+    return _agent(row) if row else None
+
+
+def find(db: Database, swarm_name: str, name: str) -> Agent | None:
+    """Like `by_name`, in a swarm that may not exist."""
+    row = db.row(f"{_SELECT} WHERE s.key = ? AND a.key = ?", name_key(swarm_name), name_key(name))
+    return _agent(row) if row else None
+
+
+def reload(db: Database, agent_id: int) -> Agent:
+    """A row that was read before, as it stands now."""
+    agent = by_id(db, agent_id)
+    if not agent:
+        raise NotFound("The swarm was reset or deleted meanwhile. Join it again.")
+    return agent
+
+
+def name_keys(db: Database, swarm_id: int) -> set[str]:
+    """The key of every name that the swarm has used."""
+    return {key for (key,) in db.rows("SELECT key FROM agents WHERE swarm_id = ?", swarm_id)}
+
+
+def last_join(db: Database, swarm_id: int) -> float:
+    """When the swarm was last joined, or 0."""
+    return float(db.value("SELECT max(joined_at) FROM agents WHERE swarm_id = ?", swarm_id) or 0)
+
+
+# Coming and going
+
+
+def enrol(
+    db: Database, swarm_id: int, name: str, binding: Binding, description: str | None
+) -> Agent:
+    """Make the name's row a member's, with this binding. A name that has none gets one."""
+    now = time.time()
+    with db.write():
+        fresh = {"name": name, "joined_at": now, "heartbeat": now, **_columns(binding)}
+        known = by_name(db, swarm_id, name)
+        if known:
+            agent_id = known.id
+            if known.binding.mode is Mode.A2A:
+                from swarm_bus.store import tokens
+
+                tokens.forget(db.home, known)
+            db.update("agents", agent_id, left_at=None, typed=None, briefed=None, rings=0, **fresh)
+            if known.binding.session != binding.session or known.left_at:
+                db.update("agents", agent_id, activity=None, status="")
+            if known.binding != binding and binding.is_local:
+                handed = f"agent_id = ? AND {UNREAD} AND state = 'sent'"
+                db.run(f"UPDATE deliveries SET state = 'queued' WHERE {handed}", agent_id)
+        else:
+            agent_id = db.insert("agents", swarm_id=swarm_id, key=name_key(name), **fresh)
+        if description is not None:
+            db.update("agents", agent_id, description=description)
+        event_table.record(db, swarm_id, "join", name=name)
+        markers.sync(db)
+        return reload(db, agent_id)
+
+
+def remember(db: Database, swarm_id: int, name: str, binding: Binding) -> Agent:
+    """The row for a name that appears in mail. One that has to be made is no member's."""
+    known = by_name(db, swarm_id, name)
+    if known:
+        return known
+    now = time.time()
+    agent_id = db.insert(
+        "agents",
+        swarm_id=swarm_id,
+        name=name,
+        key=name_key(name),
+        joined_at=now,
+        left_at=now,
+        heartbeat=now,
+        **_columns(binding),
+    )
+    return reload(db, agent_id)
+
+
+def rebind(db: Database, agent: Agent, binding: Binding) -> Agent:
+    """Change where a member runs, and nothing else of it."""
+    with db.write():
+        db.update("agents", agent.id, **_columns(binding))
+        markers.sync(db)
+    return agent._replace(binding=binding)
+
+
+def retire(db: Database, agent: Agent, why: str) -> None:
+    """Mark the row as no longer a member's."""
+    with db.write():
+        db.update("agents", agent.id, left_at=time.time(), due=False)
+        event_table.record(db, agent.swarm_id, "leave", name=agent.name, why=why)
+        markers.sync(db)
+
+
+# What a member is doing
+
+
+def set_status(db: Database, agent: Agent, status: str) -> None:
+    with db.write():
+        db.update("agents", agent.id, status=status, heartbeat=time.time())
+        event_table.record(db, agent.swarm_id, "status", name=agent.name, status=status)
+
+
+def set_activity(db: Database, agent: Agent, activity: State) -> None:
+    """Store what a hook reports. That is also a sign of life, and the answer to any wake."""
+    now = time.time()
+    with db.write():
+        db.update("agents", agent.id, activity=activity, activity_at=now, heartbeat=now, rings=0)
+        if activity is not agent.activity:
+            event_table.record(db, agent.swarm_id, "state", name=agent.name, state=activity)
+
+
+def set_detail(db: Database, agent: Agent, name: str, value: str) -> None:
+    """Set one of its binding's details, and leave the others as they are now."""
+    sql = "UPDATE agents SET details = json_set(details, '$.' || ?, ?) WHERE id = ?"
+    db.run(sql, name, value, agent.id)
+
+
+def beat(db: Database, agent: Agent) -> None:
+    """Note a sign of life, without making every command pay for a write."""
+    if abs(time.time() - agent.heartbeat) > _HEARTBEAT_GRAIN:
+        db.update("agents", agent.id, heartbeat=time.time())
+
+
+# How far delivery has got with a member
+
+
+def due(db: Database) -> list[tuple[int, str]]:
+    """The id and mode of each member for whom the router has work."""
+    return db.rows("SELECT id, mode FROM agents WHERE due AND left_at IS NULL")
+
+
+def set_due(db: Database, agent_id: int, due: bool) -> None:
+    """Say whether the router has work for a member. It has none for one that has left."""
+    sql = "UPDATE agents SET due = ?1 AND left_at IS NULL WHERE id = ?2 AND due != ?1"
+    db.rows(sql, due, agent_id)
+
+
+def set_typed(db: Database, agent: Agent, line: str | None) -> None:
+    db.update("agents", agent.id, typed=line)
+
+
+def forget_typed(db: Database, agent: Agent, line: str) -> None:
+    """Clear `typed`, unless another line has been typed since this one."""
+    db.run("UPDATE agents SET typed = NULL WHERE id = ? AND typed = ?", agent.id, line)
+
+
+def set_wakers_tried(db: Database, agent: Agent, count: int) -> None:
+    db.update("agents", agent.id, rings=count)
+
+
+def briefed(db: Database, agent: Agent) -> int | None:
+    """The id of the last join or leave event that the member was told of."""
+    event_id: int | None = db.value("SELECT briefed FROM agents WHERE id = ?", agent.id)
+    return event_id
+
+
+def set_briefed(db: Database, agent: Agent, event_id: int) -> bool:
+    """Note that the member is told of this event, and return whether it is news."""
+    sql = "UPDATE agents SET briefed = ?1 WHERE id = ?2 AND briefed IS NOT ?1"
+    return bool(db.run(sql, event_id, agent.id))
+
+
+# Between rows and records
+
+
+def pane_to_json(pane: Pane | None) -> str | None:
+    return json.dumps(pane) if pane else None
+
+
+def pane_from_json(text: str | None) -> Pane | None:
+    return Pane(*json.loads(text)) if text else None
+
+
+def _present(db: Database, where: str, *params: object) -> list[Agent]:
+    sql = f"{_SELECT} WHERE left_at IS NULL AND {where} ORDER BY joined_at, a.id"
+    return [_agent(row) for row in db.rows(sql, *params)]
+
+
+def _columns(binding: Binding) -> dict[str, object]:
+    encoded = {"pane": pane_to_json(binding.pane), "details": json.dumps(binding.details)}
+    return binding._asdict() | encoded
+
+
+def _agent(row: Any) -> Agent:
+    *fields, mode, host, session, process, login, pane, details = row
+    binding = Binding(
+        Mode(mode), host, session, process, login, pane_from_json(pane), json.loads(details)
+    )
+    agent = Agent._make([*fields, binding])
+    return agent._replace(activity=State(agent.activity)) if agent.activity else agent
