@@ -16,7 +16,7 @@ from swarm_bus.cli.options import (
     open_bus,
     text_options,
 )
-from swarm_bus.cli.output import clock, report, wants_json
+from swarm_bus.cli.output import clock, report, wants_json, writes_to_file
 from swarm_bus.cli.receipts import progress, wording
 from swarm_bus.delivery.wording import in_full
 from swarm_bus.errors import WaitTimeout
@@ -73,18 +73,18 @@ def reply(message_id: int, text: tuple[str, ...], file: str | None, quiet: bool)
 @click.option("--wait", type=duration, help="Wait this long for mail; exit 3 if none comes.")
 @click.option("--all", "everything", is_flag=True, help="Print all of them, however many.")
 def inbox(peek: bool, wait: float | None, everything: bool) -> None:
-    """Print your unread messages, about 20 kB at a time. A script's --json gets all."""
+    """Print your unread messages, about 20 kB at a time. A script's --json or file gets all."""
     bus = open_bus()
-    for_script = wants_json() and not hosts.claimed_by(os.environ)
+    for_script = (wants_json() or writes_to_file()) and not hosts.claimed_by(os.environ)
     max_bytes = None if everything or for_script else BATCH_BYTES
     try:
         with bus.reading(peek=peek, wait=wait, max_bytes=max_bytes) as messages:
             text = "" if wants_json() else "\n".join(map(in_full, messages))
             rest = bus.unread() - len(messages) if messages and max_bytes else 0
-            report(messages, text or "No new messages.")
-            if rest > 0:
-                more = f"[SWARM] {rest} more unread. Run `swarm inbox` again, or add --all."
+            if rest > 0:  # first, where it outlasts any cut
+                more = f"[SWARM] {rest} more unread follow these. Run `swarm inbox` again."
                 click.echo(more, err=wants_json())
+            report(messages, text or "No new messages.")
     except WaitTimeout:
         report([], "No new messages.")
         raise

@@ -15,6 +15,10 @@ def wants_json() -> bool:
     return bool(click.get_current_context().meta.get("json"))
 
 
+def writes_to_file() -> bool:
+    return sys.stdout is not None and sys.stdout.seekable() and not sys.stdout.isatty()
+
+
 def report(value: object, text: str) -> None:
     """Print the value for a program, or the text for a person."""
     if sys.stdout is None:

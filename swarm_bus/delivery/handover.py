@@ -24,7 +24,7 @@ def confirm(db: Database, agent: Agent, prompt: str) -> None:
     shown = [
         message
         for message in messages
-        if any(wording.in_full(message._replace(repeat=again)) in prompt for again in (False, True))
+        if any(line in prompt for line in wording.either_way(message))
     ]
     mailbox.advance(db, agent, shown, Stage.READ)
 

@@ -269,14 +269,14 @@ def _advance(
             markers.clear_mail(db.home, agent)
 
 
-def recall(db: Database, agent: Agent, ids: set[int], reason: str) -> None:
+def recall(db: Database, agent: Agent, ids: set[int], stage: Stage, reason: str) -> None:
     """Make messages unread again, because the host dropped the prompt that carried them."""
-    sql = """UPDATE deliveries SET state = 'sent', read_at = NULL, reason = ?
-             WHERE message_id = ? AND agent_id = ? AND state = 'read'"""
+    sql = """UPDATE deliveries SET state = ?, exposed = 1, read_at = NULL, reason = ?
+             WHERE message_id = ? AND agent_id = ? AND state != 'failed'"""
     with db.write():
         for message_id in sorted(ids):
-            if db.run(sql, reason, message_id, agent.id):
-                change = {"message": message_id, "to": agent.name, "state": Stage.SENT}
+            if db.run(sql, stage, reason, message_id, agent.id):
+                change = {"message": message_id, "to": agent.name, "state": stage}
                 event_table.record(db, agent.swarm_id, "delivery", **change)
         markers.flag_mail(db.home, agent)
 

@@ -24,7 +24,7 @@ from swarm_bus.system.processes import Process
 
 RESERVATION = 120.0
 DECLINED = "declined"  # the detail that says until when the agent is not typed to
-LONGEST_REST = 60.0
+LONGEST_REST = 600.0
 
 Screens = dict[Pane, Screen]
 
@@ -60,6 +60,11 @@ def shows(view: View, line: str) -> bool:
 
 def has_declined(binding: Binding) -> bool:
     return 0 < float(binding.details.get(DECLINED, 0)) - time.time() <= LONGEST_REST
+
+
+def _shows_last_lines(view: View, typed: str) -> bool:
+    lines = typed.split("\n")
+    return bool(view.draft) and any(shows(view, "".join(lines[n:])) for n in range(len(lines)))
 
 
 def _visible(text: str) -> str:
@@ -113,7 +118,7 @@ def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
             view=view,
             reported=reported,
             starting=facts.starting and not reported,
-            leftover=bool(view and agent.typed and shows(view, agent.typed)),
+            leftover=bool(view and agent.typed and _shows_last_lines(view, agent.typed)),
         )
     return Observation(binding, facts)
 

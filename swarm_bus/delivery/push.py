@@ -1,11 +1,12 @@
 """Typing mail into a pane: paste, look again, Enter, and wait for the host to say that it has it.
 
-A line that is not taken is erased, and its mail goes by another route.
+The member's row keeps the last line, and the step that it has reached. Until that is settled, a
+courier looks again. A line that is found in the box is erased, and its mail goes afresh.
 """
 
 import time
 from collections.abc import Callable
-from functools import partial
+from enum import StrEnum
 
 from swarm_bus import terminals
 from swarm_bus.core.agent import Agent, Binding, Mode, Pane
@@ -17,13 +18,26 @@ from swarm_bus.model import Message, Stage, State
 from swarm_bus.store import Database, markers, registry
 from swarm_bus.terminals.base import Refused
 
-ECHO_WAIT = 2.0
+PATIENCE = 2.0
 UNTAKEN = "typed, not yet taken"
-BLOCKED = "typed, but a hook blocked the prompt; unread in the inbox"
+_BLOCKED = "typed, but a hook blocked the prompt; unread in the inbox"
 _POINTED = "a pointer was typed; the text is unread"
 _FITS_ON_A_LINE = 40
-_SHORT_REST = 5.0
 _SPARE_KEYS = 4  # for the line break that an Enter may have become
+_SHORT_REST, _LONG_REST = 5.0, 60.0
+
+
+class Step(StrEnum):
+    """How far the last line has got."""
+
+    PASTED = "pasted"
+    ENTERED = "entered"
+    SUBMITTED = "submitted"  # the prompt hook saw it, but one of the user's may yet block it
+    SETTLED = ""
+
+
+def step_of(agent: Agent) -> Step:
+    return Step(agent.binding.details.get("step", "")) if agent.typed else Step.SETTLED
 
 
 def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
@@ -37,10 +51,11 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
     if not messages:
         return False
     line = " ".join(parts)
-    agent = agent._replace(typed=line)
+    # An agent that has stalled will show every earlier paste when it goes on.
+    unseen = _lines(agent) if step_of(agent) is Step.PASTED else []
     with db.write():
         mailbox.advance(db, agent, messages, Stage.SENDING)
-        db.update("agents", agent.id, typed=line)
+        _note(db, agent, Step.PASTED, [*unseen, line])
         briefing.prepare(db, agent, messages)
     try:
         terminals.of(pane).paste(pane, line)
@@ -48,95 +63,106 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
         # Unless the terminal said no, the paste may have landed. Then the box will show it.
         mailbox.advance(db, agent, messages, Stage.QUEUED, exposed=not isinstance(error, Refused))
         raise
-    echoed = _watch(db, agent, _holds_our_line)
-    if echoed:
+    agent = agent._replace(typed=line)
+    shown = _watch(db, agent, _holds_our_line)
+    if shown:
         return _submit(db, agent, binding, pane, messages)
     mailbox.advance(db, agent, messages, Stage.QUEUED, exposed=True)  # a person could submit it
-    if echoed is None:
-        _chase(db, agent, pane)
+    if shown is None:
+        _rest(db, agent, _SHORT_REST * 4 ** len(unseen))
     return False
 
 
-def erase(db: Database, agent: Agent, binding: Binding, pane: Pane) -> None:
-    """Take swarm's line, which the box holds and nothing else, out of it again."""
-    line = agent.typed or ""
-    terminals.of(pane).erase(pane, len(line) + _SPARE_KEYS)
-    erased = _watch(db, agent, _has_let_go)
-    entered = bool(_untaken(db, agent))
-    if entered and _poll(lambda: is_recorded(binding, line) or None):
-        return  # the host was only slow to act on Enter, as the next review finds
-    with db.write():
-        _retry_elsewhere(db, agent)
-        if erased and (not entered or is_recorded(binding, line) is False):
-            _note_unseen(db, agent)
-        db.update("agents", agent.id, typed=None)
+def await_record(db: Database, agent: Agent, binding: Binding) -> bool:
+    """Wait for the transcript to show a line that was taken, and return whether it does.
+
+    No lock may be held meanwhile: the host writes it only when swarm's prompt hook has answered.
+    """
+
+    def settled() -> bool | None:
+        now = registry.reload(db, agent.id)
+        current = now.binding if now.binding.host else binding  # the hook may have followed /clear
+        if step_of(now) is not Step.SUBMITTED:
+            return True
+        if is_recorded(current, _lines(now)[-1]) is False:
+            return None
+        with db.write():
+            if registry.reload(db, agent.id) == now:
+                _note(db, now, Step.SETTLED, _lines(now))
+        return True
+
+    return bool(_poll(settled))
 
 
-def review(db: Database, agent: Agent, binding: Binding, facts: Facts) -> Agent:
-    """Settle the line that was last typed, if the host has recorded it or it has vanished."""
-    if not agent.typed:
-        return agent
-    recorded = is_recorded(binding, agent.typed)
-    if not (recorded or _has_vanished(facts)):
-        return agent
+def review(db: Database, agent: Agent, binding: Binding, facts: Facts) -> None:
+    """Settle the last line if it is not in the box, and what became of it can be told."""
+    step = step_of(agent)
+    if step is Step.SETTLED or facts.leftover:
+        return
+    recorded = is_recorded(binding, _lines(agent)[-1])
     with db.write():
         if recorded:
-            _note_taken(db, agent, mailbox.among(db, agent, wording.ids_in(agent.typed)))
-        elif recorded is False and agent.hooked:  # with no hooks, the record may be an old one
-            _retry_elsewhere(db, agent)
-        db.update("agents", agent.id, typed=None)
-    return registry.reload(db, agent.id)
+            _note_taken(db, agent, _unread_in_line(db, agent))
+        elif not _has_come_to_rest(facts):
+            return
+        elif step is Step.PASTED and mailbox.wants_waking(db, agent):
+            return  # it may still show
+        elif recorded is False and agent.hooked:
+            _note_refused(db, agent)
+        _note(db, agent, Step.SETTLED, _lines(agent))
 
 
-def verify(db: Database, agent: Agent, binding: Binding) -> None:
-    """Wait until the host's transcript has a line that its prompt hook has seen.
-
-    The host runs all its prompt hooks, and then drops the prompt if one of the user's objects.
-    No lock may be held meanwhile, as swarm's hook needs it.
-    """
-    line = agent.typed
-    if not line:
-        return
-    recorded = _poll(lambda: is_recorded(binding, line) is not False or None)
-    if recorded:
-        db.run("UPDATE agents SET typed = NULL WHERE id = ? AND typed = ?", agent.id, line)
-    elif gate.state_of(observe.one(db.home, agent).facts) is State.IDLE:
-        mailbox.recall(db, agent, wording.ids_in(line), BLOCKED)
+def erase(db: Database, agent: Agent, binding: Binding, pane: Pane) -> None:
+    """Take swarm's own text, which is all that the box holds, out of it again."""
+    step, line = step_of(agent), _lines(agent)[-1]
+    returned = is_recorded(binding, line)  # an early Esc takes a prompt out of the conversation
+    terminals.of(pane).erase(pane, len(agent.typed or "") + _SPARE_KEYS)
+    erased = _watch(db, agent, _has_let_go)
+    if step is Step.ENTERED and not returned and _poll(lambda: is_recorded(binding, line) or None):
+        return  # the host was only slow to act on Enter, as the next review finds
+    with db.write():
+        _rest(db, agent, 0 if erased else _LONG_REST)
+        if not returned:
+            _note_refused(db, agent)
+        elif erased:
+            mailbox.recall(db, agent, wording.ids_in(line), Stage.QUEUED, UNTAKEN)
+        certain = step is Step.PASTED or (step is Step.ENTERED and returned is False)
+        if erased and certain:
+            _note_unseen(db, agent)
+        _note(db, agent, Step.SETTLED, [] if erased else _lines(agent))
 
 
 def is_recorded(binding: Binding, line: str) -> bool | None:
-    """Whether the host's transcript has a line of mail as a prompt. None if it keeps none."""
+    """Whether the host's transcript has a line as a prompt. None if there is no transcript."""
     host = HOSTS.get(binding.host or "")
-    mark = line.rpartition(" ")[2]
-    return host.has_prompt(binding, mark) if host else None
+    return host.has_prompt(binding, line) if host else None
 
 
 def _submit(
     db: Database, agent: Agent, binding: Binding, pane: Pane, messages: list[Message]
 ) -> bool:
-    taken, pressed_at = False, time.time()
+    pressed_at = time.time()
+
+    def is_taken() -> bool | None:
+        """Only a host that keeps no transcript is judged by its screen."""
+        recorded = is_recorded(binding, agent.typed or "")
+        if recorded or binding.mode is Mode.PUSH or _hook_has_run(db, agent, pressed_at):
+            return True
+        return _has_let_go(observe.one(db.home, agent).facts) if recorded is None else None
+
+    taken = False
     try:
         terminals.of(pane).enter(pane)
-        if binding.mode is Mode.PUSH:
-            taken = True
-        else:
-            taken = bool(_poll(partial(_is_taken, db, agent, binding, pressed_at)))
+        taken = bool(_poll(is_taken))
     finally:
         with db.write():
             budget.spend(db, agent)
+            _note(db, agent, Step.SUBMITTED if taken else Step.ENTERED, _lines(agent))
             if taken:
                 _note_taken(db, agent, messages)
             else:
                 mailbox.advance(db, agent, messages, Stage.SENT, UNTAKEN, exposed=True)
     return taken
-
-
-def _is_taken(db: Database, agent: Agent, binding: Binding, pressed_at: float) -> bool | None:
-    """Only a host that keeps no transcript is judged by its screen."""
-    recorded = is_recorded(binding, agent.typed or "")
-    if recorded or _hook_has_run(db, agent, pressed_at):
-        return True
-    return _has_let_go(observe.one(db.home, agent).facts) if recorded is None else None
 
 
 def _hook_has_run(db: Database, agent: Agent, since: float) -> bool:
@@ -161,56 +187,57 @@ def _has_let_go(facts: Facts) -> bool | None:
     return True if facts.view.state is not State.UNKNOWN and not facts.view.draft else None
 
 
-def _has_vanished(facts: Facts) -> bool:
-    """Whether the agent is at rest, and its box holds nothing or something else."""
+def _has_come_to_rest(facts: Facts) -> bool:
     if not facts.view:
         return facts.mode is not Mode.AGENT
-    at_rest = gate.state_of(facts) is State.IDLE and facts.view.state is State.IDLE
-    return at_rest and not facts.leftover and facts.since_wake > ECHO_WAIT
+    is_idle = gate.state_of(facts) is State.IDLE and facts.view.state is State.IDLE
+    return is_idle and facts.since_wake > PATIENCE
 
 
-def _chase(db: Database, agent: Agent, pane: Pane) -> None:
-    """Follow a paste that has not shown with the keys that erase it, in case it shows late."""
-    facts = observe.one(db.home, agent).facts
-    _rest(db, agent, _SHORT_REST)
-    if facts.view and facts.view.state is State.IDLE and not facts.view.draft:
-        terminals.of(pane).erase(pane, len(agent.typed or ""))
-        _note_unseen(db, agent)
+def _note(db: Database, agent: Agent, step: Step, lines: list[str]) -> None:
+    db.update("agents", agent.id, typed="\n".join(lines) or None)
+    registry.set_detail(db, agent, "step", step)
 
 
 def _note_taken(db: Database, agent: Agent, messages: list[Message]) -> None:
     whole = [message for message in messages if wording.is_typeable(message)]
     pointed = [message for message in messages if message not in whole]
-    with db.write():
-        mailbox.advance(db, agent, whole, Stage.READ)
-        mailbox.advance(db, agent, pointed, Stage.SENT, _POINTED)
-        db.update("agents", agent.id, rings=0)
+    mailbox.advance(db, agent, whole, Stage.READ)
+    mailbox.advance(db, agent, pointed, Stage.SENT, _POINTED)
+    db.update("agents", agent.id, rings=0)
+
+
+def _note_refused(db: Database, agent: Agent) -> None:
+    """The line started no turn. Unless the user's hook forbade that, try another route."""
+    if step_of(agent) is Step.SUBMITTED:
+        mailbox.recall(db, agent, wording.ids_in(agent.typed or ""), Stage.SENT, _BLOCKED)
+    elif step_of(agent) is Step.ENTERED:
+        mailbox.advance(db, agent, _unread_in_line(db, agent), Stage.QUEUED)
+        _rest(db, agent, _LONG_REST)
 
 
 def _note_unseen(db: Database, agent: Agent) -> None:
     """No model saw the line, so what was no repeat in it is still none."""
-    line = agent.typed or ""
-    messages = mailbox.among(db, agent, wording.ids_in(line))
-    firsts = [m for m in messages if wording.in_brief(m._replace(repeat=False)) in line]
+    firsts = [
+        message
+        for message in _unread_in_line(db, agent)
+        if wording.in_brief(message._replace(repeat=False)) in (agent.typed or "")
+    ]
     mailbox.conceal(db, agent, firsts)
-
-
-def _retry_elsewhere(db: Database, agent: Agent) -> None:
-    """If Enter was pressed in vain, queue the mail again, and rest the keyboard for a while."""
-    untaken = _untaken(db, agent)
-    if untaken:
-        mailbox.advance(db, agent, untaken, Stage.QUEUED)
-        _rest(db, agent, observe.LONGEST_REST)
-
-
-def _untaken(db: Database, agent: Agent) -> list[Message]:
-    letters = mailbox.unread(db, agent, where=f"state = 'sent' AND reason = '{UNTAKEN}'")
-    return [letter.message for letter in letters]
 
 
 def _rest(db: Database, agent: Agent, seconds: float) -> None:
     """Type nothing for a while. Native wakes go on."""
-    registry.set_detail(db, agent, observe.DECLINED, str(time.time() + seconds))
+    until = time.time() + min(seconds, observe.LONGEST_REST)
+    registry.set_detail(db, agent, observe.DECLINED, str(until))
+
+
+def _lines(agent: Agent) -> list[str]:
+    return (agent.typed or "").split("\n")
+
+
+def _unread_in_line(db: Database, agent: Agent) -> list[Message]:
+    return mailbox.among(db, agent, wording.ids_in(agent.typed or ""))
 
 
 def _watch(db: Database, agent: Agent, judge: Callable[[Facts], bool | None]) -> bool | None:
@@ -219,7 +246,7 @@ def _watch(db: Database, agent: Agent, judge: Callable[[Facts], bool | None]) ->
 
 def _poll(question: Callable[[], bool | None]) -> bool | None:
     """Ask until the answer is yes or no. It is None if time runs out."""
-    deadline, pause = time.monotonic() + ECHO_WAIT, 0.002
+    deadline, pause = time.monotonic() + PATIENCE, 0.002
     while True:
         answer = question()
         if answer is not None or time.monotonic() > deadline:

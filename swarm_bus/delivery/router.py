@@ -9,6 +9,7 @@ from swarm_bus.core.agent import Agent, Binding, Pane
 from swarm_bus.delivery import budget, gate, mailbox, observe, push, wake
 from swarm_bus.delivery.gate import Facts, Route, Verdict
 from swarm_bus.delivery.observe import Observation
+from swarm_bus.delivery.push import Step
 from swarm_bus.errors import TransportError
 from swarm_bus.identity import caller
 from swarm_bus.store import Database, registry
@@ -47,9 +48,9 @@ def attempt(db: Database, agent_id: int) -> Outlook:
             return _park(db, tracked, verdict.reason)
         mailbox.explain(db, agent, verdict.reason or "busy")
     # The lock is free again, so the agent's hook can take the mail.
-    if verdict.route is Route.TYPE:
-        push.verify(db, registry.reload(db, agent_id), binding)
-    elif verdict.route is Route.WAKE:
+    if verdict.route is Route.TYPE and not push.await_record(db, tracked, binding):
+        return attempt(db, agent_id)  # to find out why, before the sender is told
+    if verdict.route is Route.WAKE:
         wake.await_answer(db, tracked, binding)
     outlook = _conclude(db, agent_id)
     return Outlook.CUT_OFF if outlook is Outlook.RETRY and facts.cut_off else outlook
@@ -66,7 +67,7 @@ def survey(db: Database, agent: Agent) -> Observation:
 
 
 def _has_work(db: Database, agent: Agent) -> bool:
-    return bool(agent.typed) or mailbox.wants_waking(db, agent)
+    return push.step_of(agent) is not Step.SETTLED or mailbox.wants_waking(db, agent)
 
 
 def _conclude(db: Database, agent_id: int) -> Outlook:
@@ -78,10 +79,12 @@ def _conclude(db: Database, agent_id: int) -> Outlook:
 
 
 def _deliver(db: Database, agent: Agent, binding: Binding, facts: Facts) -> Verdict:
-    if agent.typed:
-        agent = push.review(db, agent, binding, facts)
-        declined = observe.has_declined(agent.binding)
-        facts = facts._replace(leftover=facts.leftover and bool(agent.typed), declined=declined)
+    if push.step_of(agent) is not Step.SETTLED:
+        push.review(db, agent, binding, facts)
+        agent = registry.reload(db, agent.id)
+        facts = facts._replace(declined=observe.has_declined(agent.binding))
+    if facts.declined and push.step_of(agent) is Step.SETTLED:
+        facts = facts._replace(leftover=False)  # erasing it has just failed
     verdict = gate.decide(facts)
     if verdict.route not in (Route.ERASE, Route.INBOX) and not mailbox.wants_waking(db, agent):
         return Verdict(Route.WAIT)

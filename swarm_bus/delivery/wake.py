@@ -69,7 +69,9 @@ def _has_answered(db: Database, agent: Agent, binding: Binding) -> bool:
     letters = mailbox.unread(db, agent, _AT_ONCE, f"exposed AND reason = '{_UNCONFIRMED}'")
     messages = [letter.message for letter in letters]
     recorded = [
-        message for message in messages if push.is_recorded(binding, wording.in_full(message))
+        message
+        for message in messages
+        if any(push.is_recorded(binding, line) for line in wording.either_way(message))
     ]
     mailbox.advance(db, agent, recorded, Stage.READ)
     return recorded == messages

@@ -20,6 +20,11 @@ def in_full(message: Message) -> str:
     return _framed(message, inert(message.body))
 
 
+def either_way(message: Message) -> list[str]:
+    """The whole message as it may have been shown: without the mark of a repeat, and with it."""
+    return [in_full(message._replace(repeat=repeat)) for repeat in (False, True)]
+
+
 def is_typeable(message: Message) -> bool:
     """Whether the body can be typed exactly as it is."""
     body = message.body

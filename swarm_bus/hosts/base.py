@@ -1,5 +1,6 @@
 """The contract that every agent host keeps. Hooks import this, so heavy imports come late."""
 
+import json
 import os
 import re
 from abc import ABC, abstractmethod
@@ -26,6 +27,12 @@ def transcript_tail(path: str) -> bytes | None:
             return file.read()
     except OSError:
         return None
+
+
+def entries_with(tail: bytes, text: str) -> list[bytes]:
+    """The lines of a JSON transcript that hold a text."""
+    escaped = json.dumps(text, ensure_ascii=False)[1:-1].encode()
+    return [entry for entry in tail.split(b"\n") if escaped in entry]
 
 
 class View(NamedTuple):
@@ -165,8 +172,8 @@ class Host(ABC):
         """What the host's own files say that the session is doing, if they can be read."""
 
     @abstractmethod
-    def has_prompt(self, binding: Binding, mark: str) -> bool | None:
-        """Whether a prompt that holds `mark` is recent in the transcript. None if there is none."""
+    def has_prompt(self, binding: Binding, line: str) -> bool | None:
+        """Whether the transcript has the line in a recent prompt. None if there is none."""
 
     def most_continuations(self, env: Mapping[str, str]) -> float:
         """How many times running its Stop hook may continue a turn."""

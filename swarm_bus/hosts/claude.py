@@ -10,7 +10,15 @@ from typing import Any
 
 from swarm_bus.core.agent import Binding, Mode
 from swarm_bus.core.screen import Row, Screen
-from swarm_bus.hosts.base import COMMON_HOOKS, Entry, Hook, Host, Waker, transcript_tail
+from swarm_bus.hosts.base import (
+    COMMON_HOOKS,
+    Entry,
+    Hook,
+    Host,
+    Waker,
+    entries_with,
+    transcript_tail,
+)
 from swarm_bus.model import Check, Health, State
 from swarm_bus.system.processes import Process, find, pid_of
 
@@ -56,12 +64,14 @@ class Claude(Host):
     def report(self, binding: Binding) -> State | None:
         return _STATUS.get(_own_record(binding).get("status", ""))
 
-    def has_prompt(self, binding: Binding, mark: str) -> bool | None:
+    def has_prompt(self, binding: Binding, line: str) -> bool | None:
         tail = transcript_tail(_transcript(binding))
         if tail is None:
             return None
-        entries = (entry for entry in tail.split(b"\n") if mark.encode() in entry)
-        return any(re.search(rb'"type":"(user|queued_command)"', entry) for entry in entries)
+        return any(
+            re.search(rb'"type":"(user|queued_command)"', entry) and b'"tool_result"' not in entry
+            for entry in entries_with(tail, line)
+        )
 
     def most_continuations(self, env: Mapping[str, str]) -> float:
         chosen = env.get("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "")

@@ -12,7 +12,7 @@ from swarm_bus.core.agent import Binding
 from swarm_bus.core.screen import Row, Screen
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts import codex_server
-from swarm_bus.hosts.base import COMMON_HOOKS, Hook, Host, Waker, transcript_tail
+from swarm_bus.hosts.base import COMMON_HOOKS, Hook, Host, Waker, entries_with, transcript_tail
 from swarm_bus.model import Check, Health, State
 from swarm_bus.system import locks
 from swarm_bus.system.processes import Process
@@ -98,11 +98,15 @@ class Codex(Host):
             return State.IDLE  # resumed, perhaps after dying in a turn that will never end
         return _last_turn(transcript)
 
-    def has_prompt(self, binding: Binding, mark: str) -> bool | None:
-        tail = transcript_tail(binding.details.get("transcript", ""))
-        if tail is None:
-            return None
-        return any(mark.encode() in e and b'"role":"user"' in e for e in tail.split(b"\n"))
+    def has_prompt(self, binding: Binding, line: str) -> bool | None:
+        found = _has_prompt(binding.details.get("transcript", ""), line)
+        if found is not False:
+            return found
+        # A newer thread that has it may be this window's after /clear, or another member's.
+        folder, own = binding.details["folder"], binding.session or ""
+        newer = [thread for thread in _open_threads(folder) or {} if thread > own]
+        paths = (_transcript(folder, thread)["transcript"] for thread in newer)
+        return None if any(_has_prompt(path, line) for path in paths) else False
 
     def wakers(self, binding: Binding) -> list[Waker]:
         if not binding.session:
@@ -201,6 +205,13 @@ def _transcript(folder: str, thread: str | None) -> dict[str, str]:
 
     found = glob(f"sessions/*/*/*/*{thread}.jsonl", root_dir=folder) if thread else []
     return {"transcript": os.path.join(folder, found[0]) if found else ""}
+
+
+def _has_prompt(transcript: str, line: str) -> bool | None:
+    tail = transcript_tail(transcript)
+    if tail is None:
+        return None
+    return any(b'"role":"user"' in entry for entry in entries_with(tail, line))
 
 
 def _last_turn(transcript: str) -> State | None:

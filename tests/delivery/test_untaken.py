@@ -68,16 +68,32 @@ def test_a_terminal_may_drop_a_character_but_adds_none(box, ours):
     assert observe.shows(View(State.IDLE, box), "a 李雷 é [#1]") is ours
 
 
-def test_a_paste_that_shows_late_leaves_nothing_behind(world, puppet, alice):
+def test_pastes_that_show_late_leave_nothing_behind(world, puppet, alice):
     [program] = world.processes("puppet_main")
     program.suspend()  # its launcher goes on, so it seems only slow
     for body in ("hello", "again"):
+        end_the_rest(world)
         assert alice.send("Bob", body).deliveries[0].state == "queued"
     program.resume()
-    wait_for(lambda: "\x7f" in puppet.keystrokes() and not puppet.state()["draft"])
-    end_the_rest(world)
     puppet.hears("again")
     assert puppet.prompts() == [f"{LINE} [SWARM from Alice]: again [#2]"]
+
+
+def test_what_the_user_types_into_a_stalled_agent_is_kept(world, puppet, alice):
+    [program] = world.processes("puppet_main")
+    program.suspend()
+    alice.send("Bob", "hello")
+    puppet.pane.type("my own words")
+    program.resume()
+    wait_for(lambda: alice.show(1).deliveries[0].reason == "draft in the input box")
+    assert puppet.state()["draft"] == f"{LINE}my own words"
+
+
+def test_a_paste_that_is_swallowed_blocks_nothing(puppet, alice):
+    puppet.set(deaf=True)
+    assert alice.send("Bob", "hello").deliveries[0].state == "queued"
+    puppet.set(deaf=False)
+    puppet.hears("hello")
 
 
 @pytest.mark.parametrize("hooks", [True, False], ids=["hooks", "no hooks"])
@@ -87,7 +103,7 @@ def test_claude_with_another_key_for_submit(world, hosts, alice, hooks):
     (world.home / ".claude/keybindings.json").write_text(json.dumps({"bindings": [keys]}))
     agent = hosts.start("claude", TmuxServer(world).open())
     agent.submit_key = "\x0b"
-    agent.join("Bob")
+    agent.join("Bob").run("swarm status --set 'a changelog has links such as [#1]'")
     agent.until(lambda: alice.member("Bob").state == "idle")
     for number, body in enumerate(["first note", "second note"], 1):
         receipt = alice.send("Bob", body)
@@ -99,9 +115,10 @@ def test_claude_with_another_key_for_submit(world, hosts, alice, hooks):
     assert agent.heard().count("first note") == 1
 
 
-@pytest.mark.parametrize("kind", ["claude", "codex"])
-def test_a_prompt_that_a_hook_of_the_users_blocks(world, hosts, alice, kind):
-    blocker = world.script("blocker", "grep -q forbidden && echo no >&2 && exit 2; exit 0")
+@pytest.mark.parametrize(("kind", "delay"), [("claude", 0), ("claude", 4), ("codex", 4)])
+def test_a_prompt_that_a_hook_of_the_users_blocks(world, hosts, alice, kind, delay):
+    objection = f"sleep {delay} && echo no >&2 && exit 2"
+    blocker = world.script("blocker", f"grep -q forbidden && {objection}; exit 0")
     hooks = {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": str(blocker)}]}]}
     hosts.claude_settings({"hooks": hooks})
     (world.home / ".codex/hooks.json").write_text(json.dumps({"hooks": hooks}))
@@ -127,3 +144,29 @@ def test_mail_reaches_claude_past_its_limit_on_continued_turns(world, hosts, ali
         agent.model.release()
         agent.hears(f"note {number};")
     assert [agent.heard().count(f"note {number};") for number in range(11)] == [1] * 11
+
+
+def test_a_prompt_that_escape_puts_back_in_the_box(world, hosts, alice):
+    world.swarm("install")
+    agent = hosts.start("claude", TmuxServer(world).open()).join("Bob")
+    agent.model.react = lambda _: {"HOLD": ""}
+    alice.send("Bob", "first note")
+    agent.hears("first note")
+    agent.model.react = lambda _: None
+    agent.until(lambda: state(alice) == "read" and "esc to int" in agent.pane.screen())
+    agent.pane.type("\x1b")
+    agent.until(lambda: "firstnote" in agent.box())
+    alice.send("Bob", "second note")
+    agent.hears("(possible repeat) first note [#1] [SWARM from Alice]: second note")
+
+
+@pytest.mark.parametrize("hooks", [True, False], ids=["hooks", "no hooks"])
+def test_codex_after_clear(world, hosts, alice, hooks):
+    world.swarm("install") if hooks else hosts.allow_swarm()
+    agent = hosts.start("codex", TmuxServer(world).open(), "--no-daemon").join("Bob")
+    agent.submit("/clear")
+    agent.until(lambda: "ack" not in agent.pane.screen() and "AskCodex" in agent.box())
+    agent.until(lambda: alice.member("Bob").state == "idle")
+    assert "blocked" not in str(alice.send("Bob", "a note"))
+    agent.hears("a note")
+    agent.until(lambda: state(alice) == "read")

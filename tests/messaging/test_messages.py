@@ -175,15 +175,17 @@ def backlog(world, alice, bob):
 
 def test_a_backlog_comes_in_batches_and_the_rest_stays_unread(world, bob, backlog):
     first = world.swarm("inbox", "--as", "Bob")
-    *lines, rest = first.splitlines()
+    rest, *lines = first.splitlines()
     assert len(first) < 20_000
-    assert rest.startswith(f"[SWARM] {5000 - len(lines)} more unread.")
+    assert rest.startswith(f"[SWARM] {5000 - len(lines)} more unread")
     world.run("sh", "-c", "swarm inbox --as Bob | head -n 1")
     in_agent = world.run("swarm", "inbox", "--as", "Bob", "--json", env={"CLAUDECODE": "1"})
     assert len(in_agent.stdout) < 30_000
     assert f"{bob.unread()} more unread" in in_agent.stderr
     assert bob.unread() > 4800
     assert len(world.swarm("inbox", "--as", "Bob", "--all", "--peek").splitlines()) == bob.unread()
+    world.run("sh", "-c", "swarm inbox --as Bob --peek > all")
+    assert len((world.project / "all").read_text().splitlines()) == bob.unread()
     assert world.json("inbox", "--as", "Bob")[-1]["id"] == 5000
     assert bob.unread() == 0
 
