@@ -1,15 +1,14 @@
 """`swarm demo`: Alice asks Bob for a review, on state and panes that are thrown away afterwards."""
 
-import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
 from textwrap import indent
 
 from swarm_bus.bus import Bus
-from swarm_bus.errors import SwarmError
 from swarm_bus.system import programs
+from swarm_bus.terminals import scratch
 
 Say = Callable[[str], None]
 
@@ -22,31 +21,26 @@ PATIENCE = 30
 def run(say: Say) -> None:
     # Directly under /tmp, because a socket's path has to be short.
     with tempfile.TemporaryDirectory(prefix="swarm-demo-", dir="/tmp") as folder:
-        if shutil.which("tmux"):
-            say("Alice and Bob are small stand-in agents, each in a private tmux pane.\n")
+        if scratch.is_installed():
+            where = f"a private {scratch.PROGRAM} pane"
+            say(f"Alice and Bob are small stand-in agents, each in {where}.\n")
             _in_panes(folder, say)
         else:
-            say("tmux is not installed, so Alice and Bob are headless members.\n")
+            say(f"{scratch.PROGRAM} is not installed, so Alice and Bob are headless members.\n")
             _headless(folder, say)
     say("That was real delivery, on state that is now deleted. `swarm help` lists the commands.")
 
 
 def _in_panes(folder: str, say: Say) -> None:
-    tmux = ["tmux", "-u", "-S", os.path.join(folder, "tmux"), "-f", os.devnull]
-    env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": folder, "PYTHONUTF8": "1"}
     with Bus(home=folder, swarm=SWARM, env={}, name="Director") as director:
         director.join(headless=True)
-        try:
+        with closing(scratch.Server(folder)) as server:
             for name in ("Bob", "Alice"):
-                actor = programs.own(__name__, folder, name)
-                started = programs.run([*tmux, "new-session", "-d", "-x", "100", *actor], env=env)
-                if started.returncode:
-                    raise SwarmError(f"tmux could not start the demo: {started.stderr}")
+                server.start(programs.own(__name__, folder, name))
                 director.inbox(wait=PATIENCE)  # Bob says when he is ready, Alice when she is done
             for name in ("Alice", "Bob"):
-                say(f"{name}'s pane:\n{indent(director.read(name), '  │ ', lambda _: True)}\n")
-        finally:
-            programs.run([*tmux, "kill-server"])
+                framed = indent(director.read(name), "  │ ", lambda _: True)
+                say(f"{name}'s pane:\n{framed}\n")
 
 
 def _headless(folder: str, say: Say) -> None:

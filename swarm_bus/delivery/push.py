@@ -16,7 +16,7 @@ from swarm_bus.errors import TransportError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Message, Stage, State
 from swarm_bus.store import Database, markers, registry
-from swarm_bus.terminals.base import Refused
+from swarm_bus.terminals.base import ReadsAndTypes, Refused
 
 PATIENCE = 2.0
 UNTAKEN = "typed, not yet taken"
@@ -58,7 +58,7 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
         _note(db, agent, Step.PASTED, [*unseen, line])
         briefing.prepare(db, agent, messages)
     try:
-        terminals.of(pane).paste(pane, line)
+        terminals.of(pane).require(ReadsAndTypes).paste(pane, line)
     except TransportError as error:
         # Unless the terminal said no, the paste may have landed. Then the box will show it.
         mailbox.advance(db, agent, messages, Stage.QUEUED, exposed=not isinstance(error, Refused))
@@ -116,7 +116,7 @@ def erase(db: Database, agent: Agent, binding: Binding, pane: Pane) -> None:
     """Take swarm's own text, which is all that the box holds, out of it again."""
     step, line = step_of(agent), _lines(agent)[-1]
     returned = is_recorded(binding, line)  # an early Esc takes a prompt out of the conversation
-    terminals.of(pane).erase(pane, len(agent.typed or "") + _SPARE_KEYS)
+    terminals.of(pane).require(ReadsAndTypes).erase(pane, len(agent.typed or "") + _SPARE_KEYS)
     erased = _watch(db, agent, _has_let_go)
     if step is Step.ENTERED and not returned and _poll(lambda: is_recorded(binding, line) or None):
         return  # the host was only slow to act on Enter, as the next review finds
@@ -152,7 +152,7 @@ def _submit(
 
     taken = False
     try:
-        terminals.of(pane).enter(pane)
+        terminals.of(pane).require(ReadsAndTypes).enter(pane)
         taken = bool(_poll(is_taken))
     finally:
         with db.write():

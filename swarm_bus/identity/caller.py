@@ -121,7 +121,10 @@ class Caller:
             )
         binding = binding._replace(pane=self.pane_of(process))
         if push and not binding.pane and not binding.host:
-            raise Invalid("--push needs a pane in Cmux or tmux to type into. Join without it.")
+            from swarm_bus.terminals.base import ReadsAndTypes
+
+            able = terminals.those_with(ReadsAndTypes)
+            raise Invalid(f"--push needs a pane in {able} to type into. Join without it.")
         return binding
 
     def pane_of(self, process: Process | None) -> Pane | None:

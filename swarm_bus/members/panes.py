@@ -7,7 +7,8 @@ from swarm_bus.errors import Invalid, NotFound, suggest
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Workspace
 from swarm_bus.store import agent_table
-from swarm_bus.terminals.base import Terminal
+from swarm_bus.terminals import choosing
+from swarm_bus.terminals.base import ArrangesTabs, ArrangesWorkspaces, OpensTabs, ReadsAndTypes
 
 MAX_LINES = 100_000
 
@@ -16,18 +17,18 @@ def read(agent: Agent, lines: int) -> str:
     if not 0 < lines <= MAX_LINES:
         raise Invalid(f"Ask for 1 to {MAX_LINES} lines.")
     pane = _pane_of(agent)
-    rows = terminals.of(pane).history(pane, lines).rstrip().split("\n")
+    rows = terminals.of(pane).require(ReadsAndTypes).history(pane, lines).rstrip().split("\n")
     return "\n".join(row.rstrip() for row in rows[-lines:])
 
 
 def rename(agent: Agent, title: str) -> None:
     pane = _pane_of(agent)
-    terminals.of(pane).rename(pane, _valid_title(title))
+    terminals.of(pane).require(ArrangesTabs).rename(pane, _valid_title(title))
 
 
 def move(agent: Agent, workspace: str) -> Workspace:
     pane = _pane_of(agent)
-    terminal = terminals.of(pane)
+    terminal = terminals.of(pane).require(ArrangesWorkspaces)
     target = _find(terminal.workspaces(), workspace)
     terminal.move(pane, target.id)
     return target
@@ -44,30 +45,18 @@ def rename_workspace(scope: Scope, workspace: str, title: str) -> Workspace:
     return _find(terminal.workspaces(), target.id)
 
 
-def server_for(scope: Scope, tag: str) -> tuple[Terminal, Pane | None]:
+def server_for(scope: Scope, tag: str) -> tuple[OpensTabs, Pane | None]:
     """The terminal in which to open a tab, and the caller's own pane if it is in that one."""
-    if (tag := tag.lower()) not in terminals.CHOICES:
-        raise NotFound(f'There is no terminal "{tag}".{suggest(tag, terminals.CHOICES)}')
-    names = [name for name, entry in terminals.TERMINALS.items() if tag in ("auto", entry.tag)]
-    env, own = scope.caller.env, scope.caller.binding().pane
-    if own and own.terminal in names:
-        return terminals.of(own), own
-    for pane in terminals.claimed_by(env):
-        if pane.terminal in names:
-            return terminals.of(pane), None
-    for name in names:
-        if server := terminals.kind(name).available(env):
-            return terminals.kind(name)(server), None
-    wanted = "Cmux, Warp or tmux" if tag == "auto" else tag
-    raise NotFound(f"Cannot find {wanted}. Install it, or run this inside it.")
+    return choosing.for_new_tab(tag, scope.caller.env, scope.caller.binding().pane)
 
 
-def _nearest(scope: Scope) -> Terminal:
+def _nearest(scope: Scope) -> ArrangesWorkspaces:
     """The caller's terminal or, for a caller outside any, that of the swarm's members."""
     theirs = (agent.binding.pane for agent in agent_table.members(scope.db, scope.swarm().id))
     panes = (scope.caller.binding().pane, *terminals.claimed_by(scope.caller.env), *theirs)
     pane = next(filter(None, panes), None)
-    return terminals.of(pane) if pane else server_for(scope, "auto")[0]
+    terminal = terminals.of(pane) if pane else server_for(scope, "auto")[0]
+    return terminal.require(ArrangesWorkspaces)
 
 
 def _find(listed: list[Workspace], wanted: str) -> Workspace:

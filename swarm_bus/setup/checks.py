@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from shutil import which
 
-from swarm_bus import terminals
 from swarm_bus.core.agent import Mode
 from swarm_bus.delivery import gate, router
 from swarm_bus.delivery.gate import Route
@@ -22,6 +21,7 @@ from swarm_bus.setup.installation import Installation
 from swarm_bus.store import START_AFRESH, Database
 from swarm_bus.system import config, programs
 from swarm_bus.system.paths import Home
+from swarm_bus.terminals import checks as terminal_checks
 
 _REINSTALL = "Run `swarm install`."
 _ROUTES = {
@@ -33,7 +33,7 @@ _ROUTES = {
 
 def run(home: Home, caller: Caller, swarm: str | None) -> list[Check]:
     hosts = plan.present(caller.env)
-    found = [*_state(home, caller, swarm), _sqlite(), *_terminals(caller.env)]
+    found = [*_state(home, caller, swarm), _sqlite(), *terminal_checks.run(caller.env)]
     if not hosts:
         found.append(Check("hosts", Health.WARN, "No agent host was found.", "Install one."))
     return found + [check for host in hosts for check in _host(host, home, caller.env)]
@@ -116,21 +116,6 @@ def _sqlite() -> Check:
         return _check("sqlite", sqlite3.sqlite_version)
     detail = f"{sqlite3.sqlite_version} may have SQLite's rare WAL-reset bug."
     return Check("sqlite", Health.WARN, detail, "Prefer a Python built with 3.51.3 or later.")
-
-
-def _terminals(env: Mapping[str, str]) -> Iterator[Check]:
-    if which("tmux", path=env.get("PATH")):
-        tmux = versions.of_tmux(env)
-        unused = tmux.health is Health.FAIL and "TMUX" not in env
-        yield tmux._replace(health=Health.WARN) if unused else tmux
-    if not (pane := next(terminals.claimed_by(env), None)):
-        yield _check("terminal", "not in Cmux or tmux: agents here are woken natively")
-        return
-    try:
-        terminals.of(pane).look([pane])
-        yield _check("terminal", f"{terminals.TERMINALS[pane.terminal].tag} is reachable")
-    except SwarmError as error:
-        yield _check("terminal", str(error), "Restart it, or unset its leftover variables.")
 
 
 def _host(host: Host, home: Home, env: Mapping[str, str]) -> Iterator[Check]:

@@ -18,6 +18,7 @@ from swarm_bus.store import Database, agent_table, swarm_table
 from swarm_bus.system import locks, processes
 from swarm_bus.teams import cleaning
 from swarm_bus.teams.worktrees import Worktrees
+from swarm_bus.terminals.base import ArrangesTabs
 
 _EXIT_WAIT = 5.0
 _UNSEEN = "it runs in another sandbox or container. Run this there"
@@ -121,7 +122,7 @@ def _hang_up(pane: Pane | None) -> bool:
     if not pane:
         return False
     try:
-        terminals.of(pane).close(pane)
+        terminals.of(pane).require(ArrangesTabs).close(pane)
     except TransportError:
         return False
     return True

@@ -23,7 +23,7 @@ from swarm_bus.system import config, processes, programs
 from swarm_bus.system.git import Repository
 from swarm_bus.teams import keeper, launch
 from swarm_bus.teams.worktrees import Worktrees
-from swarm_bus.terminals.base import Opened, Tab
+from swarm_bus.terminals.base import ArrangesTabs, Opened, Tab
 from swarm_bus.work import tasks
 
 PATIENCE, POLL = 45.0, 0.1
@@ -202,7 +202,7 @@ def _undone_on(
                 roster.remove(db, now, "failed to start")
             if now.binding.pane:
                 with suppress(TransportError):
-                    terminals.of(now.binding.pane).close(now.binding.pane)
+                    terminals.of(now.binding.pane).require(ArrangesTabs).close(now.binding.pane)
         raise
 
 

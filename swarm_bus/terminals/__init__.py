@@ -1,4 +1,4 @@
-"""Terminals, behind one contract. Each is imported only when a pane in it is used."""
+"""The terminals that swarm knows. Each is imported only when it is used."""
 
 from collections.abc import Iterator, Mapping
 from importlib import import_module
@@ -12,13 +12,16 @@ if TYPE_CHECKING:
 
 
 class Entry(NamedTuple):
-    cls: str
+    """What has to be known of a terminal before its module is imported."""
+
+    class_name: str
     tag: str
     """What users call it: in `members`, and after `--terminal`."""
     variable: str
     """Set in its panes."""
 
 
+# A key names the terminal's module, and is stored in rows, so it never changes.
 # Innermost first: an outer terminal's variables leak into the panes of an inner one.
 TERMINALS = {
     "tmux": Entry("Tmux", "tmux", "TMUX_PANE"),
@@ -30,16 +33,14 @@ CHOICES = ("auto", *sorted({entry.tag for entry in TERMINALS.values()}))
 
 
 def kind(name: str) -> "type[Terminal]":
-    found: type[Terminal] = getattr(import_module(f"{__name__}.{name}"), TERMINALS[name].cls)
+    """The class of the terminal that has this key."""
+    module = import_module(f"{__name__}.{name}")
+    found: type[Terminal] = getattr(module, TERMINALS[name].class_name)
     return found
 
 
-def tag_of(pane: Pane) -> str:
-    entry = TERMINALS.get(pane.terminal)
-    return entry.tag if entry else pane.terminal
-
-
 def of(pane: Pane) -> "Terminal":
+    """The terminal server that a pane is in."""
     if pane.terminal not in TERMINALS:
         raise TransportError(
             f'This swarm does not know the terminal "{pane.terminal}". Upgrade it.'
@@ -47,8 +48,22 @@ def of(pane: Pane) -> "Terminal":
     return kind(pane.terminal)(pane.server)
 
 
+def tag_of(pane: Pane) -> str:
+    """What users call the pane's terminal."""
+    entry = TERMINALS.get(pane.terminal)
+    return entry.tag if entry else pane.terminal
+
+
 def claimed_by(env: Mapping[str, str]) -> Iterator[Pane]:
     """The panes that an environment says it is in, innermost first. Any may be a leak."""
     for name, entry in TERMINALS.items():
-        if env.get(entry.variable) and (pane := kind(name).here(env)):
+        pane = kind(name).here(env) if env.get(entry.variable) else None
+        if pane:
             yield pane
+
+
+def those_with(ability: "type[Terminal]") -> str:
+    """The terminals that have an ability, for a message: "Cmux or tmux"."""
+    titles = {each.title for each in map(kind, TERMINALS) if issubclass(each, ability)}
+    *others, last = sorted(titles)
+    return f"{', '.join(others)} or {last}" if others else last

@@ -1,14 +1,19 @@
-"""The contract that every terminal keeps."""
+"""The contract: what every terminal does, and the abilities that one may have besides.
+
+A terminal inherits from each ability that it has. A caller asks for one with `Terminal.require`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, TypeVar
 
 from swarm_bus.core.agent import Pane
 from swarm_bus.core.screen import Screen
 from swarm_bus.errors import TransportError
-from swarm_bus.model import Workspace
+from swarm_bus.model import Check, Workspace
 from swarm_bus.system.processes import Process
+
+Wanted = TypeVar("Wanted", bound="Ability")
 
 
 class Refused(TransportError):
@@ -29,14 +34,21 @@ class Tab(NamedTuple):
 
 
 class Opened(NamedTuple):
+    """A tab that has been opened."""
+
     place: str
+    """Where it is, in words for the user."""
     attach: str | None = None
+    """The command that shows it, for a user outside its terminal."""
     temporary_file: str | None = None
     """A file to remove once the tab has started."""
 
 
 class Terminal(ABC):
     """One terminal server. A method that cannot reach it raises `TransportError`."""
+
+    title: ClassVar[str]
+    """Its name in a sentence."""
 
     def __init__(self, server: str) -> None:
         self.server = server
@@ -46,14 +58,38 @@ class Terminal(ABC):
     def here(cls, env: Mapping[str, str]) -> Pane | None:
         """The pane that the environment names, unchecked."""
 
-    @classmethod
-    @abstractmethod
-    def available(cls, env: Mapping[str, str]) -> str | None:
-        """A server that a caller outside this terminal could open a tab in."""
-
     @abstractmethod
     def confirm(self, pane: Pane, process: Process) -> Pane | None:
         """The pane, ready to be stored, if it is the one whose tty the process has."""
+
+    @classmethod
+    def check_version(cls, env: Mapping[str, str]) -> Check | None:
+        """For `doctor`: whether the installed version will do, where that can be told."""
+        return None
+
+    def look(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
+        """Without `ReadsAndTypes`, every pane counts as alive, blank and closed to typing."""
+        return dict.fromkeys(panes, Screen("", hold=f"{self.title} cannot be typed into"))
+
+    def require(self, ability: type[Wanted]) -> Wanted:
+        """This terminal as one that has the ability. If it lacks that, the user is told so."""
+        if isinstance(self, ability):
+            return self
+        raise Refused(
+            f"{self.title} gives other programs no way to {ability.purpose}. "
+            f"Run tmux inside {self.title} for that."
+        )
+
+
+class Ability(Terminal):
+    """Something that only some terminals can do."""
+
+    purpose: ClassVar[str]
+    """Ends the sentence "It gives other programs no way to"."""
+
+
+class ReadsAndTypes(Ability):
+    purpose = "read a pane or type into it"
 
     @abstractmethod
     def look(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
@@ -75,6 +111,23 @@ class Terminal(ABC):
     def erase(self, pane: Pane, count: int) -> None:
         """Press Backspace so many times."""
 
+
+class OpensTabs(Ability):
+    purpose = "open a tab"
+
+    @classmethod
+    @abstractmethod
+    def available(cls, env: Mapping[str, str]) -> str | None:
+        """A server that a caller outside this terminal could open a tab in."""
+
+    @abstractmethod
+    def open(self, tab: Tab) -> Opened:
+        """Open a tab, without taking the focus if the terminal allows that."""
+
+
+class ArrangesTabs(Ability):
+    purpose = "rename or close a tab"
+
     @abstractmethod
     def rename(self, pane: Pane, title: str) -> None:
         """Title the pane's tab."""
@@ -86,26 +139,30 @@ class Terminal(ABC):
         """
         self.rename(pane, label)
 
-    def unlabel(self, pane: Pane, label: str) -> None:  # noqa: B027
-        """Undo `label`, unless the tab has been given another title since."""
-
     @abstractmethod
-    def open(self, tab: Tab) -> Opened:
-        """Open a tab, without taking the focus if the terminal allows that."""
+    def unlabel(self, pane: Pane, label: str) -> None:
+        """Undo `label`, unless the tab has been given another title since."""
 
     @abstractmethod
     def close(self, pane: Pane) -> None:
         """Close the pane, which hangs up on what runs in it."""
 
+
+class ArrangesWorkspaces(Ability):
+    purpose = "list its workspaces, rename them or move a tab to one"
+
+    @abstractmethod
+    def workspaces(self) -> list[Workspace]:
+        """The terminal's groups of tabs, whatever it calls them."""
+
+    @abstractmethod
+    def rename_workspace(self, workspace: str, title: str) -> None:
+        """Title the workspace that has this id."""
+
     @abstractmethod
     def move(self, pane: Pane, workspace: str) -> None:
-        """Move the pane, and no other, to a workspace. It keeps its identity."""
-
-    @abstractmethod
-    def workspaces(self) -> list[Workspace]: ...
-
-    @abstractmethod
-    def rename_workspace(self, workspace: str, title: str) -> None: ...
+        """Move the pane, and no other, to the workspace that has this id. It keeps its identity."""
 
     def workspace_titled(self, title: str) -> str | None:
+        """The id of the first workspace that has this title."""
         return next((found.id for found in self.workspaces() if found.title == title), None)

@@ -14,12 +14,22 @@ from swarm_bus.model import Workspace
 from swarm_bus.system import processes
 from swarm_bus.system.processes import Process
 from swarm_bus.terminals import wire
-from swarm_bus.terminals.base import Opened, Refused, Tab, Terminal
+from swarm_bus.terminals.base import (
+    ArrangesTabs,
+    ArrangesWorkspaces,
+    Opened,
+    OpensTabs,
+    ReadsAndTypes,
+    Refused,
+    Tab,
+)
 
 _PEER = "the cmux TUI"
 
 
-class CmuxTui(Terminal):
+class CmuxTui(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
+    title = "Cmux"
+
     @classmethod
     def here(cls, env: Mapping[str, str]) -> Pane | None:
         server = env.get("CMUX_TUI_SOCKET")

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from swarm_bus import terminals
-from swarm_bus.core.agent import Agent, Mode
+from swarm_bus.core.agent import Agent, Mode, Pane
 from swarm_bus.errors import TransportError
+
+if TYPE_CHECKING:
+    from swarm_bus.terminals.base import ArrangesTabs
 
 
 def text(agent: Agent) -> str:
@@ -19,11 +23,17 @@ def put(agent: Agent, replacing: Iterable[Agent]) -> None:
     pane = agent.binding.pane
     if pane:
         with suppress(TransportError):
-            terminals.of(pane).label(pane, text(agent), until_exit=agent.binding.mode is Mode.AGENT)
+            _tabs(pane).label(pane, text(agent), until_exit=agent.binding.mode is Mode.AGENT)
 
 
 def remove(agent: Agent) -> None:
     pane = agent.binding.pane
     if pane:
         with suppress(TransportError):
-            terminals.of(pane).unlabel(pane, text(agent))
+            _tabs(pane).unlabel(pane, text(agent))
+
+
+def _tabs(pane: Pane) -> "ArrangesTabs":
+    from swarm_bus.terminals.base import ArrangesTabs  # hooks load this module, and seldom label
+
+    return terminals.of(pane).require(ArrangesTabs)

@@ -5,15 +5,12 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import NoReturn
 
 from swarm_bus.core.agent import Pane
-from swarm_bus.core.screen import Screen
-from swarm_bus.model import Workspace
 from swarm_bus.system.processes import Process
-from swarm_bus.terminals.base import Opened, Refused, Tab, Terminal
+from swarm_bus.terminals.base import Opened, OpensTabs, Refused, Tab
 
 _PREFIX = "swarm-"
 _STALE_AFTER = 600
@@ -26,8 +23,10 @@ _BUILDS = {
 }
 
 
-class Warp(Terminal):
+class Warp(OpensTabs):
     """The "server" is the URL scheme, which tells one build of Warp from another."""
+
+    title = "Warp"
 
     @classmethod
     def here(cls, env: Mapping[str, str]) -> Pane | None:
@@ -43,36 +42,6 @@ class Warp(Terminal):
 
     def confirm(self, pane: Pane, process: Process) -> Pane | None:
         return pane._replace(id=str(process.tty))
-
-    def look(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
-        return dict.fromkeys(panes, Screen("", hold="Warp cannot be typed into"))
-
-    def history(self, pane: Pane, lines: int) -> str:
-        _cannot("read a pane")
-
-    def paste(self, pane: Pane, line: str) -> None:
-        _cannot("type into a pane")
-
-    def enter(self, pane: Pane) -> None:
-        _cannot("type into a pane")
-
-    def erase(self, pane: Pane, count: int) -> None:
-        _cannot("type into a pane")
-
-    def rename(self, pane: Pane, title: str) -> None:
-        _cannot("rename a tab")
-
-    def close(self, pane: Pane) -> None:
-        _cannot("close a tab")
-
-    def move(self, pane: Pane, workspace: str) -> None:
-        _cannot("move a tab")
-
-    def workspaces(self) -> list[Workspace]:
-        _cannot("list its windows")
-
-    def rename_workspace(self, workspace: str, title: str) -> None:
-        _cannot("rename a window")
 
     def open(self, tab: Tab) -> Opened:
         from swarm_bus.system import programs
@@ -148,7 +117,3 @@ def _sweep(folder: str, suffix: str) -> None:
                 is_ours = _stem_for(file.read().replace(stem, "")) == stem
             if is_ours and time.time() - os.stat(path).st_mtime > _STALE_AFTER:
                 os.unlink(path)
-
-
-def _cannot(what: str) -> NoReturn:
-    raise Refused(f"Warp gives other programs no way to {what}. Run tmux inside Warp for that.")

@@ -9,13 +9,21 @@ from contextlib import suppress
 from swarm_bus.core.agent import Pane
 from swarm_bus.core.screen import Screen
 from swarm_bus.errors import TransportError
-from swarm_bus.model import Workspace
+from swarm_bus.model import Check, Health, Workspace
 from swarm_bus.system import programs
 from swarm_bus.system.processes import Process
-from swarm_bus.terminals import tmux_label
-from swarm_bus.terminals.base import Opened, Refused, Tab, Terminal
-from swarm_bus.terminals.pooling import Pool
+from swarm_bus.terminals.base import (
+    ArrangesTabs,
+    ArrangesWorkspaces,
+    Opened,
+    OpensTabs,
+    ReadsAndTypes,
+    Refused,
+    Tab,
+)
+from swarm_bus.terminals.tmux.pooling import Pool
 
+OLDEST_VERSION = "3.2"
 _INSTANCE = "#{pid}.#{start_time}"
 _POOLS: dict[str, Pool] = {}
 
@@ -28,7 +36,9 @@ class Duplicate(Refused):
     pass
 
 
-class Tmux(Terminal):
+class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
+    title = "tmux"
+
     @classmethod
     def here(cls, env: Mapping[str, str]) -> Pane | None:
         server = env.get("TMUX", "").rsplit(",", 2)[0]
@@ -42,6 +52,17 @@ class Tmux(Terminal):
         if not which("tmux", path=env.get("PATH")):
             return None
         return os.path.join(env.get("TMUX_TMPDIR") or "/tmp", f"tmux-{os.getuid()}", "default")
+
+    @classmethod
+    def check_version(cls, env: Mapping[str, str]) -> Check | None:
+        from swarm_bus.system import versions
+
+        if not cls.available(env):
+            return None
+        check = versions.check(["tmux", "-V"], OLDEST_VERSION, env)
+        if check.health is Health.FAIL and "TMUX" not in env:
+            return check._replace(health=Health.WARN)  # too old, but not in use
+        return check
 
     def confirm(self, pane: Pane, process: Process) -> Pane | None:
         listed = self._run("list-panes", "-a", "-F", f"#{{pane_id}} {_INSTANCE} #{{pane_tty}}")
@@ -83,10 +104,14 @@ class Tmux(Terminal):
         self._on(pane, "rename-window", "-t", pane.id, "--", _unformatted(title))
 
     def label(self, pane: Pane, label: str, until_exit: bool) -> None:
-        self._script(_only_if(_is_live(pane), pane, tmux_label.put(pane.id, label, until_exit)))
+        from swarm_bus.terminals.tmux import window_label
+
+        self._script(_only_if(_is_live(pane), pane, window_label.put(pane.id, label, until_exit)))
 
     def unlabel(self, pane: Pane, label: str) -> None:
-        self._script(_only_if(_is_live(pane), pane, tmux_label.remove(pane.id, label)))
+        from swarm_bus.terminals.tmux import window_label
+
+        self._script(_only_if(_is_live(pane), pane, window_label.remove(pane.id, label)))
 
     def open(self, tab: Tab) -> Opened:
         window = ["-d", "-P", "-F", "#{session_name}", "-n", _unformatted(tab.title)]

@@ -19,9 +19,18 @@ from swarm_bus.errors import TransportError
 from swarm_bus.model import Workspace
 from swarm_bus.system import processes
 from swarm_bus.system.processes import Process
-from swarm_bus.terminals import cmux_socket, wire
-from swarm_bus.terminals.base import Opened, Refused, Tab, Terminal
-from swarm_bus.terminals.cmux_socket import PEER, Declined
+from swarm_bus.terminals import wire
+from swarm_bus.terminals.base import (
+    ArrangesTabs,
+    ArrangesWorkspaces,
+    Opened,
+    OpensTabs,
+    ReadsAndTypes,
+    Refused,
+    Tab,
+)
+from swarm_bus.terminals.cmux import connection
+from swarm_bus.terminals.cmux.connection import PEER, Declined
 
 _KEY_BURST = 0.3  # Codex takes an Enter that follows typed keys sooner than this for a newline
 _OURS = "Opened by swarm"  # a workspace's description, and the proof that swarm may close it
@@ -38,7 +47,9 @@ class Surface(NamedTuple):
     """Swarm made the workspace, and the app is willing to close it."""
 
 
-class Cmux(Terminal):
+class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
+    title = "Cmux"
+
     @classmethod
     def here(cls, env: Mapping[str, str]) -> Pane | None:
         server = env.get("CMUX_SOCKET_PATH")
@@ -46,7 +57,7 @@ class Cmux(Terminal):
 
     @classmethod
     def available(cls, env: Mapping[str, str]) -> str | None:
-        return cmux_socket.find(env)
+        return connection.find(env)
 
     def confirm(self, pane: Pane, process: Process) -> Pane | None:
         try:
@@ -197,7 +208,7 @@ class Cmux(Terminal):
         return result
 
     def _call(self, method: str, **params: object) -> Any:
-        return cmux_socket.call(self.server, method, **params)
+        return connection.call(self.server, method, **params)
 
 
 def _surfaces_in(workspace: dict[str, Any], is_alone: bool) -> dict[str, Surface]:

@@ -1,0 +1,5 @@
+"""The Cmux app for macOS."""
+
+from swarm_bus.terminals.cmux.terminal import Cmux
+
+__all__ = ["Cmux"]
