@@ -22,6 +22,8 @@ name = "mock"
 base_url = "{url}/v1"
 wire_api = "responses"
 env_key = "MOCK_API_KEY"
+request_max_retries = 0
+stream_max_retries = 0
 
 [projects."{project}"]
 trust_level = "trusted"
@@ -46,6 +48,7 @@ class Hosts:
             "CLAUDE_CODE_TMPDIR": str(world.root),
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+            "CLAUDE_CODE_MAX_RETRIES": "0",
             "DISABLE_AUTOUPDATER": "1",
             "DISABLE_TELEMETRY": "1",
             "CODEX_HOME": str(world.home / ".codex"),
