@@ -41,7 +41,8 @@ def serve(
     # A blocking call waits for as long as its caller does, so one that vanished must be noticed.
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     names = {host.lower(), public, "localhost", socket.gethostname().lower()}
-    guarded = Guard(application(home, public_url), token, names - {""})
+    routes = application(home, public_url, is_stopping=lambda: server.should_exit)
+    guarded = Guard(routes, token, names - {""})
     logging.getLogger("a2a").setLevel(logging.CRITICAL)  # it logs each bad request, with its text
     config = uvicorn.Config(
         guarded,
@@ -53,4 +54,5 @@ def serve(
     )
     address = f"[{host}]" if ":" in host else host
     announce(public_url or f"http://{address}:{listener.getsockname()[1]}", kept)
-    uvicorn.Server(config).run([listener])
+    server = uvicorn.Server(config)
+    server.run([listener])

@@ -1,5 +1,6 @@
 """The routes: a card and a JSON-RPC endpoint for each member."""
 
+from collections.abc import Callable
 from hashlib import sha256
 from urllib.parse import quote
 
@@ -18,14 +19,14 @@ from swarm_bus.errors import StorageError
 from swarm_bus.links.a2a import DEDUPLICATES
 from swarm_bus.messaging import inbound
 from swarm_bus.serve.guard import refusal
-from swarm_bus.serve.handler import MemberHandler, with_database
+from swarm_bus.serve.handler import MemberHandler, Stopping, with_database
 from swarm_bus.system.paths import Home
 
 _PREFIX = "/agents/{swarm}/{name}"
 _CARD_LIFETIME = 60
 
 
-def application(home: Home, public_url: str) -> Starlette:
+def application(home: Home, public_url: str, is_stopping: Callable[[], bool]) -> Starlette:
     async def addressed(request: Request) -> Agent:
         swarm, name = request.path_params["swarm"], request.path_params["name"]
         agent = await with_database(home, lambda db: inbound.member(db, swarm, name))
@@ -44,7 +45,9 @@ def application(home: Home, public_url: str) -> Starlette:
         return _cacheable(request, JSONResponse(document))
 
     async def call(request: Request) -> Response:
-        handler = MemberHandler(home, await addressed(request), request.is_disconnected)
+        handler = MemberHandler(
+            home, await addressed(request), request.is_disconnected, is_stopping
+        )
         response = await JsonRpcDispatcher(handler, enable_v0_3_compat=True).handle_requests(
             request
         )
@@ -58,13 +61,15 @@ def application(home: Home, public_url: str) -> Starlette:
         Route(f"{_PREFIX}/", call, methods=["POST"]),
         Route(_PREFIX, call, methods=["POST"]),
     ]
-    handlers = {HTTPException: _refuse, StorageError: _refuse}
+    handlers = {HTTPException: _refuse, StorageError: _refuse, Stopping: _refuse}
     return Starlette(routes=routes, exception_handlers=handlers)
 
 
 def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return refusal(error)
+    if isinstance(error, Stopping):
+        return refusal(HTTPException(503, str(error)))
     return refusal(HTTPException(503, "The bus's database is unavailable."))
 
 

@@ -28,6 +28,16 @@ MAX_ID = 256
 FIRST_POLL, SLOWEST_POLL = 0.02, 0.5
 
 
+class Stopping(Exception):
+    """The server is stopping, and a call still waits for its answer."""
+
+    def __init__(self, task_id: str) -> None:
+        super().__init__(
+            f"The server is stopping. The message is stored as task {task_id}: "
+            "get that task later, or repeat the call."
+        )
+
+
 async def with_database(home: Home, work: Callable[[Database], T]) -> T:
     def run() -> T:
         with Database(home) as db:
@@ -37,9 +47,21 @@ async def with_database(home: Home, work: Callable[[Database], T]) -> T:
 
 
 class MemberHandler(RequestHandler):
-    def __init__(self, home: Home, agent: Agent, hung_up: Callable[[], Awaitable[bool]]) -> None:
-        self._home, self._agent, self._hung_up = home, agent, hung_up
-        self.fault: StorageError | None = None
+    """Serves one call."""
+
+    def __init__(
+        self,
+        home: Home,
+        agent: Agent,
+        hung_up: Callable[[], Awaitable[bool]],
+        is_stopping: Callable[[], bool],
+    ) -> None:
+        self._home = home
+        self._agent = agent
+        self._hung_up = hung_up
+        self._is_stopping = is_stopping
+        self.fault: StorageError | Stopping | None = None
+        """Why the call failed, if it may well work later."""
 
     async def on_message_send(
         self, params: types.SendMessageRequest, context: ServerCallContext
@@ -48,6 +70,9 @@ class MemberHandler(RequestHandler):
         if not params.configuration.return_immediately:
             async for changed in self._changes(request):
                 request = changed
+            if request.is_open and self._is_stopping():
+                self.fault = Stopping(request.id)
+                raise errors.InternalError(message=str(self.fault))
         return await self._task(request)
 
     async def on_message_send_stream(
@@ -131,12 +156,12 @@ class MemberHandler(RequestHandler):
             yield types.TaskStatusUpdateEvent(status=task.status, **ids)
 
     async def _changes(self, request: Request) -> AsyncGenerator[Request]:
-        """The request each time that its status changes, until it ends or the caller hangs up."""
+        """The request each time that its status changes, until it ends or either side goes."""
         pause = FIRST_POLL
         while request.is_open:
             await asyncio.sleep(pause)
             pause = min(pause * 1.2, SLOWEST_POLL)
-            if await self._hung_up():
+            if self._is_stopping() or await self._hung_up():
                 return
             before = request.status
             request = await self._find(request.id)

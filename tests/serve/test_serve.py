@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -224,6 +226,21 @@ def test_a_storage_fault_asks_the_caller_to_retry(world, served):
     assert error_code(response) == -32603
 
 
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda stop: stop.name)
+def test_stopping_asks_a_blocked_caller_to_retry_and_names_its_task(served, bob, stop):
+    with ThreadPoolExecutor() as thread:
+        blocked = thread.submit(rpc, served.bob, "SendMessage", message=MESSAGE)
+        wait_for(bob.unread)
+        served.process.send_signal(stop)
+        response = blocked.result()
+    assert response.status_code == 503
+    assert error_code(response) == -32603
+    served.process.wait()
+    served.start()
+    assert start(served.bob, "hi", id="m") in response.json()["error"]["message"]
+    assert [message.body for message in bob.inbox()] == ["hi"]
+
+
 def test_a_question_from_the_one_being_asked_ends_the_wait(world, served, bob):
     bob.register_a2a("Far", f"http://127.0.0.1:{free_port()}")
     send(served.bob, metadata={"swarm": {"from": "Far"}})
@@ -326,7 +343,9 @@ def test_a_caller_that_waits_for_days_gets_the_answer(world, bob, monkeypatch, s
         return False
 
     async def call():
-        handler = MemberHandler(db.home, inbound.member(db, "default", "Bob"), hung_up)
+        handler = MemberHandler(
+            db.home, inbound.member(db, "default", "Bob"), hung_up, lambda: False
+        )
         message = types.Message(message_id="m", parts=[{"text": "hi"}])
         request = types.SendMessageRequest(message=message)
         if streaming:
