@@ -125,13 +125,13 @@ class Bus:
         force: bool = False,
     ) -> Member:
         """Join, creating the swarm if need be. From then on this connection is that member."""
-        from swarm_bus.members import roster
+        from swarm_bus.members import joining
 
         if headless and push:
             raise Conflict("A headless member cannot be typed to. Choose --headless or --push.")
         caller = self._scope.caller
         binding = caller.binding(headless=headless, push=push)
-        me = roster.join(
+        me = joining.join(
             self._scope, name, binding, description=description, root=root, force=force
         )
         self._scope = Scope(self._db, Caller(caller.env, caller.pid, me.name), me.swarm)
@@ -139,11 +139,12 @@ class Bus:
 
     def leave(self) -> Member:
         """Leave. Unread mail is kept for whoever next joins under the name."""
-        from swarm_bus.members import roster
+        from swarm_bus.members import life
 
         self._refuse_empty_names()
-        member, me = self.whoami(), self._scope.me()
-        roster.remove(self._db, me, "left")
+        member = self.whoami()
+        me = self._scope.me()
+        life.remove(self._db, me, "left")
         labels.remove(me)
         return member
 

@@ -1,4 +1,4 @@
-"""A member as swarm knows it inside: where it sits, and how to reach it."""
+"""A member as swarm knows it inside: where it runs, and how to reach it."""
 
 from enum import StrEnum
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from swarm_bus.model import State
 
 
 class Mode(StrEnum):
-    """What kind of reader sits behind a name."""
+    """What kind of reader is behind a name."""
 
     AGENT = "agent"  # a known host, such as Claude Code
     PUSH = "push"  # another program, which asked to be typed to
@@ -18,6 +18,8 @@ class Mode(StrEnum):
 
 
 class Pane(NamedTuple):
+    """One pane of one terminal server."""
+
     terminal: str
     server: str
     id: str
@@ -40,6 +42,7 @@ class Binding(NamedTuple):
 
     @property
     def is_local(self) -> bool:
+        """The reader is on this machine."""
         return self.mode not in (Mode.A2A, Mode.CALLER)
 
     @property
@@ -57,8 +60,20 @@ class Binding(NamedTuple):
         """The process that has reserved the name, for as long as it is only reserved."""
         return self.details.get("starter") if self.is_reserved else None
 
+    def is_shared_with(self, new: "Binding") -> bool:
+        """Whether `new` is the same program's, or the same tty's with no agent to tell apart."""
+        if self.host and new.host:
+            same_session = self.session and self.session == new.session
+            same_process = self.process and self.process == new.process
+            return bool(same_session or same_process)
+        if self.host or (new.host and not new.pane):
+            return False
+        return bool(self.login and self.login == new.login)
+
 
 class Agent(NamedTuple):
+    """A name in a swarm with its holder, or with its last one if `left_at` is set."""
+
     id: int
     swarm_id: int
     swarm: str
@@ -79,4 +94,5 @@ class Agent(NamedTuple):
 
     @property
     def hooked(self) -> bool:
+        """swarm's hooks are known to run in its session."""
         return self.activity is not None

@@ -2,15 +2,17 @@
 
 from swarm_bus.core.agent import Agent, Binding, Mode
 from swarm_bus.core.limits import valid_label, valid_name
+from swarm_bus.delivery import liveness
 from swarm_bus.errors import Invalid, TransportError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.links.a2a import NotAnAgent, Rejected, cards, http
-from swarm_bus.members import roster
+from swarm_bus.members import life
 from swarm_bus.model import Card
 from swarm_bus.store import Database, agent_table, swarm_table, tokens
 
 
 def discover(endpoint: str, token: str | None) -> Card:
+    """Fetch what an endpoint says of itself."""
     [card] = cards.fetch_all([(endpoint, token)])
     if isinstance(card, TransportError):
         raise _unusable(endpoint, card)
@@ -21,10 +23,12 @@ def register(
     scope: Scope, name: str, endpoint: str, description: str | None, token: str | None
 ) -> Agent:
     """Register, or update, an endpoint. One that is down is accepted: its mail will wait."""
-    db, name, url = scope.db, valid_name(name), str(http.parse(endpoint))
+    db = scope.db
+    name = valid_name(name)
+    url = str(http.parse(endpoint))
     valid_label(description or "", "description")
     swarm_name = scope.swarm_name()
-    dead = roster.dead_holder(db, swarm_name, name)
+    dead = liveness.dead_holder(db, swarm_name, name)
     token = token or _kept_token(db, swarm_name, name, url)
     [card] = cards.fetch_all([(url, token)])
     if isinstance(card, Rejected | NotAnAgent):
@@ -35,11 +39,9 @@ def register(
         swarm = swarm_table.ensure(db, swarm_name)
         holder = agent_table.by_name(db, swarm.id, name)
         if holder and holder.binding.mode is not Mode.A2A:
-            roster.require_vacant(holder, dead)
+            life.require_vacant(holder, dead)
         binding = Binding(Mode.A2A, details={"url": url, "token_file": tokens.keep(db.home, token)})
-        agent = agent_table.enrol(db, swarm.id, name, binding, description)
-        db.update("agents", agent.id, due=holder is not None)
-    return agent
+        return life.take_name(db, swarm.id, name, binding, description)
 
 
 def _kept_token(db: Database, swarm_name: str, name: str, url: str) -> str | None:
@@ -47,7 +49,8 @@ def _kept_token(db: Database, swarm_name: str, name: str, url: str) -> str | Non
     holder = agent_table.find(db, swarm_name, name)
     if not holder or holder.binding.mode is not Mode.A2A:
         return None
-    before, now = (http.origin(http.parse(each)) for each in (holder.binding.details["url"], url))
+    before = http.origin(http.parse(holder.binding.details["url"]))
+    now = http.origin(http.parse(url))
     return tokens.load(db.home, holder) if before == now else None
 
 
@@ -58,7 +61,7 @@ def unregister(scope: Scope, name: str) -> bool:
         raise Invalid(f'"{agent.name}" is not an A2A member. Use `swarm reap --name` for it.')
     with scope.db.write():
         had_token = tokens.forget(scope.db.home, agent)
-        roster.remove(scope.db, agent, "unregistered")
+        life.remove(scope.db, agent, "unregistered")
     return had_token
 
 

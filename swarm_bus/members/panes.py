@@ -78,8 +78,8 @@ def _pane_of(agent: Agent) -> Pane:
 
 
 def _valid_title(title: str) -> str:
-    if not valid_label(title, "title").strip() or any(
-        c < " " or "\x7f" <= c < "\xa0" for c in title
-    ):
+    valid_label(title, "title")
+    has_controls = any(char < " " or "\x7f" <= char < "\xa0" for char in title)
+    if has_controls or not title.strip():
         raise Invalid("A title is one line of text, with no control characters.")
     return title

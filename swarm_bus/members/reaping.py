@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from swarm_bus.core.agent import Agent
 from swarm_bus.errors import Conflict, Invalid
 from swarm_bus.identity.scope import Scope
-from swarm_bus.members import roster
+from swarm_bus.members import life, roster
 from swarm_bus.model import Member, State
 from swarm_bus.store import Database, agent_table
 from swarm_bus.terminals import labels
@@ -15,6 +15,7 @@ GRACE = 30 * 60
 
 
 def reap(scope: Scope, name: str | None, *, force: bool, every_swarm: bool) -> list[Member]:
+    """Remove and return the dead members or, by force, a named one."""
     db = scope.db
     if force and name is None:
         raise Invalid("--force removes one member. Say which with --name.")
@@ -23,11 +24,12 @@ def reap(scope: Scope, name: str | None, *, force: bool, every_swarm: bool) -> l
     else:
         agents = agent_table.members(db, scope.swarm().id) if name is None else [scope.member(name)]
     seen = roster.describe(db, agents, None)
-    reaped = [
-        member
-        for agent, member in zip(agents, seen, strict=True)
-        if (force or member.state is State.GONE) and _remove(db, agent)
-    ]
+    reaped = []
+    for agent, member in zip(agents, seen, strict=True):
+        if not (force or member.state is State.GONE):
+            continue
+        if _remove(db, agent):
+            reaped.append(member)
     if name is not None and seen and not reaped:
         raise Conflict(f'"{seen[0].name}" is not known to be dead. To remove it, add --force.')
     return reaped
@@ -35,23 +37,17 @@ def reap(scope: Scope, name: str | None, *, force: bool, every_swarm: bool) -> l
 
 def survivors(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Member]:
     """Describe members, clearing away those that are both dead and long silent."""
-    return [
-        member
-        for agent, member in zip(agents, roster.describe(db, agents, me), strict=True)
-        if not (
-            member.state is State.GONE
-            and time.time() - agent.heartbeat > GRACE
-            and _remove(db, agent)
-        )
-    ]
+    kept = []
+    for agent, member in zip(agents, roster.describe(db, agents, me), strict=True):
+        is_abandoned = member.state is State.GONE and time.time() - agent.heartbeat > GRACE
+        removed = _remove(db, agent) if is_abandoned else False
+        if not removed:
+            kept.append(member)
+    return kept
 
 
 def _remove(db: Database, probed: Agent) -> bool:
-    """Remove a member, unless its name has changed hands or bindings since the probe."""
-    with db.write():
-        now = agent_table.by_id(db, probed.id)
-        if not now or now.left_at or not roster.is_among(now, [probed]):
-            return False
-        roster.remove(db, now, "reaped")
-    labels.remove(now)
-    return True
+    removed = life.remove_if_unchanged(db, probed, "reaped")
+    if removed:
+        labels.remove(probed)
+    return removed

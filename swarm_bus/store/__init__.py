@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sized
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
@@ -185,6 +185,6 @@ class Database:
         return StorageError(f"Cannot use {path}: {cause}. {advice}")
 
 
-def slots(values: Sequence[object] | dict[str, object]) -> str:
+def slots(values: Sized) -> str:
     """One SQL placeholder for each value."""
     return ", ".join("?" * len(values))

@@ -5,13 +5,14 @@ A row outlives its member. What else happens when one comes or goes is in `membe
 
 import json
 import time
+from collections.abc import Collection
 from typing import Any
 
 from swarm_bus.core.agent import Agent, Binding, Mode, Pane
 from swarm_bus.core.limits import name_key
 from swarm_bus.errors import NotFound, suggest
 from swarm_bus.model import State, Swarm
-from swarm_bus.store import UNREAD, Database, event_table, markers
+from swarm_bus.store import Database, event_table, markers, slots
 
 _SELECT = """
     SELECT a.id, swarm_id, s.name, a.name, a.description, status, joined_at, left_at, heartbeat,
@@ -31,6 +32,10 @@ def everyone(db: Database) -> list[Agent]:
 
 def members(db: Database, swarm_id: int) -> list[Agent]:
     return _present(db, "swarm_id = ?", swarm_id)
+
+
+def with_ids(db: Database, agent_ids: Collection[int]) -> list[Agent]:
+    return _present(db, f"a.id IN ({slots(agent_ids)})", *agent_ids) if agent_ids else []
 
 
 def named(db: Database, name: str) -> list[Agent]:
@@ -128,16 +133,9 @@ def enrol(
         known = by_name(db, swarm_id, name)
         if known:
             agent_id = known.id
-            if known.binding.mode is Mode.A2A:
-                from swarm_bus.store import tokens
-
-                tokens.forget(db.home, known)
             db.update("agents", agent_id, left_at=None, typed=None, briefed=None, rings=0, **fresh)
             if known.binding.session != binding.session or known.left_at:
                 db.update("agents", agent_id, activity=None, status="")
-            if known.binding != binding and binding.is_local:
-                handed = f"agent_id = ? AND {UNREAD} AND state = 'sent'"
-                db.run(f"UPDATE deliveries SET state = 'queued' WHERE {handed}", agent_id)
         else:
             agent_id = db.insert("agents", swarm_id=swarm_id, key=name_key(name), **fresh)
         if description is not None:

@@ -1,6 +1,5 @@
 """Taking a team down: closing the tabs that swarm opened, if they still run what it started."""
 
-import json
 import time
 from contextlib import suppress
 from typing import NamedTuple
@@ -9,12 +8,12 @@ import psutil
 
 from swarm_bus import terminals
 from swarm_bus.core.agent import Pane
-from swarm_bus.delivery import dispatch
+from swarm_bus.delivery import dispatch, liveness
 from swarm_bus.errors import Invalid, NotFound, TransportError
 from swarm_bus.identity.scope import Scope
-from swarm_bus.members import roster
+from swarm_bus.members import life
 from swarm_bus.model import Closed, Kept, Swarm
-from swarm_bus.store import Database, agent_table, swarm_table
+from swarm_bus.store import Database, agent_table, swarm_table, tab_table
 from swarm_bus.system import locks, processes
 from swarm_bus.teams import cleaning
 from swarm_bus.teams.worktrees import Worktrees
@@ -42,13 +41,13 @@ def down(scope: Scope, *, clean: bool) -> Closed:
             agent for agent in members if agent.binding.process in seen or agent.binding.starter
         ]
         for agent in leaving:
-            roster.remove(db, agent, "closed")
+            life.remove(db, agent, "closed")
     running = [tab for tab in tabs if tab.running]
     unseen = {tab.process for tab in tabs} - seen
     own = {process.key for process in scope.caller.lineage}
     _close([tab for tab in running if tab.process not in own])
     for process in seen - own:  # only now, so that the next `down` finishes one that is cut short
-        db.run("DELETE FROM tabs WHERE process = ?", process)
+        tab_table.remove(db, process)
     deadline = time.monotonic() + _EXIT_WAIT
     for agent in leaving:  # each courier sees that its member has left, and exits
         with locks.holding(dispatch.courier_lock(db.home, agent.id), deadline - time.monotonic()):
@@ -74,7 +73,7 @@ def _clean(db: Database, swarm: Swarm) -> cleaning.Cleaned:
         return cleaning.Cleaned()
     with trees.locked():  # a member who is spawned from now on waits for its worktree
         members = [agent for agent in agent_table.members(db, swarm.id) if agent.binding.is_local]
-        dead = roster.dead_among(db, members)
+        dead = liveness.dead_among(db, members)
         return cleaning.clean(trees, [agent.name for agent in members if agent not in dead])
 
 
@@ -83,11 +82,8 @@ def _is_up(db: Database, swarm: Swarm) -> bool:
 
 
 def _tabs(db: Database, swarm: Swarm) -> list[_Tab]:
-    rows = db.rows("SELECT name, process, pane FROM tabs WHERE swarm_id = ?", swarm.id)
-    return [
-        _Tab(name, process, pane and Pane(*json.loads(pane)), _is_running(process))
-        for name, process, pane in rows
-    ]
+    opened = tab_table.in_swarm(db, swarm.id)
+    return [_Tab(tab.name, tab.process, tab.pane, _is_running(tab.process)) for tab in opened]
 
 
 def _is_running(process: str) -> bool | None:

@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from swarm_bus.errors import SwarmError
 from swarm_bus.identity.caller import Caller, anonymous_session
-from swarm_bus.store import Database, agent_table
+from swarm_bus.members import life
+from swarm_bus.store import Database, tab_table
+from swarm_bus.store.tab_table import OpenedTab
 from swarm_bus.system import processes
 from swarm_bus.system.paths import Home
 
@@ -33,16 +35,12 @@ def anonymous(env: Mapping[str, str]) -> dict[str, str]:
 
 def _take_name(ticket: Ticket) -> None:
     me = processes.look(os.getpid())
+    if not me:
+        raise SwarmError("Its own process cannot be seen from here.")
     pane = Caller(os.environ, os.getpid()).pane_of(me)
     with Database(Home(ticket.env["SWARM_HOME"])) as db, db.write():
-        agent = agent_table.reload(db, ticket.agent_id)
-        if not me or agent.left_at or agent.joined_at != ticket.joined_at:
-            raise SwarmError(f'The name "{agent.name}" is no longer reserved. Spawn it again.')
-        details = {key: value for key, value in agent.binding.details.items() if key != "starter"}
-        binding = agent.binding._replace(process=me.key, pane=pane, details=details)
-        agent_table.rebind(db, agent, binding)
-        place = json.dumps(pane) if pane else None
-        db.insert("tabs", swarm_id=agent.swarm_id, name=agent.name, process=me.key, pane=place)
+        agent = life.occupy(db, ticket.agent_id, ticket.joined_at, me.key, pane)
+        tab_table.add(db, agent.swarm_id, OpenedTab(agent.name, me.key, pane))
 
 
 def main() -> None:

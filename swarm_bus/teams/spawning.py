@@ -11,15 +11,15 @@ from typing import NamedTuple
 from swarm_bus import terminals
 from swarm_bus.core.agent import Agent, Binding, Mode
 from swarm_bus.core.limits import valid_name
-from swarm_bus.delivery import dispatch, gate, observe
+from swarm_bus.delivery import dispatch, gate, liveness, observe
 from swarm_bus.delivery.gate import Facts
 from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError, TransportError, suggest
 from swarm_bus.hosts import HOSTS, Host
 from swarm_bus.identity.scope import Scope
-from swarm_bus.members import panes, roster
+from swarm_bus.members import joining, life, panes
 from swarm_bus.model import Health, Launch, Spawned, State
 from swarm_bus.store import Database, agent_table, swarm_table
-from swarm_bus.system import config, processes, programs
+from swarm_bus.system import config, programs
 from swarm_bus.system.git import Repository
 from swarm_bus.teams import keeper, launch
 from swarm_bus.teams.worktrees import Worktrees
@@ -165,26 +165,21 @@ def _reserve(scope: Scope, name: str | None, host: Host, description: str | None
     db, swarm_name = scope.db, scope.swarm_name()
     known = swarm_table.find(db, swarm_name)
     members = [a for a in agent_table.members(db, known.id) if a.binding.is_local] if known else []
-    dead = roster.dead_among(db, members)
+    dead = liveness.dead_among(db, members)
     cap = config.load(db.home).max_agents
     with db.write():
         swarm = swarm_table.ensure(db, swarm_name)
         agents = [a for a in agent_table.members(db, swarm.id) if a.binding.mode is Mode.AGENT]
-        if sum(not roster.is_among(agent, dead) for agent in agents) >= cap:
+        if sum(not liveness.is_among(agent, dead) for agent in agents) >= cap:
             raise Conflict(
                 f'Swarm "{swarm.name}" already has {cap} live agents. Stop one, or raise '
                 f"max_agents in {db.home.file('config.toml')}."
             )
-        name = name or roster.free_name(db, swarm.id)
-        holder = agent_table.by_name(db, swarm.id, name)
-        if holder:
-            roster.require_vacant(holder, dead)
+        name = name or joining.free_name(db, swarm.id)
+        life.require_vacant(agent_table.by_name(db, swarm.id, name), dead)
         details = host.details(scope.caller.env, None)
-        starter = processes.look(os.getpid())
-        if starter:
-            details["starter"] = starter.key
         binding = Binding(Mode.AGENT, host.name, details=details)
-        return roster.give_name(db, swarm.id, name, binding, description)
+        return life.reserve(db, swarm.id, name, binding, description)
 
 
 @contextmanager
@@ -199,7 +194,7 @@ def _undone_on(
         now = agent_table.by_id(db, agent.id)
         if now and now.joined_at == agent.joined_at:
             if not now.left_at:
-                roster.remove(db, now, "failed to start")
+                life.remove(db, now, "failed to start")
             if now.binding.pane:
                 with suppress(TransportError):
                     terminals.of(now.binding.pane).require(ArrangesTabs).close(now.binding.pane)

@@ -8,9 +8,10 @@ from hashlib import sha256
 
 from swarm_bus.core.agent import Mode
 from swarm_bus.core.limits import name_key
+from swarm_bus.delivery import liveness
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.identity.scope import Scope
-from swarm_bus.members import panes, roster
+from swarm_bus.members import panes
 from swarm_bus.model import Launch, Spawned, State, Swarm
 from swarm_bus.store import Database, agent_table, swarm_table
 from swarm_bus.system import config, locks
@@ -79,7 +80,7 @@ def _live(db: Database, swarm: Swarm) -> dict[str, State]:
     agents = [
         agent for agent in agent_table.members(db, swarm.id) if agent.binding.mode is Mode.AGENT
     ]
-    pairs = zip(agents, roster.states(db, agents), strict=True)
+    pairs = zip(agents, liveness.states(db, agents), strict=True)
     return {name_key(agent.name): state for agent, state in pairs if state is not State.GONE}
 
 

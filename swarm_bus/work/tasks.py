@@ -1,7 +1,5 @@
 """The shared task list. Every change is one transaction, with its history and its notices."""
 
-import json
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -10,22 +8,18 @@ from swarm_bus.core.limits import from_now, name_key, valid_body, valid_label
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.identity.scope import Scope
-from swarm_bus.model import Kind, Step, Task, TaskState, moment
-from swarm_bus.store import Database, agent_table, event_table
+from swarm_bus.model import Kind, Task, TaskState
+from swarm_bus.store import Database, agent_table, event_table, task_table
 
 PRIORITIES = {"low": -1, "normal": 0, "medium": 0, "high": 1, "urgent": 2}
-
-_LIVE = "state IN ('open', 'assigned', 'claimed')"
-_WAITS_FOR = """FROM task_order JOIN tasks earlier ON earlier.id = after_id
-                WHERE task_id = t.id AND earlier.state != 'done'"""
-_BEST_FIRST = "priority DESC, deadline IS NULL, deadline, t.id"
 
 
 class Tasks:
     """`Bus.tasks`. Methods return the task as it now stands."""
 
     def __init__(self, scope: Scope) -> None:
-        self._scope, self._db = scope, scope.db
+        self._scope = scope
+        self._db = scope.db
 
     def add(
         self,
@@ -42,32 +36,32 @@ class Tasks:
         with self._change() as change:
             for earlier in after:
                 change.get(earlier)
-            task_id = self._db.insert(
-                "tasks",
-                swarm_id=change.me.swarm_id,
-                title=title,
+            task_id = task_table.add(
+                self._db,
+                change.me.swarm_id,
+                title,
                 priority=_rank(priority),
                 deadline=None if deadline is None else from_now(deadline),
-                creator_id=change.me.id,
+                creator=change.me.id,
             )
             for earlier in set(after):
-                self._db.insert("task_order", task_id=task_id, after_id=earlier)
+                task_table.add_order(self._db, task_id, earlier)
             task = change.move(task_id, "added", TaskState.OPEN, None)
             return task if to is None else change.assign(task, self._worker(to))
 
     def list(self, *, finished: bool = True) -> Sequence[Task]:
         """The swarm's tasks: those that are not over first, the best first."""
-        where = "1" if finished else _LIVE
-        return _select(self._db, self._scope.swarm().id, where, f"NOT {_LIVE}, {_BEST_FIRST}")
+        return task_table.in_swarm(self._db, self._scope.swarm().id, finished=finished)
 
     def show(self, task_id: int) -> Task:
+        """One task, with its history."""
         return _get(self._db, self._scope.swarm().id, task_id)
 
     def claim(self, task_id: int | None = None) -> Task:
         """Take a task. With no id, the best ready one, and first any assigned to you."""
         self._reopen_orphans(task_id)
         with self._change() as change:
-            task = change.live(self._best(change.me) if task_id is None else task_id)
+            task = change.unfinished(self._best(change.me) if task_id is None else task_id)
             if task.owner is not None:
                 change.require_owner(task)
             _require_ready(task)
@@ -76,8 +70,10 @@ class Tasks:
             return change.move(task.id, "claimed", TaskState.CLAIMED, change.me)
 
     def done(self, task_id: int, *, note: str | None = None) -> Task:
+        """Finish a task of yours. Its creator is told, and so is whoever waited for it."""
         with self._change() as change:
-            _require_ready(task := change.owned(task_id))
+            task = change.owned(task_id)
+            _require_ready(task)
             task = change.move(
                 task.id, "done", TaskState.DONE, change.me, note and valid_body(note)
             )
@@ -100,7 +96,7 @@ class Tasks:
         """Pass a task that you own or made, or that is open, to another member."""
         self._reopen_orphans(task_id)
         with self._change() as change:
-            task = change.live(task_id)
+            task = change.unfinished(task_id)
             if task.owner and task.creator != change.me.name:
                 change.require_owner(task)
             worker = self._worker(to)
@@ -111,7 +107,7 @@ class Tasks:
     def cancel(self, task_id: int) -> Task:
         """Drop a task. What comes after it stays blocked, since its work was not done."""
         with self._change() as change:
-            task = change.live(task_id)
+            task = change.unfinished(task_id)
             for name in dict.fromkeys((task.owner, task.creator)):
                 change.tell(name, task, "is cancelled.")
             for stuck in change.followers(task):
@@ -122,53 +118,49 @@ class Tasks:
     def after(self, task_id: int, earlier_id: int, *, drop: bool = False) -> Task:
         """Make a task wait for another or, with `drop`, stop waiting for it."""
         with self._change() as change:
-            task, pair = change.live(task_id), (task_id, change.get(earlier_id).id)
+            task = change.unfinished(task_id)
+            earlier = change.get(earlier_id)
             if drop:
-                self._db.run("DELETE FROM task_order WHERE task_id = ? AND after_id = ?", *pair)
+                task_table.drop_order(self._db, task.id, earlier.id)
                 if earlier_id in task.blocked_by:
                     change.announce_if_ready(change.get(task_id))
-            elif _comes_after(self._db, earlier_id, task_id):
+            elif task_table.comes_after(self._db, earlier_id, task_id):
                 raise Conflict(f"That would be a cycle: task {task_id} would wait for itself.")
             else:
-                self._db.run("INSERT OR IGNORE INTO task_order VALUES (?, ?)", *pair)
+                task_table.add_order(self._db, task.id, earlier.id)
             return change.get(task_id)
 
     def _reopen_orphans(self, task_id: int | None) -> None:
         """If the owner of this task or, with no id, of any is dead, put its tasks back."""
-        from swarm_bus.members import roster
+        db = self._db
+        me = self._scope.me()
+        owner_ids = task_table.owner_ids(db, me.swarm_id, task_id) - {me.id}
+        if not owner_ids:
+            return
+        from swarm_bus.delivery import liveness
 
-        db, me = self._db, self._scope.me()
-        owning = (
-            f"SELECT owner_id FROM tasks WHERE {_LIVE} AND swarm_id = ? AND id = coalesce(?, id)"
-        )
-        owners = agent_table._present(
-            db, f"a.id != ? AND a.id IN ({owning})", me.id, me.swarm_id, task_id
-        )
-        for dead in roster.dead_among(db, owners):
+        for dead in liveness.dead_among(db, agent_table.with_ids(db, owner_ids)):
             with db.write():
-                unchanged = roster.is_among(agent_table.reload(db, dead.id), [dead])
+                unchanged = liveness.is_among(agent_table.reload(db, dead.id), [dead])
                 told = reopen_all(db, dead, "its program has ended") if unchanged else []
             dispatch.now(db, told)
 
     def _best(self, me: Agent) -> int:
-        best = self._db.value(
-            f"""SELECT id FROM tasks t WHERE swarm_id = ? AND {_LIVE}
-                AND (state = 'open' OR (state = 'assigned' AND owner_id = ?))
-                AND NOT EXISTS (SELECT 1 {_WAITS_FOR}) ORDER BY state = 'open', {_BEST_FIRST}""",
-            me.swarm_id,
-            me.id,
-        )
+        best = task_table.best_ready(self._db, me.swarm_id, me.id)
         if best is None:
             raise NotFound("No task is ready. `swarm task list` shows what they wait for.")
-        return int(best)
+        return best
 
     def _worker(self, name: str) -> Agent:
-        if not (agent := self._scope.member(name)).binding.is_local:
+        """The member with this name, if it is one that can hold a task."""
+        agent = self._scope.member(name)
+        if not agent.binding.is_local:
             raise Invalid(f'"{agent.name}" is an A2A member, and cannot claim tasks. Use ask.')
         return agent
 
     @contextmanager
     def _change(self) -> Iterator["_Change"]:
+        """One transaction by the caller. Its notices go out once it is committed."""
         change = _Change(self._db, self._scope.me())
         with self._db.write():
             if agent_table.reload(self._db, change.me.id).left_at:
@@ -179,7 +171,7 @@ class Tasks:
 
 def held_by(db: Database, agent: Agent) -> list[Task]:
     """The tasks that a member has claimed or been assigned."""
-    return _select(db, agent.swarm_id, f"{_LIVE} AND owner_id = {agent.id}", "t.id")
+    return task_table.held_by(db, agent.swarm_id, agent.id)
 
 
 def reopen_all(db: Database, agent: Agent, why: str) -> list[int]:
@@ -194,19 +186,25 @@ class _Change:
     """The steps of one member's change."""
 
     def __init__(self, db: Database, me: Agent) -> None:
-        self.db, self.me = db, me
+        self.db = db
+        self.me = me
         self.told: list[int] = []
+        """The ids of the members who have been sent a notice."""
 
     def get(self, task_id: int) -> Task:
         return _get(self.db, self.me.swarm_id, task_id)
 
-    def live(self, task_id: int) -> Task:
-        if (task := self.get(task_id)).state in (TaskState.DONE, TaskState.CANCELLED):
+    def unfinished(self, task_id: int) -> Task:
+        """The task, which must be neither done nor cancelled."""
+        task = self.get(task_id)
+        if task.state in (TaskState.DONE, TaskState.CANCELLED):
             raise Conflict(f"Task {task.id} is already {task.state}.")
         return task
 
     def owned(self, task_id: int) -> Task:
-        self.require_owner(task := self.live(task_id))
+        """The task, which must be unfinished and this member's."""
+        task = self.unfinished(task_id)
+        self.require_owner(task)
         return task
 
     def require_owner(self, task: Task) -> None:
@@ -216,8 +214,8 @@ class _Change:
             raise Conflict(f"Task {task.id} is {task.owner}'s. Ask them to hand it off.")
 
     def followers(self, task: Task) -> Sequence[Task]:
-        where = f"t.id IN (SELECT task_id FROM task_order WHERE after_id = {task.id})"
-        return _select(self.db, self.me.swarm_id, f"{where} AND {_LIVE}", _BEST_FIRST)
+        """The unfinished tasks that come directly after this one."""
+        return task_table.followers(self.db, self.me.swarm_id, task.id)
 
     def move(
         self,
@@ -227,9 +225,9 @@ class _Change:
         owner: Agent | None,
         note: str | None = None,
     ) -> Task:
-        self.db.update("tasks", task_id, state=state, owner_id=owner and owner.id)
-        step = {"at": time.time(), "who": self.me.name, "action": action, "note": note}
-        self.db.insert("task_steps", task_id=task_id, **step)
+        """Set a task's state and owner, with a step in its history and an event."""
+        task_table.set_state(self.db, task_id, state, owner.id if owner else None)
+        task_table.add_step(self.db, task_id, self.me.name, action, note)
         event_table.record(
             self.db, self.me.swarm_id, "task", task=task_id, state=state, name=self.me.name
         )
@@ -243,7 +241,8 @@ class _Change:
         return task
 
     def reopen(self, task: Task, action: str, why: str | None = None) -> Task:
-        self.tell(task.creator, task, f"is open again: {action}" + (f", {why}" if why else "."))
+        cause = f"{action}, {why}" if why else f"{action}."
+        self.tell(task.creator, task, f"is open again: {cause}")
         return self.move(task.id, action, TaskState.OPEN, None, why)
 
     def announce_if_ready(self, task: Task) -> None:
@@ -251,6 +250,7 @@ class _Change:
             self.tell(task.owner or task.creator, task, f"is ready: `swarm task claim {task.id}`.")
 
     def tell(self, name: str | None, task: Task, news: str) -> None:
+        """Send a notice about a task, unless it would go to the one who makes the change."""
         agent = agent_table.by_name(self.db, self.me.swarm_id, name) if name else None
         if agent and agent.id != self.me.id:
             text = f'Task {task.id} "{task.title}" {news}'
@@ -259,46 +259,10 @@ class _Change:
 
 
 def _get(db: Database, swarm_id: int, task_id: int) -> Task:
-    if not (found := _select(db, swarm_id, f"t.id = {int(task_id)}", "t.id")):
+    task = task_table.find(db, swarm_id, task_id)
+    if not task:
         raise NotFound(f"There is no task {task_id} in this swarm. `swarm task list` shows them.")
-    sql = "SELECT at, who, action, note FROM task_steps WHERE task_id = ? ORDER BY rowid"
-    steps = tuple(Step(moment(at), *rest) for at, *rest in db.rows(sql, task_id))
-    return found[0]._replace(history=steps)
-
-
-def _select(db: Database, swarm_id: int, where: str, order: str) -> list[Task]:
-    rows = db.rows(
-        f"""SELECT t.id, title, state, priority, deadline, {_LIVE} AND deadline < ?,
-               (SELECT name FROM agents WHERE id = owner_id),
-               (SELECT name FROM agents WHERE id = creator_id),
-               (SELECT json_group_array(after_id) FROM task_order WHERE task_id = t.id),
-               (SELECT json_group_array(after_id) {_WAITS_FOR})
-            FROM tasks t WHERE swarm_id = ? AND {where} ORDER BY {order}""",
-        time.time(),
-        swarm_id,
-    )
-    return [
-        Task(
-            id=id,
-            title=title,
-            state=TaskState(state),
-            owner=owner,
-            creator=creator,
-            priority=priority,
-            deadline=deadline and moment(deadline),
-            overdue=bool(overdue),
-            after=tuple(json.loads(after)),
-            blocked_by=tuple(json.loads(blocked_by)),
-        )
-        for id, title, state, priority, deadline, overdue, owner, creator, after, blocked_by in rows
-    ]
-
-
-def _comes_after(db: Database, task_id: int, earlier_id: int) -> bool:
-    sql = """WITH RECURSIVE needed (id) AS (
-                 SELECT ? UNION SELECT after_id FROM task_order JOIN needed ON task_id = id)
-             SELECT 1 FROM needed WHERE id = ?"""
-    return bool(db.value(sql, task_id, earlier_id))
+    return task
 
 
 def _require_ready(task: Task) -> None:
@@ -314,7 +278,10 @@ def _listed(ids: Sequence[int]) -> str:
 
 
 def _rank(priority: int | str) -> int:
+    """A priority, given as a word or a number, as the number that is stored."""
     text = str(priority).strip().lower()
-    if text in PRIORITIES or text.removeprefix("-").isdecimal():
-        return PRIORITIES[text] if text in PRIORITIES else int(text[:30])
+    if text in PRIORITIES:
+        return PRIORITIES[text]
+    if text.removeprefix("-").isdecimal():
+        return int(text[:30])  # enough digits for the store to refuse it as too large
     raise Invalid("A priority is low, normal, high, urgent, or a number (higher goes first).")

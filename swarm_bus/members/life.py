@@ -1,0 +1,117 @@
+"""A member's life: every way in which a name changes hands, and what goes with it.
+
+    Step       When                                     Unread mail  Tasks     Leases
+    take_name  join, spawn, up, register-a2a            passed on    kept      end (1)
+    occupy     the program starts in a reserved name    kept         kept      kept
+    remove     leave, reap, down, a start that failed   waits (2)    reopened  end
+
+(1) Unless the same program joins again. (2) For the name's next holder; its senders are told.
+
+Two things happen in the layers below, since any command may come upon them, and neither moves a
+name. A resumed conversation keeps everything, and only gets a new binding (`identity/caller.py`).
+A dead member loses its tasks or its leases once another member wants them (`work/`).
+"""
+
+import os
+from collections.abc import Sequence
+
+from swarm_bus.core.agent import Agent, Binding, Mode, Pane
+from swarm_bus.delivery import liveness, mailbox
+from swarm_bus.errors import Conflict, SwarmError
+from swarm_bus.model import Kind
+from swarm_bus.store import Database, agent_table, delivery_table, tokens
+from swarm_bus.system import processes
+
+
+def require_vacant(holder: Agent | None, dead: Sequence[Agent]) -> None:
+    """Refuse a name, unless its holder has left, is one of the `dead`, or was only imported."""
+    if not holder or holder.left_at or holder.binding.is_imported:
+        return
+    if not liveness.is_among(holder, dead):
+        raise Conflict(
+            f'"{holder.name}" is already in swarm "{holder.swarm}". Choose another name, '
+            "or remove its holder: `swarm join` and `swarm reap --name` both take --force."
+        )
+
+
+def take_name(
+    db: Database, swarm_id: int, name: str, binding: Binding, description: str | None
+) -> Agent:
+    """Make a member, under a new name or one that it takes over. The caller knows that it may."""
+    with db.write():
+        holder = agent_table.by_name(db, swarm_id, name)
+        if holder:
+            _take_over(db, holder, binding)
+        agent = agent_table.enrol(db, swarm_id, name, binding, description)
+        may_have_calls = holder is not None and binding.mode is Mode.A2A
+        agent_table.set_due(db, agent.id, may_have_calls or mailbox.wants_waking(db, agent))
+    return agent
+
+
+def _take_over(db: Database, holder: Agent, binding: Binding) -> None:
+    """End what was the last holder's alone."""
+    had_program = holder.binding.process or holder.binding.session
+    if had_program and not holder.binding.is_shared_with(binding):
+        from swarm_bus.work import leases
+
+        leases.release(db, holder)
+    tokens.forget(db.home, holder)
+    if binding.is_local and binding != holder.binding:
+        delivery_table.requeue_sent(db, holder.id)  # a newcomer saw nothing of it
+
+
+def reserve(
+    db: Database, swarm_id: int, name: str, binding: Binding, description: str | None
+) -> Agent:
+    """Take a name for an agent that this process is about to start. `occupy` must follow."""
+    starter = processes.look(os.getpid())
+    if starter:
+        binding = binding._replace(details=binding.details | {"starter": starter.key})
+    return take_name(db, swarm_id, name, binding, description)
+
+
+def occupy(
+    db: Database, agent_id: int, reserved_at: float, process: str, pane: Pane | None
+) -> Agent:
+    """Bind a reserved name to the process that is about to become the agent."""
+    with db.write():
+        agent = agent_table.reload(db, agent_id)
+        if agent.left_at or agent.joined_at != reserved_at:
+            raise SwarmError(f'The name "{agent.name}" is no longer reserved. Spawn it again.')
+        details = {key: value for key, value in agent.binding.details.items() if key != "starter"}
+        binding = agent.binding._replace(process=process, pane=pane, details=details)
+        return agent_table.rebind(db, agent, binding)
+
+
+def remove(db: Database, agent: Agent, why: str) -> None:
+    """End a membership. `why` is a word or two, for the event and for those who are told."""
+    from swarm_bus.work import leases, tasks
+
+    with db.write():
+        leases.release(db, agent)
+        tasks.reopen_all(db, agent, why)
+        agent_table.retire(db, agent, why)
+        mailbox.strand(db, agent_table.reload(db, agent.id), why)
+        tokens.forget(db.home, agent)
+        _abandon_calls(db, agent, why)
+
+
+def remove_if_unchanged(db: Database, probed: Agent, why: str) -> bool:
+    """Remove a member and return True, unless it has left or come back since it was probed."""
+    with db.write():
+        now = agent_table.by_id(db, probed.id)
+        if not now or now.left_at or not liveness.is_among(now, [probed]):
+            return False
+        remove(db, now, why)
+    return True
+
+
+def _abandon_calls(db: Database, agent: Agent, why: str) -> None:
+    """Tell those who still await an endpoint's answer that none will come."""
+    from swarm_bus.store import call_table
+
+    text = f"{agent.name} is no longer a member ({why}), so no answer will come."
+    for message_id in call_table.abandon_all(db, agent):
+        sender = mailbox.sender_of(db, message_id)
+        if sender:
+            mailbox.post(db, None, [sender], text, kind=Kind.NOTICE, reply_to=message_id)

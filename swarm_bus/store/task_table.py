@@ -1,0 +1,132 @@
+"""The `tasks` table with its parts: `task_order`, and the history in `task_steps`."""
+
+import json
+import time
+from typing import Any
+
+from swarm_bus.model import Step, Task, TaskState, moment
+from swarm_bus.store import Database
+
+_UNFINISHED = "state IN ('open', 'assigned', 'claimed')"
+_BLOCKERS = """task_order JOIN tasks earlier ON earlier.id = after_id
+               WHERE task_id = t.id AND earlier.state != 'done'"""
+_BEST_FIRST = "priority DESC, deadline IS NULL, deadline, t.id"
+
+
+def find(db: Database, swarm_id: int, task_id: int) -> Task | None:
+    """One task, with its history."""
+    found = _select(db, swarm_id, f"t.id = {int(task_id)}")  # as text, an id can be of any size
+    if not found:
+        return None
+    sql = "SELECT at, who, action, note FROM task_steps WHERE task_id = ? ORDER BY rowid"
+    history = tuple(Step(moment(at), *rest) for at, *rest in db.rows(sql, task_id))
+    return found[0]._replace(history=history)
+
+
+def in_swarm(db: Database, swarm_id: int, *, finished: bool) -> list[Task]:
+    """The unfinished tasks, best first, and after them the finished ones if they are wanted."""
+    where = "1" if finished else _UNFINISHED
+    return _select(db, swarm_id, where, order=f"NOT {_UNFINISHED}, {_BEST_FIRST}")
+
+
+def held_by(db: Database, swarm_id: int, owner_id: int) -> list[Task]:
+    """The unfinished tasks that a member has claimed or been assigned, oldest first."""
+    return _select(db, swarm_id, f"{_UNFINISHED} AND owner_id = ?", owner_id)
+
+
+def followers(db: Database, swarm_id: int, task_id: int) -> list[Task]:
+    """The unfinished tasks that come directly after this one, best first."""
+    where = f"{_UNFINISHED} AND t.id IN (SELECT task_id FROM task_order WHERE after_id = ?)"
+    return _select(db, swarm_id, where, task_id, order=_BEST_FIRST)
+
+
+def best_ready(db: Database, swarm_id: int, member_id: int) -> int | None:
+    """The id of the task that a member should claim next. Those assigned to it go first."""
+    task_id: int | None = db.value(
+        f"""SELECT id FROM tasks t WHERE swarm_id = ? AND {_UNFINISHED}
+            AND (state = 'open' OR (state = 'assigned' AND owner_id = ?))
+            AND NOT EXISTS (SELECT 1 FROM {_BLOCKERS}) ORDER BY state = 'open', {_BEST_FIRST}""",
+        swarm_id,
+        member_id,
+    )
+    return task_id
+
+
+def owner_ids(db: Database, swarm_id: int, task_id: int | None) -> set[int]:
+    """Who holds this unfinished task or, with no id, any."""
+    sql = f"""SELECT owner_id FROM tasks
+              WHERE {_UNFINISHED} AND swarm_id = ? AND id = coalesce(?, id)"""
+    return {owner_id for (owner_id,) in db.rows(sql, swarm_id, task_id) if owner_id}
+
+
+def add(
+    db: Database, swarm_id: int, title: str, *, priority: int, deadline: float | None, creator: int
+) -> int:
+    """Store an open task, and return its id."""
+    return db.insert(
+        "tasks",
+        swarm_id=swarm_id,
+        title=title,
+        priority=priority,
+        deadline=deadline,
+        creator_id=creator,
+    )
+
+
+def set_state(db: Database, task_id: int, state: TaskState, owner_id: int | None) -> None:
+    db.update("tasks", task_id, state=state, owner_id=owner_id)
+
+
+def add_step(db: Database, task_id: int, who: str, action: str, note: str | None) -> None:
+    """Add to a task's history."""
+    db.insert("task_steps", task_id=task_id, at=time.time(), who=who, action=action, note=note)
+
+
+def add_order(db: Database, task_id: int, earlier_id: int) -> None:
+    """Make a task wait for another, unless it already does."""
+    db.run("INSERT OR IGNORE INTO task_order VALUES (?, ?)", task_id, earlier_id)
+
+
+def drop_order(db: Database, task_id: int, earlier_id: int) -> None:
+    db.run("DELETE FROM task_order WHERE task_id = ? AND after_id = ?", task_id, earlier_id)
+
+
+def comes_after(db: Database, task_id: int, earlier_id: int) -> bool:
+    """Whether a task is the other one, or waits for it through any number of tasks."""
+    sql = """WITH RECURSIVE needed (id) AS (
+                 SELECT ? UNION SELECT after_id FROM task_order JOIN needed ON task_id = id)
+             SELECT 1 FROM needed WHERE id = ?"""
+    return bool(db.value(sql, task_id, earlier_id))
+
+
+def _select(
+    db: Database, swarm_id: int, where: str, *params: object, order: str = "t.id"
+) -> list[Task]:
+    rows = db.rows(
+        f"""SELECT t.id, title, state, priority, deadline, {_UNFINISHED} AND deadline < ?,
+               (SELECT name FROM agents WHERE id = owner_id),
+               (SELECT name FROM agents WHERE id = creator_id),
+               (SELECT json_group_array(after_id) FROM task_order WHERE task_id = t.id),
+               (SELECT json_group_array(after_id) FROM {_BLOCKERS})
+            FROM tasks t WHERE swarm_id = ? AND {where} ORDER BY {order}""",
+        time.time(),
+        swarm_id,
+        *params,
+    )
+    return [_task(row) for row in rows]
+
+
+def _task(row: Any) -> Task:
+    id, title, state, priority, deadline, overdue, owner, creator, after, blocked_by = row
+    return Task(
+        id=id,
+        title=title,
+        state=TaskState(state),
+        owner=owner,
+        creator=creator,
+        priority=priority,
+        deadline=deadline and moment(deadline),
+        overdue=bool(overdue),
+        after=tuple(json.loads(after)),
+        blocked_by=tuple(json.loads(blocked_by)),
+    )
