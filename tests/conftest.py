@@ -4,11 +4,12 @@ from unittest import mock
 import pytest
 from hypothesis import HealthCheck, settings
 
+from swarm_bus.terminals.base import ReadsAndTypes
 from tests.support.agents import Hosts
-from tests.support.cmux_app import CmuxApp
+from tests.support.drivers import DRIVERS, drivers_with
 from tests.support.puppet import Puppet
 from tests.support.stubs import STUB
-from tests.support.terminals import CmuxTuiServer, TmuxServer
+from tests.support.terminals import TmuxServer
 from tests.support.world import World
 
 settings.register_profile(
@@ -20,13 +21,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-
-TERMINALS = {
-    "tmux": TmuxServer,
-    "cmux-tui": CmuxTuiServer,
-    "cmux-app": CmuxApp,
-    "old-cmux-app": lambda world: CmuxApp(world, old=True),
-}
 
 
 def pytest_collection_modifyitems(items):
@@ -57,9 +51,11 @@ def tmux(world):
     return TmuxServer(world)
 
 
-@pytest.fixture(params=TERMINALS)
+@pytest.fixture(params=drivers_with(ReadsAndTypes))
 def terminal(request, world):
-    return TERMINALS[request.param](world)
+    """The user's side of each terminal that can be typed into."""
+    _, start = DRIVERS[request.param]
+    return start(world)
 
 
 @pytest.fixture

@@ -72,6 +72,14 @@ def strings(module):
     ]
 
 
+def multiplies_by_a_truth(operation):
+    def is_a_truth(node):
+        return isinstance(node, ast.Compare) or ast.unparse(node).startswith(("bool(", "not "))
+
+    operands = operation.left, operation.right
+    return isinstance(operation.op, ast.Mult) and any(map(is_a_truth, operands))
+
+
 def outside(part):
     return [module for module in MODULES if part_of(module) != part]
 
@@ -128,6 +136,28 @@ def test_only_its_package_imports_a_terminal(terminal):
     adapter = f"terminals.{terminal}"
     users = [m for m in outside("terminals") for used in imports_of(m) if used.startswith(adapter)]
     assert users == []
+
+
+@pytest.mark.parametrize("tag", sorted({entry.tag for entry in TERMINALS.values()}))
+def test_only_its_package_names_a_terminal(tag):
+    # A host's adapter may have to know what a terminal does to that host, as Cmux wraps Codex.
+    modules = [module for module in outside("terminals") if part_of(module) != "hosts"]
+    found = [
+        (module, text) for module in modules for text in strings(module) if tag in text.lower()
+    ]
+    assert found == []
+
+
+@pytest.mark.xfail(strict=False)
+def test_the_code_is_plain():
+    """No `:=`, and nothing multiplied by a truth value in place of an `if`."""
+    found = [
+        (module, ast.unparse(node))
+        for module in MODULES
+        for node in nodes(module, ast.NamedExpr, ast.BinOp)
+        if isinstance(node, ast.NamedExpr) or multiplies_by_a_truth(node)
+    ]
+    assert found == []
 
 
 def test_the_tests_mirror_the_tree():

@@ -1,0 +1,35 @@
+"""Each terminal's driver, and the choice of drivers by what their terminals can do."""
+
+from functools import partial
+
+from swarm_bus import terminals
+from tests.support.cmux_app import CmuxApp
+from tests.support.stubs import use_warp
+from tests.support.terminals import CmuxTuiServer, TmuxServer
+
+
+class WarpApp:
+    tag = "warp"
+
+    def __init__(self, world):
+        self.outside = {}
+        self.panes = use_warp(world).panes
+
+
+# A test's id -> the key in `terminals.TERMINALS`, and what starts the terminal in a world.
+DRIVERS = {
+    "tmux": ("tmux", TmuxServer),
+    "cmux-tui": ("cmux_tui", CmuxTuiServer),
+    "cmux-app": ("cmux", CmuxApp),
+    "old-cmux-app": ("cmux", partial(CmuxApp, old=True)),
+    "warp": ("warp", WarpApp),
+}
+
+
+def drivers_with(*abilities):
+    """The ids of the drivers whose terminals have all of these abilities."""
+    return [
+        driver
+        for driver, (name, _) in DRIVERS.items()
+        if all(issubclass(terminals.kind(name), ability) for ability in abilities)
+    ]
