@@ -14,7 +14,7 @@ from itertools import chain
 from typing import Any
 
 from swarm_bus.errors import Conflict, StorageError
-from swarm_bus.store import PATIENCE, VERSION, Database, migrations, shelf, slots
+from swarm_bus.store import PATIENCE, VERSION, Database, backup_files, migrations, slots
 from swarm_bus.store.ownership import Selection, Tables
 
 _AT_ONCE = 100  # rows; one message may have a megabyte of text, or hundreds of deliveries
@@ -108,12 +108,12 @@ class Reader:
 
 
 @contextmanager
-def writing(db: Database, entry: shelf.Entry, selection: Selection) -> Iterator[Writer]:
+def writing(db: Database, entry: backup_files.Entry, selection: Selection) -> Iterator[Writer]:
     """Make a whole backup, without the write lock, and yield what keeps it up to date."""
     try:
         with _connected(entry.draft) as sql:
             os.chmod(entry.draft, 0o600)
-            sql.execute(f"PRAGMA application_id = {int.from_bytes(shelf.MARK)}")
+            sql.execute(f"PRAGMA application_id = {int.from_bytes(backup_files.MARK)}")
             migrations.upgrade(sql)
         with _attached(db, entry.draft) as sql:
             Writer(db, sql, selection).save()
@@ -127,7 +127,7 @@ def writing(db: Database, entry: shelf.Entry, selection: Selection) -> Iterator[
 
 
 @contextmanager
-def reading(entry: shelf.Entry, *, upgrade: bool = False) -> Iterator[Reader]:
+def reading(entry: backup_files.Entry, *, upgrade: bool = False) -> Iterator[Reader]:
     with _connected(entry.path) as sql:
         [version] = sql.execute("PRAGMA user_version").fetchone()
         if upgrade and version > VERSION:

@@ -15,8 +15,7 @@ from swarm_bus.members import life
 from swarm_bus.model import Closed, Kept, Swarm
 from swarm_bus.store import Database, agent_table, swarm_table, tab_table
 from swarm_bus.system import locks, processes
-from swarm_bus.teams import cleaning
-from swarm_bus.teams.worktrees import Worktrees
+from swarm_bus.teams.worktrees import Worktrees, removing
 from swarm_bus.terminals.base import ArrangesTabs
 
 _EXIT_WAIT = 5.0
@@ -52,7 +51,7 @@ def down(scope: Scope, *, clean: bool) -> Closed:
     for agent in leaving:  # each courier sees that its member has left, and exits
         with locks.holding(dispatch.courier_lock(db.home, agent.id), deadline - time.monotonic()):
             pass
-    cleaned = _clean(db, swarm) if clean else cleaning.Cleaned()
+    cleaned = _clean(db, swarm) if clean else removing.Cleaned()
     _close([tab for tab in running if tab.process in own])  # that ends this process too
     others = (other for other in swarm_table.every(db) if other.id != swarm.id)
     return Closed(
@@ -66,15 +65,15 @@ def down(scope: Scope, *, clean: bool) -> Closed:
     )
 
 
-def _clean(db: Database, swarm: Swarm) -> cleaning.Cleaned:
+def _clean(db: Database, swarm: Swarm) -> removing.Cleaned:
     try:
         trees = Worktrees.nearest(swarm)
     except (NotFound, Invalid):  # there is no repository, or it has no commit
-        return cleaning.Cleaned()
+        return removing.Cleaned()
     with trees.locked():  # a member who is spawned from now on waits for its worktree
         members = [agent for agent in agent_table.members(db, swarm.id) if agent.binding.is_local]
         dead = liveness.dead_among(db, members)
-        return cleaning.clean(trees, [agent.name for agent in members if agent not in dead])
+        return removing.clean(trees, [agent.name for agent in members if agent not in dead])
 
 
 def _is_up(db: Database, swarm: Swarm) -> bool:

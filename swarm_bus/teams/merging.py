@@ -5,7 +5,8 @@ from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Clash, Merged
 from swarm_bus.store import agent_table
 from swarm_bus.system.git import Repository
-from swarm_bus.teams.worktrees import Worktree, Worktrees
+from swarm_bus.teams.worktrees import Worktrees
+from swarm_bus.teams.worktrees.worktree import Worktree
 
 _REFLOG = "swarm merge"
 _SUBJECT = "Merge {}'s work"

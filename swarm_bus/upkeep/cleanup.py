@@ -12,10 +12,10 @@ from swarm_bus.model import Backup, Removal, Restored, Swarm, moment
 from swarm_bus.store import (
     Database,
     agent_table,
+    backup_files,
     backups,
     event_table,
     markers,
-    shelf,
     swarm_table,
     tokens,
 )
@@ -57,13 +57,13 @@ class Cleanup:
     def backups(self) -> list[Backup]:
         """What can be restored, the newest first."""
         with alone(self._db.home):
-            return [_describe(entry) for entry in shelf.entries(self._db.home)]
+            return [_describe(entry) for entry in backup_files.entries(self._db.home)]
 
     def restore(self, name: str, *, dry_run: bool = False) -> Restored:
         """Bring back a backup, or a swarm's newest. What the swarm now holds becomes a backup."""
         db = self._db
         with alone(db.home):
-            entry = shelf.find(db.home, require_name(name, "The backup's name"))
+            entry = backup_files.find(db.home, require_name(name, "The backup's name"))
             backup = _describe(entry)
             current = swarm_table.find(db, backup.swarm)
             with backups.reading(entry, upgrade=True) as saved:
@@ -115,7 +115,7 @@ def _foresee(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
 def _put_away(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
     """Move a swarm's rows to a new backup. Its members work on until the last step."""
     tables = Tables(db.rows)
-    entry, token_holders = shelf.next_entry(db.home, swarm.name), _token_holders(db, swarm)
+    entry, token_holders = backup_files.next_entry(db.home, swarm.name), _token_holders(db, swarm)
     with backups.writing(db, entry, tables.of_swarm(swarm.id, whole=whole)) as backup:
         db.write_in_turns(backup.move(backup.older_rows()))
         with db.write():
@@ -173,7 +173,7 @@ def _expire(home: Home, removals: list[Removal]) -> list[Removal]:
     """Make room for these backups. The last removal tells which older ones went."""
     if not removals:
         return []
-    expired = shelf.expire(home, spared=[removal.backup for removal in removals])
+    expired = backup_files.expire(home, spared=[removal.backup for removal in removals])
     return [*removals[:-1], removals[-1]._replace(expired=expired)]
 
 
@@ -182,7 +182,7 @@ def _token_holders(db: Database, swarm: Swarm) -> tuple[str, ...]:
     return tuple(agent.name for agent in members if tokens.load(db.home, agent))
 
 
-def _describe(entry: shelf.Entry) -> Backup:
+def _describe(entry: backup_files.Entry) -> Backup:
     with backups.reading(entry) as saved:
         saved_at = moment(os.path.getmtime(entry.path))
         return Backup(entry.name, saved.swarm_name, saved_at, saved.count())

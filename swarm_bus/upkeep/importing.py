@@ -12,7 +12,7 @@ from swarm_bus.core.limits import MAX_NAME, name_key, valid_name
 from swarm_bus.errors import Invalid
 from swarm_bus.model import Imported, Kind, Stage
 from swarm_bus.store import Database, agent_table, markers, swarm_table
-from swarm_bus.upkeep import cleanup, imported, node_tool
+from swarm_bus.upkeep import cleanup, import_progress, node_tool
 from swarm_bus.upkeep.node_tool import OldMember, OldMessage, OldSwarm, key
 
 
@@ -24,7 +24,7 @@ def run(db: Database, path: str | None) -> Imported:
         given = {
             key(progress.origin): swarm.name
             for swarm in present
-            for progress in imported.earlier(db, swarm.id)
+            for progress in import_progress.earlier(db, swarm.id)
             if progress.origin is not None
         }
         taken = {name_key(swarm.name) for swarm in present}
@@ -40,7 +40,7 @@ class _Import:
     def __init__(self, db: Database, old: OldSwarm, name: str, tally: Counter[str]) -> None:
         self._db, self._old, self._tally = db, old, tally
         self._id = self._swarm_id(name)
-        self._earlier = imported.earlier(db, self._id)
+        self._earlier = import_progress.earlier(db, self._id)
         self._names = self._member_names()
         self._uuids = [self._uuid(message) for message in old.messages]
         self._done = self._count_done()
@@ -50,7 +50,7 @@ class _Import:
         self._agents: dict[str, Agent] = {}
 
     def steps(self) -> Iterator[None]:
-        self._note(imported.Progress(origin=self._old.name, names=self._names))
+        self._note(import_progress.Progress(origin=self._old.name, names=self._names))
         for member in self._old.members:
             self._enrol(member)
             yield
@@ -58,12 +58,12 @@ class _Import:
             self._add(self._old.messages[index], self._uuids[index])
             yield
         if self._uuids:
-            self._note(imported.Progress(last=self._uuids[-1]))
+            self._note(import_progress.Progress(last=self._uuids[-1]))
         markers.sync(self._db)
 
-    def _note(self, progress: imported.Progress) -> None:
+    def _note(self, progress: import_progress.Progress) -> None:
         if progress not in self._earlier:
-            imported.note(self._db, self._id, progress)
+            import_progress.note(self._db, self._id, progress)
 
     def _swarm_id(self, name: str) -> int:
         with self._db.write():

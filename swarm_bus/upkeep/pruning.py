@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from swarm_bus.store import UNCONFIRMED, UNREAD, Database
-from swarm_bus.upkeep import imported
+from swarm_bus.upkeep import import_progress
 
 _AT_ONCE = 200
 
@@ -40,7 +40,7 @@ _SPENT_TASK = f"""
     AND NOT EXISTS (
         SELECT 1 FROM task_order JOIN tasks later ON later.id = task_id
         WHERE after_id = old.id AND later.state NOT IN ('done', 'cancelled'))"""
-_PLAIN_EVENT = f"type != '{imported.EVENT}'"  # that one keeps an import from repeating itself
+_PLAIN_EVENT = f"type != '{import_progress.EVENT}'"  # that keeps an import from repeating
 
 
 def prune(
@@ -49,7 +49,7 @@ def prune(
     """Return how many rows of each kind went or, in a dry run, would go."""
     job = _Pruning(db, time.time() - older_than, swarm_id, dry_run)
     if not dry_run:
-        imported.note_unrecorded(db, swarm_id)
+        import_progress.note_unrecorded(db, swarm_id)
     return {
         "messages": job.rows("messages", _SPENT_MESSAGE),
         "tasks": job.rows("tasks", _SPENT_TASK),

@@ -12,7 +12,7 @@ import pytest
 
 from swarm_bus import store
 from swarm_bus.errors import NotFound, StorageError
-from swarm_bus.store import backups, migrations, shelf
+from swarm_bus.store import backup_files, backups, migrations
 from swarm_bus.store.ownership import Tables
 from tests.support import wait_for
 from tests.support.hooked import fire
@@ -228,9 +228,9 @@ def test_old_backups_make_room_and_the_users_files_stay(world, monkeypatch):
         with closing(sqlite3.connect(path)) as sql:
             sql.execute("CREATE TABLE mine (x)")
     assert [reset("blue"), *(reset("red") for _ in range(6))] == [()] * 6 + [("red@4",)]
-    monkeypatch.setattr(shelf, "IN_ALL", 6)
+    monkeypatch.setattr(backup_files, "IN_ALL", 6)
     assert reset("green") == ("blue@3",)
-    monkeypatch.setattr(shelf, "MAX_BYTES", 1)
+    monkeypatch.setattr(backup_files, "MAX_BYTES", 1)
     assert len(reset("green")) == 6
     assert [backup.name for backup in world.bus().cleanup.backups()] == ["green@11"]
     assert all(path.exists() for path in theirs)

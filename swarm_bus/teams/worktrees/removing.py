@@ -6,7 +6,8 @@ from typing import NamedTuple
 from swarm_bus.core.limits import name_key
 from swarm_bus.errors import SwarmError
 from swarm_bus.model import Kept
-from swarm_bus.teams.worktrees import Worktree, Worktrees
+from swarm_bus.teams.worktrees import Worktrees
+from swarm_bus.teams.worktrees.worktree import Worktree
 
 
 class Cleaned(NamedTuple):

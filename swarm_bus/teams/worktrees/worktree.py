@@ -1,24 +1,13 @@
-"""A git worktree and branch for each member who wants one.
-
-Git is the only record. Worktrees sit inside the repository, so they share its folder trust, and
-deleting swarm's state cannot touch them.
-"""
+"""One member's worktree: making it, mending it and removing it."""
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Self
 
-from swarm_bus.core.limits import name_key
-from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError
-from swarm_bus.model import Swarm
+from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.system.git import Repository
-from swarm_bus.system.paths import WORKTREES
-from swarm_bus.teams import gitdirs, leftovers
-
-_MEMBERS, _MERGED = "swarm/", "swarm-merged/"
+from swarm_bus.teams.worktrees import git_records, unsaved_work
 
 
 class Worktree:
@@ -32,7 +21,7 @@ class Worktree:
 
     @property
     def git_dir(self) -> str | None:
-        return gitdirs.by_folder(self._repo.git_dir).get(self.folder)
+        return git_records.by_folder(self._repo.git_dir).get(self.folder)
 
     @property
     def exists(self) -> bool:
@@ -42,7 +31,7 @@ class Worktree:
     @property
     def is_whole(self) -> bool:
         """Whether git can work in it."""
-        return self._was_checked_out() and gitdirs.named_by(self.folder) == self.git_dir
+        return self._was_checked_out() and git_records.named_by(self.folder) == self.git_dir
 
     def head(self) -> str:
         """What the member has checked out, which need not be the branch that it was given."""
@@ -87,10 +76,10 @@ class Worktree:
     def _only_there(self) -> str | None:
         git_dir, reason = self.git_dir, None
         if git_dir and self._was_checked_out():
-            reason = leftovers.in_git_dir(self._repo, git_dir)
+            reason = unsaved_work.in_git_dir(self._repo, git_dir)
         if not reason and os.path.isdir(self.folder):
             commit, cut_short = self.head() or "HEAD", not self._was_checked_out()
-            reason = leftovers.in_folder(self._repo, self.folder, commit, cut_short=cut_short)
+            reason = unsaved_work.in_folder(self._repo, self.folder, commit, cut_short=cut_short)
         return reason
 
     def _was_checked_out(self) -> bool:
@@ -129,77 +118,3 @@ class Worktree:
         hook = "hook", "run", "--ignore-missing", "post-checkout"
         self._repo.attempt("-C", self.folder, *hook, "--", "0" * len(head), head, "1")
         self._unfinished.unlink()
-
-
-class Worktrees:
-    """One swarm's worktrees in one repository."""
-
-    def __init__(self, folder: str, swarm: str) -> None:
-        self.repo = Repository(folder)
-        self._place = f"{WORKTREES}/{swarm}"
-        self._folder = os.path.realpath(os.path.join(self.repo.root, self._place))
-        self._prefix = f"{_MEMBERS}{_ref(swarm)}/"
-        self.target = _MERGED + _ref(swarm)
-
-    @classmethod
-    def nearest(cls, swarm: Swarm) -> Self:
-        """Those around the current folder or, if it has none, around the swarm's root."""
-        with suppress(NotFound, Invalid):
-            here = cls(os.getcwd(), swarm.name)
-            if here.every():
-                return here
-        return cls(swarm.root or os.getcwd(), swarm.name)
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Have them to oneself, and joined to this repository even if it was copied or moved."""
-        with self.repo.locked():
-            for recorded, git_dir in gitdirs.by_folder(self.repo.git_dir).items():
-                parent, name = os.path.split(recorded)
-                if parent != self._folder and parent.endswith(f"/{self._place}"):
-                    gitdirs.relink(git_dir, recorded, os.path.join(self._folder, name))
-            yield
-
-    def provide(self, name: str, cwd: str) -> str:
-        """Make the member's worktree unless it has one, and return the place in it like `cwd`."""
-        with self.locked():
-            namesakes = [tree for tree in self.every() if name_key(tree.name) == name_key(name)]
-            namesakes.sort(key=lambda tree: (not tree.exists, tree.name != name))
-            tree = namesakes[0] if namesakes else self._named(name)
-            tree.provide()
-            place = os.path.join(
-                tree.folder, self.repo.git("-C", cwd, "rev-parse", "--show-prefix")
-            )
-            os.makedirs(place, exist_ok=True)  # git may not know of it yet
-        return os.path.normpath(place)
-
-    def every(self) -> list[Worktree]:
-        """One for each branch or worktree that is named like a member's, whoever made it."""
-        refs = (branch.removeprefix(self._prefix) for branch in self.repo.branches(self._prefix))
-        names = {ref.replace("+", ".") for ref in refs if _could_be_made(ref)}
-        for folder in gitdirs.by_folder(self.repo.git_dir):
-            if os.path.dirname(folder) == self._folder:
-                names.add(os.path.basename(folder))
-        return [self._named(name) for name in sorted(names)]
-
-    def user_has(self, commit: str) -> bool:
-        """Whether the user is on a branch of their own that contains the commit.
-
-        A detached HEAD or one of swarm's branches is only being looked at, and will be left.
-        """
-        ref = self.repo.attempt("symbolic-ref", "--quiet", "HEAD").stdout.strip()
-        if not ref or ref.removeprefix("refs/heads/").startswith((_MEMBERS, _MERGED)):
-            return False
-        return self.repo.contains(ref, commit)
-
-    def _named(self, name: str) -> Worktree:
-        return Worktree(self.repo, name, self._folder, self._prefix + _ref(name))
-
-
-def _ref(name: str) -> str:
-    return name.replace(".", "+")  # git forbids some uses of the dot, and no name has a plus
-
-
-def _could_be_made(ref: str) -> bool:
-    """Whether `_ref` gives this for some name."""
-    return not ref.startswith("+") and "." not in ref and "/" not in ref
