@@ -59,9 +59,11 @@ class Repository:
         return self.resolve(f"refs/heads/{branch}")
 
     def contains(self, tip: str, revision: str) -> bool:
+        """Whether the revision is the tip, or one of its ancestors."""
         return not self.attempt("merge-base", "--is-ancestor", revision, tip).returncode
 
     def is_on_a_ref(self, commit: str) -> bool:
+        """Whether some branch, tag or other ref keeps the commit from being collected."""
         return bool(self.git("for-each-ref", "--count=1", "--contains", commit))
 
     def branches(self, folder: str) -> list[str]:
@@ -69,12 +71,22 @@ class Repository:
         listed = self.git("for-each-ref", "--format=%(refname:strip=2)", f"refs/heads/{folder}")
         return [branch for branch in listed.split("\n") if branch]
 
+    def checkouts(self) -> dict[str, str | None]:
+        """The folder of each checkout that git has on record, with its branch if it is on one."""
+        found = {}
+        for entry in self.git("worktree", "list", "--porcelain").split("\n\n"):
+            lines = (line.partition(" ") for line in entry.split("\n"))
+            fields = {key: value for key, _, value in lines}
+            if "worktree" in fields and "bare" not in fields:
+                branch = fields.get("branch", "").removeprefix("refs/heads/")
+                found[fields["worktree"]] = branch or None
+        return found
+
     def checkout_of(self, branch: str) -> str | None:
         """The folder in which a branch is checked out."""
-        for entry in self.git("worktree", "list", "--porcelain").split("\n\n"):
-            lines = entry.split("\n")
-            if f"branch refs/heads/{branch}" in lines:
-                return lines[0].removeprefix("worktree ")
+        for folder, checked_out in self.checkouts().items():
+            if checked_out == branch:
+                return folder
         return None
 
     def moves(self, branch: str) -> list[tuple[str, str]]:
@@ -104,12 +116,14 @@ class Repository:
                 )
 
     def git(self, *args: str, env: Mapping[str, str] | None = None) -> str:
+        """Run git, and return its output. A failure is an error."""
         done = self.attempt(*args, env=env)
         if done.returncode:
             raise SwarmError(f"git failed in {self.root}: {done.stderr}")
         return done.stdout.removesuffix("\n")
 
     def attempt(self, *args: str, env: Mapping[str, str] | None = None) -> CompletedProcess[str]:
+        """Run git. The caller judges its status."""
         inherited = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
         return programs.run(
             ["git", "-C", self.root, *args],

@@ -51,29 +51,33 @@ def down(scope: Scope, *, clean: bool) -> Closed:
     for agent in leaving:  # each courier sees that its member has left, and exits
         with locks.holding(dispatch.courier_lock(db.home, agent.id), deadline - time.monotonic()):
             pass
-    cleaned = _clean(db, swarm) if clean else removing.Cleaned()
+    cleaned = _clean(db, swarm) if clean else removing.Removed()
     _close([tab for tab in running if tab.process in own])  # that ends this process too
     others = (other for other in swarm_table.every(db) if other.id != swarm.id)
     return Closed(
         swarm=swarm.name,
         tabs=tuple(tab.name for tab in running),
         tabs_kept=tuple(Kept(a.name, _UNSEEN) for a in members if a.binding.process in unseen),
-        worktrees_removed=cleaned.removed,
+        worktrees_removed=cleaned.worktrees,
         worktrees_kept=cleaned.kept,
         branches_deleted=cleaned.branches,
         still_up=tuple(other.name for other in others if _is_up(db, other)),
     )
 
 
-def _clean(db: Database, swarm: Swarm) -> removing.Cleaned:
+def _clean(db: Database, swarm: Swarm) -> removing.Removed:
     try:
         trees = Worktrees.nearest(swarm)
     except (NotFound, Invalid):  # there is no repository, or it has no commit
-        return removing.Cleaned()
+        return removing.Removed()
     with trees.locked():  # a member who is spawned from now on waits for its worktree
         members = [agent for agent in agent_table.members(db, swarm.id) if agent.binding.is_local]
         dead = liveness.dead_among(db, members)
-        return removing.clean(trees, [agent.name for agent in members if agent not in dead])
+        in_use = [agent.name for agent in members if agent not in dead]
+        known = [
+            tree.name for tree in trees.every() if agent_table.by_name(db, swarm.id, tree.name)
+        ]
+        return removing.remove_spent(trees, known=known, in_use=in_use)
 
 
 def _is_up(db: Database, swarm: Swarm) -> bool:

@@ -18,7 +18,8 @@ def merge(scope: Scope) -> Merged:
     swarm = scope.swarm()
     trees = Worktrees.nearest(swarm)
     with trees.locked():
-        members, strangers = [], []
+        members = []
+        strangers = []
         for tree in trees.every():
             known = agent_table.by_name(scope.db, swarm.id, tree.name)
             if known or tree.exists or trees.repo.made_by_swarm(tree.branch):
@@ -26,19 +27,27 @@ def merge(scope: Scope) -> Merged:
             else:
                 strangers.append(tree.branch)
         if not members:
-            raise NotFound(
-                f"No member has a branch in {trees.repo.root}. Spawn one with --worktree."
-            )
+            raise _nothing_to_merge(trees, swarm.name)
         return _gather(trees, members)._replace(other_branches=tuple(strangers))
 
 
+def _nothing_to_merge(trees: Worktrees, swarm: str) -> NotFound:
+    """Once a project has moved, its folder no longer selects its swarm."""
+    options = " or ".join(f"--swarm {name}" for name in trees.other_swarms())
+    advice = f"Try {options}." if options else "Spawn one with --worktree."
+    return NotFound(f'No member of swarm "{swarm}" has a branch in {trees.repo.root}. {advice}')
+
+
 def _gather(trees: Worktrees, members: list[Worktree]) -> Merged:
+    """Merge each member's work in turn, leaving out those in conflict, and move the target."""
     repo = trees.repo
     before = _replaceable(trees)
     work = {tree.name: _work_of(repo, tree) for tree in members}
-    tip = base = repo.resolve("HEAD")
+    base = repo.resolve("HEAD")
+    tip = base
     unchanged = repo.resolve(f"{base}^{{tree}}"), ()
-    merged, conflicts = [], []
+    merged = []
+    conflicts = []
     for member in members:
         revision = work[member.name]
         if _combine(repo, base, revision) == unchanged:
@@ -61,6 +70,7 @@ def _gather(trees: Worktrees, members: list[Worktree]) -> Merged:
         return Clash(member.name, member.branch, tuple(rivals), files)
 
     def is_astray(member: Worktree) -> bool:
+        """Whether it has checked out commits that do not count as its work."""
         head = member.head()
         return not (repo.contains(tip, head) or repo.contains(work[member.name], head))
 
@@ -76,7 +86,8 @@ def _gather(trees: Worktrees, members: list[Worktree]) -> Merged:
 
 def _work_of(repo: Repository, member: Worktree) -> str:
     """What the member has checked out, unless that does not build on its branch."""
-    head, own = member.head(), repo.tip(member.branch)
+    head = member.head()
+    own = repo.tip(member.branch)
     if own and not repo.contains(head, own):
         return own
     return head or "HEAD"
@@ -84,7 +95,8 @@ def _work_of(repo: Repository, member: Worktree) -> str:
 
 def _replaceable(trees: Worktrees) -> str:
     """The target's present commit, if it has one, provided that moving it takes nobody's work."""
-    repo, target = trees.repo, trees.target
+    repo = trees.repo
+    target = trees.target
     repo.require_room(target)
     if repo.checkout_of(target):
         raise Conflict(f"{target} is checked out. Switch away from it, then merge.")
@@ -120,7 +132,9 @@ def _combine(repo: Repository, tip: str, revision: str) -> tuple[str, tuple[str,
     if not done.stdout:
         raise SwarmError(f"git cannot merge {revision}: {done.stderr[:200]} (it needs git 2.38).")
     tree, *files = done.stdout.rstrip("\0").split("\0")
-    return tree, tuple(files or ["(a folder was renamed)"] * bool(done.returncode))
+    if done.returncode and not files:
+        return tree, ("(a folder was renamed)",)
+    return tree, tuple(files)
 
 
 def _changed(repo: Repository, other: str, revision: str) -> set[str]:

@@ -403,3 +403,90 @@ def test_two_ups_at_once_both_succeed(world):
     said = "".join(up.communicate()[0] for up in ups)
     assert [up.returncode for up in ups] == [0, 0]
     assert (said.count("joined swarm"), said.count("already there")) == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("clean", "smudge", "script", "is_kept"),
+    [
+        ("grep -v ^OUT", "cat", "echo 'OUT of a night' >> 'my book.nb'; git add -A", True),
+        ("grep -v ^OUT", "cat", "true", False),
+        ("tr a-z A-Z", "tr A-Z a-z", "true", False),
+        ("tr a-z A-Z", "tr A-Z a-z", "echo CODE > 'my book.nb'; git add -A", False),
+    ],
+    ids=["stripped", "nothing stripped", "as checked out", "as stored"],
+)
+def test_what_a_clean_filter_strips_exists_only_there(world, dev, clean, smudge, script, is_kept):
+    world.git("config", "filter.nb.clean", clean)
+    world.git("config", "filter.nb.smudge", smudge)
+    world.commit({".gitattributes": "*.nb filter=nb\n", "my book.nb": "code\n"}, dev)
+    shell(world, script, dev)
+    assert world.git("status", "--porcelain", cwd=dev) == ""
+    world.swarm("merge")
+    said = world.swarm("down", "--clean")
+    assert ("only there: my book.nb" in said, dev.exists()) == (is_kept, is_kept)
+
+
+TAG = "echo 'Signature: 8a477f597d28d172789f06886806bc55' >"
+CACHE = f"mkdir -p ignored/deep; {TAG} ignored/CACHEDIR.TAG; touch ignored/deep/x"
+BYTECODE = "mkdir -p {0}/__pycache__; touch {0}/__pycache__/a.pyc"
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        (CACHE, None),
+        (BYTECODE.format("ignored"), None),
+        (f"{BYTECODE.format('.')}; mkdir build; {TAG} build/CACHEDIR.TAG", None),
+        (f"{CACHE}; echo key > .env", "only there: .env"),
+        (f"{CACHE}; echo wrong > ignored/CACHEDIR.TAG", "ignored/deep/x"),
+        (f"{CACHE}; git init ignored/own", "ignored/own/.git/"),
+        (f"{CACHE}; git add -f ignored/deep/x", "uncommitted changes"),
+        (f"{BYTECODE.format('ignored')}; touch ignored/__pycache__/notes", "__pycache__/notes"),
+        ("mkdir ignored; touch ignored/a.pyc", "ignored/a.pyc"),
+        (f"{TAG} CACHEDIR.TAG", "uncommitted changes"),
+    ],
+)
+def test_caches_go_and_nothing_else(world, dev, script, reason):
+    shell(world, script, dev)
+    assert (reason or "Removed Dev's worktree") in world.swarm("down", "--clean")
+    assert dev.exists() == bool(reason)
+
+
+def test_the_worktree_of_another_checkout_that_moved_is_left_to_it(world):
+    world.commit({"swarm.toml": TEAM})
+    second, third = world.root / "second", world.root / "third"
+    world.git("worktree", "add", second, "-b", "other")
+    (provide(second) / "draft").write_text("x")
+    second.rename(third)
+    world.git("worktree", "repair", third)
+    world.swarm("create", "t")
+    closed = world.json("down", "--clean", "-s", "t")
+    assert (closed["worktrees_removed"], closed["branches_deleted"]) == ([], [])
+    assert "which is not there now" in world.run("swarm", "up").stdout
+    assert world.git("status", "--porcelain", cwd=provide(third)) == "?? draft\n"
+
+
+def test_a_worktree_that_the_user_made_in_swarms_place_stays(world, dev):
+    world.git("worktree", "add", "-b", "swarm/t/mine", dev.parent / "mine")
+    closed = world.json("down", "--clean")
+    assert closed["worktrees_removed"] == ["Dev"]
+    assert closed["worktrees_kept"] == [
+        {"name": "mine", "reason": "nothing shows that swarm made it"}
+    ]
+
+
+def test_the_next_cleaning_finishes_an_interrupted_one(world, dev):
+    (dev.parent / ".Dev.unfinished").touch()
+    (dev / "a.txt").unlink()
+    (dev / "dev.txt").write_text("edited since")
+    assert "only there: dev.txt" in world.swarm("down", "--clean")
+    (dev / "dev.txt").unlink()
+    assert "Removed Dev's worktree" in world.swarm("down", "--clean")
+    assert os.listdir(dev.parent) == [".gitignore"]
+
+
+def test_merging_in_a_moved_project_names_the_swarm_to_choose(world, dev):
+    moved = world.project.rename(world.root / "moved")
+    error = world.swarm("merge", cwd=moved, code=1)
+    assert error == f'No member of swarm "default" has a branch in {moved}. Try --swarm t.\n'
+    assert world.json("merge", "--swarm", "t", cwd=moved)["merged"] == ["Dev"]

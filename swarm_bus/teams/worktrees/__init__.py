@@ -17,7 +17,9 @@ from swarm_bus.system.paths import WORKTREES
 from swarm_bus.teams.worktrees import git_records
 from swarm_bus.teams.worktrees.worktree import Worktree
 
-_MEMBERS, _MERGED = "swarm/", "swarm-merged/"
+# What the names of branches begin with.
+_MEMBERS = "swarm/"
+_MERGED = "swarm-merged/"
 
 
 class Worktrees:
@@ -29,6 +31,7 @@ class Worktrees:
         self._folder = os.path.realpath(os.path.join(self.repo.root, self._place))
         self._prefix = f"{_MEMBERS}{_ref(swarm)}/"
         self.target = _MERGED + _ref(swarm)
+        """The branch on which `merge` gathers the work."""
 
     @classmethod
     def nearest(cls, swarm: Swarm) -> Self:
@@ -46,7 +49,9 @@ class Worktrees:
             for recorded, git_dir in git_records.by_folder(self.repo.git_dir).items():
                 parent, name = os.path.split(recorded)
                 if parent != self._folder and parent.endswith(f"/{self._place}"):
-                    git_records.relink(git_dir, recorded, os.path.join(self._folder, name))
+                    folder = os.path.join(self._folder, name)
+                    sole = self._is_sole_checkout()
+                    git_records.relink(git_dir, recorded, folder, sole_checkout=sole)
             yield
 
     def provide(self, name: str, cwd: str) -> str:
@@ -56,16 +61,15 @@ class Worktrees:
             namesakes.sort(key=lambda tree: (not tree.exists, tree.name != name))
             tree = namesakes[0] if namesakes else self._named(name)
             tree.provide()
-            place = os.path.join(
-                tree.folder, self.repo.git("-C", cwd, "rev-parse", "--show-prefix")
-            )
+            subfolder = self.repo.git("-C", cwd, "rev-parse", "--show-prefix")
+            place = os.path.join(tree.folder, subfolder)
             os.makedirs(place, exist_ok=True)  # git may not know of it yet
         return os.path.normpath(place)
 
     def every(self) -> list[Worktree]:
         """One for each branch or worktree that is named like a member's, whoever made it."""
         refs = (branch.removeprefix(self._prefix) for branch in self.repo.branches(self._prefix))
-        names = {ref.replace("+", ".") for ref in refs if _could_be_made(ref)}
+        names = {_name(ref) for ref in refs if _could_be_made(ref)}
         for folder in git_records.by_folder(self.repo.git_dir):
             if os.path.dirname(folder) == self._folder:
                 names.add(os.path.basename(folder))
@@ -81,12 +85,34 @@ class Worktrees:
             return False
         return self.repo.contains(ref, commit)
 
+    def other_swarms(self) -> list[str]:
+        """The swarms, apart from this one, that have members' branches in the repository."""
+        names = set()
+        for branch in self.repo.branches(_MEMBERS):
+            swarm, _, member = branch.removeprefix(_MEMBERS).partition("/")
+            if member and not branch.startswith(self._prefix):
+                names.add(_name(swarm))
+        return sorted(names)
+
+    def _is_sole_checkout(self) -> bool:
+        """Whether the repository has no other checkout of the user's, to hold worktrees too."""
+        return all(
+            folder == self.repo.root or f"/{WORKTREES}/" in folder
+            for folder in self.repo.checkouts()
+        )
+
     def _named(self, name: str) -> Worktree:
         return Worktree(self.repo, name, self._folder, self._prefix + _ref(name))
 
 
 def _ref(name: str) -> str:
-    return name.replace(".", "+")  # git forbids some uses of the dot, and no name has a plus
+    """A name as part of a branch's. Git forbids some uses of the dot, and no name has a plus."""
+    return name.replace(".", "+")
+
+
+def _name(ref: str) -> str:
+    """The name that `_ref` made this from."""
+    return ref.replace("+", ".")
 
 
 def _could_be_made(ref: str) -> bool:

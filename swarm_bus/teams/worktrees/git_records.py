@@ -22,22 +22,26 @@ def named_by(folder: str) -> str | None:
     return _follow(os.path.join(folder, ".git"))
 
 
-def relink(git_dir: str, recorded: str, folder: str) -> None:
+def relink(git_dir: str, recorded: str, folder: str, *, sole_checkout: bool) -> None:
     """Join a git dir to the folder that was copied or moved along with it from `recorded`.
 
     `git worktree repair` will not do: run in a copy, it takes over the original's worktrees.
     """
-    if named_by(recorded) == git_dir:
+    used_there = named_by(recorded)
+    if used_there == git_dir:
         return  # it belongs to another checkout of the same repository
     dot_git = os.path.join(folder, ".git")
     if os.path.lexists(folder):
         if os.path.basename(named_by(folder) or "") != os.path.basename(git_dir):
             return
         _point(dot_git, f"gitdir: {git_dir}")
+    elif not (used_there or sole_checkout):
+        return  # the folder may have moved with another checkout, or be on a disk that is away
     _point(os.path.join(git_dir, "gitdir"), dot_git)
 
 
 def _follow(pointer: str) -> str | None:
+    """The path that a `.git` or `gitdir` file names."""
     try:
         with open(pointer, "rb") as file:
             path = os.fsdecode(file.read()).removeprefix("gitdir: ").rstrip("\r\n")

@@ -10,45 +10,56 @@ from swarm_bus.teams.worktrees import Worktrees
 from swarm_bus.teams.worktrees.worktree import Worktree
 
 
-class Cleaned(NamedTuple):
-    removed: tuple[str, ...] = ()
+class Removed(NamedTuple):
+    """What went and what stayed. Worktrees go by their members' names."""
+
+    worktrees: tuple[str, ...] = ()
     kept: tuple[Kept, ...] = ()
     branches: tuple[str, ...] = ()
 
 
-def clean(trees: Worktrees, in_use: Collection[str]) -> Cleaned:
-    """Clean up after all members but those named. The caller holds the worktrees' lock."""
+def remove_spent(trees: Worktrees, *, known: Collection[str], in_use: Collection[str]) -> Removed:
+    """Clean up after all members but those `in_use`. The caller holds the worktrees' lock.
+
+    `known` are the worktrees whose names a member of the swarm has, or once had.
+    """
     busy = {name_key(name) for name in in_use}
-    removed, kept, branches = [], [], []
+    removed = []
+    kept = []
+    branches = []
     for tree in trees.every():
         if name_key(tree.name) in busy:
             if tree.exists:
                 kept.append(Kept(tree.name, "it is in use"))
             continue
         if tree.exists:
-            reason = _remove(trees, tree)
+            reason = _remove(trees, tree, had_member=tree.name in known)
             if reason:
                 kept.append(Kept(tree.name, reason))
                 continue
             removed.append(tree.name)
         if _delete_branch(trees, tree.branch):
             branches.append(tree.branch)
-    return Cleaned(tuple(removed), tuple(kept), tuple(branches))
+    return Removed(tuple(removed), tuple(kept), tuple(branches))
 
 
-def _remove(trees: Worktrees, tree: Worktree) -> str | None:
+def _remove(trees: Worktrees, tree: Worktree, *, had_member: bool) -> str | None:
     """Remove a worktree, or say why not. One that cannot be read holds up no other."""
     try:
-        return _work_in_hand(trees, tree) or tree.remove()
+        if not trees.repo.tip(tree.branch):
+            return f"there is no branch {tree.branch}"
+        if not (had_member or trees.repo.made_by_swarm(tree.branch)):
+            return "nothing shows that swarm made it"
+        return _unmerged_work(trees, tree) or tree.remove()
     except (SwarmError, OSError) as error:
         return str(error)
 
 
-def _work_in_hand(trees: Worktrees, tree: Worktree) -> str | None:
+def _unmerged_work(trees: Worktrees, tree: Worktree) -> str | None:
+    """What the member has done and not handed over, as a reason to keep its worktree."""
     repo = trees.repo
-    head, tip = tree.head(), repo.tip(tree.branch)
-    if not tip:
-        return f"there is no branch {tree.branch}"
+    head = tree.head()
+    tip = repo.tip(tree.branch)
     if tree.is_dirty():
         return "it has uncommitted changes"
     if not (repo.contains(tip, head) or trees.user_has(head)):
@@ -64,4 +75,5 @@ def _delete_branch(trees: Worktrees, branch: str) -> bool:
     tip = repo.tip(branch)
     if not (tip and trees.user_has(tip) and repo.made_by_swarm(branch)):
         return False
-    return not repo.attempt("branch", "-D", branch).returncode  # git keeps one that is checked out
+    deletion = repo.attempt("branch", "-D", branch)  # git refuses one that is checked out
+    return deletion.returncode == 0

@@ -1,7 +1,8 @@
 """Looking for what exists only in a worktree, before it is removed.
 
 `git status` is not enough. It says nothing of ignored files, nested repositories, a submodule's
-folder, or files marked skip-worktree or assume-unchanged, and `git worktree remove` takes them all.
+folder, files marked skip-worktree or assume-unchanged, or what a clean filter strips from a file.
+`git worktree remove` takes them all.
 """
 
 import filecmp
@@ -9,13 +10,16 @@ import os
 import re
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
+from swarm_bus.teams.worktrees.caches import Caches
 
 _FILES_NAMED = 3
-_SIGNS = {
+_REASONS_BY_FILE = {
     "locked": "it is locked",
     "modules": "it has submodules, whose repositories would go with it",
     "rebase-merge": "a rebase is in progress",
@@ -27,12 +31,14 @@ _SIGNS = {
     "BISECT_LOG": "a bisection is in progress",
 }
 _NO_SHORTCUTS = ("core.fsmonitor", "core.ignoreStat", "core.sparseCheckout", "core.splitIndex")
+# The paths that git stores as they are, apart from their line ends and encoding.
+_UNFILTERED = ":(attr:!filter !ident)"
 
 
 def in_git_dir(repo: Repository, git_dir: str) -> str | None:
     """What would be lost with git's record of a worktree, as a reason to keep it."""
-    for sign, reason in _SIGNS.items():
-        if os.path.exists(os.path.join(git_dir, sign)):
+    for name, reason in _REASONS_BY_FILE.items():
+        if os.path.exists(os.path.join(git_dir, name)):
             return reason
     there = f"--git-dir={git_dir}"
     if repo.attempt(there, "diff-index", "--cached", "--quiet", "HEAD", "--").returncode:
@@ -53,28 +59,62 @@ def in_folder(repo: Repository, folder: str, commit: str, *, cut_short: bool) ->
 
     Where a checkout was `cut_short`, the start of a committed file counts as that file.
     """
-    tracked, changed = _compare(repo, folder, commit)
-    if cut_short:
-        changed = {path for path in changed if not _is_truncated(repo, folder, commit, path)}
-    others = (path for path in _files(folder) if path in changed or path not in tracked)
-    unique = (path for path in others if not _has_twin(repo, folder, path))
-    found = list(islice(unique, _FILES_NAMED + 1))
+    paths = _compare(repo, folder, commit)
+    caches = Caches(folder)
+
+    def can_be_made_again(path: str) -> bool:
+        if path not in paths.tracked:
+            return caches.hold(path)
+        if path in paths.changed:
+            return cut_short and _is_truncated(repo, folder, commit, path)
+        if path in paths.filtered:
+            return _loses_nothing_to_filter(repo, folder, commit, path)
+        return True
+
+    unsaved = (
+        path
+        for path in _files(folder)
+        if not can_be_made_again(path) and not _has_twin(repo, folder, path)
+    )
+    found = list(islice(unsaved, _FILES_NAMED + 1))
     if len(found) > _FILES_NAMED:
         found[-1] = "and more"
     return f"it has files that exist only there: {', '.join(found)}" if found else None
 
 
-def _compare(repo: Repository, folder: str, commit: str) -> tuple[set[str], set[str]]:
-    """The commit's paths, and those that differ in the folder. A new index has no marks to obey."""
-    settings = [word for setting in _NO_SHORTCUTS for word in ("-c", f"{setting}=false")]
-    git = "-C", folder, f"--git-dir={repo.git_dir}", "--work-tree=.", *settings
+class _Paths(NamedTuple):
+    """The paths of a commit, as they stand in a folder."""
+
+    tracked: set[str]
+    changed: set[str]
+    filtered: set[str]
+    """Git compares these only after a filter has had its way with them."""
+
+
+def _compare(repo: Repository, folder: str, commit: str) -> _Paths:
+    """Compare through a new index, which has no marks to obey."""
     with TemporaryDirectory() as scratch:
         env = {"GIT_INDEX_FILE": os.path.join(scratch, "index")}
-        repo.git(*git, "read-tree", commit, env=env)
-        repo.git(*git, "update-index", "-q", "--refresh", env=env)
-        tracked = repo.git(*git, "ls-files", "-z", env=env)
-        changed = repo.git(*git, "diff-files", "--name-only", "--diff-filter=d", "-z", env=env)
-    return set(tracked.split("\0")[:-1]), set(changed.split("\0")[:-1])
+
+        def git(*args: str) -> str:
+            return repo.git(*_options_for(repo, folder), *args, env=env)
+
+        def listed(command: str, *args: str) -> set[str]:
+            return set(git(command, "-z", *args).split("\0")[:-1])
+
+        git("read-tree", commit)
+        git("update-index", "-q", "--refresh")
+        tracked = listed("ls-files")
+        changed = listed("diff-files", "--name-only", "--diff-filter=d")
+        return _Paths(tracked, changed, filtered=tracked - listed("ls-files", _UNFILTERED))
+
+
+def _options_for(repo: Repository, folder: str) -> list[str]:
+    """What makes git work in the folder, even one that has lost its `.git` file."""
+    options = ["-C", folder, f"--git-dir={repo.git_dir}", "--work-tree=."]
+    for setting in _NO_SHORTCUTS:
+        options += ["-c", f"{setting}=false"]
+    return options
 
 
 def _files(folder: str, within: str = "") -> Iterator[str]:
@@ -89,7 +129,8 @@ def _files(folder: str, within: str = "") -> Iterator[str]:
 
 def _has_twin(repo: Repository, folder: str, path: str) -> bool:
     """Whether the user's checkout has the same at the same place, as with a copied `.env`."""
-    file, twin = os.path.join(folder, path), os.path.join(repo.root, path)
+    file = os.path.join(folder, path)
+    twin = os.path.join(repo.root, path)
     if is_within(twin, os.path.dirname(folder)):
         return False  # a link into the worktrees
     try:
@@ -99,9 +140,21 @@ def _has_twin(repo: Repository, folder: str, path: str) -> bool:
 
 
 def _is_truncated(repo: Repository, folder: str, commit: str, path: str) -> bool:
-    file = os.path.join(folder, path)
-    if not os.path.isfile(file):
+    file = Path(folder, path)
+    if not file.is_file():
         return False
     whole = repo.attempt("cat-file", "--filters", f"{commit}:{path}").stdout
-    with open(file, "rb") as written:
-        return os.fsencode(whole).startswith(written.read())
+    return os.fsencode(whole).startswith(file.read_bytes())
+
+
+def _loses_nothing_to_filter(repo: Repository, folder: str, commit: str, path: str) -> bool:
+    """Whether the file's bytes are the stored ones, or those that a checkout makes of them."""
+    file = Path(folder, path)
+    if file.is_symlink():
+        return True  # git filters no link
+    content = file.read_bytes()
+    for form in ("blob", "--filters"):
+        committed = repo.attempt(*_options_for(repo, folder), "cat-file", form, f"{commit}:{path}")
+        if not committed.returncode and os.fsencode(committed.stdout) == content:
+            return True
+    return False

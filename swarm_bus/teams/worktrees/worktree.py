@@ -8,19 +8,25 @@ from pathlib import Path
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.system.git import Repository
 from swarm_bus.teams.worktrees import git_records, unsaved_work
+from swarm_bus.teams.worktrees.caches import Caches
+
+_UNTRACKED = "?? "
 
 
 class Worktree:
     """A member's folder and branch, of which either may be missing."""
 
     def __init__(self, repo: Repository, name: str, parent: str, branch: str) -> None:
-        self._repo, self.name, self.branch = repo, name, branch
+        self._repo = repo
+        self.name = name
+        self.branch = branch
         self.folder = os.path.join(parent, name)
         self._unfinished = Path(parent, f".{name}.unfinished")
         """There while git makes or removes the folder, and so after that was cut short."""
 
     @property
     def git_dir(self) -> str | None:
+        """Where git keeps its record of this worktree, with its HEAD and index."""
         return git_records.by_folder(self._repo.git_dir).get(self.folder)
 
     @property
@@ -41,8 +47,16 @@ class Worktree:
         return found.stdout.strip() or self._repo.tip(self.branch)
 
     def is_dirty(self) -> bool:
-        status = "--no-optional-locks", "status", "--porcelain", "--untracked-files=normal"
-        return self.is_whole and bool(self._repo.git("-C", self.folder, *status))
+        """Whether `git status` shows a change, other than a cache or a job of swarm's half done."""
+        if not self.is_whole or self._unfinished.exists():
+            return False
+        options = "--porcelain", "-z", "--no-renames", "--untracked-files=all"
+        status = self._repo.git("-C", self.folder, "--no-optional-locks", "status", *options)
+        caches = Caches(self.folder)
+        return not all(
+            entry.startswith(_UNTRACKED) and caches.hold(entry.removeprefix(_UNTRACKED))
+            for entry in status.split("\0")[:-1]
+        )
 
     def provide(self) -> None:
         """Make it unless it is there, and mend whatever an interrupted command left."""
@@ -61,7 +75,7 @@ class Worktree:
 
     def remove(self) -> str | None:
         """Remove it if nothing exists only there. Otherwise return the reason to keep it."""
-        reason = self._only_there()
+        reason = self._reason_to_keep()
         if reason:
             return reason
         git_dir = self.git_dir
@@ -73,14 +87,17 @@ class Worktree:
         self._unfinished.unlink(missing_ok=True)
         return None
 
-    def _only_there(self) -> str | None:
-        git_dir, reason = self.git_dir, None
-        if git_dir and self._was_checked_out():
+    def _reason_to_keep(self) -> str | None:
+        git_dir = self.git_dir
+        checked_out = self._was_checked_out()
+        if git_dir and checked_out:
             reason = unsaved_work.in_git_dir(self._repo, git_dir)
-        if not reason and os.path.isdir(self.folder):
-            commit, cut_short = self.head() or "HEAD", not self._was_checked_out()
-            reason = unsaved_work.in_folder(self._repo, self.folder, commit, cut_short=cut_short)
-        return reason
+            if reason:
+                return reason
+        if not os.path.isdir(self.folder):
+            return None
+        commit = self.head() or "HEAD"
+        return unsaved_work.in_folder(self._repo, self.folder, commit, cut_short=not checked_out)
 
     def _was_checked_out(self) -> bool:
         """Git writes the index after the last file."""
@@ -102,11 +119,17 @@ class Worktree:
             raise SwarmError(f"git could not make {self.folder}: {done.stderr}")
 
     def _require_free(self) -> None:
+        """Refuse if the folder holds something, or another checkout has the branch."""
         if os.path.lexists(self.folder) and os.listdir(self.folder):
             raise Conflict(
                 f"{self.folder} is not a worktree of {self._repo.root}. Move it away first."
             )
         elsewhere = self._repo.checkout_of(self.branch)
+        if elsewhere and not os.path.isdir(elsewhere):
+            raise Conflict(
+                f"{self.branch} is checked out in {elsewhere}, which is not there now. Work in "
+                "the checkout that it has moved with or, if it is gone, run `git worktree prune`."
+            )
         if elsewhere:
             raise Conflict(
                 f"{self.branch} is checked out in {elsewhere}. Switch away from it, and try again."
