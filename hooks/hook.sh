@@ -9,6 +9,12 @@ python=@PYTHON@
 imports=@IMPORTS@
 home=@HOME@
 
+# What is particular to the host.
+session_key=@SESSION_KEY@
+launch_mark=@LAUNCH_MARK@
+subagent_mark=@SUBAGENT_MARK@
+@SLEEPING@
+
 host=$1 event=$2
 home=${SWARM_HOME:-$home}
 input=$(cat)
@@ -19,8 +25,8 @@ blank() { [ ! -L "$1" ] && [ ! -s "$1" ] && { [ -f "$1" ] || [ ! -e "$1" ]; }; }
 # The id is near the start. Cutting the input short first keeps a large one cheap.
 session=$input
 [ "${#input}" -lt 4000 ] || session=$(printf '%.2000s' "$input")
-case $session in *'"session_id"'*) ;; *) exit 0 ;; esac
-session=${session#*'"session_id"'}
+case $session in *"$session_key"*) ;; *) exit 0 ;; esac
+session=${session#*"$session_key"}
 session=${session#*\"}
 session=${session%%\"*}
 case $session in '' | *[!A-Za-z0-9_-]*) exit 0 ;; esac
@@ -30,7 +36,7 @@ if ! exists "$marker"; then
     # Only a member's session under a new id, or a spawned agent's first, can be of interest.
     [ "$event" = start ] || exit 0
     case $input in
-    *'"startup"'*) [ -n "${SWARM_AGENT_NAME-}" ] || exit 0 ;;
+    *"$launch_mark"*) [ -n "${SWARM_AGENT_NAME-}" ] || exit 0 ;;
     *) exists "$home/sessions/$host".* || exit 0 ;;
     esac
 fi
@@ -61,12 +67,12 @@ edit)
     fi
     ;;
 shell)
-    case $input in *'"agent_id"'*swarm*) ;; *) exit 0 ;; esac
+    case $input in *"$subagent_mark"*swarm*) ;; *) exit 0 ;; esac
     ;;
 wait)
-    # Sleeps in the background. Exit status 2 makes the host start a turn with what is on stderr.
-    case ${CLAUDE_CODE_ENTRYPOINT-} in sdk*) exit 0 ;; esac # `claude -p` would wait for it
-    waiter=$home/sessions/waiter.${CLAUDE_PID:-$PPID} # by process, so that it outlasts /clear
+    # Sleeps in the background until swarm rings, and then has the host start a turn.
+    may_sleep || exit 0
+    waiter=$home/sessions/waiter.$host_pid # by process, so that it outlasts /clear
     {
         read -r earlier <"$waiter.pid" && kill -0 "$earlier" && exit 0
         [ -p "$waiter.bell" ] || mkfifo "$waiter.bell" || exit 0
@@ -74,8 +80,8 @@ wait)
         read -r order <>"$waiter.bell" && [ -z "$order" ] || exit 0
         rm -f "$waiter.pid"
     } 2>/dev/null
-    echo '[SWARM] New mail. If none is attached, run `swarm inbox`.' >&2
-    exit 2
+    wake_with '[SWARM] New mail. If none is attached, run `swarm inbox`.'
+    exit 0
     ;;
 esac
 

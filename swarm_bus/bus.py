@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 from swarm_bus.core.limits import require_name, valid_label
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict
+from swarm_bus.hosts import DEFAULT_HOST
 from swarm_bus.identity.caller import Caller
 from swarm_bus.identity.scope import Scope
 from swarm_bus.messaging import talk
@@ -184,7 +185,7 @@ class Bus:
         self,
         name: str | None = None,
         *,
-        agent: str = "claude",
+        agent: str = DEFAULT_HOST,
         cwd: str | None = None,
         prompt: str | None = None,
         terminal: str = "auto",

@@ -3,38 +3,45 @@
 This front end does not go through `Bus`: it runs on every prompt, so it loads as little as it can.
 """
 
-import json
 import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
+from typing import cast
 
 from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import briefing, budget, dispatch, handover, mailbox
+from swarm_bus.hosts import HOSTS, Host
+from swarm_bus.hosts.base.events import HookEvent, Kind
 from swarm_bus.model import State
 from swarm_bus.store import Database, agent_table, markers
 from swarm_bus.system import log
 from swarm_bus.system.paths import Home
 
 PATIENCE = 3.0
+_ANSWERED = "answered"
+"""What the script calls a prompt to which it has given the prepared answer."""
 _FOR_SUBAGENTS = ("shell", "edit")
 
 
 class Hook:
     """One event in one session."""
 
-    def __init__(self, db: Database, host: str, event: str, data: dict[str, Any]) -> None:
-        self.db, self.host, self.event, self.data = db, host, event, data
+    def __init__(self, db: Database, host: Host, event: HookEvent) -> None:
+        self.db = db
+        self.host = host
+        self.event = event
         self.members = self._identify()
 
-    def run(self) -> None:
-        if not self.members or (self.data.get("agent_id") and self.event not in _FOR_SUBAGENTS):
+    def run(self, is_answered: bool) -> None:
+        """Act on the event, and print any reply."""
+        if not self.members:
             return
-        handlers: dict[str, Callable[[], None]] = {
+        if self.event.from_subagent and self.event.kind not in _FOR_SUBAGENTS:
+            return
+        handlers: dict[Kind, Callable[[], None]] = {
             "start": self._start,
-            "prompt": self._prompt,
-            "answered": self._answered,
+            "prompt": self._catch_up if is_answered else self._prompt,
             "dialog": lambda: self._note(State.BLOCKED),
             "shell": self._shell,
             "edit": self._edit,
@@ -42,88 +49,88 @@ class Hook:
             "stop": self._stop,
             "rest": lambda: self._note(State.IDLE),
         }
-        handlers[self.event]()
+        handlers[self.event.kind]()
         dispatch.revive(self.db)
 
     def _identify(self) -> list[Agent]:
-        session = self.data["session_id"]
-        if self.event != "start" or self.data.get("agent_id"):
-            return agent_table.in_session(self.db, self.host, session)
+        """The members that the session is. One that is starting may carry on an earlier one."""
+        if self.event.kind != "start" or self.event.from_subagent:
+            return agent_table.in_session(self.db, self.host.name, self.event.session)
         from swarm_bus.identity.caller import Caller
 
-        return Caller.in_hook(self.host, session).in_session(self.db, patient=False)
+        return Caller.in_hook(self.host.name, self.event.session).in_session(self.db, patient=False)
 
     def _start(self) -> None:
-        # A spawned agent starts with a prompt, and compaction can come in the middle of a turn.
-        sources = {"startup": State.BUSY, "compact": self.members[0].activity}
-        self._note(sources.get(self.data.get("source", "")) or State.IDLE)
-        self._say("\n".join(briefing.give(self.db, agent, in_full=True) for agent in self.members))
+        if self.event.origin == "launch":  # a spawned agent starts with a prompt
+            self._note(State.BUSY)
+        elif self.event.origin == "compaction":  # it can come in the middle of a turn
+            self._note(self.members[0].activity or State.IDLE)
+        else:
+            self._note(State.IDLE)
+        self._say([briefing.give(self.db, agent, in_full=True) for agent in self.members])
 
     def _prompt(self) -> None:
         with self.db.write():
             self._note(State.BUSY)
             for agent in self.members:
-                handover.confirm(self.db, agent, self.data.get("prompt", ""))
+                handover.confirm(self.db, agent, self.event.prompt)
             briefings = [briefing.give(self.db, agent) for agent in self.members]
         self._hand_over(self.members, briefings)
 
-    def _answered(self) -> None:
-        """Catch up on a prompt that the script has answered. The turn may be over by now."""
+    def _catch_up(self) -> None:
+        """Record a prompt that the script has answered. The turn may be over by now."""
         with self.db.write():
             self.members = self._identify()
             for agent in self.members:
-                handover.confirm(self.db, agent, self.data["prompt"])
+                handover.confirm(self.db, agent, self.event.prompt)
                 if markers.last_work(self.db.home, agent.binding) > agent.activity_at:
                     self._note(State.BUSY)
 
     def _tool(self) -> None:
         self._note(State.BUSY)
-        self._hand_over(self._wakeable(self.members), [])
+        self._hand_over(self._within_budget(self.members), [])
 
     def _stop(self) -> None:
         wanted = [agent for agent in self.members if mailbox.wants_waking(self.db, agent)]
-        continues = self._may_continue() and self._hand_over(self._wakeable(wanted), [])
+        continues = self._may_continue() and self._hand_over(self._within_budget(wanted), [])
         self._note(State.BUSY if continues else State.IDLE)
 
     def _may_continue(self) -> bool:
         """Whether the host will heed this hook. Past its limit, mail goes once the turn is over."""
         first = self.members[0]
         before = int(first.binding.details.get("continued", 0))
-        continued = before + 1 if self.data.get("stop_hook_active") else 0
+        continued = before + 1 if self.event.was_continued else 0
         if continued != before:
             agent_table.set_detail(self.db, first, "continued", str(continued))
-        if not continued:
-            return True
-        from swarm_bus.hosts import HOSTS
-
-        return continued < HOSTS[self.host].most_continuations(os.environ)
+        return not continued or continued < self.host.events.most_continuations(os.environ)
 
     def _edit(self) -> None:
-        from swarm_bus.hosts import HOSTS
+        """Refuse an edit to a file that another member has leased."""
         from swarm_bus.work import leases
 
-        edited = HOSTS[self.host].edited_files(self.data["tool_input"])
-        paths = [os.path.join(self.data.get("cwd", ""), os.path.expanduser(p)) for p in edited]
-        # A lease may cover the file, or just the link through which it is reached.
-        paths = [resolve(path) for path in paths for resolve in (os.path.realpath, os.path.abspath)]
+        paths = []
+        for file in self.event.files:
+            path = os.path.join(self.event.cwd, os.path.expanduser(file))
+            # A lease may cover the file, or just the link through which it is reached.
+            paths += [os.path.realpath(path), os.path.abspath(path)]
         for agent in self.members:
-            if lease := leases.in_the_way(self.db, agent, paths):
+            lease = leases.in_the_way(self.db, agent, paths)
+            if lease:
                 self._deny(f"[SWARM] {leases.refusal(lease)}")
                 return
 
     def _shell(self) -> None:
-        """A subagent's commands carry its parent's session id, so only here can it be told."""
+        """Keep a subagent from its parent's mail. Its commands carry the parent's session id."""
         from swarm_bus.identity import subagents
 
-        if not self.data.get("agent_id"):
+        if not self.event.from_subagent:
             return
         parents = [agent.name for agent in self.members]
-        command = str(self.data.get("tool_input", {}).get("command"))
-        is_mcp = self.data.get("tool_name", "").startswith("mcp__")
-        if is_mcp or subagents.acts_as_parent(command, parents):
+        if self.event.is_mcp_call or subagents.acts_as_parent(self.event.command, parents):
             self._deny("Subagents do not join, leave or read the swarm's mail. Carry on without.")
 
-    def _wakeable(self, agents: list[Agent]) -> list[Agent]:
+    def _within_budget(self, agents: list[Agent]) -> list[Agent]:
+        """Those that have not been woken too often."""
         return [agent for agent in agents if not budget.standing(self.db, agent)[0]]
 
     def _hand_over(self, agents: list[Agent], lines: list[str]) -> bool:
@@ -132,49 +139,52 @@ class Hook:
             for agent in agents:
                 room = handover.MAX_BYTES - len("\n".join(lines).encode())
                 mail = claims.enter_context(handover.offer(self.db, agent, room))
-                if mail and self.event != "prompt":
+                if mail and self.event.kind != "prompt":
                     budget.spend(self.db, agent)
                 lines = lines + mail
             if lines:
-                self._say("\n".join(lines))
+                self._say(lines)
         return bool(lines)
 
     def _note(self, activity: State) -> None:
+        """Record what the members are doing, and with which permissions."""
+        permissions = self.event.permissions
         with self.db.write():
             for agent in self.members:
                 agent_table.set_activity(self.db, agent, activity)
-                mode = self.data.get("permission_mode")
-                if mode and mode != agent.binding.details.get("permissions"):
-                    agent_table.set_detail(self.db, agent, "permissions", mode)
+                if permissions and permissions != agent.binding.details.get("permissions"):
+                    agent_table.set_detail(self.db, agent, "permissions", permissions)
 
-    def _say(self, words: str) -> None:
-        if self.event == "stop":
-            from swarm_bus.hosts import HOSTS
-
-            _emit(HOSTS[self.host].carry_on(words))
+    def _say(self, lines: list[str]) -> None:
+        """Show these lines to the model. At a turn's end, that continues the turn."""
+        words = "\n".join(lines)
+        if self.event.kind == "stop":
+            _print(self.host.events.continue_turn(self.event, words))
         else:
-            self._answer(additionalContext=words)
+            _print(self.host.events.add_context(self.event, words))
 
     def _deny(self, reason: str) -> None:
-        self._answer(permissionDecision="deny", permissionDecisionReason=reason)
-
-    def _answer(self, **fields: str) -> None:
-        _emit({"hookSpecificOutput": {"hookEventName": self.data["hook_event_name"], **fields}})
+        _print(self.host.events.deny(self.event, reason))
 
 
-def _emit(answer: dict[str, object]) -> None:
-    with open(sys.stdout.fileno(), "w", closefd=False) as output:
-        json.dump(answer, output)
+def _print(reply: str) -> None:
+    """Write to the host at once, so that a failure is known before mail counts as read."""
+    with open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False) as output:
+        output.write(reply)
 
 
 def main() -> None:
-    root, host, event = sys.argv[1:]
+    """Take HOME, HOST and EVENT as arguments. The scripts of every release call it so."""
+    root, host_name, event_name = sys.argv[1:]
     home = Home(root)
+    is_answered = event_name == _ANSWERED
+    kind = cast("Kind", "prompt" if is_answered else event_name)
     try:
-        data = json.load(sys.stdin.buffer)
+        host = HOSTS[host_name]
+        event = host.events.decode(kind, sys.stdin.buffer.read())
         if os.path.exists(home.database):
             with Database(home, PATIENCE) as db:
-                Hook(db, host, event, data).run()
+                Hook(db, host, event).run(is_answered)
     except Exception:
-        log.exception(home, f"hook {host} {event}")
+        log.exception(home, f"hook {host_name} {event_name}")
     os._exit(0)  # the host is waiting, and tearing the interpreter down takes milliseconds

@@ -39,7 +39,7 @@ SQL = re.compile(
     r"\b(SELECT|INSERT|UPDATE \w+ SET|DELETE FROM|PRAGMA|WHERE|IS (NOT )?NULL|ORDER BY)\b|\w = \?"
 )
 # These read the databases of other programs.
-FOREIGN_SQL = {"upkeep.node_tool", "hosts.codex_server"}
+FOREIGN_SQL = {"upkeep.node_tool", "hosts.codex.server"}
 
 
 def part_of(module):
@@ -120,7 +120,6 @@ def test_only_the_store_has_sql():
 
 
 @pytest.mark.parametrize("host", HOSTS)
-@pytest.mark.xfail(strict=False)
 def test_only_its_adapter_names_a_host(host):
     found = [
         (module, text)
@@ -129,6 +128,7 @@ def test_only_its_adapter_names_a_host(host):
         if host in text.lower()
     ]
     assert found == []
+    assert host not in (ROOT / "hooks/hook.sh").read_text().lower()
 
 
 @pytest.mark.parametrize("terminal", TERMINALS)

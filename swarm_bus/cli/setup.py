@@ -16,7 +16,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what wou
 @click.option("--host", type=click.Choice(HOSTS, case_sensitive=False), help="Only this host.")
 @dry_run_option
 def install(host: str | None, dry_run: bool) -> None:
-    """Set up skills, hooks and allow rules for Claude Code and Codex."""
+    """Set up skills, hooks and allow rules for each agent program that you have."""
     _report(bus.install(host=host, dry_run=dry_run), dry_run)
 
 
@@ -35,9 +35,11 @@ def doctor(ctx: click.Context) -> None:
     rows: list[tuple[str, str, str]] = []
     for check in checks:
         rows.append((check.health, check.name, check.detail))
-        rows += [("", "", f"Fix: {check.fix}")] if check.fix else []
+        if check.fix:
+            rows.append(("", "", f"Fix: {check.fix}"))
     report(checks, table(rows))
-    if failed := [check.name for check in checks if check.health is Health.FAIL]:
+    failed = [check.name for check in checks if check.health is Health.FAIL]
+    if failed:
         raise SwarmError(f"{plural(len(failed), 'check')} failed: {', '.join(failed)}.")
 
 
@@ -53,11 +55,19 @@ def mcp(ctx: click.Context) -> None:
 def _report(results: list[SetUp], dry_run: bool) -> None:
     lines = []
     for result in results:
-        summary = "would make these changes" if dry_run else "made these changes"
-        summary = "failed" if result.error else summary if result.changes else "nothing to change"
-        lines.append(f"{HOSTS[result.host].title}: {summary}")
+        lines.append(f"{HOSTS[result.host].title}: {_summary(result, dry_run)}")
         lines += [f"  {line}" for line in (*result.changes, *result.notes)]
-    nothing = "Found neither Claude Code nor Codex. Install one, then run `swarm install`."
+    titles = " nor ".join(host.title for host in HOSTS.values())
+    nothing = f"Found neither {titles}. Install one, then run `swarm install`."
     report(results, "\n".join(lines) or nothing)
-    if errors := [result.error for result in results if result.error]:
+    errors = [result.error for result in results if result.error]
+    if errors:
         raise SwarmError(" ".join(errors))
+
+
+def _summary(result: SetUp, dry_run: bool) -> str:
+    if result.error:
+        return "failed"
+    if not result.changes:
+        return "nothing to change"
+    return "would make these changes" if dry_run else "made these changes"

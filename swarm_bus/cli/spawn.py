@@ -4,7 +4,7 @@ import click
 
 from swarm_bus.cli.options import TextCommand, command, complete_member, joined, open_bus
 from swarm_bus.cli.output import report, table
-from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts import DEFAULT_HOST, HOSTS
 from swarm_bus.model import Launch, Spawned
 from swarm_bus.terminals import CHOICES
 
@@ -22,7 +22,7 @@ terminal_option = click.option(
 @click.option(
     "--agent",
     type=click.Choice(HOSTS, case_sensitive=False),
-    default="claude",
+    default=DEFAULT_HOST,
     help="The program to start.",
     show_default=True,
 )

@@ -9,7 +9,7 @@ from swarm_bus.model import State
 class Mode(StrEnum):
     """What kind of reader is behind a name."""
 
-    AGENT = "agent"  # a known host, such as Claude Code
+    AGENT = "agent"  # one of the hosts
     PUSH = "push"  # another program, which asked to be typed to
     PERSON = "person"  # a shell
     HEADLESS = "headless"

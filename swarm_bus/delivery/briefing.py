@@ -1,10 +1,9 @@
 """Reminding an agent who and where it is: briefly, and in full only when something has changed."""
 
-import json
-
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.text import aside
 from swarm_bus.delivery import mailbox, wording
+from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Message
 from swarm_bus.store import Database, agent_table, event_table, markers
 
@@ -32,15 +31,16 @@ def prepare(db: Database, agent: Agent, typed: list[Message]) -> None:
     """
     binding = agent.binding
     markers.drop_answer(db.home, binding)
+    host = HOSTS.get(binding.host or "")
     if (
-        agent_table.briefed(db, agent) == event_table.last_roster_change(db, agent.swarm_id)
+        host
+        and agent_table.briefed(db, agent) == event_table.last_roster_change(db, agent.swarm_id)
         and mailbox.count(db, agent) == len(typed)
         and all(map(wording.is_typeable, typed))
         and len(agent_table.in_session(db, binding.host, binding.session)) == 1  # in no other swarm
     ):
-        answer = {"hookEventName": "UserPromptSubmit", "additionalContext": _reminder(agent)}
-        mark = f"[#{typed[-1].id}]"
-        markers.leave_answer(db.home, binding, mark, json.dumps({"hookSpecificOutput": answer}))
+        answer = host.events.prepare_context(_reminder(agent))
+        markers.leave_answer(db.home, binding, f"[#{typed[-1].id}]", answer)
 
 
 def _reminder(agent: Agent) -> str:

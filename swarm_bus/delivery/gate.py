@@ -4,7 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from swarm_bus.core.agent import Mode
-from swarm_bus.hosts.base import View
+from swarm_bus.hosts.base.screens import View
 from swarm_bus.model import State
 
 HOOK_LAG = 2.0  # a host's screen and files can be this far behind its hooks

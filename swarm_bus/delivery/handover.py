@@ -9,7 +9,7 @@ from swarm_bus.delivery.mailbox import Letter
 from swarm_bus.model import Stage
 from swarm_bus.store import Database, agent_table, markers
 
-MAX_BYTES = 9_500  # both hosts cut a hook's output at about 10,000
+MAX_BYTES = 9_500  # hosts cut a hook's output at about 10,000
 MAX_WHOLE = 8_500
 _LOCK_WAIT = 3.0
 _FOOTER_ROOM = 80

@@ -14,7 +14,7 @@ from swarm_bus.core.screen import Screen
 from swarm_bus.delivery.gate import START_UP, Facts
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts import HOSTS
-from swarm_bus.hosts.base import View
+from swarm_bus.hosts.base.screens import View
 from swarm_bus.identity.caller import host_of
 from swarm_bus.model import State
 from swarm_bus.store import markers
@@ -107,13 +107,13 @@ def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
     with suppress(OSError, TransportError):  # say, from another container, whose panes differ too
         binding, facts = _with_process(binding, facts)
     host = HOSTS.get(binding.host or "")
-    if host and facts.alive is False and host.is_resumed(binding):
+    if host and facts.alive is False and host.sessions.is_resumed(binding):
         # It is somewhere else now. A native wake finds it, and its hook then tells where.
         binding = binding._replace(process=None, pane=None)
         facts = facts._replace(alive=None, in_pane=False, hold=None, cut_off=False)
     if host and facts.alive is not False:
-        view = host.read(screen) if screen and facts.foreground else None
-        reported = host.report(binding)
+        view = host.screens.read(screen) if screen and facts.foreground else None
+        reported = host.sessions.report(binding)
         facts = facts._replace(
             view=view,
             reported=reported,
@@ -153,7 +153,7 @@ def _with_process(binding: Binding, facts: Facts) -> tuple[Binding, Facts]:
 def _at_shell(binding: Binding, facts: Facts, front: Process | None) -> tuple[Binding, Facts]:
     """A shell is never typed into, but an agent that runs in it may be."""
     if front and binding.pane and (host := host_of(front)):
-        details = host.details(os.environ, None)
+        details = host.sessions.details(os.environ, None)
         binding = binding._replace(
             mode=Mode.AGENT, host=host.name, process=front.key, details=details
         )

@@ -135,7 +135,7 @@ def erase(db: Database, agent: Agent, binding: Binding, pane: Pane) -> None:
 def is_recorded(binding: Binding, line: str) -> bool | None:
     """Whether the host's transcript has a line as a prompt. None if there is no transcript."""
     host = HOSTS.get(binding.host or "")
-    return host.has_prompt(binding, line) if host else None
+    return host.sessions.has_prompt(binding, line) if host else None
 
 
 def _submit(

@@ -7,7 +7,7 @@ from swarm_bus.core.agent import Agent, Binding
 from swarm_bus.delivery import budget, mailbox, push, wording
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts import HOSTS
-from swarm_bus.hosts.base import Waker
+from swarm_bus.hosts.base.sessions import Waker
 from swarm_bus.model import Stage
 from swarm_bus.store import Database, markers
 from swarm_bus.system import processes
@@ -21,7 +21,7 @@ _UNCONFIRMED = "handed to the agent, unconfirmed"
 def wakers(home: Home, binding: Binding) -> list[Waker]:
     """The host's own ways in, and last any hook that sleeps in the session."""
     host = HOSTS.get(binding.host or "")
-    found = host.wakers(binding) if host else []
+    found = host.sessions.wakers(binding) if host else []
     if markers.has_waiter(home, binding):
         found.append(lambda _: markers.rouse_waiter(home, binding))
     return found

@@ -1,14 +1,33 @@
-"""Agent programs, behind one contract."""
+"""Agent programs, a folder each, behind the contract in `base`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from importlib import import_module
 
 from swarm_bus.hosts.base import Host
-from swarm_bus.hosts.claude import Claude
-from swarm_bus.hosts.codex import Codex
 
-__all__ = ["HOSTS", "Host", "claimed_by"]
+__all__ = ["DEFAULT_HOST", "HOSTS", "Host", "claimed_by"]
 
-HOSTS: dict[str, Host] = {host.name: host for host in (Claude(), Codex())}
+NAMES = ("claude", "codex")
+DEFAULT_HOST = NAMES[0]
+
+
+class _Registry(Mapping[str, Host]):
+    """The hosts by name. Each is imported when it is first asked for."""
+
+    def __getitem__(self, name: str) -> Host:
+        if name not in NAMES:
+            raise KeyError(name)
+        host: Host = import_module(f"{__name__}.{name}").HOST
+        return host
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(NAMES)
+
+    def __len__(self) -> int:
+        return len(NAMES)
+
+
+HOSTS: Mapping[str, Host] = _Registry()
 
 
 def claimed_by(env: Mapping[str, str]) -> list[Host]:

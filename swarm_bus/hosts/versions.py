@@ -16,7 +16,7 @@ def of_host(host: Host, env: Mapping[str, str]) -> Check:
 def is_installed(host: Host, env: Mapping[str, str]) -> bool:
     """The PATH is not enough: Cmux puts a wrapper there even if it has nothing to wrap."""
     try:
-        with TemporaryDirectory() as scratch:  # Codex makes its folder whatever it is asked
+        with TemporaryDirectory() as scratch:  # a host may make its folder whatever it is asked
             versions.ask([host.name, "--version"], {**env, host.folder_variable: scratch})
     except NotFound:
         return False

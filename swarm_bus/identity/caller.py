@@ -104,7 +104,7 @@ class Caller:
             return Binding(Mode.HEADLESS)  # one of several that a script drives by name
         if self.inside and not (push and self.lineage[0].tty):
             host, session, process = self.inside
-            details = host.details(self.env, session)
+            details = host.sessions.details(self.env, session)
             binding = Binding(
                 Mode.AGENT, host.name, session, process and process.key, details=details
             )
@@ -188,7 +188,7 @@ def server_environment(meta: Mapping[str, Any]) -> dict[str, str] | None:
         host = host_of(process)
         if host:
             env = processes.environment(process.pid) | dict(os.environ)
-            session = host.session_of_server(process, env, meta)
+            session = host.sessions.session_of_server(process, env, meta)
             return anonymous_session(env) | {
                 host.tool_variable: "1",
                 host.session_variable: session or "",
@@ -209,7 +209,7 @@ def track(db: Database, agent: Agent) -> Agent | None:
     if not host or not binding.session or binding.process:
         return agent
     taken = {other.binding.session or "" for other in agent_table.members(db, agent.swarm_id)}
-    now = host.follow(binding, taken)
+    now = host.sessions.follow(binding, taken)
     return now and (agent if now == binding else agent_table.rebind(db, agent, now))
 
 

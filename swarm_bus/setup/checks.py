@@ -1,7 +1,6 @@
 """`swarm doctor`: what is checked, and the fix for each failure."""
 
 import os
-import shlex
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -10,7 +9,7 @@ from shutil import which
 
 from swarm_bus.core.agent import Mode
 from swarm_bus.delivery import gate, router
-from swarm_bus.delivery.gate import Route
+from swarm_bus.delivery.gate import Facts, Route
 from swarm_bus.errors import Invalid, SwarmError
 from swarm_bus.hosts import Host, versions
 from swarm_bus.identity.caller import Caller
@@ -32,53 +31,68 @@ _ROUTES = {
 
 
 def run(home: Home, caller: Caller, swarm: str | None) -> list[Check]:
+    """Every check, in the order in which they are shown."""
     hosts = plan.present(caller.env)
     found = [*_state(home, caller, swarm), _sqlite(), *terminal_checks.run(caller.env)]
     if not hosts:
         found.append(Check("hosts", Health.WARN, "No agent host was found.", "Install one."))
-    return found + [check for host in hosts for check in _host(host, home, caller.env)]
+    for host in hosts:
+        found += _host(host, home, caller.env)
+    return found
 
 
 def access(host: Host, env: Mapping[str, str]) -> list[Check]:
     """Whether the host's shell tool can run swarm. Only the user can mend what fails here."""
-    sandbox = host.check_sandbox(_settings_in_force(host, env), plan.HARMLESS.split())
-    return [_on_path(host, env), sandbox] if sandbox else [_on_path(host, env)]
+    found = [_on_path(host, env)]
+    sandbox = host.install.check_sandbox(_sandbox_layers(host, env), plan.HARMLESS.split())
+    if sandbox:
+        found.append(sandbox)
+    return found
 
 
-def _settings_in_force(host: Host, env: Mapping[str, str]) -> list[object]:
-    """The user's settings, and then those of the current repository and folder."""
-    paths = [os.path.join(host.folder(env), host.settings_file)]
-    here = Path()
-    with suppress(FileNotFoundError):  # the current folder has been deleted
-        here = Path.cwd()
-    repository = next((f for f in (here, *here.parents) if os.path.exists(f / ".git")), here)
-    for project in dict.fromkeys([repository, here]):
-        paths += host.project_settings(str(project))
+def _sandbox_layers(host: Host, env: Mapping[str, str]) -> list[object]:
+    """The settings that may set up the host's sandbox here, the strongest last."""
     layers = []
-    for path in paths:
+    for path in host.install.sandbox_settings(env, _projects()):
         with suppress(Invalid, OSError):  # the host cannot use such a file either
             layers.append(disk.load_json(Path(path)))
     return layers
 
 
+def _projects() -> list[str]:
+    """The current repository, and then the current folder if that is another."""
+    here = Path()
+    with suppress(FileNotFoundError):  # the current folder has been deleted
+        here = Path.cwd()
+    for folder in (here, *here.parents):
+        if os.path.exists(folder / ".git"):
+            return list(dict.fromkeys([str(folder), str(here)]))
+    return [str(here)]
+
+
 def _on_path(host: Host, env: Mapping[str, str]) -> Check:
     """Whether the host's shell tool will find `swarm`."""
-    found = which("swarm", path=env.get("PATH"))
-    name, folder = f"{host.name} PATH", os.path.dirname(found or "") or "~/.local/bin"
-    if found and host.uses_login_shell:
-        try:
-            login = [env.get("SHELL", "/bin/sh"), "-lc", "command -v swarm"]
-            found = None if programs.run(login, env=env, timeout=10).returncode else found
-        except SwarmError as error:
-            return Check(name, Health.WARN, str(error))
-    if found:
-        return Check(name, Health.OK, found)
-    where = "a login shell's PATH" if host.uses_login_shell else "the PATH"
+    name = f"{host.name} PATH"
+    uses_login_shell = host.install.uses_login_shell
+    program = which("swarm", path=env.get("PATH"))
+    try:
+        if program and (not uses_login_shell or _login_shell_finds_swarm(env)):
+            return Check(name, Health.OK, program)
+    except SwarmError as error:
+        return Check(name, Health.WARN, str(error))
+    where = "a login shell's PATH" if uses_login_shell else "the PATH"
+    folder = os.path.dirname(program or "") or "~/.local/bin"
     fix = f'Add export PATH="{folder}:$PATH" to ~/.zprofile or ~/.bash_profile.'
     return Check(name, Health.FAIL, f"swarm is not on {where}, which {host.title} uses.", fix)
 
 
+def _login_shell_finds_swarm(env: Mapping[str, str]) -> bool:
+    argv = [env.get("SHELL", "/bin/sh"), "-lc", "command -v swarm"]
+    return programs.run(argv, env=env, timeout=10).returncode == 0
+
+
 def _state(home: Home, caller: Caller, swarm: str | None) -> Iterator[Check]:
+    """Check the settings and the database, and then how mail reaches the caller."""
     try:
         config.load(home)
         with Database(home, patience=5) as db:
@@ -94,7 +108,9 @@ def _state(home: Home, caller: Caller, swarm: str | None) -> Iterator[Check]:
 
 
 def _route(scope: Scope) -> Check:
-    if not (me := scope.me_if_joined()):
+    """How mail reaches the caller: now and, for an agent, in and between turns."""
+    me = scope.me_if_joined()
+    if not me:
         return Check("this session", Health.OK, "has not joined, so no mail comes here")
     binding, facts = router.survey(scope.db, me)
     verdict = gate.decide(facts)
@@ -102,9 +118,16 @@ def _route(scope: Scope) -> Check:
     detail = f'"{me.name}" in swarm "{me.swarm}". Mail now: {now}.'
     if binding.mode is Mode.AGENT:
         busy = "through hooks" if me.hooked else "waits, as no hook has run yet"
-        idle = _ROUTES[Route.TYPE] if facts.in_pane else _ROUTES[Route.WAKE] * bool(facts.wakers)
-        detail += f" Mid-turn: {busy}. Idle: {idle or 'waits for the next turn'}."
+        detail += f" Mid-turn: {busy}. Idle: {_route_when_idle(facts)}."
     return Check("this session", Health.OK, detail)
+
+
+def _route_when_idle(facts: Facts) -> str:
+    if facts.in_pane:
+        return _ROUTES[Route.TYPE]
+    if facts.wakers:
+        return _ROUTES[Route.WAKE]
+    return "waits for the next turn"
 
 
 def _sqlite() -> Check:
@@ -128,21 +151,29 @@ def _host(host: Host, home: Home, env: Mapping[str, str]) -> Iterator[Check]:
 
 
 def _installed(installation: Installation) -> Iterator[Check]:
-    host, script, settings = installation.host, installation.script, installation.settings()
-    hooks = [hook.trigger for hook in settings.missing_hooks(plan.hooks(host, script))]
-    rules = [str(rule.value) for rule in settings.missing_rules(plan.rules(host))]
+    """Check what `swarm install` writes, and that the host will run the hooks."""
+    settings = installation.settings()
+    hooks = [hook.trigger for hook in settings.missing_hooks()] if settings else []
+    rules = [str(rule.value) for rule in settings.missing_rules()] if settings else []
     yield _part(installation, "skills", [], installation.skills)
-    yield _part(installation, "hooks", hooks, [script])
+    yield _part(installation, "hooks", hooks, installation.hook_files)
     yield _part(installation, "allow rules", rules, installation.rule_files)
-    if not hooks:
-        yield host.check_trust(installation.env, settings.get(), shlex.quote(str(script)))
+    if hooks:
+        return
+    values = settings.get() if settings else {}
+    install = installation.host.install
+    trust = install.check_trust(installation.env, values, installation.calls_script)
+    if trust:
+        yield trust
 
 
 def _part(
     installation: Installation, part: str, missing_entries: list[str], paths: Iterable[Path]
 ) -> Check:
+    """Check one part of an installation: its entries in the settings, and its whole files."""
     name = f"{installation.host.name} {part}"
-    missing, kept = list(missing_entries), []
+    missing = list(missing_entries)
+    kept = []
     for path in paths:
         if installation.is_users(path):
             kept.append(str(path))
@@ -157,4 +188,5 @@ def _part(
 
 
 def _check(name: str, detail: str, fix: str | None = None) -> Check:
+    """A check that has failed if there is something to fix."""
     return Check(name, Health.FAIL if fix else Health.OK, detail, fix)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -60,11 +61,14 @@ def write(path: Path, text: str, mode: int) -> None:
             file.write(os.fsencode(text))
             file.flush()
             os.fsync(file.fileno())
-        draft.chmod(target.stat().st_mode | mode & 0o100 if target.exists() else mode)
+        if target.exists():  # a script stays one that its owner can run
+            mode = target.stat().st_mode | (mode & stat.S_IXUSR)
+        draft.chmod(mode)
         draft.replace(target)
 
 
 def _depth(value: Any) -> int:
+    """How many objects and arrays deep a JSON value goes."""
     if isinstance(value, dict):
         value = list(value.values())
     if not isinstance(value, list):

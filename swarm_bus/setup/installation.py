@@ -8,6 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from swarm_bus.hosts import HOSTS, Host
+from swarm_bus.hosts.base.install import hook_command
 from swarm_bus.setup import disk, plan
 from swarm_bus.setup.record import Record
 from swarm_bus.setup.settings import Settings
@@ -27,24 +28,36 @@ _PATHS_IN_SCRIPT = re.compile(rb"(?m)^(python|imports|home)=['/].*")
 
 class Installation:
     def __init__(self, host: Host, home: Home, env: Mapping[str, str]) -> None:
-        self.host, self.env = host, env
+        self.host = host
+        self.env = env
+        self.plan = plan.of_host(host, env)
         self.root = Path(host.folder(env))
         self.script = self.root / plan.SCRIPT
         self.record_path = self.root / plan.RECORD
         self.record = Record.load(self.record_path)
 
-        script, skills, rule_files = plan.script(home), plan.skills(), plan.rule_files(host)
-        texts = [script, *skills.values(), *rule_files.values()]
+        skills = plan.skills()
+        self.hook_files = {self.script: plan.script(home, self.plan.script)}
+        self.hook_files |= {self.root / name: text for name, text in self.plan.hook_files.items()}
+        self.rule_files = {self.root / name: text for name, text in self.plan.rule_files.items()}
+        texts = [*self.hook_files.values(), *skills.values(), *self.rule_files.values()]
         self.digests = {_digest(os.fsencode(text)) for text in texts}.union(self.record.digests)
+        """Of every text that swarm writes or has written."""
         self.skills = {self._place_of_skill(name): text for name, text in skills.items()}
-        self.rule_files = {self.root / name: text for name, text in rule_files.items()}
-        self.files = {self.script: script, **self.skills, **self.rule_files}
+        self.files = {**self.hook_files, **self.skills, **self.rule_files}
         """The whole files that swarm wants, with their texts."""
         self.earlier_files = [self.root / name for name in (*self.record.files, *skills)]
         """Where an earlier install may have left files."""
 
-    def settings(self) -> Settings:
-        return Settings(self.root / self.host.settings_file, self.record.added, self._runs_script)
+    def settings(self) -> Settings | None:
+        """The user's settings file as it is now, if the host needs anything in one."""
+        if not self.plan.settings:
+            return None
+        return Settings(self.root, self.plan.settings, self.record.added, self._is_our_hook)
+
+    def calls_script(self, command: str) -> bool:
+        """Whether a hook's command calls swarm's script."""
+        return command.startswith(f"{shlex.quote(str(self.script))} ")
 
     def is_users(self, path: Path) -> bool:
         """Whether what is at one of swarm's paths was edited, linked or put there by the user."""
@@ -64,14 +77,16 @@ class Installation:
 
         So a skill stays there if it is the user's, or if a link shares the folder with a host.
         """
-        old, new = self.root / name, Path(self.host.skills_home(self.env), name)
-        in_use = {os.path.realpath(Path(h.skills_home(self.env), "skills")) for h in HOSTS.values()}
+        old = self.root / name
+        new = plan.skills_home(self.host, self.env) / name
         if os.path.realpath(old) == os.path.realpath(new):
             return new
-        shared = os.path.realpath(self.root / "skills") in in_use
-        return old if shared or self.is_users(old) else new
+        homes = [plan.skills_home(host, self.env) for host in HOSTS.values()]
+        in_use = {os.path.realpath(home / "skills") for home in homes}
+        is_shared = os.path.realpath(self.root / "skills") in in_use
+        return old if is_shared or self.is_users(old) else new
 
-    def _runs_script(self, command: str) -> bool:
+    def _is_our_hook(self, command: str) -> bool:
         """Whether a hook's command is just a call of swarm's script, as install words it."""
         try:
             script, host, event = shlex.split(command)
@@ -79,7 +94,7 @@ class Installation:
         except ValueError:
             return False
         was_here = script in self.record.made and script.endswith(f"/{plan.SCRIPT}")
-        return (is_here or was_here) and command == plan.hook_command(script, host, event)
+        return (is_here or was_here) and command == hook_command(script, host, event)
 
 
 def _digest(content: bytes) -> str:

@@ -12,6 +12,7 @@ from swarm_bus.model import SetUp
 from swarm_bus.setup import checks, disk, plan
 from swarm_bus.setup.installation import Installation
 from swarm_bus.setup.record import Record
+from swarm_bus.setup.settings import Settings
 from swarm_bus.system.paths import Home
 
 
@@ -28,6 +29,7 @@ class _Job(NamedTuple):
 
 
 def install(home: Home, env: Mapping[str, str], only: str | None, dry_run: bool) -> list[SetUp]:
+    """Set up one host, or all that the user has. One that fails does not stop the others."""
     if only and only not in HOSTS:
         raise NotFound(f'There is no host "{only}".{suggest(only, HOSTS)}')
     hosts = [HOSTS[only]] if only else plan.present(env)
@@ -35,51 +37,67 @@ def install(home: Home, env: Mapping[str, str], only: str | None, dry_run: bool)
 
 
 def uninstall(home: Home, env: Mapping[str, str], dry_run: bool) -> list[SetUp]:
+    """Take out of every host's folder what is provably swarm's."""
     return [_carry_out(_uninstalling, host, home, env, dry_run) for host in plan.present(env)]
 
 
 def _installing(installation: Installation) -> _Job:
-    host, record = installation.host, installation.record
     _refuse_a_foreign_script(installation)
-    settings = installation.settings()
-    hooks = plan.hooks(host, installation.script)
-    settings.hold(hooks, plan.rules(host), keep_positions=host.trusts_by_position)
+    writes, notes = [], []
+    for path, text in installation.files.items():
+        if installation.is_users(path):
+            notes.append(f"Kept your own {path}. To use swarm's, move it away first.")
+        else:
+            writes.append(_Edit(path, text))
 
-    kept = [path for path in installation.files if installation.is_users(path)]
-    writes = [_Edit(path, text) for path, text in installation.files.items() if path not in kept]
-    writes.append(_Edit(settings.path, settings.text))
+    settings = installation.settings()
+    if settings:
+        settings.install()
+        writes.append(_Edit(settings.path, settings.text))
+        notes = [*settings.notes, *notes]
+
     wanted = set(map(os.path.realpath, installation.files))
     stale = [path for path in installation.earlier_files if os.path.realpath(path) not in wanted]
     removal = _removing(installation, stale)
-
-    places = [place for edit in writes for place in (edit.path, *edit.path.parents)]
-    made = {str(place) for place in places if not os.path.lexists(place)}
-    record = Record(
-        files=[str(path).removeprefix(f"{installation.root}/") for path in installation.files],
-        digests=sorted(installation.digests),
-        made=sorted(made.union(record.made, [str(installation.script)])),
-        added=settings.added,
-    )
-    notes = [f"Kept your own {path}. To use swarm's, move it away first." for path in kept]
+    record = _record_of(installation, writes, settings)
     return _Job(
         [_Edit(installation.record_path, record.text), *writes, *removal.edits],
-        [*settings.notes, *notes, *removal.notes],
+        [*notes, *removal.notes],
+    )
+
+
+def _record_of(
+    installation: Installation, writes: list[_Edit], settings: Settings | None
+) -> Record:
+    """The record of an install that is about to make these writes."""
+    places = [place for edit in writes for place in (edit.path, *edit.path.parents)]
+    made = {str(place) for place in places if not os.path.lexists(place)}
+    return Record(
+        files=[str(path).removeprefix(f"{installation.root}/") for path in installation.files],
+        digests=sorted(installation.digests),
+        made=sorted(made.union(installation.record.made, [str(installation.script)])),
+        added=settings.added if settings else [],
     )
 
 
 def _uninstalling(installation: Installation) -> _Job:
     settings = installation.settings()
-    settings.hold([], [], keep_positions=installation.host.trusts_by_position)
-    edits = []
-    only_ours = str(settings.path) in installation.record.made and not settings.get()
-    if only_ours and not settings.path.is_symlink():
-        edits.append(_Edit(settings.path, None))
-    elif settings.original:
-        edits.append(_Edit(settings.path, settings.text))
+    clearing = _clearing(settings, installation.record) if settings else _Job([], [])
     removal = _removing(installation, [*installation.files, *installation.earlier_files])
     record = installation.record_path
     forgetting = _Edit(record, Record.empty().text if record.is_symlink() else None)
-    return _Job([*edits, *removal.edits, forgetting], [*settings.notes, *removal.notes])
+    return _Job([*clearing.edits, *removal.edits, forgetting], [*clearing.notes, *removal.notes])
+
+
+def _clearing(settings: Settings, record: Record) -> _Job:
+    """Take swarm's entries out of the settings. A file that was made just for them goes too."""
+    settings.uninstall()
+    is_only_ours = str(settings.path) in record.made and not settings.get()
+    if is_only_ours and not settings.path.is_symlink():
+        return _Job([_Edit(settings.path, None)], settings.notes)
+    if settings.original:
+        return _Job([_Edit(settings.path, settings.text)], settings.notes)
+    return _Job([], settings.notes)
 
 
 def _removing(installation: Installation, paths: Iterable[Path]) -> _Job:
@@ -109,6 +127,7 @@ def _carry_out(
     env: Mapping[str, str],
     dry_run: bool,
 ) -> SetUp:
+    """Work out one host's job and do it. A failure becomes the result's error."""
     try:
         installation = Installation(host, home, env)
         job = job_for(installation)
@@ -127,10 +146,11 @@ def _with_advice(result: SetUp, env: Mapping[str, str]) -> SetUp:
     """Add what the user has yet to do after an install."""
     if result.error:
         return result
-    host, notes = HOSTS[result.host], list(result.notes)
+    host = HOSTS[result.host]
+    notes = list(result.notes)
     notes += [f"{check.detail} {check.fix}" for check in checks.access(host, env) if check.fix]
     if result.changes:
-        notes.append(host.after_install)
+        notes.append(host.install.next_step)
     return result._replace(notes=tuple(notes))
 
 
@@ -145,6 +165,7 @@ def _describe(edit: _Edit) -> str:
 
 
 def _apply(installation: Installation, edits: list[_Edit]) -> None:
+    """Make the edits, and remove those of swarm's folders that they leave empty."""
     for path, text in edits:
         if text is not None and path.exists() and not os.access(path, os.W_OK):
             raise StorageError(f"{path} is read-only. Make it writable, and try again.")

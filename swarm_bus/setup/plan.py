@@ -1,21 +1,21 @@
-"""What a host's folder holds once swarm is installed."""
+"""What a host's folder holds once swarm is installed: its own plan, the skills and the script."""
 
 import os
+import re
 import shlex
 import sys
 import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
 
-from swarm_bus.hosts import HOSTS, versions
-from swarm_bus.hosts.base import Entry, Host
-from swarm_bus.setup.settings import Handler
+from swarm_bus.hosts import HOSTS, Host, versions
+from swarm_bus.hosts.base.install import Plan, ScriptPlan
 from swarm_bus.system.paths import Home
 
 SCRIPT = "swarm/hook.sh"
 RECORD = "swarm/installed.json"
 
-# Commands that talk, read and track work. Codex runs an allowed command outside its sandbox, so
+# Commands that talk, read and track work. A host may run an allowed command outside its sandbox, so
 # whatever starts programs, deletes, installs, serves or registers an endpoint still asks the user.
 HARMLESS = (
     "join leave whoami members status swarms read workspaces help "
@@ -36,36 +36,33 @@ def present(env: Mapping[str, str]) -> list[Host]:
     ]
 
 
+def of_host(host: Host, env: Mapping[str, str]) -> Plan:
+    """What a host says that it needs."""
+    return host.install.plan(str(Path(host.folder(env), SCRIPT)), HARMLESS.split())
+
+
+def skills_home(host: Host, env: Mapping[str, str]) -> Path:
+    """The folder whose `skills` a host reads."""
+    return Path(host.folder(env), of_host(host, env).skills_home)
+
+
 def skills() -> dict[str, str]:
+    """The skills' texts, by their paths in a host's home for them."""
     paths = sorted(ASSETS.glob("skills/*/SKILL.md"))
     return {str(path.relative_to(ASSETS)): path.read_text(encoding="utf-8") for path in paths}
 
 
-def script(home: Home) -> str:
-    text = (ASSETS / "hooks" / "hook.sh").read_text(encoding="utf-8")
+def script(home: Home, for_host: ScriptPlan) -> str:
+    """The hook script, with its blanks filled in."""
     imports = dict.fromkeys([str(_PACKAGE.parent), sysconfig.get_path("platlib")])
-    values = {"@PYTHON@": sys.executable, "@IMPORTS@": ":".join(imports), "@HOME@": home.root}
-    for blank, value in values.items():
-        text = text.replace(blank, shlex.quote(value), 1)
-    return text
-
-
-def hooks(host: Host, script: Path) -> list[Handler]:
-    handlers = []
-    for hook in host.hooks:
-        command = hook_command(str(script), host.name, hook.event)
-        fields = {"type": "command", "command": command, "timeout": 15, **hook.options}
-        handlers.append(Handler(hook.trigger, hook.matcher, fields))
-    return handlers
-
-
-def hook_command(script: str, host: str, event: str) -> str:
-    return shlex.join([script, host, event])
-
-
-def rule_files(host: Host) -> dict[str, str]:
-    return host.rule_files(HARMLESS.split())
-
-
-def rules(host: Host) -> list[Entry]:
-    return host.rule_entries(HARMLESS.split())
+    values = {
+        "@PYTHON@": shlex.quote(sys.executable),
+        "@IMPORTS@": shlex.quote(":".join(imports)),
+        "@HOME@": shlex.quote(home.root),
+        "@SESSION_KEY@": shlex.quote(f'"{for_host.session_key}"'),
+        "@LAUNCH_MARK@": shlex.quote(for_host.launch_mark),
+        "@SUBAGENT_MARK@": shlex.quote(for_host.subagent_mark),
+        "@SLEEPING@": for_host.sleeping,
+    }
+    template = (ASSETS / "hooks" / "hook.sh").read_text(encoding="utf-8")
+    return re.sub("@[A-Z_]+@", lambda blank: values[blank[0]], template)

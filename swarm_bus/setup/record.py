@@ -24,6 +24,7 @@ class Record(NamedTuple):
 
     @classmethod
     def load(cls, path: Path) -> "Record":
+        """The record at a path, which is empty if there is no file."""
         try:
             stored = disk.load_json(path)
         except Invalid as error:
@@ -40,7 +41,7 @@ class Record(NamedTuple):
 
     def _is_well_formed(self) -> bool:
         return (
-            all(map(_is_words, (self.files, self.digests, self.made)))
+            all(map(_is_list_of_text, (self.files, self.digests, self.made)))
             and isinstance(self.added, list)
             and all(map(_is_addition, self.added))
         )
@@ -49,11 +50,11 @@ class Record(NamedTuple):
 def _is_addition(value: object) -> bool:
     match value:
         case [path] | [path, str()]:
-            return bool(path) and _is_words(path)
+            return bool(path) and _is_list_of_text(path)
     return False
 
 
-def _is_words(value: object) -> bool:
+def _is_list_of_text(value: object) -> bool:
     return isinstance(value, list) and all(
         isinstance(word, str) and "\0" not in word for word in value
     )

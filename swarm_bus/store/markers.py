@@ -91,7 +91,7 @@ def _is_marker(path: str) -> bool:
     if re.fullmatch(r"waiter\.\d+\.pid", name):
         return _is_empty_or_matches(path, rb"\d+\n")
     if re.fullmatch(rf"{session}\.answer", name):
-        return _is_empty_or_matches(path, rb'.*\n\{"hookSpecificOutput".*\n')
+        return _is_empty_or_matches(path, rb"\[#\d+\]\n.+\n")
     is_private_and_empty = stat.S_IMODE(file.st_mode) == 0o600 and not file.st_size
     return is_private_and_empty and bool(re.fullmatch(rf"{session}(\.mail\.\d+)?", name))
 

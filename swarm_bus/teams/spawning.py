@@ -14,7 +14,8 @@ from swarm_bus.core.limits import valid_name
 from swarm_bus.delivery import dispatch, gate, liveness, observe
 from swarm_bus.delivery.gate import Facts
 from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError, TransportError, suggest
-from swarm_bus.hosts import HOSTS, Host
+from swarm_bus.hosts import DEFAULT_HOST, HOSTS, Host
+from swarm_bus.hosts.base.commands import Options
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import joining, life, panes
 from swarm_bus.model import Health, Launch, Spawned, State
@@ -32,7 +33,7 @@ MAX_PROMPT_BYTES = 100_000  # it travels as one argument, and Linux allows 128 k
 
 class Order(NamedTuple):
     name: str | None = None
-    agent: str = "claude"
+    agent: str = DEFAULT_HOST
     cwd: str | None = None
     prompt: str | None = None
     autonomous: bool = False
@@ -88,11 +89,13 @@ def start(scope: Scope, order: Order, terminal: str) -> Started:
     with _undone_on(BaseException, db, agent, [path]):  # Ctrl-C too: nothing runs yet
         if order.worktree:
             cwd = Worktrees(cwd, agent.swarm).provide(agent.name, cwd)
-        argv = [program, *host.arguments(order.autonomous), *order.args]
+        opening = _opening(scope, agent, order.prompt)
+        line = host.commands.interactive(Options(opening, order.autonomous, order.args))
         inherited = {key: env[key] for key in _inherited() if key in env}
         identity = {"SWARM_HOME": db.home.root, "SWARM_AGENT_NAME": agent.name}
-        argv += ["--", _opening(scope, agent, order.prompt)]
-        ticket = launch.Ticket(agent.id, agent.joined_at, argv, cwd, inherited | identity)
+        argv = [program, *line.arguments]
+        variables = {**inherited, **line.env, **identity}
+        ticket = launch.Ticket(agent.id, agent.joined_at, argv, cwd, variables)
         with open(path, "w", encoding="utf-8") as file:
             json.dump(ticket._asdict(), file)
         command = programs.own(keeper.__name__, path, launch.__name__)
@@ -177,7 +180,7 @@ def _reserve(scope: Scope, name: str | None, host: Host, description: str | None
             )
         name = name or joining.free_name(db, swarm.id)
         life.require_vacant(agent_table.by_name(db, swarm.id, name), dead)
-        details = host.details(scope.caller.env, None)
+        details = host.sessions.details(scope.caller.env, None)
         binding = Binding(Mode.AGENT, host.name, details=details)
         return life.reserve(db, swarm.id, name, binding, description)
 

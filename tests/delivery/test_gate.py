@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from swarm_bus.core.agent import Mode
 from swarm_bus.delivery import wording
 from swarm_bus.delivery.gate import Facts, Route, decide
-from swarm_bus.hosts.base import View
+from swarm_bus.hosts.base.screens import View
 from swarm_bus.model import Kind, Message, State, moment
 
 READY = Facts(Mode.AGENT, alive=True, foreground=True, in_pane=True, view=View(State.IDLE))

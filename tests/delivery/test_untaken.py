@@ -5,7 +5,7 @@ import json
 import pytest
 
 from swarm_bus.delivery import observe
-from swarm_bus.hosts.base import View
+from swarm_bus.hosts.base.screens import View
 from swarm_bus.model import State
 from tests.support import wait_for
 from tests.support.puppet import Puppet

@@ -22,7 +22,7 @@ def expected(name):
 
 
 def reading(host, screen):
-    view = HOSTS[host].read(screen)
+    view = HOSTS[host].screens.read(screen)
     return view.state if view.state != "idle" else "draft" if view.draft else "empty"
 
 
@@ -35,8 +35,8 @@ def test_captures(capture):
     host, text = capture.stem.split("-")[0], capture.read_text()
     assert reading(host, Screen(text, styled=True)) == expected(capture.stem)
     assert reading(host, Screen(unstyled(text))) == expected(capture.stem)
-    [other] = set(HOSTS) - {host}
-    assert reading(other, Screen(text, styled=True)) != "empty"
+    for other in set(HOSTS) - {host}:
+        assert reading(other, Screen(text, styled=True)) != "empty"
 
 
 @pytest.mark.parametrize("capture", CAPTURES, ids=lambda path: path.stem)

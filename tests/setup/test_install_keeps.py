@@ -44,7 +44,9 @@ def settings_hold(user, times):
         found = [
             (trigger, hook["command"].split()[-1]) for trigger, hook in user.others_hooks(name)
         ]
-        assert sorted(found) == sorted([(hook.trigger, hook.event) for hook in host.hooks] * times)
+        planned = plan.of_host(host, os.environ).settings.hooks
+        wanted = [(hook.trigger, hook.command.split()[-1]) for hook in planned]
+        assert sorted(found) == sorted(wanted * times)
 
 
 @given(st.booleans(), st.lists(edits | st.sampled_from([bus.install, bus.uninstall]), max_size=12))

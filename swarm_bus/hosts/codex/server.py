@@ -35,11 +35,13 @@ def start_turn(folder: str, thread: str, text: str) -> bool:
 
 
 def listed_hooks(env: Mapping[str, str]) -> list[dict[str, Any]]:
+    """Every hook that Codex would load here, with whether it is enabled and trusted."""
     from swarm_bus.system.programs import converse
 
     questions = f"{_request('initialize', _HELLO)}\n{_request('hooks/list', {})}\n"
     with converse(["codex", "app-server"], questions, env=env, timeout=20) as replies:
-        return [hook for place in _result("hooks/list", replies)["data"] for hook in place["hooks"]]
+        places = _result("hooks/list", replies)["data"]
+    return [hook for place in places for hook in place["hooks"]]
 
 
 def window_of(folder: str, thread: str) -> str | None:
@@ -61,15 +63,20 @@ def window_of(folder: str, thread: str) -> str | None:
             ).fetchone()
     except sqlite3.Error:
         return None
-    found = row and re.search(r"connection_id=(\d+)", row[1])
-    return f"{row[0]}/{found[1]}" if found else None
+    if not row:
+        return None
+    daemon, logged = row
+    connection = re.search(r"connection_id=(\d+)", logged)
+    return f"{daemon}/{connection[1]}" if connection else None
 
 
 def _request(method: str, params: Mapping[str, object]) -> str:
+    """A request whose id is its method, as each is asked once."""
     return json.dumps({"id": method, "method": method, "params": params})
 
 
 def _result(method: str, replies: Iterable[str | bytes | None]) -> Any:
+    """The result of a request, from among the server's other lines."""
     for line in replies:
         try:
             reply = json.loads(line or "")

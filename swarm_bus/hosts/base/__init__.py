@@ -1,0 +1,82 @@
+"""The contract that every agent host keeps: a `Host`, and a part for each job.
+
+A host's folder has the same modules as this one. Each part is imported when it is first used, so
+a hook loads one host's `events` and nothing else.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, cast
+
+if TYPE_CHECKING:
+    from swarm_bus.hosts.base.commands import BaseCommands
+    from swarm_bus.hosts.base.events import BaseEvents
+    from swarm_bus.hosts.base.install import BaseInstall
+    from swarm_bus.hosts.base.screens import BaseScreens
+    from swarm_bus.hosts.base.sessions import BaseSessions
+
+_LAUNCHERS = ("node", "bun", "sh", "bash")
+
+
+class Host:
+    """An agent program: what it is called, and how to know its processes."""
+
+    name: str
+    """Of its program and of its folder here. Users type it, and rows store it."""
+    title: str
+    oldest_version: str
+    session_variable: str
+    """Holds the session's id in the commands that it runs."""
+    tool_variable: str
+    """Set for the commands that it runs, by every version."""
+    private_variables: tuple[str, ...]
+    """How the names start of the variables that belong to one session."""
+    folder_variable: str
+    """Moves the folder in which it keeps its settings."""
+
+    def folder(self, env: Mapping[str, str]) -> str:
+        """Where it keeps its settings."""
+        folder = env.get(self.folder_variable) or f"~/.{self.name}"
+        return os.path.abspath(os.path.expanduser(folder))
+
+    def runs_as(self, argv: Sequence[str]) -> bool:
+        """Whether a command line is this host, or the script that launches it."""
+        match [os.path.basename(word).partition(".")[0] for word in argv[:2]]:
+            case [launcher, script] if launcher in _LAUNCHERS:
+                return script == self.name
+            case [program, *_]:
+                return program == self.name
+        return False
+
+    def is_shared(self, argv: Sequence[str]) -> bool:
+        """Whether the process serves many sessions, so that its pane and variables mislead."""
+        return False
+
+    def is_subagent(self, env: Mapping[str, str]) -> bool:
+        """Whether a command's environment shows that a subagent runs it."""
+        return False
+
+    @cached_property
+    def commands(self) -> "BaseCommands":
+        return cast("BaseCommands", self._module("commands").Commands())
+
+    @cached_property
+    def events(self) -> "BaseEvents":
+        return cast("BaseEvents", self._module("events").Events())
+
+    @cached_property
+    def install(self) -> "BaseInstall":
+        return cast("BaseInstall", self._module("install").Install())
+
+    @cached_property
+    def screens(self) -> "BaseScreens":
+        return cast("BaseScreens", self._module("screens").Screens())
+
+    @cached_property
+    def sessions(self) -> "BaseSessions":
+        return cast("BaseSessions", self._module("sessions").Sessions())
+
+    def _module(self, part: str) -> Any:
+        return import_module(f"{type(self).__module__}.{part}")

@@ -1,0 +1,30 @@
+"""Building the command lines that start a host."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+
+class Options(NamedTuple):
+    """What is wanted of a new agent, in terms that fit any host."""
+
+    prompt: str
+    """Its first instructions. They stay text, whatever they start with."""
+    autonomous: bool = False
+    """It asks for no approval, and has no sandbox."""
+    extra_arguments: Sequence[str] = ()
+    """The user's own, in the host's own terms."""
+
+
+class CommandLine(NamedTuple):
+    """What to run the host's program with."""
+
+    arguments: list[str]
+    env: Mapping[str, str] = {}
+    """Variables to add, for what the host has no flag for."""
+
+
+class BaseCommands(ABC):
+    @abstractmethod
+    def interactive(self, options: Options) -> CommandLine:
+        """How to start a session in a terminal, so that it stays there after its first turn."""

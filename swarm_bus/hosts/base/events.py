@@ -1,0 +1,74 @@
+"""Decoding what a host tells its hooks, and encoding what they reply."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+Kind = Literal[
+    "start",  # a session begins, or begins again
+    "prompt",  # a prompt is on its way to the model
+    "dialog",  # the user is asked for a permission
+    "shell",  # a shell command, or one of swarm's MCP tools, is about to run
+    "edit",  # files are about to be changed
+    "tool",  # a tool call has ended
+    "stop",  # the turn is about to end, and may be continued
+    "rest",  # the turn has ended in some other way
+    "wait",  # the hook may sleep until there is mail; the script alone handles this
+]
+"""swarm's names for events. Installed hooks pass them to the script, so none ever changes."""
+
+Origin = Literal["launch", "clear", "resume", "compaction"]
+
+
+class HookEvent(NamedTuple):
+    """Something that has happened in a session. What a host does not tell keeps its default."""
+
+    kind: Kind
+    session: str
+    trigger: str = ""
+    """The host's own name for the event, for replies that have to repeat it."""
+    from_subagent: bool = False
+    permissions: str | None = None
+    """The host's name for its permission mode. It is kept in the binding's details."""
+    origin: Origin | None = None
+    """Of a `start`."""
+    prompt: str = ""
+    """Of a `prompt`."""
+    command: str = ""
+    """Of a `shell` that runs a command line."""
+    is_mcp_call: bool = False
+    """Of a `shell` that runs no command line, but swarm's MCP `inbox`, `join` or `leave`."""
+    files: Sequence[str] = ()
+    """Of an `edit`: the files, as the model has named them."""
+    cwd: str = ""
+    """The folder to which `files` may be relative."""
+    was_continued: bool = False
+    """Of a `stop`: the turn has been continued by a hook before."""
+
+
+class BaseEvents(ABC):
+    """Each reply is the text that the hook prints."""
+
+    @abstractmethod
+    def decode(self, kind: Kind, payload: bytes) -> HookEvent:
+        """The event that a hook's standard input describes."""
+
+    @abstractmethod
+    def add_context(self, event: HookEvent, words: str) -> str:
+        """The reply to a `start`, `prompt` or `tool` that shows these words to the model."""
+
+    @abstractmethod
+    def prepare_context(self, words: str) -> str:
+        """The same for a prompt that is yet to be submitted. It has to be one line."""
+
+    @abstractmethod
+    def continue_turn(self, event: HookEvent, words: str) -> str:
+        """The reply to a `stop` that continues the turn with these words."""
+
+    @abstractmethod
+    def deny(self, event: HookEvent, reason: str) -> str:
+        """The reply to a `shell` or `edit` that stops the call, and tells the model why."""
+
+    def most_continuations(self, env: Mapping[str, str]) -> float:
+        """How many times running the host lets a hook continue a turn."""
+        return float("inf")

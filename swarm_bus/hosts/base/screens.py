@@ -1,0 +1,26 @@
+"""Reading a host's screen."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from swarm_bus.core.screen import Screen
+from swarm_bus.model import State
+
+
+class View(NamedTuple):
+    """What a screen says of its agent."""
+
+    state: State
+    draft: str = ""
+    """What is typed in the input box, as far as it shows."""
+    clipped: bool = False
+    """The draft begins above what shows."""
+
+
+class BaseScreens(ABC):
+    @abstractmethod
+    def read(self, screen: Screen) -> View:
+        """What the agent is doing. `IDLE` with no draft gets typed into, so doubt is `UNKNOWN`.
+
+        The conversation on the screen can quote anything, and must count for nothing.
+        """

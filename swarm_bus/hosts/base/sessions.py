@@ -1,0 +1,71 @@
+"""Asking after a host's running sessions, and waking them, with no help from a hook or a pane."""
+
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Mapping
+from typing import Any
+
+from swarm_bus.core.agent import Binding
+from swarm_bus.model import State
+from swarm_bus.system.processes import Process
+
+Waker = Callable[[str], bool]
+"""Starts a turn with some text and no keystrokes, and says whether the text was taken."""
+
+_TRANSCRIPT_TAIL = 256 * 1024
+
+
+class BaseSessions(ABC):
+    """Where a host offers no way to tell, the defaults say "unknown"."""
+
+    @abstractmethod
+    def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
+        """What to remember of a session, so that any process can ask after it and wake it."""
+
+    @abstractmethod
+    def wakers(self, binding: Binding) -> list[Waker]:
+        """The ways to wake the session without typing, best first. There may be none."""
+
+    def report(self, binding: Binding) -> State | None:
+        """What the host's own files say that the session is doing, if they can be read."""
+        return None
+
+    def has_prompt(self, binding: Binding, line: str) -> bool | None:
+        """Whether a recent prompt in the transcript holds the line. None without a transcript."""
+        return None
+
+    def session_of_server(
+        self, process: Process, env: Mapping[str, str], meta: Mapping[str, Any]
+    ) -> str | None:
+        """The session for which an MCP server under this process was just called."""
+        return None
+
+    def follow(self, binding: Binding, taken: Container[str]) -> Binding | None:
+        """For a session in a shared process, the one that has replaced it in its window.
+
+        That is the same binding if none has, and None if it is too soon to tell. Sessions that
+        are `taken` are known to be other members'.
+        """
+        return binding
+
+    def is_resumed(self, binding: Binding) -> bool:
+        """Whether the session is open again since its process ended, though no hook has said so."""
+        return False
+
+
+def transcript_tail(path: str) -> bytes | None:
+    """The end of a host's transcript, if it can be read. No transcript's format is official."""
+    try:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            file.seek(max(0, size - _TRANSCRIPT_TAIL))
+            return file.read()
+    except OSError:
+        return None
+
+
+def entries_with(tail: bytes, text: str) -> list[bytes]:
+    """The lines of a JSON transcript that hold a text."""
+    escaped = json.dumps(text, ensure_ascii=False)[1:-1].encode()
+    return [entry for entry in tail.split(b"\n") if escaped in entry]

@@ -1,0 +1,33 @@
+"""Claude Code."""
+
+from collections.abc import Sequence
+
+from swarm_bus.hosts.base import Host
+
+BYPASS_FLAG = "--dangerously-skip-permissions"
+_INSTALLED_AT = ("/claude/versions/", "/claude-code/cli.js")
+
+
+class Claude(Host):
+    name = "claude"
+    title = "Claude Code"
+    oldest_version = "2.1.224"  # the first with an inbox socket
+    session_variable = "CLAUDE_CODE_SESSION_ID"
+    tool_variable = "CLAUDECODE"
+    private_variables = (
+        "CLAUDECODE",
+        "CLAUDE_PID",
+        "CLAUDE_PROJECT_DIR",
+        "CLAUDE_CODE_SESSION",
+        "CLAUDE_CODE_MESSAGING",
+        "CLAUDE_CODE_CHILD",
+        "CLAUDE_CODE_ENTRYPOINT",
+    )
+    folder_variable = "CLAUDE_CONFIG_DIR"
+
+    def runs_as(self, argv: Sequence[str]) -> bool:
+        program = " ".join(argv[:2])
+        return super().runs_as(argv) or any(path in program for path in _INSTALLED_AT)
+
+
+HOST = Claude()

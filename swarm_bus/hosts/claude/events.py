@@ -1,0 +1,22 @@
+"""Claude Code's hooks."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from swarm_bus.hosts.base.events import HookEvent
+from swarm_bus.hosts.claude_like.events import ClaudeLikeEvents
+
+_USUAL_CONTINUATIONS = 8
+
+
+class Events(ClaudeLikeEvents):
+    def edited_files(self, tool_input: dict[str, Any]) -> list[str]:
+        return [tool_input[key] for key in ("file_path", "notebook_path") if key in tool_input]
+
+    def continue_turn(self, event: HookEvent, words: str) -> str:
+        # Blocking would work too, but shows the model its reason twice.
+        return self.add_context(event, words)
+
+    def most_continuations(self, env: Mapping[str, str]) -> float:
+        chosen = env.get("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "")
+        return int(chosen) if chosen.isdecimal() else _USUAL_CONTINUATIONS

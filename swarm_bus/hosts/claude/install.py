@@ -1,0 +1,90 @@
+"""What Claude Code needs: hooks and allow rules, both in its settings."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from swarm_bus.hosts.base.install import BaseInstall, Entry, Plan, SettingsPlan
+from swarm_bus.hosts.claude import HOST
+from swarm_bus.hosts.claude_like.install import (
+    COMMON_HOOKS,
+    SCRIPT,
+    GroupedHooks,
+    Hook,
+    handlers_for,
+)
+from swarm_bus.model import Check, Health
+
+_SETTINGS = "settings.json"
+_WEEK = 7 * 86400
+_HOOKS = (
+    *COMMON_HOOKS,
+    Hook("PostToolUseFailure", "tool"),
+    Hook("PreToolUse", "shell", "Bash|mcp__swarm__(inbox|join|leave)"),
+    Hook("PreToolUse", "edit", "Edit|Write|MultiEdit|NotebookEdit"),
+    # "async" keeps a version that lacks "asyncRewake" from waiting for the hook.
+    Hook("Stop", "wait", options={"async": True, "asyncRewake": True, "timeout": _WEEK}),
+)
+_SLEEPING = """\
+may_sleep() { case ${CLAUDE_CODE_ENTRYPOINT-} in sdk*) false ;; esac; } # `claude -p` would wait
+host_pid=${CLAUDE_PID:-$PPID}
+wake_with() { echo "$1" >&2; exit 2; }"""
+
+
+class Install(BaseInstall):
+    next_step = "In Claude Code, type /join-swarm NAME."
+
+    def plan(self, script: str, allowed: Sequence[str]) -> Plan:
+        hooks = handlers_for(_HOOKS, script, HOST.name)
+        rules = [Entry(("permissions", "allow"), f"Bash(swarm {name} *)") for name in allowed]
+        return Plan(
+            skills_home=".",
+            script=SCRIPT._replace(sleeping=_SLEEPING),
+            settings=SettingsPlan(_SETTINGS, GroupedHooks(), hooks, rules),
+        )
+
+    def check_trust(
+        self, env: Mapping[str, str], settings: Mapping[str, Any], is_ours: Callable[[str], bool]
+    ) -> Check:
+        name = "claude hook trust"
+        if settings.get("disableAllHooks"):
+            fix = f"Remove disableAllHooks from {_SETTINGS}."
+            return Check(name, Health.FAIL, "All hooks are switched off.", fix)
+        return Check(name, Health.OK, "hooks are on")
+
+    def sandbox_settings(self, env: Mapping[str, str], projects: Sequence[str]) -> list[str]:
+        paths = [os.path.join(HOST.folder(env), _SETTINGS)]
+        for project in projects:
+            paths.append(os.path.join(project, ".claude", _SETTINGS))
+            paths.append(os.path.join(project, ".claude", "settings.local.json"))
+        return paths
+
+    def check_sandbox(self, layers: Sequence[Any], allowed: Sequence[str]) -> Check | None:
+        if not _is_sandboxed(layers):
+            return None
+        name = "claude sandbox"
+        if all(_is_excluded(f"swarm {command} …", layers) for command in allowed):
+            return Check(name, Health.OK, "swarm runs outside it")
+        detail = "Claude Code's Bash sandbox keeps swarm from its state folder and from terminals."
+        fix = f'In {_SETTINGS}, under "sandbox", add "excludedCommands": ["swarm *"].'
+        return Check(name, Health.FAIL, detail, fix)
+
+
+def _is_sandboxed(layers: Sequence[Any]) -> bool:
+    """The strongest layer that has an opinion decides."""
+    for layer in reversed(layers):
+        match layer:
+            case {"sandbox": {"enabled": bool(enabled)}}:
+                return enabled
+    return False
+
+
+def _is_excluded(command: str, layers: Sequence[Any]) -> bool:
+    """Whether any layer lets a command run outside the sandbox."""
+    patterns = []
+    for layer in layers:
+        match layer:
+            case {"sandbox": {"excludedCommands": list(excluded)}}:
+                patterns += [str(pattern).replace(":*", " *") for pattern in excluded]
+    return any(fnmatchcase(command, pattern) for pattern in patterns)

@@ -1,0 +1,35 @@
+"""Codex. By default its sessions run in one shared daemon, far from the panes that show them."""
+
+from collections.abc import Mapping, Sequence
+
+from swarm_bus.hosts.base import Host
+
+NO_CMUX_HOOKS = "CMUX_CODEX_HOOKS_DISABLED"
+"""Set to 1, it keeps the Cmux app's shim around `codex` from adding flags of its own."""
+
+
+class Codex(Host):
+    name = "codex"
+    title = "Codex"
+    oldest_version = "0.156.0"  # the first with --no-daemon
+    session_variable = "CODEX_THREAD_ID"
+    tool_variable = "CODEX_THREAD_ID"
+    private_variables = (
+        "CODEX_THREAD",
+        "CODEX_SESSION",
+        "CODEX_SANDBOX",
+        "CODEX_TOOL",
+        "CODEX_PERMISSION",
+        "CODEX_CI",
+    )
+    folder_variable = "CODEX_HOME"
+
+    def is_shared(self, argv: Sequence[str]) -> bool:
+        return "app-server" in argv[1:]
+
+    def is_subagent(self, env: Mapping[str, str]) -> bool:
+        thread = env.get(self.session_variable)
+        return env.get("CODEX_SESSION_ID", thread) != thread
+
+
+HOST = Codex()

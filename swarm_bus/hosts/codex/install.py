@@ -1,0 +1,81 @@
+"""What Codex needs: hooks, which the user has to trust, and a file of allow rules."""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from shutil import which
+from typing import Any
+
+from swarm_bus.errors import TransportError
+from swarm_bus.hosts.base.install import BaseInstall, Found, Plan, Removal, SettingsPlan
+from swarm_bus.hosts.claude_like.install import (
+    COMMON_HOOKS,
+    SCRIPT,
+    GroupedHooks,
+    Hook,
+    handlers_for,
+)
+from swarm_bus.hosts.codex import HOST, NO_CMUX_HOOKS, server
+from swarm_bus.model import Check, Health
+
+_HOOKS = (
+    *COMMON_HOOKS,
+    Hook("PreToolUse", "edit", "apply_patch"),
+    Hook("Interrupt", "rest", options={"timeout": 3}),
+)
+
+
+class Install(BaseInstall):
+    next_step = (
+        "When it next starts, Codex asks you to review new hooks: trust swarm's. "
+        "Then type $join-swarm NAME."
+    )
+    uses_login_shell = True
+
+    def plan(self, script: str, allowed: Sequence[str]) -> Plan:
+        hooks = handlers_for(_HOOKS, script, HOST.name)
+        rule = f'prefix_rule(pattern=["swarm", {json.dumps(allowed)}], decision="allow")'
+        return Plan(
+            skills_home=os.path.expanduser("~/.agents"),  # whatever CODEX_HOME is
+            script=SCRIPT,
+            settings=SettingsPlan("hooks.json", _TrustedByPosition(), hooks),
+            rule_files={"rules/swarm.rules": f"# Written by `swarm install`.\n{rule}\n"},
+        )
+
+    def check_trust(
+        self, env: Mapping[str, str], settings: Mapping[str, Any], is_ours: Callable[[str], bool]
+    ) -> Check:
+        name = "codex hook trust"
+        try:
+            listed = server.listed_hooks(env)
+        except TransportError as error:
+            return Check(name, Health.WARN, f"Cannot tell. {error}")
+        ours = [hook for hook in listed if is_ours(hook.get("command") or "")]
+        are_enabled = bool(ours) and all(hook["enabled"] for hook in ours)
+        if are_enabled and all(hook["trustStatus"] == "trusted" for hook in ours):
+            return Check(name, Health.OK, "trusted")
+        if are_enabled and _is_wrapped_by_cmux(env):
+            return Check(name, Health.OK, "not needed in Cmux, which has Codex run every hook")
+        fix = "Start codex and trust them when asked, or under /hooks."
+        return Check(name, Health.FAIL, "Codex does not run swarm's hooks yet.", fix)
+
+
+class _TrustedByPosition(GroupedHooks):
+    """A hook that moves in its list has to be reviewed again, so an emptied group holds a place."""
+
+    def removal_of(self, found: Found, settings: Mapping[str, Any]) -> Removal:
+        _, trigger, number, _, position = found.path
+        groups = settings["hooks"][trigger]
+        if position != len(groups[number]["hooks"]) - 1:
+            note = f"A {trigger} hook of yours has moved up, and needs trusting again."
+            return Removal(found.path, note)
+        if number != len(groups) - 1:
+            return Removal(found.path)
+        return super().removal_of(found, settings)
+
+
+def _is_wrapped_by_cmux(env: Mapping[str, str]) -> bool:
+    """Whether `codex` is the Cmux app's shim, which adds --dangerously-bypass-hook-trust."""
+    program = which("codex", path=env.get("PATH")) or ""
+    is_shim = "/cmux-cli-shims/" in program or program == env.get("CMUX_CODEX_WRAPPER_SHIM")
+    return is_shim and "CMUX_SURFACE_ID" in env and env.get(NO_CMUX_HOOKS) != "1"

@@ -1,0 +1,30 @@
+"""Codex's screens."""
+
+import re
+
+from swarm_bus.core.screen import Row, Screen
+from swarm_bus.hosts.claude_like.screens import BoxedScreens, has_spinner_in_title, starts_at_edge
+
+_STATUS_ROW = r"[•◦] .*\((\d+[hms] ?)+(•|…)|[•◦] Working\b.*…$"
+_QUEUE_HEADING = "• (Messages to be|Queued )"
+
+
+class Screens(BoxedScreens):
+    prompt_mark = "›( |$)"
+
+    def is_working(self, screen: Screen, above: list[Row], below: list[Row]) -> bool:
+        if has_spinner_in_title(screen):
+            return True
+        # The status row comes last, but for queued messages and indented detail.
+        for row in reversed(above):
+            if re.match(_STATUS_ROW, row.text):
+                return True
+            if starts_at_edge(row) and not re.match(_QUEUE_HEADING, row.text):
+                return False
+        return False
+
+    def has_dialog(self, screen: Screen, above: list[Row]) -> bool:
+        return bool(re.match(r"\[ . \] Action Required", screen.title))
+
+    def is_placeholder(self, text: str) -> bool:
+        return text == "Ask Codex to do anything"

@@ -1,0 +1,156 @@
+"""Codex's running sessions, which it calls threads: their locks, transcripts and queues."""
+
+import os
+import re
+import time
+from collections.abc import Container, Mapping
+from functools import partial
+from typing import Any
+
+from swarm_bus.core.agent import Binding
+from swarm_bus.errors import TransportError
+from swarm_bus.hosts.base.sessions import BaseSessions, Waker, entries_with, transcript_tail
+from swarm_bus.hosts.codex import HOST, NO_CMUX_HOOKS, server
+from swarm_bus.model import State
+from swarm_bus.system import locks
+from swarm_bus.system.processes import Process
+
+_LOCKS = "thread-writer-locks"
+
+
+class Sessions(BaseSessions):
+    def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
+        from shutil import which
+
+        folder = HOST.folder(env)
+        return {
+            "folder": folder,
+            "program": which("codex", path=env.get("PATH")) or "codex",
+            "opened": str(_opened_at(folder, session)),
+            "transcript": _transcript(folder, session),
+        }
+
+    def wakers(self, binding: Binding) -> list[Waker]:
+        if not binding.session:
+            return []
+        queue = partial(_queue, binding)
+        if binding.process:  # of its own, so the daemon does not know the thread
+            return [queue]
+        return [partial(server.start_turn, binding.details["folder"], binding.session), queue]
+
+    def report(self, binding: Binding) -> State | None:
+        folder = binding.details["folder"]
+        threads = None if binding.process else _open_threads(folder)
+        if threads is not None and binding.session not in threads:
+            successor = self.follow(binding, ())
+            return State.GONE if successor and successor.session == binding.session else None
+        transcript = binding.details.get("transcript", "")
+        if 0 < _changed_at(transcript) < _opened_at(folder, binding.session):
+            return State.IDLE  # resumed, perhaps after dying in a turn that will never end
+        return _last_turn(transcript)
+
+    def has_prompt(self, binding: Binding, line: str) -> bool | None:
+        found = _has_prompt(binding.details.get("transcript", ""), line)
+        if found is not False:
+            return found
+        # A newer thread that has it may be this window's after /clear, or another member's.
+        folder = binding.details["folder"]
+        own = binding.session or ""
+        for thread in _open_threads(folder) or {}:
+            if thread > own and _has_prompt(_transcript(folder, thread), line):
+                return None
+        return False
+
+    def session_of_server(
+        self, process: Process, env: Mapping[str, str], meta: Mapping[str, Any]
+    ) -> str | None:
+        return meta.get("threadId")
+
+    def follow(self, binding: Binding, taken: Container[str]) -> Binding | None:
+        folder = binding.details["folder"]
+        own = binding.session or ""
+        window = server.window_of(folder, own) or binding.details.get("window", "")
+        threads = _open_threads(folder) or {}
+        for thread in sorted(threads, reverse=True):  # ids sort by age, so the newest is first
+            if thread <= own or thread in taken:
+                continue
+            its_window = server.window_of(folder, thread)
+            if not its_window and threads[thread] < server.LOG_LAG:
+                return None
+            if its_window and its_window == window:
+                details = {**binding.details, "transcript": _transcript(folder, thread)}
+                return binding._replace(session=thread, details=details)
+        return binding._replace(details={**binding.details, "window": window})
+
+    def is_resumed(self, binding: Binding) -> bool:
+        # Its first hook comes only with the next prompt, but it locks the thread at once.
+        folder = binding.details["folder"]
+        if binding.session not in (_open_threads(folder) or {}):
+            return False
+        # The old lock can outlast the old launcher by a moment.
+        return str(_opened_at(folder, binding.session)) != binding.details.get("opened")
+
+
+def _opened_at(folder: str, thread: str | None) -> int:
+    """The time stamp of the file that Codex makes anew and locks whenever it opens the thread."""
+    return _changed_at(os.path.join(folder, _LOCKS, f"{thread}.lock"))
+
+
+def _changed_at(path: str) -> int:
+    """A file's time stamp, or 0 if there is none to read."""
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return 0
+
+
+def _open_threads(folder: str) -> dict[str, float] | None:
+    """How long each open thread has been open, if this version keeps a locked file for each."""
+    try:
+        return {
+            entry.name.removesuffix(".lock"): abs(time.time() - entry.stat().st_mtime)
+            for entry in list(os.scandir(os.path.join(folder, _LOCKS)))
+            if not entry.name.startswith(".") and locks.is_held(entry.path)
+        }
+    except OSError:
+        return None
+
+
+def _transcript(folder: str, thread: str | None) -> str:
+    """The path of a thread's transcript, or nothing. Its folders are named for the date."""
+    from glob import glob
+
+    found = glob(f"sessions/*/*/*/*{thread}.jsonl", root_dir=folder) if thread else []
+    return os.path.join(folder, found[0]) if found else ""
+
+
+def _has_prompt(transcript: str, line: str) -> bool | None:
+    tail = transcript_tail(transcript)
+    if tail is None:
+        return None
+    return any(b'"role":"user"' in entry for entry in entries_with(tail, line))
+
+
+def _last_turn(transcript: str) -> State | None:
+    """Whether the transcript ends inside a turn."""
+    tail = transcript_tail(transcript) or b""
+    marks = re.findall(rb'"payload":\{"type":"(task_started|task_complete|turn_aborted)"', tail)
+    if not marks:
+        return None
+    return State.BUSY if marks[-1] == b"task_started" else State.IDLE
+
+
+def _queue(binding: Binding, text: str) -> bool:
+    """Have `codex queue` store a prompt for the thread."""
+    from shutil import which
+
+    from swarm_bus.system.programs import run
+
+    # The Cmux app's shim belongs to one tab, and unless told not to adds a flag that queue rejects.
+    program = which(binding.details["program"]) or "codex"
+    env = {**os.environ, HOST.folder_variable: binding.details["folder"], NO_CMUX_HOOKS: "1"}
+    argv = [program, "queue", f"--thread={binding.session}", f"--message={text}"]
+    try:
+        return run(argv, env=env, timeout=15).returncode == 0
+    except TransportError:
+        return False
