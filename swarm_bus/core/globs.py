@@ -4,7 +4,6 @@
 frameworks put them in file names.
 """
 
-import os
 import re
 import sys
 from collections import defaultdict
@@ -12,39 +11,28 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from swarm_bus.errors import Invalid
-from swarm_bus.system.paths import WORKTREES
-
-MAX_PATTERN = 1000
-_WORKTREE = re.compile(f"/{re.escape(WORKTREES)}/[^/]+/[^/]+")
+_WILDCARD = "[*?]"
 
 
-def resolve(text: str, base: str) -> str:
-    """A pattern as it is compared: absolute, with `..` and links resolved. A folder gets `/**`."""
-    if not text.strip() or len(text) > MAX_PATTERN or "\0" in text:
-        raise Invalid(f"A path or pattern has 1 to {MAX_PATTERN} characters.")
-    if re.search(r"\{.*,.*\}", text):
-        raise Invalid("Braces are not expanded in a pattern. Give each one separately.")
-    parts = os.path.expanduser(text).split("/")
-    wild = next((index for index, part in enumerate(parts) if re.search("[*?]", part)), len(parts))
-    fixed = os.path.realpath(os.path.join(base, "/".join(parts[:wild]) or "/" * (wild > 0)))
-    if ".." in parts[wild:]:
-        raise Invalid("A pattern cannot have .. after a wildcard. Spell the folder out.")
-    pattern = os.path.normpath(os.path.join(fixed, *parts[wild:]))
-    unborn = not os.path.exists(fixed) and "." not in os.path.basename(fixed)[1:]  # .github, src
-    is_folder = text.endswith("/") or (wild == len(parts) and (os.path.isdir(fixed) or unborn))
-    return os.path.join(pattern, "**") if is_folder else pattern
+def has_wildcard(text: str) -> bool:
+    return re.search(_WILDCARD, text) is not None
+
+
+def has_inner_text(pattern: str) -> bool:
+    """Whether text stands between two wildcards, where `overlapping` cannot sort patterns by it."""
+    inner = re.split(_WILDCARD, pattern)[1:-1]
+    return any(text.strip("/") for text in inner)
 
 
 def overlap(first: str, second: str) -> bool:
-    """A member's worktree is a place apart: a wildcard outside does not reach into it."""
-    same_place = _WORKTREE.findall(first) == _WORKTREE.findall(second)
-    return same_place and _meet(_parts(first), _parts(second), "**", _names_meet)
+    """Whether some path matches both patterns."""
+    return _meet(_names(first), _names(second), "**", _names_meet)
 
 
 def overlapping(patterns: Iterable[str], others: Iterable[str]) -> set[str]:
     """Those of the patterns that overlap one of the others, without trying every pair."""
-    ours, theirs = list(map(_outline, patterns)), list(map(_outline, others))
+    ours = [_outline(pattern) for pattern in patterns]
+    theirs = [_outline(pattern) for pattern in others]
     swapped = ((our, their) for their, our in _alike(theirs, ours))
     found = set()
     for our, their in chain(_alike(ours, theirs), swapped):
@@ -62,7 +50,7 @@ class _Outline(NamedTuple):
 
 
 def _outline(pattern: str) -> _Outline:
-    fixed = re.split("[*?]", _folded(pattern))
+    fixed = re.split(_WILDCARD, _folded(pattern))
     # `**` may stand for no folder at all, and then takes a slash beside it along.
     return _Outline(pattern, fixed[0].rstrip("/"), fixed[-1].lstrip("/"))
 
@@ -80,12 +68,13 @@ def _alike(short: list[_Outline], long: list[_Outline]) -> Iterator[tuple[_Outli
                     yield first, second
 
 
-def _parts(pattern: str) -> list[str]:
+def _names(pattern: str) -> list[str]:
     return _folded(pattern).split("/")
 
 
 def _folded(pattern: str) -> str:
-    if sys.platform == "darwin":  # its disks ignore letter case and composition
+    """The pattern as the disk compares it. Those of macOS ignore letter case and composition."""
+    if sys.platform == "darwin":
         from swarm_bus.core.limits import name_key
 
         return name_key(pattern)
@@ -93,12 +82,17 @@ def _folded(pattern: str) -> str:
 
 
 def _names_meet(first: str, second: str) -> bool:
-    return first == second or _meet(first, second, "*", lambda a, b: a == b or "?" in (a, b))
+    return first == second or _meet(first, second, "*", _letters_meet)
+
+
+def _letters_meet(first: str, second: str) -> bool:
+    return first == second or "?" in (first, second)
 
 
 def _meet(a: Sequence[str], b: Sequence[str], star: str, agree: Callable[[str, str], bool]) -> bool:
     """Whether some sequence matches both. Walks the two patterns together."""
-    pending, seen = [(0, 0)], set()
+    pending = [(0, 0)]
+    seen = set()
     while pending:
         place = pending.pop()
         if place in seen:

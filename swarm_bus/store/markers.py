@@ -110,7 +110,9 @@ def flag_leases(db: Database) -> None:
     path = db.home.file("leases")
     if not is_blank(path):
         return
-    until = db.value("SELECT max(expires_at) FROM leases") or 0
+    from swarm_bus.store import lease_table
+
+    until = lease_table.last_expiry(db)
     with suppress(OSError), open(path, "ab") as file:
         os.utime(file.fileno(), (until, until))
 

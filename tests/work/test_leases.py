@@ -1,5 +1,6 @@
 import fnmatch
 import itertools
+from contextlib import nullcontext
 from unittest import mock
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from swarm_bus.core import globs
 from swarm_bus.errors import Conflict, Invalid
 from swarm_bus.store import markers
+from swarm_bus.work import lease_patterns
 from tests.support.hooked import count_pythons, fire
 
 
@@ -73,6 +75,31 @@ def test_a_thousand_leases_are_not_compared_with_a_thousand(alice, bob, shape):
             bob.lease([*wanted, shape.format("a", 999)])
         assert len(bob.lease(wanted)) == 1000
     assert compared.call_count < 100
+
+
+def test_patterns_that_have_to_be_compared_in_pairs_are_limited(alice):
+    patterns = [f"src/*/a{number}*.py" for number in range(201)]
+    alice.lease(patterns[:200])
+    alice.lease([patterns[0], "src/**/*.js"])
+    with pytest.raises(Invalid, match="200 patterns with text between two wildcards"):
+        alice.lease(patterns[200])
+
+
+@pytest.mark.parametrize("meanwhile", ["a.py", "b.py"])
+def test_a_lease_that_comes_meanwhile_is_compared_without_the_write_lock(alice, bob, meanwhile):
+    clashing = lease_patterns.clashing
+    arrivals = [meanwhile, "c.py"]
+
+    def while_alice_leases(held, wanted):
+        if arrivals:
+            with mock.patch.object(lease_patterns, "clashing", clashing):
+                alice.lease(arrivals.pop())
+        return clashing(held, wanted)
+
+    refused = pytest.raises(Conflict) if meanwhile == "b.py" else nullcontext()
+    with mock.patch.object(lease_patterns, "clashing", while_alice_leases), refused:
+        bob.lease("b.py")
+    assert arrivals == []
 
 
 def test_a_dead_members_lease_is_not_listed_and_blocks_nobody(world, puppet, alice):
