@@ -56,6 +56,8 @@ class Removal(NamedTuple):
     """None in a dry run, and if there was nothing to keep."""
     expired: tuple[str, ...] = ()
     """Older backups that were deleted to make room."""
+    open_tabs: tuple[str, ...] = ()
+    """The members whose tabs swarm opened, and whose agents run on."""
 
 
 class Backup(NamedTuple):
@@ -63,6 +65,8 @@ class Backup(NamedTuple):
     swarm: str
     saved_at: datetime
     counts: dict[str, int]
+    error: str | None = None
+    """Why it cannot be read, if so."""
 
 
 class Restored(NamedTuple):

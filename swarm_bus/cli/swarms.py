@@ -1,11 +1,15 @@
 """Commands about whole swarms."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import click
 
 from swarm_bus.cli import consent
 from swarm_bus.cli.options import command, open_bus
 from swarm_bus.cli.output import clock, plural, report, table
-from swarm_bus.model import Removal, to_json
+from swarm_bus.errors import SwarmError
+from swarm_bus.model import Backup, Removal, to_json
 
 
 @command()
@@ -36,8 +40,9 @@ def delete(name: str, yes: bool) -> None:
     """
     cleanup = open_bus().cleanup
     consent.ask(lambda: _preview("deletes", [cleanup.delete(name, dry_run=True)]), yes=yes)
-    removal = cleanup.delete(name)
-    report(_document(removal), _account("Deleted", removal))
+    with _naming_the_way_back():
+        removal = cleanup.delete(name)
+    report(_document(removal), _account("Deleted", removal, whole=True))
 
 
 @command()
@@ -52,7 +57,8 @@ def reset(every_swarm: bool, yes: bool) -> None:
     consent.ask(
         lambda: _preview("empties", cleanup.reset(every_swarm=every_swarm, dry_run=True)), yes=yes
     )
-    removals = cleanup.reset(every_swarm=every_swarm)
+    with _naming_the_way_back():
+        removals = cleanup.reset(every_swarm=every_swarm)
     text = "\n".join(_account("Reset", removal) for removal in removals)
     report([_document(removal) for removal in removals], text or "There are no swarms.")
 
@@ -69,7 +75,7 @@ def restore(name: str | None, yes: bool) -> None:
     cleanup = open_bus().cleanup
     if name is None:
         found = cleanup.backups()
-        rows = [(each.name, clock(each.saved_at), consent.amounts(each.counts)) for each in found]
+        rows = [(each.name, clock(each.saved_at), _contents(each)) for each in found]
         report(found, table(rows) or "No backups. `reset` and `delete` make them.")
         return
 
@@ -78,7 +84,8 @@ def restore(name: str | None, yes: bool) -> None:
         return _preview("replaces", [replaced]) if replaced else ""
 
     consent.ask(preview, yes=yes)
-    restored = cleanup.restore(name)
+    with _naming_the_way_back():
+        restored = cleanup.restore(name)
     backup, replaced = restored.backup, restored.replaced
     lines = [f'Restored swarm "{backup.swarm}": {consent.amounts(backup.counts)}']
     if replaced:
@@ -102,18 +109,45 @@ def import_(path: str | None) -> None:
     report(added, f"Added {', '.join(counts)} and {mail}.{rejoin}")
 
 
+@contextmanager
+def _naming_the_way_back() -> Iterator[None]:
+    """Tell a person whose command stops halfway where the swarm's rows are."""
+    try:
+        yield
+    except (KeyboardInterrupt, SwarmError, OSError) as error:
+        notes = getattr(error, "__notes__", None)
+        if not notes:
+            raise
+        raise SwarmError(" ".join([str(error) or "Interrupted.", "; ".join(notes)])) from error
+
+
+def _contents(backup: Backup) -> str:
+    return backup.error or consent.amounts(backup.counts)
+
+
+def _open_tabs(removal: Removal) -> str:
+    verb = "stays" if len(removal.open_tabs) == 1 else "stay"
+    return f"{plural(len(removal.open_tabs), 'tab')} {verb} open ({', '.join(removal.open_tabs)})"
+
+
 def _preview(verb: str, removals: list[Removal]) -> str:
     lines = []
     for removal in removals:
         lines.append(f'This {verb} swarm "{removal.swarm.name}": {consent.amounts(removal.counts)}')
         lines += [f"{name}'s token goes for good" for name in removal.tokens]
+        if removal.open_tabs:
+            lines.append(_open_tabs(removal))
     return "\n".join([*lines, "`swarm restore` can undo it."]) if lines else ""
 
 
-def _account(verb: str, removal: Removal) -> str:
+def _account(verb: str, removal: Removal, *, whole: bool = False) -> str:
     lines = [f'{verb} swarm "{removal.swarm.name}": removed {consent.amounts(removal.counts)}']
     lines += [f"Deleted {name}'s token" for name in removal.tokens]
     lines += [f"Deleted the old backup {name}, to make room" for name in removal.expired]
+    if removal.open_tabs:
+        first = "undo this, then " if whole else ""
+        down = f"swarm down --swarm {removal.swarm.name}"
+        lines.append(f"{_open_tabs(removal)}. To close: {first}{down}")
     if removal.backup:
         lines.append(f"To undo: swarm restore {removal.backup}")
     return "\n".join(lines)

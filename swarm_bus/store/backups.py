@@ -14,8 +14,10 @@ from itertools import chain
 from typing import Any
 
 from swarm_bus.errors import Conflict, StorageError
-from swarm_bus.store import PATIENCE, VERSION, Database, backup_files, migrations, slots
-from swarm_bus.store.ownership import Selection, Tables
+from swarm_bus.model import Backup
+from swarm_bus.store import PATIENCE, VERSION, Database, migrations, slots
+from swarm_bus.store.backup_files import MARK, BackupFile
+from swarm_bus.store.swarm_rows import Selection, Tables
 
 _AT_ONCE = 100  # rows; one message may have a megabyte of text, or hundreds of deliveries
 
@@ -26,12 +28,16 @@ class Writer:
     It has its own connection, so that a row is safely in the backup before its deletion commits.
     """
 
-    def __init__(self, db: Database, sql: sqlite3.Connection, selection: Selection) -> None:
-        self._db, self._sql, self._selection = db, sql, selection
+    def __init__(self, db: Database, sql: sqlite3.Connection, swarm_id: int) -> None:
+        self._db = db
+        self._sql = sql
+        self._swarm_id = swarm_id
         self._tables = Tables(db.rows)
+        self._selection = self._tables.of_swarm(swarm_id, whole=False)
 
-    def save(self) -> None:
-        self._copy(self._selection)
+    def save(self, *, whole: bool = False) -> None:
+        """Bring the backup up to date. `whole` includes the rows that outlive a reset."""
+        self._copy(self._tables.of_swarm(self._swarm_id, whole=whole))
 
     def older_rows(self) -> dict[str, Sequence[int]]:
         """The rowids of all but the members and the newest rows, children first."""
@@ -39,7 +45,9 @@ class Writer:
         for table, condition in reversed(self._selection.items()):
             if table != "agents" and self._tables.is_list_in_swarm(table):
                 sql = f"SELECT rowid FROM {table} WHERE {condition} ORDER BY rowid"
-                older[table] = array("q", chain.from_iterable(self._sql.execute(sql)))[:-_AT_ONCE]
+                ids = array("q", chain.from_iterable(self._sql.execute(sql)))
+                if len(ids) > _AT_ONCE:
+                    older[table] = ids[:-_AT_ONCE]
         return older
 
     def move(self, rows: dict[str, Sequence[int]]) -> Iterator[None]:
@@ -69,22 +77,33 @@ class Reader:
     """An open backup."""
 
     def __init__(self, sql: sqlite3.Connection, path: str) -> None:
-        self._sql, self._path = sql, path
+        self._sql = sql
+        self._path = path
         self._tables = Tables(self._rows)
         [(self.swarm_id, self.swarm_name)] = self._rows("SELECT id, name FROM swarms")
         self._selection = self._tables.of_swarm(self.swarm_id, whole=True)
 
     def count(self) -> dict[str, int]:
+        """How much it holds, by kind."""
         return self._tables.count(self._selection)
 
-    def require_free_ids(self, db: Database, making_way: Selection) -> None:
-        """Ids clash only if the database was started afresh, or replaced by an older copy."""
+    def tab_processes(self) -> list[tuple[str, str]]:
+        """The member's name and the process of each tab that went with a deleted swarm."""
+        return self._rows("SELECT name, process FROM tabs")
+
+    def require_free_ids(self, db: Database, replaced_id: int | None) -> None:
+        """Refuse if rows have the backup's ids, other than those of the swarm that makes way.
+
+        Ids clash only if the database was started afresh, or replaced by an older copy.
+        """
+        leaving = Tables(db.rows).of_swarm(replaced_id, whole=False) if replaced_id else {}
         for (table,) in self._rows("SELECT name FROM sqlite_sequence"):
+            if table not in self._selection:
+                continue
             [(ids,)] = self._rows(f"SELECT json_group_array(rowid) FROM {table}")
-            taken = f"SELECT 1 FROM {table} WHERE rowid IN (SELECT value FROM json_each(?))"
-            if table in self._selection and db.value(
-                f"{taken} AND NOT {making_way.get(table, 'false')} LIMIT 1", ids
-            ):
+            taken = f"""SELECT 1 FROM {table} WHERE rowid IN (SELECT value FROM json_each(?))
+                        AND NOT {leaving.get(table, "false")} LIMIT 1"""
+            if db.value(taken, ids):
                 raise Conflict(
                     f"{self._path} comes from another database, and does not fit into this one. "
                     "To use it, copy it to a new folder as swarm.db, and set SWARM_HOME to that."
@@ -108,33 +127,58 @@ class Reader:
 
 
 @contextmanager
-def writing(db: Database, entry: backup_files.Entry, selection: Selection) -> Iterator[Writer]:
-    """Make a whole backup, without the write lock, and yield what keeps it up to date."""
-    try:
-        with _connected(entry.draft) as sql:
-            os.chmod(entry.draft, 0o600)
-            sql.execute(f"PRAGMA application_id = {int.from_bytes(backup_files.MARK)}")
-            migrations.upgrade(sql)
-        with _attached(db, entry.draft) as sql:
-            Writer(db, sql, selection).save()
-        os.rename(entry.draft, entry.path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(entry.draft)
-    _sync(os.path.dirname(entry.path))
-    with _attached(db, entry.path) as sql:
-        yield Writer(db, sql, selection)
+def writing(db: Database, file: BackupFile, swarm_id: int) -> Iterator[Writer]:
+    """Make a backup or add to one, without the write lock, and yield what keeps it up to date."""
+    if os.path.exists(file.path):
+        with _connected(file.path) as sql:
+            _upgrade(sql, file.path)
+        _save(db, file.path, swarm_id)
+    else:
+        _create(db, file, swarm_id)
+    with _attached(db, file.path) as sql:
+        yield Writer(db, sql, swarm_id)
 
 
 @contextmanager
-def reading(entry: backup_files.Entry, *, upgrade: bool = False) -> Iterator[Reader]:
-    with _connected(entry.path) as sql:
-        [version] = sql.execute("PRAGMA user_version").fetchone()
-        if upgrade and version > VERSION:
-            raise StorageError(f"{entry.path} was written by a newer swarm. Upgrade swarm first.")
-        if upgrade and version < VERSION:
+def reading(file: BackupFile, *, upgrade: bool = False) -> Iterator[Reader]:
+    """Open a backup. Before its rows can be put back, it needs the `upgrade` to today's schema."""
+    with _connected(file.path) as sql:
+        if upgrade:
+            _upgrade(sql, file.path)
+        yield Reader(sql, file.path)
+
+
+def describe(file: BackupFile) -> Backup:
+    with reading(file) as saved:
+        return Backup(file.name, saved.swarm_name, file.saved_at, saved.count())
+
+
+def _create(db: Database, file: BackupFile, swarm_id: int) -> None:
+    """The file gets its name only once it is whole."""
+    try:
+        with _connected(file.draft) as sql:
+            os.chmod(file.draft, 0o600)
+            sql.execute(f"PRAGMA application_id = {int.from_bytes(MARK)}")
             migrations.upgrade(sql)
-        yield Reader(sql, entry.path)
+        _save(db, file.draft, swarm_id)
+        os.rename(file.draft, file.path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(file.draft)
+    _sync(os.path.dirname(file.path))
+
+
+def _save(db: Database, path: str, swarm_id: int) -> None:
+    with _attached(db, path) as sql:
+        Writer(db, sql, swarm_id).save()
+
+
+def _upgrade(sql: sqlite3.Connection, path: str) -> None:
+    [version] = sql.execute("PRAGMA user_version").fetchone()
+    if version > VERSION:
+        raise StorageError(f"{path} was written by a newer swarm. Upgrade swarm first.")
+    if version < VERSION:
+        migrations.upgrade(sql)
 
 
 @contextmanager
@@ -157,6 +201,7 @@ def _connect(path: str) -> sqlite3.Connection:
 
 @contextmanager
 def _explained(path: str) -> Iterator[None]:
+    """Turn a failure in the block into an error that names the backup."""
     try:
         yield
     except (OSError, sqlite3.Error) as error:

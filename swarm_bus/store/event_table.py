@@ -2,9 +2,13 @@
 
 import json
 import time
+from typing import Any
 
 from swarm_bus.model import Event, moment
 from swarm_bus.store import Database
+
+REMOVING = "removing"
+"""Stands while a swarm's rows go to a backup in many transactions, and goes with the last."""
 
 
 def record(db: Database, swarm_id: int, type: str, **data: object) -> None:
@@ -30,3 +34,9 @@ def last_roster_change(db: Database, swarm_id: int) -> int:
     sql = """SELECT max(id) FROM events INDEXED BY events_of_roster
              WHERE swarm_id = ? AND type IN ('join', 'leave')"""
     return int(db.value(sql, swarm_id) or 0)
+
+
+def data_of_type(db: Database, swarm_id: int, type: str) -> list[dict[str, Any]]:
+    """What each of the swarm's events of one type holds, oldest first."""
+    sql = "SELECT data FROM events WHERE swarm_id = ? AND type = ? ORDER BY id"
+    return [json.loads(data) for (data,) in db.rows(sql, swarm_id, type)]

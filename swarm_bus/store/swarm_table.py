@@ -33,6 +33,10 @@ def get(db: Database, name: str) -> Swarm:
         return swarm
     if name_key(name) == DEFAULT:
         return ensure(db, DEFAULT)
+    from swarm_bus.store import backup_files
+
+    if backup_files.of_swarm(db.home, name):
+        raise NotFound(f'There is no swarm "{name}" now. `swarm restore {name}` brings it back.')
     near = suggest(name, (swarm.name for swarm in every(db)))
     raise NotFound(f'There is no swarm "{name}".{near} `swarm swarms` lists them.')
 

@@ -15,6 +15,7 @@ from swarm_bus.members import life
 from swarm_bus.model import Closed, Kept, Swarm
 from swarm_bus.store import Database, agent_table, swarm_table, tab_table
 from swarm_bus.system import locks, processes
+from swarm_bus.teams import open_tabs
 from swarm_bus.teams.worktrees import Worktrees, removing
 from swarm_bus.terminals.base import ArrangesTabs
 
@@ -61,7 +62,7 @@ def down(scope: Scope, *, clean: bool) -> Closed:
         worktrees_removed=cleaned.worktrees,
         worktrees_kept=cleaned.kept,
         branches_deleted=cleaned.branches,
-        still_up=tuple(other.name for other in others if _is_up(db, other)),
+        still_up=tuple(other.name for other in others if open_tabs.names(db, other)),
     )
 
 
@@ -80,20 +81,11 @@ def _clean(db: Database, swarm: Swarm) -> removing.Removed:
         return removing.remove_spent(trees, known=known, in_use=in_use)
 
 
-def _is_up(db: Database, swarm: Swarm) -> bool:
-    return any(tab.running for tab in _tabs(db, swarm))
-
-
 def _tabs(db: Database, swarm: Swarm) -> list[_Tab]:
     opened = tab_table.in_swarm(db, swarm.id)
-    return [_Tab(tab.name, tab.process, tab.pane, _is_running(tab.process)) for tab in opened]
-
-
-def _is_running(process: str) -> bool | None:
-    try:
-        return processes.find(process) is not None
-    except OSError:
-        return None
+    return [
+        _Tab(tab.name, tab.process, tab.pane, open_tabs.is_running(tab.process)) for tab in opened
+    ]
 
 
 def _close(tabs: list[_Tab]) -> None:
@@ -102,7 +94,7 @@ def _close(tabs: list[_Tab]) -> None:
     for tab in tabs:
         with suppress(psutil.Error):
             agent = psutil.Process(processes.pid_of(tab.process))
-            if not _is_running(tab.process):
+            if not open_tabs.is_running(tab.process):
                 continue  # it has ended meanwhile, and the pid may be another's
             family += [agent, *filter(_is_the_agents_own, agent.children(recursive=True))]
             if not _hang_up(tab.pane):

@@ -22,7 +22,7 @@ from swarm_bus.model import Health, Launch, Spawned, State
 from swarm_bus.store import Database, agent_table, swarm_table
 from swarm_bus.system import config, programs
 from swarm_bus.system.git import Repository
-from swarm_bus.teams import keeper, launch
+from swarm_bus.teams import keeper, launch, open_tabs
 from swarm_bus.teams.worktrees import Worktrees
 from swarm_bus.terminals.base import ArrangesTabs, Opened, Tab
 from swarm_bus.work import tasks
@@ -84,7 +84,7 @@ def start(scope: Scope, order: Order, terminal: str) -> Started:
     check_words(order)
     name = order.name and valid_name(order.name)
     server, beside = panes.server_for(scope, terminal)
-    agent = _reserve(scope, name, host, order.description)
+    agent = _reserve(scope, name, host, order)
     path = os.path.join(db.home.folder("tickets"), f"{os.urandom(8).hex()}.json")
     with _undone_on(BaseException, db, agent, [path]):  # Ctrl-C too: nothing runs yet
         if order.worktree:
@@ -164,7 +164,7 @@ def _last_words(agent: Agent) -> str:
     return "Run it by hand to see why."
 
 
-def _reserve(scope: Scope, name: str | None, host: Host, description: str | None) -> Agent:
+def _reserve(scope: Scope, name: str | None, host: Host, order: Order) -> Agent:
     db, swarm_name = scope.db, scope.swarm_name()
     known = swarm_table.find(db, swarm_name)
     members = [a for a in agent_table.members(db, known.id) if a.binding.is_local] if known else []
@@ -179,10 +179,13 @@ def _reserve(scope: Scope, name: str | None, host: Host, description: str | None
                 f"max_agents in {db.home.file('config.toml')}."
             )
         name = name or joining.free_name(db, swarm.id)
-        life.require_vacant(agent_table.by_name(db, swarm.id, name), dead)
+        holder = agent_table.by_name(db, swarm.id, name)
+        life.require_vacant(holder, dead)
+        if order.worktree or not holder:  # a name that was given up or reaped is otherwise free
+            open_tabs.require_closed(db, swarm, name)
         details = host.sessions.details(scope.caller.env, None)
         binding = Binding(Mode.AGENT, host.name, details=details)
-        return life.reserve(db, swarm.id, name, binding, description)
+        return life.reserve(db, swarm.id, name, binding, order.description)
 
 
 @contextmanager

@@ -12,14 +12,14 @@ from swarm_bus.core.limits import MAX_NAME, name_key, valid_name
 from swarm_bus.errors import Invalid
 from swarm_bus.model import Imported, Kind, Stage
 from swarm_bus.store import Database, agent_table, markers, swarm_table
-from swarm_bus.upkeep import cleanup, import_progress, node_tool
+from swarm_bus.upkeep import history_lock, import_progress, node_tool
 from swarm_bus.upkeep.node_tool import OldMember, OldMessage, OldSwarm, key
 
 
 def run(db: Database, path: str | None) -> Imported:
     old_swarms = node_tool.read(path)
     tally: Counter[str] = Counter()
-    with cleanup.alone(db.home):
+    with history_lock.holding(db.home):
         present = swarm_table.every(db)
         given = {
             key(progress.origin): swarm.name

@@ -40,7 +40,7 @@ _SPENT_TASK = f"""
     AND NOT EXISTS (
         SELECT 1 FROM task_order JOIN tasks later ON later.id = task_id
         WHERE after_id = old.id AND later.state NOT IN ('done', 'cancelled'))"""
-_PLAIN_EVENT = f"type != '{import_progress.EVENT}'"  # that keeps an import from repeating
+_PLAIN_EVENT = f"type NOT IN ('{import_progress.EVENT}', 'removing')"
 
 
 def prune(

@@ -104,6 +104,28 @@ def test_down_closes_tabs_after_a_reset(world):
     assert not world.processes("bin/claude")
 
 
+@pytest.mark.parametrize("command", [["reset"], ["delete", "ridge"]], ids=" ".join)
+def test_no_second_agent_starts_beside_one_that_outlived_its_swarm(world, command):
+    world.swarm("up", team(world.project / "swarm.toml", "ridge"))
+    assert "1 tab stays open (A). To close: " in world.swarm(*command)
+    if "delete" in command:
+        assert "swarm restore ridge" in world.swarm("down", "-s", "ridge", code=1)
+    for _ in range(2):
+        [refused] = json.loads(world.run("swarm", "up", "--json").stdout)
+        assert "A's tab is still open" in refused["error"]
+    world.swarm("restore", "ridge")
+    assert states(world.json("up")) == {"A": "present"}
+    assert world.json("down")["tabs"] == ["A"]
+
+
+def test_a_reaped_agents_name_is_free_and_its_worktree_is_not(world):
+    world.commit({"a.txt": "1"})
+    world.swarm("spawn", "--name", "A", "--worktree")
+    world.swarm("reap", "--name", "A", "--force")
+    assert "still open" in world.swarm("spawn", "--name", "a", "--worktree", code=1)
+    world.swarm("spawn", "--name", "A")
+
+
 def test_up_tells_the_truth_about_a_names_holder(world, puppet, alice):
     puppet.set(mode="dialog")
     assert states(world.json("up", team(world.project / "a.toml", "default", "Bob"))) == {

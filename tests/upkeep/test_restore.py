@@ -13,7 +13,7 @@ import pytest
 from swarm_bus import store
 from swarm_bus.errors import NotFound, StorageError
 from swarm_bus.store import backup_files, backups, migrations
-from swarm_bus.store.ownership import Tables
+from swarm_bus.store.swarm_rows import Tables
 from tests.support import wait_for
 from tests.support.hooked import fire
 from tests.support.released import FORMATS
@@ -206,6 +206,71 @@ def test_being_killed_halfway_leaves_a_whole_backup(world, alice, bob, during):
     assert 0 < len(bodies(alice)) < 1000
     world.swarm("restore", "default@1")
     assert every_row(db) == before
+
+
+@pytest.mark.parametrize("then", [["reset"], ["delete", "default"], ["restore"]], ids=" ".join)
+def test_a_killed_reset_goes_on_into_the_same_backup(world, alice, bob, then):
+    db = fill(world, 1000)
+    world.run(sys.executable, "-c", KILLED, "reset")
+    alice.send("Bob", "since")
+    alice.prune(10**9)
+    world.swarm(*then)
+    said = world.swarm("restore", "default")
+    assert said.startswith('Restored swarm "default": 2 members, 1001 messages (1001 unread)')
+    assert world.json("restore") == []
+    assert len(bob.inbox()) == 1001
+    assert db.rows("SELECT * FROM events WHERE type = 'removing'") == []
+
+
+CTRL_C = """
+import os, signal, time
+from swarm_bus import cli, store
+signal.signal(signal.SIGINT, signal.default_int_handler)
+store._TURN, turns = 0, iter(range(4))
+time.sleep = lambda _: next(turns, None) is None and os.kill(os.getpid(), signal.SIGINT)
+cli.main()
+"""
+
+
+@pytest.mark.parametrize(
+    "command", [["reset"], ["delete", "default"], ["restore", "default"]], ids=" ".join
+)
+def test_ctrl_c_names_the_way_back(world, alice, bob, command):
+    db = fill(world, 1000)
+    before = every_row(db)
+    if "restore" in command:
+        world.swarm("reset")
+    done = world.run(sys.executable, "-c", CTRL_C, *command)
+    assert done.returncode == 1
+    assert done.stderr.startswith('Interrupted. Swarm "default" is partly')
+    assert len(bodies(alice)) < 1000
+    world.swarm(*done.stderr.rpartition(": swarm ")[2].split())
+    assert every_row(db) == before
+
+
+def test_ctrl_c_names_the_swarms_that_were_done_too(world, alice, bob):
+    fill(world, 1000)
+    world.member("Ann", "another")
+    said = world.run(sys.executable, "-c", CTRL_C, "reset", "--all").stderr
+    assert "swarm restore default@2" in said
+    assert "swarm restore another@1" in said
+
+
+def test_a_backups_name_is_never_used_again(world, alice):
+    world.swarm("reset")
+    world.swarm("restore", "default")
+    assert world.json("delete", "default")["backup"] == "default@2"
+    assert "no backup" in world.swarm("restore", "default@1", code=1)
+
+
+def test_a_damaged_backup_hides_no_other(world):
+    for swarm in ("a", "b"):
+        world.member("Alice", swarm).reset()
+    os.truncate(world.state / "backups/a@1.db", 5000)
+    whole, damaged = world.swarm("restore").splitlines()
+    assert "1 member" in whole
+    assert damaged.startswith("a@1")
+    assert "Cannot use the backup" in damaged
 
 
 def test_nothing_goes_if_the_backup_cannot_be_written(world, alice, bob):

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from graphlib import TopologicalSorter
 from typing import Any, NamedTuple
 
-from swarm_bus.store import UNREAD
+from swarm_bus.store import UNREAD, Database, event_table
 
 Query = Callable[[str], list[Any]]
 Selection = dict[str, str]
@@ -19,7 +19,27 @@ Selection = dict[str, str]
 _PARTS = {"swarms", "deliveries", "calls", "requests", "task_order", "task_steps", "wakes"}
 
 
+def count(db: Database, swarm_id: int, *, whole: bool) -> dict[str, int]:
+    """How much the swarm holds, by kind. `whole` includes what outlives a reset."""
+    tables = Tables(db.rows)
+    return tables.count(tables.of_swarm(swarm_id, whole=whole))
+
+
+def delete_outliving(db: Database, swarm_id: int) -> None:
+    """Delete the rows that deleting the swarm's own would leave behind."""
+    for table, condition in Tables(db.rows).outliving(swarm_id).items():
+        db.run(f"DELETE FROM {table} WHERE {condition}")
+
+
+def pass_on_outliving(db: Database, swarm_id: int, heir_id: int) -> None:
+    """Give the rows that outlive a reset to another swarm."""
+    for table, condition in Tables(db.rows).outliving(swarm_id).items():
+        db.run(f"UPDATE {table} SET swarm_id = ? WHERE {condition}", heir_id)
+
+
 class _Reference(NamedTuple):
+    """A foreign key."""
+
     columns: str
     parent: str
     parent_columns: str
@@ -42,11 +62,16 @@ class Tables:
         self._parents_first = list(TopologicalSorter(parents).static_order())
 
     def of_swarm(self, swarm_id: int, *, whole: bool) -> Selection:
-        """The swarm's rows. `whole` includes those that outlive a reset."""
+        """The swarm's rows. `whole` includes those that outlive a reset.
+
+        The event that marks a removal as unfinished is not one of them, and is never saved.
+        """
         owned = self.cascade("swarms", f"id = {swarm_id}")
+        owned["events"] = f"({owned['events']} AND type != '{event_table.REMOVING}')"
         return (owned | self.outliving(swarm_id)) if whole else owned
 
     def outliving(self, swarm_id: int) -> Selection:
+        """The swarm's rows that outlive a reset."""
         owned = self.cascade("swarms", f"id = {swarm_id}")
         return {
             table: f"swarm_id = {swarm_id}"
@@ -103,8 +128,10 @@ class Tables:
         counts = {}
         for kind, (table, condition) in kinds.items():
             rows = f"{table} WHERE {selection[table]} AND {condition}"
-            [(counts[kind],)] = self._query(f"SELECT count(*) FROM {rows}")
-        return {kind: count for kind, count in counts.items() if count}
+            [(number,)] = self._query(f"SELECT count(*) FROM {rows}")
+            if number:
+                counts[kind] = number
+        return counts
 
     def _references_of(self, table: str) -> list[_Reference]:
         keys = self._query(

@@ -1,0 +1,115 @@
+"""Moving what a swarm holds to a backup. A `whole` removal takes the swarm itself too."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+from swarm_bus.model import Removal, Swarm
+from swarm_bus.store import (
+    Database,
+    agent_table,
+    backup_files,
+    backups,
+    event_table,
+    swarm_rows,
+    swarm_table,
+    tokens,
+)
+from swarm_bus.store.backup_files import BackupFile
+from swarm_bus.system.paths import Home
+from swarm_bus.teams import open_tabs
+from swarm_bus.terminals import labels
+
+
+def preview(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
+    """What `remove` would take."""
+    counts = swarm_rows.count(db, swarm.id, whole=whole)
+    return Removal(swarm, counts, _token_holders(db, swarm), open_tabs=open_tabs.names(db, swarm))
+
+
+def remove_each(db: Database, swarms: Sequence[Swarm], *, whole: bool) -> list[Removal]:
+    """Remove one after the other, and then make room for their backups."""
+    removals = []
+    with ExitStack() as done:
+        for swarm in swarms:
+            removal = remove(db, swarm, whole=whole)
+            removals.append(removal)
+            if removal.backup:
+                done.enter_context(naming_backup(swarm, removal.backup))
+    return expire_older(db.home, removals)
+
+
+def remove(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
+    """Move a swarm's rows to a backup. Its members work on until the last step.
+
+    A removal that was cut short goes on into the same backup, so that one holds everything.
+    """
+    unfinished = unfinished_backup(db, swarm)
+    file = unfinished or backup_files.next_file(db, swarm.name)
+    token_holders = _token_holders(db, swarm)
+    tabs = open_tabs.names(db, swarm)
+    with backups.writing(db, file, swarm.id) as backup, naming_backup(swarm, file.name):
+        older = backup.older_rows()
+        if older:
+            event_table.record(db, swarm.id, event_table.REMOVING, backup=file.name)
+            db.write_in_turns(backup.move(older))
+        with db.write():
+            backup.save(whole=whole)
+            members = agent_table.members(db, swarm.id)
+            if whole:
+                swarm_rows.delete_outliving(db, swarm.id)
+                swarm_table.delete(db, swarm)
+            else:
+                swarm_table.empty(db, swarm)
+        for agent in members:
+            labels.remove(agent)
+        counts = backups.describe(file).counts
+    removal = Removal(swarm, counts, token_holders, open_tabs=tabs)
+    if unfinished or matters(removal) or (whole and (swarm.root or swarm.description)):
+        backup_files.use_up_number(db, file)
+        return removal._replace(backup=file.name)
+    os.unlink(file.path)  # or a second reset would hide the backup that the first one made
+    return removal
+
+
+def unfinished_backup(db: Database, swarm: Swarm) -> BackupFile | None:
+    """The backup to which some of the swarm's rows had gone when a removal was cut short."""
+    events = event_table.data_of_type(db, swarm.id, event_table.REMOVING)
+    begun = {data["backup"] for data in events}
+    files = backup_files.of_swarm(db.home, swarm.name)
+    return next((file for file in files if file.name in begun), None)
+
+
+def matters(removal: Removal) -> bool:
+    """Whether anything worth keeping goes. Events alone are only the note of the last reset."""
+    return bool(set(removal.counts) - {"events"})
+
+
+def expire_older(home: Home, removals: list[Removal]) -> list[Removal]:
+    """Make room for these backups. The last removal tells which older ones went."""
+    if not removals:
+        return []
+    expired = backup_files.expire(home, spared=[removal.backup for removal in removals])
+    return [*removals[:-1], removals[-1]._replace(expired=expired)]
+
+
+def naming_backup(swarm: Swarm, backup: str) -> AbstractContextManager[None]:
+    """Have a failure in the block say where the swarm's rows are."""
+    return noting(
+        f'Swarm "{swarm.name}" is partly or fully removed. To undo: swarm restore {backup}'
+    )
+
+
+@contextmanager
+def noting(advice: str) -> Iterator[None]:
+    """Add a note to whatever ends the block, be that Ctrl-C."""
+    try:
+        yield
+    except BaseException as error:
+        error.add_note(advice)
+        raise
+
+
+def _token_holders(db: Database, swarm: Swarm) -> tuple[str, ...]:
+    members = agent_table.members(db, swarm.id)
+    return tuple(agent.name for agent in members if tokens.load(db.home, agent))
