@@ -11,7 +11,7 @@ from swarm_bus.errors import Conflict
 from swarm_bus.hosts import DEFAULT_HOST
 from swarm_bus.identity.caller import Caller
 from swarm_bus.identity.scope import Scope
-from swarm_bus.messaging import talk
+from swarm_bus.messaging import sending
 from swarm_bus.model import (
     Card,
     Check,
@@ -276,11 +276,11 @@ class Bus:
 
         `quiet` wakes nobody. Sending again with the same `key` stores nothing more.
         """
-        return talk.send(self._scope, to, body, quiet=quiet, key=key)
+        return sending.send(self._scope, to, body, quiet=quiet, key=key)
 
     def reply(self, message_id: int, body: str, *, quiet: bool = False) -> Receipt:
         """Answer a message's sender. That ends their `ask`, or completes an A2A caller's task."""
-        return talk.reply(self._scope, message_id, body, quiet=quiet)
+        return sending.reply(self._scope, message_id, body, quiet=quiet)
 
     def ask(self, to: str, body: str, *, timeout: float = ASK_TIMEOUT) -> Message:
         """Send, and return the reply. After `WaitTimeout`, a late reply comes as ordinary mail."""
@@ -297,7 +297,7 @@ class Bus:
 
     def broadcast(self, body: str, *, quiet: bool = False) -> Receipt:
         """Send to everyone else who is a member now."""
-        return talk.broadcast(self._scope, body, quiet=quiet)
+        return sending.broadcast(self._scope, body, quiet=quiet)
 
     def inbox(
         self, *, peek: bool = False, wait: float | None = None, max_bytes: int | None = None
@@ -313,7 +313,9 @@ class Bus:
         self, *, peek: bool = False, wait: float | None = None, max_bytes: int | None = None
     ) -> AbstractContextManager[list[Message]]:
         """Like `inbox`, but the mail stays unread if the `with` block raises."""
-        return talk.reading(self._scope, peek=peek, wait=wait, max_bytes=max_bytes)
+        from swarm_bus.messaging import receiving
+
+        return receiving.reading(self._scope, peek=peek, wait=wait, max_bytes=max_bytes)
 
     def unread(self) -> int:
         """How many of your messages are unread."""
@@ -326,7 +328,9 @@ class Bus:
 
     def showing(self, message_id: int) -> AbstractContextManager[Message]:
         """Like `show`, but the message stays unread if the `with` block raises."""
-        return talk.showing(self._scope, message_id)
+        from swarm_bus.messaging import receiving
+
+        return receiving.showing(self._scope, message_id)
 
     def log(
         self,

@@ -86,8 +86,8 @@ class Agent(NamedTuple):
     activity: State | None
     """What its hooks last reported; None until a hook has run."""
     activity_at: float
-    rings: int
-    """Native wakes that it has not answered."""
+    wakers_tried: int
+    """How many of its host's ways of waking it have been tried, with no answer since."""
     typed: str | None
     """A line that was pasted into its input box and not seen to leave it."""
     binding: Binding

@@ -3,25 +3,22 @@
 import time
 
 from swarm_bus.core.agent import Agent
-from swarm_bus.store import Database
+from swarm_bus.store import Database, wake_table
 from swarm_bus.system import config
 
 
 def standing(db: Database, agent: Agent) -> tuple[bool, float]:
     """Whether the agent's budget is spent, and how long ago it was last woken."""
-    settings, now = config.load(db.home), time.time()
-    wakes, last = db.row(
-        "SELECT count(*), max(at) FROM wakes WHERE agent_id = ? AND at BETWEEN ? AND ?",
-        agent.id,
-        now - settings.wake_period,
-        now,
-    )
-    return wakes >= settings.wakes, now - last if last else float("inf")
+    settings = config.load(db.home)
+    now = time.time()
+    wakes, last = wake_table.between(db, agent, now - settings.wake_period, now)
+    since_last = now - last if last else float("inf")
+    return wakes >= settings.wakes, since_last
 
 
 def spend(db: Database, agent: Agent) -> None:
+    """Count one wake against the agent's budget."""
     now = time.time()
     with db.write():
-        oldest = now - config.load(db.home).wake_period
-        db.run("DELETE FROM wakes WHERE agent_id = ? AND at < ?", agent.id, oldest)
-        db.insert("wakes", agent_id=agent.id, at=now)
+        wake_table.forget_before(db, agent, now - config.load(db.home).wake_period)
+        wake_table.add(db, agent, now)

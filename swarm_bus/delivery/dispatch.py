@@ -34,7 +34,7 @@ def now(db: Database, agent_ids: Iterable[int]) -> None:
 def revive(db: Database) -> None:
     """Start a courier for each member that needs one and has none, say after a crash."""
     for agent_id, _ in _due(db):
-        if not locks.is_held(db.home.lock(f"mail-{agent_id}")):
+        if not locks.is_held(mailbox.lock_of(db, agent_id)):
             start_courier(db.home, agent_id)
 
 

@@ -38,7 +38,7 @@ class Facts(NamedTuple):
     leftover: bool = False
     """The box holds just what swarm pasted earlier."""
     wakers: int = 0
-    rings: int = 0
+    wakers_tried: int = 0
     since_wake: float = float("inf")
     budget_spent: bool = False
 
@@ -101,16 +101,16 @@ def decide(facts: Facts) -> Verdict:
 
 def _for_agent(facts: Facts, state: State) -> Verdict:
     unanswered = facts.hooked is None or facts.hook_age > facts.since_wake
-    if state is State.BUSY or (unanswered and facts.since_wake < SETTLE and not facts.rings):
+    if state is State.BUSY or (unanswered and facts.since_wake < SETTLE and not facts.wakers_tried):
         return Verdict(Route.WAIT, "busy")
     if facts.starting:
         return Verdict(Route.WAIT, "starting up")
     obstacle = _pane_obstacle(facts) or _box_obstacle(facts)
     if not obstacle:
         return Verdict(Route.TYPE)
-    if facts.rings and facts.since_wake < WAKE_PATIENCE:
+    if facts.wakers_tried and facts.since_wake < WAKE_PATIENCE:
         return Verdict(Route.WAIT, WOKEN)
-    if facts.rings < facts.wakers:
+    if facts.wakers_tried < facts.wakers:
         return Verdict(Route.WAKE, obstacle)
     return Verdict(Route.WAIT, obstacle)
 

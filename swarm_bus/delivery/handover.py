@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import mailbox, wording
-from swarm_bus.delivery.mailbox import Letter
 from swarm_bus.model import Stage
 from swarm_bus.store import Database, agent_table, markers
+from swarm_bus.store.delivery_table import MailFilter, Pending
 
 MAX_BYTES = 9_500  # hosts cut a hook's output at about 10,000
 MAX_WHOLE = 8_500
@@ -15,7 +15,7 @@ _LOCK_WAIT = 3.0
 _FOOTER_ROOM = 80
 _AT_ONCE = 300
 # Once pointed to, what a hook cannot carry is left to `swarm inbox`.
-_FOR_HOOKS = f"NOT (state = 'sent' AND (remote OR length(CAST(body AS BLOB)) > {MAX_WHOLE}))"
+_FOR_HOOKS = MailFilter(skip_sent_over=MAX_WHOLE)
 
 
 def confirm(db: Database, agent: Agent, prompt: str) -> None:
@@ -35,7 +35,8 @@ def offer(db: Database, agent: Agent, room: int) -> Iterator[list[str]]:
     with mailbox.locked(db, agent, _LOCK_WAIT) as held:
         waiting = mailbox.unread(db, agent, _AT_ONCE, _FOR_HOOKS) if held else []
         whole, pointed, lines = _pack(waiting, room - _FOOTER_ROOM)
-        if lines and (left := mailbox.count(db, agent) - len(lines)):
+        left = mailbox.count(db, agent) - len(lines) if lines else 0
+        if left:
             lines.append(f"[SWARM] {left} more unread. They follow, or run `swarm inbox`.")
         with mailbox.claim(db, agent, whole + pointed):
             yield lines
@@ -43,31 +44,34 @@ def offer(db: Database, agent: Agent, room: int) -> Iterator[list[str]]:
             _settle(db, agent, whole, pointed)
 
 
-def _settle(db: Database, agent: Agent, whole: list[Letter], pointed: list[Letter]) -> None:
+def _settle(db: Database, agent: Agent, whole: list[Pending], pointed: list[Pending]) -> None:
+    """Record what the hook has said, and whether it has left anything to do."""
     with db.write():
-        mailbox.advance(db, agent, [letter.message for letter in whole], Stage.READ)
+        mailbox.advance(db, agent, mailbox.messages_of(whole), Stage.READ)
         reason = "a pointer was shown; the text is unread"
-        mailbox.advance(db, agent, [letter.message for letter in pointed], Stage.SENT, reason)
+        mailbox.advance(db, agent, mailbox.messages_of(pointed), Stage.SENT, reason)
         if not mailbox.unread(db, agent, 1, _FOR_HOOKS, awaited=True):
             markers.clear_mail(db.home, agent)
         if not mailbox.wants_waking(db, agent):
             agent_table.set_due(db, agent.id, False)
 
 
-def _pack(letters: list[Letter], room: int) -> tuple[list[Letter], list[Letter], list[str]]:
-    whole: list[Letter] = []
-    pointed: list[Letter] = []
+def _pack(mail: list[Pending], room: int) -> tuple[list[Pending], list[Pending], list[str]]:
+    """Of what fits: the mail that goes whole, the mail that is pointed to, and their lines."""
+    whole: list[Pending] = []
+    pointed: list[Pending] = []
     lines: list[str] = []
-    for letter in letters:
-        message = letter.message
+    for pending in mail:
+        message = pending.message
         fits = not message.remote and len(message.body.encode()) <= MAX_WHOLE
         line = wording.in_full(message) if fits else ""
         if not fits or len(line.encode()) > MAX_WHOLE + 400:  # escapes make text longer
-            if letter.stage is Stage.SENT:
+            if pending.stage is Stage.SENT:
                 continue
             fits, line = False, wording.pointer(message)
-        if (room := room - len(line.encode()) - 1) < 0:
+        room -= len(line.encode()) + 1
+        if room < 0:
             break
-        (whole if fits else pointed).append(letter)
+        (whole if fits else pointed).append(pending)
         lines.append(line)
     return whole, pointed, lines

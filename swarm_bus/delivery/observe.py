@@ -97,7 +97,7 @@ def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
         hold=screen and screen.hold,
         cut_off=bool(screen and screen.cut_off),
         declined=has_declined(binding),
-        rings=agent.rings,
+        wakers_tried=agent.wakers_tried,
     )
     if binding.is_reserved:
         lapsed = time.time() - agent.joined_at > RESERVATION

@@ -15,7 +15,7 @@ from swarm_bus.delivery.gate import Facts
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Message, Stage, State
-from swarm_bus.store import Database, markers, registry
+from swarm_bus.store import Database, agent_table, markers
 from swarm_bus.terminals.base import ReadsAndTypes, Refused
 
 PATIENCE = 2.0
@@ -45,9 +45,9 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
 
     The caller holds the locks, and has just seen the gate open.
     """
-    letters = mailbox.unread(db, agent, _FITS_ON_A_LINE, "state = 'queued'")
-    parts = wording.batch([letter.message for letter in letters])
-    messages = [letter.message for letter in letters[: len(parts)]]
+    waiting = mailbox.messages_of(mailbox.queued(db, agent, _FITS_ON_A_LINE))
+    parts = wording.batch(waiting)
+    messages = waiting[: len(parts)]
     if not messages:
         return False
     line = " ".join(parts)
@@ -80,14 +80,14 @@ def await_record(db: Database, agent: Agent, binding: Binding) -> bool:
     """
 
     def settled() -> bool | None:
-        now = registry.reload(db, agent.id)
+        now = agent_table.reload(db, agent.id)
         current = now.binding if now.binding.host else binding  # the hook may have followed /clear
         if step_of(now) is not Step.SUBMITTED:
             return True
         if is_recorded(current, _lines(now)[-1]) is False:
             return None
         with db.write():
-            if registry.reload(db, agent.id) == now:
+            if agent_table.reload(db, agent.id) == now:
                 _note(db, now, Step.SETTLED, _lines(now))
         return True
 
@@ -125,7 +125,7 @@ def erase(db: Database, agent: Agent, binding: Binding, pane: Pane) -> None:
         if not returned:
             _note_refused(db, agent)
         elif erased:
-            mailbox.recall(db, agent, wording.ids_in(line), Stage.QUEUED, UNTAKEN)
+            mailbox.mark_unread(db, agent, wording.ids_in(line), Stage.QUEUED, UNTAKEN)
         certain = step is Step.PASTED or (step is Step.ENTERED and returned is False)
         if erased and certain:
             _note_unseen(db, agent)
@@ -166,7 +166,7 @@ def _submit(
 
 
 def _hook_has_run(db: Database, agent: Agent, since: float) -> bool:
-    now = registry.reload(db, agent.id)
+    now = agent_table.reload(db, agent.id)
     noted = now.activity is State.BUSY and now.activity_at > since
     return noted or markers.has_answered(db.home, agent.binding)
 
@@ -195,8 +195,8 @@ def _has_come_to_rest(facts: Facts) -> bool:
 
 
 def _note(db: Database, agent: Agent, step: Step, lines: list[str]) -> None:
-    db.update("agents", agent.id, typed="\n".join(lines) or None)
-    registry.set_detail(db, agent, "step", step)
+    agent_table.set_typed(db, agent, "\n".join(lines) or None)
+    agent_table.set_detail(db, agent, "step", step)
 
 
 def _note_taken(db: Database, agent: Agent, messages: list[Message]) -> None:
@@ -204,13 +204,13 @@ def _note_taken(db: Database, agent: Agent, messages: list[Message]) -> None:
     pointed = [message for message in messages if message not in whole]
     mailbox.advance(db, agent, whole, Stage.READ)
     mailbox.advance(db, agent, pointed, Stage.SENT, _POINTED)
-    db.update("agents", agent.id, rings=0)
+    agent_table.set_wakers_tried(db, agent, 0)
 
 
 def _note_refused(db: Database, agent: Agent) -> None:
     """The line started no turn. Unless the user's hook forbade that, try another route."""
     if step_of(agent) is Step.SUBMITTED:
-        mailbox.recall(db, agent, wording.ids_in(agent.typed or ""), Stage.SENT, _BLOCKED)
+        mailbox.mark_unread(db, agent, wording.ids_in(agent.typed or ""), Stage.SENT, _BLOCKED)
     elif step_of(agent) is Step.ENTERED:
         mailbox.advance(db, agent, _unread_in_line(db, agent), Stage.QUEUED)
         _rest(db, agent, _LONG_REST)
@@ -223,13 +223,13 @@ def _note_unseen(db: Database, agent: Agent) -> None:
         for message in _unread_in_line(db, agent)
         if wording.in_brief(message._replace(repeat=False)) in (agent.typed or "")
     ]
-    mailbox.conceal(db, agent, firsts)
+    mailbox.mark_unseen(db, agent, firsts)
 
 
 def _rest(db: Database, agent: Agent, seconds: float) -> None:
     """Type nothing for a while. Native wakes go on."""
     until = time.time() + min(seconds, observe.LONGEST_REST)
-    registry.set_detail(db, agent, observe.DECLINED, str(until))
+    agent_table.set_detail(db, agent, observe.DECLINED, str(until))
 
 
 def _lines(agent: Agent) -> list[str]:

@@ -9,22 +9,21 @@ from a2a import types
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.limits import MAX_BODY_BYTES
 from swarm_bus.delivery import dispatch, mailbox
-from swarm_bus.delivery.mailbox import Letter
 from swarm_bus.errors import TransportError
 from swarm_bus.links.a2a import Faulty, Rejected, Unavailable, Unconfirmed
 from swarm_bus.links.a2a.client import Objection, Peer, Phase, Progress
 from swarm_bus.model import Kind, Message, Stage
-from swarm_bus.store import Database, agent_table, tokens
+from swarm_bus.store import Database, agent_table, call_table, tokens
+from swarm_bus.store.delivery_table import Pending
 from swarm_bus.system import config
 
 MAX_BACKOFF = 30.0
 FAULT_PAUSES = (5.0, 60.0)  # before each repeat: few, as any may do the work, yet past a restart
-FIRST_POLL, SLOWEST_POLL = 0.25, 5.0  # OpenClaw allows 30 requests a minute, polls included
+FIRST_POLL = 0.25
+SLOWEST_POLL = 5.0  # OpenClaw allows 30 requests a minute, polls included
 SWARM_POLLS = 8  # another swarm allows far more, and leaves open every task that needs no reply
 PER_CONTEXT = 4  # Hermes allows five messages in a context; one is left for answering a question
 FOLLOW_FOR = 24 * 3600
-
-_CALL = "message_id = ? AND agent_id = ?"
 
 
 class Forwarder:
@@ -47,45 +46,52 @@ class Forwarder:
             except (Unavailable, Unconfirmed) as error:
                 self._send_pause = min(self._send_pause * 2, MAX_BACKOFF)
                 self._send_at = max(self._send_at, time.monotonic() + self._send_pause)
-                self._stumble(error)
+                self._hold_off(error)
                 mailbox.explain(db, agent, f"endpoint unavailable, will retry: {error}")
         if time.monotonic() >= self._poll_at:
             try:
                 self._pace(eager=self._poll_some(db, agent))
             except Unavailable as error:
                 self._pace(eager=False)
-                self._stumble(error)
+                self._hold_off(error)
         dispatch.revive(db)
         with db.write():
-            following = "SELECT 1 FROM calls WHERE agent_id = ? AND following"
-            more = mailbox.wants_waking(db, agent) or bool(db.value(following, agent.id))
-            db.run("UPDATE agents SET due = ?1 WHERE id = ?2 AND due != ?1", more, agent.id)
+            more = mailbox.wants_waking(db, agent) or call_table.any_followed(db, agent)
+            agent_table.set_due(db, agent.id, more)
         return more
 
     def _pace(self, eager: bool) -> None:
+        """Set the time of the next poll: soon after news, and ever later without."""
         self._poll_pause = FIRST_POLL if eager else min(self._poll_pause * 1.6, SLOWEST_POLL)
         self._poll_at = time.monotonic() + self._poll_pause
 
-    def _stumble(self, error: TransportError) -> None:
+    def _hold_off(self, error: TransportError) -> None:
+        """After a failure, wait as long as the peer asks, and then fetch its card afresh."""
         self._peer.forget_card()
         earliest = time.monotonic() + getattr(error, "retry_after", 0)
-        self._send_at, self._poll_at = max(self._send_at, earliest), max(self._poll_at, earliest)
+        self._send_at = max(self._send_at, earliest)
+        self._poll_at = max(self._poll_at, earliest)
 
     def _send_all(self, db: Database, agent: Agent) -> None:
         with mailbox.locked(db, agent, 0) as mine:
-            while mine and (letters := mailbox.unread(db, agent, 1, "state = 'queued'")):
-                self._send(db, agent, letters[0])
+            while mine:
+                mail = mailbox.queued(db, agent, 1)
+                if not mail:
+                    return
+                self._send(db, agent, mail[0])
                 self._send_pause = FIRST_POLL
                 self._pace(eager=True)
                 if agent_table.reload(db, agent.id).left_at:
                     return
 
-    def _send(self, db: Database, agent: Agent, letter: Letter) -> None:
-        message, safe_to_repeat = letter.message, False
+    def _send(self, db: Database, agent: Agent, pending: Pending) -> None:
+        """Make one call. This raises if the message is to be tried again."""
+        message = pending.message
+        safe_to_repeat = False
         try:
             safe_to_repeat = self._peer.card().deduplicates
             request, stamp = _compose(db, agent, message, message.repeat and not safe_to_repeat)
-            with mailbox.claim(db, agent, [letter]):
+            with mailbox.claim(db, agent, [pending]):
                 progress = self._peer.send(request)
         except (Faulty, Unconfirmed) as error:
             if safe_to_repeat:
@@ -102,33 +108,25 @@ class Forwarder:
         else:
             with db.write():
                 mailbox.advance(db, agent, [message], Stage.READ, "accepted by its endpoint")
-                now, context = time.time(), progress.context or request.context_id
-                call = {"task": progress.task, "context": context, "stamp": stamp}
-                db.insert("calls", message_id=message.id, agent_id=agent.id, sent_at=now, **call)
-                _take(db, agent, message.id, progress)
+                context = progress.context or request.context_id
+                call_table.add(
+                    db, agent, message.id, task=progress.task, context=context, stamp=stamp
+                )
+                _pass_on(db, agent, message.id, progress)
 
     def _poll_some(self, db: Database, agent: Agent) -> bool:
         """Ask after the tasks most overdue for their age, and return whether any had news."""
         now = time.time()
-        calls = db.rows(
-            """SELECT message_id, task, sent_at, kind
-               FROM calls CROSS JOIN messages m ON m.id = message_id
-               WHERE agent_id = ?1 AND following
-               ORDER BY (?2 - coalesce(polled_at, sent_at)) / (abs(?2 - sent_at) + 30)
-                        * iif(kind = 'question', 50, 1) DESC LIMIT ?3""",
-            agent.id,
-            now,
-            SWARM_POLLS,
-        )
+        calls = call_table.most_overdue(db, agent, now, SWARM_POLLS)
         news = not calls
         for message_id, task, sent_at, kind in calls:
-            db.run(f"UPDATE calls SET polled_at = ? WHERE {_CALL}", now, message_id, agent.id)
+            call_table.set_polled(db, agent, message_id, now)
             if now - sent_at < FOLLOW_FOR:
-                news |= _take(db, agent, message_id, self._poll(message_id, task))
-            elif kind == Kind.QUESTION:
-                _take(db, agent, message_id, Progress(Phase.FAILED, "No answer came in a day."))
+                news |= _pass_on(db, agent, message_id, self._poll(message_id, task))
+            elif kind is Kind.QUESTION:
+                _pass_on(db, agent, message_id, Progress(Phase.FAILED, "No answer came in a day."))
             else:
-                db.run(f"UPDATE calls SET following = 0 WHERE {_CALL}", message_id, agent.id)
+                call_table.abandon(db, agent, message_id)
             if not self._peer.is_a_swarm:
                 break
         return news
@@ -156,55 +154,47 @@ def _compose(
         context_id=_context(db, agent, message),
     )
     request.metadata.update({"swarm": {"from": message.sender, "kind": message.kind.value}})
-    answered = db.row(
-        """SELECT task, context, stamp, m.kind FROM calls JOIN messages m ON m.id = answer_id
-           WHERE answer_id = ? AND agent_id = ? AND task != ''""",
-        message.reply_to,
-        agent.id,
-    )
-    if answered and answered[3] == Kind.QUESTION:
-        request.task_id, request.context_id = answered[:2]
-        return request, answered[2]
+    answered = call_table.by_answer(db, agent, message.reply_to)
+    if answered and answered.answer_kind is Kind.QUESTION:
+        request.task_id = answered.task
+        request.context_id = answered.context
+        return request, answered.stamp
     if answered:
-        request.reference_task_ids.append(answered[0])
+        request.reference_task_ids.append(answered.task)
     return request, ""
 
 
 def _context(db: Database, agent: Agent, message: Message) -> str:
     """The sender's current conversation with the peer, or a new one if that is full."""
-    recent = db.rows(
-        """SELECT context FROM calls CROSS JOIN messages m ON m.id = message_id
-           WHERE agent_id = ? AND sender = ? ORDER BY message_id DESC LIMIT ?""",
-        agent.id,
-        message.sender,
-        PER_CONTEXT,
-    )
-    roomy = recent and recent.count(recent[0]) < PER_CONTEXT
-    return str(recent[0][0] if roomy else uuid.uuid4())
+    recent = call_table.recent_contexts(db, agent, message.sender, PER_CONTEXT)
+    has_room = recent and recent.count(recent[0]) < PER_CONTEXT
+    return recent[0] if has_room else str(uuid.uuid4())
 
 
-def _take(db: Database, agent: Agent, message_id: int, progress: Progress) -> bool:
+def _pass_on(db: Database, agent: Agent, message_id: int, progress: Progress) -> bool:
     """Pass a call's outcome to its sender, if it has one yet."""
     with db.write():
         agent_table.beat(db, agent)
-        asked = db.value(f"SELECT stamp FROM calls WHERE {_CALL}", message_id, agent.id)
+        asked = call_table.stamp_of(db, agent, message_id)
         stale = progress.phase is Phase.ASKING and progress.stamp == asked
         if progress.phase is Phase.WORKING or stale:
             return False
         kind = {Phase.ASKING: Kind.QUESTION, Phase.FAILED: Kind.NOTICE}.get(progress.phase)
         text = progress.text if progress.text.strip() else "(The task is done, and has no text.)"
         if len(text.encode()) > MAX_BODY_BYTES:
-            kind, text = Kind.NOTICE, "The answer is over the 1 MiB limit, and was dropped."
+            kind = Kind.NOTICE
+            text = "The answer is over the 1 MiB limit, and was dropped."
         answer = _answer(db, agent, message_id, text, kind or Kind.MESSAGE, remote=True)
-        done = f"UPDATE calls SET following = 0, answer_id = ?, stamp = ? WHERE {_CALL}"
-        db.run(done, answer, progress.stamp, message_id, agent.id)
+        call_table.finish(db, agent, message_id, answer, progress.stamp)
     return True
 
 
 def _give_up(db: Database, agent: Agent, message: Message, error: TransportError) -> None:
+    """Stop trying a message, and tell its sender."""
     stage = Stage.SENT if isinstance(error, Unconfirmed) else Stage.FAILED
     if stage is Stage.FAILED:
-        reason, text = str(error), f"{agent.name} refused #{message.id}: {_words(error)}."
+        reason = str(error)
+        text = f"{agent.name} refused #{message.id}: {_words(error)}."
     else:
         reason = f"unconfirmed: {error}"
         text = f"#{message.id} may have reached {agent.name}, so it is not repeated, but {error}."
@@ -216,7 +206,9 @@ def _give_up(db: Database, agent: Agent, message: Message, error: TransportError
 def _answer(
     db: Database, agent: Agent, message_id: int, text: str, kind: Kind, *, remote: bool
 ) -> int | None:
-    if not (sender := mailbox.sender_of(db, message_id)):
+    """Reply to a message's sender: in the member's name if the words are the peer's."""
+    sender = mailbox.sender_of(db, message_id)
+    if not sender:
         return None
     author = agent if remote else None
     return mailbox.post(db, author, [sender], text, kind=kind, reply_to=message_id, remote=remote)

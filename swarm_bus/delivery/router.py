@@ -12,7 +12,7 @@ from swarm_bus.delivery.observe import Observation
 from swarm_bus.delivery.push import Step
 from swarm_bus.errors import TransportError
 from swarm_bus.identity import caller
-from swarm_bus.store import Database, registry
+from swarm_bus.store import Database, agent_table
 from swarm_bus.system import locks
 
 LOCK_WAIT = 3.0
@@ -28,14 +28,14 @@ class Outlook(Enum):
 
 def attempt(db: Database, agent_id: int) -> Outlook:
     """Deliver what can go now."""
-    agent = registry.by_id(db, agent_id)
+    agent = agent_table.by_id(db, agent_id)
     if not agent or agent.left_at:
         return Outlook.DONE
     with mailbox.locked(db, agent, LOCK_WAIT) as mine, _pane_lock(db, agent.binding.pane) as free:
         if not (mine and free):
             mailbox.explain(db, agent, "behind another delivery")
             return Outlook.RETRY
-        agent = registry.reload(db, agent_id)  # the lock's last holder may have changed it
+        agent = agent_table.reload(db, agent_id)  # the lock's last holder may have changed it
         if agent.left_at or not _has_work(db, agent):
             return _conclude(db, agent_id)
         tracked = caller.track(db, agent)
@@ -72,16 +72,16 @@ def _has_work(db: Database, agent: Agent) -> bool:
 
 def _conclude(db: Database, agent_id: int) -> Outlook:
     with db.write():
-        agent = registry.reload(db, agent_id)
+        agent = agent_table.reload(db, agent_id)
         more = not agent.left_at and _has_work(db, agent)
-        registry.set_due(db, agent_id, more)
+        agent_table.set_due(db, agent_id, more)
     return Outlook.RETRY if more else Outlook.DONE
 
 
 def _deliver(db: Database, agent: Agent, binding: Binding, facts: Facts) -> Verdict:
     if push.step_of(agent) is not Step.SETTLED:
         push.review(db, agent, binding, facts)
-        agent = registry.reload(db, agent.id)
+        agent = agent_table.reload(db, agent.id)
         facts = facts._replace(declined=observe.has_declined(agent.binding))
     if facts.declined and push.step_of(agent) is Step.SETTLED:
         facts = facts._replace(leftover=False)  # erasing it has just failed
@@ -97,8 +97,8 @@ def _deliver(db: Database, agent: Agent, binding: Binding, facts: Facts) -> Verd
         elif verdict.route is Route.NOTICE:
             wake.notify(db, agent)
         elif verdict.route is Route.WAKE:
-            rang = wake.ring(db, agent, binding)
-            return Verdict(Route.WAKE, gate.WOKEN) if rang else Verdict(Route.WAIT, verdict.reason)
+            woken = wake.attempt(db, agent, binding)
+            return Verdict(Route.WAKE, gate.WOKEN) if woken else Verdict(Route.WAIT, verdict.reason)
     except TransportError as error:
         return Verdict(Route.WAIT, str(error).rstrip("."))
     return verdict
@@ -107,11 +107,14 @@ def _deliver(db: Database, agent: Agent, binding: Binding, facts: Facts) -> Verd
 def _park(db: Database, agent: Agent, reason: str) -> Outlook:
     """Stop trying, unless someone has taken the name over since the look."""
     with db.write():
-        replaced = registry.reload(db, agent.id).binding != agent.binding
-        if not replaced:
-            (mailbox.strand if reason == gate.GONE else mailbox.explain)(db, agent, reason)
-            registry.set_due(db, agent.id, False)
-    return Outlook.RETRY if replaced else Outlook.DONE
+        if agent_table.reload(db, agent.id).binding != agent.binding:
+            return Outlook.RETRY
+        if reason == gate.GONE:
+            mailbox.report_no_reader(db, agent, reason)
+        else:
+            mailbox.explain(db, agent, reason)
+        agent_table.set_due(db, agent.id, False)
+    return Outlook.DONE
 
 
 @contextmanager

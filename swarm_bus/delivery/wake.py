@@ -9,7 +9,8 @@ from swarm_bus.errors import TransportError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base.sessions import Waker
 from swarm_bus.model import Stage
-from swarm_bus.store import Database, markers
+from swarm_bus.store import Database, agent_table, markers
+from swarm_bus.store.delivery_table import MailFilter
 from swarm_bus.system import processes
 from swarm_bus.system.paths import Home
 
@@ -27,33 +28,41 @@ def wakers(home: Home, binding: Binding) -> list[Waker]:
     return found
 
 
-def ring(db: Database, agent: Agent, binding: Binding) -> bool:
+def attempt(db: Database, agent: Agent, binding: Binding) -> bool:
     """Try the wakers that have not been tried, and return whether one took the text.
 
-    A host may hold such a text for a long time, so where hooks can supply the mail it is only a
-    doorbell: the mail stays queued, and a late ring repeats nothing.
+    A host may hold such a text for a long time, so where hooks can supply the mail it says only
+    that there is some: the mail stays queued, and a late wake repeats nothing.
     """
-    letters = mailbox.unread(db, agent, _AT_ONCE, "state = 'queued'")
-    messages = [letter.message for letter in letters]
+    mail = mailbox.queued(db, agent, _AT_ONCE)
+    messages = mailbox.messages_of(mail)
     if not messages:
         return False
     parts = [] if agent.hooked else wording.batch(messages)
-    line = " ".join(parts) or wording.doorbell(messages)
-    carried = letters[: len(parts)]
+    line = " ".join(parts) or wording.new_mail(messages)
+    carried = mail[: len(parts)]
     with mailbox.claim(db, agent, carried):
-        untried = enumerate(wakers(db.home, binding)[agent.rings :], agent.rings + 1)
-        rings = next((number for number, bell in untried if bell(line)), None)
+        tried = _try_wakers(wakers(db.home, binding), agent.wakers_tried, line)
     with db.write():
-        for message, stage, _ in carried:
-            if rings is None:
+        for message, stage in carried:
+            if tried is None:
                 mailbox.advance(db, agent, [message], stage)
             else:
                 whole = wording.is_typeable(message)
                 mailbox.advance(db, agent, [message], Stage.SENT, _UNCONFIRMED, exposed=whole)
-        if rings is not None:
+        if tried is not None:
             budget.spend(db, agent)
-            db.update("agents", agent.id, rings=rings if agent.hooked else 0)
-    return rings is not None
+            agent_table.set_wakers_tried(db, agent, tried if agent.hooked else 0)
+    return tried is not None
+
+
+def _try_wakers(available: list[Waker], tried: int, line: str) -> int | None:
+    """Go on until one takes the line, and return how many are tried then. None if none does."""
+    for number, waker in enumerate(available[tried:], tried + 1):
+        taken = waker(line)
+        if taken:
+            return number
+    return None
 
 
 def await_answer(db: Database, agent: Agent, binding: Binding) -> None:
@@ -66,8 +75,8 @@ def await_answer(db: Database, agent: Agent, binding: Binding) -> None:
 def _has_answered(db: Database, agent: Agent, binding: Binding) -> bool:
     if agent.hooked:
         return not mailbox.wants_waking(db, agent)
-    letters = mailbox.unread(db, agent, _AT_ONCE, f"exposed AND reason = '{_UNCONFIRMED}'")
-    messages = [letter.message for letter in letters]
+    handed = MailFilter(reason=_UNCONFIRMED, exposed=True)
+    messages = mailbox.messages_of(mailbox.unread(db, agent, _AT_ONCE, handed))
     recorded = [
         message
         for message in messages
@@ -79,7 +88,7 @@ def _has_answered(db: Database, agent: Agent, binding: Binding) -> bool:
 
 def notify(db: Database, agent: Agent) -> None:
     """Print a notice as output on the person's terminal. The mail stays in the inbox."""
-    messages = [letter.message for letter in mailbox.unread(db, agent, _AT_ONCE, "state='queued'")]
+    messages = mailbox.messages_of(mailbox.queued(db, agent, _AT_ONCE))
     lines = "".join(f"{wording.in_brief(message)}\r\n" for message in messages)
     path = processes.tty_path(processes.pid_of(agent.binding.process or "0"))
     try:

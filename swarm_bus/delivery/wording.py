@@ -8,7 +8,6 @@ from swarm_bus.model import Kind, Message
 
 MAX_LINE = 780  # past 800 characters Claude Code folds a paste, and gives it less authority
 MAX_TYPED_BODY = 560
-DOORBELL = "[SWARM] New mail"
 
 # What a host acts on in a prompt (@file, $skill, a dropped image), and what passes for an id.
 _ACTIVE = r"(?<![A-Za-z0-9])@(?=\S)|\$(?=[^\W\d])|\[(?=#\d+\])|\.(?=(?i:png|jpe?g|gif|webp) /)"
@@ -41,6 +40,7 @@ def in_brief(message: Message) -> str:
 
 
 def pointer(message: Message) -> str:
+    """A line that is safe to type, and says how to read the message."""
     if message.remote:
         # A caller chooses the part of its name before the @, so that is outside text as well.
         message = message._replace(sender=message.sender[max(0, message.sender.find("@")) :])
@@ -60,13 +60,14 @@ def batch(messages: Sequence[Message]) -> list[str]:
     return parts
 
 
-def doorbell(messages: Sequence[Message]) -> str:
+def new_mail(messages: Sequence[Message]) -> str:
     """Wakes an agent whose prompt hook will attach the mail."""
     newest = messages[-1]  # named because Claude Code drops a text that it has just had
-    return f"{DOORBELL}, up to #{newest.id}. If none is attached, run `swarm inbox`."
+    return f"[SWARM] New mail, up to #{newest.id}. If none is attached, run `swarm inbox`."
 
 
 def ids_in(line: str) -> set[int]:
+    """The ids with which messages in this line are marked."""
     return {int(number) for number in re.findall(r"\[#(\d{1,18})\]", line)}
 
 
@@ -79,5 +80,6 @@ def _framed(message: Message, text: str) -> str:
     if message.repeat:
         notes.append("possible repeat")
     lead = f"({'; '.join(notes)}) " if notes else ""
-    awaited = f" (answer awaited: `swarm reply {message.id} '…'`)" * (message.kind is Kind.QUESTION)
-    return f"[SWARM from {message.sender}]: {lead}{text}{awaited} [#{message.id}]"
+    if message.kind is Kind.QUESTION:
+        text += f" (answer awaited: `swarm reply {message.id} '…'`)"
+    return f"[SWARM from {message.sender}]: {lead}{text} [#{message.id}]"

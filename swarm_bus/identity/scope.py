@@ -8,7 +8,7 @@ from swarm_bus.core.limits import require_name
 from swarm_bus.errors import Conflict, NotJoined, suggest
 from swarm_bus.identity.caller import Caller
 from swarm_bus.model import Swarm
-from swarm_bus.store import Database, agent_table, swarm_table
+from swarm_bus.store import Database, agent_table, message_table, swarm_table
 
 
 class Scope:
@@ -20,8 +20,10 @@ class Scope:
         self.chosen = swarm
 
     def swarm_name(self, *, joining: bool = False) -> str:
-        if name := self._stated_swarm():
-            return name
+        """The swarm that was stated, or else the caller's own, or else the current folder's."""
+        stated = self._stated_swarm()
+        if stated:
+            return stated
         by_name = bool(self.caller.stated_name)
         mine = [] if joining and by_name else self.caller.memberships(self.db)
         if len(mine) == 1 or (mine and not by_name):
@@ -43,7 +45,9 @@ class Scope:
         return next((a for a in self.caller.memberships(self.db) if a.swarm_id == swarm.id), None)
 
     def me(self) -> Agent:
-        if agent := self.me_if_joined():
+        """The calling member, for whom this is a sign of life, or an error."""
+        agent = self.me_if_joined()
+        if agent:
             agent_table.beat(self.db, agent)
             return agent
         swarm = self.swarm()
@@ -57,7 +61,7 @@ class Scope:
 
     def about_message(self, message_id: int) -> "Scope":
         """For a caller in several swarms, the scope of the one that holds the message."""
-        holder = self.db.value("SELECT swarm_id FROM messages WHERE id = ?", message_id)
+        holder = message_table.swarm_id_of(self.db, message_id)
         mine = [] if self._stated_swarm() else self.caller.memberships(self.db)
         found = next((agent for agent in mine if agent.swarm_id == holder), None)
         return Scope(self.db, self.caller, found.swarm) if found else self
@@ -77,12 +81,14 @@ class Scope:
     def _stated_swarm(self) -> str | None:
         if self.chosen is not None:
             return self.chosen
-        if wanted := self.caller.variable("SWARM_ID"):
+        wanted = self.caller.variable("SWARM_ID")
+        if wanted:
             return swarm_table.name_of(self.db, wanted) or wanted
         return self.caller.variable("SWARM_NAME")
 
     def _local_swarm(self) -> str:
         with suppress(FileNotFoundError):  # the current folder may have been deleted
-            if swarm := swarm_table.around(self.db, os.getcwd()):
+            swarm = swarm_table.around(self.db, os.getcwd())
+            if swarm:
                 return swarm.name
         return swarm_table.DEFAULT

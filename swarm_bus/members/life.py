@@ -57,7 +57,7 @@ def _take_over(db: Database, holder: Agent, binding: Binding) -> None:
         leases.release(db, holder)
     tokens.forget(db.home, holder)
     if binding.is_local and binding != holder.binding:
-        delivery_table.requeue_sent(db, holder.id)  # a newcomer saw nothing of it
+        delivery_table.requeue_sent(db, holder)  # a newcomer saw nothing of it
 
 
 def reserve(
@@ -91,7 +91,7 @@ def remove(db: Database, agent: Agent, why: str) -> None:
         leases.release(db, agent)
         tasks.reopen_all(db, agent, why)
         agent_table.retire(db, agent, why)
-        mailbox.strand(db, agent_table.reload(db, agent.id), why)
+        mailbox.report_no_reader(db, agent_table.reload(db, agent.id), why)
         tokens.forget(db.home, agent)
         _abandon_calls(db, agent, why)
 

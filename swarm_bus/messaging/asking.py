@@ -10,7 +10,8 @@ from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Invalid, TransportError, WaitTimeout
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Kind, Message
-from swarm_bus.store import UNREAD, Database, agent_table, waiting
+from swarm_bus.store import Database, agent_table, delivery_table, waiting
+from swarm_bus.store.delivery_table import MailFilter
 from swarm_bus.store.waiting import Wait
 
 
@@ -18,60 +19,52 @@ from swarm_bus.store.waiting import Wait
 def asking(scope: Scope, to: str, body: str, timeout: float) -> Iterator[Message]:
     """Yield the reply. While this waits, no other route touches it."""
     valid_body(body)
-    db, me = scope.db, scope.me()
+    db = scope.db
+    me = scope.me()
     with ExitStack() as stack:
         with db.write():
-            if (asked := scope.member(to)).id == me.id:
+            asked = scope.member(to)
+            if asked.id == me.id:
                 raise Invalid("You cannot answer while you wait. Ask another member.")
             question = mailbox.post(db, me, [asked], body, kind=Kind.QUESTION)
-            stack.enter_context(waiting.announce(db.home, wait := Wait(question, me.id, asked.id)))
+            wait = Wait(question, me.id, asked.id)
+            stack.enter_context(waiting.announce(db.home, wait))
         dispatch.now(db, [asked.id])
         _avoid_deadlock(db, wait)
         answer = _await_answer(db, wait, asked, timeout)
-        # No other route touches an awaited answer, so this needs no turn at the mailbox.
-        letters = mailbox.unread(db, me, where=f"message_id = {answer.id}", awaited=True)
-        with mailbox.handing_over(db, me, letters):
+        # No other route touches an awaited answer, so this needs no lock on the mailbox.
+        mail = mailbox.unread(db, me, only=MailFilter(ids=[answer.id]), awaited=True)
+        with mailbox.handing_over(db, me, mail):
             if answer.kind is not Kind.NOTICE:
                 yield answer
                 return
-    mark = "(remote, untrusted) " * answer.remote
+    mark = "(remote, untrusted) " if answer.remote else ""
     raise TransportError(f"No answer from {asked.name}: {mark}{inert(answer.body)}")
 
 
 def _await_answer(db: Database, wait: Wait, asked: Agent, timeout: float) -> Message:
     for _ in db.changes(timeout):
-        if answer := _answer_to(db, wait):
-            return mailbox.get(db, asked.swarm_id, answer)
-        if not asked.binding.is_local and (theirs := _open_question_from(db, asked, wait.asker)):
+        answer_id = delivery_table.answer_to(db, wait)
+        if answer_id:
+            return mailbox.get(db, asked.swarm_id, answer_id)
+        theirs = _open_question_from(db, asked, wait)
+        if theirs:
             raise _giving_way(wait.question, theirs)
-        if agent_table.reload(db, asked.id).left_at and not _answer_to(db, wait):
+        if agent_table.reload(db, asked.id).left_at and not delivery_table.answer_to(db, wait):
             raise WaitTimeout(f"{asked.name} left without answering #{wait.question}.")
-    stands = "".join(f" ({d.reason or d.state})" for d in mailbox.deliveries(db, wait.question))
+    deliveries = delivery_table.of_message(db, wait.question)
+    stands = "".join(f" ({delivery.reason or delivery.state})" for delivery in deliveries)
     raise WaitTimeout(
         f"No answer to #{wait.question} within {timeout:g} s{stands}. "
         "Do not ask again: a late answer arrives as mail."
     )
 
 
-def _answer_to(db: Database, wait: Wait) -> int | None:
-    answer: int | None = db.value(
-        f"""SELECT min(id) FROM messages CROSS JOIN deliveries ON message_id = id
-            WHERE thread = ? AND agent_id = ? AND {mailbox.answers(wait.question, wait.asked)}""",
-        wait.question,
-        wait.asker,
-    )
-    return answer
-
-
-def _open_question_from(db: Database, peer: Agent, asker: int) -> int | None:
+def _open_question_from(db: Database, asked: Agent, wait: Wait) -> int | None:
     """An unread question from the same name on another machine, which may be waiting as well."""
-    question: int | None = db.value(
-        f"""SELECT m.id FROM deliveries CROSS JOIN messages m ON m.id = message_id
-            WHERE agent_id = ? AND {UNREAD} AND kind = 'question' AND sender = ? COLLATE NOCASE""",
-        asker,
-        f"{peer.name}@remote",
-    )
-    return question
+    if asked.binding.is_local:
+        return None
+    return delivery_table.unread_question(db, wait.asker, f"{asked.name}@remote")
 
 
 def _giving_way(mine: int, theirs: int) -> WaitTimeout:
@@ -82,11 +75,11 @@ def _giving_way(mine: int, theirs: int) -> WaitTimeout:
 
 
 def _avoid_deadlock(db: Database, mine: Wait) -> None:
-    """If askers now wait on each other in a ring, the one who closed it gives way."""
+    """If askers now wait on each other in a circle, the one who closed it gives way."""
     earlier = [
         wait
         for wait in waiting.current(db.home)
-        if wait.question < mine.question and not _answer_to(db, wait)
+        if wait.question < mine.question and not delivery_table.answer_to(db, wait)
     ]
     stuck = [mine.asked]
     for agent_id in stuck:

@@ -1,40 +1,42 @@
 """Following a swarm's events."""
 
-import json
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any
+from typing import cast
 
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import NotFound
-from swarm_bus.model import Event, moment, to_json
-from swarm_bus.store import Database
+from swarm_bus.model import Event, to_json
+from swarm_bus.store import Database, event_table, swarm_table
 
 _PAGE = 500
 
 
 def latest(db: Database) -> int:
+    """The id of the newest event in any swarm."""
     db.require_in_place()  # callers poll this, and would wait for ever
-    return int(db.value("SELECT max(id) FROM events") or 0)
+    return event_table.latest_id(db)
 
 
 def follow(db: Database, swarm_id: int, after: int, timeout: float | None) -> Iterator[Event]:
     """Ids rise in the order of commits, so reading on from the last one seen leaves no gap."""
-    sql = "SELECT id, type, at, data FROM events WHERE swarm_id = ? AND id > ? ORDER BY id LIMIT ?"
     for _ in db.changes(timeout):
-        while rows := db.rows(sql, swarm_id, after, _PAGE):
-            for after, type, at, data in rows:
-                yield Event(after, type, moment(at), _details(db, swarm_id, type, data))
-        if not db.value("SELECT 1 FROM swarms WHERE id = ?", swarm_id):
+        page = event_table.after(db, swarm_id, after, _PAGE)
+        while page:
+            for event in page:
+                yield _with_message(db, swarm_id, event) if event.type == "message" else event
+            after = page[-1].id
+            page = event_table.after(db, swarm_id, after, _PAGE)
+        if swarm_table.name_of(db, swarm_id) is None:
             raise NotFound("The swarm has been deleted.")
 
 
-def _details(db: Database, swarm_id: int, type: str, data: str) -> dict[str, object]:
-    details: dict[str, Any] = json.loads(data)
-    if type == "message":
-        with suppress(NotFound):  # pruned
-            message = mailbox.get(db, swarm_id, details["message"])
-            fields = to_json(message)
-            details |= {key: fields[key] for key in ("from", "body", "kind", "reply_to", "remote")}
-            details["to"] = [delivery.to for delivery in message.deliveries]
-    return details
+def _with_message(db: Database, swarm_id: int, event: Event) -> Event:
+    """A stored event has only its message's id. This adds the rest, unless that was pruned."""
+    try:
+        message = mailbox.get(db, swarm_id, cast(int, event.data["message"]))
+    except NotFound:
+        return event
+    fields = to_json(message)
+    details = {key: fields[key] for key in ("from", "body", "kind", "reply_to", "remote")}
+    details["to"] = [delivery.to for delivery in message.deliveries]
+    return event._replace(data=event.data | details)

@@ -16,10 +16,10 @@ from swarm_bus.core.agent import Agent
 from swarm_bus.errors import Invalid, NotFound, StorageError
 from swarm_bus.links.a2a import parts
 from swarm_bus.messaging import inbound
-from swarm_bus.messaging.inbound import Request
 from swarm_bus.model import Kind
 from swarm_bus.serve import tasks
-from swarm_bus.store import Database
+from swarm_bus.store import Database, request_table
+from swarm_bus.store.request_table import Request
 from swarm_bus.system.paths import Home
 
 T = TypeVar("T")
@@ -169,7 +169,7 @@ class MemberHandler(RequestHandler):
                 yield request
 
     async def _find(self, task_id: str) -> Request:
-        request = await self._run(lambda db: inbound.find(db, self._agent, task_id))
+        request = await self._run(lambda db: request_table.find(db, self._agent, task_id))
         if not request:
             raise errors.TaskNotFoundError
         return request

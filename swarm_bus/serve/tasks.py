@@ -9,8 +9,8 @@ from a2a.utils.task import validate_history_length, validate_page_size
 
 from swarm_bus.core.agent import Agent
 from swarm_bus.messaging import inbound
-from swarm_bus.messaging.inbound import Request, Status
-from swarm_bus.store import Database
+from swarm_bus.store import Database, request_table
+from swarm_bus.store.request_table import Request, Status
 
 _STATES = {
     Status.SUBMITTED: types.TaskState.TASK_STATE_SUBMITTED,
@@ -43,7 +43,7 @@ def page(db: Database, agent: Agent, params: types.ListTasksRequest) -> types.Li
     validate_history_length(params)
     matching = [
         request
-        for request in inbound.latest(db, agent, params.context_id or None)
+        for request in request_table.latest(db, agent, params.context_id or None)
         if request.changed_at >= params.status_timestamp_after.ToMicroseconds()
         and params.status in (types.TaskState.TASK_STATE_UNSPECIFIED, _STATES[request.status])
     ]

@@ -228,11 +228,6 @@ def set_typed(db: Database, agent: Agent, line: str | None) -> None:
     db.update("agents", agent.id, typed=line)
 
 
-def forget_typed(db: Database, agent: Agent, line: str) -> None:
-    """Clear `typed`, unless another line has been typed since this one."""
-    db.run("UPDATE agents SET typed = NULL WHERE id = ? AND typed = ?", agent.id, line)
-
-
 def set_wakers_tried(db: Database, agent: Agent, count: int) -> None:
     db.update("agents", agent.id, rings=count)
 

@@ -1,0 +1,47 @@
+"""Reading one's mail by command."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from swarm_bus.delivery import dispatch, mailbox
+from swarm_bus.errors import WaitTimeout
+from swarm_bus.identity.scope import Scope
+from swarm_bus.model import Message
+from swarm_bus.store import delivery_table
+
+
+@contextmanager
+def reading(
+    scope: Scope, *, peek: bool, wait: float | None, max_bytes: int | None
+) -> Iterator[list[Message]]:
+    """Yield the caller's unread mail, which is read if the block ends well."""
+    db = scope.db
+    me = scope.me()
+    if wait:
+        dispatch.revive(db)  # what is awaited may need a courier that has died
+    for _ in db.changes(wait or 0):
+        if not mailbox.count(db, me):
+            continue
+        if peek:
+            yield mailbox.messages_of(mailbox.batch(db, me, max_bytes))
+            return
+        with mailbox.reading(db, me, max_bytes=max_bytes) as messages:
+            if messages:  # unless another reader was quicker
+                yield messages
+                return
+    if wait is not None:
+        raise WaitTimeout(f"No mail came within {wait:g} s.")
+    yield []
+
+
+@contextmanager
+def showing(scope: Scope, message_id: int) -> Iterator[Message]:
+    """Yield one message. For its recipient, it is read if the block ends well."""
+    scope = scope.about_message(message_id)
+    message = mailbox.get(scope.db, scope.swarm().id, message_id)
+    me = scope.me_if_joined()
+    if me and delivery_table.is_unread(scope.db, me, message.id):
+        with mailbox.reading(scope.db, me, ids={message.id}):
+            yield message
+    else:
+        yield message

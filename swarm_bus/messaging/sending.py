@@ -1,0 +1,107 @@
+"""Sending, replying and broadcasting: store the message, and then try to deliver it."""
+
+from collections.abc import Sequence
+
+from swarm_bus.core.agent import Agent, Mode
+from swarm_bus.core.limits import name_key, valid_body, valid_label
+from swarm_bus.delivery import dispatch, mailbox
+from swarm_bus.errors import Conflict, Invalid
+from swarm_bus.identity.scope import Scope
+from swarm_bus.model import Kind, Message, Receipt, Stage
+from swarm_bus.store import Database, agent_table, delivery_table, message_table, waiting
+from swarm_bus.store.waiting import Wait
+
+_ASKER_WAIT = 1.0
+
+
+def send(
+    scope: Scope, to: str | Sequence[str], body: str, *, quiet: bool, key: str | None
+) -> Receipt:
+    valid_body(body)
+    listed = to.split(",") if isinstance(to, str) else to
+    names = [name for name in listed if name.strip()]
+    if not names:
+        raise Invalid("No recipient was named. `swarm members` lists who is there.")
+    db = scope.db
+    me = scope.me()
+    swarm = scope.swarm()
+    with db.write():
+        earlier = None if key is None else _sent_before(db, me, key, body, names)
+        if earlier:
+            return earlier
+        found = (agent_table.get(db, swarm, name) for name in names)
+        recipients = list({agent.id: agent for agent in found}.values())
+        message_id = mailbox.post(db, me, recipients, body, quiet=quiet, key=key)
+    return _deliver(db, message_id, recipients)
+
+
+def _sent_before(db: Database, me: Agent, key: str, body: str, names: list[str]) -> Receipt | None:
+    """The receipt of the same message, if the sender has already stored it under the key."""
+    earlier = message_table.by_key(db, me, valid_label(key, "key"))
+    if not earlier:
+        return None
+    deliveries = delivery_table.of_message(db, earlier.id)
+    reached = {name_key(delivery.to) for delivery in deliveries}
+    if earlier.body != body or reached != set(map(name_key, names)):
+        raise Conflict(f"That key belongs to #{earlier.id}, a different message. Use another key.")
+    return Receipt(earlier.id, deliveries)
+
+
+def reply(scope: Scope, message_id: int, body: str, *, quiet: bool) -> Receipt:
+    valid_body(body)
+    db = scope.db
+    me = scope.about_message(message_id).me()
+    with db.write():
+        original = mailbox.get(db, me.swarm_id, message_id)
+        author = mailbox.sender_of(db, message_id)
+        if not author:
+            raise Invalid(f"#{message_id} is a notice from swarm itself, and needs no reply.")
+        recipients = [author]
+        if author.id == me.id:  # adding to one's own message
+            named = (agent_table.by_name(db, me.swarm_id, each.to) for each in original.deliveries)
+            recipients = list(filter(None, named))
+        answer = mailbox.post(db, me, recipients, body, reply_to=message_id, quiet=quiet)
+        if original.kind is Kind.QUESTION and me.id not in db.reading:
+            mailbox.advance(db, me, [original], Stage.READ)  # wherever it was seen
+        if any(agent.binding.mode is Mode.CALLER for agent in recipients):
+            _complete_request(db, me, original, answer)
+    if Wait(message_id, author.id, me.id) in waiting.current(db.home):
+        _let_asker_read(db, author, answer)
+    return _deliver(db, answer, recipients)
+
+
+def _let_asker_read(db: Database, asker: Agent, answer: int) -> None:
+    """Give a waiting `ask` a moment to take its answer, so that the receipt can say so."""
+    for _ in db.changes(_ASKER_WAIT):
+        if not mailbox.among(db, asker, {answer}, awaited=True):
+            return
+
+
+def _complete_request(db: Database, me: Agent, original: Message, answer: int) -> None:
+    """End the task of a caller from another machine with this answer."""
+    from swarm_bus.store import request_table
+
+    addressee = original.deliveries[0].to
+    if name_key(addressee) != name_key(me.name):
+        raise Conflict(f"#{original.id} is {addressee}'s to answer. Tell them.")
+    was_open = request_table.complete(db, original.id, answer)
+    if not was_open:
+        raise Conflict(
+            f"The caller's task for #{original.id} has ended, and takes no more replies. "
+            "To write to it unasked, make it a member with `swarm register-a2a`."
+        )
+
+
+def broadcast(scope: Scope, body: str, *, quiet: bool) -> Receipt:
+    valid_body(body)
+    db = scope.db
+    me = scope.me()
+    with db.write():
+        recipients = [agent for agent in agent_table.members(db, me.swarm_id) if agent.id != me.id]
+        message_id = mailbox.post(db, me, recipients, body, kind=Kind.BROADCAST, quiet=quiet)
+    return _deliver(db, message_id, recipients)
+
+
+def _deliver(db: Database, message_id: int, recipients: Sequence[Agent]) -> Receipt:
+    dispatch.now(db, (agent.id for agent in recipients))
+    return Receipt(message_id, delivery_table.of_message(db, message_id))
