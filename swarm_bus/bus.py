@@ -85,6 +85,7 @@ class Bus:
         return swarm_table.ensure(self._db, name, root, description)
 
     def swarms(self) -> list[Swarm]:
+        """Every swarm, by name."""
         return swarm_table.every(self._db)
 
     def swarm(self) -> Swarm:
@@ -150,6 +151,7 @@ class Bus:
         return member
 
     def whoami(self) -> Member:
+        """The member that this connection is. Raises `NotJoined` if it is none."""
         return self.member(self._scope.me().name)
 
     def member(self, name: str) -> Member:
@@ -165,6 +167,7 @@ class Bus:
         return reaping.survivors(self._db, agents, self._scope.me_if_joined())
 
     def set_status(self, status: str) -> Member:
+        """Say what you are working on, for `members` to show."""
         agent_table.set_status(self._db, self._scope.me(), valid_label(status, "status"))
         return self.whoami()
 
@@ -360,6 +363,7 @@ class Bus:
 
     @property
     def tasks(self) -> "Tasks":
+        """The swarm's task list."""
         from swarm_bus.work.tasks import Tasks
 
         return Tasks(self._scope)
@@ -380,6 +384,7 @@ class Bus:
         return leases.release(self._db, self._scope.me(), _several(paths))
 
     def leases(self) -> list[Lease]:
+        """The leases that are in force."""
         from swarm_bus.work import leases
 
         return leases.in_force(self._db, self.swarm().id)
@@ -387,6 +392,7 @@ class Bus:
     # A2A
 
     def discover(self, url: str, *, token_env: str | None = None) -> Card:
+        """What the A2A agent at an address says of itself."""
         from swarm_bus.members import endpoints
 
         return endpoints.discover(url, self._token(token_env))
@@ -433,12 +439,14 @@ def install(*, host: str | None = None, dry_run: bool = False) -> list[SetUp]:
 
 
 def uninstall(*, dry_run: bool = False) -> list[SetUp]:
+    """Take back what `install` did."""
     from swarm_bus.setup import installer
 
     return installer.uninstall(Home.find(os.environ), os.environ, dry_run)
 
 
 def doctor(*, swarm: str | None = None, name: str | None = None) -> list[Check]:
+    """Check the set-up, and say how to mend what is wrong."""
     from swarm_bus.setup import checks
 
     return checks.run(Home.find(os.environ), Caller(os.environ, os.getpid(), name), swarm)

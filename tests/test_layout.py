@@ -88,7 +88,6 @@ def test_every_module_has_a_layer():
     assert {part_of(module) for module in MODULES} == set(DEPTH)
 
 
-@pytest.mark.xfail(strict=False)
 def test_imports_go_down_and_never_sideways():
     wrong = [
         (module, used)
@@ -99,7 +98,6 @@ def test_imports_go_down_and_never_sideways():
     assert wrong == []
 
 
-@pytest.mark.xfail(strict=False)
 def test_no_modules_import_each_other():
     graph = {module: imports_of(module) - {module} for module in MODULES}
     assert set(TopologicalSorter(graph).static_order()) == set(MODULES)

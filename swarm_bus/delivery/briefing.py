@@ -48,12 +48,15 @@ def _reminder(agent: Agent) -> str:
 
 
 def _roster(db: Database, agent: Agent) -> str:
-    others = ", ".join(
-        f"{other.name} ({aside(other.description)})"
-        if other.description and other.binding.is_local
-        else other.name
-        for other in agent_table.members(db, agent.swarm_id)
-        if other.id != agent.id
-    ).encode()
+    """The other members, cut short if they are many."""
+    members = agent_table.members(db, agent.swarm_id)
+    others = ", ".join(_introduce(other) for other in members if other.id != agent.id).encode()
     shown = others[:_ROSTER_BYTES].decode(errors="ignore")
     return f"{shown}…" if len(others) > _ROSTER_BYTES else shown
+
+
+def _introduce(agent: Agent) -> str:
+    """An endpoint's description may come from another machine, so it is left out."""
+    if agent.description and agent.binding.is_local:
+        return f"{agent.name} ({aside(agent.description)})"
+    return agent.name

@@ -32,7 +32,9 @@ def run(worker: Worker | None) -> None:
 
 
 def _keep_trying(worker: Worker, deadline: float) -> bool:
-    home, agent_id = worker.home, worker.job.subject
+    """Return True once nothing is left to deliver, and False if this process must end first."""
+    home = worker.home
+    agent_id = worker.job.subject
     pause = SHORTEST_PAUSE
     forwarder: Forwarder | None = None
     while time.monotonic() < deadline and os.path.exists(home.database) and not worker.is_over:

@@ -63,6 +63,7 @@ def courier_lock(home: Home, agent_id: int) -> str:
 
 
 def _due(db: Database) -> list[tuple[int, str]]:
+    """The id and mode of each member with work to do, or none if the store cannot be read."""
     try:
         return agent_table.due(db)
     except SwarmError as error:
@@ -71,6 +72,7 @@ def _due(db: Database) -> list[tuple[int, str]]:
 
 
 def _try(db: Database, agent_id: int) -> None:
+    """Make one attempt in this process, and leave what remains to a courier."""
     from swarm_bus.delivery import router
 
     try:

@@ -78,6 +78,7 @@ def state_of(facts: Facts) -> State:
 
 
 def decide(facts: Facts) -> Verdict:
+    """How a member's mail can go now, or what it must wait for."""
     state = state_of(facts)
     if state is State.GONE:
         return Verdict(Route.INBOX, GONE)

@@ -36,6 +36,7 @@ class Observation(NamedTuple):
 
 
 def one(home: Home, agent: Agent) -> Observation:
+    """Look at a member's process, screen and host."""
     return several(home, [agent])[0]
 
 
@@ -59,6 +60,7 @@ def shows(view: View, line: str) -> bool:
 
 
 def has_declined(binding: Binding) -> bool:
+    """Whether the agent is not to be typed to for now, as it did not take the last line."""
     return 0 < float(binding.details.get(DECLINED, 0)) - time.time() <= LONGEST_REST
 
 
@@ -134,9 +136,11 @@ def _hook_state(home: Home, agent: Agent) -> State | None:
 
 
 def _with_process(binding: Binding, facts: Facts) -> tuple[Binding, Facts]:
+    """Add what the member's process shows: whether it lives, and has the terminal."""
     if not binding.process:
         return binding, facts
-    if not (process := processes.find(binding.process)):
+    process = processes.find(binding.process)
+    if not process:
         return binding, facts._replace(alive=False)
     # A process that has lost both its pane and its terminal is on its way out.
     facts = facts._replace(alive=bool(process.tty or facts.in_pane or not binding.pane))
@@ -152,7 +156,8 @@ def _with_process(binding: Binding, facts: Facts) -> tuple[Binding, Facts]:
 
 def _at_shell(binding: Binding, facts: Facts, front: Process | None) -> tuple[Binding, Facts]:
     """A shell is never typed into, but an agent that runs in it may be."""
-    if front and binding.pane and (host := host_of(front)):
+    host = host_of(front) if front and binding.pane else None
+    if front and host:
         details = host.sessions.details(os.environ, None)
         binding = binding._replace(
             mode=Mode.AGENT, host=host.name, process=front.key, details=details

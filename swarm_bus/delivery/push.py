@@ -24,7 +24,8 @@ _BLOCKED = "typed, but a hook blocked the prompt; unread in the inbox"
 _POINTED = "a pointer was typed; the text is unread"
 _FITS_ON_A_LINE = 40
 _SPARE_KEYS = 4  # for the line break that an Enter may have become
-_SHORT_REST, _LONG_REST = 5.0, 60.0
+_SHORT_REST = 5.0
+_LONG_REST = 60.0
 
 
 class Step(StrEnum):
@@ -114,7 +115,8 @@ def review(db: Database, agent: Agent, binding: Binding, facts: Facts) -> None:
 
 def erase(db: Database, agent: Agent, binding: Binding, pane: Pane) -> None:
     """Take swarm's own text, which is all that the box holds, out of it again."""
-    step, line = step_of(agent), _lines(agent)[-1]
+    step = step_of(agent)
+    line = _lines(agent)[-1]
     returned = is_recorded(binding, line)  # an early Esc takes a prompt out of the conversation
     terminals.of(pane).require(ReadsAndTypes).erase(pane, len(agent.typed or "") + _SPARE_KEYS)
     erased = _watch(db, agent, _has_let_go)
@@ -141,6 +143,7 @@ def is_recorded(binding: Binding, line: str) -> bool | None:
 def _submit(
     db: Database, agent: Agent, binding: Binding, pane: Pane, messages: list[Message]
 ) -> bool:
+    """Press Enter, and return whether the line was taken."""
     pressed_at = time.time()
 
     def is_taken() -> bool | None:
@@ -195,6 +198,7 @@ def _has_come_to_rest(facts: Facts) -> bool:
 
 
 def _note(db: Database, agent: Agent, step: Step, lines: list[str]) -> None:
+    """Store what has been typed, and how far it has got."""
     agent_table.set_typed(db, agent, "\n".join(lines) or None)
     agent_table.set_detail(db, agent, "step", step)
 
@@ -246,7 +250,8 @@ def _watch(db: Database, agent: Agent, judge: Callable[[Facts], bool | None]) ->
 
 def _poll(question: Callable[[], bool | None]) -> bool | None:
     """Ask until the answer is yes or no. It is None if time runs out."""
-    deadline, pause = time.monotonic() + PATIENCE, 0.002
+    deadline = time.monotonic() + PATIENCE
+    pause = 0.002
     while True:
         answer = question()
         if answer is not None or time.monotonic() > deadline:

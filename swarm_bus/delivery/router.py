@@ -71,6 +71,7 @@ def _has_work(db: Database, agent: Agent) -> bool:
 
 
 def _conclude(db: Database, agent_id: int) -> Outlook:
+    """Store whether work remains, under the lock, so that no new message is missed."""
     with db.write():
         agent = agent_table.reload(db, agent_id)
         more = not agent.left_at and _has_work(db, agent)
@@ -79,6 +80,7 @@ def _conclude(db: Database, agent_id: int) -> Outlook:
 
 
 def _deliver(db: Database, agent: Agent, binding: Binding, facts: Facts) -> Verdict:
+    """Take the route that the gate allows, and return what came of it."""
     if push.step_of(agent) is not Step.SETTLED:
         push.review(db, agent, binding, facts)
         agent = agent_table.reload(db, agent.id)

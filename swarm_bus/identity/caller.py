@@ -1,4 +1,4 @@
-"""Who is calling, and where they sit."""
+"""Who is calling: from which agent session, process and pane."""
 
 import os
 import time
@@ -41,6 +41,7 @@ class Caller:
 
     @cached_property
     def lineage(self) -> list[Process]:
+        """The calling process and its ancestors, nearest first."""
         return list(processes.lineage(self.pid))
 
     @cached_property
@@ -67,11 +68,13 @@ class Caller:
         return not (inside and not inside.process and any(map(host_of, self.lineage)))
 
     def variable(self, name: str) -> str | None:
+        """A variable, if it is set and is the caller's own."""
         value = self.env.get(name)
         return value if value and self.trusts_environment else None
 
     @property
     def stated_name(self) -> str | None:
+        """The name that the caller gave, by --as or in its environment."""
         return self.name or self.variable("SWARM_AGENT_NAME")
 
     def memberships(self, db: Database) -> list[Agent]:
@@ -99,7 +102,7 @@ class Caller:
         return [self._follow(db, agent, self.inside) for agent in found]
 
     def binding(self, *, headless: bool = False, push: bool = False) -> Binding:
-        """Where a member that the caller enrols now would sit."""
+        """What would tie a name to the caller, if it joined now."""
         if headless and self.stated_name:
             return Binding(Mode.HEADLESS)  # one of several that a script drives by name
         if self.inside and not (push and self.lineage[0].tty):
@@ -142,7 +145,8 @@ class Caller:
 
     def _follow(self, db: Database, agent: Agent, inside: Inside) -> Agent:
         """Move a member to the session or process that carries on its conversation."""
-        old, key = agent.binding, inside.process and inside.process.key
+        old = agent.binding
+        key = inside.process.key if inside.process else None
         sandboxed = not key and self.trusts_environment
         if sandboxed or (old.session, old.process) == (inside.session or old.session, key):
             return agent
@@ -176,6 +180,7 @@ class Caller:
 
 
 def host_of(process: Process) -> Host | None:
+    """The agent program that a process runs, if it is one."""
     return next((host for host in HOSTS.values() if host.runs_as(process.argv)), None)
 
 
@@ -210,7 +215,9 @@ def track(db: Database, agent: Agent) -> Agent | None:
         return agent
     taken = {other.binding.session or "" for other in agent_table.members(db, agent.swarm_id)}
     now = host.sessions.follow(binding, taken)
-    return now and (agent if now == binding else agent_table.rebind(db, agent, now))
+    if now is None:
+        return None
+    return agent if now == binding else agent_table.rebind(db, agent, now)
 
 
 def _in_window(db: Database, host: Host, session: str | None, patient: bool) -> list[Agent]:
@@ -234,6 +241,7 @@ def _launcher(host: Host, lineage: list[Process]) -> Process:
 
 
 def _login(process: Process | None) -> str | None:
+    """The key of the process that leads the session on this one's tty."""
     try:
         leader = processes.look(os.getsid(process.pid)) if process and process.tty else None
     except OSError:

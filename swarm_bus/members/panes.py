@@ -14,6 +14,7 @@ MAX_LINES = 100_000
 
 
 def read(agent: Agent, lines: int) -> str:
+    """The last lines of a member's pane."""
     if not 0 < lines <= MAX_LINES:
         raise Invalid(f"Ask for 1 to {MAX_LINES} lines.")
     pane = _pane_of(agent)

@@ -1,4 +1,8 @@
-"""The SQLite file: opening it, writing to it, and waiting for others to write."""
+"""All that swarm stores, and all of its SQL: a `*_table` module for each table.
+
+Those hold rows and no policy. Here is the SQLite file itself: opening it, writing to it, and
+waiting for others to write. Code outside the store opens transactions, and runs no statement.
+"""
 
 import os
 import sqlite3
@@ -10,7 +14,7 @@ from typing import Any
 from swarm_bus.errors import Invalid, StorageError
 from swarm_bus.system.paths import Home
 
-VERSION = 1
+VERSION = 1  # the number of `migrations.STEPS`
 PATIENCE = 30.0
 UNREAD = "state IN ('queued', 'sending', 'sent')"  # spelt as in the index that serves it
 START_AFRESH = (
@@ -32,7 +36,8 @@ class Database:
         self, home: Home, patience: float = PATIENCE, queue: AbstractContextManager[Any] = _ALONE
     ) -> None:
         """Threads that write at once can share a lock as `queue`: SQLite would have them poll."""
-        self.home, self._queue = home, queue
+        self.home = home
+        self._queue = queue
         self.interrupted = False
         """Another thread may set this, to end a wait in `changes`."""
         self.reading: set[int] = set()
@@ -63,6 +68,7 @@ class Database:
         self._sql.close()
 
     def rows(self, sql: str, *params: object) -> list[Any]:
+        """Execute a statement, and return all of its rows."""
         try:
             return self._sql.execute(sql, params).fetchall()
         except sqlite3.Error as error:
@@ -73,9 +79,11 @@ class Database:
             raise Invalid("That number is too large.") from None
 
     def row(self, sql: str, *params: object) -> Any:
+        """The first row, or None."""
         return next(iter(self.rows(sql, *params)), None)
 
     def value(self, sql: str, *params: object) -> Any:
+        """The first column of the first row, or None."""
         row = self.row(sql, *params)
         return row[0] if row else None
 
@@ -85,6 +93,7 @@ class Database:
         return int(self.value("SELECT changes()"))
 
     def insert(self, table: str, **values: object) -> int:
+        """Add a row, and return its id."""
         columns = ", ".join(values)
         self.rows(f"INSERT INTO {table} ({columns}) VALUES ({slots(values)})", *values.values())
         return int(self.value("SELECT last_insert_rowid()"))
@@ -148,6 +157,7 @@ class Database:
         )
 
     def _prepare(self, patience: float) -> None:
+        """Refuse a newer format, and upgrade an older one."""
         version = self.value("PRAGMA user_version")
         if version > VERSION:
             raise StorageError(
@@ -164,6 +174,7 @@ class Database:
         self.rows("PRAGMA foreign_keys = ON")
 
     def _explain(self, error: Exception) -> StorageError:
+        """An error of SQLite or the system, with what the user can do about it."""
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         cause = getattr(error, "strerror", None) or error
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):

@@ -17,20 +17,24 @@ _MAX_BYTES = 64 * 1024
 
 
 def flag_mail(home: Home, agent: Agent) -> None:
-    if name := _name(agent.binding.host, agent.binding.session):
+    """Have the script start Python at the agent's next hook."""
+    name = _name(agent.binding.host, agent.binding.session)
+    if name:
         _create(home, name)
         _create(home, f"{name}.mail.{agent.id}")
         drop_answer(home, agent.binding)
 
 
 def clear_mail(home: Home, agent: Agent) -> None:
-    if name := _name(agent.binding.host, agent.binding.session):
+    name = _name(agent.binding.host, agent.binding.session)
+    if name:
         _remove(home, f"{name}.mail.{agent.id}")
 
 
 def leave_answer(home: Home, binding: Binding, mark: str, answer: str) -> None:
     """Have the script itself answer a prompt that holds `mark`, until mail or members change."""
-    if name := _name(binding.host, binding.session):
+    name = _name(binding.host, binding.session)
+    if name:
         with suppress(OSError), open(home.file("sessions", f"{name}.answer"), "w") as file:
             file.write(f"{mark}\n{answer}\n")
 
@@ -41,10 +45,9 @@ def drop_answer(home: Home, binding: Binding) -> None:
 
 def has_answered(home: Home, binding: Binding) -> bool:
     """Whether the script has given the answer that was left for it, which it then empties."""
+    path = home.file("sessions", f"{_name(binding.host, binding.session)}.answer")
     try:
-        return not os.stat(
-            home.file("sessions", f"{_name(binding.host, binding.session)}.answer")
-        ).st_size
+        return os.stat(path).st_size == 0
     except OSError:
         return False
 
@@ -56,10 +59,14 @@ def sync(db: Database) -> None:
                EXISTS (SELECT 1 FROM deliveries WHERE agent_id = agents.id AND {UNREAD})
             FROM agents WHERE left_at IS NULL AND session IS NOT NULL"""
     )
-    wanted, kept = set(), set()
+    wanted = set()
+    kept = set()  # the script makes these itself
     for agent_id, host, session, process, has_mail in rows:
-        if name := _name(host, session):
-            wanted |= {name, f"{name}.mail.{agent_id}"} if has_mail else {name}
+        name = _name(host, session)
+        if name:
+            wanted.add(name)
+            if has_mail:
+                wanted.add(f"{name}.mail.{agent_id}")
             kept |= {f"{_waiter(process)}.bell", f"{_waiter(process)}.pid"}
     with suppress(OSError):
         found = set(os.listdir(db.home.folder("sessions")))
@@ -82,7 +89,8 @@ def _is_marker(path: str) -> bool:
     """Whether a file has both the name and the contents that swarm or its hook script gives."""
     from swarm_bus.hosts import HOSTS
 
-    name, file = os.path.basename(path), os.lstat(path)
+    name = os.path.basename(path)
+    file = os.lstat(path)
     session = rf"({'|'.join(HOSTS)})\.[\w-]+"
     if re.fullmatch(r"waiter\.\d+\.bell", name):
         return stat.S_ISFIFO(file.st_mode)
@@ -119,21 +127,21 @@ def flag_leases(db: Database) -> None:
 
 def last_work(home: Home, binding: Binding) -> float:
     """When the script last saw a tool call end, or answered a prompt."""
+    path = home.file("sessions", _name(binding.host, binding.session) or "none")
     try:
-        return os.stat(
-            home.file("sessions", _name(binding.host, binding.session) or "none")
-        ).st_mtime
+        return os.stat(path).st_mtime
     except OSError:
         return 0
 
 
 def has_waiter(home: Home, binding: Binding) -> bool:
     """Whether a hook has been left sleeping in the session, able to wake it."""
-    return os.path.exists(_bell(home, binding))
+    return os.path.exists(_waiter_pipe(home, binding))
 
 
 def rouse_waiter(home: Home, binding: Binding) -> bool:
-    return _tell_waiter(_bell(home, binding), b"\n")
+    """Have the sleeping hook wake its session, and return whether it was listening."""
+    return _tell_waiter(_waiter_pipe(home, binding), b"\n")
 
 
 def _tell_waiter(path: str, order: bytes) -> bool:
@@ -146,6 +154,7 @@ def _tell_waiter(path: str, order: bytes) -> bool:
 
 
 def _name(host: str | None, session: str | None) -> str | None:
+    """What a session's markers are named after. None if its id is unfit for a file name."""
     plain = session and session.replace("-", "").replace("_", "").isalnum()
     return f"{host}.{session}" if plain else None
 
@@ -154,7 +163,7 @@ def _waiter(process: str | None) -> str:
     return f"waiter.{(process or '').partition('@')[0]}"
 
 
-def _bell(home: Home, binding: Binding) -> str:
+def _waiter_pipe(home: Home, binding: Binding) -> str:
     return home.file("sessions", f"{_waiter(binding.process)}.bell")
 
 

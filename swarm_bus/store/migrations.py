@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
 from swarm_bus.errors import StorageError
-from swarm_bus.store import VERSION
 from swarm_bus.system import locks, log
 from swarm_bus.system.paths import Home
 
@@ -21,7 +20,7 @@ def migrate(home: Home, patience: float) -> None:
         closing(sqlite3.connect(home.database, timeout=patience, isolation_level=None)) as sql,
     ):
         version = sql.execute("PRAGMA user_version").fetchone()[0]
-        if version >= VERSION:
+        if version >= len(STEPS):
             return
         ours = "SELECT 1 FROM sqlite_master WHERE name = 'swarms'"
         if version == 0 or not sql.execute(ours).fetchone():
@@ -75,7 +74,7 @@ def upgrade(sql: sqlite3.Connection) -> None:
         migrations(name=name)(lambda _, name=name: _run_script(sql, name))
     sql.execute("BEGIN IMMEDIATE")
     migrations.apply(sqlite_utils.Database(sql, execute_plugins=False))
-    sql.execute(f"PRAGMA user_version = {VERSION}")
+    sql.execute(f"PRAGMA user_version = {len(STEPS)}")
     sql.execute("COMMIT")
 
 

@@ -146,7 +146,7 @@ def test_a_new_table_needs_no_code_and_an_older_backup_is_upgraded(world, monkey
         ALTER TABLE messages ADD channel TEXT;
     """)
     monkeypatch.setattr(migrations, "STEPS", [*migrations.STEPS, str(step)])
-    for module in (store, migrations, backups):
+    for module in (store, backups):
         monkeypatch.setattr(module, "VERSION", len(migrations.STEPS))
     db, bus = world.database(), world.bus()
     bus.cleanup.restore("default")
