@@ -93,6 +93,8 @@ class Member(NamedTuple):
 
 
 class Delivery(NamedTuple):
+    """Where a message stands with one recipient."""
+
     to: str
     state: Stage
     reason: str | None
@@ -130,6 +132,8 @@ class TaskState(StrEnum):
 
 
 class Step(NamedTuple):
+    """One entry in a task's history."""
+
     at: datetime
     by: str
     action: str
@@ -160,6 +164,8 @@ class Lease(NamedTuple):
 
 
 class Workspace(NamedTuple):
+    """A terminal's group of tabs."""
+
     id: str
     title: str
 
@@ -177,6 +183,8 @@ class Card(NamedTuple):
 
 
 class Launch(StrEnum):
+    """How the start of a member has turned out."""
+
     JOINED = "joined"
     DIALOG = "dialog"
     STARTING = "starting"
@@ -198,6 +206,8 @@ class Spawned(NamedTuple):
 
 
 class Kept(NamedTuple):
+    """What was left in place, by its member's name."""
+
     name: str
     reason: str
 
@@ -216,6 +226,8 @@ class Closed(NamedTuple):
 
 
 class Clash(NamedTuple):
+    """A member's branch that could not be merged."""
+
     name: str
     branch: str
     against: tuple[str, ...]
@@ -223,6 +235,8 @@ class Clash(NamedTuple):
 
 
 class Merged(NamedTuple):
+    """What `merge` did."""
+
     branch: str
     merged: tuple[str, ...]
     """The members whose work adds something to HEAD, and is on the branch."""
@@ -237,6 +251,8 @@ class Merged(NamedTuple):
 
 
 class Event(NamedTuple):
+    """One entry in the stream that `watch` prints."""
+
     id: int
     type: str
     at: datetime
@@ -268,6 +284,8 @@ class Health(StrEnum):
 
 
 class Check(NamedTuple):
+    """One finding of `doctor`."""
+
     name: str
     health: Health
     detail: str
@@ -275,6 +293,7 @@ class Check(NamedTuple):
 
 
 def moment(timestamp: float) -> datetime:
+    """A stored time, as records give it."""
     return datetime.fromtimestamp(timestamp, UTC)
 
 

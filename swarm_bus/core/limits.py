@@ -19,10 +19,12 @@ def name_key(name: str) -> str:
 
 
 def valid_name(name: str) -> str:
+    """A member's or swarm's name, in the form in which it is stored."""
     name = _composed(name.strip())
     if not 0 < len(name) <= MAX_NAME:
         raise Invalid(f"A name has 1 to {MAX_NAME} characters; this one has {len(name)}.")
-    if not (name[0].isalnum() or name[0] == "_") or not all(map(_is_name_character, name)):
+    starts_well = name[0].isalnum() or name[0] == "_"
+    if not starts_well or not all(map(_is_name_character, name)):
         raise Invalid(
             f"{name!r} is not a valid name. Use letters, digits, '-', '_' and '.', "
             "not starting with '-' or '.'."
@@ -58,10 +60,13 @@ def valid_label(text: str, what: str) -> str:
 
 
 def seconds(duration: str) -> float:
+    """The length of a duration such as 90 or 5m."""
     found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw]?)", duration.strip().lower())
-    if not found or (total := float(found[1]) * _UNITS[found[2]]) > MAX_SECONDS:
-        raise Invalid(f"{duration!r} is not a duration. Write it like 90, 30s, 5m, 2h, 1d or 1w.")
-    return total
+    if found:
+        total = float(found[1]) * _UNITS[found[2]]
+        if total <= MAX_SECONDS:
+            return total
+    raise Invalid(f"{duration!r} is not a duration. Write it like 90, 30s, 5m, 2h, 1d or 1w.")
 
 
 def long_seconds(duration: str) -> float:
@@ -75,6 +80,7 @@ def long_seconds(duration: str) -> float:
 
 
 def from_now(duration: float) -> float:
+    """The time that lies so many seconds ahead."""
     if not abs(duration) <= MAX_SECONDS:
         raise Invalid("That duration is over a hundred years. Give it in seconds.")
     return time.time() + duration

@@ -29,7 +29,10 @@ class Row(NamedTuple):
 
 def rows(screen: Screen) -> list[Row]:
     """The screen's rows without their escape codes. Styles carry on from row to row."""
-    text, solid, dim = [], [], False
+    text = []
+    solid = []
+    dim = False
+    # Text comes at every third place. Between stand each escape's parameters and its last letter.
     pieces = re.split(_ESCAPE, screen.text.replace("\r", ""), flags=re.DOTALL)
     for index in range(0, len(pieces), 3):
         if index and pieces[index - 1] == "m":
@@ -44,6 +47,7 @@ def rows(screen: Screen) -> list[Row]:
 
 
 def _dim_after(parameters: str, dim: bool) -> bool:
+    """Whether text is dim once a style code with these parameters has been applied."""
     # A 2 inside a colour, as in 38;2;R;G;B or 38;5;2, is not the code for dim.
     for code in re.sub(r"\b[345]8;(5;\d+|2;\d+;\d+;\d+)", "39", parameters).split(";"):
         if code in ("", "0", "2", "22"):

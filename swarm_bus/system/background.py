@@ -34,7 +34,9 @@ class Worker:
     """A worker's hold on its job."""
 
     def __init__(self, home: Home, job: Job, descriptor: int) -> None:
-        self.home, self.job, self.descriptor = home, job, descriptor
+        self.home = home
+        self.job = job
+        self.descriptor = descriptor
 
     @classmethod
     def begin(cls, home: Home, job: Job) -> "Worker | None":
@@ -55,11 +57,11 @@ class Worker:
     def is_over(self) -> bool:
         """Whether another worker has the job now, or the state folder has gone."""
         try:
-            return not os.path.samestat(
-                os.fstat(self.descriptor), os.stat(self.job.lock(self.home))
-            )
+            held = os.fstat(self.descriptor)
+            current = os.stat(self.job.lock(self.home))
         except OSError:
             return True
+        return not os.path.samestat(held, current)
 
     def declare(self, *, able: bool) -> None:
         """Say whether this worker can do the job. If not, the next command starts another."""
@@ -68,6 +70,7 @@ class Worker:
             os.pwrite(self.descriptor, standing.ljust(16).encode(), 0)
 
     def end(self) -> None:
+        """Let go of the job's lock."""
         os.close(self.descriptor)
 
 
@@ -91,7 +94,8 @@ def ensure(home: Home, job: Job) -> None:
 def serve(job_for: Callable[[int], Job], work: Callable[[Worker], None]) -> None:
     """The `main` of a worker that `ensure` has started."""
     root, subject, descriptor = sys.argv[1:]
-    home, job = Home(root), job_for(int(subject))
+    home = Home(root)
+    job = job_for(int(subject))
     try:
         work(Worker(home, job, int(descriptor)))
     except Exception:
@@ -108,4 +112,5 @@ def _is_unfit(path: str) -> bool:
 
 
 def _release(version: str) -> list[int]:
+    """A version in a form that can be compared."""
     return [int(part) for part in version.strip().split(".") if part.isdigit()]

@@ -50,6 +50,7 @@ def read_text(path: str) -> str:
 
 
 def parse_toml(text: str, path: str) -> dict[str, Any]:
+    """The settings in a file's text. The path is for error messages."""
     import tomllib
 
     too_deep = Invalid(f"{path} is nested over {MAX_DEPTH} deep. Check that it is the right file.")

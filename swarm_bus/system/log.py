@@ -18,7 +18,8 @@ def write(home: Home, text: str) -> None:
     with suppress(OSError):
         _append(path, text)
         if os.path.getsize(path) > MAX_BYTES:
-            older = next(filter(_may_replace, (f"{path}.{number}" for number in count(1))))
+            numbered = (f"{path}.{number}" for number in count(1))
+            older = next(filter(_may_replace, numbered))
             os.replace(path, older)
             _append(path, f"Earlier entries are in {older}.")  # and this marks the file as ours
 
@@ -41,6 +42,7 @@ def _may_replace(path: str) -> bool:
 
 
 def exception(home: Home, where: str) -> None:
+    """Log the exception that is being handled."""
     from traceback import format_exc
 
     write(home, f"{where}: {format_exc()}")

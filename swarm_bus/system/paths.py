@@ -20,10 +20,13 @@ class Home:
 
     @classmethod
     def find(cls, env: Mapping[str, str]) -> "Home":
-        if chosen := env.get("SWARM_HOME"):
+        """The folder that SWARM_HOME names, or else the platform's usual one."""
+        chosen = env.get("SWARM_HOME")
+        if chosen:
             return cls(chosen)
         # Importing platformdirs takes a quarter of a `send`, only to name this folder again.
-        if not env.get("XDG_DATA_HOME") and os.path.exists((usual := cls(_USUAL)).database):
+        usual = cls(_USUAL)
+        if not env.get("XDG_DATA_HOME") and os.path.exists(usual.database):
             return usual
         from platformdirs import user_data_dir
 
@@ -39,10 +42,12 @@ class Home:
         return path
 
     def lock(self, name: str) -> str:
+        """The path of a lock's file."""
         return os.path.join(self.folder("locks"), name)
 
 
 def is_within(path: str, folder: str) -> bool:
+    """Whether the path, with its links followed, is the folder or lies in it."""
     return os.path.join(os.path.realpath(path), "").startswith(os.path.join(folder, ""))
 
 

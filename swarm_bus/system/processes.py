@@ -9,9 +9,13 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 SHELLS = {"sh", "bash", "dash", "zsh", "fish", "ksh", "mksh", "csh", "tcsh", "nu", "pwsh", "ash"}
+_FLAGS_WITH_A_VALUE = {"--rcfile", "--init-file", "-o", "-O"}
+# Places in /proc/PID/stat, counted from after the program's name.
+_STATE, _PARENT, _GROUP, _TTY, _FOREGROUND, _STARTED = 0, 1, 2, 4, 5, 19
 
 
 class Process(NamedTuple):
@@ -35,11 +39,7 @@ class Process(NamedTuple):
         """Whether this is a shell that would run a line typed to it."""
         if not self.argv or os.path.basename(self.argv[0]).lstrip("-") not in SHELLS:
             return False
-        words = self.argv[1:]
-        valued = {"--rcfile", "--init-file", "-o", "-O"}
-        before = ["", *words]
-        script = any(w[:1] not in "-+" and b not in valued for b, w in zip(before, words))  # noqa: B905
-        return not script or "-s" in words
+        return "-s" in self.argv[1:] or not _names_a_script(self.argv[1:])
 
 
 def look(pid: int) -> Process | None:
@@ -60,6 +60,7 @@ def find(key: str) -> Process | None:
 
 
 def may_be_alive(key: str) -> bool:
+    """False only if the process has certainly ended."""
     try:
         return find(key) is not None
     except OSError:
@@ -83,7 +84,9 @@ def lineage(pid: int) -> Iterator[Process]:
 
 def foreground_group(pid: int) -> int:
     """The process group that receives what is typed on this process's terminal."""
-    return int(_stat(pid)[5]) if sys.platform == "linux" else _foreground_from_ps(pid)
+    if sys.platform == "linux":
+        return int(_stat(pid)[_FOREGROUND])
+    return _foreground_from_ps(pid)
 
 
 def tty_path(pid: int) -> str | None:
@@ -106,18 +109,28 @@ def environment(pid: int) -> dict[str, str]:
         return {}
 
 
+def _names_a_script(arguments: list[str]) -> bool:
+    """Whether any of a shell's arguments is neither a flag nor a flag's value."""
+    return any(
+        word[:1] not in "-+" and before not in _FLAGS_WITH_A_VALUE
+        for before, word in pairwise(["", *arguments])
+    )
+
+
 def _is_shifted_key(key: str, process: Process) -> bool:
     """Whether swarm 0.1 may have made this key for the process, on macOS.
 
     After a clock correction, it had start times that were whole seconds too late. A process that
     merely inherited the pid is not mistaken for it, because that one started later, not earlier.
     """
-    seconds, _, fraction = key.partition("@")[2].partition("/")[0].partition(".")
+    started = key.partition("@")[2].partition("/")[0]
+    seconds, _, fraction = started.partition(".")
     true_seconds, _, true_fraction = process.started.partition(".")
     return bool(fraction) and fraction == true_fraction and int(seconds) > int(true_seconds)
 
 
 def _namespace() -> str:
+    """What tells this sandbox's or container's process ids from another's."""
     return str(os.stat("/proc/self/ns/pid").st_ino) if sys.platform == "linux" else ""
 
 
@@ -133,13 +146,22 @@ def _from_proc(pid: int) -> Process | None:
             argv = os.fsdecode(file.read()).rstrip("\0").split("\0")
     except (FileNotFoundError, ProcessLookupError):
         return None
-    state, ticks = fields[0], int(fields[19])
+    state = fields[_STATE]
+    ticks = int(fields[_STARTED])
     if state in b"ZX":
         return None
     with open("/proc/uptime", "rb") as file:
         age = float(file.read().split()[0]) - ticks / os.sysconf("SC_CLK_TCK")
-    parent, group, tty = int(fields[1]), int(fields[2]), int(fields[4])
-    return Process(pid, str(ticks), age, parent, group, tty, state == b"T", argv)
+    return Process(
+        pid=pid,
+        started=str(ticks),
+        age=age,
+        parent=int(fields[_PARENT]),
+        group=int(fields[_GROUP]),
+        tty=int(fields[_TTY]),
+        stopped=state == b"T",
+        argv=argv,
+    )
 
 
 def _from_psutil(pid: int) -> Process | None:
@@ -150,8 +172,10 @@ def _from_psutil(pid: int) -> Process | None:
         with process.oneshot():
             # The kernel's record never changes. `create_time()` adds clock corrections to it.
             born = process._proc.create_time(monotonic=True)
-            parent, status = process.ppid(), process.status()
-            path, argv = _tty_path(process), _argv(process)
+            parent = process.ppid()
+            status = process.status()
+            path = _tty_path(process)
+            argv = _argv(process)
         group = os.getpgid(pid)
     except (psutil.NoSuchProcess, ProcessLookupError):
         return None
@@ -192,4 +216,5 @@ def _argv(process: Any) -> list[str]:
 def _foreground_from_ps(pid: int) -> int:
     from swarm_bus.system.programs import run
 
-    return int(run(["ps", "-o", "tpgid=", "-p", str(pid)]).stdout.strip() or -1)
+    said = run(["ps", "-o", "tpgid=", "-p", str(pid)]).stdout
+    return int(said.strip() or -1)

@@ -18,7 +18,8 @@ def run(
     timeout: float = 5,
 ) -> subprocess.CompletedProcess[str]:
     """Run a program to its end, on some text or a descriptor. The caller judges its status."""
-    text, descriptor = (stdin.encode(), None) if isinstance(stdin, str) else (None, stdin)
+    text = stdin.encode() if isinstance(stdin, str) else None
+    descriptor = None if isinstance(stdin, str) else stdin
     try:
         done = subprocess.run(
             argv, input=text, stdin=descriptor, capture_output=True, env=env, timeout=timeout
@@ -27,7 +28,8 @@ def run(
         raise TransportError(f"{argv[0]} did not answer within {timeout:g} s.") from None
     except OSError as error:
         raise TransportError(f"Cannot run {argv[0]}: {error.strerror}.") from error
-    out, err = (os.fsdecode(stream) for stream in (done.stdout, done.stderr))
+    out = os.fsdecode(done.stdout)
+    err = os.fsdecode(done.stderr)
     return subprocess.CompletedProcess(argv, done.returncode, out, err.strip())
 
 

@@ -44,9 +44,11 @@ class CmuxTui(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
         return pane if root and root.tty == process.tty else None
 
     def look(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
-        with wire.connect(self.server, _PEER) as line:
-            running = {t["id"]: t for t in _call(line, "terminal.list", {}) if t["running"]}
-            return {pane: _screen(line, running[pane.id]) for pane in panes if pane.id in running}
+        with wire.connect(self.server, _PEER) as connection:
+            listed = _call(connection, "terminal.list", {})
+            running = {terminal["id"]: terminal for terminal in listed if terminal["running"]}
+            alive = [pane for pane in panes if pane.id in running]
+            return {pane: _screen(connection, running[pane.id]) for pane in alive}
 
     def history(self, pane: Pane, lines: int) -> str:
         return str(self._get("terminal.copy", terminal=pane.id, mode="scrollback")["text"])
@@ -78,12 +80,7 @@ class CmuxTui(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
         if tab.beside:
             workspace = _workspace_of(before, self._tab(tab.beside))
         else:
-            workspace = (
-                self.workspace_titled(tab.workspace)
-                or self._change("workspace.create", name=tab.workspace, initial_content="empty")[
-                    "workspace_id"
-                ]
-            )
+            workspace = self.workspace_titled(tab.workspace) or self._new_workspace(tab.workspace)
         self._change("workspace.run", workspace=workspace, argv=tab.argv, name=tab.title, cwd="/")
         self._refocus(before)
         title = next(found.title for found in self.workspaces() if found.id == workspace)
@@ -94,16 +91,22 @@ class CmuxTui(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
         self._change("terminal.close", terminal=pane.id)
 
     def move(self, pane: Pane, workspace: str) -> None:
-        before, tab = self._get("session.snapshot"), self._tab(pane)
+        before = self._get("session.snapshot")
+        tab = self._tab(pane)
         place = {"destination_screen": "current", "destination_pane": "current", "index": 999}
         self._change("tab.move", tab=tab, destination_workspace=workspace, **place)
         self._refocus(before, but=tab)
 
     def workspaces(self) -> list[Workspace]:
-        return [Workspace(w["id"], w["name"] or "") for w in self._get("workspace.list")]
+        listed = self._get("workspace.list")
+        return [Workspace(found["id"], found["name"] or "") for found in listed]
 
     def rename_workspace(self, workspace: str, title: str) -> None:
         self._change("workspace.rename", workspace=workspace, name=title)
+
+    def _new_workspace(self, title: str) -> str:
+        made = self._change("workspace.create", name=title, initial_content="empty")
+        return str(made["workspace_id"])
 
     def _refocus(self, before: dict[str, Any], but: str = "") -> None:
         """The TUI focuses whatever is new or moved, and cannot be asked not to."""
@@ -117,6 +120,7 @@ class CmuxTui(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
                     self._change("workspace.focus", workspace=workspace["id"])
 
     def _wants_brackets(self, pane: Pane) -> bool:
+        """Whether the pane's program has asked for pastes to be marked as such."""
         state = self._get("terminal.state.read", terminal=pane.id)
         return b"\x1b[?2004h" in b64decode(state["state_base64"])
 
@@ -124,17 +128,20 @@ class CmuxTui(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
         return str(self._get("tab.get", tab=self._tab(pane))["name"] or "")
 
     def _tab(self, pane: Pane) -> str:
-        if not (tab := self._get("terminal.get", terminal=pane.id)["tab_id"]):
+        """The id of the tab that shows the pane."""
+        tab = self._get("terminal.get", terminal=pane.id)["tab_id"]
+        if not tab:
             raise Refused("That terminal's tab has been closed.")
         return str(tab)
 
     def _get(self, operation: str, **params: object) -> Any:
-        with wire.connect(self.server, _PEER) as line:
-            return _call(line, operation, params)
+        with wire.connect(self.server, _PEER) as connection:
+            return _call(connection, operation, params)
 
     def _change(self, operation: str, **params: object) -> Any:
-        with wire.connect(self.server, _PEER) as line:
-            return _call(line, operation, params, idempotency_key=os.urandom(16).hex())["value"]
+        with wire.connect(self.server, _PEER) as connection:
+            result = _call(connection, operation, params, idempotency_key=os.urandom(16).hex())
+            return result["value"]
 
 
 def _workspace_of(snapshot: dict[str, Any], tab: str) -> str:
@@ -144,15 +151,17 @@ def _workspace_of(snapshot: dict[str, Any], tab: str) -> str:
     return found
 
 
-def _screen(line: wire.Line, terminal: dict[str, Any]) -> Screen:
+def _screen(connection: wire.Connection, terminal: dict[str, Any]) -> Screen:
     # The state is a replay of the terminal. Unlike `terminal.screen.read`, it keeps the styles.
-    state = _call(line, "terminal.state.read", {"terminal": terminal["id"]})
+    state = _call(connection, "terminal.state.read", {"terminal": terminal["id"]})
     replay = b64decode(state["state_base64"]).decode(errors="replace")
     visible = "\n".join(replay.split("\n")[-state["rows"] :])
     return Screen(visible, styled=True, title=terminal.get("title") or "")
 
 
-def _call(line: wire.Line, operation: str, params: dict[str, object], **extra: str) -> Any:
+def _call(
+    connection: wire.Connection, operation: str, params: dict[str, object], **extra: str
+) -> Any:
     request = {
         "protocol": "cmux.protocol/2",
         "type": "request",
@@ -161,7 +170,7 @@ def _call(line: wire.Line, operation: str, params: dict[str, object], **extra: s
         "params": {"machine": "current", "session": "current", **params},
         **extra,
     }
-    reply = json.loads(line.ask(json.dumps(request)))
+    reply = json.loads(connection.ask(json.dumps(request)))
     if not reply["ok"]:
         raise Refused(f"cmux: {reply['error']['message']}")
     return reply["result"]

@@ -5,8 +5,9 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 from swarm_bus.core.agent import Pane
 from swarm_bus.system.processes import Process
@@ -44,50 +45,66 @@ class Warp(OpensTabs):
         return pane._replace(id=str(process.tty))
 
     def open(self, tab: Tab) -> Opened:
-        from swarm_bus.system import programs
-
-        # Builds with no tab configs are told by their lack of a session id.
-        old = tab.env.get("TERM_PROGRAM") == "WarpTerminal" and (
-            "WARP_TERMINAL_SESSION_UUID" not in tab.env
-        )
-        kind, route, suffix, write = _LAUNCH_CONFIGURATION if old else _TAB_CONFIG
-        folder = os.path.join(_data_folder(self.server, tab.env), kind)
+        config = _LAUNCH_CONFIGURATION if _lacks_tab_configs(tab.env) else _TAB_CONFIG
+        folder = os.path.join(_data_folder(self.server, tab.env), config.folder)
         os.makedirs(folder, exist_ok=True)
-        _sweep(folder, suffix)
+        _sweep(folder, config.suffix)
         # Warp fills in {{x}}. Quotes between the braces hide them, and the shell drops those.
         command = " ".join(shlex.quote(word).replace("{", "{''") for word in tab.argv)
-        stem = _stem_for(write("", tab.title, command))
-        path = os.path.join(folder, stem + suffix)
+        stem = _stem_for(config.text("", tab.title, command))
+        path = os.path.join(folder, stem + config.suffix)
         with open(path, "x", encoding="utf-8") as file:
-            file.write(write(stem, tab.title, command))
-        opener = "open" if sys.platform == "darwin" else "xdg-open"
+            file.write(config.text(stem, tab.title, command))
         try:
-            done = programs.run(
-                [opener, f"{self.server}://{route}/{stem}"], env=tab.env, timeout=20
-            )
-            if done.returncode:
-                raise Refused(f"Warp did not open: {done.stderr or 'is it installed?'}")
+            _open_url(f"{self.server}://{config.route}/{stem}", tab.env)
         except BaseException:
             os.unlink(path)
             raise
         return Opened("Warp", temporary_file=path)
 
 
+class _ConfigKind(NamedTuple):
+    """A kind of file that describes a tab to Warp."""
+
+    folder: str
+    route: str
+    """The part of a URL that opens one."""
+    suffix: str
+    text: Callable[[str, str, str], str]
+    """Makes the file's text from its stem, the tab's title and the command."""
+
+
+def _lacks_tab_configs(env: Mapping[str, str]) -> bool:
+    """Such old builds are told by their lack of a session id."""
+    return env.get("TERM_PROGRAM") == "WarpTerminal" and "WARP_TERMINAL_SESSION_UUID" not in env
+
+
+def _open_url(url: str, env: Mapping[str, str]) -> None:
+    from swarm_bus.system import programs
+
+    opener = "open" if sys.platform == "darwin" else "xdg-open"
+    done = programs.run([opener, url], env=env, timeout=20)
+    if done.returncode:
+        raise Refused(f"Warp did not open: {done.stderr or 'is it installed?'}")
+
+
 def _tab_config(stem: str, title: str, command: str) -> str:
-    pane = f'[[panes]]\nid = "main"\ntype = "terminal"\ncommands = [{_string(command)}]\n'
-    return f'name = "{stem}"\ntitle = {_string(title)}\n\n{pane}'
+    pane = f'[[panes]]\nid = "main"\ntype = "terminal"\ncommands = [{_json(command)}]\n'
+    return f'name = "{stem}"\ntitle = {_json(title)}\n\n{pane}'
 
 
 def _launch_configuration(stem: str, title: str, command: str) -> str:
     tab = {"title": title, "layout": {"cwd": "/", "commands": [{"exec": command}]}}
-    return _string({"name": stem, "windows": [{"tabs": [tab]}]})  # JSON is YAML too
+    return _json({"name": stem, "windows": [{"tabs": [tab]}]})  # JSON is YAML too
 
 
-_TAB_CONFIG = ("tab_configs", "tab_config", ".toml", _tab_config)
-_LAUNCH_CONFIGURATION = ("launch_configurations", "launch", ".yaml", _launch_configuration)
+_TAB_CONFIG = _ConfigKind("tab_configs", "tab_config", ".toml", _tab_config)
+_LAUNCH_CONFIGURATION = _ConfigKind(
+    "launch_configurations", "launch", ".yaml", _launch_configuration
+)
 
 
-def _string(value: object) -> str:
+def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -111,7 +128,8 @@ def _sweep(folder: str, suffix: str) -> None:
     from glob import glob
 
     for name in glob(f"{_PREFIX}*{suffix}", root_dir=folder):
-        stem, path = name.removesuffix(suffix), os.path.join(folder, name)
+        stem = name.removesuffix(suffix)
+        path = os.path.join(folder, name)
         with suppress(OSError, UnicodeError):
             with open(path, encoding="utf-8") as file:
                 is_ours = _stem_for(file.read().replace(stem, "")) == stem

@@ -11,20 +11,24 @@ from swarm_bus.terminals.base import Refused
 TIMEOUT = 5
 
 
-class Line:
+class Connection:
+    """A connection on which one line is answered by another."""
+
     def __init__(self, stream: BufferedIOBase) -> None:
         self._stream = stream
 
     def ask(self, request: str) -> str:
         self._stream.write(f"{request}\n".encode())
         self._stream.flush()
-        if not (reply := self._stream.readline()):
+        reply = self._stream.readline()
+        if not reply:
             raise ConnectionResetError(0, "it hung up")
         return reply.decode(errors="replace").strip()
 
 
 @contextmanager
-def connect(path: str, peer: str) -> Iterator[Line]:
+def connect(path: str, peer: str) -> Iterator[Connection]:
+    """Connect to a socket. `peer` is what errors call the program behind it."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(TIMEOUT)
         try:
@@ -33,7 +37,7 @@ def connect(path: str, peer: str) -> Iterator[Line]:
             raise Refused(f"Cannot reach {peer} at {path}: {error.strerror or error}.") from error
         try:
             with connection.makefile("rwb") as stream, parsing(peer):
-                yield Line(stream)
+                yield Connection(stream)
         except OSError as error:
             raise TransportError(f"{peer} did not answer: {error.strerror or error}.") from error
 

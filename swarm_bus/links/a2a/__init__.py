@@ -23,7 +23,7 @@ class NotAnAgent(Unavailable):
 
 
 class NoCard(Absent, NotAnAgent):
-    pass
+    """A web server is at that address, and has no card where one should be."""
 
 
 class Faulty(Unavailable):

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 
@@ -23,6 +23,14 @@ from swarm_bus.model import Card
 
 PATIENCE = 10.0
 _WELL_KNOWN = ("/.well-known/agent-card.json", "/.well-known/agent.json")
+
+
+class _Interface(NamedTuple):
+    """One way to call an agent, as its card has it."""
+
+    binding: object
+    version: str
+    url: str | None
 
 
 def fetch_all(
@@ -71,41 +79,48 @@ async def _fetch(
 
 
 def _understand(card: dict[str, Any], base: httpx.URL) -> Card:
-    offered = [
-        (each.get("protocolBinding"), each.get("protocolVersion") or "1.0", each.get("url"))
-        for each in card.get("supportedInterfaces") or []
-    ]
-    old = card.get("protocolVersion") or "0.3"
-    if "url" in card:
-        offered.append((card.get("preferredTransport"), old, card["url"]))
-    offered += [
-        (e.get("transport"), old, e.get("url")) for e in card.get("additionalInterfaces") or []
-    ]
+    """What swarm needs of a card of any version, which was found under `base`."""
+    offered = _interfaces(card)
     if not offered:
         raise ValueError("no interface")
-    usable = [
-        (str(v), url)
-        for binding, v, url in offered
-        if str(binding or "jsonrpc").lower() == "jsonrpc"
-    ]
+    usable = [each for each in offered if str(each.binding or "jsonrpc").lower() == "jsonrpc"]
     if not usable:
         raise Rejected("it does not offer JSON-RPC, the only binding that swarm speaks")
-    version, advertised = max(usable, key=lambda each: each[0].startswith("1"))
+    best = next((each for each in usable if each.version.startswith("1")), usable[0])
     # Only the path is believed: a card may name 0.0.0.0, its container, or a thief of tokens.
-    url = base.copy_with(raw_path=base.join(advertised or "").raw_path)
-    skills = [
-        s.get("name") or s.get("id") if isinstance(s, dict) else s for s in card.get("skills") or []
-    ]
+    url = base.copy_with(raw_path=base.join(best.url or "").raw_path)
+    skills = [_skill_name(skill) for skill in card.get("skills") or []]
     extensions = (card.get("capabilities") or {}).get("extensions") or []
     return Card(
         name=_text(card.get("name")),
         description=_text(card.get("description")),
-        protocol=_text(version),
+        protocol=_text(best.version),
         url=str(url),
         skills=tuple(map(_text, skills[:50])),
         deduplicates=DEDUPLICATES in json.dumps(extensions),
     )
 
 
+def _interfaces(card: dict[str, Any]) -> list[_Interface]:
+    """Those that the card lists in the form of A2A 1.0, and then those in the older forms."""
+    found = []
+    for each in card.get("supportedInterfaces") or []:
+        version = str(each.get("protocolVersion") or "1.0")
+        found.append(_Interface(each.get("protocolBinding"), version, each.get("url")))
+    version = str(card.get("protocolVersion") or "0.3")
+    if "url" in card:
+        found.append(_Interface(card.get("preferredTransport"), version, card["url"]))
+    for each in card.get("additionalInterfaces") or []:
+        found.append(_Interface(each.get("transport"), version, each.get("url")))
+    return found
+
+
+def _skill_name(skill: object) -> object:
+    if isinstance(skill, dict):
+        return skill.get("name") or skill.get("id")
+    return skill
+
+
 def _text(value: object) -> str:
+    """Any value from a card, as a text of bounded length."""
     return str(value or "")[:500]

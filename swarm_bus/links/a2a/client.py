@@ -21,6 +21,8 @@ _RATE_LIMITED = r"(?i)-32051|rate.?limit|too many requests"
 
 
 class Phase(Enum):
+    """How far a peer has got with a task."""
+
     WORKING = auto()
     ASKING = auto()
     DONE = auto()
@@ -37,6 +39,8 @@ _PHASES = {
 
 
 class Progress(NamedTuple):
+    """What a peer last said of a task."""
+
     phase: Phase
     text: str
     task: str = ""
@@ -54,12 +58,17 @@ class Objection(Rejected):
 
 
 class Peer:
+    """One A2A agent. Its card is fetched on first use, and kept."""
+
     def __init__(self, endpoint: str, token: str | None, patience: float) -> None:
-        self._url, self._token, self._patience = http.parse(endpoint), token, patience
+        self._url = http.parse(endpoint)
+        self._token = token
+        self._patience = patience
         self._card: Card | None = None
 
     @property
     def is_a_swarm(self) -> bool:
+        """Whether it is `swarm serve`, to which a message may safely be sent twice."""
         return bool(self._card and self._card.deduplicates)
 
     def card(self) -> Card:
@@ -83,12 +92,14 @@ class Peer:
                     return self._progress(event.task)
                 if not event.HasField("message"):
                     raise ValueError("neither a task nor a message")
-                text = self._clean(text_of(event.message.parts))
-                return Progress(Phase.DONE, text, context=self._clean(event.message.context_id))
+                text = self._redact(text_of(event.message.parts))
+                return Progress(Phase.DONE, text, context=self._redact(event.message.context_id))
 
         return asyncio.run(call())
 
     def poll(self, task: str) -> Progress:
+        """Ask how a task stands."""
+
         async def call() -> Progress:
             async with self._client(POLL_PATIENCE) as client:
                 return self._progress(await client.get_task(types.GetTaskRequest(id=task)))
@@ -97,6 +108,7 @@ class Peer:
 
     @asynccontextmanager
     async def _client(self, patience: float) -> AsyncIterator[Client]:
+        """The SDK's client for one exchange, whose failures come out as swarm's errors."""
         card = self.card()
         async with http.client(self._url, self._token) as session:
             version = "1.0" if card.protocol.startswith("1") else "0.3"  # 0.2 takes 0.3's calls
@@ -118,10 +130,11 @@ class Peer:
         # A rate limit has a code of the server's own. With a standard one, the work has begun.
         if type(error) is A2AClientError and re.search(_RATE_LIMITED, str(error)):
             return Unavailable("it is limiting the rate of requests", retry_after=10)
-        return Objection(self._clean(str(error))[:500])
+        return Objection(self._redact(str(error))[:500])
 
     def _progress(self, task: types.Task) -> Progress:
-        if not task.id or self._clean(ids := task.id + task.context_id) != ids:
+        ids = task.id + task.context_id
+        if not task.id or self._redact(ids) != ids:
             raise ValueError("a task id that cannot be stored")
         phase = _PHASES.get(task.status.state, Phase.FAILED)
         if not task.status.state:  # misspelt by the peer, as in a lower-case "working"
@@ -133,7 +146,7 @@ class Peer:
             ending = types.TaskState.Name(task.status.state).rpartition("_")[2].lower()
             text = f"The task ended as {ending}. {text}"
         stamp = f"{task.status.message.message_id} {task.status.timestamp.ToNanoseconds()}"
-        return Progress(phase, self._clean(text), task.id, task.context_id, self._clean(stamp))
+        return Progress(phase, self._redact(text), task.id, task.context_id, self._redact(stamp))
 
-    def _clean(self, text: str) -> str:
+    def _redact(self, text: str) -> str:
         return http.redact(text, self._token)

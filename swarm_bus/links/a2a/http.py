@@ -16,18 +16,23 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def parse(endpoint: str) -> httpx.URL:
+    """The URL of an address that a user gave, if it is one that swarm may store and call."""
     try:
         url = httpx.URL(endpoint.strip())
-        plain = (
-            url.host and re.fullmatch(rb"[\w.:-]+", url.raw_host) and 0 < (url.port or 1) < 65536
-        )
+        usable = _is_web_address(url)
     except (httpx.InvalidURL, UnicodeError):
-        plain = False
-    if not plain or url.scheme not in ("http", "https"):
+        usable = False
+    if not usable:
         raise Invalid("The address is not an http:// or https:// URL. Check it.")
     if url.userinfo:
         raise Invalid("The URL holds credentials, which would be stored. Use --token-env instead.")
     return url
+
+
+def _is_web_address(url: httpx.URL) -> bool:
+    has_plain_host = bool(url.host and re.fullmatch(rb"[\w.:-]+", url.raw_host))
+    has_valid_port = 0 < (url.port or 1) < 65536
+    return has_plain_host and has_valid_port and url.scheme in ("http", "https")
 
 
 def origin(url: httpx.URL) -> tuple[str, str, int | None]:
@@ -52,6 +57,8 @@ def mend(document: bytes) -> bytes:
 
 
 def client(address: httpx.URL, token: str | None) -> httpx.AsyncClient:
+    """A client that presents the token, and so never leaves the address's origin."""
+
     async def check_request(request: httpx.Request) -> None:
         if origin(request.url) != origin(address):
             raise Rejected("it redirects to another origin, which swarm does not follow")
@@ -59,13 +66,10 @@ def client(address: httpx.URL, token: str | None) -> httpx.AsyncClient:
     async def check_response(response: httpx.Response) -> None:
         if response.request.method == "POST" and response.status_code in (301, 302, 303):
             raise Rejected(f"it answers with a redirect (HTTP {response.status_code})")
-        if (
-            response.is_success
-            and response.headers.get("Content-Encoding", "identity") != "identity"
-        ):
-            raise Unconfirmed("its answer is compressed, which was not asked for")
         if not response.is_success:
             response.headers.pop("Content-Encoding", None)
+        elif response.headers.get("Content-Encoding", "identity") != "identity":
+            raise Unconfirmed("its answer is compressed, which was not asked for")
         assert isinstance(response.stream, httpx.AsyncByteStream)
         response.stream = _Bounded(response.stream)
 
@@ -83,10 +87,7 @@ def client(address: httpx.URL, token: str | None) -> httpx.AsyncClient:
 
 def explain(error: BaseException) -> TransportError:
     """What a failed exchange means for the request. The words are swarm's, never the peer's."""
-    causes: list[BaseException] = [error]
-    for cause in causes:
-        inner = getattr(cause, "exceptions", None) or [cause.__cause__ or cause.__context__]
-        causes += [each for each in inner if each and each not in causes]
+    causes = _causes(error)
     for cause in causes:
         if isinstance(cause, TransportError):
             return cause
@@ -104,6 +105,15 @@ def explain(error: BaseException) -> TransportError:
     return Unconfirmed("its answer is not valid A2A")
 
 
+def _causes(error: BaseException) -> list[BaseException]:
+    """The error and all that lie behind it, the outermost first."""
+    causes = [error]
+    for cause in causes:  # the list grows as it is walked
+        inner = getattr(cause, "exceptions", None) or [cause.__cause__ or cause.__context__]
+        causes += [each for each in inner if each and each not in causes]
+    return causes
+
+
 def _explain_status(response: httpx.Response) -> TransportError:
     status = response.status_code
     said = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip()
@@ -114,7 +124,9 @@ def _explain_status(response: httpx.Response) -> TransportError:
         return Unconfirmed(said)
     if status >= 500 or status == 404:  # some proxies say 404 while their server restarts
         return Faulty(said)
-    return Rejected(said + ("; check the token" if status in (401, 403) else ""))
+    if status in (401, 403):
+        return Rejected(f"{said}; check the token")
+    return Rejected(said)
 
 
 class _Bounded(httpx.AsyncByteStream):

@@ -17,6 +17,7 @@ def text_of(parts: Iterable[types.Part]) -> str:
 
 
 def is_carried(part: types.Part) -> bool:
+    """Whether the part has a form as text."""
     return _as_text(part) is not None
 
 
@@ -37,6 +38,7 @@ def _as_text(part: types.Part) -> str | None:
 
 
 def _mention(part: types.Part) -> str:
+    """The line that stands in for a part that is left out."""
     if part.HasField("raw"):
         name = part.filename or "unnamed"
         return f"(file, not kept, as swarm carries only text: {name}, {len(part.raw)} bytes)"

@@ -57,20 +57,20 @@ def call(server: str, method: str, **params: object) -> Any:
     deadline = time.monotonic() + _PATIENCE
     while True:
         try:
-            with wire.connect(server, PEER) as line:
-                _log_in(line)
-                return _result(_ask(line, request))
+            with wire.connect(server, PEER) as connection:
+                _log_in(connection)
+                return _result(_ask(connection, request))
         except Busy as busy:
             if time.monotonic() + busy.wait > deadline:
                 raise
             time.sleep(busy.wait)
 
 
-def _log_in(line: wire.Line) -> None:
+def _log_in(connection: wire.Connection) -> None:
     password = _password()
     if not password:
         return
-    reply = _ask(line, f"auth {password}")
+    reply = _ask(connection, f"auth {password}")
     wants_none = "Unknown command 'auth'" in reply
     if reply.startswith("ERROR:") and not wants_none:
         raise _refusal(reply)
@@ -78,8 +78,10 @@ def _log_in(line: wire.Line) -> None:
 
 def _password() -> str:
     given = os.environ.get("CMUX_SOCKET_PASSWORD")
+    if given:
+        return given
     saved = (_saved(os.path.expanduser(folder), "socket-control-password") for folder in _FOLDERS)
-    return given or next(filter(None, saved), "")
+    return next(filter(None, saved), "")
 
 
 def _saved(folder: str, name: str) -> str:
@@ -91,10 +93,10 @@ def _saved(folder: str, name: str) -> str:
         return ""
 
 
-def _ask(line: wire.Line, request: str) -> str:
+def _ask(connection: wire.Connection, request: str) -> str:
     # The capability admits a process that is no longer the app's descendant, such as a courier.
     capability = os.environ.get("CMUX_SOCKET_CAPABILITY")
-    return line.ask(f"_cmux_capability_v1 {capability} {request}" if capability else request)
+    return connection.ask(f"_cmux_capability_v1 {capability} {request}" if capability else request)
 
 
 def _result(reply: str) -> Any:

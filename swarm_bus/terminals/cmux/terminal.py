@@ -161,7 +161,8 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
 
     def _screen(self, pane: Pane) -> Screen:
         try:
-            text, state = self._text(pane), self._input_state(pane)
+            text = self._text(pane)
+            state = self._input_state(pane)
         except Declined as declined:
             if declined.code == "internal_error":
                 return Screen("")  # a tab that has never been shown exists, yet cannot be read
@@ -201,6 +202,7 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
         return [window["workspaces"] for window in tree["windows"]]
 
     def _on(self, pane: Pane, method: str, **params: object) -> Any:
+        """Make a request about one tab, and check that the answer is about that one."""
         result = self._call(method, surface_id=pane.id, **params)
         with wire.parsing(PEER):
             if result.get("surface_id", pane.id).upper() != pane.id:
@@ -233,6 +235,7 @@ def _has_a_tabs_tty(process: Process) -> bool:
 
 
 def _device(tty: str | None) -> int | None:
+    """The device number of a tty that is given by its name."""
     try:
         return os.stat(os.path.join("/dev", tty)).st_rdev if tty else None
     except OSError:

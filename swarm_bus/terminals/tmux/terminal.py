@@ -29,11 +29,11 @@ _POOLS: dict[str, Pool] = {}
 
 
 class NoServer(Refused):
-    pass
+    """Nothing listens on the socket, so all of its panes are gone."""
 
 
-class Duplicate(Refused):
-    pass
+class DuplicateSession(Refused):
+    """A session already has that name."""
 
 
 class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
@@ -66,23 +66,28 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
 
     def confirm(self, pane: Pane, process: Process) -> Pane | None:
         listed = self._run("list-panes", "-a", "-F", f"#{{pane_id}} {_INSTANCE} #{{pane_tty}}")
-        for pane_id, instance, path in (line.split(" ", 2) for line in listed.splitlines()):
+        for line in listed.splitlines():
+            pane_id, instance, path = line.split(" ", 2)
             if pane_id == pane.id and os.path.exists(path) and os.stat(path).st_rdev == process.tty:
                 return pane._replace(instance=instance)
         return None
 
     def look(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
         mark = os.urandom(8).hex()
+        captures = [_capture(pane, f"{mark}{number}") for number, pane in enumerate(panes)]
         try:
-            said = self._script("".join(_capture(p, f"{mark}{n}") for n, p in enumerate(panes)))
+            said = self._script("".join(captures))
         except NoServer:
             return {}
         screens = {}
         for part in said.split(mark)[1:]:
             head, _, text = part.partition("\n")
             number, modes, input_off, title = head.split(" ", 3)
-            hold = "its pane is scrolled back" if modes != "0" else None
-            hold = "its pane takes no input" if input_off == "1" else hold
+            hold = None
+            if input_off == "1":
+                hold = "its pane takes no input"
+            elif modes != "0":
+                hold = "its pane is scrolled back"
             screens[panes[int(number)]] = Screen(text, styled=True, title=title, hold=hold)
         return screens
 
@@ -116,18 +121,18 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
     def open(self, tab: Tab) -> Opened:
         window = ["-d", "-P", "-F", "#{session_name}", "-n", _unformatted(tab.title)]
         command = ["--", *map(_literal, tab.argv)]
-        title = re.sub("[.:]", "_", tab.workspace)  # as tmux itself would
         if tab.beside:
             session = self._ask(tab.beside, "#{session_id}")
-        elif not (session := self.workspace_titled(title) or ""):
+            return self._new_window(session, [*window, *command], attached=True)
+        title = re.sub("[.:]", "_", tab.workspace)  # as tmux itself would
+        existing = self.workspace_titled(title)
+        if not existing:
             os.makedirs(os.path.dirname(self.server), mode=0o700, exist_ok=True)
-            with suppress(Duplicate):  # another spawn was quicker
+            with suppress(DuplicateSession):  # another spawn was quicker
                 size = ["-x", "160", "-y", "48"]
                 self._run("new-session", "-s", title, *size, *window, *command, env=tab.env)
                 return self._opened(title, attached=False)
-            session = f"={title}"
-        name = self._run("new-window", "-t", f"{session}:", *window, *command).rstrip("\n")
-        return self._opened(name, attached=bool(tab.beside))
+        return self._new_window(existing or f"={title}", [*window, *command], attached=False)
 
     def close(self, pane: Pane) -> None:
         self._on(pane, "kill-pane", "-t", pane.id)
@@ -148,11 +153,16 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
     def rename_workspace(self, workspace: str, title: str) -> None:
         self._run("rename-session", "-t", workspace, "--", _unformatted(title))
 
+    def _new_window(self, session: str, arguments: list[str], attached: bool) -> Opened:
+        session_name = self._run("new-window", "-t", f"{session}:", *arguments).rstrip("\n")
+        return self._opened(session_name, attached)
+
     def _opened(self, session: str, attached: bool) -> Opened:
         attach = shlex.join(["tmux", "-S", self.server, "attach", "-t", session])
         return Opened(f'tmux session "{session}"', None if attached else attach)
 
     def _ask(self, pane: Pane, format: str) -> str:
+        """The value of a format for the pane."""
         return self._on(pane, "display-message", "-p", "-t", pane.id, format).strip()
 
     def _write(self, pane: Pane, text: str, flags: str, unless: str) -> None:
@@ -175,6 +185,7 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
         return _POOLS.setdefault(self.server, Pool(self._scripts)).ask(lines)
 
     def _scripts(self, scripts: list[str]) -> list[str]:
+        """Run several scripts through one client, and return what each printed."""
         end = os.urandom(8).hex()
         whole = "".join(f"{script}display-message -p {end}\n" for script in scripts)
         *answers, _ = self._run("source-file", "-", stdin=whole).split(f"{end}\n")
@@ -189,12 +200,14 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
         if done.stderr.startswith("no server running") or "No such file" in done.stderr:
             raise NoServer(f"No tmux server is running at {self.server}.")
         if done.stderr.startswith("duplicate session"):
-            raise Duplicate(f"tmux: {done.stderr}")
-        certain = done.stderr.startswith("error connecting")
-        raise (Refused if certain else TransportError)(f"tmux: {done.stderr}")
+            raise DuplicateSession(f"tmux: {done.stderr}")
+        if done.stderr.startswith("error connecting"):
+            raise Refused(f"tmux: {done.stderr}")
+        raise TransportError(f"tmux: {done.stderr}")
 
 
 def _capture(pane: Pane, mark: str) -> str:
+    """A script that prints a live pane's state, after the mark, and then its screen."""
     head = f"{mark} #{{pane_in_mode}} #{{pane_input_off}} #{{pane_title}}"
     show = f"display-message -p -t {pane.id} '{head}' ; capture-pane -p -e -t {pane.id}"
     return _only_if(_is_live(pane), pane, show)
@@ -206,6 +219,7 @@ def _only_if(condition: str, pane: Pane, commands: str) -> str:
 
 
 def _is_live(pane: Pane) -> str:
+    """A format that is true if the pane's program runs, in the same run of the server."""
     return f"#{{==:{_INSTANCE} #{{pane_id}} #{{pane_dead}},{pane.instance} {pane.id} 0}}"
 
 
