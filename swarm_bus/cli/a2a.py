@@ -70,7 +70,7 @@ def serve(host: str, port: int, token_env: str | None, public_url: str | None) -
 
     Without --token-env, a token is generated and kept in the state folder.
     """
-    from swarm_bus import serve as server
+    from swarm_bus.serve import server
 
     def announce(url: str, token: str) -> None:
         text = f"Serving members at {url}/agents/SWARM/NAME/\nThe bearer token is in {token}"

@@ -20,7 +20,8 @@ def completion(ctx: click.Context, shell: str) -> None:
 
     In ~/.zshrc, for example: eval "$(swarm completion zsh)"
     """
-    if script := get_completion_class(shell):
+    script = get_completion_class(shell)
+    if script:
         click.echo(script(ctx.find_root().command, {}, "swarm", "_SWARM_COMPLETE").source())
 
 

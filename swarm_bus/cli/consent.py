@@ -30,6 +30,7 @@ def amounts(counts: Mapping[str, int]) -> str:
     for kind, count in counts.items():
         noun = kind.replace("_", " ")
         parts[kind] = f"{count} {noun.removesuffix('s') if count == 1 else noun}"
-    if parts.pop("unread_messages", None):
+    if "unread_messages" in parts:
+        del parts["unread_messages"]
         parts["messages"] += f" ({counts['unread_messages']} unread)"
     return ", ".join(parts.values()) or "nothing"

@@ -34,14 +34,17 @@ _DELETING = {
 
 
 class Commands(click.Group):
+    """Loads commands lazily, and lists them by section."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in MODULES:
             return None
-        members = vars(import_module(f"{__package__}.{MODULES[cmd_name]}")).values()
-        return next(m for m in members if isinstance(m, click.Command) and m.name == cmd_name)
+        module = import_module(f"{__package__}.{MODULES[cmd_name]}")
+        commands = (each for each in vars(module).values() if isinstance(each, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in MODULES and not ctx.resilient_parsing:
@@ -50,9 +53,11 @@ class Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in SECTIONS.items():
-            commands = (self.get_command(ctx, name) for name in " ".join(section.values()).split())
+            names = " ".join(section.values()).split()
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            rows = [(str(command.name), command.get_short_help_str(70)) for command in commands]
             with formatter.section(title):
-                formatter.write_dl([(str(c.name), c.get_short_help_str(70)) for c in commands if c])
+                formatter.write_dl(rows)
 
 
 @click.group(

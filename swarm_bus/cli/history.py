@@ -36,11 +36,12 @@ def log(
     limit: int | None,
 ) -> None:
     """Show or search the swarm's history. Nothing is marked read."""
-    most = limit if limit is not None else sys.maxsize if wants_json() else _SCREENFUL
-    found = open_bus().log(party=party, thread=thread, search=search, since=since, limit=most)
+    if limit is None:
+        limit = sys.maxsize if wants_json() else _SCREENFUL
+    found = open_bus().log(party=party, thread=thread, search=search, since=since, limit=limit)
     lines = [] if wants_json() else [_entry(message) for message in found]
-    if len(lines) == most:
-        lines.insert(0, f"(The newest {most}. --limit shows more.)")
+    if len(lines) == limit:
+        lines.insert(0, f"(The newest {limit}. --limit shows more.)")
     report(found, "\n".join(lines) or "No messages.")
 
 
@@ -77,8 +78,9 @@ def prune(older_than: float, every_swarm: bool, yes: bool) -> None:
 def _entry(message: Message) -> str:
     names = ", ".join(delivery.to for delivery in message.deliveries)
     to = "everyone" if message.kind is Kind.BROADCAST else names
-    notes = (
-        f" (reply to #{message.reply_to})" * bool(message.reply_to) + " (remote)" * message.remote
-    )
-    head = f"#{message.id} {clock(message.created_at)} {message.sender} → {to}{notes}"
+    head = f"#{message.id} {clock(message.created_at)} {message.sender} → {to}"
+    if message.reply_to:
+        head += f" (reply to #{message.reply_to})"
+    if message.remote:
+        head += " (remote)"
     return f"{head}\n    " + inert(message.body).replace("\n", "\n    ")

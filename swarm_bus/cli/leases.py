@@ -3,7 +3,8 @@
 import click
 
 from swarm_bus.cli.options import command, duration, open_bus
-from swarm_bus.cli.output import clock, plural, report, table
+from swarm_bus.cli.output import clock, report, table
+from swarm_bus.core.text import plural
 from swarm_bus.model import Lease
 
 
@@ -36,4 +37,7 @@ def leases() -> None:
 
 
 def _listing(held: list[Lease]) -> str:
-    return table([(h.pattern, h.holder, f"until {clock(h.expires_at)}", h.reason) for h in held])
+    rows = [
+        (each.pattern, each.holder, f"until {clock(each.expires_at)}", each.reason) for each in held
+    ]
+    return table(rows)

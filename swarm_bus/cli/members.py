@@ -3,7 +3,8 @@
 import click
 
 from swarm_bus.cli.options import command, complete_member, open_bus
-from swarm_bus.cli.output import plural, report, table
+from swarm_bus.cli.output import report, table
+from swarm_bus.core.text import plural
 from swarm_bus.model import Member, State
 
 
@@ -80,15 +81,14 @@ def read(agent: str, lines: int) -> None:
 
 
 def _roster(members: list[Member]) -> str:
-    return table(
-        [
-            (
-                member.name + (" (you)" if member.you else ""),
-                f"[{member.transport}] {member.url or member.host or ''}",
-                "blocked on a dialog" if member.state is State.BLOCKED else member.state,
-                f"{member.unread} unread" if member.unread else "",
-                " · ".join(filter(None, (member.status, member.description))),
-            )
-            for member in members
-        ]
+    return table([_row(member) for member in members])
+
+
+def _row(member: Member) -> tuple[str, ...]:
+    return (
+        f"{member.name} (you)" if member.you else member.name,
+        f"[{member.transport}] {member.url or member.host or ''}",
+        "blocked on a dialog" if member.state is State.BLOCKED else member.state,
+        f"{member.unread} unread" if member.unread else "",
+        " · ".join(filter(None, (member.status, member.description))),
     )

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import click
@@ -24,6 +25,7 @@ def _remember(ctx: click.Context, option: click.Parameter, value: object) -> Non
 
 
 def _shared(*names: str, **attributes: Any) -> Callable[[F], F]:
+    """An option whose value goes to the context's `meta`, and not to the command's function."""
     return click.option(*names, expose_value=False, callback=_remember, **attributes)
 
 
@@ -35,6 +37,8 @@ def scope_options(function: F) -> F:
 
 
 def command(name: str | None = None, **attributes: Any) -> Callable[[F], click.Command]:
+    """Like `click.command`, with the flags that every command has."""
+
     def decorate(function: F) -> click.Command:
         made: click.Command = click.command(name, **attributes)(function)
         return scope_options(made)
@@ -51,6 +55,7 @@ def open_bus() -> Bus:
 
 @contextmanager
 def needing_extra(name: str) -> Iterator[None]:
+    """Around the import of an optional part: say how to install it, if it is missing."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -70,25 +75,32 @@ class TextCommand(click.Command):
             for flag in param.opts
         }
         end = args.index("--") if "--" in args else len(args)
-        marked = [
-            _TEXT + arg if arg[:1] == "-" and arg.split() != [arg] and last not in valued else arg
-            for last, arg in zip(["", *args], args[:end], strict=False)
-        ]
-        marked += [_TEXT + arg if arg[:1] == "-" else arg for arg in args[end + 1 :]]
+        marked = []
+        for before, arg in pairwise(["", *args[:end]]):
+            has_whitespace = arg.split() != [arg]
+            marked.append(_as_text(arg) if has_whitespace and before not in valued else arg)
+        marked += map(_as_text, args[end + 1 :])
         return super().parse_args(ctx, marked)
 
 
+def _as_text(arg: str) -> str:
+    return _TEXT + arg if arg.startswith("-") else arg
+
+
 def text_options(function: F) -> F:
+    """A message's text, as words or --file. `body_from` reads them."""
     file_help = "Read the text from a file. A lone - as TEXT reads it from stdin."
     function = click.option("--file", metavar="PATH", help=file_help)(function)
     return click.argument("text", nargs=-1)(function)
 
 
 def joined(words: tuple[str, ...]) -> str:
+    """The words that a `TextCommand` got, as one text."""
     return " ".join(word.removeprefix(_TEXT) for word in words)
 
 
 def body_from(words: tuple[str, ...], file: str | None) -> str:
+    """A message's text: from the words, a file or stdin."""
     if file is not None and words:
         raise click.UsageError("Give the text or --file, not both.")
     if file is None and words != ("-",):
@@ -129,6 +141,7 @@ def number(text: str) -> int:
 
 
 def complete_member(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
+    """For shell completion: the members whose names start so."""
     try:
         with Bus(swarm=ctx.meta.get("swarm")) as bus:
             names = [member.name for member in bus.members()]

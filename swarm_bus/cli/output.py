@@ -27,15 +27,16 @@ def report(value: object, text: str) -> None:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
+    """Rows in aligned columns. A column that is empty throughout takes no room."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ("  ".join(c.ljust(w) for c, w in zip(row, widths, strict=True) if w) for row in cells)
-    return "\n".join(line.rstrip() for line in lines)
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+    lines = []
+    for row in cells:
+        padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width]
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines)
 
 
 def clock(time: datetime) -> str:
+    """A time as the user's own clock shows it."""
     return time.astimezone().strftime("%Y-%m-%d %H:%M:%S")

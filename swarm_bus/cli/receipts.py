@@ -13,10 +13,14 @@ _VERBS = {
 
 
 def wording(receipt: Receipt) -> str:
+    """A line for each recipient."""
     lines = [f"#{receipt.id} {progress(delivery)}" for delivery in receipt.deliveries]
     return "\n".join(lines) or f"#{receipt.id} Stored, but nobody else is in the swarm."
 
 
 def progress(delivery: Delivery) -> str:
-    why = delivery.reason if delivery.state is not Stage.SENDING else None
-    return f"{_VERBS[delivery.state]} {delivery.to}" + (f" ({one_line(why)})" if why else "")
+    """Where a message stands with one recipient, and why."""
+    line = f"{_VERBS[delivery.state]} {delivery.to}"
+    if delivery.reason and delivery.state is not Stage.SENDING:
+        line += f" ({one_line(delivery.reason)})"
+    return line

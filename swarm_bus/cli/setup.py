@@ -4,7 +4,8 @@ import click
 
 from swarm_bus import bus
 from swarm_bus.cli.options import command, needing_extra
-from swarm_bus.cli.output import plural, report, table
+from swarm_bus.cli.output import report, table
+from swarm_bus.core.text import plural
 from swarm_bus.errors import SwarmError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Health, SetUp
@@ -48,8 +49,8 @@ def doctor(ctx: click.Context) -> None:
 def mcp(ctx: click.Context) -> None:
     """Serve messaging, tasks and leases to an MCP client over stdio."""
     with needing_extra("mcp"):
-        from swarm_bus.mcp import server
-    server(ctx.meta.get("swarm"), ctx.meta.get("acting")).run()
+        from swarm_bus.mcp.server import serve
+    serve(ctx.meta.get("swarm"), ctx.meta.get("acting"))
 
 
 def _report(results: list[SetUp], dry_run: bool) -> None:

@@ -72,7 +72,8 @@ def reap(name: str | None, force: bool, every_swarm: bool) -> None:
 @click.argument("title", nargs=-1, required=True)
 def rename(agent: str, title: tuple[str, ...]) -> None:
     """Title a member's tab."""
-    open_bus().rename(agent, text := joined(title))
+    text = joined(title)
+    open_bus().rename(agent, text)
     report({"name": agent, "title": text}, f'{agent}\'s tab is now "{text}"')
 
 

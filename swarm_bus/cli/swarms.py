@@ -7,7 +7,8 @@ import click
 
 from swarm_bus.cli import consent
 from swarm_bus.cli.options import command, open_bus
-from swarm_bus.cli.output import clock, plural, report, table
+from swarm_bus.cli.output import clock, report, table
+from swarm_bus.core.text import plural
 from swarm_bus.errors import SwarmError
 from swarm_bus.model import Backup, Removal, to_json
 
@@ -86,10 +87,10 @@ def restore(name: str | None, yes: bool) -> None:
     consent.ask(preview, yes=yes)
     with _naming_the_way_back():
         restored = cleanup.restore(name)
-    backup, replaced = restored.backup, restored.replaced
+    backup = restored.backup
     lines = [f'Restored swarm "{backup.swarm}": {consent.amounts(backup.counts)}']
-    if replaced:
-        lines.append(_account("Replaced", replaced))
+    if restored.replaced:
+        lines.append(_account("Replaced", restored.replaced))
     lines += [
         f"{member} needs its token again, and its mail waits: swarm register-a2a {member} "
         f"--endpoint URL --token-env VAR --swarm {backup.swarm}"
@@ -131,6 +132,7 @@ def _open_tabs(removal: Removal) -> str:
 
 
 def _preview(verb: str, removals: list[Removal]) -> str:
+    """What would go, for the question. Empty if nothing would."""
     lines = []
     for removal in removals:
         lines.append(f'This {verb} swarm "{removal.swarm.name}": {consent.amounts(removal.counts)}')
@@ -141,6 +143,7 @@ def _preview(verb: str, removals: list[Removal]) -> str:
 
 
 def _account(verb: str, removal: Removal, *, whole: bool = False) -> str:
+    """What went, and how to get it back."""
     lines = [f'{verb} swarm "{removal.swarm.name}": removed {consent.amounts(removal.counts)}']
     lines += [f"Deleted {name}'s token" for name in removal.tokens]
     lines += [f"Deleted the old backup {name}, to make room" for name in removal.expired]

@@ -126,16 +126,14 @@ def _report(task: Task) -> None:
 
 
 def _row(task: Task) -> tuple[str, ...]:
-    notes = [
-        "OVERDUE" * task.overdue,
-        f"due {clock(task.deadline)}" if task.deadline else "",
-        f"priority {task.priority}" * bool(task.priority),
-        f"waits for {', '.join(map(str, task.blocked_by))}" * bool(task.blocked_by),
-    ]
-    listed = "; ".join(filter(None, notes))
-    return (
-        f"Task {task.id}",
-        task.state,
-        task.owner or "",
-        task.title + f" ({listed})" * bool(listed),
-    )
+    notes = []
+    if task.overdue:
+        notes.append("OVERDUE")
+    if task.deadline:
+        notes.append(f"due {clock(task.deadline)}")
+    if task.priority:
+        notes.append(f"priority {task.priority}")
+    if task.blocked_by:
+        notes.append(f"waits for {', '.join(map(str, task.blocked_by))}")
+    title = f"{task.title} ({'; '.join(notes)})" if notes else task.title
+    return f"Task {task.id}", task.state, task.owner or "", title

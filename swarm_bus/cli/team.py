@@ -6,9 +6,9 @@ import sys
 import click
 
 from swarm_bus.cli.options import command, needing_extra, number, open_bus
-from swarm_bus.cli.output import plural, report, wants_json
+from swarm_bus.cli.output import report, wants_json
 from swarm_bus.cli.spawn import outcome, terminal_option
-from swarm_bus.core.text import one_line
+from swarm_bus.core.text import one_line, plural
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.model import Clash, Spawned, to_json
 
@@ -24,9 +24,11 @@ def up(file: str | None, terminal: str) -> None:
             click.echo(one_line(outcome(spawned)))
 
     team = open_bus().up(file, terminal=terminal, progress=progress)
-    hints = [f"To see them: {attach}" for attach in {each.attach for each in team} if attach]
+    attach_commands = {each.attach for each in team if each.attach}
+    hints = [f"To see them: {attach}" for attach in attach_commands]
     report(team, "\n".join([*hints, f"To watch: swarm watch --swarm {team[0].swarm}"]))
-    if failed := [each.name for each in team if each.error]:
+    failed = [each.name for each in team if each.error]
+    if failed:
         raise SwarmError(f"{', '.join(failed)} did not start. Fix the cause, and run this again.")
 
 
@@ -80,7 +82,7 @@ def watch(ctx: click.Context, after: int | None) -> None:
     bus = open_bus()
     if sys.stdout.isatty() and not wants_json() and after is None:
         with needing_extra("watch"):
-            from swarm_bus.dashboard import Dashboard
+            from swarm_bus.dashboard.app import Dashboard
         Dashboard(bus.swarm().name, ctx.meta.get("acting")).run()
         return
     for event in bus.events(after):

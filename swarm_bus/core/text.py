@@ -26,13 +26,21 @@ def inert(body: str) -> str:
 
 
 def one_line(text: str) -> str:
+    """Printable text, with each run of white space as one space."""
     return printable(" ".join(text.split()))
+
+
+def plural(count: int, noun: str) -> str:
+    """Such as "1 task" or "2 tasks"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def aside(text: str) -> str:
     """The start of a member's text, fit to stand inside one of swarm's own lines."""
-    return unforged("".join(filter(str.isprintable, one_line(text[: PREVIEW * 4])[:PREVIEW])))
+    start = one_line(text[: PREVIEW * 4])[:PREVIEW]
+    return unforged("".join(filter(str.isprintable, start)))
 
 
 def unforged(body: str) -> str:
+    """A body in which nothing opens like one of swarm's own headers."""
     return re.sub(_FORGED_HEADER, "(", body) if "[" in body or "［" in body else body

@@ -21,6 +21,7 @@ class Line(TextArea):
             self.post_message(self.Submitted())
 
     def open(self, text: str) -> None:
-        self.text, self.display = text, True
+        self.text = text
+        self.display = True
         self.move_cursor(self.document.end)
         self.screen.set_focus(self)

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from swarm_bus.core.text import inert, one_line
+from swarm_bus.core.text import inert, one_line, plural
 from swarm_bus.model import Delivery, Kind, Lease, Member, Message, Stage, State, Task
 
-MAX_LINES, MAX_CHARACTERS = 6, 600
+MAX_LINES = 6
+MAX_CHARACTERS = 600
 MAX_NAMES = 5
 MAX_ROWS = 100
 
@@ -25,25 +26,27 @@ _STAGES = {Stage.READ: "dim", Stage.FAILED: "bold red"}
 
 
 def title(swarm: str, members: Sequence[Member], error: str) -> Text:
-    count = f" {len(members)} member{'s' * (len(members) != 1)}"
-    text = Text.assemble((f" swarm {swarm} ", "bold reverse"), count)
-    if blocked := [member.name for member in members if member.state is State.BLOCKED]:
+    """The top line: the swarm, whoever waits on a dialog, and any error."""
+    count = plural(len(members), "member")
+    text = Text.assemble((f" swarm {swarm} ", "bold reverse"), f" {count}")
+    blocked = [member.name for member in members if member.state is State.BLOCKED]
+    if blocked:
         text.append("  ").append(f" Dialog open: {', '.join(blocked)} ", _ALARM)
     return text.append(f"  {one_line(error)}", "bold red")
 
 
 def roster(members: Sequence[Member]) -> list[Text]:
     width = max((cell_len(member.name) for member in members), default=0)
-    return [
-        Text.assemble(
-            (set_cell_size(member.name, width + 2), "bold"),
-            (f"{_STATES[member.state][0]:11}", _STATES[member.state][1]),
-            (f"  {member.host or member.transport:9}", "dim"),
-            (f"{member.unread} unread  " if member.unread else "", "bold"),
-            one_line(member.status or member.description),
-        )
-        for member in members
-    ]
+    return [_member(member, width) for member in members]
+
+
+def conversation_title(party: str | None, search: str | None) -> Text:
+    text = Text("Conversation")
+    if party:
+        text.append(f" with {party}")
+    if search:
+        text.append(f' matching "{search}"')
+    return text
 
 
 def conversation(messages: Sequence[Message]) -> Text:
@@ -51,27 +54,41 @@ def conversation(messages: Sequence[Message]) -> Text:
 
 
 def work(tasks: Sequence[Task], leases: Sequence[Lease]) -> Text:
+    """The panel of tasks and leases."""
     lines = [_task(task) for task in tasks[:MAX_ROWS]]
-    lines += [
-        Text.assemble(
-            ("lease ", "dim"),
-            (lease.holder, "bold"),
-            f" …/{one_line('/'.join(lease.pattern.split('/')[-3:]))}",
-            (f" until {lease.expires_at.astimezone():%H:%M}", "dim"),
-        )
-        for lease in leases[:MAX_ROWS]
-    ]
+    lines += [_lease(lease) for lease in leases[:MAX_ROWS]]
     hidden = len(tasks[MAX_ROWS:]) + len(leases[MAX_ROWS:])
     if hidden:
         lines.append(Text(f"{hidden} more: see swarm task list and swarm leases", "dim"))
     return Text("\n").join(lines) or Text("No tasks or leases.", "dim")
 
 
+def _member(member: Member, name_width: int) -> Text:
+    state, style = _STATES[member.state]
+    return Text.assemble(
+        (set_cell_size(member.name, name_width + 2), "bold"),
+        (f"{state:11}", style),
+        (f"  {member.host or member.transport:9}", "dim"),
+        (f"{member.unread} unread  " if member.unread else "", "bold"),
+        one_line(member.status or member.description),
+    )
+
+
+def _lease(lease: Lease) -> Text:
+    end_of_path = "/".join(lease.pattern.split("/")[-3:])
+    return Text.assemble(
+        ("lease ", "dim"),
+        (lease.holder, "bold"),
+        f" …/{one_line(end_of_path)}",
+        (f" until {lease.expires_at.astimezone():%H:%M}", "dim"),
+    )
+
+
 def _message(message: Message) -> Text:
     head = Text.assemble(
         (f"{message.created_at.astimezone():%H:%M} #{message.id} ", "dim"),
         (message.sender, "bold cyan"),
-        " (remote)" * message.remote,
+        " (remote)" if message.remote else "",
         " asks " if message.kind is Kind.QUESTION else " → ",
         _recipients(message.deliveries),
         (f"  re #{message.reply_to}" if message.reply_to else "", "dim"),
@@ -100,7 +117,7 @@ def _task(task: Task) -> Text:
     waits = f" after {', '.join(map(str, task.blocked_by))}" if task.blocked_by else ""
     return Text.assemble(
         (f"task {task.id} ", "dim"),
-        ("OVERDUE " * task.overdue, "bold red"),
+        ("OVERDUE " if task.overdue else "", "bold red"),
         one_line(task.title),
         (f" {task.state}{waits} ", "dim"),
         (task.owner or "", "bold"),

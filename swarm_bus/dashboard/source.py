@@ -28,6 +28,8 @@ class Focus(NamedTuple):
 
 
 class Picture(NamedTuple):
+    """All that the dashboard shows at one moment."""
+
     swarms: Sequence[str] = ()
     members: Sequence[Member] = ()
     messages: Sequence[Message] = ()
@@ -38,12 +40,16 @@ class Picture(NamedTuple):
 
 
 class Letter(NamedTuple):
+    """What the user has written."""
+
     to: str | None
     """None for everyone."""
     body: str
 
 
 class Source(Thread):
+    """Takes orders from a queue, and reports through `show` and `sent`, on its own thread."""
+
     def __init__(
         self,
         focus: Focus,
@@ -53,7 +59,10 @@ class Source(Thread):
     ) -> None:
         super().__init__(daemon=True)
         self.orders: SimpleQueue[Focus | Letter | None] = SimpleQueue()
-        self._focus, self._acting, self._show, self._sent = focus, acting, show, sent
+        self._focus = focus
+        self._acting = acting
+        self._show = show
+        self._sent = sent
         self._shown = Picture()
 
     def run(self) -> None:
@@ -79,12 +88,15 @@ class Source(Thread):
 
         The more that a look has cost, the later comes the next one.
         """
-        seen, looked_at, rest = -1, 0.0, 0.0
+        seen = -1
+        looked_at = 0.0
+        rest = 0.0
         while True:
             age = time.monotonic() - looked_at
             latest = bus.latest_event()
             if age > rest and (latest != seen or age > _PROBE_EVERY):
-                seen, looked_at = latest, time.monotonic()
+                seen = latest
+                looked_at = time.monotonic()
                 spent_before = time.thread_time()
                 self._look(bus)
                 rest = (time.thread_time() - spent_before) / _SHARE
@@ -117,7 +129,8 @@ class Source(Thread):
             with self._speaker() as bus:
                 if not letter.to:
                     return bus.broadcast(letter.body)
-                if question := _open_question(bus, letter.to):
+                question = _open_question(bus, letter.to)
+                if question:
                     return bus.reply(question, letter.body)
                 return bus.send(letter.to, letter.body)
         except SwarmError as error:

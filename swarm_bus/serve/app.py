@@ -28,7 +28,9 @@ _CARD_LIFETIME = 60
 
 def application(home: Home, public_url: str, is_stopping: Callable[[], bool]) -> Starlette:
     async def addressed(request: Request) -> Agent:
-        swarm, name = request.path_params["swarm"], request.path_params["name"]
+        """The member that the request's path names."""
+        swarm = request.path_params["swarm"]
+        name = request.path_params["name"]
         agent = await with_database(home, lambda db: inbound.member(db, swarm, name))
         if not agent:
             raise HTTPException(404, "There is no such member.")
@@ -48,9 +50,8 @@ def application(home: Home, public_url: str, is_stopping: Callable[[], bool]) ->
         handler = MemberHandler(
             home, await addressed(request), request.is_disconnected, is_stopping
         )
-        response = await JsonRpcDispatcher(handler, enable_v0_3_compat=True).handle_requests(
-            request
-        )
+        dispatcher = JsonRpcDispatcher(handler, enable_v0_3_compat=True)
+        response = await dispatcher.handle_requests(request)
         if handler.fault:  # the SDK has made it a JSON-RPC error, which callers take as final
             raise handler.fault
         return response

@@ -5,7 +5,6 @@ import ipaddress
 import json
 import time
 from collections.abc import Container
-from contextlib import suppress
 from hmac import compare_digest
 from urllib.parse import urlsplit
 
@@ -20,7 +19,8 @@ from swarm_bus.core.limits import MAX_BODY_BYTES
 from swarm_bus.links.a2a import http
 
 MAX_REQUEST_BYTES = 8 * MAX_BODY_BYTES  # JSON may spell one byte of a body with six
-BURST, PER_SECOND = 120, 10
+BURST = 120
+PER_SECOND = 10
 UPLOAD_PATIENCE = 30
 
 
@@ -38,15 +38,18 @@ def refusal(error: HTTPException) -> JSONResponse:
     return JSONResponse(body, error.status_code, error.headers)
 
 
-class Allowance:
+class RateLimit:
     """A token bucket."""
 
     def __init__(self) -> None:
-        self._left, self._at = float(BURST), time.monotonic()
+        self._left = float(BURST)
+        self._counted_at = time.monotonic()
 
     def take(self) -> bool:
+        """Count a request, and return whether it is within the limit."""
         now = time.monotonic()
-        self._left, self._at = min(BURST, self._left + (now - self._at) * PER_SECOND), now
+        self._left = min(BURST, self._left + (now - self._counted_at) * PER_SECOND)
+        self._counted_at = now
         if self._left < 1:
             return False
         self._left -= 1
@@ -54,10 +57,14 @@ class Allowance:
 
 
 class Guard:
+    """Passes on to the app only the requests that it admits, each already read whole."""
+
     def __init__(self, app: ASGIApp, token: str, hosts: Container[str]) -> None:
-        self._app, self._token, self._hosts = app, token.encode(), hosts
-        # Strangers have their own, so that they cannot use up the callers'.
-        self._allowances = {True: Allowance(), False: Allowance()}
+        self._app = app
+        self._token = token.encode()
+        self._hosts = hosts
+        self._callers_limit = RateLimit()
+        self._strangers_limit = RateLimit()  # so that they cannot use up the callers'
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -80,7 +87,8 @@ class Guard:
         """Whether the request has the token. Only a card can be read without."""
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         known = scheme.lower() == "bearer" and compare_digest(given.strip().encode(), self._token)
-        if not self._allowances[known].take():
+        limit = self._callers_limit if known else self._strangers_limit
+        if not limit.take():
             raise HTTPException(429, "Too many requests.", {"Retry-After": "1"})
         if not self._knows_host(request.headers.get("host", "")):
             raise HTTPException(421, "Unknown Host. The server needs --public-url for that name.")
@@ -95,14 +103,19 @@ class Guard:
 
     def _knows_host(self, header: str) -> bool:
         """A web page can rebind a name of its own to this machine, but not an address."""
-        with suppress(ValueError):
+        try:
             name = urlsplit(f"//{header}").hostname or ""
-            return name in self._hosts or ipaddress.ip_address(name) is not None
-        return False
+            if name not in self._hosts:
+                ipaddress.ip_address(name)
+        except ValueError:
+            return False
+        return True
 
 
 async def _body(request: Request) -> bytes:
-    body, too_large = bytearray(), HTTPException(413, "The request is over 8 MiB.")
+    """The request's body, read within the limits of size and time."""
+    body = bytearray()
+    too_large = HTTPException(413, "The request is over 8 MiB.")
     if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
         raise too_large
     try:

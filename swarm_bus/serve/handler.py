@@ -25,7 +25,8 @@ from swarm_bus.system.paths import Home
 T = TypeVar("T")
 
 MAX_ID = 256
-FIRST_POLL, SLOWEST_POLL = 0.02, 0.5
+FIRST_POLL = 0.02
+SLOWEST_POLL = 0.5
 
 
 class Stopping(Exception):
@@ -39,6 +40,8 @@ class Stopping(Exception):
 
 
 async def with_database(home: Home, work: Callable[[Database], T]) -> T:
+    """Do the work on a thread and a connection of its own, so that other calls go on."""
+
     def run() -> T:
         with Database(home) as db:
             return work(db)
@@ -115,10 +118,13 @@ class MemberHandler(RequestHandler):
     async def _no_push(self, params: Any, context: ServerCallContext) -> NoReturn:
         raise errors.PushNotificationNotSupportedError  # swarm calls no URL that a caller supplies
 
-    on_create_task_push_notification_config = on_get_task_push_notification_config = _no_push
-    on_list_task_push_notification_configs = on_delete_task_push_notification_config = _no_push
+    on_create_task_push_notification_config = _no_push
+    on_get_task_push_notification_config = _no_push
+    on_list_task_push_notification_configs = _no_push
+    on_delete_task_push_notification_config = _no_push
 
     async def _receive(self, params: types.SendMessageRequest) -> Request:
+        """Store and deliver a call's message."""
         _check(params)
         message = params.message
         if message.task_id:
@@ -147,6 +153,7 @@ class MemberHandler(RequestHandler):
             raise errors.InvalidParamsError(message=str(error)) from None
 
     async def _stream(self, request: Request) -> AsyncGenerator[Event]:
+        """The task as it stands, and then each change to it."""
         yield await self._task(request)
         async for changed in self._changes(request):
             task = await self._task(changed)
@@ -178,6 +185,7 @@ class MemberHandler(RequestHandler):
         return await self._run(lambda db: tasks.whole(db, self._agent, request))
 
     async def _run(self, work: Callable[[Database], T]) -> T:
+        """Use the database, noting a failure as the call's `fault`."""
         try:
             return await with_database(self._home, work)
         except StorageError as error:

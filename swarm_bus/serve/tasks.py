@@ -38,15 +38,12 @@ def whole(db: Database, agent: Agent, request: Request) -> types.Task:
 
 
 def page(db: Database, agent: Agent, params: types.ListTasksRequest) -> types.ListTasksResponse:
+    """One page of the member's tasks, as `ListTasks` asks for it."""
     size = params.page_size if params.HasField("page_size") else DEFAULT_LIST_TASKS_PAGE_SIZE
     validate_page_size(size)
     validate_history_length(params)
-    matching = [
-        request
-        for request in request_table.latest(db, agent, params.context_id or None)
-        if request.changed_at >= params.status_timestamp_after.ToMicroseconds()
-        and params.status in (types.TaskState.TASK_STATE_UNSPECIFIED, _STATES[request.status])
-    ]
+    requests = request_table.latest(db, agent, params.context_id or None)
+    matching = [request for request in requests if _matches(request, params)]
     remaining = _after(params.page_token, matching) if params.page_token else matching
     shown = remaining[:size]
     response = types.ListTasksResponse(page_size=size, total_size=len(matching))
@@ -56,6 +53,12 @@ def page(db: Database, agent: Agent, params: types.ListTasksRequest) -> types.Li
     if len(remaining) > size:
         response.next_page_token = f"{shown[-1].changed_at}.{shown[-1].id}"
     return response
+
+
+def _matches(request: Request, params: types.ListTasksRequest) -> bool:
+    if request.changed_at < params.status_timestamp_after.ToMicroseconds():
+        return False
+    return params.status in (types.TaskState.TASK_STATE_UNSPECIFIED, _STATES[request.status])
 
 
 def _after(page_token: str, requests: list[Request]) -> list[Request]:

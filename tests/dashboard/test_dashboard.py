@@ -6,7 +6,7 @@ import time
 import pytest
 from textual.events import Paste
 
-from swarm_bus.dashboard import Dashboard
+from swarm_bus.dashboard.app import Dashboard
 from swarm_bus.errors import WaitTimeout
 
 

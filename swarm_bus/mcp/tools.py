@@ -1,0 +1,168 @@
+"""The tools. Each public method of `Tools` is one, and the client's model reads its docstring."""
+
+import asyncio
+import json
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import Any, Literal, TypeVar
+
+from mcp.server.mcpserver import Context
+from mcp.server.mcpserver.exceptions import ToolError
+
+from swarm_bus.bus import ASK_TIMEOUT, BATCH_BYTES, Bus
+from swarm_bus.errors import Invalid, SwarmError
+from swarm_bus.identity.caller import server_environment
+from swarm_bus.model import to_json
+
+T = TypeVar("T")
+
+Action = Literal["add", "list", "show", "claim", "done", "reject", "release", "handoff", "cancel"]
+
+
+class Tools:
+    """Each call opens the bus afresh, because the SDK runs calls on threads of its own."""
+
+    def __init__(self, swarm: str | None, name: str | None) -> None:
+        self._swarm = swarm
+        self._name = name
+
+    def join(
+        self, ctx: Context, name: str = "", swarm: str = "", description: str | None = None
+    ) -> str:
+        """Join a swarm. Returns its members."""
+        env = server_environment(_meta(ctx))
+        # An agent host is known by its session, and can be woken. Any other client has to ask.
+        with self._bus(ctx, swarm) as bus:
+            me = bus.join(name or None, description=description, headless=not env)
+            self._swarm = me.swarm
+            self._name = None if me.host else me.name
+            return _text(bus.members())
+
+    def leave(self, ctx: Context) -> str:
+        """Leave the swarm."""
+        with self._bus(ctx) as bus:
+            return _text(bus.leave())
+
+    def members(self, ctx: Context, set_status: str | None = None) -> str:
+        """List members and what they are doing. Optionally set your status first."""
+        with self._bus(ctx) as bus:
+            if set_status is not None:
+                bus.set_status(set_status)
+            return _text(bus.members())
+
+    def send(self, ctx: Context, to: str, text: str, quiet: bool = False) -> str:
+        """Message members: a name, names with commas, or * for all. quiet wakes nobody."""
+        with self._bus(ctx) as bus:
+            if to == "*":
+                return _text(bus.broadcast(text, quiet=quiet))
+            return _text(bus.send(to, text, quiet=quiet))
+
+    async def ask(self, ctx: Context, to: str, text: str, timeout: float = ASK_TIMEOUT / 2) -> str:
+        """Send a question and wait for the reply. A late one arrives as mail."""
+        return await self._waiting(ctx, lambda bus: _text(bus.ask(to, text, timeout=timeout)))
+
+    def reply(self, ctx: Context, id: int, text: str) -> str:
+        """Answer the message with this id."""
+        with self._bus(ctx) as bus:
+            return _text(bus.reply(id, text))
+
+    async def inbox(self, ctx: Context, wait: float = 0, id: int | None = None) -> list[str]:
+        """Read unread mail, waiting up to `wait` seconds; or one message by id."""
+
+        def read(bus: Bus) -> list[str]:
+            if id is not None:
+                return [_text(bus.show(id))]
+            mail = _text(bus.inbox(wait=wait or None, max_bytes=BATCH_BYTES))
+            rest = bus.unread()
+            return [mail, f"{rest} more unread. Call again."] if rest else [mail]
+
+        return await self._waiting(ctx, read)
+
+    def task(
+        self,
+        ctx: Context,
+        action: Action,
+        id: int | None = None,
+        text: str = "",
+        to: str = "",
+        after: tuple[int, ...] = (),
+        priority: int = 0,
+        deadline: float | None = None,
+    ) -> str:
+        """Shared tasks. text is a title, note or reason. claim with no id takes the best ready
+        task. Higher priority goes first. deadline is in seconds."""
+        with self._bus(ctx) as bus:
+            tasks = bus.tasks
+            if action == "add":
+                added = tasks.add(
+                    text, to=to or None, after=after, priority=priority, deadline=deadline
+                )
+                return _text(added)
+            if action == "list":
+                return _text(tasks.list(finished=False))
+            if action == "claim":
+                return _text(tasks.claim(id))
+            if id is None:
+                raise Invalid(f"{action} needs the task's id.")
+            match action:
+                case "show":
+                    return _text(tasks.show(id))
+                case "done":
+                    return _text(tasks.done(id, note=text or None))
+                case "reject":
+                    return _text(tasks.reject(id, text))
+                case "release":
+                    return _text(tasks.release(id))
+                case "handoff":
+                    return _text(tasks.handoff(id, to))
+                case "cancel":
+                    return _text(tasks.cancel(id))
+
+    def lease(
+        self, ctx: Context, paths: tuple[str, ...] = (), seconds: float = 1800, reason: str = ""
+    ) -> str:
+        """Keep others from editing these paths or globs. With no paths, list the leases."""
+        with self._bus(ctx) as bus:
+            if not paths:
+                return _text(bus.leases())
+            return _text(bus.lease(paths, seconds=seconds, reason=reason))
+
+    def release(self, ctx: Context, paths: tuple[str, ...] = ()) -> str:
+        """End your leases on these paths, or all."""
+        with self._bus(ctx) as bus:
+            return _text(bus.release(paths))
+
+    async def _waiting(self, ctx: Context, call: Callable[[Bus], T]) -> T:
+        """Make a call that waits. If the client cancels it, it must not go on to take mail."""
+        opened: Future[Bus] = Future()
+
+        def work() -> T:
+            with self._bus(ctx) as bus:
+                opened.set_result(bus)
+                return call(bus)
+
+        try:
+            return await asyncio.to_thread(work)
+        finally:
+            opened.add_done_callback(lambda bus: bus.result().interrupt())
+
+    @contextmanager
+    def _bus(self, ctx: Context, swarm: str = "") -> Iterator[Bus]:
+        """The bus for one call. Its errors reach the model as the tool's."""
+        env = server_environment(_meta(ctx))
+        try:
+            with Bus(swarm=swarm or self._swarm, name=self._name, env=env) as bus:
+                yield bus
+        except SwarmError as error:
+            raise ToolError(str(error)) from None
+
+
+def _meta(ctx: Context) -> dict[str, Any]:
+    """What the client says of a call, which may name its session."""
+    return dict(ctx.request_context.meta or {})
+
+
+def _text(value: object) -> str:
+    """Records as compact JSON."""
+    return json.dumps(to_json(value), ensure_ascii=False, separators=(",", ":"))
