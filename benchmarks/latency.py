@@ -11,7 +11,7 @@ from benchmarks.measure import ROUNDS, medians, row
 from swarm_bus.store import Database
 from swarm_bus.system.paths import Home
 from tests.support import CACHE, need, wait_for
-from tests.support.agents import Hosts, RealAgent
+from tests.support.agents import Hosts
 from tests.support.terminals import TmuxServer
 
 SERIAL = itertools.count()
@@ -38,7 +38,7 @@ def with_hcom(world):
     (flags / "update_check").touch()
     pane = TmuxServer(world).open()
     pane.run("hcom", "claude")
-    agent = RealAgent("claude", pane, hosts.models["claude"])
+    agent = hosts.running_in("claude", pane)
     agent.await_box()
     agent.say("hello")
     name = json.loads(world.run("hcom", "list", "--json").stdout)[0]["name"]

@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from tests.support import need, wait_for
-from tests.support.agents import RealAgent
 from tests.support.cmux_shims import use_cmux_shims
 from tests.support.released import install_as_released
 from tests.support.terminals import TmuxServer
@@ -99,7 +98,7 @@ def test_codex_behind_the_cmux_shim_is_woken_and_passes_doctor(world, hosts):
     use_cmux_shims(world)
     world.swarm("install")
     assert doctor(world)["codex hook trust"]["health"] == "ok"
-    bob = RealAgent("codex", TmuxServer(world).open(), hosts.models["codex"])
+    bob = hosts.running_in("codex", TmuxServer(world).open())
     bob.pane.run("codex", "--no-daemon")
     bob.await_box()
     bob.join("Bob").draft("my half typed")

@@ -10,6 +10,7 @@ from tests.support import need, wait_for
 # Each server has `outside`: variables that lead to it from no pane of its own.
 
 SHELL = ["env", "PS1=$ ", "bash", "--norc"]
+NO_MULTIPLEXER = ["env", "-u", "TMUX", "-u", "TMUX_PANE", "-u", "TERM_PROGRAM", *SHELL]
 
 
 class UserPane:

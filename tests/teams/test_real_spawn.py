@@ -1,12 +1,10 @@
 """Spawning the real Claude Code and Codex."""
 
-import os
-
 import pytest
 
 from tests.conftest import TERMINALS
 from tests.support import wait_for
-from tests.support.agents import RealAgent
+from tests.support.host_drivers import HOST_DRIVERS
 from tests.support.stubs import use_warp
 from tests.support.terminals import TmuxServer
 
@@ -24,8 +22,8 @@ def test_claude_spawns_codex_and_they_talk(world, hosts, name):
     said = lead.join("Lead").run("swarm spawn --agent codex --name Dev --prompt 'write the tests'")
     assert '"Dev" is waiting on a dialog' in said  # Codex's review of the new hooks
     assert "dialog open" in lead.run("swarm send Dev 'are you there?'")
-    dev = RealAgent("codex", tab_of(terminal, "Dev"), hosts.models["codex"])
-    hosts.review_hooks(dev)
+    dev = hosts.running_in("codex", tab_of(terminal, "Dev"))
+    dev.review_hooks()
     dev.hears("write the tests")
     dev.hears("[SWARM from Lead]: are you there?")
     dev.await_rest()
@@ -36,22 +34,12 @@ def test_claude_spawns_codex_and_they_talk(world, hosts, name):
     assert [member["name"] for member in world.json("reap")] == ["Dev"]
 
 
-@pytest.mark.parametrize("kind", ["claude", "codex"])
-def test_without_hooks_mail_sent_at_once_still_arrives(world, hosts, alice, kind):
-    tmux = TmuxServer(world)
-    tmux.open()
-    spawned = world.json("spawn", "--agent", kind, "--name", "Dev", env=tmux.outside)
-    alice.send("Dev", "at once")
-    assert spawned["state"] == "joined"
-    RealAgent(kind, tab_of(tmux, "Dev"), hosts.models[kind]).hears("at once [#1]")
-
-
-@pytest.mark.parametrize("kind", ["claude", "codex"])
+@pytest.mark.parametrize("kind", HOST_DRIVERS)
 def test_after_ctrl_z_the_person_can_type_again(world, hosts, kind):
     tmux = TmuxServer(world)
     tmux.open()
     world.swarm("spawn", "--agent", kind, "--name", "Dev", env=tmux.outside)
-    dev = RealAgent(kind, tab_of(tmux, "Dev"), hosts.models[kind])
+    dev = hosts.running_in(kind, tab_of(tmux, "Dev"))
     dev.await_rest()
     output = world.root / "output"
     output.touch()
@@ -74,34 +62,10 @@ def test_an_agent_in_warp_is_woken_natively(world, hosts, alice):
     engine = use_warp(world)
     env = {"TERM_PROGRAM": "WarpTerminal", "WARP_TERMINAL_SESSION_UUID": "ab" * 16}
     assert world.json("spawn", "--name", "Dev", env=env)["state"] == "joined"
-    dev = RealAgent("claude", engine.panes()[0], hosts.models["claude"])
+    dev = hosts.running_in("claude", engine.panes()[0])
     dev.await_rest()
     alice.send("Dev", "wake up")
     dev.hears("[SWARM from Alice]: wake up")
-
-
-@pytest.mark.parametrize("kind", ["claude", "codex"])
-def test_an_autonomous_agent_gets_mail_while_idle(world, hosts, kind):
-    hosts.claude_settings({"skipDangerousModePermissionPrompt": True})
-    world.swarm("install")
-    if kind == "claude" and os.getuid() == 0:  # Claude Code refuses the flag to root
-        assert "root" in world.swarm("spawn", "--autonomous", code=1)
-        hosts.hide_root()
-    tmux = TmuxServer(world)
-    tmux.open()
-    world.swarm("spawn", "--agent", kind, "--name", "Dev", "--autonomous", env=tmux.outside)
-    dev = RealAgent(kind, tab_of(tmux, "Dev"), hosts.models[kind])
-    hosts.review_hooks(dev)
-    dev.await_rest()
-    dev.run("touch ../outside-the-project")
-    assert (world.root / "outside-the-project").exists()
-    alice = world.member("Alice")
-    alice.send("Dev", "typed")
-    dev.hears("typed [#1]")
-    dev.await_rest()
-    dev.draft("half typed")
-    alice.send("Dev", "behind a draft")
-    dev.hears("behind a draft [#2]")
 
 
 TEAM = """
@@ -131,8 +95,8 @@ def test_a_team_comes_up_commits_merges_and_goes_down(world, hosts):
     before = {process.pid for process in world.processes()}
     states = {each["name"]: each["state"] for each in world.json("up", env=tmux.outside)}
     assert states == {"Lead": "joined", "One": "joined", "Two": "dialog"}
-    hosts.review_hooks(RealAgent("codex", tab_of(tmux, "Two", "ridge"), hosts.models["codex"]))
-    lead = RealAgent("claude", tab_of(tmux, "Lead", "ridge"), hosts.models["claude"])
+    hosts.running_in("codex", tab_of(tmux, "Two", "ridge")).review_hooks()
+    lead = hosts.running_in("claude", tab_of(tmux, "Lead", "ridge"))
     lead.hears("[SWARM from One]: one is in")
     lead.hears("[SWARM from Two]: two is in")
     branch = world.json("merge")["branch"]

@@ -14,28 +14,6 @@ def tmux(world, hosts):
     return TmuxServer(world)
 
 
-def test_each_host_is_stopped_from_editing_the_others_file(world, hosts, tmux):
-    claude = hosts.start("claude", tmux.open(), "--allowedTools", "Write").join("Alice")
-    codex = hosts.start("codex", tmux.open()).join("Bob")
-    codex.run("swarm lease 'db/**' --reason refactor")
-    claude.run("swarm lease 'my notes.md'")
-
-    def write(name):
-        call = {"file_path": str(world.project / name), "content": "x"}
-        return claude.run(f"Write {json.dumps(call)} ", "TOOL")
-
-    def patch(name):
-        text = f"*** Begin Patch\n*** Add File: {name}\n+x\n*** End Patch\n"
-        return codex.run(f"apply_patch {json.dumps(text)}", "TOOL")
-
-    assert "swarm ask Bob" in write("db/schema.sql")
-    assert "swarm ask Alice" in patch("my notes.md")
-    assert list(world.project.iterdir()) == []
-    write("my notes.md")
-    patch("db/schema.sql")
-    assert {path.name for path in world.project.iterdir()} == {"db", "my notes.md"}
-
-
 def test_one_agent_asks_another_and_uses_the_answer(hosts, tmux):
     def answer(request):
         awaited = re.search(r"answer awaited: `swarm reply (\d+)", str(request.fresh))

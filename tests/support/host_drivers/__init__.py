@@ -1,0 +1,9 @@
+"""The real hosts that tests drive, a module each. The contract suite runs against all of them."""
+
+from tests.support.host_drivers.claude import Claude
+from tests.support.host_drivers.codex import Codex
+
+HOST_DRIVERS = {
+    "claude": Claude,
+    "codex": Codex,
+}

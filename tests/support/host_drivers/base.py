@@ -1,0 +1,81 @@
+"""What a test has to know of a real host, to use it as a person would."""
+
+import os
+import shlex
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from tests.support import CACHE, need
+from tests.support.model import MockModel
+
+
+class Launch(NamedTuple):
+    """A way in which people start a host."""
+
+    args: tuple[str, ...] = ()
+    in_pane: bool = True
+    """False puts it in a terminal that swarm cannot see."""
+
+
+class Driver(ABC):
+    """Making one puts the program on a world's PATH, with a dummy key and a scripted model."""
+
+    name: str
+    flags = ""
+    """Given at every start."""
+    launches: dict[str, Launch]
+    """Those that reach it by different routes. Events and replies are tested in each."""
+    pane_args = ()
+    """With these, swarm knows it by its pane."""
+    edit_args = ()
+    """With these, it edits the project's files unasked."""
+    skill_prefix: str
+    ready_text: str
+    """Shows once it takes a prompt."""
+    dialog_text: str
+    """Shows while it asks for a permission."""
+    exit_command = "/exit"
+
+    def __init__(self, world):
+        self.world = world
+        self.model = MockModel()
+        world.cleanup.callback(self.model.close)
+        program = shlex.quote(need(self.name, str(CACHE / "node_modules" / ".bin")))
+        world.script(self.name, f'exec {program} {self.flags} "$@"')
+        world.env |= self.configure()
+        os.environ.update(world.env)
+
+    @abstractmethod
+    def configure(self):
+        """Write the settings that skip its first-run dialogs, and return its variables."""
+
+    @abstractmethod
+    def allow_swarm(self):
+        """Let it run swarm unasked, with no hooks or skills."""
+
+    @abstractmethod
+    def allow_autonomy(self):
+        """Clear whatever stands in the way of `spawn --autonomous`."""
+
+    @abstractmethod
+    def review_hooks(self, agent):
+        """Answer, as the user would, any question that it asks about new hooks."""
+
+    @abstractmethod
+    def call_to_write(self, name):
+        """What the model puts in `TOOL{{…}}` to make a file in the project."""
+
+    @abstractmethod
+    def box(self, screen):
+        """The rows of the input box, if it shows."""
+
+    @abstractmethod
+    def has_finished(self, screen):
+        """Whether it has had a turn, and is in none now."""
+
+
+def between_last_rules(screen):
+    """The rows from the last rule but one to the last."""
+    rows = screen.split("\n")
+    rules = [index for index, row in enumerate(rows) if row.startswith("───")]
+    return rows[rules[-2] : rules[-1] + 1] if len(rules) > 1 else []
