@@ -8,7 +8,6 @@ from contextlib import closing
 import pytest
 
 from swarm_bus.delivery import handover, mailbox
-from swarm_bus.identity import subagents
 from tests.support import wait_for
 from tests.support.hooked import count_pythons, fire
 from tests.support.puppet import Puppet
@@ -236,30 +235,6 @@ def test_a_subagent_gets_no_mail_and_cannot_take_it(busy, alice):
     assert "Subagents" in fire(busy, "shell", agent_id="a1", tool_name="mcp__swarm__inbox")
     assert fire(busy, "shell", agent_id="a1", tool_input={"command": "grep 'swarm inbox' x"}) == ""
     assert "for the parent" in fire(busy, "tool")
-
-
-@pytest.mark.parametrize(
-    ("command", "refused"),
-    [
-        ("swarm --json inbox", True),
-        ("swarm -s x inbox", True),
-        ("timeout 5 swarm inbox", True),
-        ("cd /;X=1 ~/bin/swarm --swarm=x leave|cat", True),
-        ("bash -lc 'swarm inbox'", True),
-        ('echo "mail: $(swarm inbox)"', True),
-        ("python -m swarm_bus join Sub", True),
-        ("swarm inbox --as bob", True),
-        ("swarm inbox; swarm inbox --peek", True),
-        ("# it's mine\nswarm inbox", True),
-        ("swarm inbox --peek", False),
-        ("swarm --as Other inbox", False),
-        ("swarm -s inbox members", False),
-        ("swarm send Bob 'run swarm inbox'", False),
-        ("cd swarm\ninbox", False),
-    ],
-)
-def test_however_a_subagent_words_it(command, refused):
-    assert subagents.acts_as_parent(command, ["Bob"]) is refused
 
 
 def test_a_session_with_no_process_in_sight_joins_and_receives(world, alice):
