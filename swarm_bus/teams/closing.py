@@ -7,7 +7,7 @@ from typing import NamedTuple
 import psutil
 
 from swarm_bus import terminals
-from swarm_bus.core.agent import Pane
+from swarm_bus.core.agent import Agent, Pane
 from swarm_bus.delivery import dispatch, liveness
 from swarm_bus.errors import Invalid, NotFound, TransportError
 from swarm_bus.identity.scope import Scope
@@ -32,7 +32,9 @@ class _Tab(NamedTuple):
 
 
 def down(scope: Scope, *, clean: bool) -> Closed:
-    db, swarm = scope.db, scope.swarm()
+    """Close the swarm's tabs. The caller's own comes last, since that ends this process too."""
+    db = scope.db
+    swarm = scope.swarm()
     with db.write():
         tabs = _tabs(db, swarm)
         seen = {tab.process for tab in tabs if tab.running is not None}
@@ -43,30 +45,36 @@ def down(scope: Scope, *, clean: bool) -> Closed:
         for agent in leaving:
             life.remove(db, agent, "closed")
     running = [tab for tab in tabs if tab.running]
-    unseen = {tab.process for tab in tabs} - seen
     own = {process.key for process in scope.caller.lineage}
     _close([tab for tab in running if tab.process not in own])
     for process in seen - own:  # only now, so that the next `down` finishes one that is cut short
         tab_table.remove(db, process)
-    deadline = time.monotonic() + _EXIT_WAIT
-    for agent in leaving:  # each courier sees that its member has left, and exits
-        with locks.holding(dispatch.courier_lock(db.home, agent.id), deadline - time.monotonic()):
-            pass
-    cleaned = _clean(db, swarm) if clean else removing.Removed()
-    _close([tab for tab in running if tab.process in own])  # that ends this process too
+    _await_couriers(db, leaving)
+    removed = _remove_worktrees(db, swarm) if clean else removing.Removed()
+    _close([tab for tab in running if tab.process in own])
+    unseen = {tab.process for tab in tabs} - seen
+    staying = (agent for agent in members if agent.binding.process in unseen)
     others = (other for other in swarm_table.every(db) if other.id != swarm.id)
     return Closed(
         swarm=swarm.name,
         tabs=tuple(tab.name for tab in running),
-        tabs_kept=tuple(Kept(a.name, _UNSEEN) for a in members if a.binding.process in unseen),
-        worktrees_removed=cleaned.worktrees,
-        worktrees_kept=cleaned.kept,
-        branches_deleted=cleaned.branches,
+        tabs_kept=tuple(Kept(agent.name, _UNSEEN) for agent in staying),
+        worktrees_removed=removed.worktrees,
+        worktrees_kept=removed.kept,
+        branches_deleted=removed.branches,
         still_up=tuple(other.name for other in others if open_tabs.names(db, other)),
     )
 
 
-def _clean(db: Database, swarm: Swarm) -> removing.Removed:
+def _await_couriers(db: Database, former_members: list[Agent]) -> None:
+    """Each courier sees that its member has left, and frees its lock as it exits."""
+    deadline = time.monotonic() + _EXIT_WAIT
+    for agent in former_members:
+        with locks.holding(dispatch.courier_lock(db.home, agent.id), deadline - time.monotonic()):
+            pass
+
+
+def _remove_worktrees(db: Database, swarm: Swarm) -> removing.Removed:
     try:
         trees = Worktrees.nearest(swarm)
     except (NotFound, Invalid):  # there is no repository, or it has no commit

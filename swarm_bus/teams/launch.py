@@ -21,6 +21,8 @@ _OWN_VARIABLES = ("SWARM_AGENT_NAME", "SWARM_ID", "SWARM_NAME")
 
 
 class Ticket(NamedTuple):
+    """What to run, where, and under which reservation of a name."""
+
     agent_id: int
     joined_at: float
     argv: list[str]
@@ -30,7 +32,8 @@ class Ticket(NamedTuple):
 
 def anonymous(env: Mapping[str, str]) -> dict[str, str]:
     """An environment without what says which member or agent session it came from."""
-    return {k: v for k, v in anonymous_session(env).items() if k not in _OWN_VARIABLES}
+    variables = anonymous_session(env).items()
+    return {name: value for name, value in variables if name not in _OWN_VARIABLES}
 
 
 def _take_name(ticket: Ticket) -> None:

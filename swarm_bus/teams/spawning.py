@@ -27,11 +27,14 @@ from swarm_bus.teams.worktrees import Worktrees
 from swarm_bus.terminals.base import ArrangesTabs, Opened, Tab
 from swarm_bus.work import tasks
 
-PATIENCE, POLL = 45.0, 0.1
+PATIENCE = 45.0
+POLL = 0.1
 MAX_PROMPT_BYTES = 100_000  # it travels as one argument, and Linux allows 128 kB
 
 
 class Order(NamedTuple):
+    """What to start, from `spawn` or from a team file."""
+
     name: str | None = None
     agent: str = DEFAULT_HOST
     cwd: str | None = None
@@ -43,6 +46,8 @@ class Order(NamedTuple):
 
 
 class Started(NamedTuple):
+    """An agent whose tab is open, and of which nothing more is known yet."""
+
     agent: Agent
     opened: Opened
     ticket: str
@@ -62,6 +67,7 @@ def program_for(order: Order, env: Mapping[str, str]) -> tuple[Host, str]:
 
 
 def folder_for(order: Order) -> str:
+    """The folder that an order names, if the agent can be started there."""
     cwd = os.path.abspath(os.path.expanduser(order.cwd or "."))
     if not os.path.isdir(cwd):
         raise NotFound(f"{cwd} is not a folder. Give one that exists.")
@@ -71,6 +77,7 @@ def folder_for(order: Order) -> str:
 
 
 def check_words(order: Order) -> None:
+    """Refuse a prompt or argument that cannot be passed to a program."""
     if len(os.fsencode(order.prompt or "")) > MAX_PROMPT_BYTES:
         raise Invalid("The prompt is over 100 kB. Put it in a file, and have the agent read that.")
     if "\0" in "".join([order.prompt or "", *order.args]):
@@ -79,8 +86,10 @@ def check_words(order: Order) -> None:
 
 def start(scope: Scope, order: Order, terminal: str) -> Started:
     """Reserve the name and open the tab. `settle` or `poll` must follow."""
-    db, env = scope.db, scope.caller.env
-    (host, program), cwd = program_for(order, env), folder_for(order)
+    db = scope.db
+    env = scope.caller.env
+    host, program = program_for(order, env)
+    cwd = folder_for(order)
     check_words(order)
     name = order.name and valid_name(order.name)
     server, beside = panes.server_for(scope, terminal)
@@ -91,7 +100,7 @@ def start(scope: Scope, order: Order, terminal: str) -> Started:
             cwd = Worktrees(cwd, agent.swarm).provide(agent.name, cwd)
         opening = _opening(scope, agent, order.prompt)
         line = host.commands.interactive(Options(opening, order.autonomous, order.args))
-        inherited = {key: env[key] for key in _inherited() if key in env}
+        inherited = {key: env[key] for key in _inherited_variables() if key in env}
         identity = {"SWARM_HOME": db.home.root, "SWARM_AGENT_NAME": agent.name}
         argv = [program, *line.arguments]
         variables = {**inherited, **line.env, **identity}
@@ -133,6 +142,7 @@ def poll(db: Database, started: Started) -> Spawned | None:
 
 
 def _outcome(db: Database, agent: Agent) -> Launch | None:
+    """None while nothing shows yet. An agent that has exited is an error."""
     if not agent.binding.process:
         return None
     facts = observe.one(db.home, agent).facts
@@ -152,6 +162,7 @@ def _is_running(facts: Facts) -> bool:
 
 
 def _last_words(agent: Agent) -> str:
+    """The best clue to why an agent exited."""
     from swarm_bus.hosts import versions
 
     version = versions.of_host(HOSTS[agent.binding.host or ""], os.environ)
@@ -165,15 +176,21 @@ def _last_words(agent: Agent) -> str:
 
 
 def _reserve(scope: Scope, name: str | None, host: Host, order: Order) -> Agent:
-    db, swarm_name = scope.db, scope.swarm_name()
+    """Take the name, or a free one, if the swarm has room for another agent."""
+    db = scope.db
+    swarm_name = scope.swarm_name()
     known = swarm_table.find(db, swarm_name)
-    members = [a for a in agent_table.members(db, known.id) if a.binding.is_local] if known else []
-    dead = liveness.dead_among(db, members)
+    members = agent_table.members(db, known.id) if known else []
+    dead = liveness.dead_among(db, [agent for agent in members if agent.binding.is_local])
     cap = config.load(db.home).max_agents
     with db.write():
         swarm = swarm_table.ensure(db, swarm_name)
-        agents = [a for a in agent_table.members(db, swarm.id) if a.binding.mode is Mode.AGENT]
-        if sum(not liveness.is_among(agent, dead) for agent in agents) >= cap:
+        live = [
+            agent
+            for agent in agent_table.members(db, swarm.id)
+            if agent.binding.mode is Mode.AGENT and not liveness.is_among(agent, dead)
+        ]
+        if len(live) >= cap:
             raise Conflict(
                 f'Swarm "{swarm.name}" already has {cap} live agents. Stop one, or raise '
                 f"max_agents in {db.home.file('config.toml')}."
@@ -213,13 +230,15 @@ def _discard(files: list[str | None]) -> None:
             os.unlink(path)
 
 
-def _inherited() -> list[str]:
+def _inherited_variables() -> list[str]:
     """What the child takes from its parent. The rest comes from its terminal, like any tab's."""
     return ["PATH", *(host.folder_variable for host in HOSTS.values())]
 
 
 def _opening(scope: Scope, agent: Agent, prompt: str | None) -> str:
-    parent = next((a for a in scope.caller.memberships(scope.db) if a.swarm == agent.swarm), None)
+    """The agent's first prompt: who it is, and then the user's words."""
+    callers = scope.caller.memberships(scope.db)
+    parent = next((caller for caller in callers if caller.swarm == agent.swarm), None)
     by = f', started by "{parent.name}"' if parent else ""
     welcome = (
         f'You have joined swarm "{agent.swarm}" as "{agent.name}"{by}. Mail from its members '

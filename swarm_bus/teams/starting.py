@@ -26,6 +26,7 @@ _PATIENCE = 900
 def up(
     scope: Scope, path: str | None, terminal: str, progress: Callable[[Spawned], None]
 ) -> list[Spawned]:
+    """Start whoever is missing, and tell `progress` of each member once its outcome is known."""
     team = teamfile.read(path, scope.caller.env)
     scope = Scope(scope.db, scope.caller, scope.chosen or team.name or scope.swarm_name())
     results = []
@@ -48,7 +49,9 @@ def _one_at_a_time(scope: Scope) -> Iterator[None]:
 
 
 def _bring_up(scope: Scope, team: Team, terminal: str) -> Iterator[Spawned]:
-    db, known = scope.db, swarm_table.find(scope.db, scope.swarm_name())
+    """Open all the tabs first, and then wait for them together."""
+    db = scope.db
+    known = swarm_table.find(db, scope.swarm_name())
     live = _live(db, known) if known else {}
     root = _root(team, known, in_use=bool(live))
     missing = [order for order in team.agents if name_key(order.name or "") not in live]
@@ -77,6 +80,7 @@ def _bring_up(scope: Scope, team: Team, terminal: str) -> Iterator[Spawned]:
 
 
 def _live(db: Database, swarm: Swarm) -> dict[str, State]:
+    """The state of each agent that is not known to be dead, by its name's key."""
     agents = [
         agent for agent in agent_table.members(db, swarm.id) if agent.binding.mode is Mode.AGENT
     ]
@@ -103,6 +107,7 @@ def _root(team: Team, known: Swarm | None, *, in_use: bool) -> str:
 
 
 def _as_they_settle(db: Database, pending: list[spawning.Started]) -> Iterator[Spawned]:
+    """Each start's outcome, in the order in which they become known."""
     while pending:
         time.sleep(spawning.POLL)
         for started in list(pending):

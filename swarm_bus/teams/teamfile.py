@@ -17,6 +17,7 @@ DEFAULT_PATH = "swarm.toml"
 MAX_MEMBERS = 1000
 _MAX_PROBLEMS = 8
 
+# The keys of each kind of table, with the types of their values.
 _TEAM = {"name": str, "description": str, "agents": list}
 _COMMON = {"name": str, "agent": str, "description": str}
 _LOCAL = {"prompt": str, "cwd": str, "args": list, "worktree": bool, "autonomous": bool}
@@ -40,14 +41,20 @@ class Team(NamedTuple):
 
 
 def read(path: str | None, env: Mapping[str, str]) -> Team:
+    """The team in a file, or in the swarm.toml of a folder."""
     path = os.path.expanduser(path or DEFAULT_PATH)
-    path = os.path.join(path, DEFAULT_PATH) if os.path.isdir(path) else path
+    if os.path.isdir(path):
+        path = os.path.join(path, DEFAULT_PATH)
     return _Reader(path, env).team()
 
 
 class _Reader:
+    """Gathers a file's problems. A `number` is that of an [[agents]] table, or 0 for the top."""
+
     def __init__(self, path: str, env: Mapping[str, str]) -> None:
-        self._path, self._env, self._text = path, env, read_text(path)
+        self._path = path
+        self._env = env
+        self._text = read_text(path)
         self._folder = os.path.dirname(os.path.abspath(path))
         self._problems: list[str] = []
 
@@ -74,16 +81,17 @@ class _Reader:
     def _member(
         self, number: int, table: dict[str, Any], seen: dict[str, int]
     ) -> Order | Endpoint | None:
+        """`seen` has the number of the first table with each name so far."""
         fields = self._known(number, table, _COMMON | _LOCAL | _REMOTE)
         remote = "endpoint" in fields or fields.get("agent", "").lower() == "a2a"
+        kind = "an A2A" if remote else "a local"
         for key in fields.keys() & (_LOCAL if remote else _REMOTE):
-            self._problem(
-                number, key, f'"{key}" is not for {"an A2A" if remote else "a local"} member.'
-            )
+            self._problem(number, key, f'"{key}" is not for {kind} member.')
         with self._at(number, "name"):
             if "name" not in fields:
                 raise Invalid("This member needs a name.")
-            name = fields["name"] = valid_name(fields["name"])
+            name = valid_name(fields["name"])
+            fields["name"] = name
             first = seen.setdefault(name_key(name), number)
             if first != number:
                 raise Invalid(f'"{name}" is already the name on line {self._line(first, "name")}.')
@@ -108,7 +116,8 @@ class _Reader:
     def _endpoint(self, number: int, fields: dict[str, Any]) -> Endpoint:
         from swarm_bus.links.a2a import http
 
-        url, token = fields.get("endpoint", ""), None
+        url = fields.get("endpoint", "")
+        token = None
         if fields.get("agent", "a2a").lower() != "a2a":
             self._problem(number, "agent", 'A member has an "agent" or an "endpoint", not both.')
         with self._at(number, "endpoint"):
@@ -134,6 +143,7 @@ class _Reader:
 
     @contextmanager
     def _at(self, number: int, key: str) -> Iterator[None]:
+        """Note an error in the block as a problem on the key's line, and go on."""
         try:
             yield
         except SwarmError as error:
