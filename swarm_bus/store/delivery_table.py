@@ -134,6 +134,19 @@ def add(db: Database, message_id: int, agent: Agent, *, quiet: bool, reason: str
     db.insert("deliveries", message_id=message_id, agent_id=agent.id, quiet=quiet, reason=reason)
 
 
+def add_imported(db: Database, message_id: int, agent: Agent, *, read: bool, exposed: bool) -> None:
+    """Add a delivery from another tool. If it is unread, it wakes nobody."""
+    db.insert(
+        "deliveries",
+        message_id=message_id,
+        agent_id=agent.id,
+        state=Stage.READ if read else Stage.QUEUED,
+        reason=None if read else "imported: waits in the inbox",
+        quiet=True,
+        exposed=exposed,
+    )
+
+
 def advance(
     db: Database,
     agent: Agent,

@@ -7,8 +7,14 @@ from typing import Any
 from swarm_bus.model import Event, moment
 from swarm_bus.store import Database
 
+GAP = "gap"
+"""Stands for the earlier events that `prune` deleted, for whoever resumes from before it."""
+IMPORT = "import"
+"""Notes how far an import got, so that the next does not repeat it."""
 REMOVING = "removing"
 """Stands while a swarm's rows go to a backup in many transactions, and goes with the last."""
+
+_PRUNABLE = f"type NOT IN ('{IMPORT}', '{REMOVING}')"
 
 
 def record(db: Database, swarm_id: int, type: str, **data: object) -> None:
@@ -40,3 +46,32 @@ def data_of_type(db: Database, swarm_id: int, type: str) -> list[dict[str, Any]]
     """What each of the swarm's events of one type holds, oldest first."""
     sql = "SELECT data FROM events WHERE swarm_id = ? AND type = ? ORDER BY id"
     return [json.loads(data) for (data,) in db.rows(sql, swarm_id, type)]
+
+
+def has_gap(db: Database, swarm_id: int) -> bool:
+    """Whether the swarm's events have been pruned."""
+    return bool(db.value("SELECT 1 FROM events WHERE swarm_id = ? AND type = ?", swarm_id, GAP))
+
+
+def last_prunable(db: Database, swarm_id: int | None, before: float) -> dict[int, int]:
+    """The id of the newest event that may be pruned, by swarm: in one swarm or in all."""
+    sql = f"""SELECT swarm_id, max(id) FROM events
+              WHERE at < ? AND swarm_id = coalesce(?, swarm_id) AND {_PRUNABLE} GROUP BY swarm_id"""
+    return dict(db.rows(sql, before, swarm_id))
+
+
+def count_prunable(db: Database, swarm_id: int, last_id: int) -> int:
+    """How many events pruning up to this one takes. An earlier gap is no loss."""
+    sql = f"""SELECT count(*) FROM events
+              WHERE swarm_id = ? AND id <= ? AND {_PRUNABLE} AND type != ?"""
+    return int(db.value(sql, swarm_id, last_id, GAP))
+
+
+def turn_into_gap(db: Database, event_id: int) -> None:
+    db.update("events", event_id, type=GAP, data="{}")
+
+
+def prune_before(db: Database, swarm_id: int, event_id: int, limit: int) -> int:
+    """Delete up to `limit` of the swarm's earlier events, and return how many went."""
+    earlier = f"SELECT id FROM events WHERE swarm_id = ? AND id < ? AND {_PRUNABLE} LIMIT ?"
+    return db.run(f"DELETE FROM events WHERE id IN ({earlier})", swarm_id, event_id, limit)

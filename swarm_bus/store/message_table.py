@@ -1,15 +1,42 @@
 """The `messages` table: what was said, once, however many recipients it has."""
 
+import json
 import os
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from swarm_bus.core.agent import Agent
 from swarm_bus.model import Kind, Message, moment
-from swarm_bus.store import Database
+from swarm_bus.store import UNCONFIRMED, UNREAD, Database
 
 SWARM_ITSELF = "(swarm)"
 COLUMNS = "m.id, uuid, sender, m.body, kind, reply_to, remote, created_at"  # for `from_row`
+
+_IS_MEMBER = "IN (SELECT id FROM agents WHERE left_at IS NULL)"
+# Whether the message `question` can still be answered, and its asker is there to hear it.
+_AWAITED = f"""
+    question.kind = 'question' AND question.sender_id {_IS_MEMBER}
+    AND EXISTS (SELECT 1 FROM deliveries WHERE message_id = question.id AND agent_id {_IS_MEMBER})
+    AND NOT EXISTS (
+        SELECT 1 FROM messages answer
+        WHERE answer.thread = coalesce(question.thread, question.id)
+          AND answer.reply_to = question.id
+          AND (answer.sender_id IS NULL OR answer.sender_id IN (
+              SELECT agent_id FROM deliveries WHERE message_id = question.id)))"""
+# Whether the message `old` may be pruned. ?1 is the cutoff, and ?2 the swarm's id or NULL for all.
+_SPENT = f"""
+    created_at < ?1 AND swarm_id = coalesce(?2, swarm_id)
+    AND NOT EXISTS (
+        SELECT 1 FROM deliveries WHERE message_id = old.id AND {UNREAD} AND NOT {UNCONFIRMED})
+    AND NOT EXISTS (SELECT 1 FROM messages question WHERE question.id = old.id AND {_AWAITED})
+    AND NOT EXISTS (
+        SELECT 1 FROM calls WHERE message_id = old.id AND (following OR EXISTS (
+            SELECT 1 FROM messages question WHERE question.id = answer_id AND {_AWAITED})))
+    AND NOT EXISTS (
+        SELECT 1 FROM requests WHERE message_id = old.id AND NOT cancelled
+        AND (answer_id IS NULL OR EXISTS (
+            SELECT 1 FROM deliveries WHERE message_id = answer_id AND {UNREAD})))"""
 
 
 def add(
@@ -68,6 +95,46 @@ def swarm_id_of(db: Database, message_id: int) -> int | None:
 def thread_of(db: Database, message_id: int) -> int:
     """The id of the first message in this one's thread."""
     return int(db.value("SELECT thread FROM messages WHERE id = ?", message_id) or message_id)
+
+
+def spent_ids(db: Database, swarm_id: int | None, before: float) -> list[int]:
+    """The old messages that nobody still waits for, in one swarm or in all."""
+    sql = f"SELECT id FROM messages AS old WHERE {_SPENT} ORDER BY id"
+    return [id for (id,) in db.rows(sql, before, swarm_id)]
+
+
+def delete_spent(db: Database, swarm_id: int | None, before: float, ids: Sequence[int]) -> int:
+    """Delete those of the messages that are still spent, and return how many that was."""
+    sql = f"DELETE FROM messages AS old WHERE id IN (SELECT value FROM json_each(?3)) AND {_SPENT}"
+    return db.run(sql, before, swarm_id, json.dumps(ids))
+
+
+def add_imported(
+    db: Database, sender: Agent, body: str, *, kind: Kind, uuid: str, created_at: float
+) -> int:
+    """Store a message from another tool, and return its id. Its uuid is of version 5."""
+    return db.insert(
+        "messages",
+        uuid=uuid,
+        swarm_id=sender.swarm_id,
+        sender=sender.name,
+        sender_id=sender.id,
+        kind=kind,
+        created_at=created_at,
+        body=body,
+    )
+
+
+def last_imported(db: Database, swarm_id: int | None) -> dict[int, str]:
+    """The uuid of the newest imported message, by swarm: in one swarm or in all."""
+    sql = """SELECT swarm_id, uuid, max(id) FROM messages
+             WHERE swarm_id = coalesce(?, swarm_id) AND uuid LIKE '________-____-5%'
+             GROUP BY swarm_id"""  # no other message has a uuid of version 5
+    return {swarm: uuid for swarm, uuid, _ in db.rows(sql, swarm_id)}
+
+
+def uuids(db: Database, swarm_id: int) -> set[str]:
+    return {uuid for (uuid,) in db.rows("SELECT uuid FROM messages WHERE swarm_id = ?", swarm_id)}
 
 
 def from_row(row: Any) -> Message:

@@ -77,6 +77,13 @@ def ensure(
         return get(db, name)
 
 
+def add_imported(db: Database, name: str, root: str | None, description: str) -> Swarm:
+    """Create a swarm as another tool had it, even if its root is no folder now."""
+    with db.write():
+        db.update("swarms", ensure(db, name).id, root=root, description=description)
+        return get(db, name)
+
+
 def empty(db: Database, swarm: Swarm) -> None:
     """Forget everything in the swarm, and keep the swarm. The caller has made a backup."""
     with db.write():

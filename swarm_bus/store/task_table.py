@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from swarm_bus.model import Step, Task, TaskState, moment
@@ -11,6 +12,13 @@ _UNFINISHED = "state IN ('open', 'assigned', 'claimed')"
 _BLOCKERS = """task_order JOIN tasks earlier ON earlier.id = after_id
                WHERE task_id = t.id AND earlier.state != 'done'"""
 _BEST_FIRST = "priority DESC, deadline IS NULL, deadline, t.id"
+# Whether the task `old` may be pruned. ?1 is the cutoff, and ?2 the swarm's id or NULL for all.
+_SPENT = """
+    swarm_id = coalesce(?2, swarm_id) AND state IN ('done', 'cancelled')
+    AND NOT EXISTS (SELECT 1 FROM task_steps WHERE task_id = old.id AND at >= ?1)
+    AND NOT EXISTS (
+        SELECT 1 FROM task_order JOIN tasks later ON later.id = task_id
+        WHERE after_id = old.id AND later.state NOT IN ('done', 'cancelled'))"""
 
 
 def find(db: Database, swarm_id: int, task_id: int) -> Task | None:
@@ -97,6 +105,18 @@ def comes_after(db: Database, task_id: int, earlier_id: int) -> bool:
                  SELECT ? UNION SELECT after_id FROM task_order JOIN needed ON task_id = id)
              SELECT 1 FROM needed WHERE id = ?"""
     return bool(db.value(sql, task_id, earlier_id))
+
+
+def spent_ids(db: Database, swarm_id: int | None, before: float) -> list[int]:
+    """The long finished tasks that no unfinished one comes after, in one swarm or in all."""
+    sql = f"SELECT id FROM tasks AS old WHERE {_SPENT} ORDER BY id"
+    return [id for (id,) in db.rows(sql, before, swarm_id)]
+
+
+def delete_spent(db: Database, swarm_id: int | None, before: float, ids: Sequence[int]) -> int:
+    """Delete those of the tasks that are still spent, and return how many that was."""
+    sql = f"DELETE FROM tasks AS old WHERE id IN (SELECT value FROM json_each(?3)) AND {_SPENT}"
+    return db.run(sql, before, swarm_id, json.dumps(ids))
 
 
 def _select(

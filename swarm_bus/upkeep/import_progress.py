@@ -4,12 +4,9 @@ An import adds a swarm's messages in order. So the last one that it added tells 
 are in, even once they have been pruned.
 """
 
-import json
 from typing import NamedTuple
 
-from swarm_bus.store import Database, event_table
-
-EVENT = "import"
+from swarm_bus.store import Database, event_table, message_table
 
 
 class Progress(NamedTuple):
@@ -22,19 +19,16 @@ class Progress(NamedTuple):
 
 
 def note(db: Database, swarm_id: int, progress: Progress) -> None:
-    event_table.record(db, swarm_id, EVENT, **progress._asdict())
+    event_table.record(db, swarm_id, event_table.IMPORT, **progress._asdict())
 
 
 def earlier(db: Database, swarm_id: int) -> list[Progress]:
-    sql = "SELECT data FROM events WHERE swarm_id = ? AND type = ? ORDER BY id"
-    return [Progress(**json.loads(data)) for (data,) in db.rows(sql, swarm_id, EVENT)]
+    """The notes of the swarm's imports so far, oldest first."""
+    return [Progress(**data) for data in event_table.data_of_type(db, swarm_id, event_table.IMPORT)]
 
 
 def note_unrecorded(db: Database, swarm_id: int | None) -> None:
     """Note how far an import got that left no event: one that was killed, or an old release's."""
-    newest = """SELECT swarm_id, uuid, max(id) FROM messages
-                WHERE swarm_id = coalesce(?, swarm_id) AND uuid LIKE '________-____-5%'
-                GROUP BY swarm_id"""  # only imported messages have a uuid of version 5
-    for swarm, last, _ in db.rows(newest, swarm_id):
+    for swarm, last in message_table.last_imported(db, swarm_id).items():
         if last not in (progress.last for progress in earlier(db, swarm)):
             note(db, swarm, Progress(last))

@@ -90,6 +90,7 @@ def _tables(path: str) -> dict[str, list[Row]]:
 
 
 def _swarms(tables: dict[str, list[Row]]) -> list[OldSwarm]:
+    """Sort the rows by swarm. The older layout has no swarms, and so has only the default one."""
     by_id = {row["id"]: _swarm(row) for row in tables["swarms"]}
 
     def owner(row: Row) -> OldSwarm:
@@ -134,6 +135,7 @@ def _message(row: Row) -> OldMessage:
 
 
 def _time(text: str | None, otherwise: float) -> float:
+    """An ISO time in seconds since the epoch. One with no zone is in UTC."""
     try:
         moment = datetime.fromisoformat(text or "")
     except (TypeError, ValueError):
