@@ -146,7 +146,6 @@ def test_only_its_package_names_a_terminal(tag):
     assert found == []
 
 
-@pytest.mark.xfail(strict=False)
 def test_the_code_is_plain():
     """No `:=`, and nothing multiplied by a truth value in place of an `if`."""
     found = [
