@@ -250,6 +250,31 @@ class Merged(NamedTuple):
     """A ref for what the branch held before, if some of that is on no other."""
 
 
+class AlertKind(StrEnum):
+    QUESTION = "question"
+    APPROVAL = "approval"
+    DIALOG = "dialog"
+    DIED = "died"
+    FAILED = "failed"
+    STALLED = "stalled"
+    OVERDUE = "overdue"
+    BUDGET = "budget"
+
+
+class Alert(NamedTuple):
+    """Something that needs a person. It clears by itself when its cause ends."""
+
+    id: int
+    swarm: str
+    kind: AlertKind
+    agent: str | None
+    text: str
+    since: datetime
+    task: int | None
+    message: int | None
+    cleared_at: datetime | None
+
+
 class Event(NamedTuple):
     """One entry in the stream that `watch` prints."""
 

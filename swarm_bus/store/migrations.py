@@ -9,7 +9,10 @@ from swarm_bus.errors import StorageError
 from swarm_bus.system import locks, log
 from swarm_bus.system.paths import Home
 
-STEPS = ["0001_initial.sql"]
+STEPS = [
+    "0001_initial.sql",
+    "0002_alerts.sql",
+]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 
 

@@ -1,0 +1,88 @@
+"""The `alerts` table: what needs a person. One cause has one open alert."""
+
+import time
+from typing import Any, NamedTuple
+
+from swarm_bus.model import Alert, AlertKind, moment
+from swarm_bus.store import Database, event_table
+
+_SELECT = """
+    SELECT a.id, s.name, kind, agent, text, since, task_id, message_id, cleared_at
+    FROM alerts a JOIN swarms s ON s.id = swarm_id
+"""
+
+
+class Concern(NamedTuple):
+    """An alert that is yet to be stored."""
+
+    kind: AlertKind
+    cause: str
+    """The same for as long as the trouble is the same, and different for the next."""
+    text: str
+    """What has happened, and the next step."""
+    agent: str | None = None
+    task: int | None = None
+    message: int | None = None
+
+
+def raise_once(db: Database, swarm_id: int, concern: Concern) -> Alert | None:
+    """Store an alert and return it, unless its cause has one that is open."""
+    with db.write():
+        if (concern.kind, concern.cause) in open_causes(db, swarm_id):
+            return None
+        alert_id = db.insert(
+            "alerts",
+            swarm_id=swarm_id,
+            kind=concern.kind,
+            cause=concern.cause,
+            agent=concern.agent,
+            task_id=concern.task,
+            message_id=concern.message,
+            text=concern.text,
+            since=time.time(),
+        )
+        about = {"kind": concern.kind, "agent": concern.agent, "text": concern.text}
+        event_table.record(db, swarm_id, "alert", alert=alert_id, **about)
+        return by_id(db, alert_id)
+
+
+def clear(db: Database, swarm_id: int, kind: AlertKind, cause: str) -> None:
+    """End the open alert for a cause, if it has one."""
+    sql = """UPDATE alerts SET cleared_at = ?
+             WHERE swarm_id = ? AND kind = ? AND cause = ? AND cleared_at IS NULL RETURNING id"""
+    with db.write():
+        for (alert_id,) in db.rows(sql, time.time(), swarm_id, kind, cause):
+            event_table.record(db, swarm_id, "cleared", alert=alert_id)
+
+
+def open_causes(db: Database, swarm_id: int) -> set[tuple[AlertKind, str]]:
+    sql = "SELECT kind, cause FROM alerts WHERE swarm_id = ? AND cleared_at IS NULL"
+    return {(AlertKind(kind), cause) for kind, cause in db.rows(sql, swarm_id)}
+
+
+def by_id(db: Database, alert_id: int) -> Alert | None:
+    row = db.row(f"{_SELECT} WHERE a.id = ?", alert_id)
+    return _alert(row) if row else None
+
+
+def open_in(db: Database, swarm_id: int | None) -> list[Alert]:
+    """The open alerts of one swarm, or of all, oldest first."""
+    sql = f"{_SELECT} WHERE cleared_at IS NULL AND swarm_id = coalesce(?, swarm_id) ORDER BY a.id"
+    return [_alert(row) for row in db.rows(sql, swarm_id)]
+
+
+def take_unannounced(db: Database, swarm_id: int) -> list[Alert]:
+    """The open alerts that nobody has been told of. From now on they count as announced."""
+    fresh = "swarm_id = ? AND cleared_at IS NULL AND announced_at IS NULL"
+    if not db.value(f"SELECT 1 FROM alerts WHERE {fresh}", swarm_id):
+        return []
+    with db.write():
+        rows = db.rows(f"{_SELECT} WHERE {fresh} ORDER BY a.id", swarm_id)
+        db.run(f"UPDATE alerts SET announced_at = ? WHERE {fresh}", time.time(), swarm_id)
+    return [_alert(row) for row in rows]
+
+
+def _alert(row: Any) -> Alert:
+    id, swarm, kind, agent, text, since, task, message, cleared_at = row
+    cleared = moment(cleared_at) if cleared_at else None
+    return Alert(id, swarm, AlertKind(kind), agent, text, moment(since), task, message, cleared)
