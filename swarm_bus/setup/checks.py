@@ -162,7 +162,7 @@ def _installed(installation: Installation) -> Iterator[Check]:
         return
     values = settings.get() if settings else {}
     install = installation.host.install
-    trust = install.check_trust(installation.env, values, installation.calls_script)
+    trust = install.check_trust(installation.env, values, installation.calls.calls_script)
     if trust:
         yield trust
 

@@ -2,14 +2,13 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 
 from swarm_bus.hosts import HOSTS, Host
-from swarm_bus.hosts.base.install import hook_command
 from swarm_bus.setup import disk, plan
+from swarm_bus.setup.calls import Calls
 from swarm_bus.setup.record import Record
 from swarm_bus.setup.settings import Settings
 from swarm_bus.system.paths import Home
@@ -35,6 +34,7 @@ class Installation:
         self.script = self.root / plan.SCRIPT
         self.record_path = self.root / plan.RECORD
         self.record = Record.load(self.record_path)
+        self.calls = Calls(self.script, self.record.made, env)
 
         skills = plan.skills()
         self.hook_files = {self.script: plan.script(home, self.plan.script)}
@@ -53,11 +53,7 @@ class Installation:
         """The user's settings file as it is now, if the host needs anything in one."""
         if not self.plan.settings:
             return None
-        return Settings(self.root, self.plan.settings, self.record.added, self._is_our_hook)
-
-    def calls_script(self, command: str) -> bool:
-        """Whether a hook's command calls swarm's script."""
-        return command.startswith(f"{shlex.quote(str(self.script))} ")
+        return Settings(self.root, self.plan.settings, self.record.added, self.calls)
 
     def is_users(self, path: Path) -> bool:
         """Whether what is at one of swarm's paths was edited, linked or put there by the user."""
@@ -85,16 +81,6 @@ class Installation:
         in_use = {os.path.realpath(home / "skills") for home in homes}
         is_shared = os.path.realpath(self.root / "skills") in in_use
         return old if is_shared or self.is_users(old) else new
-
-    def _is_our_hook(self, command: str) -> bool:
-        """Whether a hook's command is just a call of swarm's script, as install words it."""
-        try:
-            script, host, event = shlex.split(command)
-            is_here = os.path.realpath(script) == os.path.realpath(self.script)
-        except ValueError:
-            return False
-        was_here = script in self.record.made and script.endswith(f"/{plan.SCRIPT}")
-        return (is_here or was_here) and command == hook_command(script, host, event)
 
 
 def _digest(content: bytes) -> str:

@@ -55,6 +55,8 @@ def _installing(installation: Installation) -> _Job:
         settings.install()
         writes.append(_Edit(settings.path, settings.text))
         notes = [*settings.notes, *notes]
+        if settings.users_calls():
+            notes.append(f"{_say_users_calls(installation, settings)} swarm does not update those.")
 
     wanted = set(map(os.path.realpath, installation.files))
     stale = [path for path in installation.earlier_files if os.path.realpath(path) not in wanted]
@@ -83,10 +85,27 @@ def _record_of(
 def _uninstalling(installation: Installation) -> _Job:
     settings = installation.settings()
     clearing = _clearing(settings, installation.record) if settings else _Job([], [])
-    removal = _removing(installation, [*installation.files, *installation.earlier_files])
-    record = installation.record_path
-    forgetting = _Edit(record, Record.empty().text if record.is_symlink() else None)
-    return _Job([*clearing.edits, *removal.edits, forgetting], [*clearing.notes, *removal.notes])
+    files = [*installation.files, *installation.earlier_files]
+    path = installation.record_path
+    if settings and settings.users_calls():
+        # Their hooks would fail without the script, and a later uninstall needs the record.
+        files = [file for file in files if file != installation.script]
+        record = installation.record._replace(added=settings.added)
+        last = _Edit(path, record.text if path.exists() else None)
+        advice = "To be rid of it, remove those and run `swarm uninstall` again."
+        notes = [f"{_say_users_calls(installation, settings)} {advice}"]
+    else:
+        last = _Edit(path, Record.empty().text if path.is_symlink() else None)
+        notes = []
+    removal = _removing(installation, files)
+    return _Job([*clearing.edits, *removal.edits, last], [*clearing.notes, *removal.notes, *notes])
+
+
+def _say_users_calls(installation: Installation, settings: Settings) -> str:
+    """A sentence on the hooks that call the script in the user's own words."""
+    count = len(settings.users_calls())
+    hooks = "1 hook of yours calls" if count == 1 else f"{count} hooks of yours call"
+    return f"In {settings.path}, {hooks} {installation.script}."
 
 
 def _clearing(settings: Settings, record: Record) -> _Job:

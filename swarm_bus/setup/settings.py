@@ -1,13 +1,14 @@
 """Adding swarm's entries to a host's JSON settings, and taking exactly those out again."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts.base.install import Entry, Found, Handler, SettingsPlan
 from swarm_bus.setup import disk
+from swarm_bus.setup.calls import Calls
 from swarm_bus.setup.jsonedit import Document
 
 
@@ -15,18 +16,18 @@ class Settings:
     """One settings file, edited in memory.
 
     `added` records the rules and the containers that swarm made, as a user may have the same of
-    their own. Hooks need no record: `is_ours` tells them by their command.
+    their own. Hooks need no record: `calls` tells them by their command.
     """
 
     def __init__(
-        self, root: Path, plan: SettingsPlan, added: list[list[Any]], is_ours: Callable[[str], bool]
+        self, root: Path, plan: SettingsPlan, added: list[list[Any]], calls: Calls
     ) -> None:
         self.path = root / plan.file
         self.added = list(added)
         self.original = disk.read_json(self.path)
         self.notes: list[str] = []
         self._plan = plan
-        self._is_ours = is_ours
+        self._calls = calls
         self._document = Document(self.original or "{}\n")
         self._require([], dict)
 
@@ -41,14 +42,20 @@ class Settings:
     def missing_hooks(self) -> list[Handler]:
         """The planned hooks that are absent or outdated."""
         present = [found.handler for found in self._our_hooks()]
-        return [hook for hook in self._plan.hooks if hook not in present]
+        return [hook for hook in self._needed_hooks() if hook not in present]
 
     def missing_rules(self) -> list[Entry]:
         return [rule for rule in self._plan.rules if not self._has(rule)]
 
+    def users_calls(self) -> list[Handler]:
+        """The hooks that call the script in the user's own words, say through `~` or `sh`."""
+        handlers = [found.handler for found in self._plan.layout.find(self.get())]
+        calling = [hook for hook in handlers if self._calls.calls_script(hook.command)]
+        return [hook for hook in calling if not self._calls.is_ours(hook.command)]
+
     def install(self) -> None:
         """Make swarm's entries exactly the planned ones."""
-        self._set_hooks(self._plan.hooks)
+        self._set_hooks(self._needed_hooks())
         self._set_rules(self._plan.rules)
         self._tidy()
 
@@ -57,6 +64,15 @@ class Settings:
         self._set_hooks([])
         self._set_rules([])
         self._tidy()
+
+    def _needed_hooks(self) -> list[Handler]:
+        """The planned hooks, but for those that would run twice beside one of the user's."""
+
+        def effect(hook: Handler) -> object:
+            return hook.trigger, self._calls.arguments_in(hook.command)
+
+        met = {effect(hook) for hook in self.users_calls()}
+        return [hook for hook in self._plan.hooks if effect(hook) not in met]
 
     def _set_hooks(self, hooks: Sequence[Handler]) -> None:
         """An outdated hook is replaced where it stands."""
@@ -113,7 +129,7 @@ class Settings:
 
     def _our_hooks(self) -> list[Found]:
         everyones = self._plan.layout.find(self.get())
-        return [found for found in everyones if self._is_ours(found.handler.command)]
+        return [found for found in everyones if self._calls.is_ours(found.handler.command)]
 
     def _has(self, entry: Entry) -> bool:
         return entry.value in self._list(*entry.path)

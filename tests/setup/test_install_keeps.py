@@ -39,13 +39,20 @@ def files_in(folder):
 
 
 def settings_hold(user, times):
-    """Assert that each of swarm's hooks is there so many times, and nothing else of swarm's."""
+    """Assert that each of swarm's hooks is there so many times, and nothing else of swarm's.
+
+    One that the user calls in their own words must not be there at all.
+    """
     for name, host in zip(SETTINGS, (HOSTS["claude"], HOSTS["codex"]), strict=True):
         found = [
             (trigger, hook["command"].split()[-1]) for trigger, hook in user.others_hooks(name)
         ]
         planned = plan.of_host(host, os.environ).settings.hooks
-        wanted = [(hook.trigger, hook.command.split()[-1]) for hook in planned]
+        wanted = [
+            (hook.trigger, hook.command.split()[-1])
+            for hook in planned
+            if not user.calls(name, hook)
+        ]
         assert sorted(found) == sorted(wanted * times)
 
 
@@ -79,6 +86,57 @@ def test_a_hook_that_looks_like_swarms_is_the_users(world, user, command):
         world.swarm(step)
         user.check()
         settings_hold(user, times)
+
+
+REWORDINGS = [
+    "~/{script} {arguments}",
+    '"$HOME"/{script} {arguments}',
+    "sh ${{HOME}}/{script} {arguments}",
+    "{home}/{script} {arguments} || true",
+    "sh -c '~/{script} {arguments}'",
+]
+
+
+def reword(user, wording):
+    """Rewrite every hook's command, as one does to share the settings between machines."""
+    for name in SETTINGS:
+        settings = user.settings(name)
+        for groups in settings["hooks"].values():
+            for group in groups:
+                [hook] = group["hooks"]
+                path, _, arguments = hook["command"].partition(" ")
+                script = os.path.relpath(path, user.home)
+                hook["command"] = wording.format(home=user.home, script=script, arguments=arguments)
+        (user.home / name).write_text(json.dumps(settings))
+    return [user.handlers(name) for name in SETTINGS]
+
+
+@pytest.mark.parametrize("wording", REWORDINGS)
+def test_reworded_hooks_are_neither_doubled_nor_left_dead(world, user, installed, wording):
+    theirs = reword(user, wording)
+    assert "9 hooks of yours call" in world.swarm("install")
+    assert [user.handlers(name) for name in SETTINGS] == theirs
+    health = {check["name"]: check["health"] for check in world.json("doctor")}
+    assert (health["claude hooks"], health["codex hooks"]) == ("ok", "ok")
+
+    assert "9 hooks of yours call" in world.swarm("uninstall")
+    assert [user.handlers(name) for name in SETTINGS] == theirs
+    for _, hook in [*theirs[0], *theirs[1]]:
+        done = world.run("sh", "-c", hook["command"], input="{}")
+        assert (done.returncode, done.stderr) == (0, "")
+
+    for name in SETTINGS:
+        (world.home / name).unlink()
+    world.swarm("uninstall")
+    assert files_in(world.home / ".claude") == files_in(world.home / ".codex") == {}
+    assert list(world.home.glob(".*/swarm")) == []
+
+
+def test_a_reworded_hook_that_was_doubled_becomes_one_again(world, user, installed):
+    user.add_hook(CODEX, "Stop", "~/.codex/swarm/hook.sh codex stop", "apart")
+    world.swarm("install")
+    stops = [hook["command"] for trigger, hook in user.handlers(CODEX) if trigger == "Stop"]
+    assert stops == ["~/.codex/swarm/hook.sh codex stop"]
 
 
 @pytest.mark.parametrize("where", ["first", "last"])

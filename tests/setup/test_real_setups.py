@@ -40,6 +40,16 @@ def test_a_released_install_carries_mail_and_upgrades_with_no_new_review(world, 
     assert doctor(world)["codex hook trust"]["health"] == "ok"
 
 
+def test_hooks_that_are_called_through_the_home_work_and_pass_doctor(world, hosts, alice):
+    world.swarm("install", "--host", "codex")
+    path = world.home / ".codex/hooks.json"
+    path.write_text(path.read_text().replace(str(world.home), "~"))
+    bob = hosts.start("codex", TmuxServer(world).open(), "--no-daemon").join("Bob")
+    alice.send("Bob", "two\nlines")  # which only a hook can carry
+    bob.hears("]: two\nlines")
+    assert doctor(world)["codex hook trust"]["health"] == "ok"
+
+
 def test_doctors_fix_lets_swarm_and_nothing_else_out_of_the_sandbox(world, hosts, alice):
     if sys.platform == "linux":
         need("socat")

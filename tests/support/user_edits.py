@@ -91,6 +91,14 @@ class User:
         """The hooks in a settings file that this user did not add."""
         return [found for found in self.handlers(name) if (name, *found) not in self.hooks]
 
+    def calls(self, name, planned):
+        """Whether one of this user's hooks starts with the very call that a planned one makes."""
+        return any(
+            (file, trigger) == (name, planned.trigger)
+            and hook["command"].startswith(f"{planned.command} ")
+            for file, trigger, hook in self.hooks
+        )
+
     def check(self):
         for path, content in self.files.items():
             assert path.read_bytes() == content, path

@@ -107,9 +107,12 @@ class BaseInstall(ABC):
         """What it needs to call the script at this path, and to run these commands unasked."""
 
     def check_trust(
-        self, env: Mapping[str, str], settings: Mapping[str, Any], is_ours: Callable[[str], bool]
+        self,
+        env: Mapping[str, str],
+        settings: Mapping[str, Any],
+        is_swarms: Callable[[str], bool],
     ) -> Check | None:
-        """If it can decline installed hooks: whether it runs those whose command `is_ours`."""
+        """If it can decline installed hooks: whether it runs those whose command `is_swarms`."""
         return None
 
     def sandbox_settings(self, env: Mapping[str, str], projects: Sequence[str]) -> list[str]:

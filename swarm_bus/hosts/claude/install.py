@@ -45,7 +45,10 @@ class Install(BaseInstall):
         )
 
     def check_trust(
-        self, env: Mapping[str, str], settings: Mapping[str, Any], is_ours: Callable[[str], bool]
+        self,
+        env: Mapping[str, str],
+        settings: Mapping[str, Any],
+        is_swarms: Callable[[str], bool],
     ) -> Check:
         name = "claude hook trust"
         if settings.get("disableAllHooks"):

@@ -43,14 +43,17 @@ class Install(BaseInstall):
         )
 
     def check_trust(
-        self, env: Mapping[str, str], settings: Mapping[str, Any], is_ours: Callable[[str], bool]
+        self,
+        env: Mapping[str, str],
+        settings: Mapping[str, Any],
+        is_swarms: Callable[[str], bool],
     ) -> Check:
         name = "codex hook trust"
         try:
             listed = server.listed_hooks(env)
         except TransportError as error:
             return Check(name, Health.WARN, f"Cannot tell. {error}")
-        ours = [hook for hook in listed if is_ours(hook.get("command") or "")]
+        ours = [hook for hook in listed if is_swarms(hook.get("command") or "")]
         are_enabled = bool(ours) and all(hook["enabled"] for hook in ours)
         if are_enabled and all(hook["trustStatus"] == "trusted" for hook in ours):
             return Check(name, Health.OK, "trusted")
