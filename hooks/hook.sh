@@ -88,7 +88,11 @@ esac
 umask 077
 log=$home/swarm.log
 { true >>"$log"; } 2>/dev/null || log=/dev/null
-main='import sys; sys.path += sys.argv.pop(1).split(":"); from swarm_bus.hook import main; main()'
+main='import gc, sys
+gc.disable()  # it lives for moments, and importing makes no garbage
+sys.path += sys.argv.pop(1).split(":")
+from swarm_bus.hook import main
+main()'
 run() { printf %s "$input" | "$python" -I -S -c "$main" "$imports" "$home" "$host" "$event"; }
 if [ "$event" = answered ]; then
     (exec >/dev/null 2>>"$log" && sleep 0.1 && run) & # the agent needs the processor first

@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -255,3 +256,14 @@ def test_the_hook_imports_only_a_little_of_the_standard_library(world, busy, ali
     heavy = {"click", "psutil", "platformdirs", "dataclasses", "pathlib", "subprocess", "socket"}
     assert "sqlite3" in loaded
     assert loaded & heavy == set()
+
+
+def test_the_hook_loads_only_the_events_of_its_own_host(world, busy):
+    script = world.home / ".claude/swarm/hook.sh"
+    script.write_text(script.read_text().replace(" -I -S ", " -I -S -v "))
+    assert "Bob" in fire(busy, "prompt")
+    loaded = set(re.findall(r"(?m)^import 'swarm_bus\.hosts\.(.*)'", world.log()))
+    assert loaded == {
+        *("base", "claude", "claude_like"),
+        *("base.events", "claude.events", "claude_like.events"),
+    }
