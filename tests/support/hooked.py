@@ -31,9 +31,10 @@ def fire(puppet, event, env=None, **data):
     return reason or specific["additionalContext"]
 
 
-def count_pythons(world):
+def count_pythons(world, script=None):
     """Make the hook script note each start of Python, and return a function that counts them."""
-    script, tally = world.home / ".claude/swarm/hook.sh", world.root / "pythons"
+    script = script or world.home / ".claude/swarm/hook.sh"
+    tally = world.root / "pythons"
     tally.touch()
     lines = script.read_text().split("\n")
     [index] = [n for n, line in enumerate(lines) if line.startswith("python=")]
