@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.conftest import TERMINALS
+from swarm_bus.terminals.base import ReadsAndTypes
+from tests.support.drivers import DRIVERS, drivers_with
 from tests.support.host_drivers import HOST_DRIVERS
 from tests.support.terminals import TmuxServer
 
@@ -23,9 +24,10 @@ def agent(request, world, hosts, alice):
 
 
 @pytest.mark.parametrize("kind", HOST_DRIVERS)
-@pytest.mark.parametrize("name", TERMINALS)
+@pytest.mark.parametrize("name", drivers_with(ReadsAndTypes))
 def test_idle(world, hosts, kind, name):
-    terminal = TERMINALS[name](world)
+    _, start = DRIVERS[name]
+    terminal = start(world)
     agent = joined(hosts, kind, terminal.open())
     agent.await_state(world.bus(), "idle")
     sender = terminal.open()

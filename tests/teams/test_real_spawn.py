@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.conftest import TERMINALS
 from tests.support import wait_for
+from tests.support.drivers import DRIVERS
 from tests.support.host_drivers import HOST_DRIVERS
 from tests.support.stubs import use_warp
 from tests.support.terminals import TmuxServer
@@ -17,7 +17,8 @@ def tab_of(terminal, name, swarm="default"):
 @pytest.mark.parametrize("name", ["tmux", "cmux-tui"])
 def test_claude_spawns_codex_and_they_talk(world, hosts, name):
     world.swarm("install")
-    terminal = TERMINALS[name](world)
+    _, start = DRIVERS[name]
+    terminal = start(world)
     lead = hosts.start("claude", terminal.open(), "--allowedTools", "Bash(swarm spawn *)")
     said = lead.join("Lead").run("swarm spawn --agent codex --name Dev --prompt 'write the tests'")
     assert '"Dev" is waiting on a dialog' in said  # Codex's review of the new hooks
