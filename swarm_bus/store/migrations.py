@@ -12,6 +12,7 @@ from swarm_bus.system.paths import Home
 STEPS = [
     "0001_initial.sql",
     "0002_alerts.sql",
+    "0003_team_settings.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

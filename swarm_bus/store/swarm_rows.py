@@ -16,7 +16,16 @@ Selection = dict[str, str]
 """For each table, parents first, the SQL condition that picks its rows."""
 
 # These rows mean nothing to a user apart from what they hang on, and so are not counted.
-_PARTS = {"swarms", "deliveries", "calls", "requests", "task_order", "task_steps", "wakes"}
+_PARTS = {
+    "swarms",
+    "deliveries",
+    "calls",
+    "requests",
+    "task_order",
+    "task_steps",
+    "wakes",
+    "team_settings",
+}
 
 
 def count(db: Database, swarm_id: int, *, whole: bool) -> dict[str, int]:

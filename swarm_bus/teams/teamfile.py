@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from swarm_bus.core.limits import name_key, valid_label, valid_name
 from swarm_bus.errors import Invalid, SwarmError, suggest
 from swarm_bus.store import tokens
+from swarm_bus.store.team_table import TeamSettings
 from swarm_bus.system.config import parse_toml, read_text
 from swarm_bus.teams import spawning
 from swarm_bus.teams.spawning import Order
@@ -19,10 +20,16 @@ _MAX_PROBLEMS = 8
 
 # The keys of each kind of table, with the types of their values.
 _TEAM = {"name": str, "description": str, "agents": list}
+_SETTINGS = {"max_tokens": int}
 _COMMON = {"name": str, "agent": str, "description": str}
 _LOCAL = {"prompt": str, "cwd": str, "args": list, "worktree": bool, "autonomous": bool}
 _REMOTE = {"endpoint": str, "token_env": str}
-_SHAPES = {str: "text in quotes", bool: "true or false, with no quotes", list: "a list"}
+_SHAPES = {
+    str: "text in quotes",
+    bool: "true or false, with no quotes",
+    int: "a whole number, with no quotes",
+    list: "a list",
+}
 
 
 class Endpoint(NamedTuple):
@@ -38,6 +45,7 @@ class Team(NamedTuple):
     folder: str
     agents: list[Order]
     endpoints: list[Endpoint]
+    settings: TeamSettings
 
 
 def read(path: str | None, env: Mapping[str, str]) -> Team:
@@ -59,11 +67,12 @@ class _Reader:
         self._problems: list[str] = []
 
     def team(self) -> Team:
-        top = self._known(0, parse_toml(self._text, self._path), _TEAM)
+        top = self._known(0, parse_toml(self._text, self._path), _TEAM | _SETTINGS)
         with self._at(0, "name"):
             name = valid_name(top["name"]) if "name" in top else None
         with self._at(0, "description"):
             valid_label(top.get("description", ""), "description")
+        settings = self._settings(top)
         tables = top.get("agents", [])
         if not tables or not all(isinstance(table, dict) for table in tables):
             self._problem(0, "agents", "Give each member an [[agents]] table.")
@@ -76,7 +85,13 @@ class _Reader:
             raise self._refusal()
         agents = [member for member in members if isinstance(member, Order)]
         endpoints = [member for member in members if isinstance(member, Endpoint)]
-        return Team(name, top.get("description"), self._folder, agents, endpoints)
+        return Team(name, top.get("description"), self._folder, agents, endpoints, settings)
+
+    def _settings(self, top: dict[str, Any]) -> TeamSettings:
+        settings = TeamSettings(**{key: top[key] for key in top.keys() & _SETTINGS})
+        if settings.max_tokens is not None and settings.max_tokens < 1:
+            self._problem(0, "max_tokens", 'Make "max_tokens" above 0, or leave it out.')
+        return settings
 
     def _member(
         self, number: int, table: dict[str, Any], seen: dict[str, int]
@@ -135,7 +150,7 @@ class _Reader:
         for key, value in table.items():
             if key not in shapes:
                 self._problem(number, key, f'Unknown key "{key[:80]}".{suggest(key, shapes)}')
-            elif not isinstance(value, shapes[key]):
+            elif type(value) is not shapes[key]:  # to `isinstance`, true is a number
                 self._problem(number, key, f'"{key}" should be {_SHAPES[shapes[key]]}.')
             else:
                 fields[key] = value

@@ -213,3 +213,11 @@ def test_a_file_past_a_limit_gets_one_short_line(world, file, text, problem):
 def test_a_team_file_has_at_most_a_thousand_members(world):
     (world.project / "swarm.toml").write_text("[[agents]]\n" * 1001)
     assert "limit of 1000 members" in world.swarm("up", code=1)
+
+
+@pytest.mark.parametrize("value", ["0", "-5", "true", "1.5", '"2M"'])
+def test_max_tokens_is_a_number_above_zero(world, value):
+    (world.project / "swarm.toml").write_text(f'\nmax_tokens = {value}\n[[agents]]\nname = "A"\n')
+    refusal = world.swarm("up", code=1)
+    assert "Line 2: " in refusal
+    assert '"max_tokens"' in refusal

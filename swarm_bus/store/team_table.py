@@ -1,0 +1,26 @@
+"""The `team_settings` table: what a team file says of the team as a whole."""
+
+import json
+from typing import NamedTuple
+
+from swarm_bus.store import Database
+
+
+class TeamSettings(NamedTuple):
+    """Each field is a key at the top of the team file. A new one needs no migration."""
+
+    max_tokens: int | None = None
+
+
+def load(db: Database, swarm_id: int) -> TeamSettings:
+    """A swarm that no team file has started has the defaults."""
+    rows = db.rows("SELECT key, value FROM team_settings WHERE swarm_id = ?", swarm_id)
+    known = {key: json.loads(value) for key, value in rows if key in TeamSettings._fields}
+    return TeamSettings(**known)
+
+
+def save(db: Database, swarm_id: int, settings: TeamSettings) -> None:
+    with db.write():
+        db.run("DELETE FROM team_settings WHERE swarm_id = ?", swarm_id)
+        for key, value in settings._asdict().items():
+            db.insert("team_settings", swarm_id=swarm_id, key=key, value=json.dumps(value))
