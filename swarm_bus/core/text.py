@@ -30,6 +30,12 @@ def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
+def excerpt(text: str, length: int) -> str:
+    """The text as one line, cut short with an ellipsis if it is longer than this."""
+    line = one_line(text)
+    return line if len(line) <= length else f"{line[:length]}…"
+
+
 def plural(count: int, noun: str) -> str:
     """Such as "1 task" or "2 tasks"."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

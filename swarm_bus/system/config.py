@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from swarm_bus.errors import Invalid, suggest
@@ -20,6 +21,7 @@ class Config(NamedTuple):
     wake_period: int = 600
     max_agents: int = 12
     a2a_timeout: int = 330  # some peers answer only when the work is done, after up to 300 s
+    notify: Sequence[str] = ()
 
 
 def load(home: Home) -> Config:
@@ -30,9 +32,20 @@ def load(home: Home) -> Config:
     for key, value in settings.items():
         if key not in Config._fields:
             raise Invalid(f'{path}: unknown setting "{key[:80]}".{suggest(key, Config._fields)}')
-        if type(value) is not int or value < 1:
+        if key == "notify":
+            _require_command(path, value)
+        elif type(value) is not int or value < 1:
             raise Invalid(f'{path}: "{key}" must be a whole number above zero.')
     return Config(**settings)
+
+
+def _require_command(path: str, value: object) -> None:
+    if not isinstance(value, list) or not all(map(_is_argument, value)):
+        raise Invalid(f'{path}: "notify" must be a list of words, such as ["program", "argument"].')
+
+
+def _is_argument(word: object) -> bool:
+    return isinstance(word, str) and "\0" not in word
 
 
 def read_text(path: str) -> str:

@@ -148,6 +148,16 @@ class ArrangesTabs(Ability):
         """Close the pane, which hangs up on what runs in it."""
 
 
+class Notifies(Ability):
+    purpose = "show a notification"
+    notifies_desktop: ClassVar[bool] = False
+    """It passes its notifications on to the desktop."""
+
+    @abstractmethod
+    def notify(self, title: str, text: str) -> None:
+        """Show a line to whoever is at this terminal, outside any pane and pressing no key."""
+
+
 class ArrangesWorkspaces(Ability):
     purpose = "list its workspaces, rename them or move a tab to one"
 

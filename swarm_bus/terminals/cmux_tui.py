@@ -17,6 +17,7 @@ from swarm_bus.terminals import wire
 from swarm_bus.terminals.base import (
     ArrangesTabs,
     ArrangesWorkspaces,
+    Notifies,
     Opened,
     OpensTabs,
     ReadsAndTypes,
@@ -27,7 +28,7 @@ from swarm_bus.terminals.base import (
 _PEER = "the cmux TUI"
 
 
-class CmuxTui(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
+class CmuxTui(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Notifies):
     title = "Cmux"
 
     @classmethod
@@ -103,6 +104,9 @@ class CmuxTui(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
 
     def rename_workspace(self, workspace: str, title: str) -> None:
         self._change("workspace.rename", workspace=workspace, name=title)
+
+    def notify(self, title: str, text: str) -> None:
+        self._change("notification.create", title=title, body=text)
 
     def _new_workspace(self, title: str) -> str:
         made = self._change("workspace.create", name=title, initial_content="empty")

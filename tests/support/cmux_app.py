@@ -35,6 +35,7 @@ PARAMETERS = {
     "surface.close": {"surface_id"},
     "workspace.rename": {"workspace_id", "title"},
     "workspace.close": {"workspace_id"},
+    "notification.create": {"title", "subtitle", "body"},
     "agent.resolve_delivery_target": {"pid", "pid_resolution"},
 }
 NEWER = {"terminal.paste", "surface.input_state", "agent.resolve_delivery_target"}
@@ -94,6 +95,7 @@ class CmuxApp:
         self.surfaces, self.workspaces, self.window_of, self.focus = {}, {}, {}, None
         self.denying, self.capability, self.password = False, None, None
         self.requests, self.complaints = [], []
+        self.notifications = []
         self.failures = {}
         """For a method, the failures that its next requests meet."""
         self.reported_ttys = {}
@@ -147,6 +149,9 @@ class CmuxApp:
 
     def focused(self):
         return [self.focus]
+
+    def watch_notifications(self):
+        return lambda: "\n".join(self.notifications)
 
     def stop(self):
         self.server.shutdown()
@@ -319,6 +324,9 @@ class CmuxApp:
 
     def workspace_rename(self, workspace_id, title):
         self.workspaces[self._workspace(workspace_id)]["title"] = title
+
+    def notification_create(self, title, body):
+        self.notifications.append(f"{title}: {body}")
 
     def _pane(self, surface):
         return self.surfaces[surface]["pane"].id

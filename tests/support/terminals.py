@@ -86,6 +86,13 @@ class TmuxServer:
     def focused(self):
         return self.tmux("list-sessions", "-F", "#{pane_id}").split()
 
+    def watch_notifications(self):
+        """Sit down at the terminal, and return a function that tells what it has shown since."""
+        attach = ["env", "-u", "TMUX", "tmux", "-u", "-S", self.socket, "attach"]
+        window = TmuxServer(self.world, "desk").open(*attach, size=(250, 30))
+        wait_for(lambda: self.tmux("list-clients"))
+        return window.screen
+
     def stop(self):
         def alive():
             return self.world.run("tmux", "-S", self.socket, "kill-server").returncode == 0
@@ -147,6 +154,11 @@ class CmuxTuiServer:
     def focused(self):
         state = self.cmux("session", "current", "snapshot")
         return [item["id"] for item in state["workspaces"] + state["tabs"] if item["focused"]]
+
+    def watch_notifications(self):
+        return lambda: "\n".join(
+            f"{each['title']}: {each['body']}" for each in self.cmux("notification", "list")
+        )
 
     def stop(self):
         self.server.kill()

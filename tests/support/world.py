@@ -50,6 +50,11 @@ class World:
         }
         # Codex runs commands in a login shell, whose system profile resets PATH.
         (self.home / ".bash_profile").write_text(f"export PATH={shlex.quote(self.env['PATH'])}\n")
+        self.desktop = self.root / "desktop"
+        """What would have been shown on the desktop: an argument a line."""
+        self.desktop.touch()
+        for notifier in ("notify-send", "osascript"):
+            self.script(notifier, f'printf "%s\\n" "$@" >> {self.desktop}')
         self.cleanup = ExitStack()
         self.expects_faults = False
 

@@ -11,6 +11,7 @@ from swarm_bus.terminals.base import (
     Ability,
     ArrangesTabs,
     ArrangesWorkspaces,
+    Notifies,
     OpensTabs,
     ReadsAndTypes,
     Refused,
@@ -161,6 +162,17 @@ class TestArrangesTabs:
         left = [each.id for each in terminal.panes()]
         assert seated.pane.id not in left
         assert other.pane.id in left
+
+
+@needs(ReadsAndTypes, Notifies)
+class TestNotifies:
+    def test_a_notification_is_text_and_presses_no_key(self, world, terminal, seated):
+        shown = terminal.watch_notifications()
+        text = f"-x #(touch {world.root}/ran) #[fg=red] 100%d {AWKWARD}"
+        terminals.of(world.pane_of("Bob")).notify("swarm ridge", text)
+        wait_for(lambda: f"swarm ridge: {text}" in shown(), explain=shown)
+        assert seated.keystrokes() == ""
+        assert not (world.root / "ran").exists()
 
 
 @needs(ReadsAndTypes, ArrangesWorkspaces)

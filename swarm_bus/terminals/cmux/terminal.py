@@ -23,6 +23,7 @@ from swarm_bus.terminals import wire
 from swarm_bus.terminals.base import (
     ArrangesTabs,
     ArrangesWorkspaces,
+    Notifies,
     Opened,
     OpensTabs,
     ReadsAndTypes,
@@ -47,8 +48,9 @@ class Surface(NamedTuple):
     """Swarm made the workspace, and the app is willing to close it."""
 
 
-class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
+class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Notifies):
     title = "Cmux"
+    notifies_desktop = True
 
     @classmethod
     def here(cls, env: Mapping[str, str]) -> Pane | None:
@@ -136,6 +138,9 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
 
     def rename_workspace(self, workspace: str, title: str) -> None:
         self._call("workspace.rename", workspace_id=workspace, title=title)
+
+    def notify(self, title: str, text: str) -> None:
+        self._call("notification.create", title=title, body=text)
 
     def _close_last(self, pane: Pane) -> None:
         """No workspace may be empty. Swarm's own goes with the tab, and any other gets a shell."""

@@ -15,6 +15,7 @@ from swarm_bus.system.processes import Process
 from swarm_bus.terminals.base import (
     ArrangesTabs,
     ArrangesWorkspaces,
+    Notifies,
     Opened,
     OpensTabs,
     ReadsAndTypes,
@@ -25,6 +26,7 @@ from swarm_bus.terminals.tmux.pooling import Pool
 
 OLDEST_VERSION = "3.2"
 _INSTANCE = "#{pid}.#{start_time}"
+_NOTICE_MS = "5000"  # not longer, since tmux holds the panes still while a message shows
 _POOLS: dict[str, Pool] = {}
 
 
@@ -36,7 +38,7 @@ class DuplicateSession(Refused):
     """A session already has that name."""
 
 
-class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
+class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Notifies):
     title = "tmux"
 
     @classmethod
@@ -152,6 +154,15 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces):
 
     def rename_workspace(self, workspace: str, title: str) -> None:
         self._run("rename-session", "-t", workspace, "--", _unformatted(title))
+
+    def notify(self, title: str, text: str) -> None:
+        try:
+            clients = self._run("list-clients", "-F", "#{client_name}").splitlines()
+        except NoServer:
+            return
+        line = _literal(f"{title}: {text}".replace("#", "##").replace("%", "%%"))
+        for client in clients:
+            self._run("display-message", "-c", client, "-d", _NOTICE_MS, "--", line)
 
     def _new_window(self, session: str, arguments: list[str], attached: bool) -> Opened:
         session_name = self._run("new-window", "-t", f"{session}:", *arguments).rstrip("\n")
