@@ -195,11 +195,13 @@ class Bus:
         autonomous: bool = False,
         worktree: bool = False,
         args: Sequence[str] = (),
+        restart: bool = False,
     ) -> Spawned:
         """Start an agent in a new tab, and wait until it has joined or shows a dialog."""
         from swarm_bus.teams import spawning
+        from swarm_bus.teams.order import Order
 
-        order = spawning.Order(name, agent, cwd, prompt, autonomous, args, worktree)
+        order = Order(name, agent, cwd, prompt, autonomous, args, worktree, restart=restart)
         return spawning.settle(self._db, spawning.start(self._scope, order, terminal))
 
     def rename(self, name: str, title: str) -> None:
@@ -224,11 +226,11 @@ class Bus:
 
         return panes.rename_workspace(self._scope, workspace, title)
 
-    def read(self, name: str, *, lines: int = 50) -> str:
-        """The last lines of a member's pane."""
+    def read(self, name: str, *, lines: int = 50, previous: bool = False) -> str:
+        """The last lines of a member's screen. `previous` is the one with which it last ended."""
         from swarm_bus.members import panes
 
-        return panes.read(self._scope.member(name), lines)
+        return panes.read(self._db, self._scope.member_or_former(name), lines, previous=previous)
 
     # Teams
 
@@ -238,11 +240,15 @@ class Bus:
         *,
         terminal: str = "auto",
         progress: Callable[[Spawned], None] = lambda _: None,
+        fresh: bool = False,
     ) -> list[Spawned]:
-        """Start whoever is missing from a team file. One who fails does not stop the others."""
+        """Start whoever is missing from a team file. One who fails does not stop the others.
+
+        Each goes on with the conversation and the tasks that it had, unless `fresh` is set.
+        """
         from swarm_bus.teams import starting
 
-        return starting.up(self._scope, path, terminal, progress)
+        return starting.up(self._scope, path, terminal, progress, fresh=fresh)
 
     def down(self, *, clean: bool = False) -> Closed:
         """Close the tabs that swarm opened. `clean` also removes fully merged worktrees."""

@@ -203,6 +203,10 @@ class Spawned(NamedTuple):
     """The command that shows the tab, for a caller outside its terminal."""
     cwd: str | None = None
     error: str | None = None
+    resumed: bool = False
+    """It goes on with the conversation that it had."""
+    note: str | None = None
+    """Why it does not, if it was to."""
 
 
 class Kept(NamedTuple):

@@ -74,9 +74,10 @@ def status(text: str | None, agent: str | None) -> None:
 @command()
 @click.argument("agent", shell_complete=complete_member)
 @click.option("--lines", default=50, show_default=True, help="How many lines.")
-def read(agent: str, lines: int) -> None:
+@click.option("--previous", is_flag=True, help="The screen with which its program last ended.")
+def read(agent: str, lines: int, previous: bool) -> None:
     """Print the end of a member's screen."""
-    text = open_bus().read(agent, lines=lines)
+    text = open_bus().read(agent, lines=lines, previous=previous)
     report({"name": agent, "text": text}, text)
 
 

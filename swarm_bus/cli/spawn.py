@@ -30,6 +30,7 @@ terminal_option = click.option(
 @click.option("--autonomous", is_flag=True, help="Switch off the agent's approvals and sandbox.")
 @click.option("--prompt", metavar="TEXT", help="The agent's first instructions.")
 @click.option("--worktree", is_flag=True, help="Give it a git worktree and branch of its own.")
+@click.option("--restart", is_flag=True, help="Start it again if it crashes.")
 @click.argument("args", metavar="[-- AGENT_ARGS]", nargs=-1)
 def spawn(
     cwd: str | None,
@@ -39,6 +40,7 @@ def spawn(
     autonomous: bool,
     prompt: str | None,
     worktree: bool,
+    restart: bool,
     args: tuple[str, ...],
 ) -> None:
     """Start an agent in a new tab, as a member."""
@@ -51,6 +53,7 @@ def spawn(
         autonomous=autonomous,
         worktree=worktree,
         args=args,
+        restart=restart,
     )
     attach = f"\nTo see it: {spawned.attach}" if spawned.attach else ""
     report(spawned, outcome(spawned) + attach)
@@ -107,6 +110,10 @@ def outcome(spawned: Spawned) -> str:
     tab = f'tab "{spawned.swarm}/{spawned.name}"'
     if spawned.place:
         tab += f" in {spawned.place}"
+    if spawned.resumed:
+        tab += ", with its conversation"
+    if spawned.note:
+        tab += f", afresh, since {spawned.note}"
     return {
         Launch.JOINED: f'"{spawned.name}" joined swarm "{spawned.swarm}": {tab}',
         Launch.DIALOG: f'"{spawned.name}" is waiting on a dialog, for the user to answer: {tab}. '

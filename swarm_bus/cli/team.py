@@ -16,14 +16,15 @@ from swarm_bus.model import Clash, Spawned, to_json
 @command()
 @click.argument("file", required=False)
 @terminal_option
-def up(file: str | None, terminal: str) -> None:
+@click.option("--fresh", is_flag=True, help="Resume no conversation, and give back no task.")
+def up(file: str | None, terminal: str, fresh: bool) -> None:
     """Start whoever is missing from the team in a file, by default swarm.toml."""
 
     def progress(spawned: Spawned) -> None:
         if not wants_json():
             click.echo(one_line(outcome(spawned)))
 
-    team = open_bus().up(file, terminal=terminal, progress=progress)
+    team = open_bus().up(file, terminal=terminal, progress=progress, fresh=fresh)
     attach_commands = {each.attach for each in team if each.attach}
     hints = [f"To see them: {attach}" for attach in attach_commands]
     report(team, "\n".join([*hints, f"To watch: swarm watch --swarm {team[0].swarm}"]))

@@ -96,3 +96,8 @@ class Agent(NamedTuple):
     def hooked(self) -> bool:
         """swarm's hooks are known to run in its session."""
         return self.activity is not None
+
+    @property
+    def reserved_at(self) -> float:
+        """When a name that is only reserved became so. A restart is no new joining."""
+        return float(self.binding.details.get("reserved_at", self.joined_at))

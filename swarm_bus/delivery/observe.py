@@ -102,7 +102,7 @@ def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
         wakers_tried=agent.wakers_tried,
     )
     if binding.is_reserved:
-        lapsed = time.time() - agent.joined_at > RESERVATION
+        lapsed = time.time() - agent.reserved_at > RESERVATION
         if binding.starter and not processes.may_be_alive(binding.starter):
             lapsed = True
         return Observation(binding, facts._replace(alive=False if lapsed else None, starting=True))
@@ -150,7 +150,8 @@ def _with_process(binding: Binding, facts: Facts) -> tuple[Binding, Facts]:
     if binding.mode is Mode.PERSON or process.is_prompt:
         return _at_shell(binding, facts, processes.look(group))
     foreground = process.group == group and not process.stopped
-    starting = not binding.session and process.age < START_UP
+    has_opened = binding.session and "resuming" not in binding.details
+    starting = not has_opened and process.age < START_UP
     return binding, facts._replace(foreground=foreground, starting=starting)
 
 

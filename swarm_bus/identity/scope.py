@@ -40,6 +40,13 @@ class Scope:
     def member(self, name: str) -> Agent:
         return agent_table.get(self.db, self.swarm(), name)
 
+    def member_or_former(self, name: str) -> Agent:
+        """The member with this name or, if swarm had started it, the one that has left."""
+        from swarm_bus.store import launch_table
+
+        agent = agent_table.by_name(self.db, self.swarm().id, name)
+        return agent if agent and launch_table.find(self.db, agent) else self.member(name)
+
     def me_if_joined(self) -> Agent | None:
         swarm = self.swarm()
         return next((a for a in self.caller.memberships(self.db) if a.swarm_id == swarm.id), None)

@@ -2,10 +2,12 @@
 
     Step       When                                     Unread mail  Tasks     Leases
     take_name  join, spawn, up, register-a2a            passed on    kept      end (1)
+    renew      restart                                  kept         kept      kept
     occupy     the program starts in a reserved name    kept         kept      kept
     remove     leave, reap, down, a start that failed   waits (2)    reopened  end
 
 (1) Unless the same program joins again. (2) For the name's next holder; its senders are told.
+A member that swarm starts again gets back those of its tasks that are still open (`teams/`).
 
 Two things happen in the layers below, since any command may come upon them, and neither moves a
 name. A resumed conversation keeps everything, and only gets a new binding (`identity/caller.py`).
@@ -13,13 +15,15 @@ A dead member loses its tasks or its leases once another member wants them (`wor
 """
 
 import os
+import time
 from collections.abc import Sequence
 
 from swarm_bus.core.agent import Agent, Binding, Mode, Pane
 from swarm_bus.delivery import liveness, mailbox
 from swarm_bus.errors import Conflict, SwarmError
+from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Kind
-from swarm_bus.store import Database, agent_table, delivery_table, tokens
+from swarm_bus.store import Database, agent_table, delivery_table, launch_table, tokens
 from swarm_bus.system import processes
 
 
@@ -55,6 +59,8 @@ def _take_over(db: Database, holder: Agent, binding: Binding) -> None:
         from swarm_bus.work import leases
 
         leases.release(db, holder)
+    if not binding.is_reserved and not holder.binding.is_shared_with(binding):
+        launch_table.forget(db, holder)
     tokens.forget(db.home, holder)
     if binding.is_local and binding != holder.binding:
         delivery_table.requeue_sent(db, holder)  # a newcomer saw nothing of it
@@ -64,22 +70,55 @@ def reserve(
     db: Database, swarm_id: int, name: str, binding: Binding, description: str | None
 ) -> Agent:
     """Take a name for an agent that this process is about to start. `occupy` must follow."""
+    with db.write():
+        agent = take_name(db, swarm_id, name, _reservation(binding), description)
+        agent_table.clear_activity(db, agent)
+        return agent_table.reload(db, agent.id)
+
+
+def renew(db: Database, agent: Agent, binding: Binding) -> Agent:
+    """Reserve a member's own name for its next program. `occupy` must follow."""
+    with db.write():
+        agent_table.rebind(db, agent, _reservation(binding))
+        agent_table.clear_activity(db, agent)
+        delivery_table.requeue_sent(db, agent)
+        agent_table.set_due(db, agent.id, mailbox.wants_waking(db, agent))
+        return agent_table.reload(db, agent.id)
+
+
+def _reservation(binding: Binding) -> Binding:
+    details = binding.details | {"reserved_at": repr(time.time())}
     starter = processes.look(os.getpid())
     if starter:
-        binding = binding._replace(details=binding.details | {"starter": starter.key})
-    return take_name(db, swarm_id, name, binding, description)
+        details["starter"] = starter.key
+    return binding._replace(details=details)
 
 
 def occupy(
-    db: Database, agent_id: int, reserved_at: float, process: str, pane: Pane | None
+    db: Database,
+    agent_id: int,
+    reserved_at: float,
+    process: str,
+    pane: Pane | None,
+    session: str | None,
 ) -> Agent:
-    """Bind a reserved name to the process that is about to become the agent."""
+    """Bind a reserved name to the process that is about to become the agent.
+
+    A `session` that it will resume is bound at once, since a host may run no hook until a prompt.
+    """
     with db.write():
         agent = agent_table.reload(db, agent_id)
-        if agent.left_at or agent.joined_at != reserved_at:
+        if agent.left_at or not agent.binding.is_reserved or agent.reserved_at != reserved_at:
             raise SwarmError(f'The name "{agent.name}" is no longer reserved. Spawn it again.')
-        details = {key: value for key, value in agent.binding.details.items() if key != "starter"}
-        binding = agent.binding._replace(process=process, pane=pane, details=details)
+        details = dict(agent.binding.details)
+        details.pop("starter", None)
+        if session:
+            details |= HOSTS[agent.binding.host or ""].sessions.details(os.environ, session)
+            details["resuming"] = session
+        binding = agent.binding._replace(
+            session=session, process=process, pane=pane, details=details
+        )
+        agent_table.set_due(db, agent.id, mailbox.wants_waking(db, agent))
         return agent_table.rebind(db, agent, binding)
 
 

@@ -6,29 +6,45 @@ from swarm_bus.core.limits import valid_label
 from swarm_bus.errors import Invalid, NotFound, suggest
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Workspace
-from swarm_bus.store import agent_table
+from swarm_bus.store import Database, agent_table, launch_table
 from swarm_bus.terminals import choosing
 from swarm_bus.terminals.base import ArrangesTabs, ArrangesWorkspaces, OpensTabs, ReadsAndTypes
 
 MAX_LINES = 100_000
 
 
-def read(agent: Agent, lines: int) -> str:
-    """The last lines of a member's pane."""
+def read(db: Database, agent: Agent, lines: int, *, previous: bool = False) -> str:
+    """The last lines of a member's screen: as it is, or as it was when its program ended."""
     if not 0 < lines <= MAX_LINES:
         raise Invalid(f"Ask for 1 to {MAX_LINES} lines.")
-    pane = _pane_of(agent)
-    rows = terminals.of(pane).require(ReadsAndTypes).history(pane, lines).rstrip().split("\n")
-    return "\n".join(row.rstrip() for row in rows[-lines:])
+    last = launch_table.find(db, agent)
+    has_ended = last and last.status is not None and agent.binding.process in (None, last.process)
+    if last and last.last_screen is not None and (has_ended or previous):
+        return _last_lines(last.last_screen, lines)
+    if previous:
+        raise NotFound(f'No earlier screen of "{agent.name}" is kept. Leave out --previous.')
+    if agent.left_at:
+        raise NotFound(f'"{agent.name}" has left swarm "{agent.swarm}", and no screen is kept.')
+    return read_live(agent, lines)
+
+
+def read_live(agent: Agent, lines: int) -> str:
+    """The last lines of a member's pane."""
+    pane = pane_of(agent)
+    return _last_lines(terminals.of(pane).require(ReadsAndTypes).history(pane, lines), lines)
+
+
+def _last_lines(text: str, count: int) -> str:
+    return "\n".join(row.rstrip() for row in text.rstrip().split("\n")[-count:])
 
 
 def rename(agent: Agent, title: str) -> None:
-    pane = _pane_of(agent)
+    pane = pane_of(agent)
     terminals.of(pane).require(ArrangesTabs).rename(pane, _valid_title(title))
 
 
 def move(agent: Agent, workspace: str) -> Workspace:
-    pane = _pane_of(agent)
+    pane = pane_of(agent)
     terminal = terminals.of(pane).require(ArrangesWorkspaces)
     target = _find(terminal.workspaces(), workspace)
     terminal.move(pane, target.id)
@@ -72,7 +88,7 @@ def _find(listed: list[Workspace], wanted: str) -> Workspace:
     raise NotFound(f'There is no workspace "{wanted}".{near} `swarm workspaces` lists them.')
 
 
-def _pane_of(agent: Agent) -> Pane:
+def pane_of(agent: Agent) -> Pane:
     if not agent.binding.pane:
         raise Invalid(f'"{agent.name}" is not in a pane that swarm knows. Send a message instead.')
     return agent.binding.pane

@@ -172,6 +172,11 @@ def rebind(db: Database, agent: Agent, binding: Binding) -> Agent:
     return agent._replace(binding=binding)
 
 
+def clear_activity(db: Database, agent: Agent) -> None:
+    """Forget what the member's last program was doing, and what was typed to it."""
+    db.update("agents", agent.id, activity=None, typed=None, rings=0, heartbeat=time.time())
+
+
 def retire(db: Database, agent: Agent, why: str) -> None:
     """Mark the row as no longer a member's."""
     with db.write():

@@ -13,6 +13,7 @@ STEPS = [
     "0001_initial.sql",
     "0002_alerts.sql",
     "0003_team_settings.sql",
+    "0004_launches.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

@@ -24,6 +24,7 @@ _PARTS = {
     "task_order",
     "task_steps",
     "wakes",
+    "launches",
     "team_settings",
 }
 

@@ -59,12 +59,17 @@ def find(key: str) -> Process | None:
     return None
 
 
+def is_running(key: str | None) -> bool | None:
+    """Whether there is a process with this key. None where that cannot be told from here."""
+    try:
+        return key is not None and find(key) is not None
+    except OSError:
+        return None
+
+
 def may_be_alive(key: str) -> bool:
     """False only if the process has certainly ended."""
-    try:
-        return find(key) is not None
-    except OSError:
-        return True
+    return is_running(key) is not False
 
 
 def pid_of(key: str) -> int:

@@ -66,6 +66,11 @@ def down(scope: Scope, *, clean: bool) -> Closed:
     )
 
 
+def end_program(process: str) -> None:
+    """End an agent's program, and leave its tab open."""
+    _close([_Tab("", process, None, running=True)])
+
+
 def _await_couriers(db: Database, former_members: list[Agent]) -> None:
     """Each courier sees that its member has left, and frees its lock as it exits."""
     deadline = time.monotonic() + _EXIT_WAIT
@@ -92,7 +97,7 @@ def _remove_worktrees(db: Database, swarm: Swarm) -> removing.Removed:
 def _tabs(db: Database, swarm: Swarm) -> list[_Tab]:
     opened = tab_table.in_swarm(db, swarm.id)
     return [
-        _Tab(tab.name, tab.process, tab.pane, open_tabs.is_running(tab.process)) for tab in opened
+        _Tab(tab.name, tab.process, tab.pane, processes.is_running(tab.process)) for tab in opened
     ]
 
 
@@ -102,7 +107,7 @@ def _close(tabs: list[_Tab]) -> None:
     for tab in tabs:
         with suppress(psutil.Error):
             agent = psutil.Process(processes.pid_of(tab.process))
-            if not open_tabs.is_running(tab.process):
+            if not processes.is_running(tab.process):
                 continue  # it has ended meanwhile, and the pid may be another's
             family += [agent, *filter(_is_the_agents_own, agent.children(recursive=True))]
             if not _hang_up(tab.pane):

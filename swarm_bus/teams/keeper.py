@@ -3,8 +3,9 @@
 On Ctrl-Z an agent gives up the keyboard and waits for `fg`. There is no shell here in which to type
 that, so the agent runs as a job of its own, and is continued as soon as it stops.
 
-Its arguments are a ticket file and the module that redeems it. It stays for as long as the agent,
-and so imports little.
+Its arguments are a ticket file, the module that redeems it, and the module that takes over when
+the agent has ended. If the ticket is there again after that, the next agent starts in this tab.
+It stays for as long as the tab, and so imports little.
 """
 
 import json
@@ -12,20 +13,42 @@ import os
 import signal
 import subprocess
 import sys
-import time
-from contextlib import suppress
+import termios
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from swarm_bus.system import programs
 
-_LINGER = 5  # a tab whose agent fails stays for a moment, so that the reason can be read from it
+# A program that is killed leaves the terminal as it had set it.
+_PLAIN_INPUT = (
+    "\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l"  # no mouse reports
+    "\x1b[?1004l\x1b[?2004l\x1b[?2031l"  # none of focus, pastes or colours
+    "\x1b[<99u\x1b[>4m"  # plain keys
+    "\x1b[?2026l\x1b[m\x1b[?25h"  # and output that shows
+)
+_BLANK_SCREEN = "\x1b[?1049l\x1b[r\x1b[H\x1b[2J\x1b]2;\x07"  # the main one, with no title
 
 
 def main() -> None:
-    ticket, launcher = sys.argv[1:]
-    # Terminals open a new split in this folder. If it cannot be entered, the launcher says why.
-    with suppress(OSError), open(ticket, "rb") as file:
-        os.chdir(json.load(file)["cwd"])
-    argv = programs.own(launcher, ticket)
+    ticket, launcher, aftermath = sys.argv[1:]
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C closes a tab whose agent has ended
+    while True:
+        # Terminals open a new split in this folder. If it cannot be entered, the launcher says why.
+        with suppress(OSError), open(ticket, "rb") as file:
+            os.chdir(json.load(file)["cwd"])
+        with _lending_terminal():
+            status = _run(programs.own(launcher, ticket))
+        if not sys.stdin.isatty():
+            return  # the tab has been closed, which is no crash
+        subprocess.run(programs.own(aftermath, ticket, str(status)))
+        if not os.path.exists(ticket):
+            return
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed meanwhile is for nobody
+        print(_BLANK_SCREEN, end="", flush=True)
+
+
+def _run(argv: list[str]) -> int:
+    """Run the agent as the foreground job, and return its status or its negated signal."""
     agent = subprocess.Popen(argv, process_group=0, preexec_fn=_take_keyboard)
     while True:
         _, status = os.waitpid(agent.pid, os.WUNTRACED)
@@ -33,14 +56,29 @@ def main() -> None:
             break
         if os.WSTOPSIG(status) == signal.SIGTSTP:
             os.killpg(agent.pid, signal.SIGCONT)
-    if status:
-        time.sleep(_LINGER)
+    agent.returncode = os.waitstatus_to_exitcode(status)
+    if agent.returncode:
+        # If only a launcher script has died, the program behind it still holds the conversation.
+        with suppress(OSError):
+            os.killpg(agent.pid, signal.SIGKILL)
+    return agent.returncode
+
+
+@contextmanager
+def _lending_terminal() -> Iterator[None]:
+    """After the block, take the terminal back as it was, but for what it shows."""
+    modes = termios.tcgetattr(sys.stdin)
+    yield
+    _take_keyboard()
+    with suppress(OSError, termios.error):  # the tab may have been closed
+        termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, modes)
+        os.write(sys.stdout.fileno(), _PLAIN_INPUT.encode())
 
 
 def _take_keyboard() -> None:
     """Make this process's group the terminal's foreground job."""
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # or asking from the background would stop it
-    with suppress(OSError):  # the tab may have no terminal
+    with suppress(OSError):  # the tab may have been closed
         os.tcsetpgrp(sys.stdin.fileno(), os.getpgrp())
     signal.signal(signal.SIGTTOU, signal.SIG_DFL)
 

@@ -12,11 +12,13 @@ from typing import NamedTuple
 from swarm_bus.errors import SwarmError
 from swarm_bus.identity.caller import Caller, anonymous_session
 from swarm_bus.members import life
-from swarm_bus.store import Database, tab_table
+from swarm_bus.store import Database, launch_table, tab_table
 from swarm_bus.store.tab_table import OpenedTab
 from swarm_bus.system import processes
 from swarm_bus.system.paths import Home
 
+FAILED = 125
+"""Its exit status when the agent could not be started."""
 _OWN_VARIABLES = ("SWARM_AGENT_NAME", "SWARM_ID", "SWARM_NAME")
 
 
@@ -24,10 +26,26 @@ class Ticket(NamedTuple):
     """What to run, where, and under which reservation of a name."""
 
     agent_id: int
-    joined_at: float
+    reserved_at: float
     argv: list[str]
     cwd: str
     env: dict[str, str]
+    session: str | None
+    """The conversation that `argv` resumes."""
+
+    def write(self, path: str) -> None:
+        """A tab that waits for this file never sees half of it."""
+        with open(f"{path}.new", "w", encoding="utf-8") as file:
+            json.dump(self._asdict(), file)
+        os.rename(f"{path}.new", path)
+
+
+def new_ticket_file(home: Home) -> str:
+    return os.path.join(home.folder("tickets"), f"{os.urandom(8).hex()}.json")
+
+
+def home_of(ticket_file: str) -> Home:
+    return Home(os.path.dirname(os.path.dirname(ticket_file)))
 
 
 def anonymous(env: Mapping[str, str]) -> dict[str, str]:
@@ -36,27 +54,35 @@ def anonymous(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in variables if name not in _OWN_VARIABLES}
 
 
-def _take_name(ticket: Ticket) -> None:
+def _take_name(ticket: Ticket, path: str) -> None:
     me = processes.look(os.getpid())
-    if not me:
+    keeper = processes.look(os.getppid())
+    if not me or not keeper:
         raise SwarmError("Its own process cannot be seen from here.")
     pane = Caller(os.environ, os.getpid()).pane_of(me)
-    with Database(Home(ticket.env["SWARM_HOME"])) as db, db.write():
-        agent = life.occupy(db, ticket.agent_id, ticket.joined_at, me.key, pane)
+    with Database(home_of(path)) as db, db.write():
+        agent = life.occupy(db, ticket.agent_id, ticket.reserved_at, me.key, pane, ticket.session)
+        last = launch_table.find(db, agent)
+        if last and last.process and last.keeper == keeper.key:
+            tab_table.remove(db, last.process)
         tab_table.add(db, agent.swarm_id, OpenedTab(agent.name, me.key, pane))
+        launch_table.occupy(db, agent, path, ticket.cwd, keeper.key)
 
 
 def main() -> None:
+    path = sys.argv[1]
     try:
-        with open(sys.argv[1], "rb") as file:
+        with open(path, "rb") as file:
             ticket = Ticket(**json.load(file))
-        os.unlink(sys.argv[1])
+        os.unlink(path)
+        os.environ.update(ticket.env)
+        _take_name(ticket, path)
         os.chdir(ticket.cwd)
-        _take_name(ticket)
         env = {**anonymous(os.environ), **ticket.env, "PWD": ticket.cwd}
         os.execve(ticket.argv[0], ticket.argv, env)
     except (SwarmError, OSError) as error:
-        sys.exit(f"swarm could not start the agent: {error}")
+        print(f"swarm could not start the agent: {error}", file=sys.stderr)
+        sys.exit(FAILED)
 
 
 if __name__ == "__main__":

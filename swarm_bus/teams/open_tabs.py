@@ -1,25 +1,41 @@
 """The tabs in which an agent that swarm started still runs. They outlast a reset or delete."""
 
+import time
 from contextlib import suppress
 
+from swarm_bus.core.agent import Agent
 from swarm_bus.core.limits import name_key
 from swarm_bus.errors import Conflict, StorageError
 from swarm_bus.model import Swarm
-from swarm_bus.store import Database, backup_files, tab_table
-from swarm_bus.system import processes
-
-
-def is_running(process: str) -> bool | None:
-    """None where that cannot be told from here."""
-    try:
-        return processes.find(process) is not None
-    except OSError:
-        return None
+from swarm_bus.store import Database, backup_files, launch_table, tab_table
+from swarm_bus.store.launch_table import LastLaunch
+from swarm_bus.system.processes import is_running
+from swarm_bus.teams.endings import Cause, cause_of
 
 
 def names(db: Database, swarm: Swarm) -> tuple[str, ...]:
     """The members that the swarm's open tabs were opened for."""
     return tuple(tab.name for tab in tab_table.in_swarm(db, swarm.id) if is_running(tab.process))
+
+
+def reusable(last: LastLaunch) -> str | None:
+    """The ticket file of a member's tab, if that tab would start another agent from it."""
+    is_closing = last.status is not None and cause_of(last.status) is not Cause.CRASHED
+    return last.ticket if is_running(last.keeper) and not is_closing else None
+
+
+def last_word(db: Database, agent: Agent, patience: float) -> LastLaunch | None:
+    """The launch of a dead member's program, once its tab has had time to record the ending."""
+    deadline = time.monotonic() + patience
+    while True:
+        last = launch_table.find(db, agent)
+        if not last or not last.process or agent.binding.process not in (None, last.process):
+            return None
+        if last.status is not None or time.monotonic() > deadline:
+            return last
+        if not is_running(last.keeper):
+            return launch_table.find(db, agent)  # it may have written just before it ended
+        time.sleep(0.02)
 
 
 def require_closed(db: Database, swarm: Swarm, name: str) -> None:

@@ -1,118 +1,179 @@
 """Starting an agent in a new tab, as a member from the first moment."""
 
-import json
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from shutil import which
 from typing import NamedTuple
 
 from swarm_bus import terminals
-from swarm_bus.core.agent import Agent, Binding, Mode
+from swarm_bus.core.agent import Agent, Binding, Mode, Pane
 from swarm_bus.core.limits import valid_name
 from swarm_bus.delivery import dispatch, gate, liveness, observe
 from swarm_bus.delivery.gate import Facts
-from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError, TransportError, suggest
-from swarm_bus.hosts import DEFAULT_HOST, HOSTS, Host
+from swarm_bus.errors import Conflict, SwarmError, TransportError
+from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base.commands import Options
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import joining, life, panes
 from swarm_bus.model import Health, Launch, Spawned, State
-from swarm_bus.store import Database, agent_table, swarm_table
+from swarm_bus.store import Database, agent_table, launch_table, swarm_table
+from swarm_bus.store.launch_table import Recipe
 from swarm_bus.system import config, programs
-from swarm_bus.system.git import Repository
-from swarm_bus.teams import keeper, launch, open_tabs
+from swarm_bus.teams import aftermath, keeper, open_tabs, openings
+from swarm_bus.teams import launch as launcher
+from swarm_bus.teams.openings import Opening
+from swarm_bus.teams.order import Order, checked, program_for
 from swarm_bus.teams.worktrees import Worktrees
-from swarm_bus.terminals.base import ArrangesTabs, Opened, Tab
+from swarm_bus.terminals.base import ArrangesTabs, Opened, OpensTabs, Tab
 from swarm_bus.work import tasks
 
 PATIENCE = 45.0
 POLL = 0.1
-MAX_PROMPT_BYTES = 100_000  # it travels as one argument, and Linux allows 128 kB
-
-
-class Order(NamedTuple):
-    """What to start, from `spawn` or from a team file."""
-
-    name: str | None = None
-    agent: str = DEFAULT_HOST
-    cwd: str | None = None
-    prompt: str | None = None
-    autonomous: bool = False
-    args: Sequence[str] = ()
-    worktree: bool = False
-    description: str | None = None
+_RECORD_WAIT = 3.0
 
 
 class Started(NamedTuple):
-    """An agent whose tab is open, and of which nothing more is known yet."""
+    """An agent whose tab has its ticket, and of which nothing more is known yet."""
 
     agent: Agent
-    opened: Opened
+    opening: Opening
+    opened: Opened | None
+    """None if it starts in the tab that it had."""
     ticket: str
     cwd: str
     deadline: float
+    is_restart: bool = False
+    """If it fails, it is left as a dead member, where any other start is taken back."""
 
 
-def program_for(order: Order, env: Mapping[str, str]) -> tuple[Host, str]:
-    """The host that an order names, and the path of its program."""
-    host = HOSTS.get(order.agent.strip().lower())
-    if not host:
-        raise NotFound(f'There is no agent "{order.agent}".{suggest(order.agent, HOSTS)}')
-    program = which(host.name, path=env.get("PATH"))
-    if not program:
-        raise NotFound(f"{host.name} is not on the PATH. Install {host.title} first.")
-    return host, os.path.abspath(program)
+def start(scope: Scope, order: Order, terminal: str, *, resume: bool = False) -> Started:
+    """Reserve the name and open the tab. `settle` or `poll` must follow.
 
-
-def folder_for(order: Order) -> str:
-    """The folder that an order names, if the agent can be started there."""
-    cwd = os.path.abspath(os.path.expanduser(order.cwd or "."))
-    if not os.path.isdir(cwd):
-        raise NotFound(f"{cwd} is not a folder. Give one that exists.")
-    if order.worktree:
-        Repository(cwd)  # refuses a folder that has none
-    return cwd
-
-
-def check_words(order: Order) -> None:
-    """Refuse a prompt or argument that cannot be passed to a program."""
-    if len(os.fsencode(order.prompt or "")) > MAX_PROMPT_BYTES:
-        raise Invalid("The prompt is over 100 kB. Put it in a file, and have the agent read that.")
-    if "\0" in "".join([order.prompt or "", *order.args]):
-        raise Invalid("A prompt or argument cannot hold a NUL character. Remove it.")
-
-
-def start(scope: Scope, order: Order, terminal: str) -> Started:
-    """Reserve the name and open the tab. `settle` or `poll` must follow."""
+    With `resume`, a member that swarm has started before goes on from where it was.
+    """
     db = scope.db
     env = scope.caller.env
-    host, program = program_for(order, env)
-    cwd = folder_for(order)
-    check_words(order)
+    order = checked(order, env)
     name = order.name and valid_name(order.name)
     server, beside = panes.server_for(scope, terminal)
-    agent = _reserve(scope, name, host, order)
-    path = os.path.join(db.home.folder("tickets"), f"{os.urandom(8).hex()}.json")
-    with _undone_on(BaseException, db, agent, [path]):  # Ctrl-C too: nothing runs yet
-        if order.worktree:
-            cwd = Worktrees(cwd, agent.swarm).provide(agent.name, cwd)
-        opening = _opening(scope, agent, order.prompt)
-        line = host.commands.interactive(Options(opening, order.autonomous, order.args))
-        inherited = {key: env[key] for key in _inherited_variables() if key in env}
-        identity = {"SWARM_HOME": db.home.root, "SWARM_AGENT_NAME": agent.name}
-        argv = [program, *line.arguments]
-        variables = {**inherited, **line.env, **identity}
-        ticket = launch.Ticket(agent.id, agent.joined_at, argv, cwd, variables)
-        with open(path, "w", encoding="utf-8") as file:
-            json.dump(ticket._asdict(), file)
-        command = programs.own(keeper.__name__, path, launch.__name__)
+    variables = {key: env[key] for key in _inherited_variables() if key in env}
+    recipe = Recipe(order._asdict(), variables, terminals.name_of(server), server.server)
+    swarm_name = scope.swarm_name()
+    callers = scope.caller.memberships(db)
+    known = swarm_table.find(db, swarm_name)
+    members = agent_table.members(db, known.id) if known else []
+    dead = liveness.dead_among(db, [agent for agent in members if agent.binding.is_local])
+    binding = binding_for(order, recipe)
+    with db.write():
+        swarm = swarm_table.ensure(db, swarm_name)
+        require_room(db, swarm.id, swarm.name, dead)
+        name = name or joining.free_name(db, swarm.id)
+        holder = agent_table.by_name(db, swarm.id, name)
+        life.require_vacant(holder, dead)
+        if order.worktree or not holder:  # a name that was given up or reaped is otherwise free
+            open_tabs.require_closed(db, swarm, name)
+        tab = _waiting_tab(db, holder, recipe)
+        agent = life.reserve(db, swarm.id, name, binding, order.description)
+        parent = next((caller.name for caller in callers if caller.swarm_id == swarm.id), None)
+        opening = prepare(db, agent, recipe, holder if resume else None, parent=parent)
+    with _undone_on(BaseException, db, agent):  # Ctrl-C too: nothing runs yet
+        return launch(db, agent, recipe, opening, tab, beside, env)
+
+
+def binding_for(order: Order, recipe: Recipe) -> Binding:
+    """What is known of an agent before it has started."""
+    details = HOSTS[order.agent].sessions.details(recipe.variables, None)
+    return Binding(Mode.AGENT, order.agent, details=details)
+
+
+def require_room(db: Database, swarm_id: int, swarm: str, dead: Sequence[Agent]) -> None:
+    """Refuse to start another agent in a swarm that has as many as it may."""
+    cap = config.load(db.home).max_agents
+    live = [
+        agent
+        for agent in agent_table.members(db, swarm_id)
+        if agent.binding.mode is Mode.AGENT and not liveness.is_among(agent, dead)
+    ]
+    if len(live) >= cap:
+        raise Conflict(
+            f'Swarm "{swarm}" already has {cap} live agents. Stop one, or raise '
+            f"max_agents in {db.home.file('config.toml')}."
+        )
+
+
+def prepare(
+    db: Database,
+    agent: Agent,
+    recipe: Recipe,
+    before: Agent | None,
+    *,
+    fresh: bool = False,
+    parent: str | None = None,
+) -> Opening:
+    """Record a start, in the transaction that reserves the name, and say how it is to begin.
+
+    The member gets back the tasks that it had `before` and, unless `fresh`, the conversation.
+    """
+    order = Order(**recipe.order)
+    last = launch_table.find(db, agent) if before else None
+    if last:
+        tasks.give_back(db, agent, last.dropped)
+    if before and last and not fresh:
+        opening = openings.again(db, agent, order, before, last)
+    else:
+        opening = openings.anew(db, agent, order, parent)
+    launch_table.begin(db, agent, recipe, opening.session, opening.reprise)
+    return opening
+
+
+def launch(
+    db: Database,
+    agent: Agent,
+    recipe: Recipe,
+    opening: Opening,
+    tab: str | None,
+    beside: Pane | None,
+    env: Mapping[str, str] = os.environ,
+) -> Started:
+    """Hand a reserved member's ticket to the tab that waits for this file, or to a new one."""
+    ticket = _ticket(db, agent, recipe, opening)
+    path = tab or launcher.new_ticket_file(db.home)
+    ticket.write(path)
+    opened = None
+    if not tab:
+        command = programs.own(keeper.__name__, path, launcher.__name__, aftermath.__name__)
         title = f"{agent.swarm}/{agent.name}"
-        tab = Tab(command, title, beside, f"swarm-{agent.swarm}", launch.anonymous(env))
-        opened = server.open(tab)
+        wanted = Tab(command, title, beside, f"swarm-{agent.swarm}", launcher.anonymous(env))
+        try:
+            opened = terminals.kind(recipe.terminal)(recipe.server).require(OpensTabs).open(wanted)
+        except BaseException:
+            _discard([path])
+            raise
     dispatch.now(db, [agent.id])  # for mail that came with the name
-    return Started(agent, opened, path, cwd, time.monotonic() + PATIENCE)
+    return Started(agent, opening, opened, path, ticket.cwd, time.monotonic() + PATIENCE)
+
+
+def _ticket(db: Database, agent: Agent, recipe: Recipe, opening: Opening) -> launcher.Ticket:
+    order = Order(**recipe.order)
+    host, program = program_for(order, recipe.variables)
+    cwd = order.cwd or "."
+    if order.worktree:
+        cwd = Worktrees(cwd, agent.swarm).provide(agent.name, cwd)
+    options = Options(opening.prompt, order.autonomous, order.args, opening.session)
+    line = host.commands.interactive(options)
+    identity = {"SWARM_HOME": db.home.root, "SWARM_AGENT_NAME": agent.name}
+    argv = [program, *line.arguments]
+    variables = {**recipe.variables, **line.env, **identity}
+    return launcher.Ticket(agent.id, agent.reserved_at, argv, cwd, variables, opening.session)
+
+
+def _waiting_tab(db: Database, holder: Agent | None, recipe: Recipe) -> str | None:
+    """The ticket file of the tab in which the name's holder crashed, if it is in this terminal."""
+    last = launch_table.find(db, holder) if holder and not holder.left_at else None
+    if not last or last.status is None or last.recipe.server != recipe.server:
+        return None
+    return open_tabs.reusable(last)
 
 
 def settle(db: Database, started: Started) -> Spawned:
@@ -126,32 +187,56 @@ def settle(db: Database, started: Started) -> Spawned:
 
 def poll(db: Database, started: Started) -> Spawned | None:
     """How the start has turned out, or None while it is too early to say."""
-    agent, opened, ticket, cwd, deadline = started
-    with _undone_on(Exception, db, agent, [ticket, opened.temporary_file]):
-        agent = agent_table.reload(db, agent.id)
-        if agent.left_at and not agent.binding.process:
-            raise Conflict(f'"{agent.name}" was removed before it had started.')
-        outcome = _outcome(db, agent)
-        if not outcome and time.monotonic() < deadline:
-            return None
-        if not agent.binding.process:
-            raise TransportError(f"Nothing started in {opened.place}. Look at it.")
-    _discard([opened.temporary_file])
-    outcome = outcome or Launch.STARTING
-    return Spawned(agent.name, agent.swarm, outcome, opened.place, opened.attach, cwd)
+    if started.is_restart:
+        return _poll(db, started)
+    with _undone_on(Exception, db, started.agent):
+        return _poll(db, started)
 
 
-def _outcome(db: Database, agent: Agent) -> Launch | None:
-    """None while nothing shows yet. An agent that has exited is an error."""
+def _poll(db: Database, started: Started) -> Spawned | None:
+    opened = started.opened
+    tab_file = opened.temporary_file if opened else None
+    try:
+        outcome = _outcome(db, started)
+    except SwarmError:
+        _discard([started.ticket, tab_file])
+        raise
+    if not outcome:
+        return None
+    _discard([tab_file])
+    return Spawned(
+        started.agent.name,
+        started.agent.swarm,
+        outcome,
+        opened.place if opened else None,
+        opened.attach if opened else None,
+        started.cwd,
+        resumed=bool(started.opening.session),
+        note=started.opening.note,
+    )
+
+
+def _outcome(db: Database, started: Started) -> Launch | None:
+    """None while nothing shows yet. An agent that has exited, or never started, is an error."""
+    agent = agent_table.reload(db, started.agent.id)
+    is_late = time.monotonic() > started.deadline
     if not agent.binding.process:
+        if agent.left_at:
+            raise Conflict(f'"{agent.name}" was removed before it had started.')
+        if is_late:
+            place = started.opened.place if started.opened else "its tab"
+            raise TransportError(f"Nothing started in {place}. Look at it.")
         return None
     facts = observe.one(db.home, agent).facts
     state = gate.state_of(facts)
     if state is State.GONE:
-        raise SwarmError(f'"{agent.name}" exited as it started. {_last_words(agent)}')
+        way_out = " To drop its conversation, add --fresh." if started.opening.session else ""
+        raise SwarmError(f'"{agent.name}" exited as it started. {_last_words(db, agent)}{way_out}')
     if state is State.BLOCKED:
         return Launch.DIALOG
-    return Launch.JOINED if agent.hooked or _is_running(facts) else None
+    if agent.hooked or _is_running(facts):
+        return Launch.JOINED
+    return Launch.STARTING if is_late else None
 
 
 def _is_running(facts: Facts) -> bool:
@@ -161,59 +246,27 @@ def _is_running(facts: Facts) -> bool:
     return facts.view.state is State.BUSY or (facts.view.state is State.IDLE and not facts.starting)
 
 
-def _last_words(agent: Agent) -> str:
+def _last_words(db: Database, agent: Agent) -> str:
     """The best clue to why an agent exited."""
     from swarm_bus.hosts import versions
 
     version = versions.of_host(HOSTS[agent.binding.host or ""], os.environ)
     if version.health is Health.FAIL:
         return f"{version.detail} {version.fix}"
+    open_tabs.last_word(db, agent, _RECORD_WAIT)
     with suppress(SwarmError):
-        said = panes.read(agent, 6).strip()
+        said = panes.read(db, agent, 6).strip()
         if said:
             return f"It said: {said}"
     return "Run it by hand to see why."
 
 
-def _reserve(scope: Scope, name: str | None, host: Host, order: Order) -> Agent:
-    """Take the name, or a free one, if the swarm has room for another agent."""
-    db = scope.db
-    swarm_name = scope.swarm_name()
-    known = swarm_table.find(db, swarm_name)
-    members = agent_table.members(db, known.id) if known else []
-    dead = liveness.dead_among(db, [agent for agent in members if agent.binding.is_local])
-    cap = config.load(db.home).max_agents
-    with db.write():
-        swarm = swarm_table.ensure(db, swarm_name)
-        live = [
-            agent
-            for agent in agent_table.members(db, swarm.id)
-            if agent.binding.mode is Mode.AGENT and not liveness.is_among(agent, dead)
-        ]
-        if len(live) >= cap:
-            raise Conflict(
-                f'Swarm "{swarm.name}" already has {cap} live agents. Stop one, or raise '
-                f"max_agents in {db.home.file('config.toml')}."
-            )
-        name = name or joining.free_name(db, swarm.id)
-        holder = agent_table.by_name(db, swarm.id, name)
-        life.require_vacant(holder, dead)
-        if order.worktree or not holder:  # a name that was given up or reaped is otherwise free
-            open_tabs.require_closed(db, swarm, name)
-        details = host.sessions.details(scope.caller.env, None)
-        binding = Binding(Mode.AGENT, host.name, details=details)
-        return life.reserve(db, swarm.id, name, binding, order.description)
-
-
 @contextmanager
-def _undone_on(
-    failure: type[BaseException], db: Database, agent: Agent, files: list[str | None]
-) -> Iterator[None]:
-    """If the block fails so, take back the reservation, its files and any tab that it has."""
+def _undone_on(failure: type[BaseException], db: Database, agent: Agent) -> Iterator[None]:
+    """If the block fails so, take back the reservation and any tab that it has."""
     try:
         yield
     except failure:
-        _discard(files)
         now = agent_table.by_id(db, agent.id)
         if now and now.joined_at == agent.joined_at:
             if not now.left_at:
@@ -233,20 +286,3 @@ def _discard(files: list[str | None]) -> None:
 def _inherited_variables() -> list[str]:
     """What the child takes from its parent. The rest comes from its terminal, like any tab's."""
     return ["PATH", *(host.folder_variable for host in HOSTS.values())]
-
-
-def _opening(scope: Scope, agent: Agent, prompt: str | None) -> str:
-    """The agent's first prompt: who it is, and then the user's words."""
-    callers = scope.caller.memberships(scope.db)
-    parent = next((caller for caller in callers if caller.swarm == agent.swarm), None)
-    by = f', started by "{parent.name}"' if parent else ""
-    welcome = (
-        f'You have joined swarm "{agent.swarm}" as "{agent.name}"{by}. Mail from its members '
-        "arrives by itself; write with `swarm send NAME 'text'`, as the swarm skill describes."
-    )
-    idle = "There is nothing to do until mail comes: just say that you are ready."
-    held = ", ".join(str(task.id) for task in tasks.held_by(scope.db, agent))
-    if held:
-        welcome += f" Unfinished tasks came with the name: {held}. See `swarm task show ID`."
-        idle = "Carry on with them."
-    return f"{welcome}\n\n{prompt or idle}"

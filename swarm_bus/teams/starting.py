@@ -19,19 +19,25 @@ from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
 from swarm_bus.teams import spawning, teamfile
 from swarm_bus.teams.teamfile import Team
+from swarm_bus.work import tasks
 
 _PATIENCE = 900
 
 
 def up(
-    scope: Scope, path: str | None, terminal: str, progress: Callable[[Spawned], None]
+    scope: Scope,
+    path: str | None,
+    terminal: str,
+    progress: Callable[[Spawned], None],
+    *,
+    fresh: bool,
 ) -> list[Spawned]:
     """Start whoever is missing, and tell `progress` of each member once its outcome is known."""
     team = teamfile.read(path, scope.caller.env)
     scope = Scope(scope.db, scope.caller, scope.chosen or team.name or scope.swarm_name())
     results = []
     with _one_at_a_time(scope):
-        for result in _bring_up(scope, team, terminal):
+        for result in _bring_up(scope, team, terminal, fresh):
             progress(result)
             results.append(result)
     return results
@@ -48,7 +54,7 @@ def _one_at_a_time(scope: Scope) -> Iterator[None]:
         yield
 
 
-def _bring_up(scope: Scope, team: Team, terminal: str) -> Iterator[Spawned]:
+def _bring_up(scope: Scope, team: Team, terminal: str, fresh: bool) -> Iterator[Spawned]:
     """Open all the tabs first, and then wait for them together."""
     db = scope.db
     known = swarm_table.find(db, scope.swarm_name())
@@ -72,7 +78,9 @@ def _bring_up(scope: Scope, team: Team, terminal: str) -> Iterator[Spawned]:
         name = order.name or ""
         try:
             if order in missing:
-                started.append(spawning.start(scope, order, terminal))
+                if fresh:
+                    tasks.reopen_orphans(db, liveness.dead_holder(db, swarm, name))
+                started.append(spawning.start(scope, order, terminal, resume=not fresh))
             else:
                 blocked = live[name_key(name)] is State.BLOCKED
                 yield Spawned(name, swarm, Launch.DIALOG if blocked else Launch.PRESENT)

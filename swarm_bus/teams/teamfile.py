@@ -11,8 +11,7 @@ from swarm_bus.errors import Invalid, SwarmError, suggest
 from swarm_bus.store import tokens
 from swarm_bus.store.team_table import TeamSettings
 from swarm_bus.system.config import parse_toml, read_text
-from swarm_bus.teams import spawning
-from swarm_bus.teams.spawning import Order
+from swarm_bus.teams.order import Order, check_words, folder_for, program_for
 
 DEFAULT_PATH = "swarm.toml"
 MAX_MEMBERS = 1000
@@ -22,7 +21,14 @@ _MAX_PROBLEMS = 8
 _TEAM = {"name": str, "description": str, "agents": list}
 _SETTINGS = {"max_tokens": int}
 _COMMON = {"name": str, "agent": str, "description": str}
-_LOCAL = {"prompt": str, "cwd": str, "args": list, "worktree": bool, "autonomous": bool}
+_LOCAL = {
+    "prompt": str,
+    "cwd": str,
+    "args": list,
+    "worktree": bool,
+    "autonomous": bool,
+    "restart": bool,
+}
 _REMOTE = {"endpoint": str, "token_env": str}
 _SHAPES = {
     str: "text in quotes",
@@ -119,13 +125,14 @@ class _Reader:
             self._problem(number, "args", 'Put each of the "args" in quotes.')
             return None
         cwd = os.path.join(self._folder, os.path.expanduser(fields.get("cwd", ".")))
-        order = Order(**{key: fields[key] for key in fields.keys() - _REMOTE})._replace(cwd=cwd)
+        stated = {key: fields[key] for key in fields.keys() - _REMOTE}
+        order = Order(restart=True)._replace(**stated)._replace(cwd=cwd)
         with self._at(number, "agent"):
-            spawning.program_for(order, self._env)
+            program_for(order, self._env)
         with self._at(number, "cwd" if "cwd" in fields else "worktree"):
-            spawning.folder_for(order)
+            folder_for(order)
         with self._at(number, "prompt"):
-            spawning.check_words(order)
+            check_words(order)
         return order
 
     def _endpoint(self, number: int, fields: dict[str, Any]) -> Endpoint:

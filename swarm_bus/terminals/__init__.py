@@ -39,6 +39,12 @@ def kind(name: str) -> "type[Terminal]":
     return found
 
 
+def name_of(terminal: "Terminal") -> str:
+    """The key under which `kind` finds a terminal's class."""
+    wanted = type(terminal).__name__
+    return next(name for name, entry in TERMINALS.items() if entry.class_name == wanted)
+
+
 def of(pane: Pane) -> "Terminal":
     """The terminal server that a pane is in."""
     if pane.terminal not in TERMINALS:

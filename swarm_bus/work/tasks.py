@@ -8,8 +8,9 @@ from swarm_bus.core.limits import from_now, name_key, valid_body, valid_label
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.identity.scope import Scope
-from swarm_bus.model import Kind, Task, TaskState
-from swarm_bus.store import Database, agent_table, event_table, task_table
+from swarm_bus.model import Kind, Stage, Task, TaskState
+from swarm_bus.store import Database, agent_table, event_table, launch_table, task_table
+from swarm_bus.store.launch_table import Dropped
 
 PRIORITIES = {"low": -1, "normal": 0, "medium": 0, "high": 1, "urgent": 2}
 
@@ -139,11 +140,7 @@ class Tasks:
             return
         from swarm_bus.delivery import liveness
 
-        for dead in liveness.dead_among(db, agent_table.with_ids(db, owner_ids)):
-            with db.write():
-                unchanged = liveness.is_among(agent_table.reload(db, dead.id), [dead])
-                told = reopen_all(db, dead, "its program has ended") if unchanged else []
-            dispatch.now(db, told)
+        reopen_orphans(db, liveness.dead_among(db, agent_table.with_ids(db, owner_ids)))
 
     def _best(self, me: Agent) -> int:
         best = task_table.best_ready(self._db, me.swarm_id, me.id)
@@ -177,9 +174,39 @@ def held_by(db: Database, agent: Agent) -> list[Task]:
 def reopen_all(db: Database, agent: Agent, why: str) -> list[int]:
     """Put back the tasks of a member who has gone, and return who was told."""
     change = _Change(db, agent)
+    dropped = []
     for task in held_by(db, agent):
         change.reopen(task, "released", f"{agent.name} is gone ({why})")
+        dropped.append(Dropped(task.id, task.state, change.notices.get(task.id)))
+    launch_table.add_dropped(db, agent, dropped)
     return change.told
+
+
+def reopen_orphans(db: Database, dead: Sequence[Agent]) -> None:
+    """Put back the tasks of members whom a probe has shown dead, unless they have come back."""
+    from swarm_bus.delivery import liveness
+
+    for agent in dead:
+        with db.write():
+            unchanged = liveness.is_among(agent_table.reload(db, agent.id), [agent])
+            told = reopen_all(db, agent, "its program has ended") if unchanged else []
+        dispatch.now(db, told)
+
+
+def give_back(db: Database, agent: Agent, dropped: Sequence[Dropped]) -> None:
+    """Return to a member who is back those of its tasks that nobody else has taken."""
+    change = _Change(db, agent)
+    for task_id, state, notice_id in dropped:
+        task = task_table.find(db, agent.swarm_id, task_id)
+        if not task or task.state is not TaskState.OPEN:
+            continue
+        change.move(task.id, "resumed", state, agent)
+        creator = agent_table.by_name(db, agent.swarm_id, task.creator)
+        unread = mailbox.among(db, creator, {notice_id}) if creator and notice_id else []
+        if creator and unread:  # it would only send the creator after a task that has an owner
+            mailbox.advance(db, creator, unread, Stage.FAILED, f"withdrawn: {agent.name} is back")
+        else:
+            change.tell(task.creator, task, f"is {agent.name}'s again, who is back.")
 
 
 class _Change:
@@ -190,6 +217,8 @@ class _Change:
         self.me = me
         self.told: list[int] = []
         """The ids of the members who have been sent a notice."""
+        self.notices: dict[int, int] = {}
+        """The id of the last notice about each task."""
 
     def get(self, task_id: int) -> Task:
         return _get(self.db, self.me.swarm_id, task_id)
@@ -254,7 +283,7 @@ class _Change:
         agent = agent_table.by_name(self.db, self.me.swarm_id, name) if name else None
         if agent and agent.id != self.me.id:
             text = f'Task {task.id} "{task.title}" {news}'
-            mailbox.post(self.db, self.me, [agent], text, kind=Kind.NOTICE)
+            self.notices[task.id] = mailbox.post(self.db, self.me, [agent], text, kind=Kind.NOTICE)
             self.told.append(agent.id)
 
 

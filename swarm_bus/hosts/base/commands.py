@@ -8,12 +8,14 @@ from typing import NamedTuple
 class Options(NamedTuple):
     """What is wanted of a new agent, in terms that fit any host."""
 
-    prompt: str
-    """Its first instructions. They stay text, whatever they start with."""
+    prompt: str | None
+    """Its first instructions. They stay text, whatever they start with. None starts no turn."""
     autonomous: bool = False
     """It asks for no approval, and has no sandbox."""
     extra_arguments: Sequence[str] = ()
     """The user's own, in the host's own terms."""
+    resume: str | None = None
+    """The session whose conversation it is to go on with."""
 
 
 class CommandLine(NamedTuple):

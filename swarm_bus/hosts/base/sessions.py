@@ -49,6 +49,10 @@ class BaseSessions(ABC):
         """
         return binding
 
+    def can_resume(self, binding: Binding) -> bool:
+        """Whether the host still has the session's conversation, for `Options.resume`."""
+        return False
+
     def is_resumed(self, binding: Binding) -> bool:
         """Whether the session is open again since its process ended, though no hook has said so."""
         return False

@@ -7,4 +7,7 @@ from swarm_bus.hosts.claude import BYPASS_FLAG
 class Commands(BaseCommands):
     def interactive(self, options: Options) -> CommandLine:
         flags = [BYPASS_FLAG] if options.autonomous else []
-        return CommandLine([*flags, *options.extra_arguments, "--", options.prompt])
+        if options.resume:
+            flags.append(f"--resume={options.resume}")
+        prompt = [] if options.prompt is None else ["--", options.prompt]
+        return CommandLine([*flags, *options.extra_arguments, *prompt])

@@ -41,6 +41,9 @@ class Sessions(BaseSessions):
             for entry in entries_with(tail, line)
         )
 
+    def can_resume(self, binding: Binding) -> bool:
+        return bool(_transcript(binding))
+
     def session_of_server(
         self, process: Process, env: Mapping[str, str], meta: Mapping[str, Any]
     ) -> str | None:

@@ -8,4 +8,8 @@ class Commands(BaseCommands):
         flags = ["--no-daemon"]  # only then does it keep to its pane
         if options.autonomous:
             flags.append("--yolo")
-        return CommandLine([*flags, *options.extra_arguments, "--", options.prompt])
+        flags += options.extra_arguments
+        prompt = [] if options.prompt is None else [options.prompt]
+        if options.resume:
+            return CommandLine(["resume", *flags, "--", options.resume, *prompt])
+        return CommandLine([*flags, "--", *prompt])

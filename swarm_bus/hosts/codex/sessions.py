@@ -40,8 +40,10 @@ class Sessions(BaseSessions):
 
     def report(self, binding: Binding) -> State | None:
         folder = binding.details["folder"]
-        threads = None if binding.process else _open_threads(folder)
+        threads = _open_threads(folder)
         if threads is not None and binding.session not in threads:
+            if binding.process:
+                return None  # it has yet to open the thread, and may be showing a dialog first
             successor = self.follow(binding, ())
             return State.GONE if successor and successor.session == binding.session else None
         transcript = binding.details.get("transcript", "")
@@ -81,6 +83,9 @@ class Sessions(BaseSessions):
                 details = {**binding.details, "transcript": _transcript(folder, thread)}
                 return binding._replace(session=thread, details=details)
         return binding._replace(details={**binding.details, "window": window})
+
+    def can_resume(self, binding: Binding) -> bool:
+        return bool(_transcript(binding.details["folder"], binding.session))
 
     def is_resumed(self, binding: Binding) -> bool:
         # Its first hook comes only with the next prompt, but it locks the thread at once.

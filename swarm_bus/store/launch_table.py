@@ -1,0 +1,122 @@
+"""The `launches` table: how each member that swarm started is started again, and how it ended."""
+
+import json
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from swarm_bus.core.agent import Agent
+from swarm_bus.model import TaskState
+from swarm_bus.store import Database
+
+
+class Recipe(NamedTuple):
+    """What stays the same from one start of a member to the next."""
+
+    order: dict[str, Any]
+    """The fields of a `teams.order.Order`."""
+    variables: dict[str, str]
+    """The PATH, and the hosts' folders. Never a secret."""
+    terminal: str
+    server: str
+
+
+class Dropped(NamedTuple):
+    """A task that reopened because its owner had gone."""
+
+    task_id: int
+    state: TaskState
+    notice_id: int | None
+    """The message that told the task's creator so."""
+
+
+class LastLaunch(NamedTuple):
+    """A member's latest start."""
+
+    recipe: Recipe
+    session: str | None
+    """The conversation that it was to resume. The member's binding may have a later one."""
+    reprise: str | None
+    """What to tell the agent at its next start, if no hook has reported on this one."""
+    ticket: str | None
+    """The file from which its tab starts an agent."""
+    folder: str | None
+    process: str | None
+    keeper: str | None
+    status: int | None
+    """The process's exit status, or the negated signal that killed it. None until it is known."""
+    ended_at: float | None
+    last_screen: str | None
+    """From the latest time that the member's program ended. It outlasts the next start."""
+    dropped: list[Dropped]
+
+
+def find(db: Database, agent: Agent) -> LastLaunch | None:
+    row = db.row(
+        """SELECT "order", variables, terminal, server, session, reprise, ticket, folder,
+                  process, keeper, status, ended_at, last_screen, dropped
+           FROM launches WHERE agent_id = ?""",
+        agent.id,
+    )
+    if not row:
+        return None
+    order, variables, terminal, server, *fields, dropped = row
+    recipe = Recipe(json.loads(order), json.loads(variables), terminal, server)
+    tasks = [Dropped(id, TaskState(state), notice) for id, state, notice in json.loads(dropped)]
+    return LastLaunch._make([recipe, *fields, tasks])
+
+
+def begin(
+    db: Database, agent: Agent, recipe: Recipe, session: str | None, reprise: str | None
+) -> None:
+    """Note that a start is under way. What is known of the last process stays until `occupy`."""
+    db.run(
+        """INSERT INTO launches (agent_id, "order", variables, terminal, server, session, reprise)
+           VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+           ON CONFLICT (agent_id) DO UPDATE SET "order" = ?2, variables = ?3, terminal = ?4,
+               server = ?5, session = ?6, reprise = ?7, dropped = '[]'""",
+        agent.id,
+        json.dumps(recipe.order),
+        json.dumps(recipe.variables),
+        recipe.terminal,
+        recipe.server,
+        session,
+        reprise,
+    )
+
+
+def occupy(db: Database, agent: Agent, ticket: str, folder: str, keeper: str | None) -> None:
+    """Note that the member's process has started, and in which tab."""
+    db.run(
+        """UPDATE launches SET ticket = ?, folder = ?, process = ?, keeper = ?,
+               status = NULL, ended_at = NULL
+           WHERE agent_id = ?""",
+        ticket,
+        folder,
+        agent.binding.process,
+        keeper,
+        agent.id,
+    )
+
+
+def end(db: Database, agent: Agent, status: int, last_screen: str | None) -> None:
+    sql = "UPDATE launches SET status = ?, ended_at = ?, last_screen = ? WHERE agent_id = ?"
+    db.run(sql, status, time.time(), last_screen, agent.id)
+
+
+def add_dropped(db: Database, agent: Agent, tasks: Sequence[Dropped]) -> None:
+    """Remember tasks that the member has lost, if it is one that can be started again."""
+    launch = find(db, agent) if tasks else None
+    if launch:
+        dropped = json.dumps([*launch.dropped, *tasks])
+        db.run("UPDATE launches SET dropped = ? WHERE agent_id = ?", dropped, agent.id)
+
+
+def forget(db: Database, agent: Agent) -> None:
+    db.run("DELETE FROM launches WHERE agent_id = ?", agent.id)
+
+
+def kept_by(db: Database, keeper: str) -> int | None:
+    """The id of the member whose latest start was in this keeper's tab."""
+    agent_id: int | None = db.value("SELECT agent_id FROM launches WHERE keeper = ?", keeper)
+    return agent_id

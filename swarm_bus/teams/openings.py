@@ -1,0 +1,76 @@
+"""How a start begins: in which conversation, and with which words."""
+
+from typing import NamedTuple
+
+from swarm_bus.core.agent import Agent, Binding
+from swarm_bus.hosts import HOSTS
+from swarm_bus.model import State
+from swarm_bus.store import Database
+from swarm_bus.store.launch_table import LastLaunch
+from swarm_bus.system import processes
+from swarm_bus.teams.order import Order
+from swarm_bus.work import tasks
+
+CARRY_ON = (
+    "[SWARM] Your program was started again. Carry on where you left off. Whatever was running "
+    "has stopped, so check how far it got."
+)
+
+
+class Opening(NamedTuple):
+    prompt: str | None
+    """None starts no turn."""
+    session: str | None = None
+    """The conversation to resume."""
+    note: str | None = None
+    """Why an earlier conversation is not resumed."""
+
+    @property
+    def reprise(self) -> str | None:
+        """What to say after a start that comes to nothing."""
+        return self.prompt if self.session else CARRY_ON
+
+
+def anew(db: Database, agent: Agent, order: Order, parent: str | None = None) -> Opening:
+    """A new conversation: who the agent is, and then the user's words."""
+    by = f', started by "{parent}"' if parent else ""
+    welcome = (
+        f'You have joined swarm "{agent.swarm}" as "{agent.name}"{by}. Mail from its members '
+        "arrives by itself; write with `swarm send NAME 'text'`, as the swarm skill describes."
+    )
+    idle = "There is nothing to do until mail comes: just say that you are ready."
+    held = ", ".join(str(task.id) for task in tasks.held_by(db, agent))
+    if held:
+        welcome += f" Unfinished tasks came with the name: {held}. See `swarm task show ID`."
+        idle = "Carry on with them."
+    return Opening(f"{welcome}\n\n{order.prompt or idle}")
+
+
+def again(db: Database, agent: Agent, order: Order, before: Agent, last: LastLaunch) -> Opening:
+    """The conversation that the member had `before`, if it can go on."""
+    session = before.binding.session or last.session
+    if not session:
+        return anew(db, agent, order)
+    earlier = Order(**last.recipe.order)
+    obstacle = _obstacle(order, earlier, agent.binding._replace(session=session))
+    if before.left_at and processes.is_running(before.binding.process):
+        obstacle = "is still open in another tab"
+    if obstacle:
+        return anew(db, agent, order)._replace(note=f"its conversation {obstacle}")
+    if order.prompt and order.prompt != earlier.prompt:
+        return Opening(f"Your instructions have changed. They are now:\n\n{order.prompt}", session)
+    if not before.hooked and last.reprise:
+        return Opening(last.reprise, session)
+    was_in_turn = before.hooked and before.activity is not State.IDLE
+    has_work = any(not task.blocked_by for task in tasks.held_by(db, agent))
+    return Opening(CARRY_ON if was_in_turn or has_work else None, session)
+
+
+def _obstacle(order: Order, earlier: Order, binding: Binding) -> str | None:
+    if order.agent != earlier.agent:
+        return "was with another program"
+    if (order.cwd, order.worktree) != (earlier.cwd, earlier.worktree):
+        return "was in another folder"
+    if not HOSTS[order.agent].sessions.can_resume(binding):
+        return "no longer exists"
+    return None

@@ -1,0 +1,64 @@
+"""What to start, from `spawn` or from a team file, and whether that can be done."""
+
+import os
+from collections.abc import Mapping, Sequence
+from shutil import which
+from typing import NamedTuple
+
+from swarm_bus.errors import Invalid, NotFound, suggest
+from swarm_bus.hosts import DEFAULT_HOST, HOSTS, Host
+from swarm_bus.system.git import Repository
+
+MAX_PROMPT_BYTES = 100_000  # it travels as one argument, and Linux allows 128 kB
+
+
+class Order(NamedTuple):
+    """It is stored by its fields' names, so a new field needs a default and holds no secret."""
+
+    name: str | None = None
+    agent: str = DEFAULT_HOST
+    cwd: str | None = None
+    prompt: str | None = None
+    autonomous: bool = False
+    args: Sequence[str] = ()
+    worktree: bool = False
+    description: str | None = None
+    restart: bool = False
+    """After a crash, the supervisor starts it again."""
+
+
+def checked(order: Order, env: Mapping[str, str]) -> Order:
+    """The order as it is stored, if it can be carried out: it means the same from any folder."""
+    host, _ = program_for(order, env)
+    cwd = folder_for(order)
+    check_words(order)
+    return order._replace(agent=host.name, cwd=cwd)
+
+
+def program_for(order: Order, env: Mapping[str, str]) -> tuple[Host, str]:
+    """The host that an order names, and the path of its program."""
+    host = HOSTS.get(order.agent.strip().lower())
+    if not host:
+        raise NotFound(f'There is no agent "{order.agent}".{suggest(order.agent, HOSTS)}')
+    program = which(host.name, path=env.get("PATH"))
+    if not program:
+        raise NotFound(f"{host.name} is not on the PATH. Install {host.title} first.")
+    return host, os.path.abspath(program)
+
+
+def folder_for(order: Order) -> str:
+    """The folder that an order names, if the agent can be started there."""
+    cwd = os.path.abspath(os.path.expanduser(order.cwd or "."))
+    if not os.path.isdir(cwd):
+        raise NotFound(f"{cwd} is not a folder. Give one that exists.")
+    if order.worktree:
+        Repository(cwd)  # refuses a folder that has none
+    return cwd
+
+
+def check_words(order: Order) -> None:
+    """Refuse a prompt or argument that cannot be passed to a program."""
+    if len(os.fsencode(order.prompt or "")) > MAX_PROMPT_BYTES:
+        raise Invalid("The prompt is over 100 kB. Put it in a file, and have the agent read that.")
+    if "\0" in "".join([order.prompt or "", *order.args]):
+        raise Invalid("A prompt or argument cannot hold a NUL character. Remove it.")

@@ -1,0 +1,94 @@
+"""Telling how a member's program ended, and starting it again."""
+
+from swarm_bus.core.agent import Agent, Pane
+from swarm_bus.delivery import liveness
+from swarm_bus.errors import Conflict, Invalid
+from swarm_bus.members import life
+from swarm_bus.store import Database, agent_table, event_table, launch_table
+from swarm_bus.store.launch_table import LastLaunch
+from swarm_bus.system import processes
+from swarm_bus.teams import closing, open_tabs, spawning
+from swarm_bus.teams.endings import Cause, Ending, cause_of, describe
+from swarm_bus.teams.order import Order, checked
+
+_RECORD_WAIT = 3.0
+
+
+def ending(db: Database, agent: Agent) -> Ending:
+    """How the program of a dead member ended. If it has only just, this waits a moment."""
+    last = open_tabs.last_word(db, agent, _RECORD_WAIT)
+    if not last:
+        return Ending(Cause.UNKNOWN, "has ended")
+    if last.status is None:
+        if processes.is_running(last.keeper) is False:
+            return Ending(Cause.CLOSED, "ended with its tab")
+        return Ending(Cause.UNKNOWN, "has ended")
+    cause = cause_of(last.status)
+    should_restart = cause is Cause.CRASHED and Order(**last.recipe.order).restart
+    return Ending(cause, describe(last.status), should_restart, last.ended_at)
+
+
+def restart(
+    db: Database, agent: Agent, fresh: bool = False, beside: Pane | None = None
+) -> spawning.Started:
+    """Start a member again as swarm last did, ending its program first if that still runs.
+
+    It starts in its own tab or, if that has gone, in a new one. `spawning.poll` can tell how it
+    turns out. If nothing comes of it, the member is dead again.
+    """
+    last = _last_launch(db, agent)
+    order = checked(Order(**last.recipe.order), last.recipe.variables)
+    _require_own(db, agent, last)
+    dead = liveness.dead_among(db, agent_table.members(db, agent.swarm_id)) if agent.left_at else []
+    binding = spawning.binding_for(order, last.recipe)
+    with db.write():
+        before = agent_table.reload(db, agent.id)
+        if (before.left_at, before.binding.process) != (agent.left_at, agent.binding.process):
+            raise Conflict(f'"{agent.name}" has changed meanwhile. Run this again.')
+        if before.left_at:
+            spawning.require_room(db, agent.swarm_id, agent.swarm, dead)
+            agent = life.reserve(db, agent.swarm_id, agent.name, binding, None)
+        else:
+            agent = life.renew(db, before, binding)
+        opening = spawning.prepare(db, agent, last.recipe, before, fresh=fresh)
+        event_table.record(
+            db,
+            agent.swarm_id,
+            "restart",
+            name=agent.name,
+            resumed=bool(opening.session),
+            status=last.status,
+        )
+    tab = None if before.left_at else open_tabs.reusable(last)
+    started = spawning.launch(db, agent, last.recipe, opening, tab, beside)
+    if tab and before.binding.process:
+        closing.end_program(before.binding.process)
+    return started._replace(is_restart=True)
+
+
+def _last_launch(db: Database, agent: Agent) -> LastLaunch:
+    last = launch_table.find(db, agent)
+    if not last:
+        raise Invalid(
+            f'swarm does not know how "{agent.name}" was started. Start it again as you did then, '
+            f"or have swarm start it: swarm spawn --name {agent.name}"
+        )
+    return last
+
+
+def _require_own(db: Database, agent: Agent, last: LastLaunch) -> None:
+    """Refuse while something has the name, or its conversation, that cannot be replaced."""
+    binding = agent.binding
+    if agent.left_at:
+        if processes.is_running(binding.process):
+            raise Conflict(f'"{agent.name}" has left, but its program still runs. End that first.')
+        return
+    is_in_its_tab = binding.process == last.process and open_tabs.reusable(last)
+    if is_in_its_tab or liveness.dead_among(db, [agent]):
+        return
+    if binding.is_reserved:
+        raise Conflict(f'"{agent.name}" is already starting. Give it a moment.')
+    raise Conflict(
+        f'"{agent.name}" runs outside the tab that swarm opened for it. End it first: '
+        f"swarm stop {agent.name}"
+    )
