@@ -3,14 +3,16 @@
 This front end does not go through `Bus`: it runs on every prompt, so it loads as little as it can.
 """
 
+import json
 import os
 import sys
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import cast
 
 from swarm_bus.core.agent import Agent
-from swarm_bus.delivery import briefing, budget, dispatch, handover, mailbox
+from swarm_bus.delivery import briefing, budget, dispatch, handover, mailbox, outage
 from swarm_bus.hosts import HOSTS, Host
 from swarm_bus.hosts.base.events import HookEvent, Kind
 from swarm_bus.model import State
@@ -19,6 +21,7 @@ from swarm_bus.system import log
 from swarm_bus.system.paths import Home
 
 PATIENCE = 3.0
+_MAX_ERROR = 1000
 _ANSWERED = "answered"
 """What the script calls a prompt to which it has given the prepared answer."""
 _FOR_SUBAGENTS = ("shell", "edit")
@@ -47,6 +50,7 @@ class Hook:
             "edit": self._edit,
             "tool": self._tool,
             "stop": self._stop,
+            "fail": self._fail,
             "rest": lambda: self._note(State.IDLE),
         }
         handlers[self.event.kind]()
@@ -87,13 +91,28 @@ class Hook:
                     self._note(State.BUSY)
 
     def _tool(self) -> None:
+        self._end_outage()
         self._note(State.BUSY)
         self._hand_over(self._within_budget(self.members), [])
 
     def _stop(self) -> None:
+        self._end_outage()
         wanted = [agent for agent in self.members if mailbox.wants_waking(self.db, agent)]
         continues = self._may_continue() and self._hand_over(self._within_budget(wanted), [])
         self._note(State.BUSY if continues else State.IDLE)
+
+    def _fail(self) -> None:
+        from swarm_bus.core.failure import Failure
+
+        failure = Failure(time.time(), self.event.error[:_MAX_ERROR], self.event.is_final)
+        with self.db.write():
+            self._note(State.FAILED)
+            for agent in self.members:
+                agent_table.set_detail(self.db, agent, "failure", json.dumps(failure))
+
+    def _end_outage(self) -> None:
+        """The event shows that the model has answered."""
+        self.members = [outage.end(self.db, agent) for agent in self.members]
 
     def _may_continue(self) -> bool:
         """Whether the host will heed this hook. Past its limit, mail goes once the turn is over."""

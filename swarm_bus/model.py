@@ -16,6 +16,7 @@ class State(StrEnum):
     BLOCKED = "blocked"
     GONE = "gone"
     UNKNOWN = "unknown"
+    FAILED = "failed"  # its last turn ended on an error, such as a rate limit
 
 
 class Stage(StrEnum):

@@ -60,6 +60,20 @@ class Binding(NamedTuple):
         """The process that has reserved the name, for as long as it is only reserved."""
         return self.details.get("starter") if self.is_reserved else None
 
+    @property
+    def outage_since(self) -> float | None:
+        """When a turn of this session failed, if its model has not answered since."""
+        session, _, since = self.details.get("outage", "").partition(" ")
+        return float(since) if since and session == str(self.session) else None
+
+    @property
+    def let_through(self) -> set[int] | None:
+        """In an outage, the ids of the only mail that may be handed over. Otherwise None."""
+        if not self.outage_since:
+            return None
+        retry = self.details.get("retry")
+        return {int(retry)} if retry else set()
+
     def is_shared_with(self, new: "Binding") -> bool:
         """Whether `new` is the same program's, or the same tty's with no agent to tell apart."""
         if self.host and new.host:

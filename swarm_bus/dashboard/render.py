@@ -19,6 +19,7 @@ _STATES = {
     State.IDLE: ("○ idle", "green"),
     State.BUSY: ("● busy", "yellow"),
     State.BLOCKED: ("! NEEDS YOU", _ALARM),
+    State.FAILED: ("! failed", "bold red"),
     State.GONE: ("× gone", "dim"),
     State.UNKNOWN: ("? unknown", "dim"),
 }

@@ -4,6 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from swarm_bus.core.agent import Mode
+from swarm_bus.core.failure import Failure
 from swarm_bus.hosts.base.screens import View
 from swarm_bus.model import State
 
@@ -41,6 +42,12 @@ class Facts(NamedTuple):
     wakers_tried: int = 0
     since_wake: float = float("inf")
     budget_spent: bool = False
+    failure: Failure | None = None
+    """The error on which its last turn ended."""
+    in_outage: bool = False
+    """A turn has failed, and its model has not answered since."""
+    retrying: bool = False
+    """A request to continue is waiting to go."""
 
 
 class Route(Enum):
@@ -72,9 +79,17 @@ def state_of(facts: Facts) -> State:
     elif seen:
         hooked = hooked if facts.hook_age < HOOK_TRUST else None
     witnesses = (facts.reported, seen, hooked)
-    return next(
-        (s for s in (State.BLOCKED, State.BUSY, State.IDLE) if s in witnesses), State.UNKNOWN
-    )
+    for state in (State.BLOCKED, State.BUSY):
+        if state in witnesses:
+            return state
+    if facts.failure:
+        return State.FAILED
+    return State.IDLE if State.IDLE in witnesses else State.UNKNOWN
+
+
+def is_between_turns(facts: Facts) -> bool:
+    """Whether the member is known to be waiting for a prompt, however its last turn ended."""
+    return state_of(facts) in (State.IDLE, State.FAILED)
 
 
 def decide(facts: Facts) -> Verdict:
@@ -90,7 +105,7 @@ def decide(facts: Facts) -> Verdict:
         return Verdict(Route.WAIT, "waits in the inbox: another program has the terminal")
     if state is State.BLOCKED:
         return Verdict(Route.WAIT, "dialog open")
-    if facts.leftover and state is State.IDLE and not _pane_obstacle(facts):
+    if facts.leftover and is_between_turns(facts) and not _pane_obstacle(facts):
         return Verdict(Route.ERASE, "an earlier line is being taken back")
     if facts.budget_spent:
         return Verdict(Route.WAIT, "woken too often: mail is kept, and goes later in one batch")
@@ -104,6 +119,9 @@ def _for_agent(facts: Facts, state: State) -> Verdict:
     unanswered = facts.hooked is None or facts.hook_age > facts.since_wake
     if state is State.BUSY or (unanswered and facts.since_wake < SETTLE and not facts.wakers_tried):
         return Verdict(Route.WAIT, "busy")
+    if (facts.failure or facts.in_outage) and not facts.retrying:
+        why = f": {facts.failure.summary}" if facts.failure else ""
+        return Verdict(Route.WAIT, f"waits until its model answers, as its last turn failed{why}")
     if facts.starting:
         return Verdict(Route.WAIT, "starting up")
     obstacle = _pane_obstacle(facts) or _box_obstacle(facts)

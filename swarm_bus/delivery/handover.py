@@ -33,10 +33,11 @@ def confirm(db: Database, agent: Agent, prompt: str) -> None:
 def offer(db: Database, agent: Agent, room: int) -> Iterator[list[str]]:
     """Yield as much mail as fits in `room` bytes. It is read if the block ends well."""
     with mailbox.locked(db, agent, _LOCK_WAIT) as held:
-        waiting = mailbox.unread(db, agent, _AT_ONCE, _FOR_HOOKS) if held else []
+        only = _FOR_HOOKS._replace(ids=agent.binding.let_through)
+        waiting = mailbox.unread(db, agent, _AT_ONCE, only) if held else []
         whole, pointed, lines = _pack(waiting, room - _FOOTER_ROOM)
         left = mailbox.count(db, agent) - len(lines) if lines else 0
-        if left:
+        if left and not agent.binding.outage_since:
             lines.append(f"[SWARM] {left} more unread. They follow, or run `swarm inbox`.")
         with mailbox.claim(db, agent, whole + pointed):
             yield lines

@@ -119,7 +119,8 @@ def unread(
 
 def queued(db: Database, agent: Agent, limit: int) -> list[Pending]:
     """The oldest of the mail that waits for a route."""
-    return unread(db, agent, limit, MailFilter(stages=[Stage.QUEUED]))
+    only = MailFilter(stages=[Stage.QUEUED], ids=agent.binding.let_through)
+    return unread(db, agent, limit, only)
 
 
 def among(db: Database, agent: Agent, ids: set[int], *, awaited: bool = False) -> list[Message]:

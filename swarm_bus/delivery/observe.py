@@ -1,5 +1,6 @@
 """Gathering the facts that the gate decides on. A probe that fails leaves its fact unknown."""
 
+import json
 import os
 import re
 import time
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from swarm_bus import terminals
 from swarm_bus.core.agent import Agent, Binding, Mode, Pane
+from swarm_bus.core.failure import Failure
 from swarm_bus.core.screen import Screen
 from swarm_bus.delivery.gate import START_UP, Facts
 from swarm_bus.errors import TransportError
@@ -100,6 +102,7 @@ def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
         cut_off=bool(screen and screen.cut_off),
         declined=has_declined(binding),
         wakers_tried=agent.wakers_tried,
+        in_outage=bool(binding.outage_since),
     )
     if binding.is_reserved:
         lapsed = time.time() - agent.reserved_at > RESERVATION
@@ -116,8 +119,10 @@ def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
     if host and facts.alive is not False:
         view = host.screens.read(screen) if screen and facts.foreground else None
         reported = host.sessions.report(binding)
+        failure = None if reported is State.BUSY else host.sessions.failure(binding)
         facts = facts._replace(
             view=view,
+            failure=failure or _failure_from_hook(agent, facts),
             reported=reported,
             starting=facts.starting and not reported,
             leftover=bool(view and agent.typed and _shows_last_lines(view, agent.typed)),
@@ -126,13 +131,19 @@ def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
 
 
 def _hook_state(home: Home, agent: Agent) -> State | None:
-    # No hook fires when a dialog is approved, but the tool call that follows leaves a trace.
+    # No hook fires when a dialog is approved, or a host tries a failed turn again. But the tool
+    # call that follows leaves a trace.
     if (
-        agent.activity is State.BLOCKED
+        agent.activity in (State.BLOCKED, State.FAILED)
         and markers.last_work(home, agent.binding) > agent.activity_at
     ):
         return State.BUSY
     return agent.activity
+
+
+def _failure_from_hook(agent: Agent, facts: Facts) -> Failure | None:
+    noted = agent.binding.details.get("failure")
+    return Failure(*json.loads(noted)) if noted and facts.hooked is State.FAILED else None
 
 
 def _with_process(binding: Binding, facts: Facts) -> tuple[Binding, Facts]:

@@ -175,8 +175,7 @@ def _hook_has_run(db: Database, agent: Agent, since: float) -> bool:
 
 
 def _holds_our_line(facts: Facts) -> bool | None:
-    state = gate.state_of(facts)
-    if state is not State.IDLE or not facts.foreground or facts.mode is Mode.PERSON:
+    if not gate.is_between_turns(facts) or not facts.foreground or facts.mode is Mode.PERSON:
         return False
     if facts.mode is Mode.PUSH:
         return True
@@ -193,7 +192,7 @@ def _has_let_go(facts: Facts) -> bool | None:
 def _has_come_to_rest(facts: Facts) -> bool:
     if not facts.view:
         return facts.mode is not Mode.AGENT
-    is_idle = gate.state_of(facts) is State.IDLE and facts.view.state is State.IDLE
+    is_idle = gate.is_between_turns(facts) and facts.view.state is State.IDLE
     return is_idle and facts.since_wake > PATIENCE
 
 

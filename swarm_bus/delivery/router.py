@@ -6,7 +6,7 @@ from enum import Enum, auto
 from zlib import crc32
 
 from swarm_bus.core.agent import Agent, Binding, Pane
-from swarm_bus.delivery import budget, gate, mailbox, observe, push, wake
+from swarm_bus.delivery import budget, gate, mailbox, observe, outage, push, wake
 from swarm_bus.delivery.gate import Facts, Route, Verdict
 from swarm_bus.delivery.observe import Observation
 from swarm_bus.delivery.push import Step
@@ -61,7 +61,10 @@ def survey(db: Database, agent: Agent) -> Observation:
     spent, since_wake = budget.standing(db, agent)
     binding, facts = observe.one(db.home, agent)
     facts = facts._replace(
-        budget_spent=spent, since_wake=since_wake, wakers=len(wake.wakers(db.home, binding))
+        budget_spent=spent,
+        retrying=outage.has_retry_waiting(db, agent),
+        since_wake=since_wake,
+        wakers=len(wake.wakers(db.home, binding)),
     )
     return Observation(binding, facts)
 

@@ -86,6 +86,14 @@ def any_unannounced(db: Database, agent: Agent) -> bool:
     return bool(db.value(sql, agent.id))
 
 
+def read_since(db: Database, agent: Agent, since: float) -> set[int]:
+    """The ids of what the agent has read since then, among its swarm's latest messages."""
+    latest = "SELECT id FROM messages WHERE swarm_id = ? ORDER BY id DESC LIMIT 10000"
+    sql = f"""SELECT message_id FROM deliveries
+              WHERE message_id IN ({latest}) AND agent_id = ? AND read_at > ?"""
+    return {id for (id,) in db.rows(sql, agent.swarm_id, agent.id, since)}
+
+
 def answer_to(db: Database, wait: Wait) -> int | None:
     """The id of the first message that ends an `ask`."""
     answer_id: int | None = db.value(

@@ -22,6 +22,8 @@ class Config(NamedTuple):
     max_agents: int = 12
     a2a_timeout: int = 330  # some peers answer only when the work is done, after up to 300 s
     notify: Sequence[str] = ()
+    stall_after: int = 600
+    retry_after: int = 10
 
 
 def load(home: Home) -> Config:

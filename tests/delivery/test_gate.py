@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from swarm_bus.core.agent import Mode
+from swarm_bus.core.failure import Failure
 from swarm_bus.delivery import wording
 from swarm_bus.delivery.gate import Facts, Route, decide
 from swarm_bus.hosts.base.screens import View
@@ -12,6 +13,7 @@ from swarm_bus.model import Kind, Message, State, moment
 
 READY = Facts(Mode.AGENT, alive=True, foreground=True, in_pane=True, view=View(State.IDLE))
 DRAFT = View(State.IDLE, "half typed")
+RATE_LIMIT = Failure(0, "429\nslow down.", is_final=False)
 
 
 @pytest.mark.parametrize(
@@ -41,6 +43,11 @@ DRAFT = View(State.IDLE, "half typed")
         ({"declined": True}, Route.WAIT, "did not take"),
         ({"declined": True, "wakers": 1}, Route.WAKE, "did not take"),
         ({"budget_spent": True}, Route.WAIT, "too often"),
+        ({"failure": RATE_LIMIT}, Route.WAIT, "its last turn failed: 429 slow down"),
+        ({"failure": RATE_LIMIT, "reported": State.BUSY}, Route.WAIT, "busy"),
+        ({"failure": RATE_LIMIT, "retrying": True}, Route.TYPE, ""),
+        ({"failure": RATE_LIMIT, "retrying": True, "view": DRAFT}, Route.WAIT, "draft"),
+        ({"in_outage": True}, Route.WAIT, "until its model answers"),
         ({"mode": Mode.PERSON}, Route.NOTICE, ""),
         ({"mode": Mode.HEADLESS}, Route.INBOX, "inbox"),
     ],

@@ -8,6 +8,7 @@ TRIGGERS = {
     "tool": "PostToolUse",
     "dialog": "PermissionRequest",
     "stop": "Stop",
+    "fail": "StopFailure",
     "shell": "PreToolUse",
     "edit": "PreToolUse",
 }

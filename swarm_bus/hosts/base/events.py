@@ -12,6 +12,7 @@ Kind = Literal[
     "edit",  # files are about to be changed
     "tool",  # a tool call has ended
     "stop",  # the turn is about to end, and may be continued
+    "fail",  # the turn has ended on an error
     "rest",  # the turn has ended in some other way
     "wait",  # the hook may sleep until there is mail; the script alone handles this
 ]
@@ -44,6 +45,10 @@ class HookEvent(NamedTuple):
     """The folder to which `files` may be relative."""
     was_continued: bool = False
     """Of a `stop`: the turn has been continued by a hook before."""
+    error: str = ""
+    """Of a `fail`, in the host's own words."""
+    is_final: bool = False
+    """Of a `fail`: trying again cannot help."""
 
 
 class BaseEvents(ABC):

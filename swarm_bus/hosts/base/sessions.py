@@ -3,10 +3,13 @@
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from swarm_bus.core.agent import Binding
+from swarm_bus.core.failure import Failure
 from swarm_bus.model import State
 from swarm_bus.system.processes import Process
 
@@ -30,6 +33,18 @@ class BaseSessions(ABC):
     def report(self, binding: Binding) -> State | None:
         """What the host's own files say that the session is doing, if they can be read."""
         return None
+
+    def failure(self, binding: Binding) -> Failure | None:
+        """The error on which the last turn ended, unless the session was opened again since."""
+        return None
+
+    def replied_at(self, binding: Binding) -> float | None:
+        """When the model last said or did anything. If it never has, when the session began."""
+        return None
+
+    def traces(self, binding: Binding) -> list[str]:
+        """The files that change whenever the session does anything, and otherwise do not."""
+        return []
 
     def has_prompt(self, binding: Binding, line: str) -> bool | None:
         """Whether a recent prompt in the transcript holds the line. None without a transcript."""
@@ -67,6 +82,36 @@ def transcript_tail(path: str) -> bytes | None:
             return file.read()
     except OSError:
         return None
+
+
+def newest_first(tail: bytes, *marks: bytes) -> Iterator[dict[str, Any]]:
+    """The entries of a JSON transcript that hold any of the marks. A partial line is none."""
+    end = len(tail)
+    while end > 0:
+        start = tail.rfind(b"\n", 0, end)
+        line = tail[start + 1 : end]
+        end = start
+        if line.startswith(b"{") and any(mark in line for mark in marks):
+            with suppress(ValueError):
+                yield json.loads(line)
+
+
+def time_of(entry: Mapping[str, Any]) -> float:
+    """When a transcript's entry was written, or 0 if it does not say."""
+    try:
+        return datetime.fromisoformat(entry["timestamp"]).timestamp()
+    except (KeyError, TypeError, ValueError):
+        return 0
+
+
+def time_of_last(tail: bytes, is_wanted: Callable[[dict[str, Any]], bool]) -> float | None:
+    """When the last wanted entry was written or, if there is none, the first of any kind."""
+    at = None
+    for entry in newest_first(tail, b'"timestamp"'):
+        at = time_of(entry) or at
+        if is_wanted(entry):
+            break
+    return at
 
 
 def entries_with(tail: bytes, text: str) -> list[bytes]:

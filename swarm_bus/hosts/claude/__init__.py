@@ -4,6 +4,14 @@ from collections.abc import Sequence
 
 from swarm_bus.hosts.base import Host
 
+# The errors that no retry mends, as its hooks and its transcript name them.
+FINAL_ERRORS = (
+    "authentication_failed",
+    "oauth_org_not_allowed",
+    "billing_error",
+    "invalid_request",
+    "model_not_found",
+)
 BYPASS_FLAG = "--dangerously-skip-permissions"
 _INSTALLED_AT = ("/claude/versions/", "/claude-code/cli.js")
 

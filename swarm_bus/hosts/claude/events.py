@@ -1,15 +1,26 @@
 """Claude Code's hooks."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
-from swarm_bus.hosts.base.events import HookEvent
+from swarm_bus.hosts.base.events import HookEvent, Kind
+from swarm_bus.hosts.claude import FINAL_ERRORS
 from swarm_bus.hosts.claude_like.events import ClaudeLikeEvents
 
 _USUAL_CONTINUATIONS = 8
 
 
 class Events(ClaudeLikeEvents):
+    def decode(self, kind: Kind, payload: bytes) -> HookEvent:
+        event = super().decode(kind, payload)
+        if kind != "fail":
+            return event
+        data = json.loads(payload)
+        cause = data.get("error", "")
+        words = data.get("last_assistant_message") or cause
+        return event._replace(error=words, is_final=cause in FINAL_ERRORS)
+
     def edited_files(self, tool_input: dict[str, Any]) -> list[str]:
         return [tool_input[key] for key in ("file_path", "notebook_path") if key in tool_input]
 

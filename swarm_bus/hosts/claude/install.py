@@ -21,6 +21,7 @@ _WEEK = 7 * 86400
 _HOOKS = (
     *COMMON_HOOKS,
     Hook("PostToolUseFailure", "tool"),
+    Hook("StopFailure", "fail"),
     Hook("PreToolUse", "shell", "Bash|mcp__swarm__(inbox|join|leave)"),
     Hook("PreToolUse", "edit", "Edit|Write|MultiEdit|NotebookEdit"),
     # "async" keeps a version that lacks "asyncRewake" from waiting for the hook.

@@ -3,13 +3,20 @@
 import re
 
 from swarm_bus.core.screen import Row, Screen
+from swarm_bus.hosts.base.screens import View
 from swarm_bus.hosts.claude_like.screens import BoxedScreens, has_spinner_in_title, starts_at_edge
 
 _SPINNER = r"[·✢✳✶✻✽*] [^·]*…"  # as in "✶ Thinking…"
 
+_AWAITING_RESET = r"(Continuing automatically .*) · esc to cancel"
+
 
 class Screens(BoxedScreens):
     prompt_mark = "❯(\xa0|$)"  # history and menus follow the mark with a plain space
+
+    def read(self, screen: Screen) -> View:
+        # At a usage limit the footer names a key as a dialog's does, but the box takes a prompt.
+        return super().read(screen._replace(text=re.sub(_AWAITING_RESET, r"\1", screen.text)))
 
     def is_working(self, screen: Screen, above: list[Row], below: list[Row]) -> bool:
         # A narrow pane cuts the footer short, but keeps the spinner.

@@ -9,8 +9,17 @@ from functools import partial
 from typing import Any
 
 from swarm_bus.core.agent import Binding, Mode
-from swarm_bus.hosts.base.sessions import BaseSessions, Waker, entries_with, transcript_tail
-from swarm_bus.hosts.claude import BYPASS_FLAG, HOST
+from swarm_bus.core.failure import Failure
+from swarm_bus.hosts.base.sessions import (
+    BaseSessions,
+    Waker,
+    entries_with,
+    newest_first,
+    time_of,
+    time_of_last,
+    transcript_tail,
+)
+from swarm_bus.hosts.claude import BYPASS_FLAG, FINAL_ERRORS, HOST
 from swarm_bus.model import State
 from swarm_bus.system import processes
 from swarm_bus.system.processes import Process
@@ -31,6 +40,21 @@ class Sessions(BaseSessions):
 
     def report(self, binding: Binding) -> State | None:
         return _STATUS.get(_own_record(binding).get("status", ""))
+
+    def failure(self, binding: Binding) -> Failure | None:
+        tail = transcript_tail(_transcript(binding)) or b""
+        if b'"isApiErrorMessage":true' not in tail:
+            return None
+        entries = newest_first(tail, b'"type":"user"', b'"type":"assistant"')
+        last = next(filter(_is_in_conversation, entries), {})
+        opened_at = _own_record(binding).get("startedAt", 0) / 1000
+        return _failure_in(last) if time_of(last) > opened_at else None
+
+    def replied_at(self, binding: Binding) -> float | None:
+        return time_of_last(transcript_tail(_transcript(binding)) or b"", _is_reply)
+
+    def traces(self, binding: Binding) -> list[str]:
+        return [_own_record_path(binding), _transcript(binding)]
 
     def has_prompt(self, binding: Binding, line: str) -> bool | None:
         tail = transcript_tail(_transcript(binding))
@@ -53,15 +77,19 @@ class Sessions(BaseSessions):
 
 def _own_record(binding: Binding) -> dict[str, Any]:
     """The file in which a running Claude Code describes itself. Its format is not official."""
-    if not binding.process:
-        return {}
-    pid = processes.pid_of(binding.process)
-    path = os.path.join(binding.details["folder"], "sessions", f"{pid}.json")
     try:
-        with open(path, "rb") as file:
+        with open(_own_record_path(binding), "rb") as file:
             return dict(json.load(file))
     except (OSError, ValueError, TypeError):
         return {}
+
+
+def _own_record_path(binding: Binding) -> str:
+    """Nothing, for a session with no process of its own."""
+    if not binding.process:
+        return ""
+    pid = processes.pid_of(binding.process)
+    return os.path.join(binding.details["folder"], "sessions", f"{pid}.json")
 
 
 def _transcript(binding: Binding) -> str:
@@ -74,6 +102,27 @@ def _transcript(binding: Binding) -> str:
             if os.path.exists(path):
                 return path
     return ""
+
+
+def _is_in_conversation(entry: dict[str, Any]) -> bool:
+    return entry.get("type") in ("user", "assistant") and not entry.get("isSidechain")
+
+
+def _is_reply(entry: dict[str, Any]) -> bool:
+    """Claude Code writes some of the assistant's entries itself, such as those for errors."""
+    match entry:
+        case {"type": "assistant", "message": {"model": model}}:
+            return bool(model != "<synthetic>")
+    return False
+
+
+def _failure_in(entry: dict[str, Any]) -> Failure | None:
+    match entry:
+        case {"isApiErrorMessage": True, "message": {"content": [{"text": str(text)}, *_]}}:
+            limits = entry.get("quotaLimits") or {}  # only a subscription has them
+            resets_at = limits.get("resetsAt") if limits.get("status") == "rejected" else None
+            return Failure(time_of(entry), text, entry.get("error") in FINAL_ERRORS, resets_at)
+    return None
 
 
 def _is_bypassing(binding: Binding) -> bool:

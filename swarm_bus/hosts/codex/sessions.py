@@ -1,21 +1,33 @@
 """Codex's running sessions, which it calls threads: their locks, transcripts and queues."""
 
 import os
-import re
 import time
 from collections.abc import Container, Mapping
 from functools import partial
 from typing import Any
 
 from swarm_bus.core.agent import Binding
+from swarm_bus.core.failure import Failure
 from swarm_bus.errors import TransportError
-from swarm_bus.hosts.base.sessions import BaseSessions, Waker, entries_with, transcript_tail
+from swarm_bus.hosts.base.sessions import (
+    BaseSessions,
+    Waker,
+    entries_with,
+    newest_first,
+    time_of_last,
+    transcript_tail,
+)
 from swarm_bus.hosts.codex import HOST, NO_CMUX_HOOKS, server
 from swarm_bus.model import State
 from swarm_bus.system import locks
 from swarm_bus.system.processes import Process
 
 _LOCKS = "thread-writer-locks"
+_TURN_MARKS = (
+    b'"payload":{"type":"task_started"',
+    b'"payload":{"type":"task_complete"',
+    b'"payload":{"type":"turn_aborted"',
+)
 
 
 class Sessions(BaseSessions):
@@ -46,10 +58,26 @@ class Sessions(BaseSessions):
                 return None  # it has yet to open the thread, and may be showing a dialog first
             successor = self.follow(binding, ())
             return State.GONE if successor and successor.session == binding.session else None
-        transcript = binding.details.get("transcript", "")
-        if 0 < _changed_at(transcript) < _opened_at(folder, binding.session):
-            return State.IDLE  # resumed, perhaps after dying in a turn that will never end
-        return _last_turn(transcript)
+        if _is_untouched_since_resume(binding):
+            return State.IDLE  # perhaps after dying in a turn that will never end
+        mark = _last_turn_mark(binding)
+        if not mark:
+            return None
+        return State.BUSY if mark["payload"]["type"] == "task_started" else State.IDLE
+
+    def failure(self, binding: Binding) -> Failure | None:
+        from swarm_bus.hosts.codex import failures
+
+        failure = failures.of_turn(_last_turn_mark(binding))
+        opened_at = _opened_at(binding.details["folder"], binding.session) / 1e9
+        return failure if failure and failure.at > opened_at else None
+
+    def replied_at(self, binding: Binding) -> float | None:
+        tail = transcript_tail(binding.details.get("transcript", ""))
+        return time_of_last(tail or b"", _is_reply)
+
+    def traces(self, binding: Binding) -> list[str]:
+        return [binding.details.get("transcript", "")]
 
     def has_prompt(self, binding: Binding, line: str) -> bool | None:
         found = _has_prompt(binding.details.get("transcript", ""), line)
@@ -136,13 +164,22 @@ def _has_prompt(transcript: str, line: str) -> bool | None:
     return any(b'"role":"user"' in entry for entry in entries_with(tail, line))
 
 
-def _last_turn(transcript: str) -> State | None:
-    """Whether the transcript ends inside a turn."""
-    tail = transcript_tail(transcript) or b""
-    marks = re.findall(rb'"payload":\{"type":"(task_started|task_complete|turn_aborted)"', tail)
-    if not marks:
-        return None
-    return State.BUSY if marks[-1] == b"task_started" else State.IDLE
+def _is_untouched_since_resume(binding: Binding) -> bool:
+    changed_at = _changed_at(binding.details.get("transcript", ""))
+    return 0 < changed_at < _opened_at(binding.details["folder"], binding.session)
+
+
+def _last_turn_mark(binding: Binding) -> dict[str, Any]:
+    """The transcript's last entry that begins or ends a turn, or an empty one."""
+    tail = transcript_tail(binding.details.get("transcript", ""))
+    return next(newest_first(tail or b"", *_TURN_MARKS), {})
+
+
+def _is_reply(entry: dict[str, Any]) -> bool:
+    match entry:
+        case {"type": "response_item", "payload": {"type": str(kind)} as item}:
+            return item.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
+    return False
 
 
 def _queue(binding: Binding, text: str) -> bool:

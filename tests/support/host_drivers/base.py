@@ -57,6 +57,10 @@ class Driver(ABC):
     def allow_autonomy(self):
         """Clear whatever stands in the way of `spawn --autonomous`."""
 
+    def subscribe(self):
+        """Have it act as it does with a subscription, whose limits have a time of reset."""
+        return
+
     @abstractmethod
     def review_hooks(self, agent):
         """Answer, as the user would, any question that it asks about new hooks."""

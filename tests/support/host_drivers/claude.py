@@ -48,6 +48,11 @@ class Claude(Driver):
             as_user = f"exec {need('unshare')} --map-user=1000 --map-group=1000 "
             script.write_text(script.read_text().replace("exec ", as_user))
 
+    def subscribe(self):
+        script = self.world.bin / self.name
+        with_login = "exec env -u ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN=dummy "
+        script.write_text(script.read_text().replace("exec ", with_login))
+
     def review_hooks(self, agent):
         """It asks none."""
 

@@ -1,0 +1,51 @@
+"""A member's mail from a failed turn until its model answers again.
+
+Hosts keep a failed turn's prompt in the conversation, and the model gets it with the next one. So
+mail that went with that turn is not sent again. It counts as unread until the model has answered,
+and so is not lost if the conversation is. Other mail waits, and only a request to continue goes.
+"""
+
+from swarm_bus.core.agent import Agent
+from swarm_bus.delivery import mailbox
+from swarm_bus.model import Kind, Stage
+from swarm_bus.store import Database, agent_table, delivery_table
+from swarm_bus.store.delivery_table import MailFilter
+
+_UNANSWERED = "in its conversation, but the turn failed: waits for the model"
+_CONTINUE = "Your last turn ended on an error. Continue where you left off."
+
+
+def begin(db: Database, agent: Agent, failed_at: float, replied_at: float | None) -> None:
+    """Hold the member's mail, with what it was handed since its model last replied."""
+    with db.write():
+        agent_table.set_detail(db, agent, "outage", f"{agent.binding.session} {failed_at}")
+        agent_table.set_detail(db, agent, "retry", "")
+        if replied_at:
+            handed = delivery_table.read_since(db, agent, max(replied_at, agent.joined_at))
+            mailbox.mark_unread(db, agent, handed, Stage.SENT, _UNANSWERED)
+
+
+def retry(db: Database, agent: Agent, key: str) -> None:
+    """Ask the member to continue. The notice is stored under `key`."""
+    with db.write():
+        notice = mailbox.post(db, None, [agent], _CONTINUE, kind=Kind.NOTICE, key=key)
+        agent_table.set_detail(db, agent, "retry", str(notice))
+
+
+def has_retry_waiting(db: Database, agent: Agent) -> bool:
+    """Whether a request to continue has yet to reach the member."""
+    passing = agent.binding.let_through
+    return bool(passing and mailbox.among(db, agent, passing))
+
+
+def end(db: Database, agent: Agent) -> Agent:
+    """Let the member's mail go again, and return the member as it is then."""
+    if not agent.binding.outage_since:
+        return agent
+    with db.write():
+        kept = mailbox.unread(db, agent, only=MailFilter(reason=_UNANSWERED))
+        mailbox.advance(db, agent, mailbox.messages_of(kept), Stage.READ)
+        needless = mailbox.among(db, agent, agent.binding.let_through or set())
+        mailbox.advance(db, agent, needless, Stage.FAILED, "withdrawn: it went on by itself")
+        agent_table.set_detail(db, agent, "outage", "")
+        return agent_table.reload(db, agent.id)
