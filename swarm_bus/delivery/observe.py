@@ -66,9 +66,13 @@ def has_declined(binding: Binding) -> bool:
     return 0 < float(binding.details.get(DECLINED, 0)) - time.time() <= LONGEST_REST
 
 
-def _shows_last_lines(view: View, typed: str) -> bool:
+def typed_in_box(view: View | None, typed: str | None) -> str:
+    """The fewest of the last typed lines that account for all that the box holds, or ""."""
+    if not (view and view.draft and typed):
+        return ""
     lines = typed.split("\n")
-    return bool(view.draft) and any(shows(view, "".join(lines[n:])) for n in range(len(lines)))
+    endings = ("".join(lines[start:]) for start in reversed(range(len(lines))))
+    return next((ending for ending in endings if shows(view, ending)), "")
 
 
 def _visible(text: str) -> str:
@@ -125,7 +129,7 @@ def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
             failure=failure or _failure_from_hook(agent, facts),
             reported=reported,
             starting=facts.starting and not reported,
-            leftover=bool(view and agent.typed and _shows_last_lines(view, agent.typed)),
+            leftover=bool(typed_in_box(view, agent.typed)),
         )
     return Observation(binding, facts)
 

@@ -113,7 +113,7 @@ def review(db: Database, agent: Agent, binding: Binding, facts: Facts) -> None:
         _note(db, agent, Step.SETTLED, _lines(agent))
 
 
-def erase(db: Database, agent: Agent, binding: Binding, pane: Pane) -> None:
+def erase(db: Database, agent: Agent, binding: Binding, pane: Pane, facts: Facts) -> None:
     """Take swarm's own text, which is all that the box holds, out of it again."""
     step = step_of(agent)
     line = _lines(agent)[-1]
@@ -130,7 +130,7 @@ def erase(db: Database, agent: Agent, binding: Binding, pane: Pane) -> None:
             mailbox.mark_unread(db, agent, wording.ids_in(line), Stage.QUEUED, UNTAKEN)
         certain = step is Step.PASTED or (step is Step.ENTERED and returned is False)
         if erased and certain:
-            _note_unseen(db, agent)
+            _note_unseen(db, agent, observe.typed_in_box(facts.view, agent.typed))
         _note(db, agent, Step.SETTLED, [] if erased else _lines(agent))
 
 
@@ -219,12 +219,15 @@ def _note_refused(db: Database, agent: Agent) -> None:
         _rest(db, agent, _LONG_REST)
 
 
-def _note_unseen(db: Database, agent: Agent) -> None:
-    """No model saw the line, so what was no repeat in it is still none."""
+def _note_unseen(db: Database, agent: Agent, erased: str) -> None:
+    """No model saw the erased text, so what was no repeat in it is still none.
+
+    An earlier line that was not in the box may have been entered by a sender that then crashed.
+    """
     firsts = [
         message
         for message in _unread_in_line(db, agent)
-        if wording.in_brief(message._replace(repeat=False)) in (agent.typed or "")
+        if wording.in_brief(message._replace(repeat=False)) in erased
     ]
     mailbox.mark_unseen(db, agent, firsts)
 

@@ -98,7 +98,7 @@ def _deliver(db: Database, agent: Agent, binding: Binding, facts: Facts) -> Verd
             taken = push.type_in(db, agent, binding, binding.pane)
             return verdict if taken else Verdict(Route.WAIT, push.UNTAKEN)
         if verdict.route is Route.ERASE and binding.pane:
-            push.erase(db, agent, binding, binding.pane)
+            push.erase(db, agent, binding, binding.pane, facts)
         elif verdict.route is Route.NOTICE:
             wake.notify(db, agent)
         elif verdict.route is Route.WAKE:

@@ -19,6 +19,18 @@ from swarm_bus.terminals.tmux import Tmux
 setattr(Tmux, sys.argv[1], lambda *_: os.kill(os.getpid(), 9))
 Bus(name="Alice").send("Bob", "from the victim")
 """
+DIES_AFTER_ENTER = """
+import os
+from swarm_bus import Bus
+from swarm_bus.terminals.tmux import Tmux
+
+def enter_and_die(*args, enter=Tmux.enter):
+    enter(*args)
+    os.kill(os.getpid(), 9)
+
+Tmux.enter = enter_and_die
+Bus(name="Alice").send("Bob", "taken")
+"""
 
 
 def outcome(receipt):
@@ -87,6 +99,15 @@ def test_ten_senders_and_one_killed_with_the_lock(world, puppet, alice, step):
     )
     assert re.sub(form, "", heard) == ""
     assert [int(id) for _, id in re.findall(form, heard)] == list(range(1, 12))
+
+
+def test_erasing_a_later_line_keeps_the_mark_of_a_repeat(world, puppet, alice):
+    assert world.run(sys.executable, "-c", DIES_AFTER_ENTER).returncode == -9
+    puppet.hears("taken")
+    assert world.run(sys.executable, "-c", DIES_AT, "enter").returncode == -9
+    alice.send("Bob", "last")
+    puppet.hears("last")
+    assert re.findall(r"\]: ([^[]*)taken", " ".join(puppet.prompts())) == ["", "(possible repeat) "]
 
 
 def test_any_command_replaces_a_killed_courier(world, puppet, alice):
