@@ -103,7 +103,6 @@ def test_no_modules_import_each_other():
     assert set(TopologicalSorter(graph).static_order()) == set(MODULES)
 
 
-@pytest.mark.xfail(strict=False)
 def test_only_the_store_has_sql():
     modules = set(outside("store")) - FOREIGN_SQL
     found = [(module, text) for module in modules for text in strings(module) if SQL.search(text)]

@@ -98,9 +98,9 @@ def _state(home: Home, caller: Caller, swarm: str | None) -> Iterator[Check]:
         with Database(home, patience=5) as db:
             with db.write():
                 pass  # shows that the lock can be had; the check takes too long to hold it
-            verdict = db.value("PRAGMA quick_check(1)")
-            fix = None if verdict == "ok" else START_AFRESH
-            yield _check("database", f"{home.database}: {verdict}", fix)
+            fault = db.first_fault()
+            fix = START_AFRESH if fault else None
+            yield _check("database", f"{home.database}: {fault or 'ok'}", fix)
             yield _route(Scope(db, caller, swarm))
     except SwarmError as error:
         cause, _, fix = str(error).partition(". ")

@@ -147,6 +147,11 @@ class Database:
                 return
             time.sleep(min(_POLL, left))
 
+    def first_fault(self) -> str | None:
+        """Read the whole file, and return SQLite's words for any damage that it finds."""
+        verdict = self.value("PRAGMA quick_check(1)")
+        return None if verdict == "ok" else str(verdict)
+
     def require_in_place(self) -> None:
         """A connection follows its file when that is moved, and nobody else would look there."""
         with suppress(FileNotFoundError):
