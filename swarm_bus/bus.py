@@ -33,6 +33,7 @@ from swarm_bus.system.paths import Home
 from swarm_bus.terminals import labels
 
 if TYPE_CHECKING:
+    from swarm_bus.teams.control import Control
     from swarm_bus.upkeep.cleanup import Cleanup
     from swarm_bus.work.tasks import Tasks
 
@@ -203,6 +204,13 @@ class Bus:
 
         order = Order(name, agent, cwd, prompt, autonomous, args, worktree, restart=restart)
         return spawning.settle(self._db, spawning.start(self._scope, order, terminal))
+
+    @property
+    def control(self) -> "Control":
+        """Stopping, restarting, interrupting and showing one member's program."""
+        from swarm_bus.teams.control import Control
+
+        return Control(self._scope)
 
     def rename(self, name: str, title: str) -> None:
         """Title a member's tab."""

@@ -210,6 +210,13 @@ class Spawned(NamedTuple):
     """Why it does not, if it was to."""
 
 
+class Stopped(NamedTuple):
+    name: str
+    swarm: str
+    tasks: tuple[int, ...]
+    """Those that it held, which are open again."""
+
+
 class Kept(NamedTuple):
     """What was left in place, by its member's name."""
 

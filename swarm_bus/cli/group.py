@@ -14,7 +14,10 @@ SECTIONS = {
     "Talk": {"messages": "send broadcast ask reply inbox show", "history": "log prune"},
     "Work": {"tasks": "task", "leases": "lease release leases"},
     "Members": {"members": "join leave whoami members status read"},
-    "Tabs": {"spawn": "spawn reap rename move workspaces rename-workspace"},
+    "Tabs": {
+        "spawn": "spawn reap rename move workspaces rename-workspace",
+        "control": "focus interrupt restart stop",
+    },
     "Teams": {"team": "up down merge watch"},
     "Swarms": {"swarms": "create swarms delete reset restore import"},
     "A2A": {"a2a": "discover register-a2a unregister-a2a serve"},
@@ -28,7 +31,7 @@ MODULES = {
 }
 # Agents take a suggestion as an order, so none of these is ever offered for a mistyped command.
 _DELETING = {
-    *("delete", "reset", "restore", "prune", "reap", "down"),
+    *("delete", "reset", "restore", "prune", "reap", "down", "stop", "restart"),
     *("leave", "release", "unregister-a2a", "uninstall"),
 }
 

@@ -55,8 +55,7 @@ def spawn(
         args=args,
         restart=restart,
     )
-    attach = f"\nTo see it: {spawned.attach}" if spawned.attach else ""
-    report(spawned, outcome(spawned) + attach)
+    report_start(spawned)
 
 
 @command()
@@ -103,6 +102,11 @@ def rename_workspace(workspace: str, title: tuple[str, ...]) -> None:
     """Title a workspace."""
     renamed = open_bus().rename_workspace(workspace, joined(title))
     report(renamed, f'Workspace {renamed.id} is now "{renamed.title}"')
+
+
+def report_start(spawned: Spawned) -> None:
+    attach = f"\nTo see it: {spawned.attach}" if spawned.attach else ""
+    report(spawned, outcome(spawned) + attach)
 
 
 def outcome(spawned: Spawned) -> str:

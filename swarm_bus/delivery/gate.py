@@ -134,6 +134,14 @@ def _for_agent(facts: Facts, state: State) -> Verdict:
     return Verdict(Route.WAIT, obstacle)
 
 
+def escape_obstacle(facts: Facts) -> str | None:
+    """Why Escape may not be pressed. Only a screen that shows a turn rules out a dialog."""
+    obstacle = _pane_obstacle(facts)
+    if not obstacle and not (facts.view and facts.view.state is State.BUSY):
+        return "its screen shows no turn"
+    return obstacle
+
+
 def _pane_obstacle(facts: Facts) -> str | None:
     if not facts.in_pane:
         return "no pane to type into: waits for its next turn"

@@ -120,3 +120,9 @@ def kept_by(db: Database, keeper: str) -> int | None:
     """The id of the member whose latest start was in this keeper's tab."""
     agent_id: int | None = db.value("SELECT agent_id FROM launches WHERE keeper = ?", keeper)
     return agent_id
+
+
+def keeper_of(db: Database, process: str) -> str | None:
+    """The keeper of the tab in which a member's latest program was started."""
+    keeper: str | None = db.value("SELECT keeper FROM launches WHERE process = ?", process)
+    return keeper

@@ -1,4 +1,4 @@
-"""Taking a team down: closing the tabs that swarm opened, if they still run what it started."""
+"""Ending members' programs, and closing their tabs if swarm opened them and they are still its."""
 
 import time
 from contextlib import suppress
@@ -9,15 +9,17 @@ import psutil
 from swarm_bus import terminals
 from swarm_bus.core.agent import Agent, Pane
 from swarm_bus.delivery import dispatch, liveness
-from swarm_bus.errors import Invalid, NotFound, TransportError
+from swarm_bus.errors import Conflict, Invalid, NotFound, TransportError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import life
-from swarm_bus.model import Closed, Kept, Swarm
-from swarm_bus.store import Database, agent_table, swarm_table, tab_table
+from swarm_bus.model import Closed, Kept, State, Stopped, Swarm
+from swarm_bus.store import Database, agent_table, launch_table, swarm_table, tab_table
 from swarm_bus.system import locks, processes
 from swarm_bus.teams import open_tabs
 from swarm_bus.teams.worktrees import Worktrees, removing
+from swarm_bus.terminals import labels
 from swarm_bus.terminals.base import ArrangesTabs
+from swarm_bus.work import tasks
 
 _EXIT_WAIT = 5.0
 _UNSEEN = "it runs in another sandbox or container. Run this there"
@@ -27,16 +29,19 @@ class _Tab(NamedTuple):
     name: str
     process: str
     pane: Pane | None
+    occupant: str
+    """The agent's process or, in a tab that has outlasted it, the keeper's."""
     running: bool | None
-    """None where that cannot be told from here."""
+    """Of the occupant. None where that cannot be told from here."""
 
 
 def down(scope: Scope, *, clean: bool) -> Closed:
     """Close the swarm's tabs. The caller's own comes last, since that ends this process too."""
     db = scope.db
     swarm = scope.swarm()
+    note_rests(db, agent_table.members(db, swarm.id))
     with db.write():
-        tabs = _tabs(db, swarm)
+        tabs = _tabs(db, swarm.id)
         seen = {tab.process for tab in tabs if tab.running is not None}
         members = agent_table.members(db, swarm.id)
         leaving = [
@@ -66,9 +71,50 @@ def down(scope: Scope, *, clean: bool) -> Closed:
     )
 
 
+def stop(db: Database, agent: Agent) -> Stopped:
+    """End one member's program. A tab of the user's stays open."""
+    _require_stoppable(db, agent)
+    note_rests(db, [agent])
+    with db.write():
+        held = tuple(task.id for task in tasks.held_by(db, agent))
+        if not life.remove_if_unchanged(db, agent, "stopped"):
+            raise Conflict(f'"{agent.name}" has changed meanwhile. Run this again.')
+    process = agent.binding.process
+    opened = [tab for tab in _tabs(db, agent.swarm_id) if tab.process == process]
+    if process and opened:
+        _close(opened)
+        tab_table.remove(db, process)
+    elif process:
+        labels.remove(agent)
+        end_program(process)
+    return Stopped(agent.name, agent.swarm, held)
+
+
+def _require_stoppable(db: Database, agent: Agent) -> None:
+    """Refuse a member unless it has a process that is certainly its own, or needs none ended."""
+    binding = agent.binding
+    remove = f"To remove only the member: swarm reap --name {agent.name} --force"
+    if not binding.host:
+        raise Invalid(f'"{agent.name}" is not an agent on this machine. {remove}')
+    if binding.process and processes.is_running(binding.process) is None:
+        raise Conflict(f'"{agent.name}" cannot be stopped: {_UNSEEN}.')
+    if not binding.process and binding.session and not liveness.dead_among(db, [agent]):
+        raise Conflict(
+            f'"{agent.name}" shares its process with other sessions. End it in its window. {remove}'
+        )
+
+
 def end_program(process: str) -> None:
     """End an agent's program, and leave its tab open."""
-    _close([_Tab("", process, None, running=True)])
+    _close([_Tab("", process, None, occupant=process, running=True)])
+
+
+def note_rests(db: Database, agents: list[Agent]) -> None:
+    """Record the end of turns that no hook has reported, so that a resume does not take them up."""
+    in_turn = [agent for agent in agents if agent.hooked and agent.activity is not State.IDLE]
+    for agent, state in zip(in_turn, liveness.states(db, in_turn), strict=True):
+        if state is State.IDLE:
+            agent_table.set_activity(db, agent, State.IDLE)
 
 
 def _await_couriers(db: Database, former_members: list[Agent]) -> None:
@@ -94,11 +140,14 @@ def _remove_worktrees(db: Database, swarm: Swarm) -> removing.Removed:
         return removing.remove_spent(trees, known=known, in_use=in_use)
 
 
-def _tabs(db: Database, swarm: Swarm) -> list[_Tab]:
-    opened = tab_table.in_swarm(db, swarm.id)
-    return [
-        _Tab(tab.name, tab.process, tab.pane, processes.is_running(tab.process)) for tab in opened
-    ]
+def _tabs(db: Database, swarm_id: int) -> list[_Tab]:
+    tabs = []
+    for name, process, pane in tab_table.in_swarm(db, swarm_id):
+        occupant = process
+        if processes.is_running(process) is False:
+            occupant = launch_table.keeper_of(db, process) or process
+        tabs.append(_Tab(name, process, pane, occupant, processes.is_running(occupant)))
+    return tabs
 
 
 def _close(tabs: list[_Tab]) -> None:
@@ -106,8 +155,8 @@ def _close(tabs: list[_Tab]) -> None:
     family: list[psutil.Process] = []
     for tab in tabs:
         with suppress(psutil.Error):
-            agent = psutil.Process(processes.pid_of(tab.process))
-            if not processes.is_running(tab.process):
+            agent = psutil.Process(processes.pid_of(tab.occupant))
+            if not processes.is_running(tab.occupant):
                 continue  # it has ended meanwhile, and the pid may be another's
             family += [agent, *filter(_is_the_agents_own, agent.children(recursive=True))]
             if not _hang_up(tab.pane):

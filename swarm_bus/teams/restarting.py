@@ -29,7 +29,7 @@ def ending(db: Database, agent: Agent) -> Ending:
 
 
 def restart(
-    db: Database, agent: Agent, fresh: bool = False, beside: Pane | None = None
+    db: Database, agent: Agent, fresh: bool = False, own_pane: Pane | None = None
 ) -> spawning.Started:
     """Start a member again as swarm last did, ending its program first if that still runs.
 
@@ -40,6 +40,7 @@ def restart(
     order = checked(Order(**last.recipe.order), last.recipe.variables)
     _require_own(db, agent, last)
     dead = liveness.dead_among(db, agent_table.members(db, agent.swarm_id)) if agent.left_at else []
+    closing.note_rests(db, [agent])
     binding = spawning.binding_for(order, last.recipe)
     with db.write():
         before = agent_table.reload(db, agent.id)
@@ -60,10 +61,22 @@ def restart(
             status=last.status,
         )
     tab = None if before.left_at else open_tabs.reusable(last)
+    beside = None if tab else _neighbour(db, agent, last, own_pane)
     started = spawning.launch(db, agent, last.recipe, opening, tab, beside)
     if tab and before.binding.process:
         closing.end_program(before.binding.process)
     return started._replace(is_restart=True)
+
+
+def _neighbour(db: Database, agent: Agent, last: LastLaunch, own_pane: Pane | None) -> Pane | None:
+    """Where a member's new tab goes: beside the caller or the team, if in the same terminal."""
+    running = [
+        member.binding.pane
+        for member in agent_table.members(db, agent.swarm_id)
+        if processes.is_running(member.binding.process)
+    ]
+    panes = filter(None, [own_pane, *running])
+    return next((pane for pane in panes if pane.server == last.recipe.server), None)
 
 
 def _last_launch(db: Database, agent: Agent) -> LastLaunch:

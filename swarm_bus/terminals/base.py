@@ -108,6 +108,10 @@ class ReadsAndTypes(Ability):
         """Press Enter in this pane and no other."""
 
     @abstractmethod
+    def escape(self, pane: Pane) -> None:
+        """Press Escape in this pane and no other."""
+
+    @abstractmethod
     def erase(self, pane: Pane, count: int) -> None:
         """Press Backspace so many times."""
 
@@ -146,6 +150,18 @@ class ArrangesTabs(Ability):
     @abstractmethod
     def close(self, pane: Pane) -> None:
         """Close the pane, which hangs up on what runs in it."""
+
+
+class Focuses(Ability):
+    purpose = "bring a tab to the front"
+
+    @abstractmethod
+    def focus(self, pane: Pane) -> str | None:
+        """Bring the pane to the front. If no window shows it then, return a command that will."""
+
+    def is_watched(self, pane: Pane) -> bool | None:
+        """Whether a window shows the pane now. None if the terminal cannot tell."""
+        return None
 
 
 class Notifies(Ability):

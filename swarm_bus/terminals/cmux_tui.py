@@ -17,6 +17,7 @@ from swarm_bus.terminals import wire
 from swarm_bus.terminals.base import (
     ArrangesTabs,
     ArrangesWorkspaces,
+    Focuses,
     Notifies,
     Opened,
     OpensTabs,
@@ -28,7 +29,7 @@ from swarm_bus.terminals.base import (
 _PEER = "the cmux TUI"
 
 
-class CmuxTui(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Notifies):
+class CmuxTui(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, Notifies):
     title = "Cmux"
 
     @classmethod
@@ -62,6 +63,9 @@ class CmuxTui(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Notifi
     def enter(self, pane: Pane) -> None:
         self._change("terminal.input.keys", terminal=pane.id, keys=["enter"])
 
+    def escape(self, pane: Pane) -> None:
+        self._change("terminal.input.keys", terminal=pane.id, keys=["escape"])
+
     def erase(self, pane: Pane, count: int) -> None:
         self._change("terminal.input.write", terminal=pane.id, text="\x7f" * count)
 
@@ -85,8 +89,7 @@ class CmuxTui(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Notifi
         self._change("workspace.run", workspace=workspace, argv=tab.argv, name=tab.title, cwd="/")
         self._refocus(before)
         title = next(found.title for found in self.workspaces() if found.id == workspace)
-        attach = shlex.join(["cmux", "attach", "--socket", self.server])
-        return Opened(f'cmux workspace "{title}"', None if tab.beside else attach)
+        return Opened(f'cmux workspace "{title}"', None if tab.beside else self._attach_command())
 
     def close(self, pane: Pane) -> None:
         self._change("terminal.close", terminal=pane.id)
@@ -105,8 +108,20 @@ class CmuxTui(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Notifi
     def rename_workspace(self, workspace: str, title: str) -> None:
         self._change("workspace.rename", workspace=workspace, name=title)
 
+    def focus(self, pane: Pane) -> str | None:
+        # A window that is already attached keeps a focus of its own. The next one opens here.
+        self._change("tab.focus", tab=self._tab(pane))
+        return None if self.is_watched(pane) else self._attach_command()
+
+    def is_watched(self, pane: Pane) -> bool:
+        shown = (size for client in self._get("client.list") for size in client["sizes"])
+        return any(size["terminal_id"] == pane.id for size in shown)
+
     def notify(self, title: str, text: str) -> None:
         self._change("notification.create", title=title, body=text)
+
+    def _attach_command(self) -> str:
+        return shlex.join(["cmux", "attach", "--socket", self.server])
 
     def _new_workspace(self, title: str) -> str:
         made = self._change("workspace.create", name=title, initial_content="empty")

@@ -1,4 +1,4 @@
-"""Warp. It can open a tab that runs a command, and nothing more: its agents are woken natively."""
+"""Warp. It can open a tab and show one, and nothing more: its agents are woken natively."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from swarm_bus.core.agent import Pane
 from swarm_bus.system.processes import Process
-from swarm_bus.terminals.base import Opened, OpensTabs, Refused, Tab
+from swarm_bus.terminals.base import Focuses, Opened, OpensTabs, Refused, Tab
 
 _PREFIX = "swarm-"
 _STALE_AFTER = 600
@@ -24,7 +24,7 @@ _BUILDS = {
 }
 
 
-class Warp(OpensTabs):
+class Warp(OpensTabs, Focuses):
     """The "server" is the URL scheme, which tells one build of Warp from another."""
 
     title = "Warp"
@@ -34,7 +34,8 @@ class Warp(OpensTabs):
         if env["TERM_PROGRAM"] != "WarpTerminal":
             return None
         scheme = env.get("WARP_FOCUS_URL", "").partition(":")[0]
-        return Pane("warp", scheme if scheme in _BUILDS else "warp", "")
+        session = env.get("WARP_TERMINAL_SESSION_UUID", "")
+        return Pane("warp", scheme if scheme in _BUILDS else "warp", "", instance=session)
 
     @classmethod
     def available(cls, env: Mapping[str, str]) -> str | None:
@@ -61,6 +62,11 @@ class Warp(OpensTabs):
             os.unlink(path)
             raise
         return Opened("Warp", temporary_file=path)
+
+    def focus(self, pane: Pane) -> None:
+        if not pane.instance.isalnum():
+            raise Refused("This version of Warp cannot be asked for a tab. Look for it there.")
+        _open_url(f"{self.server}://session/{pane.instance}", os.environ)
 
 
 class _ConfigKind(NamedTuple):

@@ -32,6 +32,7 @@ PARAMETERS = {
     "surface.create": {"workspace_id", "type", "working_directory", "focus", "initial_command"},
     "workspace.create": {"title", "description", "cwd", "focus", "initial_command"},
     "surface.move": {"surface_id", "workspace_id", "focus"},
+    "surface.focus": {"surface_id"},
     "surface.close": {"surface_id"},
     "workspace.rename": {"workspace_id", "title"},
     "workspace.close": {"workspace_id"},
@@ -40,6 +41,7 @@ PARAMETERS = {
 }
 NEWER = {"terminal.paste", "surface.input_state", "agent.resolve_delivery_target"}
 RATIONED = {"system.tree", "surface.read_text"}
+KEYS = {"enter": "\r", "escape": "\x1b"}
 REFILL = 0.1
 DENIED = "ERROR: Access denied - only processes started inside cmux can connect"
 
@@ -150,6 +152,9 @@ class CmuxApp:
     def focused(self):
         return [self.focus]
 
+    def sit_down(self):
+        """Its window is always there."""
+
     def watch_notifications(self):
         return lambda: "\n".join(self.notifications)
 
@@ -244,11 +249,17 @@ class CmuxApp:
         for workspace, facts in list(self.workspaces.items()):
             surfaces = [
                 {"id": id, "title": tab["title"], "tty": self.reported_ttys.get(id, tab["tty"])}
+                | {"selected_in_pane": id == self.focus}
                 for id, tab in self._tabs_in(workspace, living).items()
             ]
             listed = {"id": workspace, **facts, "panes": [{"id": new_id(), "surfaces": surfaces}]}
             windows.setdefault(self.window_of[workspace], []).append(listed)
-        shown = [{"workspaces": workspaces} for workspaces in windows.values()]
+        front = living[self.focus]["workspace"] if self.focus in living else None
+        shown = [
+            {"key": window == self.window_of.get(front), "selected_workspace_id": front}
+            | {"workspaces": workspaces}
+            for window, workspaces in windows.items()
+        ]
         return {"windows": shown if all_windows else shown[:1]}
 
     def agent_resolve_delivery_target(self, pid, pid_resolution):
@@ -269,9 +280,12 @@ class CmuxApp:
         self.type(surface_id, text.replace("\n", "\r"))
 
     def surface_send_key(self, surface_id, key):
-        if key != "enter":
+        if key not in KEYS:
             raise Failure("invalid_params", "Unknown key")
-        self.type(surface_id, "\r")
+        self.type(surface_id, KEYS[key])
+
+    def surface_focus(self, surface_id):
+        self.focus = surface_id
 
     def surface_input_state(self, surface_id):
         state = self.input_state(surface_id)

@@ -88,10 +88,14 @@ class TmuxServer:
 
     def watch_notifications(self):
         """Sit down at the terminal, and return a function that tells what it has shown since."""
+        return self.sit_down().screen
+
+    def sit_down(self):
+        """Open a window on the terminal."""
         attach = ["env", "-u", "TMUX", "tmux", "-u", "-S", self.socket, "attach"]
         window = TmuxServer(self.world, "desk").open(*attach, size=(250, 30))
         wait_for(lambda: self.tmux("list-clients"))
-        return window.screen
+        return window
 
     def stop(self):
         def alive():
@@ -154,6 +158,10 @@ class CmuxTuiServer:
     def focused(self):
         state = self.cmux("session", "current", "snapshot")
         return [item["id"] for item in state["workspaces"] + state["tabs"] if item["focused"]]
+
+    def sit_down(self):
+        TmuxServer(self.world, "desk").open(self.program, "attach", "--socket", self.socket)
+        wait_for(lambda: any(client["sizes"] for client in self.cmux("client", "list")))
 
     def watch_notifications(self):
         return lambda: "\n".join(

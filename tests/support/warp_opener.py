@@ -9,10 +9,13 @@ import tomllib
 from pathlib import Path
 
 engine, installed, folder, url = sys.argv[1:]
-scheme, route, name = re.fullmatch(r"(\w+)://(tab_config|launch)/([\w-]+)", url).groups()
+scheme, route, name = re.fullmatch(r"(\w+)://(tab_config|launch|session)/([\w-]+)", url).groups()
 if scheme != installed:
     sys.exit(f"No application knows how to open {url}")
 data = Path(folder)
+if route == "session":
+    (data / "focused").write_text(name)
+    sys.exit()
 if route == "tab_config":
     config = tomllib.loads((data / "tab_configs" / f"{name}.toml").read_text())
     [pane] = config["panes"]

@@ -11,6 +11,7 @@ from swarm_bus.terminals.base import (
     Ability,
     ArrangesTabs,
     ArrangesWorkspaces,
+    Focuses,
     Notifies,
     OpensTabs,
     ReadsAndTypes,
@@ -63,6 +64,12 @@ class TestReadsAndTypes:
         focused = Puppet(world, terminal.open())
         assert alice.send("Bob", AWKWARD).deliveries[0].state == "read"
         assert seated.prompts() == [f"[SWARM from Alice]: {AWKWARD} [#1]"]
+        assert focused.keystrokes() == ""
+
+    def test_escape_reaches_only_its_pane(self, world, terminal, seated):
+        focused, pane = Puppet(world, terminal.open()), world.pane_of("Bob")
+        terminals.of(pane).escape(pane)
+        assert wait_for(seated.keystrokes) == "\x1b"
         assert focused.keystrokes() == ""
 
     def test_members_tells_the_states_apart(self, world, seated):
@@ -162,6 +169,22 @@ class TestArrangesTabs:
         left = [each.id for each in terminal.panes()]
         assert seated.pane.id not in left
         assert other.pane.id in left
+
+
+@needs(ReadsAndTypes, Focuses)
+class TestFocuses:
+    def test_a_focused_pane_is_the_one_that_is_watched(self, world, terminal, seated):
+        Puppet(world, terminal.open()).join("Carol")
+        bobs, carols = world.pane_of("Bob"), world.pane_of("Carol")
+        server = terminals.of(bobs)
+        assert server.is_watched(bobs) is False
+        world.swarm("focus", "Bob")
+        terminal.sit_down()
+        assert world.json("focus", "bob")["attach"] is None
+        assert (server.is_watched(bobs), server.is_watched(carols)) == (True, False)
+        attach = world.json("focus", "Carol")["attach"]
+        assert server.is_watched(carols) == (attach is None)
+        assert seated.keystrokes() == ""
 
 
 @needs(ReadsAndTypes, Notifies)

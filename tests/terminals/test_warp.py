@@ -6,7 +6,9 @@ import pytest
 
 from swarm_bus import terminals
 from swarm_bus.terminals.base import Tab
+from tests.support.puppet import Puppet
 from tests.support.stubs import WARP_FOLDERS, use_warp, warp_folder
+from tests.support.terminals import SHELL
 
 
 def open_tab(world, scheme, title):
@@ -37,3 +39,16 @@ def test_only_swarms_own_stale_and_unchanged_configs_are_swept(world):
         os.utime(path, (0, 0))
     fresh = [folder / open_tab(world, "warp", title) for title in ("first", "second")]
     assert set(folder.iterdir()) == {edited, copy, lookalike, *fresh}
+
+
+def test_a_tab_is_brought_to_the_front_by_its_session(world):
+    engine = use_warp(world, "warppreview")
+    session = "ab" * 16
+    old = ["TERM_PROGRAM=WarpTerminal"]
+    new = [*old, f"WARP_TERMINAL_SESSION_UUID={session}"]
+    new.append(f"WARP_FOCUS_URL=warppreview://session/{session}")
+    for name, variables in {"Old": old, "New": new}.items():
+        Puppet(world, engine.open("env", "-u", "TMUX_PANE", *variables, *SHELL)).join(name)
+    world.swarm("focus", "New")
+    assert (warp_folder(world, "warppreview") / "focused").read_text() == session
+    assert "version of Warp" in world.swarm("focus", "Old", code=1)

@@ -23,6 +23,7 @@ from swarm_bus.terminals import wire
 from swarm_bus.terminals.base import (
     ArrangesTabs,
     ArrangesWorkspaces,
+    Focuses,
     Notifies,
     Opened,
     OpensTabs,
@@ -48,7 +49,7 @@ class Surface(NamedTuple):
     """Swarm made the workspace, and the app is willing to close it."""
 
 
-class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Notifies):
+class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, Notifies):
     title = "Cmux"
     notifies_desktop = True
 
@@ -91,6 +92,9 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Notifies)
 
     def enter(self, pane: Pane) -> None:
         self._on(pane, "surface.send_key", key="enter")
+
+    def escape(self, pane: Pane) -> None:
+        self._on(pane, "surface.send_key", key="escape")
 
     def erase(self, pane: Pane, count: int) -> None:
         self._on(pane, "surface.send_text", text="\x7f" * count)  # the app presses a key for each
@@ -138,6 +142,14 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Notifies)
 
     def rename_workspace(self, workspace: str, title: str) -> None:
         self._call("workspace.rename", workspace_id=workspace, title=title)
+
+    def focus(self, pane: Pane) -> None:
+        self._on(pane, "surface.focus")
+
+    def is_watched(self, pane: Pane) -> bool:
+        with wire.parsing(PEER):
+            windows = self._call("system.tree", all_windows=True)["windows"]
+            return any(pane.id in _shown_in(window) for window in windows if window["key"])
 
     def notify(self, title: str, text: str) -> None:
         self._call("notification.create", title=title, body=text)
@@ -229,6 +241,18 @@ def _surfaces_in(workspace: dict[str, Any], is_alone: bool) -> dict[str, Surface
         for pane in workspace["panes"]
         for tab in pane["surfaces"]
     }
+
+
+def _shown_in(window: dict[str, Any]) -> list[str]:
+    """The ids of the tabs that are in front in a window."""
+    return [
+        tab["id"].upper()
+        for workspace in window["workspaces"]
+        if workspace["id"] == window["selected_workspace_id"]
+        for pane in workspace["panes"]
+        for tab in pane["surfaces"]
+        if tab["selected_in_pane"]
+    ]
 
 
 def _has_a_tabs_tty(process: Process) -> bool:

@@ -15,6 +15,7 @@ from swarm_bus.system.processes import Process
 from swarm_bus.terminals.base import (
     ArrangesTabs,
     ArrangesWorkspaces,
+    Focuses,
     Notifies,
     Opened,
     OpensTabs,
@@ -38,7 +39,7 @@ class DuplicateSession(Refused):
     """A session already has that name."""
 
 
-class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Notifies):
+class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, Notifies):
     title = "tmux"
 
     @classmethod
@@ -104,6 +105,9 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Notifies)
         # `send-keys` would reach every synchronized pane.
         self._write(pane, "\r", "", unless="#{pane_input_off}")
 
+    def escape(self, pane: Pane) -> None:
+        self._write(pane, "\x1b", "", unless="#{pane_input_off}")
+
     def erase(self, pane: Pane, count: int) -> None:
         self._write(pane, "\x7f" * count, "", unless="#{pane_input_off}")
 
@@ -155,6 +159,20 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Notifies)
     def rename_workspace(self, workspace: str, title: str) -> None:
         self._run("rename-session", "-t", workspace, "--", _unformatted(title))
 
+    def focus(self, pane: Pane) -> str | None:
+        self._on(pane, "select-window", "-t", pane.id, ";", "select-pane", "-t", pane.id)
+        listed = self._run("list-clients", "-F", "#{client_activity} #{client_name}")
+        if not listed:
+            return self._attach_command(self._ask(pane, "#{session_name}"))
+        _, last_used = max(listed.splitlines()).split(" ", 1)
+        self._run("switch-client", "-c", last_used, "-t", pane.id)
+        return None
+
+    def is_watched(self, pane: Pane) -> bool:
+        state = self._ask(pane, "#{window_active_clients} #{window_zoomed_flag} #{pane_active}")
+        clients, zoomed, active = map(int, state.split())
+        return bool(clients and (active or not zoomed))
+
     def notify(self, title: str, text: str) -> None:
         try:
             clients = self._run("list-clients", "-F", "#{client_name}").splitlines()
@@ -169,8 +187,11 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Notifies)
         return self._opened(session_name, attached)
 
     def _opened(self, session: str, attached: bool) -> Opened:
-        attach = shlex.join(["tmux", "-S", self.server, "attach", "-t", session])
-        return Opened(f'tmux session "{session}"', None if attached else attach)
+        attach = None if attached else self._attach_command(session)
+        return Opened(f'tmux session "{session}"', attach)
+
+    def _attach_command(self, session: str) -> str:
+        return shlex.join(["tmux", "-S", self.server, "attach", "-t", session])
 
     def _ask(self, pane: Pane, format: str) -> str:
         """The value of a format for the pane."""

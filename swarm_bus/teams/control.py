@@ -1,0 +1,92 @@
+"""Dealing with one member's program, from wherever the caller is."""
+
+import time
+
+from swarm_bus import terminals
+from swarm_bus.core.agent import Agent
+from swarm_bus.delivery import dispatch, gate, observe
+from swarm_bus.errors import Conflict, Invalid, WaitTimeout
+from swarm_bus.identity.scope import Scope
+from swarm_bus.members import panes
+from swarm_bus.model import Spawned, State, Stopped
+from swarm_bus.store import agent_table
+from swarm_bus.teams import closing, restarting, spawning
+from swarm_bus.terminals.base import Focuses, ReadsAndTypes
+
+_INTERRUPT_WAIT = 10.0
+
+
+class Control:
+    """`Bus.control`."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._db = scope.db
+
+    def stop(self, name: str) -> Stopped:
+        """End a member's program and its membership. A tab that swarm opened is closed."""
+        self._scope.refuse_empty_names()
+        return closing.stop(self._db, self._scope.member(name))
+
+    def restart(self, name: str, *, fresh: bool = False) -> Spawned:
+        """Start a member again as swarm last did, whether it is running, dead or stopped.
+
+        It has its tasks and, unless `fresh` is set, its conversation.
+        """
+        self._scope.refuse_empty_names()
+        agent = self._scope.member_or_former(name)
+        own_pane = self._scope.caller.binding().pane
+        return spawning.settle(self._db, restarting.restart(self._db, agent, fresh, own_pane))
+
+    def interrupt(self, name: str) -> bool:
+        """End a member's turn, as Escape does. Returns False if it was in none."""
+        agent = self._scope.member(name)
+        binding, facts = observe.one(self._db.home, agent)
+        if not binding.host:
+            raise Invalid(f'"{agent.name}" is not an agent, and has no turn to interrupt.')
+        state = gate.state_of(facts)
+        if state is State.GONE:
+            raise Conflict(f'"{agent.name}" is not running. See: swarm read {agent.name}')
+        if state is State.BLOCKED:
+            raise Conflict(
+                f'"{agent.name}" is waiting on a dialog, which Escape would answer. '
+                f"See `swarm alerts`, or go there: swarm focus {agent.name}"
+            )
+        if state not in (State.BUSY, State.UNKNOWN):
+            return False
+        pane = panes.pane_of(agent)
+        terminal = terminals.of(pane).require(ReadsAndTypes)
+        obstacle = gate.escape_obstacle(facts)
+        if obstacle:
+            raise Conflict(f"No key was pressed: {obstacle}. Go there: swarm focus {agent.name}")
+        terminal.escape(pane)
+        self._await_rest(agent)
+        return True
+
+    def focus(self, name: str) -> str | None:
+        """Bring a member's tab to the front. If no window shows it, returns a command that will."""
+        pane = panes.pane_of(self._scope.member(name))
+        return terminals.of(pane).require(Focuses).focus(pane)
+
+    def _await_rest(self, agent: Agent) -> None:
+        """A host may run no hook when a turn is interrupted, so its end is recorded here."""
+        deadline = time.monotonic() + _INTERRUPT_WAIT
+        while not self._has_left_turn(agent):
+            if time.monotonic() > deadline:
+                raise WaitTimeout(
+                    f'"{agent.name}" has not stopped. To end it for certain: '
+                    f"swarm restart {agent.name}"
+                )
+            time.sleep(spawning.POLL)
+        with self._db.write():
+            now = agent_table.reload(self._db, agent.id)
+            if now.hooked and now.activity_at == agent.activity_at:
+                agent_table.set_activity(self._db, now, State.IDLE)
+        dispatch.now(self._db, [agent.id])
+
+    def _has_left_turn(self, agent: Agent) -> bool:
+        """Waiting mail may have begun its next turn already, of which its hooks then tell."""
+        if agent_table.reload(self._db, agent.id).activity_at != agent.activity_at:
+            return True
+        facts = observe.one(self._db.home, agent).facts
+        return gate.state_of(facts._replace(hooked=None)) not in (State.BUSY, State.UNKNOWN)
