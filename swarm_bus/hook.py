@@ -98,6 +98,7 @@ class Hook:
     def _stop(self) -> None:
         self._end_outage()
         wanted = [agent for agent in self.members if mailbox.wants_waking(self.db, agent)]
+        wanted = self._with_tokens_left(wanted)
         continues = self._may_continue() and self._hand_over(self._within_budget(wanted), [])
         self._note(State.BUSY if continues else State.IDLE)
 
@@ -152,6 +153,14 @@ class Hook:
         """Those that have not been woken too often."""
         return [agent for agent in agents if not budget.standing(self.db, agent)[0]]
 
+    def _with_tokens_left(self, agents: list[Agent]) -> list[Agent]:
+        """Those whose team has not used its `max_tokens`."""
+        if not agents:
+            return []
+        from swarm_bus.delivery import usage
+
+        return [agent for agent in agents if not usage.is_spent(self.db, agent.swarm_id)]
+
     def _hand_over(self, agents: list[Agent], lines: list[str]) -> bool:
         """Say `lines` and then the agents' mail, and return whether there was anything to say."""
         with ExitStack() as claims:
@@ -166,11 +175,13 @@ class Hook:
         return bool(lines)
 
     def _note(self, activity: State) -> None:
-        """Record what the members are doing, and with which permissions."""
+        """Record what the members are doing, where, and with which permissions."""
         permissions = self.event.permissions
         with self.db.write():
             for agent in self.members:
                 agent_table.set_activity(self.db, agent, activity)
+                if self.event.cwd:
+                    agent_table.set_cwd(self.db, agent, self.event.cwd)
                 if permissions and permissions != agent.binding.details.get("permissions"):
                     agent_table.set_detail(self.db, agent, "permissions", permissions)
 

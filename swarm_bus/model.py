@@ -78,6 +78,13 @@ class Restored(NamedTuple):
     """A2A members that have to be registered again, with their tokens."""
 
 
+class Usage(NamedTuple):
+    """Tokens, as a host has recorded them. `input` includes those that a cache supplied."""
+
+    input: int
+    output: int
+
+
 class Member(NamedTuple):
     name: str
     swarm: str
@@ -91,6 +98,14 @@ class Member(NamedTuple):
     you: bool
     joined_at: datetime
     last_seen: datetime
+    cwd: str | None = None
+    branch: str | None = None
+    pid: int | None = None
+    tasks: tuple[int, ...] = ()
+    """The ids of those that it has claimed or been assigned."""
+    since: datetime | None = None
+    """When its present state began. Like the others, None where that is not known."""
+    usage: Usage | None = None
 
 
 class Delivery(NamedTuple):

@@ -90,6 +90,7 @@ def _row(member: Member) -> tuple[str, ...]:
         f"{member.name} (you)" if member.you else member.name,
         f"[{member.transport}] {member.url or member.host or ''}",
         "blocked on a dialog" if member.state is State.BLOCKED else member.state,
+        f"task {', '.join(map(str, member.tasks))}" if member.tasks else "",
         f"{member.unread} unread" if member.unread else "",
         " · ".join(filter(None, (member.status, member.description))),
     )

@@ -104,6 +104,9 @@ class Agent(NamedTuple):
     """How many of its host's ways of waking it have been tried, with no answer since."""
     typed: str | None
     """A line that was pasted into its input box and not seen to leave it."""
+    cwd: str | None
+    """Where it joined or was started, or where its hooks last said that it works."""
+    activity_since: float | None
     binding: Binding
 
     @property

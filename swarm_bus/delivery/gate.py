@@ -34,6 +34,8 @@ class Facts(NamedTuple):
     """Why the terminal cannot be read or typed into now."""
     cut_off: bool = False
     """The hold is that this process cannot reach the terminal."""
+    tokens_spent: bool = False
+    """The team has reached its `max_tokens`."""
     declined: bool = False
     """It has just failed to take a line that was typed."""
     leftover: bool = False
@@ -107,6 +109,8 @@ def decide(facts: Facts) -> Verdict:
         return Verdict(Route.WAIT, "dialog open")
     if facts.leftover and is_between_turns(facts) and not _pane_obstacle(facts):
         return Verdict(Route.ERASE, "an earlier line is being taken back")
+    if facts.tokens_spent:
+        return Verdict(Route.WAIT, "the team has used its max_tokens, so nobody is woken")
     if facts.budget_spent:
         return Verdict(Route.WAIT, "woken too often: mail is kept, and goes later in one batch")
     if facts.mode is Mode.PUSH:

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from enum import Enum, auto
 from zlib import crc32
 
-from swarm_bus.core.agent import Agent, Binding, Pane
-from swarm_bus.delivery import budget, gate, mailbox, observe, outage, push, wake
+from swarm_bus.core.agent import Agent, Binding, Mode, Pane
+from swarm_bus.delivery import budget, gate, mailbox, observe, outage, push, usage, wake
 from swarm_bus.delivery.gate import Facts, Route, Verdict
 from swarm_bus.delivery.observe import Observation
 from swarm_bus.delivery.push import Step
@@ -66,6 +66,8 @@ def survey(db: Database, agent: Agent) -> Observation:
         since_wake=since_wake,
         wakers=len(wake.wakers(db.home, binding)),
     )
+    if binding.mode in (Mode.AGENT, Mode.PUSH):
+        facts = facts._replace(tokens_spent=usage.is_spent(db, agent.swarm_id))
     return Observation(binding, facts)
 
 

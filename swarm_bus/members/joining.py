@@ -1,5 +1,7 @@
 """Joining: which name the caller gets, and who has to make way."""
 
+import os
+from contextlib import suppress
 from itertools import count
 
 from swarm_bus.core.agent import Agent, Binding, Mode
@@ -44,6 +46,8 @@ def join(
             labelled.append(holder)
         binding = _make_room(db, binding, [agent for agent in own if agent != holder])
         agent = life.take_name(db, swarm.id, name, binding, description)
+        with suppress(FileNotFoundError):  # the folder has been deleted
+            agent_table.set_cwd(db, agent, os.getcwd())
     labels.put(agent, replacing=labelled)
     dispatch.now(db, [agent.id])
     return agent

@@ -1,16 +1,23 @@
 """Members as the API shows them."""
 
 from collections.abc import Sequence
+from datetime import datetime
+from functools import cache
 
 from swarm_bus import terminals
 from swarm_bus.core.agent import Agent, Binding
-from swarm_bus.delivery import liveness, mailbox
-from swarm_bus.model import Member, moment
-from swarm_bus.store import Database
+from swarm_bus.delivery import liveness, mailbox, usage
+from swarm_bus.model import Member, State, moment
+from swarm_bus.store import Database, task_table
+from swarm_bus.system import checkouts, processes
 
 
 def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Member]:
     """Probe the members, and say how each stands."""
+    states = liveness.states(db, agents)
+    usages = usage.of_members(db, agents)
+    held = {each: task_table.ids_held_by(db, each) for each in {agent.swarm_id for agent in agents}}
+    branch_at = cache(checkouts.branch_at)
     return [
         Member(
             name=agent.name,
@@ -25,8 +32,14 @@ def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Me
             you=bool(me and me.id == agent.id),
             joined_at=moment(agent.joined_at),
             last_seen=moment(agent.heartbeat),
+            cwd=agent.cwd,
+            branch=branch_at(agent.cwd) if agent.cwd else None,
+            pid=_pid(agent.binding, state),
+            tasks=held[agent.swarm_id].get(agent.id, ()),
+            since=_since(agent, state),
+            usage=used,
         )
-        for agent, state in zip(agents, liveness.states(db, agents), strict=True)
+        for agent, state, used in zip(agents, states, usages, strict=True)
     ]
 
 
@@ -34,3 +47,19 @@ def _transport(binding: Binding) -> str:
     if binding.pane:
         return terminals.tag_of(binding.pane)
     return "headless" if binding.is_local else "a2a"
+
+
+def _pid(binding: Binding, state: State) -> int | None:
+    """A dead member's number may be another process's by now."""
+    if not binding.process or state is State.GONE:
+        return None
+    return processes.pid_of(binding.process)
+
+
+def _since(agent: Agent, state: State) -> datetime | None:
+    """Only hooks tell when a state begins. A member that none has told of is as it joined."""
+    if state is agent.activity:
+        return moment(agent.activity_since or agent.activity_at)
+    if state is State.UNKNOWN and not agent.hooked:
+        return moment(agent.joined_at)
+    return None

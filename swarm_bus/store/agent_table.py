@@ -12,11 +12,12 @@ from swarm_bus.core.agent import Agent, Binding, Mode, Pane
 from swarm_bus.core.limits import name_key
 from swarm_bus.errors import NotFound, suggest
 from swarm_bus.model import State, Swarm
-from swarm_bus.store import Database, event_table, markers, slots
+from swarm_bus.store import Database, conversation_table, event_table, markers, slots
 
 _SELECT = """
     SELECT a.id, swarm_id, s.name, a.name, a.description, status, joined_at, left_at, heartbeat,
-           activity, activity_at, rings, typed, mode, host, session, process, login, pane, details
+           activity, activity_at, rings, typed, cwd, activity_since,
+           mode, host, session, process, login, pane, details
     FROM agents a JOIN swarms s ON s.id = swarm_id
 """
 _HEARTBEAT_GRAIN = 60
@@ -134,6 +135,7 @@ def enrol(
         if known:
             agent_id = known.id
             db.update("agents", agent_id, left_at=None, typed=None, briefed=None, rings=0, **fresh)
+            db.update("agents", agent_id, cwd=None)
             if known.binding.session != binding.session or known.left_at:
                 db.update("agents", agent_id, activity=None, status="")
         else:
@@ -142,7 +144,9 @@ def enrol(
             db.update("agents", agent_id, description=description)
         event_table.record(db, swarm_id, "join", name=name)
         markers.sync(db)
-        return reload(db, agent_id)
+        agent = reload(db, agent_id)
+        conversation_table.follow(db, agent)
+        return agent
 
 
 def remember(db: Database, swarm_id: int, name: str, binding: Binding) -> Agent:
@@ -166,10 +170,12 @@ def remember(db: Database, swarm_id: int, name: str, binding: Binding) -> Agent:
 
 def rebind(db: Database, agent: Agent, binding: Binding) -> Agent:
     """Change where a member runs, and nothing else of it."""
+    moved = agent._replace(binding=binding)
     with db.write():
         db.update("agents", agent.id, **_columns(binding))
+        conversation_table.follow(db, moved)
         markers.sync(db)
-    return agent._replace(binding=binding)
+    return moved
 
 
 def clear_activity(db: Database, agent: Agent) -> None:
@@ -181,6 +187,7 @@ def retire(db: Database, agent: Agent, why: str) -> None:
     """Mark the row as no longer a member's."""
     with db.write():
         db.update("agents", agent.id, left_at=time.time(), due=False)
+        conversation_table.end(db, agent)
         event_table.record(db, agent.swarm_id, "leave", name=agent.name, why=why)
         markers.sync(db)
 
@@ -200,7 +207,13 @@ def set_activity(db: Database, agent: Agent, activity: State) -> None:
     with db.write():
         db.update("agents", agent.id, activity=activity, activity_at=now, heartbeat=now, rings=0)
         if activity is not agent.activity:
+            db.update("agents", agent.id, activity_since=now)
             event_table.record(db, agent.swarm_id, "state", name=agent.name, state=activity)
+
+
+def set_cwd(db: Database, agent: Agent, cwd: str) -> None:
+    if cwd != agent.cwd:
+        db.update("agents", agent.id, cwd=cwd.encode(errors="replace").decode())
 
 
 def set_detail(db: Database, agent: Agent, name: str, value: str) -> None:

@@ -14,6 +14,7 @@ STEPS = [
     "0002_alerts.sql",
     "0003_team_settings.sql",
     "0004_launches.sql",
+    "0005_usage.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

@@ -20,6 +20,7 @@ _PARTS = {
     "swarms",
     "deliveries",
     "calls",
+    "conversations",
     "requests",
     "task_order",
     "task_steps",

@@ -42,6 +42,13 @@ def held_by(db: Database, swarm_id: int, owner_id: int) -> list[Task]:
     return _select(db, swarm_id, f"{_UNFINISHED} AND owner_id = ?", owner_id)
 
 
+def ids_held_by(db: Database, swarm_id: int) -> dict[int, tuple[int, ...]]:
+    """The ids of the unfinished tasks, by the id of the member that holds them."""
+    sql = f"""SELECT owner_id, json_group_array(id) FROM tasks
+              WHERE swarm_id = ? AND {_UNFINISHED} AND owner_id IS NOT NULL GROUP BY owner_id"""
+    return {owner_id: tuple(sorted(json.loads(ids))) for owner_id, ids in db.rows(sql, swarm_id)}
+
+
 def followers(db: Database, swarm_id: int, task_id: int) -> list[Task]:
     """The unfinished tasks that come directly after this one, best first."""
     where = f"{_UNFINISHED} AND t.id IN (SELECT task_id FROM task_order WHERE after_id = ?)"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from swarm_bus.errors import SwarmError
 from swarm_bus.identity.caller import Caller, anonymous_session
 from swarm_bus.members import life
-from swarm_bus.store import Database, launch_table, tab_table
+from swarm_bus.store import Database, agent_table, launch_table, tab_table
 from swarm_bus.store.tab_table import OpenedTab
 from swarm_bus.system import processes
 from swarm_bus.system.paths import Home
@@ -66,6 +66,7 @@ def _take_name(ticket: Ticket, path: str) -> None:
         if last and last.process and last.keeper == keeper.key:
             tab_table.remove(db, last.process)
         tab_table.add(db, agent.swarm_id, OpenedTab(agent.name, me.key, pane))
+        agent_table.set_cwd(db, agent, ticket.cwd)
         launch_table.occupy(db, agent, path, ticket.cwd, keeper.key)
 
 

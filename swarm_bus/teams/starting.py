@@ -13,7 +13,7 @@ from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import panes
 from swarm_bus.model import Launch, Spawned, State, Swarm
-from swarm_bus.store import Database, agent_table, swarm_table, team_table
+from swarm_bus.store import Database, agent_table, conversation_table, swarm_table, team_table
 from swarm_bus.system import config, locks
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
@@ -70,6 +70,8 @@ def _bring_up(scope: Scope, team: Team, terminal: str, fresh: bool) -> Iterator[
             )
     stored = swarm_table.ensure(db, scope.swarm_name(), root, team.description)
     team_table.save(db, stored.id, team.settings)
+    if fresh and not live:  # a new job, with the whole of max_tokens before it
+        conversation_table.forget_all(db, stored.id)
     swarm = stored.name
     # These go first, since an agent's prompt may have it write to one at once.
     yield from (_register(scope, swarm, endpoint) for endpoint in team.endpoints)

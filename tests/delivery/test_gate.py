@@ -48,6 +48,7 @@ RATE_LIMIT = Failure(0, "429\nslow down.", is_final=False)
         ({"failure": RATE_LIMIT, "retrying": True}, Route.TYPE, ""),
         ({"failure": RATE_LIMIT, "retrying": True, "view": DRAFT}, Route.WAIT, "draft"),
         ({"in_outage": True}, Route.WAIT, "until its model answers"),
+        ({"tokens_spent": True}, Route.WAIT, "max_tokens"),
         ({"mode": Mode.PERSON}, Route.NOTICE, ""),
         ({"mode": Mode.HEADLESS}, Route.INBOX, "inbox"),
     ],

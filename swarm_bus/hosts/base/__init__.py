@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from swarm_bus.hosts.base.install import BaseInstall
     from swarm_bus.hosts.base.screens import BaseScreens
     from swarm_bus.hosts.base.sessions import BaseSessions
+    from swarm_bus.hosts.base.usage import BaseUsage
 
 _LAUNCHERS = ("node", "bun", "sh", "bash")
 
@@ -77,6 +78,10 @@ class Host:
     @cached_property
     def sessions(self) -> "BaseSessions":
         return cast("BaseSessions", self._module("sessions").Sessions())
+
+    @cached_property
+    def usage(self) -> "BaseUsage":
+        return cast("BaseUsage", self._module("usage").Usage())
 
     def _module(self, part: str) -> Any:
         return import_module(f"{type(self).__module__}.{part}")

@@ -50,6 +50,10 @@ class BaseSessions(ABC):
         """Whether a recent prompt in the transcript holds the line. None without a transcript."""
         return None
 
+    def transcript(self, binding: Binding) -> str:
+        """Search for the session's transcript, and return its path or nothing."""
+        return ""
+
     def session_of_server(
         self, process: Process, env: Mapping[str, str], meta: Mapping[str, Any]
     ) -> str | None:

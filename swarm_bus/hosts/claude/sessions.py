@@ -31,6 +31,9 @@ class Sessions(BaseSessions):
     def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
         return {"folder": HOST.folder(env)}
 
+    def transcript(self, binding: Binding) -> str:
+        return _transcript(binding)
+
     def wakers(self, binding: Binding) -> list[Waker]:
         path = _own_record(binding).get("messagingSocketPath")
         # With permissions bypassed, a message on the socket would open a dialog.

@@ -42,6 +42,9 @@ class Sessions(BaseSessions):
             "transcript": _transcript(folder, session),
         }
 
+    def transcript(self, binding: Binding) -> str:
+        return _transcript(binding.details["folder"], binding.session)
+
     def wakers(self, binding: Binding) -> list[Waker]:
         if not binding.session:
             return []

@@ -70,6 +70,10 @@ class Driver(ABC):
         """What the model puts in `TOOL{{…}}` to make a file in the project."""
 
     @abstractmethod
+    def call_to_delegate(self, prompt):
+        """What the model puts in `TOOL{{…}}` to start a subagent."""
+
+    @abstractmethod
     def box(self, screen):
         """The rows of the input box, if it shows."""
 

@@ -60,6 +60,9 @@ class Claude(Driver):
         call = {"file_path": str(self.world.project / name), "content": "x"}
         return f"Write {json.dumps(call)} "
 
+    def call_to_delegate(self, prompt):
+        return f"Agent {json.dumps({'description': 'help', 'prompt': prompt})} "
+
     def box(self, screen):
         return between_last_rules(screen)
 

@@ -63,6 +63,9 @@ class Codex(Driver):
         patch = f"*** Begin Patch\n*** Add File: {name}\n+x\n*** End Patch\n"
         return f"apply_patch {json.dumps(patch)}"
 
+    def call_to_delegate(self, prompt):
+        return f"collaboration.spawn_agent {json.dumps({'task_name': 'help', 'message': prompt})} "
+
     def box(self, screen):
         return between_last_rules(screen)
 
