@@ -236,7 +236,8 @@ class Run:
             assert self.inbox(name).wait() == 0
         for puppet in self.puppets.values():
             puppet.set(mode="idle")  # a courier may be waiting to erase a line
-        wait_for(lambda: not self.world.processes("courier"), 60)
+        if self.options.sabotage != "stray key":  # that piles up text which none can erase
+            wait_for(lambda: not self.world.processes("courier"), 60)
         accepted = self.accepted()
         for name in [*PANES, *READERS]:
             seen = self.seen(name).read_text()

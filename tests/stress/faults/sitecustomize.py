@@ -41,7 +41,11 @@ match os.environ.get("STRESS_SABOTAGE"):
         wrap("swarm_bus.delivery.mailbox.unread", lambda real, *a, **k: real(*a, **k)[::-1])
     case "unmarked repeat":
         wrap("swarm_bus.delivery.wording.in_full", lambda real, m: f"{real(m)} {real(m)}")
-    case "stray key":  # a gate that is always open
+    case "stray key":  # a gate that never makes mail wait
         from swarm_bus.delivery.gate import Route, Verdict
 
-        wrap("swarm_bus.delivery.gate.decide", lambda *_: Verdict(Route.TYPE))
+        def impatient(real, facts):
+            verdict = real(facts)
+            return Verdict(Route.TYPE) if verdict.route is Route.WAIT else verdict
+
+        wrap("swarm_bus.delivery.gate.decide", impatient)
