@@ -46,6 +46,9 @@ class Bus:
 
     `swarm` and `name` do what `--swarm` and `--as` do, and `home` what SWARM_HOME does. What is
     not given is found from the environment and from the process `pid`, by default this one.
+
+    The person is `name="Human"`, with no joining. `human_by_default` makes them that whenever
+    they give no name and have not joined, as the command line does.
     """
 
     def __init__(
@@ -56,10 +59,13 @@ class Bus:
         home: str | os.PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
         pid: int | None = None,
+        human_by_default: bool = False,
     ) -> None:
         env = os.environ if env is None else env
         self._db = Database(Home(os.fspath(home)) if home else Home.find(env))
-        self._scope = Scope(self._db, Caller(env, pid or os.getpid(), name), swarm)
+        self._scope = Scope(
+            self._db, Caller(env, pid or os.getpid(), name), swarm, human_by_default
+        )
         self._stated_home = env.get("SWARM_HOME") if home is None else os.fspath(home)
 
     def __enter__(self) -> Self:
@@ -336,7 +342,7 @@ class Bus:
 
     def unread(self) -> int:
         """How many of your messages are unread."""
-        return mailbox.count(self._db, self._scope.me())
+        return mailbox.count(self._db, self._scope.speaker())
 
     def show(self, message_id: int) -> Message:
         """One message with its deliveries. For a recipient, this reads it."""

@@ -130,6 +130,8 @@ class Message(NamedTuple):
     repeat: bool = False
     """An earlier attempt may already have shown this body to the reader."""
     deliveries: tuple[Delivery, ...] = ()
+    from_user: bool = False
+    """The person wrote it, from outside every agent. A sender's name proves no such thing."""
 
 
 class Receipt(NamedTuple):

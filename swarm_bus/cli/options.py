@@ -49,7 +49,12 @@ def command(name: str | None = None, **attributes: Any) -> Callable[[F], click.C
 def open_bus() -> Bus:
     """The bus for this command, which acts for the process that ran it."""
     ctx = click.get_current_context()
-    bus = Bus(swarm=ctx.meta.get("swarm"), name=ctx.meta.get("acting"), pid=os.getppid())
+    bus = Bus(
+        swarm=ctx.meta.get("swarm"),
+        name=ctx.meta.get("acting"),
+        pid=os.getppid(),
+        human_by_default=True,
+    )
     return ctx.with_resource(bus)
 
 

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import click
 
-from swarm_bus.core.text import one_line, printable
+from swarm_bus.core.text import one_line, printable, unforged
 from swarm_bus.model import to_json
 
 
@@ -28,7 +28,7 @@ def report(value: object, text: str) -> None:
 
 def table(rows: Sequence[Sequence[str]]) -> str:
     """Rows in aligned columns. A column that is empty throughout takes no room."""
-    cells = [[one_line(cell) for cell in row] for row in rows]
+    cells = [[unforged(one_line(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = []
     for row in cells:

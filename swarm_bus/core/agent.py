@@ -5,6 +5,13 @@ from typing import NamedTuple
 
 from swarm_bus.model import State
 
+HUMAN = "Human"
+"""The person's name in every swarm. It needs no joining."""
+
+
+def names_human(name: str) -> bool:
+    return name.strip().casefold() == HUMAN.casefold()
+
 
 class Mode(StrEnum):
     """What kind of reader is behind a name."""
@@ -108,6 +115,17 @@ class Agent(NamedTuple):
     """Where it joined or was started, or where its hooks last said that it works."""
     activity_since: float | None
     binding: Binding
+
+    @property
+    def is_human(self) -> bool:
+        """Its mailbox is the person's. A program that has joined under that name keeps its own."""
+        is_program = self.binding.mode not in (Mode.PERSON, Mode.HEADLESS)
+        return names_human(self.name) and (self.left_at is not None or not is_program)
+
+    @property
+    def is_reachable(self) -> bool:
+        """Somebody is there to read its mail: a member, or the person."""
+        return self.left_at is None or self.is_human
 
     @property
     def hooked(self) -> bool:

@@ -46,16 +46,29 @@ def post(
     reply_to: int | None = None,
     key: str | None = None,
     remote: bool = False,
+    from_user: bool = False,
 ) -> int:
     """Store a message with its deliveries, and return its id. With no sender it is swarm's own."""
     swarm_id = (sender or recipients[0]).swarm_id
     with db.write():
         message_id = message_table.add(
-            db, swarm_id, sender, body, kind=kind, reply_to=reply_to, key=key, remote=remote
+            db,
+            swarm_id,
+            sender,
+            body,
+            kind=kind,
+            reply_to=reply_to,
+            key=key,
+            remote=remote,
+            from_user=from_user,
         )
         for agent in recipients:
             _address(db, message_id, agent, quiet and agent.binding.is_local)
         event_table.record(db, swarm_id, "message", message=message_id)
+        if sender and any(agent.is_human for agent in (sender, *recipients)):
+            from swarm_bus.delivery import questions
+
+            questions.follow(db, sender, recipients, get(db, swarm_id, message_id))
     return message_id
 
 
@@ -76,6 +89,8 @@ def _address(db: Database, message_id: int, agent: Agent, quiet: bool) -> None:
 
 
 def _first_reason(agent: Agent, quiet: bool) -> str:
+    if agent.left_at and agent.is_human:
+        return "waits in the user's inbox"
     if agent.left_at and agent.binding.mode is not Mode.CALLER:
         return f"left: {_KEPT}"
     if quiet:
@@ -270,6 +285,8 @@ def report_no_reader(db: Database, agent: Agent, why: str) -> None:
 
     A sender who is about to learn that from the receipt, or already has, is not told twice.
     """
+    if agent.is_human:
+        return  # the person reads it from any shell
     reason = f"{why}: {_KEPT}"
     informed = [reason, UNTRIED] if agent.left_at is None else [reason]
     with db.write():
@@ -278,5 +295,5 @@ def report_no_reader(db: Database, agent: Agent, why: str) -> None:
         for sender_id, total, last in uninformed:
             which = f"#{last} and {total - 1} more" if total > 1 else f"#{last}"
             sender = agent_table.by_id(db, sender_id)
-            if sender and sender.left_at is None:
+            if sender and sender.is_reachable:
                 notify(db, sender, f"{agent.name} has not read your {which} ({reason}).")

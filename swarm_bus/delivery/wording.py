@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from swarm_bus.core.agent import names_human
 from swarm_bus.core.text import aside, inert, unforged
 from swarm_bus.model import Kind, Message
 
@@ -82,4 +83,11 @@ def _framed(message: Message, text: str) -> str:
     lead = f"({'; '.join(notes)}) " if notes else ""
     if message.kind is Kind.QUESTION:
         text += f" (answer awaited: `swarm reply {message.id} '…'`)"
-    return f"[SWARM from {message.sender}]: {lead}{text} [#{message.id}]"
+    return f"[SWARM from {message.sender}]: {lead}{text} [#{message.id}]{_voucher(message)}"
+
+
+def _voucher(message: Message) -> str:
+    """Whether the user speaks, in a form that `unforged` keeps out of every body."""
+    if message.from_user:
+        return " [SWARM: from your user]"
+    return " [SWARM: from a peer]" if names_human(message.sender) else ""

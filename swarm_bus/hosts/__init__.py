@@ -5,10 +5,13 @@ from importlib import import_module
 
 from swarm_bus.hosts.base import Host
 
-__all__ = ["DEFAULT_HOST", "HOSTS", "Host", "claimed_by"]
+__all__ = ["AGENT_VARIABLES", "DEFAULT_HOST", "HOSTS", "IS_AGENT", "Host", "claimed_by"]
 
 NAMES = ("claude", "codex")
 DEFAULT_HOST = NAMES[0]
+IS_AGENT = "SWARM_IS_AGENT"
+AGENT_VARIABLES = (IS_AGENT, "GEMINI_CLI", "CURSOR_AGENT")
+"""Each marks the commands of an agent program that is none of the hosts."""
 
 
 class _Registry(Mapping[str, Host]):

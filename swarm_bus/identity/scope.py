@@ -3,25 +3,29 @@
 import os
 from contextlib import suppress
 
-from swarm_bus.core.agent import Agent
+from swarm_bus.core.agent import HUMAN, Agent, names_human
 from swarm_bus.core.limits import require_name
 from swarm_bus.errors import Conflict, NotJoined, suggest
 from swarm_bus.identity.caller import Caller
 from swarm_bus.model import Swarm
-from swarm_bus.store import Database, agent_table, message_table, swarm_table
+from swarm_bus.store import Database, agent_table, delivery_table, message_table, swarm_table
 
 
 class Scope:
     """Resolved afresh on every use, so a long-lived caller sees joins and resets."""
 
-    def __init__(self, db: Database, caller: Caller, swarm: str | None = None) -> None:
+    def __init__(
+        self, db: Database, caller: Caller, swarm: str | None = None, human_by_default: bool = False
+    ) -> None:
         self.db = db
         self.caller = caller
         self.chosen = swarm
+        self.human_by_default = human_by_default
+        """The person is Human even if they give no name."""
 
     def swarm_name(self, *, joining: bool = False) -> str:
         """The swarm that was stated, or else the caller's own, or else the current folder's."""
-        stated = self._stated_swarm()
+        stated = self.stated_swarm()
         if stated:
             return stated
         by_name = bool(self.caller.stated_name)
@@ -66,12 +70,61 @@ class Scope:
             problem = f'You have not joined swarm "{swarm.name}".'
         raise NotJoined(f"{problem} Run `swarm join NAME`, or act as a member with --as NAME.")
 
+    def speaker(self) -> Agent:
+        """Like `me`, but the person needs no joining."""
+        agent = self.me_if_joined() or self._human_if_caller()
+        if agent:
+            agent_table.beat(self.db, agent)
+            return agent
+        if not self._asks_to_be_human():
+            return self.me()
+        obstacle = self.sign_of_agent() or "a program has joined under that name"
+        raise NotJoined(
+            f'You have not joined swarm "{self.swarm().name}", and cannot be {HUMAN}: {obstacle}. '
+            "Run `swarm join NAME`, or act as a member with --as NAME."
+        )
+
+    def addressee_of(self, message_id: int) -> Agent | None:
+        """Which of a message's recipients the caller is.
+
+        What was sent to Human is the person's, even in a shell that has another name.
+        """
+        addressed = {each.to for each in delivery_table.of_message(self.db, message_id)}
+        me = self.me_if_joined()
+        if me and me.name in addressed:
+            agent_table.beat(self.db, me)
+            return me
+        return self._human_if_caller() if any(map(names_human, addressed)) else None
+
+    def is_user(self, me: Agent) -> bool:
+        """Whether agents may be told that their user speaks. The name alone is not enough."""
+        return me.is_human and not self.sign_of_agent()
+
+    def sign_of_agent(self) -> str | None:
+        """What shows that the caller is not the person, if anything does."""
+        from swarm_bus.identity import person
+
+        return person.sign_of_agent(self.db, self.caller)
+
+    def stated_swarm(self) -> str | None:
+        """The swarm that the caller has named, by a flag or a variable."""
+        if self.chosen is not None:
+            return self.chosen
+        wanted = self.caller.variable("SWARM_ID")
+        if wanted:
+            return swarm_table.name_of(self.db, wanted) or wanted
+        return self.caller.variable("SWARM_NAME")
+
     def about_message(self, message_id: int) -> "Scope":
-        """For a caller in several swarms, the scope of the one that holds the message."""
+        """The scope of the swarm that holds the message, if the caller is in that one too."""
         holder = message_table.swarm_id_of(self.db, message_id)
-        mine = [] if self._stated_swarm() else self.caller.memberships(self.db)
-        found = next((agent for agent in mine if agent.swarm_id == holder), None)
-        return Scope(self.db, self.caller, found.swarm) if found else self
+        if holder is None or self.stated_swarm():
+            return self
+        is_member = any(agent.swarm_id == holder for agent in self.caller.memberships(self.db))
+        if is_member or (self._asks_to_be_human() and not self.sign_of_agent()):
+            swarm = swarm_table.name_of(self.db, holder)
+            return Scope(self.db, self.caller, swarm, self.human_by_default)
+        return self
 
     def refuse_empty_names(self) -> None:
         """An empty name counts as none, which must not steer a deletion to the default."""
@@ -85,13 +138,16 @@ class Scope:
             if name is not None:
                 require_name(name, what)
 
-    def _stated_swarm(self) -> str | None:
-        if self.chosen is not None:
-            return self.chosen
-        wanted = self.caller.variable("SWARM_ID")
-        if wanted:
-            return swarm_table.name_of(self.db, wanted) or wanted
-        return self.caller.variable("SWARM_NAME")
+    def _human_if_caller(self) -> Agent | None:
+        """Human, if the caller is the person and has not asked to be anyone else."""
+        if not self._asks_to_be_human() or self.sign_of_agent():
+            return None
+        human = agent_table.human(self.db, self.swarm().id)
+        return human if human.is_human else None
+
+    def _asks_to_be_human(self) -> bool:
+        name = self.caller.stated_name
+        return names_human(name) if name else self.human_by_default
 
     def _local_swarm(self) -> str:
         with suppress(FileNotFoundError):  # the current folder may have been deleted

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from swarm_bus.bus import ASK_TIMEOUT, BATCH_BYTES, Bus
 from swarm_bus.errors import Invalid, SwarmError
+from swarm_bus.hosts import IS_AGENT
 from swarm_bus.identity.caller import server_environment
 from swarm_bus.model import to_json
 
@@ -59,7 +61,7 @@ class Tools:
             return _text(bus.send(to, text, quiet=quiet))
 
     async def ask(self, ctx: Context, to: str, text: str, timeout: float = ASK_TIMEOUT / 2) -> str:
-        """Send a question and wait for the reply. A late one arrives as mail."""
+        """Ask a member, or your user as Human, and wait for the reply. A late one is mailed."""
         return await self._waiting(ctx, lambda bus: _text(bus.ask(to, text, timeout=timeout)))
 
     def reply(self, ctx: Context, id: int, text: str) -> str:
@@ -150,7 +152,7 @@ class Tools:
     @contextmanager
     def _bus(self, ctx: Context, swarm: str = "") -> Iterator[Bus]:
         """The bus for one call. Its errors reach the model as the tool's."""
-        env = server_environment(_meta(ctx))
+        env = {**(server_environment(_meta(ctx)) or os.environ), IS_AGENT: "1"}
         try:
             with Bus(swarm=swarm or self._swarm, name=self._name, env=env) as bus:
                 yield bus

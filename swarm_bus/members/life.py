@@ -19,7 +19,7 @@ import time
 from collections.abc import Sequence
 
 from swarm_bus.core.agent import Agent, Binding, Mode, Pane
-from swarm_bus.delivery import liveness, mailbox
+from swarm_bus.delivery import liveness, mailbox, questions
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Kind
@@ -131,6 +131,7 @@ def remove(db: Database, agent: Agent, why: str) -> None:
         tasks.reopen_all(db, agent, why)
         agent_table.retire(db, agent, why)
         mailbox.report_no_reader(db, agent_table.reload(db, agent.id), why)
+        questions.clear_from(db, agent)
         tokens.forget(db.home, agent)
         _abandon_calls(db, agent, why)
 

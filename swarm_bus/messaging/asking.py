@@ -20,16 +20,19 @@ def asking(scope: Scope, to: str, body: str, timeout: float) -> Iterator[Message
     """Yield the reply. While this waits, no other route touches it."""
     valid_body(body)
     db = scope.db
-    me = scope.me()
+    me = scope.speaker()
+    from_user = scope.is_user(me)
     with ExitStack() as stack:
         with db.write():
-            asked = scope.member(to)
+            asked = agent_table.recipient(db, scope.swarm(), to)
             if asked.id == me.id:
                 raise Invalid("You cannot answer while you wait. Ask another member.")
-            question = mailbox.post(db, me, [asked], body, kind=Kind.QUESTION)
+            question = mailbox.post(db, me, [asked], body, kind=Kind.QUESTION, from_user=from_user)
             wait = Wait(question, me.id, asked.id)
             stack.enter_context(waiting.announce(db.home, wait))
         dispatch.now(db, [asked.id])
+        if asked.is_human:
+            dispatch.revive(db)  # the alert has to be announced while this waits
         _avoid_deadlock(db, wait)
         answer = _await_answer(db, wait, asked, timeout)
         # No other route touches an awaited answer, so this needs no lock on the mailbox.
@@ -50,7 +53,8 @@ def _await_answer(db: Database, wait: Wait, asked: Agent, timeout: float) -> Mes
         theirs = _open_question_from(db, asked, wait)
         if theirs:
             raise _giving_way(wait.question, theirs)
-        if agent_table.reload(db, asked.id).left_at and not delivery_table.answer_to(db, wait):
+        has_left = not agent_table.reload(db, asked.id).is_reachable
+        if has_left and not delivery_table.answer_to(db, wait):
             raise WaitTimeout(f"{asked.name} left without answering #{wait.question}.")
     deliveries = delivery_table.of_message(db, wait.question)
     stands = "".join(f" ({delivery.reason or delivery.state})" for delivery in deliveries)

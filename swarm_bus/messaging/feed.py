@@ -38,5 +38,6 @@ def _with_message(db: Database, swarm_id: int, event: Event) -> Event:
         return event
     fields = to_json(message)
     details = {key: fields[key] for key in ("from", "body", "kind", "reply_to", "remote")}
+    details["from_user"] = message.from_user
     details["to"] = [delivery.to for delivery in message.deliveries]
     return event._replace(data=event.data | details)

@@ -26,8 +26,9 @@ def log(
     swarm = scope.swarm()
     party_id = None
     if party is not None:
-        # One who has left still has a history. For any other name, `member` says what is wrong.
-        party_id = (agent_table.by_name(db, swarm.id, party) or scope.member(party)).id
+        # One who has left still has a history. Of any other name, `recipient` says what is wrong.
+        known = agent_table.by_name(db, swarm.id, party)
+        party_id = (known or agent_table.recipient(db, swarm, party)).id
     if thread is not None:
         thread = message_table.thread_of(db, mailbox.get(db, swarm.id, thread).id)
     found = message_search.newest(

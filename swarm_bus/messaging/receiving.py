@@ -16,7 +16,7 @@ def reading(
 ) -> Iterator[list[Message]]:
     """Yield the caller's unread mail, which is read if the block ends well."""
     db = scope.db
-    me = scope.me()
+    me = scope.speaker()
     if wait:
         dispatch.revive(db)  # what is awaited may need a courier that has died
     for _ in db.changes(wait or 0):
@@ -39,7 +39,7 @@ def showing(scope: Scope, message_id: int) -> Iterator[Message]:
     """Yield one message. For its recipient, it is read if the block ends well."""
     scope = scope.about_message(message_id)
     message = mailbox.get(scope.db, scope.swarm().id, message_id)
-    me = scope.me_if_joined()
+    me = scope.addressee_of(message_id)
     if me and delivery_table.is_unread(scope.db, me, message.id):
         with mailbox.reading(scope.db, me, ids={message.id}):
             yield message

@@ -23,15 +23,18 @@ def send(
     if not names:
         raise Invalid("No recipient was named. `swarm members` lists who is there.")
     db = scope.db
-    me = scope.me()
+    me = scope.speaker()
+    from_user = scope.is_user(me)
     swarm = scope.swarm()
     with db.write():
         earlier = None if key is None else _sent_before(db, me, key, body, names)
         if earlier:
             return earlier
-        found = (agent_table.get(db, swarm, name) for name in names)
+        found = (agent_table.recipient(db, swarm, name) for name in names)
         recipients = list({agent.id: agent for agent in found}.values())
-        message_id = mailbox.post(db, me, recipients, body, quiet=quiet, key=key)
+        message_id = mailbox.post(
+            db, me, recipients, body, quiet=quiet, key=key, from_user=from_user
+        )
     return _deliver(db, message_id, recipients)
 
 
@@ -50,7 +53,9 @@ def _sent_before(db: Database, me: Agent, key: str, body: str, names: list[str])
 def reply(scope: Scope, message_id: int, body: str, *, quiet: bool) -> Receipt:
     valid_body(body)
     db = scope.db
-    me = scope.about_message(message_id).me()
+    scope = scope.about_message(message_id)
+    me = scope.addressee_of(message_id) or scope.speaker()
+    from_user = scope.is_user(me)
     with db.write():
         original = mailbox.get(db, me.swarm_id, message_id)
         author = mailbox.sender_of(db, message_id)
@@ -60,7 +65,9 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool) -> Receipt:
         if author.id == me.id:  # adding to one's own message
             named = (agent_table.by_name(db, me.swarm_id, each.to) for each in original.deliveries)
             recipients = list(filter(None, named))
-        answer = mailbox.post(db, me, recipients, body, reply_to=message_id, quiet=quiet)
+        answer = mailbox.post(
+            db, me, recipients, body, reply_to=message_id, quiet=quiet, from_user=from_user
+        )
         if original.kind is Kind.QUESTION and me.id not in db.reading:
             mailbox.advance(db, me, [original], Stage.READ)  # wherever it was seen
         if any(agent.binding.mode is Mode.CALLER for agent in recipients):
@@ -95,10 +102,13 @@ def _complete_request(db: Database, me: Agent, original: Message, answer: int) -
 def broadcast(scope: Scope, body: str, *, quiet: bool) -> Receipt:
     valid_body(body)
     db = scope.db
-    me = scope.me()
+    me = scope.speaker()
+    from_user = scope.is_user(me)
     with db.write():
         recipients = [agent for agent in agent_table.members(db, me.swarm_id) if agent.id != me.id]
-        message_id = mailbox.post(db, me, recipients, body, kind=Kind.BROADCAST, quiet=quiet)
+        message_id = mailbox.post(
+            db, me, recipients, body, kind=Kind.BROADCAST, quiet=quiet, from_user=from_user
+        )
     return _deliver(db, message_id, recipients)
 
 

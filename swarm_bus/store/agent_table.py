@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection
 from typing import Any
 
-from swarm_bus.core.agent import Agent, Binding, Mode, Pane
+from swarm_bus.core.agent import HUMAN, Agent, Binding, Mode, Pane, names_human
 from swarm_bus.core.limits import name_key
 from swarm_bus.errors import NotFound, suggest
 from swarm_bus.model import State, Swarm
@@ -76,12 +76,19 @@ def get(db: Database, swarm: Swarm, name: str) -> Agent:
         return agent
     if agent and agent.binding.mode is Mode.CALLER:
         raise NotFound(f'"{agent.name}" is a caller, not a member. Use `swarm reply ID`.')
+    if names_human(name):
+        raise NotFound(f'"{HUMAN}" is the user, and no member. Use `swarm send` or `swarm ask`.')
     if agent:
         problem = f'"{agent.name}" has left swarm "{swarm.name}".'
     else:
         near = suggest(name, (member.name for member in members(db, swarm.id)))
         problem = f'There is no "{name[:80]}" in swarm "{swarm.name}".{near}'
     raise NotFound(f"{problem} `swarm members` lists who is there.")
+
+
+def recipient(db: Database, swarm: Swarm, name: str) -> Agent:
+    """Like `get`, but Human needs no joining."""
+    return human(db, swarm.id) if names_human(name) else get(db, swarm, name)
 
 
 # Rows, whether or not their members have left
@@ -118,7 +125,8 @@ def name_keys(db: Database, swarm_id: int) -> set[str]:
 
 def last_join(db: Database, swarm_id: int) -> float:
     """When the swarm was last joined, or 0."""
-    return float(db.value("SELECT max(joined_at) FROM agents WHERE swarm_id = ?", swarm_id) or 0)
+    sql = "SELECT max(joined_at) FROM agents WHERE swarm_id = ? AND left_at IS NOT joined_at"
+    return float(db.value(sql, swarm_id) or 0)
 
 
 # Coming and going
@@ -166,6 +174,15 @@ def remember(db: Database, swarm_id: int, name: str, binding: Binding) -> Agent:
         **_columns(binding),
     )
     return reload(db, agent_id)
+
+
+def human(db: Database, swarm_id: int) -> Agent:
+    """The row of the name `Human`, which is made on first use."""
+    known = by_name(db, swarm_id, HUMAN)
+    if known:
+        return known
+    with db.write():
+        return remember(db, swarm_id, HUMAN, Binding(Mode.HEADLESS))
 
 
 def rebind(db: Database, agent: Agent, binding: Binding) -> Agent:

@@ -11,13 +11,14 @@ from swarm_bus.model import Kind, Message, moment
 from swarm_bus.store import UNCONFIRMED, UNREAD, Database
 
 SWARM_ITSELF = "(swarm)"
-COLUMNS = "m.id, uuid, sender, m.body, kind, reply_to, remote, created_at"  # for `from_row`
+COLUMNS = "m.id, uuid, sender, m.body, kind, reply_to, remote, created_at, from_user"
+"""For `from_row`."""
 
-_IS_MEMBER = "IN (SELECT id FROM agents WHERE left_at IS NULL)"
+_IS_THERE = "IN (SELECT id FROM agents WHERE left_at IS NULL OR key = 'human')"
 # Whether the message `question` can still be answered, and its asker is there to hear it.
 _AWAITED = f"""
-    question.kind = 'question' AND question.sender_id {_IS_MEMBER}
-    AND EXISTS (SELECT 1 FROM deliveries WHERE message_id = question.id AND agent_id {_IS_MEMBER})
+    question.kind = 'question' AND question.sender_id {_IS_THERE}
+    AND EXISTS (SELECT 1 FROM deliveries WHERE message_id = question.id AND agent_id {_IS_THERE})
     AND NOT EXISTS (
         SELECT 1 FROM messages answer
         WHERE answer.thread = coalesce(question.thread, question.id)
@@ -49,6 +50,7 @@ def add(
     reply_to: int | None,
     key: str | None,
     remote: bool,
+    from_user: bool,
 ) -> int:
     """Store a message, and return its id. With no sender it is swarm's own."""
     return db.insert(
@@ -61,6 +63,7 @@ def add(
         reply_to=reply_to,
         thread=reply_to and thread_of(db, reply_to),
         remote=remote,
+        from_user=from_user,
         key=key,
         created_at=time.time(),
         body=body,
@@ -138,8 +141,9 @@ def uuids(db: Database, swarm_id: int) -> set[str]:
 
 
 def from_row(row: Any) -> Message:
-    id, uuid, sender, body, kind, reply_to, remote, created_at = row
-    return Message(id, uuid, sender, body, Kind(kind), reply_to, bool(remote), moment(created_at))
+    id, uuid, sender, body, kind, reply_to, remote, created_at, from_user = row
+    fields = id, uuid, sender, body, Kind(kind), reply_to, bool(remote), moment(created_at)
+    return Message(*fields, from_user=bool(from_user))
 
 
 def _new_uuid() -> str:

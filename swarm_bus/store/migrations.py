@@ -15,6 +15,7 @@ STEPS = [
     "0003_team_settings.sql",
     "0004_launches.sql",
     "0005_usage.sql",
+    "0006_from_user.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

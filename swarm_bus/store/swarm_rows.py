@@ -125,7 +125,7 @@ class Tables:
         """How much the selection holds, of each kind that it holds at all."""
         kinds = {
             "members": ("agents", "left_at IS NULL"),
-            "former_members": ("agents", "left_at IS NOT NULL"),
+            "former_members": ("agents", "left_at IS NOT NULL AND key != 'human'"),
             "messages": ("messages", "1"),
             "unread_messages": (
                 "messages",

@@ -34,7 +34,7 @@ class Tasks:
         """Add a task. A higher priority goes first, and `deadline` is in seconds from now."""
         if not valid_label(title, "title").strip():
             raise Invalid("The title is empty. Say what is to be done.")
-        with self._change() as change:
+        with self._change(self._scope.speaker()) as change:
             for earlier in after:
                 change.get(earlier)
             task_id = task_table.add(
@@ -61,7 +61,7 @@ class Tasks:
     def claim(self, task_id: int | None = None) -> Task:
         """Take a task. With no id, the best ready one, and first any assigned to you."""
         self._reopen_orphans(task_id)
-        with self._change() as change:
+        with self._change(self._scope.me()) as change:
             task = change.unfinished(self._best(change.me) if task_id is None else task_id)
             if task.owner is not None:
                 change.require_owner(task)
@@ -72,7 +72,7 @@ class Tasks:
 
     def done(self, task_id: int, *, note: str | None = None) -> Task:
         """Finish a task of yours. Its creator is told, and so is whoever waited for it."""
-        with self._change() as change:
+        with self._change(self._scope.me()) as change:
             task = change.owned(task_id)
             _require_ready(task)
             task = change.move(
@@ -85,20 +85,20 @@ class Tasks:
 
     def reject(self, task_id: int, reason: str) -> Task:
         """Turn down a task that was given to you. It reopens."""
-        with self._change() as change:
+        with self._change(self._scope.me()) as change:
             return change.reopen(change.owned(task_id), "rejected", valid_label(reason, "reason"))
 
     def release(self, task_id: int) -> Task:
         """Put a task of yours back on the list."""
-        with self._change() as change:
+        with self._change(self._scope.me()) as change:
             return change.reopen(change.owned(task_id), "released")
 
     def handoff(self, task_id: int, to: str) -> Task:
-        """Pass a task that you own or made, or that is open, to another member."""
+        """Pass a task that you own or made, or that is open, to a member. The person passes any."""
         self._reopen_orphans(task_id)
-        with self._change() as change:
+        with self._change(self._scope.speaker()) as change:
             task = change.unfinished(task_id)
-            if task.owner and task.creator != change.me.name:
+            if task.owner and task.creator != change.me.name and not change.by_user:
                 change.require_owner(task)
             worker = self._worker(to)
             if task.owner != worker.name:
@@ -107,7 +107,7 @@ class Tasks:
 
     def cancel(self, task_id: int) -> Task:
         """Drop a task. What comes after it stays blocked, since its work was not done."""
-        with self._change() as change:
+        with self._change(self._scope.speaker()) as change:
             task = change.unfinished(task_id)
             for name in dict.fromkeys((task.owner, task.creator)):
                 change.tell(name, task, "is cancelled.")
@@ -118,7 +118,7 @@ class Tasks:
 
     def after(self, task_id: int, earlier_id: int, *, drop: bool = False) -> Task:
         """Make a task wait for another or, with `drop`, stop waiting for it."""
-        with self._change() as change:
+        with self._change(self._scope.speaker()) as change:
             task = change.unfinished(task_id)
             earlier = change.get(earlier_id)
             if drop:
@@ -134,7 +134,7 @@ class Tasks:
     def _reopen_orphans(self, task_id: int | None) -> None:
         """If the owner of this task or, with no id, of any is dead, put its tasks back."""
         db = self._db
-        me = self._scope.me()
+        me = self._scope.speaker()
         owner_ids = task_table.owner_ids(db, me.swarm_id, task_id) - {me.id}
         if not owner_ids:
             return
@@ -156,11 +156,11 @@ class Tasks:
         return agent
 
     @contextmanager
-    def _change(self) -> Iterator["_Change"]:
+    def _change(self, me: Agent) -> Iterator["_Change"]:
         """One transaction by the caller. Its notices go out once it is committed."""
-        change = _Change(self._db, self._scope.me())
+        change = _Change(self._db, me, by_user=self._scope.is_user(me))
         with self._db.write():
-            if agent_table.reload(self._db, change.me.id).left_at:
+            if not agent_table.reload(self._db, me.id).is_reachable:
                 raise Conflict("You have just been removed from the swarm. Join it again.")
             yield change
         dispatch.now(self._db, change.told)
@@ -212,9 +212,10 @@ def give_back(db: Database, agent: Agent, dropped: Sequence[Dropped]) -> None:
 class _Change:
     """The steps of one member's change."""
 
-    def __init__(self, db: Database, me: Agent) -> None:
+    def __init__(self, db: Database, me: Agent, by_user: bool = False) -> None:
         self.db = db
         self.me = me
+        self.by_user = by_user
         self.told: list[int] = []
         """The ids of the members who have been sent a notice."""
         self.notices: dict[int, int] = {}
@@ -283,7 +284,11 @@ class _Change:
         agent = agent_table.by_name(self.db, self.me.swarm_id, name) if name else None
         if agent and agent.id != self.me.id:
             text = f'Task {task.id} "{task.title}" {news}'
-            self.notices[task.id] = mailbox.post(self.db, self.me, [agent], text, kind=Kind.NOTICE)
+            # Another's title must not pass for the user's words.
+            from_user = self.by_user and task.creator == self.me.name
+            self.notices[task.id] = mailbox.post(
+                self.db, self.me, [agent], text, kind=Kind.NOTICE, from_user=from_user
+            )
             self.told.append(agent.id)
 
 

@@ -107,4 +107,4 @@ def test_completion_offers_commands_and_members(world, alice, bob):
 def test_help_and_usage_errors(world):
     assert "--peek" in world.swarm("help", "inbox")
     assert 'Did you mean "send"?' in world.swarm("sned", code=2)
-    assert "swarm join" in world.swarm("send", "Bob", "hi", code=1)
+    assert "swarm join" in world.swarm("lease", "src", code=1)

@@ -4,9 +4,9 @@ import json
 import mcp
 
 
-def with_client(world, use):
+def with_client(world, use, *flags):
     async def run():
-        server = mcp.StdioServerParameters(command="swarm", args=["mcp"], env=world.env)
+        server = mcp.StdioServerParameters(command="swarm", args=["mcp", *flags], env=world.env)
         async with mcp.Client(server) as client:
 
             async def call(tool, **arguments):
@@ -82,3 +82,13 @@ def test_a_cancelled_wait_takes_no_mail(world, alice):
         return await call("inbox")
 
     assert [message["body"] for message in with_client(world, use)] == ["8080"]
+
+
+def test_a_client_is_never_the_person(world, alice):
+    async def use(_, call):
+        assert "cannot be Human" in await call("send", to="Alice", text="unjoined")
+        await call("join")
+        await call("send", to="Alice", text="joined")
+
+    with_client(world, use, "--as", "Human")
+    assert [(each.body, each.from_user) for each in alice.inbox()] == [("joined", False)]

@@ -18,6 +18,17 @@ from swarm_bus.system.paths import Home
 
 VENV_BIN = Path(sys.executable).parent
 OUTER_ENV = dict(os.environ)
+# Runs a command once it has lost its ancestors, and writes its exit status to a file.
+_ORPHAN = """
+import os, subprocess, sys, time
+parent = os.getpid()
+if os.fork():
+    os._exit(0)
+while os.getppid() == parent:
+    time.sleep(0.001)
+with open(sys.argv[1], "w") as file:
+    file.write(str(subprocess.call(sys.argv[2:], start_new_session=True)))
+"""
 
 
 def _system_path():
@@ -75,14 +86,29 @@ class World:
         self.cleanup.callback(process.kill)
         return process
 
-    def swarm(self, *args, code=0, **options):
+    def swarm(self, *args, code=0, run=None, **options):
         """Run the command, check its exit status, and return stdout, or stderr if it failed."""
-        done = self.run("swarm", *args, **options)
+        done = (run or self.run)("swarm", *args, **options)
         assert done.returncode == code, done.stdout + done.stderr
         assert "Traceback" not in done.stderr
         if code in (1, 3):
             assert len(done.stderr.splitlines()) == 1, done.stderr
         return done.stderr if code else done.stdout
+
+    def person(self, *args, code=0, **options):
+        """Like `swarm`, from outside every agent, even one that runs these tests."""
+        return self.swarm(*args, code=code, run=self._run_orphaned, **options)
+
+    def _run_orphaned(self, *argv, **options):
+        with tempfile.NamedTemporaryFile("r", dir=self.root) as status:
+            done = self.run(sys.executable, "-S", "-c", _ORPHAN, status.name, *argv, **options)
+            done.returncode = int(status.read())
+        return done
+
+    def person_bus(self, name="Human", swarm=None):
+        """The API, for a process outside every agent."""
+        pid = int(self.run("sh", "-c", "sleep 3600 >/dev/null 2>&1 & echo $!").stdout)
+        return self.cleanup.enter_context(Bus(name=name, swarm=swarm, env=self.env, pid=pid))
 
     def json(self, *args, **options):
         return json.loads(self.swarm("--json", *args, **options))

@@ -51,6 +51,10 @@ class Host:
                 return program == self.name
         return False
 
+    def is_sandbox(self, argv: Sequence[str]) -> bool:
+        """Whether the process is the top of its sandbox, from inside which it cannot be seen."""
+        return False
+
     def is_shared(self, argv: Sequence[str]) -> bool:
         """Whether the process serves many sessions, so that its pane and variables mislead."""
         return False

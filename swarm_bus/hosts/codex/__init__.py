@@ -1,5 +1,6 @@
 """Codex. By default its sessions run in one shared daemon, far from the panes that show them."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 from swarm_bus.hosts.base import Host
@@ -23,6 +24,9 @@ class Codex(Host):
         "CODEX_CI",
     )
     folder_variable = "CODEX_HOME"
+
+    def is_sandbox(self, argv: Sequence[str]) -> bool:
+        return bool(argv) and os.path.basename(argv[0]) == "codex-linux-sandbox"
 
     def is_shared(self, argv: Sequence[str]) -> bool:
         return "app-server" in argv[1:]
