@@ -23,6 +23,7 @@ from swarm_bus.model import (
     Merged,
     Message,
     Receipt,
+    Report,
     SetUp,
     Spawned,
     Swarm,
@@ -276,6 +277,12 @@ class Bus:
         from swarm_bus.teams import merging
 
         return merging.merge(self._scope)
+
+    def report(self, *, since: float | None = None) -> Report:
+        """What needs the person, what is stuck and what was done. `since` is in seconds ago."""
+        from swarm_bus.runs import report
+
+        return report.gather(self._db, self.swarm(), since)
 
     def events(self, after: int | None = None, *, timeout: float | None = None) -> Iterator[Event]:
         """The swarm's events after an id, by default from now, as they happen."""

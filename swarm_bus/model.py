@@ -304,6 +304,84 @@ class Alert(NamedTuple):
     cleared_at: datetime | None
 
 
+class Commit(NamedTuple):
+    id: str
+    subject: str
+    at: datetime
+
+
+class Branch(NamedTuple):
+    """Where members have committed."""
+
+    name: str
+    members: tuple[str, ...]
+    commits: tuple[Commit, ...]
+    unmerged: int | None = None
+    """How many of its commits the user's branch lacks. Known only for a member's worktree."""
+    uncommitted: bool | None = None
+
+
+class Finished(NamedTuple):
+    """A task that is done or cancelled."""
+
+    id: int
+    title: str
+    state: TaskState
+    by: str
+    at: datetime
+    begun_at: datetime | None
+    note: str | None
+    commits: tuple[Commit, ...] = ()
+
+
+class Unfinished(NamedTuple):
+    """A task, with the reason why it is not done."""
+
+    id: int
+    title: str
+    owner: str | None
+    why: str
+    overdue: bool
+
+
+class Restart(NamedTuple):
+    name: str
+    at: datetime
+    cause: str | None
+    """How its program had ended, unless that was still running."""
+    resumed: bool
+
+
+class Standing(NamedTuple):
+    """A member in a report. One that has left has no state."""
+
+    name: str
+    state: State | None
+    unread: int | None
+    usage: Usage | None
+
+
+class Report(NamedTuple):
+    """How a swarm stands, and what it has done."""
+
+    swarm: str
+    at: datetime
+    since: datetime | None
+    alerts: tuple[Alert, ...]
+    mail: tuple[Message, ...]
+    """What members have written to the person, and is unread."""
+    stuck: tuple[Unfinished, ...]
+    under_way: tuple[Unfinished, ...]
+    finished: tuple[Finished, ...]
+    branches: tuple[Branch, ...]
+    restarts: tuple[Restart, ...]
+    cleared: tuple[Alert, ...]
+    members: tuple[Standing, ...]
+    usage: Usage | None
+    """The sum of what is known, whatever `since` is."""
+    max_tokens: int | None
+
+
 class Event(NamedTuple):
     """One entry in the stream that `watch` prints."""
 

@@ -16,7 +16,7 @@ LAYERS = [
     "cli",
     "mcp dashboard serve hook",
     "bus",
-    "setup upkeep",
+    "setup upkeep runs",
     "teams",
     "members",
     "work",

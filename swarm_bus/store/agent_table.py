@@ -94,6 +94,10 @@ def recipient(db: Database, swarm: Swarm, name: str) -> Agent:
 # Rows, whether or not their members have left
 
 
+def past_and_present(db: Database, swarm_id: int) -> list[Agent]:
+    return [_agent(row) for row in db.rows(f"{_SELECT} WHERE swarm_id = ? ORDER BY a.id", swarm_id)]
+
+
 def by_id(db: Database, agent_id: int) -> Agent | None:
     row = db.row(f"{_SELECT} WHERE a.id = ?", agent_id)
     return _agent(row) if row else None

@@ -71,6 +71,11 @@ def open_in(db: Database, swarm_id: int | None) -> list[Alert]:
     return [_alert(row) for row in db.rows(sql, swarm_id)]
 
 
+def cleared_since(db: Database, swarm_id: int, start: float) -> list[Alert]:
+    sql = f"{_SELECT} WHERE swarm_id = ? AND cleared_at >= ? ORDER BY a.id"
+    return [_alert(row) for row in db.rows(sql, swarm_id, start)]
+
+
 def take_unannounced(db: Database, swarm_id: int) -> list[Alert]:
     """The open alerts that nobody has been told of. From now on they count as announced."""
     fresh = "swarm_id = ? AND cleared_at IS NULL AND announced_at IS NULL"

@@ -2,10 +2,11 @@
 
 import json
 import time
+from collections.abc import Collection
 from typing import Any
 
 from swarm_bus.model import Event, moment
-from swarm_bus.store import Database
+from swarm_bus.store import Database, slots
 
 GAP = "gap"
 """Stands for the earlier events that `prune` deleted, for whoever resumes from before it."""
@@ -24,10 +25,7 @@ def record(db: Database, swarm_id: int, type: str, **data: object) -> None:
 def after(db: Database, swarm_id: int, event_id: int, limit: int) -> list[Event]:
     """The swarm's next events, oldest first."""
     sql = "SELECT id, type, at, data FROM events WHERE swarm_id = ? AND id > ? ORDER BY id LIMIT ?"
-    return [
-        Event(id, type, moment(at), json.loads(data))
-        for id, type, at, data in db.rows(sql, swarm_id, event_id, limit)
-    ]
+    return [_event(row) for row in db.rows(sql, swarm_id, event_id, limit)]
 
 
 def latest_id(db: Database) -> int:
@@ -46,6 +44,13 @@ def data_of_type(db: Database, swarm_id: int, type: str) -> list[dict[str, Any]]
     """What each of the swarm's events of one type holds, oldest first."""
     sql = "SELECT data FROM events WHERE swarm_id = ? AND type = ? ORDER BY id"
     return [json.loads(data) for (data,) in db.rows(sql, swarm_id, type)]
+
+
+def of_types(db: Database, swarm_id: int, types: Collection[str], *, since: float) -> list[Event]:
+    """The swarm's events of some types, oldest first."""
+    sql = f"""SELECT id, type, at, data FROM events
+              WHERE swarm_id = ? AND at >= ? AND type IN ({slots(types)}) ORDER BY id"""
+    return [_event(row) for row in db.rows(sql, swarm_id, since, *types)]
 
 
 def has_gap(db: Database, swarm_id: int) -> bool:
@@ -75,3 +80,8 @@ def prune_before(db: Database, swarm_id: int, event_id: int, limit: int) -> int:
     """Delete up to `limit` of the swarm's earlier events, and return how many went."""
     earlier = f"SELECT id FROM events WHERE swarm_id = ? AND id < ? AND {_PRUNABLE} LIMIT ?"
     return db.run(f"DELETE FROM events WHERE id IN ({earlier})", swarm_id, event_id, limit)
+
+
+def _event(row: Any) -> Event:
+    id, type, at, data = row
+    return Event(id, type, moment(at), json.loads(data))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from swarm_bus.model import Step, Task, TaskState, moment
+from swarm_bus.model import Finished, Step, Task, TaskState, moment
 from swarm_bus.store import Database
 
 _UNFINISHED = "state IN ('open', 'assigned', 'claimed')"
@@ -35,6 +35,20 @@ def in_swarm(db: Database, swarm_id: int, *, finished: bool) -> list[Task]:
     """The unfinished tasks, best first, and after them the finished ones if they are wanted."""
     where = "1" if finished else _UNFINISHED
     return _select(db, swarm_id, where, order=f"NOT {_UNFINISHED}, {_BEST_FIRST}")
+
+
+def finished_since(db: Database, swarm_id: int, start: float) -> list[Finished]:
+    """The tasks that were done or cancelled since a time, in the order in which they were."""
+    sql = """SELECT t.id, title, state, who, at, note, (
+                 SELECT min(at) FROM task_steps
+                 WHERE task_id = t.id AND action IN ('assigned', 'claimed'))
+             FROM tasks t JOIN task_steps s ON s.rowid = (
+                 SELECT max(rowid) FROM task_steps WHERE task_id = t.id AND action = t.state)
+             WHERE swarm_id = ? AND state IN ('done', 'cancelled') AND at >= ? ORDER BY s.rowid"""
+    return [
+        Finished(id, title, TaskState(state), by, moment(at), begun and moment(begun), note)
+        for id, title, state, by, at, note, begun in db.rows(sql, swarm_id, start)
+    ]
 
 
 def held_by(db: Database, swarm_id: int, owner_id: int) -> list[Task]:
