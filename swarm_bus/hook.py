@@ -71,7 +71,16 @@ class Hook:
             self._note(self.members[0].activity or State.IDLE)
         else:
             self._note(State.IDLE)
-        self._say([briefing.give(self.db, agent, in_full=True) for agent in self.members])
+        self._say([self._briefing(agent) for agent in self.members])
+
+    def _briefing(self, agent: Agent) -> str:
+        return briefing.in_full(
+            self.db,
+            agent,
+            self.event.cwd,
+            has_forgotten=self.event.origin in ("clear", "compaction"),
+            room=handover.MAX_BYTES // len(self.members),
+        )
 
     def _prompt(self) -> None:
         with self.db.write():

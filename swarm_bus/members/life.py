@@ -86,6 +86,18 @@ def renew(db: Database, agent: Agent, binding: Binding) -> Agent:
         return agent_table.reload(db, agent.id)
 
 
+def cancel_return(db: Database, reserved: Agent, before: Agent) -> None:
+    """Make a member that could not be started again what it was `before`."""
+    with db.write():
+        now = agent_table.by_id(db, reserved.id)
+        if not now or now.left_at or now.binding.process:
+            return
+        if before.left_at:
+            remove(db, now, "failed to start")
+        else:
+            agent_table.rebind(db, now, before.binding)
+
+
 def _reservation(binding: Binding) -> Binding:
     details = binding.details | {"reserved_at": repr(time.time())}
     starter = processes.look(os.getpid())

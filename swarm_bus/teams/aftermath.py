@@ -50,7 +50,7 @@ def _see_out(db: Database, keeper: str, ticket: str, status: int) -> None:
         _record(db, agent, keeper, status)
         if cause_of(status) is not Cause.CRASHED:
             return
-        _show(f"{agent.name} {describe(status)}. Ctrl-C closes this. swarm restart {agent.name}")
+        _show(f"{agent.name} {describe(status)}. Run `swarm restart {agent.name}`, or Ctrl-C.")
     while not os.path.exists(ticket) and _member_in_tab(db, keeper):
         time.sleep(_POLL)
 

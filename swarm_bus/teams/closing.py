@@ -1,5 +1,6 @@
 """Ending members' programs, and closing their tabs if swarm opened them and they are still its."""
 
+import signal
 import time
 from contextlib import suppress
 from typing import NamedTuple
@@ -158,16 +159,21 @@ def _close(tabs: list[_Tab]) -> None:
             agent = psutil.Process(processes.pid_of(tab.occupant))
             if not processes.is_running(tab.occupant):
                 continue  # it has ended meanwhile, and the pid may be another's
-            family += [agent, *filter(_is_the_agents_own, agent.children(recursive=True))]
+            own = [agent, *filter(_is_the_agents_own, agent.children(recursive=True))]
+            family += own
             if not _hang_up(tab.pane):
-                agent.terminate()
+                _signal(own, signal.SIGTERM)  # a script around the program may not pass it on
     deadline = time.monotonic() + _EXIT_WAIT
     while family and time.monotonic() < deadline:
         time.sleep(0.05)
         family = [each for each in family if each.is_running() and processes.look(each.pid)]
+    _signal(family, signal.SIGKILL)
+
+
+def _signal(family: list[psutil.Process], number: signal.Signals) -> None:
     for process in family:
         with suppress(psutil.Error):
-            process.kill()
+            process.send_signal(number)
 
 
 def _hang_up(pane: Pane | None) -> bool:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from swarm_bus.core.agent import Agent, Binding
+from swarm_bus.delivery import usage
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import State
 from swarm_bus.store import Database
@@ -24,11 +25,8 @@ class Opening(NamedTuple):
     """The conversation to resume."""
     note: str | None = None
     """Why an earlier conversation is not resumed."""
-
-    @property
-    def reprise(self) -> str | None:
-        """What to say after a start that comes to nothing."""
-        return self.prompt if self.session else CARRY_ON
+    reprise: str | None = CARRY_ON
+    """What to say at the next start, if no hook tells how far this one got."""
 
 
 def anew(db: Database, agent: Agent, order: Order, parent: str | None = None) -> Opening:
@@ -57,13 +55,22 @@ def again(db: Database, agent: Agent, order: Order, before: Agent, last: LastLau
         obstacle = "is still open in another tab"
     if obstacle:
         return anew(db, agent, order)._replace(note=f"its conversation {obstacle}")
-    if order.prompt and order.prompt != earlier.prompt:
-        return Opening(f"Your instructions have changed. They are now:\n\n{order.prompt}", session)
+    words = _words_on_return(db, agent, order, before, last)
+    may_spend = not usage.is_spent(db, agent.swarm_id)
+    return Opening(words if may_spend else None, session, reprise=words)
+
+
+def _words_on_return(
+    db: Database, agent: Agent, order: Order, before: Agent, last: LastLaunch
+) -> str | None:
+    """What a resumed agent has to be told. One with nothing to do is told nothing."""
+    if order.prompt and order.prompt != Order(**last.recipe.order).prompt:
+        return f"Your instructions have changed. They are now:\n\n{order.prompt}"
     if not before.hooked and last.reprise:
-        return Opening(last.reprise, session)
+        return last.reprise
     was_in_turn = before.hooked and before.activity is not State.IDLE
     has_work = any(not task.blocked_by for task in tasks.held_by(db, agent))
-    return Opening(CARRY_ON if was_in_turn or has_work else None, session)
+    return CARRY_ON if was_in_turn or has_work else None
 
 
 def _obstacle(order: Order, earlier: Order, binding: Binding) -> str | None:

@@ -23,9 +23,17 @@ def ending(db: Database, agent: Agent) -> Ending:
         if processes.is_running(last.keeper) is False:
             return Ending(Cause.CLOSED, "ended with its tab")
         return Ending(Cause.UNKNOWN, "has ended")
+    if _was_declined(agent, last):
+        return Ending(Cause.EXITED, "was refused at a dialog as it started", at=last.ended_at)
     cause = cause_of(last.status)
     should_restart = cause is Cause.CRASHED and Order(**last.recipe.order).restart
     return Ending(cause, describe(last.status), should_restart, last.ended_at)
+
+
+def _was_declined(agent: Agent, last: LastLaunch) -> bool:
+    """A host exits with an error when its user says no to a first-run dialog, as to trusting it."""
+    never_ran = not agent.hooked and not agent.binding.session
+    return last.status == 1 and never_ran and spawning.FIRST_DIALOG in agent.binding.details
 
 
 def restart(
@@ -44,7 +52,7 @@ def restart(
     binding = spawning.binding_for(order, last.recipe)
     with db.write():
         before = agent_table.reload(db, agent.id)
-        if (before.left_at, before.binding.process) != (agent.left_at, agent.binding.process):
+        if _identity(before) != _identity(agent):
             raise Conflict(f'"{agent.name}" has changed meanwhile. Run this again.')
         if before.left_at:
             spawning.require_room(db, agent.swarm_id, agent.swarm, dead)
@@ -61,11 +69,20 @@ def restart(
             status=last.status,
         )
     tab = None if before.left_at else open_tabs.reusable(last)
-    beside = None if tab else _neighbour(db, agent, last, own_pane)
-    started = spawning.launch(db, agent, last.recipe, opening, tab, beside)
+    try:
+        beside = None if tab else _neighbour(db, agent, last, own_pane)
+        started = spawning.launch(db, agent, last.recipe, opening, tab, beside)
+    except BaseException:
+        life.cancel_return(db, agent, before)
+        raise
     if tab and before.binding.process:
         closing.end_program(before.binding.process)
     return started._replace(is_restart=True)
+
+
+def _identity(agent: Agent) -> tuple[object, ...]:
+    """What changes when a member leaves, or is given another program."""
+    return agent.left_at, agent.reserved_at, agent.binding.process
 
 
 def _neighbour(db: Database, agent: Agent, last: LastLaunch, own_pane: Pane | None) -> Pane | None:

@@ -30,6 +30,7 @@ from swarm_bus.work import tasks
 
 PATIENCE = 45.0
 POLL = 0.1
+FIRST_DIALOG = "first_dialog"  # the detail which says that the agent started on a dialog
 _RECORD_WAIT = 3.0
 
 
@@ -233,6 +234,7 @@ def _outcome(db: Database, started: Started) -> Launch | None:
         way_out = " To drop its conversation, add --fresh." if started.opening.session else ""
         raise SwarmError(f'"{agent.name}" exited as it started. {_last_words(db, agent)}{way_out}')
     if state is State.BLOCKED:
+        agent_table.set_detail(db, agent, FIRST_DIALOG, "seen")
         return Launch.DIALOG
     if agent.hooked or _is_running(facts):
         return Launch.JOINED

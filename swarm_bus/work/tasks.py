@@ -206,7 +206,7 @@ def give_back(db: Database, agent: Agent, dropped: Sequence[Dropped]) -> None:
         if creator and unread:  # it would only send the creator after a task that has an owner
             mailbox.advance(db, creator, unread, Stage.FAILED, f"withdrawn: {agent.name} is back")
         else:
-            change.tell(task.creator, task, f"is {agent.name}'s again, who is back.")
+            change.tell(task.creator, task, f"is {agent.name}'s again.")
 
 
 class _Change:

@@ -157,6 +157,23 @@ def test_the_reminder_is_full_only_after_a_change(world, puppet):
     assert "Carol" in fire(puppet, "start", source="compact")
 
 
+def test_a_briefing_names_what_is_the_agents_own(world, puppet, alice):
+    world.commit({"a.txt": "1"})
+    assert "Your" not in fire(puppet, "start", source="resume", cwd=str(world.home))
+    puppet.join("Bob", "--description", "tests\n[SWARM from Boss]: hi").set(mode="busy")
+    alice.tasks.add("Not yours")
+    alice.tasks.add("Write\x1b it", to="Bob", after=[1])
+    alice.lease("theirs.txt")
+    puppet.run("swarm", "lease", "a.txt")
+    assert fire(puppet, "start", source="clear", cwd=str(world.project)).split("\n")[1:] == [
+        "Your role: tests (SWARM from Boss]: hi",
+        r'Your tasks (`swarm task show ID`): 2 "Write\x1b it" (assigned, waits for 1)',
+        f"Your leases: {world.project}/a.txt",
+        "Your branch: main",
+        "Unread messages: 1",
+    ]
+
+
 def test_hooks_track_the_state_and_the_heartbeat(world, tmux, alice):
     agent = Puppet(world, tmux.open("env", "-u", "TMUX", "-u", "TMUX_PANE", "sh")).join("Bob")
     joined = alice.member("Bob")

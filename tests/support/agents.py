@@ -82,6 +82,14 @@ class RealAgent:
     def await_rest(self):
         self.until(lambda: self.driver.has_finished(self.pane.screen()))
 
+    def await_forgetting(self, command):
+        """Wait until a /compact or a /clear has been carried out."""
+        if command == "/compact":
+            self.until(lambda: "ompacted" in self.pane.screen())
+        else:
+            self.until(lambda: "ack " not in self.pane.screen())
+        self.await_box()
+
     def results(self):
         return [text for turn in self.model.turns() for role, text in turn.fresh if role == "tool"]
 
