@@ -2,7 +2,7 @@ import os
 import sys
 from contextlib import ExitStack
 
-from benchmarks import commands, latency, size, timeline
+from benchmarks import commands, latency, size, supervision, timeline
 from tests.support.world import World
 
 GROUPS = [
@@ -11,6 +11,8 @@ GROUPS = [
     commands.many_panes,
     commands.long_history,
     commands.waiting,
+    supervision.idle_supervisor,
+    supervision.crash,
     size.many_leases,
     size.long_jobs,
     size.busy_dashboard,

@@ -6,7 +6,7 @@ from contextlib import suppress
 from swarm_bus.core.agent import Mode
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid, SwarmError
-from swarm_bus.store import Database, agent_table
+from swarm_bus.store import Database, agent_table, watch_table
 from swarm_bus.system import background, config, locks, log
 from swarm_bus.system.background import Job
 from swarm_bus.system.paths import Home
@@ -29,10 +29,26 @@ def now(db: Database, agent_ids: Iterable[int]) -> None:
         _try(db, local[0])
     elif local:
         _side_by_side(db.home, local)
+    revive_supervisors(db)  # the caller may now wait for a long time, or never close
 
 
 def revive(db: Database) -> None:
-    """Start a courier for each member that needs one and has none, say after a crash."""
+    """Start each background process that is needed and missing, say after a crash."""
+    revive_couriers(db)
+    revive_supervisors(db)
+
+
+def revive_supervisors(db: Database) -> None:
+    try:
+        swarm_ids = watch_table.swarm_ids(db)
+    except SwarmError as error:
+        log.write(db.home, str(error))
+        return
+    for swarm_id in swarm_ids:
+        background.ensure(db.home, supervisor_for(swarm_id))
+
+
+def revive_couriers(db: Database) -> None:
     for agent_id, _ in _due(db):
         if not locks.is_held(mailbox.lock_of(db, agent_id)):
             start_courier(db.home, agent_id)
@@ -56,6 +72,10 @@ def start_courier(home: Home, agent_id: int) -> None:
 
 def courier_for(agent_id: int) -> Job:
     return Job("courier", "swarm_bus.delivery.courier", agent_id)
+
+
+def supervisor_for(swarm_id: int) -> Job:
+    return Job("supervisor", "swarm_bus.teams.supervisor", swarm_id)
 
 
 def courier_lock(home: Home, agent_id: int) -> str:

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Sequence
 
-from swarm_bus.core.agent import Agent
+from swarm_bus.core.agent import Agent, Mode
 from swarm_bus.errors import Conflict, Invalid
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import life, roster
 from swarm_bus.model import Member, State
-from swarm_bus.store import Database, agent_table
+from swarm_bus.store import Database, agent_table, launch_table, task_table
+from swarm_bus.system import processes
 from swarm_bus.terminals import labels
 
 GRACE = 30 * 60
@@ -39,11 +40,26 @@ def survivors(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[M
     """Describe members, clearing away those that are both dead and long silent."""
     kept = []
     for agent, member in zip(agents, roster.describe(db, agents, me), strict=True):
-        is_abandoned = member.state is State.GONE and time.time() - agent.heartbeat > GRACE
+        is_abandoned = member.state is State.GONE and _is_forgotten(db, agent)
         removed = _remove(db, agent) if is_abandoned else False
         if not removed:
             kept.append(member)
     return kept
+
+
+def _is_forgotten(db: Database, dead: Agent) -> bool:
+    """Whether a dead member has long been silent, and is not the supervisor's to restart or report.
+
+    One that was idle for hours before it crashed is silent from the first moment.
+    """
+    if time.time() - dead.heartbeat <= GRACE:
+        return False
+    if dead.binding.mode is not Mode.AGENT:
+        return True
+    last = launch_table.find(db, dead)
+    if last and processes.is_running(last.keeper):
+        return False
+    return not task_table.held_by(db, dead.swarm_id, dead.id)
 
 
 def _remove(db: Database, probed: Agent) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 from swarm_bus.errors import Invalid, StorageError
 from swarm_bus.system.paths import Home
 
-VERSION = 6  # the number of `migrations.STEPS`
+VERSION = 7  # the number of `migrations.STEPS`
 PATIENCE = 30.0
 UNREAD = "state IN ('queued', 'sending', 'sent')"  # spelt as in the index that serves it
 START_AFRESH = (
@@ -151,6 +151,10 @@ class Database:
         """Read the whole file, and return SQLite's words for any damage that it finds."""
         verdict = self.value("PRAGMA quick_check(1)")
         return None if verdict == "ok" else str(verdict)
+
+    def stamp(self) -> tuple[int, int]:
+        """A value that changes with every write, by this connection or another."""
+        return self.value("PRAGMA data_version"), self._sql.total_changes
 
     def require_in_place(self) -> None:
         """A connection follows its file when that is moved, and nobody else would look there."""

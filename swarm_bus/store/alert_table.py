@@ -60,6 +60,13 @@ def open_causes(db: Database, swarm_id: int) -> set[tuple[AlertKind, str]]:
     return {(AlertKind(kind), cause) for kind, cause in db.rows(sql, swarm_id)}
 
 
+def open_concerns(db: Database, swarm_id: int) -> list[Concern]:
+    """The swarm's open alerts as they were raised, oldest first."""
+    sql = """SELECT kind, cause, text, agent, task_id, message_id FROM alerts
+             WHERE swarm_id = ? AND cleared_at IS NULL ORDER BY id"""
+    return [Concern(AlertKind(kind), *rest) for kind, *rest in db.rows(sql, swarm_id)]
+
+
 def by_id(db: Database, alert_id: int) -> Alert | None:
     row = db.row(f"{_SELECT} WHERE a.id = ?", alert_id)
     return _alert(row) if row else None

@@ -94,6 +94,13 @@ def read_since(db: Database, agent: Agent, since: float) -> set[int]:
     return {id for (id,) in db.rows(sql, agent.swarm_id, agent.id, since)}
 
 
+def last_unread_from_user(db: Database, agent: Agent) -> float:
+    """When the person last sent the agent something that it has not read, or 0."""
+    sql = f"""SELECT max(created_at) FROM {_WITH_MESSAGES}
+              WHERE {_UNREAD_BY} AND from_user AND NOT quiet"""
+    return float(db.value(sql, agent.id) or 0)
+
+
 def answer_to(db: Database, wait: Wait) -> int | None:
     """The id of the first message that ends an `ask`."""
     answer_id: int | None = db.value(

@@ -84,6 +84,13 @@ def by_key(db: Database, sender: Agent, key: str) -> Message | None:
     return from_row(row) if row else None
 
 
+def keyed_notices(db: Database, swarm_id: int) -> dict[str, float]:
+    """When swarm itself stored each of the notices that it gave a key."""
+    sql = """SELECT key, created_at FROM messages INDEXED BY messages_by_key
+             WHERE sender_id IS NULL AND key IS NOT NULL AND swarm_id = ?"""
+    return dict(db.rows(sql, swarm_id))
+
+
 def sender_id_of(db: Database, message_id: int) -> int | None:
     """None for swarm's own notices, and for a message that is not there."""
     sender_id: int | None = db.value("SELECT sender_id FROM messages WHERE id = ?", message_id)

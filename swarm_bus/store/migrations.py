@@ -16,6 +16,7 @@ STEPS = [
     "0004_launches.sql",
     "0005_usage.sql",
     "0006_from_user.sql",
+    "0007_watches.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

@@ -88,6 +88,21 @@ def owner_ids(db: Database, swarm_id: int, task_id: int | None) -> set[int]:
     return {owner_id for (owner_id,) in db.rows(sql, swarm_id, task_id) if owner_id}
 
 
+def last_moves(db: Database, task_ids: Sequence[int]) -> dict[int, float]:
+    """The time of the last step in each task's history, or 0."""
+    sql = """SELECT value, (SELECT coalesce(max(at), 0) FROM task_steps WHERE task_id = value)
+             FROM json_each(?)"""
+    return dict(db.rows(sql, json.dumps(task_ids)))
+
+
+def declined(db: Database, swarm_id: int) -> set[tuple[int, str]]:
+    """Each open task's id, with the name of each member that has chosen to give it up."""
+    sql = """SELECT task_id, who FROM tasks JOIN task_steps ON task_id = id
+             WHERE swarm_id = ? AND state = 'open'
+               AND (action = 'rejected' OR (action = 'released' AND note IS NULL))"""
+    return set(db.rows(sql, swarm_id))
+
+
 def add(
     db: Database, swarm_id: int, title: str, *, priority: int, deadline: float | None, creator: int
 ) -> int:

@@ -10,6 +10,7 @@ class TeamSettings(NamedTuple):
     """Each field is a key at the top of the team file. A new one needs no migration."""
 
     max_tokens: int | None = None
+    coordination: str = "managed"
 
 
 def load(db: Database, swarm_id: int) -> TeamSettings:

@@ -19,7 +19,7 @@ _MAX_PROBLEMS = 8
 
 # The keys of each kind of table, with the types of their values.
 _TEAM = {"name": str, "description": str, "agents": list}
-_SETTINGS = {"max_tokens": int}
+_SETTINGS = {"max_tokens": int, "coordination": str}
 _COMMON = {"name": str, "agent": str, "description": str}
 _LOCAL = {
     "prompt": str,
@@ -97,7 +97,10 @@ class _Reader:
         settings = TeamSettings(**{key: top[key] for key in top.keys() & _SETTINGS})
         if settings.max_tokens is not None and settings.max_tokens < 1:
             self._problem(0, "max_tokens", 'Make "max_tokens" above 0, or leave it out.')
-        return settings
+        coordination = settings.coordination.lower()
+        if coordination not in ("managed", "autonomous"):
+            self._problem(0, "coordination", '"coordination" is "managed" or "autonomous".')
+        return settings._replace(coordination=coordination)
 
     def _member(
         self, number: int, table: dict[str, Any], seen: dict[str, int]

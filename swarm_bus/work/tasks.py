@@ -193,6 +193,19 @@ def reopen_orphans(db: Database, dead: Sequence[Agent]) -> None:
         dispatch.now(db, told)
 
 
+def give(db: Database, task_id: int, worker: Agent) -> None:
+    """Assign a task in swarm's own name, unless it has stopped being open and ready."""
+    task = task_table.find(db, worker.swarm_id, task_id)
+    if not task or task.state is not TaskState.OPEN or task.blocked_by:
+        return
+    state = TaskState.ASSIGNED
+    task_table.set_state(db, task.id, state, worker.id)
+    task_table.add_step(db, task.id, "swarm", "assigned", f"to {worker.name}")
+    event_table.record(db, worker.swarm_id, "task", task=task.id, state=state, name="swarm")
+    text = f'Task {task.id} "{task.title}" is assigned to you. {_how_to_claim(task)}'
+    mailbox.notify(db, worker, text)
+
+
 def give_back(db: Database, agent: Agent, dropped: Sequence[Dropped]) -> None:
     """Return to a member who is back those of its tasks that nobody else has taken."""
     change = _Change(db, agent)
@@ -265,7 +278,7 @@ class _Change:
 
     def assign(self, task: Task, worker: Agent) -> Task:
         task = self.move(task.id, "assigned", TaskState.ASSIGNED, worker, f"to {worker.name}")
-        claim = f"Run `swarm task claim {task.id}`, or `swarm task reject {task.id} 'why'`."
+        claim = _how_to_claim(task)
         later = f"It waits for task {_listed(task.blocked_by)}; you will be told when it is ready."
         self.tell(worker.name, task, f"is assigned to you. {later if task.blocked_by else claim}")
         return task
@@ -305,6 +318,10 @@ def _require_ready(task: Task) -> None:
             f"Task {task.id} waits for task {_listed(task.blocked_by)} to be done. "
             f"If it need not: swarm task after {task.id} {task.blocked_by[0]} --drop"
         )
+
+
+def _how_to_claim(task: Task) -> str:
+    return f"Run `swarm task claim {task.id}`, or `swarm task reject {task.id} 'why'`."
 
 
 def _listed(ids: Sequence[int]) -> str:

@@ -20,9 +20,10 @@ from tests.support.released import FORMATS
 
 
 def tables(db):
+    """All but `watches`, which is about background processes and holds nothing of a swarm."""
     sql = """SELECT name FROM sqlite_master
              WHERE type = 'table' AND name NOT GLOB '*sqlite_*' AND name NOT GLOB 'search*'"""
-    return [name for (name,) in db.rows(sql)]
+    return [name for (name,) in db.rows(sql) if name != "watches"]
 
 
 def every_row(db):
@@ -55,7 +56,7 @@ def fill(world, count):
 @pytest.mark.parametrize("how", ["reset", "delete"])
 def test_every_kind_of_row_comes_back(world, monkeypatch, how, at_once):
     monkeypatch.setattr(backups, "_AT_ONCE", at_once)
-    monkeypatch.setattr("swarm_bus.delivery.dispatch.revive", lambda db: None)
+    monkeypatch.setattr("swarm_bus.system.background.ensure", lambda home, job: None)
     monkeypatch.setattr("swarm_bus.delivery.mailbox.wants_waking", lambda db, agent: False)
     world.state.mkdir()
     shutil.copy(FORMATS / "1-full.db", world.state / "swarm.db")

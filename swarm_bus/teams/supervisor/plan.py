@@ -1,0 +1,57 @@
+"""What the rules can ask for."""
+
+from typing import NamedTuple
+
+from swarm_bus.core.agent import Agent
+from swarm_bus.model import AlertKind
+from swarm_bus.store.alert_table import Concern
+
+PERSONS_KINDS = (AlertKind.QUESTION, AlertKind.APPROVAL)
+"""Whoever asks the person raises these alerts, and the answer clears them."""
+
+
+class Restart(NamedTuple):
+    agent: Agent
+
+
+class EndLeases(NamedTuple):
+    agent: Agent
+
+
+class BeginOutage(NamedTuple):
+    agent: Agent
+    failed_at: float
+    replied_at: float | None
+
+
+class Retry(NamedTuple):
+    agent: Agent
+    key: str
+
+
+class EndOutage(NamedTuple):
+    agent: Agent
+
+
+class Tell(NamedTuple):
+    """A notice to a member, by name. Its key is how the rules know that it has been sent."""
+
+    name: str
+    text: str
+    key: str
+
+
+class Give(NamedTuple):
+    task_id: int
+    agent: Agent
+
+
+Action = Restart | EndLeases | BeginOutage | Retry | EndOutage | Tell | Give
+
+
+class Plan(NamedTuple):
+    actions: list[Action]
+    concerns: list[Concern]
+    """All that hold now. An open alert that is not among them is cleared."""
+    is_finished: bool
+    """Nothing more can happen until the swarm's rows change."""

@@ -1,0 +1,322 @@
+"""The decision: from the facts and the time, what to do and what needs the person. No effects."""
+
+from collections.abc import Sequence
+from itertools import count, takewhile
+
+from swarm_bus.core.agent import Agent
+from swarm_bus.core.failure import Failure
+from swarm_bus.model import AlertKind, State, Task
+from swarm_bus.store.alert_table import Concern
+from swarm_bus.teams.endings import Cause, Ending
+from swarm_bus.teams.supervisor import wording
+from swarm_bus.teams.supervisor.facts import Facts, Member
+from swarm_bus.teams.supervisor.plan import (
+    Action,
+    BeginOutage,
+    EndLeases,
+    EndOutage,
+    Give,
+    Plan,
+    Restart,
+    Retry,
+    Tell,
+)
+
+MOST_RESTARTS = 3
+RESTART_WINDOW = 15 * 60
+QUIET_RETRIES = 3  # more follow, but by then the person knows
+LONGEST_BACK_OFF = 15 * 60
+RESET_MARGIN = 90  # a reset is given to the minute, and a host may then go on by itself
+DIALOG_PATIENCE = 20  # a person who is there answers sooner
+RECORD_PATIENCE = 30  # for a tab to record how its agent ended
+_FIRST_RESTART = 1  # `up` has reported a start that failed by then
+_SETTLED = 5  # between a prompt and its turn, a member can look idle for a moment
+
+
+def decide(facts: Facts, now: float) -> Plan:
+    return _Rules(facts, now).plan()
+
+
+def death_of(agent: Agent) -> str:
+    """The cause of the alert for this holder of the name, in this process."""
+    return f"{agent.id} {agent.binding.process or agent.reserved_at}"
+
+
+class _Rules:
+    """One decision. Each rule adds to its actions and concerns."""
+
+    def __init__(self, facts: Facts, now: float) -> None:
+        self.facts = facts
+        self.rows = facts.rows
+        self.now = now
+        self.stall_after = facts.config.stall_after
+        self.may_wake = not facts.is_budget_spent
+        self.living = [member for member in facts.members if member.state is not State.GONE]
+        self.actions: list[Action] = []
+        self.concerns: list[Concern] = []
+        self.has_plans = False
+        """Something is to be done later, even if nobody is alive."""
+
+    def plan(self) -> Plan:
+        for member in self.facts.members:
+            if member.state is State.GONE:
+                self._gone(member)
+            else:
+                self._outage(member)
+                self._stall(member)
+        self._deadlines()
+        self._budget()
+        if self.may_wake:
+            given = self._share_out() if self.rows.is_autonomous else 0
+            if not given:
+                self._standstill()
+        is_finished = not (self.living or self.has_plans or self.actions)
+        return Plan(self.actions, self.concerns, is_finished)
+
+    # A member has died
+
+    def _gone(self, member: Member) -> None:
+        agent = member.agent
+        if not member.ending and self.now < member.since + RECORD_PATIENCE:
+            self.has_plans = True
+            return
+        ending = member.ending or Ending(Cause.UNKNOWN, "has ended")
+        cause = death_of(agent)
+        restarts = [at for at in member.restarts if at > self.now - RESTART_WINDOW]
+        has_given_up = self._is_open(AlertKind.DIED, cause) or len(restarts) >= MOST_RESTARTS
+        if ending.should_restart and self.may_wake and not has_given_up:
+            delay = self._back_off(len(restarts) - 1) if restarts else _FIRST_RESTART
+            self.has_plans = True
+            if self.now >= (ending.at or member.since) + delay:
+                self.actions.append(Restart(agent))
+            return
+        if agent.name in self.rows.lease_holders:
+            self.actions.append(EndLeases(agent))
+        if ending.should_restart or (ending.cause is Cause.CRASHED and self._held_by(member)):
+            text = wording.died(agent.name, ending.detail, len(restarts))
+            self._about(member, AlertKind.DIED, cause, text)
+        elif self._held_by(member):
+            self._about(member, AlertKind.DIED, cause, wording.ended(agent.name, ending.detail))
+
+    # A turn has failed
+
+    def _outage(self, member: Member) -> None:
+        agent = member.agent
+        began = agent.binding.outage_since
+        failure = member.failure if member.state is State.FAILED else None
+        if not began:
+            if failure:
+                self.actions.append(BeginOutage(agent, failure.at, member.replied_at))
+            return
+        has_moved_on = member.state is State.IDLE and self.now > member.active_at + _SETTLED
+        if has_moved_on or (member.replied_at or 0) > began:
+            self.actions.append(EndOutage(agent))
+        elif failure:
+            self._failed(member, failure, began)
+        else:  # it is trying again, which is no recovery yet
+            self.concerns += self._open_about(member, AlertKind.FAILED)
+
+    def _failed(self, member: Member, failure: Failure, began: float) -> None:
+        agent = member.agent
+        outage = f"{agent.id} {began}"
+        keys = (f"retry {outage} {number}" for number in count())
+        retries = [self.rows.sent[key] for key in takewhile(self.rows.sent.__contains__, keys)]
+        last_try = max([failure.at, *retries])
+        retry_at = last_try + self._back_off(len(retries))
+        if failure.resets_at:
+            retry_at = max(retry_at, failure.resets_at + RESET_MARGIN)
+        is_due = member.called_at > last_try or (self.now >= retry_at and not failure.is_final)
+        if is_due and self.may_wake and not member.retrying:
+            self.actions.append(Retry(agent, f"retry {outage} {len(retries)}"))
+        cause = f"{outage} {'final' if failure.is_final else 'passing'}"
+        if (
+            failure.is_final
+            or sum(at < failure.at for at in retries) >= QUIET_RETRIES
+            or (failure.resets_at or 0) > self.now + self.stall_after
+            or (member.retrying and self._time_since(last_try) >= self.stall_after)
+            or self._is_open(AlertKind.FAILED, cause)
+        ):
+            text = wording.failed(agent.name, failure, retry_at)
+            self._about(member, AlertKind.FAILED, cause, text)
+
+    def _back_off(self, tries: int) -> float:
+        first = self.facts.config.retry_after
+        return float(min(first * 2 ** min(tries, 20), max(first, LONGEST_BACK_OFF)))
+
+    # Nothing is happening
+
+    def _stall(self, member: Member) -> None:
+        if self._open_about(member, AlertKind.APPROVAL):
+            return
+        if member.state is State.BLOCKED:
+            self._dialog(member)
+        elif self._open_about(member, AlertKind.QUESTION):
+            return
+        elif member.state is State.BUSY:
+            self._silent(member)
+        elif member.state is not State.FAILED and self.may_wake:
+            self._idle(member)
+
+    def _dialog(self, member: Member) -> None:
+        cause = str(member.agent.id)
+        patience = min(DIALOG_PATIENCE, self.stall_after)
+        if self._time_since(member.since) >= patience or self._is_open(AlertKind.DIALOG, cause):
+            text = wording.dialog(member.agent.name, member.failure)
+            self._about(member, AlertKind.DIALOG, cause, text)
+
+    def _silent(self, member: Member) -> None:
+        cause = f"busy {member.agent.id}"
+        if self._has_stalled(member.active_at, cause):
+            text = wording.silent(member.agent.name, member.active_at)
+            self._about(member, AlertKind.STALLED, cause, text)
+
+    def _idle(self, member: Member) -> None:
+        """One reminder for each turn that a task takes, and then an alert."""
+        name = member.agent.name
+        task = next((task for task in self._held_by(member) if self._awaits_owner(task)), None)
+        if not task:
+            return
+        moved_at = self.rows.moved_at[task.id]
+        cause = f"idle {member.agent.id} {task.id} {moved_at}"
+        reminded_at = self.rows.sent.get(cause)
+        if not self._has_stalled(max(member.active_at, moved_at, reminded_at or 0), cause):
+            return
+        if reminded_at:
+            self._about(member, AlertKind.STALLED, cause, wording.idle(name, member.state, task))
+        else:
+            self.actions.append(Tell(name, wording.reminder(task), cause))
+
+    def _awaits_owner(self, task: Task) -> bool:
+        """False if it is blocked, or if its owner has since handed work to another watched member.
+
+        Only later tasks count as handed on, so no two members can excuse each other.
+        """
+        others = {member.agent.name for member in self.facts.members} - {task.owner}
+        return not task.blocked_by and not any(
+            part.id > task.id
+            and part.creator == task.owner
+            and part.owner in others
+            and not part.blocked_by
+            for part in self.rows.tasks
+        )
+
+    def _has_stalled(self, since: float, cause: str) -> bool:
+        """Sleep brings on no stall, and ends none."""
+        if self._is_open(AlertKind.STALLED, cause):
+            return self.now - since >= self.stall_after
+        return self._time_since(since) >= self.stall_after
+
+    # The team as a whole
+
+    def _deadlines(self) -> None:
+        for task in self.rows.tasks:
+            deadline = task.deadline.timestamp() if task.deadline else None
+            if deadline and deadline > self.now:
+                self.has_plans = True
+            elif deadline:
+                text = wording.overdue(task, deadline)
+                concern = Concern(AlertKind.OVERDUE, f"{task.id} {deadline}", text, task.owner)
+                self._about_tasks(concern._replace(task=task.id), [task])
+
+    def _budget(self) -> None:
+        limit = self.rows.max_tokens
+        if limit and self.facts.is_budget_spent and self.facts.members:
+            text = wording.budget(self.facts.tokens_used, limit)
+            self.concerns.append(Concern(AlertKind.BUDGET, str(limit), text))
+
+    def _share_out(self) -> int:
+        """Give ready tasks to members with nothing to do, and return how many were given."""
+        occupied = {task.owner for task in self.rows.tasks if not task.blocked_by}
+        free = [
+            member
+            for member in sorted(self.living, key=lambda member: member.since)
+            if member.state is State.IDLE
+            and member.agent.name not in occupied
+            and not self._open_about(member, AlertKind.QUESTION)
+        ]
+        given = 0
+        for task in self.rows.tasks:
+            if task.owner or task.blocked_by:
+                continue
+            willing = [
+                each for each in free if (task.id, each.agent.name) not in self.rows.declined
+            ]
+            if willing:
+                # Whoever added it most likely meant it for another.
+                chosen = min(willing, key=lambda member: member.agent.name == task.creator)
+                free.remove(chosen)
+                self.actions.append(Give(task.id, chosen.agent))
+                given += 1
+        return given
+
+    def _standstill(self) -> None:
+        """Name the tasks that nobody will take up, once the whole team has fallen quiet."""
+        unfinished = {task.id for task in self.rows.tasks}
+        stranded = [
+            task
+            for task in self.rows.tasks
+            if not (task.owner or task.blocked_by)
+            or (task.blocked_by and unfinished.isdisjoint(task.blocked_by))
+        ]
+        if not (stranded and self.living):
+            return
+        cause = f"standstill {stranded[0].id}"
+        signs = [member.active_at for member in self.living]
+        if self._has_stalled(max(*signs, self.rows.moved_at[stranded[0].id]), cause):
+            text = wording.standstill(stranded) + wording.at_stake([], self._waiting_for(stranded))
+            concern = Concern(AlertKind.STALLED, cause, text, task=stranded[0].id)
+            self._about_tasks(concern, stranded)
+
+    # Raising concerns
+
+    def _about(self, member: Member, kind: AlertKind, cause: str, text: str) -> None:
+        """Raise a concern about a member, naming the tasks that it holds up."""
+        name = member.agent.name
+        held = self._held_by(member)
+        text += wording.at_stake(held, self._waiting_for(held))
+        concern = Concern(kind, cause, text, name, held[0].id if held else None)
+        # Only the person may answer a dialog, and the member itself has had its notice.
+        for_others = [
+            task for task in held if task.creator != name and kind is not AlertKind.DIALOG
+        ]
+        self._about_tasks(concern, for_others)
+
+    def _about_tasks(self, concern: Concern, tasks: Sequence[Task]) -> None:
+        """Raise a concern, and tell each creator of these tasks of it, once."""
+        self.concerns.append(concern)
+        if self._is_open(concern.kind, concern.cause):
+            return
+        for creator in dict.fromkeys(task.creator for task in tasks):
+            key = f"{concern.kind} {concern.cause} {concern.task} for {creator}"
+            if key not in self.rows.sent:
+                self.actions.append(Tell(creator, concern.text, key))
+
+    # Looking things up
+
+    def _time_since(self, at: float) -> float:
+        """Without any time before the machine last slept."""
+        return self.now - max(at, self.facts.awake_since)
+
+    def _is_open(self, kind: AlertKind, cause: str) -> bool:
+        return any((alert.kind, alert.cause) == (kind, cause) for alert in self.rows.alerts)
+
+    def _open_about(self, member: Member, kind: AlertKind) -> list[Concern]:
+        name = member.agent.name
+        return [alert for alert in self.rows.alerts if (alert.kind, alert.agent) == (kind, name)]
+
+    def _held_by(self, member: Member) -> list[Task]:
+        return [task for task in self.rows.tasks if task.owner == member.agent.name]
+
+    def _waiting_for(self, tasks: Sequence[Task]) -> list[Task]:
+        """The other tasks that come after these, directly or not."""
+        followers: dict[int, list[Task]] = {}
+        for task in self.rows.tasks:
+            for earlier in task.blocked_by:
+                followers.setdefault(earlier, []).append(task)
+        found = list(tasks)
+        seen = {task.id for task in tasks}
+        for task in found:
+            fresh = [later for later in followers.get(task.id, []) if later.id not in seen]
+            seen.update(later.id for later in fresh)
+            found += fresh
+        return found[len(tasks) :]

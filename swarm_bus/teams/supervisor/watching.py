@@ -1,0 +1,198 @@
+"""Gathering the facts, at next to no cost while nothing changes.
+
+Each time, it asks whether the store has been written, whether each process lives, and when each
+session's files last changed. A member's screen and transcript are read only after such a sign,
+and now and then in case none was given.
+"""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from swarm_bus.core.agent import Agent, Mode
+from swarm_bus.delivery import gate, observe, outage, usage
+from swarm_bus.errors import Invalid
+from swarm_bus.hosts import HOSTS
+from swarm_bus.model import State
+from swarm_bus.store import (
+    Database,
+    agent_table,
+    alert_table,
+    delivery_table,
+    event_table,
+    launch_table,
+    lease_table,
+    markers,
+    message_table,
+    task_table,
+    team_table,
+)
+from swarm_bus.system import config, processes
+from swarm_bus.system.config import Config
+from swarm_bus.teams import open_tabs, restarting
+from swarm_bus.teams.endings import Cause, Ending
+from swarm_bus.teams.supervisor.facts import Facts, Member, Rows
+from swarm_bus.teams.supervisor.rules import RESTART_WINDOW
+
+ROUTINE = 15.0  # between looks at a member that gives no sign
+_WHILE_BUSY = 3.0  # between looks at one that gives many
+_AFTERGLOW = gate.HOOK_LAG + 1  # for so long after a sign, what it means may not show yet
+
+
+class _Look(NamedTuple):
+    """The last look at a member."""
+
+    at: float
+    member: Member
+    traces: Sequence[str]
+    is_hidden: bool
+    """This process cannot see its process, or cannot reach its terminal."""
+
+
+class Watch:
+    """The eyes of one supervisor. What it remembers only saves work, or sharpens a time."""
+
+    def __init__(self, db: Database, swarm_id: int) -> None:
+        self.db = db
+        self.swarm_id = swarm_id
+        self.awake_since = 0.0
+        self._config = Config()
+        self._rows = Rows()
+        self._stamp: object = None
+        self._looks: dict[int, _Look] = {}
+        self._tokens_used = 0
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether every living member is hidden from here, as from inside a sandbox."""
+        living = [look for look in self._looks.values() if look.member.state is not State.GONE]
+        return bool(living) and all(look.is_hidden for look in living)
+
+    def facts(self, now: float) -> Facts:
+        with suppress(Invalid):  # senders are told of a broken file, and the watch goes on
+            self._config = config.load(self.db.home)
+        stamp = self.db.stamp()
+        has_changed = stamp != self._stamp
+        if has_changed:
+            self._rows = read_rows(self.db, self.swarm_id)
+            self._stamp = stamp
+        agents = self._rows.agents
+        signs = {agent.id: self._last_sign(agent, now) for agent in agents}
+        due = [agent for agent in agents if self._is_due(agent, signs[agent.id], now)]
+        for agent, seen in zip(due, observe.several(self.db.home, due), strict=True):
+            self._looks[agent.id] = self._look(agent, seen.facts, signs[agent.id], now)
+        self._looks = {agent.id: self._looks[agent.id] for agent in agents}
+        if self._rows.max_tokens and (due or has_changed):
+            self._tokens_used = usage.total(self.db, self.swarm_id)
+        members = [self._member(agent, signs[agent.id]) for agent in agents]
+        return Facts(self._rows, members, self._config, self._tokens_used, self.awake_since)
+
+    def _last_sign(self, agent: Agent, now: float) -> float:
+        """When the member last did anything. A time that is yet to come says nothing."""
+        look = self._looks.get(agent.id)
+        traces = look.traces if look else _traces_of(agent)
+        times = [agent.reserved_at, agent.heartbeat, markers.last_work(self.db.home, agent.binding)]
+        times += map(_changed_at, traces)
+        return max((at for at in times if at <= now + _AFTERGLOW), default=self.awake_since)
+
+    def _is_due(self, agent: Agent, sign: float, now: float) -> bool:
+        """Whether the last look at a member may be out of date."""
+        look = self._looks.get(agent.id)
+        if not look or look.member.agent.binding != agent.binding:
+            return True
+        age = abs(now - look.at)
+        if age >= min(ROUTINE, self._config.stall_after / 2):
+            return True
+        if look.member.state is State.GONE:
+            return not look.member.ending
+        if agent.binding.process and not processes.may_be_alive(agent.binding.process):
+            return True
+        is_working = look.member.state is State.BUSY and agent.activity in (State.BUSY, None)
+        return look.at < sign + _AFTERGLOW and (age >= _WHILE_BUSY or not is_working)
+
+    def _look(self, agent: Agent, seen: gate.Facts, sign: float, now: float) -> _Look:
+        state = gate.state_of(seen)
+        if seen.starting and state is State.IDLE:
+            state = State.UNKNOWN  # a first-run dialog may yet come
+        before = self._looks.get(agent.id)
+        since = sign
+        if before:
+            since = before.member.since if before.member.state is state else now
+        member = Member(agent, state, since, max(sign, since), seen.failure)
+        host = HOSTS.get(agent.binding.host or "")
+        if state is State.GONE:
+            member = self._with_ending(member, before and before.member, now)
+        elif host and (seen.failure or agent.binding.outage_since):
+            member = member._replace(replied_at=host.sessions.replied_at(agent.binding))
+        is_hidden = seen.cut_off or bool(agent.binding.process and seen.alive is None)
+        return _Look(now, member, _traces_of(agent), is_hidden)
+
+    def _with_ending(self, member: Member, before: Member | None, now: float) -> Member:
+        agent = member.agent
+        ending = _ending_of(self.db, agent)
+        if before and before.ending and before.agent.binding == agent.binding:
+            return member._replace(ending=ending, restarts=before.restarts)
+        since = now - RESTART_WINDOW
+        events = event_table.of_types(self.db, agent.swarm_id, ["restart"], since=since)
+        restarts = [
+            event.at.timestamp()
+            for event in events
+            if event.data["name"] == agent.name and event.data["status"]
+        ]
+        return member._replace(ending=ending, restarts=restarts)
+
+    def _member(self, agent: Agent, sign: float) -> Member:
+        """The member as it was last seen, with what the store and its files say now."""
+        member = self._looks[agent.id].member
+        member = member._replace(agent=agent, active_at=max(sign, member.since))
+        if not agent.binding.outage_since:
+            return member
+        return member._replace(
+            retrying=outage.has_retry_waiting(self.db, agent),
+            called_at=delivery_table.last_unread_from_user(self.db, agent),
+        )
+
+
+def read_rows(db: Database, swarm_id: int) -> Rows:
+    members = agent_table.members(db, swarm_id)
+    tasks = task_table.in_swarm(db, swarm_id, finished=False)
+    settings = team_table.load(db, swarm_id)
+    is_autonomous = settings.coordination == "autonomous"
+    return Rows(
+        agents=[agent for agent in members if agent.binding.mode is Mode.AGENT],
+        tasks=tasks,
+        moved_at=task_table.last_moves(db, [task.id for task in tasks]),
+        declined=task_table.declined(db, swarm_id) if is_autonomous else set(),
+        lease_holders={lease.holder for lease in lease_table.unexpired(db, swarm_id)},
+        alerts=alert_table.open_concerns(db, swarm_id),
+        sent=message_table.keyed_notices(db, swarm_id),
+        is_autonomous=is_autonomous,
+        max_tokens=settings.max_tokens,
+    )
+
+
+def _ending_of(db: Database, agent: Agent) -> Ending | None:
+    """How a dead member ended, or None while its tab has yet to say.
+
+    Only a tab that still waits gets a restart. Any other was closed by the person or the machine.
+    """
+    ending = restarting.ending(db, agent)
+    last = launch_table.find(db, agent)
+    is_waiting = bool(last and open_tabs.reusable(last))
+    is_its_tab = bool(last and last.process == agent.binding.process)
+    if ending.cause is Cause.UNKNOWN and is_waiting and is_its_tab:
+        return None
+    return ending._replace(should_restart=ending.should_restart and is_waiting)
+
+
+def _traces_of(agent: Agent) -> list[str]:
+    host = HOSTS.get(agent.binding.host or "")
+    return host.sessions.traces(agent.binding) if host else []
+
+
+def _changed_at(path: str) -> float:
+    try:
+        return os.stat(path).st_mtime
+    except OSError:
+        return 0

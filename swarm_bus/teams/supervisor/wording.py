@@ -1,0 +1,116 @@
+"""The supervisor's alerts and notices. Each says what has happened, and the next step."""
+
+import time
+from collections.abc import Sequence
+
+from swarm_bus.core.failure import Failure
+from swarm_bus.core.text import aside, plural
+from swarm_bus.model import State, Task
+
+_LISTED = 20
+
+
+def died(name: str, how: str, restarts: int = 0) -> str:
+    history = f", after {plural(restarts, 'restart')}" if restarts else ""
+    return (
+        f"{name} {how}{history}, and is not started again. "
+        f"See why with `swarm read {name}`, and then run `swarm restart {name}`."
+    )
+
+
+def ended(name: str, how: str) -> str:
+    return f"{name} {how}. Start it again, or reopen its tasks with `swarm reap --name {name}`."
+
+
+def not_restarted(name: str, error: str) -> str:
+    return f"{name} has crashed, and could not be started again: {error}"
+
+
+def failed(name: str, failure: Failure, retry_at: float) -> str:
+    start = f"{name}'s turn failed: {failure.summary}."
+    if failure.is_final:
+        return f"{start} Mend that, and then run `swarm send {name} continue`."
+    return (
+        f"{start} It is asked to continue at {_clock(retry_at)}, and then until it does. "
+        f"To try at once: `swarm send {name} continue`."
+    )
+
+
+def dialog(name: str, failure: Failure | None) -> str:
+    after = f", after its turn failed: {failure.summary}" if failure else ""
+    return f"{name} waits at a dialog{after}. Answer it in its tab: `swarm focus {name}`."
+
+
+def silent(name: str, since: float) -> str:
+    return (
+        f"{name} is in a turn, and has shown no sign of life since {_clock(since)}. "
+        f"Look with `swarm read {name}`; `swarm interrupt {name}` ends the turn."
+    )
+
+
+def reminder(task: Task) -> str:
+    claim = f"Claim it with `swarm task claim {task.id}`" if task.state == "assigned" else "Go on"
+    return (
+        f"You are idle, and hold task {_titled(task)}. {claim}, or run `swarm task done {task.id}` "
+        f"or `swarm task release {task.id}`. If you are stuck, tell {task.creator}."
+    )
+
+
+def idle(name: str, state: State, task: Task) -> str:
+    doing = "is idle" if state is State.IDLE else "shows no sign of work"
+    return (
+        f"{name} {doing}, though it was sent a reminder. Look with `swarm read {name}`, "
+        f"or pass its work on: `swarm task handoff {task.id} NAME`."
+    )
+
+
+def overdue(task: Task, deadline: float) -> str:
+    owner = f"{task.owner} has it" if task.owner else "nobody has it"
+    return (
+        f"Task {_titled(task)} was due at {_clock(deadline)}, and {owner}. "
+        f"See `swarm task show {task.id}`."
+    )
+
+
+def standstill(stranded: Sequence[Task]) -> str:
+    first = stranded[0]
+    others = f" Also stuck: {_ids(stranded[1:])}." if stranded[1:] else ""
+    if first.blocked_by:
+        trouble = "waits for a cancelled task"
+        way_out = f"`swarm task after {first.id} {first.blocked_by[0]} --drop`"
+    else:
+        trouble = "has no owner"
+        way_out = f"`swarm task handoff {first.id} NAME`"
+    return f"Nobody is working, and task {_titled(first)} {trouble}. Run {way_out}.{others}"
+
+
+def budget(used: int, limit: int) -> str:
+    return (
+        f"The team has used {used:,} tokens of its {limit:,}, so nobody is woken any more. "
+        "Raise max_tokens in the team file, and run `swarm up`."
+    )
+
+
+def at_stake(held: Sequence[Task], waiting: Sequence[Task]) -> str:
+    """The sentences that end an alert: which tasks its cause holds up."""
+    words = ""
+    if held:
+        more = f", and {_ids(held[1:])}" if held[1:] else ""
+        words += f" It holds task {_titled(held[0])}{more}."
+    if waiting:
+        words += f" Waiting for that: {_ids(waiting)}."
+    return words
+
+
+def _titled(task: Task) -> str:
+    return f'{task.id} "{aside(task.title)}"'
+
+
+def _ids(tasks: Sequence[Task]) -> str:
+    more = f" and {len(tasks) - _LISTED} more" if len(tasks) > _LISTED else ""
+    listed = ", ".join(str(task.id) for task in tasks[:_LISTED])
+    return f"{'tasks' if tasks[1:] else 'task'} {listed}{more}"
+
+
+def _clock(at: float) -> str:
+    return time.strftime("%H:%M on %a %d %b", time.localtime(at))
