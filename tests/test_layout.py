@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import defaultdict
 from graphlib import TopologicalSorter
 
 import pytest
@@ -57,6 +58,7 @@ def imports_of(module):
     for node in nodes(module, ast.ImportFrom):
         assert not node.level, f"{module} has a relative import"
         names += [f"{node.module}.{alias.name}" for alias in node.names]
+    assert "swarm_bus" not in names, f"{module} imports the whole package"
     own = [name.removeprefix("swarm_bus.") for name in names if name.startswith("swarm_bus.")]
     own = [name for name in own if name != "__version__"]
     return {name if name in MODULES else name.rpartition(".")[0] for name in own}
@@ -111,16 +113,46 @@ def test_only_the_store_has_sql():
         for module in modules
         for node in nodes(module, ast.Attribute)
         if node.attr in ("rows", "row", "value", "run", "insert", "update")
-        and ast.unparse(node.value).endswith("db")
+        and ast.unparse(node.value).endswith(("db", "database"))
     ]
     assert found + calls == []
 
 
+def test_each_table_is_written_by_one_module():
+    writers = defaultdict(set)
+    for module, path in MODULES.items():
+        pattern = r'(?:INTO|UPDATE|DELETE FROM) ([a-z_]+)|db\.(?:insert|update)\(\s*"(\w+)"'
+        for names in re.findall(pattern, path.read_text()):
+            writers["".join(names)].add(module)
+    assert {table: owners for table, owners in writers.items() if len(owners) > 1} == {}
+
+
+def test_names_change_hands_in_one_module():
+    steps = re.compile(r"agent_table\.(enrol|retire)\(")
+    assert [m for m, path in MODULES.items() if steps.search(path.read_text())] == ["members.life"]
+
+
+def test_no_adapter_imports_another():
+    adapters = [f"hosts.{name}" for name in HOSTS] + [f"terminals.{name}" for name in TERMINALS]
+
+    def adapter_of(module):
+        return next((each for each in adapters if f"{module}.".startswith(f"{each}.")), None)
+
+    wrong = [
+        (module, used)
+        for module in MODULES
+        for used in imports_of(module)
+        if adapter_of(used) not in (None, adapter_of(module)) and adapter_of(module)
+    ]
+    assert wrong == []
+
+
 @pytest.mark.parametrize("host", HOSTS)
 def test_only_its_adapter_names_a_host(host):
+    shared = [module for module in MODULES if module.startswith("hosts.base")]
     found = [
         (module, text)
-        for module in outside("hosts")
+        for module in outside("hosts") + shared
         for text in [*strings(module), *imports_of(module)]
         if host in text.lower()
     ]

@@ -148,6 +148,11 @@ def remove(db: Database, agent: Agent, why: str) -> None:
         _abandon_calls(db, agent, why)
 
 
+def suspend(db: Database, agent: Agent) -> None:
+    """End the membership of an endpoint that has lost its token. Its mail and calls wait for it."""
+    agent_table.retire(db, agent, "unregistered")
+
+
 def remove_if_unchanged(db: Database, probed: Agent, why: str) -> bool:
     """Remove a member and return True, unless it has left or come back since it was probed."""
     with db.write():

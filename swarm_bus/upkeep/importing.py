@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from swarm_bus.core.agent import Agent, Binding, Mode
 from swarm_bus.core.limits import name_key
+from swarm_bus.members import life
 from swarm_bus.model import Imported, Kind
 from swarm_bus.store import (
     Database,
@@ -116,7 +117,7 @@ class _Import:
         description = member.description
         if name != import_names.legal(member.name):
             description = f"(was {member.name}) {description or ''}".rstrip()
-        agent_table.enrol(self._db, self._swarm_id, name, binding, description)
+        life.take_name(self._db, self._swarm_id, name, binding, description)
         self._tally["members"] += 1
 
     def _agent(self, old_name: str) -> Agent:

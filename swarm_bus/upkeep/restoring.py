@@ -4,6 +4,7 @@ import os
 
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import StorageError
+from swarm_bus.members import life
 from swarm_bus.model import Backup, Removal, Restored, Swarm
 from swarm_bus.store import (
     Database,
@@ -89,8 +90,7 @@ def _revive(db: Database, swarm_id: int) -> tuple[str, ...]:
     with db.write():
         for agent in agent_table.members(db, swarm_id):
             if agent.binding.details.get("token_file") and not tokens.load(db.home, agent):
-                # As a former member it keeps its mail, which would otherwise fail.
-                agent_table.retire(db, agent, "unregistered")
+                life.suspend(db, agent)
                 tokenless.append(agent.name)
             elif agent.binding.process and mailbox.wants_waking(db, agent):
                 agent_table.set_due(db, agent.id, True)

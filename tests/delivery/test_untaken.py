@@ -115,7 +115,8 @@ def test_claude_with_another_key_for_submit(world, hosts, alice, hooks):
     assert agent.heard().count("first note") == 1
 
 
-@pytest.mark.parametrize(("kind", "delay"), [("claude", 0), ("claude", 4), ("codex", 4)])
+@pytest.mark.parametrize("delay", [0, 4])
+@pytest.mark.parametrize("kind", ["claude", "codex"])
 def test_a_prompt_that_a_hook_of_the_users_blocks(world, hosts, alice, kind, delay):
     objection = f"sleep {delay} && echo no >&2 && exit 2"
     blocker = world.script("blocker", f"grep -q forbidden && {objection}; exit 0")

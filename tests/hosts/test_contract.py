@@ -122,6 +122,8 @@ def test_the_skill_joins_it_and_it_talks_unasked(world, hosts, driver, tmux):
     checks = json.loads(world.run("swarm", "doctor", "--json").stdout)
     own = [check for check in checks if check["name"].startswith(driver.name)]
     assert {check["health"] for check in own} == {"ok"}, own
+    failing = {check["name"] for check in checks if check["health"] == "fail"}
+    assert all(name.endswith("hook trust") for name in failing)  # of hosts that have not started
 
 
 # Its events, and the replies to them
