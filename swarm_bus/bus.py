@@ -34,6 +34,7 @@ from swarm_bus.system.paths import Home
 from swarm_bus.terminals import labels
 
 if TYPE_CHECKING:
+    from swarm_bus.members.alerts import Alerts
     from swarm_bus.teams.control import Control
     from swarm_bus.upkeep.cleanup import Cleanup
     from swarm_bus.work.tasks import Tasks
@@ -189,6 +190,13 @@ class Bus:
         if name is not None:
             require_name(name, "The member's name")
         return reaping.reap(self._scope, name, force=force, every_swarm=every_swarm)
+
+    @property
+    def alerts(self) -> "Alerts":
+        """What needs the person, and answering requests for approval."""
+        from swarm_bus.members.alerts import Alerts
+
+        return Alerts(self._scope)
 
     # Tabs
 

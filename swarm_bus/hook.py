@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import briefing, budget, dispatch, handover, mailbox, outage
@@ -20,11 +20,14 @@ from swarm_bus.store import Database, agent_table, markers
 from swarm_bus.system import log
 from swarm_bus.system.paths import Home
 
+if TYPE_CHECKING:
+    from swarm_bus.store.approval_table import Verdict
+
 PATIENCE = 3.0
 _MAX_ERROR = 1000
 _ANSWERED = "answered"
 """What the script calls a prompt to which it has given the prepared answer."""
-_FOR_SUBAGENTS = ("shell", "edit")
+_FOR_SUBAGENTS = ("approval", "shell", "edit")
 
 
 class Hook:
@@ -46,6 +49,7 @@ class Hook:
             "start": self._start,
             "prompt": self._catch_up if is_answered else self._prompt,
             "dialog": lambda: self._note(State.BLOCKED),
+            "approval": self._approval,
             "shell": self._shell,
             "edit": self._edit,
             "tool": self._tool,
@@ -133,6 +137,26 @@ class Hook:
             agent_table.set_detail(self.db, first, "continued", str(continued))
         return not continued or continued < self.host.events.most_continuations(os.environ)
 
+    def _approval(self) -> None:
+        """Let the person answer the request from elsewhere. This may wait for days."""
+        from swarm_bus.members.approvals import Approval
+
+        if not self.event.from_subagent:
+            self._note(State.BLOCKED)
+        if self.event.request:
+            approval = Approval(self.db, self.members[-1], self.host, self.event.request)
+            approval.seek(_is_heard, self._give_verdict)
+
+    def _give_verdict(self, verdict: "Verdict") -> None:
+        if verdict.allowed:
+            _print(self.host.events.grant(self.event))
+        else:
+            reason = f"The user has denied this. {verdict.reason}".rstrip()
+            _print(self.host.events.refuse(self.event, reason))
+        if not self.event.from_subagent:
+            self.members = self._identify()
+            self._note(State.BUSY)
+
     def _edit(self) -> None:
         """Refuse an edit to a file that another member has leased."""
         from swarm_bus.work import leases
@@ -210,6 +234,15 @@ def _print(reply: str) -> None:
     """Write to the host at once, so that a failure is known before mail counts as read."""
     with open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False) as output:
         output.write(reply)
+
+
+def _is_heard() -> bool:
+    """Whether the host still reads this hook's output. One that has died or given up does not."""
+    import select
+
+    output = select.poll()
+    output.register(sys.stdout, select.POLLOUT)
+    return not any(events & (select.POLLERR | select.POLLHUP) for _, events in output.poll(0))
 
 
 def main() -> None:

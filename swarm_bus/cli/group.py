@@ -13,6 +13,7 @@ from swarm_bus.errors import suggest
 SECTIONS = {
     "Talk": {"messages": "send broadcast ask reply inbox show", "history": "log prune"},
     "Work": {"tasks": "task", "leases": "lease release leases"},
+    "Alerts": {"alerts": "alerts approve deny"},
     "Members": {"members": "join leave whoami members status read"},
     "Tabs": {
         "spawn": "spawn reap rename move workspaces rename-workspace",

@@ -20,7 +20,7 @@ from swarm_bus.hosts.base.screens import View
 from swarm_bus.identity.caller import host_of
 from swarm_bus.model import State
 from swarm_bus.store import markers
-from swarm_bus.system import processes
+from swarm_bus.system import locks, processes
 from swarm_bus.system.paths import Home
 from swarm_bus.system.processes import Process
 
@@ -59,6 +59,11 @@ def shows(view: View, line: str) -> bool:
         return False
     seen, typed = (re.sub("[^!-~]", "", text) for text in (seen, typed))
     return seen == typed or (view.clipped and len(seen) > 8 and typed.endswith(seen))
+
+
+def approval_lock(home: Home, agent: Agent) -> str:
+    """The path of the lock that a hook holds while it waits for the person's verdict."""
+    return home.lock(f"approval-{agent.id}")
 
 
 def has_declined(binding: Binding) -> bool:
@@ -100,7 +105,7 @@ def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
     facts = Facts(
         binding.mode,
         hooked=_hook_state(home, agent),
-        hook_age=abs(time.time() - agent.activity_at),
+        hook_age=_hook_age(home, agent),
         in_pane=screen is not None,
         hold=screen and screen.hold,
         cut_off=bool(screen and screen.cut_off),
@@ -132,6 +137,13 @@ def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
             leftover=bool(typed_in_box(view, agent.typed)),
         )
     return Observation(binding, facts)
+
+
+def _hook_age(home: Home, agent: Agent) -> float:
+    """A report stays fresh while its hook waits for a verdict, which some screens show as work."""
+    if agent.activity is State.BLOCKED and locks.is_held(approval_lock(home, agent)):
+        return 0
+    return abs(time.time() - agent.activity_at)
 
 
 def _hook_state(home: Home, agent: Agent) -> State | None:

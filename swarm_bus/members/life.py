@@ -136,6 +136,7 @@ def occupy(
 
 def remove(db: Database, agent: Agent, why: str) -> None:
     """End a membership. `why` is a word or two, for the event and for those who are told."""
+    from swarm_bus.members import approvals
     from swarm_bus.work import leases, tasks
 
     with db.write():
@@ -144,6 +145,7 @@ def remove(db: Database, agent: Agent, why: str) -> None:
         agent_table.retire(db, agent, why)
         mailbox.report_no_reader(db, agent_table.reload(db, agent.id), why)
         questions.clear_from(db, agent)
+        approvals.withdraw(db, agent)
         tokens.forget(db.home, agent)
         _abandon_calls(db, agent, why)
 

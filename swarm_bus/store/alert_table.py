@@ -46,6 +46,11 @@ def raise_once(db: Database, swarm_id: int, concern: Concern) -> Alert | None:
         return by_id(db, alert_id)
 
 
+def next_id(db: Database) -> int:
+    """The id that the next alert of this transaction will have, for a text that names it."""
+    return int(db.value("SELECT seq FROM sqlite_sequence WHERE name = 'alerts'") or 0) + 1
+
+
 def clear(db: Database, swarm_id: int, kind: AlertKind, cause: str) -> None:
     """End the open alert for a cause, if it has one."""
     sql = """UPDATE alerts SET cleared_at = ?

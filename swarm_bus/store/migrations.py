@@ -17,6 +17,7 @@ STEPS = [
     "0005_usage.sql",
     "0006_from_user.sql",
     "0007_watches.sql",
+    "0008_approvals.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

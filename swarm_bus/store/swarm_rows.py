@@ -20,6 +20,7 @@ _PARTS = {
     "swarms",
     "deliveries",
     "calls",
+    "approvals",
     "conversations",
     "requests",
     "task_order",

@@ -7,7 +7,7 @@ from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import dispatch, gate, observe
 from swarm_bus.errors import Conflict, Invalid, WaitTimeout
 from swarm_bus.identity.scope import Scope
-from swarm_bus.members import panes
+from swarm_bus.members import approvals, panes
 from swarm_bus.model import Spawned, State, Stopped
 from swarm_bus.store import agent_table
 from swarm_bus.teams import closing, restarting, spawning
@@ -65,8 +65,11 @@ class Control:
 
     def focus(self, name: str) -> str | None:
         """Bring a member's tab to the front. If no window shows it, returns a command that will."""
-        pane = panes.pane_of(self._scope.member(name))
-        return terminals.of(pane).require(Focuses).focus(pane)
+        agent = self._scope.member(name)
+        pane = panes.pane_of(agent)
+        attach = terminals.of(pane).require(Focuses).focus(pane)
+        approvals.reveal_dialog(self._db, agent)
+        return attach
 
     def _await_rest(self, agent: Agent) -> None:
         """A host may run no hook when a turn is interrupted, so its end is recorded here."""

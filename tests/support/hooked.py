@@ -7,6 +7,7 @@ TRIGGERS = {
     "prompt": "UserPromptSubmit",
     "tool": "PostToolUse",
     "dialog": "PermissionRequest",
+    "approval": "PermissionRequest",
     "stop": "Stop",
     "fail": "StopFailure",
     "shell": "PreToolUse",

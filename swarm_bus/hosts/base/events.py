@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 Kind = Literal[
     "start",  # a session begins, or begins again
     "prompt",  # a prompt is on its way to the model
-    "dialog",  # the user is asked for a permission
+    "dialog",  # the user is asked for a permission, and the hook has to be quick
+    "approval",  # the same, but the hook may wait for the user's answer and give it
     "shell",  # a shell command, or one of swarm's MCP tools, is about to run
     "edit",  # files are about to be changed
     "tool",  # a tool call has ended
@@ -19,6 +20,13 @@ Kind = Literal[
 """swarm's names for events. Installed hooks pass them to the script, so none ever changes."""
 
 Origin = Literal["launch", "clear", "resume", "compaction"]
+
+
+class Request(NamedTuple):
+    """A call of a tool, for which the user's permission is asked."""
+
+    tool: str
+    arguments: Mapping[str, object]
 
 
 class HookEvent(NamedTuple):
@@ -49,10 +57,15 @@ class HookEvent(NamedTuple):
     """Of a `fail`, in the host's own words."""
     is_final: bool = False
     """Of a `fail`: trying again cannot help."""
+    request: Request | None = None
+    """Of an `approval`, unless its dialog asks for more than a yes or a no."""
 
 
 class BaseEvents(ABC):
     """Each reply is the text that the hook prints."""
+
+    hook_hides_dialog = False
+    """The host opens its dialog only once the `approval` hook has ended with no reply."""
 
     @abstractmethod
     def decode(self, kind: Kind, payload: bytes) -> HookEvent:
@@ -73,6 +86,14 @@ class BaseEvents(ABC):
     @abstractmethod
     def deny(self, event: HookEvent, reason: str) -> str:
         """The reply to a `shell` or `edit` that stops the call, and tells the model why."""
+
+    @abstractmethod
+    def grant(self, event: HookEvent) -> str:
+        """The reply to an `approval` that allows the request, this once."""
+
+    @abstractmethod
+    def refuse(self, event: HookEvent, reason: str) -> str:
+        """The reply to an `approval` that stops the call, and tells the model why."""
 
     def most_continuations(self, env: Mapping[str, str]) -> float:
         """How many times running the host lets a hook continue a turn."""

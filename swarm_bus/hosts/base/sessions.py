@@ -34,6 +34,10 @@ class BaseSessions(ABC):
         """What the host's own files say that the session is doing, if they can be read."""
         return None
 
+    def dialog(self, binding: Binding) -> str | None:
+        """If those files show an open dialog: something that tells it from the next."""
+        return None
+
     def failure(self, binding: Binding) -> Failure | None:
         """The error on which the last turn ended, unless the session was opened again since."""
         return None

@@ -12,6 +12,8 @@ _USUAL_CONTINUATIONS = 8
 
 
 class Events(ClaudeLikeEvents):
+    question_tools = ("AskUserQuestion", "ExitPlanMode")
+
     def decode(self, kind: Kind, payload: bytes) -> HookEvent:
         event = super().decode(kind, payload)
         if kind != "fail":

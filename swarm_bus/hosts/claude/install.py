@@ -10,6 +10,7 @@ from swarm_bus.hosts.claude import HOST
 from swarm_bus.hosts.claude_like.install import (
     COMMON_HOOKS,
     SCRIPT,
+    WEEK,
     GroupedHooks,
     Hook,
     handlers_for,
@@ -17,15 +18,15 @@ from swarm_bus.hosts.claude_like.install import (
 from swarm_bus.model import Check, Health
 
 _SETTINGS = "settings.json"
-_WEEK = 7 * 86400
 _HOOKS = (
     *COMMON_HOOKS,
+    Hook("PermissionRequest", "approval", options={"timeout": WEEK}),
     Hook("PostToolUseFailure", "tool"),
     Hook("StopFailure", "fail"),
     Hook("PreToolUse", "shell", "Bash|mcp__swarm__(inbox|join|leave)"),
     Hook("PreToolUse", "edit", "Edit|Write|MultiEdit|NotebookEdit"),
     # "async" keeps a version that lacks "asyncRewake" from waiting for the hook.
-    Hook("Stop", "wait", options={"async": True, "asyncRewake": True, "timeout": _WEEK}),
+    Hook("Stop", "wait", options={"async": True, "asyncRewake": True, "timeout": WEEK}),
 )
 _SLEEPING = """\
 may_sleep() { case ${CLAUDE_CODE_ENTRYPOINT-} in sdk*) false ;; esac; } # `claude -p` would wait

@@ -44,6 +44,11 @@ class Sessions(BaseSessions):
     def report(self, binding: Binding) -> State | None:
         return _STATUS.get(_own_record(binding).get("status", ""))
 
+    def dialog(self, binding: Binding) -> str | None:
+        record = _own_record(binding)
+        is_open = record.get("status") == "waiting"
+        return str(record.get("statusUpdatedAt")) if is_open else None
+
     def failure(self, binding: Binding) -> Failure | None:
         tail = transcript_tail(_transcript(binding)) or b""
         if b'"isApiErrorMessage":true' not in tail:

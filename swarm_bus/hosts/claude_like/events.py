@@ -4,7 +4,7 @@ import json
 from abc import abstractmethod
 from typing import Any
 
-from swarm_bus.hosts.base.events import BaseEvents, HookEvent, Kind, Origin
+from swarm_bus.hosts.base.events import BaseEvents, HookEvent, Kind, Origin, Request
 
 _ORIGINS: dict[str, Origin] = {
     "startup": "launch",
@@ -15,6 +15,9 @@ _ORIGINS: dict[str, Origin] = {
 
 
 class ClaudeLikeEvents(BaseEvents):
+    question_tools: tuple[str, ...] = ()
+    """Tools whose dialogs come as permission requests, but want an answer or a choice."""
+
     @abstractmethod
     def edited_files(self, tool_input: dict[str, Any]) -> list[str]:
         """The files that a call to one of its edit tools would change."""
@@ -37,6 +40,10 @@ class ClaudeLikeEvents(BaseEvents):
             return event._replace(command=str(data.get("tool_input", {}).get("command", "")))
         if kind == "edit":
             return event._replace(files=self.edited_files(data["tool_input"]))
+        if kind == "approval" and data["tool_name"] not in self.question_tools:
+            given = data["tool_input"]
+            arguments = given if isinstance(given, dict) else {"input": given}
+            return event._replace(request=Request(data["tool_name"], arguments))
         return event
 
     def add_context(self, event: HookEvent, words: str) -> str:
@@ -48,6 +55,12 @@ class ClaudeLikeEvents(BaseEvents):
     def deny(self, event: HookEvent, reason: str) -> str:
         return _reply(event.trigger, permissionDecision="deny", permissionDecisionReason=reason)
 
+    def grant(self, event: HookEvent) -> str:
+        return _reply(event.trigger, decision={"behavior": "allow"})
 
-def _reply(trigger: str, **fields: str) -> str:
+    def refuse(self, event: HookEvent, reason: str) -> str:
+        return _reply(event.trigger, decision={"behavior": "deny", "message": reason})
+
+
+def _reply(trigger: str, **fields: object) -> str:
     return json.dumps({"hookSpecificOutput": {"hookEventName": trigger, **fields}})

@@ -15,6 +15,8 @@ from swarm_bus.hosts.base.install import (
 )
 
 SCRIPT = ScriptPlan(session_key="session_id", launch_mark='"startup"', subagent_mark='"agent_id"')
+WEEK = 7 * 86400
+"""The timeout of a hook that waits."""
 _TIMEOUT = 15
 
 
@@ -30,7 +32,6 @@ class Hook(NamedTuple):
 COMMON_HOOKS = (
     Hook("SessionStart", "start"),
     Hook("UserPromptSubmit", "prompt"),
-    Hook("PermissionRequest", "dialog"),
     Hook("PostToolUse", "tool"),
     Hook("Stop", "stop"),
 )

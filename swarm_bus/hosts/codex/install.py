@@ -11,6 +11,7 @@ from swarm_bus.hosts.base.install import BaseInstall, Found, Plan, Removal, Sett
 from swarm_bus.hosts.claude_like.install import (
     COMMON_HOOKS,
     SCRIPT,
+    WEEK,
     GroupedHooks,
     Hook,
     handlers_for,
@@ -18,8 +19,10 @@ from swarm_bus.hosts.claude_like.install import (
 from swarm_bus.hosts.codex import HOST, NO_CMUX_HOOKS, server
 from swarm_bus.model import Check, Health
 
+_WAITING = "Awaiting approval: see swarm alerts"  # it shows in place of the dialog
 _HOOKS = (
     *COMMON_HOOKS,
+    Hook("PermissionRequest", "approval", options={"timeout": WEEK, "statusMessage": _WAITING}),
     Hook("PreToolUse", "edit", "apply_patch"),
     Hook("Interrupt", "rest", options={"timeout": 3}),
 )

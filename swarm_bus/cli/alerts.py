@@ -1,0 +1,51 @@
+"""Commands for what needs the person."""
+
+from textwrap import indent
+
+import click
+
+from swarm_bus.cli.options import TextCommand, command, joined, number, open_bus
+from swarm_bus.cli.output import clock, report
+from swarm_bus.core.agent import HUMAN
+from swarm_bus.core.text import inert, plural
+from swarm_bus.model import Alert
+
+alert_id = click.argument("alert_id", metavar="ID", type=number)
+
+
+@command()
+@click.option("--all", "every_swarm", is_flag=True, help="In every swarm.")
+def alerts(every_swarm: bool) -> None:
+    """List what needs you, each with its next step."""
+    bus = open_bus()
+    found = bus.alerts.list(every_swarm=every_swarm)
+    lines = [_entry(alert) for alert in found] or ["No alerts."]
+    elsewhere = 0 if every_swarm else len(bus.alerts.list(every_swarm=True)) - len(found)
+    if elsewhere > 0:
+        lines.append(f"{plural(elsewhere, 'alert')} in other swarms: swarm alerts --all")
+    for swarm, count in bus.alerts.unread().items():
+        reading = f"swarm inbox --as {HUMAN} --swarm {swarm}"
+        lines.append(f"{plural(count, 'unread message')} for you: {reading}")
+    report(found, "\n".join(lines).rstrip())
+
+
+@command()
+@alert_id
+def approve(alert_id: int) -> None:
+    """Allow the request that an alert shows, this once."""
+    alert = open_bus().alerts.approve(alert_id)
+    report(alert, f"Approved. {alert.agent} goes ahead.")
+
+
+@command(cls=TextCommand)
+@alert_id
+@click.argument("reason", nargs=-1)
+def deny(alert_id: int, reason: tuple[str, ...]) -> None:
+    """Refuse the request that an alert shows, and tell the agent why."""
+    alert = open_bus().alerts.deny(alert_id, joined(reason))
+    report(alert, f"Denied. {alert.agent} is told so, and carries on without it.")
+
+
+def _entry(alert: Alert) -> str:
+    heading = f'Alert {alert.id}: {alert.kind}, in "{alert.swarm}" since {clock(alert.since)}'
+    return f"{heading}\n{indent(inert(alert.text), '  ')}\n"
