@@ -31,8 +31,6 @@ def asking(scope: Scope, to: str, body: str, timeout: float) -> Iterator[Message
             wait = Wait(question, me.id, asked.id)
             stack.enter_context(waiting.announce(db.home, wait))
         dispatch.now(db, [asked.id])
-        if asked.is_human:
-            dispatch.revive(db)  # the alert has to be announced while this waits
         _avoid_deadlock(db, wait)
         answer = _await_answer(db, wait, asked, timeout)
         # No other route touches an awaited answer, so this needs no lock on the mailbox.

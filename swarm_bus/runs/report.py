@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Mapping, Sequence
 
+from swarm_bus.core.agent import HUMAN
 from swarm_bus.core.limits import from_now
 from swarm_bus.delivery import mailbox, usage
 from swarm_bus.members import roster
@@ -65,8 +66,8 @@ def _mail_for_the_person(
     db: Database, swarm: Swarm, alerts: Sequence[Alert]
 ) -> tuple[Message, ...]:
     """What the person has yet to read, less what the rest of the page already says."""
-    person = agent_table.by_name(db, swarm.id, "Human")
-    unread = mailbox.messages_of(mailbox.unread(db, person)) if person else []
+    person = agent_table.by_name(db, swarm.id, HUMAN)
+    unread = mailbox.messages_of(mailbox.unread(db, person)) if person and person.is_human else []
     quoted = {alert.message for alert in alerts}
     return tuple(each for each in unread if each.kind is not Kind.NOTICE and each.id not in quoted)
 

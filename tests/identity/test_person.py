@@ -57,6 +57,7 @@ def test_a_question_is_an_alert_until_it_is_answered(world, alice):
     [alert] = wait_for(lambda: alerts(world))
     assert (alert.kind, alert.agent, alert.message) == ("question", "Alice", 1)
     assert alert.text == "Alice asks: which port?\nAnswer with `swarm reply 1 TEXT`."
+    wait_for(lambda: "Alice asks: which port?" in world.desktop.read_text())
     assert "which\nport?" in world.person("show", "1")
     world.person("send", "Alice", "one moment")
     assert alerts(world) == [alert]

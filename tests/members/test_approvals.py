@@ -126,7 +126,7 @@ def test_a_request_that_is_over_is_not_approved(world, bob, ending):
     hook, _ = bob.ask(command="make")
     ENDINGS[ending](bob, hook)
     assert hook.wait(30) == 0
-    assert "approval" not in world.swarm("alerts")
+    wait_for(lambda: not bob.waiting())
     assert "answered or withdrawn already" in world.person("approve", "1", code=1)
 
 
@@ -173,3 +173,22 @@ def test_alerts_points_to_other_swarms_and_to_unread_mail(world, alice):
     assert "  Dev asks: which?\n" in world.swarm("alerts", "--all")
     assert world.json("alerts", "--all") == world.json("alerts", "-s", "ridge") != []
     assert "which?" in world.person("inbox", "--as", "Human", "--swarm", "ridge")
+
+
+def test_a_dialog_has_one_alert_and_the_person_is_told_of_it(world, bob):
+    told = world.root / "told"
+    world.configure(f'stall_after = 1\nnotify = ["sh", "-c", "cat >> {told}"]')
+    bob.ask(command="make")
+    wait_for(lambda: told.exists() and "command: make" in told.read_text())
+    world.swarm("task", "add", "late", "--deadline", "3", "--as", "Bob")  # the watch goes on
+
+    def kinds():
+        return [alert["kind"] for alert in world.json("alerts")]
+
+    wait_for(lambda: "overdue" in kinds())
+    assert kinds().count("approval") == 1
+    assert "dialog" not in kinds()
+    bob.hook_process().kill()
+    wait_for(lambda: "dialog" in kinds())
+    assert "approval" not in kinds()
+    assert told.read_text().count("command: make") == 1

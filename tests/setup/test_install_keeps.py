@@ -114,12 +114,19 @@ def reword(user, wording):
 @pytest.mark.parametrize("wording", REWORDINGS)
 def test_reworded_hooks_are_neither_doubled_nor_left_dead(world, user, installed, wording):
     theirs = reword(user, wording)
-    assert "9 hooks of yours call" in world.swarm("install")
-    assert [user.handlers(name) for name in SETTINGS] == theirs
+    kept = f"{len(theirs[0])} hooks of yours call"
+    assert kept in world.swarm("install")
+    for name, own in zip(SETTINGS, theirs, strict=True):
+        now = user.handlers(name)
+        assert [hook for hook in now if hook in own] == own
+        added = [hook for hook in now if hook not in own]  # for events that are new since
+        for trigger, hook in added:
+            event = " ".join(hook["command"].split()[-2:])
+            assert not any(trigger == at and event in each["command"] for at, each in own)
     health = {check["name"]: check["health"] for check in world.json("doctor")}
     assert (health["claude hooks"], health["codex hooks"]) == ("ok", "ok")
 
-    assert "9 hooks of yours call" in world.swarm("uninstall")
+    assert kept in world.swarm("uninstall")
     assert [user.handlers(name) for name in SETTINGS] == theirs
     for _, hook in [*theirs[0], *theirs[1]]:
         done = world.run("sh", "-c", hook["command"], input="{}")

@@ -5,6 +5,7 @@ import time
 
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import SwarmError
+from swarm_bus.members import approvals
 from swarm_bus.store import Database, watch_table
 from swarm_bus.system import background, log
 from swarm_bus.system.background import Worker
@@ -42,6 +43,7 @@ def _supervise(db: Database, worker: Worker) -> None:
         now = time.time()
         began = time.monotonic()
         db.require_in_place()
+        approvals.clear_abandoned(db, swarm_id)
         facts = watch.facts(now)
         plan = rules.decide(facts, now)
         if worker.is_over:  # looking takes a while, and a successor would do the same
