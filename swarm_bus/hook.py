@@ -143,8 +143,10 @@ class Hook:
 
         if not self.event.from_subagent:
             self._note(State.BLOCKED)
-        if self.event.request:
-            approval = Approval(self.db, self.members[-1], self.host, self.event.request)
+        request = self.event.request
+        if request:
+            holds_back = self.host.events.holds_dialog_back(self.event, os.environ)
+            approval = Approval(self.db, self.members[-1], self.host, request, holds_back)
             approval.seek(_is_heard, self._give_verdict)
 
     def _give_verdict(self, verdict: "Verdict") -> None:

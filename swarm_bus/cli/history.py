@@ -56,7 +56,7 @@ def log(
 @click.option("--all", "every_swarm", is_flag=True, help="Prune every swarm.")
 @consent.yes_option
 def prune(older_than: float, every_swarm: bool, yes: bool) -> None:
-    """Delete old messages, finished tasks and events, for good.
+    """Delete old messages, finished tasks, alerts and events, for good.
 
     Unread mail, questions that await an answer, and unfinished work are kept.
     """
@@ -81,6 +81,8 @@ def _entry(message: Message) -> str:
     head = f"#{message.id} {clock(message.created_at)} {message.sender} → {to}"
     if message.reply_to:
         head += f" (reply to #{message.reply_to})"
+    if message.from_user:
+        head += " (from the user)"
     if message.remote:
         head += " (remote)"
     return f"{head}\n    " + inert(message.body).replace("\n", "\n    ")

@@ -15,7 +15,7 @@ from swarm_bus.core.agent import Agent
 from swarm_bus.core.text import one_line, printable
 from swarm_bus.delivery import dispatch, observe
 from swarm_bus.errors import Conflict, TransportError, WaitTimeout
-from swarm_bus.hosts import HOSTS, Host
+from swarm_bus.hosts import Host
 from swarm_bus.hosts.base.events import Request
 from swarm_bus.model import Alert, AlertKind, State
 from swarm_bus.store import (
@@ -26,7 +26,7 @@ from swarm_bus.store import (
     tab_table,
 )
 from swarm_bus.store.alert_table import Concern
-from swarm_bus.store.approval_table import Verdict
+from swarm_bus.store.approval_table import Verdict, Waiting
 from swarm_bus.system import locks, processes
 from swarm_bus.terminals.base import Focuses
 
@@ -40,11 +40,15 @@ _HANDOVER_WAIT = 10.0
 class Approval:
     """One request, in the hook that waits for its verdict."""
 
-    def __init__(self, db: Database, agent: Agent, host: Host, request: Request) -> None:
+    def __init__(
+        self, db: Database, agent: Agent, host: Host, request: Request, holds_back: bool
+    ) -> None:
+        """`holds_back` says that the host shows no dialog while the hook waits."""
         self._db = db
         self._agent = agent
         self._host = host
         self._request = request
+        self._holds_back = holds_back
 
     def seek(self, is_heard: Callable[[], bool], hand_over: Callable[[Verdict], None]) -> None:
         """Wait for the person's verdict and hand it over, or return once the dialog is to decide.
@@ -69,7 +73,7 @@ class Approval:
 
     def _watch(self) -> Callable[[], bool] | None:
         """A test of whether to go on waiting, or None if there is no call to begin."""
-        if self._host.events.hook_hides_dialog:
+        if self._holds_back:
             return self._is_unattended if self._is_unattended() else None
         deadline = time.monotonic() + _DIALOG_WAIT
         while time.monotonic() < deadline:
@@ -112,7 +116,7 @@ class Approval:
             concern = Concern(AlertKind.APPROVAL, str(alert_id), text, name)
             alert = alert_table.raise_once(db, self._agent.swarm_id, concern)
             assert alert  # no other has that cause
-            approval_table.add(db, alert.id, hook)
+            approval_table.add(db, alert.id, hook, holds_back=self._holds_back)
         return alert
 
     def _await_verdict(self, alert: Alert, is_awaited: Callable[[], bool]) -> Verdict | None:
@@ -156,21 +160,25 @@ def clear_abandoned(db: Database, swarm_id: int | None) -> None:
     """End the alerts whose hooks were killed, in one swarm or in all."""
     for approval in approval_table.waiting(db, swarm_id):
         if not processes.may_be_alive(approval.process):
-            alert_table.clear(db, approval.swarm_id, AlertKind.APPROVAL, approval.cause)
+            _clear(db, approval)
 
 
 def withdraw(db: Database, agent: Agent) -> None:
     """End a member's alerts. Their hooks then let go, and leave each request to its dialog."""
     for approval in approval_table.waiting(db, agent.swarm_id):
         if approval.agent == agent.name:
-            alert_table.clear(db, agent.swarm_id, AlertKind.APPROVAL, approval.cause)
+            _clear(db, approval)
 
 
 def reveal_dialog(db: Database, agent: Agent) -> None:
     """For someone who is on their way to a member: let any dialog open that a hook holds back."""
-    host = HOSTS.get(agent.binding.host or "")
-    if host and host.events.hook_hides_dialog:
-        withdraw(db, agent)
+    for approval in approval_table.waiting(db, agent.swarm_id):
+        if approval.agent == agent.name and approval.holds_back:
+            _clear(db, approval)
+
+
+def _clear(db: Database, approval: Waiting) -> None:
+    alert_table.clear(db, approval.swarm_id, AlertKind.APPROVAL, approval.cause)
 
 
 def _is_open(db: Database, alert: Alert) -> bool:

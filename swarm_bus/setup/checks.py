@@ -94,7 +94,9 @@ def _login_shell_finds_swarm(env: Mapping[str, str]) -> bool:
 def _state(home: Home, caller: Caller, swarm: str | None) -> Iterator[Check]:
     """Check the settings and the database, and then how mail reaches the caller."""
     try:
-        config.load(home)
+        notify = config.load(home).notify
+        if notify:
+            yield _notify(notify[0], caller.env)
         with Database(home, patience=5) as db:
             with db.write():
                 pass  # shows that the lock can be had; the check takes too long to hold it
@@ -105,6 +107,13 @@ def _state(home: Home, caller: Caller, swarm: str | None) -> Iterator[Check]:
     except SwarmError as error:
         cause, _, fix = str(error).partition(". ")
         yield Check("database", Health.FAIL, cause, fix or "Correct that, and run this again.")
+
+
+def _notify(program: str, env: Mapping[str, str]) -> Check:
+    path = which(os.path.expanduser(program), path=env.get("PATH"))
+    if path and os.path.isabs(path):
+        return _check("notify", path)
+    return _check("notify", f"{program} cannot be run.", "Give its full path in config.toml.")
 
 
 def _route(scope: Scope) -> Check:

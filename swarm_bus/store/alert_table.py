@@ -1,6 +1,8 @@
 """The `alerts` table: what needs a person. One cause has one open alert."""
 
+import json
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from swarm_bus.model import Alert, AlertKind, moment
@@ -10,6 +12,7 @@ _SELECT = """
     SELECT a.id, s.name, kind, agent, text, since, task_id, message_id, cleared_at
     FROM alerts a JOIN swarms s ON s.id = swarm_id
 """
+_SPENT = "cleared_at < ?1 AND swarm_id = coalesce(?2, swarm_id)"
 
 
 class Concern(NamedTuple):
@@ -97,6 +100,16 @@ def take_unannounced(db: Database, swarm_id: int) -> list[Alert]:
         rows = db.rows(f"{_SELECT} WHERE {fresh} ORDER BY a.id", swarm_id)
         db.run(f"UPDATE alerts SET announced_at = ? WHERE {fresh}", time.time(), swarm_id)
     return [_alert(row) for row in rows]
+
+
+def spent_ids(db: Database, swarm_id: int | None, before: float) -> list[int]:
+    """The alerts that cleared long ago, in one swarm or in all."""
+    return [id for (id,) in db.rows(f"SELECT id FROM alerts WHERE {_SPENT}", before, swarm_id)]
+
+
+def delete_spent(db: Database, swarm_id: int | None, before: float, ids: Sequence[int]) -> int:
+    sql = f"DELETE FROM alerts WHERE id IN (SELECT value FROM json_each(?3)) AND {_SPENT}"
+    return db.run(sql, before, swarm_id, json.dumps(ids))
 
 
 def _alert(row: Any) -> Alert:

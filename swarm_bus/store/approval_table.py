@@ -18,15 +18,18 @@ class Waiting(NamedTuple):
     cause: str
     process: str
     """The hook."""
+    holds_back: bool
+    """The host shows no dialog while the hook waits."""
 
 
-def add(db: Database, alert_id: int, process: str) -> None:
-    db.insert("approvals", alert_id=alert_id, process=process)
+def add(db: Database, alert_id: int, process: str, *, holds_back: bool) -> None:
+    db.insert("approvals", alert_id=alert_id, process=process, holds_back=holds_back)
 
 
 def waiting(db: Database, swarm_id: int | None) -> list[Waiting]:
     """In one swarm, or in all."""
-    sql = """SELECT swarm_id, agent, cause, process FROM alerts JOIN approvals ON alert_id = id
+    sql = """SELECT swarm_id, agent, cause, process, holds_back
+             FROM alerts JOIN approvals ON alert_id = id
              WHERE cleared_at IS NULL AND swarm_id = coalesce(?, swarm_id)"""
     return [Waiting(*row) for row in db.rows(sql, swarm_id)]
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from swarm_bus.store import Database, event_table, message_table, task_table
+from swarm_bus.store import Database, alert_table, event_table, message_table, task_table
 from swarm_bus.upkeep import import_progress
 
 _ROWS_AT_ONCE = 200
@@ -28,11 +28,13 @@ def prune(
     before = time.time() - older_than
     if not dry_run:
         import_progress.note_unrecorded(db, swarm_id)
-    return {
+    counts = {
         "messages": _prune_rows(db, message_table, swarm_id, before, dry_run=dry_run),
         "tasks": _prune_rows(db, task_table, swarm_id, before, dry_run=dry_run),
         "events": _prune_events(db, swarm_id, before, dry_run=dry_run),
     }
+    alerts = _prune_rows(db, alert_table, swarm_id, before, dry_run=dry_run)
+    return counts | {"alerts": alerts} if alerts else counts
 
 
 def _prune_rows(

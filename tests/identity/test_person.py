@@ -98,6 +98,7 @@ def test_a_plain_shell_speaks_as_the_user(world, alice, bob):
     mail = world.json("inbox", "--as", "Bob", "--peek")
     assert [(each["from"], each["from_user"]) for each in mail] == [("Human", True)] * 4
     assert world.swarm("inbox", "--as", "Bob").count(VOUCHED) == 4
+    assert world.swarm("log").count("(from the user)") == 4
     bob.reply(4, "yes")
     assert "yes [#5]" in world.person("inbox")
 

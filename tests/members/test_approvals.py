@@ -9,7 +9,7 @@ from swarm_bus.members import approvals
 from swarm_bus.setup import plan
 from swarm_bus.store import alert_table
 from tests.support import ROOT, wait_for
-from tests.support.hooked import hook_call
+from tests.support.hooked import fire, hook_call
 
 ALLOW = {"behavior": "allow"}
 
@@ -21,10 +21,10 @@ class Asker:
         self.world, self.puppet = world, puppet
         self.db = world.database()
 
-    def start_hook(self, tool="Bash", **arguments):
+    def start_hook(self, tool="Bash", env=None, **arguments):
         self.puppet.set(mode="dialog")
         argv, payload = hook_call(self.puppet, "approval", tool_name=tool, tool_input=arguments)
-        hook = self.world.start(*argv)
+        hook = self.world.start(*argv, env=env)
         hook.stdin.write(payload)
         hook.stdin.close()
         return hook
@@ -96,6 +96,27 @@ def test_the_request_is_shown_whole_and_inert(world, bob):
 def test_some_requests_are_left_to_their_dialogs(bob, tool, text):
     assert decision(bob.start_hook(tool, content=text)) is None
     assert alert_table.by_id(bob.db, 1) is None
+
+
+def test_a_session_with_no_screen_is_not_kept_waiting(bob):
+    hook = bob.start_hook(env={"CLAUDE_CODE_ENTRYPOINT": "sdk-cli"}, command="make")
+    assert decision(hook) is None
+
+
+def test_a_hook_of_the_first_release_only_reports_the_dialog(world, bob):
+    assert fire(bob.puppet, "dialog", tool_name="Bash", tool_input={"command": "make"}) == ""
+    assert world.bus().member("Bob").state == "blocked"
+    assert bob.waiting() == []
+
+
+def test_prune_takes_old_requests_but_none_that_waits(world, bob):
+    bob.ask(command="old secret")
+    world.person("deny", "1")
+    hook, _ = bob.ask(command="make")
+    assert world.json("prune", "--older-than", "0")["alerts"] == 1
+    assert alert_table.by_id(bob.db, 1) is None
+    world.person("approve", "2")
+    assert decision(hook) == ALLOW
 
 
 def test_no_agent_answers_a_request(world, bob):

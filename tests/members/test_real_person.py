@@ -6,7 +6,6 @@ import time
 import pytest
 
 from swarm_bus.delivery import gate
-from swarm_bus.hosts import HOSTS
 from swarm_bus.store import agent_table
 from tests.support.host_drivers import HOST_DRIVERS
 from tests.support.terminals import TmuxServer
@@ -71,9 +70,8 @@ def test_requests_are_answered_from_a_shell_or_in_the_dialog(world, hosts, tmux,
     assert sorted(path.name for path in world.project.iterdir()) == ["approved", "by-hand"]
 
 
-@pytest.mark.parametrize("kind", [kind for kind in HOSTS if HOSTS[kind].events.hook_hides_dialog])
-def test_a_dialog_is_held_back_only_while_nobody_looks(world, hosts, tmux, kind):
-    dev = spawned(world, hosts, tmux, kind)
+def test_codexs_dialog_is_held_back_only_while_nobody_looks(world, hosts, tmux):
+    dev = spawned(world, hosts, tmux, "codex")
     request(world, dev, "first")
     dev.pane.shows("Awaiting approval: see swarm alerts")
     db = world.database()
@@ -82,6 +80,28 @@ def test_a_dialog_is_held_back_only_while_nobody_looks(world, hosts, tmux, kind)
     assert world.bus(swarm="ridge").member("Dev").state == "blocked"  # though its screen is busy
     tmux.sit_down()
     tmux.tmux("switch-client", "-t", dev.pane.id)
+    dev.pane.shows(dev.driver.dialog_text)
+    assert approvals(world) == []
+
+
+def test_a_subagent_of_claude_code_is_answered_too(world, hosts, tmux):
+    def delegate(name):
+        call = {"description": "job", "prompt": f"make {name}", "run_in_background": True}
+        dev.submit(f"TOOL{{{{Agent {json.dumps(call)} }}}}")
+        [alert] = dev.until(lambda: approvals(world))
+        assert f"command: touch {name}" in alert["text"]
+        return str(alert["id"])
+
+    def as_subagent(turn):
+        jobs = [text.strip() for _, text in turn.fresh if text.startswith("make ")]
+        return {"RUN": jobs[0].replace("make", "touch")} if jobs else None
+
+    dev = spawned(world, hosts, tmux, "claude")
+    dev.model.react = as_subagent
+    world.person("approve", delegate("approved"))
+    dev.until((world.project / "approved").exists)
+    delegate("by-hand")
+    world.person("focus", "Dev", "-s", "ridge")
     dev.pane.shows(dev.driver.dialog_text)
     assert approvals(world) == []
 

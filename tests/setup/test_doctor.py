@@ -79,3 +79,11 @@ def test_the_sandbox_is_read_from_the_users_and_the_projects_settings(world, use
     inner = world.project / "src"
     inner.mkdir()
     assert doctor(world, cwd=inner).get("claude sandbox", {}).get("health") == health
+
+
+@pytest.mark.parametrize(
+    ("program", "health"), [("cat", "ok"), ("nowhere", "fail"), ("../bin/notify-send", "fail")]
+)
+def test_the_notify_program(world, program, health):
+    world.configure(f'notify = ["{program}"]')
+    assert doctor(world)["notify"]["health"] == health

@@ -64,9 +64,6 @@ class HookEvent(NamedTuple):
 class BaseEvents(ABC):
     """Each reply is the text that the hook prints."""
 
-    hook_hides_dialog = False
-    """The host opens its dialog only once the `approval` hook has ended with no reply."""
-
     @abstractmethod
     def decode(self, kind: Kind, payload: bytes) -> HookEvent:
         """The event that a hook's standard input describes."""
@@ -94,6 +91,10 @@ class BaseEvents(ABC):
     @abstractmethod
     def refuse(self, event: HookEvent, reason: str) -> str:
         """The reply to an `approval` that stops the call, and tells the model why."""
+
+    def holds_dialog_back(self, event: HookEvent, env: Mapping[str, str]) -> bool:
+        """Whether the user is asked only once an `approval` hook has ended with no reply."""
+        return True
 
     def most_continuations(self, env: Mapping[str, str]) -> float:
         """How many times running the host lets a hook continue a turn."""

@@ -30,6 +30,10 @@ class Events(ClaudeLikeEvents):
         # Blocking would work too, but shows the model its reason twice.
         return self.add_context(event, words)
 
+    def holds_dialog_back(self, event: HookEvent, env: Mapping[str, str]) -> bool:
+        is_headless = env.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
+        return event.from_subagent or is_headless
+
     def most_continuations(self, env: Mapping[str, str]) -> float:
         chosen = env.get("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "")
         return int(chosen) if chosen.isdecimal() else _USUAL_CONTINUATIONS

@@ -11,8 +11,6 @@ _FILE_IN_PATCH = r"(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)
 
 
 class Events(ClaudeLikeEvents):
-    hook_hides_dialog = True
-
     def edited_files(self, tool_input: dict[str, Any]) -> list[str]:
         return re.findall(_FILE_IN_PATCH, tool_input["command"])
 
