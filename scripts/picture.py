@@ -46,12 +46,12 @@ def stage(world, size):
     dev.run("swarm send Tester 'Expiry is now checked in one place: Session.is_live().'")
     dev.say("HOLD{{}}")
     watch = tmux.open("env", "COLORTERM=truecolor", "swarm", "watch", size=size)
-    for text in ("NEEDS YOU", "is_live", "busy"):
+    for text in ("Alerts (1)", "NEEDS YOU", "is_live", "busy"):
         watch.shows(text)
     return tmux.tmux("capture-pane", "-p", "-e", "-N", "-t", watch.id)
 
 
-def main(columns=112, rows=23, output=ROOT / "docs/dashboard.svg"):
+def main(columns=112, rows=26, output=ROOT / "docs/dashboard.svg"):
     world = World()
     os.environ.clear()
     try:

@@ -8,7 +8,7 @@ import click
 from swarm_bus.cli import output
 from swarm_bus.cli.options import command, long_duration, open_bus
 from swarm_bus.cli.page import Item, Page, Section, as_markdown, as_text
-from swarm_bus.core.text import plural
+from swarm_bus.core.text import excerpt, plural
 from swarm_bus.model import (
     Alert,
     Branch,
@@ -26,6 +26,7 @@ from swarm_bus.model import (
 MAX_ITEMS = 50
 MAX_COMMITS = 10
 MAX_QUOTE = 2000
+MAX_PAST_ALERT = 100
 
 
 @command()
@@ -108,8 +109,7 @@ def _alert(alert: Alert) -> Item:
 
 def _cleared(alert: Alert) -> Item:
     until = f" to {_when(alert.cleared_at)}" if alert.cleared_at else ""
-    first_line = alert.text.partition("\n")[0]
-    return Item(f"{_when(alert.since)}{until}, {alert.kind}: {first_line}")
+    return Item(f"{_when(alert.since)}{until}, {alert.kind}: {excerpt(alert.text, MAX_PAST_ALERT)}")
 
 
 def _mail(message: Message) -> Item:

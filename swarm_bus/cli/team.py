@@ -1,6 +1,7 @@
 """Commands for a whole team."""
 
 import json
+import os
 import sys
 
 import click
@@ -84,7 +85,7 @@ def watch(ctx: click.Context, after: int | None) -> None:
     if sys.stdout.isatty() and not wants_json() and after is None:
         with needing_extra("watch"):
             from swarm_bus.dashboard.app import Dashboard
-        Dashboard(bus.swarm().name, ctx.meta.get("acting")).run()
+        Dashboard(bus.swarm().name, ctx.meta.get("acting"), os.getppid()).run()
         return
     for event in bus.events(after):
         line = {"id": event.id, "type": event.type, "at": to_json(event.at), **event.data}

@@ -11,26 +11,32 @@ from textual.screen import ModalScreen
 from textual.widgets import OptionList, Static
 
 from swarm_bus.core.text import one_line, printable
-from swarm_bus.dashboard import render
+from swarm_bus.dashboard import errands, offers, render
+from swarm_bus.dashboard.alerts import AlertList, AlertPanel
+from swarm_bus.dashboard.errands import Errand, Runner
 from swarm_bus.dashboard.line import Line
-from swarm_bus.dashboard.source import Focus, Letter, Picture, Source
+from swarm_bus.dashboard.offers import Offer
+from swarm_bus.dashboard.source import Focus, Picture, Source, Viewer
 from swarm_bus.errors import SwarmError
-from swarm_bus.model import Receipt
+from swarm_bus.model import Alert
 
 KEYS = """\
+a        open an alert, to see its keys; again for the next
 ↑ ↓      select a member
 m        message the selected member, or answer their question
 b        message everyone
 p        peek at the selected member's screen
+g        go to the selected member's tab
+I  R     interrupt or restart the selected member
 f        show only the selected member's messages
 /        search the history
-s        switch to the next swarm
+s        switch to the next swarm, or to the open alert's
 tab      move between panels, to scroll them
-esc      cancel, or clear the filter, search and peek
+esc      cancel, close the alert, or clear filter, search and peek
 q        quit"""
 HINT = "m message  b everyone  p peek  f filter  / search  s swarm  ? keys  q quit"
 _ACTIONS = {
-    "m": "write",
+    "a": "next_alert",
     "b": "broadcast",
     "p": "peek",
     "f": "filter",
@@ -41,6 +47,7 @@ _ACTIONS = {
     "q": "finish",
     "ctrl+c": "quit",
 }
+_BEHIND_AN_ALERT = ("broadcast", "peek", "filter", "search")
 
 
 class Help(ModalScreen[None]):
@@ -58,13 +65,13 @@ class Changed(Message):
         self.picture = picture
 
 
-class Sent(Message):
-    """From the source's thread: a letter has been stored, or refused."""
+class Ended(Message):
+    """From an errand's thread: it has been done, or refused."""
 
-    def __init__(self, letter: Letter, result: Receipt | SwarmError) -> None:
+    def __init__(self, errand: Errand, outcome: str | SwarmError) -> None:
         super().__init__()
-        self.letter = letter
-        self.result = result
+        self.errand = errand
+        self.outcome = outcome
 
 
 class Dashboard(App[None]):
@@ -73,37 +80,38 @@ class Dashboard(App[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]  # noqa: RUF012
     # With priority, a key acts before the next one is routed, so fast typing reaches the line.
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(key, action, priority=True) for key, action in _ACTIONS.items()
+        *(Binding(key, action, priority=True) for key, action in _ACTIONS.items()),
+        *(Binding(key, f"offer('{key}')", priority=True) for key in offers.KEYS),
     ]
 
-    def __init__(self, swarm: str, acting: str | None = None) -> None:
+    def __init__(self, swarm: str, acting: str | None = None, pid: int | None = None) -> None:
         super().__init__()
+        viewer = Viewer(acting, pid)
         self._focus = Focus(swarm)
         self._picture = Picture()
-        self._writing: Letter | None = None  # None while the input line is a search
-        self._returned: list[Sent] = []  # refused while the line was in use
-        self._sending = 0  # letters that are not yet known to be stored
+        self._writing: Errand | None = None  # None while the input line is a search
+        self._returned: list[Ended] = []  # refused while the line was in use
+        self._under_way = 0  # errands whose outcome is not yet known
         self._finishing = False
-        self._source = Source(
-            self._focus,
-            acting,
-            lambda picture: self.post_message(Changed(picture)),
-            lambda letter, result: self.post_message(Sent(letter, result)),
-        )
+        self._source = Source(self._focus, viewer, lambda new: self.post_message(Changed(new)))
+        self._runner = Runner(viewer, lambda *ended: self.post_message(Ended(*ended)))
+        self._alerts = AlertList()
+        self._alert = AlertPanel()
         self._members = OptionList(id="members")
         self._line = Line()
-        self._texts = {
-            name: Static(id=name) for name in ("title", "work", "talk", "screen", "hint")
-        }
+        panels = ("work", "talk", "screen")
+        self._texts = {name: Static(id=name) for name in ("title", "notice", "hint", *panels)}
         self._panels = {
-            name: VerticalScroll(self._texts[name], id=f"{name}-panel")
-            for name in ("work", "talk", "screen")
+            name: VerticalScroll(self._texts[name], id=f"{name}-panel") for name in panels
         }
 
     def compose(self) -> ComposeResult:
         yield self._texts["title"]
+        yield self._alerts
+        yield self._alert
         yield Container(self._members, self._panels["work"], id="top")
         yield Container(self._panels["talk"], self._panels["screen"], id="bottom")
+        yield self._texts["notice"]
         yield self._line
         yield self._texts["hint"]
 
@@ -114,6 +122,7 @@ class Dashboard(App[None]):
         self._texts["talk"].update(render.conversation(()))
         self._panels["talk"].anchor()
         self._panels["screen"].anchor()
+        self._tell("")
         self._close_line()
         self._look_at(self._focus)
         self._source.start()
@@ -121,12 +130,13 @@ class Dashboard(App[None]):
     def on_unmount(self) -> None:
         self._source.orders.put(None)
 
+    # What the other threads report
+
     def on_changed(self, event: Changed) -> None:
         old, new = self._picture, event.picture
-        selected = self._selected()
+        member = self._selected()
         self._picture = new
-        title = render.title(self._focus.swarm, new.members, new.error)
-        self._texts["title"].update(title, layout=False)
+        self._show_title()
         if (new.tasks, new.leases) != (old.tasks, old.leases):
             self._texts["work"].update(render.work(new.tasks, new.leases))
         if new.screen != old.screen:
@@ -135,51 +145,80 @@ class Dashboard(App[None]):
             self._texts["talk"].update(render.conversation(new.messages))
         if new.members != old.members:
             self._members.set_options(render.roster(new.members))
-            names = [member.name for member in new.members]
-            self._members.highlighted = names.index(selected) if selected in names else 0
+            names = [each.name for each in new.members]
+            self._members.highlighted = names.index(member) if member in names else 0
+        if new.evidence != old.evidence:
+            self._alert.add_evidence(new.evidence)
+        if new.alerts != old.alerts:
+            self._alerts.show(new.alerts, self._focus.swarm)
+            self._close_cleared_alert()
+
+    def on_ended(self, event: Ended) -> None:
+        self._under_way -= 1
+        if isinstance(event.outcome, str):
+            self._tell(event.outcome)
+            if self._finishing:
+                self.action_finish()
+        elif event.errand.prompt:
+            self._tell("")
+            self._returned.append(event)
+            if not self._line.display:
+                self._close_line()
+        else:
+            self._finishing = False
+            self._tell(str(event.outcome))
+
+    # What the user does
 
     def on_option_list_option_highlighted(self) -> None:
         selected = self._selected()
         if self._focus.peek and selected != self._focus.peek:
             self._look_at(self._focus._replace(peek=selected))
 
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        if event.option_list is self._alerts and not self._line.display:
+            self._open_alert(self._alerts.selected)
+
     def on_line_submitted(self) -> None:
         if self._writing is None:
             words = " ".join(self._line.text.split())
             self._look_at(self._focus._replace(search=words or None))
-        elif self._line.text.strip():
-            self._sending += 1
-            self._source.orders.put(self._writing._replace(body=self._line.text))
+        elif self._line.text.strip() or self._writing.may_be_empty:
+            self._start(self._writing._replace(text=self._line.text))
         self._close_line()
-
-    def on_sent(self, event: Sent) -> None:
-        self._sending -= 1
-        if isinstance(event.result, SwarmError):
-            self._returned.append(event)
-            if not self._line.display:
-                self._close_line()
-        elif self._finishing:
-            self.action_finish()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Letters are text while the line is open, and keys are the help's while that is."""
-        if action == "quit" or action not in _ACTIONS.values():
+        if action == "quit" or action not in (*_ACTIONS.values(), "offer"):
             return True
+        if self._focus.alert and action in _BEHIND_AN_ALERT:
+            return False
         return not self.screen.is_modal and (action == "clear" or not self._line.display)
 
     def action_finish(self) -> None:
         """Quit, once it is known that what the user wrote has been stored."""
         self._finishing = True
-        if not self._sending:
+        if not self._under_way:
             self.exit()
 
-    def action_write(self) -> None:
-        to = self._selected()
-        if to:
-            self._open_line(Letter(to, ""), f"To {to}. Enter sends, esc cancels.")
+    def action_offer(self, key: str) -> None:
+        offer = self._offers().get(key)
+        if not offer:
+            return
+        if key == offers.APPROVE and not self._alert.shows_end:
+            self._tell("There is more to this request. Scroll to its end first.")
+        elif offer.errand.prompt:
+            self._write_for(offer.errand)
+        else:
+            self._start(offer.errand)
+
+    def action_next_alert(self) -> None:
+        if self._focus.alert:
+            self._alerts.select_after(self._focus.alert)
+        self._open_alert(self._alerts.selected)
 
     def action_broadcast(self) -> None:
-        self._open_line(Letter(None, ""), "To everyone. Enter sends, esc cancels.")
+        self._write_for(errands.broadcast(self._focus.swarm))
 
     def action_search(self) -> None:
         self._open_line(None, "Search. Enter applies, esc cancels.")
@@ -193,24 +232,43 @@ class Dashboard(App[None]):
 
     def action_next_swarm(self) -> None:
         names = self._picture.swarms
-        if names:
+        alert = self._focus.alert
+        if alert:
+            self._open_alert(None)
+            self._look_at(Focus(alert.swarm))
+        elif names:
             after = names.index(self._focus.swarm) + 1 if self._focus.swarm in names else 0
             self._look_at(Focus(names[after % len(names)]))
 
     def action_clear(self) -> None:
+        self._tell("")
         if self._line.display:
             self._close_line()
+        elif self._focus.alert:
+            self._open_alert(None)
         else:
             self._look_at(Focus(self._focus.swarm))
 
     def action_keys(self) -> None:
         self.push_screen(Help())
 
+    # What is selected
+
     def _selected(self) -> str | None:
         """The name of the highlighted member."""
         members = self._picture.members
         row = self._members.highlighted or 0
         return members[row].name if row < len(members) else None
+
+    def _offers(self) -> dict[str, Offer]:
+        """The keys for the open alert or, with none open, for the selected member."""
+        if self._focus.alert:
+            return offers.for_alert(self._focus.alert)
+        members = self._picture.members
+        name = self._selected()
+        return offers.for_member(members[0].swarm, name) if name else {}
+
+    # Changing the screen
 
     def _look_at(self, focus: Focus) -> None:
         """Have the source show something else, and title the panels to match."""
@@ -219,21 +277,69 @@ class Dashboard(App[None]):
         self._panels["talk"].border_title = render.conversation_title(focus.party, focus.search)
         self._panels["screen"].border_title = Text(f"{focus.peek}'s screen")
         self.query_one("#bottom").set_class(bool(focus.peek), "peeking")
-        self.post_message(Changed(self._picture))
+        self._show_title()
+        self._alerts.show(self._picture.alerts, focus.swarm)
 
-    def _open_line(self, letter: Letter | None, hint: str) -> None:
-        """Let the user write a letter or, with None, a search."""
-        self._writing = letter
+    def _show_title(self) -> None:
+        picture = self._picture
+        title = render.title(self._focus.swarm, picture.members, picture.unread, picture.error)
+        self._texts["title"].update(title, layout=False)
+
+    def _open_alert(self, alert: Alert | None) -> None:
+        """Show an alert in full in place of the swarm or, with None, go back."""
+        self._look_at(self._focus._replace(alert=alert))
+        self.screen_stack[0].set_class(bool(alert), "reading")
+        if alert:
+            self._alert.open(alert)
+            self._alert.add_evidence(self._picture.evidence)
+        self._tell("")
+        self._rest()
+
+    def _close_cleared_alert(self) -> None:
+        """The next is not opened in its place, since a key meant for this one would hit that."""
+        opened = self._focus.alert
+        if not opened or self._line.display:
+            return
+        if opened.id not in [alert.id for alert in self._picture.alerts]:
+            self._open_alert(None)
+            self._tell(f"Alert {opened.id} has cleared.")
+
+    def _start(self, errand: Errand) -> None:
+        self._open_alert(None)
+        self._under_way += 1
+        self._tell("" if errand.speaks else "One moment…")
+        self._runner.start(errand)
+
+    def _tell(self, notice: str) -> None:
+        self._texts["notice"].update(Text(one_line(notice)))
+        self._texts["notice"].display = bool(notice)
+
+    def _write_for(self, errand: Errand) -> None:
+        self._open_line(errand, f"{errand.prompt} Enter sends, esc cancels.")
+
+    def _open_line(self, errand: Errand | None, hint: str) -> None:
+        """Let the user write the text for an errand or, with None, a search."""
+        self._writing = errand
         self._finishing = False
         self._texts["hint"].update(Text(one_line(hint)))
-        self._line.open(letter.body if letter else "")
+        self._line.open(errand.text if errand else "")
 
     def _close_line(self) -> None:
-        """Go back to the members, unless a refused message waits to be given back."""
+        """Put the line away, unless a refused text waits to be given back."""
         if self._returned:
             refused = self._returned.pop(0)
-            self._open_line(refused.letter, f"Not sent: {refused.result}")
+            self._open_line(refused.errand, f"Not sent: {refused.outcome}")
             return
         self._line.display = False
-        self._texts["hint"].update(Text(HINT))
-        self.set_focus(self._members)
+        self._rest()
+        self._close_cleared_alert()
+
+    def _rest(self) -> None:
+        """Give the keys to the open alert or to the members, and say which there are."""
+        if not self._focus.alert:
+            self._texts["hint"].update(Text(HINT))
+            self.screen_stack[0].set_focus(self._members)
+            return
+        keys = [f"{key} {offer.label}" for key, offer in self._offers().items()]
+        self._texts["hint"].update(Text("  ".join([*keys, "a next", "esc back"])))
+        self.screen_stack[0].set_focus(self._alert)

@@ -1,13 +1,13 @@
 """Records as styled text. Members' words are never parsed as markup, and no state needs colour."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from swarm_bus.core.text import inert, one_line, plural
-from swarm_bus.model import Delivery, Kind, Lease, Member, Message, Stage, State, Task
+from swarm_bus.core.text import inert, one_line, plural, printable
+from swarm_bus.model import Alert, Delivery, Kind, Lease, Member, Message, Stage, State, Task
 
 MAX_LINES = 6
 MAX_CHARACTERS = 600
@@ -26,14 +26,43 @@ _STATES = {
 _STAGES = {Stage.READ: "dim", Stage.FAILED: "bold red"}
 
 
-def title(swarm: str, members: Sequence[Member], error: str) -> Text:
-    """The top line: the swarm, whoever waits on a dialog, and any error."""
+def title(swarm: str, members: Sequence[Member], unread: Mapping[str, int], error: str) -> Text:
+    """The top line: the swarm, whoever waits on a dialog, the user's mail, and any error."""
     count = plural(len(members), "member")
     text = Text.assemble((f" swarm {swarm} ", "bold reverse"), f" {count}")
     blocked = [member.name for member in members if member.state is State.BLOCKED]
     if blocked:
         text.append("  ").append(f" Dialog open: {', '.join(blocked)} ", _ALARM)
+    if unread:
+        counts = ", ".join(f"{count} in {name}" for name, count in unread.items())
+        text.append(f"  Your inbox: {counts}", "bold")
     return text.append(f"  {one_line(error)}", "bold red")
+
+
+def alert_rows(alerts: Sequence[Alert], swarm: str) -> list[Text]:
+    """A line for each. Those of other swarms say so."""
+    return [
+        Text.assemble(
+            (f"{alert.kind:8}", _ALARM),
+            (f" {alert.since.astimezone():%H:%M} ", "dim"),
+            ("" if alert.swarm == swarm else f"{alert.swarm}: ", "bold"),
+            one_line(alert.text[:MAX_CHARACTERS]),
+        )
+        for alert in alerts
+    ]
+
+
+def alert_title(alert: Alert) -> Text:
+    since = f"{alert.since.astimezone():%a %H:%M}"
+    return Text(f'Alert {alert.id}: {alert.kind}, in "{alert.swarm}" since {since}')
+
+
+def alert_in_full(alert: Alert, screen: str) -> Text:
+    text = Text(inert(alert.text))
+    if screen.strip():
+        text.append(f"\n\nThe end of {alert.agent}'s screen:\n", "bold")
+        text.append(printable(screen), "dim")
+    return text
 
 
 def roster(members: Sequence[Member]) -> list[Text]:
@@ -66,13 +95,21 @@ def work(tasks: Sequence[Task], leases: Sequence[Lease]) -> Text:
 
 def _member(member: Member, name_width: int) -> Text:
     state, style = _STATES[member.state]
+    doing = one_line(member.status or member.description)
     return Text.assemble(
         (set_cell_size(member.name, name_width + 2), "bold"),
         (f"{state:11}", style),
         (f"  {member.host or member.transport:9}", "dim"),
         (f"{member.unread} unread  " if member.unread else "", "bold"),
-        one_line(member.status or member.description),
+        f"{doing}  " if doing else "",
+        (f"{_rounded(sum(member.usage))} tokens" if member.usage else "", "dim"),
     )
+
+
+def _rounded(count: int) -> str:
+    if count >= 1_000_000:
+        return f"{count / 1_000_000:.1f}M"
+    return f"{count // 1000}k" if count >= 1000 else str(count)
 
 
 def _lease(lease: Lease) -> Text:

@@ -1,21 +1,31 @@
 """The dashboard's thread on the bus, so that a slow terminal or endpoint never freezes the keys."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import NamedTuple
 
 from swarm_bus.bus import Bus
-from swarm_bus.errors import NotJoined, SwarmError
-from swarm_bus.model import Kind, Lease, Member, Message, Receipt, Task
+from swarm_bus.errors import SwarmError
+from swarm_bus.model import Alert, AlertKind, Lease, Member, Message, Task
 
-HUMAN = "Human"
 HISTORY = 80
+_EVIDENCE_LINES = 14
 _TICK = 0.2
 _PROBE_EVERY = 2.5
 _SHARE = 0.07  # of a core, for looking; drawing what was seen takes about as much again
+
+
+class Viewer(NamedTuple):
+    """Who is watching: the name given with --as, and the process that started the dashboard."""
+
+    name: str | None
+    pid: int | None
+
+    def bus(self, swarm: str) -> Bus:
+        return Bus(swarm=swarm, name=self.name, pid=self.pid, human_by_default=True)
 
 
 class Focus(NamedTuple):
@@ -25,51 +35,44 @@ class Focus(NamedTuple):
     party: str | None = None
     search: str | None = None
     peek: str | None = None
+    alert: Alert | None = None
+    """The one that is shown in full. It may be of any swarm."""
 
 
 class Picture(NamedTuple):
     """All that the dashboard shows at one moment."""
 
     swarms: Sequence[str] = ()
+    alerts: Sequence[Alert] = ()
+    """Of every swarm."""
+    unread: Mapping[str, int] = {}
+    """The person's mail, by swarm."""
     members: Sequence[Member] = ()
     messages: Sequence[Message] = ()
     tasks: Sequence[Task] = ()
     leases: Sequence[Lease] = ()
     screen: str = ""
+    evidence: tuple[int, str] | None = None
+    """An alert's id, and the end of its member's screen."""
     error: str = ""
 
 
-class Letter(NamedTuple):
-    """What the user has written."""
-
-    to: str | None
-    """None for everyone."""
-    body: str
-
-
 class Source(Thread):
-    """Takes orders from a queue, and reports through `show` and `sent`, on its own thread."""
+    """Takes orders from a queue, and reports through `show`, on its own thread."""
 
-    def __init__(
-        self,
-        focus: Focus,
-        acting: str | None,
-        show: Callable[[Picture], object],
-        sent: Callable[[Letter, Receipt | SwarmError], object],
-    ) -> None:
+    def __init__(self, focus: Focus, viewer: Viewer, show: Callable[[Picture], object]) -> None:
         super().__init__(daemon=True)
-        self.orders: SimpleQueue[Focus | Letter | None] = SimpleQueue()
+        self.orders: SimpleQueue[Focus | None] = SimpleQueue()
         self._focus = focus
-        self._acting = acting
+        self._viewer = viewer
         self._show = show
-        self._sent = sent
         self._shown = Picture()
 
     def run(self) -> None:
         """Publish a picture whenever it changes, until the order None."""
         while True:
             try:
-                with Bus(swarm=self._focus.swarm, name=self._acting) as bus:
+                with self._viewer.bus(self._focus.swarm) as bus:
                     order = self._watch(bus)
             except SwarmError as error:
                 self._publish(self._shown._replace(error=str(error)))
@@ -78,12 +81,9 @@ class Source(Thread):
                     order = self.orders.get(timeout=_PROBE_EVERY)
             if order is None:
                 return
-            if isinstance(order, Focus):
-                self._focus = order
-            else:
-                self._sent(order, self._send(order))
+            self._focus = order
 
-    def _watch(self, bus: Bus) -> Focus | Letter | None:
+    def _watch(self, bus: Bus) -> Focus | None:
         """Keep the picture fresh until the next order, and return that.
 
         The more that a look has cost, the later comes the next one.
@@ -107,6 +107,8 @@ class Source(Thread):
         focus = self._focus
         picture = self._shown._replace(
             swarms=[swarm.name for swarm in bus.swarms()],
+            alerts=bus.alerts.list(every_swarm=True),
+            unread=bus.alerts.unread(),
             messages=bus.log(party=focus.party, search=focus.search, limit=HISTORY),
             tasks=bus.tasks.list(finished=False),
             leases=bus.leases(),
@@ -117,42 +119,18 @@ class Source(Thread):
             screen = bus.read(focus.peek, lines=100) if focus.peek else ""
         except SwarmError as error:
             screen = str(error)
-        self._publish(picture._replace(members=bus.members(), screen=screen))
+        evidence = self._evidence(focus.alert) if focus.alert else None
+        self._publish(picture._replace(members=bus.members(), screen=screen, evidence=evidence))
+
+    def _evidence(self, alert: Alert) -> tuple[int, str] | None:
+        """A question or a request says all that there is to say. For the rest, a screen may."""
+        if not alert.agent or alert.kind in (AlertKind.QUESTION, AlertKind.APPROVAL):
+            return None
+        with self._viewer.bus(alert.swarm) as bus, suppress(SwarmError):  # it may have no pane
+            return alert.id, bus.read(alert.agent, lines=_EVIDENCE_LINES)
+        return None
 
     def _publish(self, picture: Picture) -> None:
         if picture != self._shown:
             self._shown = picture
             self._show(picture)
-
-    def _send(self, letter: Letter) -> Receipt | SwarmError:
-        try:
-            with self._speaker() as bus:
-                if not letter.to:
-                    return bus.broadcast(letter.body)
-                question = _open_question(bus, letter.to)
-                if question:
-                    return bus.reply(question, letter.body)
-                return bus.send(letter.to, letter.body)
-        except SwarmError as error:
-            return error
-
-    def _speaker(self) -> Bus:
-        """The user as the member that they are or, failing that, as a headless one."""
-        bus = Bus(swarm=self._focus.swarm, name=self._acting)
-        try:
-            bus.whoami()
-        except NotJoined:
-            bus.close()
-            bus = Bus(swarm=self._focus.swarm, name=self._acting or HUMAN)
-            bus.join(headless=True, description="the user, at the dashboard")
-        return bus
-
-
-def _open_question(bus: Bus, asker: str) -> int | None:
-    """The member's latest question to the user, unless it has been answered."""
-    me = bus.whoami().name
-    talk = bus.log(party=me, limit=HISTORY)
-    mail = [*talk, *bus.inbox(peek=True)]  # broadcasts soon push a question out of the history
-    asked = [m.id for m in mail if m.kind is Kind.QUESTION and m.sender == asker]
-    answered = {m.reply_to for m in talk if m.sender == me}
-    return max(asked) if asked and max(asked) not in answered else None

@@ -112,7 +112,8 @@ def _of_other_checkouts(
     repository = cache(Repository)
     sharing = defaultdict(list)
     for agent in agents:
-        if not agent.cwd or agent.binding.mode is Mode.PERSON or _is_in_worktree(agent):
+        is_person = agent.is_human or agent.binding.mode is Mode.PERSON
+        if is_person or not agent.cwd or _is_in_worktree(agent):
             continue
         branch = checkouts.branch_at(agent.cwd)
         if branch:

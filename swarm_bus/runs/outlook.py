@@ -63,7 +63,7 @@ def _of_waiting(task: Task, cancelled: set[int], stuck: Mapping[int, Unfinished]
 
 def _of_ready(task: Task, states: Mapping[str, State], alerts: Sequence[Alert]) -> _Outlook:
     if task.owner is None:
-        return _Outlook(True, f"nobody has it{_last_word(task)}")
+        return _Outlook(True, f"nobody has taken it{_last_word(task)}")
     state = states.get(task.owner, State.UNKNOWN)
     troubles = [each for each in alerts if each.agent == task.owner and each.kind in _TROUBLES]
     if troubles and state is not State.GONE:
@@ -83,4 +83,4 @@ def _last_word(task: Task) -> str:
         return ""
     last = task.history[-1]
     why = f": {last.note}" if last.note else ""
-    return f" ({last.action} by {last.by}{why})"
+    return f" since {last.by} {last.action} it{why}"

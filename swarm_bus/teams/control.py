@@ -9,7 +9,7 @@ from swarm_bus.errors import Conflict, Invalid, WaitTimeout
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import approvals, panes
 from swarm_bus.model import Spawned, State, Stopped
-from swarm_bus.store import agent_table
+from swarm_bus.store import agent_table, team_table
 from swarm_bus.teams import closing, restarting, spawning
 from swarm_bus.terminals.base import Focuses, ReadsAndTypes
 
@@ -70,6 +70,15 @@ class Control:
         attach = terminals.of(pane).require(Focuses).focus(pane)
         approvals.reveal_dialog(self._db, agent)
         return attach
+
+    def set_max_tokens(self, limit: int) -> None:
+        """Change the team's limit, until `up` next reads it from the team file."""
+        if limit < 1:
+            raise Invalid("max_tokens has to be above 0.")
+        swarm_id = self._scope.swarm().id
+        with self._db.write():
+            settings = team_table.load(self._db, swarm_id)
+            team_table.save(self._db, swarm_id, settings._replace(max_tokens=limit))
 
     def _await_rest(self, agent: Agent) -> None:
         """A host may run no hook when a turn is interrupted, so its end is recorded here."""

@@ -1,45 +1,11 @@
-import asyncio
-import html
-import re
-import time
-
 import pytest
-from textual.events import Paste
 
-from swarm_bus.dashboard.app import Dashboard
 from swarm_bus.errors import WaitTimeout
-
-
-class Viewer:
-    def __init__(self, pilot):
-        self.press, self._pilot = pilot.press, pilot
-
-    def paste(self, text):
-        self._pilot.app.post_message(Paste(text))
-
-    def text(self):
-        drawn = re.findall(r"<text[^>]*>([^<]*)</text>", self._pilot.app.export_screenshot())
-        return html.unescape("".join(drawn)).replace("\xa0", " ")
-
-    async def sees(self, *present, absent=()):
-        deadline = time.monotonic() + 30
-        while not (
-            all(t in self.text() for t in present) and not any(t in self.text() for t in absent)
-        ):
-            assert time.monotonic() < deadline, self.text()
-            await self._pilot.pause(0.05)
-
-
-def watch(script, size=(80, 24)):
-    async def run():
-        async with Dashboard("default").run_test(size=size) as pilot:
-            await script(Viewer(pilot))
-
-    asyncio.run(run())
+from tests.support.viewer import watch
 
 
 @pytest.mark.parametrize("size", [(80, 24), (140, 40)])
-def test_it_follows_the_swarm_and_reads_nobodys_mail(puppet, alice, size):
+def test_it_follows_the_swarm_and_reads_nobodys_mail(world, puppet, alice, size):
     async def script(viewer):
         await viewer.sees("Bob", "idle", "No messages")
         puppet.set(mode="dialog")
@@ -54,7 +20,7 @@ def test_it_follows_the_swarm_and_reads_nobodys_mail(puppet, alice, size):
         await viewer.press("down")
         await viewer.sees("not in a pane")
 
-    watch(script, size)
+    watch(world, script, size)
     assert alice.member("Bob").unread == 1
 
 
@@ -74,10 +40,10 @@ def test_filter_search_switch_and_help(world, alice, bob):
         await viewer.press("question_mark")
         await viewer.sees("switch to the next swarm")
 
-    watch(script)
+    watch(world, script)
 
 
-def test_the_human_writes_to_one_or_all(alice, bob):
+def test_the_human_writes_to_one_or_all(world, alice, bob):
     async def script(viewer):
         await viewer.sees("2 members")
         await viewer.press("down", "m", *"psst", "enter", "b", *"all", "enter")
@@ -87,12 +53,23 @@ def test_the_human_writes_to_one_or_all(alice, bob):
         await viewer.press("enter")
         await viewer.sees("Not sent", "late")
 
-    watch(script)
+    watch(world, script)
     sent = [(m.sender, m.body, [d.to for d in m.deliveries]) for m in alice.log(party="Bob")]
     assert sent == [("Human", "psst", ["Bob"]), ("Human", "all", ["Alice", "Bob"])]
+    assert [member.name for member in alice.members()] == ["Alice"]
+    assert [message.from_user for message in alice.inbox()] == [True]
 
 
-def test_a_draft_keeps_its_lines_and_outlasts_stray_keys(alice):
+def test_a_name_given_with_as_is_joined(world, alice):
+    async def script(viewer):
+        await viewer.sees("1 member")
+        await viewer.press("m", *"hi", "enter")
+        await viewer.sees("#1 Owner", "2 members")
+
+    watch(world, script, acting="Owner")
+
+
+def test_a_draft_keeps_its_lines_and_outlasts_stray_keys(world, alice):
     async def script(viewer):
         await viewer.sees("1 member", absent=["1 members"])
         await viewer.press("m")
@@ -100,20 +77,22 @@ def test_a_draft_keeps_its_lines_and_outlasts_stray_keys(alice):
         await viewer.press("q", "tab", "q", "m", "shift+tab", "enter")
         await viewer.sees("#1 Human")
 
-    watch(script)
+    watch(world, script)
     assert [message.body for message in alice.inbox()] == ["one\ntwoq"]
 
 
-def test_writing_to_an_asker_answers_once(world, alice):
-    world.member("Human")
+@pytest.mark.parametrize("has_joined", [False, True])
+def test_writing_to_an_asker_answers_once(world, alice, has_joined):
+    if has_joined:
+        world.member("Human")
     asker = world.start("swarm", "ask", "Human", "which?", "--as", "Alice", "--timeout", "1h")
 
     async def script(viewer):
-        await viewer.sees("which?", "2 members")
+        await viewer.sees("Alice asks Human", "unknown")
         await viewer.press("m", *"this", "enter", "m", *"more", "enter")
         await viewer.sees("#3 Human")
 
-    watch(script)
+    watch(world, script)
     assert "this" in asker.communicate()[0]
     assert [message.reply_to for message in alice.log()] == [None, 1, None]
 
@@ -131,7 +110,7 @@ def test_an_answered_question_is_read(world, alice, bob, broadcasts):
         await viewer.press("m", *"this", "enter")
         await viewer.sees("re #1")
 
-    watch(script)
+    watch(world, script)
     assert [delivery.state for delivery in alice.show(1).deliveries] == ["read"]
     assert [message.body for message in human.inbox()] == ["noise"] * broadcasts
 
@@ -144,7 +123,7 @@ def test_many_recipients_are_counted(world, alice):
     async def script(viewer):
         await viewer.sees("M0 (read), 19 members (queued: waits in the inbox)")
 
-    watch(script)
+    watch(world, script)
 
 
 def test_it_follows_a_database_that_was_started_afresh(world, alice):
@@ -155,7 +134,7 @@ def test_it_follows_a_database_that_was_started_afresh(world, alice):
         world.member("Newcomer")
         await viewer.sees("Newcomer", absent=["Alice", "was moved"])
 
-    watch(script)
+    watch(world, script)
 
 
 def test_quitting_waits_until_a_message_is_stored(world, alice):
@@ -166,7 +145,7 @@ def test_quitting_waits_until_a_message_is_stored(world, alice):
             await viewer.sees("switch to the next swarm")
         assert [message.body for message in alice.inbox(wait=60)] == ["late"]
 
-    watch(script)
+    watch(world, script)
 
 
 def test_fast_typing_reaches_the_line_and_ctrl_c_quits(tmux, alice):

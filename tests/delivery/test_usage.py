@@ -1,26 +1,12 @@
 """Counting tokens, on transcripts that are written here in Claude Code's shape."""
 
-import json
-import time
-
 import pytest
 
-from swarm_bus.model import Usage, moment, to_json
+from swarm_bus.model import Usage
 from swarm_bus.store import team_table
 from swarm_bus.store.team_table import TeamSettings
 from tests.support.hooked import fire
-
-
-def line(session, reply, input=100, output=7, age=0, **extra):
-    tokens = {"input_tokens": input, "output_tokens": output, **extra.pop("cache", {})}
-    entry = {"type": "assistant", "sessionId": session, "message": {"id": reply, "usage": tokens}}
-    return json.dumps({**entry, "timestamp": to_json(moment(time.time() - age)), **extra}) + "\n"
-
-
-def append(path, *lines):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a") as file:
-        file.writelines(lines)
+from tests.support.transcripts import append, line
 
 
 @pytest.fixture

@@ -57,7 +57,7 @@ def test_each_unfinished_task_says_what_it_waits_for(world, puppet, alice):
     tasks.add("with Carol", to="Carol", deadline=0)
     report = alice.report()
     assert reasons(report.stuck) == {
-        3: "nobody has it (rejected by Carol: no access)",
+        3: "nobody has taken it since Carol rejected it: no access",
         5: "waits for task 4, which was cancelled. To free it: swarm task after 5 4 --drop",
     }
     assert reasons(report.under_way) == {

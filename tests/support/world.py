@@ -105,9 +105,13 @@ class World:
             done.returncode = int(status.read())
         return done
 
+    def orphan(self):
+        """The id of a process that is outside every agent."""
+        return int(self.run("sh", "-c", "sleep 3600 >/dev/null 2>&1 & echo $!").stdout)
+
     def person_bus(self, name="Human", swarm=None):
         """The API, for a process outside every agent."""
-        pid = int(self.run("sh", "-c", "sleep 3600 >/dev/null 2>&1 & echo $!").stdout)
+        pid = self.orphan()
         return self.cleanup.enter_context(Bus(name=name, swarm=swarm, env=self.env, pid=pid))
 
     def json(self, *args, **options):
