@@ -47,11 +47,9 @@ def anew(db: Database, agent: Agent, order: Order, parent: str | None = None) ->
 def again(db: Database, agent: Agent, order: Order, before: Agent, last: LastLaunch) -> Opening:
     """The conversation that the member had `before`, if it can go on."""
     session = before.binding.session or last.session
-    if not session:
-        return anew(db, agent, order)
     earlier = Order(**last.recipe.order)
     obstacle = _obstacle(order, earlier, agent.binding._replace(session=session))
-    if before.left_at and processes.is_running(before.binding.process):
+    if session and before.left_at and processes.is_running(before.binding.process):
         obstacle = "is still open in another tab"
     if obstacle:
         return anew(db, agent, order)._replace(note=f"its conversation {obstacle}")
@@ -74,6 +72,9 @@ def _words_on_return(
 
 
 def _obstacle(order: Order, earlier: Order, binding: Binding) -> str | None:
+    """Why a conversation cannot go on. It completes "its conversation"."""
+    if not binding.session:
+        return "was never reported by a hook"
     if order.agent != earlier.agent:
         return "was with another program"
     if (order.cwd, order.worktree) != (earlier.cwd, earlier.worktree):
