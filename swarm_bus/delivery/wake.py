@@ -1,6 +1,5 @@
 """The routes that press no key: a host's own way in, and a notice on a person's terminal."""
 
-import os
 import time
 
 from swarm_bus.core.agent import Agent, Binding
@@ -11,7 +10,7 @@ from swarm_bus.hosts.base.sessions import Waker
 from swarm_bus.model import Stage
 from swarm_bus.store import Database, agent_table, markers
 from swarm_bus.store.delivery_table import MailFilter
-from swarm_bus.system import processes
+from swarm_bus.system import processes, tty
 from swarm_bus.system.paths import Home
 
 ANSWER_WAIT = 1.5
@@ -92,11 +91,7 @@ def notify(db: Database, agent: Agent) -> None:
     lines = "".join(f"{wording.in_brief(message)}\r\n" for message in messages)
     path = processes.tty_path(processes.pid_of(agent.binding.process or "0"))
     try:
-        terminal = os.open(path or "", os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK)
-        try:
-            os.write(terminal, f"\r\n{lines}".encode())
-        finally:
-            os.close(terminal)
+        tty.write(path or "", f"\r\n{lines}")
     except OSError as error:
         raise TransportError(f"its terminal cannot be written to: {error.strerror}") from error
     mailbox.advance(db, agent, messages, Stage.SENT, "notice shown; unread in the inbox")

@@ -15,7 +15,7 @@ from swarm_bus.identity.scope import Scope
 from swarm_bus.members import life
 from swarm_bus.model import Closed, Kept, State, Stopped, Swarm
 from swarm_bus.store import Database, agent_table, launch_table, swarm_table, tab_table
-from swarm_bus.system import locks, processes
+from swarm_bus.system import locks, processes, tty
 from swarm_bus.teams import open_tabs
 from swarm_bus.teams.worktrees import Worktrees, removing
 from swarm_bus.terminals import labels
@@ -162,12 +162,19 @@ def _close(tabs: list[_Tab]) -> None:
             own = [agent, *filter(_is_the_agents_own, agent.children(recursive=True))]
             family += own
             if not _hang_up(tab.pane):
+                _tidy_terminal(agent.pid)
                 _signal(own, signal.SIGTERM)  # a script around the program may not pass it on
     deadline = time.monotonic() + _EXIT_WAIT
     while family and time.monotonic() < deadline:
         time.sleep(0.05)
         family = [each for each in family if each.is_running() and processes.look(each.pid)]
     _signal(family, signal.SIGKILL)
+
+
+def _tidy_terminal(pid: int) -> None:
+    """Undo an agent's modes, as not every host does on a signal, before a shell prints there."""
+    with suppress(OSError):
+        tty.write(processes.tty_path(pid) or "", tty.PLAIN_INPUT + tty.MAIN_SCREEN)
 
 
 def _signal(family: list[psutil.Process], number: signal.Signals) -> None:

@@ -17,16 +17,7 @@ import termios
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from swarm_bus.system import programs
-
-# A program that is killed leaves the terminal as it had set it.
-_PLAIN_INPUT = (
-    "\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l"  # no mouse reports
-    "\x1b[?1004l\x1b[?2004l\x1b[?2031l"  # none of focus, pastes or colours
-    "\x1b[<99u\x1b[>4m"  # plain keys
-    "\x1b[?2026l\x1b[m\x1b[?25h"  # and output that shows
-)
-_BLANK_SCREEN = "\x1b[?1049l\x1b[r\x1b[H\x1b[2J\x1b]2;\x07"  # the main one, with no title
+from swarm_bus.system import programs, tty
 
 
 def main() -> None:
@@ -44,7 +35,7 @@ def main() -> None:
         if not os.path.exists(ticket):
             return
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed meanwhile is for nobody
-        print(_BLANK_SCREEN, end="", flush=True)
+        print(tty.MAIN_SCREEN + tty.BLANK_SCREEN, end="", flush=True)
 
 
 def _run(argv: list[str]) -> int:
@@ -72,7 +63,7 @@ def _lending_terminal() -> Iterator[None]:
     _take_keyboard()
     with suppress(OSError, termios.error):  # the tab may have been closed
         termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, modes)
-        os.write(sys.stdout.fileno(), _PLAIN_INPUT.encode())
+        os.write(sys.stdout.fileno(), tty.PLAIN_INPUT.encode())
 
 
 def _take_keyboard() -> None:

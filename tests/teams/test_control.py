@@ -32,6 +32,7 @@ def test_stop_ends_an_agent_that_the_user_started_and_leaves_their_tab(world, tm
     assert not world.processes(str(puppet.control))
     assert len(tmux.panes()) == 2
     assert puppet.pane.title() != "default/Bob"
+    assert tmux.show(puppet.pane.id, "#{alternate_on}") == "0"
     assert other.state()
 
 

@@ -132,6 +132,30 @@ def test_a_turn_is_taken_up_after_a_crash_and_not_after_an_interrupt(world, team
     wait_for(lambda: not world.processes("swarm_bus.teams.keeper"))
 
 
+def test_a_turn_that_the_user_ended_is_not_taken_up(world, team):
+    team.bob.hold_a_turn(team.alice)
+    team.bob.pane.type("\x1b")
+    team.rest()
+    world.swarm("down")
+    team.up()
+    team.alice.send("Bob", "SAY{{here}}")
+    assert CARRY_ON not in team.next_request("SAY{{here}}")
+
+
+def test_no_mail_is_typed_into_a_dialog_that_precedes_a_resume(world, hosts):
+    team = Team(world, hosts, "codex")
+    team.alice.send("Bob", "t 1 y", quiet=True)
+    world.swarm("down")
+    world.database().run("UPDATE deliveries SET quiet = 0")
+    config = hosts.drivers["codex"].folder / "config.toml"
+    config.write_text(config.read_text().partition("[hooks.state")[0])
+    assert team.up()["state"] == "dialog"
+    wait_for(lambda: team.alice.show(1).deliveries[0].reason == "dialog open")
+    assert "trusted_hash" not in config.read_text()
+    team.bob.review_hooks()
+    team.bob.hears_once(team.alice, "t 1 y")
+
+
 def test_an_agent_that_forgets_is_briefed(world, team):
     team.alice.tasks.add("Check the edge cases")
     team.bob.run("swarm task claim && swarm lease notes.txt")
