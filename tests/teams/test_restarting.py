@@ -70,7 +70,9 @@ class Dev:
         return restarting.ending(self.db, self.agent)
 
     def keepers(self):
-        return [each for each in self.world.processes("teams.keeper") if each.terminal()]
+        """A tmux server has the command of its first tab in its own."""
+        tmux = self.world.processes("new-session")
+        return [each for each in self.world.processes("teams.keeper") if each not in tmux]
 
 
 @pytest.fixture
@@ -142,7 +144,7 @@ def test_a_closed_tab_is_no_crash_and_restart_opens_one_beside_the_team(world, t
 def test_a_dead_tab_takes_plain_input_and_passes_none_on(world, tmux, dev):
     dev.run("spawn", "--name", "Dev", env=tmux.outside)
     [tab] = tmux.panes()
-    with open(psutil.Process(dev.pid).terminal(), "w") as tty:
+    with open(tmux.show(tab.id, "#{pane_tty}"), "w") as tty:
         world.run("stty", "raw", "-echo", stdin=tty, input=None)
         tty.write("\x1b[?1049h\x1b[?1003h\x1b[?25l")
     dev.kill()
