@@ -66,6 +66,8 @@ class Scope:
         others = [agent.name for agent in agent_table.members(self.db, swarm.id)]
         if name and name not in others:
             problem = f'"{name[:80]}" is not in swarm "{swarm.name}".{suggest(name, others)}'
+        elif self._asks_to_be_human() and not self.sign_of_agent():
+            problem = f'You have not joined swarm "{swarm.name}", so your mail goes as {HUMAN}.'
         else:
             problem = f'You have not joined swarm "{swarm.name}".'
         raise NotJoined(f"{problem} Run `swarm join NAME`, or act as a member with --as NAME.")

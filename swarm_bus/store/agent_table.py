@@ -81,7 +81,7 @@ def get(db: Database, swarm: Swarm, name: str) -> Agent:
     if agent:
         problem = f'"{agent.name}" has left swarm "{swarm.name}".'
     else:
-        near = suggest(name, (member.name for member in members(db, swarm.id)))
+        near = suggest(name, [HUMAN, *(member.name for member in members(db, swarm.id))])
         problem = f'There is no "{name[:80]}" in swarm "{swarm.name}".{near}'
     raise NotFound(f"{problem} `swarm members` lists who is there.")
 

@@ -40,7 +40,8 @@ def test_human_is_no_member(world, alice, bob):
     assert [member.name for member in alice.members()] == ["Alice", "Bob"]
     assert [delivery.to for delivery in alice.broadcast("all").deliveries] == ["Bob"]
     assert "is the user, and no member" in world.person("task", "add", "x", "--to", "Human", code=1)
-    assert "have not joined" in world.person("whoami", code=1)
+    assert "so your mail goes as Human" in world.person("whoami", code=1)
+    assert 'Did you mean "Human"' in world.swarm("send", "Humen", "hi", "--as", "Bob", code=1)
     assert "former_members" not in alice.cleanup.reset(dry_run=True)[0].counts
 
 
@@ -74,6 +75,14 @@ def test_a_question_outlasts_its_wait_and_a_prune_but_not_its_asker(world, alice
     assert alice.prune(0) == 0
     alice.leave()
     assert [alert.agent for alert in alerts(world)] == ["Bob"]
+
+
+def test_the_question_of_an_agent_that_has_ended_is_left_as_mail(world, puppet):
+    puppet.run("swarm", "ask", "Human", "which?", "--timeout", "0", code=3)
+    assert [alert.kind for alert in alerts(world)] == ["question"]
+    puppet.quit()
+    wait_for(lambda: not alerts(world))
+    assert "which?" in world.person("inbox")
 
 
 def test_the_person_answers_from_any_folder_and_any_shell(world, tmux):

@@ -1,7 +1,7 @@
 """Carrying out a plan. The facts are a moment old, so each step checks that it still applies."""
 
 from swarm_bus.core.agent import Agent
-from swarm_bus.delivery import liveness, mailbox, outage
+from swarm_bus.delivery import liveness, mailbox, outage, questions
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.members import announcing
 from swarm_bus.model import AlertKind, Kind
@@ -14,6 +14,7 @@ from swarm_bus.teams.supervisor.plan import (
     PERSONS_KINDS,
     Action,
     BeginOutage,
+    DropQuestions,
     EndLeases,
     EndOutage,
     Give,
@@ -59,6 +60,8 @@ def _apply(db: Database, swarm_id: int, action: Action) -> None:
     match action:
         case EndLeases(agent):
             leases.release(db, agent)
+        case DropQuestions(agent):
+            questions.clear_from(db, agent)
         case BeginOutage(agent, failed_at, replied_at):
             outage.begin(db, agent, failed_at, replied_at)
         case Retry(agent, key):

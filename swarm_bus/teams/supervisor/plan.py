@@ -18,6 +18,12 @@ class EndLeases(NamedTuple):
     agent: Agent
 
 
+class DropQuestions(NamedTuple):
+    """Clear the alerts for what a member that will not come back has asked the person."""
+
+    agent: Agent
+
+
 class BeginOutage(NamedTuple):
     agent: Agent
     failed_at: float
@@ -46,7 +52,7 @@ class Give(NamedTuple):
     agent: Agent
 
 
-Action = Restart | EndLeases | BeginOutage | Retry | EndOutage | Tell | Give
+Action = Restart | EndLeases | DropQuestions | BeginOutage | Retry | EndOutage | Tell | Give
 
 
 class Plan(NamedTuple):

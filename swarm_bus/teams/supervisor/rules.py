@@ -13,6 +13,7 @@ from swarm_bus.teams.supervisor.facts import Facts, Member
 from swarm_bus.teams.supervisor.plan import (
     Action,
     BeginOutage,
+    DropQuestions,
     EndLeases,
     EndOutage,
     Give,
@@ -92,6 +93,8 @@ class _Rules:
             return
         if agent.name in self.rows.lease_holders:
             self.actions.append(EndLeases(agent))
+        if not ending.should_restart and self._open_about(member, AlertKind.QUESTION):
+            self.actions.append(DropQuestions(agent))
         if ending.should_restart or (ending.cause is Cause.CRASHED and self._held_by(member)):
             text = wording.died(agent.name, ending.detail, len(restarts))
             self._about(member, AlertKind.DIED, cause, text)
