@@ -27,7 +27,9 @@ def test_a_dry_run_makes_no_folder_for_a_host_that_has_never_run(world, hosts):
     assert list(world.home.rglob("*")) == before
 
 
-def test_a_released_install_carries_mail_and_upgrades_with_no_new_review(world, hosts):
+def test_a_released_install_carries_mail_and_upgrades_with_only_the_new_hook_to_review(
+    world, hosts
+):
     install_as_released(world)
     tmux = TmuxServer(world)
     alice = hosts.start("claude", tmux.open()).join("Alice")

@@ -58,11 +58,14 @@ class Install(BaseInstall):
             return Check(name, Health.WARN, f"Cannot tell. {error}")
         ours = [hook for hook in listed if is_swarms(hook.get("command") or "")]
         are_enabled = bool(ours) and all(hook["enabled"] for hook in ours)
-        if are_enabled and all(hook["trustStatus"] == "trusted" for hook in ours):
+        untrusted = [hook["command"] for hook in ours if hook["trustStatus"] != "trusted"]
+        if are_enabled and not untrusted:
             return Check(name, Health.OK, "trusted")
         if are_enabled and _is_wrapped_by_cmux(env):
             return Check(name, Health.OK, "not needed in Cmux, which has Codex run every hook")
         fix = "Start codex and trust them when asked, or under /hooks."
+        if are_enabled and all(command.endswith(" approval") for command in untrusted):
+            return Check(name, Health.WARN, "Codex does not run the hook for approvals yet.", fix)
         return Check(name, Health.FAIL, "Codex does not run swarm's hooks yet.", fix)
 
 
