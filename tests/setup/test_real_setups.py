@@ -27,9 +27,7 @@ def test_a_dry_run_makes_no_folder_for_a_host_that_has_never_run(world, hosts):
     assert list(world.home.rglob("*")) == before
 
 
-def test_a_released_install_carries_mail_and_upgrades_with_only_the_new_hook_to_review(
-    world, hosts
-):
+def test_a_released_install_carries_mail_and_upgrades_with_one_hook_to_review(world, hosts):
     install_as_released(world)
     tmux = TmuxServer(world)
     alice = hosts.start("claude", tmux.open()).join("Alice")
@@ -39,7 +37,8 @@ def test_a_released_install_carries_mail_and_upgrades_with_only_the_new_hook_to_
         reader.hears("]: two\nlines")
         reader.await_rest()
     world.swarm("install")
-    assert doctor(world)["codex hook trust"]["health"] == "ok"
+    trust = doctor(world)["codex hook trust"]
+    assert (trust["health"], "hook for approvals" in trust["detail"]) == ("warn", True)
 
 
 def test_hooks_that_are_called_through_the_home_work_and_pass_doctor(world, hosts, alice):
