@@ -25,6 +25,7 @@ class Order(NamedTuple):
     description: str | None = None
     restart: bool = False
     """After a crash, the supervisor starts it again."""
+    allowed_tools: Sequence[str] = ()
 
 
 def checked(order: Order, env: Mapping[str, str]) -> Order:
@@ -32,6 +33,7 @@ def checked(order: Order, env: Mapping[str, str]) -> Order:
     host, _ = program_for(order, env)
     cwd = folder_for(order)
     check_words(order)
+    check_allowed_tools(order, host)
     return order._replace(agent=host.name, cwd=cwd)
 
 
@@ -56,9 +58,18 @@ def folder_for(order: Order) -> str:
     return cwd
 
 
+def check_allowed_tools(order: Order, host: Host) -> None:
+    """Refuse a grant that would be dropped, since the member would then stop at a dialog."""
+    if order.allowed_tools and not host.commands.can_allow_tools:
+        raise Invalid(
+            f"{host.title} cannot allow a tool for one session only. "
+            'Remove "allowed_tools", or give this role to another agent.'
+        )
+
+
 def check_words(order: Order) -> None:
     """Refuse a prompt or argument that cannot be passed to a program."""
     if len(os.fsencode(order.prompt or "")) > MAX_PROMPT_BYTES:
         raise Invalid("The prompt is over 100 kB. Put it in a file, and have the agent read that.")
-    if "\0" in "".join([order.prompt or "", *order.args]):
+    if "\0" in "".join([order.prompt or "", *order.args, *order.allowed_tools]):
         raise Invalid("A prompt or argument cannot hold a NUL character. Remove it.")

@@ -161,7 +161,13 @@ def _ticket(db: Database, agent: Agent, recipe: Recipe, opening: Opening) -> lau
     cwd = order.cwd or "."
     if order.worktree:
         cwd = Worktrees(cwd, agent.swarm).provide(agent.name, cwd)
-    options = Options(opening.prompt, order.autonomous, order.args, opening.session)
+    options = Options(
+        opening.prompt,
+        autonomous=order.autonomous,
+        extra_arguments=order.args,
+        resume=opening.session,
+        allowed_tools=order.allowed_tools,
+    )
     line = host.commands.interactive(options)
     identity = {"SWARM_HOME": db.home.root, "SWARM_AGENT_NAME": agent.name}
     argv = [program, *line.arguments]

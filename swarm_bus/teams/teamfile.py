@@ -11,7 +11,7 @@ from swarm_bus.errors import Invalid, SwarmError, suggest
 from swarm_bus.store import tokens
 from swarm_bus.store.team_table import TeamSettings
 from swarm_bus.system.config import parse_toml, read_text
-from swarm_bus.teams.order import Order, check_words, folder_for, program_for
+from swarm_bus.teams.order import Order, check_allowed_tools, check_words, folder_for, program_for
 
 DEFAULT_PATH = "swarm.toml"
 MAX_MEMBERS = 1000
@@ -25,6 +25,7 @@ _LOCAL = {
     "prompt": str,
     "cwd": str,
     "args": list,
+    "allowed_tools": list,
     "worktree": bool,
     "autonomous": bool,
     "restart": bool,
@@ -124,14 +125,17 @@ class _Reader:
         return self._endpoint(number, fields) if remote else self._order(number, fields)
 
     def _order(self, number: int, fields: dict[str, Any]) -> Order | None:
-        if not all(isinstance(word, str) for word in fields.get("args", [])):
-            self._problem(number, "args", 'Put each of the "args" in quotes.')
-            return None
+        for key in ("args", "allowed_tools"):
+            if not all(isinstance(word, str) for word in fields.get(key, [])):
+                self._problem(number, key, f'Put each of the "{key}" in quotes.')
+                return None
         cwd = os.path.join(self._folder, os.path.expanduser(fields.get("cwd", ".")))
         stated = {key: fields[key] for key in fields.keys() - _REMOTE}
         order = Order(restart=True)._replace(**stated)._replace(cwd=cwd)
         with self._at(number, "agent"):
-            program_for(order, self._env)
+            host, _ = program_for(order, self._env)
+            with self._at(number, "allowed_tools"):
+                check_allowed_tools(order, host)
         with self._at(number, "cwd" if "cwd" in fields else "worktree"):
             folder_for(order)
         with self._at(number, "prompt"):

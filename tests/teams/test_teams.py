@@ -48,6 +48,8 @@ def test_up_starts_the_missing_and_down_closes_only_its_own(world, terminal):
         ('worktree = "yes"', 'Line 9: "worktree" should be true or false'),
         ("worktree = true", "is not in a git repository"),
         ("args = [1]", "Line 9: Put each"),
+        ("allowed_tools = [1]", 'Line 9: Put each of the "allowed_tools"'),
+        ('agent = "codex"\nallowed_tools = ["Edit"]', "Line 10: Codex cannot allow a tool"),
         ('[[agents]]\nname = "LEAD"', 'Line 10: "LEAD" is already the name on line 2.'),
         ("[[agents]]", "Line 9: This member needs a name."),
         ('[[agent]]\nname = "x"', 'Line 9: Unknown key "agent". Did you mean "agents"?'),

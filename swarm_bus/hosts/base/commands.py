@@ -16,6 +16,8 @@ class Options(NamedTuple):
     """The user's own, in the host's own terms."""
     resume: str | None = None
     """The session whose conversation it is to go on with."""
+    allowed_tools: Sequence[str] = ()
+    """What this session alone may use unasked, in the host's own terms."""
 
 
 class CommandLine(NamedTuple):
@@ -27,6 +29,9 @@ class CommandLine(NamedTuple):
 
 
 class BaseCommands(ABC):
+    can_allow_tools = False
+    """It has a way to give `allowed_tools` to one session, and to no other."""
+
     @abstractmethod
     def interactive(self, options: Options) -> CommandLine:
         """How to start a session in a terminal, so that it stays there after its first turn."""

@@ -4,6 +4,8 @@ from swarm_bus.hosts.base.commands import BaseCommands, CommandLine, Options
 
 
 class Commands(BaseCommands):
+    can_allow_tools = False  # its rules are files, which every session in a folder reads
+
     def interactive(self, options: Options) -> CommandLine:
         flags = ["--no-daemon"]  # only then does it keep to its pane
         if options.autonomous:
