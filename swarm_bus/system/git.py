@@ -122,13 +122,19 @@ class Repository:
             raise SwarmError(f"git failed in {self.root}: {done.stderr}")
         return done.stdout.removesuffix("\n")
 
-    def attempt(self, *args: str, env: Mapping[str, str] | None = None) -> CompletedProcess[str]:
+    def attempt(
+        self, *args: str, env: Mapping[str, str] | None = None, input: str = ""
+    ) -> CompletedProcess[str]:
         """Run git. The caller judges its status."""
-        inherited = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
         return programs.run(
             ["git", "-C", self.root, *args],
             # A git that outlives a killed swarm keeps the lock. Its hooks do not inherit stdin.
-            stdin="" if self._lock is None else self._lock,
-            env={**_AUTHOR, **inherited, **(env or {})},
+            stdin=input if input or self._lock is None else self._lock,
+            env={**_AUTHOR, **undirected(os.environ), **(env or {})},
             timeout=PATIENCE,
         )
+
+
+def undirected(env: Mapping[str, str]) -> dict[str, str]:
+    """An environment in which git works on the checkout that it is run in."""
+    return {name: value for name, value in env.items() if name not in _REDIRECTS}

@@ -18,7 +18,7 @@ def run(
     timeout: float = 5,
 ) -> subprocess.CompletedProcess[str]:
     """Run a program to its end, on some text or a descriptor. The caller judges its status."""
-    text = stdin.encode() if isinstance(stdin, str) else None
+    text = os.fsencode(stdin) if isinstance(stdin, str) else None
     descriptor = None if isinstance(stdin, str) else stdin
     try:
         done = subprocess.run(

@@ -1,0 +1,123 @@
+"""Giving a new checkout what git leaves out of it, from the user's own. Nothing is overwritten."""
+
+import os
+import shutil
+
+from swarm_bus.errors import SwarmError
+from swarm_bus.system.git import Repository
+from swarm_bus.system.paths import WORKTREES, is_within
+
+INCLUDE_FILE = ".worktreeinclude"
+_SUBMODULE_MODE = "160000 "
+
+
+def furnish(repo: Repository, folder: str) -> list[str]:
+    """Check out the submodules, and copy the ignored files that `.worktreeinclude` names.
+
+    Returns the files that were held back, since the folder would not ignore them.
+    """
+    _clone_submodules(repo, repo.root, folder)
+    included = _included(repo)
+    wanted = [path for path in included if _has_room(folder, path)]
+    ignored = _ignored(repo, folder, wanted)
+    for path in sorted(ignored):
+        _copy(repo, folder, path)
+    return [path for path in wanted if path not in ignored]
+
+
+def _included(repo: Repository) -> list[str]:
+    """The user's files that are both named and ignored. A nested repository is no file."""
+    patterns = os.path.join(repo.root, INCLUDE_FILE)
+    if not os.path.isfile(patterns):
+        return []
+    options = "-z", "--others", "--ignored", f"--exclude-from={patterns}"
+    named = repo.git("ls-files", *options, "--", f":!{WORKTREES}").split("\0")[:-1]
+    return sorted(_ignored(repo, repo.root, [path for path in named if not path.endswith("/")]))
+
+
+def _ignored(repo: Repository, folder: str, paths: list[str]) -> set[str]:
+    """Those of the paths that git ignores in a checkout."""
+    if not paths:
+        return set()
+    listed = "".join(f"./{path}\0" for path in paths)  # a leading colon would mean something
+    done = repo.attempt("-C", folder, "check-ignore", "--no-index", "-z", "--stdin", input=listed)
+    if done.returncode not in (0, 1):
+        raise SwarmError(f"git failed in {folder}: {done.stderr}")
+    return {path.removeprefix("./") for path in done.stdout.split("\0")[:-1]}
+
+
+def _has_room(folder: str, path: str) -> bool:
+    """Whether nothing is at the path, and no link leads it elsewhere."""
+    target = os.path.join(os.path.realpath(folder), path)
+    return not os.path.lexists(target) and os.path.realpath(target) == target
+
+
+def _copy(repo: Repository, folder: str, path: str) -> None:
+    """A link stays one. If it leads out of the checkout, it gets its full path."""
+    source = os.path.join(repo.root, path)
+    target = os.path.join(folder, path)
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    if os.path.islink(source):
+        leads_to = os.path.normpath(os.path.join(os.path.dirname(source), os.readlink(source)))
+        stays_inside = is_within(os.path.dirname(leads_to), repo.root)
+        os.symlink(os.readlink(source) if stays_inside else leads_to, target)
+    else:
+        draft = f"{target}.swarm-new"  # half a file must not pass for the copy next time
+        shutil.copy2(source, draft)
+        os.rename(draft, target)
+
+
+def _clone_submodules(repo: Repository, checkout: str, folder: str) -> None:
+    """Fill each submodule's folder that is empty here and filled in the checkout, and theirs."""
+    for name, path in _submodules(repo, folder).items():
+        source = os.path.join(checkout, path)
+        target = os.path.join(folder, path)
+        if not os.path.exists(os.path.join(source, ".git")) or not os.path.isdir(target):
+            continue
+        if not os.listdir(target) or _is_half_cloned(repo, target):
+            _clone(repo, folder, name, path, source)
+        _clone_submodules(repo, source, target)
+
+
+def _is_half_cloned(repo: Repository, target: str) -> bool:
+    """Git makes a submodule's `.git` file before it finds out whether it has the commit."""
+    return os.listdir(target) == [".git"] and not repo.git("-C", target, "ls-files")
+
+
+def _submodules(repo: Repository, folder: str) -> dict[str, str]:
+    """The path of each submodule, by its name."""
+    if not os.path.isfile(os.path.join(folder, ".gitmodules")):
+        return {}
+    staged = repo.git("-C", folder, "ls-files", "-z", "--stage").split("\0")
+    linked = {entry.partition("\t")[2] for entry in staged if entry.startswith(_SUBMODULE_MODE)}
+    query = "--file=.gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$"
+    found = {}
+    for entry in repo.attempt("-C", folder, "config", *query).stdout.split("\0"):
+        key, _, path = entry.partition("\n")
+        if path in linked:
+            found[key.removeprefix("submodule.").removesuffix(".path")] = path
+    return found
+
+
+def _clone(repo: Repository, folder: str, name: str, path: str, source: str) -> None:
+    """Clone from the user's copy, which takes no network, and has what was never pushed.
+
+    Its origin is asked only for a commit that the copy lacks. The user's settings do not change.
+    """
+    settings = {
+        f"submodule.{name}.url": source,
+        f"submodule.{name}.active": "true",
+    }
+    env = {"GIT_LITERAL_PATHSPECS": "1", "GIT_CONFIG_COUNT": str(len(settings))}
+    for number, (key, value) in enumerate(settings.items()):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    update = "-C", folder, "submodule", "update", "--checkout", "--force"
+    local = repo.attempt("-c", "protocol.file.allow=always", *update, "--", path, env=env)
+    target = os.path.join(folder, path)
+    origin = repo.attempt("-C", source, "config", "remote.origin.url").stdout.strip()
+    if origin and os.path.exists(os.path.join(target, ".git")):
+        repo.git("-C", target, "config", "remote.origin.url", origin)
+    if local.returncode:
+        remote = repo.attempt(*update, "--", path, env=env)
+        if remote.returncode:
+            raise SwarmError(f"git could not check out the submodule {target}: {remote.stderr}")
