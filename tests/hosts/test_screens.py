@@ -98,3 +98,12 @@ def test_the_terminals_own_opinion_is_heeded():
     assert reading("claude", suggestion._replace(box_empty=True)) == "empty"
     assert reading("claude", empty._replace(box_empty=False)) == "draft"
     assert reading("claude", empty._replace(dialog=True)) == "blocked"
+
+
+@pytest.mark.parametrize("when", ["automatically at 6:21am", "shortly"])
+def test_claude_codes_wait_for_a_usage_limit_is_no_dialog(when):
+    footer = [
+        "  ⚠ Usage limit reached · limit resets 6:21am",
+        f"    Continuing {when} · esc to cancel",
+    ]
+    assert reading("claude", Screen("\n".join([RULE, "❯\xa0", RULE, *footer]))) == "empty"

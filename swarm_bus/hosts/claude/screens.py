@@ -8,7 +8,7 @@ from swarm_bus.hosts.claude_like.screens import BoxedScreens, has_spinner_in_tit
 
 _SPINNER = r"[·✢✳✶✻✽*] [^·]*…"  # as in "✶ Thinking…"
 
-_AWAITING_RESET = r"(Continuing automatically .*) · esc to cancel"
+_AWAITING_RESET = r"(Continuing (?:automatically|shortly).*) · esc to cancel"
 
 
 class Screens(BoxedScreens):
