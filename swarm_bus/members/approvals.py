@@ -24,11 +24,13 @@ from swarm_bus.store import (
     approval_table,
     event_table,
     tab_table,
+    task_table,
 )
 from swarm_bus.store.alert_table import Concern
 from swarm_bus.store.approval_table import Verdict, Waiting
 from swarm_bus.system import locks, processes
 from swarm_bus.terminals.base import Focuses
+from swarm_bus.work import stakes
 
 MAX_SHOWN = 100_000  # characters. A request that is not shown in full is left to its dialog.
 _DIALOG_WAIT = 3.0  # a host opens its dialog just after it has started the hook
@@ -109,11 +111,14 @@ class Approval:
     def _raise(self, shown: str, hook: str) -> Alert:
         db = self._db
         name = self._agent.name
+        unfinished = task_table.in_swarm(db, self._agent.swarm_id, finished=False)
+        held = [task for task in unfinished if task.owner == name]
         with db.write():
             alert_id = alert_table.next_id(db)
             next_step = f"Answer with `swarm approve {alert_id}` or `swarm deny {alert_id} REASON`."
-            text = f"{name} asks to use {shown}\n{next_step}"
-            concern = Concern(AlertKind.APPROVAL, str(alert_id), text, name)
+            text = f"{name} asks to use {shown}\n{next_step}{stakes.held(held, unfinished)}"
+            task = held[0].id if held else None
+            concern = Concern(AlertKind.APPROVAL, str(alert_id), text, name, task)
             alert = alert_table.raise_once(db, self._agent.swarm_id, concern)
             assert alert  # no other has that cause
             approval_table.add(db, alert.id, hook, holds_back=self._holds_back)

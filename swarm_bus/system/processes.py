@@ -72,6 +72,15 @@ def may_be_alive(key: str) -> bool:
     return is_running(key) is not False
 
 
+def is_free(key: str) -> bool:
+    """Whether no process has this one's pid. It misses some endings, but costs next to nothing."""
+    try:
+        os.kill(pid_of(key), 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
+
+
 def pid_of(key: str) -> int:
     return int(key.partition("@")[0])
 

@@ -13,7 +13,7 @@ from swarm_bus.teams.supervisor import acting, rules
 from swarm_bus.teams.supervisor.facts import Rows
 from swarm_bus.teams.supervisor.watching import Watch, read_rows
 
-TICK = 1.0
+TICK = 2.0
 _AFTER_AN_ERROR = 5.0
 _SLEPT = 5.0  # the clock is this far out after a tick only if the machine has slept
 _TRIAL = 60.0  # before a blind supervisor makes way, for one that may see no more than it does

@@ -22,6 +22,7 @@ from swarm_bus.teams.supervisor.plan import (
     Retry,
     Tell,
 )
+from swarm_bus.work import stakes
 
 MOST_RESTARTS = 3
 RESTART_WINDOW = 15 * 60
@@ -53,6 +54,14 @@ class _Rules:
         self.stall_after = facts.config.stall_after
         self.may_wake = not facts.is_budget_spent
         self.living = [member for member in facts.members if member.state is not State.GONE]
+        self.holdings: dict[str, list[Task]] = {member.agent.name: [] for member in facts.members}
+        self.handed_on: dict[str, int] = {}
+        """By creator, the id of the last ready task that another watched member holds."""
+        for task in self.rows.tasks:
+            if task.owner in self.holdings:
+                self.holdings[task.owner].append(task)
+                if task.owner != task.creator and not task.blocked_by:
+                    self.handed_on[task.creator] = max(task.id, self.handed_on.get(task.creator, 0))
         self.actions: list[Action] = []
         self.concerns: list[Concern] = []
         self.has_plans = False
@@ -194,14 +203,7 @@ class _Rules:
 
         Only later tasks count as handed on, so no two members can excuse each other.
         """
-        others = {member.agent.name for member in self.facts.members} - {task.owner}
-        return not task.blocked_by and not any(
-            part.id > task.id
-            and part.creator == task.owner
-            and part.owner in others
-            and not part.blocked_by
-            for part in self.rows.tasks
-        )
+        return not task.blocked_by and task.id > self.handed_on.get(task.owner or "", 0)
 
     def _has_stalled(self, since: float, cause: str) -> bool:
         """Sleep brings on no stall, and ends none."""
@@ -266,7 +268,7 @@ class _Rules:
         cause = f"standstill {stranded[0].id}"
         signs = [member.active_at for member in self.living]
         if self._has_stalled(max(*signs, self.rows.moved_at[stranded[0].id]), cause):
-            text = wording.standstill(stranded) + wording.at_stake([], self._waiting_for(stranded))
+            text = wording.standstill(stranded) + stakes.waiting(stranded, self.rows.tasks)
             concern = Concern(AlertKind.STALLED, cause, text, task=stranded[0].id)
             self._about_tasks(concern, stranded)
 
@@ -276,7 +278,7 @@ class _Rules:
         """Raise a concern about a member, naming the tasks that it holds up."""
         name = member.agent.name
         held = self._held_by(member)
-        text += wording.at_stake(held, self._waiting_for(held))
+        text += stakes.held(held, self.rows.tasks)
         concern = Concern(kind, cause, text, name, held[0].id if held else None)
         # Only the person may answer a dialog, and the member itself has had its notice.
         for_others = [
@@ -308,18 +310,4 @@ class _Rules:
         return [alert for alert in self.rows.alerts if (alert.kind, alert.agent) == (kind, name)]
 
     def _held_by(self, member: Member) -> list[Task]:
-        return [task for task in self.rows.tasks if task.owner == member.agent.name]
-
-    def _waiting_for(self, tasks: Sequence[Task]) -> list[Task]:
-        """The other tasks that come after these, directly or not."""
-        followers: dict[int, list[Task]] = {}
-        for task in self.rows.tasks:
-            for earlier in task.blocked_by:
-                followers.setdefault(earlier, []).append(task)
-        found = list(tasks)
-        seen = {task.id for task in tasks}
-        for task in found:
-            fresh = [later for later in followers.get(task.id, []) if later.id not in seen]
-            seen.update(later.id for later in fresh)
-            found += fresh
-        return found[len(tasks) :]
+        return self.holdings[member.agent.name]

@@ -46,8 +46,13 @@ class _Look(NamedTuple):
     at: float
     member: Member
     traces: Sequence[str]
-    is_hidden: bool
-    """This process cannot see its process, or cannot reach its terminal."""
+    seen: gate.Facts
+
+    @property
+    def is_hidden(self) -> bool:
+        """This process cannot see the member's, or cannot reach its terminal."""
+        has_process = bool(self.member.agent.binding.process)
+        return self.seen.cut_off or (has_process and self.seen.alive is None)
 
 
 class Watch:
@@ -106,7 +111,7 @@ class Watch:
             return True
         if look.member.state is State.GONE:
             return not look.member.ending
-        if agent.binding.process and not processes.may_be_alive(agent.binding.process):
+        if look.seen.alive and agent.binding.process and processes.is_free(agent.binding.process):
             return True
         is_working = look.member.state is State.BUSY and agent.activity in (State.BUSY, None)
         return look.at < sign + _AFTERGLOW and (age >= _WHILE_BUSY or not is_working)
@@ -125,8 +130,7 @@ class Watch:
             member = self._with_ending(member, before and before.member, now)
         elif host and (seen.failure or agent.binding.outage_since):
             member = member._replace(replied_at=host.sessions.replied_at(agent.binding))
-        is_hidden = seen.cut_off or bool(agent.binding.process and seen.alive is None)
-        return _Look(now, member, _traces_of(agent), is_hidden)
+        return _Look(now, member, _traces_of(agent), seen)
 
     def _with_ending(self, member: Member, before: Member | None, now: float) -> Member:
         agent = member.agent

@@ -4,10 +4,9 @@ import time
 from collections.abc import Sequence
 
 from swarm_bus.core.failure import Failure
-from swarm_bus.core.text import aside, plural
+from swarm_bus.core.text import plural
 from swarm_bus.model import State, Task
-
-_LISTED = 20
+from swarm_bus.work.stakes import listed, titled
 
 
 def died(name: str, how: str, restarts: int = 0) -> str:
@@ -51,7 +50,7 @@ def silent(name: str, since: float) -> str:
 def reminder(task: Task) -> str:
     claim = f"Claim it with `swarm task claim {task.id}`" if task.state == "assigned" else "Go on"
     return (
-        f"You are idle, and hold task {_titled(task)}. {claim}, or run `swarm task done {task.id}` "
+        f"You are idle, and hold task {titled(task)}. {claim}, or run `swarm task done {task.id}` "
         f"or `swarm task release {task.id}`. If you are stuck, tell {task.creator}."
     )
 
@@ -67,21 +66,21 @@ def idle(name: str, state: State, task: Task) -> str:
 def overdue(task: Task, deadline: float) -> str:
     owner = f"{task.owner} has it" if task.owner else "nobody has it"
     return (
-        f"Task {_titled(task)} was due at {_clock(deadline)}, and {owner}. "
+        f"Task {titled(task)} was due at {_clock(deadline)}, and {owner}. "
         f"See `swarm task show {task.id}`."
     )
 
 
 def standstill(stranded: Sequence[Task]) -> str:
     first = stranded[0]
-    others = f" Also stuck: {_ids(stranded[1:])}." if stranded[1:] else ""
+    others = f" Also stuck: {listed(stranded[1:])}." if stranded[1:] else ""
     if first.blocked_by:
         trouble = "waits for a cancelled task"
         way_out = f"`swarm task after {first.id} {first.blocked_by[0]} --drop`"
     else:
         trouble = "has no owner"
         way_out = f"`swarm task handoff {first.id} NAME`"
-    return f"Nobody is working, and task {_titled(first)} {trouble}. Run {way_out}.{others}"
+    return f"Nobody is working, and task {titled(first)} {trouble}. Run {way_out}.{others}"
 
 
 def budget(used: int, limit: int) -> str:
@@ -89,27 +88,6 @@ def budget(used: int, limit: int) -> str:
         f"The team has used {used:,} tokens of its {limit:,}, so nobody is woken any more. "
         "Raise max_tokens in the team file, and run `swarm up`."
     )
-
-
-def at_stake(held: Sequence[Task], waiting: Sequence[Task]) -> str:
-    """The sentences that end an alert: which tasks its cause holds up."""
-    words = ""
-    if held:
-        more = f", and {_ids(held[1:])}" if held[1:] else ""
-        words += f" It holds task {_titled(held[0])}{more}."
-    if waiting:
-        words += f" Waiting for that: {_ids(waiting)}."
-    return words
-
-
-def _titled(task: Task) -> str:
-    return f'{task.id} "{aside(task.title)}"'
-
-
-def _ids(tasks: Sequence[Task]) -> str:
-    more = f" and {len(tasks) - _LISTED} more" if len(tasks) > _LISTED else ""
-    listed = ", ".join(str(task.id) for task in tasks[:_LISTED])
-    return f"{'tasks' if tasks[1:] else 'task'} {listed}{more}"
 
 
 def _clock(at: float) -> str:
