@@ -158,6 +158,25 @@ class Step(NamedTuple):
     note: str | None
 
 
+class Comment(NamedTuple):
+    at: datetime
+    by: str
+    text: str
+
+
+class Outcome(NamedTuple):
+    """What a done task has left for those that come after it."""
+
+    id: int
+    title: str
+    by: str
+    note: str | None
+    """Its first 1,000 characters."""
+    commit: str | None
+    branch: str | None
+    uncommitted: bool | None
+
+
 class Task(NamedTuple):
     id: int
     title: str
@@ -169,9 +188,18 @@ class Task(NamedTuple):
     overdue: bool
     after: tuple[int, ...]
     blocked_by: tuple[int, ...]
-    """Those in `after` that are not done."""
+    """Those in `after` for which it waits."""
     history: tuple[Step, ...] = ()
-    """Left out of lists."""
+    """Left out of lists, as are the next three."""
+    body: str | None = None
+    comments: tuple[Comment, ...] = ()
+    builds_on: tuple[Outcome, ...] = ()
+    """Those in `after` that are done."""
+    commit: str | None = None
+    """What its owner had checked out, if it was done in a repository."""
+    branch: str | None = None
+    uncommitted: bool | None = None
+    """Whether that checkout also had changes that the commit lacks."""
 
 
 class Lease(NamedTuple):
@@ -332,6 +360,10 @@ class Finished(NamedTuple):
     begun_at: datetime | None
     note: str | None
     commits: tuple[Commit, ...] = ()
+    commit: str | None = None
+    """Like `branch`, as in `Task`."""
+    branch: str | None = None
+    uncommitted: bool | None = None
 
 
 class Unfinished(NamedTuple):

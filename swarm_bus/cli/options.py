@@ -104,8 +104,8 @@ def joined(words: tuple[str, ...]) -> str:
     return " ".join(word.removeprefix(_TEXT) for word in words)
 
 
-def body_from(words: tuple[str, ...], file: str | None) -> str:
-    """A message's text: from the words, a file or stdin."""
+def body_from(words: tuple[str, ...], file: str | None, what: str = "message") -> str:
+    """A message's text, or another long one: from the words, a file or stdin."""
     if file is not None and words:
         raise click.UsageError("Give the text or --file, not both.")
     if file is None and words != ("-",):
@@ -117,7 +117,7 @@ def body_from(words: tuple[str, ...], file: str | None) -> str:
         with open(sys.stdin.fileno() if from_stdin else source, "rb") as stream:
             data = stream.read(most + 1)
         if len(data) > most:
-            raise limits.oversized_body()
+            raise limits.oversized(what)
         return data.decode("utf-8" if from_stdin else "utf-8-sig")
     except OSError as error:
         raise Invalid(f"Cannot read {source}: {error.strerror}.") from error

@@ -22,6 +22,7 @@ from swarm_bus.model import (
     Unfinished,
     Usage,
 )
+from swarm_bus.work.tasks.wording import place
 
 MAX_ITEMS = 50
 MAX_COMMITS = 10
@@ -125,7 +126,7 @@ def _unfinished(task: Unfinished) -> Item:
 
 def _finished(task: Finished) -> Item:
     line = f'Task {task.id} "{task.title}": {task.state} by {task.by}, {_when(task.at)}'
-    item = _quoting(line, task.note or "", f"swarm task show {task.id}")
+    item = _quoting(line + place(task), task.note or "", f"swarm task show {task.id}")
     return item._replace(below=[*item.below, *_commits(task.commits)])
 
 

@@ -1,77 +1,180 @@
 """Commands for the shared task list."""
 
+import os
+
 import click
 
+from swarm_bus import hosts
+from swarm_bus.cli import task_text
 from swarm_bus.cli.options import (
+    F,
     TextCommand,
+    body_from,
     command,
     complete_member,
+    duration,
     joined,
     long_duration,
     number,
     open_bus,
+    text_options,
 )
-from swarm_bus.cli.output import clock, report, table
-from swarm_bus.model import Task
+from swarm_bus.cli.output import report, wants_json, writes_to_file
+from swarm_bus.model import Task, TaskState
+
+MAX_ROWS = 200
+_PRIORITY_HELP = "low, normal, high, urgent, or a number: higher goes first."
 
 task_id = click.argument("task_id", metavar="ID", type=number)
-
-
-@command(cls=TextCommand)
-@click.argument("title", nargs=-1, required=True)
-@click.option("--to", metavar="AGENT", shell_complete=complete_member, help="Assign and notify.")
-@click.option("--after", metavar="ID", multiple=True, help="Wait for this task. May be repeated.")
-@click.option(
-    "--priority",
-    metavar="P",
-    default="normal",
-    help="low, normal, high, urgent, or a number: higher goes first.",
-)
-@click.option(
+deadline_option = click.option(
     "--deadline", type=long_duration, metavar="DURATION", help="When it is due, from now."
 )
+
+
+def body_options(function: F) -> F:
+    """A task's body, as --body or --file. `_body` reads them."""
+    function = click.option("--file", metavar="PATH", help="Read the body from a file.")(function)
+    body_help = "What is to be done, in full. A lone - reads it from stdin."
+    return click.option("--body", metavar="TEXT", help=body_help)(function)
+
+
+class _AddCommand(TextCommand):
+    """Keeps `--body=two words` out of the title, where its white space would put it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        parted = []
+        for arg in args[:end]:
+            parted += arg.split("=", 1) if arg.startswith(("--body=", "--file=")) else [arg]
+        return super().parse_args(ctx, parted + args[end:])
+
+
+@command(cls=_AddCommand)
+@click.argument("title", nargs=-1, required=True)
+@body_options
+@click.option("--to", metavar="AGENT", shell_complete=complete_member, help="Assign and notify.")
+@click.option("--after", metavar="ID", multiple=True, help="Wait for this task. May be repeated.")
+@click.option("--priority", metavar="P", default="normal", help=_PRIORITY_HELP)
+@deadline_option
 def add(
     title: tuple[str, ...],
+    body: str | None,
+    file: str | None,
     to: str | None,
     after: tuple[str, ...],
     priority: str,
     deadline: float | None,
 ) -> None:
     """Add a task."""
-    earlier = [number(each) for ids in after for each in ids.split(",")]
-    tasks = open_bus().tasks
-    _report(tasks.add(joined(title), to=to, after=earlier, priority=priority, deadline=deadline))
+    body = _body(body, file) or ""
+    added = open_bus().tasks.add(
+        joined(title), body=body, to=to, after=_ids(after), priority=priority, deadline=deadline
+    )
+    _report(added)
 
 
 @command("list")
-def list_() -> None:
-    """List the tasks, the best first."""
-    tasks = open_bus().tasks.list()
-    report(tasks, table([_row(task) for task in tasks]) or "No tasks.")
+@click.option("--mine", is_flag=True, help="Only those that you hold or did; as Human, added.")
+@click.option(
+    "--state", metavar="S", multiple=True, help=f"One of {', '.join(TaskState)}. May be repeated."
+)
+@click.option("--all", "everything", is_flag=True, help="Print all of them, however many.")
+def list_(mine: bool, state: tuple[str, ...], everything: bool) -> None:
+    """List the best 200 tasks. --json and a script's file get all."""
+    for_script = wants_json() or (writes_to_file() and not hosts.claimed_by(os.environ))
+    limit = None if everything or for_script else MAX_ROWS
+    states = [each for names in state for each in names.split(",")]
+    tasks = open_bus().tasks.list(mine=mine, state=states, limit=limit and limit + 1)
+    report(tasks, "" if wants_json() else task_text.listing(tasks, limit))
 
 
 @command()
 @task_id
 def show(task_id: int) -> None:
-    """Show a task with its history."""
+    """Show a task with its history, body and comments."""
     task = open_bus().tasks.show(task_id)
-    steps = [("", clock(step.at), step.by, step.action, step.note or "") for step in task.history]
-    report(task, f"{table([_row(task)])}\n{table(steps)}")
-
-
-@command()
-@click.argument("task_id", metavar="[ID]", type=number, required=False)
-def claim(task_id: int | None) -> None:
-    """Take a task, by default the best one that is ready."""
-    _report(open_bus().tasks.claim(task_id))
+    report(task, task_text.in_full(task))
 
 
 @command()
 @task_id
-@click.option("--note", metavar="TEXT", help="The outcome, for the task's creator.")
+@click.option("--title", metavar="TEXT", help="A new title.")
+@body_options
+@click.option("--priority", metavar="P", help=_PRIORITY_HELP)
+@deadline_option
+@click.option("--no-deadline", is_flag=True, help="Take its deadline away.")
+def edit(
+    task_id: int,
+    title: str | None,
+    body: str | None,
+    file: str | None,
+    priority: str | None,
+    deadline: float | None,
+    no_deadline: bool,
+) -> None:
+    """Change an unfinished task, and tell its owner."""
+    body = _body(body, file)
+    if {title, body, priority, deadline} == {None} and not no_deadline:
+        raise click.UsageError("Say what to change: --title, --body, --priority or --deadline.")
+    edited = open_bus().tasks.edit(
+        task_id,
+        title=title,
+        body=body,
+        priority=priority,
+        deadline=deadline,
+        no_deadline=no_deadline,
+    )
+    _report(edited)
+
+
+@command(cls=TextCommand)
+@task_id
+@text_options
+def comment(task_id: int, text: tuple[str, ...], file: str | None) -> None:
+    """Add a comment, which stays with the task. Its owner and creator are told."""
+    _report(open_bus().tasks.comment(task_id, body_from(text, file, "comment")))
+
+
+@command()
+@click.argument("task_id", metavar="[ID]", type=number, required=False)
+@click.option("--steal", is_flag=True, help="Take it from an owner who has stalled or is gone.")
+def claim(task_id: int | None, steal: bool) -> None:
+    """Take a task, by default the best one that is ready, and print what it asks for."""
+    if steal and task_id is None:
+        raise click.UsageError("--steal needs the task's ID.")
+    task = open_bus().tasks.claim(task_id, steal=steal)
+    report(task, task_text.for_its_owner(task))
+
+
+@command()
+@task_id
+@click.option("--note", metavar="TEXT", help="The outcome, for its creator and later tasks.")
 def done(task_id: int, note: str | None) -> None:
-    """Finish a task, and wake whoever that unblocks."""
-    _report(open_bus().tasks.done(task_id, note=note))
+    """Finish a task, record its commit, and wake whoever that unblocks."""
+    task = open_bus().tasks.done(task_id, note=note)
+    _report(task)
+    if task.uncommitted:
+        click.echo(task_text.UNCOMMITTED, err=True)
+
+
+@command(cls=TextCommand)
+@task_id
+@click.argument("reason", nargs=-1)
+def reopen(task_id: int, reason: tuple[str, ...]) -> None:
+    """Send a done task back to whoever did it, or bring back a cancelled one."""
+    _report(open_bus().tasks.reopen(task_id, joined(reason)))
+
+
+@command()
+@click.argument("task_ids", metavar="[ID]...", nargs=-1)
+@click.option("--timeout", type=duration, metavar="DURATION", help="Then give up, and exit 3.")
+def wait(task_ids: tuple[str, ...], timeout: float | None) -> None:
+    """Wait until these tasks are done, or with no ID until none is unfinished.
+
+    If one that you name is cancelled, exit 1.
+    """
+    tasks = open_bus().tasks.wait(*_ids(task_ids), timeout=timeout)
+    report(tasks, task_text.listing(tasks, MAX_ROWS))
 
 
 @command(cls=TextCommand)
@@ -115,25 +218,26 @@ def after(task_id: int, earlier: int, drop: bool) -> None:
 
 @command(
     cls=click.Group,
-    commands=[add, list_, show, claim, done, reject, release, handoff, cancel, after],
+    commands=[
+        *(add, list_, show, edit, comment, after),
+        *(claim, reject, release, handoff),
+        *(done, cancel, reopen, wait),
+    ],
 )
 def task() -> None:
     """Share out work on a task list."""
 
 
+def _body(text: str | None, file: str | None) -> str | None:
+    if text is None and file is None:
+        return None
+    return body_from(() if text is None else (text,), file, "body")
+
+
+def _ids(words: tuple[str, ...]) -> list[int]:
+    """Each word is an id, or several with commas."""
+    return [number(each) for word in words for each in word.split(",")]
+
+
 def _report(task: Task) -> None:
-    report(task, table([_row(task)]))
-
-
-def _row(task: Task) -> tuple[str, ...]:
-    notes = []
-    if task.overdue:
-        notes.append("OVERDUE")
-    if task.deadline:
-        notes.append(f"due {clock(task.deadline)}")
-    if task.priority:
-        notes.append(f"priority {task.priority}")
-    if task.blocked_by:
-        notes.append(f"waits for {', '.join(map(str, task.blocked_by))}")
-    title = f"{task.title} ({'; '.join(notes)})" if notes else task.title
-    return f"Task {task.id}", task.state, task.owner or "", title
+    report(task, task_text.listing([task]))

@@ -40,15 +40,20 @@ def require_name(name: str, what: str) -> str:
 
 
 def valid_body(body: str) -> str:
-    if len(body) > MAX_BODY_BYTES or len(_utf8(body, "message")) > MAX_BODY_BYTES:
-        raise oversized_body()
-    if not body.strip():
+    if not valid_text(body, "message").strip():
         raise Invalid("The message is empty. Give some text to send.")
     return body
 
 
-def oversized_body() -> Invalid:
-    return Invalid("The message is over the 1 MiB limit. Save it to a file and send the path.")
+def valid_text(text: str, what: str) -> str:
+    """Check a text that may be long, such as a message or a task's body."""
+    if len(text) > MAX_BODY_BYTES or len(_utf8(text, what)) > MAX_BODY_BYTES:
+        raise oversized(what)
+    return text
+
+
+def oversized(what: str) -> Invalid:
+    return Invalid(f"The {what} is over the 1 MiB limit. Save it to a file and send the path.")
 
 
 def valid_label(text: str, what: str) -> str:

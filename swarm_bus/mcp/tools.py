@@ -15,11 +15,25 @@ from swarm_bus.bus import ASK_TIMEOUT, BATCH_BYTES, Bus
 from swarm_bus.errors import Invalid, SwarmError
 from swarm_bus.hosts import IS_AGENT
 from swarm_bus.identity.caller import server_environment
-from swarm_bus.model import to_json
+from swarm_bus.model import Task, to_json
 
 T = TypeVar("T")
 
-Action = Literal["add", "list", "show", "claim", "done", "reject", "release", "handoff", "cancel"]
+Action = Literal[
+    "add",
+    "list",
+    "show",
+    "claim",
+    "steal",
+    "done",
+    "reject",
+    "release",
+    "handoff",
+    "cancel",
+    "edit",
+    "comment",
+    "reopen",
+]
 
 
 class Tools:
@@ -87,39 +101,55 @@ class Tools:
         action: Action,
         id: int | None = None,
         text: str = "",
+        body: str | None = None,
         to: str = "",
         after: tuple[int, ...] = (),
-        priority: int = 0,
+        priority: int | None = None,
         deadline: float | None = None,
     ) -> str:
-        """Shared tasks. text is a title, note or reason. claim with no id takes the best ready
-        task. Higher priority goes first. deadline is in seconds."""
+        """Shared tasks. text is a title, note, comment or reason; body is the specification. claim
+        with no id takes the best ready task. Commit before done. Higher priority goes first.
+        deadline is in seconds."""
         with self._bus(ctx) as bus:
             tasks = bus.tasks
             if action == "add":
-                added = tasks.add(
-                    text, to=to or None, after=after, priority=priority, deadline=deadline
+                task = tasks.add(
+                    text,
+                    body=body or "",
+                    to=to or None,
+                    after=after,
+                    priority=priority or 0,
+                    deadline=deadline,
                 )
-                return _text(added)
+                return _text(_in_brief(task))
             if action == "list":
-                return _text(tasks.list(finished=False))
-            if action == "claim":
-                return _text(tasks.claim(id))
+                return _text([_in_brief(task) for task in tasks.list(finished=False)])
+            if action in ("claim", "steal"):
+                return _text(tasks.claim(id, steal=action == "steal"))
             if id is None:
                 raise Invalid(f"{action} needs the task's id.")
             match action:
                 case "show":
                     return _text(tasks.show(id))
                 case "done":
-                    return _text(tasks.done(id, note=text or None))
+                    task = tasks.done(id, note=text or None)
                 case "reject":
-                    return _text(tasks.reject(id, text))
+                    task = tasks.reject(id, text)
                 case "release":
-                    return _text(tasks.release(id))
+                    task = tasks.release(id)
                 case "handoff":
-                    return _text(tasks.handoff(id, to))
+                    task = tasks.handoff(id, to)
                 case "cancel":
-                    return _text(tasks.cancel(id))
+                    task = tasks.cancel(id)
+                case "edit":
+                    task = tasks.edit(
+                        id, title=text or None, body=body, priority=priority, deadline=deadline
+                    )
+                case "comment":
+                    task = tasks.comment(id, text)
+                case "reopen":
+                    task = tasks.reopen(id, text)
+            return _text(_in_brief(task))
 
     def lease(
         self, ctx: Context, paths: tuple[str, ...] = (), seconds: float = 1800, reason: str = ""
@@ -163,6 +193,14 @@ class Tools:
 def _meta(ctx: Context) -> dict[str, Any]:
     """What the client says of a call, which may name its session."""
     return dict(ctx.request_context.meta or {})
+
+
+def _in_brief(task: Task) -> dict[str, Any]:
+    """A task without its long texts, which cost tokens, and with no commit unless it has one."""
+    left_out = {"body", "comments", "builds_on"}
+    if not task.commit:
+        left_out |= {"commit", "branch", "uncommitted"}
+    return {key: value for key, value in to_json(task).items() if key not in left_out}
 
 
 def _text(value: object) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
+from swarm_bus.core.limits import MAX_LABEL
+from swarm_bus.core.text import excerpt
 from swarm_bus.model import Alert, AlertKind, Member, State, Task, TaskState, Unfinished
 
 # What an alert about a task's owner means for the task. Each completes "Dev …".
@@ -79,8 +81,9 @@ def _of_ready(task: Task, states: Mapping[str, State], alerts: Sequence[Alert]) 
 
 def _last_word(task: Task) -> str:
     """Why a task is open again, if it has had an owner."""
-    if len(task.history) < 2:
+    moves = [step for step in task.history if step.action != "edited"]
+    if len(moves) < 2:
         return ""
-    last = task.history[-1]
-    why = f": {last.note}" if last.note else ""
+    last = moves[-1]
+    why = f": {excerpt(last.note, MAX_LABEL)}" if last.note else ""
     return f" since {last.by} {last.action} it{why}"

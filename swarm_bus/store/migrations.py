@@ -18,6 +18,7 @@ STEPS = [
     "0006_from_user.sql",
     "0007_watches.sql",
     "0008_approvals.sql",
+    "0009_task_work.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

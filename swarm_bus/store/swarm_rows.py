@@ -23,6 +23,7 @@ _PARTS = {
     "approvals",
     "conversations",
     "requests",
+    "task_bodies",
     "task_order",
     "task_steps",
     "wakes",

@@ -1,17 +1,23 @@
-"""The `tasks` table with its parts: `task_order`, and the history in `task_steps`."""
+"""The `tasks` table with its parts: `task_bodies`, `task_order`, and the history, `task_steps`."""
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from swarm_bus.model import Finished, Step, Task, TaskState, moment
+from swarm_bus.model import Comment, Finished, Outcome, Step, Task, TaskState, moment
 from swarm_bus.store import Database
+
+COMMENTED = "commented"
+"""The action of the steps that are a task's comments."""
 
 _UNFINISHED = "state IN ('open', 'assigned', 'claimed')"
 _BLOCKERS = """task_order JOIN tasks earlier ON earlier.id = after_id
-               WHERE task_id = t.id AND earlier.state != 'done'"""
+               WHERE task_id = t.id AND earlier.state != 'done' AND NOT overtaken"""
 _BEST_FIRST = "priority DESC, deadline IS NULL, deadline, t.id"
+# Joins the finished task `t` to the step `s` that made it so.
+_LAST_STEP = """task_steps s ON s.rowid = (
+    SELECT max(rowid) FROM task_steps WHERE task_id = t.id AND action = t.state)"""
 # Whether the task `old` may be pruned. ?1 is the cutoff, and ?2 the swarm's id or NULL for all.
 _SPENT = """
     swarm_id = coalesce(?2, swarm_id) AND state IN ('done', 'cancelled')
@@ -26,34 +32,75 @@ def find(db: Database, swarm_id: int, task_id: int) -> Task | None:
     found = _select(db, swarm_id, f"t.id = {int(task_id)}")  # as text, an id can be of any size
     if not found:
         return None
-    sql = "SELECT at, who, action, note FROM task_steps WHERE task_id = ? ORDER BY rowid"
-    history = tuple(Step(moment(at), *rest) for at, *rest in db.rows(sql, task_id))
+    sql = """SELECT at, who, action, note FROM task_steps
+             WHERE task_id = ? AND action != ? ORDER BY rowid"""
+    history = tuple(Step(moment(at), *rest) for at, *rest in db.rows(sql, task_id, COMMENTED))
     return found[0]._replace(history=history)
 
 
-def in_swarm(db: Database, swarm_id: int, *, finished: bool) -> list[Task]:
-    """The unfinished tasks, best first, and after them the finished ones if they are wanted."""
-    where = "1" if finished else _UNFINISHED
-    return _select(db, swarm_id, where, order=f"NOT {_UNFINISHED}, {_BEST_FIRST}")
+def with_details(db: Database, task: Task) -> Task:
+    """The task with its body, its comments, and what it builds on."""
+    sql = "SELECT at, who, note FROM task_steps WHERE task_id = ? AND action = ? ORDER BY rowid"
+    comments = [Comment(moment(at), *rest) for at, *rest in db.rows(sql, task.id, COMMENTED)]
+    return task._replace(
+        body=db.value("SELECT body FROM task_bodies WHERE task_id = ?", task.id) or "",
+        comments=tuple(comments),
+        builds_on=tuple(outcomes_before(db, task.id)),
+    )
+
+
+def outcomes_before(db: Database, task_id: int) -> list[Outcome]:
+    """What has come of the done tasks that this one directly comes after, oldest first."""
+    sql = f"""SELECT t.id, title, who, substr(note, 1, 1000), commit_id, branch, uncommitted
+              FROM task_order o JOIN tasks t ON t.id = after_id JOIN {_LAST_STEP}
+              WHERE o.task_id = ? AND state = 'done' ORDER BY t.id"""
+    rows = db.rows(sql, task_id)
+    return [Outcome._make([*fields, _flag(uncommitted)]) for *fields, uncommitted in rows]
+
+
+def in_swarm(
+    db: Database,
+    swarm_id: int,
+    *,
+    finished: bool,
+    states: Collection[TaskState] = (),
+    owner_id: int | None = None,
+    creator_id: int | None = None,
+    limit: int | None = None,
+) -> list[Task]:
+    """The unfinished tasks, best first, and after them the finished ones if they are wanted.
+
+    Each further argument narrows the list. Only the tasks that remain are read in full.
+    """
+    order = f"NOT {_UNFINISHED}, {_BEST_FIRST}"
+    chosen = f"""t.id IN (
+        SELECT id FROM tasks t WHERE swarm_id = ? AND {"1" if finished else _UNFINISHED}
+            AND state IN (SELECT value FROM json_each(?))
+            AND owner_id IS coalesce(?, owner_id) AND creator_id = coalesce(?, creator_id)
+        ORDER BY {order} LIMIT coalesce(?, -1))"""
+    wanted = json.dumps(list(states or TaskState))
+    return _select(db, swarm_id, chosen, swarm_id, wanted, owner_id, creator_id, limit, order=order)
 
 
 def finished_since(db: Database, swarm_id: int, start: float) -> list[Finished]:
     """The tasks that were done or cancelled since a time, in the order in which they were."""
-    sql = """SELECT t.id, title, state, who, at, note, (
-                 SELECT min(at) FROM task_steps
-                 WHERE task_id = t.id AND action IN ('assigned', 'claimed'))
-             FROM tasks t JOIN task_steps s ON s.rowid = (
-                 SELECT max(rowid) FROM task_steps WHERE task_id = t.id AND action = t.state)
-             WHERE swarm_id = ? AND state IN ('done', 'cancelled') AND at >= ? ORDER BY s.rowid"""
-    return [
-        Finished(id, title, TaskState(state), by, moment(at), begun and moment(begun), note)
-        for id, title, state, by, at, note, begun in db.rows(sql, swarm_id, start)
-    ]
+    sql = f"""SELECT t.id, title, state, who, at, (
+                  SELECT min(at) FROM task_steps
+                  WHERE task_id = t.id AND action IN ('assigned', 'claimed')),
+                  note, commit_id, branch, uncommitted
+              FROM tasks t JOIN {_LAST_STEP}
+              WHERE swarm_id = ? AND state IN ('done', 'cancelled') AND at >= ? ORDER BY s.rowid"""
+    return [_finished(row) for row in db.rows(sql, swarm_id, start)]
 
 
 def held_by(db: Database, swarm_id: int, owner_id: int) -> list[Task]:
     """The unfinished tasks that a member has claimed or been assigned, oldest first."""
     return _select(db, swarm_id, f"{_UNFINISHED} AND owner_id = ?", owner_id)
+
+
+def unfinished_ids(db: Database, swarm_id: int) -> list[int]:
+    sql = f"SELECT id FROM tasks WHERE swarm_id = ? AND {_UNFINISHED} ORDER BY id"
+    return [id for (id,) in db.rows(sql, swarm_id)]
 
 
 def ids_held_by(db: Database, swarm_id: int) -> dict[int, tuple[int, ...]]:
@@ -89,8 +136,10 @@ def owner_ids(db: Database, swarm_id: int, task_id: int | None) -> set[int]:
 
 
 def last_moves(db: Database, task_ids: Sequence[int]) -> dict[int, float]:
-    """The time of the last step in each task's history, or 0."""
-    sql = """SELECT value, (SELECT coalesce(max(at), 0) FROM task_steps WHERE task_id = value)
+    """When each task's state or owner last changed, or 0."""
+    sql = f"""SELECT value, (
+                 SELECT coalesce(max(at), 0) FROM task_steps
+                 WHERE task_id = value AND action NOT IN ('{COMMENTED}', 'edited'))
              FROM json_each(?)"""
     return dict(db.rows(sql, json.dumps(task_ids)))
 
@@ -121,14 +170,49 @@ def set_state(db: Database, task_id: int, state: TaskState, owner_id: int | None
     db.update("tasks", task_id, state=state, owner_id=owner_id)
 
 
+def revise(db: Database, task_id: int, *, title: str | None, priority: int | None) -> None:
+    """Replace whichever of the two is given."""
+    sql = (
+        "UPDATE tasks SET title = coalesce(?, title), priority = coalesce(?, priority) WHERE id = ?"
+    )
+    db.run(sql, title, priority, task_id)
+
+
+def set_deadline(db: Database, task_id: int, deadline: float | None) -> None:
+    db.update("tasks", task_id, deadline=deadline)
+
+
+def set_body(db: Database, task_id: int, body: str) -> None:
+    db.run("INSERT OR REPLACE INTO task_bodies VALUES (?, ?)", task_id, body)
+
+
+def set_work(
+    db: Database, task_id: int, commit: str | None, branch: str | None, uncommitted: bool | None
+) -> None:
+    """Note where a task's work is."""
+    db.update("tasks", task_id, commit_id=commit, branch=branch, uncommitted=uncommitted)
+
+
 def add_step(db: Database, task_id: int, who: str, action: str, note: str | None) -> None:
     """Add to a task's history."""
     db.insert("task_steps", task_id=task_id, at=time.time(), who=who, action=action, note=note)
 
 
 def add_order(db: Database, task_id: int, earlier_id: int) -> None:
-    """Make a task wait for another, unless it already does."""
-    db.run("INSERT OR IGNORE INTO task_order VALUES (?, ?)", task_id, earlier_id)
+    """Make a task wait for another, even one that it had overtaken."""
+    sql = "INSERT OR REPLACE INTO task_order (task_id, after_id) VALUES (?, ?)"
+    db.run(sql, task_id, earlier_id)
+
+
+def set_overtaken(db: Database, task_id: int, earlier_id: int) -> None:
+    """Let a task go on, though one that it comes after is no longer done."""
+    sql = "UPDATE task_order SET overtaken = 1 WHERE task_id = ? AND after_id = ?"
+    db.run(sql, task_id, earlier_id)
+
+
+def clear_overtaken(db: Database, task_id: int) -> None:
+    """Make a task wait again for all that it comes after."""
+    db.run("UPDATE task_order SET overtaken = 0 WHERE task_id = ?", task_id)
 
 
 def drop_order(db: Database, task_id: int, earlier_id: int) -> None:
@@ -163,7 +247,8 @@ def _select(
                (SELECT name FROM agents WHERE id = owner_id),
                (SELECT name FROM agents WHERE id = creator_id),
                (SELECT json_group_array(after_id) FROM task_order WHERE task_id = t.id),
-               (SELECT json_group_array(after_id) FROM {_BLOCKERS})
+               (SELECT json_group_array(after_id) FROM {_BLOCKERS}),
+               commit_id, branch, uncommitted
             FROM tasks t WHERE swarm_id = ? AND {where} ORDER BY {order}""",
         time.time(),
         swarm_id,
@@ -173,7 +258,8 @@ def _select(
 
 
 def _task(row: Any) -> Task:
-    id, title, state, priority, deadline, overdue, owner, creator, after, blocked_by = row
+    id, title, state, priority, deadline, overdue, owner, creator, after, blocked_by, *work = row
+    commit, branch, uncommitted = work
     return Task(
         id=id,
         title=title,
@@ -185,4 +271,27 @@ def _task(row: Any) -> Task:
         overdue=bool(overdue),
         after=tuple(json.loads(after)),
         blocked_by=tuple(json.loads(blocked_by)),
+        commit=commit,
+        branch=branch,
+        uncommitted=_flag(uncommitted),
     )
+
+
+def _finished(row: Any) -> Finished:
+    id, title, state, by, at, begun, note, commit, branch, uncommitted = row
+    return Finished(
+        id=id,
+        title=title,
+        state=TaskState(state),
+        by=by,
+        at=moment(at),
+        begun_at=begun and moment(begun),
+        note=note,
+        commit=commit,
+        branch=branch,
+        uncommitted=_flag(uncommitted),
+    )
+
+
+def _flag(stored: int | None) -> bool | None:
+    return None if stored is None else bool(stored)

@@ -48,6 +48,25 @@ def test_the_sdks_client_can_do_everything(world, alice):
     assert [member.name for member in alice.members()] == ["Alice"]
 
 
+def test_a_task_goes_through_review(world, alice):
+    async def use(_, call):
+        await call("join", name="Bob")
+        await call("task", action="add", text="job", body="draft", priority=1, to="Alice")
+        assert (await call("task", action="edit", id=1, body="spec"))["priority"] == 1
+        assert "neither stalled nor gone" in await call("task", action="steal", id=1)
+        assert "body" not in (await call("task", action="list"))[0]
+        alice.tasks.done(1)
+        await call("task", action="comment", id=1, text="why?")
+        assert (await call("task", action="reopen", id=1, text="no test"))["owner"] == "Alice"
+        alice.tasks.release(1)
+        claimed = await call("task", action="claim")
+        assert (claimed["body"], claimed["comments"][0]["text"]) == ("spec", "why?")
+        assert (await call("task", action="done", id=1))["branch"] == "main"
+
+    world.commit({"a": "1"})
+    with_client(world, use)
+
+
 def test_a_backlog_comes_in_batches(world, alice):
     async def use(client, call):
         await call("join", name="Bob")

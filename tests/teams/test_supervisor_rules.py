@@ -287,6 +287,32 @@ def test_only_an_idle_member_is_given_a_task(state):
     assert Night(member(state), tasks=[task(owner=None)], is_autonomous=True).at(0) == []
 
 
+def urgent(id=1, **fields):
+    return task(id, **{"owner": None, **fields})._replace(priority=2)
+
+
+def test_each_urgent_task_wakes_one_idle_member_once():
+    team = [member("idle", name) for name in ("Lead", "Dev", "Ops")]
+    night = Night(*team, tasks=[urgent(1), task(2, "Dev")])
+    assert told(night.at(0)) == ["Ops"]
+    assert night.at(1) == []
+    assert told(Night(*team, tasks=[urgent(1), urgent(2), urgent(3)]).at(0)) == ["Dev", "Ops"]
+    assert told(Night(*team, tasks=[urgent()], declined={(1, "Dev")}).at(0)) == ["Ops"]
+
+
+def test_an_urgent_task_waits_for_somebody_to_be_idle():
+    night = Night(member("busy"), tasks=[urgent()])
+    assert night.at(0) == []
+    night.members = [member("idle")]
+    assert told(night.at(1)) == ["Dev"]
+
+
+def test_an_urgent_task_wakes_nobody_who_could_not_take_it():
+    tasks = [urgent(1, owner="Ops"), urgent(2, blocked_by=(1,))]
+    assert Night(member("idle"), tasks=tasks).at(0) == []
+    assert Night(member("idle"), tasks=[urgent()], max_tokens=1, tokens_used=1).at(0) == []
+
+
 def test_a_task_that_all_have_declined_ends_in_an_alert():
     night = Night(
         member("idle"), tasks=[task(owner=None)], is_autonomous=True, declined={(1, "Dev")}

@@ -32,6 +32,19 @@ def test_one_agent_asks_another_and_uses_the_answer(hosts, tmux):
     assert claude.heard().count(") port 8080") == 1
 
 
+def test_a_task_carries_its_body_and_its_commit_between_hosts(world, hosts, tmux, alice):
+    world.commit({"a": "1"})
+    codex = hosts.start("codex", tmux.open()).join("Dev")
+    claude = hosts.start("claude", tmux.open()).join("Tester")
+    alice.tasks.add("schema", body="Add users.locale.")
+    alice.tasks.add("tests", to="Tester", after=[1])
+    assert "Add users.locale." in codex.run("swarm task claim")
+    (world.project / "a").write_text("2")
+    assert "Warning: this checkout" in codex.run("swarm task done 1 --note 'Added it.'")
+    commit = world.git("rev-parse", "HEAD")[:8]
+    claude.hears(f"done by Dev (commit {commit} on main, and uncommitted changes): Added it.")
+
+
 def test_claude_works_through_mcp_and_stays_itself_after_clear(world, hosts, tmux, alice):
     assert (
         world.run("claude", "mcp", "add", "-s", "user", "swarm", "--", "swarm", "mcp").returncode

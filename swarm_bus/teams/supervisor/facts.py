@@ -19,7 +19,7 @@ class Rows(NamedTuple):
     tasks: Sequence[Task] = ()
     """Those that are unfinished, best first."""
     moved_at: Mapping[int, float] = {}
-    """When each of them last changed."""
+    """When the state or owner of each of them last changed."""
     declined: Set[tuple[int, str]] = frozenset()
     """Each task's id with the name of each member that has rejected or released it."""
     lease_holders: Set[str] = frozenset()

@@ -23,6 +23,7 @@ from swarm_bus.teams.supervisor.plan import (
     Tell,
 )
 from swarm_bus.work import stakes
+from swarm_bus.work.tasks import URGENT
 
 MOST_RESTARTS = 3
 RESTART_WINDOW = 15 * 60
@@ -79,6 +80,7 @@ class _Rules:
         if self.may_wake:
             given = self._share_out() if self.rows.is_autonomous else 0
             if not given:
+                self._call_for_urgent()
                 self._standstill()
         is_finished = not (self.living or self.has_plans or self.actions)
         return Plan(self.actions, self.concerns, is_finished)
@@ -231,14 +233,8 @@ class _Rules:
 
     def _share_out(self) -> int:
         """Give ready tasks to members with nothing to do, and return how many were given."""
-        occupied = {task.owner for task in self.rows.tasks if not task.blocked_by}
-        free = [
-            member
-            for member in sorted(self.living, key=lambda member: member.since)
-            if member.state is State.IDLE
-            and member.agent.name not in occupied
-            and not self._open_about(member, AlertKind.QUESTION)
-        ]
+        occupied = self._occupied()
+        free = [member for member in self._idle_members() if member.agent.name not in occupied]
         given = 0
         for task in self.rows.tasks:
             if task.owner or task.blocked_by:
@@ -253,6 +249,21 @@ class _Rules:
                 self.actions.append(Give(task.id, chosen.agent))
                 given += 1
         return given
+
+    def _call_for_urgent(self) -> None:
+        """Wake one idle member for each urgent task that lies ready. It stays open to all."""
+        occupied = self._occupied()
+        idle = [member.agent.name for member in self._idle_members()]
+        idle.sort(key=lambda name: name in occupied)
+        for task in self.rows.tasks:
+            if task.priority < URGENT or task.owner or task.blocked_by:
+                continue
+            key = f"urgent {task.id} {self.rows.moved_at[task.id]}"
+            others = [name for name in idle if name != task.creator]
+            willing = [name for name in others if (task.id, name) not in self.rows.declined]
+            if willing and key not in self.rows.sent:
+                idle.remove(willing[0])
+                self.actions.append(Tell(willing[0], wording.urgent(task), key))
 
     def _standstill(self) -> None:
         """Name the tasks that nobody will take up, once the whole team has fallen quiet."""
@@ -308,6 +319,18 @@ class _Rules:
     def _open_about(self, member: Member, kind: AlertKind) -> list[Concern]:
         name = member.agent.name
         return [alert for alert in self.rows.alerts if (alert.kind, alert.agent) == (kind, name)]
+
+    def _idle_members(self) -> list[Member]:
+        """Those that wait for nothing, the longest idle first."""
+        return [
+            member
+            for member in sorted(self.living, key=lambda member: member.since)
+            if member.state is State.IDLE and not self._open_about(member, AlertKind.QUESTION)
+        ]
+
+    def _occupied(self) -> set[str | None]:
+        """The names of those who hold a task that is ready."""
+        return {task.owner for task in self.rows.tasks if not task.blocked_by}
 
     def _held_by(self, member: Member) -> list[Task]:
         return self.holdings[member.agent.name]

@@ -162,16 +162,15 @@ def read_rows(db: Database, swarm_id: int) -> Rows:
     members = agent_table.members(db, swarm_id)
     tasks = task_table.in_swarm(db, swarm_id, finished=False)
     settings = team_table.load(db, swarm_id)
-    is_autonomous = settings.coordination == "autonomous"
     return Rows(
         agents=[agent for agent in members if agent.binding.mode is Mode.AGENT],
         tasks=tasks,
         moved_at=task_table.last_moves(db, [task.id for task in tasks]),
-        declined=task_table.declined(db, swarm_id) if is_autonomous else set(),
+        declined=task_table.declined(db, swarm_id),
         lease_holders={lease.holder for lease in lease_table.unexpired(db, swarm_id)},
         alerts=alert_table.open_concerns(db, swarm_id),
         sent=message_table.keyed_notices(db, swarm_id),
-        is_autonomous=is_autonomous,
+        is_autonomous=settings.coordination == "autonomous",
         max_tokens=settings.max_tokens,
     )
 

@@ -55,6 +55,10 @@ def reminder(task: Task) -> str:
     )
 
 
+def urgent(task: Task) -> str:
+    return f"Task {titled(task)} is urgent, and nobody has it. Run `swarm task claim {task.id}`."
+
+
 def idle(name: str, state: State, task: Task) -> str:
     doing = "is idle" if state is State.IDLE else "shows no sign of work"
     return (
