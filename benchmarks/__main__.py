@@ -2,7 +2,7 @@ import os
 import sys
 from contextlib import ExitStack
 
-from benchmarks import commands, latency, size, supervision, timeline
+from benchmarks import commands, latency, size, supervision, tasks, timeline
 from tests.support.world import World
 
 GROUPS = [
@@ -14,6 +14,7 @@ GROUPS = [
     supervision.idle_supervisor,
     supervision.crash,
     size.many_leases,
+    tasks.many_tasks,
     size.long_jobs,
     size.busy_dashboard,
     timeline.one_push,
