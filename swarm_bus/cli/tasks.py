@@ -139,7 +139,7 @@ def comment(task_id: int, text: tuple[str, ...], file: str | None) -> None:
 @click.argument("task_id", metavar="[ID]", type=number, required=False)
 @click.option("--steal", is_flag=True, help="Take it from an owner who has stalled or is gone.")
 def claim(task_id: int | None, steal: bool) -> None:
-    """Take a task, by default the best one that is ready, and print what it asks for."""
+    """Take a task, by default the best ready one, and print its body."""
     if steal and task_id is None:
         raise click.UsageError("--steal needs the task's ID.")
     task = open_bus().tasks.claim(task_id, steal=steal)
@@ -161,7 +161,7 @@ def done(task_id: int, note: str | None) -> None:
 @task_id
 @click.argument("reason", nargs=-1)
 def reopen(task_id: int, reason: tuple[str, ...]) -> None:
-    """Send a done task back to whoever did it, or bring back a cancelled one."""
+    """Send a done task back to its author, or revive a cancelled one."""
     _report(open_bus().tasks.reopen(task_id, joined(reason)))
 
 
@@ -169,9 +169,9 @@ def reopen(task_id: int, reason: tuple[str, ...]) -> None:
 @click.argument("task_ids", metavar="[ID]...", nargs=-1)
 @click.option("--timeout", type=duration, metavar="DURATION", help="Then give up, and exit 3.")
 def wait(task_ids: tuple[str, ...], timeout: float | None) -> None:
-    """Wait until these tasks are done, or with no ID until none is unfinished.
+    """Wait until these tasks are done.
 
-    If one that you name is cancelled, exit 1.
+    If one of them is cancelled, exit 1. With no ID, wait until no task is unfinished.
     """
     tasks = open_bus().tasks.wait(*_ids(task_ids), timeout=timeout)
     report(tasks, task_text.listing(tasks, MAX_ROWS))
