@@ -16,6 +16,7 @@ from swarm_bus.model import (
     Card,
     Check,
     Closed,
+    Diff,
     Event,
     Imported,
     Lease,
@@ -280,11 +281,22 @@ class Bus:
         self._refuse_empty_names()
         return closing.down(self._scope, clean=clean)
 
-    def merge(self) -> Merged:
-        """Gather the members' branches on one. Those in conflict are left out, and listed."""
+    def diff(self, name: str, *, stat: bool = False) -> Diff:
+        """What a member has changed in its worktree. With `stat`, the patches are only counts."""
+        from swarm_bus.teams.merging import diffing
+
+        return diffing.diff(self._scope, name, stat=stat)
+
+    def merge(
+        self, names: str | Sequence[str] = (), *, progress: Callable[[str], None] = lambda _: None
+    ) -> Merged:
+        """Gather these members' branches, or all, on one.
+
+        Whoever is in conflict or fails the team's check is left out, listed and told.
+        """
         from swarm_bus.teams import merging
 
-        return merging.merge(self._scope)
+        return merging.merge(self._scope, _several(names), progress)
 
     def report(self, *, since: float | None = None) -> Report:
         """What needs the person, what is stuck and what was done. `since` is in seconds ago."""

@@ -289,6 +289,21 @@ class Clash(NamedTuple):
     branch: str
     against: tuple[str, ...]
     files: tuple[str, ...]
+    commit: str = ""
+
+
+class FailedCheck(NamedTuple):
+    """A member's work that merged cleanly, and then failed the team's check."""
+
+    name: str
+    branch: str
+    commit: str
+    reason: str
+    """Such as "`make test` exited with status 2"."""
+    output: str
+    """The end of it."""
+    base_fails: bool
+    """The check fails with nobody's work, too."""
 
 
 class Merged(NamedTuple):
@@ -305,6 +320,29 @@ class Merged(NamedTuple):
     """Branches that are named like a member's, and are nobody's. Those are left out."""
     saved: str | None = None
     """A ref for what the branch held before, if some of that is on no other."""
+    failed: tuple[FailedCheck, ...] = ()
+    earlier_only: tuple[str, ...] = ()
+    """Members of whom the branch has what was merged before, and not their latest work."""
+    check: str | None = None
+    """The command line that the branch has passed, if it has anyone's work."""
+    base: str | None = None
+    """The team file's, where that stands in for HEAD."""
+    told: tuple[str, ...] = ()
+    """The members who have had mail on why their work is left out."""
+
+
+class Diff(NamedTuple):
+    """What a member has changed since it parted from the base."""
+
+    name: str
+    branch: str
+    commit: str
+    files: tuple[str, ...]
+    patch: str
+    """Of the committed work, which is what `merge` takes."""
+    uncommitted: str
+    """A patch of the further changes in its worktree."""
+    untracked: tuple[str, ...]
 
 
 class AlertKind(StrEnum):

@@ -10,8 +10,8 @@ from swarm_bus.cli.options import command, needing_extra, number, open_bus
 from swarm_bus.cli.output import report, wants_json
 from swarm_bus.cli.spawn import outcome, terminal_option
 from swarm_bus.core.text import one_line, plural
-from swarm_bus.errors import Conflict, SwarmError
-from swarm_bus.model import Clash, Spawned, to_json
+from swarm_bus.errors import SwarmError
+from swarm_bus.model import Spawned, to_json
 
 
 @command()
@@ -50,31 +50,6 @@ def down(clean: bool) -> None:
 
 
 @command()
-def merge() -> None:
-    """Gather the members' branches on one branch for review. No checkout is touched."""
-    merged = open_bus().merge()
-    lines = [f"{name} has uncommitted changes, which are left out" for name in merged.uncommitted]
-    lines += [
-        f"{name} has checked out commits that do not build on their branch, which are left out"
-        for name in merged.astray
-    ]
-    lines += [
-        f"{branch} is no member's branch, and is left out" for branch in merged.other_branches
-    ]
-    if merged.saved:
-        lines.append(f"{merged.branch} had commits that no branch has now. See {merged.saved}")
-    if merged.merged:
-        lines.append(f"{merged.branch} has the work of: {', '.join(merged.merged)}")
-        lines.append(f"To review: git diff ...{merged.branch}")
-    elif not merged.conflicts:
-        lines.append("Nobody has committed anything that your branch lacks.")
-    report(merged, "\n".join(lines))
-    if merged.conflicts:
-        way_out = f"Have them run `git merge {merged.branch}` and resolve it, then merge again."
-        raise Conflict(" ".join([*map(_clash, merged.conflicts), way_out]))
-
-
-@command()
 @click.option(
     "--after", metavar="ID", type=number, help="Stream from after this event, not from now."
 )
@@ -90,8 +65,3 @@ def watch(ctx: click.Context, after: int | None) -> None:
     for event in bus.events(after):
         line = {"id": event.id, "type": event.type, "at": to_json(event.at), **event.data}
         click.echo(json.dumps(line))
-
-
-def _clash(clash: Clash) -> str:
-    others = " and ".join(clash.against) or "the base"
-    return f"{clash.name} is left out, in conflict with {others} over {', '.join(clash.files)}."

@@ -7,10 +7,13 @@ from swarm_bus.store import Database
 
 
 class TeamSettings(NamedTuple):
-    """Each field is a key at the top of the team file. A new one needs no migration."""
+    """The keys at the top of the team file, and where that is. A new field needs no migration."""
 
     max_tokens: int | None = None
     coordination: str = "managed"
+    file: str | None = None
+    had_check: bool = False
+    """The check itself is never stored: `merge` reads it from the file."""
 
 
 def load(db: Database, swarm_id: int) -> TeamSettings:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from swarm_bus.core.limits import name_key, valid_label, valid_name
+from swarm_bus.core.limits import name_key, seconds, valid_label, valid_name
 from swarm_bus.errors import Invalid, SwarmError, suggest
 from swarm_bus.store import tokens
 from swarm_bus.store.team_table import TeamSettings
@@ -20,6 +20,7 @@ _MAX_PROBLEMS = 8
 # The keys of each kind of table, with the types of their values.
 _TEAM = {"name": str, "description": str, "agents": list}
 _SETTINGS = {"max_tokens": int, "coordination": str}
+_RULES = {"base": str, "setup": str, "check": str, "check_timeout": str}
 _COMMON = {"name": str, "agent": str, "description": str}
 _LOCAL = {
     "prompt": str,
@@ -46,6 +47,17 @@ class Endpoint(NamedTuple):
     token: str | None
 
 
+class Rules(NamedTuple):
+    """How the team's work is built and checked."""
+
+    name: str | None = None
+    """The team's."""
+    base: str | None = None
+    setup: str | None = None
+    check: str | None = None
+    check_timeout: float = 1800
+
+
 class Team(NamedTuple):
     name: str | None
     description: str | None
@@ -53,6 +65,7 @@ class Team(NamedTuple):
     agents: list[Order]
     endpoints: list[Endpoint]
     settings: TeamSettings
+    rules: Rules
 
 
 def read(path: str | None, env: Mapping[str, str]) -> Team:
@@ -61,6 +74,11 @@ def read(path: str | None, env: Mapping[str, str]) -> Team:
     if os.path.isdir(path):
         path = os.path.join(path, DEFAULT_PATH)
     return _Reader(path, env).team()
+
+
+def rules(path: str) -> Rules:
+    """A file's rules alone, which can be had where its members could not be started."""
+    return _Reader(path, {}).rules()
 
 
 class _Reader:
@@ -73,12 +91,19 @@ class _Reader:
         self._folder = os.path.dirname(os.path.abspath(path))
         self._problems: list[str] = []
 
+    def rules(self) -> Rules:
+        found = self._rules(self._top())
+        if self._problems:
+            raise Invalid(f"{self._path}: {' '.join(self._problems)}")
+        return found
+
     def team(self) -> Team:
-        top = self._known(0, parse_toml(self._text, self._path), _TEAM | _SETTINGS)
+        top = self._top()
         with self._at(0, "name"):
             name = valid_name(top["name"]) if "name" in top else None
         with self._at(0, "description"):
             valid_label(top.get("description", ""), "description")
+        rules = self._rules(top)
         settings = self._settings(top)
         tables = top.get("agents", [])
         if not tables or not all(isinstance(table, dict) for table in tables):
@@ -92,7 +117,22 @@ class _Reader:
             raise self._refusal()
         agents = [member for member in members if isinstance(member, Order)]
         endpoints = [member for member in members if isinstance(member, Endpoint)]
-        return Team(name, top.get("description"), self._folder, agents, endpoints, settings)
+        return Team(name, top.get("description"), self._folder, agents, endpoints, settings, rules)
+
+    def _top(self) -> dict[str, Any]:
+        return self._known(0, parse_toml(self._text, self._path), _TEAM | _SETTINGS | _RULES)
+
+    def _rules(self, top: dict[str, Any]) -> Rules:
+        stated = {key: top[key] for key in _RULES if key in top}
+        for key, text in stated.items():
+            if not text.strip() or "\0" in text:
+                self._problem(0, key, f'"{key}" is empty or holds a NUL. Mend it, or leave it out.')
+        if "check_timeout" in stated:
+            with self._at(0, "check_timeout"):
+                stated["check_timeout"] = seconds(stated["check_timeout"])
+                if not stated["check_timeout"]:
+                    raise Invalid('Make "check_timeout" above 0, or leave it out.')
+        return Rules(top.get("name"), **stated)
 
     def _settings(self, top: dict[str, Any]) -> TeamSettings:
         settings = TeamSettings(**{key: top[key] for key in top.keys() & _SETTINGS})
@@ -101,7 +141,9 @@ class _Reader:
         coordination = settings.coordination.lower()
         if coordination not in ("managed", "autonomous"):
             self._problem(0, "coordination", '"coordination" is "managed" or "autonomous".')
-        return settings._replace(coordination=coordination)
+        return settings._replace(
+            coordination=coordination, file=os.path.abspath(self._path), had_check="check" in top
+        )
 
     def _member(
         self, number: int, table: dict[str, Any], seen: dict[str, int]

@@ -1,0 +1,62 @@
+"""Gathering members' work on one branch. None of the user's checkouts is touched."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from swarm_bus.identity.scope import Scope
+from swarm_bus.model import Merged
+from swarm_bus.teams.merging import notices, target
+from swarm_bus.teams.merging.checking import Checker
+from swarm_bus.teams.merging.gathering import Gathering
+from swarm_bus.teams.merging.project import Project, Work
+
+
+def merge(scope: Scope, names: Sequence[str], progress: Callable[[str], None]) -> Merged:
+    """Add the work of the named members, or of all, to what was merged before.
+
+    The repository is not locked while a check runs, so that members can be started meanwhile.
+    """
+    project = Project(scope)
+    trees = project.trees
+    with project.alone(progress):
+        checker = Checker(project, progress)
+        with trees.locked():
+            members, strangers = project.members()
+            chosen = project.named(names) if names else members
+            before = target.replaceable(trees)
+            work = {member.name: project.work_of(member) for member in members}
+        earlier = target.merges(trees.repo, before, project.base)
+        gathering = Gathering(trees.repo, project.base, earlier, checker)
+        offered = [work[member.name] for member in chosen]
+        gathering.gather(_still_wanted(project, earlier, work, offered), offered)
+        with trees.locked():
+            saved = target.move(trees, before, gathering.tip)
+        whole = [name for name in work if gathering.has_added(work[name])]
+        merged = Merged(
+            branch=trees.target,
+            merged=tuple(whole),
+            conflicts=tuple(gathering.clashes.values()),
+            uncommitted=tuple(each.name for each in chosen if each.is_dirty()),
+            astray=tuple(each.name for each in chosen if project.is_astray(each, gathering.tip)),
+            other_branches=tuple(strangers),
+            saved=saved,
+            failed=tuple(gathering.failures.values()),
+            earlier_only=tuple(name for name in gathering.names() if name not in whole),
+            check=project.rules.check,
+            base=project.rules.base,
+        )
+        return merged._replace(told=notices.tell(scope, merged))
+
+
+def _still_wanted(
+    project: Project,
+    earlier: Sequence[target.Merge],
+    work: Mapping[str, Work],
+    offered: Sequence[Work],
+) -> list[Work]:
+    """What was merged before, less what a member has dropped or amended in the work it offers."""
+    wanted = []
+    for each in earlier:
+        now = work.get(each.name)
+        if now and (now not in offered or project.repo.contains(now.commit, each.work)):
+            wanted.append(now._replace(commit=each.work))
+    return wanted

@@ -1,0 +1,45 @@
+"""Showing what one member has changed."""
+
+from swarm_bus.identity.scope import Scope
+from swarm_bus.model import Diff
+from swarm_bus.teams.merging.project import Project
+
+# A plain patch of the whole tree, whatever git's settings say, and with no program that they name.
+_PLAIN = "--no-color", "--no-ext-diff", "--no-textconv", "--no-relative", "--submodule=short"
+_PREFIXES = "--src-prefix=a/", "--dst-prefix=b/"
+
+
+def diff(scope: Scope, name: str, *, stat: bool) -> Diff:
+    """What `merge` would take, since the member parted from the base, and what it would not."""
+    project = Project(scope)
+    repo = project.repo
+    form = "--stat=120" if stat else "--patch"
+
+    def compare(folder: str, *what: str) -> str:
+        command = "-C", folder, "--no-optional-locks", "diff", *_PLAIN, *_PREFIXES
+        return repo.git(*command, *what, "--")
+
+    with project.trees.locked():
+        member = project.named([name])[0]
+        work = project.work_of(member)
+        span = f"{project.base}...{work.commit}"
+        files = compare(repo.root, "--name-only", "-z", span).split("\0")[:-1]
+        is_dirty = member.is_dirty()
+        others = "ls-files", "-z", "--others", "--exclude-standard", "--directory"
+        untracked = (
+            repo.git("-C", member.folder, *others, "--no-empty-directory") if is_dirty else ""
+        )
+        return Diff(
+            name=member.name,
+            branch=member.branch,
+            commit=work.commit,
+            files=tuple(files),
+            patch=_ended(compare(repo.root, form, span)),
+            uncommitted=_ended(compare(member.folder, form, "HEAD")) if is_dirty else "",
+            untracked=tuple(untracked.split("\0")[:-1]),
+        )
+
+
+def _ended(patch: str) -> str:
+    """`git apply` needs the end of the last line, which `Repository.git` takes off."""
+    return f"{patch}\n" if patch else ""

@@ -1,0 +1,144 @@
+"""The repository that a merge is about: whose work is in it, and what the team file says of it."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from hashlib import sha256
+from typing import NamedTuple
+
+from swarm_bus.core.limits import name_key
+from swarm_bus.errors import Conflict, NotFound, suggest
+from swarm_bus.identity.scope import Scope
+from swarm_bus.store import agent_table, team_table
+from swarm_bus.system import locks
+from swarm_bus.system.paths import WORKTREES, is_within
+from swarm_bus.teams import teamfile
+from swarm_bus.teams.teamfile import Rules
+from swarm_bus.teams.worktrees import Worktrees
+from swarm_bus.teams.worktrees.worktree import Worktree
+
+_PATIENCE = 24 * 3600  # the other command's checks have timeouts of their own
+
+
+class Work(NamedTuple):
+    """What a member has committed, up to one commit."""
+
+    name: str
+    branch: str
+    commit: str
+
+
+class Project:
+    """A swarm's share of the repository that the caller is in, or else of the one at its root."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._db = scope.db
+        self.env = scope.caller.env
+        self.swarm = scope.swarm()
+        self.trees = Worktrees.nearest(self.swarm)
+        self.repo = self.trees.repo
+
+    @cached_property
+    def rules(self) -> Rules:
+        """Those in the team file that `up` last read, or else in the checkout's swarm.toml."""
+        settings = team_table.load(self._db, self.swarm.id)
+        if settings.file and os.path.exists(_in_users_checkout(settings.file)):
+            return teamfile.rules(_in_users_checkout(settings.file))
+        rules = self._default_rules()
+        if settings.had_check and not rules.check:
+            raise NotFound(
+                f"{_in_users_checkout(settings.file or '')} is missing, and with it the team's "
+                "check. Put it back, or run `swarm up` with the file that is the team's now."
+            )
+        return rules
+
+    @cached_property
+    def base(self) -> str:
+        """The commit to which the work is added."""
+        name = self.rules.base or "HEAD"
+        commit = self.repo.resolve(f"{name}^{{commit}}")
+        if not commit:
+            raise NotFound(f'{self.repo.root} has no "{name}", which is the team file\'s base.')
+        return commit
+
+    @contextmanager
+    def alone(self, progress: Callable[[str], None]) -> Iterator[None]:
+        """Wait for any other command that merges or checks this work, and keep them out."""
+        path = self.own_file("flock")
+        if locks.is_held(path):
+            progress("Waiting for another merge to end")
+        with locks.holding(path, _PATIENCE) as held:
+            if not held:
+                raise Conflict(f"Another merge is still running in {self.repo.root}. Try again.")
+            yield
+
+    def own_file(self, kind: str) -> str:
+        """Where to keep something about this swarm's merges, in git's folder."""
+        digest = sha256(os.fsencode(self.swarm.name)).hexdigest()  # a name may be too long
+        return os.path.join(self.repo.git_dir, f"swarm-merge-{digest[:16]}.{kind}")
+
+    def members(self) -> tuple[list[Worktree], list[str]]:
+        """The members' worktrees, and the branches that are only named like a member's."""
+        members = []
+        strangers = []
+        for tree in self.trees.every():
+            known = agent_table.by_name(self._db, self.swarm.id, tree.name)
+            if known or tree.exists or self.repo.made_by_swarm(tree.branch):
+                members.append(tree)
+            else:
+                strangers.append(tree.branch)
+        if not members:
+            raise self._nobody_here()
+        return members, strangers
+
+    def named(self, names: Sequence[str]) -> list[Worktree]:
+        """Those members' worktrees, once each, in that order."""
+        members, _ = self.members()
+        found: dict[str, Worktree] = {}
+        for name in names:
+            namesakes = [tree for tree in members if name_key(tree.name) == name_key(name)]
+            if not namesakes:
+                others = [tree.name for tree in members]
+                advice = suggest(name, others) or f" These have: {', '.join(others)}."
+                raise NotFound(f'"{name[:80]}" has no branch in {self.repo.root}.{advice}')
+            found |= {tree.name: tree for tree in namesakes}
+        return list(found.values())
+
+    def work_of(self, member: Worktree) -> Work:
+        """What the member has checked out, unless that does not build on its branch."""
+        head = member.head()
+        own = self.repo.tip(member.branch)
+        if own and not self.repo.contains(head, own):
+            return Work(member.name, member.branch, own)
+        return Work(member.name, member.branch, head or self.base)
+
+    def is_astray(self, member: Worktree, merged: str) -> bool:
+        """Whether it has checked out commits that are neither its work nor in a merged commit."""
+        holders = merged, self.work_of(member).commit
+        return not any(self.repo.contains(holder, member.head()) for holder in holders)
+
+    def _default_rules(self) -> Rules:
+        """Any member can set the swarm's root, so that alone must not choose a command to run."""
+        path = os.path.join(self.repo.root, teamfile.DEFAULT_PATH)
+        if not os.path.isfile(path):
+            return Rules()
+        rules = teamfile.rules(path)
+        if rules.name and name_key(rules.name) != name_key(self.swarm.name):
+            return Rules()
+        if rules.check and not is_within(os.getcwd(), self.repo.root):
+            raise Conflict(f"{path} has a check, but did not start this team. Run this there.")
+        return rules
+
+    def _nobody_here(self) -> NotFound:
+        """Once a project has moved, its folder no longer selects its swarm."""
+        options = " or ".join(f"--swarm {name}" for name in self.trees.other_swarms())
+        advice = f"Try {options}." if options else "Spawn one with --worktree."
+        where = self.repo.root
+        return NotFound(f'No member of swarm "{self.swarm.name}" has a branch in {where}. {advice}')
+
+
+def _in_users_checkout(path: str) -> str:
+    """For a file in a member's worktree, the user's own copy."""
+    checkout, found, rest = os.path.realpath(path).partition(f"/{WORKTREES}/")
+    return os.path.join(checkout, rest.split("/", 2)[-1]) if found else path

@@ -1,0 +1,84 @@
+"""The branch on which the work is gathered: reading it, adding to it and moving it."""
+
+import re
+from typing import NamedTuple
+
+from swarm_bus.errors import Conflict
+from swarm_bus.system.git import Repository
+from swarm_bus.teams.worktrees import Worktrees
+
+_REFLOG = "swarm merge"
+_SUBJECT = "Merge {}'s work"
+_SAVED = "refs/swarm/saved"
+
+
+class Merge(NamedTuple):
+    """One of swarm's commits on the branch."""
+
+    commit: str
+    onto: str
+    work: str
+    """The member's commit."""
+    name: str
+
+
+def merges(repo: Repository, tip: str, base: str) -> list[Merge]:
+    """Those that end in the tip and that the base lacks, oldest first."""
+    if not tip:
+        return []
+    form = "--first-parent", "--no-show-signature", "--format=%H %P %s"
+    pattern = r"(\w+) (\w+) (\w+) " + _SUBJECT.format(r"(\S+)")
+    found = []
+    for line in repo.git("log", *form, tip, f"^{base}", "--").split("\n"):
+        fields = re.fullmatch(pattern, line)
+        if not fields:
+            break
+        found.append(Merge(*fields.groups()))
+    return found[::-1]
+
+
+def commit(repo: Repository, tree: str, onto: str, work: str, name: str) -> str:
+    """Make the commit that merges a member's work. No branch moves."""
+    return repo.git("commit-tree", tree, "-p", onto, "-p", work, "-m", _SUBJECT.format(name))
+
+
+def replaceable(trees: Worktrees) -> str:
+    """The branch's present commit, if it has one, provided that moving it takes nobody's work."""
+    repo = trees.repo
+    target = trees.target
+    repo.require_room(target)
+    if repo.checkout_of(target):
+        raise Conflict(f"{target} is checked out. Switch away from it, then merge.")
+    before = repo.tip(target)
+    if not before:
+        return before
+    moves = [how for _, how in repo.moves(target)]
+    if moves and _REFLOG not in moves:
+        raise Conflict(f"{target} is not a branch that swarm made. Rename it, then merge again.")
+    if moves[:1] != [_REFLOG] and not trees.user_has(before):
+        raise Conflict(
+            f"{target} has commits that swarm did not put there. "
+            "Merge it into your branch or rename it, then merge again."
+        )
+    return before
+
+
+def move(trees: Worktrees, before: str, after: str) -> str | None:
+    """Move the branch, unless the user has taken it up meanwhile. Returns what `_save` does."""
+    if replaceable(trees) != before:
+        raise Conflict(f"{trees.target} was changed during the merge. Merge again.")
+    saved = _save(trees.repo, trees.target, before, after) if before else None
+    ref = f"refs/heads/{trees.target}"
+    trees.repo.git("update-ref", "--create-reflog", "-m", _REFLOG, ref, after, before)
+    return saved
+
+
+def _save(repo: Repository, target: str, before: str, after: str) -> str | None:
+    """Give the old target a ref of its own, and return that, if no other holds all of its work."""
+    holders = after, f"--exclude={target}", "--branches", "--tags", f"--glob={_SAVED}"
+    not_swarms = "--invert-grep", f"--grep=^{_SUBJECT.format('.*')}$"
+    if not repo.git("rev-list", "-1", *not_swarms, before, "--not", *holders):
+        return None
+    ref = f"{_SAVED}/{before[:12]}"
+    repo.git("update-ref", ref, before, "")
+    return ref
