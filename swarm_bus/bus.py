@@ -265,14 +265,16 @@ class Bus:
         terminal: str = "auto",
         progress: Callable[[Spawned], None] = lambda _: None,
         fresh: bool = False,
+        news: Callable[[str], None] = lambda _: None,
     ) -> list[Spawned]:
         """Start whoever is missing from a team file. One who fails does not stop the others.
 
         Each goes on with the conversation and the tasks that it had, unless `fresh` is set.
+        `news` gets a line now and then while worktrees are being set up.
         """
         from swarm_bus.teams import starting
 
-        return starting.up(self._scope, path, terminal, progress, fresh=fresh)
+        return starting.up(self._scope, path, terminal, progress, fresh=fresh, news=news)
 
     def down(self, *, clean: bool = False) -> Closed:
         """Close the tabs that swarm opened. `clean` also removes fully merged worktrees."""

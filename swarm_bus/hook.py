@@ -160,7 +160,7 @@ class Hook:
             self._note(State.BUSY)
 
     def _edit(self) -> None:
-        """Refuse an edit to a file that another member has leased."""
+        """Refuse an edit to a file that another member has leased. Across worktrees, only warn."""
         from swarm_bus.work import leases
 
         paths = []
@@ -173,6 +173,13 @@ class Hook:
             if lease:
                 self._deny(f"[SWARM] {leases.refusal(lease)}")
                 return
+        warnings = [
+            f"[SWARM] {warning}"
+            for agent in self.members
+            for warning in leases.warn_once(self.db, agent, paths)
+        ]
+        if warnings:
+            self._say(warnings)
 
     def _shell(self) -> None:
         """Keep a subagent from its parent's mail. Its commands carry the parent's session id."""

@@ -207,6 +207,8 @@ class Lease(NamedTuple):
     holder: str
     reason: str
     expires_at: datetime
+    warning: str | None = None
+    """As it is taken: that another member has the same path in another worktree."""
 
 
 class Workspace(NamedTuple):
@@ -253,6 +255,8 @@ class Spawned(NamedTuple):
     """It goes on with the conversation that it had."""
     note: str | None = None
     """Why it does not, if it was to."""
+    output: str | None = None
+    """The end of what `setup` wrote, if that failed."""
 
 
 class Stopped(NamedTuple):

@@ -4,7 +4,7 @@ import click
 
 from swarm_bus.cli.options import command, duration, open_bus
 from swarm_bus.cli.output import clock, report, table
-from swarm_bus.core.text import plural
+from swarm_bus.core.text import one_line, plural
 from swarm_bus.model import Lease
 
 
@@ -18,7 +18,8 @@ def lease(paths: tuple[str, ...], seconds: float, reason: str) -> None:
     Writes through a shell, such as sed -i, are not caught.
     """
     taken = open_bus().lease(paths, seconds=seconds, reason=reason)
-    report(taken, _listing(taken))
+    warnings = dict.fromkeys(f"Warning: {one_line(each.warning)}" for each in taken if each.warning)
+    report(taken, "\n".join([_listing(taken), *warnings]))
 
 
 @command()

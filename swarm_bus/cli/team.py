@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import textwrap
 
 import click
 
@@ -21,11 +22,16 @@ from swarm_bus.model import Spawned, to_json
 def up(file: str | None, terminal: str, fresh: bool) -> None:
     """Start whoever is missing from the team in a file, by default swarm.toml."""
 
-    def progress(spawned: Spawned) -> None:
+    def say(line: str) -> None:
         if not wants_json():
-            click.echo(one_line(outcome(spawned)))
+            click.echo(one_line(line))
 
-    team = open_bus().up(file, terminal=terminal, progress=progress, fresh=fresh)
+    def progress(spawned: Spawned) -> None:
+        say(outcome(spawned))
+        if spawned.output and not wants_json():
+            click.echo(textwrap.indent(spawned.output, "    "))
+
+    team = open_bus().up(file, terminal=terminal, progress=progress, fresh=fresh, news=say)
     attach_commands = {each.attach for each in team if each.attach}
     hints = [f"To see them: {attach}" for attach in attach_commands]
     report(team, "\n".join([*hints, f"To watch: swarm watch --swarm {team[0].swarm}"]))

@@ -23,7 +23,14 @@ from swarm_bus.delivery import liveness, mailbox, questions
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Kind
-from swarm_bus.store import Database, agent_table, delivery_table, launch_table, tokens
+from swarm_bus.store import (
+    Database,
+    agent_table,
+    delivery_table,
+    environments,
+    launch_table,
+    tokens,
+)
 from swarm_bus.system import processes
 
 
@@ -61,6 +68,7 @@ def _take_over(db: Database, holder: Agent, binding: Binding) -> None:
         leases.release(db, holder)
     if not binding.is_reserved and not holder.binding.is_shared_with(binding):
         launch_table.forget(db, holder)
+        environments.forget_unused(db)
     tokens.forget(db.home, holder)
     if binding.is_local and binding != holder.binding:
         delivery_table.requeue_sent(db, holder)  # a newcomer saw nothing of it

@@ -19,6 +19,8 @@ class Recipe(NamedTuple):
     """The PATH, and the hosts' folders. Never a secret."""
     terminal: str
     server: str
+    env_file: str | None = None
+    """Where `environments` keeps the member's own variables."""
 
 
 class Dropped(NamedTuple):
@@ -53,15 +55,15 @@ class LastLaunch(NamedTuple):
 
 def find(db: Database, agent: Agent) -> LastLaunch | None:
     row = db.row(
-        """SELECT "order", variables, terminal, server, session, reprise, ticket, folder,
+        """SELECT "order", variables, terminal, server, env_file, session, reprise, ticket, folder,
                   process, keeper, status, ended_at, last_screen, dropped
            FROM launches WHERE agent_id = ?""",
         agent.id,
     )
     if not row:
         return None
-    order, variables, terminal, server, *fields, dropped = row
-    recipe = Recipe(json.loads(order), json.loads(variables), terminal, server)
+    order, variables, terminal, server, env_file, *fields, dropped = row
+    recipe = Recipe(json.loads(order), json.loads(variables), terminal, server, env_file)
     tasks = [Dropped(id, TaskState(state), notice) for id, state, notice in json.loads(dropped)]
     return LastLaunch._make([recipe, *fields, tasks])
 
@@ -71,10 +73,11 @@ def begin(
 ) -> None:
     """Note that a start is under way. What is known of the last process stays until `occupy`."""
     db.run(
-        """INSERT INTO launches (agent_id, "order", variables, terminal, server, session, reprise)
-           VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+        """INSERT INTO launches
+               (agent_id, "order", variables, terminal, server, session, reprise, env_file)
+           VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
            ON CONFLICT (agent_id) DO UPDATE SET "order" = ?2, variables = ?3, terminal = ?4,
-               server = ?5, session = ?6, reprise = ?7, dropped = '[]'""",
+               server = ?5, session = ?6, reprise = ?7, env_file = ?8, dropped = '[]'""",
         agent.id,
         json.dumps(recipe.order),
         json.dumps(recipe.variables),
@@ -82,6 +85,7 @@ def begin(
         recipe.server,
         session,
         reprise,
+        recipe.env_file,
     )
 
 
@@ -114,6 +118,10 @@ def add_dropped(db: Database, agent: Agent, tasks: Sequence[Dropped]) -> None:
 
 def forget(db: Database, agent: Agent) -> None:
     db.run("DELETE FROM launches WHERE agent_id = ?", agent.id)
+
+
+def env_files(db: Database) -> set[str]:
+    return {name for (name,) in db.rows("SELECT env_file FROM launches WHERE env_file IS NOT NULL")}
 
 
 def kept_by(db: Database, keeper: str) -> int | None:

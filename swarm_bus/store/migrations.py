@@ -19,6 +19,7 @@ STEPS = [
     "0007_watches.sql",
     "0008_approvals.sql",
     "0009_task_work.sql",
+    "0010_worktrees.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

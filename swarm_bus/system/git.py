@@ -1,16 +1,20 @@
 """The one door to git."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from subprocess import CompletedProcess
 
-from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError
+from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError, suggest
 from swarm_bus.system import locks, programs
 from swarm_bus.system.paths import WORKTREES
 
 PATIENCE = 600
+NOT_INTO_SUBMODULES = "--ignore-submodules=dirty"
+"""Git would obey the settings of a repository inside a worktree, which its member may write."""
 _EMAIL = "swarm@localhost"
+_CREATION = "branch: Created from (HEAD|[0-9a-f]{40,})"
 _AUTHOR = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -54,6 +58,15 @@ class Repository:
         """An object's id, or nothing."""
         return self.attempt("rev-parse", "--verify", "--quiet", revision).stdout.strip()
 
+    def commit_of(self, name: str) -> str:
+        """The commit that a team's `base` names, be that a branch, a tag or an id."""
+        commit = "" if name.startswith(("-", "^")) else self.resolve(f"{name}^{{commit}}")
+        if commit:
+            return commit
+        known = self.git("for-each-ref", "--format=%(refname:short)").split()
+        hint = suggest(name, known)
+        raise NotFound(f'{self.root} has no "{name[:80]}", which is the team file\'s base.{hint}')
+
     def tip(self, branch: str) -> str:
         """A branch's commit, or nothing. A tag of the same name does not count."""
         return self.resolve(f"refs/heads/{branch}")
@@ -95,16 +108,17 @@ class Repository:
         lines = self.git("log", *form, f"refs/heads/{branch}", "--").splitlines()
         return [(who, how) for who, _, how in (line.partition(" ") for line in lines)]
 
-    def create_branch(self, branch: str) -> None:
-        """Start a branch at HEAD, with swarm's signature in its reflog."""
+    def create_branch(self, branch: str, commit: str) -> None:
+        """Start a branch at a commit, with swarm's signature in its reflog."""
         self.require_room(branch)
-        self.git("branch", "--create-reflog", branch, "HEAD", env=_AUTHOR)
+        self.git("branch", "--create-reflog", branch, commit, env=_AUTHOR)
 
     def made_by_swarm(self, branch: str) -> bool:
         """Whether the reflog proves that swarm started the branch, and under this name."""
         moves = self.moves(branch)
         renamed = any(how.startswith(("Branch: renamed", "Branch: copied")) for _, how in moves)
-        return moves[-1:] == [(_EMAIL, "branch: Created from HEAD")] and not renamed
+        who, how = moves[-1] if moves else ("", "")
+        return who == _EMAIL and re.fullmatch(_CREATION, how) is not None and not renamed
 
     def require_room(self, branch: str) -> None:
         """Git keeps branches like files, so it cannot have both `a` and `a/b`."""

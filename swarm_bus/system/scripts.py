@@ -77,6 +77,8 @@ class Script:
         size = os.fstat(self._output.fileno()).st_size
         end = os.pread(self._output.fileno(), _END_BYTES, max(0, size - _END_BYTES))
         lines = end.decode(errors="replace").rstrip().splitlines()
+        if size > _END_BYTES and len(lines) > 1:
+            del lines[0]  # it has lost its start
         return printable("\n".join(lines[-_END_LINES:]))
 
     def _signal(self, number: signal.Signals) -> None:

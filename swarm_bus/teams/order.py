@@ -1,19 +1,21 @@
 """What to start, from `spawn` or from a team file, and whether that can be done."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from shutil import which
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from swarm_bus.errors import Invalid, NotFound, suggest
 from swarm_bus.hosts import DEFAULT_HOST, HOSTS, Host
 from swarm_bus.system.git import Repository
 
 MAX_PROMPT_BYTES = 100_000  # it travels as one argument, and Linux allows 128 kB
+_SET_BY_SWARM = ("SWARM_HOME", "SWARM_AGENT_NAME", "SWARM_ID", "SWARM_NAME")
 
 
 class Order(NamedTuple):
-    """It is stored by its fields' names, so a new field needs a default and holds no secret."""
+    """It is stored by its fields' names, so a new field needs a default."""
 
     name: str | None = None
     agent: str = DEFAULT_HOST
@@ -26,6 +28,15 @@ class Order(NamedTuple):
     restart: bool = False
     """After a crash, the supervisor starts it again."""
     allowed_tools: Sequence[str] = ()
+    base: str | None = None
+    """Where its worktree's branch starts."""
+    setup: str | None = None
+    """The command line that gets its worktree ready."""
+    env: Mapping[str, str] = {}
+    """Its own variables, which alone may be secrets."""
+
+    def for_a_row(self) -> dict[str, Any]:
+        return {field: value for field, value in self._asdict().items() if field != "env"}
 
 
 def checked(order: Order, env: Mapping[str, str]) -> Order:
@@ -65,6 +76,20 @@ def check_allowed_tools(order: Order, host: Host) -> None:
             f"{host.title} cannot allow a tool for one session only. "
             'Remove "allowed_tools", or give this role to another agent.'
         )
+
+
+def variables_from(table: Mapping[str, object]) -> dict[str, str]:
+    """A member's `env`. No refusal shows a value, or a name that may have one in it."""
+    for name, value in table.items():
+        if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
+            raise Invalid('A name in "env" may have only letters, digits and _, as in API_KEY.')
+        if name in _SET_BY_SWARM:
+            raise Invalid(f"swarm sets {name} itself. Remove it.")
+        if type(value) not in (str, int):
+            raise Invalid(f"Put the value of {name} in quotes.")
+        if "\0" in str(value) or len(str(value).encode()) > MAX_PROMPT_BYTES:
+            raise Invalid(f"The value of {name} has a NUL character, or is over 100 kB.")
+    return {name: str(value) for name, value in table.items()}
 
 
 def check_words(order: Order) -> None:

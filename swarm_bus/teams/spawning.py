@@ -17,14 +17,14 @@ from swarm_bus.hosts.base.commands import Options
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import joining, life, panes
 from swarm_bus.model import Health, Launch, Spawned, State
-from swarm_bus.store import Database, agent_table, launch_table, swarm_table
+from swarm_bus.store import Database, agent_table, environments, launch_table, swarm_table
 from swarm_bus.store.launch_table import Recipe
 from swarm_bus.system import config, programs
 from swarm_bus.teams import aftermath, keeper, open_tabs, openings
 from swarm_bus.teams import launch as launcher
 from swarm_bus.teams.openings import Opening
 from swarm_bus.teams.order import Order, checked, program_for
-from swarm_bus.teams.worktrees import Worktrees
+from swarm_bus.teams.worktrees import Worktrees, committing, preparing
 from swarm_bus.terminals.base import ArrangesTabs, Opened, OpensTabs, Tab
 from swarm_bus.work import tasks
 
@@ -55,11 +55,12 @@ def start(scope: Scope, order: Order, terminal: str, *, resume: bool = False) ->
     """
     db = scope.db
     env = scope.caller.env
-    order = checked(order, env)
+    agents_env = {**env, **order.env}
+    order = checked(order, agents_env)
     name = order.name and valid_name(order.name)
     server, beside = panes.server_for(scope, terminal)
-    variables = {key: env[key] for key in _inherited_variables() if key in env}
-    recipe = Recipe(order._asdict(), variables, terminals.name_of(server), server.server)
+    variables = {key: agents_env[key] for key in _inherited_variables() if key in agents_env}
+    recipe = Recipe(order.for_a_row(), variables, terminals.name_of(server), server.server)
     swarm_name = scope.swarm_name()
     callers = scope.caller.memberships(db)
     known = swarm_table.find(db, swarm_name)
@@ -77,7 +78,9 @@ def start(scope: Scope, order: Order, terminal: str, *, resume: bool = False) ->
         tab = _waiting_tab(db, holder, recipe)
         agent = life.reserve(db, swarm.id, name, binding, order.description)
         parent = next((caller.name for caller in callers if caller.swarm_id == swarm.id), None)
+        recipe = recipe._replace(env_file=environments.keep(db, order.env))
         opening = prepare(db, agent, recipe, holder if resume else None, parent=parent)
+    environments.forget_unused(db)
     with _undone_on(BaseException, db, agent):  # Ctrl-C too: nothing runs yet
         return launch(db, agent, recipe, opening, tab, beside, env)
 
@@ -156,22 +159,30 @@ def launch(
 
 
 def _ticket(db: Database, agent: Agent, recipe: Recipe, opening: Opening) -> launcher.Ticket:
-    order = Order(**recipe.order)
+    order = Order(**recipe.order, env=environments.load(db, recipe.env_file))
+    order = order._replace(name=agent.name)
     host, program = program_for(order, recipe.variables)
     cwd = order.cwd or "."
+    access = None
     if order.worktree:
-        cwd = Worktrees(cwd, agent.swarm).provide(agent.name, cwd)
+        preparing.prepare(agent.swarm, order)
+        trees = Worktrees(cwd, agent.swarm)
+        cwd = trees.provide(agent.name, cwd, order.base)
+        access = committing.open_access(trees, agent.name)
     options = Options(
         opening.prompt,
         autonomous=order.autonomous,
         extra_arguments=order.args,
         resume=opening.session,
         allowed_tools=order.allowed_tools,
+        access=access,
+        folder=cwd,
+        env={**launcher.anonymous(os.environ), **recipe.variables},
     )
     line = host.commands.interactive(options)
     identity = {"SWARM_HOME": db.home.root, "SWARM_AGENT_NAME": agent.name}
     argv = [program, *line.arguments]
-    variables = {**recipe.variables, **line.env, **identity}
+    variables = {**recipe.variables, **order.env, **line.env, **identity}
     return launcher.Ticket(agent.id, agent.reserved_at, argv, cwd, variables, opening.session)
 
 

@@ -19,6 +19,7 @@ from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
 from swarm_bus.teams import spawning, teamfile
 from swarm_bus.teams.teamfile import Team
+from swarm_bus.teams.worktrees import preparing
 from swarm_bus.work import tasks
 
 _PATIENCE = 900
@@ -31,13 +32,17 @@ def up(
     progress: Callable[[Spawned], None],
     *,
     fresh: bool,
+    news: Callable[[str], None],
 ) -> list[Spawned]:
-    """Start whoever is missing, and tell `progress` of each member once its outcome is known."""
+    """Start whoever is missing, and tell `progress` of each member once its outcome is known.
+
+    Before that, `news` hears how their worktrees are coming on.
+    """
     team = teamfile.read(path, scope.caller.env)
     scope = Scope(scope.db, scope.caller, scope.chosen or team.name or scope.swarm_name())
     results = []
     with _one_at_a_time(scope):
-        for result in _bring_up(scope, team, terminal, fresh):
+        for result in _bring_up(scope, team, terminal, fresh, news):
             progress(result)
             results.append(result)
     return results
@@ -54,8 +59,10 @@ def _one_at_a_time(scope: Scope) -> Iterator[None]:
         yield
 
 
-def _bring_up(scope: Scope, team: Team, terminal: str, fresh: bool) -> Iterator[Spawned]:
-    """Open all the tabs first, and then wait for them together."""
+def _bring_up(
+    scope: Scope, team: Team, terminal: str, fresh: bool, news: Callable[[str], None]
+) -> Iterator[Spawned]:
+    """Prepare the worktrees, then open all the tabs, and then wait for those together."""
     db = scope.db
     known = swarm_table.find(db, scope.swarm_name())
     live = _live(db, known) if known else {}
@@ -73,12 +80,16 @@ def _bring_up(scope: Scope, team: Team, terminal: str, fresh: bool) -> Iterator[
     if fresh and not live:  # a new job, with the whole of max_tokens before it
         conversation_table.forget_all(db, stored.id)
     swarm = stored.name
+    # No agent starts meanwhile, since it would find its team incomplete.
+    broken = preparing.prepare_all(swarm, [order for order in missing if order.worktree], news)
     # These go first, since an agent's prompt may have it write to one at once.
     yield from (_register(scope, swarm, endpoint) for endpoint in team.endpoints)
     started = []
     for order in team.agents:
         name = order.name or ""
         try:
+            if name in broken:
+                raise broken[name]
             if order in missing:
                 if fresh:
                     tasks.reopen_orphans(db, liveness.dead_holder(db, swarm, name))
@@ -86,6 +97,8 @@ def _bring_up(scope: Scope, team: Team, terminal: str, fresh: bool) -> Iterator[
             else:
                 blocked = live[name_key(name)] is State.BLOCKED
                 yield Spawned(name, swarm, Launch.DIALOG if blocked else Launch.PRESENT)
+        except preparing.SetupFailed as error:
+            yield Spawned(name, swarm, Launch.FAILED, error=str(error), output=error.output)
         except SwarmError as error:
             yield Spawned(name, swarm, Launch.FAILED, error=str(error))
     yield from _as_they_settle(db, started)

@@ -11,7 +11,15 @@ from swarm_bus.errors import Invalid, SwarmError, suggest
 from swarm_bus.store import tokens
 from swarm_bus.store.team_table import TeamSettings
 from swarm_bus.system.config import parse_toml, read_text
-from swarm_bus.teams.order import Order, check_allowed_tools, check_words, folder_for, program_for
+from swarm_bus.system.git import Repository
+from swarm_bus.teams.order import (
+    Order,
+    check_allowed_tools,
+    check_words,
+    folder_for,
+    program_for,
+    variables_from,
+)
 
 DEFAULT_PATH = "swarm.toml"
 MAX_MEMBERS = 1000
@@ -27,6 +35,7 @@ _LOCAL = {
     "cwd": str,
     "args": list,
     "allowed_tools": list,
+    "env": dict,
     "worktree": bool,
     "autonomous": bool,
     "restart": bool,
@@ -37,6 +46,7 @@ _SHAPES = {
     bool: "true or false, with no quotes",
     int: "a whole number, with no quotes",
     list: "a list",
+    dict: 'a table, such as { PORT = "3001" }',
 }
 
 
@@ -113,9 +123,12 @@ class _Reader:
             raise Invalid(f"{self._path} is over the limit of {MAX_MEMBERS} members. Split it.")
         seen: dict[str, int] = {}
         members = [self._member(number, table, seen) for number, table in enumerate(tables, 1)]
+        orders = [member for member in members if isinstance(member, Order)]
+        agents = [order._replace(base=rules.base, setup=rules.setup) for order in orders]
+        if rules.base and not self._problems:  # so each of them has a repository
+            self._check_base(rules.base, agents)
         if self._problems:
             raise self._refusal()
-        agents = [member for member in members if isinstance(member, Order)]
         endpoints = [member for member in members if isinstance(member, Endpoint)]
         return Team(name, top.get("description"), self._folder, agents, endpoints, settings, rules)
 
@@ -145,6 +158,11 @@ class _Reader:
             coordination=coordination, file=os.path.abspath(self._path), had_check="check" in top
         )
 
+    def _check_base(self, base: str, agents: list[Order]) -> None:
+        with self._at(0, "base"):
+            for folder in {order.cwd or "." for order in agents if order.worktree}:
+                Repository(folder).commit_of(base)
+
     def _member(
         self, number: int, table: dict[str, Any], seen: dict[str, int]
     ) -> Order | Endpoint | None:
@@ -172,10 +190,12 @@ class _Reader:
                 self._problem(number, key, f'Put each of the "{key}" in quotes.')
                 return None
         cwd = os.path.join(self._folder, os.path.expanduser(fields.get("cwd", ".")))
-        stated = {key: fields[key] for key in fields.keys() - _REMOTE}
+        stated = {key: fields[key] for key in fields.keys() - {"env", *_REMOTE}}
         order = Order(restart=True)._replace(**stated)._replace(cwd=cwd)
+        with self._at(number, "env"):
+            order = order._replace(env=variables_from(fields.get("env", {})))
         with self._at(number, "agent"):
-            host, _ = program_for(order, self._env)
+            host, _ = program_for(order, {**self._env, **order.env})
             with self._at(number, "allowed_tools"):
                 check_allowed_tools(order, host)
         with self._at(number, "cwd" if "cwd" in fields else "worktree"):

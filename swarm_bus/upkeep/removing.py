@@ -10,6 +10,7 @@ from swarm_bus.store import (
     agent_table,
     backup_files,
     backups,
+    environments,
     event_table,
     swarm_rows,
     swarm_table,
@@ -61,6 +62,7 @@ def remove(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
                 swarm_table.delete(db, swarm)
             else:
                 swarm_table.empty(db, swarm)
+        environments.forget_unused(db)
         for agent in members:
             labels.remove(agent)
         counts = backups.describe(file).counts

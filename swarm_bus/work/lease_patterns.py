@@ -56,6 +56,21 @@ def clashing(patterns: Iterable[str], others: Iterable[str]) -> set[str]:
     return found
 
 
+def twinned(patterns: Iterable[str], others: Iterable[str]) -> set[str]:
+    """Those of the patterns that one of the others could name in another checkout of theirs."""
+    theirs = _by_worktree(others)
+    found = set()
+    for worktree, ours in _by_worktree(patterns).items():
+        elsewhere = [other for place in theirs.keys() - {worktree} for other in theirs[place]]
+        hit = globs.overlapping(map(_in_main_checkout, ours), map(_in_main_checkout, elsewhere))
+        found |= {pattern for pattern in ours if _in_main_checkout(pattern) in hit}
+    return found
+
+
+def _in_main_checkout(pattern: str) -> str:
+    return _WORKTREE.sub("", pattern)
+
+
 def _by_worktree(patterns: Iterable[str]) -> dict[tuple[str, ...], list[str]]:
     groups = defaultdict(list)
     for pattern in patterns:

@@ -11,6 +11,8 @@ from swarm_bus.model import Lease, moment
 from swarm_bus.store import Database, agent_table, event_table, lease_table, markers
 from swarm_bus.work import lease_patterns
 
+_MOST_WARNINGS = 5  # at one time
+
 
 def in_force(db: Database, swarm_id: int) -> list[Lease]:
     """The leases of members that are not known to be dead."""
@@ -45,7 +47,11 @@ def take(db: Database, me: Agent, paths: Sequence[str], seconds: float, reason: 
                 lease_table.put(db, me.id, patterns, reason, until)
                 _announce(db, me, "lease", patterns)
                 break
-    return [Lease(pattern, me.name, reason, moment(until)) for pattern in sorted(set(patterns))]
+    warnings = _warnings_on(db, me, patterns)
+    return [
+        Lease(pattern, me.name, reason, moment(until), warnings.get(pattern))
+        for pattern in sorted(set(patterns))
+    ]
 
 
 def release(db: Database, me: Agent, paths: Sequence[str] = ()) -> list[Lease]:
@@ -70,16 +76,56 @@ def in_the_way(db: Database, me: Agent, patterns: Sequence[str]) -> Lease | None
     return _first_alive(db, me, _clashing(_of_others(db, me), patterns))
 
 
+def warn_once(db: Database, me: Agent, paths: Sequence[str]) -> list[str]:
+    """Warnings of leases on these paths in other worktrees, unless the member has had them."""
+    twins = _twins(db, me, paths)
+    if not twins:
+        return []
+    with db.write():
+        known = lease_table.warned_of(db, me.id)
+        fresh = [lease for lease in twins if (lease.holder, lease.pattern) not in known]
+        fresh = fresh[:_MOST_WARNINGS]
+        for lease in fresh:
+            lease_table.note_warning(db, me.swarm_id, lease, me.id)
+    return [_warning(lease) for lease in fresh]
+
+
 def refusal(lease: Lease) -> str:
     """What to tell a member who runs into this lease."""
+    return f"{_described(lease)}. Work on something else, or ask: swarm ask {lease.holder} '…'"
+
+
+def _warning(lease: Lease) -> str:
+    return (
+        f"{_described(lease)}, in another checkout. You may edit yours, but the two may conflict "
+        f"when they are merged. To agree on it: swarm ask {lease.holder} '…'"
+    )
+
+
+def _warnings_on(db: Database, me: Agent, patterns: Sequence[str]) -> dict[str, str]:
+    """A warning for each of the patterns that someone has leased in another worktree."""
+    warnings: dict[str, str] = {}
+    for lease in _twins(db, me, patterns)[:_MOST_WARNINGS]:
+        for pattern in lease_patterns.twinned(patterns, [lease.pattern]):
+            warnings[pattern] = f"{warnings.get(pattern, '')} {_warning(lease)}".lstrip()
+    return warnings
+
+
+def _twins(db: Database, me: Agent, patterns: Sequence[str]) -> list[Lease]:
+    """Living members' leases on the same paths in other checkouts of the repository."""
+    held = _of_others(db, me)
+    hit = lease_patterns.twinned((lease.pattern for lease in held), patterns)
+    twins = sorted(lease for lease in held if lease.pattern in hit)
+    dead = {holder.name for holder in _dead_holders(db, me.swarm_id, twins)} if twins else set()
+    return [lease for lease in twins if lease.holder not in dead]
+
+
+def _described(lease: Lease) -> str:
     from swarm_bus.core.text import aside
 
     minutes = max(1, round((lease.expires_at.timestamp() - time.time()) / 60))
     why = f" ({aside(lease.reason)})" if lease.reason else ""
-    return (
-        f"{lease.holder} has leased {lease.pattern}{why} for {minutes} more min. "
-        f"Work on something else, or ask: swarm ask {lease.holder} '…'"
-    )
+    return f"{lease.holder} has leased {lease.pattern}{why} for {minutes} more min"
 
 
 def _own(db: Database, me: Agent) -> list[Lease]:

@@ -188,6 +188,16 @@ def test_an_edit_of_anothers_leased_file_is_denied(world, hosts, driver, tmux, a
     assert (world.project / "own/notes.md").exists()
 
 
+def test_an_edit_of_a_file_leased_in_another_worktree_warns(world, hosts, driver, tmux, alice):
+    world.swarm("install", "--host", driver.name)
+    agent = hosts.start(driver.name, tmux.open(), *driver.edit_args).join("Bob")
+    alice.lease(".swarm/worktrees/default/Alice/*.md")
+    for name in ("a.md", "b.md"):
+        agent.run(driver.call_to_write(name), "TOOL")
+        assert (world.project / name).exists()
+        assert agent.heard().count("may conflict when they are merged") == 1
+
+
 # Its command lines
 
 

@@ -18,7 +18,10 @@ from tests.support.user_edits import User, edits
 from tests.support.world import World
 
 ROUNDS = 4
-TEAM = 'name = "t"\n' + "".join(f'[[agents]]\nname = "{n}"\nworktree = true\n' for n in "AB")
+REMADE = b"swarm can make this again\n"
+SETUP = f"mkdir -p ignored; test -e ignored/built || echo {REMADE.decode().strip()} > ignored/built"
+MEMBERS = "".join(f'[[agents]]\nname = "{name}"\nworktree = true\n' for name in "AB")
+TEAM = f'name = "t"\nsetup = "{SETUP}"\n{MEMBERS}'
 
 # Shell scripts, in which $N is a new number. One that fails is something that git did not allow.
 COMMIT = "echo $N > file-$N; git add file-$N; git commit -m $N"
@@ -30,6 +33,8 @@ IN_A_WORKTREE = [
     f"git switch --create mine-$N; {COMMIT}",
     "echo $N > untracked-$N",
     "mkdir -p ignored; echo $N > ignored/$N",
+    "echo $N >> ignored/built",
+    "echo $N >> ignored/copied",
     "git update-index --skip-worktree shared.txt; echo $N > shared.txt",
     "git update-index --assume-unchanged shared.txt; echo $N > shared.txt",
     f"git worktree add --detach ignored/$N; cd ignored/$N; {COMMIT}",
@@ -58,6 +63,9 @@ class Project:
         self.world, self.chance, self.numbers = world, chance, count()
         world.script("claude", STUB)
         world.commit({"swarm.toml": TEAM, "shared.txt": "base\n", ".gitignore": "ignored/\n"})
+        world.commit({".worktreeinclude": "copied\n"})
+        (world.project / "ignored").mkdir()
+        (world.project / "ignored/copied").write_bytes(REMADE)
 
     def act(self, scripts, folder):
         script = self.chance.choice(scripts)
@@ -77,7 +85,7 @@ class Project:
         for path, content in files.items():
             if path.exists() or ".swarm" not in path.parts:
                 assert path.read_bytes() == content
-            else:
+            elif content != REMADE:
                 assert sha1(b"blob %d\0%s" % (len(content), content)).hexdigest() in committed, path
 
     def commits(self, reachable_from):

@@ -151,3 +151,45 @@ def test_the_hook_stops_an_edit_only_while_a_lease_is_in_force(world, puppet, al
     db.run("UPDATE leases SET expires_at = expires_at - 3600")
     markers.flag_leases(db)
     assert (edit("src/a.py"), pythons(), alice.leases()) == ("", before, [])
+
+
+ANNS, BENS = ".swarm/worktrees/t/Ann", ".swarm/worktrees/t/Ben"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "warns"),
+    [
+        (f"{ANNS}/src/**", f"{BENS}/src/a.py", True),
+        (f"{ANNS}/src/a.py", f"{BENS}/", True),
+        (f"{ANNS}/a.py", "*.py", True),
+        ("a.py", f"{BENS}/a.py", True),
+        (f"{ANNS}/a.py", f"{BENS}/b.py", False),
+        (f"{ANNS}/a.py", f"../other/{BENS}/a.py", False),
+    ],
+)
+def test_the_same_path_in_another_worktree_gets_a_warning(world, alice, bob, first, second, warns):
+    alice.lease(first, reason="refactor")
+    said = world.swarm("--as", "Bob", "lease", second, "../free.txt")
+    assert said.count("Warning: Alice has leased") == said.count("(refactor)") == warns
+    assert [lease.warning for lease in bob.leases()] == [None] * 3
+    assert alice.lease(f"{ANNS}/../../../../../own.py")[0].warning is None
+
+
+def test_the_hook_warns_once_of_each_lease_in_another_worktree(world, puppet, alice):
+    world.swarm("install", "--host", "claude")
+
+    def edit(path):
+        return fire(puppet, "edit", cwd=f"{world.project}/{BENS}", tool_input={"file_path": path})
+
+    alice.lease([f"{ANNS}/src/", f"{ANNS}/a.py"])
+    assert edit("b.py") == ""
+    assert "Ann/src/** for 30 more min, in another checkout" in edit("src/a.py")
+    alice.lease(f"{ANNS}/src/")
+    assert edit("src/a.py") == edit("src/b.py") == ""
+    assert "Ann/a.py" in edit("a.py")
+    alice.release()
+    alice.lease(f"{ANNS}/a.py")
+    assert "Ann/a.py" in edit("a.py")
+    puppet.run("swarm", "lease", f"{BENS}/c.py")
+    puppet.quit()
+    assert alice.lease(f"{ANNS}/c.py")[0].warning is None

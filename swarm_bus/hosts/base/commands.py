@@ -5,6 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 
+class Access(NamedTuple):
+    """What an agent needs outside its folder, by full paths."""
+
+    writable: Sequence[str]
+    """Folders."""
+    protected: Sequence[str]
+    """What it must not change or make inside those. Without that, none of them is to be opened."""
+
+
 class Options(NamedTuple):
     """What is wanted of a new agent, in terms that fit any host."""
 
@@ -18,6 +27,12 @@ class Options(NamedTuple):
     """The session whose conversation it is to go on with."""
     allowed_tools: Sequence[str] = ()
     """What this session alone may use unasked, in the host's own terms."""
+    access: Access | None = None
+    """For a host with a sandbox to open in it, if that lets the agent write in its folder."""
+    folder: str = "."
+    """Where it will run."""
+    env: Mapping[str, str] = {}
+    """With which variables it finds its program and its settings."""
 
 
 class CommandLine(NamedTuple):

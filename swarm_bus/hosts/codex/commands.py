@@ -1,6 +1,7 @@
 """Codex's command lines."""
 
 from swarm_bus.hosts.base.commands import BaseCommands, CommandLine, Options
+from swarm_bus.hosts.codex import sandbox
 
 
 class Commands(BaseCommands):
@@ -10,7 +11,7 @@ class Commands(BaseCommands):
         flags = ["--no-daemon"]  # only then does it keep to its pane
         if options.autonomous:
             flags.append("--yolo")
-        flags += options.extra_arguments
+        flags += sandbox.arguments_granting(options) or options.extra_arguments
         prompt = [] if options.prompt is None else [options.prompt]
         if options.resume:
             return CommandLine(["resume", *flags, "--", options.resume, *prompt])

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -36,12 +36,24 @@ def start_turn(folder: str, thread: str, text: str) -> bool:
 
 def listed_hooks(env: Mapping[str, str]) -> list[dict[str, Any]]:
     """Every hook that Codex would load here, with whether it is enabled and trusted."""
+    places = _ask("hooks/list", {}, env)["data"]
+    return [hook for place in places for hook in place["hooks"]]
+
+
+def settings(folder: str, flags: Sequence[str], env: Mapping[str, str]) -> dict[str, Any]:
+    """What all of its configuration comes to, for a session in this folder."""
+    return dict(_ask("config/read", {"cwd": folder}, env, flags)["config"])
+
+
+def _ask(
+    method: str, params: Mapping[str, object], env: Mapping[str, str], flags: Sequence[str] = ()
+) -> Any:
+    """Start a server for one request, and return the result."""
     from swarm_bus.system.programs import converse
 
-    questions = f"{_request('initialize', _HELLO)}\n{_request('hooks/list', {})}\n"
-    with converse(["codex", "app-server"], questions, env=env, timeout=20) as replies:
-        places = _result("hooks/list", replies)["data"]
-    return [hook for place in places for hook in place["hooks"]]
+    questions = f"{_request('initialize', _HELLO)}\n{_request(method, params)}\n"
+    with converse(["codex", "app-server", *flags], questions, env=env, timeout=20) as replies:
+        return _result(method, replies)
 
 
 def window_of(folder: str, thread: str) -> str | None:

@@ -2,6 +2,7 @@
 
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Diff
+from swarm_bus.system.git import NOT_INTO_SUBMODULES
 from swarm_bus.teams.merging.project import Project
 
 # A plain patch of the whole tree, whatever git's settings say, and with no program that they name.
@@ -16,7 +17,15 @@ def diff(scope: Scope, name: str, *, stat: bool) -> Diff:
     form = "--stat=120" if stat else "--patch"
 
     def compare(folder: str, *what: str) -> str:
-        command = "-C", folder, "--no-optional-locks", "diff", *_PLAIN, *_PREFIXES
+        command = (
+            "-C",
+            folder,
+            "--no-optional-locks",
+            "diff",
+            *_PLAIN,
+            *_PREFIXES,
+            NOT_INTO_SUBMODULES,
+        )
         return repo.git(*command, *what, "--")
 
     with project.trees.locked():

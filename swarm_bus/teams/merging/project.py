@@ -56,11 +56,7 @@ class Project:
     @cached_property
     def base(self) -> str:
         """The commit to which the work is added."""
-        name = self.rules.base or "HEAD"
-        commit = self.repo.resolve(f"{name}^{{commit}}")
-        if not commit:
-            raise NotFound(f'{self.repo.root} has no "{name}", which is the team file\'s base.')
-        return commit
+        return self.repo.commit_of(self.rules.base or "HEAD")
 
     @contextmanager
     def alone(self, progress: Callable[[str], None]) -> Iterator[None]:

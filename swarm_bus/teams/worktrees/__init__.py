@@ -29,7 +29,8 @@ class Worktrees:
         self.repo = Repository(folder)
         self._place = f"{WORKTREES}/{swarm}"
         self._folder = os.path.realpath(os.path.join(self.repo.root, self._place))
-        self._prefix = f"{_MEMBERS}{_ref(swarm)}/"
+        self.prefix = f"{_MEMBERS}{_ref(swarm)}/"
+        """What its members' branches begin with."""
         self.target = _MERGED + _ref(swarm)
         """The branch on which `merge` gathers the work."""
 
@@ -54,13 +55,20 @@ class Worktrees:
                     git_records.relink(git_dir, recorded, folder, sole_checkout=sole)
             yield
 
-    def provide(self, name: str, cwd: str) -> str:
-        """Make the member's worktree unless it has one, and return the place in it like `cwd`."""
+    def of(self, name: str) -> Worktree:
+        """A member's, in whichever letter case it has had one. It need not exist."""
+        namesakes = [tree for tree in self.every() if name_key(tree.name) == name_key(name)]
+        namesakes.sort(key=lambda tree: (not tree.exists, tree.name != name))
+        return namesakes[0] if namesakes else self._named(name)
+
+    def provide(self, name: str, cwd: str, base: str | None = None) -> str:
+        """Make the member's worktree unless it has one, and return the place in it like `cwd`.
+
+        If it has no branch either, that starts from `base`, or else from HEAD.
+        """
         with self.locked():
-            namesakes = [tree for tree in self.every() if name_key(tree.name) == name_key(name)]
-            namesakes.sort(key=lambda tree: (not tree.exists, tree.name != name))
-            tree = namesakes[0] if namesakes else self._named(name)
-            tree.provide()
+            tree = self.of(name)
+            tree.provide(base)
             subfolder = self.repo.git("-C", cwd, "rev-parse", "--show-prefix")
             place = os.path.join(tree.folder, subfolder)
             os.makedirs(place, exist_ok=True)  # git may not know of it yet
@@ -68,7 +76,7 @@ class Worktrees:
 
     def every(self) -> list[Worktree]:
         """One for each branch or worktree that is named like a member's, whoever made it."""
-        refs = (branch.removeprefix(self._prefix) for branch in self.repo.branches(self._prefix))
+        refs = (branch.removeprefix(self.prefix) for branch in self.repo.branches(self.prefix))
         names = {_name(ref) for ref in refs if _could_be_made(ref)}
         for folder in git_records.by_folder(self.repo.git_dir):
             if os.path.dirname(folder) == self._folder:
@@ -85,12 +93,20 @@ class Worktrees:
             return False
         return self.repo.contains(ref, commit)
 
+    def is_unused(self, branch: str) -> bool:
+        """Whether a branch has never moved, and a branch or tag of the user's has its commit."""
+        if len(self.repo.moves(branch)) != 1:
+            return False
+        not_swarms = f"--exclude={_MEMBERS}*", f"--exclude={_MERGED}*", "--branches"
+        holders = *not_swarms, "--remotes", "--tags"
+        return not self.repo.git("rev-list", "-1", f"refs/heads/{branch}", "--not", *holders, "--")
+
     def other_swarms(self) -> list[str]:
         """The swarms, apart from this one, that have members' branches in the repository."""
         names = set()
         for branch in self.repo.branches(_MEMBERS):
             swarm, _, member = branch.removeprefix(_MEMBERS).partition("/")
-            if member and not branch.startswith(self._prefix):
+            if member and not branch.startswith(self.prefix):
                 names.add(_name(swarm))
         return sorted(names)
 
@@ -102,7 +118,7 @@ class Worktrees:
         )
 
     def _named(self, name: str) -> Worktree:
-        return Worktree(self.repo, name, self._folder, self._prefix + _ref(name))
+        return Worktree(self.repo, name, self._folder, self.prefix + _ref(name))
 
 
 def _ref(name: str) -> str:

@@ -1,24 +1,32 @@
-"""Giving a new checkout what git leaves out of it, from the user's own. Nothing is overwritten."""
+"""Giving a new checkout what git leaves out of it, from the user's own."""
 
 import os
 import shutil
+from collections.abc import Callable
 
 from swarm_bus.errors import SwarmError
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import WORKTREES, is_within
+from swarm_bus.teams.worktrees import git_records
 
 INCLUDE_FILE = ".worktreeinclude"
 _SUBMODULE_MODE = "160000 "
 
 
-def furnish(repo: Repository, folder: str) -> list[str]:
+def furnish(
+    repo: Repository, folder: str, may_replace: Callable[[str], bool] = lambda _: False
+) -> list[str]:
     """Check out the submodules, and copy the ignored files that `.worktreeinclude` names.
 
     Returns the files that were held back, since the folder would not ignore them.
     """
     _clone_submodules(repo, repo.root, folder)
-    included = _included(repo)
-    wanted = [path for path in included if _has_room(folder, path)]
+    wanted = [
+        path
+        for path in _included(repo)
+        if not _is_diverted(folder, path)
+        and (not os.path.lexists(os.path.join(folder, path)) or may_replace(path))
+    ]
     ignored = _ignored(repo, folder, wanted)
     for path in sorted(ignored):
         _copy(repo, folder, path)
@@ -46,25 +54,25 @@ def _ignored(repo: Repository, folder: str, paths: list[str]) -> set[str]:
     return {path.removeprefix("./") for path in done.stdout.split("\0")[:-1]}
 
 
-def _has_room(folder: str, path: str) -> bool:
-    """Whether nothing is at the path, and no link leads it elsewhere."""
+def _is_diverted(folder: str, path: str) -> bool:
+    """Whether a link on the way leads the path elsewhere."""
     target = os.path.join(os.path.realpath(folder), path)
-    return not os.path.lexists(target) and os.path.realpath(target) == target
+    return os.path.realpath(target) != target
 
 
 def _copy(repo: Repository, folder: str, path: str) -> None:
     """A link stays one. If it leads out of the checkout, it gets its full path."""
     source = os.path.join(repo.root, path)
     target = os.path.join(folder, path)
+    draft = f"{target}.swarm-{os.urandom(4).hex()}"  # half a file must not pass for the copy
     os.makedirs(os.path.dirname(target), exist_ok=True)
     if os.path.islink(source):
         leads_to = os.path.normpath(os.path.join(os.path.dirname(source), os.readlink(source)))
         stays_inside = is_within(os.path.dirname(leads_to), repo.root)
-        os.symlink(os.readlink(source) if stays_inside else leads_to, target)
+        os.symlink(os.readlink(source) if stays_inside else leads_to, draft)
     else:
-        draft = f"{target}.swarm-new"  # half a file must not pass for the copy next time
         shutil.copy2(source, draft)
-        os.rename(draft, target)
+    os.replace(draft, target)
 
 
 def _clone_submodules(repo: Repository, checkout: str, folder: str) -> None:
@@ -74,14 +82,17 @@ def _clone_submodules(repo: Repository, checkout: str, folder: str) -> None:
         target = os.path.join(folder, path)
         if not os.path.exists(os.path.join(source, ".git")) or not os.path.isdir(target):
             continue
-        if not os.listdir(target) or _is_half_cloned(repo, target):
+        if not os.listdir(target) or _is_half_cloned(target):
             _clone(repo, folder, name, path, source)
         _clone_submodules(repo, source, target)
 
 
-def _is_half_cloned(repo: Repository, target: str) -> bool:
-    """Git makes a submodule's `.git` file before it finds out whether it has the commit."""
-    return os.listdir(target) == [".git"] and not repo.git("-C", target, "ls-files")
+def _is_half_cloned(target: str) -> bool:
+    """Git writes a submodule's `.git` file first, and its index after the last file."""
+    git_dir = git_records.named_by(target)
+    if not git_dir or not os.path.isdir(git_dir):
+        return False
+    return not os.path.exists(os.path.join(git_dir, "index"))
 
 
 def _submodules(repo: Repository, folder: str) -> dict[str, str]:

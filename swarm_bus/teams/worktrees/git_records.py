@@ -6,6 +6,13 @@ A worktree's `.git` file names its git dir, `.git/worktrees/ID`, whose `gitdir` 
 import os
 from glob import escape, glob
 
+# In a worktree's git dir.
+SUBMODULES = "modules"
+NOTES = "swarm"
+"""swarm's own folder, which says how the worktree was prepared."""
+PREPARING = "preparing.flock"
+"""The lock among those notes."""
+
 
 def by_folder(shared_git_dir: str) -> dict[str, str]:
     """Each worktree's git dir, by the folder that it has on record."""

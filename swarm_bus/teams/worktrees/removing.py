@@ -6,7 +6,7 @@ from typing import NamedTuple
 from swarm_bus.core.limits import name_key
 from swarm_bus.errors import SwarmError
 from swarm_bus.model import Kept
-from swarm_bus.teams.worktrees import Worktrees
+from swarm_bus.teams.worktrees import Worktrees, committing
 from swarm_bus.teams.worktrees.worktree import Worktree
 
 
@@ -40,6 +40,8 @@ def remove_spent(trees: Worktrees, *, known: Collection[str], in_use: Collection
             removed.append(tree.name)
         if _delete_branch(trees, tree.branch):
             branches.append(tree.branch)
+    if not kept:
+        committing.close_access(trees)
     return Removed(tuple(removed), tuple(kept), tuple(branches))
 
 
@@ -64,7 +66,8 @@ def _unmerged_work(trees: Worktrees, tree: Worktree) -> str | None:
         return "it has uncommitted changes"
     if not (repo.contains(tip, head) or trees.user_has(head)):
         return f"it has commits that are neither on {tree.branch} nor on your branch"
-    if not (repo.contains("HEAD", tip) or repo.contains(repo.tip(trees.target), tip)):
+    is_merged = repo.contains("HEAD", tip) or repo.contains(repo.tip(trees.target), tip)
+    if not (is_merged or trees.is_unused(tree.branch)):
         return "it has commits that are not merged"
     return None
 
@@ -73,7 +76,9 @@ def _delete_branch(trees: Worktrees, branch: str) -> bool:
     """A branch goes only once the user's own has it, since each merge makes the target afresh."""
     repo = trees.repo
     tip = repo.tip(branch)
-    if not (tip and trees.user_has(tip) and repo.made_by_swarm(branch)):
+    if not (tip and repo.made_by_swarm(branch)):
+        return False
+    if not (trees.user_has(tip) or trees.is_unused(branch)):
         return False
     deletion = repo.attempt("branch", "-D", branch)  # git refuses one that is checked out
     return deletion.returncode == 0

@@ -14,14 +14,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from swarm_bus.system.git import Repository
+from swarm_bus.system.git import NOT_INTO_SUBMODULES, Repository
 from swarm_bus.system.paths import is_within
 from swarm_bus.teams.worktrees.caches import Caches
+from swarm_bus.teams.worktrees.made_files import MadeFiles
 
 _FILES_NAMED = 3
 _REASONS_BY_FILE = {
     "locked": "it is locked",
-    "modules": "it has submodules, whose repositories would go with it",
     "rebase-merge": "a rebase is in progress",
     "rebase-apply": "a rebase or `git am` is in progress",
     "MERGE_HEAD": "a merge is in progress",
@@ -35,11 +35,13 @@ _NO_SHORTCUTS = ("core.fsmonitor", "core.ignoreStat", "core.sparseCheckout", "co
 _UNFILTERED = ":(attr:!filter !ident)"
 
 
-def in_git_dir(repo: Repository, git_dir: str) -> str | None:
+def in_git_dir(repo: Repository, git_dir: str, made: MadeFiles) -> str | None:
     """What would be lost with git's record of a worktree, as a reason to keep it."""
     for name, reason in _REASONS_BY_FILE.items():
         if os.path.exists(os.path.join(git_dir, name)):
             return reason
+    if not made.hold_submodules():
+        return "it has submodules whose repositories may hold work, and would go with it"
     there = f"--git-dir={git_dir}"
     if repo.attempt(there, "diff-index", "--cached", "--quiet", "HEAD", "--").returncode:
         return "it has uncommitted changes"
@@ -54,7 +56,9 @@ def in_git_dir(repo: Repository, git_dir: str) -> str | None:
     return None
 
 
-def in_folder(repo: Repository, folder: str, commit: str, *, cut_short: bool) -> str | None:
+def in_folder(
+    repo: Repository, folder: str, commit: str, made: MadeFiles, *, cut_short: bool
+) -> str | None:
     """Files that neither the commit nor the user's checkout has, as a reason to keep the folder.
 
     Where a checkout was `cut_short`, the start of a committed file counts as that file.
@@ -64,7 +68,7 @@ def in_folder(repo: Repository, folder: str, commit: str, *, cut_short: bool) ->
 
     def can_be_made_again(path: str) -> bool:
         if path not in paths.tracked:
-            return caches.hold(path)
+            return caches.hold(path) or made.hold(path)
         if path in paths.changed:
             return cut_short and _is_truncated(repo, folder, commit, path)
         if path in paths.filtered:
@@ -103,9 +107,9 @@ def _compare(repo: Repository, folder: str, commit: str) -> _Paths:
             return set(git(command, "-z", *args).split("\0")[:-1])
 
         git("read-tree", commit)
-        git("update-index", "-q", "--refresh")
+        git("update-index", "-q", "--ignore-submodules", "--refresh")
         tracked = listed("ls-files")
-        changed = listed("diff-files", "--name-only", "--diff-filter=d")
+        changed = listed("diff-files", NOT_INTO_SUBMODULES, "--name-only", "--diff-filter=d")
         return _Paths(tracked, changed, filtered=tracked - listed("ls-files", _UNFILTERED))
 
 

@@ -6,9 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from swarm_bus.errors import Conflict, SwarmError
-from swarm_bus.system.git import Repository
+from swarm_bus.system import locks
+from swarm_bus.system.git import NOT_INTO_SUBMODULES, Repository
 from swarm_bus.teams.worktrees import git_records, unsaved_work
 from swarm_bus.teams.worktrees.caches import Caches
+from swarm_bus.teams.worktrees.made_files import MadeFiles
 
 _UNTRACKED = "?? "
 
@@ -47,24 +49,27 @@ class Worktree:
         return found.stdout.strip() or self._repo.tip(self.branch)
 
     def is_dirty(self) -> bool:
-        """Whether `git status` shows a change, other than a cache or a job of swarm's half done."""
+        """Whether `git status` shows a change, other than a cache or what swarm has done."""
         if not self.is_whole or self._unfinished.exists():
             return False
-        options = "--porcelain", "-z", "--no-renames", "--untracked-files=all"
+        options = "--porcelain", "-z", "--no-renames", "--untracked-files=all", NOT_INTO_SUBMODULES
         status = self._repo.git("-C", self.folder, "--no-optional-locks", "status", *options)
         caches = Caches(self.folder)
-        return not all(
-            entry.startswith(_UNTRACKED) and caches.hold(entry.removeprefix(_UNTRACKED))
-            for entry in status.split("\0")[:-1]
-        )
+        made = MadeFiles(self.folder, self.git_dir)
 
-    def provide(self) -> None:
+        def is_nobodys_work(entry: str) -> bool:
+            path = entry.removeprefix(_UNTRACKED)
+            return entry.startswith(_UNTRACKED) and (caches.hold(path) or made.hold(path))
+
+        return not all(map(is_nobodys_work, status.split("\0")[:-1]))
+
+    def provide(self, base: str | None) -> None:
         """Make it unless it is there, and mend whatever an interrupted command left."""
         if self.is_whole and not self._unfinished.exists():
             return
         reason = self.remove() if self.exists else None
         if not reason:
-            self._make()
+            self._make(base)
         elif self.is_whole:
             self._finish()
         else:
@@ -90,24 +95,29 @@ class Worktree:
     def _reason_to_keep(self) -> str | None:
         git_dir = self.git_dir
         checked_out = self._was_checked_out()
+        made = MadeFiles(self.folder, git_dir)
         if git_dir and checked_out:
-            reason = unsaved_work.in_git_dir(self._repo, git_dir)
+            if locks.is_held(os.path.join(git_dir, git_records.NOTES, git_records.PREPARING)):
+                return "it is being prepared"
+            reason = unsaved_work.in_git_dir(self._repo, git_dir, made)
             if reason:
                 return reason
         if not os.path.isdir(self.folder):
             return None
         commit = self.head() or "HEAD"
-        return unsaved_work.in_folder(self._repo, self.folder, commit, cut_short=not checked_out)
+        return unsaved_work.in_folder(
+            self._repo, self.folder, commit, made, cut_short=not checked_out
+        )
 
     def _was_checked_out(self) -> bool:
         """Git writes the index after the last file."""
         git_dir = self.git_dir
         return git_dir is not None and os.path.exists(os.path.join(git_dir, "index"))
 
-    def _make(self) -> None:
+    def _make(self, base: str | None) -> None:
         self._require_free()
         if not self._repo.tip(self.branch):
-            self._repo.create_branch(self.branch)
+            self._repo.create_branch(self.branch, self._repo.commit_of(base or "HEAD"))
         self._unfinished.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError), open(self._unfinished.parent / ".gitignore", "x") as ignore:
             ignore.write("*\n")

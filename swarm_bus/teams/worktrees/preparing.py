@@ -1,0 +1,121 @@
+"""Getting members' worktrees ready to work in. Each step is taken until it has once succeeded."""
+
+import os
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from swarm_bus.core.text import excerpt, one_line
+from swarm_bus.errors import Conflict, SwarmError
+from swarm_bus.system import git, locks
+from swarm_bus.system.scripts import Script
+from swarm_bus.teams.order import Order
+from swarm_bus.teams.worktrees import Worktrees, furnishing, git_records
+from swarm_bus.teams.worktrees.made_files import MadeFiles
+
+SETUP_TIMEOUT = 1800
+_POLL = 0.05
+_REPORT_EVERY = 15
+_SHORTEST_SECRET = 8  # hiding a value as short as a word would take real words with it
+
+
+class SetupFailed(SwarmError):
+    """The team's `setup` did not succeed."""
+
+    def __init__(self, message: str, output: str) -> None:
+        super().__init__(message)
+        self.output = output
+
+
+def prepare(swarm: str, order: Order) -> None:
+    """Get one member's worktree ready, with nobody watching."""
+    for error in prepare_all(swarm, [order], lambda _: None).values():
+        if isinstance(error, SetupFailed) and error.output:
+            raise SwarmError(f"{error} It said: {one_line(error.output[-300:])}")
+        raise error
+
+
+def prepare_all(
+    swarm: str, orders: Sequence[Order], tell: Callable[[str], None]
+) -> dict[str, SwarmError]:
+    """Get worktrees ready side by side, and return the failures by their members' names."""
+    failures: dict[str, SwarmError] = {}
+    with ExitStack() as stack:
+        busy = {
+            order.name or "": stack.enter_context(closing(_steps(swarm, order))) for order in orders
+        }
+        while busy:
+            for name, steps in list(busy.items()):
+                try:
+                    news = next(steps)
+                except StopIteration:
+                    del busy[name]
+                except SwarmError as error:
+                    failures[name] = error
+                    del busy[name]
+                else:
+                    if news:
+                        tell(f"{name}: {news}")
+            if busy:
+                time.sleep(_POLL)
+    return failures
+
+
+def _steps(swarm: str, order: Order) -> Generator[str | None]:
+    """Get one worktree ready. It yields any news, and None whenever it would have to wait."""
+    name = order.name or ""
+    trees = Worktrees(order.cwd or ".", swarm)
+    trees.provide(name, order.cwd or ".", order.base)
+    tree = trees.of(name)
+    notes = Path(tree.git_dir or "", git_records.NOTES)
+    furnished = notes / "furnished"
+    set_up = notes / "set-up"
+    setup = None if set_up.exists() else order.setup
+    if furnished.exists() and not setup:
+        return
+    try:
+        notes.mkdir(exist_ok=True)
+        with locks.holding(str(notes / git_records.PREPARING)) as held:
+            if not held:
+                raise Conflict(f"Another command is still preparing {tree.folder}. Let it end.")
+            made = MadeFiles(tree.folder, tree.git_dir)
+            with made.noting():
+                held_back = furnishing.furnish(trees.repo, tree.folder, may_replace=made.hold)
+                if held_back:
+                    files = excerpt(", ".join(held_back), 200)
+                    yield f"not copied, since {tree.branch} does not ignore them: {files}"
+                if setup:
+                    yield from _run_setup(setup, tree.folder, order.env)
+            furnished.touch()
+            if setup:
+                set_up.touch()
+    except OSError as error:
+        raise SwarmError(f"{error.filename or tree.folder}: {error.strerror}.") from error
+
+
+def _run_setup(line: str, folder: str, env: Mapping[str, str]) -> Iterator[str | None]:
+    with Script(line, folder, {**git.undirected(os.environ), **env}, SETUP_TIMEOUT) as script:
+        yield "running setup"
+        reports = 1
+        while not script.is_over():
+            if script.seconds < reports * _REPORT_EVERY:
+                yield None
+                continue
+            reports += 1
+            latest = _without_secrets(script.last_output(), env).rpartition("\n")[2]
+            yield f"setup has run for {script.seconds:.0f} s. {excerpt(latest, 100)}".rstrip()
+        failure = script.failure()
+        if failure:
+            output = _without_secrets(script.last_output(), env)
+            raise SetupFailed(f"setup {failure}, in {folder}.", output)
+        yield f"setup took {script.seconds:.0f} s"
+
+
+def _without_secrets(text: str, env: Mapping[str, str]) -> str:
+    """The text with each variable's name in place of its value, or of a line of that."""
+    names = {line.strip(): name for name, value in env.items() for line in value.splitlines()}
+    for secret in sorted(names, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, f"[{names[secret]}]")
+    return text
