@@ -11,6 +11,8 @@ from swarm_bus.hosts import DEFAULT_HOST, HOSTS, Host
 from swarm_bus.system.git import Repository
 
 MAX_PROMPT_BYTES = 100_000  # it travels as one argument, and Linux allows 128 kB
+CUSTOM = "custom"
+"""The `agent` of a member that is none of the hosts, but any program."""
 _SET_BY_SWARM = ("SWARM_HOME", "SWARM_AGENT_NAME", "SWARM_ID", "SWARM_NAME")
 
 
@@ -34,6 +36,12 @@ class Order(NamedTuple):
     """The command line that gets its worktree ready."""
     env: Mapping[str, str] = {}
     """Its own variables, which alone may be secrets."""
+    persona: str | None = None
+    """Who it is to be, in words for the model."""
+    model: str | None = None
+    read_only: bool = False
+    command: Sequence[str] = ()
+    """What to run in place of the host's program, or with `CUSTOM` the whole command line."""
 
     def for_a_row(self) -> dict[str, Any]:
         return {field: value for field, value in self._asdict().items() if field != "env"}
