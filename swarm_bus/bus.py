@@ -23,6 +23,7 @@ from swarm_bus.model import (
     Member,
     Merged,
     Message,
+    Posted,
     Receipt,
     Report,
     SetUp,
@@ -305,6 +306,13 @@ class Bus:
         from swarm_bus.runs import report
 
         return report.gather(self._db, self.swarm(), since)
+
+    def post_report(self, pr: int, *, since: float | None = None) -> Posted:
+        """Put the report on a GitHub pull request, in place of this swarm's earlier one there."""
+        from swarm_bus.runs import posting, wording
+
+        found = self.report(since=since)
+        return posting.post(wording.page_of(found), pr, found.swarm, self._scope.caller.env)
 
     def events(self, after: int | None = None, *, timeout: float | None = None) -> Iterator[Event]:
         """The swarm's events after an id, by default from now, as they happen."""

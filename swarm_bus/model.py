@@ -456,6 +456,14 @@ class Report(NamedTuple):
     max_tokens: int | None
 
 
+class Posted(NamedTuple):
+    """A comment on a pull request."""
+
+    url: str
+    updated: bool
+    """It was there already, and has new text."""
+
+
 class Event(NamedTuple):
     """One entry in the stream that `watch` prints."""
 

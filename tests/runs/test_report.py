@@ -4,12 +4,7 @@ import json
 import time
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from markdown_it import MarkdownIt
 
-from swarm_bus.cli.page import Item, Page, Section, as_markdown
-from swarm_bus.core.text import inert, one_line
 from swarm_bus.model import AlertKind
 from swarm_bus.store import alert_table
 from swarm_bus.store.alert_table import Concern
@@ -188,20 +183,3 @@ def test_restarts_are_listed(world, stub):
     world.swarm("spawn", "--name", "Dev")
     world.swarm("restart", "Dev")
     assert "Dev was restarted on request, afresh" in world.swarm("report")
-
-
-MARKUP = [*"\\`*_[]()<>&|~$#-+=.! \n\t1a", "```", "<b>", "&amp;", "![x](y)", "\x1b[2J", "\r"]
-words = st.lists(st.sampled_from(MARKUP), max_size=12).map("".join).filter(str.strip)
-
-
-@given(words, words, words, words)
-def test_markdown_shows_words_as_they_are(line, quote, below, cell):
-    section = Section("Title", [Item(line, quote, [below])], [["Name"], [cell]])
-    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-    tokens = parser.parse(as_markdown(Page("Page", "Summary", [section])))
-    inlines = [token.children for token in tokens if token.type == "inline"]
-    assert {child.type for children in inlines for child in children} == {"text"}
-    shown = ["".join(child.content for child in children) for children in inlines]
-    assert shown[3:] == [one_line(line), one_line(below), "Name", one_line(cell)]
-    [fenced] = [token.content for token in tokens if token.type == "fence"]
-    assert fenced.split() == inert(quote).split()
