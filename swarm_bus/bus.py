@@ -267,15 +267,22 @@ class Bus:
         progress: Callable[[Spawned], None] = lambda _: None,
         fresh: bool = False,
         news: Callable[[str], None] = lambda _: None,
+        template: str | None = None,
+        values: Mapping[str, str] | None = None,
+        note: Callable[[str], None] = lambda _: None,
     ) -> list[Spawned]:
         """Start whoever is missing from a team file. One who fails does not stop the others.
 
         Each goes on with the conversation and the tasks that it had, unless `fresh` is set.
-        `news` gets a line now and then while worktrees are being set up.
+        `news` gets a line now and then while worktrees are being set up. `values` fill the
+        `${NAME}`s of the file or the `template`, and `note` hears what in it has no effect.
         """
-        from swarm_bus.teams import starting
+        from swarm_bus.teams import starting, teamfile
 
-        return starting.up(self._scope, path, terminal, progress, fresh=fresh, news=news)
+        source = teamfile.Source(path, template, values or {})
+        return starting.up(
+            self._scope, source, terminal, progress, fresh=fresh, news=news, note=note
+        )
 
     def down(self, *, clean: bool = False) -> Closed:
         """Close the tabs that swarm opened. `clean` also removes fully merged worktrees."""

@@ -7,7 +7,7 @@ import textwrap
 
 import click
 
-from swarm_bus.cli.options import command, needing_extra, number, open_bus
+from swarm_bus.cli.options import F, command, needing_extra, number, open_bus
 from swarm_bus.cli.output import report, wants_json
 from swarm_bus.cli.spawn import outcome, terminal_option
 from swarm_bus.core.text import one_line, plural
@@ -15,11 +15,44 @@ from swarm_bus.errors import SwarmError
 from swarm_bus.model import Spawned, to_json
 
 
+def team_options(function: F) -> F:
+    """--team and --set, which reach the command as `template` and as the dict `values`."""
+    function = click.option(
+        "--set",
+        "values",
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=_values,
+        help="Fill ${KEY} in the team. Repeat it for each value.",
+    )(function)
+    template_help = "Use a built-in team in place of a file: review or dev."
+    return click.option("--team", "template", metavar="TEMPLATE", help=template_help)(function)
+
+
+def _values(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    """No refusal shows what was typed, which may be a secret."""
+    values = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals or not key.strip():
+            raise click.BadParameter("Write it as KEY=VALUE.")
+        values[key.strip()] = value
+    return values
+
+
+def print_note(text: str) -> None:
+    """One of a team's notes. It goes to stderr, with --json too."""
+    click.echo(f"Note: {one_line(text)}", err=True)
+
+
 @command()
 @click.argument("file", required=False)
+@team_options
 @terminal_option
 @click.option("--fresh", is_flag=True, help="Resume no conversation, and give back no task.")
-def up(file: str | None, terminal: str, fresh: bool) -> None:
+def up(
+    file: str | None, template: str | None, values: dict[str, str], terminal: str, fresh: bool
+) -> None:
     """Start whoever is missing from the team in a file, by default swarm.toml."""
 
     def say(line: str) -> None:
@@ -31,7 +64,16 @@ def up(file: str | None, terminal: str, fresh: bool) -> None:
         if spawned.output and not wants_json():
             click.echo(textwrap.indent(spawned.output, "    "))
 
-    team = open_bus().up(file, terminal=terminal, progress=progress, fresh=fresh, news=say)
+    team = open_bus().up(
+        file,
+        terminal=terminal,
+        progress=progress,
+        fresh=fresh,
+        news=say,
+        template=template,
+        values=values,
+        note=print_note,
+    )
     attach_commands = {each.attach for each in team if each.attach}
     hints = [f"To see them: {attach}" for attach in attach_commands]
     report(team, "\n".join([*hints, f"To watch: swarm watch --swarm {team[0].swarm}"]))

@@ -1,6 +1,7 @@
-"""Members' own variables. They may be secrets, and so live in private files, not in the database.
+"""Members' own variables, and teams' values. They may be secrets, and so live in private files.
 
-A file has a random name, which a row of `launches` records. It goes once no row does.
+A file has a random name, which a row of `launches` or `team_settings` records. It goes once no row
+does.
 """
 
 import json
@@ -9,7 +10,7 @@ import re
 from collections.abc import Mapping
 
 from swarm_bus.errors import NotFound
-from swarm_bus.store import Database, launch_table
+from swarm_bus.store import Database, launch_table, team_table
 
 _FOLDER = "environments"
 _NAME = r"swarm-env-[0-9a-f]{16}\.json"
@@ -45,6 +46,7 @@ def forget_unused(db: Database) -> None:
     if not os.path.isdir(folder):
         return
     with db.write():
-        for name in set(os.listdir(folder)) - launch_table.env_files(db):
+        used = launch_table.env_files(db) | team_table.values_files(db)
+        for name in set(os.listdir(folder)) - used:
             if re.fullmatch(_NAME, name):
                 os.unlink(os.path.join(folder, name))

@@ -10,10 +10,14 @@ class TeamSettings(NamedTuple):
     """The keys at the top of the team file, and where that is. A new field needs no migration."""
 
     max_tokens: int | None = None
+    max_tasks: int | None = None
     coordination: str = "managed"
     file: str | None = None
+    template: str | None = None
     had_check: bool = False
     """The check itself is never stored: `merge` reads it from the file."""
+    values_file: str | None = None
+    """Where `environments` keeps the values that it takes to read that."""
 
 
 def load(db: Database, swarm_id: int) -> TeamSettings:
@@ -21,6 +25,11 @@ def load(db: Database, swarm_id: int) -> TeamSettings:
     rows = db.rows("SELECT key, value FROM team_settings WHERE swarm_id = ?", swarm_id)
     known = {key: json.loads(value) for key, value in rows if key in TeamSettings._fields}
     return TeamSettings(**known)
+
+
+def values_files(db: Database) -> set[str]:
+    rows = db.rows("SELECT value FROM team_settings WHERE key = 'values_file' AND value != 'null'")
+    return {json.loads(value) for (value,) in rows}
 
 
 def save(db: Database, swarm_id: int, settings: TeamSettings) -> None:

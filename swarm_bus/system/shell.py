@@ -42,7 +42,7 @@ def commands(line: str) -> Iterator[list[str]]:
     line = re.sub(_QUOTE_OR_COMMENT, lambda piece: "" if piece["comment"] else piece[0], line)
     for words in _simple_commands(line):
         yield words
-        nested += _code_among(words)
+        nested += code_among(words)
     for code in nested:
         yield from commands(code)
 
@@ -81,7 +81,7 @@ def _simple_commands(line: str) -> Iterator[list[str]]:
             yield list(words)
 
 
-def _code_among(words: list[str]) -> Iterator[str]:
+def code_among(words: list[str]) -> Iterator[str]:
     """The arguments of a simple command that a shell will read as code."""
     is_after_shell = False
     for before, word in pairwise(words):

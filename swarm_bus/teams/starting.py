@@ -13,12 +13,20 @@ from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import panes
 from swarm_bus.model import Launch, Spawned, State, Swarm
-from swarm_bus.store import Database, agent_table, conversation_table, swarm_table, team_table
+from swarm_bus.store import (
+    Database,
+    agent_table,
+    conversation_table,
+    environments,
+    swarm_table,
+    team_table,
+)
 from swarm_bus.system import config, locks
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
 from swarm_bus.teams import spawning, teamfile
-from swarm_bus.teams.teamfile import Team
+from swarm_bus.teams.order import Order, check_words
+from swarm_bus.teams.teamfile import Source, Team
 from swarm_bus.teams.worktrees import preparing
 from swarm_bus.work import tasks
 
@@ -27,18 +35,22 @@ _PATIENCE = 900
 
 def up(
     scope: Scope,
-    path: str | None,
+    source: Source,
     terminal: str,
     progress: Callable[[Spawned], None],
     *,
     fresh: bool,
     news: Callable[[str], None],
+    note: Callable[[str], None],
 ) -> list[Spawned]:
     """Start whoever is missing, and tell `progress` of each member once its outcome is known.
 
-    Before that, `news` hears how their worktrees are coming on.
+    Before that, `note` hears the team's notes, and `news` how the worktrees are coming on.
     """
-    team = teamfile.read(path, scope.caller.env)
+    team = teamfile.read(source, scope.caller.env)
+    team = team._replace(agents=orders_with_job(team))
+    for text in team.notes:
+        note(text)
     scope = Scope(scope.db, scope.caller, scope.chosen or team.name or scope.swarm_name())
     results = []
     with _one_at_a_time(scope):
@@ -46,6 +58,29 @@ def up(
             progress(result)
             results.append(result)
     return results
+
+
+def orders_with_job(team: Team) -> list[Order]:
+    """The team's orders, with `team.prompt` after the entry member's own.
+
+    To give another job than the file's, read the team with a value named `prompt`.
+    """
+    orders = []
+    for order in team.agents:
+        if team.prompt and order.name == team.entry:
+            own = f"{order.prompt.rstrip()}\n\n" if order.prompt else ""
+            order = order._replace(prompt=own + team.prompt)
+            check_words(order)
+        orders.append(order)
+    return orders
+
+
+def save_settings(db: Database, swarm_id: int, team: Team) -> None:
+    """Record what the supervisor, `task add` and `merge` need to know of the team."""
+    with db.write():
+        values_file = environments.keep(db, team.rules.values)
+        team_table.save(db, swarm_id, team.settings._replace(values_file=values_file))
+    environments.forget_unused(db)
 
 
 @contextmanager
@@ -76,7 +111,7 @@ def _bring_up(
                 f"That is over {cap} agents. Raise max_agents in {db.home.file('config.toml')}."
             )
     stored = swarm_table.ensure(db, scope.swarm_name(), root, team.description)
-    team_table.save(db, stored.id, team.settings)
+    save_settings(db, stored.id, team)
     if fresh and not live:  # a new job, with the whole of max_tokens before it
         conversation_table.forget_all(db, stored.id)
     swarm = stored.name

@@ -16,10 +16,16 @@ def states(results):
     return {each["name"]: each["state"] for each in results}
 
 
-@pytest.mark.parametrize("example", ["build", "review"])
-def test_the_examples_come_up(world, example):
-    world.commit({"swarm.toml": (ROOT / "examples" / f"{example}.toml").read_text()})
-    assert world.swarm("up").count(f'joined swarm "{example}"') == 3
+def test_the_example_comes_up(world):
+    world.commit({"swarm.toml": (ROOT / "examples/build.toml").read_text()})
+    assert world.swarm("up").count('joined swarm "build"') == 3
+
+
+@pytest.mark.parametrize("template", ["dev", "review"])
+def test_a_template_comes_up_in_the_current_folder(world, template):
+    world.commit({"a.txt": "1"})
+    assert world.swarm("up", "--team", template).count(f'joined swarm "{template}"') == 3
+    assert world.json("swarms")[0]["root"] == str(world.project)
 
 
 def test_up_starts_the_missing_and_down_closes_only_its_own(world, terminal):

@@ -13,6 +13,7 @@ from swarm_bus.teams import launch
 from swarm_bus.teams.merging.project import Project
 from swarm_bus.teams.merging.scratch import Scratch
 from swarm_bus.teams.worktrees import furnishing
+from swarm_bus.teams.worktrees.preparing import without_secrets
 
 _REMEMBERED = 200
 
@@ -33,7 +34,7 @@ class Checker:
     def __init__(self, project: Project, progress: Callable[[str], None]) -> None:
         self._repo = project.repo
         self._rules = project.rules
-        self._env = undirected(launch.anonymous(project.env))
+        self._env = {**undirected(launch.anonymous(project.env)), **self._rules.variables}
         self._progress = progress
         self._record = Path(project.own_file("passed"))
         self._failures: dict[str, Failure] = {}
@@ -64,10 +65,12 @@ class Checker:
                 script.wait()
                 failure = script.failure()
                 if failure:
-                    return Failure(f"`{excerpt(line, 200)}` {failure}", script.last_output())
+                    output = without_secrets(script.last_output(), self._rules.variables)
+                    return Failure(f"`{excerpt(line, 200)}` {failure}", output)
         return None
 
     def _key(self, commit: str) -> str:
         """The same for the same files under the same commands."""
         parts = self._repo.resolve(f"{commit}^{{tree}}"), self._rules.setup, self._rules.check
-        return sha256(os.fsencode(repr(parts))).hexdigest()
+        values = sorted(self._rules.variables.items())
+        return sha256(os.fsencode(repr([parts, values]))).hexdigest()

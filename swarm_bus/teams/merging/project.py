@@ -10,11 +10,11 @@ from typing import NamedTuple
 from swarm_bus.core.limits import name_key
 from swarm_bus.errors import Conflict, NotFound, suggest
 from swarm_bus.identity.scope import Scope
-from swarm_bus.store import agent_table, team_table
+from swarm_bus.store import agent_table, environments, team_table
 from swarm_bus.system import locks
 from swarm_bus.system.paths import WORKTREES, is_within
 from swarm_bus.teams import teamfile
-from swarm_bus.teams.teamfile import Rules
+from swarm_bus.teams.teamfile import Rules, Source
 from swarm_bus.teams.worktrees import Worktrees
 from swarm_bus.teams.worktrees.worktree import Worktree
 
@@ -43,12 +43,14 @@ class Project:
     def rules(self) -> Rules:
         """Those in the team file that `up` last read, or else in the checkout's swarm.toml."""
         settings = team_table.load(self._db, self.swarm.id)
-        if settings.file and os.path.exists(_in_users_checkout(settings.file)):
-            return teamfile.rules(_in_users_checkout(settings.file))
+        path = settings.file and _in_users_checkout(settings.file)
+        if settings.template or (path and os.path.exists(path)):
+            source = Source(path, settings.template, self._values(settings.values_file))
+            return teamfile.rules(source, self.env)
         rules = self._default_rules()
         if settings.had_check and not rules.check:
             raise NotFound(
-                f"{_in_users_checkout(settings.file or '')} is missing, and with it the team's "
+                f"{path} is missing, and with it the team's "
                 "check. Put it back, or run `swarm up` with the file that is the team's now."
             )
         return rules
@@ -114,12 +116,19 @@ class Project:
         holders = merged, self.work_of(member).commit
         return not any(self.repo.contains(holder, member.head()) for holder in holders)
 
+    def _values(self, file: str | None) -> dict[str, str]:
+        """What `--set` gave the rules. If a backup has lost it, they say what they lack."""
+        try:
+            return environments.load(self._db, file)
+        except NotFound:
+            return {}
+
     def _default_rules(self) -> Rules:
         """Any member can set the swarm's root, so that alone must not choose a command to run."""
         path = os.path.join(self.repo.root, teamfile.DEFAULT_PATH)
         if not os.path.isfile(path):
             return Rules()
-        rules = teamfile.rules(path)
+        rules = teamfile.rules(Source(path), self.env)
         if rules.name and name_key(rules.name) != name_key(self.swarm.name):
             return Rules()
         if rules.check and not is_within(os.getcwd(), self.repo.root):

@@ -103,16 +103,16 @@ def _run_setup(line: str, folder: str, env: Mapping[str, str]) -> Iterator[str |
                 yield None
                 continue
             reports += 1
-            latest = _without_secrets(script.last_output(), env).rpartition("\n")[2]
+            latest = without_secrets(script.last_output(), env).rpartition("\n")[2]
             yield f"setup has run for {script.seconds:.0f} s. {excerpt(latest, 100)}".rstrip()
         failure = script.failure()
         if failure:
-            output = _without_secrets(script.last_output(), env)
+            output = without_secrets(script.last_output(), env)
             raise SetupFailed(f"setup {failure}, in {folder}.", output)
         yield f"setup took {script.seconds:.0f} s"
 
 
-def _without_secrets(text: str, env: Mapping[str, str]) -> str:
+def without_secrets(text: str, env: Mapping[str, str]) -> str:
     """The text with each variable's name in place of its value, or of a line of that."""
     names = {line.strip(): name for name, value in env.items() for line in value.splitlines()}
     for secret in sorted(names, key=len, reverse=True):

@@ -1,0 +1,19 @@
+"""Team files. All of one is checked before anything starts, and problems come with their lines."""
+
+from collections.abc import Mapping
+
+from swarm_bus.teams.teamfile import document
+from swarm_bus.teams.teamfile.reader import Reader
+from swarm_bus.teams.teamfile.team import DEFAULT_PATH, Endpoint, Rules, Source, Team
+
+__all__ = ["DEFAULT_PATH", "Endpoint", "Rules", "Source", "Team", "read", "rules"]
+
+
+def read(source: Source, env: Mapping[str, str]) -> Team:
+    """The team in a file, in the swarm.toml of a folder, or in a template."""
+    return Reader(document.load(source), source, env).team()
+
+
+def rules(source: Source, env: Mapping[str, str]) -> Rules:
+    """A team's rules alone, which can be had where its members could not be started."""
+    return Reader(document.load(source), source, env).rules()

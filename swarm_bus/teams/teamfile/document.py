@@ -1,0 +1,67 @@
+"""Finding a team's file, and parsing it into tables that are not checked yet."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from swarm_bus.errors import Invalid, NotFound, suggest
+from swarm_bus.system.config import parse_toml, read_text
+from swarm_bus.teams.teamfile.team import DEFAULT_PATH, Source
+
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+class Document(NamedTuple):
+    title: str
+    """What messages call it."""
+    text: str
+    top: dict[str, Any]
+    folder: str
+    """What its relative paths start from."""
+    path: str | None = None
+    template: str | None = None
+
+    def place(self, number: int, key: str) -> str:
+        """Where a key of the nth table is, 0 being the top. The parser keeps no places."""
+        strings = r'(?s)""".*?"""|' + r"'''.*?'''"
+        text = re.sub(strings, lambda found: "\n" * found[0].count("\n"), self.text)
+        starts = [0, *(found.start() for found in re.finditer(r"(?m)^[ \t]*\[\[ *agents", text))]
+        start = starts[min(number, len(starts) - 1)]
+        end = starts[number + 1] if 0 < number < len(starts) - 1 else len(text)
+        named = re.compile(rf"(?m)^[ \t\[]*[\"']?{re.escape(key[:200])}[\"']?[ \t]*[=\].]")
+        found = named.search(text, start, end)
+        line = text.count("\n", 0, found.start() if found else start) + 1
+        return f"line {line}"
+
+
+def templates() -> list[str]:
+    return sorted(path.stem for path in _TEMPLATES.glob("*.toml"))
+
+
+def load(source: Source) -> Document:
+    if source.template is None:
+        return _from_file(source.path or DEFAULT_PATH)
+    if source.path is not None:
+        raise Invalid("Give a team file or a template, not both.")
+    return _from_template(source.template)
+
+
+def _from_template(wanted: str) -> Document:
+    name = wanted.strip().lower()
+    known = templates()
+    if name not in known:
+        advice = suggest(name, known) or f" There are: {', '.join(known)}."
+        raise NotFound(f'There is no template "{wanted[:80]}".{advice}')
+    title = f'Template "{name}"'
+    text = read_text(str(_TEMPLATES / f"{name}.toml"))
+    return Document(title, text, parse_toml(text, title), os.getcwd(), template=name)
+
+
+def _from_file(path: str) -> Document:
+    path = os.path.expanduser(path)
+    if os.path.isdir(path):
+        path = os.path.join(path, DEFAULT_PATH)
+    text = read_text(path)
+    full_path = os.path.abspath(path)
+    return Document(path, text, parse_toml(text, path), os.path.dirname(full_path), full_path)

@@ -1,0 +1,47 @@
+"""The keys of each kind of table, with the types that their values may have."""
+
+from collections.abc import Mapping
+
+Shapes = Mapping[str, tuple[type, ...]]
+
+_TEXT = (str,)
+_SWITCH = (bool,)
+_NUMBER = (int,)
+_LIST = (list,)
+_TABLE = (dict,)
+_TEXT_OR_LIST = (str, list)
+
+SETTINGS = {"max_tokens": _NUMBER, "max_tasks": _NUMBER, "coordination": _TEXT}
+RULES = {"base": _TEXT, "setup": _TEXT, "check": _TEXT, "check_timeout": _TEXT}
+TOP: Shapes = {
+    "name": _TEXT,
+    "description": _TEXT,
+    "prompt": _TEXT,
+    "entry": _TEXT,
+    "personas": _TABLE,
+    "agents": _LIST,
+    **SETTINGS,
+    **RULES,
+}
+LOCAL: Shapes = {
+    "prompt": _TEXT,
+    "persona": _TEXT,
+    "model": _TEXT,
+    "read_only": _SWITCH,
+    "command": _TEXT_OR_LIST,
+    "cwd": _TEXT,
+    "args": _LIST,
+    "allowed_tools": _LIST,
+    "env": _TABLE,
+    "worktree": _SWITCH,
+    "autonomous": _SWITCH,
+    "restart": _SWITCH,
+}
+REMOTE = {"endpoint": _TEXT, "token_env": _TEXT}
+MEMBER: Shapes = {"name": _TEXT, "agent": _TEXT_OR_LIST, "description": _TEXT, **LOCAL, **REMOTE}
+
+# A file with no other keys may date from before `${NAME}` meant anything.
+FIRST_TOP = {"name", "description", "agents"}
+FIRST_MEMBER = {"name", "agent", "description", "prompt", "cwd", "args", "worktree", "autonomous"}
+FIRST_MEMBER |= REMOTE.keys()
+FIRST_FREE_TEXT = {"description", "prompt", "args"}
