@@ -8,7 +8,9 @@ from swarm_bus.cli.options import TextCommand, command, joined, number, open_bus
 from swarm_bus.cli.output import clock, report
 from swarm_bus.core.agent import HUMAN
 from swarm_bus.core.text import inert, plural
-from swarm_bus.model import Alert
+from swarm_bus.model import Alert, AlertKind
+
+_ANSWERED_BY_ID = (AlertKind.QUESTION, AlertKind.APPROVAL)  # which is the same in every swarm
 
 alert_id = click.argument("alert_id", metavar="ID", type=number)
 
@@ -20,6 +22,8 @@ def alerts(every_swarm: bool) -> None:
     bus = open_bus()
     found = bus.alerts.list(every_swarm=every_swarm)
     lines = [_entry(alert) for alert in found] or ["No alerts."]
+    if every_swarm and any(alert.kind not in _ANSWERED_BY_ID for alert in found):
+        lines.append("Outside an alert's own swarm, add --swarm NAME to its commands.")
     elsewhere = 0 if every_swarm else len(bus.alerts.list(every_swarm=True)) - len(found)
     if elsewhere > 0:
         lines.append(f"{plural(elsewhere, 'alert')} in other swarms: swarm alerts --all")

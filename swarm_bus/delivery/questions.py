@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from swarm_bus.core import stakes
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.text import excerpt, one_line
 from swarm_bus.model import AlertKind, Kind, Message
-from swarm_bus.store import Database, alert_table
+from swarm_bus.store import Database, alert_table, task_table
 from swarm_bus.store.alert_table import Concern
 
 _QUOTED = 500  # characters
@@ -15,7 +16,8 @@ def follow(db: Database, sender: Agent, recipients: Sequence[Agent], message: Me
     """Raise the alert for a question to the person, or clear the one that they have answered."""
     if message.kind is Kind.QUESTION and any(agent.is_human for agent in recipients):
         next_step = f"Answer with `swarm reply {message.id} TEXT`."
-        text = f"{sender.name} asks: {_quote(message)}\n{next_step}"
+        held = stakes.held(sender.name, task_table.in_swarm(db, sender.swarm_id, finished=False))
+        text = f"{sender.name} asks: {_quote(message)}\n{next_step}{held}"
         cause = str(message.id)
         concern = Concern(AlertKind.QUESTION, cause, text, sender.name, message=message.id)
         alert_table.raise_once(db, sender.swarm_id, concern)

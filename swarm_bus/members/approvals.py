@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import partial
 
 from swarm_bus import terminals
+from swarm_bus.core import stakes
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.text import one_line, printable
 from swarm_bus.delivery import dispatch, observe
@@ -30,7 +31,6 @@ from swarm_bus.store.alert_table import Concern
 from swarm_bus.store.approval_table import Verdict, Waiting
 from swarm_bus.system import locks, processes
 from swarm_bus.terminals.base import Focuses
-from swarm_bus.work import stakes
 
 MAX_SHOWN = 100_000  # characters. A request that is not shown in full is left to its dialog.
 _DIALOG_WAIT = 3.0  # a host opens its dialog just after it has started the hook
@@ -51,6 +51,7 @@ class Approval:
         self._host = host
         self._request = request
         self._holds_back = holds_back
+        self._asked_at = time.time()
 
     def seek(self, is_heard: Callable[[], bool], hand_over: Callable[[Verdict], None]) -> None:
         """Wait for the person's verdict and hand it over, or return once the dialog is to decide.
@@ -105,19 +106,25 @@ class Approval:
         return "on the screen" if view and view.state is State.BLOCKED else None
 
     def _still_shows(self, dialog: str) -> bool:
-        """The host does not tell the hook when its dialog has been answered."""
-        return self._dialog() == dialog
+        """The host does not tell the hook when its dialog has been answered.
+
+        Dialogs that are queued look like one, but the call of one that was answered has a result.
+        """
+        if self._dialog() != dialog:
+            return False
+        return not self._host.sessions.has_result(
+            self._agent.binding, self._request, self._asked_at
+        )
 
     def _raise(self, shown: str, hook: str) -> Alert:
         db = self._db
         name = self._agent.name
         unfinished = task_table.in_swarm(db, self._agent.swarm_id, finished=False)
-        held = [task for task in unfinished if task.owner == name]
+        task = next((task.id for task in unfinished if task.owner == name), None)
         with db.write():
             alert_id = alert_table.next_id(db)
             next_step = f"Answer with `swarm approve {alert_id}` or `swarm deny {alert_id} REASON`."
-            text = f"{name} asks to use {shown}\n{next_step}{stakes.held(held, unfinished)}"
-            task = held[0].id if held else None
+            text = f"{name} asks to use {shown}\n{next_step}{stakes.held(name, unfinished)}"
             concern = Concern(AlertKind.APPROVAL, str(alert_id), text, name, task)
             alert = alert_table.raise_once(db, self._agent.swarm_id, concern)
             assert alert  # no other has that cause

@@ -7,6 +7,7 @@ from itertools import count
 from swarm_bus.core.agent import Agent, Binding, Mode
 from swarm_bus.core.limits import name_key, valid_label, valid_name
 from swarm_bus.delivery import dispatch, liveness
+from swarm_bus.errors import Conflict
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import life
 from swarm_bus.store import Database, agent_table, swarm_table
@@ -39,6 +40,8 @@ def join(
         own = [agent for agent in members if agent.binding.is_shared_with(binding)]
         name = name or (own[-1].name if own else free_name(db, swarm.id))
         holder = agent_table.by_name(db, swarm.id, name)
+        if holder and holder.is_human:
+            _keep_from_agents(scope, holder)
         if holder and not (force or holder in own or _acts_as(scope, holder)):
             life.require_vacant(holder, dead)
         labelled = agent_table.in_pane(db, binding.pane)
@@ -60,6 +63,14 @@ def free_name(db: Database, swarm_id: int) -> str:
     taken = agent_table.name_keys(db, swarm_id)  # it must not inherit a former member's mail
     names = (f"{tree}{lap if lap > 1 else ''}" for lap in count(1) for tree in _NAMES.split())
     return next(name for name in names if name_key(name) not in taken)
+
+
+def _keep_from_agents(scope: Scope, human: Agent) -> None:
+    """An agent that took the person's mailbox would get their questions, and shut them out."""
+    is_the_persons = human.left_at and not human.binding.host
+    sign = scope.sign_of_agent() if is_the_persons else None
+    if sign:
+        raise Conflict(f'"{human.name}" is the user\'s name, and {sign}. Choose another.')
 
 
 def _acts_as(scope: Scope, holder: Agent) -> bool:

@@ -23,6 +23,12 @@ WHEN coalesce(old.deadline, new.deadline) IS NOT NULL
 BEGIN
     INSERT INTO watches VALUES (new.swarm_id) ON CONFLICT DO NOTHING;
 END;
+CREATE TRIGGER stalled_task_changed AFTER INSERT ON task_steps BEGIN
+    INSERT INTO watches
+        SELECT swarm_id FROM alerts WHERE kind = 'stalled' AND cleared_at IS NULL
+            AND swarm_id = (SELECT swarm_id FROM tasks WHERE id = new.task_id)
+        ON CONFLICT DO NOTHING;
+END;
 CREATE TRIGGER alert_raised AFTER INSERT ON alerts WHEN new.cleared_at IS NULL BEGIN
     INSERT INTO watches VALUES (new.swarm_id) ON CONFLICT DO NOTHING;
 END;

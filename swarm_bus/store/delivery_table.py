@@ -15,6 +15,7 @@ from swarm_bus.store.waiting import Wait
 
 _WITH_MESSAGES = "deliveries CROSS JOIN messages m ON m.id = message_id"
 _UNREAD_BY = f"agent_id = ? AND {UNREAD}"
+_UNANNOUNCED = "state != 'sent' AND NOT quiet"
 _THIS_DELIVERY = "message_id = ? AND agent_id = ?"
 
 
@@ -23,6 +24,13 @@ class Pending(NamedTuple):
 
     message: Message
     stage: Stage
+
+
+class Undelivered(NamedTuple):
+    """Since when a message has waited to wake its recipient, and for what."""
+
+    since: float
+    reason: str
 
 
 class MailFilter(NamedTuple):
@@ -82,8 +90,16 @@ def is_unread(db: Database, agent: Agent, message_id: int) -> bool:
 
 def any_unannounced(db: Database, agent: Agent) -> bool:
     """Whether the agent has mail that is neither sent nor quiet."""
-    sql = f"SELECT 1 FROM deliveries WHERE {_UNREAD_BY} AND state != 'sent' AND NOT quiet LIMIT 1"
+    sql = f"SELECT 1 FROM deliveries WHERE {_UNREAD_BY} AND {_UNANNOUNCED} LIMIT 1"
     return bool(db.value(sql, agent.id))
+
+
+def first_undelivered(db: Database, agent: Agent) -> Undelivered | None:
+    """Of the oldest of the agent's mail that is neither sent nor quiet."""
+    sql = f"""SELECT created_at, coalesce(reason, state) FROM {_WITH_MESSAGES}
+              WHERE {_UNREAD_BY} AND {_UNANNOUNCED} ORDER BY message_id LIMIT 1"""
+    row = db.row(sql, agent.id)
+    return Undelivered(*row) if row else None
 
 
 def read_since(db: Database, agent: Agent, since: float) -> set[int]:

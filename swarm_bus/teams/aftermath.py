@@ -12,6 +12,7 @@ from contextlib import suppress
 
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.text import one_line
+from swarm_bus.delivery import dispatch
 from swarm_bus.errors import SwarmError
 from swarm_bus.members import panes
 from swarm_bus.store import Database, agent_table, event_table, launch_table
@@ -48,6 +49,7 @@ def _see_out(db: Database, keeper: str, ticket: str, status: int) -> None:
         return
     if not agent.binding.is_reserved:  # or else it was ended to be restarted
         _record(db, agent, keeper, status)
+        dispatch.revive_supervisors(db)  # no other command or hook may come
         if cause_of(status) is not Cause.CRASHED:
             return
         _show(f"{agent.name} {describe(status)}. Run `swarm restart {agent.name}`, or Ctrl-C.")

@@ -67,6 +67,12 @@ def test_a_question_is_an_alert_until_it_is_answered(world, alice):
     assert alerts(world) == []
 
 
+def test_a_question_names_the_task_that_it_holds_up(world, alice):
+    alice.tasks.add("parser", to="Alice")
+    ask_and_go_on(alice, "which?")
+    assert alerts(world)[0].text.endswith('It holds task 1 "parser".')
+
+
 def test_a_question_outlasts_its_wait_and_a_prune_but_not_its_asker(world, alice, bob):
     ask_and_go_on(alice, "long " * 200)
     ask_and_go_on(bob, "short")
@@ -156,6 +162,7 @@ def test_an_agent_that_has_not_joined_is_not_the_person(world, tmux, alice, host
     for command in (["send", "Alice", "hi"], ["inbox"], ["reply", "1", "x"], ["task", "add", "x"]):
         said = stranger.run(*cleared, "swarm", *command, *acting, code=1)
         assert "cannot be Human: this runs under C" in said
+    assert "is the user's name" in stranger.run("swarm", "join", "human", code=1)
     assert len(alice.log()) == 1
 
 

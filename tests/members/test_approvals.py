@@ -196,6 +196,11 @@ def test_alerts_points_to_other_swarms_and_to_unread_mail(world, alice):
     assert "which?" in world.person("inbox", "--as", "Human", "--swarm", "ridge")
 
 
+def test_an_alert_of_another_swarm_says_how_to_reach_it(world):
+    world.member("Dev", "ridge").tasks.add("late", deadline=0.1)
+    wait_for(lambda: "add --swarm NAME to its commands" in world.swarm("alerts", "--all"))
+
+
 def test_a_dialog_has_one_alert_and_the_person_is_told_of_it(world, bob):
     told = world.root / "told"
     world.configure(f'stall_after = 1\nnotify = ["sh", "-c", "cat >> {told}"]')

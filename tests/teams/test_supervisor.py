@@ -132,7 +132,9 @@ def test_a_crash_is_mended_three_times_and_then_reported(world, team):
 def test_what_is_not_restarted(world, team, tmux, alice, ending):
     team(member="restart = false" if ending == "crash" else "")
     alice.tasks.add("parser", to="Dev")
-    kill_supervisor(world)
+    [supervisor] = wait_for(lambda: supervisors(world))
+    with world.database().write():  # so that it does not freeze with the lock
+        supervisor.suspend()
     [tab] = [pane for pane in tmux.panes() if pane.title() == "default/Dev"]
     if ending == "exit":
         tab.type("\x04")
@@ -142,10 +144,34 @@ def test_what_is_not_restarted(world, team, tmux, alice, ending):
     if "tab" in ending:
         tab.kill()
         wait_for(lambda: not world.processes("teams.keeper"))
-    world.swarm("swarms")
+    supervisor.resume()
     assert 'task 1 "parser"' in await_alert(world, "died").text
     wait_for(lambda: not supervisors(world))
     assert "restart" not in [event.type for event in alice.events(0, timeout=0)]
+
+
+def test_a_crash_revives_it(world, team):
+    team()
+    pid = pid_of(world, "Dev")
+    kill_supervisor(world)
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: pid_of(world, "Dev") not in (pid, None, False))
+
+
+def test_work_left_by_the_last_agent_alerts_until_it_is_seen_to(world, puppet, alice):
+    alice.tasks.add("parser")
+    puppet.quit()
+    assert "No agent is running" in await_alert(world, "stalled").text
+    wait_for(lambda: not supervisors(world))
+    world.person("task", "cancel", "1")
+    wait_for(lambda: not alerts(world))
+
+
+def test_mail_behind_a_draft_alerts(world, puppet, alice):
+    world.configure(QUICK)
+    puppet.set(draft="half a thought")
+    alice.send("Bob", "hello")
+    assert "draft in the input box" in await_alert(world, "stalled").text
 
 
 def test_a_restart_that_cannot_be_made_says_why(world, team):

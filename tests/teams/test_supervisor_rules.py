@@ -8,6 +8,7 @@ from swarm_bus.core.agent import Agent, Binding, Mode
 from swarm_bus.core.failure import Failure
 from swarm_bus.model import AlertKind, State, Task, TaskState, moment
 from swarm_bus.store.alert_table import Concern
+from swarm_bus.store.delivery_table import Undelivered
 from swarm_bus.system.config import Config
 from swarm_bus.teams.endings import Cause, Ending
 from swarm_bus.teams.supervisor.facts import Facts, Member, Rows
@@ -127,6 +128,13 @@ def test_any_other_death_ends_leases_and_alerts_only_for_work(cause):
     assert night.plan.is_finished
 
 
+def test_a_creator_that_has_died_too_is_told_only_if_it_comes_back():
+    closed = Ending(Cause.UNKNOWN, "has ended")
+    dev = member("gone", ending=closed)
+    assert told(Night(dev, member("gone", "Lead", ending=closed), tasks=[task()]).at(0)) == []
+    assert told(Night(dev, member("gone", "Lead", ending=CRASH), tasks=[task()]).at(0)) == ["Lead"]
+
+
 def test_a_tab_gets_a_while_to_say_how_its_agent_ended():
     night = Night(member("gone"), tasks=[task()])
     assert night.alerts_at(29) == []
@@ -166,6 +174,7 @@ def test_a_final_error_is_tried_again_only_when_the_person_writes():
     night = Night(failing(login))
     assert night.at(9999) == []
     assert "Please run /login" in night.text()
+    assert "`swarm send Dev continue --as Human`" in night.text()
     night.members = [failing(login, called_at=T + 10_000)]
     assert kinds(night.at(10_001)) == [Retry]
     assert night.at(10_002) == []
@@ -205,6 +214,15 @@ def test_idle_with_a_task_gets_one_reminder_and_then_an_alert(state):
     assert night.plan.concerns == []
     assert told(night.at(2 * STALL)) == ["Lead"]
     assert night.alerts_at(9 * STALL) == ["stalled"]
+
+
+def test_mail_that_does_not_get_through_ends_in_an_alert():
+    night = Night(member("idle"), undelivered={1: Undelivered(T + 5, "draft in the input box")})
+    assert night.alerts_at(STALL) == []
+    assert night.alerts_at(STALL + 5) == ["stalled"]
+    assert "(draft in the input box)" in night.text()
+    night.rows = night.rows._replace(undelivered={})
+    assert night.alerts_at(STALL + 6) == []
 
 
 def test_a_lead_who_prods_an_idle_member_is_not_told_again():
@@ -320,6 +338,16 @@ def test_a_task_that_all_have_declined_ends_in_an_alert():
     assert night.at(STALL - 1) == []
     assert told(night.at(STALL)) == ["Lead"]
     assert 'task 1 "job 1" has no owner' in night.text()
+    night.members = [member("busy", active_at=T + STALL + 1)]  # as the notice itself may cause
+    assert night.alerts_at(STALL + 2) == ["stalled"]
+
+
+def test_a_task_that_outlives_the_whole_team_ends_in_an_alert():
+    assert Night(member("gone", ending=CRASH), tasks=[task(owner=None)]).alerts_at(0) == []
+    night = Night(member("gone", ending=Ending(Cause.UNKNOWN, "")), tasks=[task(owner=None)])
+    assert night.alerts_at(0) == ["stalled"]
+    assert night.text().startswith('No agent is running, and task 1 "job 1" has no owner.')
+    assert Night(tasks=[task(owner=None)]).alerts_at(9 * STALL) == []
 
 
 def test_a_task_behind_a_cancelled_one_ends_in_an_alert():

@@ -10,6 +10,7 @@ from typing import Any
 
 from swarm_bus.core.agent import Binding
 from swarm_bus.core.failure import Failure
+from swarm_bus.hosts.base.events import Request
 from swarm_bus.model import State
 from swarm_bus.system.processes import Process
 
@@ -37,6 +38,10 @@ class BaseSessions(ABC):
     def dialog(self, binding: Binding) -> str | None:
         """If those files show an open dialog: something that tells it from the next."""
         return None
+
+    def has_result(self, binding: Binding, request: Request, since: float) -> bool:
+        """Whether the transcript shows that such a call has been run or refused since then."""
+        return False
 
     def failure(self, binding: Binding) -> Failure | None:
         """The error on which the last turn ended, unless the session was opened again since."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from swarm_bus.core.agent import Binding, Mode
 from swarm_bus.core.failure import Failure
+from swarm_bus.hosts.base.events import Request
 from swarm_bus.hosts.base.sessions import (
     BaseSessions,
     Waker,
@@ -48,6 +49,22 @@ class Sessions(BaseSessions):
         record = _own_record(binding)
         is_open = record.get("status") == "waiting"
         return str(record.get("statusUpdatedAt")) if is_open else None
+
+    def has_result(self, binding: Binding, request: Request, since: float) -> bool:
+        tail = transcript_tail(_transcript(binding)) or b""
+        ended: set[str] = set()
+        for entry in newest_first(tail, b'"type":"tool_use"', b'"type":"tool_result"'):
+            is_new = time_of(entry) > since
+            if not (is_new or ended):
+                break
+            for block in _blocks_of(entry):
+                match block:
+                    case {"type": "tool_result", "tool_use_id": str(call)} if is_new:
+                        ended.add(call)
+                    case {"type": "tool_use", "id": str(call), "name": tool, "input": arguments}:
+                        if call in ended and Request(tool, arguments) == request:
+                            return True
+        return False
 
     def failure(self, binding: Binding) -> Failure | None:
         tail = transcript_tail(_transcript(binding)) or b""
@@ -110,6 +127,13 @@ def _transcript(binding: Binding) -> str:
             if os.path.exists(path):
                 return path
     return ""
+
+
+def _blocks_of(entry: dict[str, Any]) -> list[Any]:
+    match entry:
+        case {"message": {"content": list(blocks)}}:
+            return blocks
+    return []
 
 
 def _is_in_conversation(entry: dict[str, Any]) -> bool:

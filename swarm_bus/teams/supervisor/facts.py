@@ -7,6 +7,7 @@ from swarm_bus.core.agent import Agent
 from swarm_bus.core.failure import Failure
 from swarm_bus.model import State, Task
 from swarm_bus.store.alert_table import Concern
+from swarm_bus.store.delivery_table import Undelivered
 from swarm_bus.system.config import Config
 from swarm_bus.teams.endings import Ending
 
@@ -22,6 +23,8 @@ class Rows(NamedTuple):
     """When the state or owner of each of them last changed."""
     declined: Set[tuple[int, str]] = frozenset()
     """Each task's id with the name of each member that has rejected or released it."""
+    undelivered: Mapping[int, Undelivered] = {}
+    """By their id, for those of the agents that have some."""
     lease_holders: Set[str] = frozenset()
     alerts: Sequence[Concern] = ()
     """Those that are open, whoever raised them."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import count, takewhile
 
+from swarm_bus.core import stakes
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.failure import Failure
 from swarm_bus.model import AlertKind, State, Task
@@ -22,7 +23,6 @@ from swarm_bus.teams.supervisor.plan import (
     Retry,
     Tell,
 )
-from swarm_bus.work import stakes
 from swarm_bus.work.tasks import URGENT
 
 MOST_RESTARTS = 3
@@ -65,8 +65,9 @@ class _Rules:
                     self.handed_on[task.creator] = max(task.id, self.handed_on.get(task.creator, 0))
         self.actions: list[Action] = []
         self.concerns: list[Concern] = []
-        self.has_plans = False
-        """Something is to be done later, even if nobody is alive."""
+        self.may_return = False
+        """A member that has died may yet be started again."""
+        self.awaits_deadline = False
 
     def plan(self) -> Plan:
         for member in self.facts.members:
@@ -82,15 +83,15 @@ class _Rules:
             if not given:
                 self._call_for_urgent()
                 self._standstill()
-        is_finished = not (self.living or self.has_plans or self.actions)
-        return Plan(self.actions, self.concerns, is_finished)
+        goes_on = self.living or self.may_return or self.awaits_deadline or self.actions
+        return Plan(self.actions, self.concerns, is_finished=not goes_on)
 
     # A member has died
 
     def _gone(self, member: Member) -> None:
         agent = member.agent
         if not member.ending and self.now < member.since + RECORD_PATIENCE:
-            self.has_plans = True
+            self.may_return = True
             return
         ending = member.ending or Ending(Cause.UNKNOWN, "has ended")
         cause = death_of(agent)
@@ -98,7 +99,7 @@ class _Rules:
         has_given_up = self._is_open(AlertKind.DIED, cause) or len(restarts) >= MOST_RESTARTS
         if ending.should_restart and self.may_wake and not has_given_up:
             delay = self._back_off(len(restarts) - 1) if restarts else _FIRST_RESTART
-            self.has_plans = True
+            self.may_return = True
             if self.now >= (ending.at or member.since) + delay:
                 self.actions.append(Restart(agent))
             return
@@ -110,7 +111,7 @@ class _Rules:
             text = wording.died(agent.name, ending.detail, len(restarts))
             self._about(member, AlertKind.DIED, cause, text)
         elif self._held_by(member):
-            self._about(member, AlertKind.DIED, cause, wording.ended(agent.name, ending.detail))
+            self._about(member, AlertKind.DIED, cause, wording.ended(agent.name, ending))
 
     # A turn has failed
 
@@ -169,7 +170,7 @@ class _Rules:
         elif member.state is State.BUSY:
             self._silent(member)
         elif member.state is not State.FAILED and self.may_wake:
-            self._idle(member)
+            self._between_turns(member)
 
     def _dialog(self, member: Member) -> None:
         cause = str(member.agent.id)
@@ -183,6 +184,16 @@ class _Rules:
         if self._has_stalled(member.active_at, cause):
             text = wording.silent(member.agent.name, member.active_at)
             self._about(member, AlertKind.STALLED, cause, text)
+
+    def _between_turns(self, member: Member) -> None:
+        """Mail that does not get through comes first, since no reminder would either."""
+        mail = self.rows.undelivered.get(member.agent.id)
+        cause = f"mail {member.agent.id}"
+        if mail and self._has_stalled(max(member.active_at, mail.since), cause):
+            text = wording.unreached(member.agent.name, mail)
+            self._about(member, AlertKind.STALLED, cause, text)
+        else:
+            self._idle(member)
 
     def _idle(self, member: Member) -> None:
         """One reminder for each turn that a task takes, and then an alert."""
@@ -219,7 +230,7 @@ class _Rules:
         for task in self.rows.tasks:
             deadline = task.deadline.timestamp() if task.deadline else None
             if deadline and deadline > self.now:
-                self.has_plans = True
+                self.awaits_deadline = True
             elif deadline:
                 text = wording.overdue(task, deadline)
                 concern = Concern(AlertKind.OVERDUE, f"{task.id} {deadline}", text, task.owner)
@@ -266,7 +277,7 @@ class _Rules:
                 self.actions.append(Tell(willing[0], wording.urgent(task), key))
 
     def _standstill(self) -> None:
-        """Name the tasks that nobody will take up, once the whole team has fallen quiet."""
+        """Name the tasks that nobody will take up, once the whole team is quiet or dead."""
         unfinished = {task.id for task in self.rows.tasks}
         stranded = [
             task
@@ -274,14 +285,26 @@ class _Rules:
             if not (task.owner or task.blocked_by)
             or (task.blocked_by and unfinished.isdisjoint(task.blocked_by))
         ]
-        if not (stranded and self.living):
+        if not (stranded and self.facts.members):
             return
-        cause = f"standstill {stranded[0].id}"
+        first = stranded[0]
+        # An open alert stays until its task moves: its own notice makes the team stir.
+        cause = f"standstill {first.id}"
+        if self._is_open(AlertKind.STALLED, cause) or self._has_fallen_quiet():
+            situation = "The team has fallen quiet"
+        elif not (self.living or self.may_return):
+            cause = "deserted"
+            situation = "No agent is running"
+        else:
+            return
+        text = wording.standstill(situation, stranded) + stakes.waiting(stranded, self.rows.tasks)
+        self._about_tasks(Concern(AlertKind.STALLED, cause, text, task=first.id), stranded)
+
+    def _has_fallen_quiet(self) -> bool:
+        """A task that moves is a sign too, since members that are not watched give no other."""
         signs = [member.active_at for member in self.living]
-        if self._has_stalled(max(*signs, self.rows.moved_at[stranded[0].id]), cause):
-            text = wording.standstill(stranded) + stakes.waiting(stranded, self.rows.tasks)
-            concern = Concern(AlertKind.STALLED, cause, text, task=stranded[0].id)
-            self._about_tasks(concern, stranded)
+        last_move = max(self.rows.moved_at.values())
+        return bool(signs) and self._time_since(max(*signs, last_move)) >= self.stall_after
 
     # Raising concerns
 
@@ -289,7 +312,7 @@ class _Rules:
         """Raise a concern about a member, naming the tasks that it holds up."""
         name = member.agent.name
         held = self._held_by(member)
-        text += stakes.held(held, self.rows.tasks)
+        text += stakes.held(name, self.rows.tasks)
         concern = Concern(kind, cause, text, name, held[0].id if held else None)
         # Only the person may answer a dialog, and the member itself has had its notice.
         for_others = [
@@ -298,11 +321,19 @@ class _Rules:
         self._about_tasks(concern, for_others)
 
     def _about_tasks(self, concern: Concern, tasks: Sequence[Task]) -> None:
-        """Raise a concern, and tell each creator of these tasks of it, once."""
+        """Raise a concern, and tell each creator of these tasks of it, once.
+
+        One that stays dead would read it only after the person has dealt with it.
+        """
         self.concerns.append(concern)
         if self._is_open(concern.kind, concern.cause):
             return
-        for creator in dict.fromkeys(task.creator for task in tasks):
+        dead = {
+            member.agent.name
+            for member in self.facts.members
+            if member.ending and not member.ending.should_restart
+        }
+        for creator in dict.fromkeys(task.creator for task in tasks if task.creator not in dead):
             key = f"{concern.kind} {concern.cause} {concern.task} for {creator}"
             if key not in self.rows.sent:
                 self.actions.append(Tell(creator, concern.text, key))

@@ -160,13 +160,16 @@ class Watch:
 
 def read_rows(db: Database, swarm_id: int) -> Rows:
     members = agent_table.members(db, swarm_id)
+    agents = [agent for agent in members if agent.binding.mode is Mode.AGENT]
+    mail = {agent.id: delivery_table.first_undelivered(db, agent) for agent in agents}
     tasks = task_table.in_swarm(db, swarm_id, finished=False)
     settings = team_table.load(db, swarm_id)
     return Rows(
-        agents=[agent for agent in members if agent.binding.mode is Mode.AGENT],
+        agents=agents,
         tasks=tasks,
         moved_at=task_table.last_moves(db, [task.id for task in tasks]),
         declined=task_table.declined(db, swarm_id),
+        undelivered={agent_id: first for agent_id, first in mail.items() if first},
         lease_holders={lease.holder for lease in lease_table.unexpired(db, swarm_id)},
         alerts=alert_table.open_concerns(db, swarm_id),
         sent=message_table.keyed_notices(db, swarm_id),

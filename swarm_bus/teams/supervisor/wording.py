@@ -3,10 +3,13 @@
 import time
 from collections.abc import Sequence
 
+from swarm_bus.core.agent import HUMAN
 from swarm_bus.core.failure import Failure
+from swarm_bus.core.stakes import listed, titled
 from swarm_bus.core.text import plural
 from swarm_bus.model import State, Task
-from swarm_bus.work.stakes import listed, titled
+from swarm_bus.store.delivery_table import Undelivered
+from swarm_bus.teams.endings import Cause, Ending
 
 
 def died(name: str, how: str, restarts: int = 0) -> str:
@@ -17,8 +20,9 @@ def died(name: str, how: str, restarts: int = 0) -> str:
     )
 
 
-def ended(name: str, how: str) -> str:
-    return f"{name} {how}. Start it again, or reopen its tasks with `swarm reap --name {name}`."
+def ended(name: str, ending: Ending) -> str:
+    start = "Start it again" if ending.cause is Cause.UNKNOWN else f"Run `swarm restart {name}`"
+    return f"{name} {ending.detail}. {start}, or reopen its tasks with `swarm reap --name {name}`."
 
 
 def not_restarted(name: str, error: str) -> str:
@@ -27,11 +31,12 @@ def not_restarted(name: str, error: str) -> str:
 
 def failed(name: str, failure: Failure, retry_at: float) -> str:
     start = f"{name}'s turn failed: {failure.summary}."
+    retry = f"`swarm send {name} continue --as {HUMAN}`"  # nobody else's mail tries again
     if failure.is_final:
-        return f"{start} Mend that, and then run `swarm send {name} continue`."
+        return f"{start} Mend that, and then run {retry}."
     return (
         f"{start} It is asked to continue at {_clock(retry_at)}, and then until it does. "
-        f"To try at once: `swarm send {name} continue`."
+        f"To try at once: {retry}."
     )
 
 
@@ -44,6 +49,13 @@ def silent(name: str, since: float) -> str:
     return (
         f"{name} is in a turn, and has shown no sign of life since {_clock(since)}. "
         f"Look with `swarm read {name}`; `swarm interrupt {name}` ends the turn."
+    )
+
+
+def unreached(name: str, mail: Undelivered) -> str:
+    return (
+        f"{name}'s mail has waited since {_clock(mail.since)} ({mail.reason}). "
+        f"Look with `swarm read {name}`, or go there: `swarm focus {name}`."
     )
 
 
@@ -75,7 +87,7 @@ def overdue(task: Task, deadline: float) -> str:
     )
 
 
-def standstill(stranded: Sequence[Task]) -> str:
+def standstill(situation: str, stranded: Sequence[Task]) -> str:
     first = stranded[0]
     others = f" Also stuck: {listed(stranded[1:])}." if stranded[1:] else ""
     if first.blocked_by:
@@ -84,7 +96,7 @@ def standstill(stranded: Sequence[Task]) -> str:
     else:
         trouble = "has no owner"
         way_out = f"`swarm task handoff {first.id} NAME`"
-    return f"Nobody is working, and task {titled(first)} {trouble}. Run {way_out}.{others}"
+    return f"{situation}, and task {titled(first)} {trouble}. Run {way_out}.{others}"
 
 
 def budget(used: int, limit: int) -> str:

@@ -8,8 +8,9 @@ from swarm_bus.model import Task
 _LISTED = 20
 
 
-def held(tasks: Sequence[Task], unfinished: Sequence[Task]) -> str:
+def held(name: str, unfinished: Sequence[Task]) -> str:
     """Sentences on the tasks that a member holds, each after a space. Nothing, if it has none."""
+    tasks = [task for task in unfinished if task.owner == name]
     if not tasks:
         return ""
     more = f", and {listed(tasks[1:])}" if tasks[1:] else ""
