@@ -2,7 +2,7 @@ import os
 import sys
 from contextlib import ExitStack
 
-from benchmarks import commands, latency, size, supervision, tasks, timeline
+from benchmarks import commands, latency, runs, size, supervision, tasks, timeline
 from tests.support.world import World
 
 GROUPS = [
@@ -13,6 +13,7 @@ GROUPS = [
     commands.waiting,
     supervision.idle_supervisor,
     supervision.crash,
+    runs.overhead,
     size.many_leases,
     tasks.many_tasks,
     size.long_jobs,

@@ -53,4 +53,4 @@ jobs:
           PR: ${{ github.event.number }}
         run: |
           id=$(jq --exit-status .id "$RUNNER_TEMP/run.json")
-          swarm report --swarm "$(jq -r .swarm "$RUNNER_TEMP/run.json")" --run "$id" --pr "$PR"
+          swarm report --run "$id" --pr "$PR"

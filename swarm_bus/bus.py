@@ -37,6 +37,7 @@ from swarm_bus.terminals import labels
 
 if TYPE_CHECKING:
     from swarm_bus.members.alerts import Alerts
+    from swarm_bus.runs.api import Runs
     from swarm_bus.teams.control import Control
     from swarm_bus.upkeep.cleanup import Cleanup
     from swarm_bus.work.tasks import Tasks
@@ -214,12 +215,16 @@ class Bus:
         worktree: bool = False,
         args: Sequence[str] = (),
         restart: bool = False,
+        persona: str | None = None,
+        model: str | None = None,
+        read_only: bool = False,
     ) -> Spawned:
         """Start an agent in a new tab, and wait until it has joined or shows a dialog."""
         from swarm_bus.teams import spawning
         from swarm_bus.teams.order import Order
 
         order = Order(name, agent, cwd, prompt, autonomous, args, worktree, restart=restart)
+        order = order._replace(persona=persona, model=model, read_only=read_only)
         return spawning.settle(self._db, spawning.start(self._scope, order, terminal))
 
     @property
@@ -290,6 +295,13 @@ class Bus:
 
         self._refuse_empty_names()
         return closing.down(self._scope, clean=clean)
+
+    @property
+    def runs(self) -> "Runs":
+        """Having a team do one job with no terminal."""
+        from swarm_bus.runs.api import Runs
+
+        return Runs(self._scope)
 
     def diff(self, name: str, *, stat: bool = False) -> Diff:
         """What a member has changed in its worktree. With `stat`, the patches are only counts."""

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, cast
 from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import briefing, budget, dispatch, handover, mailbox, outage
 from swarm_bus.hosts import HOSTS, Host
-from swarm_bus.hosts.base.events import HookEvent, Kind
+from swarm_bus.hosts.base.events import RUNNERS_HOOK, HookEvent, Kind
 from swarm_bus.model import State
 from swarm_bus.store import Database, agent_table, markers
 from swarm_bus.system import log
@@ -62,6 +62,16 @@ class Hook:
 
     def _identify(self) -> list[Agent]:
         """The members that the session is. One that is starting may carry on an earlier one."""
+        runners_member = os.environ.get(RUNNERS_HOOK)
+        if runners_member and self.event.kind == "start" and not self.event.from_subagent:
+            from swarm_bus.members import life
+
+            return life.enter_session(self.db, int(runners_member), self.event.session)
+        # A runner brings its own hooks, so any that are installed as well are passed over.
+        found = self._in_session()
+        return [agent for agent in found if agent.binding.has_runner == bool(runners_member)]
+
+    def _in_session(self) -> list[Agent]:
         if self.event.kind != "start" or self.event.from_subagent:
             return agent_table.in_session(self.db, self.host.name, self.event.session)
         from swarm_bus.identity.caller import Caller

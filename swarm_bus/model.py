@@ -464,6 +464,45 @@ class Posted(NamedTuple):
     """It was there already, and has new text."""
 
 
+class RunState(StrEnum):
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    TIMEOUT = "timeout"
+
+
+class Contribution(NamedTuple):
+    """One member's part in a run."""
+
+    name: str
+    result: str | None
+    """Its last answer, if it has given one."""
+    usage: Usage | None
+
+
+class Run(NamedTuple):
+    """One job that a team was given by `run`."""
+
+    id: int
+    swarm: str
+    state: RunState
+    error: str | None
+    """Why it has failed or timed out."""
+    prompt: str | None
+    entry: str
+    result: str | None
+    """The entry member's last answer."""
+    started_at: datetime
+    ended_at: datetime | None
+    branch: str | None = None
+    """Where the members' work was gathered."""
+    check: str | None = None
+    """The command line that the work has passed."""
+    agents: tuple[Contribution, ...] = ()
+    """Left out of lists, as are the tasks."""
+    tasks: tuple[Task, ...] = ()
+
+
 class Event(NamedTuple):
     """One entry in the stream that `watch` prints."""
 

@@ -7,7 +7,7 @@ import pytest
 
 from scripts import reference
 from swarm_bus import Bus
-from swarm_bus.setup import plan
+from swarm_bus.hosts import assets
 from tests.support import ROOT
 from tests.support.manual import blocks
 
@@ -47,7 +47,7 @@ def test_the_team_page(world, stub):
 
 def test_the_trust_page_lists_the_allowed_commands():
     listed = re.search(r"`join` .*?\n\n", (ROOT / "docs/trust.md").read_text(), re.S)[0]
-    assert listed.replace("`", "").split() == plan.HARMLESS.split()
+    assert listed.replace("`", "").split() == assets.HARMLESS.split()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -19,7 +19,12 @@ SECTIONS = {
         "spawn": "spawn reap rename move workspaces rename-workspace",
         "control": "focus interrupt restart stop",
     },
-    "Teams": {"team": "up down watch", "merging": "diff merge", "report": "report"},
+    "Teams": {
+        "team": "up down watch",
+        "run": "run runs",
+        "merging": "diff merge",
+        "report": "report",
+    },
     "Swarms": {"swarms": "create swarms delete reset restore import"},
     "A2A": {"a2a": "discover register-a2a unregister-a2a serve"},
     "Set-up": {"setup": "install uninstall doctor mcp", "about": "demo completion help"},

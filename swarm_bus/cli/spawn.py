@@ -31,6 +31,9 @@ terminal_option = click.option(
 @click.option("--prompt", metavar="TEXT", help="The agent's first instructions.")
 @click.option("--worktree", is_flag=True, help="Give it a git worktree and branch of its own.")
 @click.option("--restart", is_flag=True, help="Start it again if it crashes.")
+@click.option("--persona", metavar="TEXT", help="Who it is to be. It is told again if it forgets.")
+@click.option("--model", metavar="MODEL", help="In the program's own terms.")
+@click.option("--read-only", is_flag=True, help="Have the program refuse it any change to a file.")
 @click.argument("args", metavar="[-- AGENT_ARGS]", nargs=-1)
 def spawn(
     cwd: str | None,
@@ -41,6 +44,9 @@ def spawn(
     prompt: str | None,
     worktree: bool,
     restart: bool,
+    persona: str | None,
+    model: str | None,
+    read_only: bool,
     args: tuple[str, ...],
 ) -> None:
     """Start an agent in a new tab, as a member."""
@@ -54,6 +60,9 @@ def spawn(
         worktree=worktree,
         args=args,
         restart=restart,
+        persona=persona,
+        model=model,
+        read_only=read_only,
     )
     report_start(spawned)
 

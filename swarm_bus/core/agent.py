@@ -63,6 +63,11 @@ class Binding(NamedTuple):
         return self.mode is Mode.AGENT and not self.process and not self.session
 
     @property
+    def has_runner(self) -> bool:
+        """Its process is swarm's runner, which starts the agent anew for each turn."""
+        return "runner" in self.details
+
+    @property
     def starter(self) -> str | None:
         """The process that has reserved the name, for as long as it is only reserved."""
         return self.details.get("starter") if self.is_reserved else None

@@ -50,6 +50,9 @@ class Facts(NamedTuple):
     """A turn has failed, and its model has not answered since."""
     retrying: bool = False
     """A request to continue is waiting to go."""
+    has_runner: bool = False
+    is_custom: bool = False
+    """swarm has started it, but knows nothing of its program."""
 
 
 class Route(Enum):
@@ -99,7 +102,7 @@ def decide(facts: Facts) -> Verdict:
     state = state_of(facts)
     if state is State.GONE:
         return Verdict(Route.INBOX, GONE)
-    if facts.mode is Mode.HEADLESS:
+    if facts.mode is Mode.HEADLESS or (facts.is_custom and not facts.has_runner):
         return Verdict(Route.INBOX, "waits in the inbox")
     if facts.mode is Mode.PERSON:
         if state is State.IDLE:
@@ -126,6 +129,8 @@ def _for_agent(facts: Facts, state: State) -> Verdict:
     if (facts.failure or facts.in_outage) and not facts.retrying:
         why = f": {facts.failure.summary}" if facts.failure else ""
         return Verdict(Route.WAIT, f"waits until its model answers, as its last turn failed{why}")
+    if facts.has_runner:
+        return Verdict(Route.WAKE)
     if facts.starting:
         return Verdict(Route.WAIT, "starting up")
     obstacle = _pane_obstacle(facts) or _box_obstacle(facts)

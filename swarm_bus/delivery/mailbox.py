@@ -84,7 +84,7 @@ def _address(db: Database, message_id: int, agent: Agent, quiet: bool) -> None:
     if agent.left_at is None:
         markers.flag_mail(db.home, agent)
         has_a_route = agent.binding.mode is not Mode.HEADLESS or agent.binding.process
-        if has_a_route and not quiet:
+        if has_a_route and not quiet and not agent.binding.has_runner:
             agent_table.set_due(db, agent.id, True)
 
 
@@ -95,6 +95,8 @@ def _first_reason(agent: Agent, quiet: bool) -> str:
         return f"left: {_KEPT}"
     if quiet:
         return "quiet: waits for its next turn"
+    if agent.binding.has_runner:
+        return "goes with its next turn or tool call"
     return _UNTRIED.get(agent.binding.mode, UNTRIED)
 
 

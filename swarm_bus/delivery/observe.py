@@ -112,6 +112,7 @@ def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
         declined=has_declined(binding),
         wakers_tried=agent.wakers_tried,
         in_outage=bool(binding.outage_since),
+        is_custom=binding.mode is Mode.AGENT and not binding.host,
     )
     if binding.is_reserved:
         lapsed = time.time() - agent.reserved_at > RESERVATION
@@ -120,6 +121,9 @@ def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
         return Observation(binding, facts._replace(alive=False if lapsed else None, starting=True))
     with suppress(OSError, TransportError):  # say, from another container, whose panes differ too
         binding, facts = _with_process(binding, facts)
+    if binding.has_runner:  # which reports every turn, so that no other witness is needed
+        failure = _failure_from_hook(agent, facts)
+        return Observation(binding, facts._replace(has_runner=True, failure=failure))
     host = HOSTS.get(binding.host or "")
     if host and facts.alive is False and host.sessions.is_resumed(binding):
         # It is somewhere else now. A native wake finds it, and its hook then tells where.

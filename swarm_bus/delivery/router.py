@@ -31,6 +31,9 @@ def attempt(db: Database, agent_id: int) -> Outlook:
     agent = agent_table.by_id(db, agent_id)
     if not agent or agent.left_at:
         return Outlook.DONE
+    if agent.binding.has_runner:  # which looks out for mail itself
+        agent_table.set_due(db, agent_id, False)
+        return Outlook.DONE
     with mailbox.locked(db, agent, LOCK_WAIT) as mine, _pane_lock(db, agent.binding.pane) as free:
         if not (mine and free):
             mailbox.explain(db, agent, "behind another delivery")

@@ -142,6 +142,17 @@ def occupy(
         return agent_table.rebind(db, agent, binding)
 
 
+def enter_session(db: Database, agent_id: int, session: str) -> list[Agent]:
+    """Bind a runner's member to the conversation of its turn, and return it unless it has left."""
+    with db.write():
+        agent = agent_table.by_id(db, agent_id)
+        if not agent or agent.left_at:
+            return []
+        binding = agent.binding
+        details = binding.details | HOSTS[binding.host or ""].sessions.details(os.environ, session)
+        return [agent_table.rebind(db, agent, binding._replace(session=session, details=details))]
+
+
 def remove(db: Database, agent: Agent, why: str) -> None:
     """End a membership. `why` is a word or two, for the event and for those who are told."""
     from swarm_bus.members import approvals

@@ -11,7 +11,7 @@ from swarm_bus.core.agent import Mode
 from swarm_bus.delivery import gate, router
 from swarm_bus.delivery.gate import Facts, Route
 from swarm_bus.errors import Invalid, SwarmError
-from swarm_bus.hosts import Host, versions
+from swarm_bus.hosts import Host, assets, versions
 from swarm_bus.identity.caller import Caller
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Check, Health
@@ -44,7 +44,7 @@ def run(home: Home, caller: Caller, swarm: str | None) -> list[Check]:
 def access(host: Host, env: Mapping[str, str]) -> list[Check]:
     """Whether the host's shell tool can run swarm. Only the user can mend what fails here."""
     found = [_on_path(host, env)]
-    sandbox = host.install.check_sandbox(_sandbox_layers(host, env), plan.HARMLESS.split())
+    sandbox = host.install.check_sandbox(_sandbox_layers(host, env), assets.HARMLESS.split())
     if sandbox:
         found.append(sandbox)
     return found

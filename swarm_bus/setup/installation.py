@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 
-from swarm_bus.hosts import HOSTS, Host
+from swarm_bus.hosts import HOSTS, Host, assets
 from swarm_bus.setup import disk, plan
 from swarm_bus.setup.calls import Calls
 from swarm_bus.setup.record import Record
@@ -36,8 +36,8 @@ class Installation:
         self.record = Record.load(self.record_path)
         self.calls = Calls(self.script, self.record.made, env)
 
-        skills = plan.skills()
-        self.hook_files = {self.script: plan.script(home, self.plan.script)}
+        skills = assets.skills()
+        self.hook_files = {self.script: assets.script(home, self.plan.script)}
         self.hook_files |= {self.root / name: text for name, text in self.plan.hook_files.items()}
         self.rule_files = {self.root / name: text for name, text in self.plan.rule_files.items()}
         texts = [*self.hook_files.values(), *skills.values(), *self.rule_files.values()]

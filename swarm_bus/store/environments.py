@@ -1,7 +1,7 @@
 """Members' own variables, and teams' values. They may be secrets, and so live in private files.
 
-A file has a random name, which a row of `launches` or `team_settings` records. It goes once no row
-does.
+A file has a random name, which a row of `launches`, `team_settings` or `runs` records. It goes once
+no row does.
 """
 
 import json
@@ -10,7 +10,7 @@ import re
 from collections.abc import Mapping
 
 from swarm_bus.errors import NotFound
-from swarm_bus.store import Database, launch_table, team_table
+from swarm_bus.store import Database, launch_table, run_table, team_table
 
 _FOLDER = "environments"
 _NAME = r"swarm-env-[0-9a-f]{16}\.json"
@@ -47,6 +47,7 @@ def forget_unused(db: Database) -> None:
         return
     with db.write():
         used = launch_table.env_files(db) | team_table.values_files(db)
+        used |= run_table.values_files(db)
         for name in set(os.listdir(folder)) - used:
             if re.fullmatch(_NAME, name):
                 os.unlink(os.path.join(folder, name))

@@ -22,6 +22,11 @@ class Recipe(NamedTuple):
     env_file: str | None = None
     """Where `environments` keeps the member's own variables."""
 
+    @property
+    def is_headless(self) -> bool:
+        """It starts in no terminal: a run stands in for its tab, and for the tab's keeper."""
+        return not self.terminal
+
 
 class Dropped(NamedTuple):
     """A task that reopened because its owner had gone."""
@@ -132,5 +137,6 @@ def kept_by(db: Database, keeper: str) -> int | None:
 
 def keeper_of(db: Database, process: str) -> str | None:
     """The keeper of the tab in which a member's latest program was started."""
-    keeper: str | None = db.value("SELECT keeper FROM launches WHERE process = ?", process)
+    sql = "SELECT keeper FROM launches WHERE process = ? AND terminal != ''"
+    keeper: str | None = db.value(sql, process)
     return keeper

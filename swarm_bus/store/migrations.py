@@ -20,6 +20,7 @@ STEPS = [
     "0008_approvals.sql",
     "0009_task_work.sql",
     "0010_worktrees.sql",
+    "0011_runs.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

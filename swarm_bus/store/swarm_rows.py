@@ -28,6 +28,7 @@ _PARTS = {
     "task_steps",
     "wakes",
     "launches",
+    "run_members",
     "team_settings",
 }
 

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import Self
@@ -20,6 +20,15 @@ exec /bin/sh -c "$1" 3<&-
 _GRACE = 3.0
 _END_BYTES = 4000
 _END_LINES = 40
+
+
+Pulse = Callable[[], None]
+"""Called over and over while scripts run. It pauses for a moment, and may raise to end them."""
+
+
+def pause() -> None:
+    """The pulse of a caller that has nothing else to do."""
+    time.sleep(0.02)
 
 
 class Script:
@@ -58,10 +67,10 @@ class Script:
         """Whether it has ended, or has used up its time."""
         return self._shell.poll() is not None or self.seconds >= self._timeout
 
-    def wait(self) -> None:
+    def wait(self, pulse: Pulse = pause) -> None:
         """Return once it is over."""
-        with suppress(subprocess.TimeoutExpired):
-            self._shell.wait(self._timeout - self.seconds)
+        while not self.is_over():
+            pulse()
 
     def failure(self) -> str | None:
         """Once it is over, what went wrong, as in "exited with status 2". None if it succeeded."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import psutil
 
 from swarm_bus import terminals
-from swarm_bus.core.agent import Agent, Pane
+from swarm_bus.core.agent import Agent, Mode, Pane
 from swarm_bus.delivery import dispatch, liveness
 from swarm_bus.errors import Conflict, Invalid, NotFound, TransportError
 from swarm_bus.identity.scope import Scope
@@ -95,7 +95,7 @@ def _require_stoppable(db: Database, agent: Agent) -> None:
     """Refuse a member unless it has a process that is certainly its own, or needs none ended."""
     binding = agent.binding
     remove = f"To remove only the member: swarm reap --name {agent.name} --force"
-    if not binding.host:
+    if not binding.host and binding.mode is not Mode.AGENT:
         raise Invalid(f'"{agent.name}" is not an agent on this machine. {remove}')
     if binding.process and processes.is_running(binding.process) is None:
         raise Conflict(f'"{agent.name}" cannot be stopped: {_UNSEEN}.')

@@ -31,7 +31,9 @@ class Ticket(NamedTuple):
     cwd: str
     env: dict[str, str]
     session: str | None
-    """The conversation that `argv` resumes."""
+    """The conversation that it resumes."""
+    prompt: str | None = None
+    """For a runner, which has no `argv`: the words of a turn that is to begin at once."""
 
     def write(self, path: str) -> None:
         """A tab that waits for this file never sees half of it."""
@@ -54,6 +56,17 @@ def anonymous(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in variables if name not in _OWN_VARIABLES}
 
 
+def redeem(path: str) -> Ticket:
+    """Use up a ticket: this process becomes the member, in its folder and with its variables."""
+    with open(path, "rb") as file:
+        ticket = Ticket(**json.load(file))
+    os.unlink(path)
+    os.environ.update(ticket.env)
+    _take_name(ticket, path)
+    os.chdir(ticket.cwd)
+    return ticket._replace(env={**anonymous(os.environ), **ticket.env, "PWD": ticket.cwd})
+
+
 def _take_name(ticket: Ticket, path: str) -> None:
     me = processes.look(os.getpid())
     keeper = processes.look(os.getppid())
@@ -71,16 +84,9 @@ def _take_name(ticket: Ticket, path: str) -> None:
 
 
 def main() -> None:
-    path = sys.argv[1]
     try:
-        with open(path, "rb") as file:
-            ticket = Ticket(**json.load(file))
-        os.unlink(path)
-        os.environ.update(ticket.env)
-        _take_name(ticket, path)
-        os.chdir(ticket.cwd)
-        env = {**anonymous(os.environ), **ticket.env, "PWD": ticket.cwd}
-        os.execve(ticket.argv[0], ticket.argv, env)
+        ticket = redeem(sys.argv[1])
+        os.execve(ticket.argv[0], ticket.argv, ticket.env)
     except (SwarmError, OSError) as error:
         print(f"swarm could not start the agent: {error}", file=sys.stderr)
         sys.exit(FAILED)

@@ -4,18 +4,24 @@ from typing import NamedTuple
 
 from swarm_bus.core.agent import Agent, Binding
 from swarm_bus.delivery import usage
-from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts import HOSTS, assets
 from swarm_bus.model import State
 from swarm_bus.store import Database
 from swarm_bus.store.launch_table import LastLaunch
 from swarm_bus.system import processes
-from swarm_bus.teams.order import Order
+from swarm_bus.teams.order import CUSTOM, Order
 from swarm_bus.work import tasks
 
 CARRY_ON = (
     "[SWARM] Your program was started again. Carry on where you left off. Whatever was running "
     "has stopped, so check how far it got."
 )
+_IDLE = "There is nothing to do until mail comes: just say that you are ready."
+_UNATTENDED = (
+    "This is an unattended run: nobody answers questions, and a refused tool call stays refused. "
+    "It ends once every member has ended its turn, and no mail or task is left."
+)
+_READ_ONLY = "You can read files and use swarm, but can change no file: give text as arguments."
 
 
 class Opening(NamedTuple):
@@ -30,18 +36,33 @@ class Opening(NamedTuple):
 
 
 def anew(db: Database, agent: Agent, order: Order, parent: str | None = None) -> Opening:
-    """A new conversation: who the agent is, and then the user's words."""
+    """A new conversation. With a runner and nothing to do, it begins only when mail comes."""
+    may_wait = agent.binding.has_runner and not order.prompt and not tasks.held_by(db, agent)
+    return Opening(None if may_wait else first_words(db, agent, order, parent))
+
+
+def first_words(db: Database, agent: Agent, order: Order, parent: str | None = None) -> str:
+    """Who the agent is, and then the user's words."""
     by = f', started by "{parent}"' if parent else ""
     welcome = (
         f'You have joined swarm "{agent.swarm}" as "{agent.name}"{by}. Mail from its members '
         "arrives by itself; write with `swarm send NAME 'text'`, as the swarm skill describes."
     )
-    idle = "There is nothing to do until mail comes: just say that you are ready."
+    idle = "" if agent.binding.has_runner else _IDLE
     held = ", ".join(str(task.id) for task in tasks.held_by(db, agent))
     if held:
         welcome += f" Unfinished tasks came with the name: {held}. See `swarm task show ID`."
         idle = "Carry on with them."
-    return Opening(f"{welcome}\n\n{order.prompt or idle}")
+    parts = [welcome, *_circumstances(agent, order), order.persona, order.prompt or idle]
+    return "\n\n".join(filter(None, parts))
+
+
+def _circumstances(agent: Agent, order: Order) -> list[str]:
+    """A run needs nothing installed and a read-only member may load no skill, so it is given."""
+    notes = [_UNATTENDED] if agent.binding.has_runner else []
+    if order.read_only:
+        notes.append(_READ_ONLY)
+    return [assets.guide(), *notes] if notes and agent.binding.host else []
 
 
 def again(db: Database, agent: Agent, order: Order, before: Agent, last: LastLaunch) -> Opening:
@@ -49,6 +70,8 @@ def again(db: Database, agent: Agent, order: Order, before: Agent, last: LastLau
     session = before.binding.session or last.session
     earlier = Order(**last.recipe.order)
     obstacle = _obstacle(order, earlier, agent.binding._replace(session=session))
+    if order.agent == CUSTOM:  # which has none
+        return Opening(None) if before.activity is State.IDLE else anew(db, agent, order)
     if session and before.left_at and processes.is_running(before.binding.process):
         obstacle = "is still open in another tab"
     if obstacle:

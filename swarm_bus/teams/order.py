@@ -53,18 +53,34 @@ def checked(order: Order, env: Mapping[str, str]) -> Order:
     cwd = folder_for(order)
     check_words(order)
     check_allowed_tools(order, host)
-    return order._replace(agent=host.name, cwd=cwd)
+    check_role(order, host)
+    return order._replace(agent=host.name if host else CUSTOM, cwd=cwd)
 
 
-def program_for(order: Order, env: Mapping[str, str]) -> tuple[Host, str]:
-    """The host that an order names, and the path of its program."""
-    host = HOSTS.get(order.agent.strip().lower())
-    if not host:
+def program_for(order: Order, env: Mapping[str, str]) -> tuple[Host | None, list[str]]:
+    """The host that an order names, if any, and how its command line starts."""
+    name = order.agent.strip().lower()
+    host = HOSTS.get(name)
+    if not host and name != CUSTOM:
         raise NotFound(f'There is no agent "{order.agent}".{suggest(order.agent, HOSTS)}')
+    if order.command:
+        return host, [_located(order.command[0], order, env), *order.command[1:]]
+    if not host:
+        raise Invalid(f'A "{CUSTOM}" member needs a "command".')
     program = which(host.name, path=env.get("PATH"))
     if not program:
         raise NotFound(f"{host.name} is not on the PATH. Install {host.title} first.")
-    return host, os.path.abspath(program)
+    return host, [os.path.abspath(program)]
+
+
+def _located(word: str, order: Order, env: Mapping[str, str]) -> str:
+    """A command's program. A relative path starts from the member's folder."""
+    if "/" in word:
+        word = os.path.join(os.path.expanduser(order.cwd or "."), os.path.expanduser(word))
+    program = "\0" not in word and which(word, path=env.get("PATH"))
+    if not program:
+        raise NotFound(f'There is no program "{word[:200]}". Check the "command" and the PATH.')
+    return os.path.abspath(program)
 
 
 def folder_for(order: Order) -> str:
@@ -77,13 +93,28 @@ def folder_for(order: Order) -> str:
     return cwd
 
 
-def check_allowed_tools(order: Order, host: Host) -> None:
+def check_allowed_tools(order: Order, host: Host | None) -> None:
     """Refuse a grant that would be dropped, since the member would then stop at a dialog."""
-    if order.allowed_tools and not host.commands.can_allow_tools:
+    if order.allowed_tools and not (host and host.commands.can_allow_tools):
         raise Invalid(
-            f"{host.title} cannot allow a tool for one session only. "
-            'Remove "allowed_tools", or give this role to another agent.'
+            f"{host.title if host else 'A custom command'} cannot allow a tool for one session "
+            'only. Remove "allowed_tools", or give this role to another agent.'
         )
+
+
+def check_role(order: Order, host: Host | None) -> None:
+    """Refuse a model or a `read_only` that would not hold."""
+    if not host:
+        if order.read_only or order.model:
+            raise Invalid('swarm cannot set "read_only" or "model" for a custom command.')
+        return
+    if not order.read_only:
+        return
+    if order.autonomous:
+        raise Invalid("A read-only member cannot be autonomous, which lifts every limit.")
+    for word in (*order.command[1:], *order.args):
+        if word.startswith(host.commands.loosening_flags):
+            raise Invalid(f"{word[:80]} would let a read-only member write. Remove one of the two.")
 
 
 def variables_from(table: Mapping[str, object]) -> dict[str, str]:
@@ -102,7 +133,10 @@ def variables_from(table: Mapping[str, object]) -> dict[str, str]:
 
 def check_words(order: Order) -> None:
     """Refuse a prompt or argument that cannot be passed to a program."""
-    if len(os.fsencode(order.prompt or "")) > MAX_PROMPT_BYTES:
+    texts = [order.prompt or "", order.persona or ""]
+    if len(os.fsencode("".join(texts))) > MAX_PROMPT_BYTES:
         raise Invalid("The prompt is over 100 kB. Put it in a file, and have the agent read that.")
-    if "\0" in "".join([order.prompt or "", *order.args, *order.allowed_tools]):
+    if "\0" in "".join(
+        [*texts, order.model or "", *order.command, *order.args, *order.allowed_tools]
+    ):
         raise Invalid("A prompt or argument cannot hold a NUL character. Remove it.")

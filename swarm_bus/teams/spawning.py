@@ -13,18 +13,16 @@ from swarm_bus.delivery import dispatch, gate, liveness, observe
 from swarm_bus.delivery.gate import Facts
 from swarm_bus.errors import Conflict, SwarmError, TransportError
 from swarm_bus.hosts import HOSTS
-from swarm_bus.hosts.base.commands import Options
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import joining, life, panes
 from swarm_bus.model import Health, Launch, Spawned, State
 from swarm_bus.store import Database, agent_table, environments, launch_table, swarm_table
 from swarm_bus.store.launch_table import Recipe
 from swarm_bus.system import config, programs
-from swarm_bus.teams import aftermath, keeper, open_tabs, openings
+from swarm_bus.teams import aftermath, keeper, open_tabs, openings, tickets
 from swarm_bus.teams import launch as launcher
 from swarm_bus.teams.openings import Opening
-from swarm_bus.teams.order import Order, checked, program_for
-from swarm_bus.teams.worktrees import Worktrees, committing, preparing
+from swarm_bus.teams.order import Order, checked
 from swarm_bus.terminals.base import ArrangesTabs, Opened, OpensTabs, Tab
 from swarm_bus.work import tasks
 
@@ -48,19 +46,41 @@ class Started(NamedTuple):
     """If it fails, it is left as a dead member, where any other start is taken back."""
 
 
+class _Place(NamedTuple):
+    """Where an agent is to start: in a terminal, or from a ticket file for which a run waits."""
+
+    terminal: str = ""
+    server: str = ""
+    beside: Pane | None = None
+    ticket: str | None = None
+
+
 def start(scope: Scope, order: Order, terminal: str, *, resume: bool = False) -> Started:
     """Reserve the name and open the tab. `settle` or `poll` must follow.
 
     With `resume`, a member that swarm has started before goes on from where it was.
     """
+    order = _checked(scope, order)
+    server, beside = panes.server_for(scope, terminal)
+    return _start(scope, order, _Place(terminals.name_of(server), server.server, beside), resume)
+
+
+def start_headless(scope: Scope, order: Order, ticket: str, *, resume: bool) -> Started:
+    """Like `start`, with no tab. The caller starts a runner from the ticket that this writes."""
+    return _start(scope, _checked(scope, order), _Place(ticket=ticket), resume)
+
+
+def _checked(scope: Scope, order: Order) -> Order:
+    order = checked(order, {**scope.caller.env, **order.env})
+    return order._replace(name=order.name and valid_name(order.name))
+
+
+def _start(scope: Scope, order: Order, place: _Place, resume: bool) -> Started:
     db = scope.db
     env = scope.caller.env
     agents_env = {**env, **order.env}
-    order = checked(order, agents_env)
-    name = order.name and valid_name(order.name)
-    server, beside = panes.server_for(scope, terminal)
     variables = {key: agents_env[key] for key in _inherited_variables() if key in agents_env}
-    recipe = Recipe(order.for_a_row(), variables, terminals.name_of(server), server.server)
+    recipe = Recipe(order.for_a_row(), variables, place.terminal, place.server)
     swarm_name = scope.swarm_name()
     callers = scope.caller.memberships(db)
     known = swarm_table.find(db, swarm_name)
@@ -70,25 +90,28 @@ def start(scope: Scope, order: Order, terminal: str, *, resume: bool = False) ->
     with db.write():
         swarm = swarm_table.ensure(db, swarm_name)
         require_room(db, swarm.id, swarm.name, dead)
-        name = name or joining.free_name(db, swarm.id)
+        name = order.name or joining.free_name(db, swarm.id)
         holder = agent_table.by_name(db, swarm.id, name)
         life.require_vacant(holder, dead)
         if order.worktree or not holder:  # a name that was given up or reaped is otherwise free
             open_tabs.require_closed(db, swarm, name)
-        tab = _waiting_tab(db, holder, recipe)
+        tab = place.ticket or _waiting_tab(db, holder, recipe)
         agent = life.reserve(db, swarm.id, name, binding, order.description)
         parent = next((caller.name for caller in callers if caller.swarm_id == swarm.id), None)
         recipe = recipe._replace(env_file=environments.keep(db, order.env))
         opening = prepare(db, agent, recipe, holder if resume else None, parent=parent)
     environments.forget_unused(db)
     with _undone_on(BaseException, db, agent):  # Ctrl-C too: nothing runs yet
-        return launch(db, agent, recipe, opening, tab, beside, env)
+        return launch(db, agent, recipe, opening, tab, place.beside, env)
 
 
 def binding_for(order: Order, recipe: Recipe) -> Binding:
     """What is known of an agent before it has started."""
-    details = HOSTS[order.agent].sessions.details(recipe.variables, None)
-    return Binding(Mode.AGENT, order.agent, details=details)
+    host = HOSTS.get(order.agent)
+    details = host.sessions.details(recipe.variables, None) if host else {}
+    if recipe.is_headless:
+        details["runner"] = "yes"
+    return Binding(Mode.AGENT, host.name if host else None, details=details)
 
 
 def require_room(db: Database, swarm_id: int, swarm: str, dead: Sequence[Agent]) -> None:
@@ -141,7 +164,9 @@ def launch(
     env: Mapping[str, str] = os.environ,
 ) -> Started:
     """Hand a reserved member's ticket to the tab that waits for this file, or to a new one."""
-    ticket = _ticket(db, agent, recipe, opening)
+    if recipe.is_headless and not tab:
+        raise Conflict(f'"{agent.name}" was in a run. Start it again with `swarm run --resume`.')
+    ticket = tickets.make(db, agent, recipe, opening)
     path = tab or launcher.new_ticket_file(db.home)
     ticket.write(path)
     opened = None
@@ -156,34 +181,6 @@ def launch(
             raise
     dispatch.now(db, [agent.id])  # for mail that came with the name
     return Started(agent, opening, opened, path, ticket.cwd, time.monotonic() + PATIENCE)
-
-
-def _ticket(db: Database, agent: Agent, recipe: Recipe, opening: Opening) -> launcher.Ticket:
-    order = Order(**recipe.order, env=environments.load(db, recipe.env_file))
-    order = order._replace(name=agent.name)
-    host, program = program_for(order, recipe.variables)
-    cwd = order.cwd or "."
-    access = None
-    if order.worktree:
-        preparing.prepare(agent.swarm, order)
-        trees = Worktrees(cwd, agent.swarm)
-        cwd = trees.provide(agent.name, cwd, order.base)
-        access = committing.open_access(trees, agent.name)
-    options = Options(
-        opening.prompt,
-        autonomous=order.autonomous,
-        extra_arguments=order.args,
-        resume=opening.session,
-        allowed_tools=order.allowed_tools,
-        access=access,
-        folder=cwd,
-        env={**launcher.anonymous(os.environ), **recipe.variables},
-    )
-    line = host.commands.interactive(options)
-    identity = {"SWARM_HOME": db.home.root, "SWARM_AGENT_NAME": agent.name}
-    argv = [program, *line.arguments]
-    variables = {**recipe.variables, **order.env, **line.env, **identity}
-    return launcher.Ticket(agent.id, agent.reserved_at, argv, cwd, variables, opening.session)
 
 
 def _waiting_tab(db: Database, holder: Agent | None, recipe: Recipe) -> str | None:
@@ -253,7 +250,7 @@ def _outcome(db: Database, started: Started) -> Launch | None:
     if state is State.BLOCKED:
         agent_table.set_detail(db, agent, FIRST_DIALOG, "seen")
         return Launch.DIALOG
-    if agent.hooked or _is_running(facts):
+    if agent.hooked or not agent.binding.host or _is_running(facts):
         return Launch.JOINED
     return Launch.STARTING if is_late else None
 
@@ -269,8 +266,9 @@ def _last_words(db: Database, agent: Agent) -> str:
     """The best clue to why an agent exited."""
     from swarm_bus.hosts import versions
 
-    version = versions.of_host(HOSTS[agent.binding.host or ""], os.environ)
-    if version.health is Health.FAIL:
+    host = HOSTS.get(agent.binding.host or "")
+    version = versions.of_host(host, os.environ) if host else None
+    if version and version.health is Health.FAIL:
         return f"{version.detail} {version.fix}"
     open_tabs.last_word(db, agent, _RECORD_WAIT)
     with suppress(SwarmError):

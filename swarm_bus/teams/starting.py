@@ -118,7 +118,7 @@ def _bring_up(
     # No agent starts meanwhile, since it would find its team incomplete.
     broken = preparing.prepare_all(swarm, [order for order in missing if order.worktree], news)
     # These go first, since an agent's prompt may have it write to one at once.
-    yield from (_register(scope, swarm, endpoint) for endpoint in team.endpoints)
+    yield from (register(scope, swarm, endpoint) for endpoint in team.endpoints)
     started = []
     for order in team.agents:
         name = order.name or ""
@@ -181,7 +181,8 @@ def _as_they_settle(db: Database, pending: list[spawning.Started]) -> Iterator[S
                 yield spawned
 
 
-def _register(scope: Scope, swarm: str, endpoint: teamfile.Endpoint) -> Spawned:
+def register(scope: Scope, swarm: str, endpoint: teamfile.Endpoint) -> Spawned:
+    """Make an endpoint of the team's a member. A failure is in the result."""
     from swarm_bus.members import endpoints
 
     try:

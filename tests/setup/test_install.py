@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swarm_bus.setup import plan
+from swarm_bus.hosts import assets
 from swarm_bus.setup.jsonedit import Document
 from tests.support import need
 from tests.support.manual import examples
@@ -191,7 +191,7 @@ def test_every_example_in_the_skills_runs(world, alice, bob, shell):
     world.start(sys.executable, "-c", ANSWERS_QUESTIONS)
     world.script("make", "touch executed")
     names = ["swarm", "join-swarm", "leave-swarm", "reset-swarm"]
-    assert len(names) == len(plan.skills())
+    assert len(names) == len(assets.skills())
     for name in names:
         for line in examples(name):
             done = world.run(shell, "-c", line, env={"SWARM_AGENT_NAME": "Alice"})
@@ -203,4 +203,4 @@ def test_every_example_in_the_skills_runs(world, alice, bob, shell):
 
 
 def test_the_main_skill_stays_near_a_thousand_tokens():
-    assert len(plan.skills()["skills/swarm/SKILL.md"]) < 3800
+    assert len(assets.skills()["skills/swarm/SKILL.md"]) < 3800

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swarm_bus import bus
-from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts import HOSTS, assets
 from swarm_bus.setup import checks, plan
 from tests.support.released import install_as_released
 from tests.support.user_edits import FILES, LOOKALIKES, SETTINGS, User, edits
@@ -222,7 +222,7 @@ def test_settings_that_moved_to_dotfiles_lose_only_swarms_entries(world, user, i
 
 
 def test_unedited_files_are_upgraded_and_removed(world, user, installed, monkeypatch):
-    later = {name: f"{text}More.\n" for name, text in plan.skills().items()}
+    later = {name: f"{text}More.\n" for name, text in assets.skills().items()}
     with monkeypatch.context() as later_release:
         later_release.setattr(plan, "skills", lambda: later)
         later_release.setenv("SWARM_HOME", str(world.root / "elsewhere"))
@@ -261,7 +261,7 @@ def test_skills_that_a_link_shares_are_not_moved_away(world, link, target):
     shared.parent.mkdir(exist_ok=True)
     shared.symlink_to(world.home / target / "skills")
     assert "remove" not in world.swarm("install")
-    assert len(list(shared.glob("*/SKILL.md"))) == len(plan.skills())
+    assert len(list(shared.glob("*/SKILL.md"))) == len(assets.skills())
     world.swarm("uninstall")
     assert list(shared.glob("*/SKILL.md")) == []
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 if TYPE_CHECKING:
     from swarm_bus.hosts.base.commands import BaseCommands
     from swarm_bus.hosts.base.events import BaseEvents
+    from swarm_bus.hosts.base.headless import BaseHeadless
     from swarm_bus.hosts.base.install import BaseInstall
     from swarm_bus.hosts.base.screens import BaseScreens
     from swarm_bus.hosts.base.sessions import BaseSessions
@@ -70,6 +71,10 @@ class Host:
     @cached_property
     def events(self) -> "BaseEvents":
         return cast("BaseEvents", self._module("events").Events())
+
+    @cached_property
+    def headless(self) -> "BaseHeadless":
+        return cast("BaseHeadless", self._module("headless").Headless())
 
     @cached_property
     def install(self) -> "BaseInstall":

@@ -12,6 +12,8 @@ class Access(NamedTuple):
     """Folders."""
     protected: Sequence[str]
     """What it must not change or make inside those. Without that, none of them is to be opened."""
+    relay: str | None = None
+    """The folder through which it reaches swarm. It is opened even where nothing else is."""
 
 
 class Options(NamedTuple):
@@ -33,6 +35,9 @@ class Options(NamedTuple):
     """Where it will run."""
     env: Mapping[str, str] = {}
     """With which variables it finds its program and its settings."""
+    model: str | None = None
+    read_only: bool = False
+    """The host itself keeps it from changing files, whatever the user's settings allow."""
 
 
 class CommandLine(NamedTuple):
@@ -46,6 +51,8 @@ class CommandLine(NamedTuple):
 class BaseCommands(ABC):
     can_allow_tools = False
     """It has a way to give `allowed_tools` to one session, and to no other."""
+    loosening_flags: tuple[str, ...] = ()
+    """How those of its arguments start that would undo `read_only`."""
 
     @abstractmethod
     def interactive(self, options: Options) -> CommandLine:

@@ -19,6 +19,9 @@ Kind = Literal[
 ]
 """swarm's names for events. Installed hooks pass them to the script, so none ever changes."""
 
+RUNNERS_HOOK = "SWARM_RUNNERS_HOOK"
+"""Holds the member's id, in the hooks that a runner has given its agent."""
+
 Origin = Literal["launch", "clear", "resume", "compaction"]
 
 

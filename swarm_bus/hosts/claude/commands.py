@@ -1,16 +1,35 @@
 """Claude Code's command lines."""
 
+import json
+from collections.abc import Mapping, Sequence
+
 from swarm_bus.hosts.base.commands import BaseCommands, CommandLine, Options
-from swarm_bus.hosts.claude import BYPASS_FLAG
+from swarm_bus.hosts.claude import BYPASS_FLAG, read_only
 
 
 class Commands(BaseCommands):
     can_allow_tools = True
+    loosening_flags = (BYPASS_FLAG, "--allow-dangerously", "--allowedTools", "--allowed-tools")
 
     def interactive(self, options: Options) -> CommandLine:
-        flags = [BYPASS_FLAG] if options.autonomous else []
-        flags += [f"--allowedTools={tool}" for tool in options.allowed_tools]
-        if options.resume:
-            flags.append(f"--resume={options.resume}")
+        line = for_any_session(options)
+        resume = [f"--resume={options.resume}"] if options.resume else []
         prompt = [] if options.prompt is None else ["--", options.prompt]
-        return CommandLine([*flags, *options.extra_arguments, *prompt])
+        return line._replace(arguments=[*resume, *line.arguments, *prompt])
+
+
+def for_any_session(options: Options, hooks: Mapping[str, Sequence[object]] = {}) -> CommandLine:
+    """All but the prompt and the conversation. Of two flags the later wins, so limits come last."""
+    flags = [BYPASS_FLAG] if options.autonomous else []
+    flags += [f"--allowedTools={tool}" for tool in options.allowed_tools]
+    if options.model:
+        flags.append(f"--model={options.model}")
+    flags += options.extra_arguments
+    settings, env = read_only.settings_for(options) if options.read_only else ({}, {})
+    if options.read_only:
+        flags += read_only.FLAGS
+    for trigger, groups in hooks.items():
+        settings.setdefault("hooks", {}).setdefault(trigger, []).extend(groups)
+    if settings:
+        flags.append(f"--settings={json.dumps(settings)}")
+    return CommandLine(flags, env)

@@ -18,13 +18,16 @@ from swarm_bus.hosts.claude_like.install import (
 from swarm_bus.model import Check, Health
 
 _SETTINGS = "settings.json"
+TOOL_HOOKS = (
+    Hook("PostToolUseFailure", "tool"),
+    Hook("PreToolUse", "shell", "Bash|mcp__swarm__(inbox|join|leave)"),
+    Hook("PreToolUse", "edit", "Edit|Write|MultiEdit|NotebookEdit"),
+)
 _HOOKS = (
     *COMMON_HOOKS,
     Hook("PermissionRequest", "approval", options={"timeout": WEEK}),
-    Hook("PostToolUseFailure", "tool"),
     Hook("StopFailure", "fail"),
-    Hook("PreToolUse", "shell", "Bash|mcp__swarm__(inbox|join|leave)"),
-    Hook("PreToolUse", "edit", "Edit|Write|MultiEdit|NotebookEdit"),
+    *TOOL_HOOKS,
     # "async" keeps a version that lacks "asyncRewake" from waiting for the hook.
     Hook("Stop", "wait", options={"async": True, "asyncRewake": True, "timeout": WEEK}),
 )
@@ -39,7 +42,7 @@ class Install(BaseInstall):
 
     def plan(self, script: str, allowed: Sequence[str]) -> Plan:
         hooks = handlers_for(_HOOKS, script, HOST.name)
-        rules = [Entry(("permissions", "allow"), f"Bash(swarm {name} *)") for name in allowed]
+        rules = [Entry(("permissions", "allow"), rule) for rule in rules_allowing(allowed)]
         return Plan(
             skills_home=".",
             script=SCRIPT._replace(sleeping=_SLEEPING),
@@ -59,11 +62,7 @@ class Install(BaseInstall):
         return Check(name, Health.OK, "hooks are on")
 
     def sandbox_settings(self, env: Mapping[str, str], projects: Sequence[str]) -> list[str]:
-        paths = [os.path.join(HOST.folder(env), _SETTINGS)]
-        for project in projects:
-            paths.append(os.path.join(project, ".claude", _SETTINGS))
-            paths.append(os.path.join(project, ".claude", "settings.local.json"))
-        return paths
+        return settings_files(env, projects)
 
     def check_sandbox(self, layers: Sequence[Any], allowed: Sequence[str]) -> Check | None:
         if not _is_sandboxed(layers):
@@ -74,6 +73,20 @@ class Install(BaseInstall):
         detail = "Claude Code's Bash sandbox keeps swarm from its state folder and from terminals."
         fix = f'In {_SETTINGS}, under "sandbox", add "excludedCommands": ["swarm *"].'
         return Check(name, Health.FAIL, detail, fix)
+
+
+def rules_allowing(commands: Sequence[str]) -> list[str]:
+    """The permission rules for these commands of swarm's."""
+    return [f"Bash(swarm {command} *)" for command in commands]
+
+
+def settings_files(env: Mapping[str, str], projects: Sequence[str]) -> list[str]:
+    """The user's own file, and then those of these folders."""
+    paths = [os.path.join(HOST.folder(env), _SETTINGS)]
+    for project in projects:
+        paths.append(os.path.join(project, ".claude", _SETTINGS))
+        paths.append(os.path.join(project, ".claude", "settings.local.json"))
+    return paths
 
 
 def _is_sandboxed(layers: Sequence[Any]) -> bool:

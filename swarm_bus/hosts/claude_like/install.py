@@ -1,6 +1,6 @@
 """Hooks that stand in groups: `{"hooks": {TRIGGER: [{"matcher": …, "hooks": [HANDLER]}]}}`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from swarm_bus.hosts.base.events import Kind
@@ -37,14 +37,31 @@ COMMON_HOOKS = (
 )
 
 
+# Where a runner begins and ends each turn, hooks are needed only for what happens within one.
+HEADLESS_HOOKS = (
+    Hook("SessionStart", "start", "startup|compact"),
+    Hook("UserPromptSubmit", "prompt"),
+    Hook("PostToolUse", "tool"),
+)
+
+
+def grouped(hooks: Iterable[Hook], command_for: Callable[[Kind], str]) -> dict[str, list[object]]:
+    """The settings' `hooks`, with these and no others."""
+    groups: dict[str, list[object]] = {}
+    for hook in hooks:
+        entry = GroupedHooks().entry_for(_handler(hook, command_for(hook.kind)))
+        groups.setdefault(hook.trigger, []).append(entry.value)
+    return groups
+
+
 def handlers_for(hooks: Iterable[Hook], script: str, host: str) -> list[Handler]:
     """The handlers that call the script on these events."""
-    handlers = []
-    for hook in hooks:
-        command = hook_command(script, host, hook.kind)
-        fields = {"type": "command", "command": command, "timeout": _TIMEOUT, **hook.options}
-        handlers.append(Handler(hook.trigger, hook.matcher, command, fields))
-    return handlers
+    return [_handler(hook, hook_command(script, host, hook.kind)) for hook in hooks]
+
+
+def _handler(hook: Hook, command: str) -> Handler:
+    fields = {"type": "command", "command": command, "timeout": _TIMEOUT, **hook.options}
+    return Handler(hook.trigger, hook.matcher, command, fields)
 
 
 class GroupedHooks(HookLayout):

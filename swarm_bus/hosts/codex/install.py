@@ -20,10 +20,11 @@ from swarm_bus.hosts.codex import HOST, NO_CMUX_HOOKS, server
 from swarm_bus.model import Check, Health
 
 _WAITING = "Awaiting approval: see swarm alerts"  # it shows in place of the dialog
+EDIT_HOOK = Hook("PreToolUse", "edit", "apply_patch")
 _HOOKS = (
     *COMMON_HOOKS,
     Hook("PermissionRequest", "approval", options={"timeout": WEEK, "statusMessage": _WAITING}),
-    Hook("PreToolUse", "edit", "apply_patch"),
+    EDIT_HOOK,
     Hook("Interrupt", "rest", options={"timeout": 3}),
 )
 

@@ -1,24 +1,35 @@
-"""Opening some paths in Codex's sandbox, and leaving the rest of it as the user has it.
+"""Opening some paths in Codex's sandbox, or closing all, and leaving the rest as the user has it.
 
 `--add-dir` cannot protect a file inside the folder that it opens. A permission profile can, but it
 takes the place of the user's own settings, and so has to repeat them.
 """
 
-import json
 import re
 from argparse import ArgumentError, ArgumentParser
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from swarm_bus.errors import TransportError
-from swarm_bus.hosts.base.commands import Options
+from swarm_bus.errors import Invalid, TransportError
+from swarm_bus.hosts.base.commands import Access, Options
 from swarm_bus.hosts.codex import server
+from swarm_bus.hosts.codex.flags import setting
 
+OTHER_SANDBOXES = ("--yolo", "--dangerously-bypass-approvals-and-sandbox", "--approve-for-me")
 _PROFILE = "swarm"
 _WORKSPACE = ":workspace"
+_READ_ONLY = ":read-only"
 _WORKSPACE_MODE = "workspace-write"
-_OTHER_SANDBOXES = {"--yolo", "--dangerously-bypass-approvals-and-sandbox", "--approve-for-me"}
 _EXCLUSIONS = {"exclude_slash_tmp": ":slash_tmp", "exclude_tmpdir_env_var": ":tmpdir"}
+
+Profile = dict[str, Any]
+
+
+class _Choice(NamedTuple):
+    """What the user's settings and arguments come to."""
+
+    settings: Mapping[str, Any]
+    arguments: list[str]
+    """Without `--sandbox`, which would overrule a profile."""
 
 
 def arguments_granting(options: Options) -> list[str] | None:
@@ -26,58 +37,104 @@ def arguments_granting(options: Options) -> list[str] | None:
     access = options.access
     if not access or options.autonomous:
         return None
+    choice = _choice_in(options)
+    profile = _writing(choice.settings) if choice else None
+    if not profile:
+        access = Access([], [], access.relay)
+        profile = _not_writing(choice.settings) if choice and access.relay else None
+    flags = _flags_for(profile, access) if profile else None
+    if choice and flags:
+        return [*choice.arguments, *flags]
+    return [*options.extra_arguments, f"--add-dir={access.relay}"] if access.relay else None
+
+
+def arguments_for_reading(options: Options) -> list[str]:
+    """The user's arguments, with a sandbox that cannot be left and opens nothing but a relay."""
+    choice = _choice_in(options)
+    if not choice:
+        raise Invalid("Codex's settings cannot be told, as with --profile, so read_only may fail.")
+    profile = {"extends": _READ_ONLY, "filesystem": _hidden(choice.settings)}
+    flags = _flags_for(profile, Access([], [], options.access and options.access.relay))
+    if not flags:
+        raise Invalid("Codex's sandbox takes no path with * ? [ or ]. Move swarm's state folder.")
+    return [*choice.arguments, *flags, setting("approval_policy", "never")]
+
+
+def _choice_in(options: Options) -> _Choice | None:
+    """None if it cannot be told, or is no sandbox to which a profile applies."""
     parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("-s", "--sandbox")
     parser.add_argument("-p", "--profile")
     parser.add_argument("-c", "--config", action="append", default=[])
     try:
         given, rest = parser.parse_known_args(options.extra_arguments)
-        if given.profile or _OTHER_SANDBOXES.intersection(rest):
+        if given.profile or set(OTHER_SANDBOXES).intersection(rest):
             return None
-        overrides = [f"--config={setting}" for setting in given.config]
+        overrides = [f"--config={each}" for each in given.config]
         settings = server.settings(options.folder, overrides, options.env)
     except (ArgumentError, TransportError):
         return None
     if given.sandbox:
         settings |= {"sandbox_mode": given.sandbox, "default_permissions": None}
-    profile = _as_profile(settings)
-    if not profile:
+    if _PROFILE in (settings.get("permissions") or {}):
         return None
-    profile["filesystem"] |= dict.fromkeys(access.writable, "write")
-    profile["filesystem"] |= dict.fromkeys(access.protected, "read")
-    if any(re.search(r"[*?\[\]]", path) for path in profile["filesystem"]):
+    return _Choice(settings, [*overrides, *rest])
+
+
+def _flags_for(profile: Profile, access: Access) -> list[str] | None:
+    opened = dict.fromkeys(filter(None, [*access.writable, access.relay]), "write")
+    opened |= dict.fromkeys(access.protected, "read")
+    if any(re.search(r"[*?\[\]]", path) for path in opened):
         return None  # Codex would take it for a pattern, and refuse to start
-    definition = f"--config=permissions.{_PROFILE}={_toml(profile)}"
-    return [*overrides, definition, f"--config=default_permissions={_toml(_PROFILE)}", *rest]
+    profile = profile | {"filesystem": profile["filesystem"] | opened}
+    return [setting(f"permissions.{_PROFILE}", profile), setting("default_permissions", _PROFILE)]
 
 
-def _as_profile(settings: Mapping[str, Any]) -> dict[str, Any] | None:
+def _writing(settings: Mapping[str, Any]) -> Profile | None:
     """The user's sandbox, if it is certainly one in which the workspace is writable."""
     mode = settings.get("sandbox_mode")
     chosen = settings.get("default_permissions")
-    profiles = settings.get("permissions") or {}
-    if _PROFILE in profiles or mode not in (None, _WORKSPACE_MODE):
+    if mode not in (None, _WORKSPACE_MODE):
         return None
     if chosen:
-        is_certain = not mode and _extends_workspace(chosen, profiles)
+        is_certain = not mode and _WORKSPACE in _lineage(settings)
         return {"extends": chosen, "filesystem": {}} if is_certain else None
     older = settings.get("sandbox_workspace_write") or {}
     paths = dict.fromkeys(older.get("writable_roots") or [], "write")
-    paths |= {path: "read" for setting, path in _EXCLUSIONS.items() if older.get(setting)}
+    paths |= {path: "read" for name, path in _EXCLUSIONS.items() if older.get(name)}
     network = {"enabled": bool(older.get("network_access"))}
     return {"extends": _WORKSPACE, "filesystem": paths, "network": network}
 
 
-def _extends_workspace(name: str, profiles: Mapping[str, Any]) -> bool:
-    if name not in profiles:
-        return name == _WORKSPACE
-    others = {other: profile for other, profile in profiles.items() if other != name}
-    return _extends_workspace(profiles[name].get("extends"), others)
+def _not_writing(settings: Mapping[str, Any]) -> Profile | None:
+    """The user's sandbox, if it is certainly a narrower one."""
+    mode = settings.get("sandbox_mode")
+    chosen = _READ_ONLY if mode == "read-only" else not mode and settings.get("default_permissions")
+    is_narrow = chosen and "full-access" not in chosen
+    return {"extends": chosen, "filesystem": {}} if is_narrow else None
 
 
-def _toml(value: object) -> str:
-    """Text, a truth value or a table of those, on one line."""
-    if isinstance(value, dict):
-        pairs = (f"{_toml(key)}={_toml(item)}" for key, item in value.items())
-        return f"{{{','.join(pairs)}}}"
-    return json.dumps(value, ensure_ascii=False)
+def _hidden(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The paths that the user's profile keeps from being read."""
+    profiles = settings.get("permissions") or {}
+    hidden: dict[str, Any] = {}
+    for name in _lineage(settings):
+        hidden |= _denials(profiles.get(name, {}).get("filesystem") or {})
+    return hidden
+
+
+def _denials(paths: Mapping[str, Any]) -> dict[str, Any]:
+    within = {path: _denials(rule) for path, rule in paths.items() if isinstance(rule, dict)}
+    denied = {path: rule for path, rule in paths.items() if rule in ("none", "deny")}
+    return denied | {path: rules for path, rules in within.items() if rules}
+
+
+def _lineage(settings: Mapping[str, Any]) -> list[str]:
+    """The name of the chosen profile, and of each that it extends."""
+    profiles = settings.get("permissions") or {}
+    names: list[str] = []
+    name = settings.get("default_permissions")
+    while name and name not in names:
+        names.append(name)
+        name = profiles.get(name, {}).get("extends")
+    return names

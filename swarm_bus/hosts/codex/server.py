@@ -34,9 +34,9 @@ def start_turn(folder: str, thread: str, text: str) -> bool:
     return True
 
 
-def listed_hooks(env: Mapping[str, str]) -> list[dict[str, Any]]:
+def listed_hooks(env: Mapping[str, str], flags: Sequence[str] = ()) -> list[dict[str, Any]]:
     """Every hook that Codex would load here, with whether it is enabled and trusted."""
-    places = _ask("hooks/list", {}, env)["data"]
+    places = _ask("hooks/list", {}, env, flags)["data"]
     return [hook for place in places for hook in place["hooks"]]
 
 

@@ -4,13 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Merged
+from swarm_bus.system.scripts import Pulse, pause
 from swarm_bus.teams.merging import notices, target
 from swarm_bus.teams.merging.checking import Checker
 from swarm_bus.teams.merging.gathering import Gathering
 from swarm_bus.teams.merging.project import Project, Work
 
 
-def merge(scope: Scope, names: Sequence[str], progress: Callable[[str], None]) -> Merged:
+def merge(
+    scope: Scope, names: Sequence[str], progress: Callable[[str], None], pulse: Pulse = pause
+) -> Merged:
     """Add the work of the named members, or of all, to what was merged before.
 
     The repository is not locked while a check runs, so that members can be started meanwhile.
@@ -18,7 +21,7 @@ def merge(scope: Scope, names: Sequence[str], progress: Callable[[str], None]) -
     project = Project(scope)
     trees = project.trees
     with project.alone(progress):
-        checker = Checker(project, progress)
+        checker = Checker(project, progress, pulse)
         with trees.locked():
             members, strangers = project.members()
             chosen = project.named(names) if names else members

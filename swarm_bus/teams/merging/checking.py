@@ -1,17 +1,18 @@
 """Running the team's check on a commit, in a scratch worktree."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
 from swarm_bus.core.text import excerpt
 from swarm_bus.system.git import undirected
-from swarm_bus.system.scripts import Script
+from swarm_bus.system.scripts import Pulse, Script
 from swarm_bus.teams import launch
 from swarm_bus.teams.merging.project import Project
 from swarm_bus.teams.merging.scratch import Scratch
+from swarm_bus.teams.teamfile import Rules
 from swarm_bus.teams.worktrees import furnishing
 from swarm_bus.teams.worktrees.preparing import without_secrets
 
@@ -31,10 +32,11 @@ class Checker:
     remembered beyond this object, since their cause may lie outside the commit.
     """
 
-    def __init__(self, project: Project, progress: Callable[[str], None]) -> None:
+    def __init__(self, project: Project, progress: Callable[[str], None], pulse: Pulse) -> None:
         self._repo = project.repo
         self._rules = project.rules
-        self._env = {**undirected(launch.anonymous(project.env)), **self._rules.variables}
+        self._env = project.env
+        self._pulse = pulse
         self._progress = progress
         self._record = Path(project.own_file("passed"))
         self._failures: dict[str, Failure] = {}
@@ -61,12 +63,9 @@ class Checker:
     def _run_in(self, folder: str) -> Failure | None:
         furnishing.furnish(self._repo, folder)
         for line in filter(None, [self._rules.setup, self._rules.check]):
-            with Script(line, folder, self._env, self._rules.check_timeout) as script:
-                script.wait()
-                failure = script.failure()
-                if failure:
-                    output = without_secrets(script.last_output(), self._rules.variables)
-                    return Failure(f"`{excerpt(line, 200)}` {failure}", output)
+            failure = run_line(line, folder, self._rules, self._env, self._pulse)
+            if failure:
+                return failure
         return None
 
     def _key(self, commit: str) -> str:
@@ -74,3 +73,17 @@ class Checker:
         parts = self._repo.resolve(f"{commit}^{{tree}}"), self._rules.setup, self._rules.check
         values = sorted(self._rules.variables.items())
         return sha256(os.fsencode(repr([parts, values]))).hexdigest()
+
+
+def run_line(
+    line: str, folder: str, rules: Rules, env: Mapping[str, str], pulse: Pulse
+) -> Failure | None:
+    """Run the rules' `setup` or `check` in a folder."""
+    variables = {**undirected(launch.anonymous(env)), **rules.variables}
+    with Script(line, folder, variables, rules.check_timeout) as script:
+        script.wait(pulse)
+        failure = script.failure()
+        if not failure:
+            return None
+        output = without_secrets(script.last_output(), rules.variables)
+        return Failure(f"`{excerpt(line, 200)}` {failure}", output)

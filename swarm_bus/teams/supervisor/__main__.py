@@ -5,18 +5,12 @@ import time
 
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import SwarmError
-from swarm_bus.members import approvals
-from swarm_bus.store import Database, watch_table
+from swarm_bus.store import Database
 from swarm_bus.system import background, log
 from swarm_bus.system.background import Worker
-from swarm_bus.teams.supervisor import acting, rules
-from swarm_bus.teams.supervisor.facts import Rows
-from swarm_bus.teams.supervisor.watching import Watch, read_rows
+from swarm_bus.teams.supervisor.shift import TICK, Shift
 
-TICK = 2.0
 _AFTER_AN_ERROR = 5.0
-_SLEPT = 5.0  # the clock is this far out after a tick only if the machine has slept
-_TRIAL = 60.0  # before a blind supervisor makes way, for one that may see no more than it does
 
 
 def run(worker: Worker) -> None:
@@ -36,40 +30,9 @@ def run(worker: Worker) -> None:
 
 
 def _supervise(db: Database, worker: Worker) -> None:
-    swarm_id = worker.job.subject
-    watch = Watch(db, swarm_id)
-    trial_ends = time.monotonic() + _TRIAL
-    while not worker.is_over:
-        now = time.time()
-        began = time.monotonic()
-        db.require_in_place()
-        approvals.clear_abandoned(db, swarm_id)
-        facts = watch.facts(now)
-        plan = rules.decide(facts, now)
-        if worker.is_over:  # looking takes a while, and a successor would do the same
-            return
-        acting.carry_out(db, swarm_id, facts.rows, plan)
-        if plan.is_finished and _retire(db, worker, facts.rows):
-            return
-        dispatch.revive_couriers(db)
-        worker.declare(able=began < trial_ends or not watch.is_blind)
-        worked = time.monotonic() - began
+    shift = Shift(db, worker)
+    while not worker.is_over and shift.tick():
         time.sleep(TICK)
-        if abs(time.time() - now - worked - TICK) > _SLEPT:
-            watch.awake_since = time.time()
-
-
-def _retire(db: Database, worker: Worker, decided_on: Rows) -> bool:
-    """Give the job up and return True, unless the rows have changed since the decision.
-
-    Both happen under the write lock, so whoever next changes the rows finds the job free.
-    """
-    with db.write():
-        if read_rows(db, worker.job.subject) != decided_on:
-            return False
-        watch_table.remove(db, worker.job.subject)
-        worker.end()
-    return True
 
 
 if __name__ == "__main__":

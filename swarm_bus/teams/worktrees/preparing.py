@@ -1,7 +1,6 @@
 """Getting members' worktrees ready to work in. Each step is taken until it has once succeeded."""
 
 import os
-import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -9,13 +8,12 @@ from pathlib import Path
 from swarm_bus.core.text import excerpt, one_line
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.system import git, locks
-from swarm_bus.system.scripts import Script
+from swarm_bus.system.scripts import Pulse, Script, pause
 from swarm_bus.teams.order import Order
 from swarm_bus.teams.worktrees import Worktrees, furnishing, git_records
 from swarm_bus.teams.worktrees.made_files import MadeFiles
 
 SETUP_TIMEOUT = 1800
-_POLL = 0.05
 _REPORT_EVERY = 15
 _SHORTEST_SECRET = 8  # hiding a value as short as a word would take real words with it
 
@@ -37,7 +35,7 @@ def prepare(swarm: str, order: Order) -> None:
 
 
 def prepare_all(
-    swarm: str, orders: Sequence[Order], tell: Callable[[str], None]
+    swarm: str, orders: Sequence[Order], tell: Callable[[str], None], pulse: Pulse = pause
 ) -> dict[str, SwarmError]:
     """Get worktrees ready side by side, and return the failures by their members' names."""
     failures: dict[str, SwarmError] = {}
@@ -58,7 +56,7 @@ def prepare_all(
                     if news:
                         tell(f"{name}: {news}")
             if busy:
-                time.sleep(_POLL)
+                pulse()
     return failures
 
 

@@ -1,0 +1,167 @@
+"""`swarm run` and `swarm runs`."""
+
+import json
+import os
+import signal
+from contextlib import ExitStack
+from typing import IO
+
+import click
+
+from swarm_bus.cli import output
+from swarm_bus.cli.options import body_from, command, duration, number, open_bus
+from swarm_bus.cli.report import choose_format, format_option
+from swarm_bus.cli.team import team_options
+from swarm_bus.core.text import excerpt, one_line, printable
+from swarm_bus.errors import SwarmError, WaitTimeout
+from swarm_bus.model import Run, RunState, to_json
+from swarm_bus.runs import run_wording
+from swarm_bus.runs.markdown import as_markdown
+
+
+@command()
+@click.argument("file", required=False)
+@team_options
+@click.option("--prompt", metavar="TEXT", help="The job, for the team's entry member.")
+@click.option("--prompt-file", metavar="PATH", help="Read the job from a file, or with - stdin.")
+@click.option("--timeout", type=duration, metavar="DURATION", help="Then end it, with status 3.")
+@click.option("--read-only", is_flag=True, help="Let no member change a file.")
+@click.option("--merge", is_flag=True, help="Gather the members' branches at the end.")
+@click.option(
+    "--max-iterations",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Run the team's check up to N times, handing each failure back. By default, once.",
+)
+@click.option(
+    "--output",
+    "whose",
+    type=click.Choice(["entry", "all", "raw"], case_sensitive=False),
+    default="entry",
+    help="The entry member's last answer (the default), everyone's, or their programs' own lines.",
+)
+@format_option
+@click.option("--output-file", metavar="PATH", help="Write to this file, and not to stdout.")
+@click.option("--resume", "run_id", type=number, metavar="ID", help="Go on with this run.")
+def run(
+    file: str | None,
+    template: str | None,
+    values: dict[str, str],
+    prompt: str | None,
+    prompt_file: str | None,
+    timeout: float | None,
+    read_only: bool,
+    merge: bool,
+    max_iterations: int | None,
+    whose: str,
+    form: str | None,
+    output_file: str | None,
+    run_id: int | None,
+) -> None:
+    """Have a team do one job with no terminal, and print the result.
+
+    The team is in FILE, by default swarm.toml. Progress goes to stderr.
+    """
+    choose_format(form)
+    if prompt is not None and prompt_file is not None:
+        raise click.UsageError("Give --prompt or --prompt-file, not both.")
+    if run_id is not None and (file or template or values):
+        raise click.UsageError("--resume takes the team and its values from that run.")
+    if whose == "raw" and (output.wants_json() or form == "markdown"):
+        raise click.UsageError("--output raw has a format of its own.")
+    if prompt_file is not None:
+        prompt = body_from((), prompt_file, "prompt")
+    for number_of_signal in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number_of_signal) is signal.SIG_DFL:  # which under nohup it is not
+            signal.signal(number_of_signal, signal.default_int_handler)
+    with _Destination(output_file) as destination:
+
+        def raw(name: str, line: str) -> None:
+            if whose == "raw":
+                destination.write(json.dumps({"agent": name, "line": line}))
+
+        runs = open_bus().runs
+        if run_id is None:
+            ended = runs.start(
+                file,
+                template=template,
+                prompt=prompt,
+                values=values,
+                timeout=timeout,
+                read_only=read_only,
+                merge=merge,
+                max_iterations=max_iterations or 1,
+                progress=_progress,
+                raw=raw,
+            )
+        else:
+            ended = runs.resume(
+                run_id,
+                prompt=prompt,
+                timeout=timeout,
+                read_only=read_only,
+                merge=merge,
+                max_iterations=max_iterations,
+                progress=_progress,
+                raw=raw,
+            )
+        if whose != "raw":
+            destination.write(_result(ended, whose, form))
+    _conclude(ended)
+
+
+@command()
+def runs() -> None:
+    """List the runs so far."""
+    found = open_bus().runs.list()
+    rows = [
+        (str(each.id), each.state, each.swarm, output.clock(each.started_at), _in_short(each))
+        for each in found
+    ]
+    output.report(found, output.table(rows) or "No runs yet. `swarm run` starts one.")
+
+
+class _Destination(ExitStack):
+    """Stdout, or a file that is known to be writable and keeps its text until there is new."""
+
+    def __init__(self, path: str | None) -> None:
+        super().__init__()
+        self._file: IO[str] | None = None
+        self._is_new = True
+        if path is not None:
+            self._file = self.enter_context(open(os.path.expanduser(path), "a", encoding="utf-8"))  # noqa: SIM115
+
+    def write(self, text: str) -> None:
+        if self._file and self._is_new and os.path.isfile(self._file.name):
+            self._file.truncate(0)
+        self._is_new = False
+        if text:
+            click.echo(printable(text), self._file)
+
+
+def _progress(line: str) -> None:
+    click.echo(one_line(line), err=True)
+
+
+def _result(ended: Run, whose: str, form: str | None) -> str:
+    if output.wants_json():
+        return json.dumps(to_json(ended))
+    if form == "markdown":
+        return as_markdown(run_wording.page_of(ended))
+    if whose == "entry":
+        return ended.result or ""
+    return "\n\n".join(f"{each.name}:\n{each.result or '(no answer)'}" for each in ended.agents)
+
+
+def _conclude(ended: Run) -> None:
+    """Say how it has ended, as the error that sets the exit status unless it is done."""
+    line = f"{run_wording.headline(ended)}. {run_wording.outcome(ended)}"
+    if ended.state is RunState.DONE:
+        _progress(line)
+        return
+    error = WaitTimeout if ended.state is RunState.TIMEOUT else SwarmError
+    raise error(f"{line} To go on: swarm run --resume {ended.id}")
+
+
+def _in_short(each: Run) -> str:
+    return excerpt(each.error or each.prompt or "", 60)

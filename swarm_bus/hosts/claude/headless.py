@@ -1,0 +1,45 @@
+"""`claude --print`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from swarm_bus.hosts import assets
+from swarm_bus.hosts.base.commands import CommandLine, Options
+from swarm_bus.hosts.base.events import Kind
+from swarm_bus.hosts.base.headless import BaseHeadless, Heard
+from swarm_bus.hosts.claude.commands import for_any_session
+from swarm_bus.hosts.claude.install import TOOL_HOOKS, rules_allowing
+from swarm_bus.hosts.claude_like.install import HEADLESS_HOOKS, grouped
+
+
+class Headless(BaseHeadless):
+    def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
+        allowed = [*options.allowed_tools, *rules_allowing(assets.HARMLESS.split())]
+        hooks = grouped([*HEADLESS_HOOKS, *TOOL_HOOKS], hook_for)
+        line = for_any_session(options._replace(allowed_tools=allowed), hooks)
+        printing = ["--print", "--output-format=stream-json", "--verbose"]
+        return line._replace(arguments=[*line.arguments, *printing])
+
+    def resuming(self, session: str) -> list[str]:
+        return [f"--resume={session}"]
+
+    def decode(self, event: Mapping[str, Any]) -> Heard:
+        match event:
+            case {"type": "system", "subtype": "init", "session_id": str(session)}:
+                return Heard(session=session)
+            case {"type": "system", "subtype": "permission_denied", "tool_name": str(tool)}:
+                return Heard(deed=f"was refused {tool}, which needs a permission")
+            case {"message": {"content": [*_, {"type": "tool_use", "name": tool} as call]}}:
+                return Heard(deed=f"{tool} {_subject(call.get('input'))}")
+            case {"type": "result", "is_error": True}:
+                return Heard(error=str(event.get("result") or event.get("errors")))
+            case {"type": "result", "result": str(answer)}:
+                return Heard(answer=answer)
+        return Heard()
+
+
+def _subject(arguments: object) -> str:
+    match arguments:
+        case {"command": str(subject)} | {"file_path": str(subject)} | {"pattern": str(subject)}:
+            return subject
+    return ""

@@ -1,0 +1,57 @@
+"""`codex exec`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from swarm_bus.errors import TransportError
+from swarm_bus.hosts.base.commands import CommandLine, Options
+from swarm_bus.hosts.base.events import Kind
+from swarm_bus.hosts.base.headless import BaseHeadless, Heard
+from swarm_bus.hosts.claude_like.install import HEADLESS_HOOKS, grouped
+from swarm_bus.hosts.codex import NO_CMUX_HOOKS, server
+from swarm_bus.hosts.codex.commands import for_any_session
+from swarm_bus.hosts.codex.flags import setting
+from swarm_bus.hosts.codex.install import EDIT_HOOK
+
+
+class Headless(BaseHeadless):
+    is_sandboxed = True  # and only a file in its own folder could let a command out
+
+    def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
+        flags = ["--json", "--skip-git-repo-check", setting("approval_policy", "never")]
+        flags.append(setting("allow_login_shell", False))  # which would reset the PATH
+        flags += _hook_flags(options, hook_for)
+        flags += for_any_session(options)
+        if options.read_only:
+            flags.append("--ignore-rules")  # a command that one allows runs in no sandbox
+        return CommandLine(["exec", *flags], {NO_CMUX_HOOKS: "1"})
+
+    def resuming(self, session: str) -> list[str]:
+        return ["resume", "--", session, "-"]
+
+    def decode(self, event: Mapping[str, Any]) -> Heard:
+        match event:
+            case {"type": "thread.started", "thread_id": str(session)}:
+                return Heard(session=session)
+            case {"type": "item.started", "item": {"command": str(command)}}:
+                return Heard(deed=command)
+            case {"type": "item.completed", "item": {"changes": [{"path": str(path)}, *_]}}:
+                return Heard(deed=f"apply_patch {path}")
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+                return Heard(answer=text)
+            case {"type": "turn.failed", "error": {"message": str(text)}}:
+                return Heard(error=text)
+        return Heard()
+
+
+def _hook_flags(options: Options, hook_for: Callable[[Kind], str]) -> list[str]:
+    """Add swarm's hooks and trust them, for this session. Others stay as untrusted as they are."""
+    hooks = grouped([*HEADLESS_HOOKS, EDIT_HOOK], hook_for)
+    flags = [setting(f"hooks.{trigger}", groups) for trigger, groups in hooks.items()]
+    try:
+        listed = server.listed_hooks(options.env, flags)
+    except TransportError:
+        return []  # its first turn then fails too, and says why
+    ours = (hook for hook in listed if hook["source"] == "sessionFlags")
+    trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in ours}
+    return [*flags, setting("hooks.state", trust)]

@@ -1,0 +1,135 @@
+"""`Bus.runs`."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from swarm_bus.errors import Conflict, Invalid
+from swarm_bus.identity.scope import Scope
+from swarm_bus.model import Posted, Run
+from swarm_bus.runs import history
+from swarm_bus.store import environments, run_table
+from swarm_bus.store.run_table import Job, StoredRun
+
+if TYPE_CHECKING:
+    from swarm_bus.teams.teamfile import Team
+
+Progress = Callable[[str], None]
+Raw = Callable[[str, str], None]
+
+
+def _ignore(*_: str) -> None:
+    """Nobody listens."""
+
+
+class Runs:
+    """A run that fails or times out is no error: its `state` says so.
+
+    `progress` gets lines for a person. `raw` gets a member's name and a line of its own output.
+    """
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._db = scope.db
+
+    def start(
+        self,
+        path: str | None = None,
+        *,
+        template: str | None = None,
+        prompt: str | None = None,
+        values: Mapping[str, str] = {},
+        timeout: float | None = None,
+        read_only: bool = False,
+        merge: bool = False,
+        max_iterations: int = 1,
+        progress: Progress = _ignore,
+        raw: Raw = _ignore,
+    ) -> Run:
+        """Have a team do one job with no terminal, and return once it has ended."""
+        from swarm_bus.runs import enrolling
+
+        _check(prompt, max_iterations)
+        job = Job(os.getcwd(), path, template, prompt, read_only, merge, max_iterations)
+        team = enrolling.team_for(self._scope, job, values)
+        run = enrolling.begin(self._scope, team, job, values)
+        progress(f'Run {run.id} has started, in swarm "{run.swarm}"')
+        return self._conduct(run, team, timeout, progress, raw)
+
+    def resume(
+        self,
+        run_id: int,
+        *,
+        prompt: str | None = None,
+        timeout: float | None = None,
+        read_only: bool = False,
+        merge: bool = False,
+        max_iterations: int | None = None,
+        progress: Progress = _ignore,
+        raw: Raw = _ignore,
+    ) -> Run:
+        """Go on with a run's conversations and tasks. A `prompt` goes to the entry member."""
+        from swarm_bus.runs import enrolling
+        from swarm_bus.teams.headless import crew
+
+        run = run_table.get(self._db, run_id)
+        job = run.job._replace(
+            read_only=run.job.read_only or read_only,
+            merge=run.job.merge or merge,
+            max_iterations=run.job.max_iterations if max_iterations is None else max_iterations,
+        )
+        _check(prompt, job.max_iterations)
+        if os.getcwd() != job.folder:
+            raise Conflict(f"Run {run.id} was started in {job.folder}. Resume it there.")
+        team = enrolling.team_for(self._scope, job, environments.load(self._db, job.values_file))
+        run = enrolling.resume(self._db, run, team, job)
+        crew.clear_after_killed(self._db, run.swarm_id)
+        progress(f'Run {run.id} goes on, in swarm "{run.swarm}"')
+        return self._conduct(run, team, timeout, progress, raw, resume=True, words=prompt)
+
+    def get(self, run_id: int) -> Run:
+        return history.in_full(self._db, run_table.get(self._db, run_id))
+
+    def post(self, run_id: int, pr: int) -> Posted:
+        """Put a run's report on a GitHub pull request, in place of the same team's earlier one."""
+        from swarm_bus.runs import posting, run_wording
+
+        key = f"run of {run_table.get(self._db, run_id).job.title}"
+        page = run_wording.page_of(self.get(run_id))
+        return posting.post(page, pr, key, self._scope.caller.env)
+
+    def list(self) -> list[Run]:
+        """Oldest first: those of the swarm that was named, or else all."""
+        swarm_id = self._scope.swarm().id if self._scope.chosen else None
+        return [history.in_brief(self._db, run) for run in run_table.every(self._db, swarm_id)]
+
+    def _conduct(
+        self,
+        run: StoredRun,
+        team: "Team",
+        timeout: float | None,
+        progress: Progress,
+        raw: Raw,
+        *,
+        resume: bool = False,
+        words: str | None = None,
+    ) -> Run:
+        from swarm_bus.runs.conductor import Conductor, Listeners
+
+        for note in team.notes:
+            progress(f"Note: {note}")
+        scope = Scope(self._db, self._scope.caller, run.swarm)
+        conductor = Conductor(scope, run, team, timeout, Listeners(progress, raw))
+        try:
+            conductor.conduct(resume=resume, words=words)
+        except KeyboardInterrupt:
+            progress(f"Run {run.id} was interrupted. To go on: swarm run --resume {run.id}")
+            raise
+        return self.get(run.id)
+
+
+def _check(prompt: str | None, max_iterations: int) -> None:
+    if prompt is not None and not prompt.strip():
+        raise Invalid("The prompt is empty. Say what the job is, or leave it out.")
+    if max_iterations < 1:
+        raise Invalid("max_iterations has to be above 0.")

@@ -1,0 +1,179 @@
+"""Seeing a run through: it keeps the members, supervises them, and says when it is over."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from swarm_bus.core.text import excerpt, inert
+from swarm_bus.delivery import dispatch, mailbox
+from swarm_bus.errors import SwarmError, WaitTimeout
+from swarm_bus.identity.scope import Scope
+from swarm_bus.model import Kind, RunState
+from swarm_bus.runs import finishing, judging, looking
+from swarm_bus.store import agent_table, alert_table, run_table
+from swarm_bus.store.run_table import Outcome, StoredRun
+from swarm_bus.system.background import Worker
+from swarm_bus.teams import starting
+from swarm_bus.teams.headless.crew import Crew
+from swarm_bus.teams.headless.notes import Note
+from swarm_bus.teams.supervisor.shift import TICK, Shift
+from swarm_bus.teams.teamfile import Team
+from swarm_bus.teams.worktrees import preparing
+
+_POLL = 0.02
+_NEWS = 160  # characters
+
+
+class Listeners(NamedTuple):
+    progress: Callable[[str], None]
+    """Gets lines for the person."""
+    raw: Callable[[str, str], None]
+    """Gets a member's name, and a line of its program's own output."""
+
+
+class Conductor:
+    """`scope` is that of the run's swarm."""
+
+    def __init__(
+        self, scope: Scope, run: StoredRun, team: Team, timeout: float | None, listeners: Listeners
+    ) -> None:
+        self._scope = scope
+        self._db = scope.db
+        self._run = run
+        self._team = team
+        self._timeout = timeout
+        self._began = time.monotonic()
+        self._listeners = listeners
+        self._crew = Crew(scope, self._hear)
+        self._worker: Worker | None = None
+        self._shift: Shift | None = None
+        self._next_tick = 0.0
+        self._last_alert = 0
+
+    def conduct(self, *, resume: bool, words: str | None = None) -> None:
+        """Return once the outcome is stored and no process is left. `words` go to the entry."""
+        outcome = Outcome(RunState.FAILED, "It was interrupted.")
+        try:
+            self._take_up_supervision()
+            self._assemble(resume)
+            if words:
+                self._tell(self._run.entry, words)
+            outcome = self._work_and_check()
+        except WaitTimeout as error:
+            outcome = Outcome(RunState.TIMEOUT, str(error))
+        except SwarmError as error:
+            outcome = Outcome(RunState.FAILED, str(error))
+        finally:
+            self._crew.disband()
+            run_table.end(self._db, self._run.id, outcome)
+            self._give_up_supervision()
+
+    def _assemble(self, resume: bool) -> None:
+        swarm = self._run.swarm
+        orders = self._team.agents
+        in_worktrees = [order for order in orders if order.worktree]
+        broken = preparing.prepare_all(swarm, in_worktrees, self._say, self._wait)
+        for name, error in broken.items():
+            output = error.output if isinstance(error, preparing.SetupFailed) else ""
+            self._quote(output)
+            raise SwarmError(f"{name} could not start: {error}")
+        for endpoint in self._team.endpoints:
+            failure = starting.register(self._scope, swarm, endpoint).error
+            if failure:
+                raise SwarmError(f"{endpoint.name} could not be registered: {failure}")
+        for order in orders:
+            self._crew.add(order, resume=resume)
+
+    def _work_and_check(self) -> Outcome:
+        job = self._run.job
+        iteration = 1
+        while True:
+            self._await_completion()
+            finish = finishing.finish(self._scope, self._team, job, self._say, self._pulse)
+            if not finish.problem:
+                return Outcome(RunState.DONE, None, finish.branch, finish.check)
+            self._say(finish.problem)
+            self._quote(finish.output)
+            if iteration >= job.max_iterations:
+                return Outcome(RunState.FAILED, finish.problem, finish.branch)
+            iteration += 1
+            self._say(f"Iteration {iteration} of {job.max_iterations}")
+            self._tell(self._run.entry, finish.request())
+
+    def _await_completion(self) -> None:
+        """Return once the team has nothing left to do. Raise if it never will."""
+        db = self._db
+        judged = None
+        while True:
+            self._pulse()
+            stamp = db.stamp()
+            if stamp == judged:
+                continue
+            judged = stamp
+            verdict = judging.judge(looking.situation(db, self._run))
+            if verdict.reminders or verdict.failure:
+                self._supervise()  # which may yet give out a task
+                verdict = judging.judge(looking.situation(db, self._run))
+            if verdict.failure:
+                raise SwarmError(verdict.failure)
+            if verdict.is_complete:
+                return
+            for name, text, key in verdict.reminders:
+                self._tell(name, text, key)
+
+    def _pulse(self) -> None:
+        """Supervise, if that is due, and pause for a moment."""
+        self._wait()
+        if time.monotonic() >= self._next_tick:
+            self._supervise()
+
+    def _wait(self) -> None:
+        if self._db.interrupted:
+            raise SwarmError("It was interrupted.")
+        if self._timeout is not None and time.monotonic() - self._began >= self._timeout:
+            raise WaitTimeout(f"It did not end within {self._timeout:g} s.")
+        self._crew.tend(_POLL)
+
+    # The supervisor works in this process, and so ends with it.
+
+    def _take_up_supervision(self) -> None:
+        """One that has outlived a killed run keeps the job for as long as it likes."""
+        self._worker = Worker.begin(self._db.home, dispatch.supervisor_for(self._run.swarm_id))
+        self._shift = Shift(self._db, self._worker) if self._worker else None
+
+    def _supervise(self) -> None:
+        if not self._shift:
+            self._take_up_supervision()
+        if self._shift and not self._shift.tick():
+            self._shift = None
+        self._next_tick = time.monotonic() + TICK
+        for alert in alert_table.open_in(self._db, self._run.swarm_id):
+            if alert.id > self._last_alert:
+                self._last_alert = alert.id
+                self._say(f"Alert: {alert.text}")
+
+    def _give_up_supervision(self) -> None:
+        """One tick clears the alerts about members who are no more, and the next finds no work."""
+        for _ in range(2):
+            if self._shift and not self._shift.tick():
+                self._shift = None
+        if self._shift and self._worker:
+            self._worker.end()
+
+    def _tell(self, name: str, text: str, key: str | None = None) -> None:
+        reader = agent_table.by_name(self._db, self._run.swarm_id, name)
+        if reader:
+            mailbox.post(self._db, None, [reader], text, kind=Kind.NOTICE, key=key)
+
+    def _hear(self, name: str, note: Note) -> None:
+        if note.news:
+            self._say(f"{name}: {excerpt(note.news, _NEWS)}")
+        if note.line is not None:
+            self._listeners.raw(name, note.line)
+
+    def _say(self, line: str) -> None:
+        self._listeners.progress(line)
+
+    def _quote(self, output: str) -> None:
+        for line in inert(output).splitlines():
+            self._say(f"| {line}")

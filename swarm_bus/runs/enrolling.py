@@ -1,0 +1,120 @@
+"""Before a run starts anything: reading its team, choosing its swarm, and recording it."""
+
+import os
+from collections.abc import Mapping
+
+from swarm_bus.errors import Conflict, Invalid, SwarmError
+from swarm_bus.identity.scope import Scope
+from swarm_bus.model import RunState
+from swarm_bus.runs import history
+from swarm_bus.store import (
+    Database,
+    agent_table,
+    conversation_table,
+    environments,
+    launch_table,
+    run_table,
+    swarm_table,
+    task_table,
+)
+from swarm_bus.store.run_table import Job, StoredRun
+from swarm_bus.system import config, processes
+from swarm_bus.teams import starting, teamfile
+from swarm_bus.teams.order import Order, checked
+from swarm_bus.teams.teamfile import Source, Team
+
+
+def team_for(scope: Scope, job: Job, values: Mapping[str, str]) -> Team:
+    """The team as it is to run, if it can."""
+    env = scope.caller.env
+    given = {**values, "prompt": job.prompt} if job.prompt else values
+    team = teamfile.read(Source(job.file, job.template, given), env)
+    orders = starting.orders_with_job(team)
+    if job.read_only:
+        orders = [_read_only(order, env) for order in orders]
+    if not orders:
+        raise Invalid("A run needs a member on this machine. Add one to the team.")
+    if job.merge and not any(order.worktree for order in orders):
+        raise Invalid("No member has a worktree, so there is nothing to --merge.")
+    cap = config.load(scope.db.home).max_agents
+    if len(orders) > cap:
+        where = scope.db.home.file("config.toml")
+        raise Conflict(f"That is over {cap} agents. Raise max_agents in {where}.")
+    return team._replace(agents=orders)
+
+
+def begin(scope: Scope, team: Team, job: Job, values: Mapping[str, str]) -> StoredRun:
+    """Record a new run."""
+    db = scope.db
+    name = scope.stated_swarm() or team.name or scope.swarm_name()
+    with db.write():
+        job = job._replace(
+            title=name, file=team.settings.file, values_file=environments.keep(db, values)
+        )
+        if not scope.stated_swarm() and _is_used(db, name):
+            name = f"{name}-{run_table.next_id(db)}"
+        root = job.folder if _is_free(db, job.folder) else None
+        swarm = swarm_table.ensure(db, name, root, team.description)
+        _require_no_run(db, swarm.id)
+        has_work = task_table.in_swarm(db, swarm.id, finished=False)
+        if not has_work and not any(order.prompt for order in team.agents):
+            raise Invalid("The team has nothing to do. Give it a job with --prompt.")
+        conversation_table.forget_all(db, swarm.id)  # it has the whole of max_tokens before it
+        run_id = run_table.add(db, swarm.id, job, team.entry, _this_process())
+        return _with_team(db, run_id, team)
+
+
+def resume(db: Database, run: StoredRun, team: Team, job: Job) -> StoredRun:
+    """Record that a run goes on, in this process."""
+    with db.write():
+        _require_no_run(db, run.swarm_id)
+        latest = run_table.every(db, run.swarm_id)[-1]
+        if latest.id != run.id:
+            raise Conflict(f'Run {latest.id} has had swarm "{run.swarm}" since. Resume that one.')
+        run_table.reopen(db, run.id, job, team.entry, _this_process())
+        return _with_team(db, run.id, team)
+
+
+def _with_team(db: Database, run_id: int, team: Team) -> StoredRun:
+    run = run_table.get(db, run_id)
+    run_table.add_members(db, run_id, [order.name or "" for order in team.agents])
+    starting.save_settings(db, run.swarm_id, team)
+    return run
+
+
+def _read_only(order: Order, env: Mapping[str, str]) -> Order:
+    """Without what the file grants it, since that may well write."""
+    order = order._replace(read_only=True, autonomous=False, allowed_tools=())
+    try:
+        return checked(order, {**env, **order.env})
+    except SwarmError as error:
+        raise Invalid(f"{order.name} cannot be read-only. {error}") from error
+
+
+def _is_used(db: Database, name: str) -> bool:
+    """Whether a team has been in the swarm, whose mail and branches would pass to this one."""
+    swarm = swarm_table.find(db, name)
+    if not swarm:
+        return False
+    agents = agent_table.past_and_present(db, swarm.id)
+    return bool(run_table.every(db, swarm.id)) or any(
+        launch_table.find(db, agent) or agent.binding.host for agent in agents
+    )
+
+
+def _is_free(db: Database, folder: str) -> bool:
+    """Whether commands in the folder may come to mean the run's swarm: nobody else is there."""
+    swarm = swarm_table.around(db, folder) or swarm_table.find(db, swarm_table.DEFAULT)
+    return not (swarm and swarm.members)
+
+
+def _require_no_run(db: Database, swarm_id: int) -> None:
+    for run in run_table.every(db, swarm_id):
+        if history.outcome_of(run).state is RunState.RUNNING:
+            raise Conflict(f'Run {run.id} is still running in swarm "{run.swarm}". Let it end.')
+
+
+def _this_process() -> str:
+    process = processes.look(os.getpid())
+    assert process
+    return process.key

@@ -1,0 +1,100 @@
+"""The decision: whether a run goes on, has failed, needs a word, or is complete. No effects."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from swarm_bus.core import stakes
+from swarm_bus.model import Alert, AlertKind, State, Task
+
+
+class Standing(NamedTuple):
+    """One of the run's members."""
+
+    name: str
+    activity: State | None
+    """None while it starts."""
+    trouble: str | None = None
+    """Why its last turn failed, or how it has ended."""
+    is_lost: bool = False
+    """It has ended, and will not be started again."""
+
+
+class Situation(NamedTuple):
+    entry: str
+    members: Sequence[Standing]
+    """Those who have not left."""
+    has_mail: bool = False
+    """Mail waits that will start a turn, or an endpoint has yet to answer."""
+    tasks: Sequence[Task] = ()
+    """Those that are unfinished."""
+    moved_at: Mapping[int, float] = {}
+    alerts: Sequence[Alert] = ()
+    sent: Collection[str] = ()
+    """The keys of the notices so far."""
+
+
+class Reminder(NamedTuple):
+    name: str
+    text: str
+    key: str
+
+
+class Verdict(NamedTuple):
+    """With nothing in it, the run goes on."""
+
+    failure: str | None = None
+    reminders: Sequence[Reminder] = ()
+    is_complete: bool = False
+
+
+def judge(situation: Situation) -> Verdict:
+    failure = _member_lost(situation)
+    if failure:
+        return Verdict(failure)
+    if any(member.activity in (State.BUSY, None) for member in situation.members):
+        return Verdict()
+    is_quiet = not situation.has_mail and not any(member.trouble for member in situation.members)
+    if is_quiet and not situation.tasks:
+        return Verdict(is_complete=True)
+    if any(alert.kind is AlertKind.BUDGET for alert in situation.alerts):
+        return Verdict("The team has used its max_tokens, with work left.")
+    if not is_quiet:
+        return Verdict()
+    reminders = _reminders(situation)
+    if reminders:
+        return Verdict(reminders=reminders)
+    return Verdict(f"The team has stopped, and left {stakes.listed(situation.tasks)} unfinished.")
+
+
+def _member_lost(situation: Situation) -> str | None:
+    """The supervisor raises these alerts only once it has tried what it can."""
+    if all(member.name != situation.entry for member in situation.members):
+        return f"{situation.entry} was stopped, or has left."
+    given_up = {
+        alert.agent
+        for alert in situation.alerts
+        if alert.kind in (AlertKind.FAILED, AlertKind.DIED)
+    }
+    for member in situation.members:
+        if member.trouble and (member.is_lost or member.name in given_up):
+            return f"{member.name} {member.trouble}."
+    return None
+
+
+def _reminders(situation: Situation) -> list[Reminder]:
+    """One for each move of each task that holds things up, to its owner or else to the entry."""
+    names = {member.name for member in situation.members}
+    unfinished = {task.id for task in situation.tasks}
+    reminders = []
+    for task in situation.tasks:
+        key = f"unfinished {task.id} {situation.moved_at[task.id]}"
+        if key in situation.sent or not unfinished.isdisjoint(task.blocked_by):
+            continue
+        start = f"Everyone is idle, and task {stakes.titled(task)}"
+        if task.owner in names and not task.blocked_by:
+            text = f"{start} is yours. Finish it and run `swarm task done {task.id}`, or reject it."
+            reminders.append(Reminder(task.owner, text, key))
+        else:
+            text = f"{start} has nobody who can do it. Hand it to a member, do it, or cancel it."
+            reminders.append(Reminder(situation.entry, text, key))
+    return reminders

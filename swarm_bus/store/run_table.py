@@ -1,0 +1,126 @@
+"""The `runs` table, and in `run_members` each member's last answer."""
+
+import json
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from swarm_bus.core.agent import Agent
+from swarm_bus.errors import NotFound
+from swarm_bus.model import RunState
+from swarm_bus.store import Database
+
+_SELECT = """SELECT r.id, swarm_id, s.name, entry, process, started_at, ended_at, job,
+                    state, error, branch, passed
+             FROM runs r JOIN swarms s ON s.id = swarm_id"""
+
+
+class Job(NamedTuple):
+    """What a run was asked to do. It is stored by its fields' names."""
+
+    folder: str
+    file: str | None = None
+    template: str | None = None
+    prompt: str | None = None
+    read_only: bool = False
+    merge: bool = False
+    max_iterations: int = 1
+    title: str = ""
+    """The team's name, to which its swarm's may add a number."""
+    values_file: str | None = None
+    """Where `environments` keeps what `--set` gave."""
+
+
+class Outcome(NamedTuple):
+    state: RunState
+    error: str | None = None
+    branch: str | None = None
+    check: str | None = None
+    """The command line that the work has passed."""
+
+
+class StoredRun(NamedTuple):
+    id: int
+    swarm_id: int
+    swarm: str
+    entry: str
+    process: str
+    started_at: float
+    ended_at: float | None
+    job: Job
+    outcome: Outcome
+
+
+def next_id(db: Database) -> int:
+    """The id that the next run of this transaction will have."""
+    return int(db.value("SELECT seq FROM sqlite_sequence WHERE name = 'runs'") or 0) + 1
+
+
+def add(db: Database, swarm_id: int, job: Job, entry: str, process: str) -> int:
+    return db.insert(
+        "runs",
+        swarm_id=swarm_id,
+        job=json.dumps(job._asdict()),
+        entry=entry,
+        process=process,
+        state=RunState.RUNNING,
+        started_at=time.time(),
+    )
+
+
+def reopen(db: Database, run_id: int, job: Job, entry: str, process: str) -> None:
+    db.update("runs", run_id, job=json.dumps(job._asdict()), entry=entry, process=process)
+    _set_outcome(db, run_id, Outcome(RunState.RUNNING), None)
+
+
+def end(db: Database, run_id: int, outcome: Outcome) -> None:
+    _set_outcome(db, run_id, outcome, time.time())
+
+
+def get(db: Database, run_id: int) -> StoredRun:
+    row = db.row(f"{_SELECT} WHERE r.id = ?", run_id)
+    if not row:
+        raise NotFound(f"There is no run {run_id}. `swarm runs` lists them.")
+    return _run(row)
+
+
+def every(db: Database, swarm_id: int | None = None) -> list[StoredRun]:
+    """The runs of one swarm, or of all, oldest first."""
+    sql = f"{_SELECT} WHERE swarm_id = coalesce(?, swarm_id) ORDER BY r.id"
+    return [_run(row) for row in db.rows(sql, swarm_id)]
+
+
+def values_files(db: Database) -> set[str]:
+    return {
+        name for (name,) in db.rows("SELECT json_extract(job, '$.values_file') FROM runs") if name
+    }
+
+
+def add_members(db: Database, run_id: int, names: Sequence[str]) -> None:
+    for name in names:
+        db.run("INSERT OR IGNORE INTO run_members (run_id, name) VALUES (?, ?)", run_id, name)
+
+
+def set_answer(db: Database, agent: Agent, answer: str) -> None:
+    """Keep a member's answer with the latest run of its swarm."""
+    sql = """UPDATE run_members SET answer = ?
+             WHERE name = ? AND run_id = (SELECT max(id) FROM runs WHERE swarm_id = ?)"""
+    db.run(sql, answer, agent.name, agent.swarm_id)
+
+
+def answers(db: Database, run_id: int) -> dict[str, str | None]:
+    """By name, in the team's order."""
+    sql = "SELECT name, answer FROM run_members WHERE run_id = ? ORDER BY rowid"
+    return dict(db.rows(sql, run_id))
+
+
+def _set_outcome(db: Database, run_id: int, outcome: Outcome, ended_at: float | None) -> None:
+    state, error, branch, check = outcome
+    db.update("runs", run_id, state=state, error=error, branch=branch, passed=check)
+    db.update("runs", run_id, ended_at=ended_at)
+
+
+def _run(row: Any) -> StoredRun:
+    *fields, job, state, error, branch, check = row
+    outcome = Outcome(RunState(state), error, branch, check)
+    return StoredRun._make([*fields, Job(**json.loads(job)), outcome])

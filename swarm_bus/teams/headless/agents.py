@@ -1,0 +1,173 @@
+"""What a runner starts for each turn: one of the hosts, or any other program."""
+
+import json
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from swarm_bus.core.agent import Agent
+from swarm_bus.core.failure import Failure
+from swarm_bus.delivery import mailbox, wording
+from swarm_bus.hosts import IS_AGENT, Host
+from swarm_bus.hosts.base.commands import Access, CommandLine, Options
+from swarm_bus.hosts.base.headless import Heard
+from swarm_bus.members import life
+from swarm_bus.model import Stage
+from swarm_bus.store import Database, agent_table
+from swarm_bus.store.launch_table import Recipe
+from swarm_bus.teams import launch, openings, tickets
+from swarm_bus.teams.endings import describe
+from swarm_bus.teams.headless import notes, turn
+from swarm_bus.teams.headless.kit import Kit
+from swarm_bus.teams.headless.relay import Relay
+from swarm_bus.teams.order import Order, program_for
+
+_AT_ONCE = 40
+
+
+class Result(NamedTuple):
+    """How a turn has ended."""
+
+    answer: str | None = None
+    failure: Failure | None = None
+
+
+class Program(ABC):
+    def __init__(self, db: Database, ticket: launch.Ticket, recipe: Recipe, kit: Kit) -> None:
+        self._db = db
+        self._ticket = ticket
+        self._recipe = recipe
+        self._kit = kit
+        self._order = Order(**recipe.order)
+        _, self._program = program_for(self._order, recipe.variables)
+        self._env = ticket.env | {"PATH": kit.on_path(ticket.env.get("PATH", os.defpath))}
+
+    @abstractmethod
+    def take_turn(self, agent: Agent, words: str | None) -> Result:
+        """Run one turn, on these words or, with none, on the member's mail."""
+
+    def _crash(self, ended: turn.Exit, *, is_final: bool) -> Failure:
+        """A program's last line may be mere advice, so one that names an error goes first."""
+        lines = ended.complaint.splitlines()
+        for line in filter(None, lines):
+            notes.tell(notes.Note(f"| {line}"))
+        errors = [line for line in lines if line.lower().startswith("error")]
+        text = f"{os.path.basename(self._program[0])} {describe(ended.status)}"
+        return Failure(time.time(), ": ".join([text, *(errors or lines)[-1:]]), is_final)
+
+
+class Custom(Program):
+    """It gets its instructions or its mail on stdin, and its stdout is its answer."""
+
+    def take_turn(self, agent: Agent, words: str | None) -> Result:
+        self._kit.add_command()
+        with mailbox.reading(self._db, agent) as mail:
+            prompt = "\n".join(
+                filter(None, [words or self._order.persona, *map(wording.in_full, mail)])
+            )
+        lines: list[str] = []
+
+        def hear(line: str) -> None:
+            lines.append(line)
+            notes.tell(notes.Note(line=line))
+
+        ended = None
+        try:
+            ended = turn.take([*self._program, *self._order.args], self._env, f"{prompt}\n", hear)
+        finally:
+            if not ended or ended.status:
+                ids = {message.id for message in mail}
+                mailbox.mark_unread(self._db, agent, ids, Stage.QUEUED, "its program failed")
+        if ended.status:
+            return Result(failure=self._crash(ended, is_final=True))
+        return Result("\n".join(lines).strip() or None)
+
+
+class Hosted(Program):
+    """Its conversation goes on from turn to turn, and its hooks hand it the mail."""
+
+    def __init__(
+        self, db: Database, ticket: launch.Ticket, recipe: Recipe, kit: Kit, host: Host
+    ) -> None:
+        super().__init__(db, ticket, recipe, kit)
+        self._host = host
+        self._heard = Heard()
+
+    def take_turn(self, agent: Agent, words: str | None) -> Result:
+        db = self._db
+        sessions = self._host.sessions
+        mail = mailbox.messages_of(mailbox.queued(db, agent, _AT_ONCE))
+        call = wording.new_mail(mail) if mail else None
+        session = agent.binding.session if sessions.can_resume(agent.binding) else None
+        if not session:
+            words = openings.first_words(db, agent, self._order)
+        prompt = "\n\n".join(filter(None, [words, call])) or openings.CARRY_ON
+        resuming = self._host.headless.resuming(session) if session else []
+        argv = [*self._program, *self._line.arguments, *resuming]
+        began = time.time()
+        self._heard = Heard()
+        ended = turn.take(argv, {**self._line.env, **self._env}, prompt, self._hear)
+        self._follow()  # its transcript may not have been there before
+        if ended.status or self._heard.error:
+            return Result(failure=self._failure(ended, began))
+        if mail and mailbox.messages_of(mailbox.queued(db, agent, 1)) == mail[:1]:
+            # Its hooks are off, and another turn would bring it no nearer.
+            mailbox.advance(db, agent, mail, Stage.SENT, "announced; unread in the inbox")
+        return Result(self._heard.answer)
+
+    @cached_property
+    def _line(self) -> CommandLine:
+        """Making it may take a moment, which a member that gets no mail is spared."""
+        host = self._host
+        kit = self._kit
+        agent = agent_table.reload(self._db, self._ticket.agent_id)
+        options = tickets.options_for(agent, self._order, self._ticket.cwd, self._recipe)
+        kit.add_hook_script(host)
+        if host.headless.is_sandboxed and not options.autonomous:
+            relay = Relay(kit.folder / "relay", self._env_for)
+            access = (options.access or Access([], []))._replace(relay=str(relay.folder))
+            line = self._line_for(options._replace(access=access))
+            relay.open()
+            kit.add_command(relay.client(host.session_variable))
+            return line
+        kit.add_command()
+        return self._line_for(options)
+
+    def _line_for(self, options: Options) -> CommandLine:
+        hook_for = partial(self._kit.hook_for, self._host, self._ticket.agent_id)
+        return self._host.headless.command_line(options, hook_for)
+
+    def _env_for(self, session: str) -> Mapping[str, str]:
+        """For a relayed command. A subagent's is nobody's, as it would be in a pane."""
+        if session == self._heard.session:
+            return self._ticket.env
+        return launch.anonymous(self._ticket.env) | {IS_AGENT: "1"}
+
+    def _hear(self, line: str) -> None:
+        heard = Heard()
+        with suppress(ValueError):
+            heard = self._host.headless.decode(json.loads(line))
+        told = {field: value for field, value in heard._asdict().items() if value}
+        self._heard = self._heard._replace(**told)
+        if heard.session:
+            self._follow()
+        notes.tell(notes.Note(heard.deed, line))
+
+    def _follow(self) -> None:
+        if self._heard.session:
+            life.enter_session(self._db, self._ticket.agent_id, self._heard.session)
+
+    def _failure(self, ended: turn.Exit, began: float) -> Failure:
+        """The transcript tells best whether trying again can help."""
+        binding = agent_table.reload(self._db, self._ticket.agent_id).binding
+        recorded = self._host.sessions.failure(binding)
+        if recorded and recorded.at >= began:
+            return recorded
+        cannot_start = ended.status > 0 and not self._heard.session
+        if self._heard.error:
+            return Failure(time.time(), self._heard.error, cannot_start)
+        return self._crash(ended, is_final=cannot_start or not self._order.restart)

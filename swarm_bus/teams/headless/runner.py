@@ -1,0 +1,134 @@
+"""The process of a member with no terminal: it waits for a reason, and then has a turn taken.
+
+Its one argument is a ticket file. Its input is a pipe from its crew, and so ends even if that is
+killed. It then ends too, with all that it has started.
+"""
+
+import json
+import os
+import signal
+import sys
+import time
+from threading import Thread
+
+from swarm_bus.core.agent import Agent
+from swarm_bus.core.failure import Failure
+from swarm_bus.delivery import budget, gate, mailbox, outage, router
+from swarm_bus.errors import SwarmError
+from swarm_bus.hosts import HOSTS
+from swarm_bus.model import State
+from swarm_bus.store import Database, agent_table, launch_table, run_table
+from swarm_bus.teams import launch
+from swarm_bus.teams.headless import notes
+from swarm_bus.teams.headless.agents import Custom, Hosted, Program, Result
+from swarm_bus.teams.headless.kit import Kit
+
+_PATIENCE = 1.0  # time alone can end a wait, as when a budget fills up again
+
+
+class Runner:
+    def __init__(self, db: Database, ticket: launch.Ticket, kit: Kit) -> None:
+        self._db = db
+        self._ticket = ticket
+        agent = agent_table.reload(db, ticket.agent_id)
+        last = launch_table.find(db, agent)
+        assert last  # redeeming the ticket has written to it
+        host = HOSTS.get(agent.binding.host or "")
+        needs = db, ticket, last.recipe, kit
+        self._program: Program = Hosted(*needs, host) if host else Custom(*needs)
+        self._process = agent.binding.process
+
+    def serve(self) -> None:
+        """Take turns for as long as this process is the member."""
+        agent = self._member()
+        if agent and self._ticket.prompt is not None:
+            self._turn(agent, self._ticket.prompt)
+        elif agent:
+            agent_table.set_activity(self._db, agent, State.IDLE)
+        while True:
+            for _ in self._db.changes(_PATIENCE):
+                agent = self._member()
+                if not agent:
+                    return
+                if self._is_called(agent):
+                    budget.spend(self._db, agent)
+                    self._turn(agent, None)
+                    break
+
+    def _member(self) -> Agent | None:
+        agent = agent_table.by_id(self._db, self._ticket.agent_id)
+        is_own = agent and not agent.left_at and agent.binding.process == self._process
+        return agent if is_own else None
+
+    def _is_called(self, agent: Agent) -> bool:
+        """Whether mail waits that may start a turn now."""
+        if not mailbox.wants_waking(self._db, agent):
+            return False
+        with mailbox.locked(
+            self._db, agent, _PATIENCE
+        ):  # which frees what a killed hook had claimed
+            verdict = gate.decide(router.survey(self._db, agent).facts)
+        if verdict.route is not gate.Route.WAKE:
+            mailbox.explain(self._db, agent, verdict.reason)
+            return False
+        return bool(mailbox.queued(self._db, agent, 1))
+
+    def _turn(self, agent: Agent, words: str | None) -> None:
+        agent_table.set_activity(self._db, agent, State.BUSY)
+        notes.tell(notes.Note("is working"))
+        try:
+            result = self._program.take_turn(agent, words)
+        except (SwarmError, OSError) as error:
+            result = Result(failure=Failure(time.time(), str(error), is_final=True))
+        if result.failure:
+            notes.tell(notes.Note(f"failed: {result.failure.summary}"))
+        else:
+            notes.tell(notes.Note(f"says: {result.answer}" if result.answer else "says nothing"))
+        self._record(result)
+
+    def _record(self, result: Result) -> None:
+        db = self._db
+        with db.write():
+            agent = self._member()
+            if not agent:
+                return
+            if result.failure:
+                agent_table.set_detail(db, agent, "failure", json.dumps(result.failure))
+                agent_table.set_activity(db, agent, State.FAILED)
+                return
+            if result.answer:
+                run_table.set_answer(db, agent, result.answer)
+            agent_table.set_activity(db, outage.end(db, agent), State.IDLE)
+
+
+def main() -> None:
+    path = sys.argv[1]
+    kit = Kit(path)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    Thread(target=_end_with_crew, daemon=True).start()
+    try:
+        ticket = launch.redeem(path)
+        with Database(launch.home_of(path)) as db:
+            Runner(db, ticket, kit).serve()
+    except (SwarmError, OSError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(launch.FAILED)
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        _clear_up(path, kit)
+
+
+def _end_with_crew() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _clear_up(ticket: str, kit: Kit) -> None:
+    from swarm_bus.system import offspring
+
+    offspring.end([ticket])
+    kit.remove()
+
+
+if __name__ == "__main__":
+    main()

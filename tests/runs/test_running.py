@@ -1,0 +1,241 @@
+"""Runs, with shell scripts for members: each gets its words on stdin, and answers on stdout."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from tests.support import wait_for
+from tests.support.runs import finish, report, write_team
+
+HANG = "env -i setsid sleep 600 & (setsid sleep 600 &); touch ~/began; sleep 600"
+
+
+def member(name, script, **keys):
+    return {"name": name, "command": ["sh", "-c", f"heard=$(cat); {script}"], **keys}
+
+
+def on(cases):
+    """A script that does one thing or another, by what it has heard."""
+    branches = " ".join(f"*'{words}'*) {action};;" for words, action in cases.items())
+    return f"case $heard in {branches} esac"
+
+
+def hanging(world, *args):
+    """A run whose member has begun a long turn, and ends the next one at once."""
+    write_team(world, member("A", f"[ ! -e ~/began ] || exec echo back; {HANG}"))
+    running = world.start("swarm", "run", "--prompt", "go", *args)
+    wait_for((world.home / "began").exists)
+    return running
+
+
+def test_the_result_goes_to_stdout_and_progress_to_stderr(world):
+    lead = on({"the job": "swarm send Dev 6x7 >&2; echo asked", "it is 42": "echo The answer: 42"})
+    write_team(
+        world,
+        member("Lead", lead),
+        member("Dev", "swarm send Lead it is 42 >&2; echo told"),
+        member("Spare", "touch ~/woken"),
+    )
+    done = finish(world, "--prompt", "the job")
+    assert done.stdout == "The answer: 42\n"
+    assert "Dev: says: told" in done.stderr
+    assert done.stderr.endswith("Run 1 is done.\n")
+    assert not (world.home / "woken").exists()
+    found = world.json("report", "--run", "1")
+    assert (found["state"], found["result"]) == ("done", "The answer: 42")
+    assert found["agents"][1:] == [
+        {"name": "Dev", "result": "told", "usage": None},
+        {"name": "Spare", "result": None, "usage": None},
+    ]
+    assert "Dev's last answer".upper() in world.swarm("report", "--run", "1")
+    assert [message["body"] for message in world.json("log")] == ["6x7", "it is 42"]
+
+
+def test_outputs(world):
+    write_team(world, member("A", r"printf 'hi @all \033[2J\n'"), member("B", "echo b", prompt="x"))
+    go = "--prompt", "go"
+    assert finish(world, *go, "--output", "all").stdout == "A:\nhi @all \\x1b[2J\n\nB:\nb\n"
+    lines = finish(world, *go, "--output", "raw").stdout.splitlines()
+    assert {"agent": "B", "line": "b"} in map(json.loads, lines)
+    assert "Run 3 is done" in finish(world, *go, "--format", "markdown").stdout
+    (file := world.project / "the result").write_text("an earlier and longer one")
+    finish(world, "nothing.toml", "--output-file", file, code=1)
+    assert file.read_text() == "an earlier and longer one"
+    assert finish(world, *go, "--output-file", file).stdout == ""
+    assert file.read_text() == "hi @all \\x1b[2J\n"
+
+
+def test_a_prompt_stays_text(world):
+    write_team(world, member("A", 'printf %s "$heard" | tail -n 1'))
+    job = "$(touch x) ${HOME} `id` --help"
+    (world.project / "job").write_text(job, encoding="utf-8-sig")
+    assert report(world, "--prompt-file", "job")["result"] == job
+    assert report(world, "--prompt-file", "-", input=job)["result"] == job
+
+
+@pytest.mark.parametrize(
+    ("args", "code", "words"),
+    [
+        ([], 1, "nothing to do"),
+        (["--prompt", " "], 1, "is empty"),
+        (["--prompt", "x", "--merge"], 1, "nothing to --merge"),
+        (["--prompt", "x", "--read-only"], 1, "A cannot be read-only"),
+        (["--prompt", "x", "--output-file", "no/such"], 1, "No such file"),
+        (["--prompt", "x", "--prompt-file", "y"], 2, "not both"),
+        (["--prompt", "x", "--max-iterations", "0"], 2, "range"),
+        (["--resume", "7"], 1, "no run 7"),
+    ],
+)
+def test_what_cannot_run_starts_and_stores_nothing(world, args, code, words):
+    write_team(world, member("A", "touch ~/woken"))
+    assert words in finish(world, *args, code=code).stderr
+    assert world.json("runs") == world.json("swarms") == []
+    assert not (world.home / "woken").exists()
+
+
+def test_a_member_that_fails_is_named_with_its_cause(world):
+    write_team(
+        world,
+        member("Lead", "swarm send Dev help >&2; echo so far"),
+        member("Dev", '[ -e ~/mended ] || { echo no licence >&2; exit 7; }; echo "$heard"'),
+    )
+    done = finish(world, "--prompt", "go", code=1)
+    assert "Dev failed: sh exited with status 7: no licence." in done.stderr.splitlines()[-1]
+    assert [(each["id"], each["state"]) for each in world.json("runs")] == [(1, "failed")]
+    (world.home / "mended").touch()
+    assert "help [#1]" in str(report(world, "--resume", "1")["agents"][1])
+
+
+def test_a_timeout_gives_what_there_is(world):
+    write_team(world, member("A", "swarm send B go >&2; echo so far"), member("B", HANG))
+    found = report(world, "--prompt", "go", "--timeout", "4s", code=3)
+    assert (found["state"], found["result"]) == ("timeout", "so far")
+
+
+@pytest.mark.parametrize("keys", [{"check": "sleep 600"}, {"setup": "sleep 600"}])
+def test_a_timeout_cuts_the_teams_commands_short(world, keys):
+    world.commit({"a": "a"})
+    write_team(world, member("A", "git commit --allow-empty -qm x", worktree=True), **keys)
+    assert report(world, "--prompt", "go", "--timeout", "2s", code=3)["state"] == "timeout"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_no_process(world, number):
+    running = hanging(world)
+    running.send_signal(number)
+    assert running.wait() == 1
+    assert world.processes() == []
+    assert "swarm run --resume 1" in running.stderr.read()
+    assert world.json("runs")[0]["error"] == "It was interrupted."
+
+
+@pytest.mark.parametrize("with_runner", [False, True])
+def test_a_killed_run_resumes(world, with_runner):
+    running = hanging(world)
+    assert world.json("runs")[0]["state"] == "running"
+    assert "still running" in world.run("swarm", "run", "--resume", "1").stderr
+    [runner] = world.processes("headless.runner")
+    runner.suspend()
+    running.kill()
+    running.wait()
+    if with_runner:
+        runner.kill()
+    else:
+        runner.resume()
+        wait_for(lambda: not world.processes("sleep"))
+    assert world.json("runs")[0]["error"] == "It was killed."
+    done = world.run("swarm", "run", "--resume", "1")
+    assert (done.returncode, done.stdout) == (0, "back\n")
+    assert world.processes("sleep") == []
+
+
+@pytest.mark.parametrize("how", ["kill", "restart"])
+def test_a_runner_is_started_again(world, how):
+    running = hanging(world)
+    [seen] = world.json("members")
+    assert (seen["state"], seen["transport"]) == ("busy", "headless")
+    if how == "kill":
+        os.kill(seen["pid"], signal.SIGKILL)
+    else:
+        world.run("swarm", "restart", "A")
+    assert (running.wait(), running.stdout.read()) == (0, "back\n")
+    assert world.processes("sleep") == []
+
+
+@pytest.mark.parametrize("command", [["down"], ["stop", "A"]])
+def test_a_run_ends_with_its_entry_member(world, command):
+    running = hanging(world)
+    world.swarm(*command)
+    assert running.wait() == 1
+    assert "A was stopped" in running.stderr.read()
+    assert "swarm run --resume" in world.swarm("restart", "A", code=1)
+
+
+def test_the_person_can_write_to_a_run(world):
+    wait = "touch ~/began; until [ -e ~/go ]; do sleep 0.05; done"
+    write_team(world, member("A", on({"from your user": "echo heard", "job": wait})))
+    running = world.start("swarm", "run", "--prompt", "job")
+    wait_for((world.home / "began").exists)
+    assert "Queued for A" in world.person("send", "A", "one more thing")
+    (world.home / "go").touch()
+    assert (running.wait(), running.stdout.read()) == (0, "heard\n")
+
+
+def test_an_unfinished_task_gets_one_reminder_and_fails_the_run(world):
+    write_team(
+        world,
+        member("Lead", on({"job": "swarm task add parser --to Dev"})),
+        member("Dev", 'echo "$heard" >> ~/heard'),
+    )
+    found = report(world, "--prompt", "job", code=1)
+    assert found["error"] == "The team has stopped, and left task 1 unfinished."
+    assert (world.home / "heard").read_text().count("Everyone is idle") == 1
+
+
+def test_an_autonomous_team_pulls_from_the_task_list(world):
+    world.swarm("create", "t")
+    for title in ("one", "two", "three"):
+        world.person("task", "add", title, "--swarm", "t")
+    work = "id=$(echo \"$heard\" | grep -o 'claim [0-9]*' | cut -c7-); swarm task done $id"
+    write_team(world, member("A", work), member("B", work), coordination="autonomous")
+    tasks = report(world)["tasks"]
+    assert [task["state"] for task in tasks] == ["done"] * 3
+    assert {task["owner"] for task in tasks} == {"A", "B"}
+
+
+def test_a_failed_check_goes_back_to_the_team(world):
+    mend = on({"twice": "echo x >> tries"})
+    check = "[ $(cat tries | wc -l) = 2 ] || { echo try twice; false; }"
+    write_team(world, member("A", mend), check=check)
+    assert "exited with status 1" in report(world, "--prompt", "go", code=1)["error"]
+    assert not (world.project / "tries").exists()
+    assert report(world, "--prompt", "go", "--max-iterations", "3")["check"] == check
+
+
+def test_branches_are_gathered_and_each_run_has_its_own(world):
+    world.commit({"a": "a"})
+    work = "echo $SWARM_NAME > $SWARM_AGENT_NAME; git add -A; git commit -qm work"
+    write_team(world, *(member(name, work, worktree=True, prompt="go") for name in "AB"))
+    assert report(world)["branch"] is None
+    assert report(world, "--merge")["branch"] == "swarm-merged/t-2"
+    assert world.git("show", "swarm-merged/t-2:A", "swarm-merged/t-2:B") == "t-2\nt-2\n"
+    assert world.git("log", "--oneline").count("\n") == 1
+
+
+def test_a_run_leaves_the_folder_to_those_who_are_in_it(world, alice):
+    write_team(world, member("A", "true"))
+    finish(world, "--prompt", "go")
+    assert [each["name"] for each in world.json("members")] == ["Alice"]
+
+
+def test_the_api(world):
+    write_team(world, member("A", "echo $heard | grep -o 'job [0-9]'"))
+    runs = world.bus().runs
+    first = runs.start(prompt="job 1")
+    assert (first.state, first.result) == ("done", "job 1")
+    assert runs.list() == [first._replace(agents=())]
+    assert "job 2" in runs.resume(first.id, prompt="job 2").result
+    world.swarm("down")  # which must not take this process for a tab's
+    assert world.processes() == []

@@ -1,0 +1,28 @@
+"""Team files, and runs of them."""
+
+import json
+
+
+def write_team(world, *members, **top):
+    """Each member is a dict of its keys."""
+
+    def lines(table):
+        return [f"{key} = {json.dumps(value)}" for key, value in table.items()]
+
+    tables = [line for member in members for line in ["[[agents]]", *lines(member)]]
+    (world.project / "swarm.toml").write_text("\n".join([*lines({"name": "t"} | top), *tables, ""]))
+
+
+def finish(world, *args, code=0, **options):
+    """Run to the end, check that nothing is left behind, and return the finished process."""
+    done = world.run("swarm", "run", *args, **options)
+    assert done.returncode == code, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    left = [process.cmdline() for process in world.processes()]
+    assert not left, left
+    assert list(world.state.glob("tickets/*")) == []
+    return done
+
+
+def report(world, *args, code=0, **options):
+    return json.loads(finish(world, "--format", "json", *args, code=code, **options).stdout)
