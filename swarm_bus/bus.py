@@ -23,6 +23,7 @@ from swarm_bus.model import (
     Member,
     Merged,
     Message,
+    Plan,
     Posted,
     Receipt,
     Report,
@@ -30,6 +31,7 @@ from swarm_bus.model import (
     Spawned,
     Swarm,
     Workspace,
+    Written,
 )
 from swarm_bus.store import Database, agent_table, swarm_table, tokens
 from swarm_bus.system.paths import Home
@@ -288,6 +290,24 @@ class Bus:
         return starting.up(
             self._scope, source, terminal, progress, fresh=fresh, news=news, note=note
         )
+
+    def plan(
+        self,
+        path: str | None = None,
+        *,
+        template: str | None = None,
+        values: Mapping[str, str] | None = None,
+    ) -> Plan:
+        """Check a team as `up` does, and say whom it has. Nothing is started or stored."""
+        from swarm_bus.teams import planning, teamfile
+
+        return planning.plan(self._scope, teamfile.Source(path, template, values or {}))
+
+    def init(self, origin: str = "dev") -> Written:
+        """Write a new swarm.toml in the current folder, from a template or a JSON team file."""
+        from swarm_bus.teams.teamfile import writing
+
+        return writing.write(origin)
 
     def down(self, *, clean: bool = False) -> Closed:
         """Close the tabs that swarm opened. `clean` also removes fully merged worktrees."""

@@ -259,6 +259,43 @@ class Spawned(NamedTuple):
     """The end of what `setup` wrote, if that failed."""
 
 
+class PlannedMember(NamedTuple):
+    name: str
+    agent: str
+    """A host, "custom" or "a2a"."""
+    persona: str | None = None
+    read_only: bool = False
+    worktree: bool = False
+    model: str | None = None
+    cwd: str | None = None
+    prompt: str | None = None
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    allowed_tools: tuple[str, ...] = ()
+    autonomous: bool = False
+    endpoint: str | None = None
+
+
+class Plan(NamedTuple):
+    """What a team file would start."""
+
+    name: str
+    agents: tuple[PlannedMember, ...]
+    entry: str | None
+    setup: str | None
+    check: str | None
+    notes: tuple[str, ...]
+    """What in the file has no effect."""
+
+
+class Written(NamedTuple):
+    """A new team file."""
+
+    path: str
+    notes: tuple[str, ...]
+    """What in its origin it leaves out."""
+
+
 class Stopped(NamedTuple):
     name: str
     swarm: str

@@ -20,7 +20,7 @@ SECTIONS = {
         "control": "focus interrupt restart stop",
     },
     "Teams": {
-        "team": "up down watch",
+        "team": "init up down watch",
         "run": "run runs",
         "merging": "diff merge",
         "report": "report",

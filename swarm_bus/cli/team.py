@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 import textwrap
 
@@ -10,9 +11,9 @@ import click
 from swarm_bus.cli.options import F, command, needing_extra, number, open_bus
 from swarm_bus.cli.output import report, wants_json
 from swarm_bus.cli.spawn import outcome, terminal_option
-from swarm_bus.core.text import one_line, plural
+from swarm_bus.core.text import excerpt, one_line, plural
 from swarm_bus.errors import SwarmError
-from swarm_bus.model import Spawned, to_json
+from swarm_bus.model import Plan, Spawned, to_json
 
 
 def team_options(function: F) -> F:
@@ -46,14 +47,38 @@ def print_note(text: str) -> None:
 
 
 @command()
+@click.argument("origin", metavar="[TEMPLATE | FILE]", default="dev")
+def init(origin: str) -> None:
+    """Write a swarm.toml to edit.
+
+    It is the template dev (the default) or review, or is converted from a skwad-cli JSON file.
+    """
+    written = open_bus().init(origin)
+    for text in written.notes:
+        print_note(text)
+    report(written, f"Wrote {written.path}. Edit it, and check it with `swarm up --dry-run`.")
+
+
+@command()
 @click.argument("file", required=False)
 @team_options
 @terminal_option
 @click.option("--fresh", is_flag=True, help="Resume no conversation, and give back no task.")
+@click.option("--dry-run", is_flag=True, help="Check the team and show it, but start nothing.")
 def up(
-    file: str | None, template: str | None, values: dict[str, str], terminal: str, fresh: bool
+    file: str | None,
+    template: str | None,
+    values: dict[str, str],
+    terminal: str,
+    fresh: bool,
+    dry_run: bool,
 ) -> None:
     """Start whoever is missing from the team in a file, by default swarm.toml."""
+    if file is not None and template is not None:
+        raise click.UsageError("Give a file or --team, not both.")
+    if dry_run:
+        _show_plan(open_bus().plan(file, template=template, values=values))
+        return
 
     def say(line: str) -> None:
         if not wants_json():
@@ -80,6 +105,35 @@ def up(
     failed = [each.name for each in team if each.error]
     if failed:
         raise SwarmError(f"{', '.join(failed)} did not start. Fix the cause, and run this again.")
+
+
+def _show_plan(plan: Plan) -> None:
+    for text in plan.notes:
+        print_note(text)
+    lines = [f'Swarm "{plan.name}" would have {plural(len(plan.agents), "member")}:']
+    for member in plan.agents:
+        traits = {
+            "gets the job": member.name == plan.entry,
+            "read-only": member.read_only,
+            "own worktree": member.worktree,
+            "no approvals or sandbox": member.autonomous,
+        }
+        summary = ", ".join([member.agent, *(word for word, holds in traits.items() if holds)])
+        details = {
+            "in": member.cwd,
+            "at": member.endpoint,
+            "model": member.model,
+            "command": shlex.join(member.command),
+            "args": shlex.join(member.args),
+            "allowed": ", ".join(member.allowed_tools),
+            "persona": excerpt(member.persona or "", 80),
+            "prompt": excerpt(member.prompt or "", 80),
+        }
+        lines += ["", f"{member.name}: {summary}"]
+        lines += [f"  {label:<7}  {one_line(text)}" for label, text in details.items() if text]
+    scripts = {"setup": plan.setup, "check": plan.check}
+    lines += [f"\n{label}: {one_line(line)}" for label, line in scripts.items() if line]
+    report(plan, "\n".join(lines))
 
 
 @command()

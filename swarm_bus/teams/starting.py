@@ -51,13 +51,17 @@ def up(
     team = team._replace(agents=orders_with_job(team))
     for text in team.notes:
         note(text)
-    scope = Scope(scope.db, scope.caller, scope.chosen or team.name or scope.swarm_name())
+    scope = Scope(scope.db, scope.caller, swarm_name(scope, team))
     results = []
     with _one_at_a_time(scope):
         for result in _bring_up(scope, team, terminal, fresh, news):
             progress(result)
             results.append(result)
     return results
+
+
+def swarm_name(scope: Scope, team: Team) -> str:
+    return scope.chosen or team.name or scope.swarm_name()
 
 
 def orders_with_job(team: Team) -> list[Order]:

@@ -2,12 +2,15 @@
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from swarm_bus.errors import Invalid, NotFound, suggest
 from swarm_bus.system.config import parse_toml, read_text
+from swarm_bus.teams.teamfile import skwad
 from swarm_bus.teams.teamfile.team import DEFAULT_PATH, Source
+from swarm_bus.teams.teamfile.values import Values
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -21,9 +24,16 @@ class Document(NamedTuple):
     """What its relative paths start from."""
     path: str | None = None
     template: str | None = None
+    is_converted: bool = False
+    """`top` was made from JSON, and is not what the text says."""
+    notes: Sequence[str] = ()
 
     def place(self, number: int, key: str) -> str:
         """Where a key of the nth table is, 0 being the top. The parser keeps no places."""
+        if self.is_converted:
+            return (
+                f'agent "{self.top["agents"][number - 1]["name"][:80]}"' if number else "the team"
+            )
         strings = r'(?s)""".*?"""|' + r"'''.*?'''"
         text = re.sub(strings, lambda found: "\n" * found[0].count("\n"), self.text)
         starts = [0, *(found.start() for found in re.finditer(r"(?m)^[ \t]*\[\[ *agents", text))]
@@ -41,7 +51,7 @@ def templates() -> list[str]:
 
 def load(source: Source) -> Document:
     if source.template is None:
-        return _from_file(source.path or DEFAULT_PATH)
+        return _from_file(source.path or DEFAULT_PATH, source.values)
     if source.path is not None:
         raise Invalid("Give a team file or a template, not both.")
     return _from_template(source.template)
@@ -58,10 +68,15 @@ def _from_template(wanted: str) -> Document:
     return Document(title, text, parse_toml(text, title), os.getcwd(), template=name)
 
 
-def _from_file(path: str) -> Document:
+def _from_file(path: str, values: Mapping[str, str]) -> Document:
     path = os.path.expanduser(path)
     if os.path.isdir(path):
         path = os.path.join(path, DEFAULT_PATH)
+    if path == DEFAULT_PATH and not os.path.lexists(path):
+        raise Invalid(f"Cannot read {path}: there is none here. `swarm init` writes one.")
     text = read_text(path)
     full_path = os.path.abspath(path)
+    if skwad.is_json(path, text):  # its relative paths start from the current folder
+        top, notes = skwad.convert(text, path, Values(values, ()).fill)
+        return Document(path, text, top, os.getcwd(), full_path, is_converted=True, notes=notes)
     return Document(path, text, parse_toml(text, path), os.path.dirname(full_path), full_path)

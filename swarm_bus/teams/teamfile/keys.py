@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+MAX_MEMBERS = 1000
 Shapes = Mapping[str, tuple[type, ...]]
 
 _TEXT = (str,)

@@ -40,7 +40,7 @@ class MemberReader:
 
     def read(self, number: int, fields: dict[str, Any]) -> Order | Endpoint:
         """The nth member. It is fit to start only if no problem has been added."""
-        remote = is_remote(fields)
+        remote = _is_remote(fields)
         kind = "an A2A" if remote else "a local"
         for key in fields.keys() & (keys.LOCAL if remote else keys.REMOTE):
             self._problems.add(number, key, f'"{key}" is not for {kind} member.')
@@ -61,6 +61,7 @@ class MemberReader:
 
     def _order(self, number: int, fields: dict[str, Any]) -> Order:
         at = self._problems.at
+        earlier = len(self._problems)
         stated = {key: fields[key] for key in fields.keys() - {"agent", "env", *keys.REMOTE}}
         persona = fields.get("persona", "")
         order = Order(restart=True)._replace(**stated)
@@ -79,8 +80,10 @@ class MemberReader:
         with at(number, "command" if order.command else "agent"):
             order = _with_agent(order, fields.get("agent"), env)
             program_for(order, env)
-            with at(number, "allowed_tools" if order.allowed_tools else "agent"):
-                checked(order._replace(cwd=os.sep, worktree=False, prompt=None), env)
+        if len(self._problems) == earlier:  # or this would repeat one of them
+            likeliest = [key for key in ("allowed_tools", "read_only", "model") if fields.get(key)]
+            with at(number, likeliest[0] if likeliest else "agent"):
+                checked(order, env)
         return order
 
     def _endpoint(self, number: int, fields: dict[str, Any]) -> Endpoint:
@@ -100,7 +103,7 @@ class MemberReader:
         return Endpoint(fields.get("name", ""), url, fields.get("description"), token)
 
 
-def is_remote(fields: dict[str, Any]) -> bool:
+def _is_remote(fields: dict[str, Any]) -> bool:
     return "endpoint" in fields or str(fields.get("agent")).lower() == "a2a"
 
 

@@ -25,6 +25,9 @@ class Problems:
         self._outcome = outcome
         self._found: list[str] = []
 
+    def __len__(self) -> int:
+        return len(self._found)
+
     def add(self, number: int, key: str, text: str) -> None:
         place = self._document.place(number, key)
         self.add_general(f"{place[:1].upper()}{place[1:]}: {text}")

@@ -25,7 +25,6 @@ from swarm_bus.teams.teamfile.values import (
     spelt,
 )
 
-MAX_MEMBERS = 1000
 Table = dict[str, Any]
 
 
@@ -41,7 +40,7 @@ class Reader:
         self._env = env
         self._problems = Problems(document, "Nothing was started.")
         self._top = self._problems.valid_fields(0, document.top, keys.TOP)
-        self._notes: list[str] = []
+        self._notes = list(document.notes)
         self._setup_variables: dict[str, str] = {}
 
     def rules(self) -> Rules:
@@ -83,10 +82,12 @@ class Reader:
             spoken = names_in(*(table.get(key) for key in ("prompt", "command", "args")))
             if member.name == entry and JOB in spoken and job == self._values.known.get(JOB):
                 job = None
+        # A converted team belongs where it works, wherever its file was saved.
+        folder = agents[0].cwd if self._document.is_converted else None
         return Team(
             name=name,
             description=top.get("description"),
-            folder=self._document.folder,
+            folder=os.path.abspath(folder or self._document.folder),
             agents=agents,
             endpoints=[member for member in members if isinstance(member, Endpoint)],
             settings=settings,
@@ -101,9 +102,9 @@ class Reader:
         if not tables or not all(isinstance(table, dict) for table in tables):
             self._problems.add(0, "agents", "Give each member an [[agents]] table.")
             return []
-        if len(tables) > MAX_MEMBERS:
+        if len(tables) > keys.MAX_MEMBERS:
             title = self._document.title
-            raise Invalid(f"{title} is over the limit of {MAX_MEMBERS} members. Split it.")
+            raise Invalid(f"{title} is over the limit of {keys.MAX_MEMBERS} members. Split it.")
         valid_fields = self._problems.valid_fields
         return [valid_fields(number, table, keys.MEMBER) for number, table in enumerate(tables, 1)]
 

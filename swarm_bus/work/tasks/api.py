@@ -5,11 +5,12 @@ from contextlib import contextmanager
 
 from swarm_bus.core.agent import Agent, names_human
 from swarm_bus.core.limits import from_now, valid_label, valid_text
+from swarm_bus.core.text import plural
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict, Invalid, NotFound, WaitTimeout
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Task, TaskState
-from swarm_bus.store import agent_table, task_table
+from swarm_bus.store import agent_table, task_table, team_table
 from swarm_bus.work.tasks import inputs, owners, wording
 from swarm_bus.work.tasks.change import FINISHED, Change, get, record_event
 
@@ -88,6 +89,7 @@ class Tasks:
         inputs.title(title)
         valid_text(body, "body")
         with self._change(self._scope.speaker()) as change:
+            self._require_room(change.me.swarm_id)
             for earlier in after:
                 change.get(earlier)
             task_id = task_table.add(
@@ -310,6 +312,14 @@ class Tasks:
         if not agent.binding.is_local:
             raise Invalid(f'"{agent.name}" is an A2A member, and cannot claim tasks. Use ask.')
         return agent
+
+    def _require_room(self, swarm_id: int) -> None:
+        limit = team_table.load(self._db, swarm_id).max_tasks
+        if limit and len(task_table.unfinished_ids(self._db, swarm_id)) >= limit:
+            raise Conflict(
+                f"The team may have {plural(limit, 'unfinished task')} at once (max_tasks in its "
+                "file). Finish or cancel one first."
+            )
 
     @contextmanager
     def _change(self, me: Agent) -> Iterator[Change]:
