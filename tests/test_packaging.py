@@ -47,6 +47,7 @@ def test_an_installed_package_runs_the_demo(world, clone, source):
     shutil.rmtree(clone, ignore_errors=True)
     assert ANSWER in succeed(world, venv / "bin/swarm", "demo")
     assert not world.state.exists()
+    assert "swarm.toml" in succeed(world, venv / "bin/swarm", "init", "review")
     succeed(world, venv / "bin/swarm", "install", "--host", "claude")
     assert (world.home / ".claude/skills/join-swarm/SKILL.md").exists()
 

@@ -26,7 +26,7 @@ from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
 from swarm_bus.teams import spawning, teamfile
 from swarm_bus.teams.order import Order, check_words
-from swarm_bus.teams.teamfile import Source, Team
+from swarm_bus.teams.teamfile import JOB, Source, Team
 from swarm_bus.teams.worktrees import preparing
 from swarm_bus.work import tasks
 
@@ -54,6 +54,9 @@ def up(
     scope = Scope(scope.db, scope.caller, swarm_name(scope, team))
     results = []
     with _one_at_a_time(scope):
+        known = swarm_table.find(scope.db, scope.swarm_name())
+        if known and JOB in source.values and name_key(team.entry) in _live(scope.db, known):
+            note(f"{team.entry} is running already, and did not get the job. Use `swarm send`.")
         for result in _bring_up(scope, team, terminal, fresh, news):
             progress(result)
             results.append(result)

@@ -29,6 +29,12 @@ def test_the_entry_member_alone_gets_the_job(world):
     assert "roof" not in started(world, "A")["argv"][-1]
 
 
+def test_a_job_for_a_member_that_runs_already_is_not_dropped_in_silence(world):
+    write(world, PAIR)
+    assert world.run("swarm", "up", "--set", "prompt=one").stderr == ""
+    assert "did not get the job" in world.run("swarm", "up", "--set", "prompt=two").stderr
+
+
 @pytest.mark.parametrize(
     ("top", "own", "given", "prompt"),
     [
@@ -111,6 +117,7 @@ def test_init_writes_a_template_and_never_overwrites(world):
 
 def test_what_is_no_team(world):
     assert "`swarm init` writes one" in world.swarm("up", code=1)
+    assert "Did you mean --team dev?" in world.swarm("up", "dev", code=1)
     assert "not both" in world.swarm("up", "a.toml", "--team", "dev", code=2)
     with pytest.raises(NotFound, match='Did you mean "review"'):
         world.bus().init("reviw")

@@ -74,6 +74,12 @@ def test_a_place_where_it_could_not_stay_text_is_refused(world, line):
         with_check(world, line, x="1")
 
 
+@pytest.mark.parametrize("line", ["x" * 100_001, "$(" * 1000 + "${x}"], ids=["long", "deep"])
+def test_an_outsize_line_is_refused(world, line):
+    with pytest.raises(Invalid, match="Put it in a script"):
+        with_check(world, line, x="1")
+
+
 def test_the_shell_keeps_its_own_names(world):
     line = "for f in a; do n=1; echo ${HOME} ${f} ${n} ${gone:-x} $gone \\${gone}; done"
     assert with_check(world, line).check == line

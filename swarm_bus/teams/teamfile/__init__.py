@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from swarm_bus.teams.teamfile import document
 from swarm_bus.teams.teamfile.reader import Reader
 from swarm_bus.teams.teamfile.team import DEFAULT_PATH, Endpoint, Rules, Source, Team
+from swarm_bus.teams.teamfile.values import JOB
 
-__all__ = ["DEFAULT_PATH", "Endpoint", "Rules", "Source", "Team", "read", "rules"]
+__all__ = ["DEFAULT_PATH", "JOB", "Endpoint", "Rules", "Source", "Team", "read", "rules"]
 
 
 def read(source: Source, env: Mapping[str, str]) -> Team:

@@ -74,6 +74,8 @@ def _from_file(path: str, values: Mapping[str, str]) -> Document:
         path = os.path.join(path, DEFAULT_PATH)
     if path == DEFAULT_PATH and not os.path.lexists(path):
         raise Invalid(f"Cannot read {path}: there is none here. `swarm init` writes one.")
+    if path.lower() in templates() and not os.path.lexists(path):
+        raise Invalid(f"Cannot read {path}: there is no such file. Did you mean --team {path}?")
     text = read_text(path)
     full_path = os.path.abspath(path)
     if skwad.is_json(path, text):  # its relative paths start from the current folder

@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 from swarm_bus.errors import Invalid
 from swarm_bus.system import shell
+from swarm_bus.system.config import MAX_DEPTH
+from swarm_bus.teams.order import MAX_PROMPT_BYTES
 
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 PLACEHOLDER = rf"\$(?P<escape>\$)?\{{(?P<name>{NAME})\}}"
@@ -21,6 +23,8 @@ _ARITHMETIC = ("$((", "((")
 
 def with_variables(line: str, has_value: Callable[[str], bool]) -> str:
     """The line with a variable in place of each placeholder that has a value."""
+    if len(line) > MAX_PROMPT_BYTES:
+        raise Invalid("A command line is over 100 kB. Put it in a script, and run that.")
     quoting = _Quoting()
     pieces = []
     for token in _TOKEN.finditer(line):
@@ -68,7 +72,7 @@ class _Quoting:
         return not self._is_escaped and self._open[-1] != "#"
 
     def reference(self, name: str) -> str:
-        if self._is_past_here_document or any(each in _ARITHMETIC for each in self._open):
+        if self._is_past_here_document or self._is_in_arithmetic():
             raise Invalid(
                 f"${{{name}}} cannot be kept as text in arithmetic, or in or after a "
                 f"here-document. Start the line with x=${{{name}}}; and use $x there."
@@ -84,9 +88,14 @@ class _Quoting:
             self._open.pop()
         elif inside not in ("'", "#"):
             self._begin(token, in_quotes=inside == '"')
+        if len(self._open) > MAX_DEPTH:
+            raise Invalid(f"A command line is nested over {MAX_DEPTH} deep. Put it in a script.")
         if token == "\n" and self._has_here_document:
             self._is_past_here_document = True
         self._before = token
+
+    def _is_in_arithmetic(self) -> bool:
+        return any(each in _ARITHMETIC for each in self._open)
 
     def _begin(self, token: str, *, in_quotes: bool) -> None:
         if token == "\\":
@@ -95,7 +104,7 @@ class _Quoting:
             return
         elif token in _ARITHMETIC:
             self._open += [token, "("]
-        elif token == "<<":
+        elif token == "<<" and not self._is_in_arithmetic():
             self._has_here_document = True
         elif token in _CLOSERS and (token != "#" or self._before in " \t\n;&|("):
             self._open.append(token)

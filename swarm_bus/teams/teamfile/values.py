@@ -45,7 +45,7 @@ class Values:
 
         A name with no value is left to the shell if that has such a variable, as one of `own` too.
         """
-        assigned = shell_lines.assigned_in(line)
+        assigned = shell_lines.assigned_in(line[:MAX_PROMPT_BYTES])  # a longer one is refused
         variables = {}
 
         def has_value(name: str) -> bool:

@@ -55,5 +55,5 @@ def _readable(value: Any) -> Any:
     if isinstance(value, list):
         return [_readable(each) for each in value]
     if isinstance(value, str) and "\n" in value.strip() and value.replace("\n", "").isprintable():
-        return tomlkit.string(f"\n{value}", multiline=True)
+        return tomlkit.string(value, multiline=True)
     return value
