@@ -123,10 +123,14 @@ def test_a_command_gets_a_shell_only_if_it_needs_one(world):
     agents = [
         {"name": f"A{n}", "agent_type": "claude", "command": c} for n, c in enumerate(commands)
     ]
-    plan = world.bus().plan(save(world, {"isolate_agents": False, "agents": agents}))
+    agents.append({"name": "B", "agent_type": "custom", "command": "cat | wc", "model": "small"})
+    team = {"isolate_agents": False, "model": "big", "agents": agents}
+    plan = world.bus().plan(save(world, team))
+    assert plan.notes == ('"model" has no effect in swarm (B).',)
     assert [each.command for each in plan.agents] == [
         ("claude", "a b"),
         ("sh", "-c", 'X=1 claude "$@"', "sh"),
+        ("sh", "-c", "cat | wc"),
     ]
 
 

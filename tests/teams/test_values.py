@@ -61,8 +61,9 @@ def test_a_value_is_one_piece_of_text_within_any_quotes(world, line):
 
 
 def test_nor_is_it_code_in_a_commands_shell(world):
-    command = 'agent = "claude"\ncommand = ["sh", "-c", "printf %s \'${x}\'"]'
+    command = 'command = ["sh", "-c", "printf %s \'${x}\'"]'
     [order] = read(world, MEMBER + command, x=AWKWARD).agents
+    assert order.agent == "custom"
     assert output(world, order.command, order.env) == AWKWARD
 
 
