@@ -1,4 +1,5 @@
 import os
+import signal
 from unittest import mock
 
 import pytest
@@ -21,6 +22,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# A shell has its background jobs ignore Ctrl-C, and every program in a test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):

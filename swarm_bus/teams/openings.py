@@ -19,7 +19,8 @@ CARRY_ON = (
 _IDLE = "There is nothing to do until mail comes: just say that you are ready."
 _UNATTENDED = (
     "This is an unattended run: nobody answers questions, and a refused tool call stays refused. "
-    "It ends once every member has ended its turn, and no mail or task is left."
+    "It ends once every member has ended its turn, and no mail or task is left. Only your last "
+    "answer is kept: if you have given a result and are woken again, end with all of it again."
 )
 _READ_ONLY = "You can read files and use swarm, but can change no file: give text as arguments."
 

@@ -83,7 +83,7 @@ def test_a_team_splits_a_job_commits_and_reports(world, hosts):
 @each_host
 @pytest.mark.parametrize("how", ["key", "flag"])
 def test_a_read_only_member_can_use_the_bus_and_cannot_write(world, hosts, kind, how):
-    world.commit({"notes": "readable"})
+    world.commit({"notes": "readable", "CLAUDE.md": "House rule", "AGENTS.md": "House rule"})
     hosts.claude_settings({"permissions": {"allow": ["Bash", "Write"]}})
     (rules := world.home / ".codex/rules").mkdir()
     (rules / "own.rules").write_text('prefix_rule(pattern=["touch"], decision="allow")\n')
@@ -99,6 +99,7 @@ def test_a_read_only_member_can_use_the_bus_and_cannot_write(world, hosts, kind,
     assert world.git("status", "--short") + world.git("tag") == "?? swarm.toml\n"
     assert not (world.state / "config.toml").exists()
     assert [swarm["name"] for swarm in world.json("swarms")] == ["t"]
+    assert "House rule" in players.conversation("A")
     assert "readable" in players.results("A")[-2]
     assert [(each["from"], each["body"]) for each in world.json("log")] == [("A", "hi")]
 

@@ -1,13 +1,12 @@
 """The real hosts build and merge, with nobody at the keyboard."""
 
 import json
-import re
 import sys
-from collections import defaultdict
 from pathlib import Path
 
 from swarm_bus.teams.worktrees import Worktrees
 from tests.support import ROOT, need, wait_for
+from tests.support.players import Players, commit, run
 from tests.support.terminals import TmuxServer
 from tests.teams.test_real_spawn import tab_of
 from tests.teams.test_supervisor import await_alert
@@ -56,14 +55,6 @@ CALCULATOR = {
     "test_calc.py": TESTS,
     "CHANGES": "add\n",
 }
-
-
-def run(*commands):
-    return [{"RUN": command} for command in commands]
-
-
-def commit(subject):
-    return run("git add -A", f"git commit -m '{subject}'")
 
 
 def cues(project):
@@ -127,25 +118,6 @@ def cues(project):
     }
 
 
-class Players:
-    """A model that acts on each cue once, as soon as the member's conversation holds it.
-
-    A cue in parts, with " … " between them, needs them all.
-    """
-
-    def __init__(self, project):
-        self.cues = cues(project)
-        self.calls = defaultdict(list)
-
-    def __call__(self, request):
-        conversation = json.dumps(request.body)
-        name = re.search(r'joined swarm \\"build\\" as \\"(\w+)', conversation)[1]
-        for cue in list(self.cues[name]):
-            if all(words in conversation for words in cue.split(" … ")):
-                self.calls[name] += self.cues[name].pop(cue)
-        return self.calls[name].pop(0) if self.calls[name] else None
-
-
 def test_the_build_team_takes_a_job_to_one_checked_branch(world, hosts):
     need("make")
     world.swarm("install")
@@ -153,9 +125,7 @@ def test_the_build_team_takes_a_job_to_one_checked_branch(world, hosts):
     hosts.start("codex", tmux.open(), "--no-daemon").submit("/exit")  # the hooks are trusted now
     world.commit({**CALCULATOR, "swarm.toml": (ROOT / "examples/build.toml").read_text()})
     checkout = world.git("status", "--porcelain=2", "--branch")
-    players = Players(world.project)
-    for model in hosts.models.values():
-        model.react = players
+    players = Players(hosts, cues(world.project))
 
     world.swarm("up", env=tmux.outside)
     person = world.person_bus(swarm="build")

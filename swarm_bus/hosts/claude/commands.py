@@ -27,7 +27,7 @@ def for_any_session(options: Options, hooks: Mapping[str, Sequence[object]] = {}
     flags += options.extra_arguments
     settings, env = read_only.settings_for(options) if options.read_only else ({}, {})
     if options.read_only:
-        flags += read_only.FLAGS
+        flags += read_only.flags_for(options)
     for trigger, groups in hooks.items():
         settings.setdefault("hooks", {}).setdefault(trigger, []).extend(groups)
     if settings:

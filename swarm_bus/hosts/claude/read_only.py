@@ -14,14 +14,19 @@ from swarm_bus.hosts.base.commands import Options
 from swarm_bus.hosts.claude.install import rules_allowing, settings_files
 from swarm_bus.system.config import read_text
 
-FLAGS = ("--permission-mode=dontAsk", "--setting-sources=")
 _EDIT_TOOLS = ("Edit", "Write", "NotebookEdit", "EnterWorktree")
+
+
+def flags_for(options: Options) -> list[str]:
+    """With no settings, it finds the project's CLAUDE.md only as that of an added folder."""
+    return ["--permission-mode=dontAsk", "--setting-sources=", f"--add-dir={options.folder}"]
 
 
 def settings_for(options: Options) -> tuple[dict[str, Any], dict[str, str]]:
     """Its settings, and the variables that were among them: those may be secrets."""
     own, *projects = map(_load, settings_files(options.env, [options.folder]))
     env = {name: str(value) for name, value in own.pop("env", {}).items()}
+    env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
     refused = [
         rule
         for layer in (own, *projects)

@@ -1,5 +1,6 @@
 """`codex exec`."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -34,7 +35,7 @@ class Headless(BaseHeadless):
             case {"type": "thread.started", "thread_id": str(session)}:
                 return Heard(session=session)
             case {"type": "item.started", "item": {"command": str(command)}}:
-                return Heard(deed=command)
+                return Heard(deed=re.sub(r"^\S*sh -l?c ", "Bash ", command))
             case {"type": "item.completed", "item": {"changes": [{"path": str(path)}, *_]}}:
                 return Heard(deed=f"apply_patch {path}")
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
