@@ -3,6 +3,8 @@
 from swarm_bus.system.paths import WORKTREES
 from tests.support.players import Players, run, say
 from tests.support.runs import report
+from tests.support.terminals import TmuxServer
+from tests.teams.test_real_spawn import tab_of
 
 
 def test_review(world, hosts):
@@ -28,6 +30,17 @@ def test_review(world, hosts):
         assert text in result
     for name in ("Bugs", "Design"):
         assert "+x = 1 / 0" in players.results(name)[0]
+
+
+def test_review_comes_up_in_panes(world, hosts):
+    world.commit({"a.py": "x = 1\n"})
+    world.swarm("install")
+    tmux = TmuxServer(world)
+    tmux.open()
+    team = world.json("up", "--team", "review", env=tmux.outside)
+    assert [member["error"] for member in team] == [None] * 3
+    editor = hosts.running_in("claude", tab_of(tmux, "Editor", "review"))
+    editor.hears("Review the current branch")
 
 
 def test_dev(world, hosts):

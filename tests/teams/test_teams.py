@@ -21,10 +21,9 @@ def test_the_example_comes_up(world):
     assert world.swarm("up").count('joined swarm "build"') == 3
 
 
-@pytest.mark.parametrize("template", ["dev", "review"])
-def test_a_template_comes_up_in_the_current_folder(world, template):
+def test_a_template_comes_up_in_the_current_folder(world):
     world.commit({"a.txt": "1"})
-    assert world.swarm("up", "--team", template).count(f'joined swarm "{template}"') == 3
+    assert world.swarm("up", "--team", "dev").count('joined swarm "dev"') == 3
     assert world.json("swarms")[0]["root"] == str(world.project)
 
 
