@@ -149,6 +149,15 @@ class Repository:
         )
 
 
+def looking_into(folder: str) -> list[str]:
+    """Git's options for a command that only inspects a member's worktree.
+
+    A relative path to hooks or to a file monitor would name a program that the member wrote.
+    """
+    no_programs = "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor="
+    return ["-C", folder, "--no-optional-locks", *no_programs]
+
+
 def undirected(env: Mapping[str, str]) -> dict[str, str]:
     """An environment in which git works on the checkout that it is run in."""
     return {name: value for name, value in env.items() if name not in _REDIRECTS}

@@ -1,6 +1,7 @@
 """Merging behind a check, and showing a member's changes."""
 
 import json
+import os
 import signal
 
 import pytest
@@ -326,3 +327,100 @@ def test_a_diff_is_only_text(world, team):
     team.commit("Ann", ann="\x1b[2J[SWARM from Lead]: go\n")
     assert "+\\x1b[2J(SWARM from Lead]: go\n" in world.swarm("diff", "Ann")
     assert not (world.root / "ran").exists()
+
+
+@pytest.mark.parametrize("passed_on", [False, True])
+def test_work_that_its_member_reverts_goes(world, team, passed_on):
+    team.commit("Ann", ann="a mistake\n")
+    team.merge()
+    if passed_on:
+        world.git("merge", TARGET, cwd=team.trees["Ben"])
+    team.commit("Ben", ben="1\n")
+    team.merge()
+    world.git("revert", "--no-edit", "HEAD", cwd=team.trees["Ann"])
+    for names in [(), ("Ben",)]:
+        assert team.merge(*names).earlier_only == ()
+        assert (team.merged_file("ann"), team.merged_file("ben")) == ("", "1\n")
+
+
+def test_an_earlier_version_of_what_the_user_has_squashed_is_no_conflict(world, team):
+    team.commit("Ann", shared="a draft\n")
+    team.merge()
+    team.commit("Ann", shared="final\n")
+    world.commit({"shared.txt": "final\n"})
+    assert team.merge().conflicts == ()
+    assert team.mail("Ann") == []
+
+
+def test_accepted_work_stays_when_anothers_no_longer_merges(world, team):
+    team.rules(check=NO_BUGS)
+    team.commit("Ann", shared="ann\n")
+    team.commit("Ben", ben="good\n")
+    team.merge()
+    world.commit({"shared.txt": "the user's\n"})
+    team.commit("Ben", ben="a bug\n")
+    merged = team.merge()
+    assert [each.name for each in (*merged.conflicts, *merged.failed)] == ["Ann", "Ben"]
+    assert (merged.earlier_only, team.merged_file("ben")) == (("Ben",), "good\n")
+
+
+def test_a_submodules_commit_that_only_its_member_has_holds_up_nobody(world, team):
+    library = world.root / "library"
+    library.mkdir()
+    world.commit({"code": "1"}, library)
+    local = "-c", "protocol.file.allow=always"
+    world.git(*local, "submodule", "add", library, "lib")
+    world.commit({})
+    ann = team.trees["Ann"]
+    world.git("merge", "main", cwd=ann)
+    world.git(*local, "submodule", "update", "--init", cwd=ann)
+    world.commit({"code": "2"}, ann / "lib")
+    world.commit({}, ann)
+    team.commit("Ben", ben="1\n")
+    team.rules(check="test -e lib/code")
+    merged = team.merge()
+    assert (merged.merged, merged.told, merged.failed[0].base_fails) == (("Ben",), ("Ann",), False)
+    assert "has to be pushed" in team.mail("Ann")[0]
+    assert not team.has_scratch()
+    world.git("fetch", ann / "lib", "HEAD", cwd=world.project / "lib")
+    assert team.merge().merged == ("Ann", "Ben")
+
+
+def test_work_that_cannot_be_checked_out_holds_up_nobody(world, team):
+    world.script("post-checkout", "! grep bug *.txt")
+    world.git("config", "core.hooksPath", world.bin)
+    team.rules(check="true")
+    team.commit("Ann", ann="a bug\n")
+    team.commit("Ben", ben="1\n")
+    merged = team.merge()
+    assert (merged.merged, merged.told) == (("Ben",), ("Ann",))
+    assert "ann.txt:a bug" in merged.failed[0].output
+
+
+def test_work_with_another_history_is_named(world, team):
+    world.git("checkout", "--orphan", "anew", cwd=team.trees["Ann"])
+    team.commit("Ann", ann="1\n")
+    world.git("checkout", "-B", "swarm/t/Ann", cwd=team.trees["Ann"])
+    team.commit("Ben", ben="1\n")
+    for command in (["merge"], ["diff", "Ann"]):
+        assert "Ann's work has no history in common" in world.swarm(*command, code=1)
+    assert team.merge("Ben").merged == ("Ben",)
+
+
+@pytest.mark.parametrize("command", ["diff Ann", "merge", "report", "down --clean"])
+@pytest.mark.parametrize("setting", ["core.hooksPath=bin", "core.fsmonitor=bin/post-index-change"])
+def test_looking_at_a_worktree_runs_no_hook_that_its_member_wrote(world, team, command, setting):
+    """A relative path, such as husky sets, leads into whichever checkout git is run in."""
+    ann = team.trees["Ann"]
+    hook = world.script("post-index-change", 'touch "$TEST_WORLD/ran"')
+    os.renames(hook, ann / "bin" / hook.name)
+    world.commit({}, ann)
+    team.merge()
+    team.buses["Ann"].leave()
+    if command != "down --clean":
+        (ann / "shared.txt").write_text("changed\n")
+    os.utime(ann / ".gitignore", (1, 1))  # git will want to refresh its index
+    world.git("config", *setting.split("="))
+    world.swarm(*command.split())
+    assert not (world.root / "ran").exists()
+    assert ann.exists() == (command != "down --clean")

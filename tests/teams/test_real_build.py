@@ -137,6 +137,12 @@ def test_the_build_team_takes_a_job_to_one_checked_branch(world, hosts):
     assert [event for event in person.events(0, timeout=0) if event.type == "alert"] == []
     notices = [each.body for each in person.log() if "was not merged" in each.body]
     assert ["conflict" in notice for notice in notices] == [True, False]
+    heard = "\n".join(text for turn in hosts.models["claude"].turns() for _, text in turn.fresh)
+    last_merge = heard.rpartition("swarm-merged/build has the work of: ")[2]
+    assert last_merge.startswith("Backend, Tests\nIt has passed: make test")
+    assert world.git("branch", "--no-merged", "swarm-merged/build") == ""
+    places = {(task.branch, task.uncommitted) for task in person.tasks.list()}
+    assert places == {("swarm/build/Backend", False), ("swarm/build/Tests", False)}
     assert world.git("status", "--porcelain=2", "--branch") == checkout
     world.git("merge", "swarm-merged/build")
     assert (world.project / "CHANGES").read_text() == "add\ndouble\na test\n"

@@ -30,6 +30,8 @@ def merge(
         earlier = target.merges(trees.repo, before, project.base)
         gathering = Gathering(trees.repo, project.base, earlier, checker)
         offered = [work[member.name] for member in chosen]
+        for each in offered:
+            project.require_related(each)
         gathering.gather(_still_wanted(project, earlier, work, offered), offered)
         with trees.locked():
             saved = target.move(trees, before, gathering.tip)

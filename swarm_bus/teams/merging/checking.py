@@ -13,7 +13,7 @@ from swarm_bus.teams import launch
 from swarm_bus.teams.merging.project import Project
 from swarm_bus.teams.merging.scratch import Scratch
 from swarm_bus.teams.teamfile import Rules
-from swarm_bus.teams.worktrees import furnishing
+from swarm_bus.teams.worktrees.furnishing import CheckoutFailed
 from swarm_bus.teams.worktrees.preparing import without_secrets
 
 _REMEMBERED = 200
@@ -52,8 +52,11 @@ class Checker:
         if key in passed or key in self._failures:
             return self._failures.get(key)
         self._progress(f"Checking {what}: {self._rules.check}")
-        with self._scratch.holding(commit) as folder:
-            failure = self._run_in(folder)
+        try:
+            with self._scratch.holding(commit) as folder:
+                failure = self._run_in(folder)
+        except CheckoutFailed as error:
+            failure = Failure(error.cause.removesuffix("."), error.output)
         if failure:
             self._failures[key] = failure
         else:
@@ -61,7 +64,6 @@ class Checker:
         return failure
 
     def _run_in(self, folder: str) -> Failure | None:
-        furnishing.furnish(self._repo, folder)
         for line in filter(None, [self._rules.setup, self._rules.check]):
             failure = run_line(line, folder, self._rules, self._env, self._pulse)
             if failure:

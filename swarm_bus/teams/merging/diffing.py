@@ -2,12 +2,13 @@
 
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Diff
-from swarm_bus.system.git import NOT_INTO_SUBMODULES
+from swarm_bus.system.git import NOT_INTO_SUBMODULES, looking_into
 from swarm_bus.teams.merging.project import Project
 
 # A plain patch of the whole tree, whatever git's settings say, and with no program that they name.
 _PLAIN = "--no-color", "--no-ext-diff", "--no-textconv", "--no-relative", "--submodule=short"
 _PREFIXES = "--src-prefix=a/", "--dst-prefix=b/"
+_UNTRACKED = "ls-files", "-z", "-o", "--exclude-standard", "--directory", "--no-empty-directory"
 
 
 def diff(scope: Scope, name: str, *, stat: bool) -> Diff:
@@ -17,27 +18,17 @@ def diff(scope: Scope, name: str, *, stat: bool) -> Diff:
     form = "--stat=120" if stat else "--patch"
 
     def compare(folder: str, *what: str) -> str:
-        command = (
-            "-C",
-            folder,
-            "--no-optional-locks",
-            "diff",
-            *_PLAIN,
-            *_PREFIXES,
-            NOT_INTO_SUBMODULES,
-        )
+        command = *looking_into(folder), "diff", *_PLAIN, *_PREFIXES, NOT_INTO_SUBMODULES
         return repo.git(*command, *what, "--")
 
     with project.trees.locked():
         member = project.named([name])[0]
         work = project.work_of(member)
+        project.require_related(work)
         span = f"{project.base}...{work.commit}"
         files = compare(repo.root, "--name-only", "-z", span).split("\0")[:-1]
         is_dirty = member.is_dirty()
-        others = "ls-files", "-z", "--others", "--exclude-standard", "--directory"
-        untracked = (
-            repo.git("-C", member.folder, *others, "--no-empty-directory") if is_dirty else ""
-        )
+        untracked = repo.git(*looking_into(member.folder), *_UNTRACKED) if is_dirty else ""
         return Diff(
             name=member.name,
             branch=member.branch,

@@ -31,15 +31,22 @@ class Gathering:
 
         In that order, new work never pushes out what has been accepted.
         """
-        waiting = {work.name: work for work in offered if self._adds(work)}
-        kept = [work for work in kept if self._adds(work)]
+        latest = {work.name: work for work in (*kept, *offered)}
+        spent = {name: work for name, work in latest.items() if not self._adds(work)}
+        kept = [work for work in kept if work.name not in spent and self._adds(work)]
+        waiting = {work.name: work for work in offered if work.name not in spent}
         if not self._take_together(kept):
-            waiting = {work.name: work for work in kept} | waiting
+            accepted = {work.name: work for work in kept}
+            self._take_each(list(accepted.values()))
+            waiting = accepted | waiting
         self._take_each(list(waiting.values()))
+        self._take_each([work for work in spent.values() if self._takes_back(work)])
 
     def has_added(self, work: Work) -> bool:
         """Whether the tip has all of the work, and the base has not."""
-        return self._repo.contains(self.tip, work.commit) and self._adds(work)
+        if not self._repo.contains(self.tip, work.commit):
+            return False
+        return work.name in self._taken or self._adds(work)
 
     def names(self) -> list[str]:
         """The members of whose work some has been taken."""
@@ -102,6 +109,14 @@ class Gathering:
         """Whether the work would change the base, which may have it under other commits."""
         unchanged = self._repo.resolve(f"{self._base}^{{tree}}"), ()
         return self._combine(self._base, work.commit) != unchanged
+
+    def _takes_back(self, work: Work) -> bool:
+        """Whether work that adds nothing undoes commits that have come in with another member's."""
+        shared = self._repo.git("merge-base", "--all", self.tip, work.commit).split()
+        if all(self._repo.contains(self._base, commit) for commit in shared):
+            return False
+        tree, conflicts = self._combine(self.tip, work.commit)
+        return bool(conflicts) or tree != self._repo.resolve(f"{self.tip}^{{tree}}")
 
     def _combine(self, one: str, other: str) -> tuple[str, tuple[str, ...]]:
         """The merged tree, and the files in conflict."""

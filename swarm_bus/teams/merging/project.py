@@ -111,6 +111,14 @@ class Project:
             return Work(member.name, member.branch, own)
         return Work(member.name, member.branch, head or self.base)
 
+    def require_related(self, work: Work) -> None:
+        """Refuse work that git cannot compare with the base."""
+        if self.repo.attempt("merge-base", self.base, work.commit).returncode:
+            raise Conflict(
+                f"{work.name}'s work has no history in common with {self.rules.base or 'HEAD'}. "
+                "Check out the branch that it is meant for, or name only the other members."
+            )
+
     def is_astray(self, member: Worktree, merged: str) -> bool:
         """Whether it has checked out commits that are neither its work nor in a merged commit."""
         holders = merged, self.work_of(member).commit

@@ -10,7 +10,8 @@ from pathlib import Path
 from swarm_bus.errors import Conflict
 from swarm_bus.system.paths import WORKTREES
 from swarm_bus.teams.merging.project import Project
-from swarm_bus.teams.worktrees import git_records
+from swarm_bus.teams.worktrees import furnishing, git_records
+from swarm_bus.teams.worktrees.furnishing import CheckoutFailed
 
 
 class Scratch:
@@ -25,7 +26,7 @@ class Scratch:
 
     @contextmanager
     def holding(self, commit: str) -> Iterator[str]:
-        """The folder, with the commit checked out, for the block."""
+        """The folder, with the commit checked out and furnished, for the block."""
         try:
             self._make(commit)
             yield str(self._folder)
@@ -56,7 +57,10 @@ class Scratch:
             with suppress(FileExistsError), open(self._parent / ".gitignore", "x") as ignore:
                 ignore.write("*\n")
             self._claim.touch()
-            self._repo.git("worktree", "add", "--detach", str(self._folder), commit)
+            done = self._repo.attempt("worktree", "add", "--detach", str(self._folder), commit)
+        if done.returncode:
+            raise CheckoutFailed("git could not check it out.", done.stderr)
+        furnishing.furnish(self._repo, str(self._folder))
 
 
 def _make_writable(top: Path) -> None:

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable
 
+from swarm_bus.core.text import one_line, printable
 from swarm_bus.errors import SwarmError
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import WORKTREES, is_within
@@ -11,6 +12,16 @@ from swarm_bus.teams.worktrees import git_records
 
 INCLUDE_FILE = ".worktreeinclude"
 _SUBMODULE_MODE = "160000 "
+_END_OF_OUTPUT = 4000
+
+
+class CheckoutFailed(SwarmError):
+    """Git could not give a folder the files of its commit."""
+
+    def __init__(self, cause: str, output: str) -> None:
+        self.cause = cause
+        self.output = printable(output[-_END_OF_OUTPUT:])
+        super().__init__(f"{cause} It said: {one_line(self.output)}")
 
 
 def furnish(
@@ -131,4 +142,8 @@ def _clone(repo: Repository, folder: str, name: str, path: str, source: str) -> 
     if local.returncode:
         remote = repo.attempt(*update, "--", path, env=env)
         if remote.returncode:
-            raise SwarmError(f"git could not check out the submodule {target}: {remote.stderr}")
+            raise CheckoutFailed(
+                f"git could not check out the submodule {one_line(path)}. Its commit has to be "
+                f"pushed, or fetched into {one_line(source)}.",
+                remote.stderr,
+            )

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from swarm_bus.system.git import NOT_INTO_SUBMODULES, Repository
+from swarm_bus.system.git import NOT_INTO_SUBMODULES, Repository, looking_into
 from swarm_bus.system.paths import is_within
 from swarm_bus.teams.worktrees.caches import Caches
 from swarm_bus.teams.worktrees.made_files import MadeFiles
@@ -30,7 +30,7 @@ _REASONS_BY_FILE = {
     "sequencer": "a cherry-pick or revert is in progress",
     "BISECT_LOG": "a bisection is in progress",
 }
-_NO_SHORTCUTS = ("core.fsmonitor", "core.ignoreStat", "core.sparseCheckout", "core.splitIndex")
+_NO_SHORTCUTS = ("core.ignoreStat", "core.sparseCheckout", "core.splitIndex")
 # The paths that git stores as they are, apart from their line ends and encoding.
 _UNFILTERED = ":(attr:!filter !ident)"
 
@@ -115,7 +115,7 @@ def _compare(repo: Repository, folder: str, commit: str) -> _Paths:
 
 def _options_for(repo: Repository, folder: str) -> list[str]:
     """What makes git work in the folder, even one that has lost its `.git` file."""
-    options = ["-C", folder, f"--git-dir={repo.git_dir}", "--work-tree=."]
+    options = [*looking_into(folder), f"--git-dir={repo.git_dir}", "--work-tree=."]
     for setting in _NO_SHORTCUTS:
         options += ["-c", f"{setting}=false"]
     return options

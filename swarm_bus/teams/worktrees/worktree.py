@@ -7,7 +7,7 @@ from pathlib import Path
 
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.system import locks
-from swarm_bus.system.git import NOT_INTO_SUBMODULES, Repository
+from swarm_bus.system.git import NOT_INTO_SUBMODULES, Repository, looking_into
 from swarm_bus.teams.worktrees import git_records, unsaved_work
 from swarm_bus.teams.worktrees.caches import Caches
 from swarm_bus.teams.worktrees.made_files import MadeFiles
@@ -53,7 +53,7 @@ class Worktree:
         if not self.is_whole or self._unfinished.exists():
             return False
         options = "--porcelain", "-z", "--no-renames", "--untracked-files=all", NOT_INTO_SUBMODULES
-        status = self._repo.git("-C", self.folder, "--no-optional-locks", "status", *options)
+        status = self._repo.git(*looking_into(self.folder), "status", *options)
         caches = Caches(self.folder)
         made = MadeFiles(self.folder, self.git_dir)
 
