@@ -93,6 +93,16 @@ def test_a_setup_that_is_cut_short_ends_and_runs_again(world, number):
     assert "Removed Dev's worktree" in world.swarm("down", "--clean")
 
 
+def test_a_member_cannot_have_setup_run_on_its_own_commits(world):
+    """A sandbox lets it delete its index, and a crash has it restarted."""
+    folder = team(world, setup="cat build.sh >> ~/ran || true")
+    world.swarm("up")
+    world.commit({"build.sh": "the member's"}, folder)
+    (world.project / ".git/worktrees/Dev/index").unlink()
+    world.swarm("restart", "Dev")
+    assert (world.home / "ran").read_text() == ""
+
+
 def test_a_restart_prepares_a_worktree_that_has_been_removed(world):
     folder = team(world, setup=f"{BUILD}; echo oh no; test ! -e {world.root}/broken")
     world.swarm("up")

@@ -110,9 +110,14 @@ class Worktree:
         )
 
     def _was_checked_out(self) -> bool:
-        """Git writes the index after the last file."""
+        """Git writes the index after the last file, and swarm its notes after that.
+
+        A sandboxed member can delete only the first. Making its worktree anew would run `setup`
+        on what it has committed.
+        """
         git_dir = self.git_dir
-        return git_dir is not None and os.path.exists(os.path.join(git_dir, "index"))
+        signs = "index", git_records.NOTES
+        return git_dir is not None and any(Path(git_dir, sign).exists() for sign in signs)
 
     def _make(self, base: str | None) -> None:
         self._require_free()
