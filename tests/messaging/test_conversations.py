@@ -123,7 +123,7 @@ def test_an_ask_ends_when_the_asked_member_leaves(world, alice, bob):
     asker = asking(world, "Alice", "Bob", "1h")
     bob.inbox(wait=60)
     bob.leave()
-    assert asker.communicate()[1] == "Bob left without answering #1.\n"
+    assert json.loads(asker.communicate()[1])["error"] == "Bob left without answering #1."
     assert asker.returncode == 3
 
 

@@ -48,6 +48,7 @@ def test_after_ctrl_z_the_person_can_type_again(world, hosts, kind):
     dev.pane.type("\x1a")
     gave_up_keyboard, took_it_back = b"\x1b[?2004l", b"\x1b[?2004h"
     dev.until(lambda: took_it_back in output.read_bytes().partition(gave_up_keyboard)[2])
+    dev.until(lambda: "z" in dev.box() or dev.pane.type("z"))  # it drops the first keys
     dev.say("still here")
 
 
