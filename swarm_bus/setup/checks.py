@@ -157,6 +157,8 @@ def _host(host: Host, home: Home, env: Mapping[str, str]) -> Iterator[Check]:
         yield from _installed(Installation(host, home, env))
     except (SwarmError, OSError) as error:
         yield _check(f"{host.name} settings", str(error), "Repair the file.")
+    for ability, reason in host.lacks.items():
+        yield _check(f"{host.name} {ability}", f"not available: {reason}")
 
 
 def _installed(installation: Installation) -> Iterator[Check]:

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from swarm_bus.core import jsonc
 from swarm_bus.errors import Invalid
 
 MAX_BYTES = 4 * 1024 * 1024
@@ -25,13 +26,14 @@ def read(path: Path) -> bytes | None:
     return path.read_bytes()
 
 
-def read_json(path: Path) -> str | None:
+def read_json(path: Path, allows_comments: bool = False) -> str | None:
     """The text of a JSON file, checked. None if the file is absent or blank."""
     try:
         text = (read(path) or b"").decode()
         if not text.strip("\ufeff \t\r\n"):
             return None
-        too_deep = _depth(json.loads(text.removeprefix("\ufeff"))) > MAX_DEPTH
+        strict = jsonc.strict(text) if allows_comments else text
+        too_deep = _depth(json.loads(strict.removeprefix("\ufeff"))) > MAX_DEPTH
     except UnicodeDecodeError:
         raise Invalid(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except json.JSONDecodeError as error:

@@ -111,7 +111,7 @@ def _say_users_calls(installation: Installation, settings: Settings) -> str:
 def _clearing(settings: Settings, record: Record) -> _Job:
     """Take swarm's entries out of the settings. A file that was made just for them goes too."""
     settings.uninstall()
-    is_only_ours = str(settings.path) in record.made and not settings.get()
+    is_only_ours = str(settings.path) in record.made and settings.is_empty()
     if is_only_ours and not settings.path.is_symlink():
         return _Job([_Edit(settings.path, None)], settings.notes)
     if settings.original:

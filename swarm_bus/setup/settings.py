@@ -24,7 +24,7 @@ class Settings:
     ) -> None:
         self.path = root / plan.file
         self.added = list(added)
-        self.original = disk.read_json(self.path)
+        self.original = disk.read_json(self.path, plan.allows_comments)
         self.notes: list[str] = []
         self._plan = plan
         self._calls = calls
@@ -38,6 +38,10 @@ class Settings:
     def get(self, *path: str | int) -> Any:
         """The value at a path, or None."""
         return self._document.get(path)
+
+    def is_empty(self, *path: str | int) -> bool:
+        """Whether an object or a list is at the path, with not even a comment in it."""
+        return self.get(*path) in ({}, []) and not self._document.holds_comment(path)
 
     def missing_hooks(self) -> list[Handler]:
         """The planned hooks that are absent or outdated."""
@@ -112,7 +116,7 @@ class Settings:
         """Remove swarm's containers that are empty, and forget whatever is no longer there."""
         for addition in reversed(self.added):
             match addition:
-                case [path] if self.get(*path) in ({}, []):
+                case [path] if self.is_empty(*path):
                     self._document.remove(path)
         self.added = [addition for addition in self.added if self._is_there(*addition)]
 

@@ -37,6 +37,8 @@ class Host:
     """How the names start of the variables that belong to one session."""
     folder_variable: str
     """Moves the folder in which it keeps its settings."""
+    lacks: Mapping[str, str] = {}
+    """What swarm cannot do with it, and why. The keys are rows of the table in docs/hosts.md."""
 
     def folder(self, env: Mapping[str, str]) -> str:
         """Where it keeps its settings."""

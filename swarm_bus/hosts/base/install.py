@@ -67,6 +67,8 @@ class SettingsPlan(NamedTuple):
     layout: HookLayout
     hooks: Sequence[Handler]
     rules: Sequence[Entry] = ()
+    allows_comments: bool = False
+    """The file may hold comments and trailing commas, which are kept."""
 
 
 class ScriptPlan(NamedTuple):
