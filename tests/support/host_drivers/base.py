@@ -21,6 +21,7 @@ class Driver(ABC):
     """Making one puts the program on a world's PATH, with a dummy key and a scripted model."""
 
     name: str
+    model_class = MockModel
     flags = ""
     """Given at every start."""
     launches: dict[str, Launch]
@@ -38,7 +39,7 @@ class Driver(ABC):
 
     def __init__(self, world):
         self.world = world
-        self.model = MockModel()
+        self.model = self.model_class()
         world.cleanup.callback(self.model.close)
         program = shlex.quote(need(self.name, str(CACHE / "node_modules" / ".bin")))
         world.script(self.name, f'exec {program} {self.flags} "$@"')
