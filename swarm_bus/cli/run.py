@@ -3,7 +3,9 @@
 import json
 import os
 import signal
+import sys
 from contextlib import ExitStack
+from pathlib import Path
 from typing import IO
 
 import click
@@ -122,25 +124,35 @@ def runs() -> None:
 
 
 class _Destination(ExitStack):
-    """Stdout, or a file that is known to be writable and keeps its text until there is new."""
+    """Stdout, or a file. That is tried at once, but made or emptied only when there is a result.
+
+    Until then a member might commit it, or clear it away.
+    """
 
     def __init__(self, path: str | None) -> None:
         super().__init__()
+        self._path = None if path is None else Path(path).expanduser()
         self._file: IO[str] | None = None
-        self._is_new = True
-        if path is not None:
-            self._file = self.enter_context(open(os.path.expanduser(path), "a", encoding="utf-8"))  # noqa: SIM115
+        if self._path and not self._path.is_fifo():  # whose reader would take that for the end
+            is_new = not os.path.lexists(self._path)
+            self._path.open("x" if is_new else "a").close()
+            if is_new:
+                self._path.unlink()
 
     def write(self, text: str) -> None:
-        if self._file and self._is_new and os.path.isfile(self._file.name):
-            self._file.truncate(0)
-        self._is_new = False
+        if self._path and not self._file:
+            self._file = self.enter_context(self._path.open("w", encoding="utf-8"))
         if text:
             click.echo(printable(text), self._file)
 
 
 def _progress(line: str) -> None:
-    click.echo(one_line(line), err=True)
+    """The work goes on when nobody reads this any more."""
+    try:
+        click.echo(one_line(line), err=True)
+    except OSError:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stderr.fileno())
 
 
 def _result(ended: Run, whose: str, form: str | None) -> str:

@@ -9,6 +9,12 @@ from swarm_bus.store import Database, agent_table, event_table, markers
 
 _ROSTER_BYTES = 500
 _LINE_BYTES = 1000
+_UNATTENDED = (
+    "This is an unattended run: nobody answers questions, and a refused tool call stays refused. "
+    "It ends once every member has ended its turn, and no mail or task is left. Only your last "
+    "answer is kept: if you have given a result and are woken again, end with all of it again."
+)
+_READ_ONLY = "You can read files and use swarm, but can change no file: give text as arguments."
 
 
 def give(db: Database, agent: Agent) -> str:
@@ -32,7 +38,21 @@ def in_full(db: Database, agent: Agent, cwd: str, *, has_forgotten: bool, room: 
     prompt = "\n\n".join(filter(None, [order.get("persona"), order.get("prompt")]))
     if prompt:
         lines.append(f"You were started with these instructions. Redo nothing:\n{inert(prompt)}")
+    if launch:
+        lines += circumstances(agent, read_only=order.get("read_only", False))
     return _cut("\n".join(lines), room)
+
+
+def circumstances(agent: Agent, *, read_only: bool) -> list[str]:
+    """A run needs nothing installed and a read-only member may load no skill, so that is given."""
+    notes = [_UNATTENDED] if agent.binding.has_runner else []
+    if read_only:
+        notes.append(_READ_ONLY)
+    if not (notes and agent.binding.host):
+        return []
+    from swarm_bus.hosts import assets
+
+    return [*notes, assets.guide()]
 
 
 def prepare(db: Database, agent: Agent, typed: list[Message]) -> None:

@@ -38,6 +38,12 @@ def has_retry_waiting(db: Database, agent: Agent) -> bool:
     return bool(passing and mailbox.among(db, agent, passing))
 
 
+def withdraw_retry(db: Database, agent: Agent, why: str) -> None:
+    """Take back any request to continue that has not reached the member."""
+    waiting = mailbox.among(db, agent, agent.binding.let_through or set())
+    mailbox.advance(db, agent, waiting, Stage.FAILED, f"withdrawn: {why}")
+
+
 def end(db: Database, agent: Agent) -> Agent:
     """Let the member's mail go again, and return the member as it is then."""
     if not agent.binding.outage_since:
@@ -45,7 +51,6 @@ def end(db: Database, agent: Agent) -> Agent:
     with db.write():
         kept = mailbox.unread(db, agent, only=MailFilter(reason=_UNANSWERED))
         mailbox.advance(db, agent, mailbox.messages_of(kept), Stage.READ)
-        needless = mailbox.among(db, agent, agent.binding.let_through or set())
-        mailbox.advance(db, agent, needless, Stage.FAILED, "withdrawn: it went on by itself")
+        withdraw_retry(db, agent, "it went on by itself")
         agent_table.set_detail(db, agent, "outage", "")
         return agent_table.reload(db, agent.id)

@@ -155,18 +155,25 @@ def enter_session(db: Database, agent_id: int, session: str) -> list[Agent]:
 
 def remove(db: Database, agent: Agent, why: str) -> None:
     """End a membership. `why` is a word or two, for the event and for those who are told."""
+    remove_together(db, [agent], why)
+
+
+def remove_together(db: Database, agents: Sequence[Agent], why: str) -> None:
+    """Like `remove`, and none of them is told of mail that another has left unread."""
     from swarm_bus.members import approvals
     from swarm_bus.work import leases, tasks
 
     with db.write():
-        leases.release(db, agent)
-        tasks.reopen_all(db, agent, why)
-        agent_table.retire(db, agent, why)
-        mailbox.report_no_reader(db, agent_table.reload(db, agent.id), why)
-        questions.clear_from(db, agent)
-        approvals.withdraw(db, agent)
-        tokens.forget(db.home, agent)
-        _abandon_calls(db, agent, why)
+        for agent in agents:
+            leases.release(db, agent)
+            tasks.reopen_all(db, agent, why)
+            agent_table.retire(db, agent, why)
+        for agent in agents:
+            mailbox.report_no_reader(db, agent_table.reload(db, agent.id), why)
+            questions.clear_from(db, agent)
+            approvals.withdraw(db, agent)
+            tokens.forget(db.home, agent)
+            _abandon_calls(db, agent, why)
 
 
 def suspend(db: Database, agent: Agent) -> None:

@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from swarm_bus.errors import Conflict, Invalid
+from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Posted, Run
 from swarm_bus.runs import history
-from swarm_bus.store import environments, run_table
+from swarm_bus.store import run_table
 from swarm_bus.store.run_table import Job, StoredRun
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Runs:
         _check(prompt, job.max_iterations)
         if os.getcwd() != job.folder:
             raise Conflict(f"Run {run.id} was started in {job.folder}. Resume it there.")
-        team = enrolling.team_for(self._scope, job, environments.load(self._db, job.values_file))
+        team = enrolling.team_for(self._scope, job, enrolling.values_of(self._db, run))
         run = enrolling.resume(self._db, run, team, job)
         crew.clear_after_killed(self._db, run.swarm_id)
         progress(f'Run {run.id} goes on, in swarm "{run.swarm}"')
@@ -125,7 +125,10 @@ class Runs:
         except KeyboardInterrupt:
             progress(f"Run {run.id} was interrupted. To go on: swarm run --resume {run.id}")
             raise
-        return self.get(run.id)
+        try:
+            return self.get(run.id)
+        except NotFound:
+            raise Conflict(f'Run {run.id} has ended: "{run.swarm}" was reset or deleted.') from None
 
 
 def _check(prompt: str | None, max_iterations: int) -> None:

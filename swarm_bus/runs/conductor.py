@@ -2,22 +2,26 @@
 
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import NamedTuple
 
+from swarm_bus.core.agent import Mode
 from swarm_bus.core.text import excerpt, inert
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.identity.scope import Scope
+from swarm_bus.members import life
 from swarm_bus.model import Kind, RunState
 from swarm_bus.runs import finishing, judging, looking
 from swarm_bus.store import agent_table, alert_table, run_table
 from swarm_bus.store.run_table import Outcome, StoredRun
+from swarm_bus.system import signals
 from swarm_bus.system.background import Worker
 from swarm_bus.teams import starting
 from swarm_bus.teams.headless.crew import Crew
 from swarm_bus.teams.headless.notes import Note
 from swarm_bus.teams.supervisor.shift import TICK, Shift
-from swarm_bus.teams.teamfile import Team
+from swarm_bus.teams.teamfile import Endpoint, Team
 from swarm_bus.teams.worktrees import preparing
 
 _POLL = 0.02
@@ -45,6 +49,8 @@ class Conductor:
         self._began = time.monotonic()
         self._listeners = listeners
         self._crew = Crew(scope, self._hear)
+        self._guests: list[str] = []
+        """The endpoints that are members for this run only."""
         self._worker: Worker | None = None
         self._shift: Shift | None = None
         self._next_tick = 0.0
@@ -63,10 +69,15 @@ class Conductor:
             outcome = Outcome(RunState.TIMEOUT, str(error))
         except SwarmError as error:
             outcome = Outcome(RunState.FAILED, str(error))
+        except OSError as error:
+            outcome = Outcome(RunState.FAILED, f"It could not go on: {error}.")
+            raise
         finally:
-            self._crew.disband()
-            run_table.end(self._db, self._run.id, outcome)
-            self._give_up_supervision()
+            with signals.undisturbed(), ExitStack() as steps:  # each is taken, the last first
+                steps.callback(self._give_up_supervision)
+                steps.callback(run_table.end, self._db, self._run.id, outcome)
+                steps.callback(self._dismiss_endpoints)
+                steps.callback(self._crew.disband)
 
     def _assemble(self, resume: bool) -> None:
         swarm = self._run.swarm
@@ -78,11 +89,22 @@ class Conductor:
             self._quote(output)
             raise SwarmError(f"{name} could not start: {error}")
         for endpoint in self._team.endpoints:
-            failure = starting.register(self._scope, swarm, endpoint).error
-            if failure:
-                raise SwarmError(f"{endpoint.name} could not be registered: {failure}")
+            self._register(endpoint)
         for order in orders:
             self._crew.add(order, resume=resume)
+
+    def _register(self, endpoint: Endpoint) -> None:
+        before = agent_table.by_name(self._db, self._run.swarm_id, endpoint.name)
+        failure = starting.register(self._scope, self._run.swarm, endpoint).error
+        if failure:
+            raise SwarmError(f"{endpoint.name} could not be registered: {failure}")
+        if not before or before.left_at:
+            self._guests.append(endpoint.name)
+
+    def _dismiss_endpoints(self) -> None:
+        for agent in agent_table.members(self._db, self._run.swarm_id):
+            if agent.name in self._guests and agent.binding.mode is Mode.A2A:
+                life.remove(self._db, agent, "its run has ended")
 
     def _work_and_check(self) -> Outcome:
         job = self._run.job
@@ -106,7 +128,7 @@ class Conductor:
         judged = None
         while True:
             self._pulse()
-            stamp = db.stamp()
+            stamp = db.stamp(), self._next_tick  # time alone can change the verdict
             if stamp == judged:
                 continue
             judged = stamp

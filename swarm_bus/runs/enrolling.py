@@ -3,7 +3,8 @@
 import os
 from collections.abc import Mapping
 
-from swarm_bus.errors import Conflict, Invalid, SwarmError
+from swarm_bus.core.agent import Agent
+from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import RunState
 from swarm_bus.runs import history
@@ -43,14 +44,23 @@ def team_for(scope: Scope, job: Job, values: Mapping[str, str]) -> Team:
     return team._replace(agents=orders)
 
 
+def values_of(db: Database, run: StoredRun) -> dict[str, str]:
+    """What `--set` gave."""
+    try:
+        return environments.load(db, run.job.values_file)
+    except NotFound:
+        raise NotFound(
+            f"Run {run.id} cannot go on: a backup keeps no --set values. "
+            f"Start another with them, and with --swarm {run.swarm}."
+        ) from None
+
+
 def begin(scope: Scope, team: Team, job: Job, values: Mapping[str, str]) -> StoredRun:
     """Record a new run."""
     db = scope.db
     name = scope.stated_swarm() or team.name or scope.swarm_name()
     with db.write():
-        job = job._replace(
-            title=name, file=team.settings.file, values_file=environments.keep(db, values)
-        )
+        job = job._replace(title=name, file=team.settings.file)
         if not scope.stated_swarm() and _is_used(db, name):
             name = f"{name}-{run_table.next_id(db)}"
         root = job.folder if _is_free(db, job.folder) else None
@@ -60,6 +70,7 @@ def begin(scope: Scope, team: Team, job: Job, values: Mapping[str, str]) -> Stor
         if not has_work and not any(order.prompt for order in team.agents):
             raise Invalid("The team has nothing to do. Give it a job with --prompt.")
         conversation_table.forget_all(db, swarm.id)  # it has the whole of max_tokens before it
+        job = job._replace(values_file=environments.keep(db, values))
         run_id = run_table.add(db, swarm.id, job, team.entry, _this_process())
         return _with_team(db, run_id, team)
 
@@ -105,7 +116,13 @@ def _is_used(db: Database, name: str) -> bool:
 def _is_free(db: Database, folder: str) -> bool:
     """Whether commands in the folder may come to mean the run's swarm: nobody else is there."""
     swarm = swarm_table.around(db, folder) or swarm_table.find(db, swarm_table.DEFAULT)
-    return not (swarm and swarm.members)
+    members = agent_table.members(db, swarm.id) if swarm else []
+    return all(_is_of_killed_run(agent) for agent in members)
+
+
+def _is_of_killed_run(agent: Agent) -> bool:
+    binding = agent.binding
+    return binding.has_runner and not (binding.is_reserved or processes.is_running(binding.process))
 
 
 def _require_no_run(db: Database, swarm_id: int) -> None:

@@ -1,6 +1,8 @@
 """Gathering what a run is judged on."""
 
 import json
+import time
+from collections.abc import Iterator, Sequence
 
 from swarm_bus.core.agent import Agent, Mode
 from swarm_bus.core.failure import Failure
@@ -12,11 +14,13 @@ from swarm_bus.store import (
     agent_table,
     alert_table,
     call_table,
+    delivery_table,
     launch_table,
     message_table,
     task_table,
 )
 from swarm_bus.store.run_table import StoredRun
+from swarm_bus.system import config
 from swarm_bus.teams import restarting
 
 
@@ -30,13 +34,23 @@ def situation(db: Database, run: StoredRun) -> Situation:
         tasks = task_table.in_swarm(db, run.swarm_id, finished=False)
         return Situation(
             entry=run.entry,
-            members=[_standing(db, agent) for agent in members],
+            members=[*(_standing(db, agent) for agent in members), *_unreached(db, endpoints)],
             has_mail=has_mail or any(call_table.any_followed(db, agent) for agent in endpoints),
             tasks=tasks,
             moved_at=task_table.last_moves(db, [task.id for task in tasks]),
             alerts=alert_table.open_in(db, run.swarm_id),
             sent=message_table.keyed_notices(db, run.swarm_id),
         )
+
+
+def _unreached(db: Database, endpoints: Sequence[Agent]) -> Iterator[Standing]:
+    """Those that have taken no mail for `stall_after`. A courier would go on trying for ever."""
+    for agent in endpoints:
+        mail = delivery_table.first_undelivered(db, agent)
+        waited = time.time() - max(mail.since, agent.joined_at) if mail else 0
+        if mail and waited > config.load(db.home).stall_after:
+            trouble = f"has not taken its mail ({mail.reason.rstrip('.')})"
+            yield Standing(agent.name, State.GONE, trouble, is_lost=True)
 
 
 def _standing(db: Database, agent: Agent) -> Standing:

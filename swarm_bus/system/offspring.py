@@ -1,6 +1,6 @@
 """Ending all that a program has started, however far that has detached.
 
-The program is given a variable with a value of its own, which whatever it starts inherits.
+The program is given `MARK` with a value of its own, which whatever it starts inherits.
 """
 
 import os
@@ -12,8 +12,8 @@ from contextlib import suppress
 import psutil
 
 from swarm_bus.system import processes
+from swarm_bus.system.programs import MARK
 
-MARK = "SWARM_STARTED_FOR"
 _GRACE = 3.0
 _POLL = 0.02
 

@@ -9,6 +9,9 @@ from contextlib import contextmanager
 
 from swarm_bus.errors import TransportError
 
+MARK = "SWARM_STARTED_FOR"
+"""The variable by which `offspring` finds all that a program has started."""
+
 
 def run(
     argv: Sequence[str],
@@ -62,6 +65,7 @@ def own(module: str, *args: str) -> list[str]:
 
 def detach(argv: Sequence[str], *, keep: Sequence[int] = ()) -> None:
     """Start a program that outlives this one, and holds none of its pipes."""
+    env = {name: value for name, value in os.environ.items() if name != MARK}
     nothing = subprocess.DEVNULL
     try:
         child = subprocess.Popen(
@@ -70,6 +74,7 @@ def detach(argv: Sequence[str], *, keep: Sequence[int] = ()) -> None:
             stdout=nothing,
             stderr=nothing,
             cwd="/",
+            env=env,
             pass_fds=keep,
             start_new_session=True,
         )

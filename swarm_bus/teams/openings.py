@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from swarm_bus.core.agent import Agent, Binding
-from swarm_bus.delivery import usage
-from swarm_bus.hosts import HOSTS, assets
+from swarm_bus.delivery import briefing, usage
+from swarm_bus.hosts import HOSTS
 from swarm_bus.model import State
 from swarm_bus.store import Database
 from swarm_bus.store.launch_table import LastLaunch
@@ -17,12 +17,6 @@ CARRY_ON = (
     "has stopped, so check how far it got."
 )
 _IDLE = "There is nothing to do until mail comes: just say that you are ready."
-_UNATTENDED = (
-    "This is an unattended run: nobody answers questions, and a refused tool call stays refused. "
-    "It ends once every member has ended its turn, and no mail or task is left. Only your last "
-    "answer is kept: if you have given a result and are woken again, end with all of it again."
-)
-_READ_ONLY = "You can read files and use swarm, but can change no file: give text as arguments."
 
 
 class Opening(NamedTuple):
@@ -54,16 +48,9 @@ def first_words(db: Database, agent: Agent, order: Order, parent: str | None = N
     if held:
         welcome += f" Unfinished tasks came with the name: {held}. See `swarm task show ID`."
         idle = "Carry on with them."
-    parts = [welcome, *_circumstances(agent, order), order.persona, order.prompt or idle]
+    circumstances = briefing.circumstances(agent, read_only=order.read_only)
+    parts = [welcome, *circumstances, order.persona, order.prompt or idle]
     return "\n\n".join(filter(None, parts))
-
-
-def _circumstances(agent: Agent, order: Order) -> list[str]:
-    """A run needs nothing installed and a read-only member may load no skill, so it is given."""
-    notes = [_UNATTENDED] if agent.binding.has_runner else []
-    if order.read_only:
-        notes.append(_READ_ONLY)
-    return [assets.guide(), *notes] if notes and agent.binding.host else []
 
 
 def again(db: Database, agent: Agent, order: Order, before: Agent, last: LastLaunch) -> Opening:

@@ -115,6 +115,11 @@ def check_role(order: Order, host: Host | None) -> None:
     for word in (*order.command[1:], *order.args):
         if word.startswith(host.commands.loosening_flags):
             raise Invalid(f"{word[:80]} would let a read-only member write. Remove one of the two.")
+    for word in order.command[1:]:
+        if word.startswith(host.commands.overruled_flags):
+            raise Invalid(
+                f'{word[:80]} in "command" could let a read-only member write. Remove it.'
+            )
 
 
 def variables_from(table: Mapping[str, object]) -> dict[str, str]:

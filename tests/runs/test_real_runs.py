@@ -7,6 +7,7 @@ import pytest
 
 from swarm_bus.hosts import HOSTS
 from tests.support import wait_for
+from tests.support.model import USAGE
 from tests.support.players import Players, commit, run, say
 from tests.support.runs import finish, report, write_team
 
@@ -181,3 +182,86 @@ def test_the_token_budget_ends_a_run(world, hosts):
     write_team(world, {"name": "A"}, {"name": "B"}, max_tokens=50)
     found = report(world, "--prompt", "RUN{{swarm send B hello}}", code=1)
     assert "max_tokens" in found["error"]
+
+
+@each_host
+def test_a_host_that_is_killed_early_is_tried_again_with_its_mail(world, hosts, kind):
+    world.configure("retry_after = 1")
+    lead = {"name": "Lead", "command": ["swarm", "send", "A", "the letter"]}
+    tools = {"allowed_tools": ["Bash"]} if HOSTS[kind].commands.can_allow_tools else {}
+    write_team(world, lead, {"name": "A", "agent": kind, **tools})
+    cues = {"the letter": run("touch began; sleep 600"), "Continue where": [{"HOLD": ""}]}
+    players = Players(hosts, {"A": cues})
+    running = world.start("swarm", "run", "--prompt", "go")
+    wait_for((world.project / "began").exists, 60)
+    [host] = [child for each in world.processes("headless.runner") for child in each.children()]
+    host.kill()
+    wait_for(lambda: not cues, 60)
+    assert not world.processes("sleep 600")
+    assert players.conversation("A").count("the letter") == 1
+    running.terminate()
+    assert running.stderr.read().count("A: failed") == 1
+
+
+def test_a_retry_that_never_reaches_the_model_counts(world, hosts):
+    world.configure("retry_after = 1")
+    wrapper = 'case "$*" in *--resume*) kill -9 $$;; esac; exec claude "$@"'
+    write_team(world, {"name": "A", "agent": "claude", "command": ["sh", "-c", wrapper, "sh"]})
+    hosts.models["claude"].outage = "rate"
+    assert finish(world, "--prompt", "go", code=1).stderr.count("A: is working") == 4
+
+
+def test_a_compaction_keeps_the_role_and_the_guide(world, hosts, monkeypatch):
+    write_team(world, {"name": "A", "persona": "You are wary."})
+    model = hosts.models["claude"]
+
+    def fill_the_context(_):
+        turn = len(model.turns())
+        monkeypatch.setitem(USAGE, "input_tokens", 990_000 if turn == 3 else 100)
+        return {"RUN": "swarm whoami"} if turn <= 3 else {"SAY": "Summed up."}
+
+    model.react = fill_the_context
+    finish(world, "--prompt", "the job")
+    last = json.dumps(model.turns()[-1].body)
+    assert "You have joined" not in last
+    assert all(words in last for words in ("You are wary.", "unattended run", "swarm task claim"))
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_settings_among_the_arguments_still_refuse(world, hosts, read_only):
+    (world.project / "own.json").write_text('{"permissions": {"deny": ["Read(./secret)"]}}')
+    (world.project / "secret").write_text("hunter2")
+    write_team(world, {"name": "A", "args": ["--settings", "own.json"], "read_only": read_only})
+    read = {"TOOL": "Read " + json.dumps({"file_path": str(world.project / "secret")})}
+    players = Players(hosts, {"A": {"go": [read]}})
+    finish(world, "--prompt", "go")
+    assert "denied" in players.results("A")[0]
+
+
+def test_a_read_only_members_subagent_gets_no_worktree(world, hosts):
+    world.commit({"a": "a"})
+    write_team(world, {"name": "A", "read_only": True})
+    call = {"TOOL": 'Agent {"description": "x", "prompt": "x", "isolation": "worktree"}'}
+    players = Players(hosts, {"A": {"go": [call]}})
+    finish(world, "--prompt", "go")
+    assert "denied" in players.results("A")[0]
+
+
+@pytest.mark.parametrize("choice", ["untrusted", "read-only"])
+def test_codex_keeps_a_narrower_choice_and_reaches_the_bus(world, hosts, choice):
+    config = world.home / ".codex/config.toml"
+    if choice == "untrusted":
+        config.write_text(config.read_text().replace('"trusted"', '"untrusted"'))
+    else:
+        config.write_text(f'sandbox_mode = "read-only"\n{config.read_text()}')
+    write_team(world, {"name": "A", "agent": "codex"})
+    players = Players(hosts, {"A": {"go": run("touch one; swarm whoami")}})
+    finish(world, "--prompt", "go")
+    assert 'You are "A"' in players.results("A")[0]
+    assert not (world.project / "one").exists()
+
+
+def test_a_command_cannot_open_a_read_only_sandbox(world, hosts):
+    command = ["codex", "-s", "danger-full-access"]
+    write_team(world, {"name": "A", "agent": "codex", "command": command, "read_only": True})
+    assert "read-only member" in finish(world, "--prompt", "go", code=1).stderr

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from tests.support import wait_for
+from tests.support.peers import Echo, free_port
 from tests.support.runs import finish, report, write_team
 
 HANG = "env -i setsid sleep 600 & (setsid sleep 600 &); touch ~/began; sleep 600"
@@ -131,6 +132,36 @@ def test_a_signal_leaves_no_process(world, number):
     assert world.json("runs")[0]["error"] == "It was interrupted."
 
 
+@pytest.mark.parametrize("second", [signal.SIGINT, signal.SIGKILL])
+def test_a_second_signal_leaves_no_process_either(world, second):
+    stubborn = "trap 'touch ~/asked' TERM; touch ~/began; while :; do sleep 0.05; done"
+    write_team(world, member("A", stubborn))
+    running = world.start("swarm", "run", "--prompt", "go")
+    wait_for((world.home / "began").exists)
+    running.send_signal(signal.SIGINT)
+    wait_for((world.home / "asked").exists)
+    running.send_signal(second)
+    running.wait()
+    wait_for(lambda: not world.processes() and not list(world.state.glob("tickets/*")))
+
+
+def test_an_interrupted_turns_mail_comes_again_and_no_stale_notice(world):
+    more = "until [ -e ~/began ]; do sleep 0.05; done; swarm send B second"
+    write_team(
+        world,
+        member("A", on({"job": f"swarm send B first; {more}"})),
+        member("B", f'[ ! -e ~/began ] || exec echo "$heard"; {HANG}'),
+    )
+    running = world.start("swarm", "run", "--prompt", "job")
+    assert any("A: says" in line for line in running.stderr)
+    wait_for(lambda: world.json("members")[0]["state"] == "idle")
+    running.send_signal(signal.SIGINT)
+    running.wait()
+    done = finish(world, "--resume", "1")
+    assert "first [#1]" in world.swarm("report", "--run", "1")
+    assert "A: is working" not in done.stderr
+
+
 @pytest.mark.parametrize("with_runner", [False, True])
 def test_a_killed_run_resumes(world, with_runner):
     running = hanging(world)
@@ -239,3 +270,93 @@ def test_the_api(world):
     assert "job 2" in runs.resume(first.id, prompt="job 2").result
     world.swarm("down")  # which must not take this process for a tab's
     assert world.processes() == []
+
+
+def test_a_killed_run_leaves_the_folder_to_the_next(world):
+    hanging(world).kill()
+    wait_for(lambda: not world.processes())
+    finish(world, "--prompt", "go")
+    assert [each["root"] for each in world.json("swarms")] == [str(world.project)] * 2
+
+
+def test_a_run_whose_swarm_is_deleted_says_so(world):
+    write_team(world, member("A", "touch ~/began; sleep ${TIME}"))
+    running = world.start("swarm", "run", "--prompt", "go", "--set", "TIME=600")
+    wait_for((world.home / "began").exists)
+    world.swarm("delete", "t", "--yes")
+    assert running.wait() == 1
+    assert "was reset or deleted" in running.stderr.read()
+    world.swarm("restore", "t")
+    assert "keeps no --set values" in world.swarm("run", "--resume", "1", code=1)
+
+
+def test_the_work_goes_on_when_nobody_reads_the_progress(world):
+    write_team(world, member("A", "echo hi"))
+    running = world.start("swarm", "run", "--prompt", "go")
+    running.stderr.close()
+    assert (running.wait(), running.stdout.read()) == (0, "hi\n")
+
+
+def test_a_run_ends_in_order_when_nobody_reads_its_output(world):
+    write_team(world, member("A", "yes"))
+    running = world.start("swarm", "run", "--prompt", "go", "--output", "raw")
+    running.stdout.close()
+    assert running.wait() == 1
+    assert "Broken pipe" in world.json("runs")[0]["error"]
+    assert world.processes() == world.json("members") == []
+
+
+def test_members_never_see_the_output_file(world):
+    write_team(world, member("A", "ls"))
+    finish(world, "--prompt", "go", "--output-file", "result")
+    assert (world.project / "result").read_text() == "swarm.toml\n"
+
+
+def test_the_person_is_told_why_mail_waits(world):
+    world.configure("wakes = 1\nwake_period = 2")
+    write_team(world, member("A", "echo >> turns; [ $(wc -l < turns) = 3 ] || swarm send A more"))
+    assert finish(world, "--prompt", "go").stderr.count("must wait (woken too often") == 1
+
+
+def test_an_endpoint_is_waited_for_and_leaves_with_the_others(world):
+    echo = Echo(world, "python").start()
+    script = on({"job": "swarm send E ping", "ping": "echo answered"})
+    write_team(world, member("A", script), {"name": "E", "endpoint": echo.url})
+    assert world.run("swarm", "run", "--prompt", "job").stdout == "answered\n"
+    assert world.json("members") == []
+    wait_for(lambda: not world.processes("swarm_bus"))
+
+
+def test_an_endpoint_that_stays_down_fails_the_run(world):
+    world.configure("stall_after = 1")
+    down = {"name": "E", "endpoint": f"http://127.0.0.1:{free_port()}"}
+    write_team(world, member("A", "swarm send E ping"), down)
+    assert "E has not taken its mail" in world.run("swarm", "run", "--prompt", "job").stderr
+    wait_for(lambda: not world.processes())
+
+
+def test_a_courier_that_a_member_has_started_for_another_swarm_is_spared(world):
+    world.swarm("create", "other")
+    world.swarm(
+        "register-a2a", "E", "--endpoint", f"http://127.0.0.1:{free_port()}", "--swarm", "other"
+    )
+    write_team(
+        world,
+        member("A", "swarm join --headless B --swarm other; swarm send E hi --as B --swarm other"),
+    )
+    assert world.run("swarm", "run", "--prompt", "job").returncode == 0
+    assert world.processes("courier")
+
+
+def test_a_host_that_takes_no_turn_is_not_done(world):
+    write_team(world, {"name": "A", "agent": "claude", "command": ["true"]})
+    assert "without taking a turn" in report(world, "--prompt", "go", code=1)["error"]
+
+
+def test_a_host_that_always_crashes_is_given_up(world):
+    world.configure("retry_after = 1")
+    init = '{"type": "system", "subtype": "init", "session_id": "\'$$\'"}'
+    world.script("claude", f"echo '{init}'; kill -9 $$")
+    write_team(world, {"name": "A"})
+    done = finish(world, "--prompt", "go", code=1)
+    assert done.stderr.count("A: is working") == 4

@@ -53,6 +53,8 @@ class BaseCommands(ABC):
     """It has a way to give `allowed_tools` to one session, and to no other."""
     loosening_flags: tuple[str, ...] = ()
     """How those of its arguments start that would undo `read_only`."""
+    overruled_flags: tuple[str, ...] = ()
+    """The same for those that it overrules in `extra_arguments`, but never sees in a command."""
 
     @abstractmethod
     def interactive(self, options: Options) -> CommandLine:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 
 from swarm_bus.hosts.base.commands import BaseCommands, CommandLine, Options
-from swarm_bus.hosts.claude import BYPASS_FLAG, read_only
+from swarm_bus.hosts.claude import BYPASS_FLAG, read_only, settings
 
 
 class Commands(BaseCommands):
@@ -25,11 +25,14 @@ def for_any_session(options: Options, hooks: Mapping[str, Sequence[object]] = {}
     if options.model:
         flags.append(f"--model={options.model}")
     flags += options.extra_arguments
-    settings, env = read_only.settings_for(options) if options.read_only else ({}, {})
     if options.read_only:
         flags += read_only.flags_for(options)
+        given, env = read_only.settings_for(options)
+    else:
+        given = settings.in_arguments(options) if hooks else {}
+        env = settings.take_variables(given)
     for trigger, groups in hooks.items():
-        settings.setdefault("hooks", {}).setdefault(trigger, []).extend(groups)
-    if settings:
-        flags.append(f"--settings={json.dumps(settings)}")
+        given.setdefault("hooks", {}).setdefault(trigger, []).extend(groups)
+    if given:
+        flags.append(f"{settings.FLAG}={json.dumps(given)}")
     return CommandLine(flags, env)

@@ -32,7 +32,8 @@ class Headless(BaseHeadless):
             case {"message": {"content": [*_, {"type": "tool_use", "name": tool} as call]}}:
                 return Heard(deed=f"{tool} {_subject(call.get('input'))}")
             case {"type": "result", "is_error": True}:
-                return Heard(error=str(event.get("result") or event.get("errors")))
+                errors = " ".join(map(str, event.get("errors") or []))
+                return Heard(error=str(event.get("result") or errors or event.get("subtype")))
             case {"type": "result", "result": str(answer)}:
                 return Heard(answer=answer)
         return Heard()

@@ -4,17 +4,14 @@ Claude Code knows which shell commands only read, and can refuse all others. But
 any settings file would let one through. So it loads none, and is handed the rest of the user's.
 """
 
-import json
-import os
 from typing import Any
 
-from swarm_bus.errors import Invalid
 from swarm_bus.hosts import assets
 from swarm_bus.hosts.base.commands import Options
+from swarm_bus.hosts.claude import settings
 from swarm_bus.hosts.claude.install import rules_allowing, settings_files
-from swarm_bus.system.config import read_text
 
-_EDIT_TOOLS = ("Edit", "Write", "NotebookEdit", "EnterWorktree")
+_EDIT_TOOLS = ("Edit", "Write", "NotebookEdit", "EnterWorktree", "Agent(isolation:worktree)")
 
 
 def flags_for(options: Options) -> list[str]:
@@ -24,12 +21,12 @@ def flags_for(options: Options) -> list[str]:
 
 def settings_for(options: Options) -> tuple[dict[str, Any], dict[str, str]]:
     """Its settings, and the variables that were among them: those may be secrets."""
-    own, *projects = map(_load, settings_files(options.env, [options.folder]))
-    env = {name: str(value) for name, value in own.pop("env", {}).items()}
+    own, *projects = map(settings.in_file, settings_files(options.env, [options.folder]))
+    env = settings.take_variables(own)
     env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
     refused = [
         rule
-        for layer in (own, *projects)
+        for layer in (own, *projects, settings.in_arguments(options))
         for verdict in ("deny", "ask")
         for rule in layer.get("permissions", {}).get(verdict, [])
     ]
@@ -40,12 +37,3 @@ def settings_for(options: Options) -> tuple[dict[str, Any], dict[str, str]]:
     if "sandbox" in own:
         own["sandbox"]["autoAllowBashIfSandboxed"] = False
     return own, env
-
-
-def _load(path: str) -> dict[str, Any]:
-    if not os.path.exists(path):
-        return {}
-    try:
-        return dict(json.loads(read_text(path).strip() or "{}"))
-    except (ValueError, TypeError) as error:
-        raise Invalid(f"{path} is not a JSON object: {error}. Mend it.") from error

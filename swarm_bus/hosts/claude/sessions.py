@@ -91,7 +91,10 @@ class Sessions(BaseSessions):
         )
 
     def can_resume(self, binding: Binding) -> bool:
-        return bool(_transcript(binding))
+        # One that is killed early leaves a transcript with no message, which it then refuses.
+        with suppress(OSError), open(_transcript(binding), "rb") as entries:
+            return any(b'"type":"user"' in entry for entry in entries)
+        return False
 
     def session_of_server(
         self, process: Process, env: Mapping[str, str], meta: Mapping[str, Any]

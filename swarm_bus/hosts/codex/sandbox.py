@@ -13,6 +13,7 @@ from swarm_bus.errors import Invalid, TransportError
 from swarm_bus.hosts.base.commands import Access, Options
 from swarm_bus.hosts.codex import server
 from swarm_bus.hosts.codex.flags import setting
+from swarm_bus.system.paths import is_within
 
 OTHER_SANDBOXES = ("--yolo", "--dangerously-bypass-approvals-and-sandbox", "--approve-for-me")
 _PROFILE = "swarm"
@@ -76,9 +77,20 @@ def _choice_in(options: Options) -> _Choice | None:
         return None
     if given.sandbox:
         settings |= {"sandbox_mode": given.sandbox, "default_permissions": None}
+    if options.access and options.access.relay and _is_distrusted(settings, options.folder):
+        settings |= {"sandbox_mode": "read-only"}  # in a pane it would ask first
     if _PROFILE in (settings.get("permissions") or {}):
         return None
     return _Choice(settings, [*overrides, *rest])
+
+
+def _is_distrusted(settings: Mapping[str, Any], folder: str) -> bool:
+    """Whether the user has marked the nearest project as untrusted, and chosen no sandbox."""
+    if settings.get("sandbox_mode") or settings.get("default_permissions"):
+        return False
+    projects = settings.get("projects") or {}
+    around = [path for path in projects if is_within(folder, path)]
+    return bool(around) and projects[max(around, key=len)].get("trust_level") == "untrusted"
 
 
 def _flags_for(profile: Profile, access: Access) -> list[str] | None:

@@ -17,7 +17,7 @@ from swarm_bus.hosts.base.commands import Access, CommandLine, Options
 from swarm_bus.hosts.base.headless import Heard
 from swarm_bus.members import life
 from swarm_bus.model import Stage
-from swarm_bus.store import Database, agent_table
+from swarm_bus.store import Database, agent_table, delivery_table
 from swarm_bus.store.launch_table import Recipe
 from swarm_bus.teams import launch, openings, tickets
 from swarm_bus.teams.endings import describe
@@ -27,6 +27,7 @@ from swarm_bus.teams.headless.relay import Relay
 from swarm_bus.teams.order import Order, program_for
 
 _AT_ONCE = 40
+_MOST_LOSSES = 3
 
 
 class Result(NamedTuple):
@@ -51,13 +52,15 @@ class Program(ABC):
         """Run one turn, on these words or, with none, on the member's mail."""
 
     def _crash(self, ended: turn.Exit, *, is_final: bool) -> Failure:
-        """A program's last line may be mere advice, so one that names an error goes first."""
+        """A line that names an error tells the cause. The last may, if it has ended by itself."""
         lines = ended.complaint.splitlines()
         for line in filter(None, lines):
             notes.tell(notes.Note(f"| {line}"))
         errors = [line for line in lines if line.lower().startswith("error")]
-        text = f"{os.path.basename(self._program[0])} {describe(ended.status)}"
-        return Failure(time.time(), ": ".join([text, *(errors or lines)[-1:]]), is_final)
+        clues = errors or (lines if is_final and ended.status > 0 else [])
+        how = describe(ended.status) if ended.status else "exited without taking a turn"
+        text = f"{os.path.basename(self._program[0])} {how}"
+        return Failure(time.time(), ": ".join([text, *clues[-1:]]), is_final)
 
 
 class Custom(Program):
@@ -96,6 +99,8 @@ class Hosted(Program):
         super().__init__(db, ticket, recipe, kit)
         self._host = host
         self._heard = Heard()
+        self._losses = 0
+        """How many conversations in a row have failed before the host had saved them."""
 
     def take_turn(self, agent: Agent, words: str | None) -> Result:
         db = self._db
@@ -112,8 +117,9 @@ class Hosted(Program):
         self._heard = Heard()
         ended = turn.take(argv, {**self._line.env, **self._env}, prompt, self._hear)
         self._follow()  # its transcript may not have been there before
-        if ended.status or self._heard.error:
-            return Result(failure=self._failure(ended, began))
+        if ended.status or self._heard.error or not self._heard.session:
+            return Result(failure=self._after_failure(ended, began))
+        self._losses = 0
         if mail and mailbox.messages_of(mailbox.queued(db, agent, 1)) == mail[:1]:
             # Its hooks are off, and another turn would bring it no nearer.
             mailbox.advance(db, agent, mail, Stage.SENT, "announced; unread in the inbox")
@@ -161,13 +167,25 @@ class Hosted(Program):
         if self._heard.session:
             life.enter_session(self._db, self._ticket.agent_id, self._heard.session)
 
-    def _failure(self, ended: turn.Exit, began: float) -> Failure:
+    def _after_failure(self, ended: turn.Exit, began: float) -> Failure:
+        """If the conversation is lost, the next one is to get its mail."""
+        agent = agent_table.reload(self._db, self._ticket.agent_id)
+        failure = self._failure(agent, ended, began)
+        if self._host.sessions.can_resume(agent.binding):
+            self._losses = 0
+            return failure
+        handed = delivery_table.read_since(self._db, agent, began)
+        mailbox.mark_unread(self._db, agent, handed, Stage.QUEUED, "its conversation was lost")
+        self._losses += 1  # the supervisor counts the tries of each conversation apart
+        return failure._replace(is_final=failure.is_final or self._losses > _MOST_LOSSES)
+
+    def _failure(self, agent: Agent, ended: turn.Exit, began: float) -> Failure:
         """The transcript tells best whether trying again can help."""
-        binding = agent_table.reload(self._db, self._ticket.agent_id).binding
-        recorded = self._host.sessions.failure(binding)
+        recorded = self._host.sessions.failure(agent.binding)
         if recorded and recorded.at >= began:
             return recorded
-        cannot_start = ended.status > 0 and not self._heard.session
+        cannot_start = ended.status >= 0 and not self._heard.session
         if self._heard.error:
             return Failure(time.time(), self._heard.error, cannot_start)
+        self._kit.end_programs()  # or its commands would run on beside the next try
         return self._crash(ended, is_final=cannot_start or not self._order.restart)

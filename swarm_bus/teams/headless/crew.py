@@ -13,6 +13,7 @@ from swarm_bus.core.agent import Agent
 from swarm_bus.errors import SwarmError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import life
+from swarm_bus.model import State
 from swarm_bus.store import Database, agent_table, event_table, launch_table, tab_table
 from swarm_bus.system import offspring, pipes, processes, programs
 from swarm_bus.teams import launch, spawning
@@ -68,19 +69,22 @@ class Crew:
 
     def disband(self) -> None:
         """End every process, and then the memberships. Conversations and tasks can be resumed."""
-        for berth in self._berths:
-            if berth.runner:
-                berth.runner.kill()  # it holds nothing, and must start no further turn
-                berth.runner.wait()
-        clear_away([berth.ticket for berth in self._berths])
-        for berth in self._berths:
-            self._let_go(berth)
-        with self._db.write():
-            for agent in self.members():
-                life.remove(self._db, agent, "its run has ended")
+        try:
+            busy = {agent.id for agent in self.members() if agent.activity is State.BUSY}
+            for berth in self._berths:
+                if berth.runner and berth.agent.id in busy:
+                    berth.runner.terminate()  # it may have mail to put back
+                elif berth.runner:
+                    berth.runner.kill()  # which is quicker
+        finally:
+            clear_away([berth.ticket for berth in self._berths])
+        last_lines = [self._let_go(berth) for berth in self._berths]
+        life.remove_together(self._db, self.members(), "its run has ended")
+        for berth, lines in zip(self._berths, last_lines, strict=True):
+            self._pass_on(berth, lines)
 
     def _start(self, berth: _Berth) -> None:
-        env = launch.anonymous(self._scope.caller.env) | {offspring.MARK: berth.ticket}
+        env = launch.anonymous(self._scope.caller.env) | {programs.MARK: berth.ticket}
         berth.runner = subprocess.Popen(
             programs.own(_RUNNER, berth.ticket),
             stdin=subprocess.PIPE,
@@ -96,7 +100,7 @@ class Crew:
     def _see_out(self, berth: _Berth, runner: subprocess.Popen[bytes]) -> None:
         offspring.end([berth.ticket])
         Kit(berth.ticket).remove()
-        self._let_go(berth)
+        self._pass_on(berth, self._let_go(berth))
         db = self._db
         with db.write():
             agent = agent_table.by_id(db, berth.agent.id)
@@ -111,14 +115,16 @@ class Crew:
                     db, agent.swarm_id, "exit", name=agent.name, status=runner.returncode
                 )
 
-    def _let_go(self, berth: _Berth) -> None:
-        """Be done with a runner that has ended."""
+    def _let_go(self, berth: _Berth) -> list[bytes]:
+        """Be done with a runner that has ended, and return the rest of its output."""
         runner, output = berth.runner, berth.output
         berth.runner = berth.output = None
+        lines = []
         if runner and output:
             with runner:
-                self._pass_on(berth, output.rest())
+                lines = output.rest()
         _forget_tab(self._db, berth.agent)
+        return lines
 
     def _pass_on(self, berth: _Berth, lines: list[bytes]) -> None:
         for line in lines:
@@ -133,7 +139,7 @@ def clear_after_killed(db: Database, swarm_id: int) -> None:
     clear_away([ticket for ticket in tickets if launch.home_of(ticket).root == db.home.root])
     for agent in agents:
         _forget_tab(db, agent)
-        life.remove(db, agent, "its run was killed")
+    life.remove_together(db, agents, "its run was killed")
 
 
 def clear_away(tickets: list[str]) -> None:

@@ -19,6 +19,7 @@ class Kit:
     """A folder beside a ticket file, whose random name it shares."""
 
     def __init__(self, ticket: str) -> None:
+        self._ticket = ticket
         self._home = launch.home_of(ticket)
         self.folder = Path(ticket).with_suffix(".kit")
         self.bin = self.folder / "bin"
@@ -38,6 +39,12 @@ class Kit:
 
     def on_path(self, path: str) -> str:
         return os.pathsep.join([str(self.bin), path])
+
+    def end_programs(self) -> None:
+        """End all that its runner has started."""
+        from swarm_bus.system import offspring  # which would delay every start
+
+        offspring.end([self._ticket])
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -37,6 +37,7 @@ class Runner:
         needs = db, ticket, last.recipe, kit
         self._program: Program = Hosted(*needs, host) if host else Custom(*needs)
         self._process = agent.binding.process
+        self._waits_for: str | None = None
 
     def serve(self) -> None:
         """Take turns for as long as this process is the member."""
@@ -64,14 +65,20 @@ class Runner:
         """Whether mail waits that may start a turn now."""
         if not mailbox.wants_waking(self._db, agent):
             return False
-        with mailbox.locked(
-            self._db, agent, _PATIENCE
-        ):  # which frees what a killed hook had claimed
+        with mailbox.locked(self._db, agent, _PATIENCE):  # which frees a killed hook's claim
             verdict = gate.decide(router.survey(self._db, agent).facts)
         if verdict.route is not gate.Route.WAKE:
-            mailbox.explain(self._db, agent, verdict.reason)
+            self._explain(agent, verdict.reason)
             return False
+        self._waits_for = None
         return bool(mailbox.queued(self._db, agent, 1))
+
+    def _explain(self, agent: Agent, reason: str) -> None:
+        """Say why its mail waits: to the senders, and once to the person."""
+        mailbox.explain(self._db, agent, reason)
+        if reason != self._waits_for and agent.activity is not State.FAILED:
+            notes.tell(notes.Note(f"has mail that must wait ({reason})"))
+        self._waits_for = reason
 
     def _turn(self, agent: Agent, words: str | None) -> None:
         agent_table.set_activity(self._db, agent, State.BUSY)
@@ -95,6 +102,7 @@ class Runner:
             if result.failure:
                 agent_table.set_detail(db, agent, "failure", json.dumps(result.failure))
                 agent_table.set_activity(db, agent, State.FAILED)
+                outage.withdraw_retry(db, agent, "that try has failed")  # before its hooks ran
                 return
             if result.answer:
                 run_table.set_answer(db, agent, result.answer)
@@ -104,7 +112,7 @@ class Runner:
 def main() -> None:
     path = sys.argv[1]
     kit = Kit(path)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGTERM, _exit_once)
     Thread(target=_end_with_crew, daemon=True).start()
     try:
         ticket = launch.redeem(path)
@@ -115,19 +123,19 @@ def main() -> None:
         sys.exit(launch.FAILED)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        _clear_up(path, kit)
+        kit.end_programs()
+        kit.remove()
+
+
+def _exit_once(number: int, _: object) -> None:
+    """A second signal must not cut the clearing up short."""
+    signal.signal(number, signal.SIG_IGN)
+    sys.exit(128 + number)
 
 
 def _end_with_crew() -> None:
     os.read(sys.stdin.fileno(), 1)
     os.kill(os.getpid(), signal.SIGTERM)
-
-
-def _clear_up(ticket: str, kit: Kit) -> None:
-    from swarm_bus.system import offspring
-
-    offspring.end([ticket])
-    kit.remove()
 
 
 if __name__ == "__main__":
