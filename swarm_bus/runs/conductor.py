@@ -5,23 +5,20 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from swarm_bus.core.agent import Mode
 from swarm_bus.core.text import excerpt, inert
-from swarm_bus.delivery import dispatch, mailbox
+from swarm_bus.delivery import mailbox
 from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.identity.scope import Scope
-from swarm_bus.members import life
 from swarm_bus.model import Kind, RunState
 from swarm_bus.runs import finishing, judging, looking
-from swarm_bus.store import agent_table, alert_table, run_table
+from swarm_bus.runs.guests import Guests
+from swarm_bus.runs.supervision import Supervision
+from swarm_bus.store import agent_table, run_table
 from swarm_bus.store.run_table import Outcome, StoredRun
 from swarm_bus.system import signals
-from swarm_bus.system.background import Worker
-from swarm_bus.teams import starting
 from swarm_bus.teams.headless.crew import Crew
 from swarm_bus.teams.headless.notes import Note
-from swarm_bus.teams.supervisor.shift import TICK, Shift
-from swarm_bus.teams.teamfile import Endpoint, Team
+from swarm_bus.teams.teamfile import Team
 from swarm_bus.teams.worktrees import preparing
 
 _POLL = 0.02
@@ -49,18 +46,14 @@ class Conductor:
         self._began = time.monotonic()
         self._listeners = listeners
         self._crew = Crew(scope, self._hear)
-        self._guests: list[str] = []
-        """The endpoints that are members for this run only."""
-        self._worker: Worker | None = None
-        self._shift: Shift | None = None
-        self._next_tick = 0.0
-        self._last_alert = 0
+        self._guests = Guests(scope, run)
+        self._supervision = Supervision(scope.db, run.swarm_id, listeners.progress)
 
     def conduct(self, *, resume: bool, words: str | None = None) -> None:
         """Return once the outcome is stored and no process is left. `words` go to the entry."""
         outcome = Outcome(RunState.FAILED, "It was interrupted.")
         try:
-            self._take_up_supervision()
+            self._supervision.take_up()
             self._assemble(resume)
             if words:
                 self._tell(self._run.entry, words)
@@ -74,9 +67,9 @@ class Conductor:
             raise
         finally:
             with signals.undisturbed(), ExitStack() as steps:  # each is taken, the last first
-                steps.callback(self._give_up_supervision)
+                steps.callback(self._supervision.give_up)
                 steps.callback(run_table.end, self._db, self._run.id, outcome)
-                steps.callback(self._dismiss_endpoints)
+                steps.callback(self._guests.dismiss)
                 steps.callback(self._crew.disband)
 
     def _assemble(self, resume: bool) -> None:
@@ -89,22 +82,9 @@ class Conductor:
             self._quote(output)
             raise SwarmError(f"{name} could not start: {error}")
         for endpoint in self._team.endpoints:
-            self._register(endpoint)
+            self._guests.admit(endpoint)
         for order in orders:
             self._crew.add(order, resume=resume)
-
-    def _register(self, endpoint: Endpoint) -> None:
-        before = agent_table.by_name(self._db, self._run.swarm_id, endpoint.name)
-        failure = starting.register(self._scope, self._run.swarm, endpoint).error
-        if failure:
-            raise SwarmError(f"{endpoint.name} could not be registered: {failure}")
-        if not before or before.left_at:
-            self._guests.append(endpoint.name)
-
-    def _dismiss_endpoints(self) -> None:
-        for agent in agent_table.members(self._db, self._run.swarm_id):
-            if agent.name in self._guests and agent.binding.mode is Mode.A2A:
-                life.remove(self._db, agent, "its run has ended")
 
     def _work_and_check(self) -> Outcome:
         job = self._run.job
@@ -128,13 +108,13 @@ class Conductor:
         judged = None
         while True:
             self._pulse()
-            stamp = db.stamp(), self._next_tick  # time alone can change the verdict
+            stamp = db.stamp(), self._supervision.next_tick  # time alone can change the verdict
             if stamp == judged:
                 continue
             judged = stamp
             verdict = judging.judge(looking.situation(db, self._run))
             if verdict.reminders or verdict.failure:
-                self._supervise()  # which may yet give out a task
+                self._supervision.tick()  # which may yet give out a task
                 verdict = judging.judge(looking.situation(db, self._run))
             if verdict.failure:
                 raise SwarmError(verdict.failure)
@@ -146,8 +126,8 @@ class Conductor:
     def _pulse(self) -> None:
         """Supervise, if that is due, and pause for a moment."""
         self._wait()
-        if time.monotonic() >= self._next_tick:
-            self._supervise()
+        if time.monotonic() >= self._supervision.next_tick:
+            self._supervision.tick()
 
     def _wait(self) -> None:
         if self._db.interrupted:
@@ -155,32 +135,6 @@ class Conductor:
         if self._timeout is not None and time.monotonic() - self._began >= self._timeout:
             raise WaitTimeout(f"It did not end within {self._timeout:g} s.")
         self._crew.tend(_POLL)
-
-    # The supervisor works in this process, and so ends with it.
-
-    def _take_up_supervision(self) -> None:
-        """One that has outlived a killed run keeps the job for as long as it likes."""
-        self._worker = Worker.begin(self._db.home, dispatch.supervisor_for(self._run.swarm_id))
-        self._shift = Shift(self._db, self._worker) if self._worker else None
-
-    def _supervise(self) -> None:
-        if not self._shift:
-            self._take_up_supervision()
-        if self._shift and not self._shift.tick():
-            self._shift = None
-        self._next_tick = time.monotonic() + TICK
-        for alert in alert_table.open_in(self._db, self._run.swarm_id):
-            if alert.id > self._last_alert:
-                self._last_alert = alert.id
-                self._say(f"Alert: {alert.text}")
-
-    def _give_up_supervision(self) -> None:
-        """One tick clears the alerts about members who are no more, and the next finds no work."""
-        for _ in range(2):
-            if self._shift and not self._shift.tick():
-                self._shift = None
-        if self._shift and self._worker:
-            self._worker.end()
 
     def _tell(self, name: str, text: str, key: str | None = None) -> None:
         reader = agent_table.by_name(self._db, self._run.swarm_id, name)

@@ -57,7 +57,7 @@ class Dev:
         """Leave what a host and its hooks would, after a turn or in one."""
         transcript = self.world.home / f".claude/projects/here/{SESSION}.jsonl"
         transcript.parent.mkdir(parents=True, exist_ok=True)
-        transcript.touch()
+        transcript.write_text('{"type":"user"}\n')
         agent_table.rebind(self.db, self.agent, self.agent.binding._replace(session=SESSION))
         agent_table.set_activity(self.db, self.agent, activity)
 

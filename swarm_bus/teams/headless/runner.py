@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from threading import Thread
 
 from swarm_bus.core.agent import Agent
@@ -113,7 +114,7 @@ def main() -> None:
     path = sys.argv[1]
     kit = Kit(path)
     signal.signal(signal.SIGTERM, _exit_once)
-    Thread(target=_end_with_crew, daemon=True).start()
+    Thread(target=_end_with_crew, args=[path], daemon=True).start()
     try:
         ticket = launch.redeem(path)
         with Database(launch.home_of(path)) as db:
@@ -133,8 +134,10 @@ def _exit_once(number: int, _: object) -> None:
     sys.exit(128 + number)
 
 
-def _end_with_crew() -> None:
+def _end_with_crew(ticket: str) -> None:
     os.read(sys.stdin.fileno(), 1)
+    with suppress(FileNotFoundError):  # it is still there if this has only just started
+        os.unlink(ticket)
     os.kill(os.getpid(), signal.SIGTERM)
 
 
