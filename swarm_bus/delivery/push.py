@@ -59,14 +59,14 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
         _note(db, agent, Step.PASTED, [*unseen, line])
         briefing.prepare(db, agent, messages)
     try:
-        terminals.of(pane).require(ReadsAndTypes).paste(pane, line)
+        line = _paste(db, agent, binding, pane, line, unseen)
     except TransportError as error:
         # Unless the terminal said no, the paste may have landed. Then the box will show it.
         mailbox.advance(db, agent, messages, Stage.QUEUED, exposed=not isinstance(error, Refused))
         raise
     agent = agent._replace(typed=line)
     shown = _watch(db, agent, _holds_our_line)
-    if shown:
+    if shown and line == " ".join(parts):
         return _submit(db, agent, binding, pane, messages)
     mailbox.advance(db, agent, messages, Stage.QUEUED, exposed=True)  # a person could submit it
     if shown is None:
@@ -138,6 +138,24 @@ def is_recorded(binding: Binding, line: str) -> bool | None:
     """Whether the host's transcript has a line as a prompt. None if there is no transcript."""
     host = HOSTS.get(binding.host or "")
     return host.sessions.has_prompt(binding, line) if host else None
+
+
+def _paste(
+    db: Database, agent: Agent, binding: Binding, pane: Pane, line: str, unseen: list[str]
+) -> str:
+    """Paste a line in the host's pieces, each once the last shows, and return how much has gone."""
+    terminal = terminals.of(pane).require(ReadsAndTypes)
+    host = HOSTS.get(binding.host or "")
+    pieces = host.screens.pieces(line) if host else [line]
+    pasted = ""
+    for piece in pieces:
+        if pasted and not _watch(db, agent._replace(typed=pasted), _holds_our_line):
+            break
+        pasted += piece
+        if len(pieces) > 1:  # so that even a part of the line can be taken back
+            _note(db, agent, Step.PASTED, [*unseen, pasted])
+        terminal.paste(pane, piece)
+    return pasted
 
 
 def _submit(

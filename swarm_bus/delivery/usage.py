@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from swarm_bus.core.agent import Agent
@@ -85,8 +85,8 @@ def _read_on(host: Host, conversation: Conversation, tally: Tally) -> tuple[Tall
     end = conversation.until or float("inf")
     offset = tally.offset
     subagents = set()
-    for line in _whole_lines(tally.path, offset):
-        offset += len(line)
+    for line, after in host.usage.lines(tally.path, offset):
+        offset = after
         with suppress(*_ODD_SHAPE):
             reply = host.usage.reply(conversation.binding, line)
             if reply and start <= reply.at <= end:
@@ -109,13 +109,3 @@ def _with_reply(tally: Tally, reply: Reply) -> Tally:
         last_input=tally.last_input + more_input,
         last_output=tally.last_output + more_output,
     )
-
-
-def _whole_lines(path: str, offset: int) -> Iterator[bytes]:
-    """A file's lines from an offset, without one that is still being written. It may be gone."""
-    with suppress(OSError), open(path, "rb") as file:
-        file.seek(offset)
-        for line in file:
-            if not line.endswith(b"\n"):
-                return
-            yield line

@@ -78,6 +78,8 @@ class Approval:
         """A test of whether to go on waiting, or None if there is no call to begin."""
         if self._holds_back:
             return self._is_unattended if self._is_unattended() else None
+        if self._host.events.hangs_up_on_answer:
+            return lambda: True
         deadline = time.monotonic() + _DIALOG_WAIT
         while time.monotonic() < deadline:
             dialog = self._dialog()

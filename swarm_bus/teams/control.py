@@ -6,6 +6,7 @@ from swarm_bus import terminals
 from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import dispatch, gate, observe
 from swarm_bus.errors import Conflict, Invalid, WaitTimeout
+from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import approvals, panes
 from swarm_bus.model import Spawned, State, Stopped
@@ -14,6 +15,7 @@ from swarm_bus.teams import closing, restarting, spawning
 from swarm_bus.terminals.base import Focuses, ReadsAndTypes
 
 _INTERRUPT_WAIT = 10.0
+_BETWEEN_ESCAPES = 0.3  # two that come together are read as one key
 
 
 class Control:
@@ -60,6 +62,10 @@ class Control:
         if obstacle:
             raise Conflict(f"No key was pressed: {obstacle}. Go there: swarm focus {agent.name}")
         terminal.escape(pane)
+        for _ in range(1, HOSTS[binding.host].screens.escapes):
+            time.sleep(_BETWEEN_ESCAPES)
+            if not gate.escape_obstacle(observe.one(self._db.home, agent).facts):
+                terminal.escape(pane)
         self._await_rest(agent)
         return True
 

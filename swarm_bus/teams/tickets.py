@@ -34,7 +34,7 @@ def make(db: Database, agent: Agent, recipe: Recipe, opening: Opening) -> Ticket
         line = host.commands.interactive(
             options._replace(prompt=opening.prompt, resume=opening.session)
         )
-    return ticket._replace(argv=[*program, *line.arguments], env={**line.env, **ticket.env})
+    return ticket._replace(argv=[*program, *line.arguments], env=line.added_to(ticket.env))
 
 
 def options_for(agent: Agent, order: Order, cwd: str, recipe: Recipe) -> Options:
@@ -49,7 +49,7 @@ def options_for(agent: Agent, order: Order, cwd: str, recipe: Recipe) -> Options
         allowed_tools=order.allowed_tools,
         access=access,
         folder=cwd,
-        env={**anonymous(os.environ), **recipe.variables},
+        env={**anonymous(os.environ), **recipe.variables, **order.env},
         model=order.model,
         read_only=order.read_only,
     )

@@ -46,6 +46,12 @@ class CommandLine(NamedTuple):
     arguments: list[str]
     env: Mapping[str, str] = {}
     """Variables to add, for what the host has no flag for."""
+    overrides: Mapping[str, str] = {}
+    """The same, but they replace the user's own, which they have taken in from `Options.env`."""
+
+    def added_to(self, env: Mapping[str, str]) -> dict[str, str]:
+        """The program's variables, given those that it would otherwise have."""
+        return {**self.env, **env, **self.overrides}
 
 
 class BaseCommands(ABC):

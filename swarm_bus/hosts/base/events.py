@@ -67,6 +67,9 @@ class HookEvent(NamedTuple):
 class BaseEvents(ABC):
     """Each reply is the text that the hook prints."""
 
+    hangs_up_on_answer = False
+    """An `approval` hook starts with its dialog open, and is no longer read once that closes."""
+
     @abstractmethod
     def decode(self, kind: Kind, payload: bytes) -> HookEvent:
         """The event that a hook's standard input describes."""

@@ -18,9 +18,16 @@ class View(NamedTuple):
 
 
 class BaseScreens(ABC):
+    escapes = 1
+    """How many presses of Escape end a turn."""
+
     @abstractmethod
     def read(self, screen: Screen) -> View:
         """What the agent is doing. `IDLE` with no draft gets typed into, so doubt is `UNKNOWN`.
 
         The conversation on the screen can quote anything, and must count for nothing.
         """
+
+    def pieces(self, line: str) -> list[str]:
+        """How to paste a line, for the input box to show it as it is."""
+        return [line]

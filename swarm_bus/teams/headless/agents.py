@@ -115,7 +115,7 @@ class Hosted(Program):
         argv = [*self._program, *self._line.arguments, *resuming]
         began = time.time()
         self._heard = Heard()
-        ended = turn.take(argv, {**self._line.env, **self._env}, prompt, self._hear)
+        ended = turn.take(argv, self._line.added_to(self._env), prompt, self._hear)
         self._follow()  # its transcript may not have been there before
         if ended.status or self._heard.error or not self._heard.session:
             return Result(failure=self._after_failure(ended, began))
