@@ -195,6 +195,15 @@ def test_a_runner_is_started_again(world, how):
     assert world.processes("sleep") == []
 
 
+def test_mail_outlives_a_runner_that_is_killed_in_its_turn(world):
+    reader = f'[ ! -e ~/began ] || exec echo "$heard"; {HANG}'
+    write_team(world, member("A", on({"go": "swarm send B precious"})), member("B", reader))
+    running = world.start("swarm", "run", "--prompt", "go", "--output", "all")
+    wait_for((world.home / "began").exists)
+    os.kill(world.json("members")[1]["pid"], signal.SIGKILL)
+    assert "(possible repeat) precious" in running.stdout.read()
+
+
 @pytest.mark.parametrize("command", [["down"], ["stop", "A"]])
 def test_a_run_ends_with_its_entry_member(world, command):
     running = hanging(world)

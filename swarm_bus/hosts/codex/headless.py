@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from swarm_bus.errors import TransportError
@@ -21,8 +22,10 @@ class Headless(BaseHeadless):
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
         flags = ["--json", "--skip-git-repo-check", setting("approval_policy", "never")]
         flags.append(setting("allow_login_shell", False))  # which would reset the PATH
-        flags += _hook_flags(options, hook_for)
-        flags += for_any_session(options)
+        with ThreadPoolExecutor() as pool:  # each of the two has to start Codex and ask it
+            hook_flags = pool.submit(_hook_flags, options, hook_for)
+            own_flags = for_any_session(options)
+        flags += [*hook_flags.result(), *own_flags]
         if options.read_only:
             flags.append("--ignore-rules")  # a command that one allows runs in no sandbox
         return CommandLine(["exec", *flags], {NO_CMUX_HOOKS: "1"})

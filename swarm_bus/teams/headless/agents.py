@@ -27,6 +27,7 @@ from swarm_bus.teams.headless.relay import Relay
 from swarm_bus.teams.order import Order, program_for
 
 _AT_ONCE = 40
+_LOCK_WAIT = 3.0
 _MOST_LOSSES = 3
 
 
@@ -68,25 +69,22 @@ class Custom(Program):
 
     def take_turn(self, agent: Agent, words: str | None) -> Result:
         self._kit.add_command()
-        with mailbox.reading(self._db, agent) as mail:
-            prompt = "\n".join(
-                filter(None, [words or self._order.persona, *map(wording.in_full, mail)])
-            )
+        # Until the turn has ended well the mail is unread, and so goes again to a next runner.
+        with mailbox.locked(self._db, agent, _LOCK_WAIT):
+            mail = mailbox.messages_of(mailbox.queued(self._db, agent, _AT_ONCE))
+            mailbox.advance(self._db, agent, mail, Stage.SENT, "with its program", exposed=True)
+        parts = [words or self._order.persona, *map(wording.in_full, mail)]
+        prompt = "\n".join(filter(None, parts))
         lines: list[str] = []
 
         def hear(line: str) -> None:
             lines.append(line)
             notes.tell(notes.Note(line=line))
 
-        ended = None
-        try:
-            ended = turn.take([*self._program, *self._order.args], self._env, f"{prompt}\n", hear)
-        finally:
-            if not ended or ended.status:
-                ids = {message.id for message in mail}
-                mailbox.mark_unread(self._db, agent, ids, Stage.QUEUED, "its program failed")
+        ended = turn.take([*self._program, *self._order.args], self._env, f"{prompt}\n", hear)
         if ended.status:
             return Result(failure=self._crash(ended, is_final=True))
+        mailbox.advance(self._db, agent, mail, Stage.READ)
         return Result("\n".join(lines).strip() or None)
 
 

@@ -73,7 +73,7 @@ class Crew:
             busy = {agent.id for agent in self.members() if agent.activity is State.BUSY}
             for berth in self._berths:
                 if berth.runner and berth.agent.id in busy:
-                    berth.runner.terminate()  # it may have mail to put back
+                    berth.runner.terminate()  # it clears up even if this process is killed now
                 elif berth.runner:
                     berth.runner.kill()  # which is quicker
         finally:
