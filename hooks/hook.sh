@@ -32,7 +32,12 @@ session=${session%%\"*}
 case $session in '' | *[!A-Za-z0-9_-]*) exit 0 ;; esac
 marker=$home/sessions/$host.$session
 
-if ! exists "$marker"; then
+shortcut=$event
+if exists "$marker"; then
+    true
+elif exists "$home/sessions/$host.unknown"; then
+    shortcut= # this may be the session of a member that was not told its id
+else
     # Only a member's session under a new id, or a spawned agent's first, can be of interest.
     [ "$event" = start ] || exit 0
     case $input in
@@ -41,7 +46,7 @@ if ! exists "$marker"; then
     esac
 fi
 
-case $event in
+case $shortcut in
 prompt)
     # Whoever typed this prompt may have left the answer. Python then catches up in the background.
     if { read -r mark && read -r answer; } 2>/dev/null <"$marker.answer"; then

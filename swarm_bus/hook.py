@@ -73,7 +73,9 @@ class Hook:
 
     def _in_session(self) -> list[Agent]:
         if self.event.kind != "start" or self.event.from_subagent:
-            return agent_table.in_session(self.db, self.host.name, self.event.session)
+            found = agent_table.in_session(self.db, self.host.name, self.event.session)
+            if found or self.host.tells_session:
+                return found
         from swarm_bus.identity.caller import Caller
 
         return Caller.in_hook(self.host.name, self.event.session).in_session(self.db, patient=False)
@@ -85,7 +87,11 @@ class Hook:
             self._note(self.members[0].activity or State.IDLE)
         else:
             self._note(State.IDLE)
-        self._say([self._briefing(agent) for agent in self.members])
+        if self.event.takes_context:
+            self._say([self._briefing(agent) for agent in self.members])
+        else:
+            for agent in self.members:
+                briefing.put_off(self.db, agent)
 
     def _briefing(self, agent: Agent) -> str:
         return briefing.in_full(
@@ -101,7 +107,10 @@ class Hook:
             self._note(State.BUSY)
             for agent in self.members:
                 handover.confirm(self.db, agent, self.event.prompt)
-            briefings = [briefing.give(self.db, agent) for agent in self.members]
+            room = handover.MAX_BYTES // len(self.members)
+            briefings = [
+                briefing.give(self.db, agent, self.event.cwd, room) for agent in self.members
+            ]
         self._hand_over(self.members, briefings)
 
     def _catch_up(self) -> None:
@@ -183,6 +192,8 @@ class Hook:
             if lease:
                 self._deny(f"[SWARM] {leases.refusal(lease)}")
                 return
+        if not self.event.takes_context:
+            return
         warnings = [
             f"[SWARM] {warning}"
             for agent in self.members

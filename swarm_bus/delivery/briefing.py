@@ -9,6 +9,7 @@ from swarm_bus.store import Database, agent_table, event_table, markers
 
 _ROSTER_BYTES = 500
 _LINE_BYTES = 1000
+_OWED = "unbriefed"
 _UNATTENDED = (
     "This is an unattended run: nobody answers questions, and a refused tool call stays refused. "
     "It ends once every member has ended its turn, and no mail or task is left. Only your last "
@@ -17,8 +18,17 @@ _UNATTENDED = (
 _READ_ONLY = "You can read files and use swarm, but can change no file: give text as arguments."
 
 
-def give(db: Database, agent: Agent) -> str:
+def put_off(db: Database, agent: Agent) -> None:
+    """Brief an agent that has forgotten its conversation in full, with its next prompt."""
+    agent_table.set_detail(db, agent, _OWED, "yes")
+    markers.drop_answer(db.home, agent.binding)
+
+
+def give(db: Database, agent: Agent, cwd: str, room: int) -> str:
     """What to tell the agent with a prompt. It counts as told."""
+    if agent.binding.details.get(_OWED):
+        agent_table.set_detail(db, agent, _OWED, "")
+        return in_full(db, agent, cwd, has_forgotten=True, room=room)
     is_news = _note_told(db, agent)
     return _with_team(db, agent) if is_news else _reminder(agent)
 
@@ -68,7 +78,8 @@ def prepare(db: Database, agent: Agent, typed: list[Message]) -> None:
         host
         and agent_table.briefed(db, agent) == event_table.last_roster_change(db, agent.swarm_id)
         and mailbox.count(db, agent) == len(typed)
-        and all(map(wording.is_typeable, typed))
+        and not binding.details.get(_OWED)
+        and all(wording.is_typeable(message, host.screens.active_text) for message in typed)
         and len(agent_table.in_session(db, binding.host, binding.session)) == 1  # in no other swarm
     ):
         answer = host.events.prepare_context(_reminder(agent))

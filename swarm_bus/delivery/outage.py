@@ -1,28 +1,34 @@
 """A member's mail from a failed turn until its model answers again.
 
-Hosts keep a failed turn's prompt in the conversation, and the model gets it with the next one. So
+Most hosts keep a failed turn's prompt in the conversation, and the model gets it with the next. So
 mail that went with that turn is not sent again. It counts as unread until the model has answered,
 and so is not lost if the conversation is. Other mail waits, and only a request to continue goes.
+Where a host has dropped that prompt, its mail waits with the rest.
 """
 
 from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import mailbox
+from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Kind, Stage
 from swarm_bus.store import Database, agent_table, delivery_table
 from swarm_bus.store.delivery_table import MailFilter
 
 _UNANSWERED = "in its conversation, but the turn failed: waits for the model"
+_DROPPED = "the turn failed, and was taken back: waits for the model"
 _CONTINUE = "Your last turn ended on an error. Continue where you left off."
 
 
 def begin(db: Database, agent: Agent, failed_at: float, replied_at: float | None) -> None:
     """Hold the member's mail, with what it was handed since its model last replied."""
+    host = HOSTS.get(agent.binding.host or "")
+    is_dropped = host and host.sessions.has_dropped_prompt(agent.binding)
+    stage, reason = (Stage.QUEUED, _DROPPED) if is_dropped else (Stage.SENT, _UNANSWERED)
     with db.write():
         agent_table.set_detail(db, agent, "outage", f"{agent.binding.session} {failed_at}")
         agent_table.set_detail(db, agent, "retry", "")
         if replied_at:
             handed = delivery_table.read_since(db, agent, max(replied_at, agent.joined_at))
-            mailbox.mark_unread(db, agent, handed, Stage.SENT, _UNANSWERED)
+            mailbox.mark_unread(db, agent, handed, stage, reason)
 
 
 def retry(db: Database, agent: Agent, key: str) -> None:

@@ -47,7 +47,7 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
     The caller holds the locks, and has just seen the gate open.
     """
     waiting = mailbox.messages_of(mailbox.queued(db, agent, _FITS_ON_A_LINE))
-    parts = wording.batch(waiting)
+    parts = wording.batch(waiting, _active_text(binding))
     messages = waiting[: len(parts)]
     if not messages:
         return False
@@ -66,6 +66,10 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
         raise
     agent = agent._replace(typed=line)
     shown = _watch(db, agent, _holds_our_line)
+    host = HOSTS.get(binding.host or "")
+    if shown and host and host.screens.enter_delay:
+        time.sleep(host.screens.enter_delay)
+        shown = _watch(db, agent, _holds_our_line)
     if shown and line == " ".join(parts):
         return _submit(db, agent, binding, pane, messages)
     mailbox.advance(db, agent, messages, Stage.QUEUED, exposed=True)  # a person could submit it
@@ -103,7 +107,7 @@ def review(db: Database, agent: Agent, binding: Binding, facts: Facts) -> None:
     recorded = is_recorded(binding, _lines(agent)[-1])
     with db.write():
         if recorded:
-            _note_taken(db, agent, _unread_in_line(db, agent))
+            _note_taken(db, agent, binding, _unread_in_line(db, agent))
         elif not _has_come_to_rest(facts):
             return
         elif step is Step.PASTED and mailbox.wants_waking(db, agent):
@@ -130,7 +134,7 @@ def erase(db: Database, agent: Agent, binding: Binding, pane: Pane, facts: Facts
             mailbox.mark_unread(db, agent, wording.ids_in(line), Stage.QUEUED, UNTAKEN)
         certain = step is Step.PASTED or (step is Step.ENTERED and returned is False)
         if erased and certain:
-            _note_unseen(db, agent, observe.typed_in_box(facts.view, agent.typed))
+            _note_unseen(db, agent, binding, observe.typed_in_box(facts.view, agent.typed))
         _note(db, agent, Step.SETTLED, [] if erased else _lines(agent))
 
 
@@ -180,7 +184,7 @@ def _submit(
             budget.spend(db, agent)
             _note(db, agent, Step.SUBMITTED if taken else Step.ENTERED, _lines(agent))
             if taken:
-                _note_taken(db, agent, messages)
+                _note_taken(db, agent, binding, messages)
             else:
                 mailbox.advance(db, agent, messages, Stage.SENT, UNTAKEN, exposed=True)
     return taken
@@ -220,8 +224,8 @@ def _note(db: Database, agent: Agent, step: Step, lines: list[str]) -> None:
     agent_table.set_detail(db, agent, "step", step)
 
 
-def _note_taken(db: Database, agent: Agent, messages: list[Message]) -> None:
-    whole = [message for message in messages if wording.is_typeable(message)]
+def _note_taken(db: Database, agent: Agent, binding: Binding, messages: list[Message]) -> None:
+    whole = [message for message in messages if wording.is_typeable(message, _active_text(binding))]
     pointed = [message for message in messages if message not in whole]
     mailbox.advance(db, agent, whole, Stage.READ)
     mailbox.advance(db, agent, pointed, Stage.SENT, _POINTED)
@@ -237,7 +241,7 @@ def _note_refused(db: Database, agent: Agent) -> None:
         _rest(db, agent, _LONG_REST)
 
 
-def _note_unseen(db: Database, agent: Agent, erased: str) -> None:
+def _note_unseen(db: Database, agent: Agent, binding: Binding, erased: str) -> None:
     """No model saw the erased text, so what was no repeat in it is still none.
 
     An earlier line that was not in the box may have been entered by a sender that then crashed.
@@ -245,7 +249,7 @@ def _note_unseen(db: Database, agent: Agent, erased: str) -> None:
     firsts = [
         message
         for message in _unread_in_line(db, agent)
-        if wording.in_brief(message._replace(repeat=False)) in erased
+        if wording.in_brief(message._replace(repeat=False), _active_text(binding)) in erased
     ]
     mailbox.mark_unseen(db, agent, firsts)
 
@@ -254,6 +258,11 @@ def _rest(db: Database, agent: Agent, seconds: float) -> None:
     """Type nothing for a while. Native wakes go on."""
     until = time.time() + min(seconds, observe.LONGEST_REST)
     agent_table.set_detail(db, agent, observe.DECLINED, str(until))
+
+
+def _active_text(binding: Binding) -> str | None:
+    host = HOSTS.get(binding.host or "")
+    return host.screens.active_text if host else None
 
 
 def _lines(agent: Agent) -> list[str]:

@@ -25,36 +25,36 @@ def either_way(message: Message) -> list[str]:
     return [in_full(message._replace(repeat=repeat)) for repeat in (False, True)]
 
 
-def is_typeable(message: Message) -> bool:
-    """Whether the body can be typed exactly as it is."""
+def is_typeable(message: Message, active: str | None = None) -> bool:
+    """Whether the body can be typed exactly as it is. `active` is the host's `active_text`."""
     body = message.body
     if message.remote or len(body) > MAX_TYPED_BODY or not body.isprintable():
         return False
-    return not re.search(_ACTIVE, body) and unforged(body) == body
+    return not re.search(_with(active), body) and unforged(body) == body
 
 
-def in_brief(message: Message) -> str:
+def in_brief(message: Message, active: str | None = None) -> str:
     """One line that is safe to type: the message itself, or else a pointer to it."""
-    if is_typeable(message):
+    if is_typeable(message, active):
         return in_full(message)
-    return pointer(message)
+    return pointer(message, active)
 
 
-def pointer(message: Message) -> str:
+def pointer(message: Message, active: str | None = None) -> str:
     """A line that is safe to type, and says how to read the message."""
     if message.remote:
         # A caller chooses the part of its name before the @, so that is outside text as well.
         message = message._replace(sender=message.sender[max(0, message.sender.find("@")) :])
         return _framed(message, "(text from another machine: read it with `swarm inbox`)")
-    start = re.sub(_ACTIVE, lambda found: _LOOK_ALIKE[found[0]], f"{aside(message.body)}…")
+    start = re.sub(_with(active), lambda found: _LOOK_ALIKE[found[0]], f"{aside(message.body)}…")
     return _framed(message, f"{start} (in full: `swarm show {message.id}`)")
 
 
-def batch(messages: Sequence[Message]) -> list[str]:
+def batch(messages: Sequence[Message], active: str | None = None) -> list[str]:
     """The brief forms of as many of the first messages as fit on one line."""
     parts: list[str] = []
     for message in messages:
-        part = in_brief(message)
+        part = in_brief(message, active)
         if parts and len(" ".join([*parts, part])) > MAX_LINE:
             break
         parts.append(part)
@@ -70,6 +70,10 @@ def new_mail(messages: Sequence[Message]) -> str:
 def ids_in(line: str) -> set[int]:
     """The ids with which messages in this line are marked."""
     return {int(number) for number in re.findall(r"\[#(\d{1,18})\]", line)}
+
+
+def _with(active: str | None) -> str:
+    return f"{_ACTIVE}|{active}" if active else _ACTIVE
 
 
 def _framed(message: Message, text: str) -> str:

@@ -97,6 +97,8 @@ class Caller:
         found = agent_table.in_session(db, host.name, session)
         if not found and process:
             found = agent_table.in_process(db, host.name, process.key)
+            if not found and not session:
+                return self._of_runner(db, host, process)
         elif not found and not self.trusts_environment:
             found = _in_window(db, host, session, patient)
         return [self._follow(db, agent, self.inside) for agent in found]
@@ -142,6 +144,16 @@ class Caller:
             if pane:
                 return pane
         return None
+
+    def _of_runner(self, db: Database, host: Host, process: Process) -> list[Agent]:
+        """The member whose runner has started this process, which does not tell its session."""
+        for parent in self.lineage[self.lineage.index(process) + 1 :]:
+            if host_of(parent):
+                break
+            found = agent_table.in_process(db, host.name, parent.key)
+            if found:
+                return [agent for agent in found if agent.binding.has_runner]
+        return []
 
     def _follow(self, db: Database, agent: Agent, inside: Inside) -> Agent:
         """Move a member to the session or process that carries on its conversation."""
@@ -204,7 +216,12 @@ def server_environment(meta: Mapping[str, Any]) -> dict[str, str] | None:
 def anonymous_session(env: Mapping[str, str]) -> dict[str, str]:
     """An environment without what says which agent session it came from."""
     private = tuple(prefix for host in HOSTS.values() for prefix in host.private_variables)
-    return {name: value for name, value in env.items() if not name.startswith(private)}
+    marks = {host.tool_variable for host in HOSTS.values()}
+    return {
+        name: value
+        for name, value in env.items()
+        if not name.startswith(private) and name not in marks
+    }
 
 
 def track(db: Database, agent: Agent) -> Agent | None:

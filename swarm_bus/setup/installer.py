@@ -154,6 +154,7 @@ def _carry_out(
         changes = [_describe(edit) for edit in edits if edit.path != installation.record_path]
         if not dry_run:
             _apply(installation, edits)
+            _remove_empty_folders(installation, job.edits)
     except SwarmError as error:
         return SetUp(host.name, (), (), str(error))
     except OSError as error:
@@ -184,7 +185,6 @@ def _describe(edit: _Edit) -> str:
 
 
 def _apply(installation: Installation, edits: list[_Edit]) -> None:
-    """Make the edits, and remove those of swarm's folders that they leave empty."""
     for path, text in edits:
         if text is not None and path.exists() and not os.access(path, os.W_OK):
             raise StorageError(f"{path} is read-only. Make it writable, and try again.")
@@ -193,6 +193,10 @@ def _apply(installation: Installation, edits: list[_Edit]) -> None:
             path.unlink()
         else:
             disk.write(path, text, 0o755 if path == installation.script else 0o644)
+
+
+def _remove_empty_folders(installation: Installation, edits: list[_Edit]) -> None:
+    """Those of swarm's that the edits leave empty. Another host may have removed shared skills."""
     vacated = {str(folder) for path, text in edits if text is None for folder in path.parents}
     for folder in sorted(vacated.intersection(installation.record.made), reverse=True):
         with suppress(OSError):  # only empty folders go

@@ -59,7 +59,7 @@ def sync(db: Database) -> None:
                EXISTS (SELECT 1 FROM deliveries WHERE agent_id = agents.id AND {UNREAD})
             FROM agents WHERE left_at IS NULL AND session IS NOT NULL"""
     )
-    wanted = set()
+    wanted = _awaiting_session(db)
     kept = set()  # the script makes these itself
     for agent_id, host, session, process, has_mail in rows:
         name = _name(host, session)
@@ -75,6 +75,18 @@ def sync(db: Database) -> None:
         for name in found - wanted - kept:
             with suppress(OSError):
                 _discard(db.home.file("sessions", name))
+
+
+def _awaiting_session(db: Database) -> set[str]:
+    """The markers that send all of a host's hooks to Python, for one to tell a member's session."""
+    from swarm_bus.hosts import HOSTS
+
+    rows = db.rows(
+        "SELECT host FROM agents WHERE left_at IS NULL AND session IS NULL AND process IS NOT NULL"
+    )
+    return {
+        f"{host}.unknown" for (host,) in rows if host in HOSTS and not HOSTS[host].tells_session
+    }
 
 
 def _discard(path: str) -> None:

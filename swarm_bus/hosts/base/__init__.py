@@ -31,6 +31,8 @@ class Host:
     oldest_version: str
     session_variable: str
     """Holds the session's id in the commands that it runs."""
+    tells_session = True
+    """False if only its hooks get that variable. The next of them then tells a member's session."""
     tool_variable: str
     """Set for the commands that it runs, by every version."""
     private_variables: tuple[str, ...]

@@ -38,6 +38,8 @@ class Options(NamedTuple):
     model: str | None = None
     read_only: bool = False
     """The host itself keeps it from changing files, whatever the user's settings allow."""
+    scratch: str = ""
+    """With no terminal: a folder for the host's files, which goes when its runner does."""
 
 
 class CommandLine(NamedTuple):

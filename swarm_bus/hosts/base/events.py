@@ -40,6 +40,8 @@ class HookEvent(NamedTuple):
     trigger: str = ""
     """The host's own name for the event, for replies that have to repeat it."""
     from_subagent: bool = False
+    takes_context: bool = True
+    """False if the model would never see `add_context`, of a `start` or an `edit`."""
     permissions: str | None = None
     """The host's name for its permission mode. It is kept in the binding's details."""
     origin: Origin | None = None
@@ -90,13 +92,13 @@ class BaseEvents(ABC):
     def deny(self, event: HookEvent, reason: str) -> str:
         """The reply to a `shell` or `edit` that stops the call, and tells the model why."""
 
-    @abstractmethod
     def grant(self, event: HookEvent) -> str:
-        """The reply to an `approval` that allows the request, this once."""
+        """The reply to an `approval`, if the host has that, which allows the request this once."""
+        raise NotImplementedError
 
-    @abstractmethod
     def refuse(self, event: HookEvent, reason: str) -> str:
         """The reply to an `approval` that stops the call, and tells the model why."""
+        raise NotImplementedError
 
     def holds_dialog_back(self, event: HookEvent, env: Mapping[str, str]) -> bool:
         """Whether the user is asked only once an `approval` hook has ended with no reply."""

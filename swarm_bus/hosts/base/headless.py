@@ -17,6 +17,8 @@ class Heard(NamedTuple):
     answer: str | None = None
     """The last of these is the turn's."""
     error: str | None = None
+    is_final: bool = False
+    """Trying again cannot mend that error."""
 
 
 class BaseHeadless(ABC):

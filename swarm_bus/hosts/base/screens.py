@@ -20,6 +20,10 @@ class View(NamedTuple):
 class BaseScreens(ABC):
     escapes = 1
     """How many presses of Escape end a turn."""
+    active_text: str | None = None
+    """A pattern for what it acts on in a prompt, beyond what `wording` keeps from every host."""
+    enter_delay = 0.0
+    """How long a paste must have shown, for Enter to submit it."""
 
     @abstractmethod
     def read(self, screen: Screen) -> View:

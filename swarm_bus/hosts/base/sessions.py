@@ -47,6 +47,10 @@ class BaseSessions(ABC):
         """The error on which the last turn ended, unless the session was opened again since."""
         return None
 
+    def has_dropped_prompt(self, binding: Binding) -> bool:
+        """Whether the prompt of the turn that has failed was taken out of the conversation."""
+        return False
+
     def replied_at(self, binding: Binding) -> float | None:
         """When the model last said or did anything. If it never has, when the session began."""
         return None

@@ -143,6 +143,7 @@ class Hosted(Program):
 
     def _line_for(self, options: Options) -> CommandLine:
         hook_for = partial(self._kit.hook_for, self._host, self._ticket.agent_id)
+        options = options._replace(scratch=str(self._kit.folder))
         return self._host.headless.command_line(options, hook_for)
 
     def _env_for(self, session: str) -> Mapping[str, str]:
@@ -184,6 +185,6 @@ class Hosted(Program):
             return recorded
         cannot_start = ended.status >= 0 and not self._heard.session
         if self._heard.error:
-            return Failure(time.time(), self._heard.error, cannot_start)
+            return Failure(time.time(), self._heard.error, cannot_start or self._heard.is_final)
         self._kit.end_programs()  # or its commands would run on beside the next try
         return self._crash(ended, is_final=cannot_start or not self._order.restart)
