@@ -224,7 +224,7 @@ def test_settings_that_moved_to_dotfiles_lose_only_swarms_entries(world, user, i
 def test_unedited_files_are_upgraded_and_removed(world, user, installed, monkeypatch):
     later = {name: f"{text}More.\n" for name, text in assets.skills().items()}
     with monkeypatch.context() as later_release:
-        later_release.setattr(plan, "skills", lambda: later)
+        later_release.setattr(assets, "skills", lambda: later)
         later_release.setenv("SWARM_HOME", str(world.root / "elsewhere"))
         assert "Kept" not in str(bus.install())
     assert (world.home / NEW_SKILL).read_text().endswith("More.\n")
