@@ -33,7 +33,8 @@ _ROUTES = {
 def run(home: Home, caller: Caller, swarm: str | None) -> list[Check]:
     """Every check, in the order in which they are shown."""
     hosts = plan.present(caller.env)
-    found = [*_state(home, caller, swarm), _sqlite(), *terminal_checks.run(caller.env)]
+    found = [*_state(home, caller, swarm), _sqlite()]
+    found += terminal_checks.run(caller.env, caller.binding().pane)
     if not hosts:
         found.append(Check("hosts", Health.WARN, "No agent host was found.", "Install one."))
     for host in hosts:

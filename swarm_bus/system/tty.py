@@ -1,4 +1,4 @@
-"""Writing to a terminal as its program would. None of it is input."""
+"""Using a terminal as its program would. Nothing that is written here is input."""
 
 import os
 
@@ -20,3 +20,17 @@ def write(path: str, text: str) -> None:
         os.write(terminal, text.encode())
     finally:
         os.close(terminal)
+
+
+def is_raw(path: str) -> bool:
+    """Whether a terminal's program takes each key as it comes, and not whole lines."""
+    import termios
+
+    terminal = os.open(path, os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
+    try:
+        _, _, _, local_modes, *_ = termios.tcgetattr(terminal)
+    except termios.error as error:
+        raise OSError(*error.args) from error
+    finally:
+        os.close(terminal)
+    return not local_modes & termios.ICANON

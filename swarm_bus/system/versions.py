@@ -25,6 +25,18 @@ def check(argv: list[str], oldest: str, env: Mapping[str, str]) -> Check:
     return Check(name, Health.OK, said)
 
 
+def check_if_installed(
+    argv: list[str], oldest: str, env: Mapping[str, str], *, in_use: bool
+) -> Check | None:
+    """The same for a program that is optional. Too old is only a warning, unless it is in use."""
+    if not which(argv[0], path=env.get("PATH")):
+        return None
+    found = check(argv, oldest, env)
+    if found.health is Health.FAIL and not in_use:
+        return found._replace(health=Health.WARN)
+    return found
+
+
 def ask(argv: list[str], env: Mapping[str, str]) -> str:
     """What the command prints. Raises `NotFound` if the program is not really there."""
     if not which(argv[0], path=env.get("PATH")):

@@ -22,11 +22,14 @@ class Entry(NamedTuple):
 
 
 # A key names the terminal's module, and is stored in rows, so it never changes.
-# Innermost first: an outer terminal's variables leak into the panes of an inner one.
+# An outer terminal's variables leak into the panes of an inner one, and `confirm` tells which is
+# which. For a caller with no tty, this order decides: the likeliest to be innermost comes first.
 TERMINALS = {
     "tmux": Entry("Tmux", "tmux", "TMUX_PANE"),
+    "zellij": Entry("Zellij", "zellij", "ZELLIJ_PANE_ID"),
     "cmux_tui": Entry("CmuxTui", "cmux", "CMUX_TUI_TERMINAL_ID"),
     "cmux": Entry("Cmux", "cmux", "CMUX_SURFACE_ID"),
+    "kitty": Entry("Kitty", "kitty", "KITTY_WINDOW_ID"),
     "warp": Entry("Warp", "warp", "TERM_PROGRAM"),
 }
 CHOICES = ("auto", *sorted({entry.tag for entry in TERMINALS.values()}))
@@ -61,7 +64,7 @@ def tag_of(pane: Pane) -> str:
 
 
 def claimed_by(env: Mapping[str, str]) -> Iterator[Pane]:
-    """The panes that an environment says it is in, innermost first. Any may be a leak."""
+    """The panes that an environment says it is in, the likeliest first. Any may be a leak."""
     for name, entry in TERMINALS.items():
         pane = kind(name).here(env) if env.get(entry.variable) else None
         if pane:
@@ -71,5 +74,5 @@ def claimed_by(env: Mapping[str, str]) -> Iterator[Pane]:
 def those_with(ability: "type[Terminal]") -> str:
     """The terminals that have an ability, for a message: "Cmux or tmux"."""
     titles = {each.title for each in map(kind, TERMINALS) if issubclass(each, ability)}
-    *others, last = sorted(titles)
+    *others, last = sorted(titles, key=str.casefold)
     return f"{', '.join(others)} or {last}" if others else last

@@ -67,6 +67,11 @@ class Terminal(ABC):
         """For `doctor`: whether the installed version will do, where that can be told."""
         return None
 
+    @classmethod
+    def check_access(cls, env: Mapping[str, str]) -> Check | None:
+        """For `doctor`: what to switch on, if the caller is in this terminal and it is closed."""
+        return None
+
     def look(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
         """Without `ReadsAndTypes`, every pane counts as alive, blank and closed to typing."""
         return dict.fromkeys(panes, Screen("", hold=f"{self.title} cannot be typed into"))

@@ -1,4 +1,4 @@
-"""Line-by-line talk over a Unix socket, as both programs called cmux use."""
+"""Talking to a terminal over a Unix socket."""
 
 import socket
 from collections.abc import Iterator
@@ -29,15 +29,23 @@ class Connection:
 @contextmanager
 def connect(path: str, peer: str) -> Iterator[Connection]:
     """Connect to a socket. `peer` is what errors call the program behind it."""
+    with socket_to(path, peer) as connection, connection.makefile("rwb") as stream:
+        yield Connection(stream)
+
+
+@contextmanager
+def socket_to(path: str, peer: str) -> Iterator[socket.socket]:
+    """The same, for a peer that does not talk in lines."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(TIMEOUT)
         try:
             connection.connect(path)
         except OSError as error:
-            raise Refused(f"Cannot reach {peer} at {path}: {error.strerror or error}.") from error
+            shown = path.replace("\0", "@")
+            raise Refused(f"Cannot reach {peer} at {shown}: {error.strerror or error}.") from error
         try:
-            with connection.makefile("rwb") as stream, parsing(peer):
-                yield Connection(stream)
+            with parsing(peer):
+                yield connection
         except OSError as error:
             raise TransportError(f"{peer} did not answer: {error.strerror or error}.") from error
 

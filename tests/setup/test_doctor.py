@@ -26,11 +26,16 @@ def doctor(world, **options):
         ("tmux", "tmux 3.2a", "ok"),
         ("tmux", "tmux next-3.10", "ok"),
         ("tmux", "tmux master", "warn"),
+        ("kitty", "kitty 0.25.2 created by Kovid Goyal", "fail"),
+        ("kitty", "kitty 0.26.5 created by Kovid Goyal", "ok"),
+        ("zellij", "zellij 0.42.2", "fail"),
+        ("zellij", "zellij 0.43.1", "ok"),
     ],
 )
 def test_versions(world, program, says, health):
     world.script(program, f"echo '{says}'")
-    check = doctor(world, env={"TMUX": f"{world.root}/none,1,0"})[program]
+    in_use = {"TMUX": f"{world.root}/none,1,0", "KITTY_WINDOW_ID": "1", "ZELLIJ_PANE_ID": "1"}
+    check = doctor(world, env=in_use)[program]
     assert check["health"] == health
     assert ("Upgrade to" in (check["fix"] or "")) == (health == "fail")
 

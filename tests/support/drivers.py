@@ -4,8 +4,10 @@ from functools import partial
 
 from swarm_bus import terminals
 from tests.support.cmux_app import CmuxApp
+from tests.support.kitty import KittyApp
 from tests.support.stubs import use_warp
 from tests.support.terminals import CmuxTuiServer, TmuxServer
+from tests.support.zellij import ZellijSession
 
 
 class WarpApp:
@@ -22,6 +24,8 @@ DRIVERS = {
     "cmux-tui": ("cmux_tui", CmuxTuiServer),
     "cmux-app": ("cmux", CmuxApp),
     "old-cmux-app": ("cmux", partial(CmuxApp, old=True)),
+    "kitty": ("kitty", KittyApp),
+    "zellij": ("zellij", ZellijSession),
     "warp": ("warp", WarpApp),
 }
 

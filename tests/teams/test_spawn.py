@@ -5,20 +5,31 @@ import time
 import psutil
 import pytest
 
+from swarm_bus import terminals
 from swarm_bus.members import reaping
+from swarm_bus.terminals.base import ArrangesWorkspaces
 from tests.support import wait_for
+from tests.support.drivers import drivers_with
 from tests.support.puppet import Puppet
 from tests.support.stubs import STUB, started, use_warp
 
 NASTY = """a b 'c' "d" #{e} $(touch pwned) `touch pwned` {{x}} \\n 李雷;"""
 
 pytestmark = pytest.mark.usefixtures("stub")
+with_workspaces = pytest.mark.parametrize(
+    "terminal", drivers_with(ArrangesWorkspaces), indirect=True
+)
 
 
 def test_spawning_beside_the_caller(world, terminal):
     lead = Puppet(world, terminal.open()).join("Lead")
     terminal.open()
-    focus, before = terminal.focused(), lead.run("swarm", "workspaces")
+    has_workspaces = isinstance(terminals.of(world.pane_of("Lead")), ArrangesWorkspaces)
+
+    def arrangement():
+        return terminal.focused(), has_workspaces and lead.run("swarm", "workspaces")
+
+    before = arrangement()
     (folder := world.project / NASTY).mkdir()
     order = ["--name", "Dev", "--cwd", folder, "--prompt", NASTY, "--autonomous", "--", "-x", NASTY]
     assert '"Dev" joined swarm "default"' in lead.run("swarm", "spawn", *order)
@@ -28,13 +39,14 @@ def test_spawning_beside_the_caller(world, terminal):
     assert (child["cwd"], child["env"]["SWARM_HOME"]) == (str(folder), str(world.state))
     assert not [name for name in child["env"] if name.startswith("CLAUDE")]
     assert not list(world.root.rglob("pwned"))
-    assert (terminal.focused(), lead.run("swarm", "workspaces")) == (focus, before)
+    assert arrangement() == before
     [tab] = [pane for pane in terminal.panes() if pane.title() == "default/Dev"]
     tab.kill()
     assert [member["name"] for member in world.json("reap")] == ["Dev"]
     assert [member["name"] for member in world.json("members")] == ["Lead"]
 
 
+@with_workspaces
 def test_spawning_from_outside_makes_one_workspace(world, terminal):
     terminal.open()
     focus = terminal.focused()
@@ -53,6 +65,7 @@ def test_with_no_terminal_tmux_is_started_free_of_the_parents_identity(world):
     assert "CLAUDE" not in world.run(*attach[:3], "show-environment", "-g").stdout
 
 
+@with_workspaces
 def test_arranging_keeps_delivery_working(world, terminal, alice):
     bob = Puppet(world, terminal.open()).join("Bob")
     terminal.open()

@@ -54,8 +54,8 @@ def test_an_ability_is_handed_out_whole_or_refused_in_words(name, ability):
 
 
 def test_messages_list_the_terminals_that_can_help(world):
-    assert "needs a pane in Cmux or tmux to" in world.swarm("join", "Pat", "--push", code=1)
-    assert terminals.those_with(OpensTabs) == "Cmux, Warp or tmux"
+    assert "needs a pane in Cmux, kitty or tmux to" in world.swarm("join", "Pat", "--push", code=1)
+    assert terminals.those_with(OpensTabs) == "Cmux, kitty, tmux, Warp or Zellij"
 
 
 @needs(ReadsAndTypes)
@@ -114,7 +114,9 @@ class TestReadsAndTypes:
 
     def test_variables_leaked_from_another_pane_bind_nothing(self, world, terminal):
         dump = world.root / "leak"
-        terminal.open().type(f"env | grep -E '^(TMUX|CMUX)' > {dump}.new; mv {dump}.new {dump}\r")
+        terminal.open().type(
+            f"env | grep -E '^(TMUX|CMUX|KITTY_[LW])' > {dump}.new; mv {dump}.new {dump}\r"
+        )
         wait_for(dump.exists)
         elsewhere = TmuxServer(world, "other").open(
             "env", "-u", "TMUX", *dump.read_text().split(), "sh"

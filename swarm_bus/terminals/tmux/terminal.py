@@ -9,7 +9,7 @@ from contextlib import suppress
 from swarm_bus.core.agent import Pane
 from swarm_bus.core.screen import Screen
 from swarm_bus.errors import TransportError
-from swarm_bus.model import Check, Health, Workspace
+from swarm_bus.model import Check, Workspace
 from swarm_bus.system import programs
 from swarm_bus.system.processes import Process
 from swarm_bus.terminals.base import (
@@ -60,12 +60,9 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
     def check_version(cls, env: Mapping[str, str]) -> Check | None:
         from swarm_bus.system import versions
 
-        if not cls.available(env):
-            return None
-        check = versions.check(["tmux", "-V"], OLDEST_VERSION, env)
-        if check.health is Health.FAIL and "TMUX" not in env:
-            return check._replace(health=Health.WARN)  # too old, but not in use
-        return check
+        return versions.check_if_installed(
+            ["tmux", "-V"], OLDEST_VERSION, env, in_use="TMUX" in env
+        )
 
     def confirm(self, pane: Pane, process: Process) -> Pane | None:
         listed = self._run("list-panes", "-a", "-F", f"#{{pane_id}} {_INSTANCE} #{{pane_tty}}")

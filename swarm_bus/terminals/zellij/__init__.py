@@ -1,0 +1,5 @@
+"""Zellij, through its command line."""
+
+from swarm_bus.terminals.zellij.terminal import Zellij
+
+__all__ = ["Zellij"]
