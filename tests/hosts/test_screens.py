@@ -27,14 +27,18 @@ def reading(host, screen):
 
 
 def unstyled(text):
-    return re.sub(r"\x1b\[[0-9;]*m", "", text)
+    return re.sub(r"\x1b\[[0-9;:]*m", "", text)
 
 
 @pytest.mark.parametrize("capture", CAPTURES, ids=lambda path: path.stem)
 def test_captures(capture):
     host, text = capture.stem.split("-")[0], capture.read_text()
     assert reading(host, Screen(text, styled=True)) == expected(capture.stem)
-    assert reading(host, Screen(unstyled(text))) == expected(capture.stem)
+    plain = reading(host, Screen(unstyled(text)))
+    if "shaded" in capture.stem:  # nothing but its colour marks the box
+        assert plain in ("unknown", "blocked")
+    else:
+        assert plain == expected(capture.stem)
     for other in set(HOSTS) - {host}:
         assert reading(other, Screen(text, styled=True)) != "empty"
 

@@ -9,7 +9,8 @@ import pytest
 from swarm_bus import terminals
 from swarm_bus.errors import TransportError
 from tests.support import need, wait_for
-from tests.support.kitty import KittyApp, start_display
+from tests.support.host_drivers import HOST_DRIVERS
+from tests.support.kitty import KittyApp, kitty_command, start_display
 from tests.support.puppet import Puppet
 
 
@@ -99,17 +100,18 @@ def test_a_lost_socket_does_not_make_a_member_gone(world, kitty, alice):
 
 def test_an_abstract_socket(world):
     joined = world.root / "joined"
-    options = ["--config=NONE", "-oallow_remote_control=socket-only", f"--listen-on=unix:@{joined}"]
+    kitty = [*kitty_command("allow_remote_control=socket-only"), f"--listen-on=unix:@{joined}"]
     command = ["sh", "-c", f"swarm join Pat; touch {joined}; cat"]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    world.start(need("kitty"), *options, *command, env=start_display(world), **quiet)
+    world.start(*kitty, *command, env=start_display(world), **quiet)
     wait_for(joined.exists)
     wait_for(lambda: 'as "Pat"' in world.swarm("read", "Pat"))
 
 
-def test_a_real_agent_is_interrupted_and_its_draft_is_left_alone(world, hosts, alice):
+@pytest.mark.parametrize("kind", ["claude", "codex"])
+def test_a_real_agent_is_interrupted_and_its_draft_is_left_alone(world, hosts, alice, kind):
     hosts.allow_swarm()
-    bob = hosts.start("claude", KittyApp(world).open()).join("Bob")
+    bob = hosts.start(kind, KittyApp(world).open(), *HOST_DRIVERS[kind].pane_args).join("Bob")
     bob.hold_a_turn(alice)
     world.swarm("interrupt", "Bob")
     bob.until(lambda: "esc to int" not in bob.pane.screen())

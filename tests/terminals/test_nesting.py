@@ -7,6 +7,7 @@ import pytest
 from tests.support import wait_for
 from tests.support.kitty import KittyApp
 from tests.support.puppet import Puppet
+from tests.support.runs import write_team
 from tests.support.terminals import SHELL, TmuxServer
 from tests.support.zellij import ZellijSession
 
@@ -29,12 +30,13 @@ INNER = {
 
 
 @pytest.mark.parametrize(("inner", "outer"), [(a, b) for a in INNER for b in OUTER if a != b])
-def test_joining_spawning_and_doctor_take_the_innermost(world, stub, inner, outer):
+def test_joining_spawning_and_doctor_take_the_innermost(world, inner, outer):
     around = OUTER[outer](world).open()
     terminal = INNER[inner](world, around)
     bob = Puppet(world, terminal.open() if inner != "tmux" else terminal.panes()[0]).join("Bob")
     assert bob.run("printenv", LEAKS[outer])
-    bob.run("swarm", "spawn", "--name", "Dev")
+    write_team(world, {"name": "Dev", "command": ["cat"]}, name="default")
+    bob.run("swarm", "up")
     assert [world.pane_of(name).terminal for name in ("Bob", "Dev")] == [inner, inner]
     checks = json.loads(bob.run("sh", "-c", "swarm doctor --json || true"))
     [detail] = [check["detail"] for check in checks if check["name"] == "terminal"]
@@ -43,6 +45,6 @@ def test_joining_spawning_and_doctor_take_the_innermost(world, stub, inner, oute
 
 def test_zellijs_variables_in_a_terminal_that_swarm_does_not_know_bind_nothing(world):
     pane = ZellijSession(world).open()
-    pane.run("python", "-c", "import pty; pty.spawn('sh')")
+    pane.run("python", "-c", "import pty; pty.spawn(['sh', '-c', 'stty rows 24 cols 80; sh'])")
     Puppet(world, pane).join("Bob")
     assert world.pane_of("Bob") is None

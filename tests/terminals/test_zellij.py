@@ -28,10 +28,11 @@ def test_a_member_is_bound_to_its_pane_and_never_typed_to(world, zellij, alice):
     assert [check for check in checks if "swarm does not read or type" in check["detail"]]
 
 
-def test_a_spawned_tab_has_its_bars_leaves_the_focus_and_goes_with_its_agent(world, zellij, stub):
+def test_a_spawned_tab_has_its_bars_leaves_the_focus_and_goes_with_its_agent(world, zellij):
     lead = Puppet(world, zellij.open()).join("Lead")
     focus = zellij.focused()
-    assert 'Zellij session "my work"' in lead.run("swarm", "spawn", "--name", "Dev")
+    write_team(world, {"name": "Dev", "command": ["cat"]}, name="default")
+    lead.run("swarm", "up")
     assert zellij.focused() == focus
     world.swarm("focus", "Dev")
     assert zellij.focused() == [world.pane_of("Dev").id]
@@ -53,14 +54,15 @@ def test_focus_finds_a_pane_in_a_split_tab(world, zellij):
     assert bob.keystrokes() == ""
 
 
-def test_a_detached_session_gets_a_tab_and_the_user_a_way_in(world, zellij, stub):
+def test_a_detached_session_gets_a_tab_and_the_user_a_way_in(world, zellij):
     TmuxServer(world, "zellij-desk").open()
     zellij.detach()
-    said = world.swarm("spawn", "--name", "Dev", env=zellij.outside)
+    write_team(world, {"name": "Dev", "command": ["cat"]}, name="default")
+    said = world.swarm("up", env=zellij.outside)
     pane = world.pane_of("Dev")
     assert terminals.of(pane).is_watched(pane) is False
     window = TmuxServer(world).open(*NO_MULTIPLEXER)
-    window.run(*shlex.split(said.rpartition("To see it: ")[2]))
+    window.run(*shlex.split(said.rpartition("To see it: ")[2].splitlines()[0]))
     window.shows("default/Dev")
     world.swarm("focus", "Dev")
     assert zellij.focused() == [pane.id]
@@ -73,9 +75,11 @@ def test_a_session_that_is_gone_is_named(world, zellij, stub):
 
 def test_a_real_agent_is_woken_natively_and_keeps_its_draft(world, hosts, alice):
     world.swarm("install")
-    bob = hosts.start("claude", ZellijSession(world).open()).join("Bob")
+    zellij = ZellijSession(world)
+    bob = hosts.start("claude", zellij.open()).join("Bob")
     assert alice.member("Bob").transport == "zellij"
     bob.draft("half typed")
     alice.send("Bob", "please review the auth PR")
     bob.hears("[SWARM from Alice]: please review the auth PR")
     bob.until(lambda: "halftyped" in bob.box())
+    assert world.json("spawn", "--name", "Dev", env=zellij.outside)["state"] == "joined"

@@ -50,9 +50,13 @@ class BoxedScreens(BaseScreens):
             return View(State.BUSY, draft, clipped)
         return View(State.IDLE, draft, clipped)
 
+    def edges(self, lines: list[Row]) -> list[int]:
+        """The rows that may be the top or the bottom of a box."""
+        return [index for index, row in enumerate(lines) if row.text.startswith(_RULE)]
+
     def _find_box(self, lines: list[Row]) -> tuple[int, int] | None:
         """The rules above and below the input box, which is the last thing drawn but a footer."""
-        rules = [index for index, row in enumerate(lines) if row.text.startswith(_RULE)]
+        rules = self.edges(lines)
         if len(rules) < 2 or rules[-1] - rules[-2] < 2:
             return None
         top, bottom = rules[-2:]

@@ -12,6 +12,18 @@ _QUEUE_HEADING = "• (Messages to be|Queued )"
 class Screens(BoxedScreens):
     prompt_mark = "›( |$)"
 
+    def edges(self, lines: list[Row]) -> list[int]:
+        """Where a terminal tells its colours, the box is shaded, with a blank row for each rule."""
+        rules = super().edges(lines)
+        shaded = [index for index, row in enumerate(lines) if row.shaded]
+        if not shaded or (rules and rules[-1] > shaded[-1]):
+            return rules
+        top = bottom = shaded[-1]
+        while top and lines[top - 1].shaded:
+            top -= 1
+        is_padded = not (lines[top].text + lines[bottom].text).strip(" ↑↓")
+        return [top, bottom] if is_padded else rules
+
     def is_working(self, screen: Screen, above: list[Row], below: list[Row]) -> bool:
         if has_spinner_in_title(screen):
             return True

@@ -67,7 +67,8 @@ class Codex(Driver):
         return f"collaboration.spawn_agent {json.dumps({'task_name': 'help', 'message': prompt})} "
 
     def box(self, screen):
-        return between_last_rules(screen)
+        # In a terminal that tells its colours, the box has no rules.
+        return between_last_rules(screen) or screen.rpartition("\n›")[2].split("\n\n")[:1]
 
     def has_finished(self, screen):
         return "esc to int" not in screen and "Worked for" in screen
