@@ -12,7 +12,7 @@ MARK = "<!-- Everything below is written by scripts/reference.py. -->"
 
 
 def is_own_flag(param):
-    return isinstance(param, click.Option) and param.expose_value
+    return isinstance(param, click.Option) and param.expose_value and not param.hidden
 
 
 def describe(command, parent):

@@ -1,5 +1,7 @@
 """Commands that set agent hosts up."""
 
+import os
+
 import click
 
 from swarm_bus import bus
@@ -16,8 +18,16 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what wou
 @command()
 @click.option("--host", type=click.Choice(HOSTS, case_sensitive=False), help="Only this host.")
 @dry_run_option
-def install(host: str | None, dry_run: bool) -> None:
+@click.option("--hook-script", is_flag=True, hidden=True)  # for hooks/plugin.sh, of any release
+def install(host: str | None, dry_run: bool, hook_script: bool) -> None:
     """Set up skills, hooks and allow rules for each agent program that you have."""
+    if hook_script:
+        from swarm_bus.setup import plan
+
+        if not host:
+            raise click.UsageError("--hook-script needs --host.")
+        click.echo(os.fsencode(plan.hook_script(HOSTS[host], os.environ)), nl=False)
+        return
     _report(bus.install(host=host, dry_run=dry_run), dry_run)
 
 

@@ -167,16 +167,35 @@ def _installed(installation: Installation) -> Iterator[Check]:
     settings = installation.settings()
     hooks = [hook.trigger for hook in settings.missing_hooks()] if settings else []
     rules = [str(rule.value) for rule in settings.missing_rules()] if settings else []
-    yield _part(installation, "skills", [], installation.skills)
-    yield _part(installation, "hooks", hooks, installation.hook_files)
-    yield _part(installation, "allow rules", rules, installation.rule_files)
-    if hooks:
-        return
+    host = installation.host
+    has_plugin = host.install.has_plugin(_sandbox_layers(host, installation.env))
+    if has_plugin and not installation.script.exists():
+        yield from _plugin_alone(host, rules)
+    else:
+        yield _part(installation, "skills", [], installation.skills)
+        yield _part(installation, "hooks", hooks, installation.hook_files)
+        yield _part(installation, "allow rules", rules, installation.rule_files)
+        if has_plugin:
+            yield _check(f"{host.name} plugin", "on, and its hooks give way to the installed ones")
+        if hooks:
+            return
     values = settings.get() if settings else {}
     install = installation.host.install
     trust = install.check_trust(installation.env, values, installation.calls.calls_script)
     if trust:
         yield trust
+
+
+def _plugin_alone(host: Host, missing_rules: list[str]) -> Iterator[Check]:
+    """A plugin has the skills and hooks, but cannot allow commands."""
+    yield _check(f"{host.name} skills", "from the plugin")
+    yield _check(f"{host.name} hooks", "from the plugin")
+    name = f"{host.name} allow rules"
+    if missing_rules:
+        detail = f"The plugin has none, so {host.title} may ask before each swarm command."
+        yield Check(name, Health.WARN, detail, _REINSTALL)
+    else:
+        yield _check(name, "installed")
 
 
 def _part(

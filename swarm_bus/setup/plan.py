@@ -6,6 +6,7 @@ from pathlib import Path
 
 from swarm_bus.hosts import HOSTS, Host, assets, versions
 from swarm_bus.hosts.base.install import Plan
+from swarm_bus.system.paths import Home
 
 SCRIPT = "swarm/hook.sh"
 RECORD = "swarm/installed.json"
@@ -23,6 +24,11 @@ def present(env: Mapping[str, str]) -> list[Host]:
 def of_host(host: Host, env: Mapping[str, str]) -> Plan:
     """What a host says that it needs."""
     return host.install.plan(str(Path(host.folder(env), SCRIPT)), assets.HARMLESS.split())
+
+
+def hook_script(host: Host, env: Mapping[str, str]) -> str:
+    """The script that an install would write, for a plugin that keeps its own copy."""
+    return assets.script(Home.find(env), of_host(host, env).script)
 
 
 def skills_home(host: Host, env: Mapping[str, str]) -> Path:

@@ -121,6 +121,10 @@ class BaseInstall(ABC):
         """The JSON files that may set up a sandbox in these folders, the strongest last."""
         return []
 
+    def has_plugin(self, layers: Sequence[Any]) -> bool:
+        """Whether the contents of those files switch on a plugin with swarm's skills and hooks."""
+        return False
+
     def check_sandbox(self, layers: Sequence[Any], allowed: Sequence[str]) -> Check | None:
         """If the contents of those files set up a sandbox: whether swarm runs outside it."""
         return None

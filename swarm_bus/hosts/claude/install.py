@@ -64,6 +64,13 @@ class Install(BaseInstall):
     def sandbox_settings(self, env: Mapping[str, str], projects: Sequence[str]) -> list[str]:
         return settings_files(env, projects)
 
+    def has_plugin(self, layers: Sequence[Any]) -> bool:
+        for layer in reversed(layers):
+            match layer:
+                case {"enabledPlugins": {"swarm@swarm": bool(enabled)}}:
+                    return enabled
+        return False
+
     def check_sandbox(self, layers: Sequence[Any], allowed: Sequence[str]) -> Check | None:
         if not _is_sandboxed(layers):
             return None
