@@ -8,6 +8,7 @@ import pytest
 from swarm_bus import terminals
 from tests.support import wait_for
 from tests.support.puppet import Puppet
+from tests.support.runs import write_team
 from tests.support.terminals import NO_MULTIPLEXER, TmuxServer
 from tests.support.zellij import ZellijSession
 
@@ -62,7 +63,7 @@ def test_a_detached_session_gets_a_tab_and_the_user_a_way_in(world, zellij):
     pane = world.pane_of("Dev")
     assert terminals.of(pane).is_watched(pane) is False
     window = TmuxServer(world).open(*NO_MULTIPLEXER)
-    window.run(*shlex.split(said.rpartition("To see it: ")[2].splitlines()[0]))
+    window.run(*shlex.split(said.rpartition("To see them: ")[2].splitlines()[0]))
     window.shows("default/Dev")
     world.swarm("focus", "Dev")
     assert zellij.focused() == [pane.id]
