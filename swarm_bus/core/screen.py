@@ -42,7 +42,8 @@ def rows(screen: Screen) -> list[Row]:
             dim = _dim_after(pieces[index - 2], dim)
             shaded = _shaded_after(pieces[index - 2], shaded)
         text.append(pieces[index])
-        shade.append(re.sub(r"[^\n]", "#" if shaded else " ", pieces[index]))
+        # A terminal may leave out the spaces of a blank row, and keep only their style.
+        shade.append(re.sub(r"[^\n]+|(?=\n)", "#" if shaded else " ", pieces[index]))
         solid.append(re.sub(r"[^\n]", " ", pieces[index]) if dim else pieces[index])
     layers = ("".join(layer).split("\n") for layer in (text, solid, shade))
     found = [

@@ -38,6 +38,21 @@ def test_idle(world, hosts, kind, name):
     assert agent.heard().count(PLEASE) == 1
 
 
+def test_codex_in_a_tmux_that_tells_its_colours(world, hosts, alice):
+    tmux = TmuxServer(world)
+    pane = tmux.open()
+    tmux.tmux("set-option", "-g", "window-style", "bg=#101010,fg=#eeeeee")
+    agent = joined(hosts, "codex", pane)
+    assert "\n───" not in pane.screen()  # its input box is shaded instead
+    agent.await_state(alice, "idle")
+    assert alice.send("Bob", "please review the auth PR").deliveries[0].state == "read"
+    agent.hears(PLEASE)
+    agent.await_rest()
+    agent.draft("half typed")
+    alice.send("Bob", "and this")
+    assert agent.box() == "halftyped"
+
+
 def test_codex_under_its_daemon(world, hosts, alice):
     agent = joined(hosts, "codex", TmuxServer(world).open(), args=[])
     assert alice.member("Bob").transport == "headless"
