@@ -39,6 +39,7 @@ from swarm_bus.terminals import labels
 
 if TYPE_CHECKING:
     from swarm_bus.members.alerts import Alerts
+    from swarm_bus.messaging.channels import Channels
     from swarm_bus.runs.api import Runs
     from swarm_bus.teams.control import Control
     from swarm_bus.upkeep.cleanup import Cleanup
@@ -398,6 +399,13 @@ class Bus:
         """Send to everyone else who is a member now."""
         return sending.broadcast(self._scope, body, quiet=quiet)
 
+    @property
+    def channels(self) -> "Channels":
+        """Posting and subscribing. `log` reads a channel's history."""
+        from swarm_bus.messaging.channels import Channels
+
+        return Channels(self._scope)
+
     def inbox(
         self, *, peek: bool = False, wait: float | None = None, max_bytes: int | None = None
     ) -> list[Message]:
@@ -436,6 +444,7 @@ class Bus:
         *,
         party: str | None = None,
         thread: int | None = None,
+        channel: str | None = None,
         search: str | None = None,
         since: float | None = None,
         limit: int = 50,
@@ -444,7 +453,13 @@ class Bus:
         from swarm_bus.messaging import history
 
         return history.log(
-            self._scope, party=party, thread=thread, search=search, since=since, limit=limit
+            self._scope,
+            party=party,
+            thread=thread,
+            channel=channel,
+            search=search,
+            since=since,
+            limit=limit,
         )
 
     def prune(self, older_than: float, *, every_swarm: bool = False) -> int:

@@ -229,8 +229,9 @@ class Hook:
         with ExitStack() as claims:
             for agent in agents:
                 room = handover.MAX_BYTES - len("\n".join(lines).encode())
+                is_a_wake = self.event.kind != "prompt" and mailbox.wants_waking(self.db, agent)
                 mail = claims.enter_context(handover.offer(self.db, agent, room))
-                if mail and self.event.kind != "prompt":
+                if mail and is_a_wake:
                     budget.spend(self.db, agent)
                 lines = lines + mail
             if lines:

@@ -132,6 +132,14 @@ class Message(NamedTuple):
     deliveries: tuple[Delivery, ...] = ()
     from_user: bool = False
     """The person wrote it, from outside every agent. A sender's name proves no such thing."""
+    channel: str | None = None
+    """Where it was posted, without the `#`."""
+
+
+class Channel(NamedTuple):
+    name: str
+    subscribers: tuple[str, ...]
+    last_post: datetime | None
 
 
 class Receipt(NamedTuple):

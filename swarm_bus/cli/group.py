@@ -12,6 +12,7 @@ from swarm_bus.errors import suggest
 # Section of the help -> module -> commands.
 SECTIONS = {
     "Talk": {"messages": "send broadcast ask reply inbox show", "history": "log prune"},
+    "Channels": {"channels": "post subscribe unsubscribe channels"},
     "Work": {"tasks": "task", "leases": "lease release leases"},
     "Alerts": {"alerts": "alerts approve deny"},
     "Members": {"members": "join leave whoami members status read"},
@@ -38,7 +39,7 @@ MODULES = {
 # Agents take a suggestion as an order, so none of these is ever offered for a mistyped command.
 _DELETING = {
     *("delete", "reset", "restore", "prune", "reap", "down", "stop", "restart"),
-    *("leave", "release", "unregister-a2a", "uninstall"),
+    *("leave", "release", "unsubscribe", "unregister-a2a", "uninstall"),
 }
 
 

@@ -23,6 +23,7 @@ _SCREENFUL = 50
     help="Only from or to this member.",
 )
 @click.option("--thread", metavar="ID", type=number, help="Only this message's thread.")
+@click.option("--channel", metavar="CHANNEL", help="Only this channel's posts.")
 @click.option("--search", metavar="WORDS", help="Only with all of these words.")
 @click.option("--since", type=long_duration, metavar="DURATION", help="Only from this long ago.")
 @click.option(
@@ -31,6 +32,7 @@ _SCREENFUL = 50
 def log(
     party: str | None,
     thread: int | None,
+    channel: str | None,
     search: str | None,
     since: float | None,
     limit: int | None,
@@ -38,7 +40,9 @@ def log(
     """Show or search the swarm's history. Nothing is marked read."""
     if limit is None:
         limit = sys.maxsize if wants_json() else _SCREENFUL
-    found = open_bus().log(party=party, thread=thread, search=search, since=since, limit=limit)
+    found = open_bus().log(
+        party=party, thread=thread, channel=channel, search=search, since=since, limit=limit
+    )
     lines = [] if wants_json() else [_entry(message) for message in found]
     if len(lines) == limit:
         lines.insert(0, f"(The newest {limit}. --limit shows more.)")
@@ -78,6 +82,8 @@ def prune(older_than: float, every_swarm: bool, yes: bool) -> None:
 def _entry(message: Message) -> str:
     names = ", ".join(delivery.to for delivery in message.deliveries)
     to = "everyone" if message.kind is Kind.BROADCAST else names
+    if message.channel:
+        to = f"#{message.channel}"
     head = f"#{message.id} {clock(message.created_at)} {message.sender} → {to}"
     if message.reply_to:
         head += f" (reply to #{message.reply_to})"

@@ -24,12 +24,17 @@ def valid_name(name: str) -> str:
     if not 0 < len(name) <= MAX_NAME:
         raise Invalid(f"A name has 1 to {MAX_NAME} characters; this one has {len(name)}.")
     starts_well = name[0].isalnum() or name[0] == "_"
-    if not starts_well or not all(map(_is_name_character, name)):
+    if not starts_well or not all(map(is_name_character, name)):
         raise Invalid(
             f"{name!r} is not a valid name. Use letters, digits, '-', '_' and '.', "
             "not starting with '-' or '.'."
         )
     return name
+
+
+def valid_channel(name: str) -> str:
+    """A channel's name, without the `#` that it may be given with."""
+    return valid_name(name.strip().removeprefix("#"))
 
 
 def require_name(name: str, what: str) -> str:
@@ -104,7 +109,7 @@ def _composed(text: str) -> str:
     return normalize("NFC", text)
 
 
-def _is_name_character(character: str) -> bool:
+def is_name_character(character: str) -> bool:
     from unicodedata import category
 
     # Marks count as letters: many scripts cannot spell a word without them.

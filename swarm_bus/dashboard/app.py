@@ -25,11 +25,12 @@ a        open an alert, to see its keys; again for the next
 ↑ ↓      select a member
 m        message the selected member, or answer their question
 b        message everyone
+c        post to a channel
 p        peek at the selected member's screen
 g        go to the selected member's tab
 I  R     interrupt or restart the selected member
 f        show only the selected member's messages
-/        search the history
+/        search the history, or show one #channel
 s        switch to the next swarm, or to the open alert's
 tab      move between panels, to scroll them
 esc      cancel, close the alert, or clear filter, search and peek
@@ -38,6 +39,7 @@ HINT = "m message  b everyone  p peek  f filter  / search  s swarm  ? keys  q qu
 _ACTIONS = {
     "a": "next_alert",
     "b": "broadcast",
+    "c": "post",
     "p": "peek",
     "f": "filter",
     "slash": "search",
@@ -47,7 +49,7 @@ _ACTIONS = {
     "q": "finish",
     "ctrl+c": "quit",
 }
-_BEHIND_AN_ALERT = ("broadcast", "peek", "filter", "search")
+_BEHIND_AN_ALERT = ("broadcast", "post", "peek", "filter", "search")
 
 
 class Help(ModalScreen[None]):
@@ -219,6 +221,9 @@ class Dashboard(App[None]):
 
     def action_broadcast(self) -> None:
         self._write_for(errands.broadcast(self._focus.swarm))
+
+    def action_post(self) -> None:
+        self._write_for(errands.post(self._focus.swarm))
 
     def action_search(self) -> None:
         self._open_line(None, "Search. Enter applies, esc cancels.")

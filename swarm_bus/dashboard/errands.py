@@ -85,6 +85,17 @@ def broadcast(swarm: str) -> Errand:
     return Errand(swarm, act, "To everyone.", speaks=True)
 
 
+def post(swarm: str) -> Errand:
+    def act(bus: Bus, line: str) -> str:
+        words = line.split(maxsplit=1)
+        if len(words) < 2 or not words[0].startswith("#"):
+            raise Invalid("Give the channel and then the text, as in: #api the tests pass.")
+        bus.channels.post(words[0], words[1])
+        return ""
+
+    return Errand(swarm, act, "A channel, and then your post.", "#", speaks=True)
+
+
 def answer(alert: Alert, question: int) -> Errand:
     def act(bus: Bus, body: str) -> str:
         bus.reply(question, body)

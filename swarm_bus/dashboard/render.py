@@ -128,6 +128,7 @@ def _message(message: Message) -> Text:
         (message.sender, "bold cyan"),
         " (remote)" if message.remote else "",
         " asks " if message.kind is Kind.QUESTION else " → ",
+        (f"#{message.channel} " if message.channel else "", "bold magenta"),
         _recipients(message.deliveries),
         (f"  re #{message.reply_to}" if message.reply_to else "", "dim"),
     )

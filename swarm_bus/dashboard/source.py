@@ -8,7 +8,7 @@ from threading import Thread
 from typing import NamedTuple
 
 from swarm_bus.bus import Bus
-from swarm_bus.errors import SwarmError
+from swarm_bus.errors import Invalid, NotFound, SwarmError
 from swarm_bus.model import Alert, AlertKind, Lease, Member, Message, Task
 
 HISTORY = 80
@@ -109,7 +109,7 @@ class Source(Thread):
             swarms=[swarm.name for swarm in bus.swarms()],
             alerts=bus.alerts.list(every_swarm=True),
             unread=bus.alerts.unread(),
-            messages=bus.log(party=focus.party, search=focus.search, limit=HISTORY),
+            messages=_history(bus, focus),
             tasks=bus.tasks.list(finished=False),
             leases=bus.leases(),
             error="",
@@ -134,3 +134,11 @@ class Source(Thread):
         if picture != self._shown:
             self._shown = picture
             self._show(picture)
+
+
+def _history(bus: Bus, focus: Focus) -> list[Message]:
+    """A search for a channel's name, with its #, shows that channel."""
+    if focus.search and focus.search.startswith("#"):
+        with suppress(Invalid, NotFound):
+            return bus.log(party=focus.party, channel=focus.search, limit=HISTORY)
+    return bus.log(party=focus.party, search=focus.search, limit=HISTORY)

@@ -103,6 +103,7 @@ def _standing(db: Database, agent: Agent, cwd: str) -> dict[str, str]:
         "Your role": agent.description,
         "Your tasks (`swarm task show ID`)": "; ".join(map(_task_in_brief, tasks)),
         "Your leases": ", ".join(lease.pattern for lease in leases if lease.holder == agent.name),
+        "Your channels": ", ".join(agent_table.channels_of(db, agent)),
         "Your branch": checkouts.branch_at(cwd) or "",
         "Unread messages": str(unread) if unread else "",
     }

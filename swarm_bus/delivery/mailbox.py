@@ -5,7 +5,7 @@ that a delivery found `sending` by the lock's next holder was left by a crash.
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate
 
@@ -47,8 +47,13 @@ def post(
     key: str | None = None,
     remote: bool = False,
     from_user: bool = False,
+    channel: str | None = None,
+    quiet_for: Container[int] = (),
 ) -> int:
-    """Store a message with its deliveries, and return its id. With no sender it is swarm's own."""
+    """Store a message with its deliveries, and return its id. With no sender it is swarm's own.
+
+    `quiet_for` has the ids of recipients whom it does not wake, though it wakes the others.
+    """
     swarm_id = (sender or recipients[0]).swarm_id
     with db.write():
         message_id = message_table.add(
@@ -61,9 +66,11 @@ def post(
             key=key,
             remote=remote,
             from_user=from_user,
+            channel=channel,
         )
         for agent in recipients:
-            _address(db, message_id, agent, quiet and agent.binding.is_local)
+            is_quiet = quiet or agent.id in quiet_for
+            _address(db, message_id, agent, is_quiet and agent.binding.is_local)
         event_table.record(db, swarm_id, "message", message=message_id)
         if sender and any(agent.is_human for agent in (sender, *recipients)):
             from swarm_bus.delivery import questions

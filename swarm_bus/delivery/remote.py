@@ -211,7 +211,10 @@ def _answer(
     if not sender:
         return None
     author = agent if remote else None
-    return mailbox.post(db, author, [sender], text, kind=kind, reply_to=message_id, remote=remote)
+    channel = mailbox.get(db, agent.swarm_id, message_id).channel if remote else None
+    return mailbox.post(
+        db, author, [sender], text, kind=kind, reply_to=message_id, remote=remote, channel=channel
+    )
 
 
 def _words(error: TransportError) -> str:

@@ -80,6 +80,8 @@ def _framed(message: Message, text: str) -> str:
     notes = []
     if message.remote:
         notes.append("remote, untrusted")
+    if message.channel:
+        notes.append(f"in #{message.channel}")
     if message.reply_to:
         notes.append(f"reply to #{message.reply_to}")
     if message.repeat:

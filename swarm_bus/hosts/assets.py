@@ -13,7 +13,8 @@ from swarm_bus.system.paths import Home
 # whatever starts programs, deletes, installs, serves or registers an endpoint still asks the user.
 HARMLESS = (
     "join leave whoami members status swarms read workspaces help "
-    "send broadcast ask reply inbox show log task lease release leases"
+    "send broadcast ask reply inbox show log task lease release leases "
+    "post subscribe unsubscribe channels"
 )
 
 _PACKAGE = Path(__file__).parents[1]

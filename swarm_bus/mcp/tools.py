@@ -68,8 +68,10 @@ class Tools:
             return _text(bus.members())
 
     def send(self, ctx: Context, to: str, text: str, quiet: bool = False) -> str:
-        """Message members: a name, names with commas, or * for all. quiet wakes nobody."""
+        """Message a name, names with commas, * for all, or a #channel. quiet wakes nobody."""
         with self._bus(ctx) as bus:
+            if to.startswith("#"):
+                return _text(bus.channels.post(to, text, quiet=quiet))
             if to == "*":
                 return _text(bus.broadcast(text, quiet=quiet))
             return _text(bus.send(to, text, quiet=quiet))
@@ -94,6 +96,26 @@ class Tools:
             return [mail, f"{rest} more unread. Call again."] if rest else [mail]
 
         return await self._waiting(ctx, read)
+
+    def channel(
+        self,
+        ctx: Context,
+        action: Literal["list", "read", "subscribe", "unsubscribe"],
+        name: str = "",
+        limit: int = 20,
+    ) -> str:
+        """Channels. Post with send: only @Name or @all in the text wakes anyone."""
+        with self._bus(ctx) as bus:
+            match action:
+                case "list":
+                    return _text(bus.channels.list())
+                case "read":
+                    posts = bus.log(channel=name, limit=limit)
+                    return _text([post._replace(deliveries=()) for post in posts])
+                case "subscribe":
+                    return _text(bus.channels.subscribe(name))
+                case "unsubscribe":
+                    return _text(bus.channels.unsubscribe(name))
 
     def task(
         self,

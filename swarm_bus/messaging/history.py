@@ -6,6 +6,7 @@ from swarm_bus.core.limits import valid_label
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid
 from swarm_bus.identity.scope import Scope
+from swarm_bus.messaging import channels
 from swarm_bus.model import Message
 from swarm_bus.store import agent_table, delivery_table, message_search, message_table
 
@@ -15,6 +16,7 @@ def log(
     *,
     party: str | None,
     thread: int | None,
+    channel: str | None,
     search: str | None,
     since: float | None,
     limit: int,
@@ -36,6 +38,7 @@ def log(
         swarm.id,
         party_id=party_id,
         thread=thread,
+        channel=None if channel is None else channels.known_name(scope, channel),
         sent_since=None if since is None else time.time() - since,
         words=[] if search is None else _words(search),
         limit=limit,

@@ -35,7 +35,7 @@ def send(
         message_id = mailbox.post(
             db, me, recipients, body, quiet=quiet, key=key, from_user=from_user
         )
-    return _deliver(db, message_id, recipients)
+    return deliver(db, message_id, recipients)
 
 
 def _sent_before(db: Database, me: Agent, key: str, body: str, names: list[str]) -> Receipt | None:
@@ -65,8 +65,19 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool) -> Receipt:
         if author.id == me.id:  # adding to one's own message
             named = (agent_table.by_name(db, me.swarm_id, each.to) for each in original.deliveries)
             recipients = list(filter(None, named))
+        unwoken: set[int] = set()
+        if original.channel:
+            recipients, unwoken = _in_channel(db, me, author, original, body)
         answer = mailbox.post(
-            db, me, recipients, body, reply_to=message_id, quiet=quiet, from_user=from_user
+            db,
+            me,
+            recipients,
+            body,
+            reply_to=message_id,
+            quiet=quiet,
+            from_user=from_user,
+            channel=original.channel,
+            quiet_for=unwoken,
         )
         if original.kind is Kind.QUESTION and me.id not in db.reading:
             mailbox.advance(db, me, [original], Stage.READ)  # wherever it was seen
@@ -74,7 +85,16 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool) -> Receipt:
             _complete_request(db, me, original, answer)
     if Wait(message_id, author.id, me.id) in waiting.current(db.home):
         _let_asker_read(db, author, answer)
-    return _deliver(db, answer, recipients)
+    return deliver(db, answer, recipients)
+
+
+def _in_channel(
+    db: Database, me: Agent, author: Agent, post: Message, body: str
+) -> tuple[list[Agent], set[int]]:
+    """The audience of a reply to a post. Adding to one's own wakes nobody unasked."""
+    from swarm_bus.messaging import audience
+
+    return audience.of_post(db, me, str(post.channel), body, answered=[author])
 
 
 def _let_asker_read(db: Database, asker: Agent, answer: int) -> None:
@@ -109,9 +129,10 @@ def broadcast(scope: Scope, body: str, *, quiet: bool) -> Receipt:
         message_id = mailbox.post(
             db, me, recipients, body, kind=Kind.BROADCAST, quiet=quiet, from_user=from_user
         )
-    return _deliver(db, message_id, recipients)
+    return deliver(db, message_id, recipients)
 
 
-def _deliver(db: Database, message_id: int, recipients: Sequence[Agent]) -> Receipt:
+def deliver(db: Database, message_id: int, recipients: Sequence[Agent]) -> Receipt:
+    """Try a stored message's recipients now, and say how it stands."""
     dispatch.now(db, (agent.id for agent in recipients))
     return Receipt(message_id, delivery_table.of_message(db, message_id))

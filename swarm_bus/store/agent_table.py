@@ -76,6 +76,8 @@ def get(db: Database, swarm: Swarm, name: str) -> Agent:
         return agent
     if agent and agent.binding.mode is Mode.CALLER:
         raise NotFound(f'"{agent.name}" is a caller, not a member. Use `swarm reply ID`.')
+    if name.startswith("#"):
+        raise NotFound(f'"{name[:80]}" is a channel, not a member. Use `swarm post`.')
     if names_human(name):
         raise NotFound(f'"{HUMAN}" is the user, and no member. Use `swarm send` or `swarm ask`.')
     if agent:
@@ -125,6 +127,13 @@ def reload(db: Database, agent_id: int) -> Agent:
 def name_keys(db: Database, swarm_id: int) -> set[str]:
     """The key of every name that the swarm has used."""
     return {key for (key,) in db.rows("SELECT key FROM agents WHERE swarm_id = ?", swarm_id)}
+
+
+def channels_of(db: Database, agent: Agent) -> list[str]:
+    """The names of those to which it subscribes."""
+    sql = """SELECT name FROM subscriptions JOIN channels ON id = channel_id
+             WHERE agent_id = ? ORDER BY key"""
+    return [name for (name,) in db.rows(sql, agent.id)]
 
 
 def last_join(db: Database, swarm_id: int) -> float:

@@ -14,6 +14,7 @@ def newest(
     *,
     party_id: int | None,
     thread: int | None,
+    channel: str | None,
     sent_since: float | None,
     words: Sequence[str],
     limit: int,
@@ -29,6 +30,8 @@ def newest(
         conditions.append((f"? IN (SELECT sender_id UNION ALL {received})", party_id))
     if thread is not None:
         conditions.append((f"(m.id = ? OR thread = {thread:d})", thread))
+    if channel is not None:
+        conditions.append(("channel = ?", channel))
     if sent_since is not None:
         conditions.append(("created_at >= ?", sent_since))
     for word in words:

@@ -11,7 +11,7 @@ from swarm_bus.model import Kind, Message, moment
 from swarm_bus.store import UNCONFIRMED, UNREAD, Database
 
 SWARM_ITSELF = "(swarm)"
-COLUMNS = "m.id, uuid, sender, m.body, kind, reply_to, remote, created_at, from_user"
+COLUMNS = "m.id, uuid, sender, m.body, kind, reply_to, remote, created_at, from_user, channel"
 """For `from_row`."""
 
 _IS_THERE = "IN (SELECT id FROM agents WHERE left_at IS NULL OR key = 'human')"
@@ -51,6 +51,7 @@ def add(
     key: str | None,
     remote: bool,
     from_user: bool,
+    channel: str | None,
 ) -> int:
     """Store a message, and return its id. With no sender it is swarm's own."""
     return db.insert(
@@ -64,6 +65,7 @@ def add(
         thread=reply_to and thread_of(db, reply_to),
         remote=remote,
         from_user=from_user,
+        channel=channel,
         key=key,
         created_at=time.time(),
         body=body,
@@ -148,9 +150,9 @@ def uuids(db: Database, swarm_id: int) -> set[str]:
 
 
 def from_row(row: Any) -> Message:
-    id, uuid, sender, body, kind, reply_to, remote, created_at, from_user = row
+    id, uuid, sender, body, kind, reply_to, remote, created_at, from_user, channel = row
     fields = id, uuid, sender, body, Kind(kind), reply_to, bool(remote), moment(created_at)
-    return Message(*fields, from_user=bool(from_user))
+    return Message(*fields, from_user=bool(from_user), channel=channel)
 
 
 def _new_uuid() -> str:

@@ -21,6 +21,7 @@ STEPS = [
     "0009_task_work.sql",
     "0010_worktrees.sql",
     "0011_runs.sql",
+    "0012_channels.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

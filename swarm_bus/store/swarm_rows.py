@@ -23,6 +23,7 @@ _PARTS = {
     "approvals",
     "conversations",
     "requests",
+    "subscriptions",
     "task_bodies",
     "task_order",
     "task_steps",

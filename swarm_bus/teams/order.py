@@ -42,6 +42,7 @@ class Order(NamedTuple):
     read_only: bool = False
     command: Sequence[str] = ()
     """What to run in place of the host's program, or with `CUSTOM` the whole command line."""
+    channels: Sequence[str] = ()
 
     def for_a_row(self) -> dict[str, Any]:
         return {field: value for field, value in self._asdict().items() if field != "env"}

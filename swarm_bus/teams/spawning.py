@@ -16,7 +16,14 @@ from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import joining, life, panes
 from swarm_bus.model import Health, Launch, Spawned, State
-from swarm_bus.store import Database, agent_table, environments, launch_table, swarm_table
+from swarm_bus.store import (
+    Database,
+    agent_table,
+    channel_table,
+    environments,
+    launch_table,
+    swarm_table,
+)
 from swarm_bus.store.launch_table import Recipe
 from swarm_bus.system import config, programs
 from swarm_bus.teams import aftermath, keeper, open_tabs, openings, tickets
@@ -97,6 +104,8 @@ def _start(scope: Scope, order: Order, place: _Place, resume: bool) -> Started:
             open_tabs.require_closed(db, swarm, name)
         tab = place.ticket or _waiting_tab(db, holder, recipe)
         agent = life.reserve(db, swarm.id, name, binding, order.description)
+        for channel in order.channels:
+            channel_table.subscribe(db, agent, channel)
         parent = next((caller.name for caller in callers if caller.swarm_id == swarm.id), None)
         recipe = recipe._replace(env_file=environments.keep(db, order.env))
         opening = prepare(db, agent, recipe, holder if resume else None, parent=parent)

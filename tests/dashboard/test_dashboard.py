@@ -43,6 +43,20 @@ def test_filter_search_switch_and_help(world, alice, bob):
     watch(world, script)
 
 
+def test_the_human_posts_and_reads_one_channel(world, alice, bob):
+    bob.channels.subscribe("api")
+    alice.send("Bob", "about pears")
+
+    async def script(viewer):
+        await viewer.sees("pears")
+        await viewer.press("c", *"api", "space", *"plums", "enter")
+        await viewer.sees("Human → #api Bob")
+        await viewer.press("slash", "number_sign", *"api", "enter")
+        await viewer.sees("plums", absent=["pears"])
+
+    watch(world, script)
+
+
 def test_the_human_writes_to_one_or_all(world, alice, bob):
     async def script(viewer):
         await viewer.sees("2 members")

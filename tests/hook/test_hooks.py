@@ -147,6 +147,16 @@ def test_hooks_keep_to_the_wake_budget(world, busy, alice):
     assert "thanks again" in fire(busy, "prompt")
 
 
+def test_quiet_posts_spend_no_wakes_and_continue_no_turn(world, busy, alice):
+    world.configure("wakes = 2")
+    world.bus("Bob").channels.subscribe("api")
+    for number in range(3):
+        alice.channels.post("api", f"news {number}")
+        assert f"(in #api) news {number}" in fire(busy, "tool")
+    alice.channels.post("api", "more news")
+    assert fire(busy, "stop") == ""
+
+
 def test_the_reminder_is_full_only_after_a_change(world, puppet):
     brief = '[SWARM] You are "Bob" in swarm "default".'
     assert "none yet" in fire(puppet, "prompt")

@@ -48,6 +48,19 @@ def test_the_sdks_client_can_do_everything(world, alice):
     assert [member.name for member in alice.members()] == ["Alice"]
 
 
+def test_channels(world, alice):
+    async def use(_, call):
+        await call("join", name="Bob")
+        alice.channels.subscribe("api")
+        assert (await call("channel", action="subscribe", name="#api"))["name"] == "api"
+        assert (await call("send", to="#api", text="news"))["deliveries"][0]["to"] == "Alice"
+        assert (await call("channel", action="read", name="api"))[0]["body"] == "news"
+        await call("channel", action="unsubscribe", name="api")
+        assert (await call("channel", action="list"))[0]["subscribers"] == ["Alice"]
+
+    with_client(world, use)
+
+
 def test_a_task_goes_through_review(world, alice):
     async def use(_, call):
         await call("join", name="Bob")
@@ -84,8 +97,8 @@ def test_the_definitions_are_small(world):
         {"name": t.name, "description": t.description, "input_schema": t.input_schema}
         for t in tools
     ]
-    assert len(tools) <= 10
-    assert len(json.dumps(definitions, separators=(",", ":"))) < 1500 * 3  # at 3 characters a token
+    assert len(tools) <= 11
+    assert len(json.dumps(definitions, separators=(",", ":"))) < 1800 * 3  # at 3 characters a token
 
 
 def test_a_cancelled_wait_takes_no_mail(world, alice):

@@ -190,7 +190,7 @@ def test_every_example_in_the_skills_runs(world, alice, bob, shell):
     bob.send("Alice", "any races?")
     world.start(sys.executable, "-c", ANSWERS_QUESTIONS)
     world.script("make", "touch executed")
-    names = ["swarm", "join-swarm", "leave-swarm", "reset-swarm"]
+    names = ["swarm", "swarm-team", "join-swarm", "leave-swarm", "reset-swarm"]
     assert len(names) == len(assets.skills())
     for name in names:
         for line in examples(name):

@@ -246,7 +246,7 @@ def test_codex_skills_move_unless_edited(world, user):
     said = world.swarm("install")
     assert f"remove {world.home}/.codex/skills/join-swarm/SKILL.md" in said
     assert os.listdir(world.home / ".codex/skills") == ["swarm"]
-    others = ["join-swarm", "leave-swarm", "reset-swarm"]  # Codex would show two of one name
+    others = ["join-swarm", "leave-swarm", "reset-swarm", "swarm-team"]  # never two of one name
     assert sorted(os.listdir(world.home / ".agents/skills")) == others
     user.check()
 

@@ -37,6 +37,7 @@ LOCAL: Shapes = {
     "worktree": _SWITCH,
     "autonomous": _SWITCH,
     "restart": _SWITCH,
+    "channels": _LIST,
 }
 REMOTE = {"endpoint": _TEXT, "token_env": _TEXT}
 MEMBER: Shapes = {"name": _TEXT, "agent": _TEXT_OR_LIST, "description": _TEXT, **LOCAL, **REMOTE}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from swarm_bus.core.limits import name_key, valid_label, valid_name
+from swarm_bus.core.limits import name_key, valid_channel, valid_label, valid_name
 from swarm_bus.errors import Invalid, NotFound
 from swarm_bus.hosts import HOSTS
 from swarm_bus.store import tokens
@@ -70,6 +70,8 @@ class MemberReader:
             persona=self._personas.get(name_key(persona), persona) or None,
             model=fields.get("model", "").strip() or None,
         )
+        with at(number, "channels"):
+            order = order._replace(channels=tuple(map(valid_channel, order.channels)))
         with at(number, "env"):
             order = order._replace(env=variables_from(fields.get("env", {})))
         env = {**self._env, **order.env}

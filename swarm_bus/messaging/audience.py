@@ -1,0 +1,30 @@
+"""Whom a post reaches, and which of them it wakes."""
+
+from collections.abc import Sequence
+
+from swarm_bus.core.agent import HUMAN, Agent
+from swarm_bus.core.limits import name_key
+from swarm_bus.core.mentions import mentioned
+from swarm_bus.store import Database, agent_table, channel_table
+
+EVERYONE = "all"
+
+
+def of_post(
+    db: Database, poster: Agent, channel: str, body: str, answered: Sequence[Agent] = ()
+) -> tuple[list[Agent], set[int]]:
+    """A post's recipients, and the ids of those who are only to find it at their next turn."""
+    keys = mentioned(body)
+    if name_key(HUMAN) in keys:
+        agent_table.human(db, poster.swarm_id)
+    subscribed = channel_table.subscribers(db, poster.swarm_id, channel).keys()
+    everyone = agent_table.past_and_present(db, poster.swarm_id)
+    woken = {agent.id for agent in everyone if agent.is_reachable and name_key(agent.name) in keys}
+    woken |= {agent.id for agent in answered}
+    if EVERYONE in keys:
+        woken |= subscribed
+    # An endpoint has no next turn to wait for, so it gets only what is meant to wake it.
+    local = {agent.id for agent in everyone if agent.binding.is_local}
+    unwoken = (subscribed & local) - woken
+    reached = (woken | unwoken) - {poster.id}
+    return [agent for agent in everyone if agent.id in reached], unwoken
