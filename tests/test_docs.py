@@ -11,7 +11,7 @@ from swarm_bus.hosts import assets
 from tests.support import ROOT
 from tests.support.manual import blocks
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def test_the_command_reference_is_current():

@@ -40,7 +40,7 @@ SQL = re.compile(
     r"\b(SELECT|INSERT|UPDATE \w+ SET|DELETE FROM|PRAGMA|WHERE|IS (NOT )?NULL|ORDER BY)\b|\w = \?"
 )
 # These read the databases of other programs.
-FOREIGN_SQL = {"upkeep.node_tool", "hosts.codex.server"}
+FOREIGN_SQL = {"upkeep.node_tool", "hosts.codex.server", "hosts.opencode.history"}
 
 
 def part_of(module):

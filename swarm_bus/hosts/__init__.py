@@ -7,7 +7,7 @@ from swarm_bus.hosts.base import Host
 
 __all__ = ["AGENT_VARIABLES", "DEFAULT_HOST", "HOSTS", "IS_AGENT", "Host", "claimed_by"]
 
-NAMES = ("claude", "codex")
+NAMES = ("claude", "codex", "opencode")
 DEFAULT_HOST = NAMES[0]
 IS_AGENT = "SWARM_IS_AGENT"
 AGENT_VARIABLES = (IS_AGENT, "GEMINI_CLI", "CURSOR_AGENT")

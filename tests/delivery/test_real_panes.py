@@ -2,6 +2,8 @@
 
 import pytest
 
+from swarm_bus.delivery import observe
+from swarm_bus.store import agent_table
 from swarm_bus.terminals.base import ReadsAndTypes
 from tests.support.drivers import DRIVERS, drivers_with
 from tests.support.host_drivers import HOST_DRIVERS
@@ -23,13 +25,23 @@ def agent(request, world, hosts, alice):
     return made
 
 
-@pytest.mark.parametrize("kind", HOST_DRIVERS)
-@pytest.mark.parametrize("name", drivers_with(ReadsAndTypes))
+# Two hosts show that a terminal works, and one terminal that a host does.
+PAIRS = [
+    (kind, name)
+    for kind in HOST_DRIVERS
+    for name in drivers_with(ReadsAndTypes)
+    if kind in ("claude", "codex") or name == "tmux"
+]
+
+
+@pytest.mark.parametrize(("kind", "name"), PAIRS)
 def test_idle(world, hosts, kind, name):
     _, start = DRIVERS[name]
     terminal = start(world)
     agent = joined(hosts, kind, terminal.open())
     agent.await_state(world.bus(), "idle")
+    db = world.database()
+    agent.until(lambda: not observe.one(db.home, agent_table.everyone(db)[0]).facts.starting)
     sender = terminal.open()
     sender.type("swarm join Alice; swarm send Bob 'please review the auth PR'\r")
     sender.shows("#1 Delivered to Bob")
@@ -73,7 +85,7 @@ def test_bodies_that_the_host_would_act_on(world, agent, alice):
 @pytest.mark.parametrize("size", [(30, 14), (240, 60)], ids=["narrow", "wide"])
 def test_pane_sizes(agent, alice, size):
     agent.pane.terminal.tmux("resize-window", "-t", agent.pane.id, "-x", size[0], "-y", size[1])
-    agent.until(lambda: f"\n{'─' * size[0]}\n" in agent.pane.screen())
+    agent.until(lambda: agent.driver.is_drawn(agent.pane.screen(), size[0]))
     agent.hold_a_turn(alice)
     body = "please review the auth PR " * 20
     assert alice.send("Bob", body).deliveries[0].reason == "busy"

@@ -142,9 +142,9 @@ def test_mail_comes_mid_turn_and_continues_a_turn(agent, alice):
 def test_mail_comes_after_escape_and_after_a_dialog(world, agent, alice):
     agent.say("HOLD{{}}")
     alice.send("Bob", "after escape")
-    agent.pane.type("\x1b")
+    agent.driver.interrupt(agent.pane)
     agent.hears("after escape")
-    agent.model.release()
+    agent.model.gate.release(2)  # a host may send the interrupted prompt again
     agent.await_rest()
     agent.pane.type("\x15")  # a host may put an interrupted prompt back in the box
     agent.say("ASK{{touch approved}}")
@@ -240,11 +240,15 @@ def test_a_wake_carries_mail_past_a_draft(bare, alice):
     bare.draft("my half typed")
     bare.pane.type("\x01")
     alice.send("Bob", "please review the auth PR")
-    bare.hears(PLEASE)
+    if bare.driver.needs_install:
+        bare.until(lambda: alice.show(1).deliveries[0].reason == "draft in the input box")
+    else:
+        bare.hears(PLEASE)
     assert "half typed" not in bare.heard()
     bare.await_state(alice, "idle")
     bare.pane.type("\r")
     bare.hears("\nmy half typed")
+    bare.hears(PLEASE)
 
 
 def test_a_wake_has_the_hook_bring_mail_past_a_draft(agent, alice):

@@ -19,6 +19,8 @@ def test_each_kind_of_failure_is_told_apart_with_no_hooks(world, hosts, alice, k
     hosts.allow_swarm()
     driver = hosts.drivers[kind]
     driver.subscribe()
+    if driver.needs_install:
+        world.swarm("install", "--host", kind)
     bob = hosts.start(kind, TmuxServer(world).open(), *driver.pane_args).join("Bob")
     db = world.database()
 

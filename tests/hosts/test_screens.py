@@ -13,7 +13,7 @@ RULE = "─" * 40
 def expected(name):
     if "dialog" in name:
         return "blocked"
-    if "exited" in name:
+    if "exited" in name or "shell-mode" in name:
         return "unknown"
     if "busy" in name:
         return "busy"

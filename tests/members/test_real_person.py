@@ -110,8 +110,8 @@ def test_a_subagent_of_claude_code_is_answered_too(world, hosts, tmux):
 def test_an_agent_hears_its_user_and_cannot_pass_for_them(world, hosts, tmux, alice, kind):
     world.swarm("install", "--host", kind)
     # The state folder is open to Codex's sandbox, and Claude Code runs the script unasked.
-    flags = {"claude": ["--allowedTools", "Bash"], "codex": ["--add-dir", world.state]}[kind]
-    agent = hosts.start(kind, tmux.open(), *flags)
+    flags = {"claude": ["--allowedTools", "Bash"], "codex": ["--add-dir", world.state]}
+    agent = hosts.start(kind, tmux.open(), *flags.get(kind, []))
     cleared = f"env -i PATH='{world.env['PATH']}' SWARM_HOME='{world.state}' swarm"
     world.script("unmarked", f'exec {cleared} "$@"')
     for program in ("swarm", "unmarked"):

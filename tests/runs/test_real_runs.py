@@ -190,7 +190,7 @@ def test_a_host_that_is_killed_early_is_tried_again_with_its_mail(world, hosts, 
     lead = {"name": "Lead", "command": ["swarm", "send", "A", "the letter"]}
     tools = {"allowed_tools": ["Bash"]} if HOSTS[kind].commands.can_allow_tools else {}
     write_team(world, lead, {"name": "A", "agent": kind, **tools})
-    cues = {"the letter": run("touch began; sleep 600"), "Continue where": [{"HOLD": ""}]}
+    cues = {"the letter": run("echo > began; sleep 600"), "Continue where": [{"HOLD": ""}]}
     players = Players(hosts, {"A": cues})
     running = world.start("swarm", "run", "--prompt", "go")
     wait_for((world.project / "began").exists, 60)

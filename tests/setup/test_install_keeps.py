@@ -66,7 +66,7 @@ def test_everything_of_the_users_survives(from_release, steps):
         user = User(world.home)
         if from_release:
             install_as_released(world)
-        for host in HOSTS:
+        for host in ("claude", "codex"):
             world.script(host, "")
         for step in [*steps, bus.install, bus.uninstall]:
             if step in (bus.install, bus.uninstall):

@@ -1,5 +1,8 @@
 """The real hosts in panes, with a dummy key and a scripted model on loopback."""
 
+import re
+
+from swarm_bus.hosts import HOSTS
 from tests.support import wait_for
 from tests.support.host_drivers import HOST_DRIVERS
 
@@ -53,9 +56,11 @@ class RealAgent:
         return self
 
     def draft(self, text):
-        self.pane.type(f"\x1b[200~{text} \x1b[201~")
-        tail = "".join(text.split())[-12:]
-        self.until(lambda: tail in self.box())
+        after = self.driver.after_command if re.fullmatch(r"/\w+", text) else " "
+        for piece in HOSTS[self.kind].screens.pieces(f"{text}{after}"):
+            self.pane.type(f"\x1b[200~{piece}\x1b[201~")
+            tail = "".join(piece.split())[-12:]
+            self.until(lambda tail=tail: tail in self.box())
 
     def box(self):
         """The input box as it shows, without any white space."""
@@ -85,7 +90,7 @@ class RealAgent:
     def await_forgetting(self, command):
         """Wait until a /compact or a /clear has been carried out."""
         if command == "/compact":
-            self.until(lambda: "ompacted" in self.pane.screen())
+            self.until(lambda: re.search("ompacted|Compaction ·.*·", self.pane.screen()))
         else:
             self.until(lambda: "ack " not in self.pane.screen())
         self.await_box()

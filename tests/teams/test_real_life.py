@@ -93,8 +93,7 @@ def test_up_goes_on_where_down_stopped(world, team):
 
     team.rest()
     world.swarm("down")
-    for transcript in team.hosts.drivers[team.kind].folder.rglob("*-*.jsonl"):
-        transcript.unlink()
+    team.hosts.drivers[team.kind].forget_conversations()
     assert team.up()["note"] == "its conversation no longer exists"
     assert "otter" not in team.next_request("tasks came with the name: 1.")
 
@@ -134,7 +133,7 @@ def test_a_turn_is_taken_up_after_a_crash_and_not_after_an_interrupt(world, team
 
 def test_a_turn_that_the_user_ended_is_not_taken_up(world, team):
     team.bob.hold_a_turn(team.alice)
-    team.bob.pane.type("\x1b")
+    team.bob.driver.interrupt(team.bob.pane)
     team.rest()
     world.swarm("down")
     team.up()

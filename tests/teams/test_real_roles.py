@@ -10,7 +10,7 @@ from tests.support.runs import write_team
 from tests.support.terminals import TmuxServer
 from tests.teams.test_real_spawn import tab_of
 
-MODELS = {"claude": "claude-haiku-4-5", "codex": "gpt-6-sol"}
+MODELS = {"claude": "claude-haiku-4-5", "codex": "gpt-6-sol", "opencode": "mock/other"}
 
 
 @pytest.mark.parametrize("kind", HOSTS)
@@ -25,7 +25,7 @@ def test_a_role_holds_in_a_pane(world, hosts, alice, kind):
     bob.review_hooks()
     bob.hears("You are wary.")
     bob.await_rest()
-    assert bob.model.turns()[-1].body["model"] == MODELS[kind]
+    assert bob.model.turns()[-1].body["model"] == MODELS[kind].rpartition("/")[2]
     bob.run("touch made")
     bob.run(hosts.drivers[kind].call_to_write("made"), "TOOL")
     assert not (world.project / "made").exists()

@@ -1,7 +1,7 @@
 """A host's non-interactive mode: one process for each turn, which reads its prompt from stdin."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from swarm_bus.hosts.base.commands import CommandLine, Options
@@ -32,6 +32,10 @@ class BaseHeadless(ABC):
         It prints JSON, an object a line. Its hooks are the commands that `hook_for` gives: for a
         `start` at a launch or a compaction, and for `prompt`, `tool`, `edit` and `shell`.
         """
+
+    def cause_in(self, complaint: str, arguments: Sequence[str]) -> str | None:
+        """Why it would not start with the user's arguments, where its stderr does not say."""
+        return None
 
     @abstractmethod
     def resuming(self, session: str) -> list[str]:

@@ -187,4 +187,7 @@ class Hosted(Program):
         if self._heard.error:
             return Failure(time.time(), self._heard.error, cannot_start or self._heard.is_final)
         self._kit.end_programs()  # or its commands would run on beside the next try
+        cause = self._host.headless.cause_in(ended.complaint, self._order.args)
+        if cause and cannot_start:
+            return Failure(time.time(), cause, is_final=True)
         return self._crash(ended, is_final=cannot_start or not self._order.restart)

@@ -2,8 +2,10 @@
 
 from tests.support.host_drivers.claude import Claude
 from tests.support.host_drivers.codex import Codex
+from tests.support.host_drivers.opencode import OpenCode
 
 HOST_DRIVERS = {
     "claude": Claude,
     "codex": Codex,
+    "opencode": OpenCode,
 }

@@ -36,6 +36,10 @@ class Driver(ABC):
     dialog_text: str
     """Shows while it asks for a permission."""
     exit_command = "/exit"
+    after_command = " "
+    """What follows a command such as /clear, for Enter to run it."""
+    needs_install = False
+    """Only what `swarm install` adds tells swarm of its session, or can wake it."""
 
     def __init__(self, world):
         self.world = world
@@ -57,6 +61,18 @@ class Driver(ABC):
     @abstractmethod
     def allow_autonomy(self):
         """Clear whatever stands in the way of `spawn --autonomous`."""
+
+    def interrupt(self, pane):
+        """End its turn, as the user would."""
+        pane.type("\x1b")
+
+    def is_drawn(self, screen, width):
+        """Whether it has drawn itself for a pane of this width."""
+        return f"\n{'─' * width}\n" in screen
+
+    def forget_conversations(self):
+        for transcript in self.folder.rglob("*-*.jsonl"):
+            transcript.unlink()
 
     def subscribe(self):
         """Have it act as it does with a subscription, whose limits have a time of reset."""

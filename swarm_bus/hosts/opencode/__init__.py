@@ -1,0 +1,30 @@
+"""OpenCode. It has no command hooks, so a plugin, `hooks.js`, calls swarm's script for it."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+from swarm_bus.hosts.base import Host
+
+ORDERS = "SWARM_OPENCODE"
+"""Holds what swarm's plugins are told of one start, as JSON."""
+_SERVERS = ("serve", "web", "acp")
+
+
+class OpenCode(Host):
+    name = "opencode"
+    title = "OpenCode"
+    oldest_version = "1.18.33"  # the oldest on which the tests have been run
+    session_variable = "SWARM_OPENCODE_SESSION"  # the plugin sets it
+    tool_variable = "OPENCODE_PID"
+    private_variables = (tool_variable, ORDERS)
+    folder_variable = "XDG_CONFIG_HOME"
+
+    def folder(self, env: Mapping[str, str]) -> str:
+        parent = env.get(self.folder_variable) or os.path.expanduser("~/.config")
+        return os.path.abspath(os.path.join(parent, self.name))
+
+    def is_shared(self, argv: Sequence[str]) -> bool:
+        return any(word in _SERVERS for word in argv[1:2])
+
+
+HOST = OpenCode()
