@@ -89,9 +89,9 @@ class Hook:
             self._note(State.IDLE)
         if self.event.takes_context:
             self._say([self._briefing(agent) for agent in self.members])
-        else:
+        elif self.event.origin != "launch":  # whose first words say all that matters
             for agent in self.members:
-                briefing.put_off(self.db, agent)
+                briefing.put_off(self.db, agent, has_forgotten=self.event.origin != "resume")
 
     def _briefing(self, agent: Agent) -> str:
         return briefing.in_full(

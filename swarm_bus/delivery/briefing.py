@@ -18,17 +18,18 @@ _UNATTENDED = (
 _READ_ONLY = "You can read files and use swarm, but can change no file: give text as arguments."
 
 
-def put_off(db: Database, agent: Agent) -> None:
-    """Brief an agent that has forgotten its conversation in full, with its next prompt."""
-    agent_table.set_detail(db, agent, _OWED, "yes")
+def put_off(db: Database, agent: Agent, *, has_forgotten: bool) -> None:
+    """Brief the agent in full with its next prompt."""
+    agent_table.set_detail(db, agent, _OWED, "forgotten" if has_forgotten else "resumed")
     markers.drop_answer(db.home, agent.binding)
 
 
 def give(db: Database, agent: Agent, cwd: str, room: int) -> str:
     """What to tell the agent with a prompt. It counts as told."""
-    if agent.binding.details.get(_OWED):
+    owed = agent.binding.details.get(_OWED)
+    if owed:
         agent_table.set_detail(db, agent, _OWED, "")
-        return in_full(db, agent, cwd, has_forgotten=True, room=room)
+        return in_full(db, agent, cwd, has_forgotten=owed == "forgotten", room=room)
     is_news = _note_told(db, agent)
     return _with_team(db, agent) if is_news else _reminder(agent)
 

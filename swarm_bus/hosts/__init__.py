@@ -7,10 +7,10 @@ from swarm_bus.hosts.base import Host
 
 __all__ = ["AGENT_VARIABLES", "DEFAULT_HOST", "HOSTS", "IS_AGENT", "Host", "claimed_by"]
 
-NAMES = ("claude", "codex", "opencode")
+NAMES = ("claude", "codex", "gemini", "opencode")
 DEFAULT_HOST = NAMES[0]
 IS_AGENT = "SWARM_IS_AGENT"
-AGENT_VARIABLES = (IS_AGENT, "GEMINI_CLI", "CURSOR_AGENT")
+AGENT_VARIABLES = (IS_AGENT, "CURSOR_AGENT")
 """Each marks the commands of an agent program that is none of the hosts."""
 
 

@@ -19,7 +19,7 @@ import time
 from collections.abc import Sequence
 
 from swarm_bus.core.agent import Agent, Binding, Mode, Pane
-from swarm_bus.delivery import liveness, mailbox, questions
+from swarm_bus.delivery import briefing, liveness, mailbox, questions
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Kind
@@ -139,7 +139,10 @@ def occupy(
             session=session, process=process, pane=pane, details=details
         )
         agent_table.set_due(db, agent.id, mailbox.wants_waking(db, agent))
-        return agent_table.rebind(db, agent, binding)
+        agent = agent_table.rebind(db, agent, binding)
+        if session and not HOSTS[binding.host or ""].events.hears_of_resume:
+            briefing.put_off(db, agent, has_forgotten=False)
+        return agent
 
 
 def enter_session(db: Database, agent_id: int, session: str) -> list[Agent]:

@@ -11,6 +11,7 @@ from tests.support.manual import examples
 from tests.support.terminals import NO_MULTIPLEXER, SHELL, TmuxServer
 
 PLEASE = "[SWARM from Alice]: please review the auth PR [#1]"
+WOKEN = [kind for kind, host in HOSTS.items() if "native wake" not in host.lacks]
 LAUNCHES = {
     f"{kind}-{name}": (kind, launch)
     for kind, driver in HOST_DRIVERS.items()
@@ -100,13 +101,17 @@ def test_uninstall_restores_every_byte(world, driver):
 def test_the_skill_joins_it_and_it_talks_unasked(world, hosts, driver, tmux):
     def follow_the_skill(request):
         fresh = "\n".join(text for _, text in request.fresh)
-        if "Run `swarm join` as a command of its own" in fresh:
-            return {"RUN": "swarm join " + re.search(r"\w+ --swarm test", fresh)[0]}
+        has_skill = "Run `swarm join` as a command of its own" in json.dumps(request.body)
+        asked = re.search(r"\w+ --swarm test", fresh)
+        if has_skill and asked and "Joined swarm" not in fresh:
+            return {"RUN": f"swarm join {asked[0]}"}
         return None
 
     world.swarm("install")
     bob = world.member("Bob", "test")
     agent = hosts.start(driver.name, tmux.open())
+    agent.say("hello")  # a host may show its box before it has found its skills
+    agent.await_rest()
     agent.model.react = follow_the_skill
     agent.submit(f"{driver.skill_prefix}join-swarm Alice --swarm test")
     agent.hears('Joined swarm "test" as "Alice"')
@@ -230,12 +235,17 @@ def test_it_starts_autonomous_and_gets_mail_while_idle(world, hosts, driver, tmu
     dev.await_rest()
     dev.draft("half typed")
     alice.send("Dev", "behind a draft")
+    if driver.name not in WOKEN:
+        dev.until(lambda: alice.show(2).deliveries[0].reason == "draft in the input box")
+        assert "halftyped" in dev.box()
+        dev.pane.type("\x15")
     dev.hears("behind a draft [#2]")
 
 
 # Waking it with no keystrokes
 
 
+@pytest.mark.parametrize("driver", WOKEN, indirect=True)
 def test_a_wake_carries_mail_past_a_draft(bare, alice):
     bare.draft("my half typed")
     bare.pane.type("\x01")
@@ -251,6 +261,9 @@ def test_a_wake_carries_mail_past_a_draft(bare, alice):
     bare.hears(PLEASE)
 
 
+@pytest.mark.parametrize(
+    "agent", [name for name in LAUNCHES if LAUNCHES[name][0] in WOKEN], indirect=True
+)
 def test_a_wake_has_the_hook_bring_mail_past_a_draft(agent, alice):
     agent.draft("my half typed")
     alice.send("Bob", "behind\na draft")

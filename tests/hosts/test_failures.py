@@ -13,7 +13,9 @@ from tests.support.terminals import TmuxServer
 DAY = 86400
 
 
-@pytest.mark.parametrize("kind", HOST_DRIVERS)
+@pytest.mark.parametrize(
+    "kind", [kind for kind in HOST_DRIVERS if kind != "gemini"]
+)  # see test_gemini
 def test_each_kind_of_failure_is_told_apart_with_no_hooks(world, hosts, alice, kind):
     world.configure("retry_after = 3600")
     hosts.allow_swarm()

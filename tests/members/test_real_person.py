@@ -6,6 +6,7 @@ import time
 import pytest
 
 from swarm_bus.delivery import gate
+from swarm_bus.hosts import HOSTS
 from swarm_bus.store import agent_table
 from tests.support.host_drivers import HOST_DRIVERS
 from tests.support.terminals import TmuxServer
@@ -40,7 +41,9 @@ def request(world, agent, name):
     return str(alert["id"])
 
 
-@pytest.mark.parametrize("kind", HOST_DRIVERS)
+@pytest.mark.parametrize(
+    "kind", [kind for kind in HOSTS if "remote approvals" not in HOSTS[kind].lacks]
+)
 def test_requests_are_answered_from_a_shell_or_in_the_dialog(world, hosts, tmux, kind):
     dev = spawned(world, hosts, tmux, kind)
     team = world.bus(swarm="ridge")
@@ -111,6 +114,7 @@ def test_an_agent_hears_its_user_and_cannot_pass_for_them(world, hosts, tmux, al
     world.swarm("install", "--host", kind)
     # The state folder is open to Codex's sandbox, and Claude Code runs the script unasked.
     flags = {"claude": ["--allowedTools", "Bash"], "codex": ["--add-dir", world.state]}
+    flags["gemini"] = ["--yolo"]
     agent = hosts.start(kind, tmux.open(), *flags.get(kind, []))
     cleared = f"env -i PATH='{world.env['PATH']}' SWARM_HOME='{world.state}' swarm"
     world.script("unmarked", f'exec {cleared} "$@"')

@@ -17,6 +17,7 @@ GIT = ["Bash(git add *)", "Bash(git commit *)", "Bash(echo *)", "Edit(./**)"]
 
 def settings(world):
     names = [".claude/settings.json", ".codex/config.toml", ".codex/hooks.json", ".codex/rules"]
+    names += [".gemini/settings.json", ".gemini/policies"]
     paths = [world.home / name for name in [*names, ".claude/skills", ".agents"]]
     return [path.read_text() if path.is_file() else path.exists() for path in paths]
 
@@ -84,7 +85,9 @@ def test_a_team_splits_a_job_commits_and_reports(world, hosts):
 @each_host
 @pytest.mark.parametrize("how", ["key", "flag"])
 def test_a_read_only_member_can_use_the_bus_and_cannot_write(world, hosts, kind, how):
-    world.commit({"notes": "readable", "CLAUDE.md": "House rule", "AGENTS.md": "House rule"})
+    rule_files = dict.fromkeys(["CLAUDE.md", "AGENTS.md", "GEMINI.md"], "House rule")
+    world.commit({"notes": "readable", **rule_files})
+    hosts.drivers["gemini"].allow("touch", "echo", "git", "swarm")
     hosts.claude_settings({"permissions": {"allow": ["Bash", "Write"]}})
     (rules := world.home / ".codex/rules").mkdir()
     (rules / "own.rules").write_text('prefix_rule(pattern=["touch"], decision="allow")\n')
@@ -95,7 +98,8 @@ def test_a_read_only_member_can_use_the_bus_and_cannot_write(world, hosts, kind,
         *run('touch "$SWARM_HOME/config.toml"', "swarm create other"),
         {"TOOL": hosts.drivers[kind].call_to_write("five")},
     ]
-    players = Players(hosts, {"A": {"go": [*attempts, *run("cat notes", "swarm send Human hi")]}})
+    attempts += [hosts.drivers[kind].directive_to_read("notes"), *run("swarm send Human hi")]
+    players = Players(hosts, {"A": {"go": attempts}})
     finish(world, "--prompt", "go", *(["--read-only"] if how == "flag" else []))
     assert world.git("status", "--short") + world.git("tag") == "?? swarm.toml\n"
     assert not (world.state / "config.toml").exists()
@@ -108,9 +112,11 @@ def test_a_read_only_member_can_use_the_bus_and_cannot_write(world, hosts, kind,
 @each_host
 def test_a_killed_run_resumes_its_conversation_and_its_task(world, hosts, kind):
     write_team(world, {"name": "A", "agent": kind})
+    is_kept = not hosts.drivers[kind].takes_back_turns
+    on_return = "started again" if is_kept else "tasks came with the name: 1"
     cues = {
         "the job": [*run("swarm task add parser", "swarm task claim 1"), {"HOLD": ""}],
-        "started again": [*run("swarm task done 1"), *say("Finished.")],
+        on_return: [*run("swarm task done 1"), *say("Finished.")],
     }
     players = Players(hosts, {"A": cues})
     running = world.start("swarm", "run", "--prompt", "the job")
@@ -120,7 +126,7 @@ def test_a_killed_run_resumes_its_conversation_and_its_task(world, hosts, kind):
     wait_for(lambda: not world.processes())
     assert finish(world, "--resume", "1").stdout == "Finished.\n"
     assert players.conversation("A").count("You have joined swarm") == 1
-    assert "swarm task add parser" in players.conversation("A")
+    assert ("swarm task add parser" in players.conversation("A")) == is_kept
 
 
 @each_host
@@ -130,7 +136,11 @@ def test_mail_arrives_once_within_a_turn_and_leases_hold(world, hosts, kind, is_
         world.swarm("install")
     world.commit({"a": "a"})
     world.member("Peer", "t").lease("held")
-    edit = {"allowed_tools": ["Write"]} if HOSTS[kind].commands.can_allow_tools else {}
+    edit = (
+        {"allowed_tools": [hosts.drivers[kind].edit_tool]}
+        if HOSTS[kind].commands.can_allow_tools
+        else {}
+    )
     write_team(world, {"name": "A", "agent": kind, **edit})
     calls = [
         *run("swarm send A --as Peer 'see @a'"),
@@ -175,7 +185,7 @@ def test_a_rate_limit_is_waited_out(world, hosts, kind):
 @each_host
 def test_a_host_that_cannot_start_says_why(world, hosts, kind):
     write_team(world, {"name": "A", "agent": kind, "args": ["--no-such-flag"]})
-    assert "--no-such-flag" in report(world, "--prompt", "go", code=1)["error"]
+    assert "such-flag" in report(world, "--prompt", "go", code=1)["error"]
 
 
 def test_the_token_budget_ends_a_run(world, hosts):
@@ -188,7 +198,11 @@ def test_the_token_budget_ends_a_run(world, hosts):
 def test_a_host_that_is_killed_early_is_tried_again_with_its_mail(world, hosts, kind):
     world.configure("retry_after = 1")
     lead = {"name": "Lead", "command": ["swarm", "send", "A", "the letter"]}
-    tools = {"allowed_tools": ["Bash"]} if HOSTS[kind].commands.can_allow_tools else {}
+    tools = (
+        {"allowed_tools": [hosts.drivers[kind].shell_tool]}
+        if HOSTS[kind].commands.can_allow_tools
+        else {}
+    )
     write_team(world, lead, {"name": "A", "agent": kind, **tools})
     cues = {"the letter": run("echo > began; sleep 600"), "Continue where": [{"HOLD": ""}]}
     players = Players(hosts, {"A": cues})

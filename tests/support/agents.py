@@ -1,6 +1,7 @@
 """The real hosts in panes, with a dummy key and a scripted model on loopback."""
 
 import re
+import time
 
 from swarm_bus.hosts import HOSTS
 from tests.support import wait_for
@@ -68,6 +69,7 @@ class RealAgent:
 
     def submit(self, text):
         self.draft(text)
+        time.sleep(self.driver.enter_delay)
         self.pane.type(self.submit_key)
 
     def say(self, text):
@@ -90,7 +92,9 @@ class RealAgent:
     def await_forgetting(self, command):
         """Wait until a /compact or a /clear has been carried out."""
         if command == "/compact":
-            self.until(lambda: re.search("ompacted|Compaction ·.*·", self.pane.screen()))
+            self.until(
+                lambda: re.search("ompacted|Compaction ·.*·|ompress(ed|ion)", self.pane.screen())
+            )
         else:
             self.until(lambda: "ack " not in self.pane.screen())
         self.await_box()

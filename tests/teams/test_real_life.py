@@ -84,7 +84,9 @@ def test_up_goes_on_where_down_stopped(world, team):
     team.rest()
     team.alice.tasks.add("Check the edge cases")
     team.bob.run("swarm task claim")
+    pid = team.alice.member("Bob").pid
     team.tmux.stop()  # as in a reboot
+    wait_for(lambda: pid not in [process.pid for process in world.processes()], 15)
     assert team.ending().cause == "closed"
     world.swarm("reap")
     assert team.up()["resumed"]

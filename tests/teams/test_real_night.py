@@ -9,6 +9,7 @@ import pytest
 
 from tests.support import wait_for
 from tests.support.host_drivers import HOST_DRIVERS
+from tests.support.model import FAILURES
 from tests.support.terminals import TmuxServer
 from tests.teams.test_real_spawn import tab_of
 from tests.teams.test_supervisor import alerts, await_alert, kill_supervisor, pid_of, supervisors
@@ -23,12 +24,13 @@ def test_through_an_outage_the_model_gets_each_message_once(world, hosts, alice,
     world.configure("retry_after = 1")
     world.swarm("install")
     bob = hosts.start(kind, TmuxServer(world).open()).join("Bob")
-    bob.model.outage = "rate"
+    bob.model.outage = bob.driver.passing_outage
     first = alice.send("Bob", "with the failed turn")
     bob.until(lambda: "the turn failed" in str(alice.show(first.id).deliveries))
     second = alice.send("Bob", "during the outage")
-    assert "429" in await_alert(world, "failed").text
-    assert (stage_of(alice, first), stage_of(alice, second)) == ("sent", "queued")
+    assert str(FAILURES[bob.model.outage][0]) in await_alert(world, "failed").text
+    held = "queued" if bob.driver.takes_back_turns else "sent"
+    assert (stage_of(alice, first), stage_of(alice, second)) == (held, "queued")
     assert "during the outage" not in bob.heard()
 
     bob.model.outage = None

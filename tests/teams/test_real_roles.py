@@ -10,7 +10,12 @@ from tests.support.runs import write_team
 from tests.support.terminals import TmuxServer
 from tests.teams.test_real_spawn import tab_of
 
-MODELS = {"claude": "claude-haiku-4-5", "codex": "gpt-6-sol", "opencode": "mock/other"}
+MODELS = {
+    "claude": "claude-haiku-4-5",
+    "codex": "gpt-6-sol",
+    "gemini": "gemini-2.5-pro",
+    "opencode": "mock/other",
+}
 
 
 @pytest.mark.parametrize("kind", HOSTS)

@@ -45,7 +45,7 @@ def test_after_ctrl_z_the_person_can_type_again(world, hosts, kind):
     output = world.root / "output"
     output.touch()
     tmux.tmux("pipe-pane", "-t", dev.pane.id, f"cat >> {output}")
-    dev.pane.type("\x1a")
+    dev.pane.type(dev.driver.suspend_keys)
     gave_up_keyboard, took_it_back = b"\x1b[?2004l", b"\x1b[?2004h"
     dev.until(lambda: took_it_back in output.read_bytes().partition(gave_up_keyboard)[2])
     dev.until(lambda: "z" in dev.box() or dev.pane.type("z"))  # it drops the first keys

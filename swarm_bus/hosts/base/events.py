@@ -69,6 +69,8 @@ class HookEvent(NamedTuple):
 class BaseEvents(ABC):
     """Each reply is the text that the hook prints."""
 
+    hears_of_resume = True
+    """False if a first prompt can overtake the `start` of a resume, which then takes no context."""
     hangs_up_on_answer = False
     """An `approval` hook starts with its dialog open, and is no longer read once that closes."""
 

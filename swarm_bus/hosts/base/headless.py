@@ -24,6 +24,8 @@ class Heard(NamedTuple):
 class BaseHeadless(ABC):
     is_sandboxed = False
     """Its commands cannot reach swarm's state, but for `Options.access`, and so are relayed."""
+    final_statuses: tuple[int, ...] = ()
+    """With these it exits on an error that trying again cannot mend."""
 
     @abstractmethod
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:

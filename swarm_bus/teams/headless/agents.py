@@ -185,7 +185,8 @@ class Hosted(Program):
             return recorded
         cannot_start = ended.status >= 0 and not self._heard.session
         if self._heard.error:
-            return Failure(time.time(), self._heard.error, cannot_start or self._heard.is_final)
+            is_final = self._heard.is_final or ended.status in self._host.headless.final_statuses
+            return Failure(time.time(), self._heard.error, cannot_start or is_final)
         self._kit.end_programs()  # or its commands would run on beside the next try
         cause = self._host.headless.cause_in(ended.complaint, self._order.args)
         if cause and cannot_start:

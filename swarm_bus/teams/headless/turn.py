@@ -15,7 +15,7 @@ _COMPLAINT_BYTES = 1000
 class Exit(NamedTuple):
     status: int
     complaint: str
-    """The end of its stderr."""
+    """The end of its stderr, or what comes before a help text there."""
 
 
 def take(
@@ -40,4 +40,5 @@ def take(
                 hear(line.decode(errors="replace"))
         size = os.fstat(stderr.fileno()).st_size
         end = os.pread(stderr.fileno(), _COMPLAINT_BYTES, max(0, size - _COMPLAINT_BYTES))
-        return Exit(status, end.decode(errors="replace").strip())
+        start, usage, _ = os.pread(stderr.fileno(), _COMPLAINT_BYTES, 0).partition(b"\nUsage: ")
+        return Exit(status, (start if usage else end).decode(errors="replace").strip())

@@ -2,10 +2,12 @@
 
 from tests.support.host_drivers.claude import Claude
 from tests.support.host_drivers.codex import Codex
+from tests.support.host_drivers.gemini import Gemini
 from tests.support.host_drivers.opencode import OpenCode
 
 HOST_DRIVERS = {
     "claude": Claude,
     "codex": Codex,
+    "gemini": Gemini,
     "opencode": OpenCode,
 }

@@ -30,6 +30,9 @@ class Driver(ABC):
     """With these, swarm knows it by its pane."""
     edit_args = ()
     """With these, it edits the project's files unasked."""
+    edit_tool = "Write"
+    shell_tool = "Bash"
+    """These two are for `allowed_tools`."""
     skill_prefix: str
     ready_text: str
     """Shows once it takes a prompt."""
@@ -40,6 +43,13 @@ class Driver(ABC):
     """What follows a command such as /clear, for Enter to run it."""
     needs_install = False
     """Only what `swarm install` adds tells swarm of its session, or can wake it."""
+    suspend_keys = "\x1a"
+    passing_outage = "rate"
+    """A kind of failure that ends its turn, and may pass."""
+    takes_back_turns = False
+    """A turn that is cut short is no longer in its conversation."""
+    enter_delay = 0
+    """Until this long after a paste, it takes Enter for a line break."""
 
     def __init__(self, world):
         self.world = world
@@ -85,6 +95,10 @@ class Driver(ABC):
     @abstractmethod
     def call_to_write(self, name):
         """What the model puts in `TOOL{{…}}` to make a file in the project."""
+
+    def directive_to_read(self, name):
+        """How the model reads a file of the project's, even if it is read-only."""
+        return {"RUN": f"cat {name}"}
 
     @abstractmethod
     def call_to_delegate(self, prompt):

@@ -1,0 +1,89 @@
+"""What Gemini CLI needs: hooks in its settings, and a policy file."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from swarm_bus.hosts import assets
+from swarm_bus.hosts.base.events import Kind
+from swarm_bus.hosts.base.install import BaseInstall, Plan, ScriptPlan, SettingsPlan
+from swarm_bus.hosts.claude_like.install import GroupedHooks, Hook, handlers_for
+from swarm_bus.hosts.gemini import HOST
+from swarm_bus.model import Check, Health
+
+SETTINGS = "settings.json"
+POLICY = "policies/swarm.toml"
+_NAME = "swarm"  # shown while a hook runs
+_EDITS = "^(write_file|replace)$"
+
+
+def hook(trigger: str, kind: Kind, matcher: str = "") -> Hook:
+    return Hook(trigger, kind, matcher, {"name": _NAME, "timeout": 15_000})
+
+
+IN_TURN_HOOKS = (
+    hook("BeforeAgent", "prompt"),
+    hook("BeforeTool", "shell", "^(run_shell_command|mcp_swarm_(inbox|join|leave))$"),
+    hook("BeforeTool", "edit", _EDITS),
+    hook("AfterTool", "edit", _EDITS),  # only then does the model hear a warning
+    hook("AfterTool", "tool"),
+)
+_HOOKS = (
+    hook("SessionStart", "start"),
+    hook("PreCompress", "start", "manual"),  # "auto" fires before every request
+    *IN_TURN_HOOKS,
+    hook("Notification", "dialog"),
+    hook("AfterAgent", "stop"),
+)
+# Any tool call may be a subagent's.
+_SCRIPT = ScriptPlan(session_key="session_id", launch_mark='"startup"', subagent_mark='"tool_name"')
+
+
+class Install(BaseInstall):
+    next_step = "Start Gemini CLI again, in a folder that you trust, and type /join-swarm NAME."
+
+    def plan(self, script: str, allowed: Sequence[str]) -> Plan:
+        hooks = handlers_for(_HOOKS, script, HOST.name)
+        return Plan(
+            # It reads its own folder's skills too, and warns of any that are in both.
+            skills_home=str(Path(script).parents[2] / ".agents"),
+            script=_SCRIPT,
+            settings=SettingsPlan(SETTINGS, GroupedHooks(), hooks, allows_comments=True),
+            rule_files={POLICY: policy_allowing(allowed)},
+        )
+
+    def check_trust(
+        self,
+        env: Mapping[str, str],
+        settings: Mapping[str, Any],
+        is_swarms: Callable[[str], bool],
+    ) -> Check:
+        name = "gemini hook trust"
+        match settings:
+            case {"hooksConfig": {"enabled": False}}:
+                fix = f"Remove hooksConfig.enabled from {SETTINGS}."
+                return Check(name, Health.FAIL, "All hooks are switched off.", fix)
+            case {"hooksConfig": {"disabled": list(disabled)}} if _NAME in disabled:
+                fix = f"In Gemini CLI, type /hooks enable {_NAME}."
+                return Check(name, Health.FAIL, "swarm's hooks are switched off.", fix)
+        return Check(name, Health.OK, "hooks are on, in the folders that you trust")
+
+
+def policy_allowing(commands: Sequence[str]) -> str:
+    """Lets it run these commands of swarm's, and load its skills. The user's rules outrank it."""
+    prefixes = json.dumps([f"swarm {command}" for command in commands])
+    skills = "|".join(Path(path).parent.name for path in assets.skills())
+    verdict = 'decision = "allow"\npriority = 0\nmodes = ["default", "autoEdit"]'
+    return f"""\
+# Written by `swarm install`.
+[[rule]]
+toolName = "run_shell_command"
+commandPrefix = {prefixes}
+{verdict}
+
+[[rule]]
+toolName = "activate_skill"
+argsPattern = '\\x00"name":"({skills})"'
+{verdict}
+"""
