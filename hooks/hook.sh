@@ -32,6 +32,11 @@ session=${session%%\"*}
 case $session in '' | *[!A-Za-z0-9_-]*) exit 0 ;; esac
 marker=$home/sessions/$host.$session
 
+if [ "$event" = enter ]; then # a prompt, which is a start if its session is new to swarm
+    exists "$marker" && exit 0
+    event=start
+fi
+
 shortcut=$event
 if exists "$marker"; then
     true
@@ -42,7 +47,7 @@ else
     [ "$event" = start ] || exit 0
     case $input in
     *"$launch_mark"*) [ -n "${SWARM_AGENT_NAME-}" ] || exit 0 ;;
-    *) exists "$home/sessions/$host".* || exit 0 ;;
+    *) [ -n "${SWARM_AGENT_NAME-}" ] || exists "$home/sessions/$host".* || exit 0 ;;
     esac
 fi
 

@@ -78,10 +78,13 @@ class Hook:
                 return found
         from swarm_bus.identity.caller import Caller
 
-        return Caller.in_hook(self.host.name, self.event.session).in_session(self.db, patient=False)
+        caller = Caller.in_hook(self.host.name, self.event.session)
+        if caller.inside and caller.inside.host is not self.host:
+            return []  # one host may load another's settings, and run their hooks
+        return caller.in_session(self.db, patient=False)
 
     def _start(self) -> None:
-        if self.event.origin == "launch":  # a spawned agent starts with a prompt
+        if self.event.origin == "launch" or self.event.prompt:  # a spawned agent starts with one
             self._note(State.BUSY)
         elif self.event.origin == "compaction":  # it can come in the middle of a turn
             self._note(self.members[0].activity or State.IDLE)
@@ -90,8 +93,9 @@ class Hook:
         if self.event.takes_context:
             self._say([self._briefing(agent) for agent in self.members])
         elif self.event.origin != "launch":  # whose first words say all that matters
+            has_forgotten = self.event.origin not in ("launch", "resume")
             for agent in self.members:
-                briefing.put_off(self.db, agent, has_forgotten=self.event.origin != "resume")
+                briefing.put_off(self.db, agent, has_forgotten=has_forgotten)
 
     def _briefing(self, agent: Agent) -> str:
         return briefing.in_full(

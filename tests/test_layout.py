@@ -40,7 +40,12 @@ SQL = re.compile(
     r"\b(SELECT|INSERT|UPDATE \w+ SET|DELETE FROM|PRAGMA|WHERE|IS (NOT )?NULL|ORDER BY)\b|\w = \?"
 )
 # These read the databases of other programs.
-FOREIGN_SQL = {"upkeep.node_tool", "hosts.codex.server", "hosts.opencode.history"}
+FOREIGN_SQL = {
+    "upkeep.node_tool",
+    "hosts.codex.server",
+    "hosts.opencode.history",
+    "hosts.copilot.usage",
+}
 
 
 def part_of(module):

@@ -7,7 +7,7 @@ from swarm_bus.hosts.base import Host
 
 __all__ = ["AGENT_VARIABLES", "DEFAULT_HOST", "HOSTS", "IS_AGENT", "Host", "claimed_by"]
 
-NAMES = ("claude", "codex", "gemini", "opencode")
+NAMES = ("claude", "codex", "gemini", "opencode", "copilot")
 DEFAULT_HOST = NAMES[0]
 IS_AGENT = "SWARM_IS_AGENT"
 AGENT_VARIABLES = (IS_AGENT, "CURSOR_AGENT")

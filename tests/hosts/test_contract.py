@@ -189,6 +189,7 @@ def test_an_edit_of_anothers_leased_file_is_denied(world, hosts, driver, tmux, a
     assert "swarm ask Alice" in write("db/schema.sql")
     assert "swarm ask Alice" in write("my notes.md")
     assert list(world.project.iterdir()) == []
+    (world.project / "own").mkdir()
     write("own/notes.md")
     assert (world.project / "own/notes.md").exists()
 

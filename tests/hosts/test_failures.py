@@ -39,12 +39,15 @@ def test_each_kind_of_failure_is_told_apart_with_no_hooks(world, hosts, alice, k
         bob.until(lambda: (failure := facts().failure) and failure.at > began)
         return facts().failure
 
+    def reset_in(seconds):
+        return pytest.approx(time.time() + seconds, abs=90) if driver.tells_reset else None
+
     before = time.time()
     assert not failure_in("server").is_final
     assert not failure_in("rate").is_final
     limit = failure_in("limit")
     assert not limit.is_final
-    assert limit.resets_at == pytest.approx(time.time() + bob.model.resets_in, abs=90)
+    assert limit.resets_at == reset_in(bob.model.resets_in)
     bob.await_state(alice, "failed")
     login = failure_in("login")
     assert login.is_final
@@ -59,4 +62,4 @@ def test_each_kind_of_failure_is_told_apart_with_no_hooks(world, hosts, alice, k
     assert replied_at() > login.at
 
     bob.model.resets_in = 3 * DAY  # so that the time comes with a date
-    assert failure_in("limit").resets_at == pytest.approx(time.time() + 3 * DAY, abs=90)
+    assert failure_in("limit").resets_at == reset_in(3 * DAY)

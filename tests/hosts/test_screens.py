@@ -17,7 +17,11 @@ def expected(name):
         return "unknown"
     if "busy" in name:
         return "busy"
-    typed = "draft" in name or "popup" in name or name == "claude-after-interrupt"
+    typed = (
+        "draft" in name
+        or "popup" in name
+        or name in ("claude-after-interrupt", "copilot-after-interrupt")
+    )
     return "draft" if typed else "empty"
 
 
@@ -39,7 +43,8 @@ def test_captures(capture):
         assert plain in ("unknown", "blocked")
     else:
         assert plain == expected(capture.stem)
-    for other in set(HOSTS) - {host}:
+    # Copilot CLI's ruled box is drawn just as Claude Code's. The process tells them apart.
+    for other in set(HOSTS) - {host} - ({"claude"} if host == "copilot" else set()):
         assert reading(other, Screen(text, styled=True)) != "empty"
 
 

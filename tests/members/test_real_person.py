@@ -115,6 +115,7 @@ def test_an_agent_hears_its_user_and_cannot_pass_for_them(world, hosts, tmux, al
     # The state folder is open to Codex's sandbox, and Claude Code runs the script unasked.
     flags = {"claude": ["--allowedTools", "Bash"], "codex": ["--add-dir", world.state]}
     flags["gemini"] = ["--yolo"]
+    flags["copilot"] = ["--allow-tool=shell"]
     agent = hosts.start(kind, tmux.open(), *flags.get(kind, []))
     cleared = f"env -i PATH='{world.env['PATH']}' SWARM_HOME='{world.state}' swarm"
     world.script("unmarked", f'exec {cleared} "$@"')

@@ -23,7 +23,7 @@ def test_a_dry_run_makes_no_folder_for_a_host_that_has_never_run(world, hosts):
         shutil.rmtree(world.home / folder)
     del world.env["CODEX_HOME"]
     before = list(world.home.rglob("*"))
-    assert len(world.json("install", "--dry-run")) == 2
+    assert len(world.json("install", "--dry-run")) == len(hosts.drivers)
     assert list(world.home.rglob("*")) == before
 
 

@@ -92,9 +92,7 @@ class RealAgent:
     def await_forgetting(self, command):
         """Wait until a /compact or a /clear has been carried out."""
         if command == "/compact":
-            self.until(
-                lambda: re.search("ompacted|Compaction ·.*·|ompress(ed|ion)", self.pane.screen())
-            )
+            self.until(lambda: re.search(self.driver.compacted_text, self.pane.screen()))
         else:
             self.until(lambda: "ack " not in self.pane.screen())
         self.await_box()

@@ -15,6 +15,7 @@ MODELS = {
     "codex": "gpt-6-sol",
     "gemini": "gemini-2.5-pro",
     "opencode": "mock/other",
+    "copilot": "other",
 }
 
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 Kind = Literal[
     "start",  # a session begins, or begins again
+    "enter",  # comes just before a prompt; the script makes it a start if the session is unknown
     "prompt",  # a prompt is on its way to the model
     "dialog",  # the user is asked for a permission, and the hook has to be quick
     "approval",  # the same, but the hook may wait for the user's answer and give it
@@ -47,7 +48,7 @@ class HookEvent(NamedTuple):
     origin: Origin | None = None
     """Of a `start`."""
     prompt: str = ""
-    """Of a `prompt`."""
+    """Of a `prompt`, or of a `start` that comes with one."""
     command: str = ""
     """Of a `shell` that runs a command line."""
     is_mcp_call: bool = False

@@ -183,7 +183,7 @@ class Hosted(Program):
         recorded = self._host.sessions.failure(agent.binding)
         if recorded and recorded.at >= began:
             return recorded
-        cannot_start = ended.status >= 0 and not self._heard.session
+        cannot_start = ended.status >= 0 and not (self._heard.session or self._heard.deed)
         if self._heard.error:
             is_final = self._heard.is_final or ended.status in self._host.headless.final_statuses
             return Failure(time.time(), self._heard.error, cannot_start or is_final)

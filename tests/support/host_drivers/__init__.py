@@ -2,6 +2,7 @@
 
 from tests.support.host_drivers.claude import Claude
 from tests.support.host_drivers.codex import Codex
+from tests.support.host_drivers.copilot import Copilot
 from tests.support.host_drivers.gemini import Gemini
 from tests.support.host_drivers.opencode import OpenCode
 
@@ -10,4 +11,5 @@ HOST_DRIVERS = {
     "codex": Codex,
     "gemini": Gemini,
     "opencode": OpenCode,
+    "copilot": Copilot,
 }

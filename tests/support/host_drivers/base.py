@@ -38,7 +38,10 @@ class Driver(ABC):
     """Shows once it takes a prompt."""
     dialog_text: str
     """Shows while it asks for a permission."""
+    tells_reset = True
+    """It says when a usage limit ends."""
     exit_command = "/exit"
+    compacted_text = "ompacted"
     after_command = " "
     """What follows a command such as /clear, for Enter to run it."""
     needs_install = False

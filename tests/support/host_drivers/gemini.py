@@ -25,6 +25,7 @@ class Gemini(Driver):
     skill_prefix = "/"
     ready_text = "Type your message"
     dialog_text = "Allow once"
+    compacted_text = "ompress(ed|ion)"
     passing_outage = "timeout"  # in a terminal, it waits out rate limits and server errors
     suspend_keys = "\x1a\x1a"
     takes_back_turns = True

@@ -12,6 +12,7 @@ class OpenCode(Driver):
     skill_prefix = "/"
     ready_text = "ctrl+p"
     dialog_text = "Permission required"
+    compacted_text = "Compaction ·.*·"
     after_command = ""
     needs_install = True
 

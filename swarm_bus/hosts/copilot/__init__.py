@@ -1,0 +1,60 @@
+"""GitHub Copilot CLI."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+from swarm_bus.hosts.base import Host
+
+PROMPT_FLAG = "--interactive"
+PLUGIN_VARIABLES = "SWARM_COPILOT_"
+"""How the names start of the variables that hold the commands of `plugin/hooks.json`."""
+
+
+class Copilot(Host):
+    name = "copilot"
+    title = "Copilot CLI"
+    oldest_version = "1.0.102"
+    session_variable = "COPILOT_AGENT_SESSION_ID"
+    tool_variable = "COPILOT_CLI"
+    private_variables = (
+        "COPILOT_AGENT_SESSION_ID",
+        "COPILOT_CLI",
+        "COPILOT_LOADER_PID",
+        "COPILOT_HOOK_DIR",
+        "COPILOT_PROJECT_DIR",
+        PLUGIN_VARIABLES,
+    )
+    folder_variable = "COPILOT_HOME"
+    lacks = {  # noqa: RUF012
+        "remote approvals": "its permission hook runs before it knows whether it will ask",
+    }
+
+    def runs_as(self, argv: Sequence[str]) -> bool:
+        return super().runs_as(argv) or "/@github/copilot/npm-loader.js" in " ".join(argv[:2])
+
+    def is_subagent(self, env: Mapping[str, str]) -> bool:
+        # A subagent's commands get an id of their own, for which no folder is made.
+        sessions = sessions_in(self.folder(env))
+        own = os.path.join(sessions, env.get(self.session_variable, ""))
+        return os.path.isdir(sessions) and not os.path.isdir(own)
+
+
+HOST = Copilot()
+
+
+def sessions_in(folder: str) -> str:
+    """Where it keeps a folder for each session."""
+    return os.path.join(folder, "session-state")
+
+
+def only_if(text: str, command: str) -> str:
+    """Shell code that runs a hook's command if its input holds this text."""
+    return f"""input=$(cat); case $input in *'{text}'*) printf %s "$input" | {command} ;; esac"""
+
+
+def arguments_around() -> list[str]:
+    """The command line of the Copilot CLI that runs this hook."""
+    from swarm_bus.system import processes
+
+    lineage = processes.lineage(os.getppid())
+    return next((process.argv for process in lineage if HOST.runs_as(process.argv)), [])

@@ -1,0 +1,105 @@
+"""The hook that stands in for allow rules: Copilot CLI's own cannot tell swarm's commands apart.
+
+What it allows is not checked again, not even against the user's deny rules. So it knows only a
+small part of the shell's language, in which nothing is expanded, and leaves the rest to the dialog.
+"""
+
+import json
+import os
+import re
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from swarm_bus.hosts import assets
+from swarm_bus.hosts.copilot import arguments_around, only_if
+
+DENY_SHELL = "--deny-tool=shell"
+_READ_ONLY = "read-only"
+_REFUSAL = (
+    "You are read-only. Use the tools that view and search, or plain calls of swarm, cat, ls and "
+    "git status, diff, log, show or blame, on this folder and with no pipes."
+)
+_READERS = ("cat", "ls", "git status", "git diff", "git log", "git show", "git blame")
+
+_WORD = r"""(?:[\w@%+:,./^-]|(?<=[\w-])[=~]|'[^']*'|"(?:[^"$`\\]|\\[^\n])*")++"""
+_COMMAND = rf"[ \t\n]*+({_WORD}(?:[ \t]+(?!2>){_WORD})*+)(?:[ \t]+2>&1)?[ \t]*"
+_HERE_DOCUMENT = r"<<[ ]?'(?P<end>\w+)'\n(?:(?!(?P=end)(?:\n|\Z))[^\n]*\n)*+(?P=end)"
+_END = rf"(?:{_HERE_DOCUMENT}(?:\n|\Z)|&&|\|\||;|\n|\Z)"
+
+
+def hook_command(*, read_only: bool = False) -> str:
+    """The shell code that runs this. Unless all is to be checked, only a call of swarm does."""
+    from swarm_bus.system import programs
+
+    if read_only:
+        return shlex.join(programs.own(__name__, _READ_ONLY))
+    return only_if('"command":"swarm ', shlex.join(programs.own(__name__)))
+
+
+def allows(request: Mapping[str, Any], argv: Sequence[str], *, read_only: bool) -> bool:
+    """Whether a request may go unasked, in a Copilot CLI that has this command line."""
+    match request:
+        case {"toolName": "bash", "toolInput": {"command": str(line)}, "cwd": str(folder)}:
+            commands = _plain_commands(line.strip(" \t\n"))
+            denied = _denied_programs(argv, read_only=read_only)
+            return bool(commands) and all(
+                denied.isdisjoint(("", words[0]))
+                and (_is_harmless(words) or (read_only and _only_reads(words, folder)))
+                for words in commands
+            )
+    return False
+
+
+def _plain_commands(line: str) -> list[list[str]]:
+    """The words of each command in a line. Nothing, unless all of it is plain."""
+    commands = []
+    while line:
+        found = re.match(_COMMAND + _END, line)
+        if not found:
+            return []
+        commands.append(shlex.split(found[1]))
+        line = line[found.end() :]
+    return commands
+
+
+def _is_harmless(words: list[str]) -> bool:
+    return words[:2] in [["swarm", command] for command in assets.HARMLESS.split()]
+
+
+def _only_reads(words: list[str], folder: str) -> bool:
+    """Whether a command reads, and names nothing outside the folder."""
+    is_reader = words[0] in _READERS or " ".join(words[:2]) in _READERS
+    # These start git's options that write or read a file of their own, however they are shortened.
+    has_file = any(re.match(r"--(ou|con|ignore-rev)|--o(=|$)|-\w*[OS]\S*/", word) for word in words)
+    top = os.path.realpath(folder)
+    paths = [os.path.realpath(os.path.join(top, word)) for word in words[1:]]
+    return is_reader and not has_file and os.path.commonpath([top, *paths]) == top
+
+
+def _denied_programs(argv: Sequence[str], *, read_only: bool) -> set[str]:
+    """Those that the user's own --deny-tool names, where "" stands for all."""
+    words = list(argv)
+    if read_only and DENY_SHELL in words:
+        words.remove(DENY_SHELL)
+    denied = set()
+    flag = ""
+    for word in words:
+        if word.startswith("-"):
+            flag = word.partition("=")[0]
+        if flag == "--deny-tool":
+            denied.update(re.findall(r"(?i)\bshell\b(?:\(\s*([\w./-]*))?", word))
+    return denied
+
+
+def main() -> None:
+    read_only = sys.argv[1:] == [_READ_ONLY]
+    if allows(json.load(sys.stdin.buffer), arguments_around(), read_only=read_only):
+        sys.stdout.write(json.dumps({"behavior": "allow"}))
+    elif read_only:
+        sys.stdout.write(json.dumps({"behavior": "deny", "message": _REFUSAL}))
+
+
+if __name__ == "__main__":
+    main()
