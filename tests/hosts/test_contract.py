@@ -171,7 +171,7 @@ def test_a_backlog_comes_whole_and_the_name_outlasts_clear(agent, alice):
     assert [heard.count(body) for body in bodies] == [1] * 12
     assert sorted(bodies, key=heard.index) == bodies
     agent.submit("/clear")
-    agent.until(lambda: "ack" not in agent.pane.screen())
+    agent.await_forgetting("/clear")
     agent.say("hello again")
     alice.send("Bob", "after the clear")
     agent.hears_once(alice, "after the clear")

@@ -27,7 +27,7 @@ def test_usage_adds_up_over_a_subagent_and_a_clear(world, hosts, kind, alice):
     bob.until(lambda: len(bob.model.turns()) >= 5)
     await_count()
     bob.submit("/clear")
-    bob.until(lambda: "ack" not in bob.pane.screen())
+    bob.await_forgetting("/clear")
     bob.say("hello again")
     bob.run("swarm whoami")
     await_count()

@@ -94,7 +94,7 @@ class RealAgent:
         if command == "/compact":
             self.until(lambda: re.search(self.driver.compacted_text, self.pane.screen()))
         else:
-            self.until(lambda: "ack " not in self.pane.screen())
+            self.until(lambda: not re.search(r"ack \d", self.pane.screen()))
         self.await_box()
 
     def results(self):
