@@ -370,17 +370,26 @@ class Bus:
     # Messages
 
     def send(
-        self, to: str | Sequence[str], body: str, *, quiet: bool = False, key: str | None = None
+        self,
+        to: str | Sequence[str],
+        body: str,
+        *,
+        quiet: bool = False,
+        key: str | None = None,
+        attach: sending.Paths = (),
     ) -> Receipt:
         """Store a message, and deliver it to whoever can take it now.
 
-        `quiet` wakes nobody. Sending again with the same `key` stores nothing more.
+        `quiet` wakes nobody. Sending again with the same `key` stores nothing more. The files
+        in `attach` are copied now.
         """
-        return sending.send(self._scope, to, body, quiet=quiet, key=key)
+        return sending.send(self._scope, to, body, quiet=quiet, key=key, attach=attach)
 
-    def reply(self, message_id: int, body: str, *, quiet: bool = False) -> Receipt:
+    def reply(
+        self, message_id: int, body: str, *, quiet: bool = False, attach: sending.Paths = ()
+    ) -> Receipt:
         """Answer a message's sender. That ends their `ask`, or completes an A2A caller's task."""
-        return sending.reply(self._scope, message_id, body, quiet=quiet)
+        return sending.reply(self._scope, message_id, body, quiet=quiet, attach=attach)
 
     def ask(self, to: str, body: str, *, timeout: float = ASK_TIMEOUT) -> Message:
         """Send, and return the reply. After `WaitTimeout`, a late reply comes as ordinary mail."""
@@ -438,6 +447,12 @@ class Bus:
         from swarm_bus.messaging import receiving
 
         return receiving.showing(self._scope, message_id)
+
+    def attachment(self, message_id: int, which: str | int | None = None) -> bytes:
+        """The bytes of a message's only attachment, or of the one with this name or number."""
+        from swarm_bus.messaging import attachments
+
+        return attachments.content(self._scope, message_id, which)
 
     def log(
         self,

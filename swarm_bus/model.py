@@ -118,6 +118,13 @@ class Delivery(NamedTuple):
     read_at: datetime | None
 
 
+class Attachment(NamedTuple):
+    name: str
+    size: int
+    path: str
+    """Of a read-only copy, which lasts as long as its message."""
+
+
 class Message(NamedTuple):
     id: int
     uuid: str
@@ -134,6 +141,7 @@ class Message(NamedTuple):
     """The person wrote it, from outside every agent. A sender's name proves no such thing."""
     channel: str | None = None
     """Where it was posted, without the `#`."""
+    attachments: tuple[Attachment, ...] = ()
 
 
 class Channel(NamedTuple):

@@ -2,7 +2,14 @@
 
 import click
 
-from swarm_bus.cli.options import TextCommand, body_from, command, open_bus, text_options
+from swarm_bus.cli.options import (
+    TextCommand,
+    attach_option,
+    body_from,
+    command,
+    open_bus,
+    text_options,
+)
 from swarm_bus.cli.output import clock, report, table
 from swarm_bus.cli.receipts import wording
 from swarm_bus.model import Channel
@@ -11,13 +18,14 @@ from swarm_bus.model import Channel
 @command(cls=TextCommand)
 @click.argument("channel")
 @text_options
-def post(channel: str, text: tuple[str, ...], file: str | None) -> None:
+@attach_option
+def post(channel: str, text: tuple[str, ...], file: str | None, attach: tuple[str, ...]) -> None:
     """Post to a channel. Only @Name, or @all, wakes anyone.
 
     Subscribers get it at their next turn. Leave the channel's # out, or quote it.
     """
     body = body_from(text, file)
-    receipt = open_bus().channels.post(channel, body)
+    receipt = open_bus().channels.post(channel, body, attach=attach)
     unheard = f"#{receipt.id} Stored, but nobody else subscribes. `swarm channels` lists who does."
     report(receipt, wording(receipt) if receipt.deliveries else unheard)
 

@@ -11,7 +11,11 @@ from swarm_bus.errors import suggest
 
 # Section of the help -> module -> commands.
 SECTIONS = {
-    "Talk": {"messages": "send broadcast ask reply inbox show", "history": "log prune"},
+    "Talk": {
+        "messages": "send broadcast ask reply inbox show",
+        "attachments": "attachment",
+        "history": "log prune",
+    },
     "Channels": {"channels": "post subscribe unsubscribe channels"},
     "Work": {"tasks": "task", "leases": "lease release leases"},
     "Alerts": {"alerts": "alerts approve deny"},

@@ -9,6 +9,7 @@ from swarm_bus.cli import consent
 from swarm_bus.cli.options import command, complete_member, long_duration, number, open_bus
 from swarm_bus.cli.output import clock, report, wants_json
 from swarm_bus.core.text import inert
+from swarm_bus.delivery.wording import attached
 from swarm_bus.model import Kind, Message, moment
 
 _SCREENFUL = 50
@@ -91,4 +92,5 @@ def _entry(message: Message) -> str:
         head += " (from the user)"
     if message.remote:
         head += " (remote)"
-    return f"{head}\n    " + inert(message.body).replace("\n", "\n    ")
+    text = "\n".join([inert(message.body), *map(attached, message.attachments)])
+    return f"{head}\n    " + text.replace("\n", "\n    ")

@@ -8,6 +8,7 @@ from swarm_bus import hosts
 from swarm_bus.bus import ASK_TIMEOUT, BATCH_BYTES
 from swarm_bus.cli.options import (
     TextCommand,
+    attach_option,
     body_from,
     command,
     complete_member,
@@ -30,12 +31,20 @@ quiet_option = click.option(
 @command(cls=TextCommand)
 @click.argument("to", metavar="AGENT[,AGENT]", shell_complete=complete_member)
 @text_options
+@attach_option
 @quiet_option
 @click.option("--key", metavar="KEY", help="A send that is retried with this key is stored once.")
-def send(to: str, text: tuple[str, ...], file: str | None, quiet: bool, key: str | None) -> None:
+def send(
+    to: str,
+    text: tuple[str, ...],
+    file: str | None,
+    attach: tuple[str, ...],
+    quiet: bool,
+    key: str | None,
+) -> None:
     """Send a message to one member or several."""
     body = body_from(text, file)
-    report_receipt(open_bus().send(to, body, quiet=quiet, key=key))
+    report_receipt(open_bus().send(to, body, quiet=quiet, key=key, attach=attach))
 
 
 @command(cls=TextCommand)
@@ -61,11 +70,14 @@ def ask(to: str, text: tuple[str, ...], file: str | None, timeout: float | None)
 @command(cls=TextCommand)
 @click.argument("message_id", metavar="ID", type=number)
 @text_options
+@attach_option
 @quiet_option
-def reply(message_id: int, text: tuple[str, ...], file: str | None, quiet: bool) -> None:
+def reply(
+    message_id: int, text: tuple[str, ...], file: str | None, attach: tuple[str, ...], quiet: bool
+) -> None:
     """Answer a message."""
     body = body_from(text, file)
-    report_receipt(open_bus().reply(message_id, body, quiet=quiet))
+    report_receipt(open_bus().reply(message_id, body, quiet=quiet, attach=attach))
 
 
 @command()

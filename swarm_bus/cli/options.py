@@ -99,6 +99,11 @@ def text_options(function: F) -> F:
     return click.argument("text", nargs=-1)(function)
 
 
+def attach_option(function: F) -> F:
+    text = "Send a copy of this file, of up to 25 MiB. May be repeated."
+    return click.option("--attach", metavar="PATH", multiple=True, help=text)(function)
+
+
 def joined(words: tuple[str, ...]) -> str:
     """The words that a `TextCommand` got, as one text."""
     return " ".join(word.removeprefix(_TEXT) for word in words)

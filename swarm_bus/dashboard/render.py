@@ -135,7 +135,9 @@ def _message(message: Message) -> Text:
     whole = inert(message.body[: MAX_CHARACTERS + 1]).strip("\n")
     shown = "\n".join(whole[:MAX_CHARACTERS].split("\n")[:MAX_LINES])
     more = f" … (swarm show {message.id})" if shown != whole else ""
-    return Text.assemble(head, "\n  ", shown.replace("\n", "\n  "), (more, "dim"))
+    names = ", ".join(inert(each.name) for each in message.attachments)
+    files = f"\n  attached: {names}" if names else ""
+    return Text.assemble(head, "\n  ", shown.replace("\n", "\n  "), (more + files, "dim"))
 
 
 def _recipients(deliveries: Sequence[Delivery]) -> Text:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 from swarm_bus.core.agent import Agent, Mode
 from swarm_bus.errors import Conflict, NotFound
@@ -23,6 +24,9 @@ from swarm_bus.store import (
 )
 from swarm_bus.store.delivery_table import ALL, MailFilter, Pending
 from swarm_bus.system import locks
+
+if TYPE_CHECKING:
+    from swarm_bus.store.attachment_files import Draft
 
 UNTRIED = "waits in the inbox"
 _UNTRIED = {Mode.A2A: "going to its endpoint", Mode.CALLER: "kept for the caller to collect"}
@@ -77,6 +81,14 @@ def post(
 
             questions.follow(db, sender, recipients, get(db, swarm_id, message_id))
     return message_id
+
+
+def attach(db: Database, message_id: int, files: "Sequence[Draft]") -> None:
+    """Give a message its files, as the last step of the transaction that posts it."""
+    if files:
+        from swarm_bus.store import attachment_table
+
+        attachment_table.add(db, message_id, files)
 
 
 def notify(db: Database, agent: Agent, text: str) -> None:
@@ -161,9 +173,14 @@ def batch(
     if max_bytes is None:
         return unread(db, agent, only=only)
     mail = unread(db, agent, max(1, max_bytes // _FRAME_BYTES), only)
-    sizes = (len(message.body.encode()) + _FRAME_BYTES for message in messages_of(mail))
+    sizes = map(_printed_size, messages_of(mail))
     fitting = sum(total <= max_bytes for total in accumulate(sizes))
     return mail[: max(1, fitting)]
+
+
+def _printed_size(message: Message) -> int:
+    files = sum(len(each.name + each.path) + _FRAME_BYTES for each in message.attachments)
+    return len(message.body.encode()) + _FRAME_BYTES + files
 
 
 def messages_of(mail: Sequence[Pending]) -> list[Message]:

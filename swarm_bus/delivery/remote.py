@@ -7,13 +7,14 @@ from collections import Counter
 from a2a import types
 
 from swarm_bus.core.agent import Agent
+from swarm_bus.core.files import NO_TEXT
 from swarm_bus.core.limits import MAX_BODY_BYTES
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import TransportError
-from swarm_bus.links.a2a import Faulty, Rejected, Unavailable, Unconfirmed
+from swarm_bus.links.a2a import Faulty, Rejected, Unavailable, Unconfirmed, parts
 from swarm_bus.links.a2a.client import Objection, Peer, Phase, Progress
 from swarm_bus.model import Kind, Message, Stage
-from swarm_bus.store import Database, agent_table, call_table, tokens
+from swarm_bus.store import Database, agent_table, attachment_files, call_table, tokens
 from swarm_bus.store.delivery_table import Pending
 from swarm_bus.system import config
 
@@ -147,10 +148,11 @@ def _compose(
     db: Database, agent: Agent, message: Message, again: bool
 ) -> tuple[types.Message, str]:
     """The request, and the stamp of the question that it answers, if it does."""
+    body = f"(possible repeat) {message.body}" if again else message.body
     request = types.Message(
         message_id=message.uuid,
         role=types.Role.ROLE_USER,
-        parts=[types.Part(text=f"(possible repeat) {message.body}" if again else message.body)],
+        parts=parts.of_message(body, message.attachments),
         context_id=_context(db, agent, message),
     )
     request.metadata.update({"swarm": {"from": message.sender, "kind": message.kind.value}})
@@ -173,19 +175,24 @@ def _context(db: Database, agent: Agent, message: Message) -> str:
 
 def _pass_on(db: Database, agent: Agent, message_id: int, progress: Progress) -> bool:
     """Pass a call's outcome to its sender, if it has one yet."""
-    with db.write():
+    news = () if progress.phase is Phase.WORKING else progress.files
+    with attachment_files.drafted(db.home, news) as files, db.write():
         agent_table.beat(db, agent)
         asked = call_table.stamp_of(db, agent, message_id)
         stale = progress.phase is Phase.ASKING and progress.stamp == asked
         if progress.phase is Phase.WORKING or stale:
             return False
         kind = {Phase.ASKING: Kind.QUESTION, Phase.FAILED: Kind.NOTICE}.get(progress.phase)
-        text = progress.text if progress.text.strip() else "(The task is done, and has no text.)"
+        text = progress.text
+        if not text.strip():
+            text = NO_TEXT if files else "(The task is done, and has no text.)"
         if len(text.encode()) > MAX_BODY_BYTES:
             kind = Kind.NOTICE
             text = "The answer is over the 1 MiB limit, and was dropped."
         answer = _answer(db, agent, message_id, text, kind or Kind.MESSAGE, remote=True)
         call_table.finish(db, agent, message_id, answer, progress.stamp)
+        if answer:
+            mailbox.attach(db, answer, files)
     return True
 
 

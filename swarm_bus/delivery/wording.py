@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from swarm_bus.core.agent import names_human
 from swarm_bus.core.text import aside, inert, unforged
-from swarm_bus.model import Kind, Message
+from swarm_bus.model import Attachment, Kind, Message
 
 MAX_LINE = 780  # past 800 characters Claude Code folds a paste, and gives it less authority
 MAX_TYPED_BODY = 560
@@ -17,7 +17,13 @@ _LOOK_ALIKE = {"@": "＠", "$": "＄", "[": "(", ".": "․"}
 
 def in_full(message: Message) -> str:
     """The whole message, for printing or for a hook."""
-    return _framed(message, inert(message.body))
+    return _framed(message, " ".join([inert(message.body), *map(attached, message.attachments)]))
+
+
+def attached(attachment: Attachment) -> str:
+    """Where to read a file, in a form that `unforged` keeps out of every body."""
+    name = unforged(attachment.name).replace('"', "'").replace("]", ")")
+    return f'[SWARM: attached "{name}", {attachment.size} bytes, at {attachment.path}]'
 
 
 def either_way(message: Message) -> list[str]:
@@ -28,6 +34,8 @@ def either_way(message: Message) -> list[str]:
 def is_typeable(message: Message, active: str | None = None) -> bool:
     """Whether the body can be typed exactly as it is. `active` is the host's `active_text`."""
     body = message.body
+    if message.attachments:  # a host would act on the path of a picture
+        return False
     if message.remote or len(body) > MAX_TYPED_BODY or not body.isprintable():
         return False
     return not re.search(_with(active), body) and unforged(body) == body

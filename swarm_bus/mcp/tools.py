@@ -67,23 +67,28 @@ class Tools:
                 bus.set_status(set_status)
             return _text(bus.members())
 
-    def send(self, ctx: Context, to: str, text: str, quiet: bool = False) -> str:
-        """Message a name, names with commas, * for all, or a #channel. quiet wakes nobody."""
+    def send(
+        self, ctx: Context, to: str, text: str, quiet: bool = False, attach: tuple[str, ...] = ()
+    ) -> str:
+        """Message a name, names with commas, * for all, or a #channel. quiet wakes nobody.
+        attach takes paths of files."""
         with self._bus(ctx) as bus:
             if to.startswith("#"):
-                return _text(bus.channels.post(to, text, quiet=quiet))
+                return _text(bus.channels.post(to, text, quiet=quiet, attach=attach))
             if to == "*":
+                if attach:
+                    raise Invalid("A broadcast takes no files. Name its readers, or a #channel.")
                 return _text(bus.broadcast(text, quiet=quiet))
-            return _text(bus.send(to, text, quiet=quiet))
+            return _text(bus.send(to, text, quiet=quiet, attach=attach))
 
     async def ask(self, ctx: Context, to: str, text: str, timeout: float = ASK_TIMEOUT / 2) -> str:
         """Ask a member, or your user as Human, and wait for the reply. A late one is mailed."""
         return await self._waiting(ctx, lambda bus: _text(bus.ask(to, text, timeout=timeout)))
 
-    def reply(self, ctx: Context, id: int, text: str) -> str:
+    def reply(self, ctx: Context, id: int, text: str, attach: tuple[str, ...] = ()) -> str:
         """Answer the message with this id."""
         with self._bus(ctx) as bus:
-            return _text(bus.reply(id, text))
+            return _text(bus.reply(id, text, attach=attach))
 
     async def inbox(self, ctx: Context, wait: float = 0, id: int | None = None) -> list[str]:
         """Read unread mail, waiting up to `wait` seconds; or one message by id."""

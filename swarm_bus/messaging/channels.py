@@ -1,6 +1,6 @@
 """`Bus.channels`: talk on one subject, which wakes only those whom it names."""
 
-from swarm_bus.core.limits import valid_body, valid_channel
+from swarm_bus.core.limits import valid_channel
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid, NotFound, suggest
 from swarm_bus.identity.scope import Scope
@@ -16,17 +16,19 @@ class Channels:
         self._scope = scope
         self._db = scope.db
 
-    def post(self, channel: str, body: str, *, quiet: bool = False) -> Receipt:
+    def post(
+        self, channel: str, body: str, *, quiet: bool = False, attach: sending.Paths = ()
+    ) -> Receipt:
         """Subscribers get it at their next turn. `@Name` wakes a member, and `@all` them all.
 
         With `quiet`, not even those are woken.
         """
         name = valid_channel(channel)
-        valid_body(body)
+        body = sending.body_with(body, attach)
         db = self._db
         me = self._scope.speaker()
         from_user = self._scope.is_user(me)
-        with db.write():
+        with sending.copies(db, attach) as files, db.write():
             name = channel_table.ensure(db, me.swarm_id, name)
             recipients, unwoken = audience.of_post(db, me, name, body)
             message_id = mailbox.post(
@@ -39,6 +41,7 @@ class Channels:
                 quiet_for=unwoken,
                 from_user=from_user,
             )
+            mailbox.attach(db, message_id, files)
         return sending.deliver(db, message_id, recipients)
 
     def subscribe(self, channel: str) -> Channel:

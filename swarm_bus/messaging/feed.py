@@ -38,6 +38,7 @@ def _with_message(db: Database, swarm_id: int, event: Event) -> Event:
         return event
     fields = to_json(message)
     details = {key: fields[key] for key in ("from", "body", "kind", "reply_to", "remote")}
+    details["attachments"] = fields["attachments"]
     details["from_user"] = message.from_user
     details["channel"] = message.channel
     details["to"] = [delivery.to for delivery in message.deliveries]

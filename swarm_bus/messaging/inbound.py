@@ -2,14 +2,16 @@
 
 import re
 import uuid
+from collections.abc import Sequence
 from hashlib import sha256
 
 from swarm_bus.core.agent import Agent, Binding, Mode
+from swarm_bus.core.files import NO_TEXT, File
 from swarm_bus.core.limits import valid_body
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import NotFound
 from swarm_bus.model import Kind, Message, Stage
-from swarm_bus.store import Database, agent_table, request_table
+from swarm_bus.store import Database, agent_table, attachment_files, request_table
 from swarm_bus.store.request_table import Request
 
 
@@ -29,15 +31,18 @@ def receive(
     caller: str,
     awaited: bool,
     follows: str | None,
+    files: Sequence[File] = (),
 ) -> str:
     """Store and deliver a call, unless it is a repeat, and return its task's id.
 
-    A repeat has the id, the caller and the text of an earlier call. A2A lets a server use the id
-    to find duplicates, but has no error for an id that comes again on another message.
+    A repeat has the id, the caller, the text and the files of an earlier call. A2A lets a server
+    use the id to find duplicates, but has no error for an id that comes again on another
+    message.
     """
-    digest = sha256(f"{caller!r} {valid_body(body)}".encode()).hexdigest()
-    key = f"{their_id} {digest}"
-    with db.write():
+    body = valid_body(NO_TEXT if files and not body.strip() else body)
+    digest = sha256(f"{caller!r} {body}".encode()).hexdigest()
+    with attachment_files.drafted(db.home, files) as drafts, db.write():
+        key = " ".join([their_id, digest, *(draft.file for draft in drafts)])
         their_ids = [key, their_id]  # the first release stored the id alone
         repeated = request_table.id_of_earlier(db, agent, their_ids, body)
         if repeated:
@@ -57,6 +62,7 @@ def receive(
         task = str(uuid.uuid4())
         context = context or str(uuid.uuid4())
         request_table.add(db, agent, message_id, request_id=task, their_id=key, context=context)
+        mailbox.attach(db, message_id, drafts)
     dispatch.now(db, [agent.id])
     return task
 

@@ -1,6 +1,9 @@
 """Sending, replying and broadcasting: store the message, and then try to deliver it."""
 
+import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
 
 from swarm_bus.core.agent import Agent, Mode
 from swarm_bus.core.limits import name_key, valid_body, valid_label
@@ -11,13 +14,17 @@ from swarm_bus.model import Kind, Message, Receipt, Stage
 from swarm_bus.store import Database, agent_table, delivery_table, message_table, waiting
 from swarm_bus.store.waiting import Wait
 
+if TYPE_CHECKING:
+    from swarm_bus.store.attachment_files import Draft
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _ASKER_WAIT = 1.0
 
 
 def send(
-    scope: Scope, to: str | Sequence[str], body: str, *, quiet: bool, key: str | None
+    scope: Scope, to: str | Sequence[str], body: str, *, quiet: bool, key: str | None, attach: Paths
 ) -> Receipt:
-    valid_body(body)
+    body = body_with(body, attach)
     listed = to.split(",") if isinstance(to, str) else to
     names = [name for name in listed if name.strip()]
     if not names:
@@ -26,8 +33,8 @@ def send(
     me = scope.speaker()
     from_user = scope.is_user(me)
     swarm = scope.swarm()
-    with db.write():
-        earlier = None if key is None else _sent_before(db, me, key, body, names)
+    with copies(db, attach) as files, db.write():
+        earlier = None if key is None else _sent_before(db, me, key, body, names, files)
         if earlier:
             return earlier
         found = (agent_table.recipient(db, swarm, name) for name in names)
@@ -35,28 +42,52 @@ def send(
         message_id = mailbox.post(
             db, me, recipients, body, quiet=quiet, key=key, from_user=from_user
         )
+        mailbox.attach(db, message_id, files)
     return deliver(db, message_id, recipients)
 
 
-def _sent_before(db: Database, me: Agent, key: str, body: str, names: list[str]) -> Receipt | None:
+def body_with(body: str, attach: Paths) -> str:
+    """The body to store. Attachments need no text."""
+    if attach and not body.strip():
+        from swarm_bus.core.files import NO_TEXT
+
+        return NO_TEXT
+    return valid_body(body)
+
+
+def copies(db: Database, attach: Paths) -> "AbstractContextManager[list[Draft]]":
+    """The files, copied for a message that the block stores."""
+    paths = [attach] if isinstance(attach, str | os.PathLike) else attach
+    if not paths:
+        return nullcontext([])
+    from swarm_bus.messaging import attachments
+
+    return attachments.copied(db.home, [os.fspath(path) for path in paths])
+
+
+def _sent_before(
+    db: Database, me: Agent, key: str, body: str, names: list[str], files: "list[Draft]"
+) -> Receipt | None:
     """The receipt of the same message, if the sender has already stored it under the key."""
     earlier = message_table.by_key(db, me, valid_label(key, "key"))
     if not earlier:
         return None
     deliveries = delivery_table.of_message(db, earlier.id)
     reached = {name_key(delivery.to) for delivery in deliveries}
-    if earlier.body != body or reached != set(map(name_key, names)):
+    had = [(each.name, os.path.basename(each.path)) for each in earlier.attachments]
+    is_same = earlier.body == body and had == [(each.name, each.file) for each in files]
+    if not is_same or reached != set(map(name_key, names)):
         raise Conflict(f"That key belongs to #{earlier.id}, a different message. Use another key.")
     return Receipt(earlier.id, deliveries)
 
 
-def reply(scope: Scope, message_id: int, body: str, *, quiet: bool) -> Receipt:
-    valid_body(body)
+def reply(scope: Scope, message_id: int, body: str, *, quiet: bool, attach: Paths) -> Receipt:
+    body = body_with(body, attach)
     db = scope.db
     scope = scope.about_message(message_id)
     me = scope.addressee_of(message_id) or scope.speaker()
     from_user = scope.is_user(me)
-    with db.write():
+    with copies(db, attach) as files, db.write():
         original = mailbox.get(db, me.swarm_id, message_id)
         author = mailbox.sender_of(db, message_id)
         if not author:
@@ -83,6 +114,7 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool) -> Receipt:
             mailbox.advance(db, me, [original], Stage.READ)  # wherever it was seen
         if any(agent.binding.mode is Mode.CALLER for agent in recipients):
             _complete_request(db, me, original, answer)
+        mailbox.attach(db, answer, files)
     if Wait(message_id, author.id, me.id) in waiting.current(db.home):
         _let_asker_read(db, author, answer)
     return deliver(db, answer, recipients)

@@ -104,8 +104,8 @@ def _card(name: str, description: str, url: str) -> types.AgentCard:
         ),
         security_schemes={"bearer": types.SecurityScheme(http_auth_security_scheme=bearer)},
         security_requirements=[types.SecurityRequirement(schemes={"bearer": types.StringList()})],
-        default_input_modes=["text/plain"],
-        default_output_modes=["text/plain"],
+        default_input_modes=["text/plain", "*/*"],
+        default_output_modes=["text/plain", "*/*"],
         skills=[
             types.AgentSkill(
                 id="message", name="Message", description="Reads text and replies.", tags=["chat"]

@@ -15,10 +15,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from swarm_bus.core.limits import MAX_BODY_BYTES
 from swarm_bus.links.a2a import http
 
-MAX_REQUEST_BYTES = 8 * MAX_BODY_BYTES  # JSON may spell one byte of a body with six
+MAX_STRANGERS_BYTES = 1024 * 1024  # they may only fetch a card
 BURST = 120
 PER_SECOND = 10
 UPLOAD_PATIENCE = 30
@@ -70,7 +69,8 @@ class Guard:
         request = Request(scope, receive)
         try:
             scope["auth"] = self._admit(request)
-            body = http.mend(await _body(request))
+            most = http.MAX_DOCUMENT_BYTES if scope["auth"] else MAX_STRANGERS_BYTES
+            body = http.mend(await _body(request, most))
         except HTTPException as error:
             await refusal(error)(scope, receive, send)
             return
@@ -112,17 +112,17 @@ class Guard:
         return True
 
 
-async def _body(request: Request) -> bytes:
+async def _body(request: Request, most: int) -> bytes:
     """The request's body, read within the limits of size and time."""
     body = bytearray()
-    too_large = HTTPException(413, "The request is over 8 MiB.")
-    if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
+    too_large = HTTPException(413, f"The request is over {most >> 20} MiB.")
+    if int(request.headers.get("content-length", 0)) > most:
         raise too_large
     try:
         async with asyncio.timeout(UPLOAD_PATIENCE):
             async for chunk in request.stream():
                 body += chunk
-                if len(body) > MAX_REQUEST_BYTES:
+                if len(body) > most:
                     raise too_large
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, "The request did not arrive in time.") from None

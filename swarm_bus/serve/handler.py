@@ -127,6 +127,7 @@ class MemberHandler(RequestHandler):
         """Store and deliver a call's message."""
         _check(params)
         message = params.message
+        contents = _contents(message)
         if message.task_id:
             await self._find(message.task_id)
             raise errors.UnsupportedOperationError(
@@ -139,12 +140,13 @@ class MemberHandler(RequestHandler):
             return inbound.receive(
                 db,
                 self._agent,
-                parts.text_of(message.parts),
+                contents.text,
                 their_id=message.message_id,
                 context=message.context_id,
                 caller=str(hints.get("from", "")),
                 awaited=hints.get("kind", Kind.QUESTION) == Kind.QUESTION,
                 follows=next(iter(message.reference_task_ids), None),
+                files=contents.files,
             )
 
         try:
@@ -194,16 +196,24 @@ class MemberHandler(RequestHandler):
 
 
 def _check(params: types.SendMessageRequest) -> None:
-    """Refuse a call that is malformed, or of which something would have to be left out."""
+    """Refuse a call that is malformed."""
     message = params.message
     if not 0 < len(message.message_id) <= MAX_ID or len(message.context_id) > MAX_ID:
         raise errors.InvalidParamsError(message=f"An id has 1 to {MAX_ID} characters.")
     validate_history_length(params.configuration)
     if params.configuration.HasField("task_push_notification_config"):
         raise errors.PushNotificationNotSupportedError
-    for number, part in enumerate(message.parts, 1):
-        if not parts.is_carried(part):
-            raise errors.ContentTypeNotSupportedError(
-                message=f"Part {number} is not text, data, a URL or a text file in UTF-8, "
-                "so the message was not delivered."
-            )
+
+
+def _contents(message: types.Message) -> parts.Contents:
+    """Refuse a message of which something would have to be left out."""
+    contents = parts.read(message.parts)
+    if any(part.HasField("raw") for part in contents.left_out):
+        raise errors.InvalidParamsError(
+            message="A message takes 20 files of 25 MiB each, so this one was not delivered."
+        )
+    if contents.left_out:
+        raise errors.ContentTypeNotSupportedError(
+            message="A part is not text, data, a URL or a file, so the message was not delivered."
+        )
+    return contents

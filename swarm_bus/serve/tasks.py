@@ -8,6 +8,7 @@ from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE
 from a2a.utils.task import validate_history_length, validate_page_size
 
 from swarm_bus.core.agent import Agent
+from swarm_bus.links.a2a import parts
 from swarm_bus.messaging import inbound
 from swarm_bus.store import Database, request_table
 from swarm_bus.store.request_table import Request, Status
@@ -33,7 +34,9 @@ def whole(db: Database, agent: Agent, request: Request) -> types.Task:
     task = outline(request)
     answer = inbound.collect(db, agent, request)
     if answer:
-        task.artifacts.add(artifact_id=answer.uuid, parts=[types.Part(text=answer.body)])
+        task.artifacts.add(
+            artifact_id=answer.uuid, parts=parts.of_message(answer.body, answer.attachments)
+        )
     return task
 
 

@@ -18,6 +18,7 @@ from swarm_bus.model import Backup
 from swarm_bus.store import PATIENCE, VERSION, Database, migrations, slots
 from swarm_bus.store.backup_files import MARK, BackupFile
 from swarm_bus.store.swarm_rows import Selection, Tables
+from swarm_bus.system.paths import sync_folder
 
 _AT_ONCE = 100  # rows; one message may have a megabyte of text, or hundreds of deliveries
 
@@ -90,6 +91,12 @@ class Reader:
     def tab_processes(self) -> list[tuple[str, str]]:
         """The member's name and the process of each tab that went with a deleted swarm."""
         return self._rows("SELECT name, process FROM tabs")
+
+    def attached_files(self) -> set[str]:
+        """The files in the folder of attachments that its messages have."""
+        if "attachments" not in self._selection:  # it is older than those
+            return set()
+        return {file for (file,) in self._rows("SELECT file FROM attachments")}
 
     def require_free_ids(self, db: Database, replaced_id: int | None) -> None:
         """Refuse if rows have the backup's ids, other than those of the swarm that makes way.
@@ -165,7 +172,7 @@ def _create(db: Database, file: BackupFile, swarm_id: int) -> None:
     finally:
         with suppress(FileNotFoundError):
             os.unlink(file.draft)
-    _sync(os.path.dirname(file.path))
+    sync_folder(os.path.dirname(file.path))
 
 
 def _save(db: Database, path: str, swarm_id: int) -> None:
@@ -209,12 +216,3 @@ def _explained(path: str) -> Iterator[None]:
         raise StorageError(
             f"Cannot use the backup {path}: {cause}. Check the file and the free disk space."
         ) from error
-
-
-def _sync(folder: str) -> None:
-    """Make a new name in the folder outlast a power cut."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

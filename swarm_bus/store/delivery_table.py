@@ -74,7 +74,7 @@ def unread(
         -1 if limit is None else limit,
     )
     return [
-        Pending(message_table.from_row(row)._replace(repeat=bool(exposed)), Stage(state))
+        Pending(message_table.from_row(db, row)._replace(repeat=bool(exposed)), Stage(state))
         for *row, exposed, state in rows
     ]
 

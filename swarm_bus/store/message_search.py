@@ -49,7 +49,7 @@ def newest(
         *params,
         limit,
     )
-    return [message_table.from_row(row) for row in reversed(rows)]
+    return [message_table.from_row(db, row) for row in reversed(rows)]
 
 
 def _is_indexed(word: str) -> bool:

@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from swarm_bus.core.agent import Agent
-from swarm_bus.model import Kind, Message, moment
+from swarm_bus.model import Attachment, Kind, Message, moment
 from swarm_bus.store import UNCONFIRMED, UNREAD, Database
+from swarm_bus.system.paths import ATTACHMENTS
 
 SWARM_ITSELF = "(swarm)"
-COLUMNS = "m.id, uuid, sender, m.body, kind, reply_to, remote, created_at, from_user, channel"
+COLUMNS = """m.id, uuid, sender, m.body, kind, reply_to, remote, created_at, from_user, channel,
+    (SELECT nullif(json_group_array(json_array(position, name, size, file)), '[]')
+     FROM attachments WHERE attachments.message_id = m.id)"""
 """For `from_row`."""
 
 _IS_THERE = "IN (SELECT id FROM agents WHERE left_at IS NULL OR key = 'human')"
@@ -76,14 +79,14 @@ def find(db: Database, swarm_id: int, message_id: int) -> Message | None:
     """One message, without its deliveries."""
     sql = f"SELECT {COLUMNS} FROM messages m WHERE id = ? AND swarm_id = ?"
     row = db.row(sql, message_id, swarm_id)
-    return from_row(row) if row else None
+    return from_row(db, row) if row else None
 
 
 def by_key(db: Database, sender: Agent, key: str) -> Message | None:
     """The message that a sender stored under a key of its own."""
     sql = f"SELECT {COLUMNS} FROM messages m WHERE sender_id = ? AND key = ?"
     row = db.row(sql, sender.id, key)
-    return from_row(row) if row else None
+    return from_row(db, row) if row else None
 
 
 def keyed_notices(db: Database, swarm_id: int) -> dict[str, float]:
@@ -149,10 +152,14 @@ def uuids(db: Database, swarm_id: int) -> set[str]:
     return {uuid for (uuid,) in db.rows("SELECT uuid FROM messages WHERE swarm_id = ?", swarm_id)}
 
 
-def from_row(row: Any) -> Message:
-    id, uuid, sender, body, kind, reply_to, remote, created_at, from_user, channel = row
+def from_row(db: Database, row: Any) -> Message:
+    id, uuid, sender, body, kind, reply_to, remote, created_at, from_user, channel, attached = row
     fields = id, uuid, sender, body, Kind(kind), reply_to, bool(remote), moment(created_at)
-    return Message(*fields, from_user=bool(from_user), channel=channel)
+    attachments = tuple(
+        Attachment(name, size, db.home.file(ATTACHMENTS, file))
+        for _, name, size, file in sorted(json.loads(attached) if attached else [])
+    )
+    return Message(*fields, from_user=bool(from_user), channel=channel, attachments=attachments)
 
 
 def _new_uuid() -> str:

@@ -22,6 +22,7 @@ STEPS = [
     "0010_worktrees.sql",
     "0011_runs.sql",
     "0012_channels.sql",
+    "0013_attachments.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

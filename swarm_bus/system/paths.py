@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping
 
 WORKTREES = ".swarm/worktrees"  # in a repository; then come the swarm and the member
+ATTACHMENTS = "attachments"  # in the state folder
 _USUAL = (
     "~/Library/Application Support/swarm" if sys.platform == "darwin" else "~/.local/share/swarm"
 )
@@ -49,6 +50,15 @@ class Home:
 def is_within(path: str, folder: str) -> bool:
     """Whether the path, with its links followed, is the folder or lies in it."""
     return os.path.join(os.path.realpath(path), "").startswith(os.path.join(folder, ""))
+
+
+def sync_folder(folder: str) -> None:
+    """Make a new name in the folder outlast a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def is_blank(path: str) -> bool:

@@ -7,7 +7,7 @@ from swarm_bus.errors import NotFound
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Backup, Removal, Restored, Swarm
 from swarm_bus.store import backup_files, swarm_table
-from swarm_bus.upkeep import history_lock, pruning, removing, restoring
+from swarm_bus.upkeep import freeing, history_lock, pruning, removing, restoring
 
 
 class Cleanup:
@@ -38,7 +38,10 @@ class Cleanup:
         """Delete old history for good, and count the messages, tasks and events that went."""
         with history_lock.holding(self._db.home):
             swarm_id = None if every_swarm else self._chosen().id
-            return pruning.prune(self._db, swarm_id, older_than, dry_run=dry_run)
+            counts = pruning.prune(self._db, swarm_id, older_than, dry_run=dry_run)
+            if not dry_run:
+                freeing.free_attachments(self._db)
+            return counts
 
     def backups(self) -> list[Backup]:
         """What can be restored, the newest first."""
@@ -51,7 +54,9 @@ class Cleanup:
             file = backup_files.find(self._db.home, require_name(name, "The backup's name"))
             if dry_run:
                 return restoring.preview(self._db, file)
-            return restoring.restore(self._db, file)
+            restored = restoring.restore(self._db, file)
+            freeing.free_attachments(self._db)
+            return restored
 
     def _chosen(self) -> Swarm:
         return self._named(self._scope.swarm_name())
@@ -66,4 +71,6 @@ class Cleanup:
     def _remove(self, chosen: Sequence[Swarm], *, whole: bool, dry_run: bool) -> list[Removal]:
         if dry_run:
             return [removing.preview(self._db, swarm, whole=whole) for swarm in chosen]
-        return removing.remove_each(self._db, chosen, whole=whole)
+        removals = removing.remove_each(self._db, chosen, whole=whole)
+        freeing.free_attachments(self._db)
+        return removals

@@ -45,10 +45,11 @@ def test_filter_search_switch_and_help(world, alice, bob):
 
 def test_the_human_posts_and_reads_one_channel(world, alice, bob):
     bob.channels.subscribe("api")
-    alice.send("Bob", "about pears")
+    (world.project / "[b]crop.csv").touch()
+    alice.send("Bob", "about pears", attach=["[b]crop.csv"])
 
     async def script(viewer):
-        await viewer.sees("pears")
+        await viewer.sees("pears", "attached: [b]crop.csv")
         await viewer.press("c", *"api", "space", *"plums", "enter")
         await viewer.sees("Human → #api Bob")
         await viewer.press("slash", "number_sign", *"api", "enter")

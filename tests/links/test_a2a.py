@@ -41,6 +41,18 @@ def echo(request, world):
     return server
 
 
+def test_attachments_go_there_and_back(world, echo, alice):
+    sent = {"a.bin": bytes(range(256)), "é.txt": b"text\r\n", "empty": b""}
+    for name, content in sent.items():
+        (world.project / name).write_bytes(content)
+    for text in ("hello", "task a"):
+        alice.send("Echo", text, attach=list(sent))
+        [answer] = mail(alice)
+        assert (answer.body, answer.remote) == (f"echo: {text}", True)
+        names = [each.name for each in answer.attachments]
+        assert {name: alice.attachment(answer.id, name) for name in names} == sent
+
+
 def test_every_kind_of_answer_comes_back(world, echo, alice):
     sent = {alice.send("Echo", text).id: text for text in ("hello", "task a", "slow 2", "fail b")}
     answers = {sent[message.reply_to]: message for message in mail(alice, 4)}
@@ -170,7 +182,7 @@ FAULTS = {
     "error": ({"error": {"code": -32602, "message": f"bad {TOKEN}"}}, "failed", "bad [token]"),
     "garbage": (Response("<html>"), "sent", "not valid A2A"),
     "wrong shape": ({"result": {"kind": "task"}}, "sent", "not valid A2A"),
-    "endless": (Response(itertools.repeat(b" " * 65536)), "sent", "over 8 MiB"),
+    "endless": (Response(itertools.repeat(b" " * 65536)), "sent", "over 48 MiB"),
     "bomb": (
         Response(gzip.compress(b" " * 10**6), 200, {"Content-Encoding": "gzip"}),
         "sent",
@@ -336,19 +348,17 @@ def test_half_an_emoji_spoils_only_itself(peer, alice, half):
     assert alice.ask("Peer", "job").body == "😀 \\ud83d \ufffd"
 
 
-def test_a_file_in_an_answer_is_read_or_said_to_be_lost(peer, alice):
+def test_a_file_in_an_answer_is_attached_and_its_name_chooses_no_path(peer, alice):
     answer = message("Here:")
     answer["parts"] += [
         {"kind": "file", "file": {"name": "a.csv", "mimeType": "text/csv", "bytes": "YSxi"}},
-        {"kind": "file", "file": {"name": "b.png", "mimeType": "image/png", "bytes": "iVBO"}},
+        {"kind": "file", "file": {"name": "../../b.png", "mimeType": "image/png", "bytes": "iVBO"}},
     ]
     peer.script = [{"result": answer}]
-    assert alice.ask("Peer", "job").body.splitlines() == [
-        "Here:",
-        "(file: a.csv)",
-        "a,b",
-        "(file, not kept, as swarm carries only text: b.png, 3 bytes)",
-    ]
+    got = alice.ask("Peer", "job")
+    assert got.body.splitlines() == ["Here:", "(file: a.csv)", "a,b"]
+    assert [(each.name, each.size) for each in got.attachments] == [("a.csv", 3), ("b.png", 3)]
+    assert alice.attachment(got.id, "b.png") == b"\x89PN"
 
 
 def test_registering_again_keeps_the_token_for_its_origin_only(world, peer, alice):

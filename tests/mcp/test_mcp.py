@@ -48,6 +48,19 @@ def test_the_sdks_client_can_do_everything(world, alice):
     assert [member.name for member in alice.members()] == ["Alice"]
 
 
+def test_attachments(world, alice):
+    async def use(_, call):
+        await call("join", name="Bob")
+        sent = await call("send", to="Alice", text="see", attach=[str(path)])
+        alice.reply(sent["id"], "seen", attach=[path])
+        assert alice.attachment(sent["id"]) == b"1,2"
+        assert (await call("inbox"))[0]["attachments"][0]["name"] == "a.csv"
+
+    path = world.project / "a.csv"
+    path.write_text("1,2")
+    with_client(world, use)
+
+
 def test_channels(world, alice):
     async def use(_, call):
         await call("join", name="Bob")

@@ -1,22 +1,27 @@
-"""The real hosts in one run, with nothing installed."""
+"""Channels and attachments, with the real hosts."""
 
 from tests.support.players import Players, run, say
 from tests.support.runs import report, write_team
 
 
-def test_a_mention_wakes_and_no_run_waits_for_a_quiet_post(world, hosts):
-    world.commit({"a": "a"})
+def test_a_team_posts_and_attaches_and_no_run_waits_for_a_quiet_post(world, hosts):
+    world.commit({"question": "TCP or UDP?", "answer": "TCP, of course."})
     write_team(
         world,
         {"name": "Lead", "channels": ["api"]},
         {"name": "Dev", "agent": "codex", "channels": ["#api"]},
     )
+    read_copy = f"cat '{world.state}'/attachments/*"
     cues = {
         "Lead": {
-            "Find the port": run("swarm post api '@Dev which port?'"),
-            "Port 8080": [*run("swarm post api Noted."), *say("It is 8080.")],
+            "Find the port": run("swarm post api '@Dev which port?' --attach question"),
+            "Port 8080": [*run("swarm attachment 2", "swarm post api Noted."), *say("It is 8080.")],
         },
-        "Dev": {"(in #api) … which port?": run("swarm post api '@Lead Port 8080'")},
+        "Dev": {
+            "(in #api) … which port?": run(
+                read_copy, "swarm post api '@Lead Port 8080' --attach answer"
+            )
+        },
     }
     players = Players(hosts, cues)
 
@@ -25,5 +30,20 @@ def test_a_mention_wakes_and_no_run_waits_for_a_quiet_post(world, hosts):
     assert cues == {"Lead": {}, "Dev": {}}
     assert (found["state"], found["result"]) == ("done", "It is 8080.")
     assert "Your channels: api" in players.conversation("Dev")
+    assert "TCP or UDP?" in players.results("Dev")[0]
+    assert "TCP, of course." in players.conversation("Lead")
     posts = world.json("log", "--channel", "api", "-s", "t")
     assert [post["body"] for post in posts] == ["@Dev which port?", "@Lead Port 8080", "Noted."]
+
+
+def test_a_sandboxed_codex_reads_an_attachment(world, hosts, tmux, alice):
+    world.swarm("install", "--host", "codex")
+    dev = hosts.start("codex", tmux.open())
+    dev.run("swarm join Dev")
+    source = world.root / "gone.txt"
+    source.write_text("forty-two")
+    [copy] = alice.show(alice.send("Dev", "see", attach=[source], quiet=True).id).attachments
+    source.unlink()
+    assert "forty-two" in dev.run(f"cat '{copy.path}'")
+    assert "forty-two" in dev.run("swarm attachment 1")
+    assert alice.member("Dev").unread == 0

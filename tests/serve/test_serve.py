@@ -35,7 +35,8 @@ def answer_in_background(world):
     def answer():
         with Bus(name="Bob") as bob:
             [message] = bob.inbox(wait=60)
-            bob.reply(message.id, f"re: {message.body}")
+            copies = [each.path for each in message.attachments]
+            bob.reply(message.id, f"re: {message.body}", attach=copies)
 
     thread = threading.Thread(target=answer)
     thread.start()
@@ -71,23 +72,27 @@ def test_the_python_client_gets_a_reply(world, served, streaming):
             config = ClientConfig(streaming=streaming, httpx_client=session)
             client = await create_client(served.bob, config)
             message = types.Message(
-                message_id="m", role=types.Role.ROLE_USER, parts=[{"text": "hi"}]
+                message_id="m",
+                role=types.Role.ROLE_USER,
+                parts=[{"text": "hi"}, {"raw": b"\xffok"}],
             )
             return [e async for e in client.send_message(types.SendMessageRequest(message=message))]
 
     answer_in_background(world)
     events = "".join(map(str, asyncio.run(call())))
     assert 'text: "re: hi"' in events
+    assert r'raw: "\377ok"' in events
     assert "TASK_STATE_COMPLETED" in events
 
 
 def test_the_javascript_client_gets_a_reply(world, served):
     answer_in_background(world)
     card = f"{served.bob}.well-known/agent-card.json"
-    done = world.run(*node_script(world, "client_js03.mjs"), card, TOKEN, "hi")
+    done = world.run(*node_script(world, "client_js03.mjs"), card, TOKEN, "hi", "/29r")
     task = json.loads(done.stdout)["result"]
     assert task["status"]["state"] == "completed"
     assert task["artifacts"][0]["parts"][0]["text"] == "re: hi"
+    assert task["artifacts"][0]["parts"][1]["file"]["bytes"] == "/29r"
 
 
 def test_a_task_survives_a_restart_and_a_repeat_is_stored_once(world, served, bob):
@@ -131,7 +136,11 @@ def test_the_guards(served, bob, httpserver):
         (send(served.bob, headers={"Authorization": "Bearer wrong"}), 401, -32600),
         (send(served.bob, headers={**AUTH, "Host": "rebound.invalid"}), 421, -32600),
         (send(served.bob, headers={**AUTH, "Content-Type": "text/plain"}), 415, -32005),
-        (httpx.post(served.bob, content=iter([b" " * 2**23, b" "]), headers=as_json), 413, -32600),
+        (
+            httpx.post(served.bob, content=iter([b" " * 48 * 2**20, b" "]), headers=as_json),
+            413,
+            -32600,
+        ),
         (send(served.bob.replace("Bob", "Nobody")), 404, -32600),
         (httpx.get(served.bob, headers=AUTH), 405, -32600),
     ]
@@ -365,14 +374,38 @@ def test_a_card_can_be_cached_until_it_changes(served, bob):
     assert httpx.get(url, headers=again).json()["description"] == "new"
 
 
+def test_only_a_call_with_the_same_files_is_a_repeat(served, bob):
+    for raw in ("YSxi", "YSxi", "iVBO"):
+        send(served.bob, parts=[{"raw": raw, "filename": "/etc/x"}])
+    got = [(m.body, m.attachments[0].name, bob.attachment(m.id)) for m in bob.inbox()]
+    assert got == [("(files only)", "x", b"a,b"), ("(files only)", "x", b"\x89PN")]
+
+
+def test_the_largest_attachment_reaches_another_swarm(world, served, bob):
+    content = b"0123456789abcdef" * (25 * 2**16)
+    (world.project / "big.txt").write_bytes(content)
+    far = world.member("Far", "other")
+    world.swarm(
+        "register-a2a",
+        "Bob",
+        "--endpoint",
+        served.bob,
+        "--token-env",
+        "T",
+        "-s",
+        "other",
+        env={"T": TOKEN},
+    )
+    far.send("Bob", "see", attach=["big.txt"])
+    [message] = bob.inbox(wait=60)
+    assert (message.body, bob.attachment(message.id) == content) == ("see", True)
+
+
 def test_a_part_is_delivered_or_its_message_is_refused(served, bob):
-    for part in (
-        {"raw": "iVBO", "mediaType": "image/png"},
-        {"raw": "YSxi"},
-        {"raw": "/w==", "mediaType": "text/plain"},
-        {"kind": "file", "file": {"bytes": "YSxi"}},
-    ):
-        assert error_code(send(served.bob, parts=[{"text": "See:"}, part])) == -32005
+    unknown = {"kind": "file", "file": {"bytes": "YSxi"}}
+    assert error_code(send(served.bob, parts=[{"text": "See:"}, unknown])) == -32005
+    for too_much in ([{"raw": "YSxi"}] * 21, [{"raw": "AAAA" * (25 * 2**20 // 3 + 1)}]):
+        assert error_code(send(served.bob, parts=too_much)) == -32602
     table = {"raw": "YSxi", "mediaType": "text/csv", "filename": "a.csv"}
     send(served.bob, parts=[{"text": "See \ud83d"}, table, {"data": ["c"]}])
     assert [message.body for message in bob.inbox()] == ['See \ufffd\n(file: a.csv)\na,b\n["c"]']

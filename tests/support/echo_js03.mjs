@@ -3,6 +3,7 @@
 // Every received text is appended to LOGFILE as one JSON line.
 // The first word picks the reply: "task" a completed Task, "slow N" the same after
 // N seconds, "ask" input-required, "fail" a failed Task; anything else a direct Message.
+// Files are sent back.
 import { randomUUID } from "node:crypto";
 import { appendFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -23,7 +24,7 @@ const echo = {
     const text = userMessage.parts.filter((p) => p.kind === "text").map((p) => p.text).join("\n");
     appendFileSync(log, JSON.stringify({ text, messageId: userMessage.messageId, contextId }) + "\n");
     const [mode, seconds] = text.split(" ");
-    const parts = [{ kind: "text", text: `echo: ${text}` }];
+    const parts = [{ kind: "text", text: `echo: ${text}` }, ...userMessage.parts.filter((p) => p.kind === "file")];
     const message = { kind: "message", role: "agent", messageId: randomUUID(), contextId, parts };
     const end = (status) => bus.publish({ kind: "status-update", taskId, contextId, status, final: true });
     if (!task && !["task", "slow", "ask", "fail"].includes(mode)) {

@@ -42,13 +42,14 @@ class Echo(AgentExecutor):
             log.write(json.dumps(row) + "\n")
         mode, _, rest = text.partition(" ")
         reply = f"echo: {text}"
+        files = [part for part in context.message.parts if part.HasField("raw")]
         if mode == "crash":
             raise RuntimeError("asked to crash")
         if not context.current_task:
             if mode not in ("task", "slow", "ask", "fail"):
-                await event_queue.enqueue_event(
-                    new_text_message(reply, context_id=context.context_id)
-                )
+                message = new_text_message(reply, context_id=context.context_id)
+                message.parts.extend(files)
+                await event_queue.enqueue_event(message)
                 return
             await event_queue.enqueue_event(new_task_from_user_message(context.message))
         task = TaskUpdater(event_queue, context.task_id, context.context_id)
@@ -60,7 +61,7 @@ class Echo(AgentExecutor):
         elif mode == "fail":
             await task.failed(task.new_agent_message([Part(text=reply)]))
         else:
-            await task.add_artifact([Part(text=reply)])
+            await task.add_artifact([Part(text=reply), *files])
             await task.complete()
 
     async def cancel(self, context, event_queue):

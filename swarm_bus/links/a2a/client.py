@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from enum import Enum, auto
 from typing import NamedTuple
@@ -11,9 +11,9 @@ from a2a import types
 from a2a.client import A2AClientError, Client, ClientConfig, create_client
 from a2a.utils.errors import A2AError
 
+from swarm_bus.core.files import File
 from swarm_bus.errors import TransportError
-from swarm_bus.links.a2a import Rejected, Unavailable, Unconfirmed, cards, http
-from swarm_bus.links.a2a.parts import text_of
+from swarm_bus.links.a2a import Rejected, Unavailable, Unconfirmed, cards, http, parts
 from swarm_bus.model import Card
 
 POLL_PATIENCE = 30.0
@@ -47,6 +47,7 @@ class Progress(NamedTuple):
     context: str = ""
     stamp: str = ""
     """Tells a task's new question from the one that it asked before."""
+    files: Sequence[File] = ()
 
 
 class Objection(Rejected):
@@ -92,8 +93,9 @@ class Peer:
                     return self._progress(event.task)
                 if not event.HasField("message"):
                     raise ValueError("neither a task nor a message")
-                text = self._redact(text_of(event.message.parts))
-                return Progress(Phase.DONE, text, context=self._redact(event.message.context_id))
+                text, files = self._read([event.message])
+                context = self._redact(event.message.context_id)
+                return Progress(Phase.DONE, text, context=context, files=files)
 
         return asyncio.run(call())
 
@@ -139,14 +141,25 @@ class Peer:
         phase = _PHASES.get(task.status.state, Phase.FAILED)
         if not task.status.state:  # misspelt by the peer, as in a lower-case "working"
             phase = Phase.DONE if task.artifacts else Phase.WORKING
-        note = text_of(task.status.message.parts)
-        results = [text_of(artifact.parts) for artifact in task.artifacts]
-        text = "\n".join(filter(None, dict.fromkeys([*results, note])))
+        text, files = self._read([*task.artifacts, task.status.message])
         if phase is Phase.FAILED:
             ending = types.TaskState.Name(task.status.state).rpartition("_")[2].lower()
             text = f"The task ended as {ending}. {text}"
         stamp = f"{task.status.message.message_id} {task.status.timestamp.ToNanoseconds()}"
-        return Progress(phase, self._redact(text), task.id, task.context_id, self._redact(stamp))
+        return Progress(phase, text, task.id, task.context_id, self._redact(stamp), files)
+
+    def _read(self, sources: Sequence[types.Message | types.Artifact]) -> tuple[str, list[File]]:
+        """Their text and files, without the token. What one repeats of another is left out."""
+        distinct = {
+            tuple(part.SerializeToString(deterministic=True) for part in source.parts): source
+            for source in sources
+        }
+        found = parts.read(part for source in distinct.values() for part in source.parts)
+        files = [
+            File(self._redact(name), self._redact(content.decode("latin-1")).encode("latin-1"))
+            for name, content in found.files
+        ]
+        return self._redact(found.text), files
 
     def _redact(self, text: str) -> str:
         return http.redact(text, self._token)

@@ -10,7 +10,8 @@ import httpx
 from swarm_bus.errors import Invalid, TransportError
 from swarm_bus.links.a2a import Absent, Faulty, Rejected, Unavailable, Unconfirmed
 
-MAX_REPLY_BYTES = 8 * 1024 * 1024
+MAX_DOCUMENT_BYTES = 48 * 1024 * 1024
+"""Room for the largest attachment in base64, beside the largest body with JSON's escapes."""
 BODY_PATIENCE = 15.0
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -140,8 +141,8 @@ class _Bounded(httpx.AsyncByteStream):
         async with asyncio.timeout(BODY_PATIENCE):
             async for chunk in self._stream:
                 body += chunk
-                if len(body) > MAX_REPLY_BYTES:
-                    raise Unconfirmed("its answer is over 8 MiB")
+                if len(body) > MAX_DOCUMENT_BYTES:
+                    raise Unconfirmed("its answer is over 48 MiB")
         yield mend(body.decode(errors="replace").encode())
 
     async def aclose(self) -> None:
