@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from swarm_bus.terminals.base import ReadsAndTypes
 from tests.support.agents import Hosts
 from tests.support.drivers import DRIVERS, drivers_with
+from tests.support.host_drivers import HOST_DRIVERS
 from tests.support.puppet import Puppet
 from tests.support.stubs import STUB
 from tests.support.terminals import TmuxServer
@@ -26,10 +27,28 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="Run every test on every host.")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m looks at the marks
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "hosts" in item.fixturenames:
             item.add_marker(pytest.mark.agents)
+    if not config.getoption("thorough"):
+        left_out = [item for item in items if _is_for_a_thorough_run(item)]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+
+
+def _is_for_a_thorough_run(item):
+    """A slow host takes only those of the shared tests that are marked `every_host`."""
+    is_shared = "hosts" in item.fixturenames and hasattr(item, "callspec")
+    if not is_shared or item.get_closest_marker("every_host"):
+        return False
+    words = item.callspec.id.split("-")
+    return any(HOST_DRIVERS[word].is_slow for word in words if word in HOST_DRIVERS)
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,8 @@ from tests.support.host_drivers import HOST_DRIVERS
 from tests.support.manual import examples
 from tests.support.terminals import NO_MULTIPLEXER, SHELL, TmuxServer
 
+pytestmark = pytest.mark.every_host
+
 PLEASE = "[SWARM from Alice]: please review the auth PR [#1]"
 WOKEN = [kind for kind, host in HOSTS.items() if "native wake" not in host.lacks]
 LAUNCHES = {

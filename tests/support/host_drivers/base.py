@@ -22,6 +22,8 @@ class Driver(ABC):
 
     name: str
     model_class = MockModel
+    is_slow = True
+    """It takes seconds of processor time to start."""
     flags = ""
     """Given at every start."""
     launches: dict[str, Launch]

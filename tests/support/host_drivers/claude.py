@@ -9,6 +9,7 @@ from tests.support.host_drivers.base import Driver, Launch, between_last_rules
 
 class Claude(Driver):
     name = "claude"
+    is_slow = False
     # It would start in its auto mode, which needs a check that only the real service offers.
     flags = "--permission-mode default"
     launches = {"in-pane": Launch(), "no-pane": Launch(in_pane=False)}  # noqa: RUF012

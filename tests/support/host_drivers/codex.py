@@ -27,6 +27,7 @@ trust_level = "trusted"
 
 class Codex(Driver):
     name = "codex"
+    is_slow = False
     pane_args = ("--no-daemon",)
     launches = {"daemon": Launch(), "own-process": Launch(pane_args)}  # noqa: RUF012
     skill_prefix = "$"

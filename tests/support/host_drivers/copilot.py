@@ -80,9 +80,14 @@ class Copilot(Driver):
         return f"task {json.dumps({**call, 'prompt': prompt})} "
 
     def box(self, screen):
-        return between_last_rules(screen)
+        return between_last_rules(_ruled(screen))
 
     def has_finished(self, screen):
-        footer = screen.rpartition("───")[2]
+        footer = _ruled(screen).rpartition("───")[2]
         has_had_turn = bool(self.model.turns())
         return ("Approval" in footer or "Allow All" in footer) and has_had_turn
+
+
+def _ruled(screen):
+    """Where the terminal has told it its colours, it draws a frame in place of the rules."""
+    return screen.replace("╻▄▄", "───").replace("╹▀▀", "───")
