@@ -75,6 +75,17 @@ def test_a_dialog_is_not_answered(world, bare, alice):
     assert not (world.project / "approved").exists()
 
 
+@pytest.mark.parametrize("driver", [kind for kind in HOSTS if kind not in WOKEN], indirect=True)
+def test_mail_waits_behind_a_draft_where_nothing_else_wakes_it(bare, alice):
+    bare.draft("my half typed")
+    receipt = alice.send("Bob", "please review the auth PR")
+    assert receipt.deliveries[0].reason == "draft in the input box"
+    assert "SWARM" not in bare.pane.screen()
+    bare.pane.type("\r")
+    bare.hears(PLEASE)
+    assert "my half typed" in bare.heard().partition(PLEASE)[0]
+
+
 def test_the_shell_that_it_leaves_is_not_typed_into(world, bare, alice):
     bare.submit(bare.driver.exit_command)
     bare.await_state(alice, "gone")
