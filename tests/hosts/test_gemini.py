@@ -11,6 +11,8 @@ from swarm_bus.errors import Invalid
 from swarm_bus.hosts import HOSTS, assets
 from swarm_bus.hosts.base.commands import Options
 from swarm_bus.hosts.gemini import commands
+from tests.support.players import Players, run
+from tests.support.runs import finish, report, write_team
 from tests.support.terminals import TmuxServer
 
 
@@ -51,6 +53,35 @@ def test_a_subagent_gets_no_mail_and_cannot_read_it(world, bob):
     assert "Subagents do not" in bob.heard()
 
 
+def test_a_read_only_member_reads_history_in_a_folder_trusted_for_the_run(world, hosts):
+    (hosts.drivers["gemini"].folder / "trustedFolders.json").unlink()
+    world.commit({"notes": "readable"})
+    write_team(world, {"name": "A", "agent": "gemini"})
+    assert "trust" in report(world, "--prompt", "go", code=1)["error"]
+
+    write_team(world, {"name": "A", "agent": "gemini", "read_only": True, "args": ["--skip-trust"]})
+    calls = run(
+        "git show -p HEAD -- notes",
+        "git show HEAD > three",
+        "git show --output=one HEAD",
+        "swarm whoami && touch two",
+    )
+    players = Players(hosts, {"A": {"go": calls}})
+    finish(world, "--prompt", "go")
+    assert "+readable" in players.results("A")[0]
+    assert world.git("status", "--short") == "?? swarm.toml\n"
+
+
+def test_a_member_allowed_one_shell_command_keeps_swarms(world, hosts):
+    write_team(
+        world, {"name": "A", "agent": "gemini", "allowed_tools": ["run_shell_command(touch)"]}
+    )
+    players = Players(hosts, {"A": {"go": run("touch one", "mkdir two", "swarm whoami")}})
+    finish(world, "--prompt", "go")
+    assert sorted(path.name for path in world.project.glob("[ot]*")) == ["one"]
+    assert 'You are "A"' in players.results("A")[2]
+
+
 def test_its_folder_moves_and_comments_stay(world):
     world.script("gemini", "echo 0.72.0")
     home = world.root / "other home"
@@ -76,7 +107,7 @@ def test_skills_that_it_shares_with_codex_leave_no_folder(world):
 
 def test_a_read_only_member_may_run_just_the_harmless_commands():
     rules = tomllib.loads(commands.READ_ONLY.read_text())["rule"]
-    [allowing] = [rule for rule in rules if rule["decision"] == "allow"]
+    [allowing] = [rule for rule in rules if rule.get("commandRegex", "").startswith("swarm")]
     names = re.search(r"\((.*)\)", allowing["commandRegex"])[1]
     assert names.split("|") == assets.HARMLESS.split()
 
