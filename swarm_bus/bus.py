@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from swarm_bus.runs.api import Runs
     from swarm_bus.teams.control import Control
     from swarm_bus.upkeep.cleanup import Cleanup
+    from swarm_bus.work.notes import Notes
     from swarm_bus.work.tasks import Tasks
 
 BATCH_BYTES = 20_000  # of mail at once, as hosts cut a tool's output not far above that
@@ -493,6 +494,13 @@ class Bus:
         from swarm_bus.work.tasks import Tasks
 
         return Tasks(self._scope)
+
+    @property
+    def notes(self) -> "Notes":
+        """What the team has agreed on, by key."""
+        from swarm_bus.work.notes import Notes
+
+        return Notes(self._scope)
 
     def lease(
         self, paths: str | Sequence[str], *, seconds: float = 1800, reason: str = ""

@@ -218,6 +218,15 @@ class Task(NamedTuple):
     """Whether that checkout also had changes that the commit lacks."""
 
 
+class Note(NamedTuple):
+    key: str
+    text: str | None
+    """Left out of lists."""
+    version: int
+    by: str
+    at: datetime
+
+
 class Lease(NamedTuple):
     pattern: str
     holder: str

@@ -17,7 +17,7 @@ SECTIONS = {
         "history": "log prune",
     },
     "Channels": {"channels": "post subscribe unsubscribe channels"},
-    "Work": {"tasks": "task", "leases": "lease release leases"},
+    "Work": {"tasks": "task", "leases": "lease release leases", "notes": "note"},
     "Alerts": {"alerts": "alerts approve deny"},
     "Members": {"members": "join leave whoami members status read"},
     "Tabs": {

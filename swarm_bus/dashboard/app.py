@@ -120,7 +120,7 @@ class Dashboard(App[None]):
     def on_mount(self) -> None:
         self._members.border_title = "Members"
         self._panels["work"].border_title = "Tasks and leases"
-        self._texts["work"].update(render.work((), ()))
+        self._texts["work"].update(render.work(*self._picture.work))
         self._texts["talk"].update(render.conversation(()))
         self._panels["talk"].anchor()
         self._panels["screen"].anchor()
@@ -139,8 +139,8 @@ class Dashboard(App[None]):
         member = self._selected()
         self._picture = new
         self._show_title()
-        if (new.tasks, new.leases) != (old.tasks, old.leases):
-            self._texts["work"].update(render.work(new.tasks, new.leases))
+        if new.work != old.work:
+            self._texts["work"].update(render.work(*new.work))
         if new.screen != old.screen:
             self._texts["screen"].update(Text(printable(new.screen)))
         if new.messages != old.messages:

@@ -7,7 +7,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from swarm_bus.core.text import inert, one_line, plural, printable
-from swarm_bus.model import Alert, Delivery, Kind, Lease, Member, Message, Stage, State, Task
+from swarm_bus.model import Alert, Delivery, Kind, Lease, Member, Message, Note, Stage, State, Task
 
 MAX_LINES = 6
 MAX_CHARACTERS = 600
@@ -83,13 +83,16 @@ def conversation(messages: Sequence[Message]) -> Text:
     return Text("\n").join(map(_message, messages)) or Text("No messages.", "dim")
 
 
-def work(tasks: Sequence[Task], leases: Sequence[Lease]) -> Text:
-    """The panel of tasks and leases."""
+def work(tasks: Sequence[Task], leases: Sequence[Lease], notes: Sequence[Note]) -> Text:
+    """The panel of tasks, and of what else the team shares."""
     lines = [_task(task) for task in tasks[:MAX_ROWS]]
     lines += [_lease(lease) for lease in leases[:MAX_ROWS]]
     hidden = len(tasks[MAX_ROWS:]) + len(leases[MAX_ROWS:])
     if hidden:
         lines.append(Text(f"{hidden} more: see swarm task list and swarm leases", "dim"))
+    lines += [_note(note) for note in notes[:MAX_ROWS]]
+    if notes[MAX_ROWS:]:
+        lines.append(Text(f"{len(notes) - MAX_ROWS} more: see swarm note list", "dim"))
     return Text("\n").join(lines) or Text("No tasks or leases.", "dim")
 
 
@@ -110,6 +113,12 @@ def _rounded(count: int) -> str:
     if count >= 1_000_000:
         return f"{count / 1_000_000:.1f}M"
     return f"{count // 1000}k" if count >= 1000 else str(count)
+
+
+def _note(note: Note) -> Text:
+    return Text.assemble(
+        ("note ", "dim"), note.key, (f" version {note.version} by {note.by}", "dim")
+    )
 
 
 def _lease(lease: Lease) -> Text:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from swarm_bus.bus import Bus
 from swarm_bus.errors import Invalid, NotFound, SwarmError
-from swarm_bus.model import Alert, AlertKind, Lease, Member, Message, Task
+from swarm_bus.model import Alert, AlertKind, Lease, Member, Message, Note, Task
 
 HISTORY = 80
 _EVIDENCE_LINES = 14
@@ -51,10 +51,16 @@ class Picture(NamedTuple):
     messages: Sequence[Message] = ()
     tasks: Sequence[Task] = ()
     leases: Sequence[Lease] = ()
+    notes: Sequence[Note] = ()
     screen: str = ""
     evidence: tuple[int, str] | None = None
     """An alert's id, and the end of its member's screen."""
     error: str = ""
+
+    @property
+    def work(self) -> tuple[Sequence[Task], Sequence[Lease], Sequence[Note]]:
+        """What shares the panel of tasks."""
+        return self.tasks, self.leases, self.notes
 
 
 class Source(Thread):
@@ -112,6 +118,7 @@ class Source(Thread):
             messages=_history(bus, focus),
             tasks=bus.tasks.list(finished=False),
             leases=bus.leases(),
+            notes=bus.notes.list(),
             error="",
         )
         self._publish(picture)  # before the probes, which may be slow

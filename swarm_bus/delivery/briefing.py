@@ -93,18 +93,20 @@ def _note_told(db: Database, agent: Agent) -> bool:
 
 
 def _standing(db: Database, agent: Agent, cwd: str) -> dict[str, str]:
-    """What is the agent's own, by label. What it lacks is empty."""
-    from swarm_bus.store import lease_table, task_table
+    """What the agent has to go on, by label. What it lacks is empty."""
+    from swarm_bus.store import lease_table, note_table, task_table
     from swarm_bus.system import checkouts
 
     tasks = task_table.held_by(db, agent.swarm_id, agent.id)
     leases = lease_table.unexpired(db, agent.swarm_id)
+    notes = note_table.every(db, agent.swarm_id)
     unread = mailbox.count(db, agent)
     standing = {
         "Your role": agent.description,
         "Your tasks (`swarm task show ID`)": "; ".join(map(_task_in_brief, tasks)),
         "Your leases": ", ".join(lease.pattern for lease in leases if lease.holder == agent.name),
         "Your channels": ", ".join(agent_table.channels_of(db, agent)),
+        "The team's notes (`swarm note get KEY`)": ", ".join(note.key for note in notes),
         "Your branch": checkouts.branch_at(cwd) or "",
         "Unread messages": str(unread) if unread else "",
     }

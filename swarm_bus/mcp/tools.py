@@ -178,6 +178,27 @@ class Tools:
                     task = tasks.reopen(id, text)
             return _text(_in_brief(task))
 
+    def note(
+        self,
+        ctx: Context,
+        action: Literal["list", "get", "set", "delete"],
+        key: str = "",
+        text: str = "",
+        if_version: int | None = None,
+    ) -> str:
+        """The team's notes. Give the version that you read, or 0 if new, to overwrite nobody."""
+        with self._bus(ctx) as bus:
+            match action:
+                case "list":
+                    return _text(bus.notes.list())
+                case "get":
+                    return _text(bus.notes.get(key))
+                case "set":
+                    note = bus.notes.set(key, text, if_version=if_version)
+                    return _text(note._replace(text=None))
+                case "delete":
+                    return _text(bus.notes.delete(key, if_version=if_version))
+
     def lease(
         self, ctx: Context, paths: tuple[str, ...] = (), seconds: float = 1800, reason: str = ""
     ) -> str:

@@ -23,6 +23,7 @@ STEPS = [
     "0011_runs.sql",
     "0012_channels.sql",
     "0013_attachments.sql",
+    "0014_notes.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from graphlib import TopologicalSorter
 from typing import Any, NamedTuple
 
-from swarm_bus.store import UNREAD, Database, event_table
+from swarm_bus.store import UNREAD, Database, event_table, note_table
 
 Query = Callable[[str], list[Any]]
 Selection = dict[str, str]
@@ -136,12 +136,15 @@ class Tables:
                 f"id IN (SELECT message_id FROM deliveries WHERE {UNREAD})",
             ),
             "tasks": ("tasks", "1"),
+            "notes": ("notes", note_table.EXISTS),
             "leases": ("leases", f"expires_at > {time.time()}"),
         }
         covered = _PARTS | {table for table, _ in kinds.values()}
         kinds |= {table: (table, "1") for table in selection if table not in covered}
         counts = {}
         for kind, (table, condition) in kinds.items():
+            if table not in selection:  # a backup from before there was such a table
+                continue
             rows = f"{table} WHERE {selection[table]} AND {condition}"
             [(number,)] = self._query(f"SELECT count(*) FROM {rows}")
             if number:

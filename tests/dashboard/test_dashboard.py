@@ -43,6 +43,14 @@ def test_filter_search_switch_and_help(world, alice, bob):
     watch(world, script)
 
 
+def test_notes_are_listed(world, alice):
+    async def script(viewer):
+        alice.notes.set("api", "text")
+        await viewer.sees("note api version 1 by Alice")
+
+    watch(world, script)
+
+
 def test_the_human_posts_and_reads_one_channel(world, alice, bob):
     bob.channels.subscribe("api")
     (world.project / "[b]crop.csv").touch()

@@ -61,6 +61,18 @@ def test_attachments(world, alice):
     with_client(world, use)
 
 
+def test_notes(world, alice):
+    async def use(_, call):
+        await call("join", name="Bob")
+        assert (await call("note", action="set", key="api", text="one"))["version"] == 1
+        assert "version 1" in await call("note", action="set", key="api", text="x", if_version=0)
+        assert (await call("note", action="get", key="api"))["text"] == "one"
+        await call("note", action="delete", key="api")
+        assert await call("note", action="list") == []
+
+    with_client(world, use)
+
+
 def test_channels(world, alice):
     async def use(_, call):
         await call("join", name="Bob")
@@ -110,8 +122,8 @@ def test_the_definitions_are_small(world):
         {"name": t.name, "description": t.description, "input_schema": t.input_schema}
         for t in tools
     ]
-    assert len(tools) <= 11
-    assert len(json.dumps(definitions, separators=(",", ":"))) < 1800 * 3  # at 3 characters a token
+    assert len(tools) <= 12
+    assert len(json.dumps(definitions, separators=(",", ":"))) < 2000 * 3  # at 3 characters a token
 
 
 def test_a_cancelled_wait_takes_no_mail(world, alice):

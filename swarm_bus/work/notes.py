@@ -1,0 +1,75 @@
+"""`Bus.notes`: what a team has agreed on, by key."""
+
+from swarm_bus.core.limits import is_name_character, valid_text
+from swarm_bus.errors import Conflict, Invalid, NotFound, suggest
+from swarm_bus.identity.scope import Scope
+from swarm_bus.model import Note
+from swarm_bus.store import note_table
+
+MAX_KEY = 200
+
+
+class Notes:
+    """With `if_version`, a change raises `Conflict` unless the note is at that version.
+
+    A note that does not exist is at version 0.
+    """
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._db = scope.db
+
+    def set(self, key: str, text: str, *, if_version: int | None = None) -> Note:
+        """Write a note's next version. Nobody is told."""
+        _check_key(key)
+        if not valid_text(text, "note").strip():
+            raise Invalid("The note is empty. Give some text, or use `swarm note delete`.")
+        me = self._scope.speaker()
+        with self._db.write():
+            _require_version(key, note_table.find(self._db, me.swarm_id, key), if_version)
+            return note_table.write(self._db, me, key, text)
+
+    def get(self, key: str) -> Note:
+        _check_key(key)
+        swarm = self._scope.swarm()
+        note = note_table.find(self._db, swarm.id, key)
+        if note:
+            return note
+        near = suggest(key, [each.key for each in self.list()])
+        raise NotFound(
+            f'There is no note "{key}" in swarm "{swarm.name}".{near} `swarm note list` has them.'
+        )
+
+    def delete(self, key: str, *, if_version: int | None = None) -> Note:
+        """Delete a note, and return it as it was."""
+        self._scope.refuse_empty_names()
+        me = self._scope.speaker()
+        with self._db.write():
+            note = self.get(key)
+            _require_version(key, note, if_version)
+            note_table.write(self._db, me, key, None)
+        return note
+
+    def list(self) -> list[Note]:
+        """The swarm's notes by key, without their texts."""
+        return note_table.every(self._db, self._scope.swarm().id)
+
+
+def _check_key(key: str) -> None:
+    is_plain = all(is_name_character(each) or each in "/:" for each in key)
+    if not (0 < len(key) <= MAX_KEY and is_plain) or key.startswith("-"):
+        raise Invalid(
+            f"{key[:80]!r} is not a valid key. Use 1 to {MAX_KEY} letters, digits and any of "
+            "-_./: and do not start with '-'."
+        )
+
+
+def _require_version(key: str, note: Note | None, expected: int | None) -> None:
+    if expected is None or expected == (note.version if note else 0):
+        return
+    if not note:
+        raise Conflict(f'There is no note "{key}" now. To make it anew, give version 0.')
+    raise Conflict(
+        f'Note "{note.key}" is at version {note.version}, by {note.by}, and not {expected}. '
+        f"Nothing was changed. Run `swarm note get {note.key}`, and build on that."
+    )
