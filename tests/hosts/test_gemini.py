@@ -64,6 +64,7 @@ def test_a_read_only_member_reads_history_in_a_folder_trusted_for_the_run(world,
         "git show -p HEAD -- notes",
         "git show HEAD > three",
         "git show --output=one HEAD",
+        "git show HEAD --output four",
         "swarm whoami && touch two",
     )
     players = Players(hosts, {"A": {"go": calls}})
