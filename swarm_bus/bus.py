@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from swarm_bus.upkeep.cleanup import Cleanup
     from swarm_bus.work.notes import Notes
     from swarm_bus.work.tasks import Tasks
+    from swarm_bus.work.votes import Votes
 
 BATCH_BYTES = 20_000  # of mail at once, as hosts cut a tool's output not far above that
 ASK_TIMEOUT = 100.0  # under the two minutes that Claude Code gives a command
@@ -501,6 +502,13 @@ class Bus:
         from swarm_bus.work.notes import Notes
 
         return Notes(self._scope)
+
+    @property
+    def votes(self) -> "Votes":
+        """Putting a question to the team."""
+        from swarm_bus.work.votes import Votes
+
+        return Votes(self._scope)
 
     def lease(
         self, paths: str | Sequence[str], *, seconds: float = 1800, reason: str = ""

@@ -227,6 +227,28 @@ class Note(NamedTuple):
     at: datetime
 
 
+class VoteState(StrEnum):
+    OPEN = "open"
+    DECIDED = "decided"
+    UNDECIDED = "undecided"
+
+
+class Vote(NamedTuple):
+    id: int
+    question: str
+    state: VoteState
+    tally: dict[str, int]
+    """Every option, in the opener's order."""
+    winner: str | None
+    opener: str
+    quorum: int
+    deadline: datetime
+    ballots: dict[str, str]
+    """What each has chosen, by name."""
+    waiting: tuple[str, ...]
+    """The members whose ballots an open vote still awaits."""
+
+
 class Lease(NamedTuple):
     pattern: str
     holder: str

@@ -17,7 +17,8 @@ SECTIONS = {
         "history": "log prune",
     },
     "Channels": {"channels": "post subscribe unsubscribe channels"},
-    "Work": {"tasks": "task", "leases": "lease release leases", "notes": "note"},
+    "Work": {"tasks": "task", "leases": "lease release leases"},
+    "Agreeing": {"notes": "note", "votes": "vote"},
     "Alerts": {"alerts": "alerts approve deny"},
     "Members": {"members": "join leave whoami members status read"},
     "Tabs": {

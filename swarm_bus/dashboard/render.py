@@ -7,7 +7,19 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from swarm_bus.core.text import inert, one_line, plural, printable
-from swarm_bus.model import Alert, Delivery, Kind, Lease, Member, Message, Note, Stage, State, Task
+from swarm_bus.model import (
+    Alert,
+    Delivery,
+    Kind,
+    Lease,
+    Member,
+    Message,
+    Note,
+    Stage,
+    State,
+    Task,
+    Vote,
+)
 
 MAX_LINES = 6
 MAX_CHARACTERS = 600
@@ -83,9 +95,12 @@ def conversation(messages: Sequence[Message]) -> Text:
     return Text("\n").join(map(_message, messages)) or Text("No messages.", "dim")
 
 
-def work(tasks: Sequence[Task], leases: Sequence[Lease], notes: Sequence[Note]) -> Text:
+def work(
+    tasks: Sequence[Task], leases: Sequence[Lease], notes: Sequence[Note], votes: Sequence[Vote]
+) -> Text:
     """The panel of tasks, and of what else the team shares."""
-    lines = [_task(task) for task in tasks[:MAX_ROWS]]
+    lines = [_vote(vote) for vote in votes[:MAX_ROWS]]
+    lines += [_task(task) for task in tasks[:MAX_ROWS]]
     lines += [_lease(lease) for lease in leases[:MAX_ROWS]]
     hidden = len(tasks[MAX_ROWS:]) + len(leases[MAX_ROWS:])
     if hidden:
@@ -113,6 +128,16 @@ def _rounded(count: int) -> str:
     if count >= 1_000_000:
         return f"{count / 1_000_000:.1f}M"
     return f"{count // 1000}k" if count >= 1000 else str(count)
+
+
+def _vote(vote: Vote) -> Text:
+    tally = ", ".join(f"{option} {count}" for option, count in vote.tally.items())
+    return Text.assemble(
+        (f"vote {vote.id} ", "dim"),
+        one_line(vote.question),
+        (f" {one_line(tally)}", "bold"),
+        (f" until {vote.deadline.astimezone():%H:%M}", "dim"),
+    )
 
 
 def _note(note: Note) -> Text:

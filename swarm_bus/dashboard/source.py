@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from swarm_bus.bus import Bus
 from swarm_bus.errors import Invalid, NotFound, SwarmError
-from swarm_bus.model import Alert, AlertKind, Lease, Member, Message, Note, Task
+from swarm_bus.model import Alert, AlertKind, Lease, Member, Message, Note, Task, Vote
 
 HISTORY = 80
 _EVIDENCE_LINES = 14
@@ -52,15 +52,16 @@ class Picture(NamedTuple):
     tasks: Sequence[Task] = ()
     leases: Sequence[Lease] = ()
     notes: Sequence[Note] = ()
+    votes: Sequence[Vote] = ()
     screen: str = ""
     evidence: tuple[int, str] | None = None
     """An alert's id, and the end of its member's screen."""
     error: str = ""
 
     @property
-    def work(self) -> tuple[Sequence[Task], Sequence[Lease], Sequence[Note]]:
+    def work(self) -> tuple[Sequence[Task], Sequence[Lease], Sequence[Note], Sequence[Vote]]:
         """What shares the panel of tasks."""
-        return self.tasks, self.leases, self.notes
+        return self.tasks, self.leases, self.notes, self.votes
 
 
 class Source(Thread):
@@ -119,6 +120,7 @@ class Source(Thread):
             tasks=bus.tasks.list(finished=False),
             leases=bus.leases(),
             notes=bus.notes.list(),
+            votes=bus.votes.list(closed=False),
             error="",
         )
         self._publish(picture)  # before the probes, which may be slow

@@ -14,7 +14,7 @@ from swarm_bus.system.paths import Home
 HARMLESS = (
     "join leave whoami members status swarms read workspaces help "
     "send broadcast ask reply inbox show log task lease release leases "
-    "post subscribe unsubscribe channels note attachment"
+    "post subscribe unsubscribe channels note vote attachment"
 )
 
 _PACKAGE = Path(__file__).parents[1]

@@ -199,6 +199,27 @@ class Tools:
                 case "delete":
                     return _text(bus.notes.delete(key, if_version=if_version))
 
+    def vote(
+        self,
+        ctx: Context,
+        action: Literal["open", "cast", "show"],
+        id: int = 0,
+        text: str = "",
+        options: tuple[str, ...] = (),
+        quorum: int | None = None,
+        timeout: float | None = None,
+    ) -> str:
+        """Team votes. text is the question, or your option. The opener casts too, and is mailed
+        the result."""
+        with self._bus(ctx) as bus:
+            match action:
+                case "open":
+                    return _text(bus.votes.open(text, options, quorum=quorum, timeout=timeout))
+                case "cast":
+                    return _text(bus.votes.cast(id, text))
+                case "show":
+                    return _text(bus.votes.show(id))
+
     def lease(
         self, ctx: Context, paths: tuple[str, ...] = (), seconds: float = 1800, reason: str = ""
     ) -> str:

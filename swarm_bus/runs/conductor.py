@@ -20,6 +20,7 @@ from swarm_bus.teams.headless.crew import Crew
 from swarm_bus.teams.headless.notes import Note
 from swarm_bus.teams.teamfile import Team
 from swarm_bus.teams.worktrees import preparing
+from swarm_bus.work import votes
 
 _POLL = 0.02
 _NEWS = 160  # characters
@@ -122,6 +123,8 @@ class Conductor:
                 return
             for name, text, key in verdict.reminders:
                 self._tell(name, text, key)
+            for vote_id in verdict.votes_to_close:
+                votes.close(db, self._run.swarm_id, vote_id)
 
     def _pulse(self) -> None:
         """Supervise, if that is due, and pause for a moment."""

@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from swarm_bus.core import stakes
-from swarm_bus.model import Alert, AlertKind, State, Task
+from swarm_bus.model import Alert, AlertKind, State, Task, Vote
+from swarm_bus.work.votes import wording
 
 
 class Standing(NamedTuple):
@@ -31,6 +32,8 @@ class Situation(NamedTuple):
     alerts: Sequence[Alert] = ()
     sent: Collection[str] = ()
     """The keys of the notices so far."""
+    votes: Sequence[Vote] = ()
+    """Those that are open."""
 
 
 class Reminder(NamedTuple):
@@ -45,6 +48,7 @@ class Verdict(NamedTuple):
     failure: str | None = None
     reminders: Sequence[Reminder] = ()
     is_complete: bool = False
+    votes_to_close: Sequence[int] = ()
 
 
 def judge(situation: Situation) -> Verdict:
@@ -54,12 +58,14 @@ def judge(situation: Situation) -> Verdict:
     if any(member.activity in (State.BUSY, None) for member in situation.members):
         return Verdict()
     is_quiet = not situation.has_mail and not any(member.trouble for member in situation.members)
-    if is_quiet and not situation.tasks:
+    if is_quiet and not (situation.tasks or situation.votes):
         return Verdict(is_complete=True)
     if any(alert.kind is AlertKind.BUDGET for alert in situation.alerts):
         return Verdict("The team has used its max_tokens, with work left.")
     if not is_quiet:
         return Verdict()
+    if situation.votes:
+        return _on_votes(situation)
     reminders = _reminders(situation)
     if reminders:
         return Verdict(reminders=reminders)
@@ -79,6 +85,20 @@ def _member_lost(situation: Situation) -> str | None:
         if member.trouble and (member.is_lost or member.name in given_up):
             return f"{member.name} {member.trouble}."
     return None
+
+
+def _on_votes(situation: Situation) -> Verdict:
+    """Everyone is idle, so no ballot will come unasked. Remind each voter once, and then count."""
+    reminders = []
+    for vote in situation.votes:
+        for member in situation.members:
+            key = f"ballot {vote.id} {member.name}"
+            if member.name in vote.waiting and key not in situation.sent:
+                text = f"Vote {vote.id} still awaits you. {wording.how_to_cast(vote)}"
+                reminders.append(Reminder(member.name, text, key))
+    if reminders:
+        return Verdict(reminders=reminders)
+    return Verdict(votes_to_close=[vote.id for vote in situation.votes])
 
 
 def _reminders(situation: Situation) -> list[Reminder]:

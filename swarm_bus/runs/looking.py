@@ -18,6 +18,7 @@ from swarm_bus.store import (
     launch_table,
     message_table,
     task_table,
+    vote_table,
 )
 from swarm_bus.store.run_table import StoredRun
 from swarm_bus.system import config
@@ -40,6 +41,7 @@ def situation(db: Database, run: StoredRun) -> Situation:
             moved_at=task_table.last_moves(db, [task.id for task in tasks]),
             alerts=alert_table.open_in(db, run.swarm_id),
             sent=message_table.keyed_notices(db, run.swarm_id),
+            votes=vote_table.in_swarm(db, run.swarm_id, closed=False),
         )
 
 

@@ -24,6 +24,7 @@ STEPS = [
     "0012_channels.sql",
     "0013_attachments.sql",
     "0014_notes.sql",
+    "0015_votes.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

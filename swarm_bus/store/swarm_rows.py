@@ -21,6 +21,7 @@ _PARTS = {
     "deliveries",
     "calls",
     "approvals",
+    "ballots",
     "conversations",
     "requests",
     "subscriptions",

@@ -43,10 +43,12 @@ def test_filter_search_switch_and_help(world, alice, bob):
     watch(world, script)
 
 
-def test_notes_are_listed(world, alice):
+def test_notes_and_votes_are_listed(world, alice):
     async def script(viewer):
         alice.notes.set("api", "text")
         await viewer.sees("note api version 1 by Alice")
+        alice.votes.open("Which?", ["A", "B"])
+        await viewer.sees("vote 1 Which? A 0, B 0")
 
     watch(world, script)
 

@@ -73,6 +73,16 @@ def test_notes(world, alice):
     with_client(world, use)
 
 
+def test_votes(world):
+    async def use(_, call):
+        await call("join", name="Bob")
+        assert (await call("vote", action="open", text="Which?", options=["A", "B"]))["id"] == 1
+        await call("vote", action="cast", id=1, text="B")
+        assert (await call("vote", action="show", id=1))["winner"] == "B"
+
+    with_client(world, use)
+
+
 def test_channels(world, alice):
     async def use(_, call):
         await call("join", name="Bob")
@@ -122,8 +132,8 @@ def test_the_definitions_are_small(world):
         {"name": t.name, "description": t.description, "input_schema": t.input_schema}
         for t in tools
     ]
-    assert len(tools) <= 12
-    assert len(json.dumps(definitions, separators=(",", ":"))) < 2000 * 3  # at 3 characters a token
+    assert len(tools) <= 13
+    assert len(json.dumps(definitions, separators=(",", ":"))) < 2250 * 3  # at 3 characters a token
 
 
 def test_a_cancelled_wait_takes_no_mail(world, alice):

@@ -47,3 +47,26 @@ def test_a_sandboxed_codex_reads_an_attachment(world, hosts, tmux, alice):
     assert "forty-two" in dev.run(f"cat '{copy.path}'")
     assert "forty-two" in dev.run("swarm attachment 1")
     assert alice.member("Dev").unread == 0
+
+
+def test_a_run_outlasts_a_vote_and_does_not_hang_on_a_silent_voter(world, hosts):
+    world.commit({"a": "a"})
+    write_team(world, {"name": "Lead"}, {"name": "Dev", "agent": "codex"}, {"name": "Mute"})
+    cues = {
+        "Lead": {
+            "Choose a store": [
+                *run("swarm vote open 'Which store?' --option SQLite --option Files --timeout 1h"),
+                *run("swarm vote cast 1 SQLite"),
+            ],
+            "Vote 1 is decided": [*run("swarm note set store SQLite"), *say("SQLite it is.")],
+        },
+        "Dev": {"Which store?": run("swarm vote cast 1 SQLite")},
+        "Mute": {"still awaits you": say("I abstain.")},
+    }
+    Players(hosts, cues)
+
+    found = report(world, "--prompt", "Choose a store.")
+
+    assert cues == {"Lead": {}, "Dev": {}, "Mute": {}}
+    assert (found["state"], found["result"]) == ("done", "SQLite it is.")
+    assert world.json("note", "get", "store", "-s", "t")["by"] == "Lead"

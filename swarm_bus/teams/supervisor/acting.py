@@ -14,6 +14,7 @@ from swarm_bus.teams.supervisor.plan import (
     PERSONS_KINDS,
     Action,
     BeginOutage,
+    CloseVote,
     DropQuestions,
     EndLeases,
     EndOutage,
@@ -23,7 +24,7 @@ from swarm_bus.teams.supervisor.plan import (
     Retry,
     Tell,
 )
-from swarm_bus.work import leases, tasks
+from swarm_bus.work import leases, tasks, votes
 
 
 def carry_out(db: Database, swarm_id: int, rows: Rows, plan: Plan) -> None:
@@ -54,6 +55,9 @@ def _apply(db: Database, swarm_id: int, action: Action) -> None:
         reader = agent_table.by_name(db, swarm_id, action.name)
         if reader and not reader.left_at and not reader.is_human:  # the person has the alert
             mailbox.post(db, None, [reader], action.text, kind=Kind.NOTICE, key=action.key)
+        return
+    if isinstance(action, CloseVote):
+        votes.settle(db, swarm_id, action.vote_id, action.dead)
         return
     if not _is_unchanged(db, action.agent):
         return

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.failure import Failure
-from swarm_bus.model import State, Task
+from swarm_bus.model import State, Task, Vote
 from swarm_bus.store.alert_table import Concern
 from swarm_bus.store.delivery_table import Undelivered
 from swarm_bus.system.config import Config
@@ -32,6 +32,8 @@ class Rows(NamedTuple):
     """When each notice that the rules asked for was stored, by its key."""
     is_autonomous: bool = False
     max_tokens: int | None = None
+    votes: Sequence[Vote] = ()
+    """Those that are open."""
 
 
 class Member(NamedTuple):

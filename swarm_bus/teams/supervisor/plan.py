@@ -52,7 +52,14 @@ class Give(NamedTuple):
     agent: Agent
 
 
-Action = Restart | EndLeases | DropQuestions | BeginOutage | Retry | EndOutage | Tell | Give
+class CloseVote(NamedTuple):
+    vote_id: int
+    dead: tuple[Agent, ...]
+
+
+Action = (
+    Restart | EndLeases | DropQuestions | BeginOutage | Retry | EndOutage | Tell | Give | CloseVote
+)
 
 
 class Plan(NamedTuple):

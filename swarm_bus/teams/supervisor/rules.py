@@ -14,6 +14,7 @@ from swarm_bus.teams.supervisor.facts import Facts, Member
 from swarm_bus.teams.supervisor.plan import (
     Action,
     BeginOutage,
+    CloseVote,
     DropQuestions,
     EndLeases,
     EndOutage,
@@ -23,6 +24,7 @@ from swarm_bus.teams.supervisor.plan import (
     Retry,
     Tell,
 )
+from swarm_bus.work import votes
 from swarm_bus.work.tasks import URGENT
 
 MOST_RESTARTS = 3
@@ -77,6 +79,7 @@ class _Rules:
                 self._outage(member)
                 self._stall(member)
         self._deadlines()
+        self._votes()
         self._budget()
         if self.may_wake:
             given = self._share_out() if self.rows.is_autonomous else 0
@@ -235,6 +238,14 @@ class _Rules:
                 text = wording.overdue(task, deadline)
                 concern = Concern(AlertKind.OVERDUE, f"{task.id} {deadline}", text, task.owner)
                 self._about_tasks(concern._replace(task=task.id), [task])
+
+    def _votes(self) -> None:
+        dead = tuple(member.agent for member in self.facts.members if member.state is State.GONE)
+        for vote in self.rows.votes:
+            if votes.is_over(vote, {agent.name for agent in dead}, self.now):
+                self.actions.append(CloseVote(vote.id, dead))
+            else:
+                self.awaits_deadline = True
 
     def _budget(self) -> None:
         limit = self.rows.max_tokens

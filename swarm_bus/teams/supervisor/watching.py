@@ -27,6 +27,7 @@ from swarm_bus.store import (
     message_table,
     task_table,
     team_table,
+    vote_table,
 )
 from swarm_bus.system import config, processes
 from swarm_bus.system.config import Config
@@ -175,6 +176,7 @@ def read_rows(db: Database, swarm_id: int) -> Rows:
         sent=message_table.keyed_notices(db, swarm_id),
         is_autonomous=settings.coordination == "autonomous",
         max_tokens=settings.max_tokens,
+        votes=vote_table.in_swarm(db, swarm_id, closed=False),
     )
 
 
