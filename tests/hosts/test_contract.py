@@ -78,8 +78,8 @@ def test_a_dialog_is_not_answered(world, bare, alice):
 @pytest.mark.parametrize("driver", [kind for kind in HOSTS if kind not in WOKEN], indirect=True)
 def test_mail_waits_behind_a_draft_where_nothing_else_wakes_it(bare, alice):
     bare.draft("my half typed")
-    receipt = alice.send("Bob", "please review the auth PR")
-    assert receipt.deliveries[0].reason == "draft in the input box"
+    alice.send("Bob", "please review the auth PR")
+    bare.until(lambda: alice.show(1).deliveries[0].reason == "draft in the input box")
     assert "SWARM" not in bare.pane.screen()
     bare.pane.type("\r")
     bare.hears(PLEASE)
