@@ -205,7 +205,8 @@ def test_a_host_that_is_killed_early_is_tried_again_with_its_mail(world, hosts, 
         else {}
     )
     write_team(world, lead, {"name": "A", "agent": kind, **tools})
-    mark = "touch began" if kind == "gemini" else "echo > began"  # it asks about any redirection
+    asks_about_redirection = kind in ("gemini", "copilot")
+    mark = "touch began" if asks_about_redirection else "echo > began"
     cues = {"the letter": run(f"{mark}; sleep 600"), "Continue where": [{"HOLD": ""}]}
     players = Players(hosts, {"A": cues})
     running = world.start("swarm", "run", "--prompt", "go")
