@@ -10,6 +10,7 @@ GROUPS = [
     commands.start_up,
     commands.many_panes,
     commands.long_history,
+    commands.channel_history,
     commands.waiting,
     supervision.idle_supervisor,
     supervision.crash,

@@ -117,6 +117,27 @@ def long_history(new_world):
             row(label, figures["full", name], figures["empty", name], "empty", 1.2, unit)
 
 
+def channel_history(new_world):
+    """Both stores have 50 posts in #old. The full one then gets a million, half in #busy."""
+    worlds = {"empty": new_world(), "full": new_world()}
+    for world in worlds.values():
+        alice = world.member("Alice")
+        for number in range(100):
+            alice.channels.post("old" if number % 2 else "busy", f"please review change {number}")
+    fill(worlds["full"], 1_000_000, 199)
+    db = worlds["full"].database()
+    db.run("UPDATE messages SET channel = 'busy' WHERE id > 100 AND id % 2")
+    db.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+    work = {
+        "`log --channel`, 50 posts older than 1,000,000 messages": ["log", "--channel", "old"],
+        "`log --channel`, the last 50 of 500,000 posts": ["log", "--channel", "busy"],
+        "`channels`, 1,000,000 messages": ["channels"],
+    }
+    for label, args in work.items():
+        times = medians({size: timed(world, "swarm", *args) for size, world in worlds.items()}, 41)
+        row(label, times["full"], times["empty"], "100 messages", 1.2)
+
+
 def idle_share(process, seconds=15):
     """The percentage of a core that a process and its children use."""
     before = sum(process.cpu_times()[:4])

@@ -42,7 +42,7 @@ def send(
     quiet: bool,
     key: str | None,
 ) -> None:
-    """Send a message to one member or several."""
+    """Send a message to one member or several. NAME@SWARM is in another swarm."""
     body = body_from(text, file)
     report_receipt(open_bus().send(to, body, quiet=quiet, key=key, attach=attach))
 

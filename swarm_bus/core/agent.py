@@ -127,6 +127,10 @@ class Agent(NamedTuple):
         is_program = self.binding.mode not in (Mode.PERSON, Mode.HEADLESS)
         return names_human(self.name) and (self.left_at is not None or not is_program)
 
+    def name_in(self, swarm_id: int) -> str:
+        """What members of a swarm call it: NAME in its own, and NAME@SWARM in any other."""
+        return self.name if swarm_id == self.swarm_id else f"{self.name}@{self.swarm}"
+
     @property
     def is_reachable(self) -> bool:
         """Somebody is there to read its mail: a member, or the person."""

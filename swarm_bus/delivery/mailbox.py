@@ -57,8 +57,9 @@ def post(
     """Store a message with its deliveries, and return its id. With no sender it is swarm's own.
 
     `quiet_for` has the ids of recipients whom it does not wake, though it wakes the others.
+    The recipients are all of one swarm, in which the message is stored.
     """
-    swarm_id = (sender or recipients[0]).swarm_id
+    swarm_id = next(filter(None, [*recipients, sender])).swarm_id
     with db.write():
         message_id = message_table.add(
             db,
@@ -322,4 +323,5 @@ def report_no_reader(db: Database, agent: Agent, why: str) -> None:
             which = f"#{last} and {total - 1} more" if total > 1 else f"#{last}"
             sender = agent_table.by_id(db, sender_id)
             if sender and sender.is_reachable:
-                notify(db, sender, f"{agent.name} has not read your {which} ({reason}).")
+                name = agent.name_in(sender.swarm_id)
+                notify(db, sender, f"{name} has not read your {which} ({reason}).")

@@ -104,4 +104,5 @@ def _voucher(message: Message) -> str:
     """Whether the user speaks, in a form that `unforged` keeps out of every body."""
     if message.from_user:
         return " [SWARM: from your user]"
-    return " [SWARM: from a peer]" if names_human(message.sender) else ""
+    name = message.sender.partition("@")[0]
+    return " [SWARM: from a peer]" if names_human(name) else ""

@@ -91,12 +91,13 @@ class Scope:
 
         What was sent to Human is the person's, even in a shell that has another name.
         """
-        addressed = {each.to for each in delivery_table.of_message(self.db, message_id)}
+        addressed = delivery_table.recipient_ids(self.db, message_id)
         me = self.me_if_joined()
-        if me and me.name in addressed:
+        if me and me.id in addressed:
             agent_table.beat(self.db, me)
             return me
-        return self._human_if_caller() if any(map(names_human, addressed)) else None
+        human = agent_table.by_name(self.db, self.swarm().id, HUMAN)
+        return self._human_if_caller() if human and human.id in addressed else None
 
     def is_user(self, me: Agent) -> bool:
         """Whether agents may be told that their user speaks. The name alone is not enough."""

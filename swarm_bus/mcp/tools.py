@@ -70,8 +70,8 @@ class Tools:
     def send(
         self, ctx: Context, to: str, text: str, quiet: bool = False, attach: tuple[str, ...] = ()
     ) -> str:
-        """Message a name, names with commas, * for all, or a #channel. quiet wakes nobody.
-        attach takes paths of files."""
+        """Message a name, name@swarm, names with commas, * for all, or a #channel. quiet wakes
+        nobody. attach takes paths of files."""
         with self._bus(ctx) as bus:
             if to.startswith("#"):
                 return _text(bus.channels.post(to, text, quiet=quiet, attach=attach))

@@ -9,6 +9,7 @@ from swarm_bus.core.text import inert
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Invalid, TransportError, WaitTimeout
 from swarm_bus.identity.scope import Scope
+from swarm_bus.messaging import sending
 from swarm_bus.model import Kind, Message
 from swarm_bus.store import Database, agent_table, delivery_table, waiting
 from swarm_bus.store.delivery_table import MailFilter
@@ -24,7 +25,7 @@ def asking(scope: Scope, to: str, body: str, timeout: float) -> Iterator[Message
     from_user = scope.is_user(me)
     with ExitStack() as stack:
         with db.write():
-            asked = agent_table.recipient(db, scope.swarm(), to)
+            asked = sending.addressee(db, scope.swarm(), to)
             if asked.id == me.id:
                 raise Invalid("You cannot answer while you wait. Ask another member.")
             question = mailbox.post(db, me, [asked], body, kind=Kind.QUESTION, from_user=from_user)

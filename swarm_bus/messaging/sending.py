@@ -8,10 +8,17 @@ from typing import TYPE_CHECKING
 from swarm_bus.core.agent import Agent, Mode
 from swarm_bus.core.limits import name_key, valid_body, valid_label
 from swarm_bus.delivery import dispatch, mailbox
-from swarm_bus.errors import Conflict, Invalid
+from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.identity.scope import Scope
-from swarm_bus.model import Kind, Message, Receipt, Stage
-from swarm_bus.store import Database, agent_table, delivery_table, message_table, waiting
+from swarm_bus.model import Kind, Message, Receipt, Stage, Swarm
+from swarm_bus.store import (
+    Database,
+    agent_table,
+    delivery_table,
+    message_table,
+    swarm_table,
+    waiting,
+)
 from swarm_bus.store.waiting import Wait
 
 if TYPE_CHECKING:
@@ -37,13 +44,24 @@ def send(
         earlier = None if key is None else _sent_before(db, me, key, body, names, files)
         if earlier:
             return earlier
-        found = (agent_table.recipient(db, swarm, name) for name in names)
+        found = (addressee(db, swarm, name) for name in names)
         recipients = list({agent.id: agent for agent in found}.values())
+        if len({agent.swarm_id for agent in recipients}) > 1:
+            raise Invalid("A message goes to the members of one swarm. Send one to each.")
         message_id = mailbox.post(
             db, me, recipients, body, quiet=quiet, key=key, from_user=from_user
         )
         mailbox.attach(db, message_id, files)
     return deliver(db, message_id, recipients)
+
+
+def addressee(db: Database, swarm: Swarm, name: str, *, may_have_left: bool = False) -> Agent:
+    """A member, the person, or NAME@SWARM. Only the last `may_have_left`."""
+    if "@" not in name:
+        return agent_table.recipient(db, swarm, name)
+    from swarm_bus.messaging import crossing
+
+    return crossing.recipient(db, swarm, name, may_have_left=may_have_left)
 
 
 def body_with(body: str, attach: Paths) -> str:
@@ -76,9 +94,17 @@ def _sent_before(
     reached = {name_key(delivery.to) for delivery in deliveries}
     had = [(each.name, os.path.basename(each.path)) for each in earlier.attachments]
     is_same = earlier.body == body and had == [(each.name, each.file) for each in files]
-    if not is_same or reached != set(map(name_key, names)):
+    if not is_same or reached != {name_key(_as_shown(db, me, name)) for name in names}:
         raise Conflict(f"That key belongs to #{earlier.id}, a different message. Use another key.")
     return Receipt(earlier.id, deliveries)
+
+
+def _as_shown(db: Database, me: Agent, name: str) -> str:
+    """How a receipt has the name: `Bob@` one's own swarm is Bob."""
+    if "@" not in name:
+        return name
+    found = addressee(db, swarm_table.get(db, me.swarm), name, may_have_left=True)
+    return found.name_in(me.swarm_id)
 
 
 def reply(scope: Scope, message_id: int, body: str, *, quiet: bool, attach: Paths) -> Receipt:
@@ -90,11 +116,15 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool, attach: Path
     with copies(db, attach) as files, db.write():
         original = mailbox.get(db, me.swarm_id, message_id)
         author = mailbox.sender_of(db, message_id)
+        if not author and original.sender != message_table.SWARM_ITSELF:
+            raise NotFound(f"The swarm of {original.sender} has been reset or deleted.")
         if not author:
             raise Invalid(f"#{message_id} is a notice from swarm itself, and needs no reply.")
         recipients = [author]
         if author.id == me.id:  # adding to one's own message
-            named = (agent_table.by_name(db, me.swarm_id, each.to) for each in original.deliveries)
+            named = (
+                agent_table.by_id(db, id) for id in delivery_table.recipient_ids(db, message_id)
+            )
             recipients = list(filter(None, named))
         unwoken: set[int] = set()
         if original.channel:

@@ -49,15 +49,23 @@ ALL = MailFilter()
 
 
 def of_message(db: Database, message_id: int) -> tuple[Delivery, ...]:
+    """If the message is from another swarm, its recipients are named as NAME@SWARM."""
     rows = db.rows(
-        """SELECT name, state, reason, sent_at, read_at
-           FROM deliveries JOIN agents ON id = agent_id WHERE message_id = ? ORDER BY id""",
+        """SELECT name || coalesce((
+               SELECT '@' || s.name FROM messages m JOIN swarms s ON s.id = m.swarm_id
+               WHERE m.id = ?1 AND from_swarm IS NOT NULL), ''), state, reason, sent_at, read_at
+           FROM deliveries JOIN agents ON id = agent_id WHERE message_id = ?1 ORDER BY id""",
         message_id,
     )
     return tuple(
         Delivery(name, Stage(state), reason, sent and moment(sent), read and moment(read))
         for name, state, reason, sent, read in rows
     )
+
+
+def recipient_ids(db: Database, message_id: int) -> list[int]:
+    sql = "SELECT agent_id FROM deliveries WHERE message_id = ? ORDER BY agent_id"
+    return [id for (id,) in db.rows(sql, message_id)]
 
 
 def unread(

@@ -18,13 +18,21 @@ def newest(
     sent_since: float | None,
     words: Sequence[str],
     limit: int,
+    outgoing: bool,
 ) -> list[Message]:
-    """The newest messages that match all that is given, oldest first and without deliveries."""
+    """The newest messages that match all that is given, oldest first and without deliveries.
+
+    `outgoing` looks among those that the swarm's present names have sent to other swarms.
+    """
     source = "messages m"
     order = "m.id"
     # The + keeps SQLite from walking the swarm's index, as a thread's own is far shorter.
-    in_swarm = "swarm_id = ?" if thread is None else "+swarm_id = ?"
-    conditions: list[tuple[str, object]] = [(in_swarm, swarm_id)]
+    in_swarm = "from_swarm = ?" if outgoing else "swarm_id = ?"
+    conditions: list[tuple[str, object]] = [
+        (in_swarm if thread is None else f"+{in_swarm}", swarm_id)
+    ]
+    if outgoing:
+        conditions.append(("+sender_id IN (SELECT id FROM agents WHERE swarm_id = ?)", swarm_id))
     if party_id is not None:
         received = "SELECT agent_id FROM deliveries WHERE message_id = m.id"
         conditions.append((f"? IN (SELECT sender_id UNION ALL {received})", party_id))
@@ -38,7 +46,10 @@ def newest(
         if not _is_indexed(word):
             conditions.append(("instr(lower(m.body), lower(?))", word))
     prefixes = [_quoted_prefix(word) for word in words if _is_indexed(word)]
-    if prefixes:
+    if prefixes and outgoing:  # they are few, and the matches in the whole database may be many
+        found = "EXISTS (SELECT 1 FROM search WHERE search MATCH ? AND search.rowid = m.id)"
+        conditions.append((found, " ".join(prefixes)))
+    elif prefixes:
         source = "search CROSS JOIN messages m ON m.id = search.rowid"
         order = "search.rowid"
         conditions.append(("search MATCH ?", " ".join(prefixes)))

@@ -61,7 +61,8 @@ def add(
         "messages",
         uuid=_new_uuid(),
         swarm_id=swarm_id,
-        sender=sender.name if sender else SWARM_ITSELF,
+        sender=sender.name_in(swarm_id) if sender else SWARM_ITSELF,
+        from_swarm=sender.swarm_id if sender and sender.swarm_id != swarm_id else None,
         sender_id=sender.id if sender else None,
         kind=kind,
         reply_to=reply_to,
@@ -76,8 +77,8 @@ def add(
 
 
 def find(db: Database, swarm_id: int, message_id: int) -> Message | None:
-    """One message, without its deliveries."""
-    sql = f"SELECT {COLUMNS} FROM messages m WHERE id = ? AND swarm_id = ?"
+    """One message, without its deliveries. It may be one that went to another swarm."""
+    sql = f"SELECT {COLUMNS} FROM messages m WHERE id = ? AND ? IN (swarm_id, from_swarm)"
     row = db.row(sql, message_id, swarm_id)
     return from_row(db, row) if row else None
 

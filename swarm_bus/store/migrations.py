@@ -25,6 +25,7 @@ STEPS = [
     "0013_attachments.sql",
     "0014_notes.sql",
     "0015_votes.sql",
+    "0016_crossing.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

@@ -20,10 +20,10 @@ from tests.support.released import FORMATS
 
 
 def tables(db):
-    """All but `watches`, which is about background processes and holds nothing of a swarm."""
+    """All but those about background processes and unused files, which hold nothing of a swarm."""
     sql = """SELECT name FROM sqlite_master
              WHERE type = 'table' AND name NOT GLOB '*sqlite_*' AND name NOT GLOB 'search*'"""
-    return [name for (name,) in db.rows(sql) if name != "watches"]
+    return [name for (name,) in db.rows(sql) if name not in ("watches", "released_files")]
 
 
 def every_row(db):
@@ -141,10 +141,10 @@ def test_a_new_table_needs_no_code_and_an_older_backup_is_upgraded(world, monkey
     alice.reset()
     step = world.root / "next.sql"
     step.write_text("""
-        CREATE TABLE ballots (vote INTEGER NOT NULL REFERENCES votes ON DELETE CASCADE, "for");
-        CREATE TABLE votes (id INTEGER PRIMARY KEY AUTOINCREMENT,
+        CREATE TABLE bids (sale INTEGER NOT NULL REFERENCES sales ON DELETE CASCADE, "for");
+        CREATE TABLE sales (id INTEGER PRIMARY KEY AUTOINCREMENT,
                             swarm_id INTEGER NOT NULL REFERENCES swarms ON DELETE CASCADE);
-        ALTER TABLE messages ADD channel TEXT;
+        ALTER TABLE messages ADD colour TEXT;
     """)
     monkeypatch.setattr(migrations, "STEPS", [*migrations.STEPS, str(step)])
     for module in (store, backups):
@@ -152,12 +152,12 @@ def test_a_new_table_needs_no_code_and_an_older_backup_is_upgraded(world, monkey
     db, bus = world.database(), world.bus()
     bus.cleanup.restore("default")
     assert bodies(bus) == ["from the older schema"]
-    vote = db.insert("votes", swarm_id=1)
-    db.run("INSERT INTO ballots VALUES (?1, 'z'), (?1, 'a'), (?1, 'a')", vote)
+    sale = db.insert("sales", swarm_id=1)
+    db.run("INSERT INTO bids VALUES (?1, 'z'), (?1, 'a'), (?1, 'a')", sale)
     [removal] = bus.cleanup.reset()
-    assert (removal.counts["votes"], db.rows("SELECT * FROM ballots")) == (1, [])
+    assert (removal.counts["sales"], db.rows("SELECT * FROM bids")) == (1, [])
     bus.cleanup.restore("default")
-    assert db.rows('SELECT "for" FROM ballots') == [("z",), ("a",), ("a",)]
+    assert db.rows('SELECT "for" FROM bids') == [("z",), ("a",), ("a",)]
 
 
 def test_the_schema_lets_every_row_be_traced_to_its_swarm_and_return(world):
