@@ -176,12 +176,30 @@ class Bus:
 
         return roster.describe(self._db, [self._scope.member(name)], self._scope.me_if_joined())[0]
 
-    def members(self) -> list[Member]:
+    def members(self, *, skill: str | None = None) -> list[Member]:
         """Who is there. Members that are dead and have been silent for 30 minutes are removed."""
+        from swarm_bus.core.profile import valid_skill
         from swarm_bus.members import reaping
 
+        wanted = None if skill is None else valid_skill(skill)
         agents = agent_table.members(self._db, self.swarm().id)
-        return reaping.survivors(self._db, agents, self._scope.me_if_joined())
+        found = reaping.survivors(self._db, agents, self._scope.me_if_joined())
+        return [member for member in found if not wanted or wanted in member.skills]
+
+    def set_profile(
+        self,
+        *,
+        skills: str | Sequence[str] | None = None,
+        capacity: int | None = None,
+        mode: str | None = None,
+    ) -> Member:
+        """Say what work you take. What is not given stays, and a `capacity` of 0 is no limit."""
+        from swarm_bus.members import profiles
+
+        me = self._scope.me()
+        profiles.revise(self._db, me, skills=skills, capacity=capacity, mode=mode)
+        profiles.offer_work(self._db, me)
+        return self.whoami()
 
     def set_status(self, status: str) -> Member:
         """Say what you are working on, for `members` to show."""
@@ -407,7 +425,7 @@ class Bus:
         return asking.asking(self._scope, to, body, timeout)
 
     def broadcast(self, body: str, *, quiet: bool = False) -> Receipt:
-        """Send to everyone else who is a member now."""
+        """Send to everyone else who is a member now, as far as the team's topology allows."""
         return sending.broadcast(self._scope, body, quiet=quiet)
 
     @property

@@ -36,6 +36,11 @@ class Kind(StrEnum):
     NOTICE = "notice"
 
 
+class Availability(StrEnum):
+    AVAILABLE = "available"
+    PAUSED = "paused"  # it gets no new task
+
+
 class Swarm(NamedTuple):
     id: int
     name: str
@@ -106,6 +111,10 @@ class Member(NamedTuple):
     since: datetime | None = None
     """When its present state began. Like the others, None where that is not known."""
     usage: Usage | None = None
+    skills: tuple[str, ...] = ()
+    capacity: int | None = None
+    """The most ready tasks that it holds at once. None is no limit."""
+    mode: Availability = Availability.AVAILABLE
 
 
 class Delivery(NamedTuple):
@@ -216,6 +225,8 @@ class Task(NamedTuple):
     branch: str | None = None
     uncommitted: bool | None = None
     """Whether that checkout also had changes that the commit lacks."""
+    skill: str | None = None
+    """What a member must have, to be given it unasked."""
 
 
 class Note(NamedTuple):

@@ -20,7 +20,7 @@ SECTIONS = {
     "Work": {"tasks": "task", "leases": "lease release leases"},
     "Agreeing": {"notes": "note", "votes": "vote"},
     "Alerts": {"alerts": "alerts approve deny"},
-    "Members": {"members": "join leave whoami members status read"},
+    "Members": {"members": "join leave whoami members status profile read"},
     "Tabs": {
         "spawn": "spawn reap rename move workspaces rename-workspace",
         "control": "focus interrupt restart stop",

@@ -5,7 +5,7 @@ import click
 from swarm_bus.cli.options import command, complete_member, open_bus
 from swarm_bus.cli.output import report, table
 from swarm_bus.core.text import plural
-from swarm_bus.model import Member, State
+from swarm_bus.model import Availability, Member, State
 
 
 @command()
@@ -49,11 +49,28 @@ def whoami() -> None:
 
 
 @command()
-def members() -> None:
+@click.option("--skill", metavar="S", help="Only those who have this skill.")
+def members(skill: str | None) -> None:
     """List the members, and what each is doing."""
     bus = open_bus()
-    found = bus.members()
-    report(found, _roster(found) or f'Nobody is in swarm "{bus.swarm().name}".')
+    found = bus.members(skill=skill)
+    nobody = "Nobody with that skill" if skill else "Nobody"
+    report(found, _roster(found) or f'{nobody} is in swarm "{bus.swarm().name}".')
+
+
+@command()
+@click.option("--skills", metavar="A,B", help="What you can do. These replace the earlier ones.")
+@click.option("--capacity", type=int, metavar="N", help="The most tasks at once, or 0 for any.")
+@click.option("--mode", metavar="MODE", help="available, or paused to get no new task.")
+def profile(skills: str | None, capacity: int | None, mode: str | None) -> None:
+    """Show or set what work you take."""
+    me = open_bus().set_profile(skills=skills, capacity=capacity, mode=mode)
+    rows = [
+        ("Skills", ", ".join(me.skills) or "none"),
+        ("Capacity", plural(me.capacity, "task") if me.capacity else "no limit"),
+        ("Mode", me.mode),
+    ]
+    report(me, table(rows))
 
 
 @command()
@@ -86,11 +103,13 @@ def _roster(members: list[Member]) -> str:
 
 
 def _row(member: Member) -> tuple[str, ...]:
+    skills = f"skills: {', '.join(member.skills)}" if member.skills else ""
     return (
         f"{member.name} (you)" if member.you else member.name,
         f"[{member.transport}] {member.url or member.host or ''}",
         "blocked on a dialog" if member.state is State.BLOCKED else member.state,
+        member.mode if member.mode is Availability.PAUSED else "",
         f"task {', '.join(map(str, member.tasks))}" if member.tasks else "",
         f"{member.unread} unread" if member.unread else "",
-        " · ".join(filter(None, (member.status, member.description))),
+        " · ".join(filter(None, (member.status, member.description, skills))),
     )

@@ -5,7 +5,7 @@ from textwrap import indent
 
 from swarm_bus.cli.output import clock, table
 from swarm_bus.core.text import inert
-from swarm_bus.model import Task
+from swarm_bus.model import Task, TaskState
 from swarm_bus.work.tasks import wording
 
 UNCOMMITTED = (
@@ -63,6 +63,8 @@ def _row(task: Task) -> tuple[str, ...]:
         notes.append(f"due {clock(task.deadline)}")
     if task.priority:
         notes.append(f"priority {task.priority}")
+    if task.skill and task.state is TaskState.OPEN:
+        notes.append(f"awaits a member with room and the skill {task.skill}")
     if task.blocked_by:
         notes.append(f"waits for {wording.listed(task.blocked_by)}")
     title = f"{task.title} ({'; '.join(notes)})" if notes else task.title

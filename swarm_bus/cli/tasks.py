@@ -53,6 +53,7 @@ class _AddCommand(TextCommand):
 @click.argument("title", nargs=-1, required=True)
 @body_options
 @click.option("--to", metavar="AGENT", shell_complete=complete_member, help="Assign and notify.")
+@click.option("--skill", metavar="S", help="Assign it to a member who has this skill, and room.")
 @click.option("--after", metavar="ID", multiple=True, help="Wait for this task. May be repeated.")
 @click.option("--priority", metavar="P", default="normal", help=_PRIORITY_HELP)
 @deadline_option
@@ -61,6 +62,7 @@ def add(
     body: str | None,
     file: str | None,
     to: str | None,
+    skill: str | None,
     after: tuple[str, ...],
     priority: str,
     deadline: float | None,
@@ -68,7 +70,13 @@ def add(
     """Add a task."""
     body = _body(body, file) or ""
     added = open_bus().tasks.add(
-        joined(title), body=body, to=to, after=_ids(after), priority=priority, deadline=deadline
+        joined(title),
+        body=body,
+        to=to,
+        after=_ids(after),
+        priority=priority,
+        deadline=deadline,
+        skill=skill,
     )
     _report(added)
 

@@ -9,6 +9,7 @@ from rich.text import Text
 from swarm_bus.core.text import inert, one_line, plural, printable
 from swarm_bus.model import (
     Alert,
+    Availability,
     Delivery,
     Kind,
     Lease,
@@ -119,7 +120,9 @@ def _member(member: Member, name_width: int) -> Text:
         (f"{state:11}", style),
         (f"  {member.host or member.transport:9}", "dim"),
         (f"{member.unread} unread  " if member.unread else "", "bold"),
+        ("paused  " if member.mode is Availability.PAUSED else "", "yellow"),
         f"{doing}  " if doing else "",
+        (f"{', '.join(member.skills)}  " if member.skills else "", "italic"),
         (f"{_rounded(sum(member.usage))} tokens" if member.usage else "", "dim"),
     )
 

@@ -1,6 +1,6 @@
 """Telling an agent who and where it is: in full as a session starts, and briefly with a prompt."""
 
-from swarm_bus.core.agent import Agent
+from swarm_bus.core.agent import HUMAN, Agent
 from swarm_bus.core.text import aside, inert, one_line
 from swarm_bus.delivery import mailbox, wording
 from swarm_bus.hosts import HOSTS
@@ -94,15 +94,19 @@ def _note_told(db: Database, agent: Agent) -> bool:
 
 def _standing(db: Database, agent: Agent, cwd: str) -> dict[str, str]:
     """What the agent has to go on, by label. What it lacks is empty."""
-    from swarm_bus.store import lease_table, note_table, task_table
+    from swarm_bus.store import lease_table, note_table, profile_table, task_table
     from swarm_bus.system import checkouts
 
     tasks = task_table.held_by(db, agent.swarm_id, agent.id)
     leases = lease_table.unexpired(db, agent.swarm_id)
     notes = note_table.every(db, agent.swarm_id)
     unread = mailbox.count(db, agent)
+    profile = profile_table.of(db, agent)
     standing = {
         "Your role": agent.description,
+        "Your skills": ", ".join(profile.skills),
+        "Your mode": "" if profile.has_room(0) else "paused, so you get no new task",
+        "You may write and assign only to": _neighbours(db, agent),
         "Your tasks (`swarm task show ID`)": "; ".join(map(_task_in_brief, tasks)),
         "Your leases": ", ".join(lease.pattern for lease in leases if lease.holder == agent.name),
         "Your channels": ", ".join(agent_table.channels_of(db, agent)),
@@ -111,6 +115,19 @@ def _standing(db: Database, agent: Agent, cwd: str) -> dict[str, str]:
         "Unread messages": str(unread) if unread else "",
     }
     return {label: inert(one_line(value)) for label, value in standing.items()}
+
+
+def _neighbours(db: Database, agent: Agent) -> str:
+    """Nothing, if the team's topology keeps the agent from nobody."""
+    from swarm_bus.store import team_table
+
+    topology = team_table.topology(db, agent.swarm_id)
+    names = [other.name for other in agent_table.members(db, agent.swarm_id)]
+    known = dict.fromkeys([topology.head, *topology.leads.values(), *names])
+    linked = [name for name in known if topology.links(agent.name, name)]
+    if len(linked) == len(known):
+        return ""
+    return ", ".join([*(name for name in linked if name != agent.name), HUMAN])
 
 
 def _task_in_brief(task: Task) -> str:

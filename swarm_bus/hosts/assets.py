@@ -12,7 +12,7 @@ from swarm_bus.system.paths import Home
 # Commands that talk, read and track work. A host may run an allowed command outside its sandbox, so
 # whatever starts programs, deletes, installs, serves or registers an endpoint still asks the user.
 HARMLESS = (
-    "join leave whoami members status swarms read workspaces help "
+    "join leave whoami members status profile swarms read workspaces help "
     "send broadcast ask reply inbox show log task lease release leases "
     "post subscribe unsubscribe channels note vote attachment"
 )

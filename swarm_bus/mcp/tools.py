@@ -60,12 +60,23 @@ class Tools:
         with self._bus(ctx) as bus:
             return _text(bus.leave())
 
-    def members(self, ctx: Context, set_status: str | None = None) -> str:
+    def members(self, ctx: Context, set_status: str | None = None, skill: str = "") -> str:
         """List members and what they are doing. Optionally set your status first."""
         with self._bus(ctx) as bus:
             if set_status is not None:
                 bus.set_status(set_status)
-            return _text(bus.members())
+            return _text(bus.members(skill=skill or None))
+
+    def profile(
+        self,
+        ctx: Context,
+        skills: tuple[str, ...] | None = None,
+        capacity: int | None = None,
+        mode: Literal["available", "paused"] | None = None,
+    ) -> str:
+        """Set your skills, and the most tasks that you hold at once."""
+        with self._bus(ctx) as bus:
+            return _text(bus.set_profile(skills=skills, capacity=capacity, mode=mode))
 
     def send(
         self, ctx: Context, to: str, text: str, quiet: bool = False, attach: tuple[str, ...] = ()
@@ -133,10 +144,11 @@ class Tools:
         after: tuple[int, ...] = (),
         priority: int | None = None,
         deadline: float | None = None,
+        skill: str = "",
     ) -> str:
         """Shared tasks. text is a title, note, comment or reason; body is the specification. claim
         with no id takes the best ready task. Commit before done. Higher priority goes first.
-        deadline is in seconds."""
+        deadline is in seconds. skill assigns it to a member who has that."""
         with self._bus(ctx) as bus:
             tasks = bus.tasks
             if action == "add":
@@ -147,6 +159,7 @@ class Tools:
                     after=after,
                     priority=priority or 0,
                     deadline=deadline,
+                    skill=skill or None,
                 )
                 return _text(_in_brief(task))
             if action == "list":

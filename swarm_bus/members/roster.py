@@ -8,7 +8,7 @@ from swarm_bus import terminals
 from swarm_bus.core.agent import Agent, Binding
 from swarm_bus.delivery import liveness, mailbox, usage
 from swarm_bus.model import Member, State, moment
-from swarm_bus.store import Database, task_table
+from swarm_bus.store import Database, profile_table, task_table
 from swarm_bus.system import checkouts, processes
 
 
@@ -16,7 +16,9 @@ def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Me
     """Probe the members, and say how each stands."""
     states = liveness.states(db, agents)
     usages = usage.of_members(db, agents)
-    held = {each: task_table.ids_held_by(db, each) for each in {agent.swarm_id for agent in agents}}
+    swarm_ids = {agent.swarm_id for agent in agents}
+    held = {each: task_table.ids_held_by(db, each) for each in swarm_ids}
+    profiles = {each: profile_table.in_swarm(db, each) for each in swarm_ids}
     branch_at = cache(checkouts.branch_at)
     return [
         Member(
@@ -38,6 +40,7 @@ def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Me
             tasks=held[agent.swarm_id].get(agent.id, ()),
             since=_since(agent, state),
             usage=used,
+            **profiles[agent.swarm_id][agent.id]._asdict(),
         )
         for agent, state, used in zip(agents, states, usages, strict=True)
     ]

@@ -11,7 +11,7 @@ from swarm_bus.errors import Invalid, TransportError, WaitTimeout
 from swarm_bus.identity.scope import Scope
 from swarm_bus.messaging import sending
 from swarm_bus.model import Kind, Message
-from swarm_bus.store import Database, agent_table, delivery_table, waiting
+from swarm_bus.store import Database, agent_table, delivery_table, team_table, waiting
 from swarm_bus.store.delivery_table import MailFilter
 from swarm_bus.store.waiting import Wait
 
@@ -28,6 +28,7 @@ def asking(scope: Scope, to: str, body: str, timeout: float) -> Iterator[Message
             asked = sending.addressee(db, scope.swarm(), to)
             if asked.id == me.id:
                 raise Invalid("You cannot answer while you wait. Ask another member.")
+            team_table.topology(db, me.swarm_id).require(me, asked)
             question = mailbox.post(db, me, [asked], body, kind=Kind.QUESTION, from_user=from_user)
             wait = Wait(question, me.id, asked.id)
             stack.enter_context(waiting.announce(db.home, wait))

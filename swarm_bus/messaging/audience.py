@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from swarm_bus.core.agent import HUMAN, Agent
 from swarm_bus.core.limits import name_key
 from swarm_bus.core.mentions import mentioned
-from swarm_bus.store import Database, agent_table, channel_table
+from swarm_bus.store import Database, agent_table, channel_table, team_table
 
 EVERYONE = "all"
 
@@ -19,12 +19,16 @@ def of_post(
         agent_table.human(db, poster.swarm_id)
     subscribed = channel_table.subscribers(db, poster.swarm_id, channel).keys()
     everyone = agent_table.past_and_present(db, poster.swarm_id)
-    woken = {agent.id for agent in everyone if agent.is_reachable and name_key(agent.name) in keys}
-    woken |= {agent.id for agent in answered}
+    topology = team_table.topology(db, poster.swarm_id)
+    named = [agent for agent in everyone if agent.is_reachable and name_key(agent.name) in keys]
+    for agent in named:
+        topology.require(poster, agent)
+    called = {agent.id for agent in [*named, *answered]}
     if EVERYONE in keys:
-        woken |= subscribed
+        called |= subscribed
+    woken = called & {agent.id for agent in everyone if topology.links(poster.name, agent.name)}
     # An endpoint has no next turn to wait for, so it gets only what is meant to wake it.
     local = {agent.id for agent in everyone if agent.binding.is_local}
-    unwoken = (subscribed & local) - woken
+    unwoken = ((subscribed | called) & local) - woken
     reached = (woken | unwoken) - {poster.id}
     return [agent for agent in everyone if agent.id in reached], unwoken

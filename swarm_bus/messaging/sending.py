@@ -17,6 +17,7 @@ from swarm_bus.store import (
     delivery_table,
     message_table,
     swarm_table,
+    team_table,
     waiting,
 )
 from swarm_bus.store.waiting import Wait
@@ -48,6 +49,9 @@ def send(
         recipients = list({agent.id: agent for agent in found}.values())
         if len({agent.swarm_id for agent in recipients}) > 1:
             raise Invalid("A message goes to the members of one swarm. Send one to each.")
+        topology = team_table.topology(db, me.swarm_id)
+        for agent in recipients:
+            topology.require(me, agent)
         message_id = mailbox.post(
             db, me, recipients, body, quiet=quiet, key=key, from_user=from_user
         )
@@ -129,6 +133,8 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool, attach: Path
         unwoken: set[int] = set()
         if original.channel:
             recipients, unwoken = _in_channel(db, me, author, original, body)
+        elif me.id not in delivery_table.recipient_ids(db, message_id):  # else it is an answer
+            team_table.topology(db, me.swarm_id).require(me, author)
         answer = mailbox.post(
             db,
             me,
@@ -187,7 +193,9 @@ def broadcast(scope: Scope, body: str, *, quiet: bool) -> Receipt:
     me = scope.speaker()
     from_user = scope.is_user(me)
     with db.write():
-        recipients = [agent for agent in agent_table.members(db, me.swarm_id) if agent.id != me.id]
+        topology = team_table.topology(db, me.swarm_id)
+        others = [agent for agent in agent_table.members(db, me.swarm_id) if agent.id != me.id]
+        recipients = [agent for agent in others if topology.links(me.name, agent.name)]
         message_id = mailbox.post(
             db, me, recipients, body, kind=Kind.BROADCAST, quiet=quiet, from_user=from_user
         )

@@ -65,7 +65,8 @@ def _of_waiting(task: Task, cancelled: set[int], stuck: Mapping[int, Unfinished]
 
 def _of_ready(task: Task, states: Mapping[str, State], alerts: Sequence[Alert]) -> _Outlook:
     if task.owner is None:
-        return _Outlook(True, f"nobody has taken it{_last_word(task)}")
+        nobody = f"nobody with the skill {task.skill}" if task.skill else "nobody"
+        return _Outlook(True, f"{nobody} has taken it{_last_word(task)}")
     state = states.get(task.owner, State.UNKNOWN)
     troubles = [each for each in alerts if each.agent == task.owner and each.kind in _TROUBLES]
     if troubles and state is not State.GONE:

@@ -1,6 +1,6 @@
 """The routes: a card and a JSON-RPC endpoint for each member."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from hashlib import sha256
 from urllib.parse import quote
 
@@ -20,6 +20,7 @@ from swarm_bus.links.a2a import DEDUPLICATES
 from swarm_bus.messaging import inbound
 from swarm_bus.serve.guard import refusal
 from swarm_bus.serve.handler import MemberHandler, Stopping, with_database
+from swarm_bus.store import profile_table
 from swarm_bus.system.paths import Home
 
 _PREFIX = "/agents/{swarm}/{name}"
@@ -43,7 +44,9 @@ def application(home: Home, public_url: str, is_stopping: Callable[[], bool]) ->
         base = public_url or str(request.base_url).rstrip("/")
         url = base + _PREFIX.format(swarm=quote(agent.swarm), name=quote(agent.name)) + "/"
         description = agent.description if request.auth else ""
-        document = agent_card_to_dict(_card(agent.name, description, url))
+        profile = await with_database(home, lambda db: profile_table.of(db, agent))
+        skills = profile.skills if request.auth else ()
+        document = agent_card_to_dict(_card(agent.name, description, skills, url))
         return _cacheable(request, JSONResponse(document))
 
     async def call(request: Request) -> Response:
@@ -89,7 +92,7 @@ def _cacheable(request: Request, card: Response) -> Response:
     return card
 
 
-def _card(name: str, description: str, url: str) -> types.AgentCard:
+def _card(name: str, description: str, skills: Sequence[str], url: str) -> types.AgentCard:
     bearer = types.HTTPAuthSecurityScheme(scheme="bearer")
     return types.AgentCard(
         name=name,
@@ -109,6 +112,15 @@ def _card(name: str, description: str, url: str) -> types.AgentCard:
         skills=[
             types.AgentSkill(
                 id="message", name="Message", description="Reads text and replies.", tags=["chat"]
-            )
+            ),
+            *(
+                types.AgentSkill(
+                    id=f"skill:{skill}",
+                    name=skill,
+                    description="Stated by the member.",
+                    tags=[skill],
+                )
+                for skill in skills
+            ),
         ],
     )

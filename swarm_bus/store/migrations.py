@@ -26,6 +26,7 @@ STEPS = [
     "0014_notes.sql",
     "0015_votes.sql",
     "0016_crossing.sql",
+    "0017_profiles.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

@@ -23,6 +23,7 @@ _PARTS = {
     "approvals",
     "ballots",
     "conversations",
+    "profiles",
     "requests",
     "subscriptions",
     "task_bodies",

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ COMMENTED = "commented"
 _UNFINISHED = "state IN ('open', 'assigned', 'claimed')"
 _BLOCKERS = """task_order JOIN tasks earlier ON earlier.id = after_id
                WHERE task_id = t.id AND earlier.state != 'done' AND NOT overtaken"""
+_IS_READY = f"NOT EXISTS (SELECT 1 FROM {_BLOCKERS})"
+_NEEDS_ONE_OF = "skill IN (SELECT value FROM json_each(?))"
 _BEST_FIRST = "priority DESC, deadline IS NULL, deadline, t.id"
 # Joins the finished task `t` to the step `s` that made it so.
 _LAST_STEP = """task_steps s ON s.rowid = (
@@ -116,16 +119,38 @@ def followers(db: Database, swarm_id: int, task_id: int) -> list[Task]:
     return _select(db, swarm_id, where, task_id, order=_BEST_FIRST)
 
 
-def best_ready(db: Database, swarm_id: int, member_id: int) -> int | None:
+def best_ready(db: Database, swarm_id: int, member_id: int, skills: Sequence[str]) -> int | None:
     """The id of the task that a member should claim next. Those assigned to it go first."""
     task_id: int | None = db.value(
         f"""SELECT id FROM tasks t WHERE swarm_id = ? AND {_UNFINISHED}
             AND (state = 'open' OR (state = 'assigned' AND owner_id = ?))
-            AND NOT EXISTS (SELECT 1 FROM {_BLOCKERS}) ORDER BY state = 'open', {_BEST_FIRST}""",
+            AND (state = 'assigned' OR skill IS NULL OR {_NEEDS_ONE_OF})
+            AND {_IS_READY} ORDER BY state = 'open', {_BEST_FIRST}""",
         swarm_id,
         member_id,
+        json.dumps(skills),
     )
     return task_id
+
+
+def any_needs_skill(db: Database, swarm_id: int) -> bool:
+    """Of those that are unfinished."""
+    sql = f"SELECT 1 FROM tasks WHERE swarm_id = ? AND skill IS NOT NULL AND {_UNFINISHED}"
+    return bool(db.value(sql, swarm_id))
+
+
+def awaiting_skills(db: Database, swarm_id: int, skills: Collection[str]) -> list[Task]:
+    """The tasks that are open and ready, and need one of these skills, best first."""
+    where = f"skill IS NOT NULL AND state = 'open' AND {_NEEDS_ONE_OF} AND {_IS_READY}"
+    return _select(db, swarm_id, where, json.dumps(list(skills)), order=_BEST_FIRST)
+
+
+def loads(db: Database, swarm_id: int) -> Counter[int]:
+    """How many ready tasks each member holds, by its id."""
+    sql = f"""SELECT owner_id, count(*) FROM tasks t
+              WHERE swarm_id = ? AND state IN ('assigned', 'claimed') AND {_IS_READY}
+              GROUP BY owner_id"""
+    return Counter(dict(db.rows(sql, swarm_id)))
 
 
 def owner_ids(db: Database, swarm_id: int, task_id: int | None) -> set[int]:
@@ -153,7 +178,14 @@ def declined(db: Database, swarm_id: int) -> set[tuple[int, str]]:
 
 
 def add(
-    db: Database, swarm_id: int, title: str, *, priority: int, deadline: float | None, creator: int
+    db: Database,
+    swarm_id: int,
+    title: str,
+    *,
+    priority: int,
+    deadline: float | None,
+    creator: int,
+    skill: str | None = None,
 ) -> int:
     """Store an open task, and return its id."""
     return db.insert(
@@ -163,6 +195,7 @@ def add(
         priority=priority,
         deadline=deadline,
         creator_id=creator,
+        skill=skill,
     )
 
 
@@ -248,7 +281,7 @@ def _select(
                (SELECT name FROM agents WHERE id = creator_id),
                (SELECT json_group_array(after_id) FROM task_order WHERE task_id = t.id),
                (SELECT json_group_array(after_id) FROM {_BLOCKERS}),
-               commit_id, branch, uncommitted
+               commit_id, branch, uncommitted, skill
             FROM tasks t WHERE swarm_id = ? AND {where} ORDER BY {order}""",
         time.time(),
         swarm_id,
@@ -258,8 +291,8 @@ def _select(
 
 
 def _task(row: Any) -> Task:
-    id, title, state, priority, deadline, overdue, owner, creator, after, blocked_by, *work = row
-    commit, branch, uncommitted = work
+    id, title, state, priority, deadline, overdue, owner, creator, after, blocked_by, *rest = row
+    commit, branch, uncommitted, skill = rest
     return Task(
         id=id,
         title=title,
@@ -274,6 +307,7 @@ def _task(row: Any) -> Task:
         commit=commit,
         branch=branch,
         uncommitted=_flag(uncommitted),
+        skill=skill,
     )
 
 

@@ -1,8 +1,10 @@
 """The `team_settings` table: what a team file says of the team as a whole."""
 
 import json
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from swarm_bus.core.topology import MESH, Topology
 from swarm_bus.store import Database
 
 
@@ -18,6 +20,9 @@ class TeamSettings(NamedTuple):
     """The check itself is never stored: `merge` reads it from the file."""
     values_file: str | None = None
     """Where `environments` keeps the values that it takes to read that."""
+    topology: str = MESH
+    head: str = ""
+    leads: Mapping[str, str] = {}
 
 
 def load(db: Database, swarm_id: int) -> TeamSettings:
@@ -25,6 +30,11 @@ def load(db: Database, swarm_id: int) -> TeamSettings:
     rows = db.rows("SELECT key, value FROM team_settings WHERE swarm_id = ?", swarm_id)
     known = {key: json.loads(value) for key, value in rows if key in TeamSettings._fields}
     return TeamSettings(**known)
+
+
+def topology(db: Database, swarm_id: int) -> Topology:
+    settings = load(db, swarm_id)
+    return Topology(settings.topology, settings.head, settings.leads)
 
 
 def values_files(db: Database) -> set[str]:

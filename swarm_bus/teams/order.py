@@ -43,6 +43,9 @@ class Order(NamedTuple):
     command: Sequence[str] = ()
     """What to run in place of the host's program, or with `CUSTOM` the whole command line."""
     channels: Sequence[str] = ()
+    skills: Sequence[str] | None = None
+    """Like `capacity`, None leaves what the name's profile has."""
+    capacity: int | None = None
 
     def for_a_row(self) -> dict[str, Any]:
         return {field: value for field, value in self._asdict().items() if field != "env"}

@@ -14,7 +14,7 @@ from swarm_bus.delivery.gate import Facts
 from swarm_bus.errors import Conflict, SwarmError, TransportError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
-from swarm_bus.members import joining, life, panes
+from swarm_bus.members import joining, life, panes, profiles
 from swarm_bus.model import Health, Launch, Spawned, State
 from swarm_bus.store import (
     Database,
@@ -106,6 +106,7 @@ def _start(scope: Scope, order: Order, place: _Place, resume: bool) -> Started:
         agent = life.reserve(db, swarm.id, name, binding, order.description)
         for channel in order.channels:
             channel_table.subscribe(db, agent, channel)
+        profiles.revise(db, agent, skills=order.skills, capacity=order.capacity)
         parent = next((caller.name for caller in callers if caller.swarm_id == swarm.id), None)
         recipe = recipe._replace(env_file=environments.keep(db, order.env))
         opening = prepare(db, agent, recipe, holder if resume else None, parent=parent)

@@ -83,6 +83,16 @@ def test_votes(world):
     with_client(world, use)
 
 
+def test_profiles(world, alice):
+    async def use(_, call):
+        await call("join", name="Bob")
+        assert (await call("profile", skills=["sql"], capacity=1))["capacity"] == 1
+        assert [member["name"] for member in await call("members", skill="sql")] == ["Bob"]
+        assert (await call("task", action="add", text="Index", skill="sql"))["owner"] == "Bob"
+
+    with_client(world, use)
+
+
 def test_channels(world, alice):
     async def use(_, call):
         await call("join", name="Bob")

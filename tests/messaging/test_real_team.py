@@ -70,3 +70,26 @@ def test_a_run_outlasts_a_vote_and_does_not_hang_on_a_silent_voter(world, hosts)
     assert cues == {"Lead": {}, "Dev": {}, "Mute": {}}
     assert (found["state"], found["result"]) == ("done", "SQLite it is.")
     assert world.json("note", "get", "store", "-s", "t")["by"] == "Lead"
+
+
+def test_a_star_hands_out_work_by_skill_and_writes_to_another_swarm(world, hosts):
+    world.commit({"a": "a"})
+    ops = world.member("Ops", "far")
+    dev = {"name": "Dev", "agent": "codex", "skills": ["SQL"], "capacity": 1}
+    write_team(world, {"name": "Lead"}, {"name": "Docs"}, dev, topology="star")
+    cues = {
+        "Lead": {
+            "Speed it up": run("swarm task add 'Add an index' --skill sql"),
+            "is done": [*run("swarm send Ops@far 'Deploy it.'"), *say("It is faster.")],
+        },
+        "Dev": {"Add an index": run("swarm send Docs 'Describe it.'", "swarm task done 1")},
+    }
+    players = Players(hosts, cues)
+
+    found = report(world, "--prompt", "Speed it up.")
+
+    assert cues == {"Lead": {}, "Dev": {}}
+    assert (found["state"], found["result"]) == ("done", "It is faster.")
+    assert "You may write and assign only to: Lead, Human" in players.conversation("Dev")
+    assert "Ask Lead." in players.results("Dev")[0]
+    assert [(each.sender, each.body) for each in ops.inbox()] == [("Lead@t", "Deploy it.")]

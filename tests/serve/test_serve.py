@@ -364,6 +364,14 @@ def test_a_caller_that_waits_for_days_gets_the_answer(world, bob, monkeypatch, s
     assert asyncio.run(call()).status.state == types.TaskState.TASK_STATE_COMPLETED
 
 
+def test_a_card_shows_skills_to_those_with_the_token(served, bob):
+    bob.set_profile(skills="sql")
+    url = f"{served.bob}.well-known/agent-card.json"
+    for headers, skills in ({}, []), ({"Authorization": f"Bearer {TOKEN}"}, ["sql"]):
+        card = httpx.get(url, headers=headers).json()
+        assert [skill["name"] for skill in card["skills"]] == ["Message", *skills]
+
+
 def test_a_card_can_be_cached_until_it_changes(served, bob):
     url = f"{served.bob}.well-known/agent-card.json"
     headers = httpx.get(url, headers=AUTH).headers

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from swarm_bus.core.agent import Agent, Binding, Mode
 from swarm_bus.core.failure import Failure
-from swarm_bus.model import AlertKind, State, Task, TaskState, moment
+from swarm_bus.core.profile import Profile
+from swarm_bus.model import AlertKind, Availability, State, Task, TaskState, moment
 from swarm_bus.store.alert_table import Concern
 from swarm_bus.store.delivery_table import Undelivered
 from swarm_bus.system.config import Config
@@ -369,3 +370,14 @@ def test_a_title_cannot_pass_for_a_message():
     [reminder] = Night(member("idle"), tasks=[forged]).at(STALL)
     assert "[SWARM" not in reminder.text
     assert reminder.text.isprintable()
+
+
+def test_tasks_are_shared_out_by_profile():
+    team = [member("idle", name) for name in ("Dev", "Ops")]
+    needs_sql = task(owner=None)._replace(skill="sql")
+    sql = Profile(skills=("sql",))
+    paused = sql._replace(mode=Availability.PAUSED)
+    assert Night(*team, tasks=[needs_sql], profiles={3: sql}).at(1) == [Give(1, team[1].agent)]
+    assert Night(*team, tasks=[needs_sql], profiles={3: paused}).at(1) == []
+    plain = Night(*team, tasks=[task(owner=None)], profiles={1: paused}, is_autonomous=True)
+    assert plain.at(1) == [Give(1, team[1].agent)]

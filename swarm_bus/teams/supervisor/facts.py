@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.failure import Failure
+from swarm_bus.core.profile import Profile
+from swarm_bus.core.topology import Topology
 from swarm_bus.model import State, Task, Vote
 from swarm_bus.store.alert_table import Concern
 from swarm_bus.store.delivery_table import Undelivered
@@ -34,6 +36,9 @@ class Rows(NamedTuple):
     max_tokens: int | None = None
     votes: Sequence[Vote] = ()
     """Those that are open."""
+    profiles: Mapping[int, Profile] = {}
+    """By their id, for those of the agents that have one."""
+    topology: Topology = Topology()
 
 
 class Member(NamedTuple):

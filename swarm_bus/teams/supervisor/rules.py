@@ -6,6 +6,7 @@ from itertools import count, takewhile
 from swarm_bus.core import stakes
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.failure import Failure
+from swarm_bus.core.profile import Profile
 from swarm_bus.model import AlertKind, State, Task
 from swarm_bus.store.alert_table import Concern
 from swarm_bus.teams.endings import Cause, Ending
@@ -81,11 +82,10 @@ class _Rules:
         self._deadlines()
         self._votes()
         self._budget()
-        if self.may_wake:
-            given = self._share_out() if self.rows.is_autonomous else 0
-            if not given:
-                self._call_for_urgent()
-                self._standstill()
+        given = self._share_out() if self.may_wake else 0
+        if self.may_wake and not given:
+            self._call_for_urgent()
+            self._standstill()
         goes_on = self.living or self.may_return or self.awaits_deadline or self.actions
         return Plan(self.actions, self.concerns, is_finished=not goes_on)
 
@@ -254,16 +254,17 @@ class _Rules:
             self.concerns.append(Concern(AlertKind.BUDGET, str(limit), text))
 
     def _share_out(self) -> int:
-        """Give ready tasks to members with nothing to do, and return how many were given."""
+        """Give ready tasks to members with nothing to do, and return how many were given.
+
+        In a managed team, that goes only for a task that asks for a skill.
+        """
         occupied = self._occupied()
         free = [member for member in self._idle_members() if member.agent.name not in occupied]
         given = 0
         for task in self.rows.tasks:
-            if task.owner or task.blocked_by:
+            if task.owner or task.blocked_by or not (self.rows.is_autonomous or task.skill):
                 continue
-            willing = [
-                each for each in free if (task.id, each.agent.name) not in self.rows.declined
-            ]
+            willing = [member for member in free if self._would_take(member, task)]
             if willing:
                 # Whoever added it most likely meant it for another.
                 chosen = min(willing, key=lambda member: member.agent.name == task.creator)
@@ -275,17 +276,27 @@ class _Rules:
     def _call_for_urgent(self) -> None:
         """Wake one idle member for each urgent task that lies ready. It stays open to all."""
         occupied = self._occupied()
-        idle = [member.agent.name for member in self._idle_members()]
-        idle.sort(key=lambda name: name in occupied)
+        idle = sorted(self._idle_members(), key=lambda member: member.agent.name in occupied)
         for task in self.rows.tasks:
             if task.priority < URGENT or task.owner or task.blocked_by:
                 continue
             key = f"urgent {task.id} {self.rows.moved_at[task.id]}"
-            others = [name for name in idle if name != task.creator]
-            willing = [name for name in others if (task.id, name) not in self.rows.declined]
+            others = [member for member in idle if member.agent.name != task.creator]
+            willing = [member for member in others if self._would_take(member, task)]
             if willing and key not in self.rows.sent:
                 idle.remove(willing[0])
-                self.actions.append(Tell(willing[0], wording.urgent(task), key))
+                self.actions.append(Tell(willing[0].agent.name, wording.urgent(task), key))
+
+    def _would_take(self, member: Member, task: Task) -> bool:
+        name = member.agent.name
+        profile = self.rows.profiles.get(member.agent.id, Profile())
+        load = sum(not held.blocked_by for held in self._held_by(member))
+        return (
+            profile.suits(task)
+            and profile.has_room(load)
+            and self.rows.topology.links(task.creator, name)
+            and (task.id, name) not in self.rows.declined
+        )
 
     def _standstill(self) -> None:
         """Name the tasks that nobody will take up, once the whole team is quiet or dead."""

@@ -25,6 +25,7 @@ from swarm_bus.store import (
     lease_table,
     markers,
     message_table,
+    profile_table,
     task_table,
     team_table,
     vote_table,
@@ -177,6 +178,8 @@ def read_rows(db: Database, swarm_id: int) -> Rows:
         is_autonomous=settings.coordination == "autonomous",
         max_tokens=settings.max_tokens,
         votes=vote_table.in_swarm(db, swarm_id, closed=False),
+        profiles=profile_table.in_swarm(db, swarm_id),
+        topology=team_table.topology(db, swarm_id),
     )
 
 

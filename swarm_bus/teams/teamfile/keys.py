@@ -12,7 +12,7 @@ _LIST = (list,)
 _TABLE = (dict,)
 _TEXT_OR_LIST = (str, list)
 
-SETTINGS = {"max_tokens": _NUMBER, "max_tasks": _NUMBER, "coordination": _TEXT}
+SETTINGS = {"max_tokens": _NUMBER, "max_tasks": _NUMBER, "coordination": _TEXT, "topology": _TEXT}
 RULES = {"base": _TEXT, "setup": _TEXT, "check": _TEXT, "check_timeout": _TEXT}
 TOP: Shapes = {
     "name": _TEXT,
@@ -38,9 +38,18 @@ LOCAL: Shapes = {
     "autonomous": _SWITCH,
     "restart": _SWITCH,
     "channels": _LIST,
+    "skills": _LIST,
+    "capacity": _NUMBER,
 }
 REMOTE = {"endpoint": _TEXT, "token_env": _TEXT}
-MEMBER: Shapes = {"name": _TEXT, "agent": _TEXT_OR_LIST, "description": _TEXT, **LOCAL, **REMOTE}
+MEMBER: Shapes = {
+    "name": _TEXT,
+    "agent": _TEXT_OR_LIST,
+    "description": _TEXT,
+    "reports_to": _TEXT,
+    **LOCAL,
+    **REMOTE,
+}
 
 # A file with no other keys may date from before `${NAME}` meant anything.
 FIRST_TOP = {"name", "description", "agents"}

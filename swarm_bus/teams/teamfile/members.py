@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from swarm_bus.core.limits import name_key, valid_channel, valid_label, valid_name
+from swarm_bus.core.profile import valid_capacity, valid_skills
 from swarm_bus.errors import Invalid, NotFound
 from swarm_bus.hosts import HOSTS
 from swarm_bus.store import tokens
@@ -62,7 +63,8 @@ class MemberReader:
     def _order(self, number: int, fields: dict[str, Any]) -> Order:
         at = self._problems.at
         earlier = len(self._problems)
-        stated = {key: fields[key] for key in fields.keys() - {"agent", "env", *keys.REMOTE}}
+        read_apart = {"agent", "env", "reports_to", *keys.REMOTE}
+        stated = {key: fields[key] for key in fields.keys() - read_apart}
         persona = fields.get("persona", "")
         order = Order(restart=True)._replace(**stated)
         order = order._replace(
@@ -72,6 +74,10 @@ class MemberReader:
         )
         with at(number, "channels"):
             order = order._replace(channels=tuple(map(valid_channel, order.channels)))
+        with at(number, "skills"):
+            valid_skills(order.skills or ())
+        with at(number, "capacity"):
+            valid_capacity(order.capacity or 0)
         with at(number, "env"):
             order = order._replace(env=variables_from(fields.get("env", {})))
         env = {**self._env, **order.env}

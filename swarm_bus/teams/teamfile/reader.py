@@ -11,7 +11,7 @@ from swarm_bus.store.team_table import TeamSettings
 from swarm_bus.system import shell
 from swarm_bus.system.git import Repository
 from swarm_bus.teams.order import Order
-from swarm_bus.teams.teamfile import keys
+from swarm_bus.teams.teamfile import hierarchy, keys
 from swarm_bus.teams.teamfile.document import Document
 from swarm_bus.teams.teamfile.members import MemberReader
 from swarm_bus.teams.teamfile.problems import Problems
@@ -76,6 +76,7 @@ class Reader:
         members = [reader.read(*numbered) for numbered in enumerate(tables, 1)]
         agents = [self._under(rules, member) for member in members if isinstance(member, Order)]
         entry = self._entry(top, agents, job)
+        kind, head, leads = hierarchy.read(settings.topology, tables, entry, self._problems)
         self._problems.refuse_any()
         self._check_base(rules.base, agents)
         for member, table in zip(members, written, strict=True):
@@ -90,7 +91,7 @@ class Reader:
             folder=os.path.abspath(folder or self._document.folder),
             agents=agents,
             endpoints=[member for member in members if isinstance(member, Endpoint)],
-            settings=settings,
+            settings=settings._replace(topology=kind, head=head, leads=leads),
             rules=rules,
             prompt=job or None,
             entry=entry,

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 
 from swarm_bus.core.agent import Agent, names_human
 from swarm_bus.core.limits import from_now, valid_label, valid_text
+from swarm_bus.core.profile import valid_skill
 from swarm_bus.core.text import plural
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict, Invalid, NotFound, WaitTimeout
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Task, TaskState
-from swarm_bus.store import agent_table, task_table, team_table
-from swarm_bus.work.tasks import inputs, owners, wording
+from swarm_bus.store import agent_table, profile_table, task_table, team_table
+from swarm_bus.work.tasks import inputs, matching, owners, wording
 from swarm_bus.work.tasks.change import FINISHED, Change, get, record_event
 
 
@@ -84,11 +85,16 @@ class Tasks:
         after: Sequence[int] = (),
         priority: int | str = 0,
         deadline: float | None = None,
+        skill: str | None = None,
     ) -> Task:
-        """Add a task. A higher priority goes first, and `deadline` is in seconds from now."""
+        """Add a task. A higher priority goes first, and `deadline` is in seconds from now.
+
+        With a `skill`, it goes to a member who has that, once it is ready and one has room.
+        """
         inputs.title(title)
         valid_text(body, "body")
-        with self._change(self._scope.speaker()) as change:
+        skill = None if skill is None else valid_skill(skill)
+        with self._change(self._scope.speaker(), needs_skill=bool(skill)) as change:
             self._require_room(change.me.swarm_id)
             for earlier in after:
                 change.get(earlier)
@@ -99,13 +105,15 @@ class Tasks:
                 priority=inputs.rank(priority),
                 deadline=None if deadline is None else from_now(deadline),
                 creator=change.me.id,
+                skill=skill,
             )
             task_table.set_body(self._db, task_id, body)
             for earlier in set(after):
                 task_table.add_order(self._db, task_id, earlier)
             task = change.step(task_id, "added")
             if to is not None:
-                change.assign(task, self._worker(to))
+                change.assign(task, self._worker(to, change.me, task))
+            change.place_by_skill()
             return change.in_full(task_id)
 
     def edit(
@@ -187,6 +195,7 @@ class Tasks:
             if task.owner and not steal:
                 change.require_owner(task)
             _require_ready(task)
+            matching.require_room(self._db, change.me, task)
             if change.is_anothers(task):
                 owners.steal(change, task, dead)
             elif task.state is not TaskState.CLAIMED:
@@ -213,7 +222,7 @@ class Tasks:
             task = change.unfinished(task_id)
             if task.owner and task.creator != me.name and not change.by_user:
                 change.require_owner(task)
-            worker = self._worker(to)
+            worker = self._worker(to, me, task)
             if task.owner != worker.name:
                 change.tell(task, f"has passed to {worker.name}. Stop work on it.", task.owner)
             change.assign(task, worker)
@@ -275,7 +284,7 @@ class Tasks:
             task_table.set_work(self._db, task.id, None, None, None)
             task_table.clear_overtaken(self._db, task.id)
             author = change.named(task.owner)
-            owner = author if author and not author.left_at and author.binding.is_local else None
+            owner = author if author and self._takes_back(author, task) else None
             state = TaskState.ASSIGNED if owner else TaskState.OPEN
             task = change.move(task.id, "reopened", state, owner, reason or None)
             why = f" Reason: {wording.quote(task, reason)}" if reason else ""
@@ -300,17 +309,24 @@ class Tasks:
                 news = f"waits for task {task.id} again; you will be told when it is ready."
                 change.tell(later, news, later.owner or later.creator)
 
+    def _takes_back(self, author: Agent, task: Task) -> bool:
+        is_there = not author.left_at and author.binding.is_local
+        return is_there and not matching.obstacle(self._db, author, task)
+
     def _best(self, me: Agent) -> int:
-        best = task_table.best_ready(self._db, me.swarm_id, me.id)
+        skills = profile_table.of(self._db, me).skills
+        best = task_table.best_ready(self._db, me.swarm_id, me.id, skills)
         if best is None:
             raise NotFound("No task is ready. `swarm task list` shows what they wait for.")
         return best
 
-    def _worker(self, name: str) -> Agent:
-        """The member with this name, if it is one that can hold a task."""
+    def _worker(self, name: str, me: Agent, task: Task) -> Agent:
+        """The member with this name, if the caller may give it the task."""
         agent = self._scope.member(name)
         if not agent.binding.is_local:
             raise Invalid(f'"{agent.name}" is an A2A member, and cannot claim tasks. Use ask.')
+        team_table.topology(self._db, me.swarm_id).require(me, agent)
+        matching.require_room(self._db, agent, task)
         return agent
 
     def _require_room(self, swarm_id: int) -> None:
@@ -322,13 +338,16 @@ class Tasks:
             )
 
     @contextmanager
-    def _change(self, me: Agent) -> Iterator[Change]:
+    def _change(self, me: Agent, *, needs_skill: bool = False) -> Iterator[Change]:
         """One transaction by the caller. Its notices go out once it is committed."""
         change = Change(self._db, me, by_user=self._scope.is_user(me))
+        if needs_skill or task_table.any_needs_skill(self._db, me.swarm_id):
+            change.skilled = matching.living_with_skills(self._db, me.swarm_id)
         with self._db.write():
             if not agent_table.reload(self._db, me.id).is_reachable:
                 raise Conflict("You have just been removed from the swarm. Join it again.")
             yield change
+            change.place_by_skill()  # the change may have made room
         dispatch.now(self._db, change.told)
 
 

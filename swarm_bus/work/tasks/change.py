@@ -8,7 +8,7 @@ from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Conflict, NotFound
 from swarm_bus.model import Kind, Task, TaskState
 from swarm_bus.store import Database, agent_table, event_table, task_table
-from swarm_bus.work.tasks import wording
+from swarm_bus.work.tasks import matching, wording
 
 FINISHED = frozenset({TaskState.DONE, TaskState.CANCELLED})
 
@@ -35,6 +35,20 @@ def record_event(db: Database, swarm_id: int, task: Task, by: str, action: str) 
     )
 
 
+def give(db: Database, task_id: int, worker: Agent) -> None:
+    """Assign a task in swarm's own name, unless that has stopped being possible."""
+    task = task_table.find(db, worker.swarm_id, task_id)
+    if not task or task.state is not TaskState.OPEN or task.blocked_by:
+        return
+    if matching.obstacle(db, worker, task):
+        return
+    task_table.set_state(db, task.id, TaskState.ASSIGNED, worker.id)
+    task_table.add_step(db, task.id, "swarm", "assigned", f"to {worker.name}")
+    record_event(db, worker.swarm_id, get(db, worker.swarm_id, task.id), "swarm", "assigned")
+    earlier = wording.builds_on(task_table.outcomes_before(db, task.id))
+    mailbox.notify(db, worker, wording.about(task, " ".join([wording.assigned(task), *earlier])))
+
+
 class Change:
     """One member's change."""
 
@@ -46,6 +60,8 @@ class Change:
         """The ids of the members who have been sent a notice."""
         self.notices: dict[int, int] = {}
         """The id of the last notice about each task."""
+        self.skilled: Sequence[Agent] = ()
+        """The living members who have skills, if a task may await one."""
 
     # Looking
 
@@ -113,18 +129,34 @@ class Change:
         earlier = [] if is_plain else self._builds_on(task)
         self.tell(task, " ".join([wording.assigned(task), *earlier]), worker.name)
 
+    def place_by_skill(self) -> None:
+        """Assign the ready tasks that await a skill, as far as anyone has it and the room."""
+        for task, worker in matching.pair(self.db, self.me.swarm_id, self.skilled):
+            if task.creator == self.me.name != worker.name:
+                self.assign(task, worker)
+            else:
+                give(self.db, task.id, worker)
+                self.told.append(worker.id)
+
     def put_back(self, task: Task, action: str, why: str | None = None) -> None:
         """Take an unfinished task from its owner."""
         cause = f"{action}, {why}" if why else f"{action}."
-        self.tell(task, f"is open again: {cause}", task.creator)
         task_table.clear_overtaken(self.db, task.id)
         self.move(task.id, action, TaskState.OPEN, None, why)
+        self.place_by_skill()
+        heir = self.get(task.id).owner
+        news = f"has passed to {heir}" if heir else "is open again"
+        self.tell(task, f"{news}: {cause}", task.creator)
 
     # Telling
 
     def announce_if_ready(self, task: Task) -> None:
         if task.blocked_by:
             return
+        if task.skill and not task.owner:
+            self.place_by_skill()
+            if self.get(task.id).owner:
+                return
         earlier = self._builds_on(task)
         news = " ".join([f"is ready: `swarm task claim {task.id}`.", *earlier])
         self.tell(task, news, task.owner or task.creator, quotes_others=bool(earlier))

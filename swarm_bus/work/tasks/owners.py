@@ -8,8 +8,7 @@ from swarm_bus.errors import Conflict
 from swarm_bus.model import AlertKind, Stage, Task, TaskState
 from swarm_bus.store import Database, agent_table, alert_table, launch_table, task_table
 from swarm_bus.store.launch_table import Dropped
-from swarm_bus.work.tasks import wording
-from swarm_bus.work.tasks.change import Change, get, record_event
+from swarm_bus.work.tasks.change import Change
 
 # The alerts that let others take a member's tasks. Each completes "Dev …".
 _TROUBLES = {
@@ -67,18 +66,6 @@ def steal(change: Change, task: Task, dead: Sequence[Agent]) -> None:
     change.tell(task, f"has passed to {change.me.name}. Stop work on it.", task.owner)
     if task.creator != task.owner:
         change.tell(task, f"was taken by {change.me.name} {how}.", task.creator)
-
-
-def give(db: Database, task_id: int, worker: Agent) -> None:
-    """Assign a task in swarm's own name, unless it has stopped being open and ready."""
-    task = task_table.find(db, worker.swarm_id, task_id)
-    if not task or task.state is not TaskState.OPEN or task.blocked_by:
-        return
-    task_table.set_state(db, task.id, TaskState.ASSIGNED, worker.id)
-    task_table.add_step(db, task.id, "swarm", "assigned", f"to {worker.name}")
-    record_event(db, worker.swarm_id, get(db, worker.swarm_id, task.id), "swarm", "assigned")
-    earlier = wording.builds_on(task_table.outcomes_before(db, task.id))
-    mailbox.notify(db, worker, wording.about(task, " ".join([wording.assigned(task), *earlier])))
 
 
 def give_back(db: Database, agent: Agent, dropped: Sequence[Dropped]) -> None:

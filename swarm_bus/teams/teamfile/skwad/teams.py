@@ -122,6 +122,7 @@ class _Members:
             "allowed_tools": agent.take("allowed_tools", list) if _can_allow_tools(kind) else None,
             "persona": self._personas.choose(agent, name),
             "prompt": agent.take("prompt"),
+            "skills": agent.take("tags", list),
         }
         agent.note_the_rest(self._notes)
         return _stated(table)

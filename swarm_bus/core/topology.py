@@ -1,0 +1,52 @@
+"""Who may write and hand work to whom. A star is a hierarchy with only one level."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from swarm_bus.core.agent import Agent, names_human
+from swarm_bus.core.limits import name_key
+from swarm_bus.errors import Conflict
+
+MESH = "mesh"
+STAR = "star"
+HIERARCHICAL = "hierarchical"
+
+
+class Topology(NamedTuple):
+    kind: str = MESH
+    head: str = ""
+    leads: Mapping[str, str] = {}
+    """By a name's key, whom it reports to. All others report to the head."""
+
+    def lead_of(self, name: str) -> str | None:
+        if self.kind == MESH or name_key(name) == name_key(self.head):
+            return None
+        return self.leads.get(name_key(name), self.head)
+
+    def links(self, one: str, other: str) -> bool:
+        """Whether two names in the swarm may deal with each other."""
+        if self.kind == MESH or names_human(one) or names_human(other):
+            return True
+        return (
+            name_key(one) == name_key(other)
+            or self._reports_to(one, other)
+            or self._reports_to(other, one)
+        )
+
+    def require(self, sender: Agent, reader: Agent) -> None:
+        """Refuse to skip a step, and name that step. Other swarms are outside the topology."""
+        if sender.swarm_id == reader.swarm_id and not self.links(sender.name, reader.name):
+            raise Conflict(
+                f"This team's topology is {self.kind}, so {sender.name} cannot reach "
+                f"{reader.name} directly. Ask {self._next_step(sender.name, reader.name)}."
+            )
+
+    def _reports_to(self, name: str, lead: str) -> bool:
+        return name_key(self.lead_of(name) or "") == name_key(lead)
+
+    def _next_step(self, sender: str, reader: str) -> str | None:
+        """Down if the reader is somewhere below the sender, and otherwise up."""
+        above: str | None = reader
+        while above and not self._reports_to(above, sender):
+            above = self.lead_of(above)
+        return above or self.lead_of(sender)
