@@ -23,7 +23,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-# A shell has its background jobs ignore Ctrl-C, and every program in a test would inherit that.
+# A background job ignores Ctrl-C, and one under nohup a hang-up. Every program would inherit that.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections import defaultdict
+from functools import cache
 from graphlib import TopologicalSorter
 
 import pytest
@@ -52,9 +53,13 @@ def part_of(module):
     return module.partition(".")[0]
 
 
+@cache
+def all_nodes(module):
+    return list(ast.walk(ast.parse(MODULES[module].read_text())))
+
+
 def nodes(module, *kinds):
-    tree = ast.parse(MODULES[module].read_text())
-    return [node for node in ast.walk(tree) if isinstance(node, kinds)]
+    return [node for node in all_nodes(module) if isinstance(node, kinds)]
 
 
 def imports_of(module):

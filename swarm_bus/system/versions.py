@@ -9,6 +9,7 @@ from swarm_bus.model import Check, Health
 from swarm_bus.system import programs
 
 _NO_SUCH_COMMAND = 127
+_PATIENCE = 20  # a Node program on a busy machine takes seconds to say even this
 
 
 def check(argv: list[str], oldest: str, env: Mapping[str, str]) -> Check:
@@ -41,7 +42,7 @@ def ask(argv: list[str], env: Mapping[str, str]) -> str:
     """What the command prints. Raises `NotFound` if the program is not really there."""
     if not which(argv[0], path=env.get("PATH")):
         raise NotFound(f"{argv[0]} is not on the PATH.")
-    done = programs.run(argv, env=env)
+    done = programs.run(argv, env=env, timeout=_PATIENCE)
     if done.returncode == _NO_SUCH_COMMAND:
         raise NotFound(f"The {argv[0]} on the PATH is a wrapper, and finds nothing to run.")
     return done.stdout.strip()

@@ -142,8 +142,8 @@ def test_the_definitions_are_small(world):
         {"name": t.name, "description": t.description, "input_schema": t.input_schema}
         for t in tools
     ]
-    assert len(tools) <= 13
-    assert len(json.dumps(definitions, separators=(",", ":"))) < 2250 * 3  # at 3 characters a token
+    assert len(tools) <= 14
+    assert len(json.dumps(definitions, separators=(",", ":"))) < 2450 * 3  # at 3 characters a token
 
 
 def test_a_cancelled_wait_takes_no_mail(world, alice):

@@ -80,7 +80,7 @@ def test_a_star_hands_out_work_by_skill_and_writes_to_another_swarm(world, hosts
     cues = {
         "Lead": {
             "Speed it up": run("swarm task add 'Add an index' --skill sql"),
-            "is done": [*run("swarm send Ops@far 'Deploy it.'"), *say("It is faster.")],
+            "is done (commit": [*run("swarm send Ops@far 'Deploy it.'"), *say("It is faster.")],
         },
         "Dev": {"Add an index": run("swarm send Docs 'Describe it.'", "swarm task done 1")},
     }

@@ -40,7 +40,10 @@ class ZellijSession:
         wait_for(self.focused)
 
     def action(self, *args, input=""):
-        done = self.world.run("zellij", "--session", self.name, "action", *args, input=input)
+        for _ in range(5):  # now and then it overlooks the session
+            done = self.world.run("zellij", "--session", self.name, "action", *args, input=input)
+            if "no active session" not in done.stderr:
+                break
         assert done.returncode == 0, done.stderr
         return done.stdout
 

@@ -19,6 +19,7 @@ from swarm_bus.terminals.base import Focuses, Opened, OpensTabs, Refused, Tab, W
 from swarm_bus.terminals.zellij import layouts
 
 OLDEST_VERSION = "0.43.1"
+_TRIES = 3  # now and then Zellij overlooks a session that is there, and does nothing
 
 
 class Zellij(OpensTabs, Focuses):
@@ -141,12 +142,14 @@ class Zellij(OpensTabs, Focuses):
     def _act(self, *action: str, stdin: str = "") -> str:
         env = {**os.environ, "ZELLIJ_SOCKET_DIR": os.path.dirname(self.server)}
         argv = ["zellij", f"--session={self._session}", "action", *action]
-        done = programs.run(argv, stdin=stdin, env=env)
-        if "not found" in done.stderr or "no active session" in done.stderr:
-            raise Refused(f'No Zellij session is called "{self._session}" now.')
-        if done.returncode:
-            raise TransportError(f"zellij: {' '.join(done.stderr.split())}")
-        return done.stdout
+        for _ in range(_TRIES):
+            done = programs.run(argv, stdin=stdin, env=env)
+            if "not found" in done.stderr or "no active session" in done.stderr:
+                continue
+            if done.returncode:
+                raise TransportError(f"zellij: {' '.join(done.stderr.split())}")
+            return done.stdout
+        raise Refused(f'No Zellij session is called "{self._session}" now.')
 
 
 def _socket_folder(env: Mapping[str, str]) -> str:
