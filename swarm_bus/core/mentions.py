@@ -10,11 +10,13 @@ _FENCE = re.compile(r"[ \t>]*(?:[-*+] +|\d+[.)] +)?(`{3,}(?=[^`]*$)|~{3,})")
 _LIST_ITEM = re.compile(r"\s*(?:[-*+]|\d+[.)]) ")
 # Not straight after a part of an address or a path. Scripts from Thai onwards have no spaces.
 _AT = re.compile(r"(?<![^\W\u0e00-\U0010ffff])(?<![./\\@+=%-])@")
+_URL_TAIL = re.compile(r"://[\w./:?#&=%@+~-]*", re.ASCII)
+_SLASHED_NAMES = re.compile(r"(?<![\w/])(?:@[\w.-]+/)+(?=@)")  # @Ann/@Bob, which is no path
 _DECORATOR = re.compile(r"\s*@[\w.]+(\(.*\))?\s*(#.*)?")
 _DEFINITION = re.compile(
     r"\s*(?:(?:async|export|default|public|private|protected|static|final|abstract) )*"
     r"(?:(?:def|fun|func|function|void) \w+ ?[(\[<]|class \w+ ?(?:[(:{<\[]|extends |$))"
-    r"|\s*(?:public|private|protected) [\w<>\[\], ]+[(;={]"
+    r"|\s*(?:public|private|protected) [\w<>\[\], ]+(?:(?<! )\(|=|[;{]\s*(?://|$))"
 )
 
 
@@ -71,6 +73,8 @@ def _outside_spans(paragraph: str) -> str:
 
 
 def _names(prose: str) -> Iterator[str]:
+    prose = _URL_TAIL.sub(" ", prose).replace("...", " ")
+    prose = _SLASHED_NAMES.sub(lambda names: names[0].replace("/", " "), prose)
     for at in _AT.finditer(prose):
         rest = prose[at.end() : at.end() + MAX_NAME + 4]
         name = "".join(takewhile(is_name_character, rest))

@@ -30,6 +30,12 @@ def woken(receipt):
         "@Bob\nplease look",
         "@Bob\nclass names are wrong",
         "list:\n\n    - @Bob this",
+        "@Bob/@Carol look",
+        "@Ann/@Carol/@Bob look",
+        "wait...@Bob...look",
+        "@Bob\npublic API changed; look",
+        "@Bob\nprivate keys leak (see the log)",
+        "(https://example.com),@Bob",
     ],
 )
 def test_a_mention(text):
@@ -43,7 +49,10 @@ def test_a_mention(text):
         "josé@Bob",
         "@Bob@example.com",
         "https://example.com/@Bob",
+        "https://example.com/#@Bob https://example.com/?a=1&@Bob",
         "@Bob/parser",
+        "node_modules/@types/@Bob",
+        "@Bob\nprivate Clock clock; // injected",
         "@Bobby @Bob-2 @Bob.route",
         "@Bob(retries=2)",
         "@Bob\n@other(1)\nasync def f():",
@@ -60,7 +69,7 @@ def test_no_mention(text):
     assert "bob" not in mentioned(text)
 
 
-@pytest.mark.parametrize("piece", ["@", "`", "` ``", "@a\n", " ", "public ", "> ", "@a()#"])
+@pytest.mark.parametrize("piece", ["@", "`", "` ``", "@a\n", " ", "public ", "> ", "@a()#", "@a/"])
 def test_a_long_post_is_read_quickly(piece):
     began = time.process_time()
     mentioned(piece * (200_000 // len(piece)) + "@x\ndef f():")
