@@ -16,19 +16,28 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what wou
 
 
 @command()
-@click.option("--host", type=click.Choice(HOSTS, case_sensitive=False), help="Only this host.")
+@click.option(
+    "--host",
+    "hosts",
+    type=click.Choice(HOSTS, case_sensitive=False),
+    multiple=True,
+    help="Only this host. May be repeated.",
+)
 @dry_run_option
 @click.option("--hook-script", is_flag=True, hidden=True)  # for hooks/plugin.sh, of any release
-def install(host: str | None, dry_run: bool, hook_script: bool) -> None:
+def install(hosts: tuple[str, ...], dry_run: bool, hook_script: bool) -> None:
     """Set up skills, hooks and allow rules for each agent program that you have."""
     if hook_script:
         from swarm_bus.setup import plan
 
-        if not host:
-            raise click.UsageError("--hook-script needs --host.")
-        click.echo(os.fsencode(plan.hook_script(HOSTS[host], os.environ)), nl=False)
+        if len(hosts) != 1:
+            raise click.UsageError("--hook-script needs one --host.")
+        click.echo(os.fsencode(plan.hook_script(HOSTS[hosts[0]], os.environ)), nl=False)
         return
-    _report(bus.install(host=host, dry_run=dry_run), dry_run)
+    results = []
+    for host in hosts or [None]:
+        results += bus.install(host=host, dry_run=dry_run)
+    _report(results, dry_run)
 
 
 @command()
@@ -57,7 +66,7 @@ def doctor(ctx: click.Context) -> None:
 @command()
 @click.pass_context
 def mcp(ctx: click.Context) -> None:
-    """Serve messaging, tasks and leases to an MCP client over stdio."""
+    """Serve messaging, tasks, notes, votes and leases to an MCP client over stdio."""
     with needing_extra("mcp"):
         from swarm_bus.mcp.server import serve
     serve(ctx.meta.get("swarm"), ctx.meta.get("acting"))

@@ -22,11 +22,11 @@ def _own_terminal(env: Mapping[str, str], own: Pane | None) -> Check:
         return closed
     pane = own or next(terminals.claimed_by(env), None)
     if not pane:
-        detail = f"not in {terminals.those_with(ReadsAndTypes)}: agents here are woken natively"
+        detail = f"not in {terminals.those_with(ReadsAndTypes)}: agents need a native wake"
         return Check("terminal", Health.OK, detail)
     terminal, tag = terminals.of(pane), terminals.tag_of(pane)
     if not isinstance(terminal, ReadsAndTypes):
-        detail = f"{tag}, which swarm does not read or type into: agents here are woken natively"
+        detail = f"{tag}, which swarm does not read or type into: agents need a native wake"
         return Check("terminal", Health.OK, detail)
     try:
         terminal.look([pane])

@@ -204,3 +204,8 @@ def test_every_example_in_the_skills_runs(world, alice, bob, shell):
 
 def test_the_main_skill_stays_near_a_thousand_tokens():
     assert len(assets.skills()["skills/swarm/SKILL.md"]) < 3800
+
+
+def test_each_host_that_is_named_is_set_up(world):
+    results = world.json("install", "--host", "opencode", "--host", "copilot", "--dry-run")
+    assert [each["host"] for each in results] == ["opencode", "copilot"]
