@@ -25,7 +25,7 @@ def open_(
     report(opened, _in_full(opened) + own)
 
 
-@command(cls=TextCommand)
+@command(cls=TextCommand, context_settings={"ignore_unknown_options": True})  # a ballot may be -1
 @vote_id
 @click.argument("option", nargs=-1, required=True)
 def cast(vote_id: int, option: tuple[str, ...]) -> None:

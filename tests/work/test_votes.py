@@ -102,3 +102,8 @@ def test_the_manuals_commands(world, alice, bob):
     assert "SQLite    2  Alice, Bob" in done.stdout
     assert world.json("vote", "show", "1")["tally"] == {"SQLite": 2, "Postgres": 0}
     assert "decided  SQLite" in world.swarm("vote", "list")
+
+
+def test_a_ballot_may_look_like_a_flag(world, alice, bob):
+    alice.votes.open("Ship it?", ["+1", "-1"])
+    assert world.json("vote", "cast", "1", "-1", "--as", "Bob")["ballots"] == {"Bob": "-1"}
