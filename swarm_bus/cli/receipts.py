@@ -15,7 +15,7 @@ _VERBS = {
 def wording(receipt: Receipt) -> str:
     """A line for each recipient."""
     lines = [f"#{receipt.id} {progress(delivery)}" for delivery in receipt.deliveries]
-    return "\n".join(lines) or f"#{receipt.id} Stored, but nobody else is in the swarm."
+    return "\n".join(lines) or f"#{receipt.id} Stored, but there is nobody for it to reach."
 
 
 def progress(delivery: Delivery) -> str:

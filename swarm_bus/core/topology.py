@@ -36,9 +36,10 @@ class Topology(NamedTuple):
     def require(self, sender: Agent, reader: Agent) -> None:
         """Refuse to skip a step, and name that step. Other swarms are outside the topology."""
         if sender.swarm_id == reader.swarm_id and not self.links(sender.name, reader.name):
+            step = self._next_step(sender.name, reader.name)
             raise Conflict(
                 f"This team's topology is {self.kind}, so {sender.name} cannot reach "
-                f"{reader.name} directly. Ask {self._next_step(sender.name, reader.name)}."
+                f"{reader.name} directly. Ask {step}. If {step} has left, ask Human."
             )
 
     def _reports_to(self, name: str, lead: str) -> bool:

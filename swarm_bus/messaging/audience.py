@@ -21,9 +21,11 @@ def of_post(
     everyone = agent_table.past_and_present(db, poster.swarm_id)
     topology = team_table.topology(db, poster.swarm_id)
     named = [agent for agent in everyone if agent.is_reachable and name_key(agent.name) in keys]
+    answered_ids = {agent.id for agent in answered}
     for agent in named:
-        topology.require(poster, agent)
-    called = {agent.id for agent in [*named, *answered]}
+        if agent.id not in answered_ids:
+            topology.require(poster, agent)
+    called = answered_ids | {agent.id for agent in named}
     if EVERYONE in keys:
         called |= subscribed
     woken = called & {agent.id for agent in everyone if topology.links(poster.name, agent.name)}

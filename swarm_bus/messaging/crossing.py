@@ -28,7 +28,7 @@ def recipient(db: Database, own: Swarm, address: str, *, may_have_left: bool) ->
             "Write from a swarm with another name."
         )
     known = agent_table.by_name(db, swarm.id, name) if may_have_left else None
-    agent = known or agent_table.get(db, swarm, name)
+    agent = known or agent_table.get(db, swarm, name, is_elsewhere=True)
     if not agent.binding.is_local:
         raise Invalid(
             f'{agent.name} is an A2A member of swarm "{swarm.name}". '

@@ -121,7 +121,10 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool, attach: Path
         original = mailbox.get(db, me.swarm_id, message_id)
         author = mailbox.sender_of(db, message_id)
         if not author and original.sender != message_table.SWARM_ITSELF:
-            raise NotFound(f"The swarm of {original.sender} has been reset or deleted.")
+            raise NotFound(
+                f"The swarm of {original.sender} has been reset or deleted. "
+                f"If it has that member again, use `swarm send {original.sender}`."
+            )
         if not author:
             raise Invalid(f"#{message_id} is a notice from swarm itself, and needs no reply.")
         recipients = [author]

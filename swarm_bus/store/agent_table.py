@@ -69,7 +69,7 @@ def in_pane(db: Database, pane: Pane | None) -> list[Agent]:
     return _present(db, "pane = ?", pane_to_json(pane)) if pane else []
 
 
-def get(db: Database, swarm: Swarm, name: str) -> Agent:
+def get(db: Database, swarm: Swarm, name: str, *, is_elsewhere: bool = False) -> Agent:
     """The member with this name, or an error that says why there is none."""
     agent = by_name(db, swarm.id, name)
     if agent and agent.left_at is None:
@@ -85,7 +85,8 @@ def get(db: Database, swarm: Swarm, name: str) -> Agent:
     else:
         near = suggest(name, [HUMAN, *(member.name for member in members(db, swarm.id))])
         problem = f'There is no "{name[:80]}" in swarm "{swarm.name}".{near}'
-    raise NotFound(f"{problem} `swarm members` lists who is there.")
+    where = f" --swarm {swarm.name}" if is_elsewhere else ""
+    raise NotFound(f"{problem} `swarm members{where}` lists who is there.")
 
 
 def recipient(db: Database, swarm: Swarm, name: str) -> Agent:

@@ -103,6 +103,8 @@ def test_a_refusal_stores_nothing(alice, near_bob, far_bob):
     for address in ("Bob@", "@far", "@Bob", "Bob@nowhere", "Nobody@far", "Bob@far@far"):
         with pytest.raises(NotFound):
             alice.send(address, "hi")
+    with pytest.raises(NotFound, match="`swarm members --swarm far`"):
+        alice.send("Nobody@far", "hi")
     with pytest.raises(Invalid, match="one swarm"):
         alice.send("Bob,Bob@far", "hi")
     with pytest.raises(NotFound):
@@ -115,7 +117,7 @@ def test_mail_outlasts_its_senders_swarm(world, alice, far_bob):
     alice.reset()
     assert world.bus(swarm="default").log() == []
     assert far_bob.inbox()[0].body == "hi"
-    with pytest.raises(NotFound, match="reset or deleted"):
+    with pytest.raises(NotFound, match=r"reset or deleted.*`swarm send Alice@default`"):
         far_bob.reply(sent.id, "late")
     alice.cleanup.restore("default")
     far_bob.reply(sent.id, "late")

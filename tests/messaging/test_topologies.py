@@ -38,7 +38,7 @@ def test_a_star_goes_through_its_entry_member(world):
         lambda: one.tasks.add("Index", to="Two"),
         lambda: world.member("Late").send("Two", "hello"),
     ):
-        with pytest.raises(Conflict, match=r"cannot reach Two directly\. Ask Lead\."):
+        with pytest.raises(Conflict, match=r"cannot reach Two directly\. Ask Lead\..*Human"):
             attempt()
     assert (len(lead.log()), lead.tasks.list()) == (1, [])
     assert readers(one.broadcast("hello")) == {"Lead"}
@@ -51,6 +51,8 @@ def test_a_star_goes_through_its_entry_member(world):
     two.channels.subscribe("api")
     [delivery] = one.channels.post("api", "@all hello").deliveries
     assert "quiet" in delivery.reason
+    [delivery] = two.reply(lead.log(limit=1)[0].id, "@One thanks").deliveries
+    assert (delivery.to, "quiet" in delivery.reason) == ("One", True)
     two.tasks.comment(1, "Which table?")
     assert readers(one.reply(lead.log(limit=1)[0].id, "users")) == {"Two"}
 
@@ -64,6 +66,12 @@ def test_a_hierarchy_names_the_next_step(world):
             sender.send(reader, "hello")
     up(world, "mesh", dict.fromkeys(TREE))
     assert readers(front.send("Schema", "hello")) == {"Schema"}
+
+
+def test_a_broadcast_that_reaches_nobody_says_so(world):
+    lead, _, _ = up(world, "star", dict.fromkeys(["Lead", "One", "Two"]))
+    lead.leave()
+    assert "nobody for it to reach" in world.swarm("broadcast", "hello", "--as", "One")
 
 
 def test_the_head_is_the_top_of_the_entry_members_line(world):
