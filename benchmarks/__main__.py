@@ -2,7 +2,7 @@ import os
 import sys
 from contextlib import ExitStack
 
-from benchmarks import commands, latency, runs, size, supervision, tasks, timeline
+from benchmarks import commands, latency, machines, runs, size, supervision, tasks, timeline
 from tests.support.world import World
 
 GROUPS = [
@@ -15,6 +15,8 @@ GROUPS = [
     supervision.idle_supervisor,
     supervision.crash,
     runs.overhead,
+    machines.across_machines,
+    machines.many_machines,
     size.many_leases,
     tasks.many_tasks,
     size.long_jobs,

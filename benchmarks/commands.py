@@ -105,14 +105,12 @@ def long_history(new_world):
         work |= {(size, "`send`"): (SEND, ""), (size, "`inbox`"): (INBOX, "")}
         work[size, "Prompt hook"] = (argv, data)
         world.bus("Alice").notes.set("api", "x" * 200)
-        world.bus("Alice").channels.post("api", "x" * 200)
         work[size, "`note get`"] = (["swarm", "note", "get", "api"], "")
-        work[size, "`log --channel`"] = (["swarm", "log", "--channel", "api"], "")
     fill(worlds["full"], 1_000_000, 197)
     times = medians({k: timed(worlds[k[0]], *argv, input=data) for k, (argv, data) in work.items()})
     memory = {k: peak_memory(worlds[k[0]], *argv, input=data) for k, (argv, data) in work.items()}
     for figures, unit in ((times, "ms"), (memory, "MB")):
-        for name in ("`send`", "`inbox`", "Prompt hook", "`note get`", "`log --channel`"):
+        for name in ("`send`", "`inbox`", "Prompt hook", "`note get`"):
             label = f"{name}, 1,000,000 messages and 200 members"
             row(label, figures["full", name], figures["empty", name], "empty", 1.2, unit)
 

@@ -38,6 +38,7 @@ from swarm_bus.system.paths import Home
 from swarm_bus.terminals import labels
 
 if TYPE_CHECKING:
+    from swarm_bus.machines.api import Links
     from swarm_bus.members.alerts import Alerts
     from swarm_bus.messaging.channels import Channels
     from swarm_bus.runs.api import Runs
@@ -261,13 +262,13 @@ class Bus:
         """Title a member's tab."""
         from swarm_bus.members import panes
 
-        panes.rename(self._scope.member(name), title)
+        panes.rename(self._scope.member_here(name), title)
 
     def move(self, name: str, workspace: str) -> Workspace:
         """Move a member's tab to the workspace with this id or title."""
         from swarm_bus.members import panes
 
-        return panes.move(self._scope.member(name), workspace)
+        return panes.move(self._scope.member_here(name), workspace)
 
     def workspaces(self) -> list[Workspace]:
         from swarm_bus.members import panes
@@ -573,6 +574,15 @@ class Bus:
 
         self._refuse_empty_names()
         return endpoints.unregister(self._scope, name)
+
+    # Other machines
+
+    @property
+    def links(self) -> "Links":
+        """Making this swarm one with those of other machines."""
+        from swarm_bus.machines.api import Links
+
+        return Links(self._scope)
 
     def _refuse_empty_names(self) -> None:
         """Whatever deletes calls this first."""

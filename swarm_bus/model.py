@@ -115,6 +115,8 @@ class Member(NamedTuple):
     capacity: int | None = None
     """The most ready tasks that it holds at once. None is no limit."""
     mode: Availability = Availability.AVAILABLE
+    machine: str | None = None
+    """In a linked swarm, the one that it is on."""
 
 
 class Delivery(NamedTuple):
@@ -453,6 +455,7 @@ class AlertKind(StrEnum):
     STALLED = "stalled"
     OVERDUE = "overdue"
     BUDGET = "budget"
+    LINK = "link"
 
 
 class Alert(NamedTuple):
@@ -467,6 +470,38 @@ class Alert(NamedTuple):
     task: int | None
     message: int | None
     cleared_at: datetime | None
+    machine: str | None = None
+    """The other machine that has raised it, and on which it has to be dealt with."""
+
+
+class Machine(NamedTuple):
+    """Another machine of a linked swarm."""
+
+    name: str
+    key: str
+    present: bool
+    last_seen: datetime
+    members: tuple[str, ...]
+
+
+class Link(NamedTuple):
+    """How a swarm on this machine stands with its hub."""
+
+    swarm: str
+    url: str
+    machine: str
+    key: str
+    """The public half of the one with which this machine signs."""
+    trust: bool
+    connected: bool
+    trouble: str | None
+    unsent: int
+    """Records that the hub does not have yet."""
+    unconfirmed: int
+    """Records that are kept until every other machine has them."""
+    dropped: int
+    """Records that were forged, replayed, malformed or oversized."""
+    machines: tuple[Machine, ...]
 
 
 class Commit(NamedTuple):
@@ -528,6 +563,7 @@ class Standing(NamedTuple):
     state: State | None
     unread: int | None
     usage: Usage | None
+    machine: str | None = None
 
 
 class Report(NamedTuple):

@@ -18,10 +18,11 @@ LAYERS = [
     "cli",
     "mcp dashboard serve hook",
     "bus",
-    "setup upkeep runs",
+    "setup upkeep runs machines",
     "teams",
     "members",
     "work",
+    "sharing",
     "messaging",
     "delivery",
     "identity",
@@ -134,6 +135,7 @@ def test_each_table_is_written_by_one_module():
         pattern = r'(?:INTO|UPDATE|DELETE FROM) ([a-z_]+)|db\.(?:insert|update)\(\s*"(\w+)"'
         for names in re.findall(pattern, path.read_text()):
             writers["".join(names)].add(module)
+    del writers["sqlite_sequence"]  # SQLite's own, with a row for each of the others
     assert {table: owners for table, owners in writers.items() if len(owners) > 1} == {}
 
 

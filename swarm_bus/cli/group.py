@@ -32,6 +32,7 @@ SECTIONS = {
         "report": "report",
     },
     "Swarms": {"swarms": "create swarms delete reset restore import"},
+    "Machines": {"machines": "hub link unlink links"},
     "A2A": {"a2a": "discover register-a2a unregister-a2a serve"},
     "Set-up": {"setup": "install uninstall doctor mcp", "about": "demo completion help"},
 }
@@ -44,7 +45,7 @@ MODULES = {
 # Agents take a suggestion as an order, so none of these is ever offered for a mistyped command.
 _DELETING = {
     *("delete", "reset", "restore", "prune", "reap", "down", "stop", "restart"),
-    *("leave", "release", "unsubscribe", "unregister-a2a", "uninstall"),
+    *("leave", "release", "unsubscribe", "unregister-a2a", "uninstall", "unlink"),
 }
 
 

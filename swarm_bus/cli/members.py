@@ -107,6 +107,7 @@ def _row(member: Member) -> tuple[str, ...]:
     return (
         f"{member.name} (you)" if member.you else member.name,
         f"[{member.transport}] {member.url or member.host or ''}",
+        f"on {member.machine}" if member.machine else "",
         "blocked on a dialog" if member.state is State.BLOCKED else member.state,
         member.mode if member.mode is Availability.PAUSED else "",
         f"task {', '.join(map(str, member.tasks))}" if member.tasks else "",

@@ -22,6 +22,7 @@ class Mode(StrEnum):
     HEADLESS = "headless"
     A2A = "a2a"  # an endpoint that swarm calls
     CALLER = "caller"  # someone who has called `swarm serve`, and is no member
+    LINKED = "linked"  # on another machine of the same swarm
 
 
 class Pane(NamedTuple):
@@ -50,7 +51,17 @@ class Binding(NamedTuple):
     @property
     def is_local(self) -> bool:
         """The reader is on this machine."""
-        return self.mode not in (Mode.A2A, Mode.CALLER)
+        return self.mode not in (Mode.A2A, Mode.CALLER, Mode.LINKED)
+
+    @property
+    def is_endpoint(self) -> bool:
+        """The reader speaks A2A, and so has no turns and takes no part in tasks or votes."""
+        return self.mode in (Mode.A2A, Mode.CALLER) or "endpoint" in self.details
+
+    @property
+    def machine(self) -> str | None:
+        """Where the reader is, if that is another machine of the swarm."""
+        return self.details.get("machine")
 
     @property
     def is_imported(self) -> bool:
@@ -126,6 +137,11 @@ class Agent(NamedTuple):
         """Its mailbox is the person's. A program that has joined under that name keeps its own."""
         is_program = self.binding.mode not in (Mode.PERSON, Mode.HEADLESS)
         return names_human(self.name) and (self.left_at is not None or not is_program)
+
+    @property
+    def is_human_elsewhere(self) -> bool:
+        """It is Human@MACHINE, which writes from there, and is never taken for the user here."""
+        return self.binding.mode is Mode.LINKED and names_human(self.name.partition("@")[0])
 
     def name_in(self, swarm_id: int) -> str:
         """What members of a swarm call it: NAME in its own, and NAME@SWARM in any other."""

@@ -7,6 +7,7 @@ from swarm_bus.core.text import one_line
 
 MAX_BYTES = 25 * 1024 * 1024
 MAX_COUNT = 20  # in one message
+MAX_LINKED_BYTES = 2 * MAX_BYTES  # of one message's files, where they travel in one record
 NO_TEXT = "(files only)"
 """The body of a message that came with nothing else."""
 _MAX_NAME = 255

@@ -7,6 +7,7 @@ from swarm_bus.errors import Invalid
 
 MAX_BODY_BYTES = 1024 * 1024
 MAX_NAME = 64
+MAX_KEY = 200
 MAX_LABEL = 500
 MAX_SECONDS = 100 * 365 * 86400
 
@@ -35,6 +36,16 @@ def valid_name(name: str) -> str:
 def valid_channel(name: str) -> str:
     """A channel's name, without the `#` that it may be given with."""
     return valid_name(name.strip().removeprefix("#"))
+
+
+def valid_note_key(key: str) -> str:
+    is_plain = all(is_name_character(each) or each in "/:" for each in key)
+    if not (0 < len(key) <= MAX_KEY and is_plain) or key.startswith("-"):
+        raise Invalid(
+            f"{key[:80]!r} is not a valid key. Use 1 to {MAX_KEY} letters, digits and any of "
+            "-_./: and do not start with '-'."
+        )
+    return key
 
 
 def require_name(name: str, what: str) -> str:

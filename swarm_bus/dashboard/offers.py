@@ -40,7 +40,9 @@ def for_member(swarm: str, name: str) -> dict[str, Offer]:
 
 def for_alert(alert: Alert) -> dict[str, Offer]:
     """The likeliest comes first."""
-    offers = {}
+    offers: dict[str, Offer] = {}
+    if alert.machine:  # only that machine can deal with it
+        return offers
     if alert.kind is AlertKind.QUESTION and alert.message:
         offers["m"] = Offer("answer", errands.answer(alert, alert.message))
     elif alert.kind is AlertKind.APPROVAL:

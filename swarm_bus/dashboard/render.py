@@ -120,6 +120,7 @@ def _member(member: Member, name_width: int) -> Text:
         (f"{state:11}", style),
         (f"  {member.host or member.transport:9}", "dim"),
         (f"{member.unread} unread  " if member.unread else "", "bold"),
+        (f"on {member.machine}  " if member.machine else "", "dim"),
         ("paused  " if member.mode is Availability.PAUSED else "", "yellow"),
         f"{doing}  " if doing else "",
         (f"{', '.join(member.skills)}  " if member.skills else "", "italic"),

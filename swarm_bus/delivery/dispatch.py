@@ -6,7 +6,7 @@ from contextlib import suppress
 from swarm_bus.core.agent import Mode
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid, SwarmError
-from swarm_bus.store import Database, agent_table, watch_table
+from swarm_bus.store import Database, agent_table, link_table, watch_table
 from swarm_bus.system import background, config, locks, log
 from swarm_bus.system.background import Job
 from swarm_bus.system.paths import Home
@@ -29,23 +29,32 @@ def now(db: Database, agent_ids: Iterable[int]) -> None:
         _try(db, local[0])
     elif local:
         _side_by_side(db.home, local)
-    revive_supervisors(db)  # the caller may now wait for a long time, or never close
+    revive_watchers(db)  # the caller may now wait for a long time, or never close
 
 
 def revive(db: Database) -> None:
     """Start each background process that is needed and missing, say after a crash."""
     revive_couriers(db)
-    revive_supervisors(db)
+    revive_watchers(db)
 
 
-def revive_supervisors(db: Database) -> None:
+def revive_watchers(db: Database) -> None:
+    """Start the supervisors and the links that are missing."""
     try:
-        swarm_ids = watch_table.swarm_ids(db)
+        jobs = [
+            *map(supervisor_for, watch_table.swarm_ids(db)),
+            *map(link_for, link_table.swarm_ids(db)),
+        ]
     except SwarmError as error:
         log.write(db.home, str(error))
         return
-    for swarm_id in swarm_ids:
-        background.ensure(db.home, supervisor_for(swarm_id))
+    for job in jobs:
+        background.ensure(db.home, job)
+
+
+def revive_link(db: Database, swarm_id: int) -> None:
+    if link_table.find(db, swarm_id):
+        background.ensure(db.home, link_for(swarm_id))
 
 
 def revive_couriers(db: Database) -> None:
@@ -70,12 +79,20 @@ def start_courier(home: Home, agent_id: int) -> None:
     background.ensure(home, courier_for(agent_id))
 
 
+def has_courier(home: Home, agent_id: int) -> bool:
+    return locks.is_held(courier_lock(home, agent_id))
+
+
 def courier_for(agent_id: int) -> Job:
     return Job("courier", "swarm_bus.delivery.courier", agent_id)
 
 
 def supervisor_for(swarm_id: int) -> Job:
     return Job("supervisor", "swarm_bus.teams.supervisor", swarm_id)
+
+
+def link_for(swarm_id: int) -> Job:
+    return Job("link", "swarm_bus.machines", swarm_id)
 
 
 def courier_lock(home: Home, agent_id: int) -> str:

@@ -7,7 +7,7 @@ checks under the lock, with `is_among`, that the name has not changed hands mean
 from collections.abc import Sequence
 
 from swarm_bus.core.agent import Agent
-from swarm_bus.delivery import gate, observe
+from swarm_bus.delivery import elsewhere, gate, observe
 from swarm_bus.errors import TransportError
 from swarm_bus.model import State
 from swarm_bus.store import Database, agent_table, tokens
@@ -18,11 +18,13 @@ _ENDPOINT_PATIENCE = 2.0
 def states(db: Database, agents: Sequence[Agent]) -> list[State]:
     """Probe the members, and return the state of each."""
     local = [agent for agent in agents if agent.binding.is_local]
-    remote = [agent for agent in agents if not agent.binding.is_local]
+    linked = [agent for agent in agents if agent.binding.machine]
+    remote = [agent for agent in agents if not (agent.binding.is_local or agent.binding.machine)]
     seen = [gate.state_of(observation.facts) for observation in observe.several(db.home, local)]
+    seen += [elsewhere.state_of(db, agent) for agent in linked]
     if remote:
         seen += _endpoint_states(db, remote)
-    by_id = dict(zip((agent.id for agent in local + remote), seen, strict=True))
+    by_id = dict(zip((agent.id for agent in local + linked + remote), seen, strict=True))
     return [by_id[agent.id] for agent in agents]
 
 

@@ -11,7 +11,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from swarm_bus.core.agent import Agent, Mode
-from swarm_bus.errors import Conflict, NotFound
+from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.model import Kind, Message, Stage
 from swarm_bus.store import (
     Database,
@@ -61,6 +61,7 @@ def post(
     """
     swarm_id = next(filter(None, [*recipients, sender])).swarm_id
     with db.write():
+        recipients = _with_one_person(db, recipients)
         message_id = message_table.add(
             db,
             swarm_id,
@@ -75,20 +76,35 @@ def post(
         )
         for agent in recipients:
             is_quiet = quiet or agent.id in quiet_for
-            _address(db, message_id, agent, is_quiet and agent.binding.is_local)
+            _address(db, message_id, agent, is_quiet and not agent.binding.is_endpoint)
         event_table.record(db, swarm_id, "message", message=message_id)
-        if sender and any(agent.is_human for agent in (sender, *recipients)):
+        if sender and (
+            sender.is_human_elsewhere or any(each.is_human for each in (sender, *recipients))
+        ):
             from swarm_bus.delivery import questions
 
             questions.follow(db, sender, recipients, get(db, swarm_id, message_id))
     return message_id
 
 
+def _with_one_person(db: Database, recipients: Sequence[Agent]) -> list[Agent]:
+    """Mail for Human goes to every machine, so Human@MACHINE needs no mailbox of its own."""
+    meant = (
+        agent_table.human(db, agent.swarm_id) if agent.is_human_elsewhere else agent
+        for agent in recipients
+    )
+    return list({agent.id: agent for agent in meant}.values())
+
+
 def attach(db: Database, message_id: int, files: "Sequence[Draft]") -> None:
     """Give a message its files, as the last step of the transaction that posts it."""
     if files:
-        from swarm_bus.store import attachment_table
+        from swarm_bus.core.files import MAX_LINKED_BYTES
+        from swarm_bus.store import attachment_table, link_table
 
+        is_linked = message_table.swarm_id_of(db, message_id) in link_table.swarm_ids(db)
+        if is_linked and sum(each.size for each in files) > MAX_LINKED_BYTES:
+            raise Invalid("In a linked swarm, one message's files may total 50 MiB. Send several.")
         attachment_table.add(db, message_id, files)
 
 
@@ -100,21 +116,25 @@ def notify(db: Database, agent: Agent, text: str) -> None:
 
 def _address(db: Database, message_id: int, agent: Agent, quiet: bool) -> None:
     """Queue a message for one recipient, and tell its hooks and the router."""
-    delivery_table.add(db, message_id, agent, quiet=quiet, reason=_first_reason(agent, quiet))
-    if agent.left_at is None:
+    delivery_table.add(db, message_id, agent, quiet=quiet, reason=_first_reason(db, agent, quiet))
+    if agent.left_at is None and not agent.binding.machine:
         markers.flag_mail(db.home, agent)
         has_a_route = agent.binding.mode is not Mode.HEADLESS or agent.binding.process
         if has_a_route and not quiet and not agent.binding.has_runner:
             agent_table.set_due(db, agent.id, True)
 
 
-def _first_reason(agent: Agent, quiet: bool) -> str:
+def _first_reason(db: Database, agent: Agent, quiet: bool) -> str:
     if agent.left_at and agent.is_human:
         return "waits in the user's inbox"
     if agent.left_at and agent.binding.mode is not Mode.CALLER:
         return f"left: {_KEPT}"
     if quiet:
         return "quiet: waits for its next turn"
+    if agent.binding.machine:
+        from swarm_bus.delivery import elsewhere
+
+        return elsewhere.why_waiting(db, agent)
     if agent.binding.has_runner:
         return "goes with its next turn or tool call"
     return _UNTRIED.get(agent.binding.mode, UNTRIED)

@@ -21,7 +21,7 @@ def follow(db: Database, sender: Agent, recipients: Sequence[Agent], message: Me
         cause = str(message.id)
         concern = Concern(AlertKind.QUESTION, cause, text, sender.name, message=message.id)
         alert_table.raise_once(db, sender.swarm_id, concern)
-    if sender.is_human and message.reply_to:
+    if (sender.is_human or sender.is_human_elsewhere) and message.reply_to:
         alert_table.clear(db, sender.swarm_id, AlertKind.QUESTION, str(message.reply_to))
 
 

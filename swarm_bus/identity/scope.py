@@ -44,12 +44,19 @@ class Scope:
     def member(self, name: str) -> Agent:
         return agent_table.get(self.db, self.swarm(), name)
 
+    def member_here(self, name: str) -> Agent:
+        """Like `member`, for what can be done only on the member's own machine."""
+        agent = self.member(name)
+        if agent.binding.machine:
+            raise Conflict(f'"{agent.name}" is on {agent.binding.machine}. Run this there.')
+        return agent
+
     def member_or_former(self, name: str) -> Agent:
         """The member with this name or, if swarm had started it, the one that has left."""
         from swarm_bus.store import launch_table
 
         agent = agent_table.by_name(self.db, self.swarm().id, name)
-        return agent if agent and launch_table.find(self.db, agent) else self.member(name)
+        return agent if agent and launch_table.find(self.db, agent) else self.member_here(name)
 
     def me_if_joined(self) -> Agent | None:
         swarm = self.swarm()
@@ -64,6 +71,8 @@ class Scope:
         swarm = self.swarm()
         name = self.caller.stated_name
         others = [agent.name for agent in agent_table.members(self.db, swarm.id)]
+        if name and name in others:
+            self.member_here(name)
         if name and name not in others:
             problem = f'"{name[:80]}" is not in swarm "{swarm.name}".{suggest(name, others)}'
         elif self._asks_to_be_human() and not self.sign_of_agent():

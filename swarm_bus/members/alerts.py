@@ -49,6 +49,8 @@ class Alerts:
         if sign:
             raise Conflict(f"Only the user may answer a request, from a shell of theirs: {sign}.")
         alert = self._get(alert_id)
+        if alert.machine:
+            raise Conflict(f"Alert {alert.id} is from {alert.machine}. Answer it on that machine.")
         if alert.kind is not AlertKind.APPROVAL:
             raise Invalid(
                 f"Alert {alert.id} ({alert.kind}) is no request for approval. "

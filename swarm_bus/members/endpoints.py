@@ -8,6 +8,7 @@ from swarm_bus.identity.scope import Scope
 from swarm_bus.links.a2a import NotAnAgent, Rejected, cards, http
 from swarm_bus.members import life
 from swarm_bus.model import Card
+from swarm_bus.sharing import names
 from swarm_bus.store import Database, agent_table, swarm_table, tokens
 
 
@@ -41,7 +42,9 @@ def register(
         if holder and holder.binding.mode is not Mode.A2A:
             life.require_vacant(holder, dead)
         binding = Binding(Mode.A2A, details={"url": url, "token_file": tokens.keep(db.home, token)})
-        return life.take_name(db, swarm.id, name, binding, description)
+        agent = life.take_name(db, swarm.id, name, binding, description)
+    names.await_verdict(db, agent)
+    return agent
 
 
 def _kept_token(db: Database, swarm_name: str, name: str, url: str) -> str | None:

@@ -10,6 +10,7 @@ from swarm_bus.delivery import dispatch, liveness
 from swarm_bus.errors import Conflict
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import life
+from swarm_bus.sharing import names
 from swarm_bus.store import Database, agent_table, swarm_table
 from swarm_bus.terminals import labels
 
@@ -34,6 +35,7 @@ def join(
     valid_label(description or "", "description")
     swarm_name = scope.swarm_name(joining=True)
     dead = liveness.dead_holder(db, swarm_name, name) if name else []
+    names.await_hub(db, swarm_name, name)
     with db.write():
         swarm = swarm_table.ensure(db, swarm_name, root)
         members = agent_table.members(db, swarm.id)
@@ -51,6 +53,7 @@ def join(
         agent = life.take_name(db, swarm.id, name, binding, description)
         with suppress(FileNotFoundError):  # the folder has been deleted
             agent_table.set_cwd(db, agent, os.getcwd())
+    names.await_verdict(db, agent)
     labels.put(agent, replacing=labelled)
     dispatch.now(db, [agent.id])
     return agent
@@ -61,8 +64,8 @@ def free_name(db: Database, swarm_id: int) -> str:
     if not agent_table.members(db, swarm_id):
         return "Lead"
     taken = agent_table.name_keys(db, swarm_id)  # it must not inherit a former member's mail
-    names = (f"{tree}{lap if lap > 1 else ''}" for lap in count(1) for tree in _NAMES.split())
-    return next(name for name in names if name_key(name) not in taken)
+    choices = (f"{tree}{lap if lap > 1 else ''}" for lap in count(1) for tree in _NAMES.split())
+    return next(name for name in choices if name_key(name) not in taken)
 
 
 def _keep_from_agents(scope: Scope, human: Agent) -> None:

@@ -23,6 +23,7 @@ from swarm_bus.delivery import briefing, liveness, mailbox, questions
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Kind
+from swarm_bus.sharing import names
 from swarm_bus.store import (
     Database,
     agent_table,
@@ -38,6 +39,7 @@ def require_vacant(holder: Agent | None, dead: Sequence[Agent]) -> None:
     """Refuse a name, unless its holder has left, is one of the `dead`, or was only imported."""
     if not holder or holder.left_at or holder.binding.is_imported:
         return
+    names.refuse_if_elsewhere(holder)
     if not liveness.is_among(holder, dead):
         raise Conflict(
             f'"{holder.name}" is already in swarm "{holder.swarm}". Choose another name, '
@@ -51,6 +53,8 @@ def take_name(
     """Make a member, under a new name or one that it takes over. The caller knows that it may."""
     with db.write():
         holder = agent_table.by_name(db, swarm_id, name)
+        if not binding.machine:
+            names.require_possible(db, swarm_id, name, holder)
         if holder:
             _take_over(db, holder, binding)
         agent = agent_table.enrol(db, swarm_id, name, binding, description)
@@ -169,7 +173,8 @@ def remove_together(db: Database, agents: Sequence[Agent], why: str) -> None:
     with db.write():
         for agent in agents:
             leases.release(db, agent)
-            tasks.reopen_all(db, agent, why)
+            if not agent.binding.machine:  # which is for its own machine to do
+                tasks.reopen_all(db, agent, why)
             agent_table.retire(db, agent, why)
         for agent in agents:
             mailbox.report_no_reader(db, agent_table.reload(db, agent.id), why)

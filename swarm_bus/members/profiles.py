@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.profile import valid_capacity, valid_mode, valid_skills
 from swarm_bus.delivery import dispatch
+from swarm_bus.sharing import board
 from swarm_bus.store import Database, profile_table
 from swarm_bus.work.tasks import matching
 from swarm_bus.work.tasks.change import Change
@@ -34,6 +35,6 @@ def offer_work(db: Database, agent: Agent) -> None:
     """Hand out the tasks that have waited for a member such as this one."""
     change = Change(db, agent)
     change.skilled = matching.living_with_skills(db, agent.swarm_id)
-    with db.write():
+    with db.write(), board.changing_if_possible(db, agent.swarm_id):
         change.place_by_skill()
     dispatch.now(db, change.told)

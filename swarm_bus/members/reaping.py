@@ -23,7 +23,8 @@ def reap(scope: Scope, name: str | None, *, force: bool, every_swarm: bool) -> l
     if every_swarm:
         agents = agent_table.named(db, name) if name else agent_table.everyone(db)
     else:
-        agents = agent_table.members(db, scope.swarm().id) if name is None else [scope.member(name)]
+        swarm_id = scope.swarm().id
+        agents = agent_table.members(db, swarm_id) if name is None else [scope.member_here(name)]
     seen = roster.describe(db, agents, None)
     reaped = []
     for agent, member in zip(agents, seen, strict=True):
@@ -63,6 +64,8 @@ def _is_forgotten(db: Database, dead: Agent) -> bool:
 
 
 def _remove(db: Database, probed: Agent) -> bool:
+    if probed.binding.machine:  # that is for its own machine to do
+        return False
     removed = life.remove_if_unchanged(db, probed, "reaped")
     if removed:
         labels.remove(probed)

@@ -6,9 +6,9 @@ from functools import cache
 
 from swarm_bus import terminals
 from swarm_bus.core.agent import Agent, Binding
-from swarm_bus.delivery import liveness, mailbox, usage
-from swarm_bus.model import Member, State, moment
-from swarm_bus.store import Database, profile_table, task_table
+from swarm_bus.delivery import elsewhere, liveness, mailbox, usage
+from swarm_bus.model import Member, State, Usage, moment
+from swarm_bus.store import Database, link_table, profile_table, task_table
 from swarm_bus.system import checkouts, processes
 
 
@@ -19,8 +19,10 @@ def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Me
     swarm_ids = {agent.swarm_id for agent in agents}
     held = {each: task_table.ids_held_by(db, each) for each in swarm_ids}
     profiles = {each: profile_table.in_swarm(db, each) for each in swarm_ids}
+    links = {each: link_table.find(db, each) for each in swarm_ids}
+    machines = {each: link and link.machine for each, link in links.items()}
     branch_at = cache(checkouts.branch_at)
-    return [
+    members = [
         Member(
             name=agent.name,
             swarm=agent.swarm,
@@ -40,15 +42,36 @@ def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Me
             tasks=held[agent.swarm_id].get(agent.id, ()),
             since=_since(agent, state),
             usage=used,
+            machine=machines[agent.swarm_id],
             **profiles[agent.swarm_id][agent.id]._asdict(),
         )
         for agent, state, used in zip(agents, states, usages, strict=True)
     ]
+    return [
+        _as_reported(db, agent, member) if agent.binding.machine else member
+        for agent, member in zip(agents, members, strict=True)
+    ]
+
+
+def _as_reported(db: Database, agent: Agent, member: Member) -> Member:
+    """A member on another machine, with what only that machine can know."""
+    report = elsewhere.last_report(db, agent)
+    since = None if member.state is State.UNKNOWN else report.get("since")
+    return member._replace(
+        machine=agent.binding.machine,
+        host=report.get("host"),
+        cwd=report.get("cwd"),
+        branch=report.get("branch"),
+        since=moment(since) if since else None,
+        usage=Usage(*report["usage"]) if report.get("usage") else None,
+    )
 
 
 def _transport(binding: Binding) -> str:
     if binding.pane:
         return terminals.tag_of(binding.pane)
+    if binding.machine:
+        return "link"
     return "headless" if binding.is_local else "a2a"
 
 

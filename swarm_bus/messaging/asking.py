@@ -68,7 +68,8 @@ def _open_question_from(db: Database, asked: Agent, wait: Wait) -> int | None:
     """An unread question from the same name on another machine, which may be waiting as well."""
     if asked.binding.is_local:
         return None
-    return delivery_table.unread_question(db, wait.asker, f"{asked.name}@remote")
+    sender = asked.name if asked.binding.machine else f"{asked.name}@remote"
+    return delivery_table.unread_question(db, wait.asker, sender)
 
 
 def _giving_way(mine: int, theirs: int) -> WaitTimeout:

@@ -30,7 +30,7 @@ def of_post(
         called |= subscribed
     woken = called & {agent.id for agent in everyone if topology.links(poster.name, agent.name)}
     # An endpoint has no next turn to wait for, so it gets only what is meant to wake it.
-    local = {agent.id for agent in everyone if agent.binding.is_local}
-    unwoken = ((subscribed | called) & local) - woken
+    endpoints = {agent.id for agent in everyone if agent.binding.is_endpoint}
+    unwoken = (subscribed | called) - endpoints - woken
     reached = (woken | unwoken) - {poster.id}
     return [agent for agent in everyone if agent.id in reached], unwoken

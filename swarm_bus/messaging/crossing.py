@@ -29,6 +29,8 @@ def recipient(db: Database, own: Swarm, address: str, *, may_have_left: bool) ->
         )
     known = agent_table.by_name(db, swarm.id, name) if may_have_left else None
     agent = known or agent_table.get(db, swarm, name, is_elsewhere=True)
+    if agent.binding.machine:
+        raise Invalid(f'{agent.name} is on {agent.binding.machine}. Join "{swarm.name}" to write.')
     if not agent.binding.is_local:
         raise Invalid(
             f'{agent.name} is an A2A member of swarm "{swarm.name}". '

@@ -38,7 +38,7 @@ def situation(db: Database, run: StoredRun) -> Situation:
             members=[*(_standing(db, agent) for agent in members), *_unreached(db, endpoints)],
             has_mail=has_mail or any(call_table.any_followed(db, agent) for agent in endpoints),
             tasks=tasks,
-            moved_at=task_table.last_moves(db, [task.id for task in tasks]),
+            moved_at=task_table.last_moves(db, run.swarm_id),
             alerts=alert_table.open_in(db, run.swarm_id),
             sent=message_table.keyed_notices(db, run.swarm_id),
             votes=vote_table.in_swarm(db, run.swarm_id, closed=False),

@@ -85,7 +85,8 @@ def _restarts(db: Database, swarm: Swarm, start: float) -> tuple[Restart, ...]:
 def _standings(members: Sequence[Member], used: Mapping[str, Usage]) -> tuple[Standing, ...]:
     """The members, and then those who have left and are known to have used tokens."""
     present = {
-        each.name: Standing(each.name, each.state, each.unread, each.usage) for each in members
+        each.name: Standing(each.name, each.state, each.unread, each.usage, each.machine)
+        for each in members
     }
     former = [name for name in used if name not in present]
     return (*present.values(), *(Standing(name, None, None, used[name]) for name in former))

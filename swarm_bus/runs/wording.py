@@ -141,10 +141,14 @@ def _restart(restart: Restart) -> Item:
 
 def _members(members: Sequence[Standing]) -> list[tuple[str, ...]]:
     rows = [
-        (each.name, each.state or "left", str(each.unread or ""), *_counts(each.usage))
+        (_with_machine(each), each.state or "left", str(each.unread or ""), *_counts(each.usage))
         for each in members
     ]
     return [("Name", "State", "Unread", "Tokens in", "Tokens out"), *rows] if rows else []
+
+
+def _with_machine(member: Standing) -> str:
+    return f"{member.name} on {member.machine}" if member.machine else member.name
 
 
 def _counts(usage: Usage | None) -> tuple[str, str]:

@@ -50,7 +50,7 @@ def _token(home: Home, variable: str | None) -> tuple[str, str]:
     """The token that callers need, and where the user can find it."""
     with Database(home) as db, db.write():
         if variable is None:
-            return tokens.for_server(home)
+            return tokens.own(home, "serve")
         return tokens.from_variable(os.environ, variable), f"${variable}"
 
 

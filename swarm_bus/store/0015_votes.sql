@@ -1,13 +1,15 @@
 CREATE TABLE votes (
     id        INTEGER PRIMARY KEY AUTOINCREMENT,
     swarm_id  INTEGER NOT NULL REFERENCES swarms ON DELETE CASCADE,
+    number    INTEGER NOT NULL,              -- the id that members know it by
     opener_id INTEGER NOT NULL REFERENCES agents ON DELETE CASCADE,
     question  TEXT NOT NULL,
     options   TEXT NOT NULL,                 -- JSON
-    quorum    INTEGER,                       -- NULL while open, for most of the voters
+    quorum    INTEGER NOT NULL,
     deadline  REAL NOT NULL,
     state     TEXT NOT NULL DEFAULT 'open',
-    winner    TEXT
+    winner    TEXT,
+    UNIQUE (swarm_id, number)
 );
 CREATE INDEX votes_by_state ON votes (swarm_id, state);
 CREATE INDEX votes_by_opener ON votes (opener_id);

@@ -14,7 +14,7 @@ from typing import Any
 from swarm_bus.errors import Invalid, StorageError
 from swarm_bus.system.paths import Home
 
-VERSION = 17  # the number of `migrations.STEPS`
+VERSION = 18  # the number of `migrations.STEPS`
 PATIENCE = 30.0
 UNREAD = "state IN ('queued', 'sending', 'sent')"  # spelt as in the index that serves it
 START_AFRESH = (
@@ -42,6 +42,7 @@ class Database:
         """Another thread may set this, to end a wait in `changes`."""
         self.reading: set[int] = set()
         """The members whose mail this connection's caller is in the middle of reading."""
+        self.is_rehearsing = False
         try:
             home.folder()
             if not os.path.exists(home.database):
@@ -119,6 +120,35 @@ class Database:
                 if isinstance(error, OSError):
                     raise self._explain(error) from error
                 raise
+
+    @property
+    def is_writing(self) -> bool:
+        return self._sql.in_transaction
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """A part of a transaction that is undone if it fails, and leaves the rest standing."""
+        self.rows("SAVEPOINT attempt")
+        try:
+            yield
+        except BaseException:
+            if self.is_writing:  # a full disk ends the whole transaction
+                self.rows("ROLLBACK TO attempt")
+            raise
+        finally:
+            if self.is_writing:
+                self.rows("RELEASE attempt")
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """A part of a transaction that is always undone."""
+        self.is_rehearsing = True
+        try:
+            with self.attempt():
+                yield
+                self.rows("ROLLBACK TO attempt")
+        finally:
+            self.is_rehearsing = False
 
     def write_in_turns(self, steps: Iterator[None]) -> None:
         """Do a long job, letting other writers in now and then, wherever it yields."""

@@ -40,8 +40,8 @@ def with_ids(db: Database, agent_ids: Collection[int]) -> list[Agent]:
 
 
 def named(db: Database, name: str) -> list[Agent]:
-    """The members that have this name, at most one per swarm."""
-    return _present(db, "a.key = ?", name_key(name))
+    """The members that have this name, at most one per swarm, and none on another machine."""
+    return _present(db, "a.key = ? AND mode != 'linked'", name_key(name))
 
 
 def in_session(db: Database, host: str | None, session: str | None) -> list[Agent]:
@@ -268,8 +268,9 @@ def due(db: Database) -> list[tuple[int, str]]:
 
 
 def set_due(db: Database, agent_id: int, due: bool) -> None:
-    """Say whether the router has work for a member. It has none for one that has left."""
-    sql = "UPDATE agents SET due = ?1 AND left_at IS NULL WHERE id = ?2 AND due != ?1"
+    """Say whether the router has work for a member. It has none for one that is not here."""
+    sql = """UPDATE agents SET due = ?1 AND left_at IS NULL AND mode != 'linked'
+             WHERE id = ?2 AND due != ?1"""
     db.rows(sql, due, agent_id)
 
 

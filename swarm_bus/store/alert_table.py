@@ -9,7 +9,7 @@ from swarm_bus.model import Alert, AlertKind, moment
 from swarm_bus.store import Database, event_table
 
 _SELECT = """
-    SELECT a.id, s.name, kind, agent, text, since, task_id, message_id, cleared_at
+    SELECT a.id, s.name, kind, agent, text, since, task_id, message_id, cleared_at, machine
     FROM alerts a JOIN swarms s ON s.id = swarm_id
 """
 _SPENT = "cleared_at < ?1 AND swarm_id = coalesce(?2, swarm_id)"
@@ -26,6 +26,8 @@ class Concern(NamedTuple):
     agent: str | None = None
     task: int | None = None
     message: int | None = None
+    machine: str | None = None
+    """The other machine that has raised it."""
 
 
 def raise_once(db: Database, swarm_id: int, concern: Concern) -> Alert | None:
@@ -42,6 +44,7 @@ def raise_once(db: Database, swarm_id: int, concern: Concern) -> Alert | None:
             task_id=concern.task,
             message_id=concern.message,
             text=concern.text,
+            machine=concern.machine,
             since=time.time(),
         )
         about = {"kind": concern.kind, "agent": concern.agent, "text": concern.text}
@@ -63,16 +66,26 @@ def clear(db: Database, swarm_id: int, kind: AlertKind, cause: str) -> None:
             event_table.record(db, swarm_id, "cleared", alert=alert_id)
 
 
+def replace(db: Database, swarm_id: int, old: Sequence[Concern], new: Sequence[Concern]) -> None:
+    """Clear those of some open alerts whose causes have ended, and raise those that are new."""
+    holding = {(concern.kind, concern.cause) for concern in new}
+    for concern in old:
+        if (concern.kind, concern.cause) not in holding:
+            clear(db, swarm_id, concern.kind, concern.cause)
+    for concern in new:
+        raise_once(db, swarm_id, concern)
+
+
 def open_causes(db: Database, swarm_id: int) -> set[tuple[AlertKind, str]]:
     sql = "SELECT kind, cause FROM alerts WHERE swarm_id = ? AND cleared_at IS NULL"
     return {(AlertKind(kind), cause) for kind, cause in db.rows(sql, swarm_id)}
 
 
-def open_concerns(db: Database, swarm_id: int) -> list[Concern]:
-    """The swarm's open alerts as they were raised, oldest first."""
-    sql = """SELECT kind, cause, text, agent, task_id, message_id FROM alerts
-             WHERE swarm_id = ? AND cleared_at IS NULL ORDER BY id"""
-    return [Concern(AlertKind(kind), *rest) for kind, *rest in db.rows(sql, swarm_id)]
+def open_concerns(db: Database, swarm_id: int, machine: str | None = None) -> list[Concern]:
+    """The swarm's open alerts as this machine, or another, has raised them, oldest first."""
+    sql = """SELECT kind, cause, text, agent, task_id, message_id, machine FROM alerts
+             WHERE swarm_id = ? AND machine IS ? AND cleared_at IS NULL ORDER BY id"""
+    return [Concern(AlertKind(kind), *rest) for kind, *rest in db.rows(sql, swarm_id, machine)]
 
 
 def by_id(db: Database, alert_id: int) -> Alert | None:
@@ -113,6 +126,8 @@ def delete_spent(db: Database, swarm_id: int | None, before: float, ids: Sequenc
 
 
 def _alert(row: Any) -> Alert:
-    id, swarm, kind, agent, text, since, task, message, cleared_at = row
+    id, swarm, kind, agent, text, since, task, message, cleared_at, machine = row
     cleared = moment(cleared_at) if cleared_at else None
-    return Alert(id, swarm, AlertKind(kind), agent, text, moment(since), task, message, cleared)
+    return Alert(
+        id, swarm, AlertKind(kind), agent, text, moment(since), task, message, cleared, machine
+    )

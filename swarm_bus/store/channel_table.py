@@ -3,7 +3,7 @@
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.limits import name_key
 from swarm_bus.model import Channel, moment
-from swarm_bus.store import Database, event_table
+from swarm_bus.store import Database, agent_table, event_table
 
 _ID = "(SELECT id FROM channels WHERE swarm_id = ? AND key = ?)"
 
@@ -50,6 +50,16 @@ def subscribe(db: Database, agent: Agent, name: str) -> None:
         sql = f"INSERT INTO subscriptions VALUES ({_ID}, ?) ON CONFLICT DO NOTHING"
         if db.run(sql, agent.swarm_id, name_key(name), agent.id):
             event_table.record(db, agent.swarm_id, "subscribe", name=agent.name, channel=name)
+
+
+def set_subscriptions(db: Database, agent: Agent, names: list[str]) -> None:
+    """Make these a member's only channels."""
+    wanted = set(map(name_key, names))
+    for name in agent_table.channels_of(db, agent):
+        if name_key(name) not in wanted:
+            unsubscribe(db, agent, name)
+    for name in names:
+        subscribe(db, agent, name)
 
 
 def unsubscribe(db: Database, agent: Agent, name: str) -> None:

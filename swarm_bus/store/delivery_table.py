@@ -68,6 +68,12 @@ def recipient_ids(db: Database, message_id: int) -> list[int]:
     return [id for (id,) in db.rows(sql, message_id)]
 
 
+def readers(db: Database, message_id: int) -> dict[str, bool]:
+    """By each recipient's name, whether the message is quiet for it."""
+    sql = "SELECT name, quiet FROM deliveries JOIN agents ON id = agent_id WHERE message_id = ?"
+    return {name: bool(quiet) for name, quiet in db.rows(sql, message_id)}
+
+
 def unread(
     db: Database, agent: Agent, only: MailFilter, limit: int | None, not_answering: Sequence[Wait]
 ) -> list[Pending]:
@@ -259,8 +265,14 @@ def _in_inbox(agent: Agent) -> str:
 
 
 def _answers(wait: Wait) -> str:
-    """The condition for what ends an `ask`: the asked member's replies, or swarm's excuse."""
-    return f"reply_to IS {wait.question} AND coalesce(sender_id, {wait.asked}) = {wait.asked}"
+    """The condition for what ends an `ask`: the asked member's replies, or swarm's excuse.
+
+    The person may answer from any machine.
+    """
+    is_asked = f"coalesce(sender_id, {wait.asked}) = {wait.asked}"
+    is_the_person = f"""machine IS NOT NULL AND sender LIKE 'Human@%'
+                        AND (SELECT key FROM agents WHERE id = {wait.asked}) = 'human'"""
+    return f"reply_to IS {wait.question} AND ({is_asked} OR ({is_the_person}))"
 
 
 def _conditions(only: MailFilter) -> tuple[list[str], list[object]]:

@@ -28,6 +28,11 @@ def after(db: Database, swarm_id: int, event_id: int, limit: int) -> list[Event]
     return [_event(row) for row in db.rows(sql, swarm_id, event_id, limit)]
 
 
+def count_messages_after(db: Database, swarm_id: int, event_id: int) -> int:
+    sql = "SELECT count(*) FROM events WHERE swarm_id = ? AND id > ? AND type = 'message'"
+    return int(db.value(sql, swarm_id, event_id))
+
+
 def latest_id(db: Database) -> int:
     """The id of the newest event in any swarm, or 0."""
     return int(db.value("SELECT max(id) FROM events") or 0)
@@ -59,9 +64,14 @@ def has_gap(db: Database, swarm_id: int) -> bool:
 
 
 def last_prunable(db: Database, swarm_id: int | None, before: float) -> dict[int, int]:
-    """The id of the newest event that may be pruned, by swarm: in one swarm or in all."""
+    """The id of the newest event that may be pruned, by swarm: in one swarm or in all.
+
+    A link makes its records from events, so those that it has yet to read are kept.
+    """
     sql = f"""SELECT swarm_id, max(id) FROM events
-              WHERE at < ? AND swarm_id = coalesce(?, swarm_id) AND {_PRUNABLE} GROUP BY swarm_id"""
+              WHERE at < ? AND swarm_id = coalesce(?, swarm_id) AND {_PRUNABLE}
+                AND id <= coalesce((SELECT exported FROM links WHERE links.id = swarm_id), id)
+              GROUP BY swarm_id"""
     return dict(db.rows(sql, before, swarm_id))
 
 

@@ -90,6 +90,29 @@ def by_key(db: Database, sender: Agent, key: str) -> Message | None:
     return from_row(db, row) if row else None
 
 
+def shared_id(db: Database, swarm_id: int, uuid: str) -> int | None:
+    """The id that a message has here, if it has come from another machine or gone to one."""
+    sql = """SELECT id FROM messages INDEXED BY messages_shared
+             WHERE uuid = ? AND machine IS NOT NULL AND swarm_id = ?"""
+    message_id: int | None = db.value(sql, uuid, swarm_id)
+    return message_id
+
+
+def shared_uuid(db: Database, message_id: int | None) -> str | None:
+    """What other machines know a message by, if they do."""
+    sql = "SELECT uuid FROM messages WHERE id = ? AND machine IS NOT NULL"
+    uuid: str | None = db.value(sql, message_id)
+    return uuid
+
+
+def mark_shared(
+    db: Database, message_id: int, machine: str, uuid: str, created_at: float | None = None
+) -> None:
+    sql = """UPDATE messages SET machine = ?, uuid = ?, created_at = coalesce(?, created_at)
+             WHERE id = ?"""
+    db.run(sql, machine, uuid, created_at, message_id)
+
+
 def keyed_notices(db: Database, swarm_id: int) -> dict[str, float]:
     """When swarm itself stored each of the notices that it gave a key."""
     sql = """SELECT key, created_at FROM messages INDEXED BY messages_by_key

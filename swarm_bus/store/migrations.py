@@ -27,6 +27,7 @@ STEPS = [
     "0015_votes.sql",
     "0016_crossing.sql",
     "0017_profiles.sql",
+    "0018_links.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

@@ -25,20 +25,31 @@ def every(db: Database, swarm_id: int) -> list[Note]:
     return [_note(row) for row in db.rows(sql, swarm_id)]
 
 
+def as_stored(db: Database, swarm_id: int, key: str) -> Note:
+    """A key's last version, with no text if that has deleted it."""
+    sql = "SELECT name, text, version, author, updated_at FROM notes WHERE swarm_id = ? AND key = ?"
+    return _note(db.row(sql, swarm_id, name_key(key)))
+
+
+def put(db: Database, swarm_id: int, note: Note) -> None:
+    """Store a note as it is."""
+    sql = """INSERT INTO notes (swarm_id, name, key, version, author, updated_at, text)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (swarm_id, key)
+             DO UPDATE SET version = ?4, author = ?5, updated_at = ?6, text = ?7"""
+    key, text, version, by, at = note
+    db.run(sql, swarm_id, key, name_key(key), version, by, at.timestamp(), text)
+    event_table.record(
+        db, swarm_id, "note", name=by, key=key, version=version, deleted=text is None
+    )
+
+
 def write(db: Database, author: Agent, key: str, text: str | None) -> Note:
     """Store a key's next version, which with no text deletes it. The caller holds the lock."""
-    swarm_id = author.swarm_id
-    sql = """INSERT INTO notes (swarm_id, name, key, version, author, updated_at, text)
-             VALUES (?1, ?2, ?3, 1, ?4, ?5, ?6) ON CONFLICT (swarm_id, key)
-             DO UPDATE SET version = version + 1, author = ?4, updated_at = ?5, text = ?6"""
-    now = time.time()
-    db.run(sql, swarm_id, key, name_key(key), author.name, now, text)
     sql = "SELECT name, version FROM notes WHERE swarm_id = ? AND key = ?"
-    spelt, version = db.row(sql, swarm_id, name_key(key))
-    event_table.record(
-        db, swarm_id, "note", name=author.name, key=spelt, version=version, deleted=text is None
-    )
-    return Note(spelt, text, version, author.name, moment(now))
+    spelt, version = db.row(sql, author.swarm_id, name_key(key)) or (key, 0)
+    note = Note(spelt, text, version + 1, author.name, moment(time.time()))
+    put(db, author.swarm_id, note)
+    return note
 
 
 def _note(row: Any) -> Note:

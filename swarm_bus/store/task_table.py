@@ -1,13 +1,19 @@
-"""The `tasks` table with its parts: `task_bodies`, `task_order`, and the history, `task_steps`."""
+"""The `tasks` table with its parts: `task_bodies`, `task_order`, and the history, `task_steps`.
+
+The id by which members know a task is its `number`. That is its row's id, unless the task came from
+another machine. No number is above the highest id so far, so a new row's is always free.
+"""
 
 import json
 import time
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple, NewType
 
 from swarm_bus.model import Comment, Finished, Outcome, Step, Task, TaskState, moment
 from swarm_bus.store import Database
+
+Row = NewType("Row", int)
 
 COMMENTED = "commented"
 """The action of the steps that are a task's comments."""
@@ -17,7 +23,7 @@ _BLOCKERS = """task_order JOIN tasks earlier ON earlier.id = after_id
                WHERE task_id = t.id AND earlier.state != 'done' AND NOT overtaken"""
 _IS_READY = f"NOT EXISTS (SELECT 1 FROM {_BLOCKERS})"
 _NEEDS_ONE_OF = "skill IN (SELECT value FROM json_each(?))"
-_BEST_FIRST = "priority DESC, deadline IS NULL, deadline, t.id"
+_BEST_FIRST = "priority DESC, deadline IS NULL, deadline, t.number"
 # Joins the finished task `t` to the step `s` that made it so.
 _LAST_STEP = """task_steps s ON s.rowid = (
     SELECT max(rowid) FROM task_steps WHERE task_id = t.id AND action = t.state)"""
@@ -30,34 +36,63 @@ _SPENT = """
         WHERE after_id = old.id AND later.state NOT IN ('done', 'cancelled'))"""
 
 
+class Stored(NamedTuple):
+    """What a `Task` does not show, or shows only rounded."""
+
+    deadline: float | None
+    body: str
+    after: dict[int, bool]
+    """By each earlier task's id, whether this one has overtaken it."""
+    steps: list[tuple[float, str, str, str | None]]
+
+
+def row_of(db: Database, swarm_id: int, task_id: int) -> Row:
+    """Of a task that is known to be there."""
+    return Row(
+        db.value("SELECT id FROM tasks WHERE swarm_id = ? AND number = ?", swarm_id, task_id)
+    )
+
+
 def find(db: Database, swarm_id: int, task_id: int) -> Task | None:
     """One task, with its history."""
-    found = _select(db, swarm_id, f"t.id = {int(task_id)}")  # as text, an id can be of any size
+    found = _select(db, swarm_id, f"number = {int(task_id)}")  # as text, it can be of any size
     if not found:
         return None
     sql = """SELECT at, who, action, note FROM task_steps
              WHERE task_id = ? AND action != ? ORDER BY rowid"""
-    history = tuple(Step(moment(at), *rest) for at, *rest in db.rows(sql, task_id, COMMENTED))
-    return found[0]._replace(history=history)
+    steps = db.rows(sql, row_of(db, swarm_id, task_id), COMMENTED)
+    return found[0]._replace(history=tuple(Step(moment(at), *rest) for at, *rest in steps))
 
 
-def with_details(db: Database, task: Task) -> Task:
-    """The task with its body, its comments, and what it builds on."""
-    sql = "SELECT at, who, note FROM task_steps WHERE task_id = ? AND action = ? ORDER BY rowid"
-    comments = [Comment(moment(at), *rest) for at, *rest in db.rows(sql, task.id, COMMENTED)]
-    return task._replace(
-        body=db.value("SELECT body FROM task_bodies WHERE task_id = ?", task.id) or "",
-        comments=tuple(comments),
-        builds_on=tuple(outcomes_before(db, task.id)),
+def as_stored(db: Database, row: Row) -> Stored:
+    order = "SELECT number, overtaken FROM task_order JOIN tasks ON id = after_id WHERE task_id = ?"
+    steps = "SELECT at, who, action, note FROM task_steps WHERE task_id = ? ORDER BY rowid"
+    return Stored(
+        deadline=db.value("SELECT deadline FROM tasks WHERE id = ?", row),
+        body=_body(db, row),
+        after={number: bool(overtaken) for number, overtaken in db.rows(order, row)},
+        steps=db.rows(steps, row),
     )
 
 
-def outcomes_before(db: Database, task_id: int) -> list[Outcome]:
+def with_details(db: Database, swarm_id: int, task: Task) -> Task:
+    """The task with its body, its comments, and what it builds on."""
+    row = row_of(db, swarm_id, task.id)
+    sql = "SELECT at, who, note FROM task_steps WHERE task_id = ? AND action = ? ORDER BY rowid"
+    comments = [Comment(moment(at), *rest) for at, *rest in db.rows(sql, row, COMMENTED)]
+    return task._replace(
+        body=_body(db, row),
+        comments=tuple(comments),
+        builds_on=tuple(outcomes_before(db, row)),
+    )
+
+
+def outcomes_before(db: Database, row: Row) -> list[Outcome]:
     """What has come of the done tasks that this one directly comes after, oldest first."""
-    sql = f"""SELECT t.id, title, who, substr(note, 1, 1000), commit_id, branch, uncommitted
+    sql = f"""SELECT number, title, who, substr(note, 1, 1000), commit_id, branch, uncommitted
               FROM task_order o JOIN tasks t ON t.id = after_id JOIN {_LAST_STEP}
-              WHERE o.task_id = ? AND state = 'done' ORDER BY t.id"""
-    rows = db.rows(sql, task_id)
+              WHERE o.task_id = ? AND state = 'done' ORDER BY number"""
+    rows = db.rows(sql, row)
     return [Outcome._make([*fields, _flag(uncommitted)]) for *fields, uncommitted in rows]
 
 
@@ -87,7 +122,7 @@ def in_swarm(
 
 def finished_since(db: Database, swarm_id: int, start: float) -> list[Finished]:
     """The tasks that were done or cancelled since a time, in the order in which they were."""
-    sql = f"""SELECT t.id, title, state, who, at, (
+    sql = f"""SELECT number, title, state, who, at, (
                   SELECT min(at) FROM task_steps
                   WHERE task_id = t.id AND action IN ('assigned', 'claimed')),
                   note, commit_id, branch, uncommitted
@@ -102,27 +137,27 @@ def held_by(db: Database, swarm_id: int, owner_id: int) -> list[Task]:
 
 
 def unfinished_ids(db: Database, swarm_id: int) -> list[int]:
-    sql = f"SELECT id FROM tasks WHERE swarm_id = ? AND {_UNFINISHED} ORDER BY id"
+    sql = f"SELECT number FROM tasks WHERE swarm_id = ? AND {_UNFINISHED} ORDER BY +number"
     return [id for (id,) in db.rows(sql, swarm_id)]
 
 
 def ids_held_by(db: Database, swarm_id: int) -> dict[int, tuple[int, ...]]:
     """The ids of the unfinished tasks, by the id of the member that holds them."""
-    sql = f"""SELECT owner_id, json_group_array(id) FROM tasks
+    sql = f"""SELECT owner_id, json_group_array(number) FROM tasks
               WHERE swarm_id = ? AND {_UNFINISHED} AND owner_id IS NOT NULL GROUP BY owner_id"""
     return {owner_id: tuple(sorted(json.loads(ids))) for owner_id, ids in db.rows(sql, swarm_id)}
 
 
-def followers(db: Database, swarm_id: int, task_id: int) -> list[Task]:
+def followers(db: Database, swarm_id: int, row: Row) -> list[Task]:
     """The unfinished tasks that come directly after this one, best first."""
     where = f"{_UNFINISHED} AND t.id IN (SELECT task_id FROM task_order WHERE after_id = ?)"
-    return _select(db, swarm_id, where, task_id, order=_BEST_FIRST)
+    return _select(db, swarm_id, where, row, order=_BEST_FIRST)
 
 
 def best_ready(db: Database, swarm_id: int, member_id: int, skills: Sequence[str]) -> int | None:
     """The id of the task that a member should claim next. Those assigned to it go first."""
     task_id: int | None = db.value(
-        f"""SELECT id FROM tasks t WHERE swarm_id = ? AND {_UNFINISHED}
+        f"""SELECT number FROM tasks t WHERE swarm_id = ? AND {_UNFINISHED}
             AND (state = 'open' OR (state = 'assigned' AND owner_id = ?))
             AND (state = 'assigned' OR skill IS NULL OR {_NEEDS_ONE_OF})
             AND {_IS_READY} ORDER BY state = 'open', {_BEST_FIRST}""",
@@ -156,22 +191,22 @@ def loads(db: Database, swarm_id: int) -> Counter[int]:
 def owner_ids(db: Database, swarm_id: int, task_id: int | None) -> set[int]:
     """Who holds this unfinished task or, with no id, any."""
     sql = f"""SELECT owner_id FROM tasks
-              WHERE {_UNFINISHED} AND swarm_id = ? AND id = coalesce(?, id)"""
+              WHERE {_UNFINISHED} AND swarm_id = ? AND number = coalesce(?, number)"""
     return {owner_id for (owner_id,) in db.rows(sql, swarm_id, task_id) if owner_id}
 
 
-def last_moves(db: Database, task_ids: Sequence[int]) -> dict[int, float]:
-    """When each task's state or owner last changed, or 0."""
-    sql = f"""SELECT value, (
+def last_moves(db: Database, swarm_id: int) -> dict[int, float]:
+    """When each unfinished task's state or owner last changed, or 0."""
+    sql = f"""SELECT number, (
                  SELECT coalesce(max(at), 0) FROM task_steps
-                 WHERE task_id = value AND action NOT IN ('{COMMENTED}', 'edited'))
-             FROM json_each(?)"""
-    return dict(db.rows(sql, json.dumps(task_ids)))
+                 WHERE task_id = tasks.id AND action NOT IN ('{COMMENTED}', 'edited'))
+             FROM tasks WHERE swarm_id = ? AND {_UNFINISHED}"""
+    return dict(db.rows(sql, swarm_id))
 
 
 def declined(db: Database, swarm_id: int) -> set[tuple[int, str]]:
     """Each open task's id, with the name of each member that has chosen to give it up."""
-    sql = """SELECT task_id, who FROM tasks JOIN task_steps ON task_id = id
+    sql = """SELECT number, who FROM tasks JOIN task_steps ON task_id = id
              WHERE swarm_id = ? AND state = 'open'
                AND (action = 'rejected' OR (action = 'released' AND note IS NULL))"""
     return set(db.rows(sql, swarm_id))
@@ -199,65 +234,83 @@ def add(
     )
 
 
-def set_state(db: Database, task_id: int, state: TaskState, owner_id: int | None) -> None:
-    db.update("tasks", task_id, state=state, owner_id=owner_id)
+def add_shared(db: Database, swarm_id: int, task_id: int, creator: int) -> None:
+    """Store an empty task under an id that it already has on another machine."""
+    place = {"id": task_id} if task_id > _highest_id(db) else {"alias": task_id}
+    db.insert("tasks", swarm_id=swarm_id, title="", priority=0, creator_id=creator, **place)
 
 
-def revise(db: Database, task_id: int, *, title: str | None, priority: int | None) -> None:
+def renumber(db: Database, row: Row) -> None:
+    """Free a task's id for another."""
+    db.run("UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'tasks'")
+    db.update("tasks", row, alias=_highest_id(db))
+
+
+def set_skill(db: Database, row: Row, skill: str | None) -> None:
+    db.update("tasks", row, skill=skill)
+
+
+def set_state(db: Database, row: Row, state: TaskState, owner_id: int | None) -> None:
+    db.update("tasks", row, state=state, owner_id=owner_id)
+
+
+def revise(db: Database, row: Row, *, title: str | None, priority: int | None) -> None:
     """Replace whichever of the two is given."""
     sql = (
         "UPDATE tasks SET title = coalesce(?, title), priority = coalesce(?, priority) WHERE id = ?"
     )
-    db.run(sql, title, priority, task_id)
+    db.run(sql, title, priority, row)
 
 
-def set_deadline(db: Database, task_id: int, deadline: float | None) -> None:
-    db.update("tasks", task_id, deadline=deadline)
+def set_deadline(db: Database, row: Row, deadline: float | None) -> None:
+    db.update("tasks", row, deadline=deadline)
 
 
-def set_body(db: Database, task_id: int, body: str) -> None:
-    db.run("INSERT OR REPLACE INTO task_bodies VALUES (?, ?)", task_id, body)
+def set_body(db: Database, row: Row, body: str) -> None:
+    db.run("INSERT OR REPLACE INTO task_bodies VALUES (?, ?)", row, body)
 
 
 def set_work(
-    db: Database, task_id: int, commit: str | None, branch: str | None, uncommitted: bool | None
+    db: Database, row: Row, commit: str | None, branch: str | None, uncommitted: bool | None
 ) -> None:
     """Note where a task's work is."""
-    db.update("tasks", task_id, commit_id=commit, branch=branch, uncommitted=uncommitted)
+    db.update("tasks", row, commit_id=commit, branch=branch, uncommitted=uncommitted)
 
 
-def add_step(db: Database, task_id: int, who: str, action: str, note: str | None) -> None:
+def add_step(
+    db: Database, row: Row, who: str, action: str, note: str | None, at: float | None = None
+) -> None:
     """Add to a task's history."""
-    db.insert("task_steps", task_id=task_id, at=time.time(), who=who, action=action, note=note)
+    db.insert("task_steps", task_id=row, at=at or time.time(), who=who, action=action, note=note)
 
 
-def add_order(db: Database, task_id: int, earlier_id: int) -> None:
+def add_order(db: Database, row: Row, earlier: Row) -> None:
     """Make a task wait for another, even one that it had overtaken."""
     sql = "INSERT OR REPLACE INTO task_order (task_id, after_id) VALUES (?, ?)"
-    db.run(sql, task_id, earlier_id)
+    db.run(sql, row, earlier)
 
 
-def set_overtaken(db: Database, task_id: int, earlier_id: int) -> None:
+def set_overtaken(db: Database, row: Row, earlier: Row) -> None:
     """Let a task go on, though one that it comes after is no longer done."""
     sql = "UPDATE task_order SET overtaken = 1 WHERE task_id = ? AND after_id = ?"
-    db.run(sql, task_id, earlier_id)
+    db.run(sql, row, earlier)
 
 
-def clear_overtaken(db: Database, task_id: int) -> None:
+def clear_overtaken(db: Database, row: Row) -> None:
     """Make a task wait again for all that it comes after."""
-    db.run("UPDATE task_order SET overtaken = 0 WHERE task_id = ?", task_id)
+    db.run("UPDATE task_order SET overtaken = 0 WHERE task_id = ?", row)
 
 
-def drop_order(db: Database, task_id: int, earlier_id: int) -> None:
-    db.run("DELETE FROM task_order WHERE task_id = ? AND after_id = ?", task_id, earlier_id)
+def drop_order(db: Database, row: Row, earlier: Row) -> None:
+    db.run("DELETE FROM task_order WHERE task_id = ? AND after_id = ?", row, earlier)
 
 
-def comes_after(db: Database, task_id: int, earlier_id: int) -> bool:
+def comes_after(db: Database, row: Row, earlier: Row) -> bool:
     """Whether a task is the other one, or waits for it through any number of tasks."""
     sql = """WITH RECURSIVE needed (id) AS (
                  SELECT ? UNION SELECT after_id FROM task_order JOIN needed ON task_id = id)
              SELECT 1 FROM needed WHERE id = ?"""
-    return bool(db.value(sql, task_id, earlier_id))
+    return bool(db.value(sql, row, earlier))
 
 
 def spent_ids(db: Database, swarm_id: int | None, before: float) -> list[int]:
@@ -272,15 +325,24 @@ def delete_spent(db: Database, swarm_id: int | None, before: float, ids: Sequenc
     return db.run(sql, before, swarm_id, json.dumps(ids))
 
 
+def _highest_id(db: Database) -> int:
+    return int(db.value("SELECT seq FROM sqlite_sequence WHERE name = 'tasks'") or 0)
+
+
+def _body(db: Database, row: Row) -> str:
+    return str(db.value("SELECT body FROM task_bodies WHERE task_id = ?", row) or "")
+
+
 def _select(
-    db: Database, swarm_id: int, where: str, *params: object, order: str = "t.id"
+    db: Database, swarm_id: int, where: str, *params: object, order: str = "+t.number"
 ) -> list[Task]:
     rows = db.rows(
-        f"""SELECT t.id, title, state, priority, deadline, {_UNFINISHED} AND deadline < ?,
+        f"""SELECT t.number, title, state, priority, deadline, {_UNFINISHED} AND deadline < ?,
                (SELECT name FROM agents WHERE id = owner_id),
                (SELECT name FROM agents WHERE id = creator_id),
-               (SELECT json_group_array(after_id) FROM task_order WHERE task_id = t.id),
-               (SELECT json_group_array(after_id) FROM {_BLOCKERS}),
+               (SELECT json_group_array(number) FROM task_order JOIN tasks ON id = after_id
+                WHERE task_id = t.id),
+               (SELECT json_group_array(earlier.number) FROM {_BLOCKERS}),
                commit_id, branch, uncommitted, skill
             FROM tasks t WHERE swarm_id = ? AND {where} ORDER BY {order}""",
         time.time(),
@@ -302,8 +364,8 @@ def _task(row: Any) -> Task:
         priority=priority,
         deadline=deadline and moment(deadline),
         overdue=bool(overdue),
-        after=tuple(json.loads(after)),
-        blocked_by=tuple(json.loads(blocked_by)),
+        after=tuple(sorted(json.loads(after))),
+        blocked_by=tuple(sorted(json.loads(blocked_by))),
         commit=commit,
         branch=branch,
         uncommitted=_flag(uncommitted),

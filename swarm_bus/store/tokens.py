@@ -56,9 +56,9 @@ def _valid(text: str, source: str) -> str:
     return token
 
 
-def for_server(home: Home) -> tuple[str, str]:
-    """The token of `swarm serve` and its file, which is made on first use."""
-    path = os.path.join(home.folder(_FOLDER), "serve")
+def own(home: Home, purpose: str) -> tuple[str, str]:
+    """A secret of swarm's own making, as 32 bytes in hex, and its file. It is made on first use."""
+    path = os.path.join(home.folder(_FOLDER), purpose)
     with suppress(FileExistsError):
         _create(path, os.urandom(32).hex())
     return _valid(_read(path), f"The token's file {path}"), path
@@ -71,6 +71,18 @@ def keep(home: Home, token: str | None) -> str:
     name = f"endpoint-{os.urandom(8).hex()}"
     _create(os.path.join(home.folder(_FOLDER), name), token)
     return name
+
+
+def kept(home: Home, token_file: str) -> str | None:
+    """What `keep` has stored."""
+    return _read(home.file(_FOLDER, token_file)).strip() if token_file else None
+
+
+def discard(home: Home, token_file: str) -> None:
+    """Delete what `keep` has stored."""
+    if token_file:
+        with suppress(FileNotFoundError):
+            os.unlink(home.file(_FOLDER, token_file))
 
 
 def load(home: Home, agent: Agent) -> str | None:

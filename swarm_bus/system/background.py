@@ -91,6 +91,13 @@ def ensure(home: Home, job: Job) -> None:
         log.exception(home, f"starting a {job.kind}")
 
 
+def replace(home: Home, job: Job) -> None:
+    """Start a worker for the job, in place of any that has it."""
+    with suppress(FileNotFoundError):
+        os.unlink(job.lock(home))
+    ensure(home, job)
+
+
 def serve(job_for: Callable[[int], Job], work: Callable[[Worker], None]) -> None:
     """The `main` of a worker that `ensure` has started."""
     root, subject, descriptor = sys.argv[1:]

@@ -49,7 +49,7 @@ def _see_out(db: Database, keeper: str, ticket: str, status: int) -> None:
         return
     if not agent.binding.is_reserved:  # or else it was ended to be restarted
         _record(db, agent, keeper, status)
-        dispatch.revive_supervisors(db)  # no other command or hook may come
+        dispatch.revive_watchers(db)  # no other command or hook may come
         if cause_of(status) is not Cause.CRASHED:
             return
         _show(f"{agent.name} {describe(status)}. Run `swarm restart {agent.name}`, or Ctrl-C.")

@@ -28,7 +28,7 @@ class Control:
     def stop(self, name: str) -> Stopped:
         """End a member's program and its membership. A tab that swarm opened is closed."""
         self._scope.refuse_empty_names()
-        return closing.stop(self._db, self._scope.member(name))
+        return closing.stop(self._db, self._scope.member_here(name))
 
     def restart(self, name: str, *, fresh: bool = False) -> Spawned:
         """Start a member again as swarm last did, whether it is running, dead or stopped.
@@ -42,7 +42,7 @@ class Control:
 
     def interrupt(self, name: str) -> bool:
         """End a member's turn, as Escape does. Returns False if it was in none."""
-        agent = self._scope.member(name)
+        agent = self._scope.member_here(name)
         binding, facts = observe.one(self._db.home, agent)
         if not binding.host:
             raise Invalid(f'"{agent.name}" is not an agent, and has no turn to interrupt.')
@@ -71,7 +71,7 @@ class Control:
 
     def focus(self, name: str) -> str | None:
         """Bring a member's tab to the front. If no window shows it, returns a command that will."""
-        agent = self._scope.member(name)
+        agent = self._scope.member_here(name)
         pane = panes.pane_of(agent)
         attach = terminals.of(pane).require(Focuses).focus(pane)
         approvals.reveal_dialog(self._db, agent)

@@ -16,6 +16,7 @@ from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import joining, life, panes, profiles
 from swarm_bus.model import Health, Launch, Spawned, State
+from swarm_bus.sharing import names
 from swarm_bus.store import (
     Database,
     agent_table,
@@ -94,6 +95,7 @@ def _start(scope: Scope, order: Order, place: _Place, resume: bool) -> Started:
     members = agent_table.members(db, known.id) if known else []
     dead = liveness.dead_among(db, [agent for agent in members if agent.binding.is_local])
     binding = binding_for(order, recipe)
+    names.await_hub(db, swarm_name, order.name)
     with db.write():
         swarm = swarm_table.ensure(db, swarm_name)
         require_room(db, swarm.id, swarm.name, dead)
@@ -111,6 +113,7 @@ def _start(scope: Scope, order: Order, place: _Place, resume: bool) -> Started:
         recipe = recipe._replace(env_file=environments.keep(db, order.env))
         opening = prepare(db, agent, recipe, holder if resume else None, parent=parent)
     environments.forget_unused(db)
+    names.await_verdict(db, agent)
     with _undone_on(BaseException, db, agent):  # Ctrl-C too: nothing runs yet
         return launch(db, agent, recipe, opening, tab, place.beside, env)
 

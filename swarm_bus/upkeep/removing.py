@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
+from swarm_bus.errors import Conflict
 from swarm_bus.model import Removal, Swarm
 from swarm_bus.store import (
     Database,
@@ -12,6 +13,7 @@ from swarm_bus.store import (
     backups,
     environments,
     event_table,
+    link_table,
     swarm_rows,
     swarm_table,
     tokens,
@@ -24,12 +26,15 @@ from swarm_bus.terminals import labels
 
 def preview(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
     """What `remove` would take."""
+    require_unlinked(db, swarm)
     counts = swarm_rows.count(db, swarm.id, whole=whole)
     return Removal(swarm, counts, _token_holders(db, swarm), open_tabs=open_tabs.names(db, swarm))
 
 
 def remove_each(db: Database, swarms: Sequence[Swarm], *, whole: bool) -> list[Removal]:
     """Remove one after the other, and then make room for their backups."""
+    for swarm in swarms:
+        require_unlinked(db, swarm)
     removals = []
     with ExitStack() as done:
         for swarm in swarms:
@@ -45,6 +50,7 @@ def remove(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
 
     A removal that was cut short goes on into the same backup, so that one holds everything.
     """
+    require_unlinked(db, swarm)
     unfinished = unfinished_backup(db, swarm)
     file = unfinished or backup_files.next_file(db, swarm.name)
     token_holders = _token_holders(db, swarm)
@@ -72,6 +78,14 @@ def remove(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
         return removal._replace(backup=file.name)
     os.unlink(file.path)  # or a second reset would hide the backup that the first one made
     return removal
+
+
+def require_unlinked(db: Database, swarm: Swarm) -> None:
+    if link_table.find(db, swarm.id):
+        raise Conflict(
+            f'Swarm "{swarm.name}" is shared with other machines, and nothing was changed. '
+            f"First run: swarm unlink --swarm {swarm.name}"
+        )
 
 
 def unfinished_backup(db: Database, swarm: Swarm) -> BackupFile | None:

@@ -67,6 +67,8 @@ def _swarm_in_the_way(db: Database, file: BackupFile) -> Swarm | None:
     with backups.reading(file, upgrade=True) as saved:
         saved.count()  # finds damage before anything has made way
         current = swarm_table.find(db, saved.swarm_name)
+        if current:
+            removing.require_unlinked(db, current)
         saved.require_free_ids(db, current.id if current else None)
     return current
 

@@ -1,12 +1,11 @@
 """`Bus.notes`: what a team has agreed on, by key."""
 
-from swarm_bus.core.limits import is_name_character, valid_text
+from swarm_bus.core.limits import valid_note_key, valid_text
 from swarm_bus.errors import Conflict, Invalid, NotFound, suggest
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Note
+from swarm_bus.sharing import board
 from swarm_bus.store import note_table
-
-MAX_KEY = 200
 
 
 class Notes:
@@ -19,18 +18,19 @@ class Notes:
         self._scope = scope
         self._db = scope.db
 
+    @board.retried
     def set(self, key: str, text: str, *, if_version: int | None = None) -> Note:
         """Write a note's next version. Nobody is told."""
-        _check_key(key)
+        valid_note_key(key)
         if not valid_text(text, "note").strip():
             raise Invalid("The note is empty. Give some text, or use `swarm note delete`.")
         me = self._scope.speaker()
-        with self._db.write():
+        with board.changing(self._db, me.swarm_id):
             _require_version(key, note_table.find(self._db, me.swarm_id, key), if_version)
             return note_table.write(self._db, me, key, text)
 
     def get(self, key: str) -> Note:
-        _check_key(key)
+        valid_note_key(key)
         swarm = self._scope.swarm()
         note = note_table.find(self._db, swarm.id, key)
         if note:
@@ -40,11 +40,12 @@ class Notes:
             f'There is no note "{key}" in swarm "{swarm.name}".{near} `swarm note list` has them.'
         )
 
+    @board.retried
     def delete(self, key: str, *, if_version: int | None = None) -> Note:
         """Delete a note, and return it as it was."""
         self._scope.refuse_empty_names()
         me = self._scope.speaker()
-        with self._db.write():
+        with board.changing(self._db, me.swarm_id):
             note = self.get(key)
             _require_version(key, note, if_version)
             note_table.write(self._db, me, key, None)
@@ -53,15 +54,6 @@ class Notes:
     def list(self) -> list[Note]:
         """The swarm's notes by key, without their texts."""
         return note_table.every(self._db, self._scope.swarm().id)
-
-
-def _check_key(key: str) -> None:
-    is_plain = all(is_name_character(each) or each in "/:" for each in key)
-    if not (0 < len(key) <= MAX_KEY and is_plain) or key.startswith("-"):
-        raise Invalid(
-            f"{key[:80]!r} is not a valid key. Use 1 to {MAX_KEY} letters, digits and any of "
-            "-_./: and do not start with '-'."
-        )
 
 
 def _require_version(key: str, note: Note | None, expected: int | None) -> None:

@@ -36,6 +36,7 @@ def test_a_star_goes_through_its_entry_member(world):
         lambda: one.reply(theirs.id, "hello"),
         lambda: one.channels.post("api", "@Two hello"),
         lambda: one.tasks.add("Index", to="Two"),
+        lambda: one.tasks.add("Index", skill="sql"),
         lambda: world.member("Late").send("Two", "hello"),
     ):
         with pytest.raises(Conflict, match=r"cannot reach Two directly\. Ask Lead\..*Human"):
@@ -43,7 +44,7 @@ def test_a_star_goes_through_its_entry_member(world):
     assert (len(lead.log()), lead.tasks.list()) == (1, [])
     assert readers(one.broadcast("hello")) == {"Lead"}
     assert readers(lead.broadcast("hello")) == {"One", "Two", "Late"}
-    assert one.tasks.add("Index", skill="sql").owner is None
+    assert one.tasks.add("Index", skill="go").owner is None
     assert lead.tasks.handoff(1, "Two").owner == "Two"
     assert readers(one.send("Human", "hello")) == {"Human"}
     assert readers(world.person_bus().send("One,Two", "hello")) == {"One", "Two"}

@@ -1,8 +1,11 @@
 import json
+import sys
 
 import pytest
 
+from tests.stress.machines import mail_problems
 from tests.support import ROOT
+from tests.support.hubs import SEARCH_PATH
 
 
 def stress(world, *args):
@@ -21,3 +24,22 @@ def test_a_short_run_finds_nothing_wrong(world):
 def test_the_checker_notices_a_broken_product(world, fault):
     report = stress(world, "--messages", 80, "--kills", 0, "--calm", 600, "--sabotage", fault)
     assert any(problem.startswith(fault) for problem in report["problems"])
+
+
+def test_a_short_run_on_three_machines_finds_nothing_wrong(world):
+    argv = sys.executable, "-m", "tests.stress.machines", "--messages", 900, "--seconds", 12
+    done = world.run(
+        *argv, cwd=ROOT, timeout=290, env={"PATH": f"{world.env['PATH']}:{SEARCH_PATH}"}
+    )
+    assert done.stdout, done.stderr
+    report = json.loads(done.stdout)
+    assert (report["problems"], report["messages"]) == ([], 900)
+    assert report["kills"]["servers"]
+
+
+@pytest.mark.parametrize(
+    ("came", "fault"), [("1", "lost"), ("122", "repeated"), ("21", "out of order")]
+)
+def test_the_checker_for_machines_notices(came, fault):
+    found = mail_problems({"A": {"B": ["1", "2"]}}, {"B": {"A": list(came)}})
+    assert found == [f"{fault}: A to B"]

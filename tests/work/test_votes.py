@@ -49,7 +49,7 @@ def test_those_who_die_or_leave_hold_nothing_up(world, alice, puppet):
     assert alice.votes.cast(1, "B").waiting == ("Bob", "Carol")
     carol.leave()
     puppet.quit()
-    assert 'decided: "B"' in wait_for(lambda: results(alice))[0]
+    assert "undecided: 1 ballot, for a quorum of 2" in wait_for(lambda: results(alice))[0]
     assert alice.votes.open("And now?", ["A", "B"]).waiting == ("Alice",)
 
 
@@ -76,7 +76,7 @@ def test_bad_input_stores_nothing(world, alice):
     for options in (["A"], ["A", " a"], ["A", ""], "AB", ["A", "x" * 501]):
         with pytest.raises(Invalid):
             alice.votes.open("Which?", options)
-    for more in ({"quorum": 0}, {"quorum": 2**70}, {"timeout": 0}, {"timeout": 1e30}):
+    for more in ({"quorum": 0}, {"quorum": 3}, {"timeout": 0}, {"timeout": 1e30}):
         with pytest.raises(Invalid):
             alice.votes.open("Which?", ["A", "B"], **more)
     assert alice.votes.list() == []

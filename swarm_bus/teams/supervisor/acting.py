@@ -1,17 +1,18 @@
 """Carrying out a plan. The facts are a moment old, so each step checks that it still applies."""
 
 from swarm_bus.core.agent import Agent
-from swarm_bus.delivery import liveness, mailbox, outage, questions
+from swarm_bus.delivery import elsewhere, liveness, mailbox, outage, questions
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.members import announcing
 from swarm_bus.model import AlertKind, Kind
+from swarm_bus.sharing import board
 from swarm_bus.store import Database, agent_table, alert_table, swarm_table
 from swarm_bus.store.alert_table import Concern
 from swarm_bus.teams import restarting
 from swarm_bus.teams.supervisor import rules, wording
 from swarm_bus.teams.supervisor.facts import Rows
 from swarm_bus.teams.supervisor.plan import (
-    PERSONS_KINDS,
+    OTHERS_KINDS,
     Action,
     BeginOutage,
     CloseVote,
@@ -29,7 +30,8 @@ from swarm_bus.work import leases, tasks, votes
 
 def carry_out(db: Database, swarm_id: int, rows: Rows, plan: Plan) -> None:
     """`rows` are those on which the plan was made."""
-    stored = {(alert.kind, alert.cause) for alert in rows.alerts if alert.kind not in PERSONS_KINDS}
+    own = [alert for alert in rows.alerts if alert.kind not in OTHERS_KINDS]
+    stored = {(alert.kind, alert.cause) for alert in own}
     holding = {(concern.kind, concern.cause) for concern in plan.concerns}
     in_store = [action for action in plan.actions if not isinstance(action, Restart)]
     restarts = [action for action in plan.actions if isinstance(action, Restart)]
@@ -37,10 +39,7 @@ def carry_out(db: Database, swarm_id: int, rows: Rows, plan: Plan) -> None:
         with db.write():
             if swarm_table.name_of(db, swarm_id) is None:
                 return
-            for kind, cause in stored - holding:
-                alert_table.clear(db, swarm_id, kind, cause)
-            for concern in plan.concerns:
-                alert_table.raise_once(db, swarm_id, concern)
+            alert_table.replace(db, swarm_id, own, plan.concerns)
             for action in in_store:
                 _apply(db, swarm_id, action)
     for restart in restarts:
@@ -54,10 +53,13 @@ def _apply(db: Database, swarm_id: int, action: Action) -> None:
     if isinstance(action, Tell):
         reader = agent_table.by_name(db, swarm_id, action.name)
         if reader and not reader.left_at and not reader.is_human:  # the person has the alert
-            mailbox.post(db, None, [reader], action.text, kind=Kind.NOTICE, key=action.key)
+            remote = elsewhere.doubts_board(db, swarm_id)  # it may quote a task's title
+            text = action.text
+            mailbox.post(db, None, [reader], text, kind=Kind.NOTICE, key=action.key, remote=remote)
         return
     if isinstance(action, CloseVote):
-        votes.settle(db, swarm_id, action.vote_id, action.dead)
+        with board.changing_if_possible(db, swarm_id):
+            votes.settle(db, swarm_id, action.vote_id, action.dead)
         return
     if not _is_unchanged(db, action.agent):
         return
@@ -73,7 +75,8 @@ def _apply(db: Database, swarm_id: int, action: Action) -> None:
         case EndOutage(agent):
             outage.end(db, agent)
         case Give(task_id, agent):
-            tasks.give(db, task_id, agent)
+            with board.changing_if_possible(db, swarm_id):
+                tasks.give(db, task_id, agent)
 
 
 def _is_unchanged(db: Database, agent: Agent) -> bool:

@@ -38,6 +38,8 @@ class Rows(NamedTuple):
     """Those that are open."""
     profiles: Mapping[int, Profile] = {}
     """By their id, for those of the agents that have one."""
+    elsewhere: Set[str] = frozenset()
+    """The names of the members on other machines."""
     topology: Topology = Topology()
 
 

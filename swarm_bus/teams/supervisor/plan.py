@@ -6,8 +6,8 @@ from swarm_bus.core.agent import Agent
 from swarm_bus.model import AlertKind
 from swarm_bus.store.alert_table import Concern
 
-PERSONS_KINDS = (AlertKind.QUESTION, AlertKind.APPROVAL)
-"""Whoever asks the person raises these alerts, and the answer clears them."""
+OTHERS_KINDS = (AlertKind.QUESTION, AlertKind.APPROVAL, AlertKind.LINK)
+"""These alerts are raised and cleared elsewhere: by a question and its answer, or by the link."""
 
 
 class Restart(NamedTuple):

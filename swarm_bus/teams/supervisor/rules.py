@@ -345,17 +345,20 @@ class _Rules:
     def _about_tasks(self, concern: Concern, tasks: Sequence[Task]) -> None:
         """Raise a concern, and tell each creator of these tasks of it, once.
 
-        One that stays dead would read it only after the person has dealt with it.
+        One that stays dead would read it only after the person has dealt with it. One on another
+        machine hears of a task's own troubles from the supervisor there.
         """
         self.concerns.append(concern)
         if self._is_open(concern.kind, concern.cause):
             return
-        dead = {
+        untold = {
             member.agent.name
             for member in self.facts.members
             if member.ending and not member.ending.should_restart
         }
-        for creator in dict.fromkeys(task.creator for task in tasks if task.creator not in dead):
+        if concern.kind is AlertKind.OVERDUE or not concern.agent:
+            untold.update(self.rows.elsewhere)
+        for creator in dict.fromkeys(task.creator for task in tasks if task.creator not in untold):
             key = f"{concern.kind} {concern.cause} {concern.task} for {creator}"
             if key not in self.rows.sent:
                 self.actions.append(Tell(creator, concern.text, key))

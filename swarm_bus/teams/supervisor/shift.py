@@ -43,6 +43,7 @@ class Shift:
         if plan.is_finished and self._retire(facts.rows):
             return False
         dispatch.revive_couriers(db)
+        dispatch.revive_link(db, self._swarm_id)
         self._worker.declare(able=began < self._trial_ends or not self._watch.is_blind)
         self._rested_at = now + time.monotonic() - began
         return True

@@ -169,7 +169,7 @@ def read_rows(db: Database, swarm_id: int) -> Rows:
     return Rows(
         agents=agents,
         tasks=tasks,
-        moved_at=task_table.last_moves(db, [task.id for task in tasks]),
+        moved_at=task_table.last_moves(db, swarm_id),
         declined=task_table.declined(db, swarm_id),
         undelivered={agent_id: first for agent_id, first in mail.items() if first},
         lease_holders={lease.holder for lease in lease_table.unexpired(db, swarm_id)},
@@ -178,6 +178,7 @@ def read_rows(db: Database, swarm_id: int) -> Rows:
         is_autonomous=settings.coordination == "autonomous",
         max_tokens=settings.max_tokens,
         votes=vote_table.in_swarm(db, swarm_id, closed=False),
+        elsewhere={agent.name for agent in members if agent.binding.machine},
         profiles=profile_table.in_swarm(db, swarm_id),
         topology=team_table.topology(db, swarm_id),
     )

@@ -3,6 +3,21 @@
 from swarm_bus.work.tasks.api import Tasks
 from swarm_bus.work.tasks.change import give
 from swarm_bus.work.tasks.inputs import URGENT
-from swarm_bus.work.tasks.owners import give_back, held_by, reopen_all, reopen_orphans
+from swarm_bus.work.tasks.owners import (
+    departed_owners,
+    give_back,
+    held_by,
+    reopen_all,
+    reopen_orphans,
+)
 
-__all__ = ["URGENT", "Tasks", "give", "give_back", "held_by", "reopen_all", "reopen_orphans"]
+__all__ = [
+    "URGENT",
+    "Tasks",
+    "departed_owners",
+    "give",
+    "give_back",
+    "held_by",
+    "reopen_all",
+    "reopen_orphans",
+]

@@ -11,6 +11,7 @@ from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict, Invalid, NotFound, WaitTimeout
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Task, TaskState
+from swarm_bus.sharing import board
 from swarm_bus.store import agent_table, profile_table, task_table, team_table
 from swarm_bus.work.tasks import inputs, matching, owners, wording
 from swarm_bus.work.tasks.change import FINISHED, Change, get, record_event
@@ -50,7 +51,8 @@ class Tasks:
 
     def show(self, task_id: int) -> Task:
         """One task, with its body, comments and history."""
-        return task_table.with_details(self._db, get(self._db, self._scope.swarm().id, task_id))
+        swarm_id = self._scope.swarm().id
+        return task_table.with_details(self._db, swarm_id, get(self._db, swarm_id, task_id))
 
     def wait(self, *task_ids: int, timeout: float | None = None) -> Sequence[Task]:
         """Wait until these tasks are done, and return them. A cancelled one raises `Conflict`.
@@ -69,13 +71,14 @@ class Tasks:
             else:
                 pending = task_table.unfinished_ids(self._db, swarm_id)
             if not pending:
-                return [task_table.with_details(self._db, task) for task in named] or self.list()
+                return [self.show(task.id) for task in named] or self.list()
         raise WaitTimeout(
             f"Time ran out waiting for task {wording.listed(pending)}. `swarm report` says why."
         )
 
     # Describing
 
+    @board.retried
     def add(
         self,
         title: str,
@@ -107,15 +110,18 @@ class Tasks:
                 creator=change.me.id,
                 skill=skill,
             )
-            task_table.set_body(self._db, task_id, body)
+            task_table.set_body(self._db, change.row(task_id), body)
             for earlier in set(after):
-                task_table.add_order(self._db, task_id, earlier)
+                task_table.add_order(self._db, change.row(task_id), change.row(earlier))
             task = change.step(task_id, "added")
             if to is not None:
                 change.assign(task, self._worker(to, change.me, task))
+            elif skill:
+                matching.require_reach(self._db, change.me, skill, change.skilled)
             change.place_by_skill()
             return change.in_full(task_id)
 
+    @board.retried
     def edit(
         self,
         task_id: int,
@@ -133,16 +139,16 @@ class Tasks:
         body = None if body is None else valid_text(body, "body")
         rank = None if priority is None else inputs.rank(priority)
         with self._change(self._scope.speaker()) as change:
-            old = task_table.with_details(self._db, change.unfinished(task_id))
+            old = change.in_full(change.unfinished(task_id).id)
             if title is not None or body is not None:
                 _require_right_to_reword(old, change.me)
-            task_table.revise(self._db, task_id, title=title, priority=rank)
+            task_table.revise(self._db, change.row(task_id), title=title, priority=rank)
             if body is not None:
-                task_table.set_body(self._db, task_id, body)
+                task_table.set_body(self._db, change.row(task_id), body)
             if deadline is not None:
-                task_table.set_deadline(self._db, task_id, from_now(deadline))
+                task_table.set_deadline(self._db, change.row(task_id), from_now(deadline))
             if no_deadline:
-                task_table.set_deadline(self._db, task_id, None)
+                task_table.set_deadline(self._db, change.row(task_id), None)
             changed = ", ".join(_differences(old, change.in_full(task_id)))
             if changed:
                 task = change.step(task_id, "edited", changed)
@@ -150,6 +156,7 @@ class Tasks:
                 change.tell(task, news, task.owner)
             return change.in_full(task_id)
 
+    @board.retried
     def comment(self, task_id: int, text: str) -> Task:
         """Add to a task. Its owner and creator are told, and whoever has commented before."""
         inputs.comment(text)
@@ -161,17 +168,18 @@ class Tasks:
             change.post(task, notice, readers, are_own_words=True)
             return task
 
+    @board.retried
     def after(self, task_id: int, earlier_id: int, *, drop: bool = False) -> Task:
         """Make a task wait for another or, with `drop`, stop waiting for it."""
         with self._change(self._scope.speaker()) as change:
             old = change.unfinished(task_id)
             change.get(earlier_id)
             if drop:
-                task_table.drop_order(self._db, task_id, earlier_id)
-            elif task_table.comes_after(self._db, earlier_id, task_id):
+                task_table.drop_order(self._db, change.row(task_id), change.row(earlier_id))
+            elif task_table.comes_after(self._db, change.row(earlier_id), change.row(task_id)):
                 raise Conflict(f"That would be a cycle: task {task_id} would wait for itself.")
             else:
-                task_table.add_order(self._db, task_id, earlier_id)
+                task_table.add_order(self._db, change.row(task_id), change.row(earlier_id))
             task = change.in_full(task_id)
             if task.blocked_by != old.blocked_by:
                 record_event(self._db, change.me.swarm_id, task, change.me.name, "reordered")
@@ -180,6 +188,7 @@ class Tasks:
 
     # Taking, and giving up
 
+    @board.retried
     def claim(self, task_id: int | None = None, *, steal: bool = False) -> Task:
         """Take a task. With no id, the best ready one, and first any assigned to you.
 
@@ -202,18 +211,21 @@ class Tasks:
                 change.move(task.id, "claimed", TaskState.CLAIMED, change.me)
             return change.in_full(task.id)
 
+    @board.retried
     def reject(self, task_id: int, reason: str) -> Task:
         """Turn down a task that was given to you. It reopens."""
         with self._change(self._scope.me()) as change:
             change.put_back(change.owned(task_id), "rejected", valid_label(reason, "reason"))
             return change.in_full(task_id)
 
+    @board.retried
     def release(self, task_id: int) -> Task:
         """Put a task of yours back on the list."""
         with self._change(self._scope.me()) as change:
             change.put_back(change.owned(task_id), "released")
             return change.in_full(task_id)
 
+    @board.retried
     def handoff(self, task_id: int, to: str) -> Task:
         """Pass a task that you own or made, or that is open, to a member. The person passes any."""
         me = self._scope.speaker()
@@ -230,6 +242,7 @@ class Tasks:
 
     # Finishing, and undoing that
 
+    @board.retried
     def done(self, task_id: int, *, note: str | None = None) -> Task:
         """Finish a task of yours. Its creator is told, and so is whoever waited for it.
 
@@ -244,7 +257,9 @@ class Tasks:
             _require_ready(task)
             waiting = {later.id for later in change.followers(task) if task.id in later.blocked_by}
             if head:
-                task_table.set_work(self._db, task.id, head.commit, head.branch, head.uncommitted)
+                task_table.set_work(
+                    self._db, change.row(task.id), head.commit, head.branch, head.uncommitted
+                )
             task = change.move(
                 task.id, "done", TaskState.DONE, me, note and valid_text(note, "note")
             )
@@ -257,6 +272,7 @@ class Tasks:
                     change.tell(later, news, later.owner)
             return change.in_full(task_id)
 
+    @board.retried
     def cancel(self, task_id: int) -> Task:
         """Drop a task. What comes after it stays blocked, since its work was not done."""
         with self._change(self._scope.speaker()) as change:
@@ -269,6 +285,7 @@ class Tasks:
             change.move(task.id, "cancelled", TaskState.CANCELLED, None)
             return change.in_full(task_id)
 
+    @board.retried
     def reopen(self, task_id: int, reason: str = "") -> Task:
         """Undo `done` or `cancel`. The task goes back to whoever did it, if they are still there.
 
@@ -281,8 +298,8 @@ class Tasks:
                 raise Conflict(f"Task {task.id} is still {task.state}, so it cannot be reopened.")
             if task.state is TaskState.DONE:
                 self._hold_back_followers(change, task)
-            task_table.set_work(self._db, task.id, None, None, None)
-            task_table.clear_overtaken(self._db, task.id)
+            task_table.set_work(self._db, change.row(task.id), None, None, None)
+            task_table.clear_overtaken(self._db, change.row(task.id))
             author = change.named(task.owner)
             owner = author if author and self._takes_back(author, task) else None
             state = TaskState.ASSIGNED if owner else TaskState.OPEN
@@ -300,17 +317,17 @@ class Tasks:
         """As a done task is reopened, deal with those that counted on it."""
         for later in change.followers(task):
             if later.state is TaskState.CLAIMED:
-                task_table.set_overtaken(self._db, later.id, task.id)
+                task_table.set_overtaken(self._db, change.row(later.id), change.row(task.id))
                 news = f"builds on task {task.id}, which is reopened. You may go on."
                 change.tell(later, news, later.owner)
                 continue
-            task_table.add_order(self._db, later.id, task.id)
+            task_table.add_order(self._db, change.row(later.id), change.row(task.id))
             if not later.blocked_by:
                 news = f"waits for task {task.id} again; you will be told when it is ready."
                 change.tell(later, news, later.owner or later.creator)
 
     def _takes_back(self, author: Agent, task: Task) -> bool:
-        is_there = not author.left_at and author.binding.is_local
+        is_there = not author.left_at and not author.binding.is_endpoint
         return is_there and not matching.obstacle(self._db, author, task)
 
     def _best(self, me: Agent) -> int:
@@ -323,7 +340,7 @@ class Tasks:
     def _worker(self, name: str, me: Agent, task: Task) -> Agent:
         """The member with this name, if the caller may give it the task."""
         agent = self._scope.member(name)
-        if not agent.binding.is_local:
+        if agent.binding.is_endpoint:
             raise Invalid(f'"{agent.name}" is an A2A member, and cannot claim tasks. Use ask.')
         team_table.topology(self._db, me.swarm_id).require(me, agent)
         matching.require_room(self._db, agent, task)
@@ -343,7 +360,7 @@ class Tasks:
         change = Change(self._db, me, by_user=self._scope.is_user(me))
         if needs_skill or task_table.any_needs_skill(self._db, me.swarm_id):
             change.skilled = matching.living_with_skills(self._db, me.swarm_id)
-        with self._db.write():
+        with board.changing(self._db, me.swarm_id):
             if not agent_table.reload(self._db, me.id).is_reachable:
                 raise Conflict("You have just been removed from the swarm. Join it again.")
             yield change
@@ -361,7 +378,7 @@ def _require_ready(task: Task) -> None:
 
 def _require_right_to_reword(task: Task, me: Agent) -> None:
     """Whoever gets a task of the person's takes its words for theirs."""
-    if names_human(task.creator) and task.creator != me.name:
+    if names_human(task.creator.partition("@")[0]) and task.creator != me.name:
         raise Conflict(
             f"Task {task.id} is in the user's words, which only they may change. "
             f"Add yours with: swarm task comment {task.id} TEXT"

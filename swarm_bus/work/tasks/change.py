@@ -42,11 +42,13 @@ def give(db: Database, task_id: int, worker: Agent) -> None:
         return
     if matching.obstacle(db, worker, task):
         return
-    task_table.set_state(db, task.id, TaskState.ASSIGNED, worker.id)
-    task_table.add_step(db, task.id, "swarm", "assigned", f"to {worker.name}")
+    row = task_table.row_of(db, worker.swarm_id, task.id)
+    task_table.set_state(db, row, TaskState.ASSIGNED, worker.id)
+    task_table.add_step(db, row, "swarm", "assigned", f"to {worker.name}")
     record_event(db, worker.swarm_id, get(db, worker.swarm_id, task.id), "swarm", "assigned")
-    earlier = wording.builds_on(task_table.outcomes_before(db, task.id))
-    mailbox.notify(db, worker, wording.about(task, " ".join([wording.assigned(task), *earlier])))
+    earlier = wording.builds_on(task_table.outcomes_before(db, row))
+    text = wording.about(task, " ".join([wording.assigned(task), *earlier]))
+    mailbox.post(db, None, [worker], text, kind=Kind.NOTICE)
 
 
 class Change:
@@ -68,8 +70,11 @@ class Change:
     def get(self, task_id: int) -> Task:
         return get(self.db, self.me.swarm_id, task_id)
 
+    def row(self, task_id: int) -> task_table.Row:
+        return task_table.row_of(self.db, self.me.swarm_id, task_id)
+
     def in_full(self, task_id: int) -> Task:
-        return task_table.with_details(self.db, self.get(task_id))
+        return task_table.with_details(self.db, self.me.swarm_id, self.get(task_id))
 
     def unfinished(self, task_id: int) -> Task:
         """The task, which must be neither done nor cancelled."""
@@ -95,7 +100,7 @@ class Change:
 
     def followers(self, task: Task) -> Sequence[Task]:
         """The unfinished tasks that come directly after this one."""
-        return task_table.followers(self.db, self.me.swarm_id, task.id)
+        return task_table.followers(self.db, self.me.swarm_id, self.row(task.id))
 
     def named(self, name: str | None) -> Agent | None:
         """Who has this name, or last had it."""
@@ -105,7 +110,7 @@ class Change:
 
     def step(self, task_id: int, action: str, note: str | None = None) -> Task:
         """Put what has just been done to a task into its history and the event stream."""
-        task_table.add_step(self.db, task_id, self.me.name, action, note)
+        task_table.add_step(self.db, self.row(task_id), self.me.name, action, note)
         task = self.get(task_id)
         record_event(self.db, self.me.swarm_id, task, self.me.name, action)
         return task
@@ -119,7 +124,7 @@ class Change:
         note: str | None = None,
     ) -> Task:
         """Set a task's state and owner, as one step."""
-        task_table.set_state(self.db, task_id, state, owner.id if owner else None)
+        task_table.set_state(self.db, self.row(task_id), state, owner.id if owner else None)
         return self.step(task_id, action, note)
 
     def assign(self, task: Task, worker: Agent) -> None:
@@ -141,7 +146,7 @@ class Change:
     def put_back(self, task: Task, action: str, why: str | None = None) -> None:
         """Take an unfinished task from its owner."""
         cause = f"{action}, {why}" if why else f"{action}."
-        task_table.clear_overtaken(self.db, task.id)
+        task_table.clear_overtaken(self.db, self.row(task.id))
         self.move(task.id, action, TaskState.OPEN, None, why)
         self.place_by_skill()
         heir = self.get(task.id).owner
@@ -179,4 +184,4 @@ class Change:
                 self.told.append(agent.id)
 
     def _builds_on(self, task: Task) -> list[str]:
-        return wording.builds_on(task_table.outcomes_before(self.db, task.id))
+        return wording.builds_on(task_table.outcomes_before(self.db, self.row(task.id)))

@@ -11,13 +11,14 @@ from swarm_bus.store import Database, agent_table, profile_table, task_table, te
 
 def living_with_skills(db: Database, swarm_id: int) -> list[Agent]:
     """Probe the members who have any skill. That must not be done under the write lock."""
-    from swarm_bus.delivery import liveness
+    from swarm_bus.delivery import elsewhere, liveness
 
     profiles = profile_table.in_swarm(db, swarm_id)
-    members = agent_table.members(db, swarm_id)
-    skilled = [each for each in members if profiles[each.id].skills and each.binding.is_local]
+    members = [each for each in agent_table.members(db, swarm_id) if not each.binding.is_endpoint]
+    skilled = [each for each in members if profiles[each.id].skills]
     dead = liveness.dead_among(db, skilled)
-    return [each for each in skilled if not liveness.is_among(each, dead)]
+    living = [each for each in skilled if not liveness.is_among(each, dead)]
+    return [each for each in living if not elsewhere.is_away(db, each)]
 
 
 def pair(db: Database, swarm_id: int, probed: Sequence[Agent]) -> list[tuple[Task, Agent]]:
@@ -68,3 +69,12 @@ def require_room(db: Database, worker: Agent, task: Task) -> None:
     why_not = None if task.owner == worker.name else obstacle(db, worker, task)
     if why_not:
         raise Conflict(why_not)
+
+
+def require_reach(db: Database, creator: Agent, skill: str, skilled: Sequence[Agent]) -> None:
+    """Refuse a task that only members beyond its creator's reach could be given."""
+    profiles = profile_table.in_swarm(db, creator.swarm_id)
+    able = [each for each in skilled if skill in profiles[each.id].skills]
+    topology = team_table.topology(db, creator.swarm_id)
+    if able and not any(topology.links(creator.name, each.name) for each in able):
+        topology.require(creator, able[0])

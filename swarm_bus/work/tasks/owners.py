@@ -6,6 +6,7 @@ from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict
 from swarm_bus.model import AlertKind, Stage, Task, TaskState
+from swarm_bus.sharing import board
 from swarm_bus.store import Database, agent_table, alert_table, launch_table, task_table
 from swarm_bus.store.launch_table import Dropped
 from swarm_bus.work.tasks.change import Change
@@ -36,18 +37,29 @@ def dead_owners(db: Database, me: Agent, task_id: int | None) -> list[Agent]:
 def reopen_all(db: Database, agent: Agent, why: str) -> list[int]:
     """Put back the tasks of a member who has gone, and return who was told."""
     change = Change(db, agent)
-    dropped = []
-    for task in held_by(db, agent):
-        change.put_back(task, "released", f"{agent.name} is gone ({why})")
-        dropped.append(Dropped(task.id, task.state, change.notices.get(task.id)))
+    held = held_by(db, agent)
+    if not held:
+        return []
+    with board.changing_if_possible(db, agent.swarm_id) as is_at_once:
+        for task in held:
+            change.put_back(task, "released", f"{agent.name} is gone ({why})")
+    notices = change.notices if is_at_once else {}
+    dropped = [Dropped(task.id, task.state, notices.get(task.id)) for task in held]
     launch_table.add_dropped(db, agent, dropped)
     return change.told
 
 
+def departed_owners(db: Database, swarm_id: int) -> list[Agent]:
+    """In a linked swarm, a member can leave while its tasks cannot be changed."""
+    owners = (agent_table.reload(db, each) for each in task_table.owner_ids(db, swarm_id, None))
+    return [owner for owner in owners if owner.left_at and not owner.is_human_elsewhere]
+
+
+@board.retried
 def reopen_orphans(db: Database, dead: Sequence[Agent]) -> None:
     """Put back the tasks of members whom a probe has shown dead, unless they have come back."""
     for agent in dead:
-        with db.write():
+        with board.changing(db, agent.swarm_id):
             is_dead = _is_still_among(agent_table.reload(db, agent.id), [agent])
             told = reopen_all(db, agent, "its program has ended") if is_dead else []
         dispatch.now(db, told)
@@ -70,6 +82,11 @@ def steal(change: Change, task: Task, dead: Sequence[Agent]) -> None:
 
 def give_back(db: Database, agent: Agent, dropped: Sequence[Dropped]) -> None:
     """Return to a member who is back those of its tasks that nobody else has taken."""
+    with board.changing_if_possible(db, agent.swarm_id):
+        _give_back(db, agent, dropped)
+
+
+def _give_back(db: Database, agent: Agent, dropped: Sequence[Dropped]) -> None:
     change = Change(db, agent)
     for task_id, state, notice_id in dropped:
         task = task_table.find(db, agent.swarm_id, task_id)

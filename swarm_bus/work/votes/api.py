@@ -2,19 +2,21 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.limits import from_now, name_key, valid_label
+from swarm_bus.core.text import plural
 from swarm_bus.delivery import dispatch, liveness, mailbox
-from swarm_bus.errors import Conflict, Invalid, NotFound
+from swarm_bus.errors import Conflict, Invalid, NotFound, TransportError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Kind, Vote, VoteState
+from swarm_bus.sharing import board
 from swarm_bus.store import agent_table, vote_table
 from swarm_bus.work.votes import closing, wording
 
 TIMEOUT = 600.0
 MAX_OPTIONS = 20
-MAX_QUORUM = 10_000
 
 
 class Votes:
@@ -24,6 +26,7 @@ class Votes:
         self._scope = scope
         self._db = scope.db
 
+    @board.retried
     def open(
         self,
         question: str,
@@ -32,7 +35,7 @@ class Votes:
         quorum: int | None = None,
         timeout: float | None = None,
     ) -> Vote:
-        """Ask every living member on this machine. The result comes to you as mail.
+        """Ask every living member but the A2A ones. The result comes to you as mail.
 
         By default the quorum is more than half of them, and they have ten minutes.
         """
@@ -43,10 +46,13 @@ class Votes:
         me = self._scope.speaker()
         from_user = self._scope.is_user(me)
         dead = liveness.dead_among(db, [each for each in self._members() if each.id != me.id])
-        with db.write():
+        with board.changing(db, me.swarm_id):
             voters = [each for each in self._members() if not liveness.is_among(each, dead)]
             if not voters:
                 raise Conflict("Nobody is there to vote. `swarm members` shows who is gone.")
+            quorum = quorum or len(voters) // 2 + 1
+            if quorum > len(voters) + 1:  # the person may vote too
+                raise Invalid(f"That quorum is out of reach, with {plural(len(voters), 'voter')}.")
             vote_id = vote_table.add(
                 db, me, question, options, voters=voters, quorum=quorum, deadline=deadline
             )
@@ -57,16 +63,17 @@ class Votes:
                 text = wording.request(vote)
                 mailbox.post(db, me, asked, text, kind=Kind.NOTICE, from_user=from_user)
         dispatch.now(db, [each.id for each in asked])
-        dispatch.revive_supervisors(db)  # which keeps the deadline
+        dispatch.revive_watchers(db)  # which keeps the deadline
         return vote
 
+    @board.retried
     def cast(self, vote_id: int, option: str) -> Vote:
         """Cast your one ballot, for good."""
         db = self._db
         me = self._scope.speaker()
-        if not me.binding.is_local:
+        if me.binding.is_endpoint:
             raise Invalid(f"{me.name} is an A2A member, and cannot vote.")
-        with db.write():
+        with board.changing(db, me.swarm_id):
             vote = self._get(vote_id)
             is_in_time = vote.state is VoteState.OPEN and time.time() < vote.deadline.timestamp()
             if is_in_time:
@@ -86,7 +93,9 @@ class Votes:
         awaited = [each for each in self._members() if each.name in vote.waiting]
         dead = liveness.dead_among(self._db, awaited)
         if closing.is_over(vote, {each.name for each in dead}, time.time()):
-            dispatch.now(self._db, closing.settle(self._db, self._scope.swarm().id, vote_id, dead))
+            with suppress(TransportError):  # with the hub away, it is shown as it stands
+                told = closing.settle(self._db, self._scope.swarm().id, vote_id, dead)
+                dispatch.now(self._db, told)
         return self._get(vote_id)
 
     def list(self, *, closed: bool = True) -> Sequence[Vote]:
@@ -102,7 +111,7 @@ class Votes:
     def _members(self) -> Sequence[Agent]:
         """Those who can vote."""
         members = agent_table.members(self._db, self._scope.swarm().id)
-        return [agent for agent in members if agent.binding.is_local]
+        return [agent for agent in members if not agent.binding.is_endpoint]
 
 
 def _check(question: str, options: Sequence[str], quorum: int | None, timeout: float) -> None:
@@ -113,8 +122,8 @@ def _check(question: str, options: Sequence[str], quorum: int | None, timeout: f
     keys = {name_key(valid_label(option, "option")) for option in options}
     if "" in keys or len(keys) < len(options):
         raise Invalid("An option is empty, or is there twice. Make each one differ.")
-    if quorum is not None and not 0 < quorum <= MAX_QUORUM:
-        raise Invalid(f"Make the quorum from 1 to {MAX_QUORUM:,} ballots, or leave it out.")
+    if quorum is not None and quorum < 1:
+        raise Invalid("Make the quorum 1 or more, or leave it out.")
     if not timeout > 0:
         raise Invalid("Make the timeout above 0, or leave it out.")
 

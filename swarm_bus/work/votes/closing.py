@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import liveness, mailbox
 from swarm_bus.model import Kind, Vote, VoteState
+from swarm_bus.sharing import board
 from swarm_bus.store import Database, agent_table, event_table, vote_table
 from swarm_bus.work.votes import wording
 
@@ -15,9 +16,10 @@ def is_over(vote: Vote, dead: Collection[str], now: float) -> bool:
     return now >= vote.deadline.timestamp() or all(name in dead for name in vote.waiting)
 
 
+@board.retried
 def settle(db: Database, swarm_id: int, vote_id: int, dead: Sequence[Agent]) -> list[int]:
     """Close a vote if it is over, and return who was told. `dead` is from a moment ago."""
-    with db.write():
+    with board.changing(db, swarm_id):
         members = agent_table.members(db, swarm_id)
         still_dead = [agent for agent in members if liveness.is_among(agent, dead)]
         vote = vote_table.find(db, swarm_id, vote_id)
@@ -29,14 +31,15 @@ def settle(db: Database, swarm_id: int, vote_id: int, dead: Sequence[Agent]) -> 
         return close(db, swarm_id, vote_id)
 
 
+@board.retried
 def close(db: Database, swarm_id: int, vote_id: int) -> list[int]:
     """Count the ballots of a vote that is still open, and return who was told."""
-    with db.write():
+    with board.changing(db, swarm_id):
         vote = vote_table.find(db, swarm_id, vote_id)
         if not vote or vote.state is not VoteState.OPEN:
             return []
         vote = _counted(vote)
-        vote_table.close(db, vote)
+        vote_table.set_outcome(db, swarm_id, vote.id, vote.state, vote.winner)
         record_event(db, swarm_id, vote, "swarm", "closed")
         opener = agent_table.by_name(db, swarm_id, vote.opener)
         if not opener:

@@ -1,0 +1,1 @@
+"""What a command in a linked swarm says to the other machines. `machines/` carries it there."""
