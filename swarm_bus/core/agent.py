@@ -143,6 +143,11 @@ class Agent(NamedTuple):
         """It is Human@MACHINE, which writes from there, and is never taken for the user here."""
         return self.binding.mode is Mode.LINKED and names_human(self.name.partition("@")[0])
 
+    @property
+    def is_stranger_elsewhere(self) -> bool:
+        """It is NAME@MACHINE, which has written under a name that its machine does not hold."""
+        return self.binding.mode is Mode.LINKED and "@" in self.name and not self.is_human_elsewhere
+
     def name_in(self, swarm_id: int) -> str:
         """What members of a swarm call it: NAME in its own, and NAME@SWARM in any other."""
         return self.name if swarm_id == self.swarm_id else f"{self.name}@{self.swarm}"

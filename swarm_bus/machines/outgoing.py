@@ -1,5 +1,7 @@
 """Filling the outbox from the swarm's events, so that no command has to know that it is linked."""
 
+from collections.abc import Iterable
+
 from swarm_bus.core.agent import Agent, names_human
 from swarm_bus.core.limits import MAX_LABEL, name_key
 from swarm_bus.errors import Invalid
@@ -37,10 +39,13 @@ def export(db: Database, link: LinkRow) -> tuple[bool, bool]:
     return len(events) == _PAGE, any(event.type in _SHOWN_IN_HEARTBEATS for event in events)
 
 
-def introduce(db: Database, link: LinkRow) -> None:
-    """Tell a log that may know nothing of this machine who is here, and who no longer is."""
+def introduce(db: Database, link: LinkRow, once_held: Iterable[str] = ()) -> None:
+    """Tell a log that may know nothing of this machine who is here, and who no longer is.
+
+    `once_held` has the keys of the names that the log still gives it from an earlier link.
+    """
     members = list(filter(is_shared, agent_table.members(db, link.swarm_id)))
-    held = set(machine_table.held_by(db, link.swarm_id, link.machine))
+    held = {*once_held, *machine_table.held_by(db, link.swarm_id, link.machine)}
     gone = held - {name_key(agent.name) for agent in members}
     said: list[records.Record] = [records.Hello(), *map(records.Departure, sorted(gone))]
     for record in said + [copies.of_member(db, agent) for agent in members]:

@@ -39,6 +39,10 @@ class Survey:
                 with suppress(Invalid):  # the link will report it
                     self._take(frames.unseal(server.log, sealed))
 
+    def held_by(self, machine: str) -> list[str]:
+        """The keys of the names that a machine holds."""
+        return [key for key, holder in self.holders.items() if holder == machine]
+
     def _take(self, frame: frames.Frame) -> None:
         header = frame.header
         machine = header.machine
@@ -55,7 +59,8 @@ class Survey:
             case records.Departure(name=name) if self.holders.get(name_key(name)) == machine:
                 del self.holders[name_key(name)]
             case records.Farewell():
-                self.holders = {key: each for key, each in self.holders.items() if each != machine}
+                for key in self.held_by(machine):
+                    del self.holders[key]
             case records.Board(notes=notes):
                 for note in notes:
                     self.notes[name_key(note.key)].add(hash(note.text))

@@ -136,6 +136,8 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool, attach: Path
         unwoken: set[int] = set()
         if original.channel:
             recipients, unwoken = _in_channel(db, me, author, original, body)
+        elif author.is_stranger_elsewhere:
+            raise Invalid(f"{author.name} is no member, and gets no reply. Use `swarm send`.")
         elif me.id not in delivery_table.recipient_ids(db, message_id):  # else it is an answer
             team_table.topology(db, me.swarm_id).require(me, author)
         answer = mailbox.post(

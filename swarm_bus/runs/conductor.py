@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from swarm_bus.core.text import excerpt, inert
-from swarm_bus.delivery import mailbox
+from swarm_bus.delivery import elsewhere, mailbox
 from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Kind, RunState
@@ -122,7 +122,8 @@ class Conductor:
             if verdict.is_complete:
                 return
             for name, text, key in verdict.reminders:
-                self._tell(name, text, key)
+                remote = elsewhere.doubts_board(db, self._run.swarm_id)  # it quotes a title
+                self._tell(name, text, key, remote=remote)
             for vote_id in verdict.votes_to_close:
                 votes.close(db, self._run.swarm_id, vote_id)
 
@@ -139,10 +140,10 @@ class Conductor:
             raise WaitTimeout(f"It did not end within {self._timeout:g} s.")
         self._crew.tend(_POLL)
 
-    def _tell(self, name: str, text: str, key: str | None = None) -> None:
+    def _tell(self, name: str, text: str, key: str | None = None, *, remote: bool = False) -> None:
         reader = agent_table.by_name(self._db, self._run.swarm_id, name)
         if reader:
-            mailbox.post(self._db, None, [reader], text, kind=Kind.NOTICE, key=key)
+            mailbox.post(self._db, None, [reader], text, kind=Kind.NOTICE, key=key, remote=remote)
 
     def _hear(self, name: str, note: Note) -> None:
         if note.news:

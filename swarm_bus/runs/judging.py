@@ -34,6 +34,8 @@ class Situation(NamedTuple):
     """The keys of the notices so far."""
     votes: Sequence[Vote] = ()
     """Those that are open."""
+    elsewhere: Collection[str] = ()
+    """The names of the members on other machines, unless those are away."""
 
 
 class Reminder(NamedTuple):
@@ -60,9 +62,9 @@ def judge(situation: Situation) -> Verdict:
     is_quiet = not situation.has_mail and not any(member.trouble for member in situation.members)
     if is_quiet and not (situation.tasks or situation.votes):
         return Verdict(is_complete=True)
-    if any(alert.kind is AlertKind.BUDGET for alert in situation.alerts):
+    if any(alert.kind is AlertKind.BUDGET and not alert.machine for alert in situation.alerts):
         return Verdict("The team has used its max_tokens, with work left.")
-    if not is_quiet:
+    if not is_quiet or _goes_on_elsewhere(situation):
         return Verdict()
     if situation.votes:
         return _on_votes(situation)
@@ -85,6 +87,13 @@ def _member_lost(situation: Situation) -> str | None:
         if member.trouble and (member.is_lost or member.name in given_up):
             return f"{member.name} {member.trouble}."
     return None
+
+
+def _goes_on_elsewhere(situation: Situation) -> bool:
+    """Whether a member on another machine holds a task that is ready, or has opened a vote."""
+    owners = [task.owner for task in situation.tasks if not task.blocked_by]
+    openers = [vote.opener for vote in situation.votes]
+    return any(name in situation.elsewhere for name in owners + openers)
 
 
 def _on_votes(situation: Situation) -> Verdict:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from swarm_bus.core.agent import Agent, Mode
 from swarm_bus.core.failure import Failure
-from swarm_bus.delivery import mailbox
+from swarm_bus.delivery import elsewhere, mailbox
 from swarm_bus.model import State
 from swarm_bus.runs.judging import Situation, Standing
 from swarm_bus.store import (
@@ -31,6 +31,7 @@ def situation(db: Database, run: StoredRun) -> Situation:
         everyone = agent_table.members(db, run.swarm_id)
         members = [agent for agent in everyone if agent.binding.has_runner]
         endpoints = [agent for agent in everyone if agent.binding.mode is Mode.A2A]
+        linked = [agent for agent in everyone if agent.binding.machine]
         has_mail = any(mailbox.wants_waking(db, agent) for agent in members + endpoints)
         tasks = task_table.in_swarm(db, run.swarm_id, finished=False)
         return Situation(
@@ -42,6 +43,7 @@ def situation(db: Database, run: StoredRun) -> Situation:
             alerts=alert_table.open_in(db, run.swarm_id),
             sent=message_table.keyed_notices(db, run.swarm_id),
             votes=vote_table.in_swarm(db, run.swarm_id, closed=False),
+            elsewhere={agent.name for agent in linked if not elsewhere.is_away(db, agent)},
         )
 
 

@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from shutil import which
 
@@ -17,7 +18,8 @@ from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Check, Health
 from swarm_bus.setup import disk, plan
 from swarm_bus.setup.installation import Installation
-from swarm_bus.store import START_AFRESH, Database
+from swarm_bus.store import START_AFRESH, Database, link_table, swarm_table
+from swarm_bus.store.link_table import LinkRow
 from swarm_bus.system import config, programs
 from swarm_bus.system.paths import Home
 from swarm_bus.terminals import checks as terminal_checks
@@ -105,9 +107,22 @@ def _state(home: Home, caller: Caller, swarm: str | None) -> Iterator[Check]:
             fix = START_AFRESH if fault else None
             yield _check("database", f"{home.database}: {fault or 'ok'}", fix)
             yield _route(Scope(db, caller, swarm))
+            links = (link_table.find(db, each) for each in link_table.swarm_ids(db))
+            yield from (_link(db, link) for link in links if link)
     except SwarmError as error:
         cause, _, fix = str(error).partition(". ")
         yield Check("database", Health.FAIL, cause, fix or "Correct that, and run this again.")
+
+
+def _link(db: Database, link: LinkRow) -> Check:
+    where = f'swarm "{swarm_table.name_of(db, link.swarm_id)}" at {link.url}'
+    if not all(map(find_spec, ("nats", "nacl"))):
+        fix = "Run ./install.sh, or in a clone: pip install '.[nats]'"
+        return _check("link", f"{where}: the extra `nats` is missing.", fix)
+    if link.trouble:
+        fix = "Start the hub. If its address or token has changed, run `swarm link` again."
+        return Check("link", Health.WARN, f"{where}: not connected ({link.trouble}).", fix)
+    return _check("link", f'{where}, as "{link.machine}"')
 
 
 def _notify(program: str, env: Mapping[str, str]) -> Check:

@@ -157,12 +157,11 @@ def prepare(
     """
     order = Order(**recipe.order)
     last = launch_table.find(db, agent) if before else None
-    if last:
-        tasks.give_back(db, agent, last.dropped)
-    if before and last and not fresh:
-        opening = openings.again(db, agent, order, before, last)
-    else:
-        opening = openings.anew(db, agent, order, parent)
+    with tasks.giving_back(db, agent, last.dropped if last else ()):
+        if before and last and not fresh:
+            opening = openings.again(db, agent, order, before, last)
+        else:
+            opening = openings.anew(db, agent, order, parent)
     launch_table.begin(db, agent, recipe, opening.session, opening.reprise)
     return opening
 

@@ -107,11 +107,17 @@ def test_a_machine_that_is_put_back_to_an_old_copy_is_still_heard(world, laptop,
     assert sorted(each.body for each in alice.log()) == ["after", "before"]
 
 
-def test_unlinking_by_force_needs_no_hub(hub, laptop, alice, bob):
+def test_unlinking_by_force_needs_no_hub_and_linking_again_frees_the_names(hub, laptop, alice, bob):
     hub.kill()
     await_away(laptop)
+    assert "not connected (" in laptop.swarm("doctor")
     laptop.swarm("unlink", "--force")
     assert alice.tasks.add("On its own again").id == 1
+
+    alice.leave()
+    hub.start()
+    laptop.link(hub)
+    wait_for(lambda: [each.name for each in bob.members()] == ["Bob"])
 
 
 def test_a_stall_is_a_number_that_stays_short_of_its_goal(monkeypatch):

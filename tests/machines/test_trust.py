@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 import pytest
 
-from swarm_bus.errors import Conflict
+from swarm_bus.errors import Conflict, Invalid
 from swarm_bus.links.nats import connection
 from swarm_bus.links.nats.frames import Signer
 from swarm_bus.sharing import records
@@ -125,6 +125,8 @@ def test_a_machine_speaks_only_for_its_own_members(laptop, odd, alice, bob):
 
     as_bob, as_user, with_file = settled(odd, alice)
     assert (as_bob.sender, as_user.sender, as_user.from_user) == ("Bob@odd", "Human@odd", False)
+    with pytest.raises(Invalid, match="gets no reply"):
+        alice.reply(as_bob.id, "It would wait here for ever")
     assert with_file.attachments[0].name == "x"
     assert with_file.attachments[0].path.startswith(str(laptop.state / "attachments"))
     assert {each.name: each.machine for each in alice.members()} == {
@@ -176,3 +178,15 @@ def test_states_and_alerts_are_shown_and_no_approval_crosses(laptop, odd, alice)
     odd.publish(beat(), asking, subject=BEATS)
     wait_for(lambda: laptop.standing().dropped == 1)
     assert alice.alerts.list() == []
+
+
+def test_a_note_that_is_sent_back_unchanged_stays_the_users(laptop, odd, alice):
+    laptop.person().notes.set("api", "v1")
+    odd.say(records.Board(2, [], [records.Note("api", "v1", 1, "Human@laptop", 1.0)], [], []))
+    settled(odd, alice)
+    assert alice.notes.get("api").by == "Human"
+
+
+def test_a_notice_in_a_former_members_name_is_from_swarm(odd, alice):
+    odd.say(records.Board(1, [], [], [], [mail("Task 1 is open again", "Gone")]))
+    assert [each.sender for each in settled(odd, alice)] == ["(swarm)"]

@@ -26,16 +26,15 @@ def take(origin: Origin, board: records.Board) -> bool:
         link_table.update(db, link.swarm_id, owes_board=False)
     _take_tasks(origin, board.tasks)
     for note in board.notes:
-        by = origin.author(note.by)
-        note_table.put(
-            db, link.swarm_id, Note(note.key, note.text, note.version, by, moment(note.at))
-        )
+        _take_note(origin, note)
     for vote in board.votes:
         _take_vote(origin, vote)
     for notice in board.notices:
         # A notice from here may quote a task from there, unless it is in the user's own words.
         if has_their_text and not (link.is_trusted or notice.from_user):
             notice.is_outside_text = True
+        if notice.sender and not (names_human(notice.sender) or origin.holds(notice.sender)):
+            notice.sender = None  # any machine may reopen the tasks of a member who has left
         mail.take(origin, notice)
     return True
 
@@ -103,6 +102,14 @@ def _store_order(origin: Origin, task: records.Task) -> None:
         task_table.add_order(db, row, earlier)
         if is_overtaken:
             task_table.set_overtaken(db, row, earlier)
+
+
+def _take_note(origin: Origin, note: records.Note) -> None:
+    """A machine that joins sends back all that it has read, which is no news."""
+    had = note_table.find(origin.db, origin.swarm_id, note.key)
+    if not had or (had.version, had.text) != (note.version, note.text):
+        new = Note(note.key, note.text, note.version, origin.author(note.by), moment(note.at))
+        note_table.put(origin.db, origin.swarm_id, new)
 
 
 def _take_vote(origin: Origin, vote: records.Vote) -> None:

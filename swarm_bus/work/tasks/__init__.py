@@ -5,7 +5,7 @@ from swarm_bus.work.tasks.change import give
 from swarm_bus.work.tasks.inputs import URGENT
 from swarm_bus.work.tasks.owners import (
     departed_owners,
-    give_back,
+    giving_back,
     held_by,
     reopen_all,
     reopen_orphans,
@@ -16,7 +16,7 @@ __all__ = [
     "Tasks",
     "departed_owners",
     "give",
-    "give_back",
+    "giving_back",
     "held_by",
     "reopen_all",
     "reopen_orphans",

@@ -1,6 +1,7 @@
 """What becomes of tasks when their owners go, stall or come back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import dispatch, mailbox
@@ -80,10 +81,15 @@ def steal(change: Change, task: Task, dead: Sequence[Agent]) -> None:
         change.tell(task, f"was taken by {change.me.name} {how}.", task.creator)
 
 
-def give_back(db: Database, agent: Agent, dropped: Sequence[Dropped]) -> None:
-    """Return to a member who is back those of its tasks that nobody else has taken."""
+@contextmanager
+def giving_back(db: Database, agent: Agent, dropped: Sequence[Dropped]) -> Iterator[None]:
+    """Return to a member who is back those of its tasks that nobody else has taken.
+
+    The block sees them as the member's, also in a linked swarm, and must write nothing.
+    """
     with board.changing_if_possible(db, agent.swarm_id):
         _give_back(db, agent, dropped)
+        yield
 
 
 def _give_back(db: Database, agent: Agent, dropped: Sequence[Dropped]) -> None:
