@@ -65,7 +65,7 @@ def link(db: Database, swarm_name: str, way_in: Access, machine: str | None, *, 
             link_table.redirect(db, new)
         else:
             link_table.add(db, new)
-            outgoing.introduce(db, new, survey.held_by(machine))
+            outgoing.introduce(db, new)
     if old:
         tokens.discard(db.home, old.token_file)
     background.replace(db.home, dispatch.link_for(swarm_id))

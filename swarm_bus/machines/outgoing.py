@@ -1,9 +1,7 @@
 """Filling the outbox from the swarm's events, so that no command has to know that it is linked."""
 
-from collections.abc import Iterable
-
 from swarm_bus.core.agent import Agent, names_human
-from swarm_bus.core.limits import MAX_LABEL, name_key
+from swarm_bus.core.limits import MAX_LABEL
 from swarm_bus.errors import Invalid
 from swarm_bus.model import Event, Stage
 from swarm_bus.sharing import copies, records
@@ -13,7 +11,6 @@ from swarm_bus.store import (
     delivery_table,
     event_table,
     link_table,
-    machine_table,
     message_table,
 )
 from swarm_bus.store.link_table import LinkRow
@@ -39,17 +36,12 @@ def export(db: Database, link: LinkRow) -> tuple[bool, bool]:
     return len(events) == _PAGE, any(event.type in _SHOWN_IN_HEARTBEATS for event in events)
 
 
-def introduce(db: Database, link: LinkRow, once_held: Iterable[str] = ()) -> None:
-    """Tell a log that may know nothing of this machine who is here, and who no longer is.
-
-    `once_held` has the keys of the names that the log still gives it from an earlier link.
-    """
+def introduce(db: Database, link: LinkRow) -> None:
+    """Tell a log that may know nothing of this machine who is here."""
     members = list(filter(is_shared, agent_table.members(db, link.swarm_id)))
-    held = {*once_held, *machine_table.held_by(db, link.swarm_id, link.machine)}
-    gone = held - {name_key(agent.name) for agent in members}
-    said: list[records.Record] = [records.Hello(), *map(records.Departure, sorted(gone))]
-    for record in said + [copies.of_member(db, agent) for agent in members]:
-        copies.queue(db, link.swarm_id, record, link.exported)
+    copies.queue(db, link.swarm_id, records.Hello([each.name for each in members]), link.exported)
+    for agent in members:
+        copies.queue(db, link.swarm_id, copies.of_member(db, agent), link.exported)
 
 
 def is_shared(agent: Agent) -> bool:

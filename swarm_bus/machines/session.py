@@ -215,7 +215,7 @@ class Session:
         link = self._link
         floor = outbox_table.first_number(db, self._swarm_id)
         after = max(self._sent or 0, floor - 1)
-        up_to = min(after, tending.logged(db, link)) + _WINDOW
+        up_to = min(after, max(tending.logged(db, link), floor - 1)) + _WINDOW
         pieces = outbox_table.pieces(db, self._swarm_id, after, up_to) if after < up_to else []
         sealed = [
             self._signer.seal(

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 
 from swarm_bus.core.limits import name_key
@@ -39,9 +40,11 @@ class Survey:
                 with suppress(Invalid):  # the link will report it
                     self._take(frames.unseal(server.log, sealed))
 
-    def held_by(self, machine: str) -> list[str]:
-        """The keys of the names that a machine holds."""
-        return [key for key, holder in self.holders.items() if holder == machine]
+    def _release(self, machine: str, but: Sequence[str] = ()) -> None:
+        kept = set(map(name_key, but))
+        self.holders = {
+            key: holder for key, holder in self.holders.items() if holder != machine or key in kept
+        }
 
     def _take(self, frame: frames.Frame) -> None:
         header = frame.header
@@ -59,8 +62,9 @@ class Survey:
             case records.Departure(name=name) if self.holders.get(name_key(name)) == machine:
                 del self.holders[name_key(name)]
             case records.Farewell():
-                for key in self.held_by(machine):
-                    del self.holders[key]
+                self._release(machine)
+            case records.Hello(members=members):
+                self._release(machine, but=members)
             case records.Board(notes=notes):
                 for note in notes:
                     self.notes[name_key(note.key)].add(hash(note.text))

@@ -55,7 +55,7 @@ def _say_farewell(db: Database, link: LinkRow) -> bool:
     if link.trouble:
         return False
     record_id = copies.queue(db, link.swarm_id, records.Farewell())
-    for _ in db.changes(hub.VERDICT_WAIT):
+    for _ in hub.changes_until_verdict(db, link.swarm_id):
         if outbox_table.has_won(db, record_id):
             return True
     with db.write():

@@ -63,7 +63,7 @@ def changing(db: Database, swarm_id: int) -> Iterator[None]:
             with _proposing(db, link) as proposed:
                 yield
         for record_id in proposed:
-            _await_verdict(db, record_id)
+            _await_verdict(db, swarm_id, record_id)
 
 
 @contextmanager
@@ -103,8 +103,8 @@ def _proposing(db: Database, link: LinkRow) -> Iterator[list[int]]:
         proposed.append(copies.queue(db, link.swarm_id, board))
 
 
-def _await_verdict(db: Database, record_id: int) -> None:
-    for _ in db.changes(hub.VERDICT_WAIT):
+def _await_verdict(db: Database, swarm_id: int, record_id: int) -> None:
+    for _ in hub.changes_until_verdict(db, swarm_id):
         has_won = outbox_table.has_won(db, record_id)
         if has_won:
             return

@@ -25,12 +25,12 @@ from swarm_bus.store.link_table import LinkRow
 
 
 def queue(db: Database, swarm_id: int, record: records.Record, event_id: int | None = None) -> int:
-    """Put a record in the outbox, after what comes of an event or else of all so far."""
+    """Put a record in the outbox, in an event's place or else in that of the next to come."""
     encoded = records.encode(record)
     if len(encoded) > records.MAX_BYTES:
         raise Invalid("That is over 96 MiB, and too much to share. `swarm prune` frees old tasks.")
-    after = event_table.latest_id(db) if event_id is None else event_id
-    return outbox_table.add(db, swarm_id, after, encoded)
+    place = event_table.latest_id(db) + 1 if event_id is None else event_id
+    return outbox_table.add(db, swarm_id, place, encoded)
 
 
 def of_member(db: Database, agent: Agent) -> records.Member:

@@ -1,5 +1,7 @@
 """Waiting for the hub, on behalf of a command that cannot do without it."""
 
+from collections.abc import Iterator
+
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import TransportError
 from swarm_bus.store import Database, link_table
@@ -8,6 +10,7 @@ CONNECTING = "connecting"
 CATCHING_UP = "catching up"
 VERDICT_WAIT = 20.0  # a cluster takes about 8 s to replace its leader
 _CONNECTION_WAIT = 10.0
+_BETWEEN_REVIVALS = 1.0
 
 
 def await_connection(db: Database, swarm_id: int) -> None:
@@ -17,6 +20,13 @@ def await_connection(db: Database, swarm_id: int) -> None:
         link = link_table.find(db, swarm_id)
         if not link or link.trouble not in (CONNECTING, CATCHING_UP):
             return
+
+
+def changes_until_verdict(db: Database, swarm_id: int) -> Iterator[None]:
+    """Like `Database.changes`, for as long as a verdict may take. A link that dies is revived."""
+    for _ in range(int(VERDICT_WAIT / _BETWEEN_REVIVALS)):
+        yield from db.changes(_BETWEEN_REVIVALS)
+        dispatch.revive_link(db, swarm_id)
 
 
 def refusal(trouble: str | None) -> TransportError:

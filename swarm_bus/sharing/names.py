@@ -36,7 +36,7 @@ def await_verdict(db: Database, agent: Agent) -> None:
     """Raise if another machine has been quicker. If no verdict comes, the member stays for now."""
     if names_human(agent.name) or not link_table.find(db, agent.swarm_id):
         return
-    for _ in db.changes(hub.VERDICT_WAIT):
+    for _ in hub.changes_until_verdict(db, agent.swarm_id):
         link = link_table.find(db, agent.swarm_id)
         refuse_if_elsewhere(agent_table.reload(db, agent.id))
         if not link or machine_table.holds(db, agent.swarm_id, link.machine, agent.name):

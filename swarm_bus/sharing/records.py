@@ -22,7 +22,9 @@ _MAX_TIME = 10**11  # well before the year 9999, which is the last that can be s
 
 @dataclass
 class Hello:
-    """A machine's first record."""
+    """A machine's first record, which frees any other names that it has held."""
+
+    members: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -18,7 +18,7 @@ class Piece(NamedTuple):
 
 
 def add(db: Database, swarm_id: int, event_id: int, record: bytes) -> int:
-    """Queue a record that follows this event, and return its id."""
+    """Queue a record in this event's place, and return its id."""
     return db.insert("outbox", swarm_id=swarm_id, event=event_id, at=time.time(), record=record)
 
 
@@ -27,8 +27,11 @@ def has_unnumbered(db: Database, swarm_id: int) -> bool:
 
 
 def number(db: Database, swarm_id: int, logged: int) -> None:
-    """Give the records that wait their frames' numbers, after any that the log has had."""
-    last = max(logged, last_number(db, swarm_id))
+    """Give the records that wait their frames' numbers, after any that the log has had.
+
+    An empty outbox goes on from the clock: others may have heard more than the log still shows.
+    """
+    last = max(logged, last_number(db, swarm_id) or time.time_ns() // 1000)
     sql = """SELECT id, length(record) FROM outbox
              WHERE swarm_id = ? AND last IS NULL ORDER BY event, id"""
     for record_id, size in db.rows(sql, swarm_id):

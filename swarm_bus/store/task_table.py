@@ -284,6 +284,12 @@ def add_step(
     db.insert("task_steps", task_id=row, at=at or time.time(), who=who, action=action, note=note)
 
 
+def drop_moves_after(db: Database, row: Row, at: float) -> None:
+    """Cut a task's history short. Its comments stay."""
+    sql = "DELETE FROM task_steps WHERE task_id = ? AND at > ? AND action != ?"
+    db.run(sql, row, at, COMMENTED)
+
+
 def add_order(db: Database, row: Row, earlier: Row) -> None:
     """Make a task wait for another, even one that it had overtaken."""
     sql = "INSERT OR REPLACE INTO task_order (task_id, after_id) VALUES (?, ?)"

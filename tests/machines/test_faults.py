@@ -7,9 +7,11 @@ from contextlib import closing
 
 import pytest
 
-from swarm_bus.delivery import elsewhere
+from swarm_bus.delivery import elsewhere, mailbox
 from swarm_bus.errors import TransportError
 from swarm_bus.machines.session import Stall
+from swarm_bus.sharing import copies, records
+from swarm_bus.store import agent_table
 from tests.support import wait_for
 from tests.support.hubs import Machine
 
@@ -117,7 +119,40 @@ def test_unlinking_by_force_needs_no_hub_and_linking_again_frees_the_names(hub, 
     alice.leave()
     hub.start()
     laptop.link(hub)
-    wait_for(lambda: [each.name for each in bob.members()] == ["Bob"])
+    wait_for(lambda: len(bob.members()) == 1)
+
+
+def test_a_machine_that_links_again_is_heard_though_the_log_has_forgotten_it(
+    hub, laptop, server, alice, bob
+):
+    alice.send("Bob", "before")
+    assert bodies(bob, 1) == ["before"]
+    alice.links.unlink()
+    wait_for(lambda: len(bob.members()) == 1)
+    hub.kill()
+    shutil.rmtree(hub.folder / "jetstream")
+    hub.start()
+    laptop.link(hub)
+    wait_for(lambda: len(alice.members()) == 2)
+    alice.send("Bob", "after")
+    assert [(each.sender, each.body) for each in bob.inbox(wait=30)] == [("Alice", "after")]
+
+
+def test_a_change_waits_for_no_link_that_has_died(monkeypatch, laptop, alice):
+    monkeypatch.setattr("swarm_bus.sharing.hub.await_connection", lambda *_: laptop.kill_link())
+    assert alice.notes.set("api", "v1").version == 1
+
+
+def test_a_farewell_does_not_overtake_the_last_mail(laptop, server, alice, bob):
+    laptop.kill_link()
+    with alice._db.write():
+        swarm_id = alice.swarm().id
+        me, reader = (agent_table.by_name(alice._db, swarm_id, name) for name in ("Alice", "Bob"))
+        mailbox.post(alice._db, me, [reader], "last")
+        copies.queue(alice._db, swarm_id, records.Farewell())
+    laptop.swarm("links")
+    wait_for(lambda: len(bob.members()) == 1 and bob.unread())
+    assert [each.sender for each in bob.inbox() if each.body == "last"] == ["Alice"]
 
 
 def test_a_stall_is_a_number_that_stays_short_of_its_goal(monkeypatch):

@@ -193,6 +193,7 @@ def test_unlinking_frees_the_names_and_linking_again_repeats_nothing(hub, server
     bob.inbox()  # it may have been told that Alice had yet to read
     server.link(hub)
     assert (bob.inbox(), bob.tasks.show(1).owner, len(bob.tasks.list())) == ([], "Alice", 1)
+    assert [step.action for step in alike(alice, bob, of=board)[0].history] == ["added", "assigned"]
     bob.send("Alice", "back")
     assert alice.inbox(wait=30)[0].body == "back"
     assert server.standing().dropped == 0

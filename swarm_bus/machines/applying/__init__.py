@@ -7,7 +7,6 @@ same verdicts. No record names a path or a program, or is taken for the user's w
 from swarm_bus.machines.applying import board, mail, members
 from swarm_bus.machines.applying.origin import Origin
 from swarm_bus.sharing import records
-from swarm_bus.store import machine_table
 
 __all__ = ["Origin", "apply"]
 
@@ -16,7 +15,7 @@ def apply(origin: Origin, record: records.Record) -> bool:
     """Return False if the record has lost a race, and so has no effect."""
     match record:
         case records.Hello():
-            machine_table.set_left(origin.db, origin.swarm_id, origin.machine, False)
+            members.take_hello(origin, record)
         case records.Farewell():
             members.take_farewell(origin)
         case records.Member():

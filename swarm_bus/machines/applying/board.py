@@ -66,6 +66,8 @@ def _store_task(origin: Origin, task: records.Task) -> list[records.Step]:
     task_table.set_deadline(db, row, task.deadline)
     task_table.set_skill(db, row, task.skill)
     task_table.set_work(db, row, task.commit, task.branch, task.uncommitted)
+    if origin.is_history:  # what was done to a copy, between two links, has had no effect
+        task_table.drop_moves_after(db, row, max(step.at for step in task.steps))
     known = {(at, action) for at, _, action, _ in task_table.as_stored(db, row).steps}
     steps = [step for step in task.steps if (step.at, step.action) not in known]
     for step in steps:

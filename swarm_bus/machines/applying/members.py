@@ -1,6 +1,7 @@
 """Which machine has each name, and the rows that stand here for members elsewhere."""
 
 from swarm_bus.core.agent import Binding, Mode
+from swarm_bus.core.limits import name_key
 from swarm_bus.core.profile import Profile
 from swarm_bus.machines import decoding
 from swarm_bus.machines.applying.origin import Origin
@@ -43,6 +44,13 @@ def take_departure(origin: Origin, name: str) -> None:
     agent = agent_table.by_name(origin.db, origin.swarm_id, name)
     if agent and agent.binding.machine and not agent.left_at:
         life.remove(origin.db, agent, "left")
+
+
+def take_hello(origin: Origin, hello: records.Hello) -> None:
+    held = machine_table.held_by(origin.db, origin.swarm_id, origin.machine)
+    for name in sorted(set(held) - set(map(name_key, hello.members))):
+        take_departure(origin, name)
+    machine_table.set_left(origin.db, origin.swarm_id, origin.machine, False)
 
 
 def take_farewell(origin: Origin) -> None:
