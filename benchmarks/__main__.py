@@ -7,6 +7,7 @@ from tests.support.world import World
 
 GROUPS = [
     latency.to_the_model,
+    latency.to_codex,
     commands.start_up,
     commands.many_panes,
     commands.long_history,

@@ -1,4 +1,4 @@
-"""From starting the sender to the request of a real, idle Claude Code's model. 200 bytes."""
+"""From starting the sender to the request of a real, idle agent's model. 200 bytes."""
 
 import asyncio
 import itertools
@@ -8,6 +8,7 @@ import time
 import mcp
 
 from benchmarks.measure import ROUNDS, medians, row
+from swarm_bus.hosts import HOSTS
 from swarm_bus.store import Database
 from swarm_bus.system.paths import Home
 from tests.support import CACHE, need, wait_for
@@ -15,6 +16,7 @@ from tests.support.agents import Hosts
 from tests.support.terminals import TmuxServer
 
 SERIAL = itertools.count()
+FLAGS = {"claude": [], "codex": ["--no-daemon"]}
 
 
 def until_heard(agent, send):
@@ -31,14 +33,14 @@ def until_heard(agent, send):
     return measure
 
 
-def with_hcom(world):
+def with_hcom(world, kind):
     hosts = Hosts(world)
     (world.bin / "hcom").symlink_to(need("hcom", str(CACHE / "hcom/bin")))
     (flags := world.home / ".hcom/.tmp/flags").mkdir(parents=True)
     (flags / "update_check").touch()
     pane = TmuxServer(world).open()
-    pane.run("hcom", "claude")
-    agent = hosts.running_in("claude", pane)
+    pane.run("hcom", kind)
+    agent = hosts.running_in(kind, pane)
     agent.await_box()
     agent.say("hello")
     name = json.loads(world.run("hcom", "list", "--json").stdout)[0]["name"]
@@ -47,8 +49,8 @@ def with_hcom(world):
     )
 
 
-def bare(world):
-    agent = Hosts(world).start("claude", TmuxServer(world).open())
+def bare(world, kind):
+    agent = Hosts(world).start(kind, TmuxServer(world).open(), *FLAGS[kind])
     agent.say("hello")
     return until_heard(agent, lambda body: agent.pane.type(f"\x1b[200~{body}\x1b[201~\r"))
 
@@ -60,14 +62,14 @@ def rest(world):
         db.run("DELETE FROM wakes")
 
 
-def joined_claude(world):
+def joined(world, kind):
     hosts = Hosts(world)
     world.swarm("install")
-    return hosts.start("claude", TmuxServer(world).open()).join("Bob")
+    return hosts.start(kind, TmuxServer(world).open(), *FLAGS[kind]).join("Bob")
 
 
-def with_swarm(world, loop):
-    agent, alice = joined_claude(world), world.member("Alice")
+def with_swarm(world, kind, loop):
+    agent, alice = joined(world, kind), world.member("Alice")
     server = mcp.StdioServerParameters(
         command="swarm", args=["mcp", "--as", "Alice"], env=world.env
     )
@@ -91,10 +93,19 @@ def with_swarm(world, loop):
     return {name: until_heard(agent, send) for name, send in senders.items()}
 
 
-def to_the_model(new_world):
+def compare(new_world, kind, targets):
     with asyncio.Runner() as runner:
-        peers = {"hcom": with_hcom(new_world()), "A bare tmux paste": bare(new_world())}
-        ours = with_swarm(world := new_world(), runner.get_loop())
+        peers = {"hcom": with_hcom(new_world(), kind), "A bare tmux paste": bare(new_world(), kind)}
+        ours = with_swarm(world := new_world(), kind, runner.get_loop())
         times = medians(peers | ours, ROUNDS, between=lambda: rest(world))
-    for name, target in zip([*ours, "A bare tmux paste"], (2, 1, 1, None), strict=True):
-        row(f"{name}, to an idle Claude Code's model", times[name], times["hcom"], "hcom", target)
+    for name, target in zip([*ours, "A bare tmux paste"], (*targets, None), strict=True):
+        work = f"{name}, to an idle {HOSTS[kind].title}'s model"
+        row(work, times[name], times["hcom"], "hcom", target)
+
+
+def to_the_model(new_world):
+    compare(new_world, "claude", (1.5, 0.9, 0.9))
+
+
+def to_codex(new_world):
+    compare(new_world, "codex", (1.5, 0.9, 0.9))

@@ -6,7 +6,7 @@ from collections import defaultdict
 from unittest import mock
 
 from benchmarks.commands import twenty_panes
-from benchmarks.latency import joined_claude, rest, until_heard
+from benchmarks.latency import joined, rest, until_heard
 from benchmarks.measure import ROUNDS, row
 from swarm_bus.system import programs
 from swarm_bus.terminals.tmux import Tmux
@@ -15,7 +15,7 @@ from swarm_bus.terminals.tmux import Tmux
 def one_push(new_world):
     """From the call of `Bus.send` to a real Claude Code's request."""
     world = new_world()
-    agent, alice = joined_claude(world), world.member("Alice")
+    agent, alice = joined(world, "claude"), world.member("Alice")
     marks, steps = {}, defaultdict(list)
 
     def noted(method):

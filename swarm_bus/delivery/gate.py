@@ -40,6 +40,8 @@ class Facts(NamedTuple):
     """It has just failed to take a line that was typed."""
     leftover: bool = False
     """The box holds just what swarm pasted earlier."""
+    has_channel: bool = False
+    """Its host has a way in that suits the mail, and needs no look at the screen."""
     wakers: int = 0
     wakers_tried: int = 0
     since_wake: float = float("inf")
@@ -56,6 +58,7 @@ class Facts(NamedTuple):
 
 
 class Route(Enum):
+    CHANNEL = auto()
     TYPE = auto()
     ERASE = auto()
     WAKE = auto()
@@ -133,6 +136,9 @@ def _for_agent(facts: Facts, state: State) -> Verdict:
         return Verdict(Route.WAKE)
     if facts.starting:
         return Verdict(Route.WAIT, "starting up")
+    is_ready = state is facts.reported is State.IDLE and facts.foreground
+    if facts.has_channel and is_ready and not (facts.wakers_tried or facts.in_outage):
+        return Verdict(Route.CHANNEL)
     obstacle = _pane_obstacle(facts) or _box_obstacle(facts)
     if not obstacle:
         return Verdict(Route.TYPE)

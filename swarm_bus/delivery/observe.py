@@ -42,6 +42,11 @@ def one(home: Home, agent: Agent) -> Observation:
     return several(home, [agent])[0]
 
 
+def without_screen(home: Home, agent: Agent) -> Observation:
+    """Look at all but the pane, which takes longest."""
+    return _observe(home, agent, {})
+
+
 def several(home: Home, agents: Sequence[Agent]) -> list[Observation]:
     """Look at members, asking each terminal server once."""
     screens = _screens([agent.binding.pane for agent in agents if agent.binding.pane])

@@ -1,5 +1,7 @@
 """Typing mail into a pane: paste, look again, Enter, and wait for the host to say that it has it.
 
+Where the host has a channel of its own, the line goes there, and only the waiting remains.
+
 The member's row keeps the last line, and the step that it has reached. Until that is settled, a
 courier looks again. A line that is found in the box is erased, and its mail goes afresh.
 """
@@ -7,6 +9,7 @@ courier looks again. A line that is found in the box is erased, and its mail goe
 import time
 from collections.abc import Callable
 from enum import StrEnum
+from functools import partial
 
 from swarm_bus import terminals
 from swarm_bus.core.agent import Agent, Binding, Mode, Pane
@@ -14,14 +17,17 @@ from swarm_bus.delivery import briefing, budget, gate, mailbox, observe, wording
 from swarm_bus.delivery.gate import Facts
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts.base.sessions import Waker
 from swarm_bus.model import Message, Stage, State
 from swarm_bus.store import Database, agent_table, markers
 from swarm_bus.terminals.base import ReadsAndTypes, Refused
 
 PATIENCE = 2.0
 UNTAKEN = "typed, not yet taken"
+UNHEARD = "handed to the agent, not yet taken"
 _BLOCKED = "typed, but a hook blocked the prompt; unread in the inbox"
 _POINTED = "a pointer was typed; the text is unread"
+_DEAF = "deaf"  # the detail that names a process whose channel has failed
 _FITS_ON_A_LINE = 40
 _SPARE_KEYS = 4  # for the line break that an Enter may have become
 _SHORT_REST = 5.0
@@ -33,6 +39,7 @@ class Step(StrEnum):
 
     PASTED = "pasted"
     ENTERED = "entered"
+    POSTED = "posted"  # to the host's channel
     SUBMITTED = "submitted"  # the prompt hook saw it, but one of the user's may yet block it
     SETTLED = ""
 
@@ -41,25 +48,48 @@ def step_of(agent: Agent) -> Step:
     return Step(agent.binding.details.get("step", "")) if agent.typed else Step.SETTLED
 
 
+def channel_to(db: Database, agent: Agent) -> Waker | None:
+    """The host's own way in, if the waiting mail can take it.
+
+    The model is told that such text is not its user's, so theirs is always typed.
+    """
+    binding = agent.binding
+    host = HOSTS.get(binding.host or "")
+    is_deaf = binding.details.get(_DEAF) == binding.process
+    if not host or not agent.hooked or is_deaf or step_of(agent) is not Step.SETTLED:
+        return None
+    channel = host.sessions.channel(binding)
+    waiting = mailbox.queued(db, agent, _FITS_ON_A_LINE) if channel else []
+    return channel if waiting and not any(each.message.from_user for each in waiting) else None
+
+
+def post(db: Database, agent: Agent, channel: Waker) -> bool:
+    """Like `type_in`, through the host's channel."""
+    messages, line = _next_line(db, agent, agent.binding)
+    with db.write():
+        mailbox.advance(db, agent, messages, Stage.SENDING)
+        _note(db, agent, Step.POSTED, [line])
+        briefing.prepare(db, agent, messages)
+    agent = agent._replace(typed=line)
+    return _submit(db, agent, agent.binding, messages, partial(channel, line), Step.POSTED)
+
+
 def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
     """Type waiting mail, and return whether it was taken.
 
     The caller holds the locks, and has just seen the gate open.
     """
-    waiting = mailbox.messages_of(mailbox.queued(db, agent, _FITS_ON_A_LINE))
-    parts = wording.batch(waiting, _active_text(binding))
-    messages = waiting[: len(parts)]
+    messages, whole = _next_line(db, agent, binding)
     if not messages:
         return False
-    line = " ".join(parts)
     # An agent that has stalled will show every earlier paste when it goes on.
     unseen = _lines(agent) if step_of(agent) is Step.PASTED else []
     with db.write():
         mailbox.advance(db, agent, messages, Stage.SENDING)
-        _note(db, agent, Step.PASTED, [*unseen, line])
+        _note(db, agent, Step.PASTED, [*unseen, whole])
         briefing.prepare(db, agent, messages)
     try:
-        line = _paste(db, agent, binding, pane, line, unseen)
+        line = _paste(db, agent, binding, pane, whole, unseen)
     except TransportError as error:
         # Unless the terminal said no, the paste may have landed. Then the box will show it.
         mailbox.advance(db, agent, messages, Stage.QUEUED, exposed=not isinstance(error, Refused))
@@ -70,8 +100,9 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
     if shown and host and host.screens.enter_delay:
         time.sleep(host.screens.enter_delay)
         shown = _watch(db, agent, _holds_our_line)
-    if shown and line == " ".join(parts):
-        return _submit(db, agent, binding, pane, messages)
+    if shown and line == whole:
+        enter = partial(terminals.of(pane).require(ReadsAndTypes).enter, pane)
+        return _submit(db, agent, binding, messages, enter, Step.ENTERED)
     mailbox.advance(db, agent, messages, Stage.QUEUED, exposed=True)  # a person could submit it
     if shown is None:
         _rest(db, agent, _SHORT_REST * 4 ** len(unseen))
@@ -108,7 +139,7 @@ def review(db: Database, agent: Agent, binding: Binding, facts: Facts) -> None:
     with db.write():
         if recorded:
             _note_taken(db, agent, binding, _unread_in_line(db, agent))
-        elif not _has_come_to_rest(facts):
+        elif not _has_come_to_rest(facts, step):
             return
         elif step is Step.PASTED and mailbox.wants_waking(db, agent):
             return  # it may still show
@@ -144,6 +175,13 @@ def is_recorded(binding: Binding, line: str) -> bool | None:
     return host.sessions.has_prompt(binding, line) if host else None
 
 
+def _next_line(db: Database, agent: Agent, binding: Binding) -> tuple[list[Message], str]:
+    """As much of the waiting mail as fits on one line, and that line."""
+    waiting = mailbox.messages_of(mailbox.queued(db, agent, _FITS_ON_A_LINE))
+    parts = wording.batch(waiting, _active_text(binding))
+    return waiting[: len(parts)], " ".join(parts)
+
+
 def _paste(
     db: Database, agent: Agent, binding: Binding, pane: Pane, line: str, unseen: list[str]
 ) -> str:
@@ -163,9 +201,14 @@ def _paste(
 
 
 def _submit(
-    db: Database, agent: Agent, binding: Binding, pane: Pane, messages: list[Message]
+    db: Database,
+    agent: Agent,
+    binding: Binding,
+    messages: list[Message],
+    act: Callable[[], object],
+    step: Step,
 ) -> bool:
-    """Press Enter, and return whether the line was taken."""
+    """Press Enter or post, and return whether the line was taken. If not, it stays at `step`."""
     pressed_at = time.time()
 
     def is_taken() -> bool | None:
@@ -177,16 +220,17 @@ def _submit(
 
     taken = False
     try:
-        terminals.of(pane).require(ReadsAndTypes).enter(pane)
+        act()
         taken = bool(_poll(is_taken))
     finally:
         with db.write():
             budget.spend(db, agent)
-            _note(db, agent, Step.SUBMITTED if taken else Step.ENTERED, _lines(agent))
+            _note(db, agent, Step.SUBMITTED if taken else step, _lines(agent))
             if taken:
                 _note_taken(db, agent, binding, messages)
             else:
-                mailbox.advance(db, agent, messages, Stage.SENT, UNTAKEN, exposed=True)
+                reason = UNHEARD if step is Step.POSTED else UNTAKEN
+                mailbox.advance(db, agent, messages, Stage.SENT, reason, exposed=True)
     return taken
 
 
@@ -211,7 +255,9 @@ def _has_let_go(facts: Facts) -> bool | None:
     return True if facts.view.state is not State.UNKNOWN and not facts.view.draft else None
 
 
-def _has_come_to_rest(facts: Facts) -> bool:
+def _has_come_to_rest(facts: Facts, step: Step) -> bool:
+    if step is Step.POSTED or (step is Step.SUBMITTED and facts.reported and not facts.view):
+        return gate.is_between_turns(facts) and facts.since_wake > PATIENCE
     if not facts.view:
         return facts.mode is not Mode.AGENT
     is_idle = gate.is_between_turns(facts) and facts.view.state is State.IDLE
@@ -239,6 +285,9 @@ def _note_refused(db: Database, agent: Agent) -> None:
     elif step_of(agent) is Step.ENTERED:
         mailbox.advance(db, agent, _unread_in_line(db, agent), Stage.QUEUED)
         _rest(db, agent, _LONG_REST)
+    elif step_of(agent) is Step.POSTED:
+        mailbox.advance(db, agent, _unread_in_line(db, agent), Stage.QUEUED)
+        agent_table.set_detail(db, agent, _DEAF, agent.binding.process or "")
 
 
 def _note_unseen(db: Database, agent: Agent, binding: Binding, erased: str) -> None:

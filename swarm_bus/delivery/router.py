@@ -1,6 +1,6 @@
 """One attempt to deliver a member's waiting mail."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
 from zlib import crc32
@@ -14,6 +14,7 @@ from swarm_bus.errors import TransportError
 from swarm_bus.identity import caller
 from swarm_bus.store import Database, agent_table
 from swarm_bus.system import locks
+from swarm_bus.system.paths import Home
 
 LOCK_WAIT = 3.0
 
@@ -45,13 +46,12 @@ def attempt(db: Database, agent_id: int) -> Outlook:
         if not tracked:
             mailbox.explain(db, agent, "a new conversation has opened, which may be its own")
             return Outlook.RETRY
-        binding, facts = survey(db, tracked)
-        verdict = _deliver(db, tracked, binding, facts)
+        binding, facts, verdict = _by_channel(db, tracked) or _by_any_route(db, tracked)
         if verdict.route is Route.INBOX:
             return _park(db, tracked, verdict.reason)
         mailbox.explain(db, agent, verdict.reason or "busy")
     # The lock is free again, so the agent's hook can take the mail.
-    if verdict.route is Route.TYPE and not push.await_record(db, tracked, binding):
+    if verdict.route in (Route.TYPE, Route.CHANNEL) and not push.await_record(db, tracked, binding):
         return attempt(db, agent_id)  # to find out why, before the sender is told
     if verdict.route is Route.WAKE:
         wake.await_answer(db, tracked, binding)
@@ -59,10 +59,30 @@ def attempt(db: Database, agent_id: int) -> Outlook:
     return Outlook.CUT_OFF if outlook is Outlook.RETRY and facts.cut_off else outlook
 
 
-def survey(db: Database, agent: Agent) -> Observation:
+def _by_channel(db: Database, agent: Agent) -> tuple[Binding, Facts, Verdict] | None:
+    """None if the mail cannot go through the host's own channel now."""
+    channel = push.channel_to(db, agent)
+    if not channel:
+        return None
+    binding, facts = survey(db, agent, observe.without_screen)
+    verdict = gate.decide(facts._replace(has_channel=True))
+    if verdict.route is not Route.CHANNEL or binding != agent.binding:
+        return None
+    taken = push.post(db, agent, channel)
+    return binding, facts, verdict if taken else Verdict(Route.WAIT, push.UNHEARD)
+
+
+def _by_any_route(db: Database, agent: Agent) -> tuple[Binding, Facts, Verdict]:
+    binding, facts = survey(db, agent)
+    return binding, facts, _deliver(db, agent, binding, facts)
+
+
+def survey(
+    db: Database, agent: Agent, look: Callable[[Home, Agent], Observation] = observe.one
+) -> Observation:
     """Everything that the gate needs to know."""
     spent, since_wake = budget.standing(db, agent)
-    binding, facts = observe.one(db.home, agent)
+    binding, facts = look(db.home, agent)
     facts = facts._replace(
         budget_spent=spent,
         retrying=outage.has_retry_waiting(db, agent),
@@ -98,6 +118,8 @@ def _deliver(db: Database, agent: Agent, binding: Binding, facts: Facts) -> Verd
     verdict = gate.decide(facts)
     if verdict.route not in (Route.ERASE, Route.INBOX) and not mailbox.wants_waking(db, agent):
         return Verdict(Route.WAIT)
+    if verdict.route in (Route.TYPE, Route.WAKE) and push.step_of(agent) is Step.POSTED:
+        return Verdict(Route.WAIT, "behind a message that it has not taken")
     try:
         if verdict.route is Route.TYPE and binding.pane:
             taken = push.type_in(db, agent, binding, binding.pane)

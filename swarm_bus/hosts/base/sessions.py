@@ -31,6 +31,11 @@ class BaseSessions(ABC):
     def wakers(self, binding: Binding) -> list[Waker]:
         """The ways to wake the session without typing, best first. There may be none."""
 
+    def channel(self, binding: Binding) -> Waker | None:
+        """A way in that is quicker than typing, gives a peer's text a teammate's standing, and
+        is known to open no dialog. The transcript must show what it has taken."""
+        return None
+
     def report(self, binding: Binding) -> State | None:
         """What the host's own files say that the session is doing, if they can be read."""
         return None

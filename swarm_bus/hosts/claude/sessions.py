@@ -26,6 +26,11 @@ from swarm_bus.system import processes
 from swarm_bus.system.processes import Process
 
 _STATUS = {"idle": State.IDLE, "busy": State.BUSY, "waiting": State.BLOCKED}
+_HOLDING = ("crossSessionInbound", "bypassPermissions", "dangerously-skip-permissions")
+_MANAGED_SETTINGS = (
+    "/etc/claude-code/managed-settings.json",
+    "/Library/Application Support/ClaudeCode/managed-settings.json",
+)
 
 
 class Sessions(BaseSessions):
@@ -41,6 +46,17 @@ class Sessions(BaseSessions):
         if not path or _is_bypassing(binding):
             return []
         return [partial(_post, path)]
+
+    def channel(self, binding: Binding) -> Waker | None:
+        record = _own_record(binding)
+        path = record.get("messagingSocketPath")
+        if (
+            not path
+            or not _transcript(binding)
+            or _may_hold_messages(binding, record.get("cwd", ""))
+        ):
+            return None
+        return partial(_post, path)
 
     def report(self, binding: Binding) -> State | None:
         return _STATUS.get(_own_record(binding).get("status", ""))
@@ -170,6 +186,25 @@ def _is_bypassing(binding: Binding) -> bool:
     except OSError:
         return True
     return bool(process and BYPASS_FLAG in process.argv)
+
+
+def _may_hold_messages(binding: Binding, project: str) -> bool:
+    """Whether anything that it was started with speaks of what makes it hold or refuse them.
+
+    A key can switch an idle session to bypassing, of which no hook would tell.
+    """
+    try:
+        process = processes.find(binding.process or "")
+    except OSError:
+        return True
+    texts = [*(process.argv if process else []), binding.details.get("permissions", "")]
+    own = [
+        os.path.join(project, ".claude", name) for name in ("settings.json", "settings.local.json")
+    ]
+    for path in os.path.join(binding.details["folder"], "settings.json"), *own, *_MANAGED_SETTINGS:
+        with suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
+            texts.append(file.read())
+    return any(word in text for word in _HOLDING for text in texts)
 
 
 def _post(path: str, text: str) -> bool:
