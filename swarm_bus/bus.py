@@ -1,10 +1,13 @@
 """The Python API. Front ends call nothing else. Each method loads only the code that it needs."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Self
 
+from swarm_bus import model
 from swarm_bus.core.limits import require_name, valid_label
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict
@@ -12,27 +15,6 @@ from swarm_bus.hosts import DEFAULT_HOST
 from swarm_bus.identity.caller import Caller
 from swarm_bus.identity.scope import Scope
 from swarm_bus.messaging import sending
-from swarm_bus.model import (
-    Card,
-    Check,
-    Closed,
-    Diff,
-    Event,
-    Imported,
-    Lease,
-    Member,
-    Merged,
-    Message,
-    Plan,
-    Posted,
-    Receipt,
-    Report,
-    SetUp,
-    Spawned,
-    Swarm,
-    Workspace,
-    Written,
-)
 from swarm_bus.store import Database, agent_table, swarm_table, tokens
 from swarm_bus.system.paths import Home
 from swarm_bus.terminals import labels
@@ -98,35 +80,35 @@ class Bus:
 
     def create(
         self, name: str, *, root: str | None = None, description: str | None = None
-    ) -> Swarm:
+    ) -> model.Swarm:
         """Create a swarm, or update the root and description of one that exists."""
         return swarm_table.ensure(self._db, name, root, description)
 
-    def swarms(self) -> list[Swarm]:
+    def swarms(self) -> list[model.Swarm]:
         """Every swarm, by name."""
         return swarm_table.every(self._db)
 
-    def swarm(self) -> Swarm:
+    def swarm(self) -> model.Swarm:
         """The swarm that this connection acts in."""
         return self._scope.swarm()
 
-    def delete(self, name: str) -> Swarm:
+    def delete(self, name: str) -> model.Swarm:
         """Delete a swarm with its members and history. `cleanup.restore` undoes that."""
         return self.cleanup.delete(name).swarm
 
-    def reset(self, *, every_swarm: bool = False) -> list[Swarm]:
+    def reset(self, *, every_swarm: bool = False) -> list[model.Swarm]:
         """Remove all members and history, and return the swarms as they were."""
         return [removal.swarm for removal in self.cleanup.reset(every_swarm=every_swarm)]
 
     @property
-    def cleanup(self) -> "Cleanup":
+    def cleanup(self) -> Cleanup:
         """Deleting with a preview and a full account, and undoing it."""
         from swarm_bus.upkeep.cleanup import Cleanup
 
         self._refuse_empty_names()
         return Cleanup(self._scope)
 
-    def import_from(self, path: str | None = None) -> Imported:
+    def import_from(self, path: str | None = None) -> model.Imported:
         """Bring over the Node tool's database, by default ~/.swarm/swarm.db."""
         from swarm_bus.upkeep import importing
 
@@ -143,7 +125,7 @@ class Bus:
         push: bool = False,
         root: str | None = None,
         force: bool = False,
-    ) -> Member:
+    ) -> model.Member:
         """Join, creating the swarm if need be. From then on this connection is that member."""
         from swarm_bus.members import joining
 
@@ -157,7 +139,7 @@ class Bus:
         self._scope = Scope(self._db, Caller(caller.env, caller.pid, me.name), me.swarm)
         return self.whoami()
 
-    def leave(self) -> Member:
+    def leave(self) -> model.Member:
         """Leave. Unread mail is kept for whoever next joins under the name."""
         from swarm_bus.members import life
 
@@ -168,16 +150,16 @@ class Bus:
         labels.remove(me)
         return member
 
-    def whoami(self) -> Member:
+    def whoami(self) -> model.Member:
         """The member that this connection is. Raises `NotJoined` if it is none."""
         return self.member(self._scope.me().name)
 
-    def member(self, name: str) -> Member:
+    def member(self, name: str) -> model.Member:
         from swarm_bus.members import roster
 
         return roster.describe(self._db, [self._scope.member(name)], self._scope.me_if_joined())[0]
 
-    def members(self, *, skill: str | None = None) -> list[Member]:
+    def members(self, *, skill: str | None = None) -> list[model.Member]:
         """Who is there. Members that are dead and have been silent for 30 minutes are removed."""
         from swarm_bus.core.profile import valid_skill
         from swarm_bus.members import reaping
@@ -193,7 +175,7 @@ class Bus:
         skills: str | Sequence[str] | None = None,
         capacity: int | None = None,
         mode: str | None = None,
-    ) -> Member:
+    ) -> model.Member:
         """Say what work you take. What is not given stays, and a `capacity` of 0 is no limit."""
         from swarm_bus.members import profiles
 
@@ -202,14 +184,14 @@ class Bus:
         profiles.offer_work(self._db, me)
         return self.whoami()
 
-    def set_status(self, status: str) -> Member:
+    def set_status(self, status: str) -> model.Member:
         """Say what you are working on, for `members` to show."""
         agent_table.set_status(self._db, self._scope.me(), valid_label(status, "status"))
         return self.whoami()
 
     def reap(
         self, name: str | None = None, *, force: bool = False, every_swarm: bool = False
-    ) -> list[Member]:
+    ) -> list[model.Member]:
         """Remove and return the members that a probe shows dead or, by force, a named one."""
         from swarm_bus.members import reaping
 
@@ -219,7 +201,7 @@ class Bus:
         return reaping.reap(self._scope, name, force=force, every_swarm=every_swarm)
 
     @property
-    def alerts(self) -> "Alerts":
+    def alerts(self) -> Alerts:
         """What needs the person, and answering requests for approval."""
         from swarm_bus.members.alerts import Alerts
 
@@ -242,7 +224,7 @@ class Bus:
         persona: str | None = None,
         model: str | None = None,
         read_only: bool = False,
-    ) -> Spawned:
+    ) -> model.Spawned:
         """Start an agent in a new tab, and wait until it has joined or shows a dialog."""
         from swarm_bus.teams import spawning
         from swarm_bus.teams.order import Order
@@ -252,7 +234,7 @@ class Bus:
         return spawning.settle(self._db, spawning.start(self._scope, order, terminal))
 
     @property
-    def control(self) -> "Control":
+    def control(self) -> Control:
         """Stopping, restarting, interrupting and showing one member's program."""
         from swarm_bus.teams.control import Control
 
@@ -264,18 +246,18 @@ class Bus:
 
         panes.rename(self._scope.member_here(name), title)
 
-    def move(self, name: str, workspace: str) -> Workspace:
+    def move(self, name: str, workspace: str) -> model.Workspace:
         """Move a member's tab to the workspace with this id or title."""
         from swarm_bus.members import panes
 
         return panes.move(self._scope.member_here(name), workspace)
 
-    def workspaces(self) -> list[Workspace]:
+    def workspaces(self) -> list[model.Workspace]:
         from swarm_bus.members import panes
 
         return panes.workspaces(self._scope)
 
-    def rename_workspace(self, workspace: str, title: str) -> Workspace:
+    def rename_workspace(self, workspace: str, title: str) -> model.Workspace:
         from swarm_bus.members import panes
 
         return panes.rename_workspace(self._scope, workspace, title)
@@ -293,13 +275,13 @@ class Bus:
         path: str | None = None,
         *,
         terminal: str = "auto",
-        progress: Callable[[Spawned], None] = lambda _: None,
+        progress: Callable[[model.Spawned], None] = lambda _: None,
         fresh: bool = False,
         news: Callable[[str], None] = lambda _: None,
         template: str | None = None,
         values: Mapping[str, str] | None = None,
         note: Callable[[str], None] = lambda _: None,
-    ) -> list[Spawned]:
+    ) -> list[model.Spawned]:
         """Start whoever is missing from a team file. One who fails does not stop the others.
 
         Each goes on with the conversation and the tasks that it had, unless `fresh` is set.
@@ -319,19 +301,19 @@ class Bus:
         *,
         template: str | None = None,
         values: Mapping[str, str] | None = None,
-    ) -> Plan:
+    ) -> model.Plan:
         """Check a team as `up` does, and say whom it has. Nothing is started or stored."""
         from swarm_bus.teams import planning, teamfile
 
         return planning.plan(self._scope, teamfile.Source(path, template, values or {}))
 
-    def init(self, origin: str = "dev") -> Written:
+    def init(self, origin: str = "dev") -> model.Written:
         """Write a new swarm.toml in the current folder, from a template or a JSON team file."""
         from swarm_bus.teams.teamfile import writing
 
         return writing.write(origin)
 
-    def down(self, *, clean: bool = False) -> Closed:
+    def down(self, *, clean: bool = False) -> model.Closed:
         """Close the tabs that swarm opened. `clean` also removes fully merged worktrees."""
         from swarm_bus.teams import closing
 
@@ -339,13 +321,13 @@ class Bus:
         return closing.down(self._scope, clean=clean)
 
     @property
-    def runs(self) -> "Runs":
+    def runs(self) -> Runs:
         """Having a team do one job with no terminal."""
         from swarm_bus.runs.api import Runs
 
         return Runs(self._scope)
 
-    def diff(self, name: str, *, stat: bool = False) -> Diff:
+    def diff(self, name: str, *, stat: bool = False) -> model.Diff:
         """What a member has changed in its worktree. With `stat`, the patches are only counts."""
         from swarm_bus.teams.merging import diffing
 
@@ -353,7 +335,7 @@ class Bus:
 
     def merge(
         self, names: str | Sequence[str] = (), *, progress: Callable[[str], None] = lambda _: None
-    ) -> Merged:
+    ) -> model.Merged:
         """Gather these members' branches, or all, on one.
 
         Whoever is in conflict or fails the team's check is left out, listed and told.
@@ -362,20 +344,22 @@ class Bus:
 
         return merging.merge(self._scope, _several(names), progress)
 
-    def report(self, *, since: float | None = None) -> Report:
+    def report(self, *, since: float | None = None) -> model.Report:
         """What needs the person, what is stuck and what was done. `since` is in seconds ago."""
         from swarm_bus.runs import report
 
         return report.gather(self._db, self.swarm(), since)
 
-    def post_report(self, pr: int, *, since: float | None = None) -> Posted:
+    def post_report(self, pr: int, *, since: float | None = None) -> model.Posted:
         """Put the report on a GitHub pull request, in place of this swarm's earlier one there."""
         from swarm_bus.runs import posting, wording
 
         found = self.report(since=since)
         return posting.post(wording.page_of(found), pr, found.swarm, self._scope.caller.env)
 
-    def events(self, after: int | None = None, *, timeout: float | None = None) -> Iterator[Event]:
+    def events(
+        self, after: int | None = None, *, timeout: float | None = None
+    ) -> Iterator[model.Event]:
         """The swarm's events after an id, by default from now, as they happen."""
         from swarm_bus.messaging import feed
 
@@ -398,7 +382,7 @@ class Bus:
         quiet: bool = False,
         key: str | None = None,
         attach: sending.Paths = (),
-    ) -> Receipt:
+    ) -> model.Receipt:
         """Store a message, and deliver it to whoever can take it now.
 
         `quiet` wakes nobody. Sending again with the same `key` stores nothing more. The files
@@ -408,29 +392,29 @@ class Bus:
 
     def reply(
         self, message_id: int, body: str, *, quiet: bool = False, attach: sending.Paths = ()
-    ) -> Receipt:
+    ) -> model.Receipt:
         """Answer a message's sender. That ends their `ask`, or completes an A2A caller's task."""
         return sending.reply(self._scope, message_id, body, quiet=quiet, attach=attach)
 
-    def ask(self, to: str, body: str, *, timeout: float = ASK_TIMEOUT) -> Message:
+    def ask(self, to: str, body: str, *, timeout: float = ASK_TIMEOUT) -> model.Message:
         """Send, and return the reply. After `WaitTimeout`, a late reply comes as ordinary mail."""
         with self.asking(to, body, timeout=timeout) as answer:
             return answer
 
     def asking(
         self, to: str, body: str, *, timeout: float = ASK_TIMEOUT
-    ) -> AbstractContextManager[Message]:
+    ) -> AbstractContextManager[model.Message]:
         """Like `ask`, but the reply stays unread if the `with` block raises."""
         from swarm_bus.messaging import asking
 
         return asking.asking(self._scope, to, body, timeout)
 
-    def broadcast(self, body: str, *, quiet: bool = False) -> Receipt:
+    def broadcast(self, body: str, *, quiet: bool = False) -> model.Receipt:
         """Send to everyone else who is a member now, as far as the team's topology allows."""
         return sending.broadcast(self._scope, body, quiet=quiet)
 
     @property
-    def channels(self) -> "Channels":
+    def channels(self) -> Channels:
         """Posting and subscribing. `log` reads a channel's history."""
         from swarm_bus.messaging.channels import Channels
 
@@ -438,7 +422,7 @@ class Bus:
 
     def inbox(
         self, *, peek: bool = False, wait: float | None = None, max_bytes: int | None = None
-    ) -> list[Message]:
+    ) -> list[model.Message]:
         """Take unread mail. With `wait`, raise `WaitTimeout` if none comes in that many seconds.
 
         With `max_bytes`, take only the oldest messages that fit, and at least one.
@@ -448,7 +432,7 @@ class Bus:
 
     def reading(
         self, *, peek: bool = False, wait: float | None = None, max_bytes: int | None = None
-    ) -> AbstractContextManager[list[Message]]:
+    ) -> AbstractContextManager[list[model.Message]]:
         """Like `inbox`, but the mail stays unread if the `with` block raises."""
         from swarm_bus.messaging import receiving
 
@@ -458,12 +442,12 @@ class Bus:
         """How many of your messages are unread."""
         return mailbox.count(self._db, self._scope.speaker())
 
-    def show(self, message_id: int) -> Message:
+    def show(self, message_id: int) -> model.Message:
         """One message with its deliveries. For a recipient, this reads it."""
         with self.showing(message_id) as message:
             return message
 
-    def showing(self, message_id: int) -> AbstractContextManager[Message]:
+    def showing(self, message_id: int) -> AbstractContextManager[model.Message]:
         """Like `show`, but the message stays unread if the `with` block raises."""
         from swarm_bus.messaging import receiving
 
@@ -484,7 +468,7 @@ class Bus:
         search: str | None = None,
         since: float | None = None,
         limit: int = 50,
-    ) -> list[Message]:
+    ) -> list[model.Message]:
         """The newest messages that match, oldest first. `since` is in seconds before now."""
         from swarm_bus.messaging import history
 
@@ -509,21 +493,21 @@ class Bus:
     # Sharing out work
 
     @property
-    def tasks(self) -> "Tasks":
+    def tasks(self) -> Tasks:
         """The swarm's task list."""
         from swarm_bus.work.tasks import Tasks
 
         return Tasks(self._scope)
 
     @property
-    def notes(self) -> "Notes":
+    def notes(self) -> Notes:
         """What the team has agreed on, by key."""
         from swarm_bus.work.notes import Notes
 
         return Notes(self._scope)
 
     @property
-    def votes(self) -> "Votes":
+    def votes(self) -> Votes:
         """Putting a question to the team."""
         from swarm_bus.work.votes import Votes
 
@@ -531,20 +515,20 @@ class Bus:
 
     def lease(
         self, paths: str | Sequence[str], *, seconds: float = 1800, reason: str = ""
-    ) -> list[Lease]:
+    ) -> list[model.Lease]:
         """Lease paths or globs, relative to the current folder: all of them, or none."""
         from swarm_bus.work import leases
 
         return leases.take(self._db, self._scope.me(), _several(paths), seconds, reason)
 
-    def release(self, paths: str | Sequence[str] = ()) -> list[Lease]:
+    def release(self, paths: str | Sequence[str] = ()) -> list[model.Lease]:
         """End your leases on these paths, or all of them."""
         from swarm_bus.work import leases
 
         self._refuse_empty_names()
         return leases.release(self._db, self._scope.me(), _several(paths))
 
-    def leases(self) -> list[Lease]:
+    def leases(self) -> list[model.Lease]:
         """The leases that are in force."""
         from swarm_bus.work import leases
 
@@ -552,7 +536,7 @@ class Bus:
 
     # A2A
 
-    def discover(self, url: str, *, token_env: str | None = None) -> Card:
+    def discover(self, url: str, *, token_env: str | None = None) -> model.Card:
         """What the A2A agent at an address says of itself."""
         from swarm_bus.members import endpoints
 
@@ -560,7 +544,7 @@ class Bus:
 
     def register_a2a(
         self, name: str, url: str, *, description: str | None = None, token_env: str | None = None
-    ) -> Member:
+    ) -> model.Member:
         """Make an A2A agent a member, or change its address or token."""
         from swarm_bus.members import endpoints, roster
 
@@ -578,7 +562,7 @@ class Bus:
     # Other machines
 
     @property
-    def links(self) -> "Links":
+    def links(self) -> Links:
         """Making this swarm one with those of other machines."""
         from swarm_bus.machines.api import Links
 
@@ -601,21 +585,21 @@ def _several(paths: str | Sequence[str]) -> Sequence[str]:
 # These work even where the database does not, so they need no `Bus`.
 
 
-def install(*, host: str | None = None, dry_run: bool = False) -> list[SetUp]:
+def install(*, host: str | None = None, dry_run: bool = False) -> list[model.SetUp]:
     """Set up skills, hooks and allow rules for one agent host, or for all that are present."""
     from swarm_bus.setup import installer
 
     return installer.install(Home.find(os.environ), os.environ, host, dry_run)
 
 
-def uninstall(*, dry_run: bool = False) -> list[SetUp]:
+def uninstall(*, dry_run: bool = False) -> list[model.SetUp]:
     """Take back what `install` did."""
     from swarm_bus.setup import installer
 
     return installer.uninstall(Home.find(os.environ), os.environ, dry_run)
 
 
-def doctor(*, swarm: str | None = None, name: str | None = None) -> list[Check]:
+def doctor(*, swarm: str | None = None, name: str | None = None) -> list[model.Check]:
     """Check the set-up, and say how to mend what is wrong."""
     from swarm_bus.setup import checks
 

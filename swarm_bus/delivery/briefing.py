@@ -1,11 +1,16 @@
 """Telling an agent who and where it is: in full as a session starts, and briefly with a prompt."""
 
+from typing import TYPE_CHECKING
+
 from swarm_bus.core.agent import HUMAN, Agent
 from swarm_bus.core.text import aside, inert, one_line
 from swarm_bus.delivery import mailbox, wording
 from swarm_bus.hosts import HOSTS
-from swarm_bus.model import Message, Task
+from swarm_bus.model import Message
 from swarm_bus.store import Database, agent_table, event_table, markers
+
+if TYPE_CHECKING:
+    from swarm_bus.model import Task
 
 _ROSTER_BYTES = 500
 _LINE_BYTES = 1000
@@ -134,7 +139,7 @@ def _neighbours(db: Database, agent: Agent) -> str:
     return ", ".join([*(name for name in linked if name != agent.name), HUMAN])
 
 
-def _task_in_brief(task: Task) -> str:
+def _task_in_brief(task: "Task") -> str:
     waits = f", waits for {task.blocked_by[0]}" if task.blocked_by else ""
     return f'{task.id} "{aside(task.title)}" ({task.state}{waits})'
 

@@ -6,10 +6,10 @@ from enum import Enum, auto
 from zlib import crc32
 
 from swarm_bus.core.agent import Agent, Binding, Mode, Pane
-from swarm_bus.delivery import budget, gate, mailbox, observe, outage, push, usage, wake
+from swarm_bus.delivery import budget, channel, gate, lines, mailbox, observe, outage, usage, wake
 from swarm_bus.delivery.gate import Facts, Route, Verdict
+from swarm_bus.delivery.lines import Step
 from swarm_bus.delivery.observe import Observation
-from swarm_bus.delivery.push import Step
 from swarm_bus.errors import TransportError
 from swarm_bus.identity import caller
 from swarm_bus.store import Database, agent_table
@@ -51,7 +51,9 @@ def attempt(db: Database, agent_id: int) -> Outlook:
             return _park(db, tracked, verdict.reason)
         mailbox.explain(db, agent, verdict.reason or "busy")
     # The lock is free again, so the agent's hook can take the mail.
-    if verdict.route in (Route.TYPE, Route.CHANNEL) and not push.await_record(db, tracked, binding):
+    if verdict.route in (Route.TYPE, Route.CHANNEL) and not lines.await_record(
+        db, tracked, binding
+    ):
         return attempt(db, agent_id)  # to find out why, before the sender is told
     if verdict.route is Route.WAKE:
         wake.await_answer(db, tracked, binding)
@@ -61,15 +63,15 @@ def attempt(db: Database, agent_id: int) -> Outlook:
 
 def _by_channel(db: Database, agent: Agent) -> tuple[Binding, Facts, Verdict] | None:
     """None if the mail cannot go through the host's own channel now."""
-    channel = push.channel_to(db, agent)
-    if not channel:
+    way_in = channel.to(db, agent)
+    if not way_in:
         return None
     binding, facts = survey(db, agent, observe.without_screen)
     verdict = gate.decide(facts._replace(has_channel=True))
     if verdict.route is not Route.CHANNEL or binding != agent.binding:
         return None
-    taken = push.post(db, agent, channel)
-    return binding, facts, verdict if taken else Verdict(Route.WAIT, push.UNHEARD)
+    taken = channel.post(db, agent, way_in)
+    return binding, facts, verdict if taken else Verdict(Route.WAIT, lines.UNHEARD)
 
 
 def _by_any_route(db: Database, agent: Agent) -> tuple[Binding, Facts, Verdict]:
@@ -95,7 +97,7 @@ def survey(
 
 
 def _has_work(db: Database, agent: Agent) -> bool:
-    return push.step_of(agent) is not Step.SETTLED or mailbox.wants_waking(db, agent)
+    return lines.step_of(agent) is not Step.SETTLED or mailbox.wants_waking(db, agent)
 
 
 def _conclude(db: Database, agent_id: int) -> Outlook:
@@ -109,21 +111,23 @@ def _conclude(db: Database, agent_id: int) -> Outlook:
 
 def _deliver(db: Database, agent: Agent, binding: Binding, facts: Facts) -> Verdict:
     """Take the route that the gate allows, and return what came of it."""
-    if push.step_of(agent) is not Step.SETTLED:
-        push.review(db, agent, binding, facts)
+    from swarm_bus.delivery import push
+
+    if lines.step_of(agent) is not Step.SETTLED:
+        lines.review(db, agent, binding, facts)
         agent = agent_table.reload(db, agent.id)
         facts = facts._replace(declined=observe.has_declined(agent.binding))
-    if facts.declined and push.step_of(agent) is Step.SETTLED:
+    if facts.declined and lines.step_of(agent) is Step.SETTLED:
         facts = facts._replace(leftover=False)  # erasing it has just failed
     verdict = gate.decide(facts)
     if verdict.route not in (Route.ERASE, Route.INBOX) and not mailbox.wants_waking(db, agent):
         return Verdict(Route.WAIT)
-    if verdict.route in (Route.TYPE, Route.WAKE) and push.step_of(agent) is Step.POSTED:
+    if verdict.route in (Route.TYPE, Route.WAKE) and lines.step_of(agent) is Step.POSTED:
         return Verdict(Route.WAIT, "behind a message that it has not taken")
     try:
         if verdict.route is Route.TYPE and binding.pane:
             taken = push.type_in(db, agent, binding, binding.pane)
-            return verdict if taken else Verdict(Route.WAIT, push.UNTAKEN)
+            return verdict if taken else Verdict(Route.WAIT, lines.UNTAKEN)
         if verdict.route is Route.ERASE and binding.pane:
             push.erase(db, agent, binding, binding.pane, facts)
         elif verdict.route is Route.NOTICE:

@@ -3,7 +3,7 @@
 import time
 
 from swarm_bus.core.agent import Agent, Binding
-from swarm_bus.delivery import budget, mailbox, push, wording
+from swarm_bus.delivery import budget, lines, mailbox, wording
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base.sessions import Waker
@@ -79,7 +79,7 @@ def _has_answered(db: Database, agent: Agent, binding: Binding) -> bool:
     recorded = [
         message
         for message in messages
-        if any(push.is_recorded(binding, line) for line in wording.either_way(message))
+        if any(lines.is_recorded(binding, line) for line in wording.either_way(message))
     ]
     mailbox.advance(db, agent, recorded, Stage.READ)
     return recorded == messages
@@ -88,10 +88,10 @@ def _has_answered(db: Database, agent: Agent, binding: Binding) -> bool:
 def notify(db: Database, agent: Agent) -> None:
     """Print a notice as output on the person's terminal. The mail stays in the inbox."""
     messages = mailbox.messages_of(mailbox.queued(db, agent, _AT_ONCE))
-    lines = "".join(f"{wording.in_brief(message)}\r\n" for message in messages)
+    text = "".join(f"{wording.in_brief(message)}\r\n" for message in messages)
     path = processes.tty_path(processes.pid_of(agent.binding.process or "0"))
     try:
-        tty.write(path or "", f"\r\n{lines}")
+        tty.write(path or "", f"\r\n{text}")
     except OSError as error:
         raise TransportError(f"its terminal cannot be written to: {error.strerror}") from error
     mailbox.advance(db, agent, messages, Stage.SENT, "notice shown; unread in the inbox")

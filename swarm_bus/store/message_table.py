@@ -187,6 +187,6 @@ def from_row(db: Database, row: Any) -> Message:
 
 
 def _new_uuid() -> str:
-    from uuid import UUID
-
-    return str(UUID(bytes=os.urandom(16), version=4))
+    """Of version 4. Importing `uuid` would take longer than storing the message."""
+    digits = os.urandom(16).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"

@@ -7,10 +7,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple, TypeVar
 
+from swarm_bus import model
 from swarm_bus.core.agent import Pane
 from swarm_bus.core.screen import Screen
 from swarm_bus.errors import TransportError
-from swarm_bus.model import Check, Workspace
 from swarm_bus.system.processes import Process
 
 Wanted = TypeVar("Wanted", bound="Ability")
@@ -63,12 +63,12 @@ class Terminal(ABC):
         """The pane, ready to be stored, if it is the one whose tty the process has."""
 
     @classmethod
-    def check_version(cls, env: Mapping[str, str]) -> Check | None:
+    def check_version(cls, env: Mapping[str, str]) -> "model.Check | None":
         """For `doctor`: whether the installed version will do, where that can be told."""
         return None
 
     @classmethod
-    def check_access(cls, env: Mapping[str, str]) -> Check | None:
+    def check_access(cls, env: Mapping[str, str]) -> "model.Check | None":
         """For `doctor`: what to switch on, if the caller is in this terminal and it is closed."""
         return None
 
@@ -183,7 +183,7 @@ class ArrangesWorkspaces(Ability):
     purpose = "list its workspaces, rename them or move a tab to one"
 
     @abstractmethod
-    def workspaces(self) -> list[Workspace]:
+    def workspaces(self) -> "list[model.Workspace]":
         """The terminal's groups of tabs, whatever it calls them."""
 
     @abstractmethod

@@ -34,7 +34,7 @@ STEPS = [
     "delivery.mailbox.explain",
     "terminals.tmux.Tmux.paste",
     "terminals.tmux.Tmux.enter",
-    "delivery.push._note_taken",
+    "delivery.lines._note_taken",
     "delivery.dispatch.start_courier",
 ]
 

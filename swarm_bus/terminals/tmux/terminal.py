@@ -1,15 +1,17 @@
 """tmux, through its command line. Users' text travels on stdin wherever tmux allows that."""
 
+from __future__ import annotations
+
 import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from swarm_bus import model
 from swarm_bus.core.agent import Pane
 from swarm_bus.core.screen import Screen
 from swarm_bus.errors import TransportError
-from swarm_bus.model import Check, Workspace
 from swarm_bus.system import programs
 from swarm_bus.system.processes import Process
 from swarm_bus.terminals.base import (
@@ -57,7 +59,7 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
         return os.path.join(env.get("TMUX_TMPDIR") or "/tmp", f"tmux-{os.getuid()}", "default")
 
     @classmethod
-    def check_version(cls, env: Mapping[str, str]) -> Check | None:
+    def check_version(cls, env: Mapping[str, str]) -> model.Check | None:
         from swarm_bus.system import versions
 
         return versions.check_if_installed(
@@ -146,12 +148,12 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
             verb = "move-window" if panes == "1" else "break-pane"
             self._run(verb, "-d", "-s", pane.id, "-t", f"{workspace}:")
 
-    def workspaces(self) -> list[Workspace]:
+    def workspaces(self) -> list[model.Workspace]:
         try:
             listed = self._run("list-sessions", "-F", "#{session_id} #{session_name}")
         except NoServer:
             return []
-        return [Workspace(*line.split(" ", 1)) for line in listed.split("\n") if line]
+        return [model.Workspace(*line.split(" ", 1)) for line in listed.split("\n") if line]
 
     def rename_workspace(self, workspace: str, title: str) -> None:
         self._run("rename-session", "-t", workspace, "--", _unformatted(title))

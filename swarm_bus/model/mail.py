@@ -1,0 +1,101 @@
+"""Swarms, their mail, and all else that sending it needs."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class State(StrEnum):
+    """What a member is doing."""
+
+    IDLE = "idle"
+    BUSY = "busy"
+    BLOCKED = "blocked"
+    GONE = "gone"
+    UNKNOWN = "unknown"
+    FAILED = "failed"  # its last turn ended on an error, such as a rate limit
+
+
+class Stage(StrEnum):
+    """How far a message has got towards one recipient."""
+
+    QUEUED = "queued"
+    SENDING = "sending"
+    SENT = "sent"
+    READ = "read"
+    FAILED = "failed"
+
+
+class Kind(StrEnum):
+    MESSAGE = "message"
+    BROADCAST = "broadcast"
+    QUESTION = "question"
+    NOTICE = "notice"
+
+
+class Swarm(NamedTuple):
+    id: int
+    name: str
+    root: str | None
+    description: str
+    created_at: datetime
+    members: int
+
+
+class Usage(NamedTuple):
+    """Tokens, as a host has recorded them. `input` includes those that a cache supplied."""
+
+    input: int
+    output: int
+
+
+class Delivery(NamedTuple):
+    """Where a message stands with one recipient."""
+
+    to: str
+    state: Stage
+    reason: str | None
+    sent_at: datetime | None
+    read_at: datetime | None
+
+
+class Attachment(NamedTuple):
+    name: str
+    size: int
+    path: str
+    """Of a read-only copy, which lasts as long as its message."""
+
+
+class Message(NamedTuple):
+    id: int
+    uuid: str
+    sender: str
+    body: str
+    kind: Kind
+    reply_to: int | None
+    remote: bool
+    created_at: datetime
+    repeat: bool = False
+    """An earlier attempt may already have shown this body to the reader."""
+    deliveries: tuple[Delivery, ...] = ()
+    from_user: bool = False
+    """The person wrote it, from outside every agent. A sender's name proves no such thing."""
+    channel: str | None = None
+    """Where it was posted, without the `#`."""
+    attachments: tuple[Attachment, ...] = ()
+
+
+class Receipt(NamedTuple):
+    """A stored message, and where it stood with each recipient when the call returned."""
+
+    id: int
+    deliveries: tuple[Delivery, ...]
+
+
+class Event(NamedTuple):
+    """One entry in the stream that `watch` prints."""
+
+    id: int
+    type: str
+    at: datetime
+    data: dict[str, object]

@@ -1,0 +1,96 @@
+"""Members, and where they are."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from swarm_bus.model.mail import State, Usage
+
+
+class Availability(StrEnum):
+    AVAILABLE = "available"
+    PAUSED = "paused"  # it gets no new task
+
+
+class Member(NamedTuple):
+    name: str
+    swarm: str
+    transport: str
+    host: str | None
+    url: str | None
+    state: State
+    status: str
+    description: str
+    unread: int
+    you: bool
+    joined_at: datetime
+    last_seen: datetime
+    cwd: str | None = None
+    branch: str | None = None
+    pid: int | None = None
+    tasks: tuple[int, ...] = ()
+    """The ids of those that it has claimed or been assigned."""
+    since: datetime | None = None
+    """When its present state began. Like the others, None where that is not known."""
+    usage: Usage | None = None
+    skills: tuple[str, ...] = ()
+    capacity: int | None = None
+    """The most ready tasks that it holds at once. None is no limit."""
+    mode: Availability = Availability.AVAILABLE
+    machine: str | None = None
+    """In a linked swarm, the one that it is on."""
+
+
+class Channel(NamedTuple):
+    name: str
+    subscribers: tuple[str, ...]
+    last_post: datetime | None
+
+
+class Card(NamedTuple):
+    """What an A2A agent says of itself."""
+
+    name: str
+    description: str
+    protocol: str
+    url: str
+    """Where swarm would call it: always on the origin that was asked."""
+    skills: tuple[str, ...]
+    deduplicates: bool
+
+
+class Workspace(NamedTuple):
+    """A terminal's group of tabs."""
+
+    id: str
+    title: str
+
+
+class Machine(NamedTuple):
+    """Another machine of a linked swarm."""
+
+    name: str
+    key: str
+    present: bool
+    last_seen: datetime
+    members: tuple[str, ...]
+
+
+class Link(NamedTuple):
+    """How a swarm on this machine stands with its hub."""
+
+    swarm: str
+    url: str
+    machine: str
+    key: str
+    """The public half of the one with which this machine signs."""
+    trust: bool
+    connected: bool
+    trouble: str | None
+    unsent: int
+    """Records that the hub does not have yet."""
+    unconfirmed: int
+    """Records that are kept until every other machine has them."""
+    dropped: int
+    """Records that were forged, replayed, malformed or oversized."""
+    machines: tuple[Machine, ...]

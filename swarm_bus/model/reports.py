@@ -1,0 +1,166 @@
+"""Alerts, reports and runs."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from swarm_bus.model.mail import Message, State, Usage
+from swarm_bus.model.work import Task, TaskState
+
+
+class AlertKind(StrEnum):
+    QUESTION = "question"
+    APPROVAL = "approval"
+    DIALOG = "dialog"
+    DIED = "died"
+    FAILED = "failed"
+    STALLED = "stalled"
+    OVERDUE = "overdue"
+    BUDGET = "budget"
+    LINK = "link"
+
+
+class Alert(NamedTuple):
+    """Something that needs a person. It clears by itself when its cause ends."""
+
+    id: int
+    swarm: str
+    kind: AlertKind
+    agent: str | None
+    text: str
+    since: datetime
+    task: int | None
+    message: int | None
+    cleared_at: datetime | None
+    machine: str | None = None
+    """The other machine that has raised it, and on which it has to be dealt with."""
+
+
+class Commit(NamedTuple):
+    id: str
+    subject: str
+    at: datetime
+
+
+class Branch(NamedTuple):
+    """Where members have committed."""
+
+    name: str
+    members: tuple[str, ...]
+    commits: tuple[Commit, ...]
+    unmerged: int | None = None
+    """How many of its commits the user's branch lacks. Known only for a member's worktree."""
+    uncommitted: bool | None = None
+
+
+class Finished(NamedTuple):
+    """A task that is done or cancelled."""
+
+    id: int
+    title: str
+    state: TaskState
+    by: str
+    at: datetime
+    begun_at: datetime | None
+    note: str | None
+    commits: tuple[Commit, ...] = ()
+    commit: str | None = None
+    """Like `branch`, as in `Task`."""
+    branch: str | None = None
+    uncommitted: bool | None = None
+
+
+class Unfinished(NamedTuple):
+    """A task, with the reason why it is not done."""
+
+    id: int
+    title: str
+    owner: str | None
+    why: str
+    overdue: bool
+
+
+class Restart(NamedTuple):
+    name: str
+    at: datetime
+    cause: str | None
+    """How its program had ended, unless that was still running."""
+    resumed: bool
+
+
+class Standing(NamedTuple):
+    """A member in a report. One that has left has no state."""
+
+    name: str
+    state: State | None
+    unread: int | None
+    usage: Usage | None
+    machine: str | None = None
+
+
+class Report(NamedTuple):
+    """How a swarm stands, and what it has done."""
+
+    swarm: str
+    at: datetime
+    since: datetime | None
+    alerts: tuple[Alert, ...]
+    mail: tuple[Message, ...]
+    """What members have written to the person, and is unread."""
+    stuck: tuple[Unfinished, ...]
+    under_way: tuple[Unfinished, ...]
+    finished: tuple[Finished, ...]
+    branches: tuple[Branch, ...]
+    restarts: tuple[Restart, ...]
+    cleared: tuple[Alert, ...]
+    members: tuple[Standing, ...]
+    usage: Usage | None
+    """The sum of what is known, whatever `since` is."""
+    max_tokens: int | None
+
+
+class Posted(NamedTuple):
+    """A comment on a pull request."""
+
+    url: str
+    updated: bool
+    """It was there already, and has new text."""
+
+
+class RunState(StrEnum):
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    TIMEOUT = "timeout"
+
+
+class Contribution(NamedTuple):
+    """One member's part in a run."""
+
+    name: str
+    result: str | None
+    """Its last answer, if it has given one."""
+    usage: Usage | None
+
+
+class Run(NamedTuple):
+    """One job that a team was given by `run`."""
+
+    id: int
+    swarm: str
+    state: RunState
+    error: str | None
+    """Why it has failed or timed out."""
+    prompt: str | None
+    entry: str
+    result: str | None
+    """The entry member's last answer."""
+    started_at: datetime
+    ended_at: datetime | None
+    branch: str | None = None
+    """Where the members' work was gathered."""
+    check: str | None = None
+    """The command line that the work has passed."""
+    agents: tuple[Contribution, ...] = ()
+    """Left out of lists, as are the tasks."""
+    tasks: tuple[Task, ...] = ()

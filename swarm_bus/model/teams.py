@@ -1,0 +1,160 @@
+"""Starting and stopping teams, and merging their work."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Launch(StrEnum):
+    """How the start of a member has turned out."""
+
+    JOINED = "joined"
+    DIALOG = "dialog"
+    STARTING = "starting"
+    # Only from `up`:
+    PRESENT = "present"
+    REGISTERED = "registered"
+    FAILED = "failed"
+
+
+class Spawned(NamedTuple):
+    name: str
+    swarm: str
+    state: Launch
+    place: str | None = None
+    attach: str | None = None
+    """The command that shows the tab, for a caller outside its terminal."""
+    cwd: str | None = None
+    error: str | None = None
+    resumed: bool = False
+    """It goes on with the conversation that it had."""
+    note: str | None = None
+    """Why it does not, if it was to."""
+    output: str | None = None
+    """The end of what `setup` wrote, if that failed."""
+
+
+class PlannedMember(NamedTuple):
+    name: str
+    agent: str
+    """A host, "custom" or "a2a"."""
+    persona: str | None = None
+    read_only: bool = False
+    worktree: bool = False
+    model: str | None = None
+    cwd: str | None = None
+    prompt: str | None = None
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    allowed_tools: tuple[str, ...] = ()
+    autonomous: bool = False
+    endpoint: str | None = None
+
+
+class Plan(NamedTuple):
+    """What a team file would start."""
+
+    name: str
+    agents: tuple[PlannedMember, ...]
+    entry: str | None
+    setup: str | None
+    check: str | None
+    notes: tuple[str, ...]
+    """What in the file has no effect."""
+
+
+class Written(NamedTuple):
+    """A new team file."""
+
+    path: str
+    notes: tuple[str, ...]
+    """What in its origin it leaves out."""
+
+
+class Stopped(NamedTuple):
+    name: str
+    swarm: str
+    tasks: tuple[int, ...]
+    """Those that it held, which are open again."""
+
+
+class Kept(NamedTuple):
+    """What was left in place, by its member's name."""
+
+    name: str
+    reason: str
+
+
+class Closed(NamedTuple):
+    """What `down` did, by members' names."""
+
+    swarm: str
+    tabs: tuple[str, ...]
+    worktrees_removed: tuple[str, ...]
+    worktrees_kept: tuple[Kept, ...]
+    still_up: tuple[str, ...]
+    """Other swarms, in which tabs that swarm opened still run."""
+    branches_deleted: tuple[str, ...] = ()
+    tabs_kept: tuple[Kept, ...] = ()
+
+
+class Clash(NamedTuple):
+    """A member's branch that could not be merged."""
+
+    name: str
+    branch: str
+    against: tuple[str, ...]
+    files: tuple[str, ...]
+    commit: str = ""
+
+
+class FailedCheck(NamedTuple):
+    """A member's work that merged cleanly, and then failed the team's check."""
+
+    name: str
+    branch: str
+    commit: str
+    reason: str
+    """Such as "`make test` exited with status 2"."""
+    output: str
+    """The end of it."""
+    base_fails: bool
+    """The check fails with nobody's work, too."""
+
+
+class Merged(NamedTuple):
+    """What `merge` did."""
+
+    branch: str
+    merged: tuple[str, ...]
+    """The members whose work adds something to HEAD, and is on the branch."""
+    conflicts: tuple[Clash, ...]
+    uncommitted: tuple[str, ...]
+    astray: tuple[str, ...]
+    """Members whose worktree has commits that do not build on their branch. Those are left out."""
+    other_branches: tuple[str, ...] = ()
+    """Branches that are named like a member's, and are nobody's. Those are left out."""
+    saved: str | None = None
+    """A ref for what the branch held before, if some of that is on no other."""
+    failed: tuple[FailedCheck, ...] = ()
+    earlier_only: tuple[str, ...] = ()
+    """Members of whom the branch has what was merged before, and not their latest work."""
+    check: str | None = None
+    """The command line that the branch has passed, if it has anyone's work."""
+    base: str | None = None
+    """The team file's, where that stands in for HEAD."""
+    told: tuple[str, ...] = ()
+    """The members who have had mail on why their work is left out."""
+
+
+class Diff(NamedTuple):
+    """What a member has changed since it parted from the base."""
+
+    name: str
+    branch: str
+    commit: str
+    files: tuple[str, ...]
+    patch: str
+    """Of the committed work, which is what `merge` takes."""
+    uncommitted: str
+    """A patch of the further changes in its worktree."""
+    untracked: tuple[str, ...]
