@@ -43,3 +43,34 @@ def test_a_short_run_on_three_machines_finds_nothing_wrong(world):
 def test_the_checker_for_machines_notices(came, fault):
     found = mail_problems({"A": {"B": ["1", "2"]}}, {"B": {"A": list(came)}})
     assert found == [f"{fault}: A to B"]
+
+
+def night(world, *args):
+    small = "--machines", 2, "--members", 4, "--pause", 1, "--stall-after", 8
+    env = {"PATH": f"{world.env['PATH']}:{SEARCH_PATH}"}
+    done = world.run(ROOT / "scripts/stress", "night", *small, *args, env=env, timeout=290)
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_a_short_night_ends_well(world):
+    report = night(world, "--tasks", 24, "--calm", 3, "--patience", 120)
+    assert (report["problems"], report["tasks done"]) == ([], 24)
+    assert report["members killed"]
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "args", "faults"),
+    [
+        (
+            "finished twice,lost commit,creep",
+            ["--calm", 9999],
+            {"finished twice", "lost commit", "creep"},
+        ),
+        ("lost,stray key", ["--calm", 9999, "--patience", 15], {"lost message", "stray key"}),
+        ("silent stop", ["--calm", 0.5, "--patience", 8], {"silent stop"}),
+    ],
+)
+def test_the_nights_checker_notices_a_broken_product(world, sabotage, args, faults):
+    report = night(world, "--tasks", 16, "--sabotage", sabotage, *args)
+    assert faults <= {problem.partition(":")[0] for problem in report["problems"]}

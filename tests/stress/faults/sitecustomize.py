@@ -31,21 +31,48 @@ if plan := os.environ.pop("STRESS_DIE", None):
 
     wrap(target, die)
 
-match os.environ.get("STRESS_SABOTAGE"):
-    case "lost":  # drops every third message
-        wrap(
-            "swarm_bus.delivery.mailbox._address",
-            lambda real, db, id, *rest: id % 3 and real(db, id, *rest),
-        )
-    case "out of order":
-        wrap("swarm_bus.delivery.mailbox.unread", lambda real, *a, **k: real(*a, **k)[::-1])
-    case "unmarked repeat":
-        wrap("swarm_bus.delivery.wording.in_full", lambda real, m: f"{real(m)} {real(m)}")
-    case "stray key":  # a gate that never makes mail wait
-        from swarm_bus.delivery.gate import Route, Verdict
+for sabotage in os.environ.get("STRESS_SABOTAGE", "").split(","):
+    match sabotage:
+        case "lost":  # drops every third message
+            wrap(
+                "swarm_bus.delivery.mailbox._address",
+                lambda real, db, id, *rest: id % 3 and real(db, id, *rest),
+            )
+        case "out of order":
+            wrap("swarm_bus.delivery.mailbox.unread", lambda real, *a, **k: real(*a, **k)[::-1])
+        case "unmarked repeat":
+            wrap("swarm_bus.delivery.wording.in_full", lambda real, m: f"{real(m)} {real(m)}")
+        case "stray key":  # a gate that never makes mail wait
+            from swarm_bus.delivery.gate import Route, Verdict
 
-        def impatient(real, facts):
-            verdict = real(facts)
-            return Verdict(Route.TYPE) if verdict.route is Route.WAIT else verdict
+            def impatient(real, facts):
+                verdict = real(facts)
+                return Verdict(Route.TYPE) if verdict.route is Route.WAIT else verdict
 
-        wrap("swarm_bus.delivery.gate.decide", impatient)
+            wrap("swarm_bus.delivery.gate.decide", impatient)
+        case "finished twice":
+            wrap(
+                "swarm_bus.work.tasks.change.Change.unfinished",
+                lambda _, change, id: change.get(id),
+            )
+        case "lost commit":  # finishing a task takes its commit back
+            import subprocess
+
+            def take_back(real, *args):
+                head = real(*args)
+                subprocess.run(["git", "reset", "--quiet", "--hard", "HEAD~"])
+                return head
+
+            wrap("swarm_bus.system.git_head.here", take_back)
+        case "creep":  # every command leaves files behind
+
+            def litter(real, db):
+                for _ in range(5):
+                    Path(db.home.file(os.urandom(8).hex())).touch()
+                return real(db)
+
+            wrap("swarm_bus.delivery.dispatch.revive", litter)
+        case "silent stop":  # a supervisor that sees nothing amiss in a death
+            wrap("swarm_bus.teams.supervisor.rules._Rules._gone", lambda *_: None)
+            wrap("swarm_bus.teams.supervisor.rules._Rules._standstill", lambda *_: None)
+            wrap("swarm_bus.work.tasks.owners.dead_owners", lambda *_: [])
