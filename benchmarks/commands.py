@@ -69,7 +69,7 @@ def many_panes(new_world):
     contenders = {name: timed(world, *me, *args) for name, args in commands.items()}
     times = medians(contenders, ROUNDS, between=lambda: db.run("DELETE FROM wakes"))
     assert all(len(puppet.prompts()) > ROUNDS for puppet in puppets)
-    row("`broadcast` to 20 idle panes", times["broadcast"], times["send"], "one `send`", 3)
+    row("`broadcast` to 20 idle panes", times["broadcast"], times["send"], "one `send`", 2)
     row("`members` with 20 panes", times["members"], times["inbox"], "`inbox`", 1.5)
 
 

@@ -3,11 +3,12 @@
 import asyncio
 import itertools
 import json
+import sys
 import time
 
 import mcp
 
-from benchmarks.measure import ROUNDS, medians, row
+from benchmarks.measure import ROUNDS, medians, row, timed
 from swarm_bus.hosts import HOSTS
 from swarm_bus.store import Database
 from swarm_bus.system.paths import Home
@@ -16,6 +17,7 @@ from tests.support.agents import Hosts
 from tests.support.terminals import TmuxServer
 
 SERIAL = itertools.count()
+STANDARD = "datetime, json, socket, sqlite3, typing"  # what a send needs of the standard library
 FLAGS = {"claude": [], "codex": ["--no-daemon"]}
 
 
@@ -97,10 +99,12 @@ def compare(new_world, kind, targets):
     with asyncio.Runner() as runner:
         peers = {"hcom": with_hcom(new_world(), kind), "A bare tmux paste": bare(new_world(), kind)}
         ours = with_swarm(world := new_world(), kind, runner.get_loop())
-        times = medians(peers | ours, ROUNDS, between=lambda: rest(world))
+        floor = {"floor": timed(world, sys.executable, "-c", f"import {STANDARD}")}
+        times = medians(peers | ours | floor, ROUNDS, between=lambda: rest(world))
     for name, target in zip([*ours, "A bare tmux paste"], (*targets, None), strict=True):
         work = f"{name}, to an idle {HOSTS[kind].title}'s model"
         row(work, times[name], times["hcom"], "hcom", target)
+    row(f"Python's start, with {STANDARD}", times["floor"], times["hcom"], "hcom")
 
 
 def to_the_model(new_world):

@@ -13,9 +13,9 @@ from swarm_bus.terminals.tmux import Tmux
 
 
 def one_push(new_world):
-    """From the call of `Bus.send` to a real Claude Code's request."""
+    """From the call of `Bus.send` to a real Claude Code's request, for mail that is typed."""
     world = new_world()
-    agent, alice = joined(world, "claude"), world.member("Alice")
+    agent, alice = joined(world, "claude"), world.person_bus()  # whose mail is typed
     marks, steps = {}, defaultdict(list)
 
     def noted(method):

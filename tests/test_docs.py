@@ -19,12 +19,18 @@ def test_the_command_reference_is_current():
 
 
 def test_the_readmes_commands(world):
-    set_up, quick_start = blocks("README.md", "sh")
-    # The first is run by test_packaging, and the second is what runs this test.
+    set_up, *_, quick_start = blocks("README.md", "sh")
+    # test_packaging runs the first, and the three jobs. The second is what runs this test.
     assert re.findall(r"^(.*?) +#", set_up, re.M) == ["./install.sh --demo", "scripts/test"]
     done = world.run("sh", "-ec", quick_start)
     assert (done.returncode, done.stderr) == (0, "")
     assert "[SWARM from Alice]: please review the auth PR [#1]" in done.stdout
+
+
+def test_the_help_gives_each_command_one_whole_line(world):
+    _, _, listing = world.swarm("--help", env={"COLUMNS": "80"}).partition("Talk:")
+    lines = [line for line in listing.splitlines() if line.startswith(" ")]
+    assert [line for line in lines if line.startswith("   ") or line.endswith("...")] == []
 
 
 def test_the_python_page(world):

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, jobs
+from tests.support.agents import Hosts
 from tests.support.world import OUTER_ENV, VENV_BIN
 
 ANSWER = "[SWARM from Bob]: reviewed"
@@ -33,8 +34,9 @@ def succeed(world, *argv, env=None):
     return done.stdout
 
 
+@pytest.mark.agents
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_package_runs_the_demo(world, clone, source):
+def test_an_installed_package_runs_the_demo_and_the_three_jobs(world, clone, source):
     if source == "wheel":
         built = world.run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", cwd=clone)
         assert built.returncode == 0, built.stderr
@@ -43,13 +45,21 @@ def test_an_installed_package_runs_the_demo(world, clone, source):
         target = f"git+file://{clone.rename(world.root / 'repository')}"
     venv = world.root / "venv"
     succeed(world, sys.executable, "-m", "venv", venv)
-    succeed(world, venv / "bin/pip", "install", "--quiet", "--no-compile", target)
+    succeed(world, venv / "bin/pip", "install", "--quiet", target)
     shutil.rmtree(clone, ignore_errors=True)
     assert ANSWER in succeed(world, venv / "bin/swarm", "demo")
     assert not world.state.exists()
     assert "swarm.toml" in succeed(world, venv / "bin/swarm", "init", "review")
-    succeed(world, venv / "bin/swarm", "install", "--host", "claude")
-    assert (world.home / ".claude/skills/join-swarm/SKILL.md").exists()
+    assert "pip install" in world.run(venv / "bin/swarm", "link", "127.0.0.1:9").stderr
+
+    hosts = Hosts(world)  # only now, since this cuts the network off
+    (world.bin / "swarm").symlink_to(venv / "bin/swarm")  # ahead of the checkout's
+    world.commit({"a.py": "x = 1\n"})
+    world.swarm("install", "--host", "claude", "--host", "codex")
+    assert str(venv) in (world.home / ".claude/swarm/hook.sh").read_text()
+    jobs.two_agents_talk(world, hosts)
+    jobs.a_team_works_overnight(world, hosts)
+    jobs.a_team_reviews(world, hosts)
 
 
 def test_the_install_script(world, clone):

@@ -61,9 +61,10 @@ def log(
 @click.option("--all", "every_swarm", is_flag=True, help="Prune every swarm.")
 @consent.yes_option
 def prune(older_than: float, every_swarm: bool, yes: bool) -> None:
-    """Delete old messages, finished tasks, alerts and events, for good.
+    """Delete old history, for good.
 
-    Unread mail, questions that await an answer, and unfinished work are kept.
+    That is messages, finished tasks, alerts and events. Unread mail, questions that await an
+    answer, and unfinished work are kept.
     """
     bus = open_bus()
 

@@ -82,9 +82,10 @@ def link(
     machine: str | None,
     trust: bool,
 ) -> None:
-    """Share this swarm with other machines, through a hub or any NATS cluster.
+    """Share this swarm with other machines.
 
-    Run it again to change the address, the token or --trust.
+    URL is that of a hub, or of any NATS cluster. Run it again to change the address, the
+    token or --trust.
     """
     with needing_extra("nats"):
         made = open_bus().links.link(

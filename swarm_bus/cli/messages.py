@@ -105,7 +105,7 @@ def inbox(peek: bool, wait: float | None, everything: bool) -> None:
 @command()
 @click.argument("message_id", metavar="ID", type=number)
 def show(message_id: int) -> None:
-    """Print one message in full, and where it stands with each recipient."""
+    """Print one message in full, and where it stands."""
     with open_bus().showing(message_id) as message:
         lines = [in_full(message), "", f"Written {clock(message.created_at)}"]
         for delivery in message.deliveries:

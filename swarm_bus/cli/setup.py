@@ -26,7 +26,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what wou
 @dry_run_option
 @click.option("--hook-script", is_flag=True, hidden=True)  # for hooks/plugin.sh, of any release
 def install(hosts: tuple[str, ...], dry_run: bool, hook_script: bool) -> None:
-    """Set up skills, hooks and allow rules for each agent program that you have."""
+    """Set up skills, hooks and allow rules for your agent programs."""
     if hook_script:
         from swarm_bus.setup import plan
 
@@ -66,7 +66,7 @@ def doctor(ctx: click.Context) -> None:
 @command()
 @click.pass_context
 def mcp(ctx: click.Context) -> None:
-    """Serve messaging, tasks, notes, votes and leases to an MCP client over stdio."""
+    """Serve the bus to an MCP client over stdio."""
     with needing_extra("mcp"):
         from swarm_bus.mcp.server import serve
     serve(ctx.meta.get("swarm"), ctx.meta.get("acting"))

@@ -102,7 +102,10 @@ def restore(name: str | None, yes: bool) -> None:
 @command("import")
 @click.argument("path", required=False)
 def import_(path: str | None) -> None:
-    """Bring over the Node tool's data, by default from ~/.swarm/swarm.db."""
+    """Bring over the Node tool's data.
+
+    By default it is read from ~/.swarm/swarm.db.
+    """
     added = open_bus().import_from(path)
     counts = plural(added.swarms, "swarm"), plural(added.members, "member")
     mail = f"{plural(added.messages, 'message')} ({added.unread} unread)"

@@ -73,7 +73,10 @@ def up(
     fresh: bool,
     dry_run: bool,
 ) -> None:
-    """Start whoever is missing from the team in a file, by default swarm.toml."""
+    """Start whoever is missing from a team.
+
+    By default that is the one in swarm.toml.
+    """
     if file is not None and template is not None:
         raise click.UsageError("Give a file or --team, not both.")
     if dry_run:

@@ -13,6 +13,8 @@ from tests.support.terminals import TmuxServer
 
 LINE = "[SWARM from Alice]: hello [#1]"
 
+TYPE_FIRST = {"crossSessionInbound": "accept"}
+
 
 def state(bus, message_id=1):
     return bus.show(message_id).deliveries[0].state
@@ -98,6 +100,7 @@ def test_a_paste_that_is_swallowed_blocks_nothing(puppet, alice):
 
 @pytest.mark.parametrize("hooks", [True, False], ids=["hooks", "no hooks"])
 def test_claude_with_another_key_for_submit(world, hosts, alice, hooks):
+    hosts.claude_settings(TYPE_FIRST)
     world.swarm("install") if hooks else hosts.allow_swarm()
     keys = {"context": "Chat", "bindings": {"enter": "chat:newline", "ctrl+k": "chat:submit"}}
     (world.home / ".claude/keybindings.json").write_text(json.dumps({"bindings": [keys]}))
@@ -148,6 +151,7 @@ def test_mail_reaches_claude_past_its_limit_on_continued_turns(world, hosts, ali
 
 
 def test_a_prompt_that_escape_puts_back_in_the_box(world, hosts, alice):
+    hosts.claude_settings(TYPE_FIRST)
     world.swarm("install")
     agent = hosts.start("claude", TmuxServer(world).open()).join("Bob")
     agent.model.react = lambda _: {"HOLD": ""}

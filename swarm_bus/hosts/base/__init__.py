@@ -40,7 +40,7 @@ class Host:
     folder_variable: str
     """Moves the folder in which it keeps its settings."""
     lacks: Mapping[str, str] = {}
-    """What swarm cannot do with it, and why. The keys are rows of the table in docs/hosts.md."""
+    """What swarm cannot do with it, and why. The keys are as docs/support.md has them."""
 
     def folder(self, env: Mapping[str, str]) -> str:
         """Where it keeps its settings."""

@@ -1,0 +1,74 @@
+"""The README's three jobs, line by line, with real agents on the scripted model."""
+
+import json
+import re
+
+from tests.support import wait_for
+from tests.support.manual import blocks
+from tests.support.players import Players, run, say
+from tests.support.terminals import TmuxServer
+
+_, TALK, OVERNIGHT, REVIEW, _ = (block.splitlines() for block in blocks("README.md", "sh"))
+
+
+def as_the_person(world, line, **options):
+    done = world._run_orphaned("sh", "-c", line, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def two_agents_talk(world, hosts):
+    def follow(request):
+        conversation = json.dumps(request.body)
+        asked = re.search(r"join-swarm (Alice|Bob)|command-args>(Alice)", conversation)
+        has_skill = "Run `swarm join` as a command of its own" in conversation
+        if "Have Bob review" in str(request.fresh):
+            return {"RUN": "swarm send Bob 'Please review it.'"}
+        if has_skill and asked and "Joined swarm" not in conversation:
+            return {"RUN": f"swarm join {asked[1] or asked[2]}"}
+        return None
+
+    tmux = TmuxServer(world)
+    agents = []
+    for kind, line in zip(("claude", "codex"), TALK, strict=False):
+        hosts.models[kind].react = follow
+        pane = tmux.open()
+        pane.type(f"{line}\n")
+        agents.append(hosts.running_in(kind, pane))
+    for agent in agents:
+        agent.review_hooks()
+        agent.hears("Joined swarm")
+    as_the_person(world, TALK[2])
+    agents[1].hears("[SWARM from Alice]: Please review it.")
+    for agent in agents:
+        agent.await_rest()
+    tmux.stop()
+
+
+def a_team_works_overnight(world, hosts):
+    finish = "echo 1 > flag", "git add flag", "git commit -m Flag", "swarm task done 1"
+    cues = {
+        "Lead": {"Add a --json flag": run("swarm task add 'The flag' --to Coder")},
+        "Coder": {"task claim 1": run("swarm task claim 1", *finish)},
+    }
+    Players(hosts, cues)
+    up, report, merge = OVERNIGHT
+    as_the_person(world, up)
+    wait_for(lambda: world.json("task", "list", "--state", "done"), 120)
+    assert re.search("(?s)FINISHED.*The flag", as_the_person(world, report))
+    as_the_person(world, merge)
+    assert world.git("show", "swarm-merged/dev:flag") == "1"
+    world.swarm("down")
+
+
+def a_team_reviews(world, hosts):
+    cues = {
+        "Editor": {
+            "Review this branch.": run("swarm send Bugs 'Look.'"),
+            "No bugs.": say("Ready."),
+        },
+        "Bugs": {"Look.": run("swarm send Editor 'No bugs.'")},
+    }
+    Players(hosts, cues)
+    [line] = REVIEW
+    assert as_the_person(world, line) == "Ready.\n"
