@@ -21,6 +21,7 @@ UNHEARD = "handed to the agent, not yet taken"
 _BLOCKED = "typed, but a hook blocked the prompt; unread in the inbox"
 _POINTED = "a pointer was typed; the text is unread"
 DEAF = "deaf"  # the detail that names a process whose channel has failed
+WAS_POSTED = "posted"  # the detail that says that the last line went through the channel
 FITS_ON_A_LINE = 40
 LONG_REST = 60.0
 
@@ -96,10 +97,10 @@ def submit(
     agent: Agent,
     binding: Binding,
     messages: list[Message],
-    act: Callable[[], object],
+    enter: Callable[[], object] | None,
     step: Step,
 ) -> bool:
-    """Press Enter or post, and return whether the line was taken. If not, it stays at `step`."""
+    """Press any Enter, and return whether the line was taken. If not, it stays at `step`."""
     pressed_at = time.time()
 
     def is_taken() -> bool | None:
@@ -111,7 +112,8 @@ def submit(
 
     taken = False
     try:
-        act()
+        if enter:
+            enter()
         taken = bool(poll(is_taken))
     finally:
         with db.write():
@@ -151,6 +153,8 @@ def note(db: Database, agent: Agent, step: Step, texts: list[str]) -> None:
     """Store what has been typed, and how far it has got."""
     agent_table.set_typed(db, agent, "\n".join(texts) or None)
     agent_table.set_detail(db, agent, "step", step)
+    if step in (Step.PASTED, Step.POSTED):
+        agent_table.set_detail(db, agent, WAS_POSTED, "yes" if step is Step.POSTED else "")
 
 
 def _note_taken(db: Database, agent: Agent, binding: Binding, messages: list[Message]) -> None:

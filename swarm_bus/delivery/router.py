@@ -66,11 +66,16 @@ def _by_channel(db: Database, agent: Agent) -> tuple[Binding, Facts, Verdict] | 
     way_in = channel.to(db, agent)
     if not way_in:
         return None
-    binding, facts = survey(db, agent, observe.without_screen)
+    must_look = channel.may_be_in_box(agent)
+    binding, facts = survey(db, agent, observe.one if must_look else observe.without_screen)
+    if must_look and (facts.leftover or facts.hold):
+        return None  # a new line would replace the record by which the last is taken back
     verdict = gate.decide(facts._replace(has_channel=True))
     if verdict.route is not Route.CHANNEL or binding != agent.binding:
         return None
     taken = channel.post(db, agent, way_in)
+    if taken is None:
+        return None
     return binding, facts, verdict if taken else Verdict(Route.WAIT, lines.UNHEARD)
 
 

@@ -22,7 +22,7 @@ else:
     def __getattr__(name: str) -> object:
         if name == "__all__":
             return __dir__()
-        for subject in _SUBJECTS if name[0].isupper() else ():
+        for subject in _SUBJECTS if name[:1].isupper() else ():
             records = vars(import_module(f"{__name__}.{subject}"))
             if name in records:
                 return records[name]

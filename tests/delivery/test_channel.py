@@ -1,6 +1,7 @@
 """The real Claude Code's own channel."""
 
 import json
+import os
 
 from tests.support.terminals import TmuxServer
 
@@ -50,3 +51,27 @@ def test_what_it_drops_in_silence_is_typed_in_order(world, hosts, alice):
     agent.await_state(alice, "idle")
     alice.send("Bob", "third")
     agent.hears("[SWARM from Alice]: third [#3]")
+
+
+def test_it_hides_no_typed_line_that_escape_put_back_and_typing_stands_in_for_it(
+    world, hosts, alice
+):
+    agent = idle_claude(world, hosts, alice)
+    agent.model.react = lambda _: {"HOLD": ""}
+    world.person_bus().send("Bob", "first note")
+    agent.hears("first note")
+    agent.model.react = lambda _: None
+    agent.until(lambda: "esc to int" in agent.pane.screen())
+    agent.pane.type("\x1b")
+    agent.until(lambda: "firstnote" in agent.box())
+    agent.await_state(alice, "idle")
+    alice.send("Bob", "second note")
+    agent.hears("(possible repeat) first note [#1]")
+    agent.hears("second note")
+    agent.await_state(alice, "idle")
+
+    [record] = (world.home / ".claude/sessions").glob("*.json")
+    path = json.loads(record.read_text())["messagingSocketPath"]
+    os.unlink(path)
+    alice.send("Bob", "third note")
+    agent.hears("[SWARM from Alice]: third note [#3]")

@@ -212,11 +212,11 @@ def _post(path: str, text: str) -> bool:
     import socket
 
     line = json.dumps({"type": "user", "message": {"role": "user", "content": text}})
-    with socket.socket(socket.AF_UNIX) as inbox:
-        inbox.settimeout(2)
-        try:
+    try:
+        with socket.socket(socket.AF_UNIX) as inbox:  # a sandbox may refuse even this
+            inbox.settimeout(2)
             inbox.connect(path)
             inbox.sendall(f"{line}\n".encode())
-        except OSError:
-            return False
+    except OSError:
+        return False
     return True
