@@ -57,7 +57,7 @@ def a_team_works_overnight(world, hosts):
     wait_for(lambda: world.json("task", "list", "--state", "done"), 120)
     assert re.search("(?s)FINISHED.*The flag", as_the_person(world, report))
     as_the_person(world, merge)
-    assert world.git("show", "swarm-merged/dev:flag") == "1"
+    assert world.git("show", "swarm-merged/dev:flag") == "1\n"
     world.swarm("down")
 
 
