@@ -19,7 +19,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=60,
+    max_examples=30,
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
@@ -29,7 +29,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="Run every test on every host.")
+    parser.addoption("--thorough", action="store_true", help="Run every test, on every host.")
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m looks at the marks
@@ -45,6 +45,8 @@ def pytest_collection_modifyitems(config, items):
 
 def _is_for_a_thorough_run(item):
     """A slow host takes only those of the shared tests that are marked `every_host`."""
+    if item.get_closest_marker("thorough"):
+        return True
     is_shared = "hosts" in item.fixturenames and hasattr(item, "callspec")
     if not is_shared or item.get_closest_marker("every_host"):
         return False

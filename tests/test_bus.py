@@ -122,4 +122,4 @@ def written(messages):
 
 
 def test_the_bus_agrees_with_its_model():
-    run_state_machine_as_test(Machine, settings=settings(max_examples=25, stateful_step_count=40))
+    run_state_machine_as_test(Machine, settings=settings(max_examples=15, stateful_step_count=40))

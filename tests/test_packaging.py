@@ -35,7 +35,7 @@ def succeed(world, *argv, env=None):
 
 
 @pytest.mark.agents
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.thorough)])
 def test_an_installed_package_runs_the_demo_and_the_three_jobs(world, clone, source):
     if source == "wheel":
         built = world.run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", cwd=clone)

@@ -28,7 +28,9 @@ def agent(request, world, hosts, alice):
 
 # Two hosts show that a terminal works, and one terminal that a host does.
 PAIRS = [
-    (kind, name)
+    pytest.param(
+        kind, name, marks=[] if kind == "claude" or name == "tmux" else pytest.mark.thorough
+    )
     for kind in HOST_DRIVERS
     for name in drivers_with(ReadsAndTypes)
     if kind in ("claude", "codex") or name == "tmux"

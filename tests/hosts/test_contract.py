@@ -10,8 +10,6 @@ from tests.support.host_drivers import HOST_DRIVERS
 from tests.support.manual import examples
 from tests.support.terminals import NO_MULTIPLEXER, SHELL, TmuxServer
 
-pytestmark = pytest.mark.every_host
-
 PLEASE = "[SWARM from Alice]: please review the auth PR [#1]"
 WOKEN = [kind for kind, host in HOSTS.items() if "native wake" not in host.lacks]
 LAUNCHES = {
@@ -65,6 +63,7 @@ def test_a_turn_is_not_typed_into(bare, alice):
     assert bare.heard().count("HOLD{{}}") == 1
 
 
+@pytest.mark.every_host
 def test_a_dialog_is_not_answered(world, bare, alice):
     bare.say("ASK{{touch approved}}")
     bare.await_state(alice, "blocked")
@@ -76,6 +75,7 @@ def test_a_dialog_is_not_answered(world, bare, alice):
 
 
 @pytest.mark.parametrize("driver", [kind for kind in HOSTS if kind not in WOKEN], indirect=True)
+@pytest.mark.every_host
 def test_mail_waits_behind_a_draft_where_nothing_else_wakes_it(bare, alice):
     bare.draft("my half typed")
     alice.send("Bob", "please review the auth PR")
@@ -98,6 +98,7 @@ def test_the_shell_that_it_leaves_is_not_typed_into(world, bare, alice):
 # Installing
 
 
+@pytest.mark.every_host
 def test_uninstall_restores_every_byte(world, driver):
     def snapshot():
         return {path: path.is_file() and path.read_bytes() for path in world.home.rglob("*")}
@@ -147,6 +148,7 @@ def test_the_skill_joins_it_and_it_talks_unasked(world, hosts, driver, tmux):
 # Its events, and the replies to them
 
 
+@pytest.mark.every_host
 def test_mail_comes_mid_turn_and_continues_a_turn(agent, alice):
     for prompt, body in (("HOLD{{}} RUN{{swarm whoami}}", "mid-turn"), ("go HOLD{{}}", "at stop")):
         agent.say(prompt)
@@ -278,6 +280,7 @@ def test_a_wake_carries_mail_past_a_draft(bare, alice):
 @pytest.mark.parametrize(
     "agent", [name for name in LAUNCHES if LAUNCHES[name][0] in WOKEN], indirect=True
 )
+@pytest.mark.every_host
 def test_a_wake_has_the_hook_bring_mail_past_a_draft(agent, alice):
     agent.draft("my half typed")
     alice.send("Bob", "behind\na draft")

@@ -95,6 +95,7 @@ def test_doctor_tells_whether_hooks_and_extensions_are_on(world, settings, healt
     assert (healths["copilot"], healths["copilot hook trust"]) == ("ok", health)
 
 
+@pytest.mark.thorough
 def test_claude_codes_hooks_which_it_loads_do_nothing(world, hosts, alice):
     world.swarm("install")
     # In the home folder, Claude Code's own settings are a project's.
@@ -114,6 +115,7 @@ def test_claude_codes_hooks_which_it_loads_do_nothing(world, hosts, alice):
     assert alice.member("Bob").host == "copilot"
 
 
+@pytest.mark.thorough
 def test_with_no_pane_it_is_woken_and_its_subagent_is_not_the_member(world, hosts, alice):
     def as_subagent(request):
         task = str(request.fresh)

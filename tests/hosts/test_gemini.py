@@ -22,6 +22,7 @@ def bob(world, hosts, alice):
     return hosts.start("gemini", TmuxServer(world).open()).join("Bob")
 
 
+@pytest.mark.thorough
 def test_a_failed_login_holds_mail_and_a_usage_limit_is_a_dialog(bob, alice):
     bob.model.outage = "login"
     bob.say("now")
@@ -37,6 +38,7 @@ def test_a_failed_login_holds_mail_and_a_usage_limit_is_a_dialog(bob, alice):
     assert json.dumps(bob.model.turns()[-1].body).count("held back") == 1
 
 
+@pytest.mark.thorough
 def test_a_subagent_gets_no_mail_and_cannot_read_it(world, bob):
     def as_subagent(request):
         if ("user", "look around") in request.fresh:
@@ -53,6 +55,7 @@ def test_a_subagent_gets_no_mail_and_cannot_read_it(world, bob):
     assert "Subagents do not" in bob.heard()
 
 
+@pytest.mark.thorough
 def test_a_read_only_member_reads_history_in_a_folder_trusted_for_the_run(world, hosts):
     (hosts.drivers["gemini"].folder / "trustedFolders.json").unlink()
     world.commit({"notes": "readable"})
@@ -73,6 +76,7 @@ def test_a_read_only_member_reads_history_in_a_folder_trusted_for_the_run(world,
     assert world.git("status", "--short") == "?? swarm.toml\n"
 
 
+@pytest.mark.thorough
 def test_a_member_allowed_one_shell_command_keeps_swarms(world, hosts):
     write_team(
         world, {"name": "A", "agent": "gemini", "allowed_tools": ["run_shell_command(touch)"]}

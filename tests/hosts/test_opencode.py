@@ -15,6 +15,7 @@ def driver(hosts):
     return hosts.drivers["opencode"]
 
 
+@pytest.mark.thorough
 def test_mail_touches_no_menu_file_or_mode_and_no_hook_outlives_it(world, hosts, driver, alice):
     world.swarm("install", "--host", "opencode")
     flags = "--agent", "plan", "--model", "mock/other"
@@ -66,6 +67,7 @@ def test_swarms_rules_allow_no_more_than_its_commands(world, hosts, driver):
     assert [message["body"] for message in world.json("log")] == ["a -> b"]
 
 
+@pytest.mark.thorough
 def test_read_only_holds_against_the_users_settings_and_in_a_subagent(world, hosts, driver):
     world.commit({"notes": "readable"})
     driver.write_settings({"agent": {"build": {"permission": "allow"}}})
@@ -87,6 +89,7 @@ def test_read_only_holds_against_the_users_settings_and_in_a_subagent(world, hos
     assert [message["body"].strip() for message in world.json("log")] == ["$(a) > b"]
 
 
+@pytest.mark.thorough
 def test_a_patch_cannot_reach_a_leased_file(world, hosts, driver):
     world.member("Peer", "t").lease("held")
     write_team(world, {"name": "A", "agent": "opencode", "model": "mock/gpt-5"})

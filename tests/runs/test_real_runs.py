@@ -83,7 +83,13 @@ def test_a_team_splits_a_job_commits_and_reports(world, hosts):
 
 
 @each_host
-@pytest.mark.parametrize("how", [pytest.param("key", marks=pytest.mark.every_host), "flag"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        pytest.param("key", marks=pytest.mark.every_host),
+        pytest.param("flag", marks=pytest.mark.thorough),
+    ],
+)
 def test_a_read_only_member_can_use_the_bus_and_cannot_write(world, hosts, kind, how):
     rule_files = dict.fromkeys(["CLAUDE.md", "AGENTS.md", "GEMINI.md"], "House rule")
     world.commit({"notes": "readable", **rule_files})
@@ -110,7 +116,6 @@ def test_a_read_only_member_can_use_the_bus_and_cannot_write(world, hosts, kind,
 
 
 @each_host
-@pytest.mark.every_host
 def test_a_killed_run_resumes_its_conversation_and_its_task(world, hosts, kind):
     write_team(world, {"name": "A", "agent": kind})
     is_kept = not hosts.drivers[kind].takes_back_turns
@@ -131,7 +136,7 @@ def test_a_killed_run_resumes_its_conversation_and_its_task(world, hosts, kind):
 
 
 @each_host
-@pytest.mark.parametrize("is_installed", [False, True])
+@pytest.mark.parametrize("is_installed", [pytest.param(False, marks=pytest.mark.thorough), True])
 def test_mail_arrives_once_within_a_turn_and_leases_hold(world, hosts, kind, is_installed):
     if is_installed:
         world.swarm("install")

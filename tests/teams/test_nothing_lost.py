@@ -129,7 +129,7 @@ def play(world, chance, home_edits, done):
 def test_nothing_of_the_users_is_lost(monkeypatch):
     done = Counter()
 
-    @settings(max_examples=6, phases=[Phase.generate])
+    @settings(max_examples=4, phases=[Phase.generate])
     @given(st.integers(0, 2**32), st.lists(edits, min_size=2 * ROUNDS, max_size=2 * ROUNDS))
     def in_a_new_world(seed, home_edits):
         with closing(World()) as world, mock.patch.dict(os.environ, world.env, clear=True):

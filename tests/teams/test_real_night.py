@@ -20,6 +20,7 @@ def stage_of(bus, receipt):
 
 
 @pytest.mark.parametrize("kind", HOST_DRIVERS)
+@pytest.mark.thorough
 def test_through_an_outage_the_model_gets_each_message_once(world, hosts, alice, kind):
     world.configure("retry_after = 1")
     world.swarm("install")

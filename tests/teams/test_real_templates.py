@@ -1,5 +1,7 @@
 """The real hosts allow every step that the templates tell their members to take."""
 
+import pytest
+
 from swarm_bus.system.paths import WORKTREES
 from tests.support.players import Players, run, say
 from tests.support.runs import report
@@ -32,6 +34,7 @@ def test_review(world, hosts):
         assert "+x = 1 / 0" in players.results(name)[0]
 
 
+@pytest.mark.thorough
 def test_review_comes_up_in_panes(world, hosts):
     world.commit({"a.py": "x = 1\n"})
     world.swarm("install")

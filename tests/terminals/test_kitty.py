@@ -109,6 +109,7 @@ def test_an_abstract_socket(world):
 
 
 @pytest.mark.parametrize("kind", ["claude", "codex"])
+@pytest.mark.thorough
 def test_a_real_agent_is_interrupted_and_its_draft_is_left_alone(world, hosts, alice, kind):
     hosts.allow_swarm()
     bob = hosts.start(kind, KittyApp(world).open(), *HOST_DRIVERS[kind].pane_args).join("Bob")
