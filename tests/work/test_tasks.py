@@ -93,7 +93,7 @@ def test_a_departed_owners_tasks_reopen(world, alice, bob, going):
     bob.tasks.claim(alice.tasks.add("orphan").id)
     world.swarm(*going)
     assert (alice.tasks.show(1).state, alice.tasks.show(1).owner) == ("open", None)
-    assert "Bob is gone" in news(alice)[0]
+    assert any("Bob is gone" in text for text in news(alice))  # the supervisor may write first
 
 
 @pytest.mark.parametrize("taking", [["claim"], ["claim", "1"], ["handoff", "1", "Carol"]])
@@ -104,7 +104,7 @@ def test_a_dead_owners_task_is_free(world, puppet, alice, taking):
     world.swarm("--as", "Carol", "task", *taking, code=1)
     puppet.quit()
     assert world.json("--as", "Carol", "task", *taking)["owner"] == "Carol"
-    assert "Bob is gone" in news(alice)[0]
+    assert any("Bob is gone" in text for text in news(alice))  # the supervisor may write first
 
 
 def test_cycles_and_foreign_tasks_are_refused(world, alice):
