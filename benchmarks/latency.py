@@ -8,7 +8,7 @@ import time
 
 import mcp
 
-from benchmarks.measure import ROUNDS, medians, row, timed
+from benchmarks.measure import medians, row, timed
 from swarm_bus.hosts import HOSTS
 from swarm_bus.store import Database
 from swarm_bus.system.paths import Home
@@ -16,6 +16,7 @@ from tests.support import CACHE, need, wait_for
 from tests.support.agents import Hosts
 from tests.support.terminals import TmuxServer
 
+ROUNDS = 21  # each takes seconds, as every agent has to come to rest
 SERIAL = itertools.count()
 STANDARD = "datetime, json, socket, sqlite3, typing"  # what a send needs of the standard library
 FLAGS = {"claude": [], "codex": ["--no-daemon"]}
