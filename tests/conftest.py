@@ -5,6 +5,9 @@ from unittest import mock
 import pytest
 from hypothesis import HealthCheck, settings
 
+from swarm_bus.delivery import dispatch
+from swarm_bus.system.background import Worker
+from swarm_bus.system.paths import Home
 from swarm_bus.terminals.base import ReadsAndTypes
 from tests.support.agents import Hosts
 from tests.support.drivers import DRIVERS, drivers_with
@@ -64,6 +67,13 @@ def world(monkeypatch):
         log = made.log()
         made.close()
     assert "Traceback" not in log or made.expects_faults, log
+
+
+@pytest.fixture
+def unsupervised(world):
+    """Keep the first swarm's supervisor away, which would mend what a test breaks on purpose."""
+    worker = Worker.begin(Home(str(world.state)), dispatch.supervisor_for(1))
+    world.cleanup.callback(worker.end)
 
 
 @pytest.fixture

@@ -2,10 +2,14 @@
 
 import json
 
+import pytest
+
 from swarm_bus.delivery import dispatch, router
 from swarm_bus.system import locks
 from tests.support import wait_for
 from tests.support.world import VENV_BIN
+
+pytestmark = pytest.mark.usefixtures("unsupervised")
 
 
 def test_a_courier_that_has_no_tmux_is_replaced(world, puppet, alice):

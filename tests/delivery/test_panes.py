@@ -11,6 +11,8 @@ from swarm_bus.system.background import Worker
 from tests.support import wait_for
 from tests.support.puppet import Puppet
 
+pytestmark = pytest.mark.usefixtures("unsupervised")
+
 DIES_AT = """
 import os, sys
 from swarm_bus import Bus

@@ -11,6 +11,8 @@ from tests.support import wait_for
 from tests.support.puppet import Puppet
 from tests.support.terminals import TmuxServer
 
+pytestmark = pytest.mark.usefixtures("unsupervised")
+
 LINE = "[SWARM from Alice]: hello [#1]"
 
 TYPE_FIRST = {"crossSessionInbound": "accept"}

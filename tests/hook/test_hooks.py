@@ -13,6 +13,8 @@ from tests.support import wait_for
 from tests.support.hooked import count_pythons, fire
 from tests.support.puppet import Puppet
 
+pytestmark = pytest.mark.usefixtures("unsupervised")
+
 
 @pytest.fixture(autouse=True)
 def installed(world):

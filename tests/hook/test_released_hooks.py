@@ -9,6 +9,8 @@ from tests.support import wait_for
 from tests.support.puppet import Puppet
 from tests.support.released import INSTALLS, install_as_released
 
+pytestmark = pytest.mark.usefixtures("unsupervised")
+
 SETTINGS = {"claude": ".claude/settings.json", "codex": ".codex/hooks.json"}
 
 

@@ -284,7 +284,8 @@ def test_the_api(world):
 def test_a_killed_run_leaves_the_folder_to_the_next(world):
     hanging(world).kill()
     wait_for(lambda: not world.processes())
-    finish(world, "--prompt", "go")
+    world.swarm("run", "--prompt", "go")
+    wait_for(lambda: not world.processes())  # a supervisor has looked into the first run's end
     assert [each["root"] for each in world.json("swarms")] == [str(world.project)] * 2
 
 
