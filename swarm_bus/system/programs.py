@@ -58,6 +58,17 @@ def converse(
         raise TransportError(f"Cannot run {argv[0]}: {error.strerror}.") from error
 
 
+@contextmanager
+def tied(pid: int) -> Iterator[None]:
+    """End that process if this one is killed within the block, which closes a guard's input."""
+    argv = ["/bin/sh", "-c", 'read -r _; kill "$1"', "sh", str(pid)]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, start_new_session=True) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
+
+
 def own(module: str, *args: str) -> list[str]:
     """The command that runs one of swarm's modules, whatever lies in the current folder."""
     return [sys.executable, "-P", "-m", module, *args]

@@ -51,6 +51,13 @@ def test_the_lines_that_the_hub_prints_link_a_machine_and_no_token_leaks(world, 
     assert (hub.wait(), world.processes("nats-server")) == (0, [])
 
 
+def test_a_killed_hub_takes_its_server_with_it(world, program):
+    hub = world.start("swarm", "hub", "--port", "0")
+    assert "The hub is at" in hub.stdout.readline()
+    hub.kill()
+    wait_for(lambda: not world.processes())
+
+
 @pytest.mark.parametrize("token", ['1 "two" \\ $HOME #', "12k"])
 def test_a_token_is_text(world, program, token):
     world.env["OWN"] = token

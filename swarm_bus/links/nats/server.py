@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable
 
 from swarm_bus.errors import NotFound, TransportError
+from swarm_bus.system import programs
 
 PROGRAM = "nats-server"
 _USUAL_FOLDER = "/usr/sbin"  # Debian's, which is not on a user's PATH
@@ -37,7 +38,8 @@ def run(folder: str, host: str, port: int, token: str, ready: Callable[[int], No
             argv, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, pass_fds=[file.fileno()]
         ) as server:
             try:
-                last_words = _follow(server, ready)
+                with programs.tied(server.pid):
+                    last_words = _follow(server, ready)
             finally:
                 server.terminate()
     if server.returncode:
