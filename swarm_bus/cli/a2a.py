@@ -2,7 +2,7 @@
 
 import click
 
-from swarm_bus.cli.options import command, complete_member, open_bus
+from swarm_bus.cli.options import command, complete_member, listening_options, open_bus
 from swarm_bus.cli.output import report, table
 from swarm_bus.model import State
 
@@ -55,14 +55,7 @@ def unregister_a2a(name: str) -> None:
 
 
 @command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8790,
-    show_default=True,
-    help="0 picks a free one.",
-)
+@listening_options(default_port=8790)
 @token_option
 @click.option("--public-url", metavar="URL", help="The address that callers use, behind a proxy.")
 def serve(host: str, port: int, token_env: str | None, public_url: str | None) -> None:

@@ -8,7 +8,7 @@ from textwrap import indent
 
 import click
 
-from swarm_bus.cli.options import command, needing_extra, open_bus
+from swarm_bus.cli.options import command, listening_options, needing_extra, open_bus
 from swarm_bus.cli.output import clock, report, table
 from swarm_bus.core.text import plural
 from swarm_bus.model import Link, Machine
@@ -22,14 +22,7 @@ token_option = click.option(
 
 
 @command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=4222,
-    show_default=True,
-    help="0 picks a free one.",
-)
+@listening_options(default_port=4222)
 @token_option
 def hub(host: str, port: int, token_env: str | None) -> None:
     """Run the server through which machines share a swarm.

@@ -104,6 +104,21 @@ def attach_option(function: F) -> F:
     return click.option("--attach", metavar="PATH", multiple=True, help=text)(function)
 
 
+def listening_options(default_port: int) -> Callable[[F], F]:
+    """A server's --host and --port."""
+    host = click.option(
+        "--host", default="127.0.0.1", show_default=True, help="The address to listen on."
+    )
+    port = click.option(
+        "--port",
+        type=click.IntRange(0, 65535),
+        default=default_port,
+        show_default=True,
+        help="0 picks a free one.",
+    )
+    return lambda function: host(port(function))
+
+
 def joined(words: tuple[str, ...]) -> str:
     """The words that a `TextCommand` got, as one text."""
     return " ".join(word.removeprefix(_TEXT) for word in words)
