@@ -13,15 +13,13 @@ def in_swarm(db: Database, swarm_id: int) -> defaultdict[int, Profile]:
     """By the member's id. One that has set nothing has the default."""
     sql = """SELECT agent_id, skills, capacity, profiles.mode
              FROM profiles JOIN agents ON id = agent_id WHERE swarm_id = ?"""
-    stored = {
-        agent_id: Profile(tuple(json.loads(skills)), capacity, Availability(mode))
-        for agent_id, skills, capacity, mode in db.rows(sql, swarm_id)
-    }
+    stored = {agent_id: _profile(*rest) for agent_id, *rest in db.rows(sql, swarm_id)}
     return defaultdict(Profile, stored)
 
 
 def of(db: Database, agent: Agent) -> Profile:
-    return in_swarm(db, agent.swarm_id)[agent.id]
+    rows = db.rows("SELECT skills, capacity, mode FROM profiles WHERE agent_id = ?", agent.id)
+    return _profile(*rows[0]) if rows else Profile()
 
 
 def save(db: Database, agent: Agent, profile: Profile) -> None:
@@ -31,3 +29,7 @@ def save(db: Database, agent: Agent, profile: Profile) -> None:
         sql = "INSERT OR REPLACE INTO profiles VALUES (?, ?, ?, ?)"
         db.run(sql, agent.id, json.dumps(profile.skills), profile.capacity, profile.mode)
         event_table.record(db, agent.swarm_id, "profile", name=agent.name, **profile._asdict())
+
+
+def _profile(skills: str, capacity: int | None, mode: str) -> Profile:
+    return Profile(tuple(json.loads(skills)), capacity, Availability(mode))
