@@ -44,8 +44,7 @@ def kind(name: str) -> "type[Terminal]":
 
 def name_of(terminal: "Terminal") -> str:
     """The key under which `kind` finds a terminal's class."""
-    wanted = type(terminal).__name__
-    return next(name for name, entry in TERMINALS.items() if entry.class_name == wanted)
+    return type(terminal).__module__.removeprefix(f"{__name__}.").partition(".")[0]
 
 
 def of(pane: Pane) -> "Terminal":
@@ -54,7 +53,7 @@ def of(pane: Pane) -> "Terminal":
         raise TransportError(
             f'This swarm does not know the terminal "{pane.terminal}". Upgrade it.'
         )
-    return kind(pane.terminal)(pane.server)
+    return kind(pane.terminal).at(pane.server)
 
 
 def tag_of(pane: Pane) -> str:

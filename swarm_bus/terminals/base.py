@@ -54,6 +54,11 @@ class Terminal(ABC):
         self.server = server
 
     @classmethod
+    def at(cls, server: str) -> "Terminal":
+        """The terminal at that address. An old version may be of a class with fewer abilities."""
+        return cls(server)
+
+    @classmethod
     @abstractmethod
     def here(cls, env: Mapping[str, str]) -> Pane | None:
         """The pane that the environment names, unchecked."""

@@ -3,8 +3,10 @@
 from functools import partial
 
 from swarm_bus import terminals
+from swarm_bus.terminals.zellij.session import Session
 from tests.support.cmux_app import CmuxApp
 from tests.support.kitty import KittyApp
+from tests.support.new_zellij import NewZellijSession
 from tests.support.stubs import use_warp
 from tests.support.terminals import CmuxTuiServer, TmuxServer
 from tests.support.zellij import ZellijSession
@@ -26,8 +28,11 @@ DRIVERS = {
     "old-cmux-app": ("cmux", partial(CmuxApp, old=True)),
     "kitty": ("kitty", KittyApp),
     "zellij": ("zellij", ZellijSession),
+    "new-zellij": ("zellij", NewZellijSession),
     "warp": ("warp", WarpApp),
 }
+# The drivers of versions that can do less than their terminal's class.
+LESSER = {"zellij": Session}
 
 
 def drivers_with(*abilities):
@@ -35,5 +40,7 @@ def drivers_with(*abilities):
     return [
         driver
         for driver, (name, _) in DRIVERS.items()
-        if all(issubclass(terminals.kind(name), ability) for ability in abilities)
+        if all(
+            issubclass(LESSER.get(driver, terminals.kind(name)), ability) for ability in abilities
+        )
     ]

@@ -49,12 +49,14 @@ def test_an_ability_is_handed_out_whole_or_refused_in_words(name, ability):
         return
     own_methods = [method for method in ability.__abstractmethods__ if not hasattr(Ability, method)]
     assert not [method for method in own_methods if hasattr(server, method)]
-    with pytest.raises(Refused, match=f"^{server.title} .* no way to {ability.purpose}"):
+    with pytest.raises(Refused, match=f"^{server.title}.* no way to {ability.purpose}"):
         server.require(ability)
 
 
 def test_messages_list_the_terminals_that_can_help(world):
-    assert "needs a pane in Cmux, kitty or tmux to" in world.swarm("join", "Pat", "--push", code=1)
+    assert "needs a pane in Cmux, kitty, tmux or Zellij to" in world.swarm(
+        "join", "Pat", "--push", code=1
+    )
     assert terminals.those_with(OpensTabs) == "Cmux, kitty, tmux, Warp or Zellij"
 
 
@@ -115,11 +117,11 @@ class TestReadsAndTypes:
     def test_variables_leaked_from_another_pane_bind_nothing(self, world, terminal):
         dump = world.root / "leak"
         terminal.open().type(
-            f"env | grep -E '^(TMUX|CMUX|KITTY_[LW])' > {dump}.new; mv {dump}.new {dump}\r"
+            f"env | grep -E '^(TMUX|CMUX|KITTY_[LW]|ZELLIJ)' > {dump}.new; mv {dump}.new {dump}\r"
         )
         wait_for(dump.exists)
         elsewhere = TmuxServer(world, "other").open(
-            "env", "-u", "TMUX", *dump.read_text().split(), "sh"
+            "env", "-u", "TMUX", *dump.read_text().splitlines(), "sh"
         )
         Puppet(world, elsewhere).join("Bob")
         assert world.pane_of("Bob") is None

@@ -1,4 +1,4 @@
-"""What is particular to Zellij, on the real program."""
+"""What is particular to Zellij, on the real 0.43."""
 
 import json
 import shlex

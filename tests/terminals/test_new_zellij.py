@@ -1,0 +1,61 @@
+"""What is particular to Zellij 0.44, on a stand-in."""
+
+import pytest
+
+from swarm_bus import terminals
+from swarm_bus.errors import TransportError
+from swarm_bus.terminals.base import Refused
+from tests.support.new_zellij import NewZellijSession
+from tests.support.puppet import Puppet
+
+
+@pytest.fixture
+def zellij(world):
+    return NewZellijSession(world)
+
+
+@pytest.fixture
+def seated(world, zellij):
+    return Puppet(world, zellij.open()).join("Bob")
+
+
+def test_a_plugin_does_not_pass_for_the_pane_that_had_its_id(world, seated):
+    gone = world.pane_of("Bob")._replace(id="7")
+    server = terminals.of(gone)
+    assert server.look([gone]) == {}
+    with pytest.raises(Refused, match="pane 7 is gone"):
+        server.paste(gone, "stray")
+
+
+def test_an_empty_answer_does_not_mean_that_the_panes_are_gone(world, zellij, seated):
+    pane = world.pane_of("Bob")
+    (zellij.folder / "mute").touch()
+    with pytest.raises(TransportError, match="does not list its panes"):
+        terminals.of(pane).look([pane])
+
+
+def test_no_key_goes_to_a_pane_where_enter_would_run_the_command_again(world, zellij, seated):
+    pane = world.pane_of("Bob")
+    server = terminals.of(pane)
+    (zellij.folder / f"held{pane.id}").touch()
+    assert server.look([pane])[pane].hold == "the pane's command has ended"
+    with pytest.raises(Refused, match="has ended"):
+        server.enter(pane)
+    assert seated.keystrokes() == ""
+
+
+def test_a_paste_may_look_like_an_option(world, seated):
+    pane = world.pane_of("Bob")
+    terminals.of(pane).paste(pane, "--help")
+    seated.pane.shows("--help")
+
+
+def test_a_label_comes_off_and_never_covers_the_users_title(world, seated):
+    seated.run("swarm", "leave")
+    assert seated.pane.title() == "Tab #2"
+    seated.join("Bob")
+    pane = world.pane_of("Bob")
+    terminals.of(pane).rename(pane, "-mine")
+    seated.run("swarm", "leave")
+    seated.join("Bob")
+    assert seated.pane.title() == "-mine"
