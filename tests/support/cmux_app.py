@@ -16,6 +16,7 @@ import sys
 import threading
 import time
 import uuid
+from contextlib import suppress
 
 import psutil
 
@@ -108,7 +109,8 @@ class CmuxApp:
 
         class Handler(socketserver.StreamRequestHandler):
             def handle(self):
-                app.serve(self.rfile, self.wfile)
+                with suppress(ConnectionError):  # a client may be killed at any moment
+                    app.serve(self.rfile, self.wfile)
 
         self.server = socketserver.ThreadingUnixStreamServer(self.socket, Handler)
         threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
