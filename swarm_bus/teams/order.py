@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from swarm_bus.errors import Invalid, NotFound, suggest
 from swarm_bus.hosts import DEFAULT_HOST, HOSTS, Host
+from swarm_bus.system import shell
 from swarm_bus.system.git import Repository
 
 MAX_PROMPT_BYTES = 100_000  # it travels as one argument, and Linux allows 128 kB
@@ -116,14 +117,33 @@ def check_role(order: Order, host: Host | None) -> None:
         return
     if order.autonomous:
         raise Invalid("A read-only member cannot be autonomous, which lifts every limit.")
-    for word in (*order.command[1:], *order.args):
+    in_command = [*order.command[1:], *_words_in_shell_line(order.command, host)]
+    if "--" in order.args:  # the limits follow, and would be taken for text
+        raise Invalid('-- in "args" would let a read-only member write. Remove it.')
+    for word in (*in_command, *order.args):
         if word.startswith(host.commands.loosening_flags):
             raise Invalid(f"{word[:80]} would let a read-only member write. Remove one of the two.")
-    for word in order.command[1:]:
+    for word in in_command:
         if word.startswith(host.commands.overruled_flags):
             raise Invalid(
                 f'{word[:80]} in "command" could let a read-only member write. Remove it.'
             )
+
+
+def _words_in_shell_line(command: Sequence[str], host: Host) -> list[str]:
+    """Those with which a command's `sh -c` starts the host. It has to pass swarm's own on."""
+    lines = list(shell.code_among(list(command)))
+    if not lines:
+        return []
+    parts = [words for line in lines for words in shell.commands(line)]
+    naming_host = [words for words in parts if host.name in map(os.path.basename, words)]
+    passing_on = [words for words in naming_host or parts if {"$@", "${@}"} & set(words)]
+    if not passing_on or command[-1] in lines:  # the word after the line becomes $0
+        raise Invalid(
+            f'This "command" would keep a read-only member\'s limits from {host.title}. '
+            f"Pass them on, as in: sh -c '{host.name} \"$@\"' sh"
+        )
+    return [word for words in passing_on for word in words]
 
 
 def variables_from(table: Mapping[str, object]) -> dict[str, str]:

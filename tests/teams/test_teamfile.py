@@ -1,5 +1,6 @@
 """Jobs, roles, templates, `init` and `up --dry-run`."""
 
+import json
 import tomllib
 
 import pytest
@@ -136,3 +137,30 @@ def test_max_tasks_counts_the_unfinished(world):
     tasks.cancel(first.id)
     tasks.add("three")
     assert len(tasks.list()) == 3
+
+
+def read_only(world, **keys):
+    lines = [f"{key} = {json.dumps(value)}" for key, value in {"agent": "claude", **keys}.items()]
+    return plan(world, "\n".join([f"{PAIR}read_only = true", *lines]))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"args": ["--"]},
+        {"agent": "codex", "args": ["--profile", "mine"]},
+        {"command": "sh -c claude"},
+        {"command": ["sh", "-c", 'claude "$@"']},
+        {"command": ["sh", "-c", 'claude | tee log "$@"', "sh"]},
+        {"command": ["sh", "-c", 'claude # mine "$@"', "sh"]},
+        {"command": ["sh", "-c", 'X=1 claude --dangerously-skip-permissions "$@"', "sh"]},
+    ],
+)
+def test_read_only_is_refused_where_the_host_would_not_get_its_limits(world, keys):
+    with pytest.raises(Invalid, match="read-only member"):
+        read_only(world, **keys)
+
+
+@pytest.mark.parametrize("line", ['mkdir -p logs && codex "$@"', 'exec my-wrapper "$@"'])
+def test_a_read_only_member_may_start_through_a_shell_line(world, line):
+    assert read_only(world, agent="codex", command=["sh", "-c", line, "sh"]).agents[1].read_only

@@ -6,8 +6,15 @@ from swarm_bus.hosts.codex import sandbox
 
 class Commands(BaseCommands):
     can_allow_tools = False  # its rules are files, which every session in a folder reads
-    loosening_flags = (*sandbox.OTHER_SANDBOXES, "--add-dir", "--ask-for-approval", "-a")
-    overruled_flags = ("--sandbox", "-s", "--profile", "-p")
+    loosening_flags = (
+        *sandbox.OTHER_SANDBOXES,
+        "--add-dir",
+        "--ask-for-approval",
+        "-a",
+        "--profile",
+        "-p",
+    )
+    overruled_flags = ("--sandbox", "-s")
 
     def interactive(self, options: Options) -> CommandLine:
         flags = ["--no-daemon", *for_any_session(options)]  # only then does it keep to its pane
