@@ -85,6 +85,11 @@ def test_a_dry_run_shows_the_team_and_stores_nothing(world):
         (f"max_tasks = 0\n{PAIR}", 'Line 1: Make "max_tasks" above 0'),
         (f"[personas]\nx = 1\n{PAIR}", "Line 2: Write a persona as x ="),
         (f'{PAIR}command = "a \'b"', 'Line 5: "command" cannot be split'),
+        (f'[personas]\ncheck = "make"\n{PAIR}', 'Line 2: "check" would be a persona here'),
+        (f'[personas]\nx = "a"\nX = "b"\n{PAIR}', 'Line 3: There is already a persona named "X"'),
+        (f'{PAIR}entry = "A"', 'Line 5: Unknown key "entry". It belongs at the top'),
+        (f'model = "m"\n{PAIR}', 'Line 1: Unknown key "model". It belongs in a member'),
+        (f'{PAIR}agent = ["codex", "claude"]\ncommand = "claude"', "Line 6: .* not for a list"),
         (f"{PAIR}command = []", 'Line 5: "command" is empty'),
         (f"{PAIR}command = 1", "should be text in quotes or a list"),
         (f'{PAIR}agent = ["claude", "codx"]', "Line 5: A list of agents has"),
@@ -164,3 +169,8 @@ def test_read_only_is_refused_where_the_host_would_not_get_its_limits(world, key
 @pytest.mark.parametrize("line", ['mkdir -p logs && codex "$@"', 'exec my-wrapper "$@"'])
 def test_a_read_only_member_may_start_through_a_shell_line(world, line):
     assert read_only(world, agent="codex", command=["sh", "-c", line, "sh"]).agents[1].read_only
+
+
+def test_a_mistyped_persona_gets_a_note(world):
+    [note] = plan(world, f'[personas]\ncritic = "Doubt it."\n{PAIR}persona = "critc"').notes
+    assert note.endswith('Did you mean "critic"?')

@@ -35,7 +35,7 @@ class MemberReader:
     ) -> None:
         self._document = document
         self._problems = problems
-        self._personas = {name_key(name): text for name, text in personas.items()}
+        self._personas = personas
         self._env = env
         self._first_with_name: dict[str, int] = {}
 
@@ -120,6 +120,8 @@ def _with_agent(order: Order, agent: str | list[str] | None, env: Mapping[str, s
         return order._replace(agent=CUSTOM) if order.command else order
     if isinstance(agent, str):
         return order._replace(agent=agent.strip().lower())
+    if order.command and len(agent) > 1:
+        raise Invalid('A "command" stands for one "agent", and not for a list. Name that one.')
     return _first_installed(order, [name.strip().lower() for name in agent], env)
 
 

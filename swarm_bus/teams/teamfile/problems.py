@@ -6,7 +6,7 @@ from typing import Any
 
 from swarm_bus.errors import Invalid, SwarmError, suggest
 from swarm_bus.teams.teamfile.document import Document
-from swarm_bus.teams.teamfile.keys import Shapes
+from swarm_bus.teams.teamfile.keys import MEMBER, TOP, Shapes
 
 _MAX_PROBLEMS = 8
 _SHAPES = {
@@ -51,7 +51,7 @@ class Problems:
         fields = {}
         for key, value in table.items():
             if key not in shapes:
-                self.add(number, key, f'Unknown key "{key[:80]}".{suggest(key, shapes)}')
+                self.add(number, key, f'Unknown key "{key[:80]}".{_advice(key, shapes)}')
             elif type(value) not in shapes[key]:  # to `isinstance`, true is a number
                 wanted = " or ".join(_SHAPES[shape] for shape in shapes[key])
                 self.add(number, key, f'"{key}" should be {wanted}.')
@@ -64,3 +64,12 @@ class Problems:
     def refuse_any(self) -> None:
         if self._found:
             raise Invalid(f"{self._document.title}: {' '.join(self._found)} {self._outcome}")
+
+
+def _advice(key: str, shapes: Shapes) -> str:
+    """For a key that its table cannot have."""
+    if key in TOP:
+        return " It belongs at the top of the file, above every table."
+    if key in MEMBER and key != "agent":  # which is more often meant as [[agents]]
+        return " It belongs in a member's [[agents]] table."
+    return suggest(key, shapes)

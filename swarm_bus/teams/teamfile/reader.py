@@ -72,7 +72,9 @@ class Reader:
         with self._problems.at(0, "description"):
             valid_label(top.get("description", ""), "description")
         settings = self._settings(top)
-        reader = MemberReader(self._document, self._problems, self._personas(top), self._env)
+        personas = self._personas(top, tables)
+        self._note_mistyped_personas(top, tables)
+        reader = MemberReader(self._document, self._problems, personas, self._env)
         members = [reader.read(*numbered) for numbered in enumerate(tables, 1)]
         agents = [self._under(rules, member) for member in members if isinstance(member, Order)]
         entry = self._entry(top, agents, job)
@@ -203,7 +205,7 @@ class Reader:
         for key in ("max_tokens", "max_tasks"):
             if top.get(key, 1) < 1:
                 self._problems.add(0, key, f'Make "{key}" above 0, or leave it out.')
-        coordination = settings.coordination.lower()
+        coordination = settings.coordination.strip().lower()
         if coordination not in ("managed", "autonomous"):
             self._problems.add(0, "coordination", '"coordination" is "managed" or "autonomous".')
         return settings._replace(
@@ -213,14 +215,35 @@ class Reader:
             had_check="check" in self._top,
         )
 
-    def _personas(self, top: Table) -> dict[str, str]:
+    def _personas(self, top: Table, tables: list[Table]) -> dict[str, str]:
+        """By their names' keys."""
+        used = {name_key(table.get("persona", "")) for table in tables}
         personas = {}
         for name, text in top.get("personas", {}).items():
-            if isinstance(text, str):
-                personas[name] = text
-            else:
+            if name in keys.TOP and name_key(name) not in used and not self._document.is_converted:
+                self._problems.add(
+                    0, name, f'"{name}" would be a persona here. Move it above [personas].'
+                )
+            elif not isinstance(text, str):
                 self._problems.add(0, name, f'Write a persona as {name[:80]} = "its instructions".')
+            elif name_key(name) in personas:
+                self._problems.add(0, name, f'There is already a persona named "{name[:80]}".')
+            else:
+                personas[name_key(name)] = text
         return personas
+
+    def _note_mistyped_personas(self, top: Table, tables: list[Table]) -> None:
+        """A single word is more likely a name than instructions."""
+        names = top.get("personas", {})
+        if not names or self._document.is_converted:  # the conversion has its own note
+            return
+        known = set(map(name_key, names))
+        for word in dict.fromkeys(table.get("persona", "") for table in tables):
+            if len(word.split()) == 1 and name_key(word) not in known:
+                self._notes.append(
+                    f'No persona is named "{word[:80]}", so that word is the instructions.'
+                    f"{suggest(word[:80], names)}"
+                )
 
     def _entry(self, top: Table, agents: list[Order], job: str | None) -> str:
         names = [order.name or "" for order in agents]

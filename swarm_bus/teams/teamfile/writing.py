@@ -1,6 +1,7 @@
 """Writing a swarm.toml for the user to edit."""
 
 import os
+import shlex
 from typing import Any
 
 import tomlkit
@@ -17,7 +18,8 @@ def write(origin: str) -> Written:
     """Make swarm.toml in the current folder, from a template's name or a JSON file's path."""
     loaded = document.load(_source(origin))
     if not loaded.template and not loaded.is_converted:
-        raise Invalid(f"{loaded.title} needs no converting. Start it with `swarm up {origin}`.")
+        start = shlex.join(["swarm", "up", loaded.title])
+        raise Invalid(f"{loaded.title} needs no converting. Start it with `{start}`.")
     text = loaded.text if loaded.template else _as_toml(loaded)
     path = os.path.abspath(DEFAULT_PATH)
     try:
