@@ -125,6 +125,8 @@ def _show_plan(plan: Plan) -> None:
         details = {
             "in": member.cwd,
             "at": member.endpoint,
+            "token": member.token_env and f"from ${member.token_env}",
+            "env": ", ".join(member.env),
             "model": member.model,
             "command": shlex.join(member.command),
             "args": shlex.join(member.args),
@@ -133,10 +135,16 @@ def _show_plan(plan: Plan) -> None:
             "prompt": excerpt(member.prompt or "", 80),
         }
         lines += ["", f"{member.name}: {summary}"]
-        lines += [f"  {label:<7}  {one_line(text)}" for label, text in details.items() if text]
+        lines += [_labelled(f"  {label:<7}  ", text) for label, text in details.items() if text]
     scripts = {"setup": plan.setup, "check": plan.check}
-    lines += [f"\n{label}: {one_line(line)}" for label, line in scripts.items() if line]
+    lines += ["\n" + _labelled(f"{label}: ", line) for label, line in scripts.items() if line]
     report(plan, "\n".join(lines))
+
+
+def _labelled(label: str, text: str) -> str:
+    """Lines stay apart, since a command that is joined to a comment would look like one."""
+    indent = "\n" + " " * len(label)
+    return label + indent.join(map(one_line, text.strip().split("\n")))
 
 
 @command()

@@ -48,6 +48,9 @@ class PlannedMember(NamedTuple):
     allowed_tools: tuple[str, ...] = ()
     autonomous: bool = False
     endpoint: str | None = None
+    env: tuple[str, ...] = ()
+    """Only the names."""
+    token_env: str | None = None
 
 
 class Plan(NamedTuple):

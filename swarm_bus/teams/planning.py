@@ -9,19 +9,22 @@ from swarm_bus.teams.order import Order, folder_for
 def plan(scope: Scope, source: teamfile.Source) -> Plan:
     team = teamfile.read(source, scope.caller.env)
     members = [_planned(order) for order in starting.orders_with_job(team)]
-    members += [PlannedMember(each.name, "a2a", endpoint=each.url) for each in team.endpoints]
+    members += [
+        PlannedMember(each.name, "a2a", endpoint=each.url, token_env=each.token_env)
+        for each in team.endpoints
+    ]
     return Plan(
         name=starting.swarm_name(scope, team),
         agents=tuple(members),
         entry=team.entry or None,
         setup=team.rules.setup,
         check=team.rules.check,
-        notes=tuple(team.notes),
+        notes=tuple(starting.notes_for_tabs(team)),
     )
 
 
 def _planned(order: Order) -> PlannedMember:
-    """Its `env` is left out, since that may be secret."""
+    """The values of its `env` are left out, since those may be secret."""
     return PlannedMember(
         name=order.name or "",
         agent=order.agent,
@@ -35,4 +38,5 @@ def _planned(order: Order) -> PlannedMember:
         args=tuple(order.args),
         allowed_tools=tuple(order.allowed_tools),
         autonomous=order.autonomous,
+        env=tuple(order.env),
     )

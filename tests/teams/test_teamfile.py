@@ -174,3 +174,18 @@ def test_a_read_only_member_may_start_through_a_shell_line(world, line):
 def test_a_mistyped_persona_gets_a_note(world):
     [note] = plan(world, f'[personas]\ncritic = "Doubt it."\n{PAIR}persona = "critc"').notes
     assert note.endswith('Did you mean "critic"?')
+
+
+def test_a_dry_run_shows_all_that_decides_what_runs_or_is_sent(world):
+    far = '[[agents]]\nname = "Far"\nendpoint = "http://127.0.0.1:9"\ntoken_env = "FAR_TOKEN"'
+    write(world, f'check = "# quick\\nmake"\n{PAIR}env = {{ NODE_OPTIONS = "-r x" }}\n{far}')
+    text = world.swarm("up", "--dry-run", env={"FAR_TOKEN": "hunter22"})
+    assert "env      NODE_OPTIONS\n" in text
+    assert "token    from $FAR_TOKEN\n" in text
+    assert "check: # quick\n       make\n" in text
+    assert "hunter22" not in text
+
+
+def test_a_job_for_a_custom_command_in_a_tab_is_not_dropped_in_silence(world):
+    write(world, '[[agents]]\nname = "A"\ncommand = "cat"')
+    assert "gets no prompt or job" in world.run("swarm", "up", "--set", "prompt=one").stderr

@@ -108,7 +108,9 @@ class MemberReader:
         if "token_env" in fields:
             with self._problems.at(number, "token_env"):
                 token = tokens.from_variable(self._env, fields["token_env"])
-        return Endpoint(fields.get("name", ""), url, fields.get("description"), token)
+        return Endpoint(
+            fields.get("name", ""), url, fields.get("description"), token, fields.get("token_env")
+        )
 
 
 def _is_remote(fields: dict[str, Any]) -> bool:

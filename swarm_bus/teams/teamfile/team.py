@@ -23,6 +23,7 @@ class Endpoint(NamedTuple):
     url: str
     description: str | None
     token: str | None
+    token_env: str | None
 
 
 class Rules(NamedTuple):
