@@ -1,9 +1,14 @@
 """What is particular to Zellij 0.44, on a stand-in."""
 
+import os
+import socket
+import time
+
 import pytest
 
 from swarm_bus import terminals
 from swarm_bus.errors import TransportError
+from swarm_bus.system import processes
 from swarm_bus.terminals.base import Refused
 from tests.support.new_zellij import NewZellijSession
 from tests.support.puppet import Puppet
@@ -59,3 +64,20 @@ def test_a_label_comes_off_and_never_covers_the_users_title(world, seated):
     seated.run("swarm", "leave")
     seated.join("Bob")
     assert seated.pane.title() == "-mine"
+
+
+def test_a_session_that_takes_over_a_name_gets_no_key_meant_for_the_last(world, zellij, seated):
+    pane = world.pane_of("Bob")
+    sockets = zellij.folder / "contract_version_1"
+    started = time.time() - processes.find(pane.instance).age
+    (sockets / "my work").unlink()
+    for name, made in {"renamed": started, "my work": started + 60}.items():
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(str(sockets / name))
+        os.utime(sockets / name, (made, made))
+    server = terminals.of(pane)
+    assert "renamed" in server.look([pane])[pane].hold
+    for act in (server.enter, server.close):
+        with pytest.raises(Refused, match="has been renamed"):
+            act(pane)
+    assert seated.keystrokes() == ""

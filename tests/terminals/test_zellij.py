@@ -84,3 +84,10 @@ def test_a_real_agent_is_woken_natively_and_keeps_its_draft(world, hosts, alice)
     bob.hears("[SWARM from Alice]: please review the auth PR")
     bob.until(lambda: "halftyped" in bob.box())
     assert world.json("spawn", "--name", "Dev", env=zellij.outside)["state"] == "joined"
+
+
+def test_a_session_that_has_been_renamed_is_told_by_its_socket(world, zellij):
+    Puppet(world, zellij.open()).join("Bob")
+    zellij.action("rename-session", "other")
+    wait_for(lambda: list(world.root.glob("zellij*/*/other")))
+    assert '"my work" has been renamed' in world.swarm("focus", "Bob", code=1)

@@ -7,8 +7,10 @@ not type, read, rename or close with them: any of those could hit a pane of the 
 import os
 import shlex
 import sys
+import time
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from swarm_bus.core.agent import Pane
 from swarm_bus.errors import TransportError
@@ -20,6 +22,7 @@ from swarm_bus.terminals.zellij import layouts
 
 OLDEST_VERSION = "0.43.1"
 TRIES = 3  # now and then Zellij overlooks a session that is there, and does nothing
+_START_UP = 5.0  # a server makes its socket within this many seconds
 
 
 class Session(OpensTabs, Focuses):
@@ -132,6 +135,25 @@ class Session(OpensTabs, Focuses):
         """A later session of the same name numbers its panes afresh."""
         if not processes.may_be_alive(pane.instance):
             raise Refused(f'Zellij session "{self._session}" has ended.')
+        if self._has_lost_its_name(pane.instance):
+            raise Refused(f'Zellij session "{self._session}" has been renamed.')
+
+    def _has_lost_its_name(self, instance: str) -> bool:
+        """Whether the socket that is as old as this server has another name by now.
+
+        Zellij tells no session's process. But a rename moves the socket, and keeps its time.
+        """
+        with suppress(OSError):
+            server = processes.find(instance)
+            if server:
+                started = time.time() - server.age
+                names = [
+                    socket.name
+                    for socket in Path(self.server).parent.glob("*/*")
+                    if socket.is_socket() and abs(socket.stat().st_mtime - started) < _START_UP
+                ]
+                return bool(names) and self._session not in names
+        return False
 
     def _attach_command(self) -> str:
         folder = os.path.dirname(self.server)

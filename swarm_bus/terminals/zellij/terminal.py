@@ -17,6 +17,8 @@ from swarm_bus.system import processes
 from swarm_bus.terminals.base import ArrangesTabs, ReadsAndTypes, Refused
 from swarm_bus.terminals.zellij.session import TRIES, Session
 
+_RENAMED = Screen("", hold="its Zellij session has been renamed", cut_off=True)
+
 
 class _Listed(NamedTuple):
     """Some of what `list-panes` tells of a pane."""
@@ -41,8 +43,13 @@ class Zellij(Session, ReadsAndTypes, ArrangesTabs):
         ours = [
             pane for pane in panes if not pane.instance or processes.may_be_alive(pane.instance)
         ]
-        listed = self._list() if ours else {}
-        return {pane: self._screen(pane, listed[pane.id]) for pane in ours if pane.id in listed}
+        renamed = [pane for pane in ours if self._has_lost_its_name(pane.instance)]
+        in_reach = [pane for pane in ours if pane not in renamed]
+        listed = self._list() if in_reach else {}
+        screens = {
+            pane: self._screen(pane, listed[pane.id]) for pane in in_reach if pane.id in listed
+        }
+        return screens | dict.fromkeys(renamed, _RENAMED)
 
     def history(self, pane: Pane, lines: int) -> str:
         self._find(pane)
