@@ -53,7 +53,9 @@ def arguments_for_reading(options: Options) -> list[str]:
     """The user's arguments, with a sandbox that cannot be left and opens nothing but a relay."""
     choice = _choice_in(options)
     if not choice:
-        raise Invalid("Codex's settings cannot be told, as with --profile, so read_only may fail.")
+        raise Invalid(
+            "Codex does not tell its settings, so read_only may fail. Check its config.toml."
+        )
     profile = {"extends": _READ_ONLY, "filesystem": _hidden(choice.settings)}
     flags = _flags_for(profile, Access([], [], options.access and options.access.relay))
     if not flags:

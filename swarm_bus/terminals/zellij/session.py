@@ -17,7 +17,16 @@ from swarm_bus.errors import TransportError
 from swarm_bus.model import Check
 from swarm_bus.system import processes, programs
 from swarm_bus.system.processes import Process
-from swarm_bus.terminals.base import Focuses, Opened, OpensTabs, Refused, Tab, Wanted
+from swarm_bus.terminals.base import (
+    ArrangesTabs,
+    Focuses,
+    Opened,
+    OpensTabs,
+    ReadsAndTypes,
+    Refused,
+    Tab,
+    Wanted,
+)
 from swarm_bus.terminals.zellij import layouts
 
 OLDEST_VERSION = "0.43.1"
@@ -50,12 +59,12 @@ class Session(OpensTabs, Focuses):
         )
 
     def require(self, ability: type[Wanted]) -> Wanted:
-        if isinstance(self, ability):
-            return self
-        raise Refused(
-            f"Zellij, in this version, gives swarm no way to {ability.purpose}. "
-            "Run tmux inside Zellij for that."
-        )
+        if ability in (ReadsAndTypes, ArrangesTabs) and not isinstance(self, ability):
+            raise Refused(
+                f"Zellij gives swarm no way to {ability.purpose} before 0.44, or once the session "
+                "is renamed. Run tmux inside Zellij for that."
+            )
+        return super().require(ability)
 
     def confirm(self, pane: Pane, process: Process) -> Pane | None:
         # Zellij tells neither a pane's tty nor its process, but its server is that one's parent.
