@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from swarm_bus.core.agent import Agent, Binding
-from swarm_bus.delivery import briefing, usage
+from swarm_bus.delivery import briefing, mailbox, usage
 from swarm_bus.hosts import HOSTS
-from swarm_bus.model import State
+from swarm_bus.model import Kind, Message, Stage, State
 from swarm_bus.store import Database
 from swarm_bus.store.launch_table import LastLaunch
 from swarm_bus.system import processes
@@ -28,6 +28,8 @@ class Opening(NamedTuple):
     """Why an earlier conversation is not resumed."""
     reprise: str | None = CARRY_ON
     """What to say at the next start, if no hook tells how far this one got."""
+    held: str | None = None
+    """Words that have to wait, since the team's tokens are spent."""
 
 
 def anew(db: Database, agent: Agent, order: Order, parent: str | None = None) -> Opening:
@@ -65,8 +67,31 @@ def again(db: Database, agent: Agent, order: Order, before: Agent, last: LastLau
     if obstacle:
         return anew(db, agent, order)._replace(note=f"its conversation {obstacle}")
     words = _words_on_return(db, agent, order, before, last)
-    may_spend = not usage.is_spent(db, agent.swarm_id)
-    return Opening(words if may_spend else None, session, reprise=words)
+    if usage.is_spent(db, agent.swarm_id):
+        return Opening(None, session, reprise=words, held=words)
+    return Opening(words, session, reprise=words)
+
+
+def hold(db: Database, agent: Agent, opening: Opening, last: LastLaunch | None) -> None:
+    """Leave the words that have to wait as mail, in place of any from the `last` start."""
+    if last:
+        outdated = _still_held(db, agent, last)
+        mailbox.advance(db, agent, outdated, Stage.FAILED, "withdrawn: it was started again")
+    if opening.held:
+        mailbox.post(db, None, [agent], _as_notice(opening.held), kind=Kind.NOTICE)
+
+
+def _still_held(db: Database, agent: Agent, last: LastLaunch) -> list[Message]:
+    """The unread mail that stands for the words of the last start."""
+    if not last.reprise:
+        return []
+    body = _as_notice(last.reprise)
+    unread = mailbox.messages_of(mailbox.unread(db, agent))
+    return [each for each in unread if each.kind is Kind.NOTICE and each.body == body]
+
+
+def _as_notice(words: str) -> str:
+    return words.removeprefix("[SWARM] ")  # mail has a mark of its own
 
 
 def _words_on_return(
@@ -75,7 +100,7 @@ def _words_on_return(
     """What a resumed agent has to be told. One with nothing to do is told nothing."""
     if order.prompt and order.prompt != Order(**last.recipe.order).prompt:
         return f"Your instructions have changed. They are now:\n\n{order.prompt}"
-    if not before.hooked and last.reprise:
+    if last.reprise and (not before.hooked or _still_held(db, agent, last)):
         return last.reprise
     was_in_turn = before.hooked and before.activity is not State.IDLE
     has_work = any(not task.blocked_by for task in tasks.held_by(db, agent))

@@ -156,12 +156,13 @@ def prepare(
     The member gets back the tasks that it had `before` and, unless `fresh`, the conversation.
     """
     order = Order(**recipe.order)
-    last = launch_table.find(db, agent) if before else None
-    with tasks.giving_back(db, agent, last.dropped if last else ()):
+    last = launch_table.find(db, agent)
+    with tasks.giving_back(db, agent, last.dropped if before and last else ()):
         if before and last and not fresh:
             opening = openings.again(db, agent, order, before, last)
         else:
             opening = openings.anew(db, agent, order, parent)
+    openings.hold(db, agent, opening, last)
     launch_table.begin(db, agent, recipe, opening.session, opening.reprise)
     return opening
 

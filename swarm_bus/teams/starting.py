@@ -8,7 +8,7 @@ from hashlib import sha256
 
 from swarm_bus.core.agent import Mode
 from swarm_bus.core.limits import name_key
-from swarm_bus.delivery import liveness
+from swarm_bus.delivery import liveness, usage
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import panes
@@ -132,6 +132,8 @@ def _bring_up(
     save_settings(db, stored.id, team)
     if fresh and not live:  # a new job, with the whole of max_tokens before it
         conversation_table.forget_all(db, stored.id)
+    if usage.is_spent(db, stored.id):
+        news("The team has used its max_tokens, so nobody is woken. Raise it, and run this again.")
     swarm = stored.name
     # No agent starts meanwhile, since it would find its team incomplete.
     broken = preparing.prepare_all(swarm, [order for order in missing if order.worktree], news)

@@ -65,9 +65,14 @@ def test_a_spent_budget_alerts_until_it_is_raised(world, hosts):
     team.write_text('max_tokens = 100\n[[agents]]\nname = "Dev"\nprompt = "hello"')
     world.swarm("up", env=tmux.outside)
     assert "107 tokens of its 100" in await_alert(world, "budget").text
+    world.swarm("down")
+    team.write_text(team.read_text().replace("hello", "now the docs"))
+    assert "has used its max_tokens" in world.swarm("up", env=tmux.outside)
+    assert len(hosts.models["claude"].turns()) == 1
     team.write_text(team.read_text().replace("100", "9000"))
     world.swarm("up", env=tmux.outside)
     wait_for(lambda: not alerts(world))
+    hosts.running_in("claude", tab_of(tmux, "Dev")).hears("now the docs")
 
 
 TEAM = """

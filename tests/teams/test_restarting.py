@@ -3,11 +3,12 @@
 import json
 import os
 import signal
+from unittest import mock
 
 import psutil
 import pytest
 
-from swarm_bus.delivery import briefing
+from swarm_bus.delivery import briefing, mailbox, usage
 from swarm_bus.errors import Conflict, TransportError
 from swarm_bus.model import State
 from swarm_bus.store import agent_table, team_table
@@ -242,6 +243,31 @@ def test_a_team_whose_tokens_are_spent_is_given_no_turn(world, dev):
     settings = team_table.load(dev.db, dev.agent.swarm_id)
     team_table.save(dev.db, dev.agent.swarm_id, settings._replace(max_tokens=0))
     assert dev.run("restart", "Dev")[1] == [f"--resume={SESSION}"]
+
+
+def unread_by(dev):
+    return [each.body for each in mailbox.messages_of(mailbox.unread(dev.db, dev.agent))]
+
+
+@pytest.mark.parametrize("flags", [[], ["--fresh"]])
+def test_a_new_prompt_waits_while_the_tokens_are_spent(world, dev, flags):
+    dev.run("up")
+    dev.converse()
+    world.swarm("down")
+    dev.write_team(prompt="now the docs")
+    with mock.patch.object(usage, "is_spent", return_value=True):
+        news = []
+        world.bus().up(news=news.append)
+        assert "has used its max_tokens" in news[0]
+        dev.converse()
+        world.bus().control.restart("Dev")
+    [held] = unread_by(dev)
+    assert held.endswith("\n\nnow the docs")
+
+    dev.converse()
+    world.swarm("down")
+    assert dev.run("up", *flags)[1][-1].endswith("\n\nnow the docs")
+    assert unread_by(dev) == []
 
 
 def test_a_changed_prompt_reaches_the_resumed_member_despite_a_failed_start(world, dev, alice):
