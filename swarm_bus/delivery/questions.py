@@ -3,11 +3,19 @@
 from collections.abc import Sequence
 
 from swarm_bus.core import stakes
-from swarm_bus.core.agent import Agent
+from swarm_bus.core.agent import HUMAN, Agent
 from swarm_bus.core.text import excerpt, one_line
 from swarm_bus.model import AlertKind, Kind, Message
-from swarm_bus.store import Database, alert_table, task_table
+from swarm_bus.store import (
+    Database,
+    agent_table,
+    alert_table,
+    delivery_table,
+    message_table,
+    task_table,
+)
 from swarm_bus.store.alert_table import Concern
+from swarm_bus.store.waiting import Wait
 
 _QUOTED = 500  # characters
 
@@ -15,12 +23,7 @@ _QUOTED = 500  # characters
 def follow(db: Database, sender: Agent, recipients: Sequence[Agent], message: Message) -> None:
     """Raise the alert for a question to the person, or clear the one that they have answered."""
     if message.kind is Kind.QUESTION and any(agent.is_human for agent in recipients):
-        next_step = f"Answer with `swarm reply {message.id} TEXT`."
-        held = stakes.held(sender.name, task_table.in_swarm(db, sender.swarm_id, finished=False))
-        text = f"{sender.name} asks: {_quote(message)}\n{next_step}{held}"
-        cause = str(message.id)
-        concern = Concern(AlertKind.QUESTION, cause, text, sender.name, message=message.id)
-        alert_table.raise_once(db, sender.swarm_id, concern)
+        _raise(db, sender, message)
     if (sender.is_human or sender.is_human_elsewhere) and message.reply_to:
         alert_table.clear(db, sender.swarm_id, AlertKind.QUESTION, str(message.reply_to))
 
@@ -30,6 +33,27 @@ def clear_from(db: Database, asker: Agent) -> None:
     for alert in alert_table.open_in(db, asker.swarm_id):
         if alert.kind is AlertKind.QUESTION and alert.agent == asker.name:
             alert_table.clear(db, asker.swarm_id, alert.kind, str(alert.message))
+
+
+def raise_again(db: Database, asker: Agent, since: float) -> None:
+    """For a member that is back in its conversation: the alerts that ended with no answer."""
+    human = agent_table.by_name(db, asker.swarm_id, HUMAN)
+    if not human:
+        return
+    for alert in alert_table.cleared_since(db, asker.swarm_id, since):
+        if alert.kind is not AlertKind.QUESTION or alert.agent != asker.name or not alert.message:
+            continue
+        question = message_table.find(db, asker.swarm_id, alert.message)
+        if question and not delivery_table.answer_to(db, Wait(question.id, asker.id, human.id)):
+            _raise(db, asker, question)
+
+
+def _raise(db: Database, asker: Agent, question: Message) -> None:
+    next_step = f"Answer with `swarm reply {question.id} TEXT`."
+    held = stakes.held(asker.name, task_table.in_swarm(db, asker.swarm_id, finished=False))
+    text = f"{asker.name} asks: {_quote(question)}\n{next_step}{held}"
+    concern = Concern(AlertKind.QUESTION, str(question.id), text, asker.name, message=question.id)
+    alert_table.raise_once(db, asker.swarm_id, concern)
 
 
 def _quote(message: Message) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from swarm_bus import terminals
 from swarm_bus.core.agent import Agent, Binding, Mode, Pane
 from swarm_bus.core.limits import valid_name
-from swarm_bus.delivery import dispatch, gate, liveness, observe
+from swarm_bus.delivery import dispatch, gate, liveness, observe, questions
 from swarm_bus.delivery.gate import Facts
 from swarm_bus.errors import Conflict, SwarmError, TransportError
 from swarm_bus.hosts import HOSTS
@@ -162,6 +162,8 @@ def prepare(
             opening = openings.again(db, agent, order, before, last)
         else:
             opening = openings.anew(db, agent, order, parent)
+    if before and opening.session:
+        questions.raise_again(db, agent, since=before.reserved_at)
     openings.hold(db, agent, opening, last)
     launch_table.begin(db, agent, recipe, opening.session, opening.reprise)
     return opening

@@ -245,6 +245,20 @@ def test_a_team_whose_tokens_are_spent_is_given_no_turn(world, dev):
     assert dev.run("restart", "Dev")[1] == [f"--resume={SESSION}"]
 
 
+def test_an_unanswered_question_comes_back_with_the_conversation(world, dev):
+    dev.run("up")
+    dev.converse()
+    for question in ("answered?", "open?"):
+        world.swarm("ask", "Human", question, "--as", "Dev", "--timeout", "0", code=3)
+    world.person("reply", "1", "yes")
+    for flags, questions in [([], [2]), ([], [2]), (["--fresh"], []), ([], [])]:
+        dev.converse()
+        world.swarm("down")
+        assert world.bus().alerts.list() == []
+        dev.run("up", *flags)
+        assert [alert.message for alert in world.bus().alerts.list()] == questions
+
+
 def unread_by(dev):
     return [each.body for each in mailbox.messages_of(mailbox.unread(dev.db, dev.agent))]
 
