@@ -7,7 +7,7 @@ verdict cannot reach any other request, and no key is pressed.
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from swarm_bus import terminals
@@ -172,9 +172,19 @@ def decide(db: Database, alert: Alert, verdict: Verdict) -> None:
 
 def clear_abandoned(db: Database, swarm_id: int | None) -> None:
     """End the alerts whose hooks were killed, in one swarm or in all."""
-    for approval in approval_table.waiting(db, swarm_id):
-        if not processes.may_be_alive(approval.process):
-            _clear(db, approval)
+    for approval in _abandoned(db, swarm_id):
+        _clear(db, approval)
+
+
+def without_abandoned(db: Database, swarm_id: int, alerts: Sequence[Alert]) -> list[Alert]:
+    """The alerts that `clear_abandoned` would leave, for a caller that changes nothing."""
+    over = {approval.cause for approval in _abandoned(db, swarm_id)}
+    return [alert for alert in alerts if str(alert.id) not in over]
+
+
+def _abandoned(db: Database, swarm_id: int | None) -> list[Waiting]:
+    waiting = approval_table.waiting(db, swarm_id)
+    return [approval for approval in waiting if not processes.may_be_alive(approval.process)]
 
 
 def withdraw(db: Database, agent: Agent) -> None:

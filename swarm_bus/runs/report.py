@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from swarm_bus.core.agent import HUMAN
 from swarm_bus.core.limits import from_now
 from swarm_bus.delivery import mailbox, usage
-from swarm_bus.members import roster
+from swarm_bus.members import approvals, roster
 from swarm_bus.model import (
     Alert,
     Kind,
@@ -30,7 +30,7 @@ def gather(db: Database, swarm: Swarm, since: float | None) -> Report:
     """How things stand now, and what has happened in the last `since` seconds, or ever."""
     start = 0.0 if since is None else from_now(-since)
     members = roster.describe(db, agent_table.members(db, swarm.id), None)
-    alerts = alert_table.open_in(db, swarm.id)
+    alerts = approvals.without_abandoned(db, swarm.id, alert_table.open_in(db, swarm.id))
     tasks = _tasks(db, swarm)
     stuck, under_way = outlook.sort_out(tasks, members, alerts)
     branches = commits.branches(db, swarm, start)

@@ -151,6 +151,14 @@ def test_a_request_that_is_over_is_not_approved(world, bob, ending):
     assert "answered or withdrawn already" in world.person("approve", "1", code=1)
 
 
+def test_the_report_leaves_out_a_request_whose_hook_was_killed(world, unsupervised, bob):
+    hook, alert = bob.ask(command="make")
+    assert world.bus().report().alerts == (alert,)
+    bob.hook_process().kill()
+    hook.wait(30)
+    assert world.bus().report().alerts == ()
+
+
 def test_an_old_id_does_not_approve_the_same_request_made_again(world, bob):
     first, _ = bob.ask(command="make")
     world.person("deny", "1")
