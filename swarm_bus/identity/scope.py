@@ -90,8 +90,14 @@ class Scope:
         if not self._asks_to_be_human():
             return self.me()
         obstacle = self.sign_of_agent() or "a program has joined under that name"
+        swarm = self.swarm()
+        for own in self.caller.in_session(self.db):
+            if own.swarm_id == swarm.id:
+                raise NotJoined(
+                    f'You are "{own.name}", and cannot be {HUMAN}: {obstacle}. Leave out --as.'
+                )
         raise NotJoined(
-            f'You have not joined swarm "{self.swarm().name}", and cannot be {HUMAN}: {obstacle}. '
+            f'You have not joined swarm "{swarm.name}", and cannot be {HUMAN}: {obstacle}. '
             "Run `swarm join NAME`, or act as a member with --as NAME."
         )
 

@@ -153,6 +153,12 @@ def test_variables_that_have_leaked_to_a_prompt_do_not_count(world, tmux, bob):
 # Never an agent
 
 
+def test_a_member_that_acts_as_human_is_not_told_to_join(puppet, alice):
+    said = puppet.run("swarm", "send", "Alice", "hi", "--as", "Human", code=1)
+    assert said.startswith('You are "Bob", and cannot be Human')
+    assert alice.inbox() == []
+
+
 @pytest.mark.parametrize("acting", [[], ["--as", "Human"]])
 @pytest.mark.parametrize("host", ["claude", "codex"])
 def test_an_agent_that_has_not_joined_is_not_the_person(world, tmux, alice, host, acting):
