@@ -110,7 +110,10 @@ class _Rules:
             self.actions.append(EndLeases(agent))
         if not ending.should_restart and self._open_about(member, AlertKind.QUESTION):
             self.actions.append(DropQuestions(agent))
-        if ending.should_restart or (ending.cause is Cause.CRASHED and self._held_by(member)):
+        if ending.should_restart and not has_given_up:
+            text = wording.died_over_budget(agent.name, ending.detail)
+            self._about(member, AlertKind.DIED, cause, text)
+        elif ending.should_restart or (ending.cause is Cause.CRASHED and self._held_by(member)):
             text = wording.died(agent.name, ending.detail, len(restarts))
             self._about(member, AlertKind.DIED, cause, text)
         elif self._held_by(member):

@@ -20,6 +20,13 @@ def died(name: str, how: str, restarts: int = 0) -> str:
     )
 
 
+def died_over_budget(name: str, how: str) -> str:
+    return (
+        f"{name} {how}, and is not started again, as the team has used its max_tokens. "
+        f"Raise that, and then run `swarm restart {name}`."
+    )
+
+
 def ended(name: str, ending: Ending) -> str:
     start = "Start it again" if ending.cause is Cause.UNKNOWN else f"Run `swarm restart {name}`"
     return f"{name} {ending.detail}. {start}, or reopen its tasks with `swarm reap --name {name}`."
