@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import wait_for
 from tests.support.peers import Echo, free_port
-from tests.support.runs import finish, report, write_team
+from tests.support.runs import assert_nothing_runs, finish, report, write_team
 
 HANG = "env -i setsid sleep 600 & (setsid sleep 600 &); touch ~/began; sleep 600"
 
@@ -127,7 +127,7 @@ def test_a_signal_leaves_no_process(world, number):
     running = hanging(world)
     running.send_signal(number)
     assert running.wait() == 1
-    assert world.processes() == []
+    assert_nothing_runs(world)
     assert "swarm run --resume 1" in running.stderr.read()
     assert world.json("runs")[0]["error"] == "It was interrupted."
 
@@ -278,7 +278,7 @@ def test_the_api(world):
     assert runs.list() == [first._replace(agents=())]
     assert "job 2" in runs.resume(first.id, prompt="job 2").result
     world.swarm("down")  # which must not take this process for a tab's
-    assert world.processes() == []
+    assert_nothing_runs(world)
 
 
 def test_a_killed_run_leaves_the_folder_to_the_next(world):
@@ -313,7 +313,8 @@ def test_a_run_ends_in_order_when_nobody_reads_its_output(world):
     running.stdout.close()
     assert running.wait() == 1
     assert "Broken pipe" in world.json("runs")[0]["error"]
-    assert world.processes() == world.json("members") == []
+    assert_nothing_runs(world)
+    assert world.json("members") == []
 
 
 def test_members_never_see_the_output_file(world):

@@ -2,6 +2,8 @@
 
 import json
 
+from tests.support import wait_for
+
 
 def write_team(world, *members, **top):
     """Each member is a dict of its keys."""
@@ -13,13 +15,19 @@ def write_team(world, *members, **top):
     (world.project / "swarm.toml").write_text("\n".join([*lines({"name": "t"} | top), *tables, ""]))
 
 
+def assert_nothing_runs(world):
+    """A run ends all that it started. A courier ends by itself, at its next look at the mail."""
+    couriers = world.processes("swarm_bus.delivery.courier")
+    assert [process for process in world.processes() if process not in couriers] == []
+    wait_for(lambda: not world.processes())
+
+
 def finish(world, *args, code=0, **options):
     """Run to the end, check that nothing is left behind, and return the finished process."""
     done = world.run("swarm", "run", *args, **options)
     assert done.returncode == code, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
-    left = [process.cmdline() for process in world.processes()]
-    assert not left, left
+    assert_nothing_runs(world)
     assert list(world.state.glob("tickets/*")) == []
     return done
 
