@@ -1,16 +1,20 @@
 """What is particular to Gemini CLI, on the real program where that decides."""
 
 import json
+import os
 import re
 import tomllib
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
+from swarm_bus.core.agent import Binding, Mode
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts import HOSTS, assets
 from swarm_bus.hosts.base.commands import Options
 from swarm_bus.hosts.gemini import commands
+from swarm_bus.system import processes
 from tests.support.players import Players, run
 from tests.support.runs import finish, report, write_team
 from tests.support.terminals import TmuxServer
@@ -20,6 +24,18 @@ from tests.support.terminals import TmuxServer
 def bob(world, hosts, alice):
     world.swarm("install", "--host", "gemini")
     return hosts.start("gemini", TmuxServer(world).open()).join("Bob")
+
+
+@pytest.mark.parametrize(("days_ago", "state"), [(0, "idle"), (1, None)])
+def test_a_turn_that_an_earlier_process_ended_is_no_sign_of_readiness(world, days_ago, state):
+    chats = world.root / "project/chats"
+    chats.mkdir()
+    at = datetime.now(UTC) - timedelta(days=days_ago)
+    entry = {"type": "info", "content": "Request cancelled.", "timestamp": at.isoformat()}
+    (chats / "session-1-abc.jsonl").write_text(json.dumps(entry, separators=(",", ":")) + "\n")
+    process = processes.look(os.getpid()).key
+    binding = Binding(Mode.AGENT, "gemini", "abc", process, details={"projects": str(world.root)})
+    assert HOSTS["gemini"].sessions.report(binding) == state
 
 
 @pytest.mark.thorough

@@ -18,6 +18,7 @@ from swarm_bus.hosts.base.sessions import (
     newest_first,
     time_of,
     time_of_last,
+    time_of_launch,
     transcript_tail,
 )
 from swarm_bus.hosts.copilot import HOST, sessions_in
@@ -57,7 +58,7 @@ class Sessions(BaseSessions):
     def report(self, binding: Binding) -> State | None:
         session = _current(binding)
         tail = transcript_tail(_log_of(binding, session))
-        launched_at = _launched_at(binding)
+        launched_at = time_of_launch(binding)
         if not tail or not launched_at:
             is_cleared = binding.session not in (None, session)  # and has had no prompt since
             return State.IDLE if is_cleared else None
@@ -74,7 +75,7 @@ class Sessions(BaseSessions):
         last = next((event for event in _own_events(tail) if event["type"] in turns), {})
         match last:
             case {"type": "session.error", "data": {"message": str(text)} as error}:
-                if time_of(last) < _launched_at(binding):
+                if time_of(last) < time_of_launch(binding):
                     return None
                 is_final = error.get("errorType") in _FINAL_ERRORS
                 is_refused = error.get("statusCode") in _FINAL_STATUSES
@@ -120,15 +121,6 @@ def _current(binding: Binding) -> str | None:
 
 def _tail(binding: Binding) -> bytes:
     return transcript_tail(_log_of(binding, _current(binding))) or b""
-
-
-def _launched_at(binding: Binding) -> float:
-    """When the member's process began, or 0 if that cannot be told."""
-    with suppress(OSError):
-        process = processes.find(binding.process) if binding.process else None
-        if process:
-            return time.time() - process.age
-    return 0
 
 
 def _open_sessions(binding: Binding) -> Iterator[str]:

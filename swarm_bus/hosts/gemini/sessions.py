@@ -13,6 +13,7 @@ from swarm_bus.hosts.base.sessions import (
     entries_with,
     time_of,
     time_of_last,
+    time_of_launch,
     transcript_tail,
 )
 from swarm_bus.hosts.gemini import HOST, transcript
@@ -44,9 +45,13 @@ class Sessions(BaseSessions):
             return ""
 
     def report(self, binding: Binding) -> State | None:
-        """No hook runs when the user ends a turn."""
+        """No hook runs when the user ends a turn.
+
+        An earlier process's last turn does not count: while it resumes, a prompt is lost.
+        """
         last = transcript.last_event(self.transcript(binding))
-        return State.IDLE if transcript.is_cancellation(last) else None
+        has_ended = transcript.is_cancellation(last) and time_of(last) > time_of_launch(binding)
+        return State.IDLE if has_ended else None
 
     def failure(self, binding: Binding) -> Failure | None:
         match transcript.last_event(self.transcript(binding)):
