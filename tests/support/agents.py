@@ -1,7 +1,6 @@
 """The real hosts in panes, with a dummy key and a scripted model on loopback."""
 
 import re
-import time
 
 from swarm_bus.hosts import HOSTS
 from tests.support import wait_for
@@ -53,7 +52,8 @@ class RealAgent:
         self.pane.shows(self.driver.ready_text, 60)
 
     def join(self, name):
-        assert f'as "{name}"' in self.run(f"swarm join {name}")
+        said = self.run(f"swarm join {name}")
+        assert f'as "{name}"' in said, said
         return self
 
     def draft(self, text):
@@ -69,8 +69,7 @@ class RealAgent:
 
     def submit(self, text):
         self.draft(text)
-        time.sleep(self.driver.enter_delay)
-        self.pane.type(self.submit_key)
+        self.driver.submit_draft(self)
 
     def say(self, text):
         """Submit a prompt, and wait until the model has it."""

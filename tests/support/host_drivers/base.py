@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import time
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -92,6 +93,10 @@ class Driver(ABC):
     def subscribe(self):
         """Have it act as it does with a subscription, whose limits have a time of reset."""
         return
+
+    def submit_draft(self, agent):
+        time.sleep(self.enter_delay)
+        agent.pane.type(agent.submit_key)
 
     @abstractmethod
     def review_hooks(self, agent):

@@ -61,6 +61,18 @@ class Gemini(Driver):
     def review_hooks(self, agent):
         """It asks none."""
 
+    def submit_draft(self, agent):
+        """Under load it takes even a late Enter for part of the paste, and breaks the line."""
+
+        def rows():
+            return "\n".join(self.box(agent.pane.screen())).rstrip().split("\n")
+
+        before = rows()
+        super().submit_draft(agent)
+        after = agent.until(lambda: (now := rows()) != before and now)
+        if len(after) == len(before) + 1 and [*filter(None, after)] == [*filter(None, before)]:
+            super().submit_draft(agent)
+
     def call_to_write(self, name):
         call = {"file_path": str(self.world.project / name), "content": "x"}
         return f"write_file {json.dumps(call)} "
