@@ -72,6 +72,15 @@ def may_be_alive(key: str) -> bool:
     return is_running(key) is not False
 
 
+def started_at(key: str | None) -> float:
+    """When a process began, or 0 if that cannot be told."""
+    try:
+        process = find(key) if key else None
+    except OSError:
+        return 0
+    return time.time() - process.age if process else 0
+
+
 def is_free(key: str) -> bool:
     """Whether no process has this one's pid. It misses some endings, but costs next to nothing."""
     try:

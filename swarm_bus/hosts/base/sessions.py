@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
@@ -13,7 +12,6 @@ from swarm_bus.core.agent import Binding
 from swarm_bus.core.failure import Failure
 from swarm_bus.hosts.base.events import Request
 from swarm_bus.model import State
-from swarm_bus.system import processes
 from swarm_bus.system.processes import Process
 
 Waker = Callable[[str], bool]
@@ -126,15 +124,6 @@ def time_of(entry: Mapping[str, Any]) -> float:
         return datetime.fromisoformat(entry["timestamp"]).timestamp()
     except (KeyError, TypeError, ValueError):
         return 0
-
-
-def time_of_launch(binding: Binding) -> float:
-    """When the member's process began, or 0 if that cannot be told."""
-    with suppress(OSError):
-        process = processes.find(binding.process) if binding.process else None
-        if process:
-            return time.time() - process.age
-    return 0
 
 
 def time_of_last(tail: bytes, is_wanted: Callable[[dict[str, Any]], bool]) -> float | None:

@@ -18,7 +18,6 @@ from swarm_bus.hosts.base.sessions import (
     newest_first,
     time_of,
     time_of_last,
-    time_of_launch,
     transcript_tail,
 )
 from swarm_bus.hosts.copilot import HOST, sessions_in
@@ -58,7 +57,7 @@ class Sessions(BaseSessions):
     def report(self, binding: Binding) -> State | None:
         session = _current(binding)
         tail = transcript_tail(_log_of(binding, session))
-        launched_at = time_of_launch(binding)
+        launched_at = processes.started_at(binding.process)
         if not tail or not launched_at:
             is_cleared = binding.session not in (None, session)  # and has had no prompt since
             return State.IDLE if is_cleared else None
@@ -75,7 +74,7 @@ class Sessions(BaseSessions):
         last = next((event for event in _own_events(tail) if event["type"] in turns), {})
         match last:
             case {"type": "session.error", "data": {"message": str(text)} as error}:
-                if time_of(last) < time_of_launch(binding):
+                if time_of(last) < processes.started_at(binding.process):
                     return None
                 is_final = error.get("errorType") in _FINAL_ERRORS
                 is_refused = error.get("statusCode") in _FINAL_STATUSES

@@ -13,11 +13,11 @@ from swarm_bus.hosts.base.sessions import (
     entries_with,
     time_of,
     time_of_last,
-    time_of_launch,
     transcript_tail,
 )
 from swarm_bus.hosts.gemini import HOST, transcript
 from swarm_bus.model import State
+from swarm_bus.system import processes
 
 _FINAL = (
     r'"code":\s*4(?!08|29|99)\d\d\b|INVALID_ARGUMENT|UNAUTHENTICATED|PERMISSION_DENIED'
@@ -50,8 +50,9 @@ class Sessions(BaseSessions):
         An earlier process's last turn does not count: while it resumes, a prompt is lost.
         """
         last = transcript.last_event(self.transcript(binding))
-        has_ended = transcript.is_cancellation(last) and time_of(last) > time_of_launch(binding)
-        return State.IDLE if has_ended else None
+        if not transcript.is_cancellation(last):
+            return None
+        return State.IDLE if time_of(last) > processes.started_at(binding.process) else None
 
     def failure(self, binding: Binding) -> Failure | None:
         match transcript.last_event(self.transcript(binding)):

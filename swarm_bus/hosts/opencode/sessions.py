@@ -1,8 +1,6 @@
 """OpenCode's sessions, as its database shows them."""
 
-import time
 from collections.abc import Mapping
-from contextlib import suppress
 
 from swarm_bus.core.agent import Binding
 from swarm_bus.core.failure import Failure
@@ -24,7 +22,7 @@ class Sessions(BaseSessions):
             case {"error": {"name": "MessageAbortedError"}}:
                 return None
             case {"error": dict(error), "time": {"completed": at}}:
-                is_current = at / 1000 > _opened_at(binding)
+                is_current = at / 1000 > processes.started_at(binding.process)
                 return failures.of_error(error, at / 1000) if is_current else None
         return None
 
@@ -45,11 +43,3 @@ class Sessions(BaseSessions):
 
 def _history(binding: Binding) -> History:
     return History(binding.details.get("database", ""), binding.session or "")
-
-
-def _opened_at(binding: Binding) -> float:
-    with suppress(OSError):
-        process = processes.find(binding.process) if binding.process else None
-        if process:
-            return time.time() - process.age
-    return 0

@@ -7,7 +7,6 @@ not type, read, rename or close with them: any of those could hit a pane of the 
 import os
 import shlex
 import sys
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -152,16 +151,16 @@ class Session(OpensTabs, Focuses):
 
         Zellij tells no session's process. But a rename moves the socket, and keeps its time.
         """
+        started = processes.started_at(instance)
+        if not started:
+            return False
         with suppress(OSError):
-            server = processes.find(instance)
-            if server:
-                started = time.time() - server.age
-                names = [
-                    socket.name
-                    for socket in Path(self.server).parent.glob("*/*")
-                    if socket.is_socket() and abs(socket.stat().st_mtime - started) < _START_UP
-                ]
-                return bool(names) and self._session not in names
+            names = [
+                socket.name
+                for socket in Path(self.server).parent.glob("*/*")
+                if socket.is_socket() and abs(socket.stat().st_mtime - started) < _START_UP
+            ]
+            return bool(names) and self._session not in names
         return False
 
     def _attach_command(self) -> str:
