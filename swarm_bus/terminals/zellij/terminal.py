@@ -86,8 +86,8 @@ class Zellij(Session, ReadsAndTypes, ArrangesTabs):
         self._on(pane, "close-pane")
 
     def is_watched(self, pane: Pane) -> bool:
-        tab = self._find(pane).tab_id
-        listed = self._list()
+        listed = self._list_with(pane)
+        tab = listed[pane.id].tab_id
         return any(listed[id].tab_id == tab for id in self._focused_panes() if id in listed)
 
     def _screen(self, pane: Pane, found: _Listed) -> Screen:
@@ -107,11 +107,15 @@ class Zellij(Session, ReadsAndTypes, ArrangesTabs):
             raise Refused(f"The command in Zellij pane {pane.id} has ended.")
 
     def _find(self, pane: Pane) -> _Listed:
+        return self._list_with(pane)[pane.id]
+
+    def _list_with(self, pane: Pane) -> dict[str, _Listed]:
+        """The session's panes, of which this has to be one."""
         self._require_same_server(pane)
-        try:
-            return self._list()[pane.id]
-        except KeyError:
-            raise Refused(f"Zellij pane {pane.id} is gone.") from None
+        listed = self._list()
+        if pane.id not in listed:
+            raise Refused(f"Zellij pane {pane.id} is gone.")
+        return listed
 
     def _list(self) -> dict[str, _Listed]:
         """The session's panes by id, without the plugins, which have ids of their own."""
