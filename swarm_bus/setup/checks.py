@@ -156,14 +156,9 @@ def _route_when_idle(facts: Facts) -> str:
 
 
 def _sqlite() -> Check:
-    version = sqlite3.sqlite_version_info
-    if version < (3, 35):
+    if sqlite3.sqlite_version_info < (3, 35):
         return _check("sqlite", f"{sqlite3.sqlite_version} is too old.", "Use a newer Python.")
-    backported = (3, 44, 6) <= version < (3, 45) or (3, 50, 7) <= version < (3, 51)
-    if version >= (3, 51, 3) or backported:
-        return _check("sqlite", sqlite3.sqlite_version)
-    detail = f"{sqlite3.sqlite_version} may have SQLite's rare WAL-reset bug."
-    return Check("sqlite", Health.WARN, detail, "Prefer a Python built with 3.51.3 or later.")
+    return _check("sqlite", sqlite3.sqlite_version)
 
 
 def _host(host: Host, home: Home, env: Mapping[str, str]) -> Iterator[Check]:

@@ -8,7 +8,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sized
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from typing import Any
 
 from swarm_bus.errors import Invalid, StorageError
@@ -27,6 +27,14 @@ _POLL = 0.04
 _TURN = 0.2  # how long a long job holds the write lock at a time
 _GAP = 0.11  # SQLite's lock is not fair, and a writer who waits for it looks every 0.1 s
 _ALONE = nullcontext()
+_WAL_BYTES = 4 << 20  # the size at which SQLite itself would checkpoint
+
+
+def connect(path: str, patience: float = PATIENCE) -> sqlite3.Connection:
+    """Open one of swarm's SQLite files. Only `Database._checkpoint` checkpoints it while in use."""
+    sql = sqlite3.connect(path, timeout=patience, isolation_level=None)
+    sql.execute("PRAGMA wal_autocheckpoint = 0")
+    return sql
 
 
 class Database:
@@ -43,13 +51,14 @@ class Database:
         self.reading: set[int] = set()
         """The members whose mail this connection's caller is in the middle of reading."""
         self.is_rehearsing = False
+        self._changes_seen = 0
         try:
             home.folder()
             if not os.path.exists(home.database):
                 from swarm_bus.store.migrations import set_aside_leftovers
 
                 set_aside_leftovers(home, patience)
-            self._sql = sqlite3.connect(home.database, timeout=patience, isolation_level=None)
+            self._sql = connect(home.database, patience)
             self._file = os.stat(home.database)
         except (OSError, sqlite3.Error) as error:
             raise self._explain(error) from error
@@ -71,13 +80,17 @@ class Database:
     def rows(self, sql: str, *params: object) -> list[Any]:
         """Execute a statement, and return all of its rows."""
         try:
-            return self._sql.execute(sql, params).fetchall()
+            rows = self._sql.execute(sql, params).fetchall()
         except sqlite3.Error as error:
             raise self._explain(error) from error
         except UnicodeEncodeError:
             raise Invalid("That text is not valid UTF-8. Convert it and try again.") from None
         except OverflowError:
             raise Invalid("That number is too large.") from None
+        if not self._sql.in_transaction and self._sql.total_changes != self._changes_seen:
+            self._changes_seen = self._sql.total_changes
+            self._checkpoint()
+        return rows
 
     def row(self, sql: str, *params: object) -> Any:
         """The first row, or None."""
@@ -195,6 +208,25 @@ class Database:
             f"{self.home.database} was moved, replaced or deleted while in use. Run this again."
         )
 
+    def _checkpoint(self) -> None:
+        """Copy a long -wal file into the database, while nobody can write.
+
+        SQLite before 3.51.3 can lose a commit that starts the -wal file over just as another
+        connection begins a checkpoint ("the WAL-reset bug"). A commit needs the write lock, so one
+        connection holds that while a second checkpoints. The checkpoint that SQLite makes as the
+        last connection closes is safe too, as it locks the whole file.
+
+        Whatever stops this, such as another writer, leaves the job to the next write.
+        """
+        path = self.home.database
+        with suppress(OSError, sqlite3.Error, StorageError):
+            if os.path.getsize(path + "-wal") <= _WAL_BYTES:
+                return
+            self.require_in_place()
+            with closing(connect(path, 0)) as holder, closing(connect(path, 0)) as copier:
+                holder.execute("BEGIN IMMEDIATE")
+                copier.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
     def _prepare(self, patience: float) -> None:
         """Refuse a newer format, and upgrade an older one."""
         version = self.value("PRAGMA user_version")
@@ -211,6 +243,7 @@ class Database:
             except (OSError, sqlite3.Error) as error:
                 raise self._explain(error) from error
         self.rows("PRAGMA foreign_keys = ON")
+        self.rows(f"PRAGMA journal_size_limit = {_WAL_BYTES}")  # so that its size tells its use
 
     def _explain(self, error: Exception) -> StorageError:
         """An error of SQLite or the system, with what the user can do about it."""

@@ -15,7 +15,7 @@ from typing import Any
 
 from swarm_bus.errors import Conflict, StorageError
 from swarm_bus.model import Backup
-from swarm_bus.store import PATIENCE, VERSION, Database, migrations, slots
+from swarm_bus.store import VERSION, Database, connect, migrations, slots
 from swarm_bus.store.backup_files import MARK, BackupFile
 from swarm_bus.store.swarm_rows import Selection, Tables
 from swarm_bus.system.paths import sync_folder
@@ -191,19 +191,15 @@ def _upgrade(sql: sqlite3.Connection, path: str) -> None:
 @contextmanager
 def _attached(db: Database, path: str) -> Iterator[sqlite3.Connection]:
     """A second connection to the database in use, on which the backup is called `backup`."""
-    with _explained(path), closing(_connect(db.home.database)) as sql:
+    with _explained(path), closing(connect(db.home.database)) as sql:
         sql.execute("ATTACH ? AS backup", [os.fsencode(path)])
         yield sql
 
 
 @contextmanager
 def _connected(path: str) -> Iterator[sqlite3.Connection]:
-    with _explained(path), closing(_connect(path)) as sql:
+    with _explained(path), closing(connect(path)) as sql:
         yield sql
-
-
-def _connect(path: str) -> sqlite3.Connection:
-    return sqlite3.connect(path, timeout=PATIENCE, isolation_level=None)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
 from swarm_bus.errors import StorageError
+from swarm_bus.store import connect
 from swarm_bus.system import locks, log
 from swarm_bus.system.paths import Home
 
@@ -36,7 +37,7 @@ def migrate(home: Home, patience: float) -> None:
     """Bring the file up to date. Creation and the switch to WAL race, so both hold a lock."""
     with (
         _alone(home, patience),
-        closing(sqlite3.connect(home.database, timeout=patience, isolation_level=None)) as sql,
+        closing(connect(home.database, patience)) as sql,
     ):
         version = sql.execute("PRAGMA user_version").fetchone()[0]
         if version >= len(STEPS):
