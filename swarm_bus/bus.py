@@ -536,19 +536,34 @@ class Bus:
 
     # A2A
 
-    def discover(self, url: str, *, token_env: str | None = None) -> model.Card:
-        """What the A2A agent at an address says of itself."""
+    def discover(
+        self, url: str, *, token_env: str | None = None, insecure: bool = False
+    ) -> model.Card:
+        """What the A2A agent at an address says of itself.
+
+        A token goes to another machine over plain HTTP only with `insecure`.
+        """
         from swarm_bus.members import endpoints
 
-        return endpoints.discover(url, self._token(token_env))
+        return endpoints.discover(url, self._token(token_env), insecure=insecure)
 
     def register_a2a(
-        self, name: str, url: str, *, description: str | None = None, token_env: str | None = None
+        self,
+        name: str,
+        url: str,
+        *,
+        description: str | None = None,
+        token_env: str | None = None,
+        insecure: bool = False,
     ) -> model.Member:
-        """Make an A2A agent a member, or change its address or token."""
+        """Make an A2A agent a member, or change its address or token.
+
+        A token goes to another machine over plain HTTP only with `insecure`.
+        """
         from swarm_bus.members import endpoints, roster
 
-        agent = endpoints.register(self._scope, name, url, description, self._token(token_env))
+        token = self._token(token_env)
+        agent = endpoints.register(self._scope, name, url, description, token, insecure=insecure)
         dispatch.now(self._db, [agent.id])
         return roster.describe(self._db, [agent], None)[0]
 

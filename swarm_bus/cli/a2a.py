@@ -9,14 +9,18 @@ from swarm_bus.model import State
 token_option = click.option(
     "--token-env", metavar="VAR", help="The environment variable that holds the bearer token."
 )
+insecure_option = click.option(
+    "--insecure", is_flag=True, help="Let the token cross the network unencrypted."
+)
 
 
 @command()
 @click.argument("url")
 @token_option
-def discover(url: str, token_env: str | None) -> None:
+@insecure_option
+def discover(url: str, token_env: str | None, insecure: bool) -> None:
     """Show the card of the A2A agent at a URL."""
-    card = open_bus().discover(url, token_env=token_env)
+    card = open_bus().discover(url, token_env=token_env, insecure=insecure)
     rows = [
         ("Name", card.name),
         ("Description", card.description),
@@ -32,12 +36,17 @@ def discover(url: str, token_env: str | None) -> None:
 @click.option("--endpoint", metavar="URL", required=True, help="Its base URL, or its card's.")
 @click.option("--description", metavar="TEXT", help="By default, the one on its card.")
 @token_option
-def register_a2a(name: str, endpoint: str, description: str | None, token_env: str | None) -> None:
+@insecure_option
+def register_a2a(
+    name: str, endpoint: str, description: str | None, token_env: str | None, insecure: bool
+) -> None:
     """Make an A2A agent a member.
 
     Registering again keeps its token, but deletes it if the scheme, host or port changes.
     """
-    member = open_bus().register_a2a(name, endpoint, description=description, token_env=token_env)
+    member = open_bus().register_a2a(
+        name, endpoint, description=description, token_env=token_env, insecure=insecure
+    )
     text = f'Registered "{member.name}" in swarm "{member.swarm}" at {member.url}'
     if member.state is not State.IDLE:
         text += "\nIt does not answer now. Mail for it will wait."
@@ -58,15 +67,24 @@ def unregister_a2a(name: str) -> None:
 @listening_options(default_port=8790)
 @token_option
 @click.option("--public-url", metavar="URL", help="The address that callers use, behind a proxy.")
-def serve(host: str, port: int, token_env: str | None, public_url: str | None) -> None:
+@insecure_option
+def serve(
+    host: str, port: int, token_env: str | None, public_url: str | None, insecure: bool
+) -> None:
     """Offer each member as an A2A agent.
 
-    Without --token-env, a token is generated and kept in the state folder.
+    With --swarm, only the members of that swarm are offered. Without --token-env, a token is
+    generated and kept in the state folder.
     """
     from swarm_bus.serve import server
 
-    def announce(url: str, token: str) -> None:
-        text = f"Serving members at {url}/agents/SWARM/NAME/\nThe bearer token is in {token}"
-        report({"url": url, "token_in": token}, text)
+    def announce(url: str, swarm: str | None, token: str) -> None:
+        whose = f'swarm "{swarm}"' if swarm else "every swarm"
+        text = (
+            f"Serving the members of {whose} at {url}/agents/{swarm or 'SWARM'}/NAME/\n"
+            f"The bearer token is in {token}"
+        )
+        report({"url": url, "swarm": swarm, "token_in": token}, text)
 
-    server.serve(host, port, token_env, public_url, announce)
+    swarm = click.get_current_context().meta.get("swarm")
+    server.serve(host, port, token_env, public_url, announce, swarm=swarm, insecure=insecure)

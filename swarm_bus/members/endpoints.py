@@ -12,8 +12,10 @@ from swarm_bus.sharing import names
 from swarm_bus.store import Database, agent_table, swarm_table, tokens
 
 
-def discover(endpoint: str, token: str | None) -> Card:
+def discover(endpoint: str, token: str | None, *, insecure: bool) -> Card:
     """Fetch what an endpoint says of itself."""
+    if token and not insecure:
+        http.require_privacy(http.parse(endpoint))
     [card] = cards.fetch_all([(endpoint, token)])
     if isinstance(card, TransportError):
         raise _unusable(endpoint, card)
@@ -21,7 +23,13 @@ def discover(endpoint: str, token: str | None) -> Card:
 
 
 def register(
-    scope: Scope, name: str, endpoint: str, description: str | None, token: str | None
+    scope: Scope,
+    name: str,
+    endpoint: str,
+    description: str | None,
+    token: str | None,
+    *,
+    insecure: bool,
 ) -> Agent:
     """Register, or update, an endpoint. One that is down is accepted: its mail will wait."""
     db = scope.db
@@ -31,6 +39,8 @@ def register(
     swarm_name = scope.swarm_name()
     dead = liveness.dead_holder(db, swarm_name, name)
     token = token or _kept_token(db, swarm_name, name, url)
+    if token and not insecure:
+        http.require_privacy(http.parse(url))
     [card] = cards.fetch_all([(url, token)])
     if isinstance(card, Rejected | NotAnAgent):
         raise _unusable(url, card)

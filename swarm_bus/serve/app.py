@@ -15,6 +15,7 @@ from starlette.routing import Route
 
 from swarm_bus import __version__
 from swarm_bus.core.agent import Agent
+from swarm_bus.core.limits import name_key
 from swarm_bus.errors import StorageError
 from swarm_bus.links.a2a import DEDUPLICATES
 from swarm_bus.messaging import inbound
@@ -27,13 +28,15 @@ _PREFIX = "/agents/{swarm}/{name}"
 _CARD_LIFETIME = 60
 
 
-def application(home: Home, public_url: str, is_stopping: Callable[[], bool]) -> Starlette:
+def application(
+    home: Home, only_swarm: str | None, public_url: str, is_stopping: Callable[[], bool]
+) -> Starlette:
     async def addressed(request: Request) -> Agent:
         """The member that the request's path names."""
         swarm = request.path_params["swarm"]
         name = request.path_params["name"]
         agent = await with_database(home, lambda db: inbound.member(db, swarm, name))
-        if not agent:
+        if not agent or (only_swarm and name_key(agent.swarm) != name_key(only_swarm)):
             raise HTTPException(404, "There is no such member.")
         return agent
 

@@ -206,7 +206,14 @@ def register(scope: Scope, swarm: str, endpoint: teamfile.Endpoint) -> Spawned:
     from swarm_bus.members import endpoints
 
     try:
-        endpoints.register(scope, endpoint.name, endpoint.url, endpoint.description, endpoint.token)
+        endpoints.register(
+            scope,
+            endpoint.name,
+            endpoint.url,
+            endpoint.description,
+            endpoint.token,
+            insecure=endpoint.insecure,
+        )
     except SwarmError as error:
         return Spawned(endpoint.name, swarm, Launch.FAILED, error=str(error))
     return Spawned(endpoint.name, swarm, Launch.REGISTERED, endpoint.url)

@@ -98,14 +98,14 @@ def test_every_missing_and_unused_name_is_given(world):
     assert read(world, MEMBER, typo="1").notes == ['Nothing uses the value "typo".']
 
 
-def test_a_file_from_before_values_means_what_it_meant(world):
-    text = MEMBER + 'prompt = "${HOME} ${x} $${y}"'
-    (world.project / "swarm.toml").write_text(text)
-    assert "${HOME}, ${x}, which stays as text" in world.run("swarm", "up").stderr
-    assert started(world, "A")["argv"][-1].endswith("${HOME} ${x} $${y}")
-    assert read(world, text, x="1").agents[0].prompt == "${HOME} 1 ${y}"
-    with pytest.raises(Invalid, match=r"no value for \$\{x\}\."):
-        read(world, text, prompt="job")
+@pytest.mark.parametrize("unrelated", ["", 'model = "m"\n'])
+def test_a_placeholder_means_the_same_whatever_keys_the_file_has(world, unrelated):
+    text = MEMBER + unrelated
+    assert read(world, text + 'prompt = "$${HOME}"').agents[0].prompt == "${HOME}"
+    with pytest.raises(Invalid, match=r"no value for \$\{HOME\}, \$\{x\}\..*\$\$\{NAME\}"):
+        read(world, text + 'prompt = "${HOME} ${x}"')
+    with pytest.raises(Invalid, match=r"no value for \$\{HOME\}\."):
+        read(world, text + 'prompt = "${HOME} ${x}"', x="1")
 
 
 def test_repo_is_the_current_folder_or_is_found_from_it(world):

@@ -1,6 +1,7 @@
 """An HTTP client that talks to one origin only, and reads only so much for so long."""
 
 import asyncio
+import ipaddress
 import json
 import re
 from collections.abc import AsyncIterator
@@ -13,7 +14,6 @@ from swarm_bus.links.a2a import Absent, Faulty, Rejected, Unavailable, Unconfirm
 MAX_DOCUMENT_BYTES = 48 * 1024 * 1024
 """Room for the largest attachment in base64, beside the largest body with JSON's escapes."""
 BODY_PATIENCE = 15.0
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def parse(endpoint: str) -> httpx.URL:
@@ -34,6 +34,22 @@ def _is_web_address(url: httpx.URL) -> bool:
     has_plain_host = bool(url.host and re.fullmatch(rb"[\w.:-]+", url.raw_host))
     has_valid_port = 0 < (url.port or 1) < 65536
     return has_plain_host and has_valid_port and url.scheme in ("http", "https")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def require_privacy(url: httpx.URL, consent: str = "--insecure") -> None:
+    """Refuse an address on the way to which a token could be read. `consent` overrides that."""
+    if url.scheme != "https" and not is_loopback(url.host):
+        raise Invalid(
+            f"The token would travel to {url.host} unencrypted. Use an https:// address or an SSH "
+            f"tunnel. If you trust the network, add {consent}."
+        )
 
 
 def origin(url: httpx.URL) -> tuple[str, str, int | None]:
@@ -80,7 +96,7 @@ def client(address: httpx.URL, token: str | None) -> httpx.AsyncClient:
         timeout=httpx.Timeout(None, connect=5),  # callers bound each whole exchange
         follow_redirects=True,
         max_redirects=3,
-        trust_env=address.host not in LOOPBACK,
+        trust_env=not is_loopback(address.host),
         verify=address.scheme == "https",  # loading certificates is slow, and plain HTTP needs none
         event_hooks={"request": [check_request], "response": [check_response]},
     )

@@ -41,7 +41,7 @@ LOCAL: Shapes = {
     "skills": _LIST,
     "capacity": _NUMBER,
 }
-REMOTE = {"endpoint": _TEXT, "token_env": _TEXT}
+REMOTE: Shapes = {"endpoint": _TEXT, "token_env": _TEXT, "insecure": _SWITCH}
 MEMBER: Shapes = {
     "name": _TEXT,
     "agent": _TEXT_OR_LIST,
@@ -50,9 +50,3 @@ MEMBER: Shapes = {
     **LOCAL,
     **REMOTE,
 }
-
-# A file with no other keys may date from before `${NAME}` meant anything.
-FIRST_TOP = {"name", "description", "agents"}
-FIRST_MEMBER = {"name", "agent", "description", "prompt", "cwd", "args", "worktree", "autonomous"}
-FIRST_MEMBER |= REMOTE.keys()
-FIRST_FREE_TEXT = {"description", "prompt", "args"}

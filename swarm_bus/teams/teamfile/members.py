@@ -99,17 +99,25 @@ class MemberReader:
 
         url = fields.get("endpoint", "")
         token = None
+        insecure = fields.get("insecure", False)
         if str(fields.get("agent", "a2a")).lower() != "a2a":
             self._problems.add(
                 number, "agent", 'A member has an "agent" or an "endpoint", not both.'
             )
         with self._problems.at(number, "endpoint"):
-            http.parse(url)
+            address = http.parse(url)
+            if "token_env" in fields and not insecure:
+                http.require_privacy(address, "insecure = true")
         if "token_env" in fields:
             with self._problems.at(number, "token_env"):
                 token = tokens.from_variable(self._env, fields["token_env"])
         return Endpoint(
-            fields.get("name", ""), url, fields.get("description"), token, fields.get("token_env")
+            fields.get("name", ""),
+            url,
+            fields.get("description"),
+            token,
+            fields.get("token_env"),
+            insecure,
         )
 
 

@@ -16,14 +16,7 @@ from swarm_bus.teams.teamfile.document import Document
 from swarm_bus.teams.teamfile.members import MemberReader
 from swarm_bus.teams.teamfile.problems import Problems
 from swarm_bus.teams.teamfile.team import Endpoint, Rules, Source, Team
-from swarm_bus.teams.teamfile.values import (
-    JOB,
-    REPO,
-    Values,
-    may_predate_values,
-    names_in,
-    spelt,
-)
+from swarm_bus.teams.teamfile.values import JOB, REPO, Values, names_in, spelt
 
 Table = dict[str, Any]
 
@@ -51,19 +44,9 @@ class Reader:
 
     def team(self) -> Team:
         written = self._member_tables()
-        may_be_old = may_predate_values(self._top, written)
-        if may_be_old and not self._given:
-            top, tables, job = self._top, written, None
-            texts = (each.get(key) for each in [top, *tables] for key in keys.FIRST_FREE_TEXT)
-            self._keep_as_text(names_in(*texts))
-        else:
-            job = self._job()
-            top = self._filled(
-                self._top, "name", "description", "entry", "personas", *keys.SETTINGS
-            )
-            tables = [self._filled_member(*numbered) for numbered in enumerate(written, 1)]
-            if may_be_old:
-                self._keep_as_text(self._values.missing & self._env.keys())
+        job = self._job()
+        top = self._filled(self._top, "name", "description", "entry", "personas", *keys.SETTINGS)
+        tables = [self._filled_member(*numbered) for numbered in enumerate(written, 1)]
         rules = self._rules()
         self._require_values("--set NAME=VALUE")
         self._notes += [f'Nothing uses the value "{name}".' for name in self._values.unused()]
@@ -110,11 +93,6 @@ class Reader:
             raise Invalid(f"{title} is over the limit of {keys.MAX_MEMBERS} members. Split it.")
         valid_fields = self._problems.valid_fields
         return [valid_fields(number, table, keys.MEMBER) for number, table in enumerate(tables, 1)]
-
-    def _keep_as_text(self, names: set[str]) -> None:
-        self._values.missing -= names
-        if names:
-            self._notes.append(f"No --set gives a value for {spelt(names)}, which stays as text.")
 
     def _job(self) -> str | None:
         """The given job, in the file's words if those have a place for it, or else the file's."""

@@ -24,6 +24,8 @@ class Endpoint(NamedTuple):
     description: str | None
     token: str | None
     token_env: str | None
+    insecure: bool = False
+    """Its token may cross the network unencrypted."""
 
 
 class Rules(NamedTuple):

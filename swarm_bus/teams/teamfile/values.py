@@ -8,7 +8,7 @@ from typing import Any
 from swarm_bus.core.limits import valid_text
 from swarm_bus.errors import Invalid
 from swarm_bus.teams.order import MAX_PROMPT_BYTES
-from swarm_bus.teams.teamfile import keys, shell_lines
+from swarm_bus.teams.teamfile import shell_lines
 from swarm_bus.teams.teamfile.shell_lines import NAME, PLACEHOLDER, PREFIX
 
 JOB = "prompt"
@@ -89,16 +89,6 @@ def names_in(*values: Any) -> set[str]:
 
 def spelt(names: Iterable[str]) -> str:
     return ", ".join(f"${{{name[:80]}}}" for name in sorted(names))
-
-
-def may_predate_values(top: dict[str, Any], members: list[dict[str, Any]]) -> bool:
-    """Whether a file was valid when `${NAME}` was plain text, and so may mean it that way."""
-    if top.keys() - keys.FIRST_TOP or any(table.keys() - keys.FIRST_MEMBER for table in members):
-        return False
-    tables = [top, *members]
-    return not names_in(
-        *(each[key] for each in tables for key in each.keys() - keys.FIRST_FREE_TEXT)
-    )
 
 
 def _check(name: str, value: str) -> None:
