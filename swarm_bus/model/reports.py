@@ -143,6 +143,15 @@ class Contribution(NamedTuple):
     usage: Usage | None
 
 
+class LeftOut(NamedTuple):
+    """A member some of whose work is missing from a run's result."""
+
+    name: str
+    reason: str
+    """One of `uncommitted`, `other_branch`, `no_worktree`, `other_repository`, `conflict` and
+    `check`."""
+
+
 class Run(NamedTuple):
     """One job that a team was given by `run`."""
 
@@ -164,3 +173,8 @@ class Run(NamedTuple):
     agents: tuple[Contribution, ...] = ()
     """Left out of lists, as are the tasks."""
     tasks: tuple[Task, ...] = ()
+    commit: str | None = None
+    """The full id of the commit that holds the work. Work in the team's own folder has none."""
+    checked: bool = False
+    """The check has passed on `commit`, or in the team's folder if the work is there."""
+    left_out: tuple[LeftOut, ...] = ()

@@ -28,6 +28,9 @@ def in_brief(db: Database, run: StoredRun) -> Run:
         ended_at=moment(run.ended_at) if run.ended_at else None,
         branch=outcome.branch,
         check=outcome.check,
+        commit=outcome.commit,
+        checked=outcome.checked,
+        left_out=outcome.left_out,
     )
 
 

@@ -29,6 +29,7 @@ STEPS = [
     "0016_crossing.sql",
     "0017_profiles.sql",
     "0018_links.sql",
+    "0019_run_results.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from swarm_bus.core.agent import Agent
 from swarm_bus.errors import NotFound
-from swarm_bus.model import RunState
+from swarm_bus.model import LeftOut, RunState
 from swarm_bus.store import Database
 
 _SELECT = """SELECT r.id, swarm_id, s.name, entry, process, started_at, ended_at, job,
-                    state, error, branch, passed
+                    state, error, branch, passed, commit_id, checked, left_out
              FROM runs r JOIN swarms s ON s.id = swarm_id"""
 
 
@@ -29,6 +29,8 @@ class Job(NamedTuple):
     """The team's name, to which its swarm's may add a number."""
     values_file: str | None = None
     """Where `environments` keeps what `--set` gave."""
+    check: str | None = None
+    """The team's, when the run last began. It is compared with the file's, and never run."""
 
 
 class Outcome(NamedTuple):
@@ -37,6 +39,9 @@ class Outcome(NamedTuple):
     branch: str | None = None
     check: str | None = None
     """The command line that the work has passed."""
+    commit: str | None = None
+    checked: bool = False
+    left_out: tuple[LeftOut, ...] = ()
 
 
 class StoredRun(NamedTuple):
@@ -114,13 +119,33 @@ def answers(db: Database, run_id: int) -> dict[str, str | None]:
     return dict(db.rows(sql, run_id))
 
 
+def edits(db: Database, run_id: int) -> dict[str, str]:
+    """What members with no worktree have done in the user's checkout, as JSON, by their names."""
+    sql = "SELECT name, edits FROM run_members WHERE run_id = ? AND edits IS NOT NULL"
+    return dict(db.rows(sql, run_id))
+
+
+def set_edits(db: Database, run_id: int, name: str, text: str) -> None:
+    db.run("UPDATE run_members SET edits = ? WHERE run_id = ? AND name = ?", text, run_id, name)
+
+
 def _set_outcome(db: Database, run_id: int, outcome: Outcome, ended_at: float | None) -> None:
-    state, error, branch, check = outcome
-    db.update("runs", run_id, state=state, error=error, branch=branch, passed=check)
-    db.update("runs", run_id, ended_at=ended_at)
+    db.update(
+        "runs",
+        run_id,
+        state=outcome.state,
+        error=outcome.error,
+        branch=outcome.branch,
+        passed=outcome.check,
+        commit_id=outcome.commit,
+        checked=outcome.checked,
+        left_out=json.dumps(outcome.left_out),
+        ended_at=ended_at,
+    )
 
 
 def _run(row: Any) -> StoredRun:
-    *fields, job, state, error, branch, check = row
-    outcome = Outcome(RunState(state), error, branch, check)
+    *fields, job, state, error, branch, check, commit, checked, left = row
+    left_out = tuple(LeftOut(*each) for each in json.loads(left))
+    outcome = Outcome(RunState(state), error, branch, check, commit, bool(checked), left_out)
     return StoredRun._make([*fields, Job(**json.loads(job)), outcome])
