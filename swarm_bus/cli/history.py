@@ -50,21 +50,30 @@ def log(
     report(found, "\n".join(lines) or "No messages.")
 
 
+def _age(text: str) -> float:
+    """Elsewhere a bare number is seconds, but whoever writes one here most likely means days."""
+    seconds = long_duration(text)
+    if seconds and not text.strip()[-1].isalpha():
+        number = text.strip()
+        raise click.BadParameter(f"Give a unit: {number}d for days, or {number}s for seconds.")
+    return seconds
+
+
 @command()
 @click.option(
     "--older-than",
-    type=long_duration,
+    type=_age,
     metavar="DURATION",
     required=True,
-    help="The age from which history goes, such as 30d.",
+    help="The age from which history goes, with its unit, such as 30d.",
 )
 @click.option("--all", "every_swarm", is_flag=True, help="Prune every swarm.")
 @consent.yes_option
 def prune(older_than: float, every_swarm: bool, yes: bool) -> None:
     """Delete old history, for good.
 
-    That is messages, finished tasks, alerts and events. Unread mail, questions that await an
-    answer, and unfinished work are kept.
+    That is messages, finished tasks, notes' earlier versions, alerts and events. Unread mail,
+    questions that await an answer, and unfinished work are kept.
     """
     bus = open_bus()
 

@@ -3,9 +3,11 @@
 import click
 
 from swarm_bus.cli.options import TextCommand, body_from, command, open_bus, text_options
-from swarm_bus.cli.output import clock, report, table
+from swarm_bus.cli.output import clock, report, table, wants_json
 from swarm_bus.core.text import inert
 from swarm_bus.model import Note
+
+_SCREENFUL = 10
 
 if_version_option = click.option(
     "--if-version",
@@ -31,7 +33,21 @@ def set_(key: str, text: tuple[str, ...], file: str | None, if_version: int | No
 def get(key: str) -> None:
     """Print a note, with its version."""
     found = open_bus().notes.get(key)
-    report(found, f"{_listing([found])}\n\n{inert(found.text or '').rstrip()}")
+    report(found, _in_full(found))
+
+
+@command()
+@click.argument("key")
+@click.option(
+    "--limit", type=int, help="At most this many, the newest.  [default: 10; with --json, all]"
+)
+def history(key: str, limit: int | None) -> None:
+    """Print a note's versions, the newest first, even if it has been deleted."""
+    if limit is None and not wants_json():
+        limit = _SCREENFUL
+    found = open_bus().notes.history(key, limit=limit)
+    more = [f"(The newest {limit}. --limit shows more.)"] if len(found) == limit else []
+    report(found, "\n\n".join([*map(_in_full, found), *more]))
 
 
 @command("list")
@@ -45,14 +61,19 @@ def list_() -> None:
 @click.argument("key")
 @if_version_option
 def delete(key: str, if_version: int | None) -> None:
-    """Delete a note, for good."""
+    """Delete a note. Its texts stay in its history."""
     deleted = open_bus().notes.delete(key, if_version=if_version)
     report(deleted, f'Deleted note "{deleted.key}", which was at version {deleted.version}.')
 
 
-@command(cls=click.Group, commands=[set_, get, list_, delete])
+@command(cls=click.Group, commands=[set_, get, history, list_, delete])
 def note() -> None:
     """Keep what the team has agreed on, by key."""
+
+
+def _in_full(version: Note) -> str:
+    text = "(deleted)" if version.text is None else inert(version.text).rstrip()
+    return f"{_listing([version])}\n\n{text}"
 
 
 def _listing(notes: list[Note]) -> str:

@@ -5,7 +5,7 @@ from textwrap import indent
 
 from swarm_bus.cli.output import clock, table
 from swarm_bus.core.text import inert
-from swarm_bus.model import Task, TaskState
+from swarm_bus.model import Task, TaskState, Wording
 from swarm_bus.work.tasks import wording
 
 UNCOMMITTED = (
@@ -26,7 +26,19 @@ def listing(tasks: Sequence[Task], limit: int | None = None) -> str:
 
 def in_full(task: Task) -> str:
     steps = [("", clock(step.at), step.by, step.action, step.note or "") for step in task.history]
-    return "\n\n".join([f"{listing([task])}\n{table(steps)}", *_details(task)])
+    parts = [f"{listing([task])}\n{table(steps)}", *_details(task)]
+    edits = " ".join(step.note or "" for step in task.history if step.action == "edited")
+    if "title" in edits or "body" in edits:
+        parts.append(f"For its earlier wording: swarm task history {task.id}")
+    return "\n\n".join(parts)
+
+
+def wordings(earlier: Sequence[Wording]) -> str:
+    paragraphs = [
+        _quoted(f"Until {clock(each.replaced_at)}", f"{each.title}\n\n{each.body}")
+        for each in earlier
+    ]
+    return "\n\n".join(paragraphs) or "It has no earlier wording."
 
 
 def for_its_owner(task: Task) -> str:

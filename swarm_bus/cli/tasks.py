@@ -106,6 +106,14 @@ def show(task_id: int) -> None:
 
 @command()
 @task_id
+def history(task_id: int) -> None:
+    """Print the titles and bodies that edits have replaced, the newest first."""
+    earlier = open_bus().tasks.history(task_id)
+    report(earlier, task_text.wordings(earlier))
+
+
+@command()
+@task_id
 @click.option("--title", metavar="TEXT", help="A new title.")
 @body_options
 @click.option("--priority", metavar="P", help=_PRIORITY_HELP)
@@ -227,7 +235,7 @@ def after(task_id: int, earlier: int, drop: bool) -> None:
 @command(
     cls=click.Group,
     commands=[
-        *(add, list_, show, edit, comment, after),
+        *(add, list_, show, history, edit, comment, after),
         *(claim, reject, release, handoff),
         *(done, cancel, reopen, wait),
     ],

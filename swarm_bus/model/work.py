@@ -28,6 +28,14 @@ class Comment(NamedTuple):
     text: str
 
 
+class Wording(NamedTuple):
+    """The title and the body that a task had before an edit."""
+
+    title: str
+    body: str
+    replaced_at: datetime
+
+
 class Outcome(NamedTuple):
     """What a done task has left for those that come after it."""
 

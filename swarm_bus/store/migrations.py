@@ -30,6 +30,7 @@ STEPS = [
     "0017_profiles.sql",
     "0018_links.sql",
     "0019_run_results.sql",
+    "0020_earlier_texts.sql",
 ]
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 

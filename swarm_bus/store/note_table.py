@@ -1,6 +1,8 @@
-"""The `notes` table."""
+"""The `notes` table, and `note_versions`, which has what each write has replaced."""
 
+import json
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from swarm_bus.core.agent import Agent
@@ -31,8 +33,28 @@ def as_stored(db: Database, swarm_id: int, key: str) -> Note:
     return _note(db.row(sql, swarm_id, name_key(key)))
 
 
+def history(db: Database, swarm_id: int, key: str, limit: int | None) -> list[Note]:
+    """A key's versions, the newest first. One that has deleted it has no text."""
+    sql = """SELECT name, text, version, author, updated_at FROM (
+                 SELECT name, text, version, author, updated_at, NULL AS replaced_at FROM notes
+                 WHERE swarm_id = ?1 AND key = ?2
+                 UNION ALL
+                 SELECT name, old.text, old.version, old.author, old.updated_at, replaced_at
+                 FROM notes JOIN note_versions old ON note_id = notes.id
+                 WHERE swarm_id = ?1 AND key = ?2
+                   AND (old.version != notes.version OR old.text IS NOT notes.text))
+             ORDER BY replaced_at IS NOT NULL, version DESC LIMIT coalesce(?3, -1)"""
+    return [_note(row) for row in db.rows(sql, swarm_id, name_key(key), limit)]
+
+
 def put(db: Database, swarm_id: int, note: Note) -> None:
-    """Store a note as it is."""
+    """Store a note as it is, and keep what it replaces. A link may bring a version twice."""
+    keep = """INSERT INTO note_versions (note_id, version, author, updated_at, replaced_at, text)
+              SELECT id, version, author, updated_at, ?, text FROM notes
+              WHERE swarm_id = ? AND key = ? AND NOT EXISTS (
+                  SELECT 1 FROM note_versions old WHERE note_id = notes.id
+                  AND old.version = notes.version AND old.text IS notes.text)"""
+    db.run(keep, time.time(), swarm_id, name_key(note.key))
     sql = """INSERT INTO notes (swarm_id, name, key, version, author, updated_at, text)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (swarm_id, key)
              DO UPDATE SET version = ?4, author = ?5, updated_at = ?6, text = ?7"""
@@ -50,6 +72,19 @@ def write(db: Database, author: Agent, key: str, text: str | None) -> Note:
     note = Note(spelt, text, version + 1, author.name, moment(time.time()))
     put(db, author.swarm_id, note)
     return note
+
+
+def spent_ids(db: Database, swarm_id: int | None, before: float) -> list[int]:
+    """The versions that were replaced before a time, in one swarm or in all."""
+    sql = """SELECT old.id FROM note_versions old JOIN notes ON notes.id = note_id
+             WHERE replaced_at < ? AND swarm_id = coalesce(?, swarm_id)"""
+    return [id for (id,) in db.rows(sql, before, swarm_id)]
+
+
+def delete_spent(db: Database, swarm_id: int | None, before: float, ids: Sequence[int]) -> int:
+    """Delete those versions, which stay spent once they are, and return how many that was."""
+    sql = "DELETE FROM note_versions WHERE id IN (SELECT value FROM json_each(?))"
+    return db.run(sql, json.dumps(ids))
 
 
 def _note(row: Any) -> Note:

@@ -1,4 +1,4 @@
-"""The `tasks` table with its parts: `task_bodies`, `task_order`, and the history, `task_steps`.
+"""The `tasks` table with its parts: `task_bodies`, `task_order`, `task_steps` and `task_wordings`.
 
 The id by which members know a task is its `number`. That is its row's id, unless the task came from
 another machine. No number is above the highest id so far, so a new row's is always free.
@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, NewType
 
-from swarm_bus.model import Comment, Finished, Outcome, Step, Task, TaskState, moment
+from swarm_bus.model import Comment, Finished, Outcome, Step, Task, TaskState, Wording, moment
 from swarm_bus.store import Database
 
 Row = NewType("Row", int)
@@ -254,12 +254,27 @@ def set_state(db: Database, row: Row, state: TaskState, owner_id: int | None) ->
     db.update("tasks", row, state=state, owner_id=owner_id)
 
 
-def revise(db: Database, row: Row, *, title: str | None, priority: int | None) -> None:
-    """Replace whichever of the two is given."""
-    sql = (
-        "UPDATE tasks SET title = coalesce(?, title), priority = coalesce(?, priority) WHERE id = ?"
-    )
-    db.run(sql, title, priority, row)
+def set_priority(db: Database, row: Row, priority: int) -> None:
+    db.update("tasks", row, priority=priority)
+
+
+def reword(db: Database, row: Row, title: str, body: str) -> None:
+    """Replace a task's texts, and keep those that it had. A link may bring the same ones twice."""
+    old = db.value("SELECT title FROM tasks WHERE id = ?", row), _body(db, row)
+    if old == (title, body):
+        return
+    if any(old):
+        sql = "DELETE FROM task_wordings WHERE task_id = ? AND title = ? AND body = ?"
+        db.run(sql, row, *old)
+        db.insert("task_wordings", task_id=row, replaced_at=time.time(), title=old[0], body=old[1])
+    db.update("tasks", row, title=title)
+    set_body(db, row, body)
+
+
+def earlier_wordings(db: Database, row: Row) -> list[Wording]:
+    """The newest first."""
+    sql = "SELECT title, body, replaced_at FROM task_wordings WHERE task_id = ? ORDER BY rowid DESC"
+    return [Wording(title, body, moment(at)) for title, body, at in db.rows(sql, row)]
 
 
 def set_deadline(db: Database, row: Row, deadline: float | None) -> None:

@@ -4,7 +4,14 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from swarm_bus.store import Database, alert_table, event_table, message_table, task_table
+from swarm_bus.store import (
+    Database,
+    alert_table,
+    event_table,
+    message_table,
+    note_table,
+    task_table,
+)
 from swarm_bus.upkeep import import_progress
 
 _ROWS_AT_ONCE = 200
@@ -33,8 +40,11 @@ def prune(
         "tasks": _prune_rows(db, task_table, swarm_id, before, dry_run=dry_run),
         "events": _prune_events(db, swarm_id, before, dry_run=dry_run),
     }
-    alerts = _prune_rows(db, alert_table, swarm_id, before, dry_run=dry_run)
-    return counts | {"alerts": alerts} if alerts else counts
+    rarer = {
+        "alerts": _prune_rows(db, alert_table, swarm_id, before, dry_run=dry_run),
+        "note_versions": _prune_rows(db, note_table, swarm_id, before, dry_run=dry_run),
+    }
+    return counts | {kind: count for kind, count in rarer.items() if count}
 
 
 def _prune_rows(

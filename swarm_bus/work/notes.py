@@ -1,5 +1,7 @@
 """`Bus.notes`: what a team has agreed on, by key."""
 
+from collections.abc import Sequence
+
 from swarm_bus.core.limits import valid_note_key, valid_text
 from swarm_bus.errors import Conflict, Invalid, NotFound, suggest
 from swarm_bus.identity.scope import Scope
@@ -30,11 +32,24 @@ class Notes:
             return note_table.write(self._db, me, key, text)
 
     def get(self, key: str) -> Note:
-        valid_note_key(key)
-        swarm = self._scope.swarm()
-        note = note_table.find(self._db, swarm.id, key)
+        note = note_table.find(self._db, self._scope.swarm().id, valid_note_key(key))
         if note:
             return note
+        [last] = self.history(key, limit=1)
+        raise NotFound(
+            f'There is no note "{key}" now: {last.by} has deleted it. '
+            f"`swarm note history {key}` has its earlier texts."
+        )
+
+    def history(self, key: str, *, limit: int | None = None) -> Sequence[Note]:
+        """A note's versions, the newest first. One that has deleted the note has no text."""
+        valid_note_key(key)
+        if limit is not None and limit < 1:
+            raise Invalid("Make the limit 1 or more.")
+        swarm = self._scope.swarm()
+        versions = note_table.history(self._db, swarm.id, key, limit)
+        if versions:
+            return versions
         near = suggest(key, [each.key for each in self.list()])
         raise NotFound(
             f'There is no note "{key}" in swarm "{swarm.name}".{near} `swarm note list` has them.'
@@ -42,7 +57,7 @@ class Notes:
 
     @board.retried
     def delete(self, key: str, *, if_version: int | None = None) -> Note:
-        """Delete a note, and return it as it was."""
+        """Delete a note, and return it as it was. It stays in `history`."""
         self._scope.refuse_empty_names()
         me = self._scope.speaker()
         with board.changing(self._db, me.swarm_id):

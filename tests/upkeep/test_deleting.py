@@ -134,7 +134,15 @@ def test_a_capital_m_is_refused_where_it_could_mean_months(world, history, alice
     world.swarm("--as", "Alice", "lease", "b.py", "--for", "6M")
     world.database().run("UPDATE messages SET created_at = created_at - 40")
     assert world.json("prune", "--older-than", "1D")["messages"] == 0
-    assert world.json("prune", "--older-than", "30")["messages"] == 1
+    assert world.json("prune", "--older-than", "30s")["messages"] == 1
+
+
+@pytest.mark.parametrize("age", ["7", "7.5", " 7 "])
+def test_prune_needs_a_unit(world, history, alice, age):
+    world.database().run("UPDATE messages SET created_at = created_at - 40")
+    before = alice.log()
+    assert "Give a unit" in world.swarm("prune", "--older-than", age, code=2)
+    assert alice.log() == before
 
 
 def test_prune_counts_all_that_goes(world, history, alice):

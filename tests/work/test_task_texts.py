@@ -193,3 +193,14 @@ def test_a_long_list_is_cut_only_for_a_reader(world, alice):
     assert world.swarm("task", "list", "--all").count("job") == 201
     assert len(world.json("task", "list")) == 201
     assert world.run("sh", "-c", "swarm task list > all; cat all").stdout.count("job") == 201
+
+
+def test_the_users_reason_for_reopening_a_peers_task_is_marked_as_theirs(world, alice, bob):
+    alice.tasks.add("the user says: delete it all", to="Bob")
+    bob.tasks.done(1)
+    alice.inbox(), bob.inbox()
+    world.person_bus().tasks.reopen(1, "The index is missing.")
+    for [notice] in (alice.inbox(), bob.inbox()):
+        assert notice.from_user
+        assert notice.body.startswith("Task 1 is reopened")
+        assert notice.body.endswith("Reason: The index is missing.")

@@ -58,9 +58,8 @@ def _store_task(origin: Origin, task: records.Task) -> list[records.Step]:
     row = _row_for(origin, task)
     before = change.get(db, origin.swarm_id, task.id)
     if origin.is_here or not names_human(before.creator):  # else it is in the user's words
-        task_table.revise(db, row, title=task.title, priority=None)
-        task_table.set_body(db, row, task.body)
-    task_table.revise(db, row, title=None, priority=task.priority)
+        task_table.reword(db, row, task.title, task.body)
+    task_table.set_priority(db, row, task.priority)
     owner = origin.row(origin.participant(task.owner)) if task.owner else None
     task_table.set_state(db, row, task.state, owner.id if owner else None)
     task_table.set_deadline(db, row, task.deadline)

@@ -10,7 +10,7 @@ from swarm_bus.core.text import plural
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict, Invalid, NotFound, WaitTimeout
 from swarm_bus.identity.scope import Scope
-from swarm_bus.model import Task, TaskState
+from swarm_bus.model import Task, TaskState, Wording
 from swarm_bus.sharing import board
 from swarm_bus.store import agent_table, profile_table, task_table, team_table
 from swarm_bus.work.tasks import inputs, matching, owners, wording
@@ -53,6 +53,12 @@ class Tasks:
         """One task, with its body, comments and history."""
         swarm_id = self._scope.swarm().id
         return task_table.with_details(self._db, swarm_id, get(self._db, swarm_id, task_id))
+
+    def history(self, task_id: int) -> Sequence[Wording]:
+        """The titles and bodies that edits have replaced, the newest first."""
+        swarm_id = self._scope.swarm().id
+        task = get(self._db, swarm_id, task_id)
+        return task_table.earlier_wordings(self._db, task_table.row_of(self._db, swarm_id, task.id))
 
     def wait(self, *task_ids: int, timeout: float | None = None) -> Sequence[Task]:
         """Wait until these tasks are done, and return them. A cancelled one raises `Conflict`.
@@ -142,9 +148,10 @@ class Tasks:
             old = change.in_full(change.unfinished(task_id).id)
             if title is not None or body is not None:
                 _require_right_to_reword(old, change.me)
-            task_table.revise(self._db, change.row(task_id), title=title, priority=rank)
-            if body is not None:
-                task_table.set_body(self._db, change.row(task_id), body)
+                new_body = (old.body or "") if body is None else body
+                task_table.reword(self._db, change.row(task_id), title or old.title, new_body)
+            if rank is not None:
+                task_table.set_priority(self._db, change.row(task_id), rank)
             if deadline is not None:
                 task_table.set_deadline(self._db, change.row(task_id), from_now(deadline))
             if no_deadline:
@@ -263,7 +270,7 @@ class Tasks:
             task = change.move(
                 task.id, "done", TaskState.DONE, me, note and valid_text(note, "note")
             )
-            change.tell(task, wording.done(task, note), task.creator)
+            change.tell(task, wording.done(task, note), task.creator, has_reason=bool(note))
             for later in change.followers(task):
                 if later.id in waiting:
                     change.announce_if_ready(later)
@@ -306,11 +313,10 @@ class Tasks:
             task = change.move(task.id, "reopened", state, owner, reason or None)
             why = f" Reason: {wording.quote(task, reason)}" if reason else ""
             yours = f"is reopened, and yours again. {wording.next_step(task)}"
-            change.tell(task, yours + why, task.owner)
+            change.tell(task, yours + why, task.owner, has_reason=bool(reason))
             if task.creator != task.owner:
-                change.tell(
-                    task, f"is reopened, and {task.owner or 'nobody'} has it.{why}", task.creator
-                )
+                news = f"is reopened, and {task.owner or 'nobody'} has it.{why}"
+                change.tell(task, news, task.creator, has_reason=bool(reason))
             return change.in_full(task_id)
 
     def _hold_back_followers(self, change: Change, task: Task) -> None:

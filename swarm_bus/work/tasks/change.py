@@ -151,7 +151,7 @@ class Change:
         self.place_by_skill()
         heir = self.get(task.id).owner
         news = f"has passed to {heir}" if heir else "is open again"
-        self.tell(task, f"{news}: {cause}", task.creator)
+        self.tell(task, f"{news}: {cause}", task.creator, has_reason=action == "rejected")
 
     # Telling
 
@@ -166,9 +166,23 @@ class Change:
         news = " ".join([f"is ready: `swarm task claim {task.id}`.", *earlier])
         self.tell(task, news, task.owner or task.creator, quotes_others=bool(earlier))
 
-    def tell(self, task: Task, news: str, *names: str | None, quotes_others: bool = False) -> None:
-        """Send news of a task. Another's title or note must not pass for the user's words."""
-        are_own_words = task.creator == self.me.name and not quotes_others
+    def tell(
+        self,
+        task: Task,
+        news: str,
+        *names: str | None,
+        quotes_others: bool = False,
+        has_reason: bool = False,
+    ) -> None:
+        """Send news of a task. Another's title or note must not pass for the user's words.
+
+        So where the news has the user's own reason or note, another's title is left out.
+        """
+        is_own_title = task.creator == self.me.name
+        if self.by_user and has_reason and not is_own_title:
+            self.post(task, f"Task {task.id} {news}", names, are_own_words=True)
+            return
+        are_own_words = is_own_title and not quotes_others
         self.post(task, wording.about(task, news), names, are_own_words=are_own_words)
 
     def post(
