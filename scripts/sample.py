@@ -6,24 +6,29 @@ Every row comes about as it does for users: through the commands, the API, hooks
 import json
 import os
 import shutil
+import signal
 import sqlite3
 import sys
-from contextlib import closing, contextmanager
+from contextlib import chdir, closing, contextmanager
 from unittest import mock
 
 import httpx
 
 from tests.support import wait_for
 from tests.support.contents import contents
-from tests.support.hooked import fire
+from tests.support.hooked import fire, hook_call
+from tests.support.hubs import TOKEN, Machine, Server
 from tests.support.peers import Echo, Served
 from tests.support.puppet import Puppet
-from tests.support.released import FORMATS, record_install
+from tests.support.released import FORMATS, Sample, record_install
+from tests.support.runs import write_team
 from tests.support.stubs import STUB
 from tests.support.terminals import TmuxServer
+from tests.support.transcripts import append, line
 from tests.support.world import World
 
 DECADES = 90 * 365 * 86400
+HINTS = ("sessions", "tickets", "waits", "leases", "now")  # these mean something only for a while
 DIES_READING = """
 import os, swarm_bus
 with swarm_bus.Bus(name="Crash", swarm="ridge").reading():
@@ -130,9 +135,122 @@ def add_panes(world):
     wait_for(lambda: world.database().value("SELECT max(rings) FROM agents"))
 
 
+def add_teamwork(world):
+    ann, ben = (world.member(name, "work") for name in ("Ann", "Ben"))
+    (world.project / "plan é.bin").write_bytes(bytes(range(256)))
+    ben.channels.subscribe("design")
+    ann.channels.post("design", "@Ben, the plan", attach=["plan é.bin"])
+    ann.send("Ben", "two files", attach=["plan é.bin", world.script("tool", "true")])
+    ann.send("Bob@ridge", "from another swarm")
+    world.person_bus(swarm="work").send("Ann", "from the person")
+    ann.notes.set("api", "first")
+    ben.notes.set("api", "Errors have a code.")
+    ann.notes.delete(ann.notes.set("scrap", "deleted").key)
+    decided = ann.votes.open("Which store?", ["SQLite", "files"])
+    for voter in (ann, ben):
+        voter.votes.cast(decided.id, "SQLite")
+    ann.votes.cast(ann.votes.open("Which name?", ["a", "b"], timeout=DECADES).id, "a")
+    ben.set_profile(skills=["python"], capacity=2, mode="paused")
+
+    world.commit({"code": "1"})
+    (world.project / "unsaved").touch()
+    for title in ("Reopened", "Kept"):
+        task = ann.tasks.add(title, body="# What\nAll of it.")
+        ann.tasks.edit(task.id, priority=1)
+        ben.tasks.comment(task.id, "a comment")
+        ann.tasks.done(ann.tasks.claim(task.id).id, note="finished")
+    ann.tasks.claim(ann.tasks.add("Overtook", after=[task.id - 1]).id)
+    ann.tasks.reopen(task.id - 1, "not yet")
+    ann.tasks.add("Needs a skill", skill="python")
+    (world.project / "unsaved").unlink()
+
+
+def add_backup(world):
+    """Of a swarm with an attachment that nothing else has."""
+    dora = world.member("Dora", "deleted")
+    (world.project / "kept.txt").write_text("only in the backup")
+    dora.send("Dora", "backed up", attach=["kept.txt"])
+    dora.notes.set("saved", "a note in the backup")
+    dora.tasks.add("A task in the backup")
+    (world.project / "kept.txt").unlink()
+    world.bus().delete("deleted")
+
+
+def add_runs(world):
+    """One that has passed its check, and one that has failed and can be resumed."""
+    work = "cat >/dev/null; echo 2 >code; git commit -qam work; echo finished"
+    write_team(world, {"name": "Dev", "command": ["sh", "-c", work], "worktree": True}, check=":")
+    world.swarm("run", "--swarm", "passed", "--prompt", "change it")
+    fails = "[ -e ~/mended ] || exit 7; cat >/dev/null; echo mended"
+    write_team(world, {"name": "Dev", "command": ["sh", "-c", fails]})
+    assert world.run("swarm", "run", "--swarm", "failed", "--prompt", "try").returncode == 1
+
+
+def add_team(world):
+    """Members in tabs: one has crashed in a task, and one has used tokens and asks for approval."""
+    tmux, lead = TmuxServer(world, "team"), world.member("Lead", "team")
+    world.env["SWARM_NAME"] = "team"
+    keys = {"restart": False, "env.COLOUR": "green", "prompt": "be the coder"}
+    write_team(world, {"name": "Coder", **keys}, name="team", max_tokens=10**6)
+    world.swarm("up", env=tmux.outside)
+    late = lead.tasks.add("Late", deadline=0.001)
+    world.bus("Coder", "team").tasks.claim(lead.tasks.add("Dropped").id)
+    os.kill(lead.member("Coder").pid, signal.SIGKILL)
+    wait_for(lambda: {"died", "overdue"} <= {alert.kind for alert in lead.alerts.list()})
+    lead.reap("Coder")
+    lead.tasks.cancel(late.id)
+
+    asker = Puppet(world, tmux.open()).join("Asker")
+    transcript = world.home / f".claude/projects/-project/{asker.session}.jsonl"
+    append(transcript, line(asker.session, "reply"))
+    assert lead.member("Asker").usage
+    lead.lease(".swarm/worktrees/team/Lead/a.py", seconds=DECADES)
+    folder = f"{world.project}/.swarm/worktrees/team/Asker"
+    assert fire(asker, "edit", cwd=folder, tool_input={"file_path": "a.py"})
+    asker.set(mode="dialog")
+    argv, payload = hook_call(asker, "approval", tool_name="Bash", tool_input={"command": "make"})
+    hook = world.start(*argv)
+    hook.stdin.write(payload)
+    hook.stdin.close()
+    [alert] = wait_for(lambda: [each for each in lead.alerts.list() if each.kind == "approval"])
+    world.person_bus(swarm="team").alerts.deny(alert.id, "not now")
+    asker.session = "after-clear"
+    fire(asker, "start", source="clear")
+    world.start("swarm", "ask", "Human", "Ship it?", "--as", "Lead")
+    wait_for(lambda: "question" in [each.kind for each in lead.alerts.list()])
+
+
+def add_link(world):
+    """With mail and a task from the other machine, half of a record, and one that is unsent."""
+    room = {"store_dir": str(world.root / "hub"), "max_file_store": 400_000}
+    hub = Server(world, jetstream=room)
+    world.env |= {"SWARM_NAME": "linked", "HUB_TOKEN": TOKEN}
+    far = Machine(world, "far").link(hub)
+    remy = far.member("Remy")
+    remy.tasks.add("From afar")
+    lin = world.member("Lin", "linked")
+    lin.links.link(hub.url, token_env="HUB_TOKEN", machine="near", trust=True)
+    wait_for(lambda: len(remy.members()) == 2)
+    remy.send("Lin", "from the other machine")
+    world.swarm("spawn", "--name", "Gone", env=far.env | TmuxServer(world, "far").outside)
+    far.bus("Gone").tasks.claim(remy.tasks.add("Never finished").id)
+    os.kill(remy.member("Gone").pid, signal.SIGKILL)
+    wait_for(lambda: lin.unread() and lin.alerts.list(), 90)
+    lin.tasks.claim()
+    remy.send("Lin", "x" * 600_000)
+    wait_for(lambda: world.database().value("SELECT 1 FROM record_parts"))
+    hub.kill()
+    lin.send("Remy", "not yet sent")
+    wait_for(lambda: lin.links.list()[0].trouble and lin.links.list()[0].unsent)
+
+
 @contextmanager
 def new_world():
-    with closing(World()) as world, mock.patch.dict(os.environ, world.env, clear=True):
+    with (
+        closing(World()) as world,
+        mock.patch.dict(os.environ, world.env, clear=True),
+        chdir(world.project),
+    ):
         yield world
 
 
@@ -146,8 +264,13 @@ def main(name):
         sys.exit(f"{database.name} exists, and may have been released.")
     with new_world() as world:
         installed = record_install(world)
-        for add in (add_mail, add_work, add_calls_from_afar, add_losses, add_endpoint, add_panes):
+        for add in (
+            *(add_mail, add_work, add_calls_from_afar, add_losses, add_endpoint, add_teamwork),
+            *(add_backup, add_runs, add_panes, add_team, add_link),
+        ):
             add(world)
+        passing = shutil.ignore_patterns("swarm.db*", "swarm.log", "locks", *HINTS)
+        shutil.copytree(world.state, FORMATS / name, ignore=passing)
         with (
             closing(sqlite3.connect(world.state / "swarm.db")) as live,
             closing(sqlite3.connect(database)) as copy,
@@ -155,9 +278,8 @@ def main(name):
             live.backup(copy)
     save(FORMATS / f"{name}-install.json", installed)
     with new_world() as world:
-        world.state.mkdir()
-        shutil.copy(database, world.state / "swarm.db")
-        save(database.with_suffix(".json"), contents(world))
+        sample = Sample(world, name)
+        save(database.with_suffix(".json"), sample.as_kept(contents(world)))
 
 
 if __name__ == "__main__":

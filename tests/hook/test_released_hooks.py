@@ -46,7 +46,8 @@ def use_common_hooks(bob, alice):
     alice.send("Bob", "with the prompt", quiet=True)
     assert "with the prompt" in bob.fire("UserPromptSubmit", "prompt", prompt="work")
     assert alice.member("Bob").state == "busy"
-    bob.fire("PermissionRequest", "dialog")
+    [event] = (event for trigger, event in bob.commands if trigger == "PermissionRequest")
+    bob.fire("PermissionRequest", event)
     assert alice.member("Bob").state == "blocked"
     for trigger, event in (("PostToolUse", "tool"), ("Stop", "stop")):
         alice.send("Bob", f"at {trigger}")
@@ -71,7 +72,10 @@ def test_every_hook_of_claude_code(world, pane, alice):
     editing = {"cwd": str(world.project), "tool_input": {"file_path": "held.py"}}
     assert '"deny"' in bob.fire("PreToolUse", "edit", **editing)
     assert bob.fire("Stop", "stop") == ""
-    assert bob.unused == {("Stop", "wait")}
+    if ("StopFailure", "fail") in bob.commands:
+        bob.fire("StopFailure", "fail", error="rate_limit")
+        assert alice.member("Bob").state == "failed"
+    assert {event for _, event in bob.unused} == {"wait"}
 
 
 def test_the_sleeping_hook_of_claude_code(world, pane, alice):

@@ -1,22 +1,18 @@
 """What any release stored opens, whole, in this one."""
 
-import json
-import shutil
-import socket
-import sqlite3
 from collections import Counter
-from contextlib import closing
 
 import pytest
 
 from swarm_bus.store import Database
 from swarm_bus.system.paths import Home
 from tests.support.contents import contents
-from tests.support.released import FORMATS
+from tests.support.released import FORMATS, Sample
 
 SAMPLES = sorted(path.stem for path in FORMATS.glob("*.db"))
 every_sample = pytest.mark.parametrize("sample", SAMPLES, indirect=True)
 full_sample = pytest.mark.parametrize("sample", ["1-full"], indirect=True)
+whole_folder = pytest.mark.parametrize("sample", ["18"], indirect=True)
 
 # Where a migration moves or reshapes a released table: the query that gives its rows back.
 RESHAPED: dict[str, str] = {}
@@ -30,38 +26,6 @@ KINDS = {
     "task_steps.action": "added assigned claimed done cancelled rejected released",
     "events.type": "message delivery join leave state status task lease release gap reset",
 }
-
-
-class Sample:
-    """A copy in the world's state folder, which today's code has yet to open."""
-
-    def __init__(self, world, name):
-        self.path = world.state / "swarm.db"
-        world.state.mkdir()
-        shutil.copy(FORMATS / f"{name}.db", self.path)
-        readings = (FORMATS / f"{name}.json").read_text()
-        # Its endpoint's port may be anyone's by now, so calls go to one that is held closed.
-        closed = world.cleanup.enter_context(socket.socket())
-        closed.bind(("127.0.0.1", 0))
-        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        for (old,) in self.rows("SELECT json_extract(details, '$.url') FROM agents"):
-            if old:
-                self.rows("UPDATE agents SET details = replace(details, ?, ?)", old, url)
-                readings = readings.replace(old, url)
-        self.readings = json.loads(readings)
-
-    def rows(self, query, *params):
-        with closing(sqlite3.connect(self.path, isolation_level=None)) as sql:
-            return sql.execute(query, params).fetchall()
-
-    def columns(self):
-        """The names of the columns of each table that holds users' data."""
-        tables = self.rows(
-            """SELECT name FROM sqlite_master
-               WHERE type = 'table' AND name NOT GLOB '*sqlite_*' AND name NOT GLOB 'search*'"""
-        )
-        query = "SELECT name FROM pragma_table_info(?)"
-        return {table: [name for (name,) in self.rows(query, table)] for (table,) in tables}
 
 
 @pytest.fixture
@@ -93,7 +57,7 @@ def test_the_full_sample_holds_every_kind_of_row(sample):
 @every_sample
 def test_every_row_survives_with_every_value(world, sample):
     queries = {
-        table: f"SELECT {', '.join(columns)} FROM {table}"
+        table: f"SELECT [{'], ['.join(columns)}] FROM {table}"
         for table, columns in sample.columns().items()
     }
     before = {table: Counter(sample.rows(query)) for table, query in queries.items()}
@@ -118,7 +82,8 @@ def test_an_opened_sample_is_as_sound_as_a_new_database(world, sample):
 
 @every_sample
 def test_everything_reads_as_it_did(world, sample):
-    assert narrowed(contents(world), sample.readings) == sample.readings
+    then = sample.readings()
+    assert narrowed(sample.as_kept(contents(world)), then) == then
 
 
 @every_sample
@@ -140,3 +105,36 @@ def test_mail_that_was_on_its_way_still_arrives(world, sample):
     ]
     for name, body in (("Person", "shown as a notice"), ("Stuck", "left in the box")):
         assert [message.body for message in world.bus(name, "tabs").inbox()] == [body]
+
+
+@whole_folder
+def test_the_whole_folder_has_rows_in_every_table(sample):
+    assert [table for table in sample.columns() if not sample.rows(f"SELECT 1 FROM {table}")] == []
+
+
+@whole_folder
+def test_its_backup_is_restored_with_its_attachment(world, sample):
+    world.bus().cleanup.restore("deleted@2")
+    dora = world.member("Dora", "deleted")
+    [message] = dora.inbox()
+    assert (message.body, dora.attachment(message.id)) == ("backed up", b"only in the backup")
+    assert dora.notes.get("saved").text == "a note in the backup"
+    assert [task.title for task in dora.tasks.list()] == ["A task in the backup"]
+
+
+@whole_folder
+def test_its_runs_and_its_crashed_member_are_reported(world, sample):
+    assert world.json("report", "--run", "1")["result"] == "finished"
+    assert "exited with status 7" in world.swarm("report", "--run", "2")
+    assert "esc to interrupt" in world.person("read", "Coder", "--previous", "-s", "team")
+
+
+@whole_folder
+def test_its_link_keeps_its_key_and_what_it_had_to_send(world, sample):
+    [link] = world.bus(swarm="linked").links.list()
+    assert (link.machine, link.unsent, [each.name for each in link.machines]) == (
+        "near",
+        1,
+        ["far"],
+    )
+    assert [link.key] == [key for _, _, key, _ in sample.readings()["linked"]["links"]]

@@ -23,10 +23,22 @@ def _of_swarm(world, swarm):
         "search": [message.id for message in bus.log(search="cafe")],
         "tasks": [bus.tasks.show(task.id) for task in bus.tasks.list()],
         "leases": bus.leases(),
+        "channels": bus.channels.list(),
+        "notes": [bus.notes.get(note.key) for note in bus.notes.list()],
+        "votes": bus.votes.list(),
+        "alerts": bus.alerts.list(),
+        "runs": bus.runs.list(),
+        "links": [(link.url, link.machine, link.key, link.trust) for link in bus.links.list()],
+        "backups": [backup[:2] + backup[3:] for backup in bus.cleanup.backups()],
+        "attachments": [
+            bus.attachment(message.id, file.name).hex()
+            for message in bus.log()
+            for file in message.attachments
+        ],
     }
     members = [
         {key: value for key, value in to_json(member).items() if key not in PASSING}
-        | {"inbox": to_json(world.bus(member.name, swarm.name).inbox(peek=True))}
+        | {"inbox": _inbox(world, member)}
         for member in _members(bus, events)
     ]
     return {key: to_json(value) for key, value in found.items()} | {"members": members}
@@ -39,3 +51,9 @@ def _members(bus, events):
         with suppress(NotFound):  # it has left
             found.append(bus.member(name))
     return found
+
+
+def _inbox(world, member):
+    if member.transport == "link":
+        return None
+    return to_json(world.bus(member.name, member.swarm).inbox(peek=True))

@@ -1,9 +1,13 @@
-"""What `swarm install` wrote in a release, kept with blanks for the paths of its machine."""
+"""What a release left on its users' disks, kept with blanks for the paths of its machine."""
 
 import json
 import shlex
+import shutil
+import socket
+import sqlite3
 import sys
 import sysconfig
+from contextlib import closing
 from pathlib import Path
 
 import swarm_bus
@@ -46,3 +50,51 @@ def install_as_released(world, name="1-install.json"):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
         path.chmod(0o755 if path.suffix == ".sh" else 0o644)
+
+
+class Sample:
+    """A release's state folder, copied to the world's, which today's code has yet to open."""
+
+    def __init__(self, world, name):
+        self.name, self.path = name, world.state / "swarm.db"
+        world.state.mkdir()
+        if (FORMATS / name).is_dir():
+            shutil.copytree(FORMATS / name, world.state, dirs_exist_ok=True)
+        shutil.copy(FORMATS / f"{name}.db", self.path)
+        self._kept_as = {str(world.state): "{{state}}"}
+        # The ports of its endpoint and its hub may be anyone's by now, so closed ones stand in.
+        places = [("agents", "details", "json_extract(details, '$.url')"), ("links", "url", "url")]
+        for table, column, url in places:
+            for (old,) in (
+                self.rows(f"SELECT {url} FROM {table}") if table in self.columns() else ()
+            ):
+                if old:
+                    closed = world.cleanup.enter_context(socket.socket())
+                    closed.bind(("127.0.0.1", 0))
+                    new = f"{old.partition(':')[0]}://127.0.0.1:{closed.getsockname()[1]}"
+                    self.rows(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", old, new)
+                    self._kept_as[new] = old
+
+    def readings(self):
+        """What the release read from it."""
+        return json.loads((FORMATS / f"{self.name}.json").read_text())
+
+    def as_kept(self, readings):
+        """Readings, without this copy's own paths and ports."""
+        text = json.dumps(readings)
+        for here, kept in self._kept_as.items():
+            text = text.replace(here, kept)
+        return json.loads(text)
+
+    def rows(self, query, *params):
+        with closing(sqlite3.connect(self.path, isolation_level=None)) as sql:
+            return sql.execute(query, params).fetchall()
+
+    def columns(self):
+        """The names of the columns of each table that holds users' data."""
+        tables = self.rows(
+            """SELECT name FROM sqlite_master
+               WHERE type = 'table' AND name NOT GLOB '*sqlite_*' AND name NOT GLOB 'search*'"""
+        )
+        query = "SELECT name FROM pragma_table_info(?)"
+        return {table: [name for (name,) in self.rows(query, table)] for (table,) in tables}
