@@ -347,14 +347,16 @@ class Bus:
     def report(self, *, since: float | None = None) -> model.Report:
         """What needs the person, what is stuck and what was done. `since` is in seconds ago."""
         from swarm_bus.runs import report
+        from swarm_bus.store import secrets
 
-        return report.gather(self._db, self.swarm(), since)
+        found = report.gather(self._db, self.swarm(), since)
+        return secrets.mask(self._db.home, self._scope.caller.env).record(found)
 
     def post_report(self, pr: int, *, since: float | None = None) -> model.Posted:
         """Put the report on a GitHub pull request, in place of this swarm's earlier one there."""
         from swarm_bus.runs import posting, wording
 
-        found = self.report(since=since)
+        found = wording.for_others(self.report(since=since))
         return posting.post(wording.page_of(found), pr, found.swarm, self._scope.caller.env)
 
     def events(

@@ -140,7 +140,7 @@ def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
         failure = None if reported is State.BUSY else host.sessions.failure(binding)
         facts = facts._replace(
             view=view,
-            failure=failure or _failure_from_hook(agent, facts),
+            failure=_masked(home, failure or _failure_from_hook(agent, facts)),
             reported=reported,
             starting=facts.starting and not reported,
             leftover=bool(typed_in_box(view, agent.typed)),
@@ -164,6 +164,15 @@ def _hook_state(home: Home, agent: Agent) -> State | None:
     ):
         return State.BUSY
     return agent.activity
+
+
+def _masked(home: Home, failure: Failure | None) -> Failure | None:
+    """An API's error may repeat the key. These words go into receipts and notices."""
+    if not failure:
+        return None
+    from swarm_bus.store import secrets
+
+    return secrets.mask(home).record(failure)
 
 
 def _failure_from_hook(agent: Agent, facts: Facts) -> Failure | None:

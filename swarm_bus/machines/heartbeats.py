@@ -10,7 +10,14 @@ from swarm_bus.machines import decoding, outgoing
 from swarm_bus.members import roster
 from swarm_bus.model import AlertKind
 from swarm_bus.sharing import records
-from swarm_bus.store import Database, agent_table, alert_table, delivery_table, machine_table
+from swarm_bus.store import (
+    Database,
+    agent_table,
+    alert_table,
+    delivery_table,
+    machine_table,
+    secrets,
+)
 from swarm_bus.store.alert_table import Concern
 from swarm_bus.store.link_table import LinkRow
 
@@ -23,19 +30,20 @@ _RAISED_EVERYWHERE = (AlertKind.QUESTION, AlertKind.OVERDUE, AlertKind.LINK)
 def compose(db: Database, swarm_id: int) -> records.Heartbeat:
     """This probes the members, which may take a while."""
     agents = list(filter(outgoing.is_shared, agent_table.members(db, swarm_id)))
+    mask = secrets.mask(db.home)
     standings = []
     for agent, member in zip(agents, roster.describe(db, agents, None), strict=True):
         waiting = delivery_table.first_undelivered(db, agent)
         standing = records.Standing(
             name=member.name,
             state=member.state,
-            status=member.status,
+            status=member.status and mask(member.status)[:MAX_LABEL],
             since=member.since.timestamp() if member.since else None,
             host=member.host,
             cwd=member.cwd and member.cwd[-MAX_LABEL:],
             branch=member.branch and member.branch[:MAX_LABEL],
             usage=member.usage,
-            holdup=waiting.reason[:MAX_LABEL] if waiting else None,
+            holdup=mask(waiting.reason)[:MAX_LABEL] if waiting else None,
         )
         standings.append(standing)
     alerts = [

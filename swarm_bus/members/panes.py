@@ -6,11 +6,13 @@ from swarm_bus.core.limits import valid_label
 from swarm_bus.errors import Invalid, NotFound, suggest
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Workspace
-from swarm_bus.store import Database, agent_table, launch_table
+from swarm_bus.store import Database, agent_table, launch_table, secrets
+from swarm_bus.system import processes
 from swarm_bus.terminals import choosing
 from swarm_bus.terminals.base import ArrangesTabs, ArrangesWorkspaces, OpensTabs, ReadsAndTypes
 
 MAX_LINES = 100_000
+_ROWS_OF_A_SECRET = 20  # one that is wrapped may start above the lines that are wanted
 
 
 def read(db: Database, agent: Agent, lines: int, *, previous: bool = False) -> str:
@@ -20,18 +22,23 @@ def read(db: Database, agent: Agent, lines: int, *, previous: bool = False) -> s
     last = launch_table.find(db, agent)
     has_ended = last and last.status is not None and agent.binding.process in (None, last.process)
     if last and last.last_screen is not None and (has_ended or previous):
-        return _last_lines(last.last_screen, lines)
+        return _last_lines(secrets.mask(db.home)(last.last_screen), lines)
     if previous:
         raise NotFound(f'No earlier screen of "{agent.name}" is kept. Leave out --previous.')
     if agent.left_at:
         raise NotFound(f'"{agent.name}" has left swarm "{agent.swarm}", and no screen is kept.')
-    return read_live(agent, lines)
+    return read_live(db, agent, lines)
 
 
-def read_live(agent: Agent, lines: int) -> str:
-    """The last lines of a member's pane."""
+def read_live(db: Database, agent: Agent, lines: int) -> str:
+    """The last lines of a member's pane, with no secret in them."""
     pane = pane_of(agent)
-    return _last_lines(terminals.of(pane).require(ReadsAndTypes).history(pane, lines), lines)
+    process = agent.binding.process
+    mask = secrets.mask(
+        db.home, processes.environment(processes.pid_of(process)) if process else {}
+    )
+    rows = terminals.of(pane).require(ReadsAndTypes).history(pane, lines + _ROWS_OF_A_SECRET)
+    return _last_lines(mask(rows), lines)
 
 
 def _last_lines(text: str, count: int) -> str:

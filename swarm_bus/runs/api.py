@@ -1,14 +1,15 @@
 """`Bus.runs`."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from swarm_bus.core.secrets import Mask, Secret, quoted_in
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Posted, Run
 from swarm_bus.runs import history
-from swarm_bus.store import run_table
+from swarm_bus.store import environments, run_table, secrets, task_table
 from swarm_bus.store.run_table import Job, StoredRun
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ class Runs:
         return self._conduct(run, team, timeout, progress, raw, resume=True, words=prompt)
 
     def get(self, run_id: int) -> Run:
-        return history.in_full(self._db, run_table.get(self._db, run_id))
+        return self._mask().record(history.in_full(self._db, run_table.get(self._db, run_id)))
 
     def post(self, run_id: int, pr: int) -> Posted:
         """Put a run's report on a GitHub pull request, in place of the same team's earlier one."""
@@ -101,7 +102,23 @@ class Runs:
     def list(self) -> list[Run]:
         """Oldest first: those of the swarm that was named, or else all."""
         swarm_id = self._scope.swarm().id if self._scope.chosen else None
-        return [history.in_brief(self._db, run) for run in run_table.every(self._db, swarm_id)]
+        runs = run_table.every(self._db, swarm_id)
+        return self._mask().record([history.in_brief(self._db, run) for run in runs])
+
+    def _mask(self) -> Mask:
+        return secrets.mask(self._db.home, self._scope.caller.env)
+
+    def _remember_quoted(self, run: StoredRun, known: Sequence[Secret]) -> None:
+        """Tasks stay exact, and whoever posts the report may not know the secrets in them."""
+        db = self._db
+        texts = [run.job.prompt]
+        for listed in task_table.in_swarm(db, run.swarm_id, finished=True):
+            task = task_table.find(db, run.swarm_id, listed.id) or listed
+            texts += [task.title, *(step.note for step in task.history)]
+        quoted = quoted_in("\n".join(filter(None, texts)), known)
+        if quoted:
+            with db.write():
+                run_table.set_quoted_file(db, run.id, environments.keep(db, quoted))
 
     def _conduct(
         self,
@@ -119,12 +136,20 @@ class Runs:
         for note in team.notes:
             progress(f"Note: {note}")
         scope = Scope(self._db, self._scope.caller, run.swarm)
-        conductor = Conductor(scope, run, team, timeout, Listeners(progress, raw))
+        envs = (order.env for order in team.agents)
+        known = [*secrets.known(self._db.home, scope.caller.env, *envs)]
+        mask = Mask(known)
+        listeners = Listeners(
+            lambda line: progress(mask(line)), lambda name, line: raw(name, mask(line))
+        )
+        conductor = Conductor(scope, run, team, timeout, listeners)
         try:
             conductor.conduct(resume=resume, words=words)
         except KeyboardInterrupt:
             progress(f"Run {run.id} was interrupted. To go on: swarm run --resume {run.id}")
             raise
+        finally:
+            self._remember_quoted(run, known)
         try:
             return self.get(run.id)
         except NotFound:

@@ -6,6 +6,7 @@ from datetime import datetime
 from swarm_bus.core.text import excerpt, plural
 from swarm_bus.model import (
     Alert,
+    AlertKind,
     Branch,
     Commit,
     Finished,
@@ -24,6 +25,10 @@ MAX_ITEMS = 50
 MAX_COMMITS = 10
 MAX_QUOTE = 2000
 MAX_PAST_ALERT = 100
+_PRIVATE = {
+    AlertKind.APPROVAL: "It asks for a permission.",
+    AlertKind.QUESTION: "It has a question.",
+}
 
 
 def page_of(found: Report) -> Page:
@@ -50,6 +55,16 @@ def page_of(found: Report) -> Page:
         summary=_summary(found),
         sections=[section for section in sections if section.items or section.rows],
     )
+
+
+def for_others(found: Report) -> Report:
+    """Without the person's mail, and without what members have asked them to allow."""
+
+    def bare(alerts: Sequence[Alert]) -> tuple[Alert, ...]:
+        return tuple(each._replace(text=_PRIVATE.get(each.kind, each.text)) for each in alerts)
+
+    mail = tuple(each._replace(body="") for each in found.mail)
+    return found._replace(alerts=bare(found.alerts), cleared=bare(found.cleared), mail=mail)
 
 
 def _summary(found: Report) -> str:

@@ -31,10 +31,13 @@ class Concern(NamedTuple):
 
 
 def raise_once(db: Database, swarm_id: int, concern: Concern) -> Alert | None:
-    """Store an alert and return it, unless its cause has one that is open."""
+    """Store an alert and return it, unless its cause has one that is open. It holds no secret."""
+    from swarm_bus.store import secrets  # which would delay every hook
+
     with db.write():
         if (concern.kind, concern.cause) in open_causes(db, swarm_id):
             return None
+        concern = concern._replace(text=secrets.mask(db.home)(concern.text))
         alert_id = db.insert(
             "alerts",
             swarm_id=swarm_id,

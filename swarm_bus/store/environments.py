@@ -7,10 +7,12 @@ no row does.
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from swarm_bus.errors import NotFound
 from swarm_bus.store import Database, launch_table, run_table, team_table
+from swarm_bus.system.paths import Home
 
 _FOLDER = "environments"
 _NAME = r"swarm-env-[0-9a-f]{16}\.json"
@@ -38,6 +40,15 @@ def load(db: Database, name: str | None) -> dict[str, str]:
             "This member's env is no longer kept, since no backup holds it. "
             "Once it has stopped, start it with `swarm up`."
         ) from None
+
+
+def every(home: Home) -> Iterator[dict[str, str]]:
+    """All that are kept, but for a file that is just being written or deleted."""
+    folder = home.file(_FOLDER)
+    for name in os.listdir(folder) if os.path.isdir(folder) else ():
+        if re.fullmatch(_NAME, name):
+            with suppress(FileNotFoundError, ValueError), open(home.file(_FOLDER, name)) as file:
+                yield json.load(file)
 
 
 def forget_unused(db: Database) -> None:

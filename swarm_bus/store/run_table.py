@@ -29,6 +29,8 @@ class Job(NamedTuple):
     """The team's name, to which its swarm's may add a number."""
     values_file: str | None = None
     """Where `environments` keeps what `--set` gave."""
+    quoted_file: str | None = None
+    """Where it keeps the secrets that the job or the tasks hold, for a later report to mask."""
     check: str | None = None
     """The team's, when the run last began. It is compared with the file's, and never run."""
 
@@ -96,9 +98,12 @@ def every(db: Database, swarm_id: int | None = None) -> list[StoredRun]:
 
 
 def values_files(db: Database) -> set[str]:
-    return {
-        name for (name,) in db.rows("SELECT json_extract(job, '$.values_file') FROM runs") if name
-    }
+    sql = "SELECT json_extract(job, '$.values_file'), json_extract(job, '$.quoted_file') FROM runs"
+    return {name for row in db.rows(sql) for name in row if name}
+
+
+def set_quoted_file(db: Database, run_id: int, name: str | None) -> None:
+    db.run("UPDATE runs SET job = json_set(job, '$.quoted_file', ?) WHERE id = ?", name, run_id)
 
 
 def add_members(db: Database, run_id: int, names: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ member's row records, and no file is ever replaced.
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from swarm_bus.core.agent import Agent, Mode
@@ -16,6 +16,7 @@ from swarm_bus.system.paths import Home
 _FOLDER = "tokens"
 _LONGEST_WORD = 12
 _MOST_DIGITS = 2
+_MOST_BYTES = 16_384
 _REGISTERING_TAKES = 60  # seconds, at the very most
 
 
@@ -76,6 +77,15 @@ def keep(home: Home, token: str | None) -> str:
 def kept(home: Home, token_file: str) -> str | None:
     """What `keep` has stored."""
     return _read(home.file(_FOLDER, token_file)).strip() if token_file else None
+
+
+def every(home: Home) -> Iterator[str]:
+    """What is in each file of the folder that is small enough to be a token."""
+    with suppress(FileNotFoundError), os.scandir(home.file(_FOLDER)) as files:
+        for file in files:
+            with suppress(OSError):
+                if file.is_file() and file.stat().st_size <= _MOST_BYTES:
+                    yield _read(file.path)
 
 
 def discard(home: Home, token_file: str) -> None:

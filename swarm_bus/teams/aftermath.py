@@ -70,7 +70,7 @@ def _member_in_tab(db: Database, keeper: str) -> Agent | None:
 def _record(db: Database, agent: Agent, keeper: str, status: int) -> None:
     screen = None
     with suppress(SwarmError):  # not every terminal can be read
-        screen = panes.read_live(agent, _KEPT_LINES)
+        screen = panes.read_live(db, agent, _KEPT_LINES)
     with db.write():
         if _member_in_tab(db, keeper):
             launch_table.end(db, agent, status, screen)

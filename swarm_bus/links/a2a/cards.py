@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import httpx
 
+from swarm_bus.core.secrets import TOKEN, Mask
 from swarm_bus.errors import TransportError
 from swarm_bus.links.a2a import (
     DEDUPLICATES,
@@ -67,7 +68,7 @@ async def _fetch(
                 response = await client.get(url.copy_with(path=candidate))
                 if response.status_code not in (404, 410):
                     text = response.raise_for_status().content.decode("utf-8-sig")
-                    card = json.loads(http.redact(text, token))
+                    card = json.loads(Mask([(TOKEN, token or "")])(text))
                     return _understand(card, url.copy_with(path=f"{base}/"))
     except (TimeoutError, httpx.HTTPError, httpx.InvalidURL, Unconfirmed) as error:
         problem = http.explain(error)

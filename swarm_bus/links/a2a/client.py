@@ -12,6 +12,7 @@ from a2a.client import A2AClientError, Client, ClientConfig, create_client
 from a2a.utils.errors import A2AError
 
 from swarm_bus.core.files import File
+from swarm_bus.core.secrets import TOKEN, Mask
 from swarm_bus.errors import TransportError
 from swarm_bus.links.a2a import Rejected, Unavailable, Unconfirmed, cards, http, parts
 from swarm_bus.model import Card
@@ -64,6 +65,7 @@ class Peer:
     def __init__(self, endpoint: str, token: str | None, patience: float) -> None:
         self._url = http.parse(endpoint)
         self._token = token
+        self._mask = Mask([(TOKEN, token or "")])
         self._patience = patience
         self._card: Card | None = None
 
@@ -94,7 +96,7 @@ class Peer:
                 if not event.HasField("message"):
                     raise ValueError("neither a task nor a message")
                 text, files = self._read([event.message])
-                context = self._redact(event.message.context_id)
+                context = self._mask(event.message.context_id)
                 return Progress(Phase.DONE, text, context=context, files=files)
 
         return asyncio.run(call())
@@ -132,11 +134,11 @@ class Peer:
         # A rate limit has a code of the server's own. With a standard one, the work has begun.
         if type(error) is A2AClientError and re.search(_RATE_LIMITED, str(error)):
             return Unavailable("it is limiting the rate of requests", retry_after=10)
-        return Objection(self._redact(str(error))[:500])
+        return Objection(self._mask(str(error))[:500])
 
     def _progress(self, task: types.Task) -> Progress:
         ids = task.id + task.context_id
-        if not task.id or self._redact(ids) != ids:
+        if not task.id or self._mask(ids) != ids:
             raise ValueError("a task id that cannot be stored")
         phase = _PHASES.get(task.status.state, Phase.FAILED)
         if not task.status.state:  # misspelt by the peer, as in a lower-case "working"
@@ -146,7 +148,7 @@ class Peer:
             ending = types.TaskState.Name(task.status.state).rpartition("_")[2].lower()
             text = f"The task ended as {ending}. {text}"
         stamp = f"{task.status.message.message_id} {task.status.timestamp.ToNanoseconds()}"
-        return Progress(phase, text, task.id, task.context_id, self._redact(stamp), files)
+        return Progress(phase, text, task.id, task.context_id, self._mask(stamp), files)
 
     def _read(self, sources: Sequence[types.Message | types.Artifact]) -> tuple[str, list[File]]:
         """Their text and files, without the token. What one repeats of another is left out."""
@@ -156,10 +158,7 @@ class Peer:
         }
         found = parts.read(part for source in distinct.values() for part in source.parts)
         files = [
-            File(self._redact(name), self._redact(content.decode("latin-1")).encode("latin-1"))
+            File(self._mask(name), self._mask(content.decode("latin-1")).encode("latin-1"))
             for name, content in found.files
         ]
-        return self._redact(found.text), files
-
-    def _redact(self, text: str) -> str:
-        return http.redact(text, self._token)
+        return self._mask(found.text), files

@@ -56,11 +56,6 @@ def origin(url: httpx.URL) -> tuple[str, str, int | None]:
     return url.scheme, url.host, url.port
 
 
-def redact(text: str, token: str | None) -> str:
-    """A peer's text without the token. One as short as a word would take real words with it."""
-    return text.replace(token, "[token]") if token and len(token) >= 8 else text
-
-
 def mend(document: bytes) -> bytes:
     """JSON with U+FFFD for each half of an emoji, over which protobuf would refuse the whole.
 

@@ -18,7 +18,7 @@ from swarm_bus.delivery import budget, gate, mailbox, outage, router
 from swarm_bus.errors import SwarmError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import State
-from swarm_bus.store import Database, agent_table, launch_table, run_table
+from swarm_bus.store import Database, agent_table, launch_table, run_table, secrets
 from swarm_bus.teams import launch
 from swarm_bus.teams.headless import notes
 from swarm_bus.teams.headless.agents import Custom, Hosted, Program, Result
@@ -88,6 +88,7 @@ class Runner:
             result = self._program.take_turn(agent, words)
         except (SwarmError, OSError) as error:
             result = Result(failure=Failure(time.time(), str(error), is_final=True))
+        result = secrets.mask(self._db.home).record(result)
         if result.failure:
             notes.tell(notes.Note(f"failed: {result.failure.summary}"))
         else:
