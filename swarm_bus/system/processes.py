@@ -54,9 +54,7 @@ def find(key: str) -> Process | None:
     if key.partition("/")[2] != _namespace():
         raise PermissionError("that process is outside this sandbox or container")
     process = look(pid_of(key))
-    if process and (process.key == key or _is_shifted_key(key, process)):
-        return process
-    return None
+    return process if process and process.key == key else None
 
 
 def is_running(key: str | None) -> bool | None:
@@ -138,18 +136,6 @@ def _names_a_script(arguments: list[str]) -> bool:
         word[:1] not in "-+" and before not in _FLAGS_WITH_A_VALUE
         for before, word in pairwise(["", *arguments])
     )
-
-
-def _is_shifted_key(key: str, process: Process) -> bool:
-    """Whether swarm 0.1 may have made this key for the process, on macOS.
-
-    After a clock correction, it had start times that were whole seconds too late. A process that
-    merely inherited the pid is not mistaken for it, because that one started later, not earlier.
-    """
-    started = key.partition("@")[2].partition("/")[0]
-    seconds, _, fraction = started.partition(".")
-    true_seconds, _, true_fraction = process.started.partition(".")
-    return bool(fraction) and fraction == true_fraction and int(seconds) > int(true_seconds)
 
 
 def _namespace() -> str:

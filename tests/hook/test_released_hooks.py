@@ -47,7 +47,7 @@ def use_common_hooks(bob, alice):
     assert "with the prompt" in bob.fire("UserPromptSubmit", "prompt", prompt="work")
     assert alice.member("Bob").state == "busy"
     [event] = (event for trigger, event in bob.commands if trigger == "PermissionRequest")
-    bob.fire("PermissionRequest", event)
+    bob.fire("PermissionRequest", event, tool_name="Bash", tool_input={"command": "make"})
     assert alice.member("Bob").state == "blocked"
     for trigger, event in (("PostToolUse", "tool"), ("Stop", "stop")):
         alice.send("Bob", f"at {trigger}")

@@ -60,15 +60,6 @@ def test_a_clock_correction_ends_no_process(shell, kernel, correction):
     assert processes.find(key).key == key
 
 
-@pytest.mark.parametrize("correction", [0, -3600, 2])
-def test_keys_stored_by_the_first_release_still_find_their_process(shell, kernel, correction):
-    pid, _ = shell
-    kernel.correction = correction
-    stored = f"{pid}@{psutil.Process(pid).create_time():.2f}/"
-    kernel.correction = 0
-    assert processes.find(stored).pid == pid
-
-
 @pytest.mark.parametrize("earlier", [0.01, 1, 3600])
 def test_the_heir_to_a_pid_is_another_process(shell, kernel, earlier):
     pid, _ = shell
