@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 PATIENCE = 3.0
 _MAX_ERROR = 1000
+_RUNNER_WAIT = 10.0  # the host waits for its hook, while the runner ends them both
 _ANSWERED = "answered"
 """What the script calls a prompt to which it has given the prepared answer."""
 _FOR_SUBAGENTS = ("approval", "shell", "edit")
@@ -42,6 +43,9 @@ class Hook:
     def run(self, is_answered: bool) -> None:
         """Act on the event, and print any reply."""
         if not self.members:
+            return
+        if self.event.kind == "tool" and self._stops_at_limit():
+            dispatch.revive(self.db)
             return
         if self.event.from_subagent and self.event.kind not in _FOR_SUBAGENTS:
             return
@@ -125,6 +129,27 @@ class Hook:
                 handover.confirm(self.db, agent, self.event.prompt)
                 if markers.last_work(self.db.home, agent.binding) > agent.activity_at:
                     self._note(State.BUSY)
+
+    def _stops_at_limit(self) -> bool:
+        """End the turn if a team has used its `max_tokens`, and return whether one has."""
+        funded = self._with_tokens_left(self.members)
+        agent = next((agent for agent in self.members if agent not in funded), None)
+        if not agent:
+            return False
+        from swarm_bus.teams import spending
+
+        reply = self.host.events.end_turn(self.event, "The team has used its max_tokens.")
+        if agent.binding.has_runner:
+            spending.stop_turn(self.db, agent)
+            time.sleep(_RUNNER_WAIT)
+        elif reply:
+            spending.note_stop(self.db, agent)
+            if not self.event.from_subagent:
+                self._note(State.IDLE)
+            _print(reply)
+        else:
+            spending.stop_turn(self.db, agent)
+        return True
 
     def _tool(self) -> None:
         self._end_outage()

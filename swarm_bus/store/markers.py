@@ -14,6 +14,8 @@ from swarm_bus.store import UNREAD, Database
 from swarm_bus.system.paths import Home, is_blank
 
 _MAX_BYTES = 64 * 1024
+_NOBODY = 0
+"""No member has this id. Its mail is never read, so the script starts Python at each tool call."""
 
 
 def flag_mail(home: Home, agent: Agent) -> None:
@@ -53,20 +55,24 @@ def has_answered(home: Home, binding: Binding) -> bool:
 
 
 def sync(db: Database) -> None:
-    """Make the markers match the members, after any came, went or changed session."""
+    """Make the markers match the members, after any came, went, or changed session or limit."""
     rows = db.rows(
         f"""SELECT id, host, session, process,
-               EXISTS (SELECT 1 FROM deliveries WHERE agent_id = agents.id AND {UNREAD})
+               EXISTS (SELECT 1 FROM deliveries WHERE agent_id = agents.id AND {UNREAD}),
+               swarm_id IN (SELECT swarm_id FROM team_settings
+                            WHERE key = 'max_tokens' AND value != 'null')
             FROM agents WHERE left_at IS NULL AND session IS NOT NULL"""
     )
     wanted = _awaiting_session(db)
     kept = set()  # the script makes these itself
-    for agent_id, host, session, process, has_mail in rows:
+    for agent_id, host, session, process, has_mail, has_limit in rows:
         name = _name(host, session)
         if name:
             wanted.add(name)
             if has_mail:
                 wanted.add(f"{name}.mail.{agent_id}")
+            if has_limit:
+                wanted.add(f"{name}.mail.{_NOBODY}")
             kept |= {f"{_waiter(process)}.bell", f"{_waiter(process)}.pid"}
     with suppress(OSError):
         found = set(os.listdir(db.home.folder("sessions")))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from swarm_bus.core.topology import MESH, Topology
-from swarm_bus.store import Database
+from swarm_bus.store import Database, markers
 
 
 class TeamSettings(NamedTuple):
@@ -47,3 +47,4 @@ def save(db: Database, swarm_id: int, settings: TeamSettings) -> None:
         db.run("DELETE FROM team_settings WHERE swarm_id = ?", swarm_id)
         for key, value in settings._asdict().items():
             db.insert("team_settings", swarm_id=swarm_id, key=key, value=json.dumps(value))
+        markers.sync(db)

@@ -10,7 +10,7 @@ from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import approvals, panes
 from swarm_bus.model import Spawned, State, Stopped
-from swarm_bus.store import agent_table, team_table
+from swarm_bus.store import Database, agent_table, team_table
 from swarm_bus.teams import closing, restarting, spawning
 from swarm_bus.terminals.base import Focuses, ReadsAndTypes
 
@@ -43,31 +43,10 @@ class Control:
     def interrupt(self, name: str) -> bool:
         """End a member's turn, as Escape does. Returns False if it was in none."""
         agent = self._scope.member_here(name)
-        binding, facts = observe.one(self._db.home, agent)
-        if not binding.host:
-            raise Invalid(f'"{agent.name}" is not an agent, and has no turn to interrupt.')
-        state = gate.state_of(facts)
-        if state is State.GONE:
-            raise Conflict(f'"{agent.name}" is not running. See: swarm read {agent.name}')
-        if state is State.BLOCKED:
-            raise Conflict(
-                f'"{agent.name}" is waiting on a dialog, which Escape would answer. '
-                f"See `swarm alerts`, or go there: swarm focus {agent.name}"
-            )
-        if state not in (State.BUSY, State.UNKNOWN):
-            return False
-        pane = panes.pane_of(agent)
-        terminal = terminals.of(pane).require(ReadsAndTypes)
-        obstacle = gate.escape_obstacle(facts)
-        if obstacle:
-            raise Conflict(f"No key was pressed: {obstacle}. Go there: swarm focus {agent.name}")
-        terminal.escape(pane)
-        for _ in range(1, HOSTS[binding.host].screens.escapes):
-            time.sleep(_BETWEEN_ESCAPES)
-            if not gate.escape_obstacle(observe.one(self._db.home, agent).facts):
-                terminal.escape(pane)
-        self._await_rest(agent)
-        return True
+        was_in_turn = press_escape(self._db, agent)
+        if was_in_turn:
+            _await_rest(self._db, agent)
+        return was_in_turn
 
     def focus(self, name: str) -> str | None:
         """Bring a member's tab to the front. If no window shows it, returns a command that will."""
@@ -86,25 +65,54 @@ class Control:
             settings = team_table.load(self._db, swarm_id)
             team_table.save(self._db, swarm_id, settings._replace(max_tokens=limit))
 
-    def _await_rest(self, agent: Agent) -> None:
-        """A host may run no hook when a turn is interrupted, so its end is recorded here."""
-        deadline = time.monotonic() + _INTERRUPT_WAIT
-        while not self._has_left_turn(agent):
-            if time.monotonic() > deadline:
-                raise WaitTimeout(
-                    f'"{agent.name}" has not stopped. To end it for certain: '
-                    f"swarm restart {agent.name}"
-                )
-            time.sleep(spawning.POLL)
-        with self._db.write():
-            now = agent_table.reload(self._db, agent.id)
-            if now.hooked and now.activity_at == agent.activity_at:
-                agent_table.set_activity(self._db, now, State.IDLE)
-        dispatch.now(self._db, [agent.id])
 
-    def _has_left_turn(self, agent: Agent) -> bool:
-        """Waiting mail may have begun its next turn already, of which its hooks then tell."""
-        if agent_table.reload(self._db, agent.id).activity_at != agent.activity_at:
-            return True
-        facts = observe.one(self._db.home, agent).facts
-        return gate.state_of(facts._replace(hooked=None)) not in (State.BUSY, State.UNKNOWN)
+def press_escape(db: Database, agent: Agent) -> bool:
+    """Press Escape in a member's turn. Returns False if it is in none."""
+    binding, facts = observe.one(db.home, agent)
+    if not binding.host:
+        raise Invalid(f'"{agent.name}" is not an agent, and has no turn to interrupt.')
+    state = gate.state_of(facts)
+    if state is State.GONE:
+        raise Conflict(f'"{agent.name}" is not running. See: swarm read {agent.name}')
+    if state is State.BLOCKED:
+        raise Conflict(
+            f'"{agent.name}" is waiting on a dialog, which Escape would answer. '
+            f"See `swarm alerts`, or go there: swarm focus {agent.name}"
+        )
+    if state not in (State.BUSY, State.UNKNOWN):
+        return False
+    pane = panes.pane_of(agent)
+    terminal = terminals.of(pane).require(ReadsAndTypes)
+    obstacle = gate.escape_obstacle(facts)
+    if obstacle:
+        raise Conflict(f"No key was pressed: {obstacle}. Go there: swarm focus {agent.name}")
+    terminal.escape(pane)
+    for _ in range(1, HOSTS[binding.host].screens.escapes):
+        time.sleep(_BETWEEN_ESCAPES)
+        if not gate.escape_obstacle(observe.one(db.home, agent).facts):
+            terminal.escape(pane)
+    return True
+
+
+def _await_rest(db: Database, agent: Agent) -> None:
+    """A host may run no hook when a turn is interrupted, so its end is recorded here."""
+    deadline = time.monotonic() + _INTERRUPT_WAIT
+    while not _has_left_turn(db, agent):
+        if time.monotonic() > deadline:
+            raise WaitTimeout(
+                f'"{agent.name}" has not stopped. To end it for certain: swarm restart {agent.name}'
+            )
+        time.sleep(spawning.POLL)
+    with db.write():
+        now = agent_table.reload(db, agent.id)
+        if now.hooked and now.activity_at == agent.activity_at:
+            agent_table.set_activity(db, now, State.IDLE)
+    dispatch.now(db, [agent.id])
+
+
+def _has_left_turn(db: Database, agent: Agent) -> bool:
+    """Waiting mail may have begun its next turn already, of which its hooks then tell."""
+    if agent_table.reload(db, agent.id).activity_at != agent.activity_at:
+        return True
+    facts = observe.one(db.home, agent).facts
+    return gate.state_of(facts._replace(hooked=None)) not in (State.BUSY, State.UNKNOWN)

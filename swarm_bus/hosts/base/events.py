@@ -95,6 +95,10 @@ class BaseEvents(ABC):
     def deny(self, event: HookEvent, reason: str) -> str:
         """The reply to a `shell` or `edit` that stops the call, and tells the model why."""
 
+    def end_turn(self, event: HookEvent, reason: str) -> str | None:
+        """The reply to a `tool` that ends the turn and tells the user why, if the host has one."""
+        return None
+
     def grant(self, event: HookEvent) -> str:
         """The reply to an `approval`, if the host has that, which allows the request this once."""
         raise NotImplementedError

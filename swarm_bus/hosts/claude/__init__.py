@@ -8,6 +8,8 @@ from swarm_bus.hosts.base import Host
 FINAL_ERRORS = (
     "authentication_failed",
     "oauth_org_not_allowed",
+    "account_on_hold",
+    "verification_required",
     "billing_error",
     "invalid_request",
     "model_not_found",

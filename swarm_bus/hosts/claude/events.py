@@ -30,6 +30,11 @@ class Events(ClaudeLikeEvents):
         # Blocking would work too, but shows the model its reason twice.
         return self.add_context(event, words)
 
+    def end_turn(self, event: HookEvent, reason: str) -> str | None:
+        if event.trigger == "PostToolUseFailure":  # after which it goes on regardless
+            return None
+        return json.dumps({"continue": False, "stopReason": reason})
+
     def holds_dialog_back(self, event: HookEvent, env: Mapping[str, str]) -> bool:
         is_headless = env.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
         return event.from_subagent or is_headless

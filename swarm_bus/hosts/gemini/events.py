@@ -46,6 +46,9 @@ class Events(BaseEvents):
     def continue_turn(self, event: HookEvent, words: str) -> str:
         return json.dumps({"decision": "deny", "reason": words})
 
+    def end_turn(self, event: HookEvent, reason: str) -> str | None:
+        return json.dumps({"continue": False, "stopReason": reason})
+
     def deny(self, event: HookEvent, reason: str) -> str:
         if event.trigger == "AfterTool":  # a lease that was taken meanwhile: too late to refuse
             return self.add_context(event, reason)

@@ -52,6 +52,9 @@ class Events(BaseEvents):
     def deny(self, event: HookEvent, reason: str) -> str:
         return json.dumps({"deny": reason})
 
+    def end_turn(self, event: HookEvent, reason: str) -> str | None:
+        return json.dumps({"abort": reason})
+
     def grant(self, event: HookEvent) -> str:
         return json.dumps({"reply": "once"})
 

@@ -180,8 +180,10 @@ class Bridge {
   }
 
   async afterTool(id) {
+    const { context, abort } = await this.hook("tool", id)
+    // Aborting waits for the call, which waits for this.
+    if (abort) this.client.session.abort({ path: { id: this.owner(id) } }).catch(() => {})
     if (this.owner(id) !== id) return
-    const { context } = await this.hook("tool", id)
     await this.say(id, context, { noReply: true })
   }
 

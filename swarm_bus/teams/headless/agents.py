@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.failure import Failure
-from swarm_bus.delivery import mailbox, wording
+from swarm_bus.delivery import mailbox, usage, wording
 from swarm_bus.hosts import IS_AGENT, Host
 from swarm_bus.hosts.base.commands import Access, CommandLine, Options
 from swarm_bus.hosts.base.headless import Heard
@@ -19,7 +19,7 @@ from swarm_bus.members import life
 from swarm_bus.model import Stage
 from swarm_bus.store import Database, agent_table, delivery_table
 from swarm_bus.store.launch_table import Recipe
-from swarm_bus.teams import launch, openings, tickets
+from swarm_bus.teams import launch, openings, spending, tickets
 from swarm_bus.teams.endings import describe
 from swarm_bus.teams.headless import notes, turn
 from swarm_bus.teams.headless.kit import Kit
@@ -97,6 +97,7 @@ class Hosted(Program):
         super().__init__(db, ticket, recipe, kit)
         self._host = host
         self._heard = Heard()
+        self._stamp: object = None
         self._losses = 0
         """How many conversations in a row have failed before the host had saved them."""
 
@@ -113,7 +114,10 @@ class Hosted(Program):
         argv = [*self._program, *self._line.arguments, *resuming]
         began = time.time()
         self._heard = Heard()
-        ended = turn.take(argv, self._line.added_to(self._env), prompt, self._hear)
+        env = self._line.added_to(self._env)
+        ended = turn.take(argv, env, prompt, self._hear, self._stop_at_limit)
+        if self._is_stopped():
+            return Result()
         self._follow()  # its transcript may not have been there before
         if ended.status or self._heard.error or not self._heard.session:
             return Result(failure=self._after_failure(ended, began))
@@ -122,6 +126,17 @@ class Hosted(Program):
             # Its hooks are off, and another turn would bring it no nearer.
             mailbox.advance(db, agent, mail, Stage.SENT, "announced; unread in the inbox")
         return Result(self._heard.answer)
+
+    def _stop_at_limit(self) -> None:
+        before, self._stamp = self._stamp, self._db.stamp()
+        if self._stamp != before and self._is_stopped():
+            self._kit.end_programs()
+
+    def _is_stopped(self) -> bool:
+        """Whether a hook or the supervisor has stopped the turn at the team's `max_tokens`."""
+        db = self._db
+        agent = agent_table.reload(db, self._ticket.agent_id)
+        return spending.was_stopped(db, agent) and usage.is_spent(db, agent.swarm_id)
 
     @cached_property
     def _line(self) -> CommandLine:

@@ -19,7 +19,11 @@ class Exit(NamedTuple):
 
 
 def take(
-    argv: Sequence[str], env: Mapping[str, str], prompt: str, hear: Callable[[str], None]
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    prompt: str,
+    hear: Callable[[str], None],
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> Exit:
     """Run it to its end. If this is cut short, ending the program is left to the caller."""
     with TemporaryFile() as stdin, TemporaryFile() as stderr:
@@ -35,6 +39,7 @@ def take(
                 pipes.await_any([output], _POLL)
                 for line in output.take():
                     hear(line.decode(errors="replace"))
+                meanwhile()
             status = agent.wait()
             for line in output.rest():
                 hear(line.decode(errors="replace"))
