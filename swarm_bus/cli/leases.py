@@ -2,13 +2,13 @@
 
 import click
 
-from swarm_bus.cli.options import command, duration, open_bus
+from swarm_bus.cli.options import WordsCommand, command, duration, open_bus
 from swarm_bus.cli.output import clock, report, table
 from swarm_bus.core.text import one_line, plural
 from swarm_bus.model import Lease
 
 
-@command()
+@command(cls=WordsCommand)
 @click.argument("paths", metavar="PATH_OR_GLOB...", nargs=-1, required=True)
 @click.option("--for", "seconds", type=duration, default="30m", show_default=True, help="How long.")
 @click.option("--reason", metavar="TEXT", default="", help="What others are told.")

@@ -17,6 +17,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Marks an argument as text while click parses the rest. No real argument can hold it.
 _TEXT = "\0"
+# The options whose value has spaces, or is a pattern, often enough that a shell may split it.
+_EASILY_SPLIT = {"--body", "--option", "--reason", "--attach", "--file"}
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
@@ -69,21 +71,53 @@ def needing_extra(name: str) -> Iterator[None]:
         ) from None
 
 
-class TextCommand(click.Command):
-    """Takes an argument with whitespace in it, and all after `--`, as text and never as a flag."""
+class WordsCommand(click.Command):
+    """Ends in any number of words, among which the rest of an option's value must not be lost."""
+
+    @property
+    def valued_flags(self) -> set[str]:
+        options = (param for param in self.params if isinstance(param, click.Option))
+        return {flag for option in options if not option.is_flag for flag in option.opts}
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        valued = {
-            flag
-            for param in self.params
-            if isinstance(param, click.Option) and not param.is_flag
-            for flag in param.opts
-        }
+        words = -sum(isinstance(each, click.Argument) and each.nargs == 1 for each in self.params)
+        flag = ""
+        rest = iter(args)
+        for arg in rest:
+            if arg.startswith("-") and arg != "-":
+                flag = arg.partition("=")[0]
+                if arg in self.valued_flags:
+                    next(rest, None)
+            elif flag in _EASILY_SPLIT and words > 0 and not ctx.resilient_parsing:
+                problem = f"{flag} takes one argument, but another follows it."
+                raise click.UsageError(f"{problem} {_remedy(flag)}", ctx)
+            else:
+                flag = ""
+                words += 1
+        return super().parse_args(ctx, args)
+
+
+def _remedy(flag: str) -> str:
+    if flag in ("--attach", "--file"):
+        return "Quote a path that has spaces. --attach may be repeated, once for each file."
+    return """Quote its text as one piece, and write an apostrophe in single quotes as '"'"'."""
+
+
+class TextCommand(WordsCommand):
+    """Takes an argument with whitespace in it, and all after `--`, as text and never as a flag.
+
+    The exception is one like `--body=two words`.
+    """
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        valued = self.valued_flags
         end = args.index("--") if "--" in args else len(args)
         marked = []
         for before, arg in pairwise(["", *args[:end]]):
             has_whitespace = arg.split() != [arg]
-            marked.append(_as_text(arg) if has_whitespace and before not in valued else arg)
+            is_option = arg.partition("=")[0] in valued & _EASILY_SPLIT
+            is_text = has_whitespace and not is_option and before not in valued
+            marked.append(_as_text(arg) if is_text else arg)
         marked += map(_as_text, args[end + 1 :])
         return super().parse_args(ctx, marked)
 

@@ -38,18 +38,7 @@ def body_options(function: F) -> F:
     return click.option("--body", metavar="TEXT", help=body_help)(function)
 
 
-class _AddCommand(TextCommand):
-    """Keeps `--body=two words` out of the title, where its white space would put it."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        parted = []
-        for arg in args[:end]:
-            parted += arg.split("=", 1) if arg.startswith(("--body=", "--file=")) else [arg]
-        return super().parse_args(ctx, parted + args[end:])
-
-
-@command(cls=_AddCommand)
+@command(cls=TextCommand)
 @click.argument("title", nargs=-1, required=True)
 @body_options
 @click.option("--to", metavar="AGENT", shell_complete=complete_member, help="Assign and notify.")

@@ -8,7 +8,7 @@ import time
 
 from swarm_bus.core.limits import MAX_NAME, name_key
 from swarm_bus.delivery import dispatch
-from swarm_bus.errors import Conflict, NotFound, TransportError
+from swarm_bus.errors import Conflict, Invalid, NotFound, TransportError
 from swarm_bus.links.nats import frames
 from swarm_bus.links.nats.connection import Access
 from swarm_bus.machines import access, outgoing, tending, unlinking
@@ -27,7 +27,7 @@ from swarm_bus.store import (
     tokens,
 )
 from swarm_bus.store.link_table import LinkRow
-from swarm_bus.system import background
+from swarm_bus.system import background, config
 
 _PATIENCE = 30.0  # with no progress
 
@@ -80,6 +80,8 @@ def existing_file(path: str | None) -> str | None:
     whole = os.path.abspath(os.path.expanduser(path))
     if not os.path.isfile(whole):
         raise NotFound("--creds and --ca each take the path of a file, and that is none.")
+    if os.path.getsize(whole) > config.MAX_FILE:
+        raise Invalid(f"{path} is over the 4 MiB limit. Check that it is the right file.")
     return whole
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, Literal, TypeVar
@@ -33,6 +33,8 @@ Action = Literal[
     "edit",
     "comment",
     "reopen",
+    "after",
+    "history",
 ]
 
 
@@ -45,7 +47,7 @@ class Tools:
 
     def join(
         self, ctx: Context, name: str = "", swarm: str = "", description: str | None = None
-    ) -> str:
+    ) -> list[str]:
         """Join a swarm. Returns its members."""
         env = server_environment(_meta(ctx))
         # An agent host is known by its session, and can be woken. Any other client has to ask.
@@ -53,19 +55,21 @@ class Tools:
             me = bus.join(name or None, description=description, headless=not env)
             self._swarm = me.swarm
             self._name = None if me.host else me.name
-            return _text(bus.members())
+            return _page(bus.members(), 0, "members")
 
     def leave(self, ctx: Context) -> str:
         """Leave the swarm."""
         with self._bus(ctx) as bus:
             return _text(bus.leave())
 
-    def members(self, ctx: Context, set_status: str | None = None, skill: str = "") -> str:
+    def members(
+        self, ctx: Context, set_status: str | None = None, skill: str = "", skip: int = 0
+    ) -> list[str]:
         """List members and what they are doing. Optionally set your status first."""
         with self._bus(ctx) as bus:
             if set_status is not None:
                 bus.set_status(set_status)
-            return _text(bus.members(skill=skill or None))
+            return _page(bus.members(skill=skill or None), skip)
 
     def profile(
         self,
@@ -119,12 +123,13 @@ class Tools:
         action: Literal["list", "read", "subscribe", "unsubscribe"],
         name: str = "",
         limit: int = 20,
-    ) -> str:
+        skip: int = 0,
+    ) -> str | list[str]:
         """Channels. Post with send: only @Name or @all in the text wakes anyone."""
         with self._bus(ctx) as bus:
             match action:
                 case "list":
-                    return _text(bus.channels.list())
+                    return _page(bus.channels.list(), skip)
                 case "read":
                     posts = bus.log(channel=name, limit=limit)
                     return _text([post._replace(deliveries=()) for post in posts])
@@ -145,10 +150,13 @@ class Tools:
         priority: int | None = None,
         deadline: float | None = None,
         skill: str = "",
-    ) -> str:
+        drop: bool = False,
+        skip: int = 0,
+    ) -> str | list[str]:
         """Shared tasks. text is a title, note, comment or reason; body is the specification. claim
         with no id takes the best ready task. Commit before done. Higher priority goes first.
-        deadline is in seconds. skill assigns it to a member who has that."""
+        deadline is in seconds. skill assigns it to a member who has that. after makes id
+        wait for one task or, with drop, stop waiting."""
         with self._bus(ctx) as bus:
             tasks = bus.tasks
             if action == "add":
@@ -163,7 +171,7 @@ class Tools:
                 )
                 return _text(_in_brief(task))
             if action == "list":
-                return _text([_in_brief(task) for task in tasks.list(finished=False)])
+                return _page([_in_brief(task) for task in tasks.list(finished=False)], skip)
             if action in ("claim", "steal"):
                 return _text(tasks.claim(id, steal=action == "steal"))
             if id is None:
@@ -171,6 +179,12 @@ class Tools:
             match action:
                 case "show":
                     return _text(tasks.show(id))
+                case "history":
+                    return _page(tasks.history(id), skip)
+                case "after":
+                    if len(after) != 1:
+                        raise Invalid("Give the id of one earlier task in after.")
+                    task = tasks.after(id, after[0], drop=drop)
                 case "done":
                     task = tasks.done(id, note=text or None)
                 case "reject":
@@ -194,16 +208,19 @@ class Tools:
     def note(
         self,
         ctx: Context,
-        action: Literal["list", "get", "set", "delete"],
+        action: Literal["list", "get", "set", "delete", "history"],
         key: str = "",
         text: str = "",
         if_version: int | None = None,
-    ) -> str:
+        skip: int = 0,
+    ) -> str | list[str]:
         """The team's notes. Give the version that you read, or 0 if new, to overwrite nobody."""
         with self._bus(ctx) as bus:
             match action:
                 case "list":
-                    return _text(bus.notes.list())
+                    return _page(bus.notes.list(), skip)
+                case "history":
+                    return _page(bus.notes.history(key), skip)
                 case "get":
                     return _text(bus.notes.get(key))
                 case "set":
@@ -234,12 +251,17 @@ class Tools:
                     return _text(bus.votes.show(id))
 
     def lease(
-        self, ctx: Context, paths: tuple[str, ...] = (), seconds: float = 1800, reason: str = ""
-    ) -> str:
+        self,
+        ctx: Context,
+        paths: tuple[str, ...] = (),
+        seconds: float = 1800,
+        reason: str = "",
+        skip: int = 0,
+    ) -> str | list[str]:
         """Keep others from editing these paths or globs. With no paths, list the leases."""
         with self._bus(ctx) as bus:
             if not paths:
-                return _text(bus.leases())
+                return _page(bus.leases(), skip)
             return _text(bus.lease(paths, seconds=seconds, reason=reason))
 
     def release(self, ctx: Context, paths: tuple[str, ...] = ()) -> str:
@@ -283,6 +305,20 @@ def _in_brief(task: Task) -> dict[str, Any]:
     if not task.commit:
         left_out |= {"commit", "branch", "uncommitted"}
     return {key: value for key, value in to_json(task).items() if key not in left_out}
+
+
+def _page(records: Sequence[object], skip: int, tool: str = "again") -> list[str]:
+    """As many of a list's records as fit in a result, at least one, and how to get the rest."""
+    start = end = max(skip, 0)
+    size = len("[")
+    for record in records[start:]:
+        size += len(_text(record).encode()) + len(",")
+        if size > BATCH_BYTES and end > start:
+            break
+        end += 1
+    rest = len(records) - end
+    more = [f"{rest} more. Call {tool} with skip={end}."] if rest > 0 else []
+    return [_text(records[start:end]), *more]
 
 
 def _text(value: object) -> str:

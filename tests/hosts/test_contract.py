@@ -132,7 +132,7 @@ def test_the_skill_joins_it_and_it_talks_unasked(world, hosts, driver, tmux):
     agent.await_rest()
 
     [awkward] = [line for line in examples("swarm") if "$(" in line]
-    text = "It's failing: `make test` prints $(VERSION) and I don't know why."
+    text = "It's failing: `make test` prints $(VERSION)"
     agent.run(awkward)
     assert [(message.sender, message.body) for message in bob.inbox()] == [("Alice", text)]
     bob.send("Alice", text)

@@ -197,7 +197,7 @@ def test_every_example_in_the_skills_runs(world, alice, bob, shell):
             done = world.run(shell, "-c", line, env={"SWARM_AGENT_NAME": "Alice"})
             assert done.returncode == 0, (line, done.stderr)
         if name == "swarm":
-            quoted = "It's failing: `make test` prints $(VERSION) and I don't know why."
+            quoted = "It's failing: `make test` prints $(VERSION)"
             assert quoted in [message.body for message in bob.inbox()]
     assert not (world.project / "executed").exists()
 

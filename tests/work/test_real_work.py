@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 
 import pytest
 
@@ -62,11 +63,25 @@ def test_claude_works_through_mcp_and_stays_itself_after_clear(world, hosts, tmu
     claude.hears("and\nback")
 
 
-def test_codex_under_its_daemon_is_itself_through_mcp(world, hosts, tmux, alice):
+def test_codex_under_its_daemon_is_itself_through_mcp_and_asks_nothing(world, hosts, tmux, alice):
     assert world.run("codex", "mcp", "add", "swarm", "--", "swarm", "mcp").returncode == 0
-    with (world.home / ".codex/config.toml").open("a") as config:
-        config.write('\n[mcp_servers.swarm.tools.send]\napproval_mode = "approve"\n')
     codex = hosts.start("codex", tmux.open()).join("Bob")
     call = 'text(await tools.mcp__swarm__send({to: "Alice", text: "via mcp"}))'
     codex.until(lambda: "queued" in codex.run(f"exec {json.dumps(call)}", "TOOL"))  # once it is up
     assert [(message.sender, message.body) for message in alice.inbox()] == [("Bob", "via mcp")]
+    call = "text(await tools.mcp__swarm__members({}))"
+    assert "Alice" in codex.run(f"exec {json.dumps(call)}", "TOOL")
+
+
+@pytest.mark.parametrize("kind", ["claude", "codex"])
+def test_a_body_that_is_quoted_as_the_skill_says_arrives_whole(hosts, tmux, alice, kind):
+    body = "It's `make test`.\n# Steps\nRun $(CC).\n"
+    if kind == "claude":
+        command = f"swarm task add 'Bob'\"'\"'s job' --body - <<'END'\n{body}END"
+    else:
+        command = f"swarm task add 'Bob'\"'\"'s job' --body {shlex.quote(body)}"
+    agent = hosts.start(kind, tmux.open()).join("Bob")
+    agent.model.react = lambda request: "add the task" in str(request.fresh) and {"RUN": command}
+    agent.submit("add the task")
+    agent.until(alice.tasks.list)
+    assert (alice.tasks.show(1).title, alice.tasks.show(1).body) == ("Bob's job", body)

@@ -169,9 +169,16 @@ async def _client_of(access: Access, url: str) -> Client:
             reconnect_time_wait=0,
             token=access.token,
             user_credentials=_credentials(access.creds) if access.creds else None,
-            tls=ssl.create_default_context(cafile=access.ca) if wants_tls else None,
+            tls=_tls(access.ca) if wants_tls else None,
         )
     return client
+
+
+def _tls(ca: str | None) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca)
+    except ssl.SSLError:
+        raise Invalid(f"{ca} holds no certificate. Give --ca a file in PEM format.") from None
 
 
 def _credentials(path: str) -> RawCredentials:
