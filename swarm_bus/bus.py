@@ -334,15 +334,20 @@ class Bus:
         return diffing.diff(self._scope, name, stat=stat)
 
     def merge(
-        self, names: str | Sequence[str] = (), *, progress: Callable[[str], None] = lambda _: None
+        self,
+        names: str | Sequence[str] = (),
+        *,
+        progress: Callable[[str], None] = lambda _: None,
+        confirm: Callable[[str], None] = lambda _: None,
     ) -> model.Merged:
         """Gather these members' branches, or all, on one.
 
-        Whoever is in conflict or fails the team's check is left out, listed and told.
+        Whoever is in conflict or fails the team's check is left out, listed and told. `confirm`
+        is shown a `setup` or `check` that the team was not started with, and may raise to refuse.
         """
         from swarm_bus.teams import merging
 
-        return merging.merge(self._scope, _several(names), progress)
+        return merging.merge(self._scope, _several(names), progress, confirm)
 
     def report(self, *, since: float | None = None) -> model.Report:
         """What needs the person, what is stuck and what was done. `since` is in seconds ago."""

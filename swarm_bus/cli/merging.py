@@ -4,6 +4,7 @@ from textwrap import indent
 
 import click
 
+from swarm_bus.cli import consent
 from swarm_bus.cli.options import command, complete_member, open_bus
 from swarm_bus.cli.output import report, wants_json
 from swarm_bus.core.text import inert, one_line, unforged
@@ -26,7 +27,8 @@ def diff(agent: str, stat: bool) -> None:
 
 @command()
 @click.argument("agents", nargs=-1, metavar="[AGENT]...", shell_complete=complete_member)
-def merge(agents: tuple[str, ...]) -> None:
+@consent.yes_option
+def merge(agents: tuple[str, ...], yes: bool) -> None:
     """Gather the members' branches on one branch for review.
 
     Only what merges cleanly and passes the team file's check is kept. The others are told why.
@@ -37,7 +39,10 @@ def merge(agents: tuple[str, ...]) -> None:
         if not wants_json():
             click.echo(one_line(line))
 
-    merged = open_bus().merge(agents, progress=progress)
+    def confirm(lines: str) -> None:
+        consent.ask(lambda: lines, yes=yes)
+
+    merged = open_bus().merge(agents, progress=progress, confirm=confirm)
     report(merged, "\n".join([*_left_out(merged), *_outcome(merged)]))
     problems = [*map(_clash, merged.conflicts), *map(_failure, merged.failed)]
     if problems:
@@ -54,10 +59,7 @@ def _left_out(merged: Merged) -> list[str]:
         if failed.output
     ]
     lines += [f"{name} has uncommitted changes, which are left out" for name in merged.uncommitted]
-    lines += [
-        f"{name} has checked out commits that do not build on their branch, which are left out"
-        for name in merged.astray
-    ]
+    lines += [f"{name} has commits on another branch, which are left out" for name in merged.astray]
     lines += [
         f"{branch} is no member's branch, and is left out" for branch in merged.other_branches
     ]
@@ -75,6 +77,8 @@ def _outcome(merged: Merged) -> list[str]:
     lines = [f"{merged.branch} has the work of: {', '.join(names)}"]
     if merged.check:
         lines.append(f"It has passed: {one_line(merged.check)}")
+    else:
+        lines.append("It is unchecked, as the team has no check.")
     return [*lines, f"To review: git diff {merged.base or ''}...{merged.branch}"]
 
 

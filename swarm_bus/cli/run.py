@@ -131,7 +131,7 @@ class _Destination(ExitStack):
 
     def __init__(self, path: str | None) -> None:
         super().__init__()
-        self._path = None if path is None else Path(path).expanduser()
+        self._path = None if path is None else Path(os.path.expanduser(path))
         self._file: IO[str] | None = None
         if self._path and not self._path.is_fifo():  # whose reader would take that for the end
             is_new = not os.path.lexists(self._path)

@@ -133,7 +133,7 @@ class Merged(NamedTuple):
     conflicts: tuple[Clash, ...]
     uncommitted: tuple[str, ...]
     astray: tuple[str, ...]
-    """Members whose worktree has commits that do not build on their branch. Those are left out."""
+    """Members with commits on another branch than their own. Those are left out."""
     other_branches: tuple[str, ...] = ()
     """Branches that are named like a member's, and are nobody's. Those are left out."""
     saved: str | None = None
@@ -142,11 +142,15 @@ class Merged(NamedTuple):
     earlier_only: tuple[str, ...] = ()
     """Members of whom the branch has what was merged before, and not their latest work."""
     check: str | None = None
-    """The command line that the branch has passed, if it has anyone's work."""
+    """The team file's."""
     base: str | None = None
     """The team file's, where that stands in for HEAD."""
     told: tuple[str, ...] = ()
     """The members who have had mail on why their work is left out."""
+    commit: str = ""
+    """The full id of the branch's commit."""
+    checked: bool = False
+    """The check has passed on that commit."""
 
 
 class Diff(NamedTuple):

@@ -19,10 +19,8 @@ from swarm_bus.store import Database, agent_table, event_table
 from swarm_bus.system import checkouts
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import WORKTREES
+from swarm_bus.teams.merging.project import MAKING
 from swarm_bus.teams.worktrees import Worktrees
-
-_MAKING = ("commit:", "commit (amend)", "commit (initial)", "cherry-pick", "revert", "am:")
-"""How the reflog's entries begin for the commits that were made on a branch."""
 
 
 class _Stay(NamedTuple):
@@ -152,7 +150,7 @@ def _made_on(repo: Repository, branch: str) -> set[str]:
     form = "--walk-reflogs", "--no-show-signature", "--format=%H %gs"
     lines = repo.git("log", *form, f"refs/heads/{branch}", "--").split("\n")
     entries = (line.partition(" ") for line in lines)
-    return {id for id, _, how in entries if how.startswith(_MAKING)}
+    return {id for id, _, how in entries if how.startswith(MAKING)}
 
 
 def _among(repo: Repository, tip: str, ids: set[str], start: float) -> tuple[Commit, ...]:

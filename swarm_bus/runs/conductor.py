@@ -9,8 +9,9 @@ from swarm_bus.core.text import excerpt, inert
 from swarm_bus.delivery import elsewhere, mailbox
 from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.identity.scope import Scope
-from swarm_bus.model import Kind, RunState
-from swarm_bus.runs import finishing, judging, looking
+from swarm_bus.model import Kind, LeftOut, RunState
+from swarm_bus.runs import judging, looking
+from swarm_bus.runs.finishing import Finish, Finisher
 from swarm_bus.runs.guests import Guests
 from swarm_bus.runs.supervision import Supervision
 from swarm_bus.store import agent_table, run_table
@@ -18,6 +19,7 @@ from swarm_bus.store.run_table import Outcome, StoredRun
 from swarm_bus.system import signals
 from swarm_bus.teams.headless.crew import Crew
 from swarm_bus.teams.headless.notes import Note
+from swarm_bus.teams.merging import notices
 from swarm_bus.teams.teamfile import Team
 from swarm_bus.teams.worktrees import preparing
 from swarm_bus.work import votes
@@ -47,6 +49,7 @@ class Conductor:
         self._began = time.monotonic()
         self._listeners = listeners
         self._crew = Crew(scope, self._hear)
+        self._finisher = Finisher(scope, run, team, self._say, self._pulse)
         self._guests = Guests(scope, run)
         self._supervision = Supervision(scope.db, run.swarm_id, listeners.progress)
 
@@ -82,6 +85,7 @@ class Conductor:
             output = error.output if isinstance(error, preparing.SetupFailed) else ""
             self._quote(output)
             raise SwarmError(f"{name} could not start: {error}")
+        self._finisher.watch_checkout()
         for endpoint in self._team.endpoints:
             self._guests.admit(endpoint)
         for order in orders:
@@ -90,18 +94,49 @@ class Conductor:
     def _work_and_check(self) -> Outcome:
         job = self._run.job
         iteration = 1
+        asked: set[LeftOut] = set()
         while True:
-            self._await_completion()
-            finish = finishing.finish(self._scope, self._team, job, self._say, self._pulse)
+            finish = self._finish_undisturbed()
+            if self._hand_back(finish, asked):
+                continue
+            if finish.merged:
+                notices.tell(self._scope, finish.merged)
             if not finish.problem:
-                return Outcome(RunState.DONE, None, finish.branch, finish.check)
+                return finish.outcome()
             self._say(finish.problem)
             self._quote(finish.output)
             if iteration >= job.max_iterations:
-                return Outcome(RunState.FAILED, finish.problem, finish.branch)
+                return finish.outcome()
             iteration += 1
+            asked.clear()
             self._say(f"Iteration {iteration} of {job.max_iterations}")
             self._tell(self._run.entry, finish.request())
+
+    def _finish_undisturbed(self) -> Finish:
+        """Gather and check the work, and do so again for as long as more was done meanwhile."""
+        before = self._await_rest()
+        while True:
+            finish = self._finisher.finish()
+            after = self._await_rest()
+            if after == before:
+                return finish
+            self._say("More work was done during the check, so it is run again")
+            before = after
+
+    def _await_rest(self) -> object:
+        """Once the team has nothing to do, return something that any further work will change."""
+        self._await_completion()
+        turns = {agent.id: agent.activity_since for agent in self._crew.members()}
+        return turns, self._finisher.heads()
+
+    def _hand_back(self, finish: Finish, asked: set[LeftOut]) -> bool:
+        """Tell members of work that is left out, if they have not been `asked` already."""
+        news = [each for each in finish.omissions if each.request and each.who not in asked]
+        for omission in news:
+            asked.add(omission.who)
+            self._say(omission.problem)
+            self._tell(omission.who.name, f"The job is not finished. {omission.request}")
+        return bool(news)
 
     def _await_completion(self) -> None:
         """Return once the team has nothing left to do. Raise if it never will."""

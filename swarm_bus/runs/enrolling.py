@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 
 from swarm_bus.core.agent import Agent
+from swarm_bus.core.text import excerpt
 from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import RunState
@@ -60,7 +61,7 @@ def begin(scope: Scope, team: Team, job: Job, values: Mapping[str, str]) -> Stor
     db = scope.db
     name = scope.stated_swarm() or team.name or scope.swarm_name()
     with db.write():
-        job = job._replace(title=name, file=team.settings.file)
+        job = job._replace(title=name, file=team.settings.file, check=team.rules.check)
         if not scope.stated_swarm() and _is_used(db, name):
             name = f"{name}-{run_table.next_id(db)}"
         root = job.folder if _is_free(db, job.folder) else None
@@ -82,8 +83,23 @@ def resume(db: Database, run: StoredRun, team: Team, job: Job) -> StoredRun:
         latest = run_table.every(db, run.swarm_id)[-1]
         if latest.id != run.id:
             raise Conflict(f'Run {latest.id} has had swarm "{run.swarm}" since. Resume that one.')
+        _require_same_check(run, team)
+        job = job._replace(check=team.rules.check)
         run_table.reopen(db, run.id, job, team.entry, _this_process())
         return _with_team(db, run.id, team)
+
+
+def _require_same_check(run: StoredRun, team: Team) -> None:
+    """Only the user may put another in its place, as they have if the run was over by then."""
+    file = team.settings.file
+    if not file or run.job.check in (None, team.rules.check):
+        return
+    if team.rules.check and run.ended_at and os.path.getmtime(file) > run.ended_at:
+        return
+    raise Conflict(
+        f"Run {run.id} began with the check `{excerpt(run.job.check or '', 200)}`, which {file} "
+        "no longer has. Put it back, or start a new run."
+    )
 
 
 def _with_team(db: Database, run_id: int, team: Team) -> StoredRun:

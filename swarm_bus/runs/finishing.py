@@ -1,55 +1,197 @@
 """What follows once a team has nothing left to do: gathering its work, and checking it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from swarm_bus.core.text import excerpt
 from swarm_bus.identity.scope import Scope
-from swarm_bus.model import Merged
-from swarm_bus.store.run_table import Job
+from swarm_bus.model import LeftOut, Merged, RunState
+from swarm_bus.store.run_table import Outcome, StoredRun
+from swarm_bus.system.paths import is_within
 from swarm_bus.teams import merging
-from swarm_bus.teams.merging import checking
+from swarm_bus.teams.merging import checking, edits
+from swarm_bus.teams.merging.project import Project
 from swarm_bus.teams.teamfile import Team
+
+_LISTED = 300  # characters
+
+
+class Omission(NamedTuple):
+    """Work that is not where a merge would find it."""
+
+    who: LeftOut
+    problem: str
+    request: str
+    """What its member is asked to do, if it can do anything."""
 
 
 class Finish(NamedTuple):
     problem: str | None = None
+    """A conflict, or a failed check."""
     output: str = ""
     """The end of what a failed check wrote."""
-    branch: str | None = None
     check: str | None = None
-    """The command line that has passed."""
+    """The command line that has passed, unless there is a problem."""
+    commit: str | None = None
+    merged: Merged | None = None
+    omissions: Sequence[Omission] = ()
 
     def request(self) -> str:
         """The problem, in words for the entry member."""
         output = f" The check's output ends:\n\n{self.output}\n\n" if self.output else " "
         return f"The job is not finished. {self.problem}{output}See that this is mended."
 
-
-def finish(
-    scope: Scope, team: Team, job: Job, say: Callable[[str], None], pulse: Callable[[], None]
-) -> Finish:
-    """Work in worktrees is checked by merging it. Otherwise it is in the team's own folder."""
-    rules = team.rules
-    if any(order.worktree for order in team.agents) and (job.merge or rules.check):
-        merged = merging.merge(scope, (), say, pulse)
-        found = _of_merge(merged, say)
-        if found.problem or found.branch:
-            return found
-    if not rules.check:
-        return Finish()
-    say(f"Checking: {rules.check}")
-    failure = checking.run_line(rules.check, team.folder, rules, scope.caller.env, pulse)
-    return Finish(f"{failure.reason}.", failure.output) if failure else Finish(check=rules.check)
+    def outcome(self) -> Outcome:
+        """How the run ends, if it ends with this."""
+        merged = self.merged
+        branch = merged.branch if merged and _has_work(merged) else None
+        problems = [*(each.problem for each in self.omissions), self.problem]
+        if not any(problems):
+            return Outcome(RunState.DONE, None, branch, self.check, self.commit, bool(self.check))
+        left_out = [each.who for each in self.omissions]
+        if merged:
+            left_out += [LeftOut(each.name, "conflict") for each in merged.conflicts]
+            left_out += [LeftOut(each.name, "check") for each in merged.failed]
+        error = " ".join(filter(None, problems))
+        commit = self.commit if branch else None
+        return Outcome(RunState.FAILED, error, branch, commit=commit, left_out=tuple(left_out))
 
 
-def _of_merge(merged: Merged, say: Callable[[str], None]) -> Finish:
-    for name in merged.uncommitted:
-        say(f"{name} has uncommitted changes, which are left out")
+class Finisher:
+    """It keeps to the rules that the run began with, whatever becomes of the team file."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        run: StoredRun,
+        team: Team,
+        say: Callable[[str], None],
+        pulse: Callable[[], None],
+    ) -> None:
+        self._scope = scope
+        self._run = run
+        self._team = team
+        self._rules = team.rules
+        self._say = say
+        self._pulse = pulse
+        self._gathers = run.job.merge or bool(team.rules.check)
+        self._folders = [order.cwd or team.folder for order in team.agents if order.worktree]
+
+    def watch_checkout(self) -> None:
+        """Before anyone starts: note what those with no worktree do in the user's checkout."""
+        if not (self._folders and self._gathers):
+            return
+        checkout = self._projects()[0].repo.root
+        for order in self._team.agents:
+            folder = order.cwd or self._team.folder
+            is_there = is_within(folder, checkout) or is_within(checkout, folder)
+            if is_there and not (order.worktree or order.read_only):
+                edits.watch(self._scope.db, self._run.id, order.name or "", checkout)
+
+    def heads(self) -> list[str]:
+        """The commit of each worktree."""
+        return [tree.head() for project in self._projects() for tree in project.trees.every()]
+
+    def finish(self) -> Finish:
+        """Work in worktrees is checked by merging it. Otherwise it is in the team's own folder."""
+        projects = self._projects()
+        if not projects:
+            return self._check_folder()
+        if not self._gathers:
+            return Finish(omissions=[*_uncommitted(projects)])
+        project, *others = projects
+        merged = merging.gather(project, (), self._say, self._pulse)
+        omissions = [*_uncommitted(projects), *_astray(project, merged), *_elsewhere(others)]
+        in_checkout = edits.missing_from(self._scope.db, self._run.id, project.repo, merged.commit)
+        problem = _problem_of(merged)
+        if problem or omissions or _has_work(merged):
+            omissions += [_without_worktree(*each) for each in in_checkout.items()]
+            output = merged.failed[0].output if merged.failed else ""
+            return Finish(problem, output, merged.check, merged.commit, merged, omissions)
+        return self._check_folder() if in_checkout else self._check_base(project)
+
+    def _projects(self) -> list[Project]:
+        """One for each repository that has worktrees. Only the first is merged."""
+        folders = dict.fromkeys(self._folders)
+        projects = (Project(self._scope, folder, self._rules) for folder in folders)
+        return list({project.repo.root: project for project in projects}.values())
+
+    def _check_base(self, project: Project) -> Finish:
+        """Nobody has changed anything, or the user has taken it all already."""
+        with project.alone(self._say):
+            checker = checking.Checker(project, self._say, self._pulse)
+            failure = checker.run(project.base, "the base")
+        return self._after(failure)._replace(commit=project.base)
+
+    def _check_folder(self) -> Finish:
+        rules = self._rules
+        if not rules.check:
+            return Finish()
+        self._say(f"Checking: {rules.check}")
+        env = self._scope.caller.env
+        failure = checking.run_line(rules.check, self._team.folder, rules, env, self._pulse)
+        return self._after(failure)
+
+    def _after(self, failure: checking.Failure | None) -> Finish:
+        if failure:
+            return Finish(f"{failure.reason}.", failure.output)
+        return Finish(check=self._rules.check)
+
+
+def _has_work(merged: Merged) -> bool:
+    return bool(merged.merged or merged.earlier_only)
+
+
+def _problem_of(merged: Merged) -> str | None:
     problems = [
         f"{clash.name}'s work is in conflict with {' and '.join(clash.against) or 'the base'}."
         for clash in merged.conflicts
     ]
     problems += [f"With {each.name}'s work, {each.reason}." for each in merged.failed]
-    output = merged.failed[0].output if merged.failed else ""
-    branch = merged.branch if merged.merged or merged.earlier_only else None
-    return Finish(" ".join(problems) or None, output, branch, merged.check)
+    return " ".join(problems) or None
+
+
+def _uncommitted(projects: Sequence[Project]) -> Iterator[Omission]:
+    for project in projects:
+        for member in filter(project.has_uncommitted, project.members()[0]):
+            yield Omission(
+                LeftOut(member.name, "uncommitted"),
+                f"{member.name} has uncommitted changes in {member.folder}, which are left out.",
+                "You have uncommitted changes, in your worktree or in the stash, and only commits "
+                "are kept. Commit what belongs to the job, and remove the rest. If a hook refuses "
+                "the commit, mend what it reports. If you cannot commit, say why.",
+            )
+
+
+def _astray(project: Project, merged: Merged) -> Iterator[Omission]:
+    for member in project.named(merged.astray):
+        where = " and ".join(project.side_branches(member, merged.commit)) or "another branch"
+        yield Omission(
+            LeftOut(member.name, "other_branch"),
+            f"{member.name} has commits on {where}, which are left out.",
+            f"You have commits on {where}, and only what is on {member.branch} is kept. Switch to "
+            "that and `git merge` them. Delete a branch of yours that is not part of the job.",
+        )
+
+
+def _elsewhere(projects: Sequence[Project]) -> Iterator[Omission]:
+    for project in projects:
+        for member in project.members()[0]:
+            if not project.repo.contains(project.repo.resolve("HEAD"), member.head()):
+                problem = f"work in {project.repo.root} is left out: a run merges one repository."
+                yield Omission(
+                    LeftOut(member.name, "other_repository"), f"{member.name}'s {problem}", ""
+                )
+
+
+def _without_worktree(name: str, changes: Sequence[str]) -> Omission:
+    listed = excerpt(", ".join(changes), _LISTED)
+    return Omission(
+        LeftOut(name, "no_worktree"),
+        f"{name} has no worktree, so what changed in your checkout during its turns is left out: "
+        f"{listed}.",
+        f"You have no worktree, so these changes in the user's checkout are neither merged nor "
+        f"checked: {listed}. If you made them, have a member with a worktree make and commit "
+        "them, and take back your own. The user may be working there too: never undo a change "
+        "that you did not make.",
+    )

@@ -19,11 +19,17 @@ def headline(run: Run) -> str:
 
 def outcome(run: Run) -> str:
     """What there is to know beyond its state, if anything."""
-    parts = [
-        run.error,
-        run.branch and f"The work is on {run.branch}.",
-        run.check and f"It has passed: {run.check}",
-    ]
+    parts = [run.error]
+    commit = run.commit and f"commit {run.commit[:8]}"
+    if run.branch:
+        whose = "What was merged" if run.left_out else "The work"
+        parts.append(f"{whose} is on {', at '.join(filter(None, [run.branch, commit]))}.")
+    elif commit:
+        parts.append(f"Nobody has added anything to {commit}.")
+    if run.check:
+        parts.append(f"It has passed: {run.check}")
+    elif run.branch and run.state is RunState.DONE:
+        parts.append("It is unchecked, as the team has no check.")
     return " ".join(filter(None, parts))
 
 

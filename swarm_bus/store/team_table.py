@@ -18,6 +18,8 @@ class TeamSettings(NamedTuple):
     template: str | None = None
     had_check: bool = False
     """The check itself is never stored: `merge` reads it from the file."""
+    lines: str | None = None
+    """The digest of the `setup` and `check` with which the user started the team."""
     values_file: str | None = None
     """Where `environments` keeps the values that it takes to read that."""
     topology: str = MESH

@@ -97,7 +97,8 @@ def save_settings(db: Database, swarm_id: int, team: Team) -> None:
     """Record what the supervisor, `task add` and `merge` need to know of the team."""
     with db.write():
         values_file = environments.keep(db, team.rules.values)
-        team_table.save(db, swarm_id, team.settings._replace(values_file=values_file))
+        settings = team.settings._replace(values_file=values_file, lines=team.rules.digest)
+        team_table.save(db, swarm_id, settings)
     environments.forget_unused(db)
 
 

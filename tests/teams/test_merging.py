@@ -43,12 +43,14 @@ class Team:
         return len((self.world.root / "runs").read_text().split())
 
     def has_scratch(self):
-        on_disk = (self.world.project / ".swarm/worktrees/.check").exists()
-        return on_disk or ".check" in self.world.git("worktree", "list")
+        on_disk = any(self.world.root.glob("swarm-check-*"))
+        return on_disk or "swarm-check-" in self.world.git("worktree", "list")
 
 
 @pytest.fixture
-def team(world):
+def team(world, monkeypatch):
+    world.env["TMPDIR"] = str(world.root)
+    monkeypatch.setattr("tempfile.tempdir", str(world.root))
     return Team(world)
 
 
@@ -248,12 +250,12 @@ def test_a_branch_that_the_user_takes_up_during_a_check_stays(world, team, slow)
     assert world.git("rev-parse", TARGET) == world.git("rev-parse", "main")
 
 
-def test_a_folder_in_the_place_of_the_scratch_worktree_stays(world, team):
+def test_a_folder_that_is_named_like_a_scratch_worktree_stays(world, team):
     team.rules(check="true")
     team.commit("Ann", ann="1")
-    own = world.project / ".swarm/worktrees/.check/t"
+    own = world.root / "swarm-check-mine/t"
     own.mkdir(parents=True)
-    assert "is in the way" in world.swarm("merge", code=1)
+    assert "It has passed" in world.swarm("merge")
     assert own.exists()
 
 

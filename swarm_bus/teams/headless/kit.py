@@ -27,7 +27,9 @@ class Kit:
 
     def add_command(self, body: str | None = None) -> None:
         """Make `swarm` a script with this body, or by default the real thing."""
-        body = body or f'exec {shlex.join(SWARM)} "$@"\n'
+        # A host may strip a command's variables, as Gemini CLI does in GitHub Actions.
+        home = f'[ -n "$SWARM_HOME" ] || export SWARM_HOME={shlex.quote(self._home.root)}'
+        body = body or f'{home}\nexec {shlex.join(SWARM)} "$@"\n'
         _write_program(self.bin / "swarm", f"#!/bin/sh\n{body}")
 
     def add_hook_script(self, host: Host) -> None:

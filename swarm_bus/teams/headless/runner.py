@@ -23,6 +23,7 @@ from swarm_bus.teams import launch
 from swarm_bus.teams.headless import notes
 from swarm_bus.teams.headless.agents import Custom, Hosted, Program, Result
 from swarm_bus.teams.headless.kit import Kit
+from swarm_bus.teams.merging import edits
 
 _PATIENCE = 1.0  # time alone can end a wait, as when a budget fills up again
 
@@ -85,7 +86,8 @@ class Runner:
         agent_table.set_activity(self._db, agent, State.BUSY)
         notes.tell(notes.Note("is working"))
         try:
-            result = self._program.take_turn(agent, words)
+            with edits.noting(self._db, agent):
+                result = self._program.take_turn(agent, words)
         except (SwarmError, OSError) as error:
             result = Result(failure=Failure(time.time(), str(error), is_final=True))
         result = secrets.mask(self._db.home).record(result)

@@ -12,13 +12,26 @@ from swarm_bus.teams.merging.project import Project, Work
 
 
 def merge(
-    scope: Scope, names: Sequence[str], progress: Callable[[str], None], pulse: Pulse = pause
+    scope: Scope,
+    names: Sequence[str],
+    progress: Callable[[str], None],
+    confirm: Callable[[str], None],
+) -> Merged:
+    """Gather the work, and write to whoever is left out. `confirm` may refuse, by raising."""
+    project = Project(scope)
+    if unknown := project.unknown_lines():
+        confirm(unknown)
+    merged = gather(project, names, progress)
+    return merged._replace(told=notices.tell(scope, merged))
+
+
+def gather(
+    project: Project, names: Sequence[str], progress: Callable[[str], None], pulse: Pulse = pause
 ) -> Merged:
     """Add the work of the named members, or of all, to what was merged before.
 
     The repository is not locked while a check runs, so that members can be started meanwhile.
     """
-    project = Project(scope)
     trees = project.trees
     with project.alone(progress):
         checker = Checker(project, progress, pulse)
@@ -36,11 +49,11 @@ def merge(
         with trees.locked():
             saved = target.move(trees, before, gathering.tip)
         whole = [name for name in work if gathering.has_added(work[name])]
-        merged = Merged(
+        return Merged(
             branch=trees.target,
             merged=tuple(whole),
             conflicts=tuple(gathering.clashes.values()),
-            uncommitted=tuple(each.name for each in chosen if each.is_dirty()),
+            uncommitted=tuple(each.name for each in chosen if project.has_uncommitted(each)),
             astray=tuple(each.name for each in chosen if project.is_astray(each, gathering.tip)),
             other_branches=tuple(strangers),
             saved=saved,
@@ -48,8 +61,9 @@ def merge(
             earlier_only=tuple(name for name in gathering.names() if name not in whole),
             check=project.rules.check,
             base=project.rules.base,
+            commit=gathering.tip,
+            checked=bool(project.rules.check) and gathering.tip != project.base,
         )
-        return merged._replace(told=notices.tell(scope, merged))
 
 
 def _still_wanted(

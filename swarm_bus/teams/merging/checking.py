@@ -1,15 +1,20 @@
 """Running the team's check on a commit, in a scratch worktree."""
 
 import os
-from collections.abc import Callable, Mapping
+import re
+import shutil
+from collections.abc import Callable, Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
+from tempfile import gettempdir
 from typing import NamedTuple
 
 from swarm_bus.core.text import excerpt
-from swarm_bus.system.git import undirected
+from swarm_bus.errors import SwarmError
+from swarm_bus.system.git import looking_into, undirected
 from swarm_bus.system.scripts import Pulse, Script
 from swarm_bus.teams import launch
+from swarm_bus.teams.merging import search_paths
 from swarm_bus.teams.merging.project import Project
 from swarm_bus.teams.merging.scratch import Scratch
 from swarm_bus.teams.teamfile import Rules
@@ -17,6 +22,10 @@ from swarm_bus.teams.worktrees.furnishing import CheckoutFailed
 from swarm_bus.teams.worktrees.preparing import without_secrets
 
 _REMEMBERED = 200
+_SET_BY_SHELLS = ("_", "OLDPWD", "PWD", "SHLVL")
+_BLOCK = 4096
+_LITTLE_ROOM = 16 * 2**20
+_DISK_FULL = r"(?i)no space left on device|disk quota exceeded"
 
 
 class Failure(NamedTuple):
@@ -35,6 +44,7 @@ class Checker:
     def __init__(self, project: Project, progress: Callable[[str], None], pulse: Pulse) -> None:
         self._repo = project.repo
         self._rules = project.rules
+        self._base = project.base
         self._env = project.env
         self._pulse = pulse
         self._progress = progress
@@ -44,7 +54,10 @@ class Checker:
         self._scratch.remove()  # a command that was killed has left it
 
     def run(self, commit: str, what: str) -> Failure | None:
-        """Why the commit fails the check, if it does. `what` names it for the person."""
+        """Why the commit fails the check, if it does. `what` names it for the person.
+
+        A fault of the machine is raised, since it says nothing of the commit.
+        """
         if not self._rules.check:
             return None
         key = self._key(commit)
@@ -54,38 +67,81 @@ class Checker:
         self._progress(f"Checking {what}: {self._rules.check}")
         try:
             with self._scratch.holding(commit) as folder:
-                failure = self._run_in(folder)
+                failure = self._run_in(folder, commit)
         except CheckoutFailed as error:
             failure = Failure(error.cause.removesuffix("."), error.output)
+            # Git has removed what it wrote, and may not have said why it could not write more.
+            _require_room(failure, [gettempdir(), self._repo.git_dir], self._size_of(commit))
+            if commit == self._base:
+                raise SwarmError(f"Nothing can be checked, not even the base: {error}") from None
         if failure:
             self._failures[key] = failure
         else:
             self._record.write_text("\n".join([key, *passed][:_REMEMBERED]))
         return failure
 
-    def _run_in(self, folder: str) -> Failure | None:
+    def _run_in(self, folder: str, commit: str) -> Failure | None:
+        env = search_paths.moved(self._env, self._repo.root, folder)
+        unclean = self._changed(folder, commit)  # as files with the wrong line ends always are
         for line in filter(None, [self._rules.setup, self._rules.check]):
-            failure = run_line(line, folder, self._rules, self._env, self._pulse)
+            failure = run_line(line, folder, self._rules, env, self._pulse)
             if failure:
                 return failure
+            rewritten = sorted(self._changed(folder, commit) - unclean)
+            if rewritten:
+                files = excerpt(", ".join(rewritten), 200)
+                reason = f"`{excerpt(line, 200)}` rewrote {files}"
+                return Failure(f"{reason}, so the commit itself has not passed", "")
         return None
 
+    def _changed(self, folder: str, commit: str) -> set[str]:
+        """The commit's files that are different in the folder."""
+        options = "--name-only", "-z", "--no-renames", "--ignore-submodules=untracked"
+        listed = self._repo.git(*looking_into(folder), "diff", *options, commit, "--")
+        return set(listed.split("\0")[:-1])
+
+    def _size_of(self, commit: str) -> int:
+        sizes = self._repo.git("ls-tree", "-r", "--format=%(objectsize)", commit).split()
+        return sum(_BLOCK + int(size) for size in sizes if size.isdigit())
+
     def _key(self, commit: str) -> str:
-        """The same for the same files under the same commands."""
-        parts = self._repo.resolve(f"{commit}^{{tree}}"), self._rules.setup, self._rules.check
-        values = sorted(self._rules.variables.items())
-        return sha256(os.fsencode(repr([parts, values]))).hexdigest()
+        """The same for the same commits and files, under the same commands and variables.
+
+        The commit's own id will not do, since a merge that is made again gets another.
+        """
+        repo = self._repo
+        work = repo.git("rev-list", "--no-merges", commit, f"^{self._base}", "--").split()
+        parts = repo.resolve(f"{commit}^{{tree}}"), self._base, sorted(work)
+        variables = _variables(self._rules, self._env).items()
+        values = sorted(each for each in variables if each[0] not in _SET_BY_SHELLS)
+        lines = self._rules.setup, self._rules.check
+        return sha256(os.fsencode(repr([parts, lines, values]))).hexdigest()
 
 
 def run_line(
     line: str, folder: str, rules: Rules, env: Mapping[str, str], pulse: Pulse
 ) -> Failure | None:
     """Run the rules' `setup` or `check` in a folder."""
-    variables = {**undirected(launch.anonymous(env)), **rules.variables}
-    with Script(line, folder, variables, rules.check_timeout) as script:
+    with Script(line, folder, _variables(rules, env), rules.check_timeout) as script:
         script.wait(pulse)
         failure = script.failure()
         if not failure:
             return None
         output = without_secrets(script.last_output(), rules.variables)
-        return Failure(f"`{excerpt(line, 200)}` {failure}", output)
+        failed = Failure(f"`{excerpt(line, 200)}` {failure}", output)
+    _require_room(failed, [folder, gettempdir()])
+    return failed
+
+
+def _variables(rules: Rules, env: Mapping[str, str]) -> dict[str, str]:
+    return {**undirected(launch.anonymous(env)), **rules.variables}
+
+
+def _require_room(failure: Failure, folders: Sequence[str], needed: int = 0) -> None:
+    """Raise if a failure may be that of a full disk."""
+    free = min(shutil.disk_usage(each).free for each in folders if os.path.isdir(each))
+    if free < needed + _LITTLE_ROOM or re.search(_DISK_FULL, failure.output):
+        raise SwarmError(
+            f"The disk is full, or nearly so, and the check could not be run ({failure.reason}). "
+            f"No branch was changed. Make room for {folders[0]}, and try again."
+        )

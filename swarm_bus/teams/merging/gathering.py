@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from swarm_bus.core.text import one_line
 from swarm_bus.errors import SwarmError
 from swarm_bus.model import Clash, FailedCheck
 from swarm_bus.system.git import Repository
@@ -9,6 +10,8 @@ from swarm_bus.teams.merging import target
 from swarm_bus.teams.merging.checking import Checker
 from swarm_bus.teams.merging.project import Work
 from swarm_bus.teams.merging.target import Merge
+
+_END_OF_OUTPUT = 300
 
 
 class Gathering:
@@ -41,6 +44,13 @@ class Gathering:
             waiting = accepted | waiting
         self._take_each(list(waiting.values()))
         self._take_each([work for work in spent.values() if self._takes_back(work)])
+        lost = [self.failures[work.name] for work in kept if work.name in self.failures]
+        if lost and self.tip == self._base and lost[0].base_fails:
+            raise SwarmError(
+                "The check now fails on the base, and on what has passed before, so the merged "
+                f"branch stays as it is: {lost[0].reason}. Mend the cause, and merge again. "
+                f"{one_line(lost[0].output[-_END_OF_OUTPUT:])}".rstrip()
+            )
 
     def has_added(self, work: Work) -> bool:
         """Whether the tip has all of the work, and the base has not."""
@@ -98,7 +108,8 @@ class Gathering:
         if self._repo.contains(onto, work.commit):
             return onto, ()
         for merge in self._earlier:
-            if (merge.onto, merge.work) == (onto, work.commit):
+            is_same = (merge.onto, merge.work) == (onto, work.commit)
+            if is_same and target.is_users(self._repo, merge.commit):
                 return merge.commit, ()
         tree, conflicts = self._combine(onto, work.commit)
         if conflicts:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from hashlib import sha256
+from textwrap import indent
 from typing import NamedTuple
 
 from swarm_bus.core.limits import name_key
@@ -12,6 +13,7 @@ from swarm_bus.errors import Conflict, NotFound, suggest
 from swarm_bus.identity.scope import Scope
 from swarm_bus.store import agent_table, environments, team_table
 from swarm_bus.system import locks
+from swarm_bus.system.git import Repository, looking_into
 from swarm_bus.system.paths import WORKTREES, is_within
 from swarm_bus.teams import teamfile
 from swarm_bus.teams.teamfile import Rules, Source
@@ -19,6 +21,8 @@ from swarm_bus.teams.worktrees import Worktrees
 from swarm_bus.teams.worktrees.worktree import Worktree
 
 _PATIENCE = 24 * 3600  # the other command's checks have timeouts of their own
+MAKING = ("commit:", "commit (amend)", "commit (initial)", "cherry-pick", "revert", "am:")
+"""How a reflog's entries begin for the commits that were made there."""
 
 
 class Work(NamedTuple):
@@ -32,12 +36,15 @@ class Work(NamedTuple):
 class Project:
     """A swarm's share of the repository that the caller is in, or else of the one at its root."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, folder: str = "", rules: Rules | None = None) -> None:
+        """A run gives the folder of its repository, and the rules that it began with."""
         self._db = scope.db
         self.env = scope.caller.env
         self.swarm = scope.swarm()
-        self.trees = Worktrees.nearest(self.swarm)
+        self.trees = Worktrees(folder, self.swarm.name) if folder else Worktrees.nearest(self.swarm)
         self.repo = self.trees.repo
+        if rules:
+            self.rules = rules
 
     @cached_property
     def rules(self) -> Rules:
@@ -54,6 +61,15 @@ class Project:
                 "check. Put it back, or run `swarm up` with the file that is the team's now."
             )
         return rules
+
+    def unknown_lines(self) -> str:
+        """The lines that a check would run, in words, unless the team was started with them."""
+        rules = self.rules
+        if not rules.check or rules.digest == team_table.load(self._db, self.swarm.id).lines:
+            return ""
+        lines = {"setup": rules.setup, "check": rules.check}
+        listed = indent("\n".join(f"{key}: {line}" for key, line in lines.items() if line), "  ")
+        return f"You did not start this team with these lines, which would run as you:\n{listed}"
 
     @cached_property
     def base(self) -> str:
@@ -120,9 +136,40 @@ class Project:
             )
 
     def is_astray(self, member: Worktree, merged: str) -> bool:
-        """Whether it has checked out commits that are neither its work nor in a merged commit."""
+        """Whether it has commits that are neither its work nor in a merged commit."""
         holders = merged, self.work_of(member).commit
-        return not any(self.repo.contains(holder, member.head()) for holder in holders)
+        if not any(self.repo.contains(holder, member.head()) for holder in holders):
+            return True
+        return bool(self.side_branches(member, merged))
+
+    def side_branches(self, member: Worktree, merged: str) -> list[str]:
+        """The other branches on which it has committed what is neither its work nor merged."""
+        if not member.is_whole:
+            return []
+        moves = head_moves(self.repo, member.folder)
+        made = {commit for commit, how in moves if how.startswith(MAKING)}
+        visited = {how.rpartition(" ")[2] for _, how in moves if how.startswith("checkout: ")}
+        work = self.work_of(member).commit
+        found = []
+        for branch in sorted(visited - {member.branch}):
+            tip = self.repo.tip(branch)
+            beyond = self.repo.git("rev-list", tip, f"^{merged}", f"^{work}").split() if tip else []
+            if made.intersection(beyond) and self._adds_to(work, tip):
+                found.append(branch)
+        return found
+
+    def has_uncommitted(self, member: Worktree) -> bool:
+        """Whether it has changes in its worktree, or has put some in the stash."""
+        if member.is_dirty():
+            return True
+        stashed = self.repo.git("stash", "list", "--format=%gs").splitlines()
+        own = f"WIP on {member.branch}: ", f"On {member.branch}: "
+        return any(entry.startswith(own) for entry in stashed)
+
+    def _adds_to(self, commit: str, other: str) -> bool:
+        """It does not once its changes have been picked or squashed into the commit."""
+        tree = self.repo.attempt("merge-tree", "--write-tree", commit, other).stdout.strip()
+        return tree != self.repo.resolve(f"{commit}^{{tree}}")
 
     def _values(self, file: str | None) -> dict[str, str]:
         """What `--set` gave the rules. If a backup has lost it, they say what they lack."""
@@ -149,6 +196,13 @@ class Project:
         advice = f"Try {options}." if options else "Spawn one with --worktree."
         where = self.repo.root
         return NotFound(f'No member of swarm "{self.swarm.name}" has a branch in {where}. {advice}')
+
+
+def head_moves(repo: Repository, folder: str) -> list[tuple[str, str]]:
+    """Each commit that a checkout has been on and how it got there, newest first."""
+    form = "--walk-reflogs", "--no-show-signature", "--format=%H %gs"
+    lines = repo.attempt(*looking_into(folder), "log", *form, "HEAD", "--").stdout.split("\n")
+    return [line.partition(" ")[::2] for line in lines if line]
 
 
 def _in_users_checkout(path: str) -> str:

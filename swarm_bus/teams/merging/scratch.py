@@ -3,64 +3,76 @@
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from swarm_bus.errors import Conflict
-from swarm_bus.system.paths import WORKTREES
+from swarm_bus.system.paths import is_within
 from swarm_bus.teams.merging.project import Project
 from swarm_bus.teams.worktrees import furnishing, git_records
 from swarm_bus.teams.worktrees.furnishing import CheckoutFailed
 
+_PREFIX = "swarm-check-"
+_ALL_FILES = "-c", "core.sparseCheckout=false"
+
 
 class Scratch:
-    """It lies as deep as a member's worktree, in a folder that no swarm can be named for."""
+    """It lies outside the user's checkout, because many tools also look in the folders above.
+
+    Node would find the user's `node_modules` there, and others the user's settings.
+    """
 
     def __init__(self, project: Project) -> None:
         self._repo = project.repo
-        self._parent = Path(self._repo.root, WORKTREES, ".check").resolve()
-        self._folder = self._parent / project.swarm.name
-        self._claim = self._parent / f".{project.swarm.name}.scratch"
-        """There from before the folder is made until it has gone: the proof that it is swarm's."""
+        self._name = project.swarm.name
+        self._claim = Path(project.own_file("scratch"))
+        """Names the temporary folder until that has gone: the proof that it is swarm's."""
 
     @contextmanager
     def holding(self, commit: str) -> Iterator[str]:
         """The folder, with the commit checked out and furnished, for the block."""
         try:
-            self._make(commit)
-            yield str(self._folder)
+            yield self._make(commit)
         finally:
             self.remove()
 
     def remove(self) -> None:
         """Remove whatever there is of it."""
-        if not self._claim.exists():
+        if not self._claim.is_symlink():
             return
+        parent = self._claim.readlink()
         with self._repo.locked():
-            git_dir = git_records.by_folder(self._repo.git_dir).get(str(self._folder))
-            if self._folder.exists():
-                _make_writable(self._folder)
-                shutil.rmtree(self._folder)
+            git_dir = git_records.by_folder(self._repo.git_dir).get(str(parent / self._name))
+            if parent.name.startswith(_PREFIX) and parent.exists():
+                _make_writable(parent)
+                shutil.rmtree(parent)
             if git_dir:
                 shutil.rmtree(git_dir)
             self._claim.unlink()
-            if os.listdir(self._parent) == [".gitignore"]:
-                (self._parent / ".gitignore").unlink()
-                self._parent.rmdir()
 
-    def _make(self, commit: str) -> None:
+    def _make(self, commit: str) -> str:
         with self._repo.locked():
-            if os.path.lexists(self._folder):
-                raise Conflict(f"{self._folder} is in the way of the check. Move it away.")
-            self._parent.mkdir(parents=True, exist_ok=True)
-            with suppress(FileExistsError), open(self._parent / ".gitignore", "x") as ignore:
-                ignore.write("*\n")
-            self._claim.touch()
-            done = self._repo.attempt("worktree", "add", "--detach", str(self._folder), commit)
+            parent = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=self._temporary_folder()))
+            self._claim.symlink_to(parent)
+            folder = str(parent / self._name)
+            done = self._repo.attempt(*_ALL_FILES, "worktree", "add", "--detach", folder, commit)
         if done.returncode:
             raise CheckoutFailed("git could not check it out.", done.stderr)
-        furnishing.furnish(self._repo, str(self._folder))
+        furnishing.furnish(self._repo, folder)
+        return folder
+
+    def _temporary_folder(self) -> Path:
+        folder = Path(tempfile.gettempdir()).resolve()
+        advice = "Set TMPDIR to another folder, and try again."
+        if is_within(str(folder), self._repo.root):
+            raise Conflict(f"The check cannot run in {folder}, inside your checkout. {advice}")
+        if Path(self._repo.root, "package.json").exists():
+            for above in (folder, *folder.parents):
+                if (above / "node_modules").is_dir():
+                    raise Conflict(f"The check would use {above / 'node_modules'}. {advice}")
+        return folder
 
 
 def _make_writable(top: Path) -> None:

@@ -1,5 +1,6 @@
 """The branch on which the work is gathered: reading it, adding to it and moving it."""
 
+import os
 import re
 from typing import NamedTuple
 
@@ -38,8 +39,40 @@ def merges(repo: Repository, tip: str, base: str) -> list[Merge]:
 
 
 def commit(repo: Repository, tree: str, onto: str, work: str, name: str) -> str:
-    """Make the commit that merges a member's work. No branch moves."""
-    return repo.git("commit-tree", tree, "-p", onto, "-p", work, "-m", _SUBJECT.format(name))
+    """Make the commit that merges a member's work. No branch moves.
+
+    It is meant for the user's branch, and so has the user's name, and signature if they sign.
+    """
+    options = ["-p", onto, "-p", work, "-m", _SUBJECT.format(name)]
+    if _signs(repo):
+        options.append("--gpg-sign")
+    return repo.git("commit-tree", *options, tree, env=_identity(repo))
+
+
+def is_users(repo: Repository, merge: str) -> bool:
+    """Whether an earlier commit has the name and signature that a new one would get."""
+    header = repo.git("cat-file", "commit", merge).partition("\n\n")[0]
+    committer = repo.git("var", "GIT_COMMITTER_IDENT", env=_identity(repo)).rpartition(">")[0]
+    return f"\ncommitter {committer}>" in header and ("\ngpgsig" in header or not _signs(repo))
+
+
+def _signs(repo: Repository) -> bool:
+    return repo.git("config", "--type=bool", "--default=false", "commit.gpgsign") == "true"
+
+
+def _identity(repo: Repository) -> dict[str, str]:
+    """The user's, as git's variables. Where they have set none, swarm's own stands in."""
+    listed = repo.attempt("config", "-z", "--get-regexp", r"^(user|author|committer)\.").stdout
+    settings = {"user.email": os.environ.get("EMAIL", "")}
+    settings |= (entry.partition("\n")[::2] for entry in listed.split("\0"))
+    identity = {}
+    for role in ("author", "committer"):
+        for field in ("name", "email"):
+            variable = f"GIT_{role}_{field}".upper()
+            stated = settings.get(f"{role}.{field}") or settings.get(f"user.{field}")
+            if stated and variable not in os.environ:
+                identity[variable] = stated
+    return identity
 
 
 def replaceable(trees: Worktrees) -> str:

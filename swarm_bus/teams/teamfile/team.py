@@ -1,6 +1,7 @@
 """Where a team comes from, and what it is once it has been read."""
 
 from collections.abc import Mapping
+from hashlib import sha256
 from typing import NamedTuple
 
 from swarm_bus.store.team_table import TeamSettings
@@ -41,6 +42,11 @@ class Rules(NamedTuple):
     """What `setup` and `check` must be run with, since values are never written into them."""
     values: Mapping[str, str] = {}
     """Those that it takes to read these rules again. Like the variables, they may be secrets."""
+
+    @property
+    def digest(self) -> str:
+        """By this, the command lines can be known again."""
+        return sha256(ascii([self.setup, self.check]).encode()).hexdigest()
 
 
 class Team(NamedTuple):
