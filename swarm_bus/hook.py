@@ -243,7 +243,11 @@ class Hook:
 
     def _within_budget(self, agents: list[Agent]) -> list[Agent]:
         """Those that have not been woken too often."""
-        return [agent for agent in agents if not budget.standing(self.db, agent)[0]]
+        return [
+            agent
+            for agent in agents
+            if not (budget.standing(self.db, agent)[0] or budget.is_held(self.db, agent))
+        ]
 
     def _with_tokens_left(self, agents: list[Agent]) -> list[Agent]:
         """Those whose team has not used its `max_tokens`."""

@@ -21,6 +21,7 @@ _MEMBER_KEYS = {
     AlertKind.FAILED: "gR",
     AlertKind.STALLED: "mIRg",
     AlertKind.OVERDUE: "mg",
+    AlertKind.LOOP: "mg",
 }
 
 

@@ -1,10 +1,14 @@
 """The wake budget, which stops two polite agents from thanking each other all night."""
 
 import time
+from collections.abc import Sequence
 
 from swarm_bus.core.agent import Agent
-from swarm_bus.store import Database, wake_table
+from swarm_bus.model import AlertKind
+from swarm_bus.store import Database, alert_table, wake_table
 from swarm_bus.system import config
+
+_PERIODS_KEPT = 3  # two that are spent have to fit in, with any wait between them
 
 
 def standing(db: Database, agent: Agent) -> tuple[bool, float]:
@@ -20,5 +24,19 @@ def spend(db: Database, agent: Agent) -> None:
     """Count one wake against the agent's budget."""
     now = time.time()
     with db.write():
-        wake_table.forget_before(db, agent, now - config.load(db.home).wake_period)
+        wake_table.forget_before(db, agent, now - _PERIODS_KEPT * config.load(db.home).wake_period)
         wake_table.add(db, agent, now)
+
+
+def has_spent_two(wakes: Sequence[float], settings: config.Config) -> bool:
+    """Whether the last of these wakes have used up the budget twice over."""
+    each = settings.wakes
+    periods = wakes[-2 * each : -each], wakes[-each:]
+    return all(
+        len(times) == each and times[-1] - times[0] < settings.wake_period for times in periods
+    )
+
+
+def is_held(db: Database, agent: Agent) -> bool:
+    """Whether the supervisor holds the agent's mail, as it keeps being woken in vain."""
+    return (AlertKind.LOOP, str(agent.id)) in alert_table.open_causes(db, agent.swarm_id)

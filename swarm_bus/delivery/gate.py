@@ -46,6 +46,8 @@ class Facts(NamedTuple):
     wakers_tried: int = 0
     since_wake: float = float("inf")
     budget_spent: bool = False
+    in_loop: bool = False
+    """It has spent two wake budgets, and no task or commit has moved."""
     failure: Failure | None = None
     """The error on which its last turn ended."""
     in_outage: bool = False
@@ -117,6 +119,8 @@ def decide(facts: Facts) -> Verdict:
         return Verdict(Route.ERASE, "an earlier line is being taken back")
     if facts.tokens_spent:
         return Verdict(Route.WAIT, "the team has used its max_tokens, so nobody is woken")
+    if facts.in_loop:
+        return Verdict(Route.WAIT, "held, as it is woken again and again and no work moves")
     if facts.budget_spent:
         return Verdict(Route.WAIT, "woken too often: mail is kept, and goes later in one batch")
     if facts.mode is Mode.PUSH:

@@ -92,6 +92,7 @@ def survey(
     binding, facts = look(db.home, agent)
     facts = facts._replace(
         budget_spent=spent,
+        in_loop=budget.is_held(db, agent),
         retrying=outage.has_retry_waiting(db, agent),
         since_wake=since_wake,
         wakers=len(wake.wakers(db.home, binding)),

@@ -17,6 +17,7 @@ class AlertKind(StrEnum):
     STALLED = "stalled"
     OVERDUE = "overdue"
     BUDGET = "budget"
+    LOOP = "loop"
     LINK = "link"
 
 

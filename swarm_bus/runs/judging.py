@@ -62,7 +62,11 @@ def judge(situation: Situation) -> Verdict:
     is_quiet = not situation.has_mail and not any(member.trouble for member in situation.members)
     if is_quiet and not (situation.tasks or situation.votes):
         return Verdict(is_complete=True)
-    if any(alert.kind is AlertKind.BUDGET and not alert.machine for alert in situation.alerts):
+    alerts = [alert for alert in situation.alerts if not alert.machine]
+    looping = next((alert.agent for alert in alerts if alert.kind is AlertKind.LOOP), None)
+    if looping:
+        return Verdict(f"{looping} was woken again and again, while no task or commit moved.")
+    if any(alert.kind is AlertKind.BUDGET and not alert.agent for alert in alerts):
         return Verdict("The team has used its max_tokens, with work left.")
     if not is_quiet or _goes_on_elsewhere(situation):
         return Verdict()

@@ -10,6 +10,7 @@ from swarm_bus.model import Alert, AlertKind, Member, State, Task, TaskState, Un
 
 # What an alert about a task's owner means for the task. Each completes "Dev …".
 _TROUBLES = {
+    AlertKind.LOOP: "has its mail held, as it was woken again and again",
     AlertKind.QUESTION: "waits for your answer",
     AlertKind.APPROVAL: "waits for your approval",
     AlertKind.STALLED: "has stalled",
@@ -71,7 +72,9 @@ def _of_ready(task: Task, states: Mapping[str, State], alerts: Sequence[Alert]) 
     troubles = [each for each in alerts if each.agent == task.owner and each.kind in _TROUBLES]
     if troubles and state is not State.GONE:
         return _Outlook(True, f"{task.owner} {_TROUBLES[troubles[0].kind]}")
-    if state is State.IDLE and any(alert.kind is AlertKind.BUDGET for alert in alerts):
+    if state is State.IDLE and any(
+        each.kind is AlertKind.BUDGET and not each.agent for each in alerts
+    ):
         return _Outlook(True, f"{task.owner} is not woken, as the team has used its max_tokens")
     if state in _HALTS:
         return _Outlook(True, f"{task.owner} {_HALTS[state]}")

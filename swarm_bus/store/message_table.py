@@ -190,3 +190,11 @@ def _new_uuid() -> str:
     """Of version 4. Importing `uuid` would take longer than storing the message."""
     digits = os.urandom(16).hex()
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
+
+
+def last_from_user(db: Database, swarm_id: int, among_last: int) -> float:
+    """When the person wrote the last of their messages among the swarm's newest, or 0."""
+    sql = """SELECT max(created_at) FROM (
+                 SELECT created_at, from_user FROM messages WHERE swarm_id = ?
+                 ORDER BY id DESC LIMIT ?) WHERE from_user"""
+    return float(db.value(sql, swarm_id, among_last) or 0)

@@ -412,3 +412,10 @@ def _finished(row: Any) -> Finished:
 
 def _flag(stored: int | None) -> bool | None:
     return None if stored is None else bool(stored)
+
+
+def last_move_in(db: Database, swarm_id: int) -> float:
+    """When the state or owner of any of the swarm's tasks last changed, or 0."""
+    sql = f"""SELECT max(at) FROM tasks JOIN task_steps ON task_id = tasks.id
+              WHERE swarm_id = ? AND action NOT IN ('{COMMENTED}', 'edited')"""
+    return float(db.value(sql, swarm_id) or 0)

@@ -17,3 +17,13 @@ def add(db: Database, agent: Agent, at: float) -> None:
 
 def forget_before(db: Database, agent: Agent, oldest: float) -> None:
     db.run("DELETE FROM wakes WHERE agent_id = ? AND at < ?", agent.id, oldest)
+
+
+def in_swarm(db: Database, swarm_id: int) -> dict[int, list[float]]:
+    """The times of each member's wakes, oldest first, by its id."""
+    sql = """SELECT agent_id, at FROM agents JOIN wakes ON agent_id = agents.id
+             WHERE swarm_id = ? AND left_at IS NULL ORDER BY at"""
+    times: dict[int, list[float]] = {}
+    for agent_id, at in db.rows(sql, swarm_id):
+        times.setdefault(agent_id, []).append(at)
+    return times

@@ -48,6 +48,14 @@ def here(private_folder: str) -> Head | None:
         return Head(commit, branch, None)
 
 
+def committed_at(folder: str) -> float:
+    """When the commit that a folder has checked out was made, or 0 if it has none."""
+    try:
+        return float(_git("-C", folder, "rev-list", "-1", "--timestamp", "HEAD").split()[0])
+    except (TransportError, IndexError):
+        return 0
+
+
 def _lay_out(git_dir: Path, commit: str) -> None:
     """Make the least that git takes for a repository, at this commit."""
     (git_dir / "refs").mkdir()

@@ -4,11 +4,11 @@ from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import elsewhere, liveness, mailbox, outage, questions
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.members import announcing
-from swarm_bus.model import AlertKind, Kind
+from swarm_bus.model import AlertKind, Kind, State
 from swarm_bus.sharing import board
 from swarm_bus.store import Database, agent_table, alert_table, swarm_table
 from swarm_bus.store.alert_table import Concern
-from swarm_bus.teams import restarting
+from swarm_bus.teams import restarting, spending
 from swarm_bus.teams.supervisor import rules, wording
 from swarm_bus.teams.supervisor.facts import Rows
 from swarm_bus.teams.supervisor.plan import (
@@ -23,6 +23,7 @@ from swarm_bus.teams.supervisor.plan import (
     Plan,
     Restart,
     Retry,
+    StopTurn,
     Tell,
 )
 from swarm_bus.work import leases, tasks, votes
@@ -33,7 +34,7 @@ def carry_out(db: Database, swarm_id: int, rows: Rows, plan: Plan) -> None:
     own = [alert for alert in rows.alerts if alert.kind not in OTHERS_KINDS]
     stored = {(alert.kind, alert.cause) for alert in own}
     holding = {(concern.kind, concern.cause) for concern in plan.concerns}
-    in_store = [action for action in plan.actions if not isinstance(action, Restart)]
+    in_store = [action for action in plan.actions if not isinstance(action, Restart | StopTurn)]
     restarts = [action for action in plan.actions if isinstance(action, Restart)]
     if in_store or stored != holding:
         with db.write():
@@ -42,6 +43,10 @@ def carry_out(db: Database, swarm_id: int, rows: Rows, plan: Plan) -> None:
             alert_table.replace(db, swarm_id, own, plan.concerns)
             for action in in_store:
                 _apply(db, swarm_id, action)
+    in_turns = [action.agent for action in plan.actions if isinstance(action, StopTurn)]
+    for agent in in_turns:
+        if _is_unchanged(db, agent) and liveness.states(db, [agent]) == [State.BUSY]:
+            spending.stop_turn(db, agent)
     for restart in restarts:
         _restart(db, restart.agent)
     for alert in alert_table.take_unannounced(db, swarm_id):

@@ -41,6 +41,8 @@ class Rows(NamedTuple):
     elsewhere: Set[str] = frozenset()
     """The names of the members on other machines."""
     topology: Topology = Topology()
+    wakes: Mapping[int, Sequence[float]] = {}
+    """By their id, when the members were lately woken."""
 
 
 class Member(NamedTuple):
@@ -73,6 +75,10 @@ class Facts(NamedTuple):
     """Counted only where there is a limit."""
     awake_since: float = 0
     """When the machine last woke from sleep, or its clock was set."""
+    progress_at: float = 0
+    """When a task or a commit last moved, or the person wrote. Asked only after many wakes."""
+    is_overspending: bool = False
+    """Tokens have been used since the last look, though the limit had been reached by then."""
 
     @property
     def is_budget_spent(self) -> bool:

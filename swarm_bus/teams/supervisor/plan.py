@@ -14,6 +14,12 @@ class Restart(NamedTuple):
     agent: Agent
 
 
+class StopTurn(NamedTuple):
+    """For a turn that no hook has stopped at the team's `max_tokens`."""
+
+    agent: Agent
+
+
 class EndLeases(NamedTuple):
     agent: Agent
 
@@ -58,7 +64,16 @@ class CloseVote(NamedTuple):
 
 
 Action = (
-    Restart | EndLeases | DropQuestions | BeginOutage | Retry | EndOutage | Tell | Give | CloseVote
+    Restart
+    | StopTurn
+    | EndLeases
+    | DropQuestions
+    | BeginOutage
+    | Retry
+    | EndOutage
+    | Tell
+    | Give
+    | CloseVote
 )
 
 

@@ -7,6 +7,7 @@ from swarm_bus.core import stakes
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.failure import Failure
 from swarm_bus.core.profile import Profile
+from swarm_bus.delivery import budget
 from swarm_bus.model import AlertKind, State, Task
 from swarm_bus.store.alert_table import Concern
 from swarm_bus.teams.endings import Cause, Ending
@@ -23,6 +24,7 @@ from swarm_bus.teams.supervisor.plan import (
     Plan,
     Restart,
     Retry,
+    StopTurn,
     Tell,
 )
 from swarm_bus.work import votes
@@ -36,6 +38,7 @@ RESET_MARGIN = 90  # a reset is given to the minute, and a host may then go on b
 DIALOG_PATIENCE = 20  # a person who is there answers sooner
 RECORD_PATIENCE = 30  # for a tab to record how its agent ended
 _FIRST_RESTART = 1  # `up` has reported a start that failed by then
+_FIRST_HOOK = 10  # by then, a host whose hooks run has told of its session
 _SETTLED = 5  # between a prompt and its turn, a member can look idle for a moment
 
 
@@ -78,7 +81,9 @@ class _Rules:
                 self._gone(member)
             else:
                 self._outage(member)
-                self._stall(member)
+                self._spending(member)
+                if not self._loop(member):
+                    self._stall(member)
         self._deadlines()
         self._votes()
         self._budget()
@@ -163,6 +168,40 @@ class _Rules:
     def _back_off(self, tries: int) -> float:
         first = self.facts.config.retry_after
         return float(min(first * 2 ** min(tries, 20), max(first, LONGEST_BACK_OFF)))
+
+    # Too much is happening
+
+    def _spending(self, member: Member) -> None:
+        agent = member.agent
+        is_busy = member.state is State.BUSY
+        if is_busy and self.facts.is_overspending:
+            self.actions.append(StopTurn(agent))
+        if not self.rows.max_tokens or agent.binding.session or agent.binding.has_runner:
+            return
+        cause = f"uncounted {agent.id}"
+        has_worked = is_busy and self._time_since(member.since) >= _FIRST_HOOK
+        if has_worked or self._is_open(AlertKind.BUDGET, cause):
+            text = wording.uncounted(agent.name)
+            self.concerns.append(Concern(AlertKind.BUDGET, cause, text, agent.name))
+
+    def _loop(self, member: Member) -> bool:
+        """Hold the mail of one that is woken again and again in vain, and return whether it is."""
+        agent = member.agent
+        settings = self.facts.config
+        wakes = [
+            at
+            for at in self.rows.wakes.get(agent.id, ())
+            if at > max(self.facts.progress_at, agent.reserved_at)
+        ]
+        if not wakes or agent.id not in self.rows.undelivered:
+            return False
+        is_recent = self.now - wakes[-1] < settings.wake_period
+        begins = is_recent and budget.has_spent_two(wakes, settings)
+        if not (begins or self._is_open(AlertKind.LOOP, str(agent.id))):
+            return False
+        text = wording.loop(agent.name, len(wakes))
+        self.concerns.append(Concern(AlertKind.LOOP, str(agent.id), text, agent.name))
+        return True
 
     # Nothing is happening
 

@@ -14,7 +14,7 @@ from swarm_bus.core.agent import Agent, Mode
 from swarm_bus.delivery import gate, observe, outage, usage
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts import HOSTS
-from swarm_bus.model import State
+from swarm_bus.model import AlertKind, State
 from swarm_bus.store import (
     Database,
     agent_table,
@@ -29,8 +29,9 @@ from swarm_bus.store import (
     task_table,
     team_table,
     vote_table,
+    wake_table,
 )
-from swarm_bus.system import config, processes
+from swarm_bus.system import config, git_head, processes
 from swarm_bus.system.config import Config
 from swarm_bus.teams import open_tabs, restarting
 from swarm_bus.teams.endings import Cause, Ending
@@ -38,6 +39,7 @@ from swarm_bus.teams.supervisor.facts import Facts, Member, Rows
 from swarm_bus.teams.supervisor.rules import RESTART_WINDOW
 
 ROUTINE = 15.0  # between looks at a member that gives no sign
+_RECENT_MESSAGES = 5000
 _WHILE_BUSY = 3.0  # between looks at one that gives many
 _AFTERGLOW = gate.HOOK_LAG + 1  # for so long after a sign, what it means may not show yet
 
@@ -69,6 +71,7 @@ class Watch:
         self._stamp: object = None
         self._looks: dict[int, _Look] = {}
         self._tokens_used = 0
+        self._progress_at = 0.0
 
     @property
     def is_blind(self) -> bool:
@@ -90,10 +93,41 @@ class Watch:
         for agent, seen in zip(due, observe.several(self.db.home, due), strict=True):
             self._looks[agent.id] = self._look(agent, seen.facts, signs[agent.id], now)
         self._looks = {agent.id: self._looks[agent.id] for agent in agents}
-        if self._rows.max_tokens and (due or has_changed):
-            self._tokens_used = usage.total(self.db, self.swarm_id)
-        members = [self._member(agent, signs[agent.id]) for agent in agents]
-        return Facts(self._rows, members, self._config, self._tokens_used, self.awake_since)
+        self._excuse_dialogs(now)
+        limit, used_before = self._rows.max_tokens, self._tokens_used
+        if due or has_changed:
+            self._tokens_used = usage.total(self.db, self.swarm_id) if limit else 0
+            self._progress_at = self._last_progress(now)
+        return Facts(
+            self._rows,
+            [self._member(agent, signs[agent.id]) for agent in agents],
+            self._config,
+            self._tokens_used,
+            self.awake_since,
+            self._progress_at,
+            is_overspending=limit is not None and limit <= used_before < self._tokens_used,
+        )
+
+    def _excuse_dialogs(self, now: float) -> None:
+        """A dialog's time does not run while an approval alert stands for it."""
+        asking = {alert.agent for alert in self._rows.alerts if alert.kind is AlertKind.APPROVAL}
+        for agent_id, look in self._looks.items():
+            if look.member.agent.name in asking:
+                self._looks[agent_id] = look._replace(member=look.member._replace(since=now))
+
+    def _last_progress(self, now: float) -> float:
+        """Finding this out runs git, so it is left until a member may be in a loop."""
+        rows = self._rows
+        is_held = any(alert.kind is AlertKind.LOOP for alert in rows.alerts)
+        most_wakes = max((len(rows.wakes.get(each, ())) for each in rows.undelivered), default=0)
+        if not is_held and most_wakes < 2 * self._config.wakes:
+            return self._progress_at
+        times = [
+            task_table.last_move_in(self.db, self.swarm_id),
+            message_table.last_from_user(self.db, self.swarm_id, _RECENT_MESSAGES),
+            *map(git_head.committed_at, {agent.cwd for agent in rows.agents if agent.cwd}),
+        ]
+        return max((at for at in times if at <= now + _AFTERGLOW), default=0)
 
     def _last_sign(self, agent: Agent, now: float) -> float:
         """When the member last did anything. A time that is yet to come says nothing."""
@@ -181,6 +215,7 @@ def read_rows(db: Database, swarm_id: int) -> Rows:
         elsewhere={agent.name for agent in members if agent.binding.machine},
         profiles=profile_table.in_swarm(db, swarm_id),
         topology=team_table.topology(db, swarm_id),
+        wakes=wake_table.in_swarm(db, swarm_id),
     )
 
 

@@ -113,5 +113,19 @@ def budget(used: int, limit: int) -> str:
     )
 
 
+def uncounted(name: str) -> str:
+    return (
+        f"{name} runs none of swarm's hooks, so max_tokens neither counts nor stops it. "
+        f"Run `swarm doctor`, do as it says, and then run `swarm restart {name}`."
+    )
+
+
+def loop(name: str, wakes: int) -> str:
+    return (
+        f"{name} has been woken {wakes} times while no task or commit moved, so its mail is held. "
+        f"See why with `swarm log`. A message from you lets it go on: `swarm send {name} TEXT`."
+    )
+
+
 def _clock(at: float) -> str:
     return time.strftime("%H:%M on %a %d %b", time.localtime(at))
