@@ -98,6 +98,8 @@ class Closed(NamedTuple):
     """Other swarms, in which tabs that swarm opened still run."""
     branches_deleted: tuple[str, ...] = ()
     tabs_kept: tuple[Kept, ...] = ()
+    caches_removed: tuple[str, ...] = ()
+    """The full path of each cache folder that went with a worktree."""
 
 
 class Clash(NamedTuple):

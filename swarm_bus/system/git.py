@@ -2,10 +2,12 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from subprocess import CompletedProcess
 
+from swarm_bus.core.text import one_line
 from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError, suggest
 from swarm_bus.system import locks, programs
 from swarm_bus.system.paths import WORKTREES
@@ -13,6 +15,7 @@ from swarm_bus.system.paths import WORKTREES
 PATIENCE = 600
 NOT_INTO_SUBMODULES = "--ignore-submodules=dirty"
 """Git would obey the settings of a repository inside a worktree, which its member may write."""
+NO_HOOKS = "-c", f"core.hooksPath={os.devnull}"
 _EMAIL = "swarm@localhost"
 _CREATION = "branch: Created from (HEAD|[0-9a-f]{40,})"
 _AUTHOR = {
@@ -30,9 +33,11 @@ class Repository:
     def __init__(self, folder: str) -> None:
         self._lock: int | None = None
         self.root = os.path.realpath(folder).partition(f"/{WORKTREES}/")[0]
-        found = self.attempt("rev-parse", "--show-toplevel")
-        if found.returncode:
+        found = self.attempt("rev-parse", "--show-toplevel", env={"LC_ALL": "C"})
+        if "not a git repository (or any" in found.stderr or not os.path.isdir(self.root):
             raise NotFound(f"{folder} is not in a git repository, which worktrees need.")
+        if found.returncode:
+            raise self._failure(found)
         self.root = found.stdout.removesuffix("\n")
         if not self.resolve("HEAD"):
             raise Invalid(f"{self.root} has no commit to branch from. Make one first.")
@@ -56,7 +61,7 @@ class Repository:
 
     def resolve(self, revision: str) -> str:
         """An object's id, or nothing."""
-        return self.attempt("rev-parse", "--verify", "--quiet", revision).stdout.strip()
+        return self.ask("rev-parse", "--verify", "--quiet", revision) or ""
 
     def commit_of(self, name: str) -> str:
         """The commit that a team's `base` names, be that a branch, a tag or an id."""
@@ -73,7 +78,9 @@ class Repository:
 
     def contains(self, tip: str, revision: str) -> bool:
         """Whether the revision is the tip, or one of its ancestors."""
-        return not self.attempt("merge-base", "--is-ancestor", revision, tip).returncode
+        if not (tip and revision):
+            return False
+        return self.ask("merge-base", "--is-ancestor", revision, tip) is not None
 
     def is_on_a_ref(self, commit: str) -> bool:
         """Whether some branch, tag or other ref keeps the commit from being collected."""
@@ -129,12 +136,36 @@ class Repository:
                     f'"{other}". Rename that: git branch -m {other} NEW-NAME'
                 )
 
-    def git(self, *args: str, env: Mapping[str, str] | None = None) -> str:
+    def signs(self) -> bool:
+        """Whether the user signs commits."""
+        return self.git("config", "--type=bool", "--default=false", "commit.gpgsign") == "true"
+
+    def combine(self, one: str, other: str) -> tuple[str, tuple[str, ...]]:
+        """Merge two commits in memory. Returns the tree, and the files in conflict."""
+        options = "--write-tree", "--name-only", "--no-messages", "--allow-unrelated-histories"
+        done = self.attempt("merge-tree", *options, "-z", one, other)
+        if "usage: git merge-tree" in done.stderr:
+            raise SwarmError("Merging needs git 2.38 or later. Upgrade it, and try again.")
+        if not done.stdout:
+            raise self._failure(done)
+        tree, *files = done.stdout.rstrip("\0").split("\0")
+        if done.returncode and not files:
+            return tree, ("(a folder was renamed)",)
+        return tree, tuple(files)
+
+    def git(self, *args: str, env: Mapping[str, str] | None = None, input: str = "") -> str:
         """Run git, and return its output. A failure is an error."""
-        done = self.attempt(*args, env=env)
+        done = self.attempt(*args, env=env, input=input)
         if done.returncode:
-            raise SwarmError(f"git failed in {self.root}: {done.stderr}")
+            raise self._failure(done)
         return done.stdout.removesuffix("\n")
+
+    def ask(self, *args: str) -> str | None:
+        """Run a git command whose status 1 means "no", which gives None."""
+        done = self.attempt(*args)
+        if done.returncode not in (0, 1):
+            raise self._failure(done)
+        return None if done.returncode else done.stdout.removesuffix("\n")
 
     def attempt(
         self, *args: str, env: Mapping[str, str] | None = None, input: str = ""
@@ -148,14 +179,32 @@ class Repository:
             timeout=PATIENCE,
         )
 
+    def _failure(self, done: CompletedProcess[str]) -> SwarmError:
+        return SwarmError(f"git failed in {self.root}: {one_line(done.stderr)}")
+
 
 def looking_into(folder: str) -> list[str]:
     """Git's options for a command that only inspects a member's worktree.
 
-    A relative path to hooks or to a file monitor would name a program that the member wrote.
+    A relative path to hooks, a file monitor or a filter would name a program that the member wrote.
     """
-    no_programs = "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor="
-    return ["-C", folder, "--no-optional-locks", *no_programs]
+    filters = _filters_run_in(folder.partition(f"/{WORKTREES}/")[0])
+    return ["-C", folder, "--no-optional-locks", *NO_HOOKS, "-c", "core.fsmonitor=", *filters]
+
+
+def _filters_run_in(checkout: str) -> Iterator[str]:
+    """The options that move each filter to a checkout. Its content still comes through its input.
+
+    Git LFS stays where it is, since it reads the size of the file that it is told of.
+    """
+    query = "config", "-z", "--get-regexp", r"^filter\..*\.(clean|smudge|process)$"
+    env = undirected(os.environ)
+    listed = programs.run(["git", "-C", checkout, *query], env=env, timeout=PATIENCE).stdout
+    entries = (entry.partition("\n") for entry in listed.split("\0"))
+    for key, line in {key: line for key, _, line in entries}.items():
+        if line and not line.startswith("git-lfs "):
+            place = checkout if key.endswith(".process") else checkout.replace("%", "%%")
+            yield from ("-c", f"{key}=cd {shlex.quote(place)} || exit; {line}")
 
 
 def undirected(env: Mapping[str, str]) -> dict[str, str]:

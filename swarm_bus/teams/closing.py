@@ -68,6 +68,7 @@ def down(scope: Scope, *, clean: bool) -> Closed:
         worktrees_removed=removed.worktrees,
         worktrees_kept=removed.kept,
         branches_deleted=removed.branches,
+        caches_removed=removed.caches,
         still_up=tuple(other.name for other in others if open_tabs.names(db, other)),
     )
 

@@ -34,7 +34,8 @@ with open(sys.argv[1], "w") as file:
 def _system_path():
     """Folders with the tools that tests use, without the rest of the developer's PATH."""
     tools = filter(
-        None, map(shutil.which, ["tmux", "git", "gh", "make", "node", "zsh", "kitty", "Xvfb"])
+        None,
+        map(shutil.which, ["tmux", "git", "git-lfs", "gh", "make", "node", "zsh", "kitty", "Xvfb"]),
     )
     return [*dict.fromkeys([*(str(Path(tool).parent) for tool in tools), "/usr/bin", "/bin"])]
 

@@ -148,7 +148,7 @@ def test_what_was_there_before_setup_is_not_setups(world):
     ("script", "reason"),
     [
         ("touch lib.txt; git status", None),
-        ("echo edit > lib.txt", "only there: lib/lib.txt"),
+        ("echo edit > lib.txt", "it has uncommitted changes"),
         ("echo edit > lib.txt; git stash", "it has submodules"),
         ("git switch -c mine; git commit --allow-empty -m x; git switch -d -", "it has submodules"),
     ],

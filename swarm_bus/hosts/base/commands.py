@@ -14,6 +14,8 @@ class Access(NamedTuple):
     """What it must not change or make inside those. Without that, none of them is to be opened."""
     relay: str | None = None
     """The folder through which it reaches swarm. It is opened even where nothing else is."""
+    variables: Mapping[str, str] = {}
+    """What its commands need, to make do with no more than this."""
 
 
 class Options(NamedTuple):

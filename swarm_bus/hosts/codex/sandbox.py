@@ -101,7 +101,12 @@ def _flags_for(profile: Profile, access: Access) -> list[str] | None:
     if any(re.search(r"[*?\[\]]", path) for path in opened):
         return None  # Codex would take it for a pattern, and refuse to start
     profile = profile | {"filesystem": profile["filesystem"] | opened}
-    return [setting(f"permissions.{_PROFILE}", profile), setting("default_permissions", _PROFILE)]
+    variables = access.variables.items()
+    return [
+        setting(f"permissions.{_PROFILE}", profile),
+        setting("default_permissions", _PROFILE),
+        *(setting(f"shell_environment_policy.set.{name}", value) for name, value in variables),
+    ]
 
 
 def _writing(settings: Mapping[str, Any]) -> Profile | None:

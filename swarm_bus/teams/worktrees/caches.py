@@ -3,7 +3,7 @@
 import os
 from pathlib import Path, PurePath
 
-_TAG = "CACHEDIR.TAG"
+TAG = "CACHEDIR.TAG"
 _SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"  # see https://bford.info/cachedir/
 
 
@@ -21,6 +21,17 @@ class Caches:
             return False
         return any(self._is_cache(parent) for parent in file.parents[:-1])
 
+    def outermost(self) -> list[str]:
+        """Each cache that is in no other, relative to the worktree. No link is followed."""
+        found = []
+        for parent, folders, _ in os.walk(self._folder):
+            for name in list(folders):
+                path = Path(parent, name).relative_to(self._folder)
+                if not Path(parent, name).is_symlink() and self._is_cache(path):
+                    found.append(str(path))
+                    folders.remove(name)
+        return sorted(found)
+
     def _is_cache(self, path: PurePath) -> bool:
         if path not in self._verdicts:
             folder = Path(self._folder, path)
@@ -29,7 +40,7 @@ class Caches:
 
 
 def _is_tagged(folder: Path) -> bool:
-    tag = folder / _TAG
+    tag = folder / TAG
     if tag.is_symlink() or not tag.is_file():
         return False
     with tag.open("rb") as file:

@@ -1,6 +1,7 @@
 """Giving a new checkout what git leaves out of it, from the user's own."""
 
 import os
+import shlex
 import shutil
 from collections.abc import Callable
 
@@ -38,10 +39,28 @@ def furnish(
         if not _is_diverted(folder, path)
         and (not os.path.lexists(os.path.join(folder, path)) or may_replace(path))
     ]
-    ignored = _ignored(repo, folder, wanted)
+    ignored = ignored_in(repo, folder, wanted)
     for path in sorted(ignored):
         _copy(repo, folder, path)
     return [path for path in wanted if path not in ignored]
+
+
+def checkout_hook(repo: Repository, checkout: str, commit: str) -> str | None:
+    """The shell line that tells the `post-checkout` hook, if there is one, of a new worktree.
+
+    A relative `core.hooksPath` is looked up in `checkout`. Git itself would take the user's.
+    """
+    hook = repo.git("-C", checkout, "rev-parse", "--git-path", "hooks/post-checkout")
+    hook = os.path.join(checkout, hook)
+    if not (os.path.isfile(hook) and os.access(hook, os.X_OK)):
+        return None
+    return shlex.join([hook, "0" * len(commit), commit, "1"])
+
+
+def submodule_commits(staged: str) -> dict[str, str]:
+    """The commit of each submodule by its path, from the output of `git ls-files -z --stage`."""
+    links = (entry for entry in staged.split("\0") if entry.startswith(_SUBMODULE_MODE))
+    return {path: about.split()[1] for about, _, path in (link.partition("\t") for link in links)}
 
 
 def _included(repo: Repository) -> list[str]:
@@ -51,10 +70,10 @@ def _included(repo: Repository) -> list[str]:
         return []
     options = "-z", "--others", "--ignored", f"--exclude-from={patterns}"
     named = repo.git("ls-files", *options, "--", f":!{WORKTREES}").split("\0")[:-1]
-    return sorted(_ignored(repo, repo.root, [path for path in named if not path.endswith("/")]))
+    return sorted(ignored_in(repo, repo.root, [path for path in named if not path.endswith("/")]))
 
 
-def _ignored(repo: Repository, folder: str, paths: list[str]) -> set[str]:
+def ignored_in(repo: Repository, folder: str, paths: list[str]) -> set[str]:
     """Those of the paths that git ignores in a checkout."""
     if not paths:
         return set()
@@ -110,8 +129,7 @@ def _submodules(repo: Repository, folder: str) -> dict[str, str]:
     """The path of each submodule, by its name."""
     if not os.path.isfile(os.path.join(folder, ".gitmodules")):
         return {}
-    staged = repo.git("-C", folder, "ls-files", "-z", "--stage").split("\0")
-    linked = {entry.partition("\t")[2] for entry in staged if entry.startswith(_SUBMODULE_MODE)}
+    linked = submodule_commits(repo.git("-C", folder, "ls-files", "-z", "--stage"))
     query = "--file=.gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$"
     found = {}
     for entry in repo.attempt("-C", folder, "config", *query).stdout.split("\0"):

@@ -3,15 +3,16 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
 from swarm_bus.teams.worktrees import git_records
-from swarm_bus.teams.worktrees.caches import Caches
+from swarm_bus.teams.worktrees.caches import TAG, Caches
 
 _IN_GIT_DIR = ".git/"
+_LINK = "link to "
 
 
 class MadeFiles:
@@ -21,6 +22,14 @@ class MadeFiles:
         self._folder = folder
         self._git_dir = git_dir or os.path.join(folder, ".git")
         self._manifest = Path(self._git_dir, git_records.NOTES, "made.json")
+
+    def __contains__(self, path: str) -> bool:
+        """Whether the file is one of them, whatever has become of it."""
+        return path in self._digests
+
+    def is_link(self, path: str) -> bool:
+        """Whether it is one of them, and was made as a link."""
+        return self._digests.get(path, "").startswith(_LINK)
 
     def hold(self, path: str) -> bool:
         """Whether the file is one of them, and is as it was made."""
@@ -35,15 +44,17 @@ class MadeFiles:
         return all(map(self.hold, self._in_submodules()))
 
     @contextmanager
-    def noting(self) -> Iterator[None]:
-        """Add the files that appear during the block, however it ends."""
+    def noting(self, edited: Callable[[], set[str]]) -> Iterator[None]:
+        """Add the files that appear during the block, or become `edited`, however it ends."""
         others = {path for path in self._paths() if not self.hold(path)}
+        others_edits = edited() & others
         try:
             yield
         finally:
             caches = Caches(self._folder)
-            for path in set(self._paths()) - others:
-                digest = None if caches.hold(path) else self._digest(path)
+            for path in (set(self._paths()) - others) | (edited() - others_edits):
+                is_skipped = caches.hold(path) and os.path.basename(path) != TAG
+                digest = None if is_skipped else self._digest(path)
                 if digest:
                     self._digests[path] = digest
             draft = self._manifest.with_suffix(".new")
@@ -66,7 +77,7 @@ class MadeFiles:
         top = self._git_dir if path.startswith(_IN_GIT_DIR) else self._folder
         file = Path(top, path.removeprefix(_IN_GIT_DIR))
         if file.is_symlink():
-            return f"link to {os.readlink(file)}"
+            return _LINK + os.readlink(file)
         if file.is_file():
             with suppress(PermissionError), file.open("rb") as content:
                 return hashlib.file_digest(content, "sha256").hexdigest()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from swarm_bus.core.text import excerpt, one_line
@@ -12,6 +12,7 @@ from swarm_bus.system.scripts import Pulse, Script, pause
 from swarm_bus.teams.order import Order
 from swarm_bus.teams.worktrees import Worktrees, furnishing, git_records
 from swarm_bus.teams.worktrees.made_files import MadeFiles
+from swarm_bus.teams.worktrees.worktree import Worktree
 
 SETUP_TIMEOUT = 1800
 _REPORT_EVERY = 15
@@ -19,7 +20,7 @@ _SHORTEST_SECRET = 8  # hiding a value as short as a word would take real words 
 
 
 class SetupFailed(SwarmError):
-    """The team's `setup` did not succeed."""
+    """The team's `setup`, or the repository's hook for a new checkout, did not succeed."""
 
     def __init__(self, message: str, output: str) -> None:
         super().__init__(message)
@@ -69,6 +70,7 @@ def _steps(swarm: str, order: Order) -> Generator[str | None]:
     notes = Path(tree.git_dir or "", git_records.NOTES)
     furnished = notes / "furnished"
     set_up = notes / "set-up"
+    hooked = notes / "hooked"
     setup = None if set_up.exists() else order.setup
     if furnished.exists() and not setup:
         return
@@ -78,13 +80,19 @@ def _steps(swarm: str, order: Order) -> Generator[str | None]:
             if not held:
                 raise Conflict(f"Another command is still preparing {tree.folder}. Let it end.")
             made = MadeFiles(tree.folder, tree.git_dir)
-            with made.noting():
+            with made.noting(tree.edited):
+                if not (furnished.exists() or hooked.exists()):
+                    with suppress(SetupFailed):  # it may need what comes next
+                        yield from _run_hook(trees, tree, trees.repo.root, order.env, hooked)
                 held_back = furnishing.furnish(trees.repo, tree.folder, may_replace=made.hold)
                 if held_back:
                     files = excerpt(", ".join(held_back), 200)
                     yield f"not copied, since {tree.branch} does not ignore them: {files}"
                 if setup:
-                    yield from _run_setup(setup, tree.folder, order.env)
+                    yield from _run("setup", setup, tree.folder, order.env)
+                if not (furnished.exists() or hooked.exists()):
+                    hooks_of = tree.folder if setup else trees.repo.root
+                    yield from _run_hook(trees, tree, hooks_of, order.env, hooked)
             furnished.touch()
             if setup:
                 set_up.touch()
@@ -92,9 +100,18 @@ def _steps(swarm: str, order: Order) -> Generator[str | None]:
         raise SwarmError(f"{error.filename or tree.folder}: {error.strerror}.") from error
 
 
-def _run_setup(line: str, folder: str, env: Mapping[str, str]) -> Iterator[str | None]:
+def _run_hook(
+    trees: Worktrees, tree: Worktree, checkout: str, env: Mapping[str, str], success: Path
+) -> Iterator[str | None]:
+    """Run the `post-checkout` hook that a checkout has, and leave a file if that succeeds."""
+    if line := furnishing.checkout_hook(trees.repo, checkout, tree.head()):
+        yield from _run("the post-checkout hook", line, tree.folder, env)
+    success.touch()
+
+
+def _run(what: str, line: str, folder: str, env: Mapping[str, str]) -> Iterator[str | None]:
     with Script(line, folder, {**git.undirected(os.environ), **env}, SETUP_TIMEOUT) as script:
-        yield "running setup"
+        yield f"running {what}"
         reports = 1
         while not script.is_over():
             if script.seconds < reports * _REPORT_EVERY:
@@ -102,12 +119,12 @@ def _run_setup(line: str, folder: str, env: Mapping[str, str]) -> Iterator[str |
                 continue
             reports += 1
             latest = without_secrets(script.last_output(), env).rpartition("\n")[2]
-            yield f"setup has run for {script.seconds:.0f} s. {excerpt(latest, 100)}".rstrip()
+            yield f"{what} has run for {script.seconds:.0f} s. {excerpt(latest, 100)}".rstrip()
         failure = script.failure()
         if failure:
             output = without_secrets(script.last_output(), env)
-            raise SetupFailed(f"setup {failure}, in {folder}.", output)
-        yield f"setup took {script.seconds:.0f} s"
+            raise SetupFailed(f"{what} {failure}, in {folder}.", output)
+        yield f"{what} took {script.seconds:.0f} s"
 
 
 def without_secrets(text: str, env: Mapping[str, str]) -> str:

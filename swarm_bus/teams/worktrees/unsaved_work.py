@@ -9,6 +9,7 @@ import filecmp
 import os
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +17,7 @@ from typing import NamedTuple
 
 from swarm_bus.system.git import NOT_INTO_SUBMODULES, Repository, looking_into
 from swarm_bus.system.paths import is_within
+from swarm_bus.teams.worktrees import furnishing, git_records
 from swarm_bus.teams.worktrees.caches import Caches
 from swarm_bus.teams.worktrees.made_files import MadeFiles
 
@@ -30,6 +32,7 @@ _REASONS_BY_FILE = {
     "sequencer": "a cherry-pick or revert is in progress",
     "BISECT_LOG": "a bisection is in progress",
 }
+_STAGED = "ls-files", "-z", "--stage"
 _NO_SHORTCUTS = ("core.ignoreStat", "core.sparseCheckout", "core.splitIndex")
 # The paths that git stores as they are, apart from their line ends and encoding.
 _UNFILTERED = ":(attr:!filter !ident)"
@@ -63,16 +66,17 @@ def in_folder(
 
     Where a checkout was `cut_short`, the start of a committed file counts as that file.
     """
-    paths = _compare(repo, folder, commit)
+    options = _options_for(repo, folder)
+    paths = _compare(repo, options, commit)
     caches = Caches(folder)
 
     def can_be_made_again(path: str) -> bool:
         if path not in paths.tracked:
             return caches.hold(path) or made.hold(path)
         if path in paths.changed:
-            return cut_short and _is_truncated(repo, folder, commit, path)
+            return made.hold(path) or (cut_short and _is_truncated(repo, folder, commit, path))
         if path in paths.filtered:
-            return _loses_nothing_to_filter(repo, folder, commit, path)
+            return _loses_nothing_to_filter(repo, options, Path(folder, path), f"{commit}:{path}")
         return True
 
     unsaved = (
@@ -86,6 +90,37 @@ def in_folder(
     return f"it has files that exist only there: {', '.join(found)}" if found else None
 
 
+def in_submodules(repo: Repository, folder: str) -> Iterator[str]:
+    """The files that are changed or new in a worktree's submodules, and in theirs.
+
+    A member may have written a submodule's settings, so only its objects are borrowed.
+    """
+    if os.path.isfile(os.path.join(folder, ".gitmodules")):
+        yield from _in_each(repo, folder, repo.git(*looking_into(folder), *_STAGED), "")
+
+
+def _in_each(repo: Repository, folder: str, staged: str, within: str) -> Iterator[str]:
+    for path, commit in furnishing.submodule_commits(staged).items():
+        inner = os.path.join(folder, path)
+        objects = os.path.join(git_records.named_by(inner) or f"{inner}/.git", "objects")
+        if not os.path.isdir(objects):
+            continue
+        with TemporaryDirectory() as scratch:
+            os.symlink(objects, f"{scratch}/objects")  # git would split a path at a colon
+            env = {
+                "GIT_INDEX_FILE": f"{scratch}/index",
+                "GIT_ALTERNATE_OBJECT_DIRECTORIES": f"{scratch}/objects",
+            }
+            git = partial(repo.git, *_options_for(repo, inner), env=env)
+            git("read-tree", commit)
+            git("update-index", "-q", "--ignore-submodules", "--refresh")
+            changed = git("diff-files", "-z", NOT_INTO_SUBMODULES, "--name-only")
+            new = git("ls-files", "-z", "--others", "--exclude-standard")
+            its_own = git(*_STAGED)
+        yield from (os.path.join(within, path, file) for file in (changed + new).split("\0")[:-1])
+        yield from _in_each(repo, inner, its_own, os.path.join(within, path))
+
+
 class _Paths(NamedTuple):
     """The paths of a commit, as they stand in a folder."""
 
@@ -95,13 +130,13 @@ class _Paths(NamedTuple):
     """Git compares these only after a filter has had its way with them."""
 
 
-def _compare(repo: Repository, folder: str, commit: str) -> _Paths:
+def _compare(repo: Repository, options: list[str], commit: str) -> _Paths:
     """Compare through a new index, which has no marks to obey."""
     with TemporaryDirectory() as scratch:
         env = {"GIT_INDEX_FILE": os.path.join(scratch, "index")}
 
         def git(*args: str) -> str:
-            return repo.git(*_options_for(repo, folder), *args, env=env)
+            return repo.git(*options, *args, env=env)
 
         def listed(command: str, *args: str) -> set[str]:
             return set(git(command, "-z", *args).split("\0")[:-1])
@@ -151,14 +186,13 @@ def _is_truncated(repo: Repository, folder: str, commit: str, path: str) -> bool
     return os.fsencode(whole).startswith(file.read_bytes())
 
 
-def _loses_nothing_to_filter(repo: Repository, folder: str, commit: str, path: str) -> bool:
+def _loses_nothing_to_filter(repo: Repository, options: list[str], file: Path, blob: str) -> bool:
     """Whether the file's bytes are the stored ones, or those that a checkout makes of them."""
-    file = Path(folder, path)
     if file.is_symlink():
         return True  # git filters no link
     content = file.read_bytes()
     for form in ("blob", "--filters"):
-        committed = repo.attempt(*_options_for(repo, folder), "cat-file", form, f"{commit}:{path}")
+        committed = repo.attempt(*options, "cat-file", form, blob)
         if not committed.returncode and os.fsencode(committed.stdout) == content:
             return True
     return False

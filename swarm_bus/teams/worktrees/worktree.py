@@ -7,12 +7,13 @@ from pathlib import Path
 
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.system import locks
-from swarm_bus.system.git import NOT_INTO_SUBMODULES, Repository, looking_into
+from swarm_bus.system.git import NO_HOOKS, NOT_INTO_SUBMODULES, Repository, looking_into
 from swarm_bus.teams.worktrees import git_records, unsaved_work
 from swarm_bus.teams.worktrees.caches import Caches
 from swarm_bus.teams.worktrees.made_files import MadeFiles
 
 _UNTRACKED = "?? "
+_EDITED = " M "
 
 
 class Worktree:
@@ -48,20 +49,38 @@ class Worktree:
         found = self._repo.attempt(f"--git-dir={self.git_dir}", "rev-parse", "--verify", "HEAD")
         return found.stdout.strip() or self._repo.tip(self.branch)
 
+    def visits(self) -> list[tuple[str, str]]:
+        """Each commit in the reflogs of its HEAD and then of its branch, with how it got there."""
+        form = "log", "--walk-reflogs", "--no-show-signature", "--ignore-missing", "--format=%H %gs"
+        refs = [f"refs/heads/{self.branch}"]
+        if self.git_dir:
+            refs.insert(0, f"worktrees/{os.path.basename(self.git_dir)}/HEAD")
+        lines = (line for ref in refs for line in self._repo.git(*form, ref, "--").split("\n"))
+        entries = (line.partition(" ") for line in lines if line)
+        return [(commit, how) for commit, _, how in entries]
+
+    def edited(self) -> set[str]:
+        """The tracked files that differ from its index."""
+        entries = self._status("--untracked-files=no")
+        return {entry.removeprefix(_EDITED) for entry in entries if entry.startswith(_EDITED)}
+
     def is_dirty(self) -> bool:
         """Whether `git status` shows a change, other than a cache or what swarm has done."""
         if not self.is_whole or self._unfinished.exists():
             return False
-        options = "--porcelain", "-z", "--no-renames", "--untracked-files=all", NOT_INTO_SUBMODULES
-        status = self._repo.git(*looking_into(self.folder), "status", *options)
         caches = Caches(self.folder)
         made = MadeFiles(self.folder, self.git_dir)
 
         def is_nobodys_work(entry: str) -> bool:
-            path = entry.removeprefix(_UNTRACKED)
-            return entry.startswith(_UNTRACKED) and (caches.hold(path) or made.hold(path))
+            state, path = entry[:3], entry[3:]
+            if state == _UNTRACKED:
+                return caches.hold(path) or made.hold(path)
+            return state == _EDITED and made.hold(path)
 
-        return not all(map(is_nobodys_work, status.split("\0")[:-1]))
+        if not all(map(is_nobodys_work, self._status("--untracked-files=all"))):
+            return True
+        inner = unsaved_work.in_submodules(self._repo, self.folder)
+        return not all(caches.hold(path) or made.hold(path) for path in inner)
 
     def provide(self, base: str | None) -> None:
         """Make it unless it is there, and mend whatever an interrupted command left."""
@@ -71,7 +90,7 @@ class Worktree:
         if not reason:
             self._make(base)
         elif self.is_whole:
-            self._finish()
+            self._unfinished.unlink()
         else:
             raise Conflict(
                 f"The worktree {self.folder} is incomplete, and is not made anew because {reason}. "
@@ -91,6 +110,10 @@ class Worktree:
             shutil.rmtree(git_dir)
         self._unfinished.unlink(missing_ok=True)
         return None
+
+    def _status(self, untracked: str) -> list[str]:
+        options = "--porcelain", "-z", "--no-renames", untracked, NOT_INTO_SUBMODULES
+        return self._repo.git(*looking_into(self.folder), "status", *options).split("\0")[:-1]
 
     def _reason_to_keep(self) -> str | None:
         git_dir = self.git_dir
@@ -127,7 +150,7 @@ class Worktree:
         with suppress(FileExistsError), open(self._unfinished.parent / ".gitignore", "x") as ignore:
             ignore.write("*\n")
         self._unfinished.touch()
-        done = self._repo.attempt("worktree", "add", self.folder, self.branch)
+        done = self._repo.attempt(*NO_HOOKS, "worktree", "add", self.folder, self.branch)
         if done.returncode >= 0:  # not ended by a signal
             self._unfinished.unlink()
         if done.returncode:
@@ -149,10 +172,3 @@ class Worktree:
             raise Conflict(
                 f"{self.branch} is checked out in {elsewhere}. Switch away from it, and try again."
             )
-
-    def _finish(self) -> None:
-        """Run the repository's hook for a new checkout, which is all that comes after the files."""
-        head = self.head()
-        hook = "hook", "run", "--ignore-missing", "post-checkout"
-        self._repo.attempt("-C", self.folder, *hook, "--", "0" * len(head), head, "1")
-        self._unfinished.unlink()
