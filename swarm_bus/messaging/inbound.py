@@ -43,8 +43,7 @@ def receive(
     digest = sha256(f"{caller!r} {body}".encode()).hexdigest()
     with attachment_files.drafted(db.home, files) as drafts, db.write():
         key = " ".join([their_id, digest, *(draft.file for draft in drafts)])
-        their_ids = [key, their_id]  # the first release stored the id alone
-        repeated = request_table.id_of_earlier(db, agent, their_ids, body)
+        repeated = request_table.id_of_earlier(db, agent, key)
         if repeated:
             return repeated
         if agent.left_at:

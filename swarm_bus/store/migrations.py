@@ -4,9 +4,11 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
+from hashlib import sha256
 
 from swarm_bus.errors import StorageError
-from swarm_bus.store import connect
+from swarm_bus.store import connect, tokens
 from swarm_bus.system import locks, log
 from swarm_bus.system.paths import Home
 
@@ -31,7 +33,9 @@ STEPS = [
     "0018_links.sql",
     "0019_run_results.sql",
     "0020_earlier_texts.sql",
+    "0021_first_rows.sql",
 ]
+_REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 
 
@@ -47,7 +51,7 @@ def migrate(home: Home, patience: float) -> None:
         ours = "SELECT 1 FROM sqlite_master WHERE name = 'swarms'"
         if version == 0 or not sql.execute(ours).fetchone():
             _claim(home, sql)
-        upgrade(sql)
+        upgrade(sql, home)
 
 
 def set_aside_leftovers(home: Home, patience: float) -> None:
@@ -87,10 +91,12 @@ def _claim(home: Home, sql: sqlite3.Connection) -> None:
         raise StorageError(f"{home.root} cannot hold a WAL database. Use a local disk.")
 
 
-def upgrade(sql: sqlite3.Connection) -> None:
-    """Apply the steps that the file lacks, all or none."""
+def upgrade(sql: sqlite3.Connection, home: Home | None = None) -> None:
+    """Apply the steps that the file lacks, all or none. A backup has no `home`."""
     import sqlite_utils
 
+    sql.create_function("sha256", 1, lambda text: sha256(text.encode()).hexdigest())
+    sql.create_function("token_file", 2, partial(_token_file, home))
     migrations = sqlite_utils.Migrations("swarm")
     for name in STEPS:
         migrations(name=name)(lambda _, name=name: _run_script(sql, name))
@@ -98,6 +104,21 @@ def upgrade(sql: sqlite3.Connection) -> None:
     migrations.apply(sqlite_utils.Database(sql, execute_plugins=False))
     sql.execute(f"PRAGMA user_version = {len(STEPS)}")
     sql.execute("COMMIT")
+
+
+def _token_file(home: Home | None, agent_id: int, joined_at: float) -> str:
+    """The file with a token that version 1 kept under its member's id, or "" if there is none.
+
+    It is swarm's if it is private and was written as the member joined. Any other may be the
+    user's, which swarm must never delete, so the member gets a copy.
+    """
+    name = str(agent_id)
+    if not home or not os.path.isfile(home.file(tokens.FOLDER, name)):
+        return ""
+    file = os.lstat(home.file(tokens.FOLDER, name))
+    if file.st_mode & 0o777 == 0o600 and abs(file.st_mtime - joined_at) < _REGISTERING_TAKES:
+        return name
+    return tokens.keep(home, tokens.kept(home, name))
 
 
 def _run_script(sql: sqlite3.Connection, name: str) -> None:

@@ -1,21 +1,20 @@
 """The `requests` table: the A2A tasks that callers of `swarm serve` have started."""
 
 import time
-from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
 from swarm_bus.core.agent import Agent
-from swarm_bus.store import Database, slots
+from swarm_bus.store import Database
 
-# `cancelled` is 0, or the time of cancelling. The first release wrote 1.
+# `cancelled` is 0, or the time of cancelling.
 _REQUESTS = """(
     SELECT r.id, context, r.message_id, answer_id, r.agent_id,
            CASE WHEN cancelled THEN 'cancelled'
                 WHEN answer_id THEN 'completed'
                 WHEN d.state = 'read' THEN 'working'
                 ELSE 'submitted' END AS status,
-           CAST(1e6 * coalesce(answer.created_at, iif(cancelled > 1, cancelled, NULL),
+           CAST(1e6 * coalesce(answer.created_at, nullif(cancelled, 0),
                                read_at, asked.created_at) AS INTEGER) AS changed_at
     FROM requests r
     JOIN deliveries d USING (message_id, agent_id)
@@ -59,15 +58,10 @@ def latest(db: Database, agent: Agent, context: str | None) -> list[Request]:
     return _select(db, where, agent.id, context)
 
 
-def id_of_earlier(db: Database, agent: Agent, their_ids: Sequence[str], body: str) -> str | None:
-    """The id of a task that was started with this text, under one of these ids."""
-    request_id: str | None = db.value(
-        f"""SELECT r.id FROM requests r JOIN messages m ON m.id = message_id
-            WHERE agent_id = ? AND their_id IN ({slots(their_ids)}) AND body = ?""",
-        agent.id,
-        *their_ids,
-        body,
-    )
+def id_of_earlier(db: Database, agent: Agent, their_id: str) -> str | None:
+    """The id of a task that was started under this id."""
+    sql = "SELECT id FROM requests WHERE agent_id = ? AND their_id = ?"
+    request_id: str | None = db.value(sql, agent.id, their_id)
     return request_id
 
 

@@ -13,11 +13,10 @@ from swarm_bus.errors import Invalid, suggest
 from swarm_bus.system import log
 from swarm_bus.system.paths import Home
 
-_FOLDER = "tokens"
+FOLDER = "tokens"
 _LONGEST_WORD = 12
 _MOST_DIGITS = 2
 _MOST_BYTES = 16_384
-_REGISTERING_TAKES = 60  # seconds, at the very most
 
 
 def from_variable(env: Mapping[str, str], variable: str) -> str:
@@ -59,7 +58,7 @@ def _valid(text: str, source: str) -> str:
 
 def own(home: Home, purpose: str) -> tuple[str, str]:
     """A secret of swarm's own making, as 32 bytes in hex, and its file. It is made on first use."""
-    path = os.path.join(home.folder(_FOLDER), purpose)
+    path = os.path.join(home.folder(FOLDER), purpose)
     with suppress(FileExistsError):
         _create(path, os.urandom(32).hex())
     return _valid(_read(path), f"The token's file {path}"), path
@@ -70,18 +69,18 @@ def keep(home: Home, token: str | None) -> str:
     if not token:
         return ""
     name = f"endpoint-{os.urandom(8).hex()}"
-    _create(os.path.join(home.folder(_FOLDER), name), token)
+    _create(os.path.join(home.folder(FOLDER), name), token)
     return name
 
 
 def kept(home: Home, token_file: str) -> str | None:
     """What `keep` has stored."""
-    return _read(home.file(_FOLDER, token_file)).strip() if token_file else None
+    return _read(home.file(FOLDER, token_file)).strip() if token_file else None
 
 
 def every(home: Home) -> Iterator[str]:
     """What is in each file of the folder that is small enough to be a token."""
-    with suppress(FileNotFoundError), os.scandir(home.file(_FOLDER)) as files:
+    with suppress(FileNotFoundError), os.scandir(home.file(FOLDER)) as files:
         for file in files:
             with suppress(OSError):
                 if file.is_file() and file.stat().st_size <= _MOST_BYTES:
@@ -92,7 +91,7 @@ def discard(home: Home, token_file: str) -> None:
     """Delete what `keep` has stored."""
     if token_file:
         with suppress(FileNotFoundError):
-            os.unlink(home.file(_FOLDER, token_file))
+            os.unlink(home.file(FOLDER, token_file))
 
 
 def load(home: Home, agent: Agent) -> str | None:
@@ -106,9 +105,9 @@ def load(home: Home, agent: Agent) -> str | None:
 def forget(home: Home, agent: Agent) -> bool:
     """Delete the token of a member that is about to go, and return whether there was one."""
     path = _path(home, agent)
+    if not path:
+        return False
     try:
-        if not (path and _is_ours(path, agent)):
-            return False
         os.unlink(path)
     except FileNotFoundError:
         return False
@@ -119,18 +118,8 @@ def forget(home: Home, agent: Agent) -> bool:
 def _path(home: Home, agent: Agent) -> str | None:
     if agent.binding.mode is not Mode.A2A or agent.left_at:
         return None
-    # A row that the first release wrote has no name: the file is called after the member's id.
-    name = agent.binding.details.get("token_file", str(agent.id))
-    return home.file(_FOLDER, name) if name else None
-
-
-def _is_ours(path: str, agent: Agent) -> bool:
-    """A file whose name is not on record must be a private one, written as its member joined."""
-    if "token_file" in agent.binding.details:
-        return True
-    file = os.lstat(path)
-    is_private = file.st_mode & 0o777 == 0o600
-    return is_private and abs(file.st_mtime - agent.joined_at) < _REGISTERING_TAKES
+    name = agent.binding.details["token_file"]
+    return home.file(FOLDER, name) if name else None
 
 
 def _create(path: str, token: str) -> None:

@@ -266,15 +266,6 @@ def test_only_the_same_text_from_the_same_caller_is_a_repeat(served, bob):
     assert [message.body for message in bob.inbox()] == ["one", "two", "one"]
 
 
-def test_a_call_that_the_first_release_stored_is_known_again(world, served, bob):
-    task = start(served.bob)
-    world.database().run("UPDATE requests SET their_id = 'm1', cancelled = 1")
-    repeated = send(served.bob).json()["result"]["task"]
-    assert (repeated["id"], repeated["status"]["state"]) == (task, "TASK_STATE_CANCELED")
-    assert not repeated["status"]["timestamp"].startswith("1970")
-    assert start(served.bob, "another text") != task
-
-
 def test_tasks_are_listed_by_their_last_change(world, served, bob):
     def listed(**params):
         result = rpc(served.bob, "ListTasks", **params).json()["result"]

@@ -2,11 +2,13 @@
 
 from collections import Counter
 
+import httpx
 import pytest
 
 from swarm_bus.store import Database
 from swarm_bus.system.paths import Home
 from tests.support.contents import contents
+from tests.support.peers import Served
 from tests.support.released import FORMATS, Sample
 
 SAMPLES = sorted(path.stem for path in FORMATS.glob("*.db"))
@@ -14,8 +16,14 @@ every_sample = pytest.mark.parametrize("sample", SAMPLES, indirect=True)
 full_sample = pytest.mark.parametrize("sample", ["1-full"], indirect=True)
 whole_folder = pytest.mark.parametrize("sample", ["18"], indirect=True)
 
-# Where a migration moves or reshapes a released table: the query that gives its rows back.
-RESHAPED: dict[str, str] = {}
+# Where a migration reshapes a column: by format version, the expression that gives its value back.
+RESHAPED = {
+    "1": {
+        "requests.their_id": "substr(their_id, 1, length(their_id) - 65)",
+        "requests.cancelled": "cancelled > 1",
+        "agents.details": "iif(mode = 'a2a', json_remove(details, '$.token_file'), details)",
+    },
+}
 
 KINDS = {
     "agents.mode": "agent push person headless a2a caller",
@@ -56,15 +64,19 @@ def test_the_full_sample_holds_every_kind_of_row(sample):
 
 @every_sample
 def test_every_row_survives_with_every_value(world, sample):
-    queries = {
-        table: f"SELECT [{'], ['.join(columns)}] FROM {table}"
-        for table, columns in sample.columns().items()
-    }
-    before = {table: Counter(sample.rows(query)) for table, query in queries.items()}
+    def rows_of(source, reshaped):
+        found = {}
+        for table, names in columns.items():
+            values = [reshaped.get(f"{table}.{name}", f"[{name}]") for name in names]
+            values = [f"json({value})" if "details" in value else value for value in values]
+            found[table] = Counter(source.rows(f"SELECT {', '.join(values)} FROM {table}"))
+        return found
+
+    columns = sample.columns()
+    before = rows_of(sample, {})
     last_ids = sample.rows("SELECT name, seq FROM sqlite_sequence")
     db = world.database()
-    after = {table: Counter(db.rows(query)) for table, query in (queries | RESHAPED).items()}
-    assert after == before
+    assert rows_of(db, RESHAPED.get(sample.name.removesuffix("-full"), {})) == before
     for table, last_id in last_ids:
         assert db.value("SELECT seq FROM sqlite_sequence WHERE name = ?", table) >= last_id
 
@@ -105,6 +117,25 @@ def test_mail_that_was_on_its_way_still_arrives(world, sample):
     ]
     for name, body in (("Person", "shown as a notice"), ("Stuck", "left in the box")):
         assert [message.body for message in world.bus(name, "tabs").inbox()] == [body]
+
+
+@full_sample
+def test_a_call_that_comes_again_is_known(world, sample):
+    served = Served(world, "--token-env", "TOKEN", env={"TOKEN": "sample"}).start()
+
+    def send(text, message_id):
+        message = {"messageId": message_id, "role": "ROLE_USER", "parts": [{"text": text}]}
+        message["metadata"] = {"swarm": {"from": "Carol"}}
+        params = {"message": message, "configuration": {"returnImmediately": True}}
+        body = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": params}
+        url, auth = f"{served.url}/agents/ridge/Bob/", {"Authorization": "Bearer sample"}
+        return httpx.post(url, json=body, headers=auth).json()["result"]["task"]
+
+    [(task,)] = sample.rows("SELECT id FROM requests WHERE cancelled")
+    repeated = send("never mind", "never mind")
+    assert (repeated["id"], repeated["status"]["state"]) == (task, "TASK_STATE_CANCELED")
+    assert not repeated["status"]["timestamp"].startswith("1970")
+    assert send("another text", "never mind")["id"] != task
 
 
 @whole_folder

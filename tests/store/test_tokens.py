@@ -8,6 +8,7 @@ import pytest
 from swarm_bus.errors import Invalid
 from swarm_bus.store import tokens
 from tests.support.peers import Served, free_port
+from tests.support.released import Sample
 
 TOKEN = "s3cret-bearer"
 
@@ -100,17 +101,20 @@ def test_a_users_file_is_never_sent_as_a_token(world, theirs, httpserver, agent_
 def test_a_token_of_the_first_release_works_and_goes_if_it_is_ours(
     world, httpserver, agent_url, age
 ):
-    register(world, agent_url)
-    world.database().run("UPDATE agents SET details = ?", json.dumps({"url": agent_url}))
-    path = world.state / "tokens/1"
-    path.parent.mkdir(exist_ok=True)
+    sample = Sample(world, "1-full")
+    sql = "UPDATE agents SET details = ? WHERE name = 'Echo' RETURNING id, joined_at"
+    [(number, joined_at)] = sample.rows(sql, json.dumps({"url": agent_url}))
+    sample.rows("DELETE FROM deliveries WHERE agent_id = ?", number)
+    sample.rows("DELETE FROM calls")
+    path = world.state / f"tokens/{number}"
+    path.parent.mkdir()
     path.touch(0o600)
     path.write_text(f"{TOKEN}\n")
-    os.utime(path, (0, path.stat().st_mtime - age))
-    world.swarm("members")
+    os.utime(path, (0, joined_at - age))
+    world.swarm("members", "-s", "wide")
     assert httpserver.log[-1][0].headers["Authorization"] == f"Bearer {TOKEN}"
-    world.swarm("unregister-a2a", "Far")
-    assert path.exists() == bool(age)
+    world.swarm("unregister-a2a", "Echo", "-s", "wide")
+    assert list(path.parent.iterdir()) == [path] * bool(age)
 
 
 def test_the_servers_token_file_is_never_replaced(world, theirs):
