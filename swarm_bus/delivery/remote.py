@@ -23,7 +23,6 @@ FAULT_PAUSES = (5.0, 60.0)  # before each repeat: few, as any may do the work, y
 FIRST_POLL = 0.25
 SLOWEST_POLL = 5.0  # OpenClaw allows 30 requests a minute, polls included
 SWARM_POLLS = 8  # another swarm allows far more, and leaves open every task that needs no reply
-PER_CONTEXT = 4  # Hermes allows five messages in a context; one is left for answering a question
 FOLLOW_FOR = 24 * 3600
 
 
@@ -94,6 +93,10 @@ class Forwarder:
             request, stamp = _compose(db, agent, message, message.repeat and not safe_to_repeat)
             with mailbox.claim(db, agent, [pending]):
                 progress = self._peer.send(request)
+                is_full = _is_full(request.context_id, progress)
+                if is_full:
+                    request, stamp = _in_new_context(request), ""
+                    progress = self._peer.send(request)
         except (Faulty, Unconfirmed) as error:
             if safe_to_repeat:
                 raise
@@ -113,6 +116,8 @@ class Forwarder:
                 call_table.add(
                     db, agent, message.id, task=progress.task, context=context, stamp=stamp
                 )
+                if is_full:
+                    _tell_of_new_context(db, agent, message)
                 _pass_on(db, agent, message.id, progress)
 
     def _poll_some(self, db: Database, agent: Agent) -> bool:
@@ -153,7 +158,7 @@ def _compose(
         message_id=message.uuid,
         role=types.Role.ROLE_USER,
         parts=parts.of_message(body, message.attachments),
-        context_id=_context(db, agent, message),
+        context_id=call_table.last_context(db, agent, message.sender) or str(uuid.uuid4()),
     )
     request.metadata.update({"swarm": {"from": message.sender, "kind": message.kind.value}})
     answered = call_table.by_answer(db, agent, message.reply_to)
@@ -166,11 +171,29 @@ def _compose(
     return request, ""
 
 
-def _context(db: Database, agent: Agent, message: Message) -> str:
-    """The sender's current conversation with the peer, or a new one if that is full."""
-    recent = call_table.recent_contexts(db, agent, message.sender, PER_CONTEXT)
-    has_room = recent and recent.count(recent[0]) < PER_CONTEXT
-    return recent[0] if has_room else str(uuid.uuid4())
+def _is_full(context: str, progress: Progress) -> bool:
+    """Hermes takes five messages in a context. It rejects the next unread, naming the context."""
+    return progress.was_rejected and f"context {context}".lower() in progress.text.lower()
+
+
+def _in_new_context(request: types.Message) -> types.Message:
+    return types.Message(
+        message_id=str(uuid.uuid4()),
+        role=request.role,
+        parts=request.parts,
+        metadata=request.metadata,
+        context_id=str(uuid.uuid4()),
+    )
+
+
+def _tell_of_new_context(db: Database, agent: Agent, message: Message) -> None:
+    sender = mailbox.sender_of(db, message.id)
+    if sender:
+        text = (
+            f"{agent.name} limits the length of a conversation, so #{message.id} began a new "
+            "conversation. It may not remember your earlier mail."
+        )
+        mailbox.post(db, None, [sender], text, kind=Kind.NOTICE, quiet=True)
 
 
 def _pass_on(db: Database, agent: Agent, message_id: int, progress: Progress) -> bool:

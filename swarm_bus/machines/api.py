@@ -48,6 +48,7 @@ class Links:
         from swarm_bus.links.nats.connection import Access, valid_url
         from swarm_bus.machines import linking
 
+        self._scope.refuse_empty_names()
         url = valid_url(url)
         token = None if token_env is None else self._from(token_env)
         way_in = Access(url, token, linking.existing_file(creds), linking.existing_file(ca))

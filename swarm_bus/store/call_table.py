@@ -78,16 +78,12 @@ def by_answer(db: Database, agent: Agent, answer_id: int | None) -> Answered | N
     return Answered(task, context, stamp, Kind(kind))
 
 
-def recent_contexts(db: Database, agent: Agent, sender: str, limit: int) -> list[str]:
-    """The context of each of a sender's last calls to the member, newest first."""
-    rows = db.rows(
-        """SELECT context FROM calls CROSS JOIN messages m ON m.id = message_id
-           WHERE agent_id = ? AND sender = ? ORDER BY message_id DESC LIMIT ?""",
-        agent.id,
-        sender,
-        limit,
-    )
-    return [context for (context,) in rows]
+def last_context(db: Database, agent: Agent, sender: str) -> str | None:
+    """The context of a sender's last call to the member."""
+    sql = """SELECT context FROM calls CROSS JOIN messages m ON m.id = message_id
+             WHERE agent_id = ? AND sender = ? ORDER BY message_id DESC LIMIT 1"""
+    context: str | None = db.value(sql, agent.id, sender)
+    return context
 
 
 def stamp_of(db: Database, agent: Agent, message_id: int) -> str | None:

@@ -5,7 +5,6 @@ import itertools
 import json
 import threading
 import time
-from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -84,7 +83,7 @@ def test_mail_waits_for_an_endpoint_that_is_down(world, echo, alice):
     assert alice.member("Echo").state == "gone"
     echo.start()
     assert [message.reply_to for message in mail(alice, 11)] == ids
-    assert max(Counter(row["contextId"] for row in echo.received()).values()) <= 5
+    assert len({row["contextId"] for row in echo.received()}) == 1
     echo.kill()
     assert [member.name for member in alice.reap()] == ["Echo"]
 
@@ -138,6 +137,34 @@ def task(state):
 @pytest.fixture
 def peer(world):
     return Quirky(world)
+
+
+def rejection(text):
+    status = {"state": "rejected", "message": message(text)}
+    return {"result": {"kind": "task", "id": "t", "contextId": "c", "status": status}}
+
+
+def test_a_conversation_goes_on_until_the_peer_says_that_it_is_full(peer, alice):
+    def contexts():
+        return [post.json["params"]["message"]["contextId"] for post in peer.posts]
+
+    for _ in range(5):
+        alice.ask("Peer", "hello")
+    [first] = set(contexts())
+    peer.script = [rejection(f"Context {first} has had 5 turns.")]  # as Hermes does
+    assert alice.ask("Peer", "a sixth").body == "saw [token]"
+    [notice] = alice.inbox()
+    assert "new conversation" in notice.body
+    alice.ask("Peer", "a seventh")
+    assert contexts()[5] == first != contexts()[6] == contexts()[7]
+
+
+def test_no_other_rejection_is_tried_again(peer, alice):
+    alice.ask("Peer", "hello")
+    peer.script = [rejection("I will not do that.")]
+    alice.send("Peer", "do that")
+    assert "ended as rejected" in mail(alice, 1)[0].body
+    assert len(peer.posts) == 2
 
 
 def test_the_token_reaches_the_peer_and_nothing_else(world, peer, alice):

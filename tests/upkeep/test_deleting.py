@@ -71,6 +71,10 @@ def test_every_way_to_give_an_empty_name_is_refused(world, history, alice):
     assert len(alice.members()) == 2
 
 
+def test_an_empty_name_does_not_share_the_default_swarm(world, alice):
+    assert "--swarm is empty" in world.swarm("link", "nats://127.0.0.1:9", "-s", "", code=1)
+
+
 def test_an_empty_name_is_harmless_where_it_decides_nothing(world, alice):
     assert len(world.json("-s", "", "members")) == 1
     world.swarm("reset", "-s", "default", env={"SWARM_NAME": ""})

@@ -49,6 +49,8 @@ class Progress(NamedTuple):
     stamp: str = ""
     """Tells a task's new question from the one that it asked before."""
     files: Sequence[File] = ()
+    was_rejected: bool = False
+    """It has failed because the peer would not begin it."""
 
 
 class Objection(Rejected):
@@ -148,7 +150,8 @@ class Peer:
             ending = types.TaskState.Name(task.status.state).rpartition("_")[2].lower()
             text = f"The task ended as {ending}. {text}"
         stamp = f"{task.status.message.message_id} {task.status.timestamp.ToNanoseconds()}"
-        return Progress(phase, text, task.id, task.context_id, self._mask(stamp), files)
+        rejected = task.status.state == types.TaskState.TASK_STATE_REJECTED
+        return Progress(phase, text, task.id, task.context_id, self._mask(stamp), files, rejected)
 
     def _read(self, sources: Sequence[types.Message | types.Artifact]) -> tuple[str, list[File]]:
         """Their text and files, without the token. What one repeats of another is left out."""
