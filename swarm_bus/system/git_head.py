@@ -5,7 +5,11 @@ agent may have written, and an allow-listed command runs outside that agent's sa
 taken through an empty repository of swarm's own, which borrows the index and the objects.
 """
 
+import hashlib
 import os
+import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -20,6 +24,10 @@ _BORROWED = (
     r"|precomposeunicode|trustctime|checkstat)$"
 )
 _CONFIG = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {}\n"
+_SUBMODULE = "160000 "
+# In `status --porcelain=v2`: a plain file that differs from the index in nothing but its content.
+_ONLY_CONTENT = r"(?s)1 \.M N\.\.\. (100\d+) \1 \1 \w+ (?P<blob>\w+) (?P<path>.*)"
+_LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize {}\n"
 
 
 class Head(NamedTuple):
@@ -41,9 +49,8 @@ def here(private_folder: str) -> Head | None:
         return None
     branch = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
     try:
-        with TemporaryDirectory(prefix="git-", dir=private_folder) as git_dir:
-            _lay_out(Path(git_dir), commit)
-            return Head(commit, branch, bool(_status(git_dir)))
+        top = _git("rev-parse", "--show-toplevel")
+        return Head(commit, branch, _has_changes(top, private_folder))
     except (TransportError, OSError):
         return Head(commit, branch, None)
 
@@ -56,39 +63,82 @@ def committed_at(folder: str) -> float:
         return 0
 
 
-def _lay_out(git_dir: Path, commit: str) -> None:
-    """Make the least that git takes for a repository, at this commit."""
+def _has_changes(top: str, private_folder: str) -> bool | None:
+    """Each submodule is looked at in the same way, as it has a configuration of its own."""
+    with TemporaryDirectory(prefix="git-", dir=private_folder) as git_dir:
+        _lay_out(Path(git_dir), top)
+        git = _through(git_dir, top)
+        verdicts = {_status(git, top)}
+        index = git("ls-files", "--stage", "-z").split("\0")
+    for entry in index:
+        if entry.startswith(_SUBMODULE) and True not in verdicts:
+            folder = os.path.join(top, entry.partition("\t")[2])
+            # A link could lead back to a folder above.
+            if os.path.realpath(folder) == folder and os.path.exists(f"{folder}/.git"):
+                verdicts.add(_has_changes(folder, private_folder))
+    return True if True in verdicts else None if None in verdicts else False
+
+
+def _lay_out(git_dir: Path, top: str) -> None:
+    """Make the least that git takes for a repository, at the checkout's commit."""
+    ask = partial(_git, "-C", top, "rev-parse")
     (git_dir / "refs").mkdir()
     (git_dir / "info").mkdir()
-    (git_dir / "HEAD").write_text(commit)
-    (git_dir / "config").write_text(_CONFIG.format(_git("rev-parse", "--show-object-format")))
+    (git_dir / "HEAD").write_text(ask("--verify", "HEAD"))
+    (git_dir / "config").write_text(_CONFIG.format(ask("--show-object-format")))
     for part in ("objects", "index", "info/exclude"):
-        (git_dir / part).symlink_to(_git("rev-parse", "--path-format=absolute", "--git-path", part))
+        (git_dir / part).symlink_to(ask("--path-format=absolute", "--git-path", part))
 
 
-def _status(git_dir: str) -> str:
-    """Submodules are compared by their commits alone, as each has a configuration of its own."""
+def _through(git_dir: str, top: str) -> Callable[..., str]:
+    """Git for the checkout, with the empty repository in place of its own."""
     settings = []
-    for entry in _git("config", "--null", "--get-regexp", _BORROWED).split("\0")[:-1]:
+    for entry in _git("-C", top, "config", "--null", "--get-regexp", _BORROWED).split("\0")[:-1]:
         settings += ["-c", entry.replace("\n", "=", 1)]
-    return _git(
-        *settings,
-        "--no-optional-locks",
-        "status",
-        "--porcelain",
-        "--no-renames",
-        "--ignore-submodules=dirty",
+    return partial(
+        _git,
+        *("-C", top, *settings, "--no-optional-locks"),
         GIT_DIR=git_dir,
-        GIT_WORK_TREE=_git("rev-parse", "--show-toplevel"),
+        GIT_WORK_TREE=top,
         GIT_CONFIG_GLOBAL=os.devnull,
         GIT_CONFIG_NOSYSTEM="1",
     )
 
 
-def _git(*args: str, **variables: str) -> str:
+def _status(git: Callable[..., str], top: str) -> bool | None:
+    """With no filters, git takes a filtered file for changed as soon as its time is."""
+    listed = git("status", "--porcelain=v2", "-z", "--no-renames", "--ignore-submodules=dirty")
+    blobs = {}
+    for entry in listed.split("\0")[:-1]:
+        rewritten = re.fullmatch(_ONLY_CONTENT, entry)
+        if not rewritten:
+            return True
+        blobs[rewritten["path"]] = rewritten["blob"]
+    filters = git("check-attr", "--stdin", "-z", "filter", stdin="\0".join(blobs)).split("\0")[2::3]
+    verdict: bool | None = False
+    for (path, blob), name in zip(blobs.items(), filters, strict=True):
+        if name in ("unspecified", "unset"):
+            return True
+        if name != "lfs":
+            verdict = None
+        elif not _is_in_lfs_as(Path(top, path), blob):
+            return True
+    return verdict
+
+
+def _is_in_lfs_as(path: Path, blob: str) -> bool:
+    """Whether the pointer that Git LFS would make of a file is the blob with this id."""
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    pointer = _LFS_POINTER.format(digest, path.stat().st_size)
+    algorithm = "sha1" if len(blob) == 40 else "sha256"
+    return hashlib.new(algorithm, f"blob {len(pointer)}\0{pointer}".encode()).hexdigest() == blob
+
+
+def _git(*args: str, stdin: str = "", **variables: str) -> str:
     """Run git with no variable of its own but these. Status 1 only says that it found nothing."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    done = programs.run(["git", *args], env=env | variables, timeout=_PATIENCE)
+    done = programs.run(["git", *args], stdin=stdin, env=env | variables, timeout=_PATIENCE)
     if done.returncode not in (0, 1):
         raise TransportError(f"git failed: {done.stderr}")
     return done.stdout.removesuffix("\n")

@@ -18,6 +18,7 @@ from swarm_bus.store import (
     agent_table,
     conversation_table,
     environments,
+    launch_table,
     swarm_table,
     team_table,
 )
@@ -151,6 +152,7 @@ def _bring_up(
                     tasks.reopen_orphans(db, liveness.dead_holder(db, swarm, name))
                 started.append(spawning.start(scope, order, terminal, resume=not fresh))
             else:
+                _require_no_wider(db, swarm, order)
                 blocked = live[name_key(name)] is State.BLOCKED
                 yield Spawned(name, swarm, Launch.DIALOG if blocked else Launch.PRESENT)
         except preparing.SetupFailed as error:
@@ -158,6 +160,26 @@ def _bring_up(
         except SwarmError as error:
             yield Spawned(name, swarm, Launch.FAILED, error=str(error))
     yield from _as_they_settle(db, started)
+
+
+def _require_no_wider(db: Database, swarm: str, order: Order) -> None:
+    """A running member keeps what it was allowed at its start, whatever the file says now."""
+    agent = agent_table.find(db, swarm, order.name or "")
+    launch = launch_table.find(db, agent) if agent else None
+    if not launch:
+        return
+    had = launch.recipe.order
+    narrowed = {
+        "read_only": order.read_only and not had.get("read_only"),
+        "autonomous": had.get("autonomous") and not order.autonomous,
+        "allowed_tools": set(had.get("allowed_tools", ())) - set(order.allowed_tools),
+    }
+    keys = ", ".join(key for key, is_narrowed in narrowed.items() if is_narrowed)
+    if keys:
+        raise Conflict(
+            f"It is still running, and may do more than the team file now allows ({keys}). "
+            f"Run `swarm stop {order.name}`, and then this again."
+        )
 
 
 def _live(db: Database, swarm: Swarm) -> dict[str, State]:

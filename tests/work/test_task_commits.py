@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from tests.support import need
 from tests.work.test_tasks import news
 
 
@@ -120,3 +121,35 @@ def test_done_runs_no_program_that_git_is_set_to_run(world, finish):
     assert not ran.exists()
     world.git("status")
     assert all(word in ran.read_text() for word in ("filter", "monitor", "post-index-change"))
+
+
+@pytest.mark.parametrize("change", ["echo 2 > a", "touch new"])
+def test_an_edit_inside_a_submodule_is_uncommitted(world, finish, change):
+    inner = world.project / "outer" / "inner"
+    inner.mkdir(parents=True)
+    for folder in (inner, inner.parent, world.project):
+        world.commit({"a": "1"}, cwd=folder)
+    assert finish()["uncommitted"] is False
+    world.run("sh", "-c", change, cwd=inner)
+    assert finish()["uncommitted"] is True
+
+
+def test_a_file_in_lfs_counts_as_changed_only_if_it_is(world, finish):
+    need("git-lfs")
+    world.commit({".gitattributes": "*.bin filter=lfs -text\n"})
+    world.git("lfs", "install", "--local")
+    world.commit({"my data.bin": "one"})
+    os.utime(world.project / "my data.bin", (1, 1))
+    assert finish()["uncommitted"] is False
+    (world.project / "my data.bin").write_text("two")
+    assert finish()["uncommitted"] is True
+
+
+def test_a_file_under_another_filter_is_left_unknown(world, finish):
+    world.commit({".gitattributes": "a filter=upper\n"})
+    world.git("config", "filter.upper.clean", "tr a-z A-Z")
+    world.commit({"a": "text"})
+    os.utime(world.project / "a", (1, 1))
+    assert finish()["uncommitted"] is None
+    (world.project / "new").touch()
+    assert finish()["uncommitted"] is True

@@ -33,6 +33,8 @@ class Rows(NamedTuple):
     sent: Mapping[str, float] = {}
     """When each notice that the rules asked for was stored, by its key."""
     is_autonomous: bool = False
+    read_only: Set[int] = frozenset()
+    """The ids of the agents that can change no file."""
     max_tokens: int | None = None
     votes: Sequence[Vote] = ()
     """Those that are open."""

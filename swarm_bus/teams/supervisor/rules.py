@@ -338,7 +338,14 @@ class _Rules:
             and profile.has_room(load)
             and self.rows.topology.links(task.creator, name)
             and (task.id, name) not in self.rows.declined
+            and (bool(task.skill) or not self._leaves_work_to_writers(member))
         )
+
+    def _leaves_work_to_writers(self, member: Member) -> bool:
+        """A task may need a file changed, unless nobody in the team could change one."""
+        read_only = self.rows.read_only
+        has_writer = any(each.agent.id not in read_only for each in self.facts.members)
+        return member.agent.id in read_only and (has_writer or bool(self.rows.elsewhere))
 
     def _standstill(self) -> None:
         """Name the tasks that nobody will take up, once the whole team is quiet or dead."""

@@ -210,6 +210,7 @@ def read_rows(db: Database, swarm_id: int) -> Rows:
         alerts=alert_table.open_concerns(db, swarm_id),
         sent=message_table.keyed_notices(db, swarm_id),
         is_autonomous=settings.coordination == "autonomous",
+        read_only={agent.id for agent in agents if _is_read_only(db, agent)},
         max_tokens=settings.max_tokens,
         votes=vote_table.in_swarm(db, swarm_id, closed=False),
         elsewhere={agent.name for agent in members if agent.binding.machine},
@@ -217,6 +218,11 @@ def read_rows(db: Database, swarm_id: int) -> Rows:
         topology=team_table.topology(db, swarm_id),
         wakes=wake_table.in_swarm(db, swarm_id),
     )
+
+
+def _is_read_only(db: Database, agent: Agent) -> bool:
+    launch = launch_table.find(db, agent)
+    return bool(launch and launch.recipe.order.get("read_only"))
 
 
 def _ending_of(db: Database, agent: Agent) -> Ending | None:
