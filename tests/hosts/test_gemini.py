@@ -155,3 +155,14 @@ def test_a_runners_home_has_the_users_settings_and_changes_none(world):
     assert (made / "GEMINI.md").read_text() == "House rule"
     assert (made / "tmp").resolve() == folder / "tmp"
     assert (folder / "settings.json").read_text() == own
+
+
+@pytest.mark.thorough
+def test_commands_reach_the_run_and_end_with_it_in_github_actions(world, hosts):
+    """There, Gemini CLI gives a command only the variables that it knows."""
+    write_team(world, {"name": "A", "agent": "gemini", "autonomous": True})
+    calls = run("swarm whoami", "swarm note set found it", "setsid -f sleep 600 >/dev/null 2>&1")
+    players = Players(hosts, {"A": {"go": calls}})
+    finish(world, "--prompt", "go", env={"GITHUB_SHA": "0" * 40})
+    assert 'You are "A"' in players.results("A")[0]
+    assert "found" in world.swarm("note", "list", "-s", "t")

@@ -68,6 +68,20 @@ def test_outputs(world):
     assert file.read_text() == "hi @all \\x1b[2J\n"
 
 
+def test_an_output_files_name_may_begin_with_a_tilde(world):
+    write_team(world, member("A", "echo hi"))
+    finish(world, "--prompt", "go", "--output-file", "~result.md")
+    assert (world.project / "~result.md").read_text() == "hi\n"
+
+
+def test_a_prompt_file_that_is_too_long_gets_advice_that_can_be_followed(world):
+    write_team(world, member("A", "echo hi"))
+    (world.project / "job").write_text("x" * 150_000)
+    said = finish(world, "--prompt-file", "job", code=1).stderr
+    assert "over 100 kB. Shorten it" in said
+    assert "in a file" not in said
+
+
 def test_a_prompt_stays_text(world):
     write_team(world, member("A", 'printf %s "$heard" | tail -n 1'))
     job = "$(touch x) ${HOME} `id` --help"
@@ -97,10 +111,13 @@ def test_what_cannot_run_starts_and_stores_nothing(world, args, code, words):
 
 
 def test_a_member_that_fails_is_named_with_its_cause(world):
+    # Lead's turn has to be over. One that the failure cut short would be taken again on resuming.
+    wait = "until swarm members | grep -q 'Lead.*idle'; do sleep 0.05; done"
+    fail = f"{wait}; echo no licence >&2; exit 7"
     write_team(
         world,
         member("Lead", "swarm send Dev help >&2; echo so far"),
-        member("Dev", '[ -e ~/mended ] || { echo no licence >&2; exit 7; }; echo "$heard"'),
+        member("Dev", f'[ -e ~/mended ] || {{ {fail}; }}; echo "$heard"'),
     )
     done = finish(world, "--prompt", "go", code=1)
     assert "Dev failed: sh exited with status 7: no licence." in done.stderr.splitlines()[-1]

@@ -97,5 +97,6 @@ def _check(name: str, value: str) -> None:
     size = len(valid_text(value, f'value of "{name}"').encode())
     if "\0" in value or size > MAX_PROMPT_BYTES:
         raise Invalid(
-            f'The value of "{name}" has a NUL character, or is over 100 kB. Put it in a file.'
+            f'The value of "{name}" has a NUL character, or is over 100 kB. Shorten it, and have '
+            "it name a file that the agent is to read for the rest."
         )
