@@ -8,7 +8,7 @@ from tests.support.cmux_app import CmuxApp
 from tests.support.kitty import KittyApp
 from tests.support.new_zellij import NewZellijSession
 from tests.support.stubs import use_warp
-from tests.support.terminals import CmuxTuiServer, TmuxServer
+from tests.support.terminals import CmuxTuiServer, NewTmuxServer, TmuxServer
 from tests.support.zellij import ZellijSession
 
 
@@ -23,6 +23,7 @@ class WarpApp:
 # A test's id -> the key in `terminals.TERMINALS`, and what starts the terminal in a world.
 DRIVERS = {
     "tmux": ("tmux", TmuxServer),
+    "new-tmux": ("tmux", NewTmuxServer),
     "cmux-tui": ("cmux_tui", CmuxTuiServer),
     "cmux-app": ("cmux", CmuxApp),
     "old-cmux-app": ("cmux", partial(CmuxApp, old=True)),

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 from importlib.resources import files
 
-from tests.support import need, wait_for
+from tests.support import CACHE, need, wait_for
 
 # Each server has `outside`: variables that lead to it from no pane of its own.
 
@@ -39,16 +39,16 @@ class UserPane:
 class TmuxServer:
     tag = "tmux"
 
-    def __init__(self, world, name="tmux", program="tmux"):
+    def __init__(self, world, name="tmux", program="tmux", config="/dev/null"):
         need("tmux")
-        self.program = program
+        self.program, self.config = program, config
         self.world, self.socket = world, str(world.root / name)
         self.outside = {"TMUX": f"{self.socket},0,0", "TMUX_PANE": "%999"}
         world.cleanup.callback(self.stop)
 
     def tmux(self, *args, input=""):
         done = self.world.run(
-            self.program, "-u", "-S", self.socket, "-f", "/dev/null", *args, input=input
+            self.program, "-u", "-S", self.socket, "-f", self.config, *args, input=input
         )
         assert done.returncode == 0, done.stderr
         return done.stdout
@@ -63,9 +63,10 @@ class TmuxServer:
         return self.tmux("display-message", "-p", "-t", pane, format).rstrip("\n")
 
     def type(self, pane, text):
-        buffer = f"user{pane}"
-        load = ["load-buffer", "-b", buffer, "-"]
-        self.tmux(*load, ";", "paste-buffer", "-dr", "-b", buffer, "-t", pane, input=text)
+        """Only a paste's separator reaches the pane unescaped in every version."""
+        octal = "".join(f"\\{byte:03o}" for byte in text.encode())
+        paste = f'paste-buffer -d -s "{octal}" -b user{pane} -t {pane}'
+        self.tmux("source-file", "-", input=f'set-buffer -b user{pane} "\\n" ; {paste}\n')
 
     def screen(self, pane):
         return self.tmux("capture-pane", "-p", "-t", pane)
@@ -102,6 +103,14 @@ class TmuxServer:
             return self.world.run("tmux", "-S", self.socket, "kill-server").returncode == 0
 
         wait_for(lambda: not alive())
+
+
+class NewTmuxServer(TmuxServer):
+    """The newest tmux that scripts/setup could get, where the system's may be years old."""
+
+    def __init__(self, world):
+        (world.bin / "tmux").symlink_to(need("tmux", str(CACHE / "tmux/bin")))
+        super().__init__(world)
 
 
 class CmuxTuiServer:

@@ -74,6 +74,12 @@ class TestReadsAndTypes:
         assert wait_for(seated.keystrokes) == "\x1b"
         assert focused.keystrokes() == ""
 
+    def test_erasing_presses_backspace(self, world, seated):
+        pane = world.pane_of("Bob")
+        terminals.of(pane).erase(pane, 3)
+        wait_for(lambda: len(seated.keystrokes()) >= 3)
+        assert seated.keystrokes() == "\x7f" * 3
+
     def test_members_tells_the_states_apart(self, world, seated):
         for mode, state in {"busy": "busy", "dialog": "blocked", "strange": "unknown"}.items():
             seated.set(mode=mode)

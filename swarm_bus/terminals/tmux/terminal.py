@@ -29,6 +29,8 @@ from swarm_bus.terminals.tmux.pooling import Pool
 
 OLDEST_VERSION = "3.2"
 _INSTANCE = "#{pid}.#{start_time}"
+# From 3.7a on, a name may have a dot or a colon, and is then no use as a target.
+_SESSION = "#{?#{m:*[.:]*,#{session_name}},#{session_id},#{session_name}}"
 _NOTICE_MS = "5000"  # not longer, since tmux holds the panes still while a message shows
 _POOLS: dict[str, Pool] = {}
 
@@ -101,17 +103,16 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
         self._write(pane, line, "-p", unless="#{||:#{pane_input_off},#{pane_in_mode}}")
 
     def enter(self, pane: Pane) -> None:
-        # `send-keys` would reach every synchronized pane.
-        self._write(pane, "\r", "", unless="#{pane_input_off}")
+        self._press(pane, "\r")
 
     def escape(self, pane: Pane) -> None:
-        self._write(pane, "\x1b", "", unless="#{pane_input_off}")
+        self._press(pane, "\x1b")
 
     def erase(self, pane: Pane, count: int) -> None:
-        self._write(pane, "\x7f" * count, "", unless="#{pane_input_off}")
+        self._press(pane, "\x7f", count)
 
     def rename(self, pane: Pane, title: str) -> None:
-        self._on(pane, "rename-window", "-t", pane.id, "--", _unformatted(title))
+        self._on(pane, "rename-window", "-t", pane.id, "--", _as_name(title))
 
     def label(self, pane: Pane, label: str, until_exit: bool) -> None:
         from swarm_bus.terminals.tmux import window_label
@@ -124,7 +125,7 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
         self._script(_only_if(_is_live(pane), pane, window_label.remove(pane.id, label)))
 
     def open(self, tab: Tab) -> Opened:
-        window = ["-d", "-P", "-F", "#{session_name}", "-n", _unformatted(tab.title)]
+        window = ["-d", "-P", "-F", _SESSION, "-n", _as_name(tab.title)]
         command = ["--", *map(_literal, tab.argv)]
         if tab.beside:
             session = self._ask(tab.beside, "#{session_id}")
@@ -143,10 +144,17 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
         self._on(pane, "kill-pane", "-t", pane.id)
 
     def move(self, pane: Pane, workspace: str) -> None:
-        session, panes = self._ask(pane, "#{session_id} #{window_panes}").split()
-        if session != workspace:
-            verb = "move-window" if panes == "1" else "break-pane"
-            self._run(verb, "-d", "-s", pane.id, "-t", f"{workspace}:")
+        facts = self._ask(pane, "#{session_id} #{window_panes} #{pane_current_command}")
+        session, panes, *program = facts.split()
+        if session == workspace:
+            return
+        way = ["-d", "-s", pane.id, "-t", f"{workspace}:"]
+        if panes == "1":
+            self._run("move-window", *way)
+        else:  # with no name, the server of 3.7 crashes; with one, renaming is turned off
+            name = re.sub(r"[^\w-]", "_", " ".join(program)) or "_"
+            renaming = ["set-option", "-wu", "-t", pane.id, "automatic-rename"]
+            self._run("break-pane", *way, "-n", name, ";", *renaming)
 
     def workspaces(self) -> list[model.Workspace]:
         try:
@@ -156,13 +164,13 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
         return [model.Workspace(*line.split(" ", 1)) for line in listed.split("\n") if line]
 
     def rename_workspace(self, workspace: str, title: str) -> None:
-        self._run("rename-session", "-t", workspace, "--", _unformatted(title))
+        self._run("rename-session", "-t", workspace, "--", _as_name(title))
 
     def focus(self, pane: Pane) -> str | None:
         self._on(pane, "select-window", "-t", pane.id, ";", "select-pane", "-t", pane.id)
         listed = self._run("list-clients", "-F", "#{client_activity} #{client_name}")
         if not listed:
-            return self._attach_command(self._ask(pane, "#{session_name}"))
+            return self._attach_command(self._ask(pane, _SESSION))
         _, last_used = max(listed.splitlines()).split(" ", 1)
         self._run("switch-client", "-c", last_used, "-t", pane.id)
         return None
@@ -174,12 +182,14 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
 
     def notify(self, title: str, text: str) -> None:
         try:
-            clients = self._run("list-clients", "-F", "#{client_name}").splitlines()
+            listed = self._run("list-clients", "-F", "#{version} #{client_name}").splitlines()
         except NoServer:
             return
         line = _literal(f"{title}: {text}".replace("#", "##").replace("%", "%%"))
-        for client in clients:
-            self._run("display-message", "-c", client, "-d", _NOTICE_MS, "--", line)
+        for version, client in (row.split(" ", 1) for row in listed):
+            # 3.2 rejects -c, and shows the line on the client that was used last.
+            target = [] if version in ("3.2", "3.2a") else ["-c", client]
+            self._run("display-message", *target, "-d", _NOTICE_MS, "--", line)
 
     def _new_window(self, session: str, arguments: list[str], attached: bool) -> Opened:
         session_name = self._run("new-window", "-t", f"{session}:", *arguments).rstrip("\n")
@@ -196,11 +206,18 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
         """The value of a format for the pane."""
         return self._on(pane, "display-message", "-p", "-t", pane.id, format).strip()
 
+    def _press(self, pane: Pane, key: str, times: int = 1) -> None:
+        """Paste empty lines with the key as their separator.
+
+        `send-keys` would reach every synchronized pane, and from 3.7 on a buffer's own control
+        characters are escaped.
+        """
+        self._write(pane, "\n" * times, f"-s {_quoted(key)}", unless="#{pane_input_off}")
+
     def _write(self, pane: Pane, text: str, flags: str, unless: str) -> None:
         """Check and paste in one server step: a paste into a dead pane crashes tmux 3.3."""
         buffer = f"swarm-{os.urandom(8).hex()}"
-        octal = "".join(f"\\{byte:03o}" for byte in text.encode())
-        paste = f'set-buffer -b {buffer} -- "{octal}" ; '
+        paste = f"set-buffer -b {buffer} -- {_quoted(text)} ; "
         paste += f"paste-buffer {flags} -d -b {buffer} -t {pane.id} ; display-message -p pasted"
         if not self._script(_only_if(f"#{{?{unless},0,{_is_live(pane)}}}", pane, paste)):
             raise Refused(f"tmux pane {pane.id} is gone or takes no input now.")
@@ -259,6 +276,15 @@ def _literal(argument: str) -> str:
     return f"{argument[:-1]}\\;" if argument.endswith(";") else argument
 
 
-def _unformatted(argument: str) -> str:
-    """The same, for an argument in which tmux expands `#` formats."""
-    return _literal(re.sub(r"#(?!#*\[)", "##", argument))  # it leaves those before a [ alone
+def _as_name(title: str) -> str:
+    """The same, for the name of a window or session, in which tmux expands `#` formats."""
+    from swarm_bus.terminals.tmux import window_label
+
+    doubled = re.sub(r"#(?!#*\[)", "##", title)  # it leaves those before a [ alone
+    return _literal(window_label.allowed(doubled))
+
+
+def _quoted(text: str) -> str:
+    """Any text as one word of a script."""
+    octal = "".join(f"\\{byte:03o}" for byte in text.encode())
+    return f'"{octal}"'

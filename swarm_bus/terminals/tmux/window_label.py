@@ -6,6 +6,8 @@ same program. Any other name, the old one or one that the user sets, ends the la
 hook then puts the window's options back. All state is in options of the window, named `@swarm-*`.
 """
 
+import re
+
 _PANE = "#{pane_id}"
 _PROGRAM = "#{pane_id} #{pane_dead} #{pane_current_command}"
 
@@ -24,6 +26,11 @@ _HOOK = "window-renamed[7927]"
 _STATE = ("label", "watch", "name", "automatic", "format")
 
 
+def allowed(name: str) -> str:
+    """A format for the name. It has `_` for each dot and colon in 3.7, which alone refuses them."""
+    return re.sub("[.:]", r"#{?#{==:#{version},3.7},_,\g<0>}", name)
+
+
 def put(pane: str, label: str, until_exit: bool) -> str:
     """Commands that label the pane's window. A label holds no quote, and nothing of a format."""
     on = f"-t {pane}"
@@ -36,7 +43,7 @@ def put(pane: str, label: str, until_exit: bool) -> str:
             set-option -wF {on} @swarm-format '#{{automatic-rename-format}}'
         }}
         set-hook -gw '{_HOOK}' {{ {_tidy("")} }}
-        set-option -w {on} @swarm-label '{label}'
+        set-option -wF {on} @swarm-label '{allowed(label)}'
         set-option -wF {on} @swarm-watch '{watch}'
         set-option -w {on} automatic-rename-format '{_FORMAT}'
         {_rename(on, "#{@swarm-label}")}
@@ -46,7 +53,7 @@ def put(pane: str, label: str, until_exit: bool) -> str:
 def remove(pane: str, label: str) -> str:
     """Commands that bring back the window's old name, if it still shows this label."""
     on = f"-t {pane}"
-    shows_this_one = "#{&&:" + _IS_SHOWN + ",#{==:#{@swarm-label}," + label + "}}"
+    shows_this_one = "#{&&:" + _IS_SHOWN + ",#{==:#{@swarm-label}," + allowed(label) + "}}"
     return f"""
         if-shell -F {on} '{shows_this_one}' {{
             {_rename(on, _OLD_NAME)}
