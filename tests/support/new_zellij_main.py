@@ -80,19 +80,56 @@ def list_panes(as_json):
     print(json.dumps(listed))
 
 
+def capture(pane_id, *options):
+    return tmux("capture-pane", "-pJ", "-t", pane_id, *options).splitlines()
+
+
 def dump_screen(pane_id, full, ansi):
-    options = [*["-S", "-"] * full, *["-e"] * ansi]
-    rows = tmux("capture-pane", "-pJ", "-t", pane_id, *options).splitlines()
+    rows = capture(pane_id, *["-S", "-"] * full, *["-e"] * ansi)
+    if view := scrolled_view(pane_id):
+        rows = view["styled" if ansi else "plain"][: -view["back"]]
+        rows = rows if full else rows[-view["height"] :]
     print("\n".join(row.rstrip(" ") for row in rows))
 
 
-def paste(pane_id, chars, marked=True):
+def scrolled_view(pane_id):
+    """A pane that is scrolled back holds still, and no dump has the rows below its view."""
+    file = HOME / f"scrolled{pane_id}"
+    return json.loads(file.read_text()) if file.exists() else None
+
+
+def scroll(pane_id, rows):
+    view = scrolled_view(pane_id) or {
+        "plain": capture(pane_id, "-S", "-"),
+        "styled": capture(pane_id, "-S", "-", "-e"),
+        "height": len(capture(pane_id)),
+        "back": 0,
+    }
+    view["back"] = min(view["back"] + rows, len(view["plain"]) - view["height"])
+    file = HOME / f"scrolled{pane_id}"
+    if view["back"] > 0:
+        file.with_suffix(".new").write_text(json.dumps(view))
+        file.with_suffix(".new").rename(file)
+    else:
+        file.unlink(missing_ok=True)
+
+
+def scroll_up(pane_id):
+    scroll(pane_id, 1)
+
+
+def scroll_down(pane_id):
+    if scrolled_view(pane_id):
+        scroll(pane_id, -1)
+
+
+def paste(pane_id, chars):
     tmux("load-buffer", "-b", pane_id, "-", input=chars)
-    tmux("paste-buffer", "-drp" if marked else "-dr", "-b", pane_id, "-t", pane_id)
+    tmux("paste-buffer", "-drp", "-b", pane_id, "-t", pane_id)
 
 
 def write(pane_id, numbers):
-    paste(pane_id, bytes(numbers).decode(), marked=False)
+    tmux("send-keys", "-H", "-t", pane_id, *(f"{number:x}" for number in numbers))
 
 
 def close_pane(pane_id):
@@ -134,6 +171,8 @@ ACTIONS = {
     dump_screen: PANE | {"--full": FLAG, "--ansi": FLAG},
     paste: PANE | {"chars": {}},
     write: PANE | {"numbers": {"nargs": "+", "type": int}},
+    scroll_up: PANE,
+    scroll_down: PANE,
     close_pane: PANE,
     rename_tab_by_id: {"tab": {"type": int}, "name": {}},
     go_to_tab: {"position": {"type": int}},

@@ -1,5 +1,6 @@
 """What is particular to Zellij 0.44, on a stand-in."""
 
+import json
 import os
 import socket
 import time
@@ -10,6 +11,7 @@ from swarm_bus import terminals
 from swarm_bus.errors import TransportError
 from swarm_bus.system import processes
 from swarm_bus.terminals.base import Refused
+from tests.support import wait_for
 from tests.support.new_zellij import NewZellijSession
 from tests.support.puppet import Puppet
 
@@ -81,3 +83,42 @@ def test_a_session_that_takes_over_a_name_gets_no_key_meant_for_the_last(world, 
         with pytest.raises(Refused, match="has been renamed"):
             act(pane)
     assert seated.keystrokes() == ""
+
+
+def test_no_key_goes_to_a_pane_that_is_scrolled_back(world, zellij):
+    user = zellij.open("sh", "-c", "seq 100; exec env PS1='$ ' bash --norc")
+    user.run("swarm", "join", "Pat")
+    user.shows("Pat")
+    user.run("cat")
+    wait_for(lambda: user.screen().rstrip().endswith("$ cat"))
+    pane = world.pane_of("Pat")
+    server = terminals.of(pane)
+
+    def act(action):
+        return world.run("zellij", "--session=my work", "action", action, "--pane-id", pane.id)
+
+    for _ in range(2):
+        act("scroll-up")
+    view = act("dump-screen").stdout
+    with pytest.raises(Refused, match="scrolled back"):
+        server.paste(pane, "too early")
+    with pytest.raises(Refused, match="scrolled back"):
+        server.escape(pane)
+    assert act("dump-screen").stdout == view
+    for _ in range(2):
+        act("scroll-down")
+    server.paste(pane, "in time")
+    user.shows("$ cat\nin time")
+
+
+def test_mail_waits_while_an_old_view_hides_a_dialog(world, zellij, seated, alice):
+    pane = world.pane_of("Bob")
+    rows = zellij.tmux("capture-pane", "-pe", "-t", seated.pane.id).splitlines()
+    rows = ["earlier"] * 3 + rows + [""] * 3
+    view = {"plain": rows, "styled": rows, "height": len(rows) - 6, "back": 3}
+    scrolled = zellij.folder / f"scrolled%{pane.id}"
+    scrolled.write_text(json.dumps(view))
+    seated.set(mode="dialog")
+    [delivery] = alice.send("Bob", "hey 1").deliveries
+    assert (delivery.state, seated.keystrokes()) == ("queued", "")
+    assert "scrolled back" in delivery.reason

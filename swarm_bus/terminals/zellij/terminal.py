@@ -57,13 +57,17 @@ class Zellij(Session, ReadsAndTypes, ArrangesTabs):
 
     def paste(self, pane: Pane, line: str) -> None:
         self._require_running(pane)
+        if not self._probe_view(pane):
+            raise Refused("its screen is changing")
         self._on(pane, "paste", "--", line)
 
     def enter(self, pane: Pane) -> None:
         self._write(pane, b"\r")
 
     def escape(self, pane: Pane) -> None:
-        self._write(pane, b"\x1b")
+        self._require_running(pane)
+        self._probe_view(pane)  # a turn's screen keeps changing
+        self._on(pane, "write", "27")
 
     def erase(self, pane: Pane, count: int) -> None:
         self._write(pane, b"\x7f" * count)
@@ -94,6 +98,20 @@ class Zellij(Session, ReadsAndTypes, ArrangesTabs):
         text = self._on(pane, "dump-screen", "--ansi")
         hold = "the pane's command has ended" if found.is_held else None
         return Screen(text, styled=True, title=found.title, hold=hold)
+
+    def _probe_view(self, pane: Pane) -> bool:
+        """Refuse a pane that is scrolled back, and return whether any other has held still.
+
+        A dump shows only the old view of such a pane, and no command tells that it is one. But it
+        gains a row when it is scrolled down, which does nothing to a pane at its bottom.
+        """
+        before = self._on(pane, "dump-screen", "--full").splitlines()
+        self._on(pane, "scroll-down")
+        after = self._on(pane, "dump-screen", "--full").splitlines()
+        if after and after[:-1] == before:
+            self._on(pane, "scroll-up")  # to the reader's place
+            raise Refused("its pane is scrolled back")
+        return after == before
 
     def _write(self, pane: Pane, keys: bytes) -> None:
         self._require_running(pane)
