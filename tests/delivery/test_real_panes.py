@@ -6,6 +6,7 @@ from swarm_bus.delivery import observe
 from swarm_bus.hosts import HOSTS
 from swarm_bus.store import agent_table
 from swarm_bus.terminals.base import ReadsAndTypes
+from tests.support.cmux_app import CmuxApp
 from tests.support.drivers import DRIVERS, drivers_with
 from tests.support.host_drivers import HOST_DRIVERS
 from tests.support.terminals import TmuxServer
@@ -65,6 +66,38 @@ def test_codex_in_a_tmux_that_tells_its_colours(world, hosts, alice):
     assert alice.send("Bob", "please review the auth PR").deliveries[0].state == "read"
     agent.hears(PLEASE)
     agent.await_rest()
+    agent.draft("half typed")
+    alice.send("Bob", "and this")
+    assert agent.box() == "halftyped"
+
+
+def test_a_long_line_fills_a_small_pane_with_codexs_shaded_box(world, hosts, alice):
+    tmux = TmuxServer(world)
+    pane = tmux.open()
+    tmux.tmux("set-option", "-g", "window-style", "bg=#101010,fg=#eeeeee")
+    agent = joined(hosts, "codex", pane)
+    tmux.tmux("resize-window", "-t", pane.id, "-x", 30, "-y", 14)
+    agent.hold_a_turn(alice)
+    world.person("interrupt", "Bob")  # after which nothing but typing reaches it
+    body = "please review the auth PR " * 20
+    alice.send("Bob", body)
+    agent.hears(body)
+
+
+@pytest.mark.parametrize("size", [(100, 30), (30, 14)], ids=["usual", "small"])
+def test_codex_in_the_cmux_app_which_tells_its_colours_and_reads_none(world, hosts, alice, size):
+    pane = CmuxApp(world).open()
+    agent = joined(hosts, "codex", pane)
+    assert "\n───" not in pane.screen()
+    engine = pane.terminal.surfaces[pane.id]["pane"]
+    engine.terminal.tmux("resize-window", "-t", engine.id, "-x", size[0], "-y", size[1])
+    agent.await_state(alice, "idle")
+    agent.hold_a_turn(alice)
+    world.person("interrupt", "Bob")
+    body = "please review the auth PR " * 20
+    alice.send("Bob", body)
+    agent.hears(body)
+    agent.await_state(alice, "idle")
     agent.draft("half typed")
     alice.send("Bob", "and this")
     assert agent.box() == "halftyped"

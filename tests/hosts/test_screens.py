@@ -38,11 +38,7 @@ def unstyled(text):
 def test_captures(capture):
     host, text = capture.stem.split("-")[0], capture.read_text()
     assert reading(host, Screen(text, styled=True)) == expected(capture.stem)
-    plain = reading(host, Screen(unstyled(text)))
-    if "shaded" in capture.stem:  # nothing but its colour marks the box
-        assert plain in ("unknown", "blocked")
-    else:
-        assert plain == expected(capture.stem)
+    assert reading(host, Screen(unstyled(text))) == expected(capture.stem)
     # Copilot CLI's ruled box is drawn just as Claude Code's. The process tells them apart.
     for other in set(HOSTS) - {host} - ({"claude"} if host == "copilot" else set()):
         assert reading(other, Screen(text, styled=True)) != "empty"
@@ -98,6 +94,21 @@ def test_wording_quoted_in_the_conversation_counts_for_nothing(host):
 )
 def test_anything_else_is_unknown(text):
     assert reading("claude", Screen(text)) == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("text", "result"),
+    [
+        (f"{RULE}\n• ack\n{RULE}\n\n› Ask Codex to do anything\n\n  GPT", "empty"),
+        ("\n› Ask Codex to do anything\n\n  and more\n\n  GPT", "draft"),
+        ("\n›\n  second line\n\n  GPT", "draft"),
+        ("\n› 1. Yes, proceed\n  2. No\n\n  Press a key", "unknown"),
+        ("\n› Ask Codex to do anything\n\n  GPT\n$ ", "unknown"),
+        ("\n! ls\n\n  GPT", "unknown"),
+    ],
+)
+def test_codexs_shaded_box_without_its_colours(text, result):
+    assert reading("codex", Screen(text)) == result
 
 
 def test_the_terminals_own_opinion_is_heeded():

@@ -3,8 +3,9 @@
 It keeps the app's traps. A request with no `surface_id` acts on the focused tab, typed newlines
 press Enter, `terminal.paste` submits unless told not to, reads have no styles, old builds lack
 methods, each connection's reads are rationed, a workspace's last tab and a window's last workspace
-cannot be closed, and the `cmux` command rewrites backslashes. A parameter that the app would
-silently ignore is recorded in `complaints`, which fails the test.
+cannot be closed, new builds close a running program only by force, programs are told the colours,
+and the `cmux` command rewrites backslashes. A parameter that no build knows is recorded in
+`complaints`, which fails the test.
 """
 
 import json
@@ -34,9 +35,9 @@ PARAMETERS = {
     "workspace.create": {"title", "description", "cwd", "focus", "initial_command"},
     "surface.move": {"surface_id", "workspace_id", "focus"},
     "surface.focus": {"surface_id"},
-    "surface.close": {"surface_id"},
+    "surface.close": {"surface_id", "force"},
     "workspace.rename": {"workspace_id", "title"},
-    "workspace.close": {"workspace_id"},
+    "workspace.close": {"workspace_id", "force"},
     "notification.create": {"title", "subtitle", "body"},
     "agent.resolve_delivery_target": {"pid", "pid_resolution"},
 }
@@ -93,7 +94,9 @@ class CmuxApp:
         program = world.root / "cmux.app/Contents/MacOS/cmux"  # the parent of every tab's shell
         program.parent.mkdir(parents=True)
         program.symlink_to(shutil.which("tmux"))
-        self.engine = TmuxServer(world, "cmux-engine", program)
+        colours = world.root / "cmux-colours"
+        colours.write_text("set-option -g window-style 'bg=#101010,fg=#eeeeee'\n")
+        self.engine = TmuxServer(world, "cmux-engine", program, colours)
         self.outside = {"CMUX_SOCKET_PATH": self.socket}
         self.surfaces, self.workspaces, self.window_of, self.focus = {}, {}, {}, None
         self.denying, self.capability, self.password = False, None, None
@@ -319,12 +322,13 @@ class CmuxApp:
         workspace = self._new_workspace(title, current, description)
         return self.surface_create(workspace, cwd, initial_command, focus)
 
-    def workspace_close(self, workspace_id):
+    def workspace_close(self, workspace_id, force=False):
         if self.workspaces[self._workspace(workspace_id)]["pinned"]:
             raise Failure("protected", "Pinned workspace")
         windows = [self.window_of[workspace] for workspace in self.workspaces]
         if windows.count(self.window_of[workspace_id]) > 1:
             tabs = self._tabs_in(workspace_id)
+            self._confirm_closing(tabs, force)
             del self.workspaces[workspace_id]
             for surface in tabs:
                 self.kill(surface)
@@ -333,10 +337,16 @@ class CmuxApp:
         self.surfaces[surface_id]["workspace"] = self._workspace(workspace_id)
         self.focus = surface_id if focus else self.focus
 
-    def surface_close(self, surface_id):
+    def surface_close(self, surface_id, force=False):
         if len(self._tabs_in(self.workspace_of(surface_id))) == 1:
             raise Failure("invalid_state", "Cannot close the last surface")
+        self._confirm_closing([surface_id], force)
         self.kill(surface_id)
+
+    def _confirm_closing(self, surfaces, force):
+        programs = {self.engine.show(self._pane(id), "#{pane_current_command}") for id in surfaces}
+        if programs - {"bash"} and force is not True and not self.old:
+            raise Failure("confirmation_required", "It has a running process")
 
     def workspace_rename(self, workspace_id, title):
         self.workspaces[self._workspace(workspace_id)]["title"] = title

@@ -34,7 +34,7 @@ class BoxedScreens(BaseScreens):
         if screen.dialog:
             return View(State.BLOCKED)
         lines = rows(screen)
-        box = self._find_box(lines)
+        box = self._find_box(screen, lines)
         if box is None:
             return View(State.BLOCKED if _asks_for_a_key(lines[-3:]) else State.UNKNOWN)
         top, bottom = box
@@ -50,13 +50,13 @@ class BoxedScreens(BaseScreens):
             return View(State.BUSY, draft, clipped)
         return View(State.IDLE, draft, clipped)
 
-    def edges(self, lines: list[Row]) -> list[int]:
+    def edges(self, screen: Screen, lines: list[Row]) -> list[int]:
         """The rows that may be the top or the bottom of a box."""
         return [index for index, row in enumerate(lines) if row.text.startswith(_RULE)]
 
-    def _find_box(self, lines: list[Row]) -> tuple[int, int] | None:
+    def _find_box(self, screen: Screen, lines: list[Row]) -> tuple[int, int] | None:
         """The rules above and below the input box, which is the last thing drawn but a footer."""
-        rules = self.edges(lines)
+        rules = self.edges(screen, lines)
         if len(rules) < 2 or rules[-1] - rules[-2] < 2:
             return None
         top, bottom = rules[-2:]

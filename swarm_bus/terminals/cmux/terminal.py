@@ -126,7 +126,7 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
 
     def close(self, pane: Pane) -> None:
         try:
-            self._on(pane, "surface.close")
+            self._on(pane, "surface.close", force=True)  # or 0.65 spares a running program
         except Declined as declined:
             if declined.code != "invalid_state":
                 raise
@@ -158,11 +158,11 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
         """No workspace may be empty. Swarm's own goes with the tab, and any other gets a shell."""
         surface = self._surface(pane)
         if surface.in_disposable_workspace:
-            self._call("workspace.close", workspace_id=surface.workspace)
+            self._call("workspace.close", workspace_id=surface.workspace, force=True)
         else:
             shell = {"workspace_id": surface.workspace, "type": "terminal", "focus": False}
             self._call("surface.create", **shell)
-            self._on(pane, "surface.close")
+            self._on(pane, "surface.close", force=True)
 
     def _owner_of(self, process: Process) -> str | None:
         """The tab that has the process's tty, in builds that can tell this from the kernel."""
