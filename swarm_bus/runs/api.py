@@ -76,7 +76,7 @@ class Runs:
         run = run_table.get(self._db, run_id)
         job = run.job._replace(
             read_only=run.job.read_only or read_only,
-            merge=run.job.merge or merge,
+            merge=merge or (run.job.merge and not read_only),
             max_iterations=run.job.max_iterations if max_iterations is None else max_iterations,
         )
         _check(prompt, job.max_iterations)

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.text import excerpt
-from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError
+from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import RunState
-from swarm_bus.runs import history
+from swarm_bus.runs import history, read_only
 from swarm_bus.store import (
     Database,
     agent_table,
@@ -22,7 +22,6 @@ from swarm_bus.store import (
 from swarm_bus.store.run_table import Job, StoredRun
 from swarm_bus.system import config, processes
 from swarm_bus.teams import starting, teamfile
-from swarm_bus.teams.order import Order, checked
 from swarm_bus.teams.teamfile import Source, Team
 
 
@@ -30,10 +29,10 @@ def team_for(scope: Scope, job: Job, values: Mapping[str, str]) -> Team:
     """The team as it is to run, if it can."""
     env = scope.caller.env
     given = {**values, "prompt": job.prompt} if job.prompt else values
-    team = teamfile.read(Source(job.file, job.template, given), env)
-    orders = starting.orders_with_job(team)
+    team = teamfile.read(Source(job.file, job.template, given), env, is_trusted=not job.read_only)
     if job.read_only:
-        orders = [_read_only(order, env) for order in orders]
+        team = read_only.confined(team, job, values)
+    orders = starting.orders_with_job(team)
     if not orders:
         raise Invalid("A run needs a member on this machine. Add one to the team.")
     if job.merge and not any(order.worktree for order in orders):
@@ -83,7 +82,8 @@ def resume(db: Database, run: StoredRun, team: Team, job: Job) -> StoredRun:
         latest = run_table.every(db, run.swarm_id)[-1]
         if latest.id != run.id:
             raise Conflict(f'Run {latest.id} has had swarm "{run.swarm}" since. Resume that one.')
-        _require_same_check(run, team)
+        if not job.read_only:  # or it has none
+            _require_same_check(run, team)
         job = job._replace(check=team.rules.check)
         run_table.reopen(db, run.id, job, team.entry, _this_process())
         return _with_team(db, run.id, team)
@@ -107,15 +107,6 @@ def _with_team(db: Database, run_id: int, team: Team) -> StoredRun:
     run_table.add_members(db, run_id, [order.name or "" for order in team.agents])
     starting.save_settings(db, run.swarm_id, team)
     return run
-
-
-def _read_only(order: Order, env: Mapping[str, str]) -> Order:
-    """Without what the file grants it, since that may well write."""
-    order = order._replace(read_only=True, autonomous=False, allowed_tools=())
-    try:
-        return checked(order, {**env, **order.env})
-    except SwarmError as error:
-        raise Invalid(f"{order.name} cannot be read-only. {error}") from error
 
 
 def _is_used(db: Database, name: str) -> bool:

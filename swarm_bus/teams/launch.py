@@ -9,7 +9,9 @@ import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from swarm_bus.core.agent import Agent
 from swarm_bus.errors import SwarmError
+from swarm_bus.hosts import HOSTS, Host
 from swarm_bus.identity.caller import Caller, anonymous_session
 from swarm_bus.members import life
 from swarm_bus.store import Database, agent_table, launch_table, tab_table
@@ -62,12 +64,19 @@ def redeem(path: str) -> Ticket:
         ticket = Ticket(**json.load(file))
     os.unlink(path)
     os.environ.update(ticket.env)
-    _take_name(ticket, path)
+    host = HOSTS.get(_take_name(ticket, path).binding.host or "")
     os.chdir(ticket.cwd)
-    return ticket._replace(env={**anonymous(os.environ), **ticket.env, "PWD": ticket.cwd})
+    return ticket._replace(env={**inherited(host), **ticket.env, "PWD": ticket.cwd})
 
 
-def _take_name(ticket: Ticket, path: str) -> None:
+def inherited(host: Host | None) -> dict[str, str]:
+    """What a member gets of this process's variables. A host gets no other host's key."""
+    keys = {name for each in HOSTS.values() for name in each.key_variables}
+    foreign = keys - set(host.key_variables) if host else set()
+    return {name: value for name, value in anonymous(os.environ).items() if name not in foreign}
+
+
+def _take_name(ticket: Ticket, path: str) -> Agent:
     me = processes.look(os.getpid())
     keeper = processes.look(os.getppid())
     if not me or not keeper:
@@ -81,6 +90,7 @@ def _take_name(ticket: Ticket, path: str) -> None:
         tab_table.add(db, agent.swarm_id, OpenedTab(agent.name, me.key, pane))
         agent_table.set_cwd(db, agent, ticket.cwd)
         launch_table.occupy(db, agent, path, ticket.cwd, keeper.key)
+    return agent
 
 
 def main() -> None:

@@ -6,7 +6,8 @@ from swarm_bus.core.agent import Agent
 from swarm_bus.hosts.base.commands import CommandLine, Options
 from swarm_bus.store import Database, environments
 from swarm_bus.store.launch_table import Recipe
-from swarm_bus.teams.launch import Ticket, anonymous
+from swarm_bus.teams import wrappers
+from swarm_bus.teams.launch import Ticket, anonymous, inherited
 from swarm_bus.teams.openings import Opening
 from swarm_bus.teams.order import Order, program_for
 from swarm_bus.teams.worktrees import Worktrees, committing, preparing
@@ -22,6 +23,8 @@ def make(db: Database, agent: Agent, recipe: Recipe, opening: Opening) -> Ticket
         preparing.prepare(agent.swarm, order)
         cwd = Worktrees(cwd, agent.swarm).provide(agent.name, cwd, order.base)
     variables = {**recipe.variables, **order.env}
+    if host and order.read_only and order.command:
+        wrappers.require_limits_kept(db.home, host, program, cwd, inherited(host) | variables)
     identity = {"SWARM_HOME": db.home.root, "SWARM_AGENT_NAME": agent.name}
     ticket = Ticket(agent.id, agent.reserved_at, [], cwd, variables | identity, opening.session)
     if recipe.is_headless or not host:  # no hook or session tells which swarm is meant

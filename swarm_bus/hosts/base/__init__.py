@@ -39,6 +39,8 @@ class Host:
     """How the names start of the variables that belong to one session."""
     folder_variable: str
     """Moves the folder in which it keeps its settings."""
+    key_variables: tuple[str, ...]
+    """Those from which it takes a key for its models. Other hosts' members do not get them."""
     lacks: Mapping[str, str] = {}
     """What swarm cannot do with it, and why. The keys are as docs/support.md has them."""
 

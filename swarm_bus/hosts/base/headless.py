@@ -26,6 +26,8 @@ class BaseHeadless(ABC):
     """Its commands cannot reach swarm's state, but for `Options.access`, and so are relayed."""
     final_statuses: tuple[int, ...] = ()
     """With these it exits on an error that trying again cannot mend."""
+    project_code: tuple[str, ...] = ()
+    """A project's files that can make it run programs, even when it is read-only."""
 
     @abstractmethod
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:

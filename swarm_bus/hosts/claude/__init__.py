@@ -34,6 +34,12 @@ class Claude(Host):
         "CLAUDE_CODE_ENTRYPOINT",
     )
     folder_variable = "CLAUDE_CONFIG_DIR"
+    key_variables = (
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_AUTH_TOKEN",
+        "ANTHROPIC_FOUNDRY_API_KEY",
+        "CLAUDE_CODE_OAUTH_TOKEN",
+    )
 
     def runs_as(self, argv: Sequence[str]) -> bool:
         program = " ".join(argv[:2])

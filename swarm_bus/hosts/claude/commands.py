@@ -18,9 +18,16 @@ class Commands(BaseCommands):
         return line._replace(arguments=[*resume, *line.arguments, *prompt])
 
 
-def for_any_session(options: Options, hooks: Mapping[str, Sequence[object]] = {}) -> CommandLine:
-    """All but the prompt and the conversation. Of two flags the later wins, so limits come last."""
+def for_any_session(
+    options: Options, hooks: Mapping[str, Sequence[object]] = {}, *, is_trusted: bool = True
+) -> CommandLine:
+    """All but the prompt and the conversation. Of two flags the later wins, so limits come last.
+
+    Of a folder that is not trusted, it takes only CLAUDE.md and the rules that refuse.
+    """
     flags = [BYPASS_FLAG] if options.autonomous else []
+    if not is_trusted:
+        flags += settings.flags_loading("user", options)
     flags += [f"--allowedTools={tool}" for tool in options.allowed_tools]
     if options.model:
         flags.append(f"--model={options.model}")
@@ -31,6 +38,10 @@ def for_any_session(options: Options, hooks: Mapping[str, Sequence[object]] = {}
     else:
         given = settings.in_arguments(options) if hooks else {}
         env = settings.take_variables(given)
+    if not is_trusted:
+        refused = settings.refusals(*settings.of_project(options))
+        given.setdefault("permissions", {}).setdefault("deny", []).extend(refused)
+        env |= settings.WITH_PROJECT_NOTES
     for trigger, groups in hooks.items():
         given.setdefault("hooks", {}).setdefault(trigger, []).extend(groups)
     if given:

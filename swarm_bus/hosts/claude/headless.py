@@ -7,6 +7,7 @@ from swarm_bus.hosts import assets
 from swarm_bus.hosts.base.commands import CommandLine, Options
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.base.headless import BaseHeadless, Heard
+from swarm_bus.hosts.claude import trust
 from swarm_bus.hosts.claude.commands import for_any_session
 from swarm_bus.hosts.claude.install import TOOL_HOOKS, rules_allowing
 from swarm_bus.hosts.claude_like.install import HEADLESS_HOOKS, grouped
@@ -16,7 +17,9 @@ class Headless(BaseHeadless):
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
         allowed = [*options.allowed_tools, *rules_allowing(assets.HARMLESS.split())]
         hooks = grouped([*HEADLESS_HOOKS, *TOOL_HOOKS], hook_for)
-        line = for_any_session(options._replace(allowed_tools=allowed), hooks)
+        is_trusted = options.read_only or trust.is_given(options)  # the first loads even less
+        options = options._replace(allowed_tools=allowed)
+        line = for_any_session(options, hooks, is_trusted=is_trusted)
         printing = ["--print", "--output-format=stream-json", "--verbose"]
         return line._replace(arguments=[*line.arguments, *printing])
 

@@ -15,25 +15,18 @@ _EDIT_TOOLS = ("Edit", "Write", "NotebookEdit", "EnterWorktree", "Agent(isolatio
 
 
 def flags_for(options: Options) -> list[str]:
-    """With no settings, it finds the project's CLAUDE.md only as that of an added folder."""
-    return ["--permission-mode=dontAsk", "--setting-sources=", f"--add-dir={options.folder}"]
+    return ["--permission-mode=dontAsk", *settings.flags_loading("", options)]
 
 
 def settings_for(options: Options) -> tuple[dict[str, Any], dict[str, str]]:
     """Its settings, and the variables that were among them: those may be secrets."""
-    own, *projects = map(settings.in_file, settings_files(options.env, [options.folder]))
+    own = settings.in_file(settings_files(options.env, [])[0])
     env = settings.take_variables(own)
-    env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
-    refused = [
-        rule
-        for layer in (own, *projects, settings.in_arguments(options))
-        for verdict in ("deny", "ask")
-        for rule in layer.get("permissions", {}).get(verdict, [])
-    ]
+    refused = settings.refusals(own, *settings.of_project(options), settings.in_arguments(options))
     own["permissions"] = {
         "allow": rules_allowing(assets.HARMLESS.split()),
         "deny": [*_EDIT_TOOLS, *refused],
     }
     if "sandbox" in own:
         own["sandbox"]["autoAllowBashIfSandboxed"] = False
-    return own, env
+    return own, env | settings.WITH_PROJECT_NOTES

@@ -7,9 +7,31 @@ from typing import Any
 
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts.base.commands import Options
+from swarm_bus.hosts.claude.install import settings_files
 from swarm_bus.system.config import read_text
 
 FLAG = "--settings"
+WITH_PROJECT_NOTES = {"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1"}
+"""Without the project's settings, it finds CLAUDE.md only as that of an added folder."""
+
+
+def flags_loading(sources: str, options: Options) -> list[str]:
+    """They go with `WITH_PROJECT_NOTES`."""
+    return [f"--setting-sources={sources}", f"--add-dir={options.folder}"]
+
+
+def of_project(options: Options) -> list[dict[str, Any]]:
+    return [in_file(path) for path in settings_files(options.env, [options.folder])[1:]]
+
+
+def refusals(*layers: dict[str, Any]) -> list[str]:
+    """Their deny and ask rules, which come to the same where nobody is asked."""
+    return [
+        rule
+        for layer in layers
+        for verdict in ("deny", "ask")
+        for rule in layer.get("permissions", {}).get(verdict, [])
+    ]
 
 
 def in_file(path: str) -> dict[str, Any]:

@@ -24,6 +24,7 @@ class Codex(Host):
         "CODEX_CI",
     )
     folder_variable = "CODEX_HOME"
+    key_variables = ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "OPENAI_API_KEY")
 
     def is_sandbox(self, argv: Sequence[str]) -> bool:
         return bool(argv) and os.path.basename(argv[0]) == "codex-linux-sandbox"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from swarm_bus.errors import TransportError
@@ -10,7 +11,7 @@ from swarm_bus.hosts.base.commands import CommandLine, Options
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.base.headless import BaseHeadless, Heard
 from swarm_bus.hosts.claude_like.install import HEADLESS_HOOKS, grouped
-from swarm_bus.hosts.codex import NO_CMUX_HOOKS, server
+from swarm_bus.hosts.codex import HOST, NO_CMUX_HOOKS, server
 from swarm_bus.hosts.codex.commands import for_any_session
 from swarm_bus.hosts.codex.flags import setting
 from swarm_bus.hosts.codex.install import EDIT_HOOK
@@ -28,6 +29,7 @@ class Headless(BaseHeadless):
         flags += [*hook_flags.result(), *own_flags]
         if options.read_only:
             flags.append("--ignore-rules")  # a command that one allows runs in no sandbox
+            flags += _flags_distrusting(options)
         return CommandLine(["exec", *flags], {NO_CMUX_HOOKS: "1"})
 
     def resuming(self, session: str) -> list[str]:
@@ -46,6 +48,18 @@ class Headless(BaseHeadless):
             case {"type": "turn.failed", "error": {"message": str(text)}}:
                 return Heard(error=text)
         return Heard()
+
+
+def _flags_distrusting(options: Options) -> list[str]:
+    """Keep it from loading a project's own settings, whose MCP servers run in no sandbox."""
+    folder = Path(options.folder).resolve()
+    users = Path(HOST.folder(options.env)).resolve()
+    projects = {
+        str(each): {"trust_level": "untrusted"}
+        for each in (folder, *folder.parents)
+        if (each / ".codex/config.toml").exists() and each / ".codex" != users
+    }
+    return [setting("projects", projects)] if projects else []
 
 
 def _hook_flags(options: Options, hook_for: Callable[[Kind], str]) -> list[str]:

@@ -25,6 +25,11 @@ class Copilot(Host):
         PLUGIN_VARIABLES,
     )
     folder_variable = "COPILOT_HOME"
+    key_variables = (
+        "COPILOT_GITHUB_TOKEN",
+        "COPILOT_PROVIDER_API_KEY",
+        "COPILOT_PROVIDER_BEARER_TOKEN",
+    )
     lacks = {  # noqa: RUF012
         "remote approvals": "its permission hook runs before it knows whether it will ask",
     }

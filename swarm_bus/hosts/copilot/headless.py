@@ -12,6 +12,11 @@ _HOOKS: tuple[Kind, ...] = ("start", "enter", "prompt", "edit", "tool")
 
 
 class Headless(BaseHeadless):
+    project_code = (
+        *(f".github/{name}" for name in ("hooks", "extensions", "agents", "copilot")),
+        *(".github/mcp.json", ".github/lsp.json", ".mcp.json", ".claude/settings*.json"),
+    )
+
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
         line = for_any_session(options, {kind: hook_for(kind) for kind in _HOOKS})
         return line._replace(arguments=[*line.arguments, "--output-format=json", "--no-ask-user"])

@@ -22,6 +22,7 @@ class Gemini(Host):
         "GEMINI_PROJECT_DIR",
     )
     folder_variable = "GEMINI_CLI_HOME"
+    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
     lacks: Mapping[str, str] = {
         "native wake": "only keys start a turn, so mail waits behind a draft, or with no pane",
         "remote approvals": "its hooks cannot answer a dialog",

@@ -18,6 +18,7 @@ _HOOKS = (hook("SessionStart", "start", "startup"), *IN_TURN_HOOKS)
 class Headless(BaseHeadless):
     # It exits with the low byte of the API's status, or with its own for a login or its settings.
     final_statuses = (*(status % 256 for status in (400, 401, 403, 404)), 41, 52)
+    project_code = (".gemini/settings.json", ".gemini/.env", ".gemini/agents", ".env")
 
     def __init__(self) -> None:
         self._answer = ""

@@ -18,6 +18,13 @@ class OpenCode(Host):
     tool_variable = "OPENCODE_PID"
     private_variables = (tool_variable, ORDERS)
     folder_variable = "XDG_CONFIG_HOME"
+    key_variables = (  # it works with the models of every maker
+        "OPENCODE_API_KEY",
+        "ANTHROPIC_API_KEY",
+        "OPENAI_API_KEY",
+        "GEMINI_API_KEY",
+        "GOOGLE_API_KEY",
+    )
 
     def folder(self, env: Mapping[str, str]) -> str:
         parent = env.get(self.folder_variable) or os.path.expanduser("~/.config")

@@ -14,6 +14,8 @@ _KINDS: tuple[Kind, ...] = ("start", "prompt", "tool", "edit", "shell")
 
 
 class Headless(BaseHeadless):
+    project_code = ("opencode.json", "opencode.jsonc", ".opencode")
+
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
         line = for_any_session(options, {"hooks": {kind: hook_for(kind) for kind in _KINDS}})
         # Given a title, it spends no tokens on finding one.

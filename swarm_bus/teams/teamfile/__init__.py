@@ -10,9 +10,13 @@ from swarm_bus.teams.teamfile.values import JOB
 __all__ = ["DEFAULT_PATH", "JOB", "Endpoint", "Rules", "Source", "Team", "read", "rules"]
 
 
-def read(source: Source, env: Mapping[str, str]) -> Team:
-    """The team in a file, in the swarm.toml of a folder, or in a template."""
-    return Reader(document.load(source), source, env).team()
+def read(source: Source, env: Mapping[str, str], *, is_trusted: bool = True) -> Team:
+    """The team in a file, in the swarm.toml of a folder, or in a template.
+
+    If that is not trusted, it cannot make swarm run a program or send anything elsewhere.
+    """
+    found = document.load(source)
+    return Reader(found if is_trusted else found.disarmed(), source, env).team()
 
 
 def rules(source: Source, env: Mapping[str, str]) -> Rules:

@@ -13,6 +13,7 @@ from swarm_bus.teams.teamfile.team import DEFAULT_PATH, Source
 from swarm_bus.teams.teamfile.values import Values
 
 _TEMPLATES = Path(__file__).with_name("templates")
+_POWERS = {"setup", "check", "command", "args", "env", "allowed_tools", "autonomous"}
 
 
 class Document(NamedTuple):
@@ -27,6 +28,23 @@ class Document(NamedTuple):
     is_converted: bool = False
     """`top` was made from JSON, and is not what the text says."""
     notes: Sequence[str] = ()
+
+    def disarmed(self) -> "Document":
+        """Without the keys that run programs or grant tools. An A2A or custom member is refused."""
+        top = {key: value for key, value in self.top.items() if key not in _POWERS}
+        dropped = self.top.keys() & _POWERS
+        tables = top.get("agents")
+        if isinstance(tables, list) and all(isinstance(table, dict) for table in tables):
+            for table in tables:
+                if "endpoint" in table or ("command" in table and "agent" not in table):
+                    raise Invalid(
+                        f"{str(table.get('name'))[:80]} cannot be read-only, since it is none of "
+                        f"the hosts. Remove it from {self.title}, or leave out --read-only."
+                    )
+                dropped |= table.keys() & _POWERS
+            top["agents"] = [{key: each[key] for key in each.keys() - _POWERS} for each in tables]
+        note = f"--read-only ignores these keys of the team: {', '.join(sorted(dropped))}."
+        return self._replace(top=top, notes=[*self.notes, note] if dropped else self.notes)
 
     def place(self, number: int, key: str) -> str:
         """Where a key of the nth table is, 0 being the top. The parser keeps no places."""
