@@ -17,7 +17,7 @@ from swarm_bus.errors import SwarmError
 from swarm_bus.members import panes
 from swarm_bus.store import Database, agent_table, event_table, launch_table
 from swarm_bus.system import log, processes
-from swarm_bus.teams import launch
+from swarm_bus.teams import launch, open_tabs
 from swarm_bus.teams.endings import Cause, cause_of, describe
 
 _KEPT_LINES = 200
@@ -47,8 +47,11 @@ def _see_out(db: Database, keeper: str, ticket: str, status: int) -> None:
         if status == launch.FAILED:
             time.sleep(_LINGER)
         return
-    if not agent.binding.is_reserved:  # or else it was ended to be restarted
+    is_restart = agent.binding.is_reserved  # it was ended to be started again
+    if not is_restart:
         _record(db, agent, keeper, status)
+    open_tabs.end_leftovers([launch_table.find(db, agent)])
+    if not is_restart:
         dispatch.revive_watchers(db)  # no other command or hook may come
         if cause_of(status) is not Cause.CRASHED:
             return

@@ -53,6 +53,7 @@ def down(scope: Scope, *, clean: bool) -> Closed:
     running = [tab for tab in tabs if tab.running]
     own = {process.key for process in scope.caller.lineage}
     _close([tab for tab in running if tab.process not in own])
+    _end_leftovers(db, agent_table.past_and_present(db, swarm.id), seen - own)
     for process in seen - own:  # only now, so that the next `down` finishes one that is cut short
         tab_table.remove(db, process)
     _await_couriers(db, leaving)
@@ -85,11 +86,18 @@ def stop(db: Database, agent: Agent) -> Stopped:
     opened = [tab for tab in _tabs(db, agent.swarm_id) if tab.process == process]
     if process and opened:
         _close(opened)
+        _end_leftovers(db, [agent], {process})
         tab_table.remove(db, process)
     elif process:
         labels.remove(agent)
         end_program(process)
     return Stopped(agent.name, agent.swarm, held)
+
+
+def _end_leftovers(db: Database, agents: list[Agent], closed: set[str]) -> None:
+    """Of those whose processes are among `closed`. A tab's guard does this too, a moment later."""
+    launches = (launch_table.find(db, agent) for agent in agents)
+    open_tabs.end_leftovers(last for last in launches if last and last.process in closed)
 
 
 def _require_stoppable(db: Database, agent: Agent) -> None:
@@ -196,5 +204,5 @@ def _hang_up(pane: Pane | None) -> bool:
 
 
 def _is_the_agents_own(child: psutil.Process) -> bool:
-    """What has moved to a session of its own, such as a shared daemon, may serve others."""
+    """In a tab of the user's, what has a session of its own may be a daemon that serves others."""
     return processes.tty_path(child.pid) is not None

@@ -23,12 +23,13 @@ from swarm_bus.system import programs, tty
 def main() -> None:
     ticket, launcher, aftermath = sys.argv[1:]
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C closes a tab whose agent has ended
+    _guard(ticket)
     while True:
         # Terminals open a new split in this folder. If it cannot be entered, the launcher says why.
         with suppress(OSError), open(ticket, "rb") as file:
             os.chdir(json.load(file)["cwd"])
         with _lending_terminal():
-            status = _run(programs.own(launcher, ticket))
+            status = _run(programs.own(launcher, ticket), ticket)
         if not sys.stdin.isatty():
             return  # the tab has been closed, which is no crash
         subprocess.run(programs.own(aftermath, ticket, str(status)))
@@ -38,9 +39,22 @@ def main() -> None:
         print(tty.MAIN_SCREEN + tty.BLANK_SCREEN, end="", flush=True)
 
 
-def _run(argv: list[str]) -> int:
+def _guard(ticket: str) -> None:
+    """Have all that the agents started ended once this process has gone, however it goes."""
+    watched, _held_open = os.pipe()
+    sweep = programs.own("swarm_bus.system.offspring", ticket)
+    argv = ["/bin/sh", "-c", 'read -r _; exec "$@"', "sh", *sweep]
+    nothing = subprocess.DEVNULL
+    subprocess.Popen(
+        argv, stdin=watched, stdout=nothing, stderr=nothing, cwd="/", start_new_session=True
+    )
+    os.close(watched)
+
+
+def _run(argv: list[str], ticket: str) -> int:
     """Run the agent as the foreground job, and return its status or its negated signal."""
-    agent = subprocess.Popen(argv, process_group=0, preexec_fn=_take_keyboard)
+    env = os.environ | {programs.MARK: ticket}
+    agent = subprocess.Popen(argv, env=env, process_group=0, preexec_fn=_take_keyboard)
     while True:
         _, status = os.waitpid(agent.pid, os.WUNTRACED)
         if not os.WIFSTOPPED(status):
@@ -48,10 +62,9 @@ def _run(argv: list[str]) -> int:
         if os.WSTOPSIG(status) == signal.SIGTSTP:
             os.killpg(agent.pid, signal.SIGCONT)
     agent.returncode = os.waitstatus_to_exitcode(status)
-    if agent.returncode:
-        # If only a launcher script has died, the program behind it still holds the conversation.
-        with suppress(OSError):
-            os.killpg(agent.pid, signal.SIGKILL)
+    # If only a launcher script has died, the program behind it still holds the conversation.
+    with suppress(OSError):
+        os.killpg(agent.pid, signal.SIGKILL if agent.returncode else signal.SIGTERM)
     return agent.returncode
 
 

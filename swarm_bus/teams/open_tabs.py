@@ -1,6 +1,7 @@
 """The tabs in which an agent that swarm started still runs. They outlast a reset or delete."""
 
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 from swarm_bus.core.agent import Agent
@@ -36,6 +37,16 @@ def last_word(db: Database, agent: Agent, patience: float) -> LastLaunch | None:
         if not is_running(last.keeper):
             return launch_table.find(db, agent)  # it may have written just before it ended
         time.sleep(0.02)
+
+
+def end_leftovers(launches: Iterable[LastLaunch | None]) -> None:
+    """End whatever these members' programs have left running, such as a server."""
+    from swarm_bus.system import offspring  # which would delay every start
+
+    started = [last for last in launches if last and last.ticket]
+    worktrees = [last.folder or "" for last in started if last.recipe.order.get("worktree")]
+    if started:
+        offspring.end([last.ticket or "" for last in started], list(filter(None, worktrees)))
 
 
 def require_closed(db: Database, swarm: Swarm, name: str) -> None:

@@ -71,6 +71,7 @@ def test_mail_is_held_after_two_spent_periods_until_work_moves(world, puppet, al
 
 
 def plan_for(dev, seconds=0, is_overspending=False, **rows):
+    dev = dev._replace(agent=dev.agent._replace(joined_at=0))
     facts = Facts(Rows(**rows), [dev], Config(), is_overspending=is_overspending)
     return rules.decide(facts, T + seconds)
 

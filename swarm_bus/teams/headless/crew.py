@@ -13,10 +13,9 @@ from swarm_bus.core.agent import Agent
 from swarm_bus.errors import SwarmError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import life
-from swarm_bus.model import State
 from swarm_bus.store import Database, agent_table, event_table, launch_table, tab_table
 from swarm_bus.system import offspring, pipes, processes, programs
-from swarm_bus.teams import launch, spawning
+from swarm_bus.teams import launch, open_tabs, spawning
 from swarm_bus.teams.endings import describe
 from swarm_bus.teams.headless import notes
 from swarm_bus.teams.headless.kit import Kit
@@ -70,12 +69,12 @@ class Crew:
     def disband(self) -> None:
         """End every process, and then the memberships. Conversations and tasks can be resumed."""
         try:
-            busy = {agent.id for agent in self.members() if agent.activity is State.BUSY}
             for berth in self._berths:
-                if berth.runner and berth.agent.id in busy:
+                if berth.runner:
                     berth.runner.terminate()  # it clears up even if this process is killed now
-                elif berth.runner:
-                    berth.runner.kill()  # which is quicker
+            open_tabs.end_leftovers(
+                launch_table.find(self._db, each.agent) for each in self._berths
+            )
         finally:
             clear_away([berth.ticket for berth in self._berths])
         last_lines = [self._let_go(berth) for berth in self._berths]
@@ -98,7 +97,7 @@ class Crew:
         berth.output = pipes.Lines(berth.runner.stdout)
 
     def _see_out(self, berth: _Berth, runner: subprocess.Popen[bytes]) -> None:
-        offspring.end([berth.ticket])
+        open_tabs.end_leftovers([launch_table.find(self._db, berth.agent)])
         Kit(berth.ticket).remove()
         self._pass_on(berth, self._let_go(berth))
         db = self._db
