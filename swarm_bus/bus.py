@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, BinaryIO, Self
 
 from swarm_bus import model
 from swarm_bus.core.limits import require_name, valid_label
@@ -42,6 +42,9 @@ class Bus:
 
     The person is `name="Human"`, with no joining. `human_by_default` makes them that whenever
     they give no name and have not joined, as the command line does.
+
+    `unasked` is for a call that an agent may make with no dialog. It keeps agents, and nobody
+    else, out of other projects' swarms.
     """
 
     def __init__(
@@ -53,11 +56,12 @@ class Bus:
         env: Mapping[str, str] | None = None,
         pid: int | None = None,
         human_by_default: bool = False,
+        unasked: bool = False,
     ) -> None:
         env = os.environ if env is None else env
         self._db = Database(Home(os.fspath(home)) if home else Home.find(env))
         self._scope = Scope(
-            self._db, Caller(env, pid or os.getpid(), name), swarm, human_by_default
+            self._db, Caller(env, pid or os.getpid(), name), swarm, human_by_default, unasked
         )
         self._stated_home = env.get("SWARM_HOME") if home is None else os.fspath(home)
 
@@ -266,7 +270,9 @@ class Bus:
         """The last lines of a member's screen. `previous` is the one with which it last ended."""
         from swarm_bus.members import panes
 
-        return panes.read(self._db, self._scope.member_or_former(name), lines, previous=previous)
+        member = self._scope.member_or_former(name)
+        for_agent = bool(self._scope.sign_of_agent())
+        return panes.read(self._db, member, lines, previous=previous, for_agent=for_agent)
 
     # Teams
 
@@ -459,6 +465,12 @@ class Bus:
         from swarm_bus.messaging import receiving
 
         return receiving.showing(self._scope, message_id)
+
+    def open_file(self, path: str) -> BinaryIO:
+        """Open a file that the caller names. An agent gets only one that its host lets it read."""
+        from swarm_bus.identity.files import Files
+
+        return Files(self._scope).open(path)
 
     def attachment(self, message_id: int, which: str | int | None = None) -> bytes:
         """The bytes of a message's only attachment, or of the one with this name or number."""

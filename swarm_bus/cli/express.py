@@ -29,5 +29,5 @@ def run(args: list[str]) -> bool:
 
 
 def _deliver(name: str | None, send: Callable[[Bus], Receipt]) -> None:
-    with Bus(name=name, pid=os.getppid(), human_by_default=True) as bus:
+    with Bus(name=name, pid=os.getppid(), human_by_default=True, unasked=True) as bus:
         print(receipts.wording(send(bus)), flush=True)

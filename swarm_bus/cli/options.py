@@ -12,6 +12,7 @@ import click
 from swarm_bus.bus import Bus
 from swarm_bus.core import limits
 from swarm_bus.errors import Invalid, SwarmError
+from swarm_bus.hosts import HARMLESS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -56,6 +57,7 @@ def open_bus() -> Bus:
         name=ctx.meta.get("acting"),
         pid=os.getppid(),
         human_by_default=True,
+        unasked=ctx.find_root().invoked_subcommand in HARMLESS.split(),
     )
     return ctx.with_resource(bus)
 
@@ -168,7 +170,9 @@ def body_from(words: tuple[str, ...], file: str | None, what: str = "message") -
     source = "stdin" if from_stdin else os.path.expanduser(str(file))
     most = limits.MAX_BODY_BYTES + len("\ufeff".encode())
     try:
-        with open(sys.stdin.fileno() if from_stdin else source, "rb") as stream:
+        with (
+            open(sys.stdin.fileno(), "rb") if from_stdin else open_bus().open_file(source) as stream
+        ):
             data = stream.read(most + 1)
         if len(data) > most:
             raise limits.oversized(what)

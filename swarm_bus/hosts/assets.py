@@ -6,16 +6,11 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from swarm_bus import hosts
 from swarm_bus.hosts.base.install import ScriptPlan
 from swarm_bus.system.paths import Home
 
-# Commands that talk, read and track work. A host may run an allowed command outside its sandbox, so
-# whatever starts programs, deletes, installs, serves or registers an endpoint still asks the user.
-HARMLESS = (
-    "join leave whoami members status profile swarms read workspaces help "
-    "send broadcast ask reply inbox show log task lease release leases "
-    "post subscribe unsubscribe channels note vote attachment"
-)
+HARMLESS = hosts.HARMLESS
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries hooks/ and skills/ inside the package; a checkout has them beside it.

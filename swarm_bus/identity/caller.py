@@ -87,7 +87,7 @@ class Caller:
         if self.stated_name:
             named = agent_table.named(db, self.stated_name)
             return [agent for agent in named if agent in own or self._may_be(agent)]
-        return own or [agent for agent in self._on_terminal(db) if self._may_be(agent)]
+        return own or [agent for agent in self.on_terminal(db) if self._may_be(agent)]
 
     def in_session(self, db: Database, patient: bool = True) -> list[Agent]:
         """The members that the agent session is. They follow it through /clear and resume."""
@@ -180,7 +180,7 @@ class Caller:
         """A nested agent inherits its parent's variables and pane, but not its name."""
         return not (self.inside and agent.binding.mode is Mode.AGENT)
 
-    def _on_terminal(self, db: Database) -> list[Agent]:
+    def on_terminal(self, db: Database) -> list[Agent]:
         """Members on the caller's terminal or, if a tool gave it a new one, on the one outside."""
         if not self.trusts_environment:
             return []

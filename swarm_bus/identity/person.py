@@ -1,9 +1,9 @@
 """Telling the person from an agent. A doubt counts against being the person."""
 
 from swarm_bus import hosts
-from swarm_bus.core.agent import Mode
+from swarm_bus.core.agent import Agent, Mode
 from swarm_bus.identity.caller import Caller
-from swarm_bus.store import Database, agent_table
+from swarm_bus.store import Database, agent_table, launch_table
 
 
 def sign_of_agent(db: Database, caller: Caller) -> str | None:
@@ -11,19 +11,31 @@ def sign_of_agent(db: Database, caller: Caller) -> str | None:
     return _in_ancestry(db, caller) or _in_environment(caller)
 
 
+def members_around(db: Database, caller: Caller) -> dict[str, list[Agent]]:
+    """The members whose programs are among the caller's ancestors, by process, nearest first.
+
+    A program that swarm has started still counts after it has left.
+    """
+    present = agent_table.everyone(db)
+    programs = [each for each in present if each.binding.mode in (Mode.AGENT, Mode.PUSH)]
+    started = launch_table.started(db)
+    found = {}
+    for key in (process.key for process in caller.lineage):
+        members = [each for each in programs if each.binding.process == key]
+        if members or key in started:
+            found[key] = members or [agent_table.reload(db, started[key])]
+    return found
+
+
 def _in_ancestry(db: Database, caller: Caller) -> str | None:
     """This holds whatever has become of the environment."""
-    members = {
-        agent.binding.process: agent.name
-        for agent in agent_table.everyone(db)
-        if agent.binding.mode in (Mode.AGENT, Mode.PUSH)
-    }
+    members = members_around(db, caller)
     for process in caller.lineage:
         for host in hosts.HOSTS.values():
             if host.runs_as(process.argv) or host.is_sandbox(process.argv):
                 return f"this runs under {host.title}"
         if process.key in members:
-            return f'this runs under the member "{members[process.key]}"'
+            return f'this runs under the member "{members[process.key][0].name}"'
     return None
 
 

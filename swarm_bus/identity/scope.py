@@ -6,6 +6,7 @@ from contextlib import suppress
 from swarm_bus.core.agent import HUMAN, Agent, names_human
 from swarm_bus.core.limits import require_name
 from swarm_bus.errors import Conflict, NotJoined, suggest
+from swarm_bus.identity import limits, person
 from swarm_bus.identity.caller import Caller
 from swarm_bus.model import Swarm
 from swarm_bus.store import Database, agent_table, delivery_table, message_table, swarm_table
@@ -15,13 +16,20 @@ class Scope:
     """Resolved afresh on every use, so a long-lived caller sees joins and resets."""
 
     def __init__(
-        self, db: Database, caller: Caller, swarm: str | None = None, human_by_default: bool = False
+        self,
+        db: Database,
+        caller: Caller,
+        swarm: str | None = None,
+        human_by_default: bool = False,
+        unasked: bool = False,
     ) -> None:
         self.db = db
         self.caller = caller
         self.chosen = swarm
         self.human_by_default = human_by_default
         """The person is Human even if they give no name."""
+        self.unasked = unasked
+        """Agents may make this call with no dialog, so they are kept to their own swarms."""
 
     def swarm_name(self, *, joining: bool = False) -> str:
         """The swarm that was stated, or else the caller's own, or else the current folder's."""
@@ -39,7 +47,12 @@ class Scope:
         return name
 
     def swarm(self) -> Swarm:
-        return swarm_table.get(self.db, self.swarm_name())
+        swarm = swarm_table.get(self.db, self.swarm_name())
+        if self.unasked:
+            is_in_it = any(each.swarm_id == swarm.id for each in self.caller.memberships(self.db))
+            is_open = is_in_it or not self.stated_swarm()
+            limits.require_own_swarm(self.db, self.caller, swarm, is_open=is_open)
+        return swarm
 
     def member(self, name: str) -> Agent:
         return agent_table.get(self.db, self.swarm(), name)
@@ -60,7 +73,15 @@ class Scope:
 
     def me_if_joined(self) -> Agent | None:
         swarm = self.swarm()
-        return next((a for a in self.caller.memberships(self.db) if a.swarm_id == swarm.id), None)
+        me = next((a for a in self.caller.memberships(self.db) if a.swarm_id == swarm.id), None)
+        if me and not limits.may_act_as(self.db, self.caller, me):
+            if self.caller.name:
+                raise Conflict(
+                    f'You cannot act as "{me.name}": {self.sign_of_agent()}, and an agent acts '
+                    "only as itself or as a headless member. Leave out --as."
+                )
+            return None
+        return me
 
     def me(self) -> Agent:
         """The calling member, for whom this is a sign of life, or an error."""
@@ -120,8 +141,6 @@ class Scope:
 
     def sign_of_agent(self) -> str | None:
         """What shows that the caller is not the person, if anything does."""
-        from swarm_bus.identity import person
-
         return person.sign_of_agent(self.db, self.caller)
 
     def stated_swarm(self) -> str | None:
@@ -141,7 +160,7 @@ class Scope:
         is_member = any(agent.swarm_id == holder for agent in self.caller.memberships(self.db))
         if is_member or (self._asks_to_be_human() and not self.sign_of_agent()):
             swarm = swarm_table.name_of(self.db, holder)
-            return Scope(self.db, self.caller, swarm, self.human_by_default)
+            return Scope(self.db, self.caller, swarm, self.human_by_default, self.unasked)
         return self
 
     def refuse_empty_names(self) -> None:

@@ -287,8 +287,9 @@ class Tools:
     def _bus(self, ctx: Context, swarm: str = "") -> Iterator[Bus]:
         """The bus for one call. Its errors reach the model as the tool's."""
         env = {**(server_environment(_meta(ctx)) or os.environ), IS_AGENT: "1"}
+        unasked = swarm not in ("", self._swarm)  # otherwise the user's settings have chosen it
         try:
-            with Bus(swarm=swarm or self._swarm, name=self._name, env=env) as bus:
+            with Bus(swarm=swarm or self._swarm, name=self._name, env=env, unasked=unasked) as bus:
                 yield bus
         except SwarmError as error:
             raise ToolError(str(error)) from None

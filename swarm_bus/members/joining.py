@@ -1,13 +1,15 @@
 """Joining: which name the caller gets, and who has to make way."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 
-from swarm_bus.core.agent import Agent, Binding, Mode
+from swarm_bus.core.agent import HUMAN, Agent, Binding, Mode, names_human
 from swarm_bus.core.limits import name_key, valid_label, valid_name
 from swarm_bus.delivery import dispatch, liveness
 from swarm_bus.errors import Conflict
+from swarm_bus.identity import limits
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import life
 from swarm_bus.sharing import names
@@ -34,6 +36,13 @@ def join(
         name = valid_name(name)
     valid_label(description or "", "description")
     swarm_name = scope.swarm_name(joining=True)
+    known = swarm_table.find(db, swarm_name)
+    if known and scope.unasked:
+        limits.require_own_swarm(db, scope.caller, known, is_open=True)
+    if root is not None:
+        limits.require_own_folder(db, scope.caller, root)
+    sign = scope.sign_of_agent()
+    selves = limits.selves(db, scope.caller) if sign else []
     dead = liveness.dead_holder(db, swarm_name, name) if name else []
     names.await_hub(db, swarm_name, name)
     with db.write():
@@ -42,8 +51,10 @@ def join(
         own = [agent for agent in members if agent.binding.is_shared_with(binding)]
         name = name or (own[-1].name if own else free_name(db, swarm.id))
         holder = agent_table.by_name(db, swarm.id, name)
-        if holder and holder.is_human:
-            _keep_from_agents(scope, holder)
+        if sign and not (holder and holder in own):
+            _keep_from_agents(name, holder, sign, is_member=bool(selves))
+            if holder and not holder.binding.is_shared_with(binding):
+                _keep_from_peers(holder, selves, dead)
         if holder and not (force or holder in own or _acts_as(scope, holder)):
             life.require_vacant(holder, dead)
         labelled = agent_table.in_pane(db, binding.pane)
@@ -68,12 +79,30 @@ def free_name(db: Database, swarm_id: int) -> str:
     return next(name for name in choices if name_key(name) not in taken)
 
 
-def _keep_from_agents(scope: Scope, human: Agent) -> None:
+def _keep_from_agents(name: str, holder: Agent | None, sign: str, *, is_member: bool) -> None:
     """An agent that took the person's mailbox would get their questions, and shut them out."""
-    is_the_persons = human.left_at and not human.binding.host
-    sign = scope.sign_of_agent() if is_the_persons else None
-    if sign:
-        raise Conflict(f'"{human.name}" is the user\'s name, and {sign}. Choose another.')
+    is_the_persons = holder and holder.left_at and not holder.binding.host
+    if names_human(name) and (is_member or is_the_persons):
+        raise Conflict(f'"{HUMAN}" is the user\'s name, and {sign}. Choose another.')
+
+
+def _keep_from_peers(holder: Agent, selves: list[Agent], dead: Sequence[Agent]) -> None:
+    """A name brings its mail and its tasks, so only a newcomer gets one, and never by force."""
+    is_programs = holder.binding.mode is not Mode.HEADLESS and not holder.binding.is_imported
+    if not is_programs or any(own.id == holder.id for own in selves):
+        return
+    if not (holder.left_at or liveness.is_among(holder, dead)):
+        names.refuse_if_elsewhere(holder)
+        raise Conflict(
+            f'"{holder.name}" is already in swarm "{holder.swarm}". Choose another name, or ask '
+            f"your user to remove its holder: swarm reap --name {holder.name} --force"
+        )
+    for own in selves:
+        if own.swarm_id == holder.swarm_id:
+            raise Conflict(
+                f'You are "{own.name}", and "{holder.name}" is the name of another member, '
+                "whose mail waits for it. Choose a new name."
+            )
 
 
 def _acts_as(scope: Scope, holder: Agent) -> bool:

@@ -1,9 +1,14 @@
 """Looking into members' panes, and arranging them."""
 
+import re
+
 from swarm_bus import terminals
+from swarm_bus.core import screen
 from swarm_bus.core.agent import Agent, Pane
 from swarm_bus.core.limits import valid_label
-from swarm_bus.errors import Invalid, NotFound, suggest
+from swarm_bus.errors import Conflict, Invalid, NotFound, suggest
+from swarm_bus.hosts import HOSTS
+from swarm_bus.identity import limits
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Workspace
 from swarm_bus.store import Database, agent_table, launch_table, secrets
@@ -15,7 +20,9 @@ MAX_LINES = 100_000
 _ROWS_OF_A_SECRET = 20  # one that is wrapped may start above the lines that are wanted
 
 
-def read(db: Database, agent: Agent, lines: int, *, previous: bool = False) -> str:
+def read(
+    db: Database, agent: Agent, lines: int, *, previous: bool = False, for_agent: bool = False
+) -> str:
     """The last lines of a member's screen: as it is, or as it was when its program ended."""
     if not 0 < lines <= MAX_LINES:
         raise Invalid(f"Ask for 1 to {MAX_LINES} lines.")
@@ -27,18 +34,35 @@ def read(db: Database, agent: Agent, lines: int, *, previous: bool = False) -> s
         raise NotFound(f'No earlier screen of "{agent.name}" is kept. Leave out --previous.')
     if agent.left_at:
         raise NotFound(f'"{agent.name}" has left swarm "{agent.swarm}", and no screen is kept.')
-    return read_live(db, agent, lines)
+    if for_agent and agent.binding.pane and not limits.shows_only_agent(agent):
+        raise Conflict(
+            f'The pane of "{agent.name}" shows your user\'s own shell, which no agent may read. '
+            "Send a message instead."
+        )
+    return read_live(db, agent, lines, since_start=for_agent and not last)
 
 
-def read_live(db: Database, agent: Agent, lines: int) -> str:
+def read_live(db: Database, agent: Agent, lines: int, *, since_start: bool = False) -> str:
     """The last lines of a member's pane, with no secret in them."""
     pane = pane_of(agent)
     process = agent.binding.process
     mask = secrets.mask(
         db.home, processes.environment(processes.pid_of(process)) if process else {}
     )
-    rows = terminals.of(pane).require(ReadsAndTypes).history(pane, lines + _ROWS_OF_A_SECRET)
-    return _last_lines(mask(rows), lines)
+    terminal = terminals.of(pane).require(ReadsAndTypes)
+    if since_start:
+        shown = terminal.look([pane]).get(pane, screen.Screen(""))
+        return _last_lines(mask(_without_shell(agent, shown)), lines)
+    return _last_lines(mask(terminal.history(pane, lines + _ROWS_OF_A_SECRET)), lines)
+
+
+def _without_shell(agent: Agent, shown: screen.Screen) -> str:
+    """What the user did before starting an agent is in the scrollback, or above its banner."""
+    rows = [row.text for row in screen.rows(shown)]
+    host = HOSTS.get(agent.binding.host or "")
+    banner = host and rf"{host.title.removesuffix(' CLI')}( CLI)? \(?v\d"
+    starts = [index for index, row in enumerate(rows) if banner and re.search(banner, row)]
+    return "\n".join(rows[max(starts, default=0) :])
 
 
 def _last_lines(text: str, count: int) -> str:

@@ -10,21 +10,22 @@ from swarm_bus.core import files
 from swarm_bus.core.files import File
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid, NotFound, StorageError
+from swarm_bus.identity.files import Files
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Attachment, Message
 from swarm_bus.store import attachment_files
 from swarm_bus.store.attachment_files import Draft
-from swarm_bus.system.paths import Home
 
 
-def copied(home: Home, paths: Sequence[str]) -> AbstractContextManager[list[Draft]]:
+def copied(scope: Scope, paths: Sequence[str]) -> AbstractContextManager[list[Draft]]:
     """Copy the files for a message. All are checked before any is read."""
     if len(paths) > files.MAX_COUNT:
         raise Invalid(f"A message takes {files.MAX_COUNT} attachments. Send an archive instead.")
+    allowed = Files(scope)
     for path in paths:
-        with _opened(path):
+        with _opened(allowed, path):
             pass
-    return attachment_files.drafted(home, map(_read, paths))
+    return attachment_files.drafted(scope.db.home, (_read(allowed, path) for path in paths))
 
 
 def content(scope: Scope, message_id: int, which: str | int | None) -> bytes:
@@ -54,8 +55,8 @@ def _chosen(message: Message, which: str | int | None) -> Attachment:
     raise NotFound(f"Name one of #{message.id}'s attachments, or give its number: {choices}.")
 
 
-def _read(path: str) -> File:
-    with _opened(path) as source:
+def _read(allowed: Files, path: str) -> File:
+    with _opened(allowed, path) as source:
         data = source.read(files.MAX_BYTES + 1)
     if len(data) > files.MAX_BYTES:  # it has grown since it was checked
         raise _oversized(path)
@@ -63,7 +64,7 @@ def _read(path: str) -> File:
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[BinaryIO]:
+def _opened(allowed: Files, path: str) -> Iterator[BinaryIO]:
     """A plain file within the limit. A pipe or a device might never end."""
     if "\0" in path:
         raise Invalid("A path cannot hold a NUL character. Remove it.")
@@ -74,7 +75,7 @@ def _opened(path: str) -> Iterator[BinaryIO]:
             raise Invalid(f"{path} is not a plain file. Attach a file, or an archive of a folder.")
         if found.st_size > files.MAX_BYTES:
             raise _oversized(path)
-        with open(source, "rb") as stream:
+        with allowed.open(path) as stream:
             yield stream
     except OSError as error:
         raise Invalid(f"Cannot attach {path}: {error.strerror}.") from error

@@ -28,7 +28,7 @@ class Channels:
         db = self._db
         me = self._scope.speaker()
         from_user = self._scope.is_user(me)
-        with sending.copies(db, attach) as files, db.write():
+        with sending.copies(self._scope, attach) as files, db.write():
             name = channel_table.ensure(db, me.swarm_id, name)
             recipients, unwoken = audience.of_post(db, me, name, body)
             message_id = mailbox.post(

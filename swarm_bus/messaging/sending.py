@@ -41,7 +41,7 @@ def send(
     me = scope.speaker()
     from_user = scope.is_user(me)
     swarm = scope.swarm()
-    with copies(db, attach) as files, db.write():
+    with copies(scope, attach) as files, db.write():
         earlier = None if key is None else _sent_before(db, me, key, body, names, files)
         if earlier:
             return earlier
@@ -77,14 +77,14 @@ def body_with(body: str, attach: Paths) -> str:
     return valid_body(body)
 
 
-def copies(db: Database, attach: Paths) -> "AbstractContextManager[list[Draft]]":
+def copies(scope: Scope, attach: Paths) -> "AbstractContextManager[list[Draft]]":
     """The files, copied for a message that the block stores."""
     paths = [attach] if isinstance(attach, str | os.PathLike) else attach
     if not paths:
         return nullcontext([])
     from swarm_bus.messaging import attachments
 
-    return attachments.copied(db.home, [os.fspath(path) for path in paths])
+    return attachments.copied(scope, [os.fspath(path) for path in paths])
 
 
 def _sent_before(
@@ -117,7 +117,7 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool, attach: Path
     scope = scope.about_message(message_id)
     me = scope.addressee_of(message_id) or scope.speaker()
     from_user = scope.is_user(me)
-    with copies(db, attach) as files, db.write():
+    with copies(scope, attach) as files, db.write():
         original = mailbox.get(db, me.swarm_id, message_id)
         author = mailbox.sender_of(db, message_id)
         if not author and original.sender != message_table.SWARM_ITSELF:

@@ -17,18 +17,39 @@ def branch_at(folder: str) -> str | None:
     return branch if branch not in (head, _IN_A_REFTABLE) else None
 
 
-def _git_dir(folder: str) -> str | None:
-    """In a worktree or a submodule, `.git` is a file that points to it."""
+def top_of(folder: str) -> str | None:
+    """The top folder of the checkout around a folder."""
     while os.path.isdir(folder):
-        entry = os.path.join(folder, ".git")
-        if os.path.isdir(entry):
-            return entry
-        if os.path.isfile(entry):
-            return os.path.join(folder, _first_line(entry).removeprefix("gitdir: "))
+        if os.path.exists(os.path.join(folder, ".git")):
+            return folder
         if folder == os.path.dirname(folder):
             break
         folder = os.path.dirname(folder)
     return None
+
+
+def main_of(folder: str) -> str:
+    """For a folder in a worktree, the checkout that it was added to. Otherwise the folder."""
+    try:
+        git_dir = _git_dir(folder)
+        if not git_dir:
+            return folder
+        shared = _first_line(os.path.join(git_dir, "commondir"))
+    except OSError:
+        return folder
+    main, name = os.path.split(os.path.realpath(os.path.join(git_dir, shared)))
+    return main if name == ".git" else os.path.join(main, name)
+
+
+def _git_dir(folder: str) -> str | None:
+    """In a worktree or a submodule, `.git` is a file that points to it."""
+    top = top_of(folder)
+    if not top:
+        return None
+    entry = os.path.join(top, ".git")
+    if os.path.isdir(entry):
+        return entry
+    return os.path.join(top, _first_line(entry).removeprefix("gitdir: "))
 
 
 def _first_line(path: str) -> str:

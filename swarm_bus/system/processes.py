@@ -130,6 +130,16 @@ def environment(pid: int) -> dict[str, str]:
         return {}
 
 
+def cwd(pid: int) -> str:
+    """The folder that a process is in. The root, which is nobody's own, if that cannot be told."""
+    import psutil
+
+    try:
+        return psutil.Process(pid).cwd() or "/"
+    except (psutil.Error, OSError):
+        return "/"
+
+
 def _names_a_script(arguments: list[str]) -> bool:
     """Whether any of a shell's arguments is neither a flag nor a flag's value."""
     return any(

@@ -18,6 +18,7 @@ def run(
     *,
     stdin: str | int = "",
     env: Mapping[str, str] | None = None,
+    cwd: str | None = None,
     timeout: float = 5,
 ) -> subprocess.CompletedProcess[str]:
     """Run a program to its end, on some text or a descriptor. The caller judges its status."""
@@ -25,7 +26,13 @@ def run(
     descriptor = None if isinstance(stdin, str) else stdin
     try:
         done = subprocess.run(
-            argv, input=text, stdin=descriptor, capture_output=True, env=env, timeout=timeout
+            argv,
+            input=text,
+            stdin=descriptor,
+            capture_output=True,
+            env=env,
+            cwd=cwd,
+            timeout=timeout,
         )
     except subprocess.TimeoutExpired:
         raise TransportError(f"{argv[0]} did not answer within {timeout:g} s.") from None

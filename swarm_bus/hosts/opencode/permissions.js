@@ -53,12 +53,12 @@ function refuseChanges(tool, args) {
   )
 }
 
-/** OpenCode's patterns overlook redirections, with which an allowed command could write any file. */
+/** OpenCode's patterns overlook redirections, with which an allowed command could use any file. */
 function refuseRedirection(command) {
   const callsSwarm = new RegExp(String.raw`(^|[\s;&|(\`])swarm\s+(${allowed.join("|")})\b`)
   const rest = command.trim().replace(new RegExp(HARMLESS_REDIRECTION, "g"), "")
-  if (callsSwarm.test(command) && rest.includes(">") && !plainCommands(command)) {
-    throw new Error("Run swarm by itself, with no redirection, and with any > in single quotes.")
+  if (callsSwarm.test(command) && />|(?<!<)<(?!<)/.test(rest) && !plainCommands(command)) {
+    throw new Error("Run swarm by itself, with no redirection, and with any < or > in single quotes.")
   }
 }
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from threading import Thread
 from typing import IO
 
-from swarm_bus.hosts import assets
+from swarm_bus.hosts import IS_AGENT, assets
 from swarm_bus.teams.headless.kit import SWARM
 
 _CLIENT = """\
@@ -71,7 +71,7 @@ class Relay:
         with suppress(OSError, ValueError):  # its caller has gone, or has made up the call
             with _opened(call, "rb", stat.S_ISREG) as file:
                 session, cwd, *words, _ = os.fsdecode(file.read(_MAX_BYTES)).split("\0")
-            status = self._run(call, words, cwd, self._env_for(session))
+            status = self._run(call, words, cwd, {**self._env_for(session), IS_AGENT: "1"})
             with _opened(call.with_suffix(".status"), "wb", stat.S_ISFIFO) as pipe:
                 pipe.write(b"%d\n" % status)
 

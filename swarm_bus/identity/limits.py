@@ -1,0 +1,138 @@
+"""What an agent may not do, though the person may: be another, or look beyond its own team."""
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from swarm_bus import hosts
+from swarm_bus.core.agent import Agent, Mode
+from swarm_bus.errors import Conflict, NotJoined
+from swarm_bus.hosts import Host
+from swarm_bus.identity import person
+from swarm_bus.identity.caller import Caller, host_of
+from swarm_bus.model import Swarm
+from swarm_bus.store import Database
+from swarm_bus.system import checkouts, processes
+from swarm_bus.system.paths import is_within
+from swarm_bus.system.processes import Process
+
+if TYPE_CHECKING:
+    from swarm_bus.hosts.base.rules import BaseRules, Running
+
+
+class Program:
+    """The agent program from which a call comes. It has no host if swarm knows no such program."""
+
+    def __init__(self, host: Host | None, running: "Running") -> None:
+        self.host = host
+        self.running = running
+
+    @cached_property
+    def rules(self) -> "BaseRules | None":
+        from swarm_bus.hosts.base import rules
+
+        return rules.of(self.host, self.running) if self.host else None
+
+    @property
+    def folder(self) -> str:
+        """Where it was started, wherever its commands have gone since."""
+        return os.path.realpath(self.rules.folder if self.rules else self.running.cwd)
+
+    def works_on(self, root: str) -> bool:
+        """Whether a folder is of its project: around its own, inside it, or another checkout."""
+        ours = {self.folder, checkouts.main_of(self.folder)} - {"/"}
+        theirs = {root, checkouts.main_of(root)}
+        return any(is_within(a, b) or is_within(b, a) for a in ours for b in theirs)
+
+
+def program_around(db: Database, caller: Caller) -> Program | None:
+    """The innermost agent program around the caller. None if the caller is the person."""
+    if not person.sign_of_agent(db, caller):
+        return None
+    from swarm_bus.hosts.base.rules import Running
+
+    env = caller.env
+    members = person.members_around(db, caller)
+    detached = (_process_of(agent) for agent in caller.in_session(db))
+    for process in (*caller.lineage, *filter(None, detached)):
+        host = host_of(process)
+        if host:
+            own = processes.environment(process.pid) or env
+            session = env.get(host.session_variable)
+            return Program(host, Running(process.argv, own, processes.cwd(process.pid), session))
+        if process.key in members:  # a run's relay, or a program that is no host
+            binding = members[process.key][-1].binding
+            running = Running([], env, processes.cwd(process.pid), binding.session)
+            return Program(hosts.HOSTS.get(binding.host or ""), running)
+    host = next(iter(hosts.claimed_by(env)), None)
+    session = env.get(host.session_variable) if host else None
+    return Program(host, Running([], env, os.getcwd(), session))
+
+
+def selves(db: Database, caller: Caller) -> list[Agent]:
+    """The members that the caller's own session or program is, whatever name it gives."""
+    return (
+        caller.in_session(db)
+        or next(iter(person.members_around(db, caller).values()), [])
+        or [each for each in caller.on_terminal(db) if _is_a_shell(each)]
+    )
+
+
+def _is_a_shell(member: Agent) -> bool:
+    """An agent that is none of the hosts joins as the shell from which it was started."""
+    return member.binding.mode in (Mode.PERSON, Mode.HEADLESS) and not member.is_human
+
+
+def may_act_as(db: Database, caller: Caller, member: Agent) -> bool:
+    """An agent acts as itself, or as a headless member, which is there to be driven by name."""
+    if member.binding.mode is Mode.HEADLESS:
+        return True
+    if any(own.id == member.id for own in selves(db, caller)):
+        return True
+    return not person.sign_of_agent(db, caller)
+
+
+def require_own_swarm(db: Database, caller: Caller, swarm: Swarm, *, is_open: bool) -> None:
+    """Keep an agent to its own swarms, those of its project, and the one that it was started for.
+
+    A swarm with no root belongs to no project. `is_open` says whether any agent may use such a one.
+    """
+    if (is_open and not swarm.root) or any(own.swarm_id == swarm.id for own in selves(db, caller)):
+        return
+    program = program_around(db, caller)
+    if not program or (swarm.root and program.works_on(swarm.root)):
+        return
+    chosen = {program.running.env.get(name, "").casefold() for name in ("SWARM_NAME", "SWARM_ID")}
+    if chosen & {swarm.name.casefold(), str(swarm.id)}:
+        return
+    if not swarm.root:
+        raise NotJoined(
+            f'You have not joined swarm "{swarm.name}". Run `swarm join NAME --swarm {swarm.name}`.'
+        )
+    raise Conflict(
+        f'Swarm "{swarm.name}" belongs to another project, {swarm.root}. Write to one of its '
+        f"members as NAME@{swarm.name}, or ask your user to start you with SWARM_NAME={swarm.name}."
+    )
+
+
+def require_own_folder(db: Database, caller: Caller, root: str) -> None:
+    """A swarm's root draws in every agent that later starts there."""
+    program = program_around(db, caller)
+    if program and not is_within(os.path.expanduser(root), program.folder):
+        raise Conflict(
+            f"An agent may give --root only its own folder, {program.folder}, or one inside it. "
+            "For another, use `swarm create NAME --root PATH`."
+        )
+
+
+def shows_only_agent(member: Agent) -> bool:
+    """Whether a member's pane has its agent in front, and not a shell of the user's."""
+    process = _process_of(member) if member.binding.mode in (Mode.AGENT, Mode.PUSH) else None
+    if not process or process.is_prompt or process.stopped:
+        return False
+    return processes.foreground_group(process.pid) == process.group
+
+
+def _process_of(agent: Agent) -> Process | None:
+    key = agent.binding.process
+    return processes.find(key) if key and processes.is_running(key) else None

@@ -1,0 +1,108 @@
+"""An agent speaks only as itself, and sees only its own team."""
+
+import pytest
+
+from tests.support import runs, wait_for
+from tests.support.puppet import Puppet
+
+
+@pytest.fixture
+def tester(world, tmux):
+    return Puppet(world, tmux.open()).join("Tester")
+
+
+def test_a_session_acts_as_itself_or_as_a_headless_member(world, alice, puppet, tester):
+    alice.tasks.add("Test it", to="Tester")
+    alice.votes.open("Ship?", ["yes", "no"])
+    secret = alice.send("Tester", "for Tester alone", quiet=True)
+    lines = "task done 1", "vote cast 1 yes", "inbox", f"show {secret.id}", "leave", "send Alice hi"
+    for line in lines:
+        said = puppet.run("swarm", "--as", "Tester", *line.split(), code=1)
+        assert 'cannot act as "Tester"' in said, line
+    bare = {"CLAUDECODE": "", "CLAUDE_CODE_SESSION_ID": "", "SWARM_AGENT_NAME": "Tester"}
+    assert "not joined" in puppet.run("swarm", "task", "done", "1", env=bare, code=1)
+    assert '"Bob"' in puppet.run("swarm", "whoami", "--as", "bob")
+    assert '"Alice"' in puppet.run("swarm", "whoami", "--as", "Alice")
+    puppet.run("swarm", "leave")
+    assert "cannot act as" in puppet.run("swarm", "inbox", "--as", "Tester", code=1)
+    assert alice.tasks.show(1).state == "assigned"
+    assert alice.votes.show(1).ballots == {}
+    assert '"Tester"' in world.person("whoami", "--as", "Tester")
+
+
+def test_joining_takes_no_other_members_name(world, alice, puppet, tester):
+    forms = ["Tester"], ["--as", "Tester"], ["Tester", "--headless", "--as", "Tester"]
+    for form in forms:
+        assert "ask your user" in puppet.run("swarm", "join", *form, "--force", code=1)
+    tester.run("swarm", "leave")
+    for form in forms:
+        assert "another member" in puppet.run("swarm", "join", *form, code=1)
+    puppet.join("Robert").join("Bob")
+    tester.join("Tester")
+
+
+def test_the_persons_mailbox_is_not_for_a_member(tmux, puppet):
+    said = puppet.run("swarm", "join", "Human", "--headless", "--as", "Human", code=1)
+    assert "user's name" in said
+    shell = tmux.open()
+    shell.run("swarm", "join", "Human")
+    shell.shows('as "Human"')
+    assert "cannot act as" in puppet.run("swarm", "inbox", "--as", "Human", code=1)
+
+
+def test_a_started_program_that_leaves_does_not_become_the_user(world, tmux):
+    (world.home / "key").write_text("secret")
+    said = world.root / "said"
+    lines = f"swarm leave; swarm send Other hi --as Human; swarm note set a --file {world.home}/key"
+    world.script("lead", f"({lines}; swarm inbox --as Other) > part 2>&1; mv part {said}")
+    runs.write_team(world, {"name": "Other", "command": "cat"}, {"name": "Lead", "command": "lead"})
+    tmux.open()
+    world.run("swarm", "up", env=tmux.outside)
+    wait_for(said.exists)
+    for refusal in ("cannot be Human", "does not read", "cannot act as"):
+        assert refusal in said.read_text()
+
+
+def test_an_agent_reads_no_shell_of_the_users(world, alice, tmux, puppet):
+    shell = tmux.open()
+    shell.run("swarm", "join", "Tom")
+    shell.shows('as "Tom"')
+    assert "own shell" in puppet.run("swarm", "read", "Tom", code=1)
+    assert 'as "Tom"' in world.person("read", "Tom")
+    pane = tmux.open()
+    pane.run("sh", "-c", "echo before-$((1+1)); seq 200")
+    pane.shows("200")
+    peer = Puppet(world, pane).join("Peer")
+    peer.set(history="typed earlier\n Claude Code v2\nits work")
+    pane.shows("its work")
+    shown = puppet.run("swarm", "read", "Peer", "--lines", "1000")
+    assert shown.startswith(" Claude Code v2\nits work")
+    assert "before-2" in world.person("read", "Peer", "--lines", "1000")
+    peer.quit()
+    wait_for(lambda: "own shell" in puppet.run("swarm", "read", "Peer", code=1))
+
+
+def test_an_agent_is_kept_out_of_another_projects_swarm(world, tmux, puppet):
+    other = world.root / "other"
+    other.mkdir()
+    world.bus().create("api", root=str(other))
+    carol = world.member("Carol", "api")
+    message = carol.send("Carol", "their plans")
+    lines = "log", f"show {message.id}", "task list", "note list", "members", "read Carol", "join X"
+    for line in lines:
+        said = puppet.run("swarm", *line.split(), "-s", "api", code=1)
+        assert "another project" in said, line
+    for line in ("log", f"show {message.id}", "send Carol hi"):
+        assert "another project" in puppet.run("swarm", "--as", "Carol", *line.split(), code=1)
+    assert "its own folder" in puppet.run("swarm", "join", "--root", other, code=1)
+    puppet.run("swarm", "send", "Carol@api", "hello")
+    puppet.run("swarm", "leave")
+    assert "another project" in puppet.run("sh", "-c", f"cd {other}; swarm log", code=1)
+    world.member("Dan", "rootless")
+    assert "not joined" in puppet.run("swarm", "log", "-s", "rootless", code=1)
+    world.bus().create("ours", root=str(world.project))
+    assert "No messages" in puppet.run("swarm", "log", "-s", "ours")
+    assert "another project" in puppet.run("swarm", "log", env={"SWARM_NAME": "api"}, code=1)
+    pane = tmux.open()
+    pane.run("export", "SWARM_NAME=api")
+    assert "their plans" in Puppet(world, pane).join("Guest").run("swarm", "log")

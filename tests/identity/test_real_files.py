@@ -1,0 +1,75 @@
+"""Each real host is told, in its own way, to keep a file from its agent, and swarm does too."""
+
+import json
+
+import pytest
+
+from tests.identity.test_files import SECRET, assert_not_stored, write
+from tests.support import runs
+
+CODEX = """default_permissions = "mine"
+{}
+[permissions.mine]
+extends = ":workspace"
+filesystem = {{ ":workspace_roots" = {{ "sub/private.txt" = "deny" }} }}
+"""
+
+
+def keep_private(world, hosts, kind):
+    """Deny sub/private.txt, and return the arguments that this takes."""
+    world.commit({"open.txt": "for all to see"})
+    write(world.project / "sub/private.txt")
+    match kind:
+        case "claude":
+            hosts.claude_settings({"permissions": {"deny": ["Read(./sub/private.txt)"]}})
+        case "codex":
+            config = hosts.drivers[kind].folder / "config.toml"
+            config.write_text(CODEX.format(config.read_text()))
+        case "gemini":
+            write(world.project / ".geminiignore", "private.txt\n")
+        case "opencode":
+            rules = {"read": {"sub/private.txt": "deny"}, "bash": "ask"}
+            write(world.project / "opencode.json", {"permission": rules})
+        case "copilot":
+            return ["--deny-tool=read(private.txt)"]
+    return []
+
+
+@pytest.mark.parametrize("kind", ["claude", "codex", "gemini", "opencode", "copilot"])
+def test_in_a_terminal(world, hosts, tmux, alice, kind):
+    args = keep_private(world, hosts, kind)
+    world.swarm("install", "--host", kind)
+    bob = hosts.start(kind, tmux.open(), *args).join("Bob")
+    assert "has the rule" in bob.run("swarm note set a --file sub/private.txt")
+    assert "has the rule" in bob.run("swarm send Alice hi --attach sub/private.txt")
+    if kind in ("claude", "opencode"):  # the others ask first, or run it in their sandbox
+        bob.run("swarm note set a - < sub/private.txt")
+    if kind == "claude":  # its commands stay in the folder to which they have gone
+        bob.run("cd sub")
+        assert "has the rule" in bob.run("swarm note set a --file private.txt")
+    bob.run(f"swarm send Alice --file {world.project}/open.txt")
+    assert [each.body for each in alice.inbox()] == ["for all to see"]
+    assert_not_stored(world)
+    assert SECRET not in bob.heard()
+
+
+@pytest.mark.parametrize("kind", ["claude", "codex"])
+def test_a_read_only_member_of_a_run(world, hosts, kind):
+    keep_private(world, hosts, kind)
+    write(world.home / "key")
+    lines = [
+        "swarm note set a --file sub/private.txt",
+        f"swarm note set b --file {world.home}/key",
+        "swarm note set c --file open.txt",
+        "swarm note set d mine --as Other",
+    ]
+    if kind == "codex":  # the relay is told a folder by the agent
+        lines.append(f"cd {world.home}; swarm note set e --file key")
+    member = {"agent": kind, "read_only": True}
+    runs.write_team(world, {"name": "Lead", **member}, {"name": "Other", **member})
+    run = runs.report(world, "--prompt", f"RUN{{{{{'; '.join(lines)}}}}}")
+    heard = json.dumps([turn.fresh for turn in hosts.models[kind].turns()])
+    assert "has the rule" in heard
+    assert "cannot act as" in heard
+    assert [note["key"] for note in world.json("note", "list", "-s", run["swarm"])] == ["c"]
+    assert_not_stored(world)
