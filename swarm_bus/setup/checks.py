@@ -1,7 +1,9 @@
 """`swarm doctor`: what is checked, and the fix for each failure."""
 
 import os
+import re
 import sqlite3
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
@@ -20,7 +22,7 @@ from swarm_bus.setup import disk, plan
 from swarm_bus.setup.installation import Installation
 from swarm_bus.store import START_AFRESH, Database, link_table, swarm_table
 from swarm_bus.store.link_table import LinkRow
-from swarm_bus.system import config, programs
+from swarm_bus.system import config, desktop, programs
 from swarm_bus.system.paths import Home
 from swarm_bus.terminals import checks as terminal_checks
 
@@ -37,6 +39,7 @@ def run(home: Home, caller: Caller, swarm: str | None) -> list[Check]:
     hosts = plan.present(caller.env)
     found = [*_state(home, caller, swarm), _sqlite()]
     found += terminal_checks.run(caller.env, caller.binding().pane)
+    found += _desktop()
     if not hosts:
         found.append(Check("hosts", Health.WARN, "No agent host was found.", "Install one."))
     for host in hosts:
@@ -84,9 +87,17 @@ def _on_path(host: Host, env: Mapping[str, str]) -> Check:
     except SwarmError as error:
         return Check(name, Health.WARN, str(error))
     where = "a login shell's PATH" if uses_login_shell else "the PATH"
-    folder = os.path.dirname(program or "") or "~/.local/bin"
-    fix = f'Add export PATH="{folder}:$PATH" to ~/.zprofile or ~/.bash_profile.'
+    folder = os.path.dirname(os.path.abspath(program)) if program else _install_folder(env)
+    quoted = re.sub(r'["$`\\]', r"\\\g<0>", folder)
+    fix = f'Add export PATH="{quoted}:$PATH" to ~/.zprofile or ~/.bash_profile.'
     return Check(name, Health.FAIL, f"swarm is not on {where}, which {host.title} uses.", fix)
+
+
+def _install_folder(env: Mapping[str, str]) -> str:
+    """The folder that has the `swarm` command: where install.sh links it, or else beside Python."""
+    linked = env.get("XDG_BIN_HOME") or os.path.expanduser("~/.local/bin")
+    own = os.path.dirname(sys.executable)
+    return own if which("swarm", path=own) and not which("swarm", path=linked) else linked
 
 
 def _login_shell_finds_swarm(env: Mapping[str, str]) -> bool:
@@ -123,6 +134,22 @@ def _link(db: Database, link: LinkRow) -> Check:
         fix = "Start the hub. If its address or token has changed, run `swarm link` again."
         return Check("link", Health.WARN, f"{where}: not connected ({link.trouble}).", fix)
     return _check("link", f'{where}, as "{link.machine}"')
+
+
+def _desktop() -> Iterator[Check]:
+    """Send a notification where the desktop may drop it in silence. Only the user can tell."""
+    if sys.platform != "darwin":
+        return
+    allow = (
+        'open Script Editor, run `display notification "hello"` in it, and allow Script Editor '
+        "in System Settings > Notifications."
+    )
+    try:
+        desktop.notify("swarm doctor", "Alerts will look like this.")
+    except SwarmError as error:
+        yield Check("desktop", Health.WARN, str(error), f"To get alerts there, {allow}")
+    else:
+        yield _check("desktop", f"sent a test notification. If you saw none, {allow}")
 
 
 def _notify(program: str, env: Mapping[str, str]) -> Check:

@@ -1,10 +1,16 @@
 """What `swarm doctor` makes of the programs around it."""
 
 import json
+import sys
+from unittest import mock
 
 import pytest
 
+from swarm_bus import bus
+from swarm_bus.setup import checks
+from swarm_bus.system import desktop
 from tests.support.cmux_shims import use_cmux_shims
+from tests.support.world import VENV_BIN
 
 ON = {"sandbox": {"enabled": True}}
 
@@ -92,3 +98,37 @@ def test_the_sandbox_is_read_from_the_users_and_the_projects_settings(world, use
 def test_the_notify_program(world, program, health):
     world.configure(f'notify = ["{program}"]')
     assert doctor(world)["notify"]["health"] == health
+
+
+@pytest.mark.parametrize("place", ["linked", "in an odd folder", "only beside Python"])
+def test_the_advice_for_the_path_works_in_any_shell(world, place):
+    world.script("claude", "echo 2.1.358")
+    env = {"PATH": f"{world.bin}:/usr/bin:/bin"}
+    folder = world.home / ".local/bin"
+    if place == "in an odd folder":
+        folder = world.home / 'a "$b` c'
+        env["XDG_BIN_HOME"] = str(folder)
+    if place == "only beside Python":
+        folder = VENV_BIN
+    else:
+        folder.mkdir(parents=True)
+        (folder / "swarm").symlink_to(VENV_BIN / "swarm")
+    report = json.loads(world.run(VENV_BIN / "swarm", "doctor", "--json", env=env).stdout)
+    [fix] = [check["fix"] for check in report if check["name"] == "claude PATH"]
+    line = fix.removeprefix("Add ").rpartition(" to ")[0]
+    found = world.run("sh", "-c", f"{line}; command -v swarm", env=env)
+    assert found.stdout == f"{folder}/swarm\n"
+
+
+def test_on_a_mac_it_sends_a_notification_and_says_what_to_allow(world, monkeypatch):
+    for module in (checks, desktop):
+        monkeypatch.setattr(module, "sys", mock.Mock(platform="darwin", executable=sys.executable))
+
+    def check():
+        return {each.name: each for each in bus.doctor()}["desktop"]
+
+    assert "allow Script Editor" in check().detail
+    assert "display notification" in world.desktop.read_text()
+    assert "swarm doctor" in world.desktop.read_text()
+    world.script("osascript", "echo no session >&2; exit 1")
+    assert check()[1:3] == ("warn", "osascript: no session")
