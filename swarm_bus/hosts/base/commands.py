@@ -66,6 +66,10 @@ class BaseCommands(ABC):
     overruled_flags: tuple[str, ...] = ()
     """The same for those that it overrules in `extra_arguments`, but never sees in a command."""
 
+    def renew_login(self, env: Mapping[str, str]) -> None:
+        """Before a start: renew a login that programs would spoil by each renewing it at once."""
+        return
+
     @abstractmethod
     def interactive(self, options: Options) -> CommandLine:
         """How to start a session in a terminal, so that it stays there after its first turn."""

@@ -1,7 +1,9 @@
 """Codex's command lines."""
 
+from collections.abc import Mapping
+
 from swarm_bus.hosts.base.commands import BaseCommands, CommandLine, Options
-from swarm_bus.hosts.codex import sandbox
+from swarm_bus.hosts.codex import sandbox, server
 
 
 class Commands(BaseCommands):
@@ -16,7 +18,11 @@ class Commands(BaseCommands):
     )
     overruled_flags = ("--sandbox", "-s")
 
+    def renew_login(self, env: Mapping[str, str]) -> None:
+        server.renew_login(env)
+
     def interactive(self, options: Options) -> CommandLine:
+        self.renew_login(options.env)
         flags = ["--no-daemon", *for_any_session(options)]  # only then does it keep to its pane
         prompt = [] if options.prompt is None else [options.prompt]
         if options.resume:

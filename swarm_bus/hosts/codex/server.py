@@ -1,17 +1,21 @@
 """Talking to Codex's app server: the running daemon, or one started for a single question."""
 
+import fcntl
 import json
 import os
 import re
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from swarm_bus import __version__
 from swarm_bus.errors import TransportError
+from swarm_bus.hosts.codex import HOST
 
 LOG_LAG = 12.0  # the daemon writes its log every ten seconds
+_RENEWS_WITHIN = 300.0  # Codex renews a login that has less time than this left
 _HELLO = {"clientInfo": {"name": "swarm", "version": __version__}}
 
 
@@ -45,6 +49,36 @@ def settings(folder: str, flags: Sequence[str], env: Mapping[str, str]) -> dict[
     return dict(_ask("config/read", {"cwd": folder}, env, flags)["config"])
 
 
+def renew_login(env: Mapping[str, str]) -> None:
+    """Have one server renew a ChatGPT login that is running out, before several members try."""
+    from base64 import urlsafe_b64decode
+
+    try:
+        with open(os.path.join(HOST.folder(env), "auth.json"), "rb") as file:
+            claims = json.load(file)["tokens"]["access_token"].split(".")[1]
+        is_due = json.loads(urlsafe_b64decode(f"{claims}=="))["exp"] < time.time() + _RENEWS_WITHIN
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return  # it has some other kind of login
+    if is_due:
+        with suppress(TransportError):  # the member then fails too, and says why
+            listed_hooks(env)
+
+
+@contextmanager
+def _one_at_a_time(env: Mapping[str, str]) -> Iterator[None]:
+    """Lock Codex's folder. A server renews an expired login, with a token that works only once."""
+    try:
+        folder = os.open(HOST.folder(env), os.O_RDONLY)
+    except OSError:  # so it has no login there
+        yield
+        return
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
 def _ask(
     method: str, params: Mapping[str, object], env: Mapping[str, str], flags: Sequence[str] = ()
 ) -> Any:
@@ -52,7 +86,8 @@ def _ask(
     from swarm_bus.system.programs import converse
 
     questions = f"{_request('initialize', _HELLO)}\n{_request(method, params)}\n"
-    with converse(["codex", "app-server", *flags], questions, env=env, timeout=20) as replies:
+    argv = ["codex", "app-server", *flags]
+    with _one_at_a_time(env), converse(argv, questions, env=env, timeout=20) as replies:
         return _result(method, replies)
 
 

@@ -115,6 +115,7 @@ class Hosted(Program):
         began = time.time()
         self._heard = Heard()
         env = self._line.added_to(self._env)
+        self._host.commands.renew_login(env)
         ended = turn.take(argv, env, prompt, self._hear, self._stop_at_limit)
         if self._is_stopped():
             return Result()
