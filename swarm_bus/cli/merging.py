@@ -47,6 +47,9 @@ def merge(agents: tuple[str, ...], yes: bool) -> None:
     problems = [*map(_clash, merged.conflicts), *map(_failure, merged.failed)]
     if problems:
         way_out = f"Have them run `git merge {merged.branch}` and mend it, then merge again."
+        advice = " ".join(dict.fromkeys(each.advice for each in merged.failed if each.advice))
+        if advice:
+            way_out += f" Tell them: {advice}"
         if len(merged.told) == len(problems):
             way_out = "They have been told by mail. Merge again once they have committed a fix."
         raise Conflict(" ".join([*problems, way_out]))

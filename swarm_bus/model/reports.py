@@ -118,6 +118,8 @@ class Report(NamedTuple):
     usage: Usage | None
     """The sum of what is known, whatever `since` is."""
     max_tokens: int | None
+    git_error: str | None = None
+    """Why the branches and commits are unknown, if git has failed."""
 
 
 class Posted(NamedTuple):

@@ -113,7 +113,7 @@ class Clash(NamedTuple):
 
 
 class FailedCheck(NamedTuple):
-    """A member's work that merged cleanly, and then failed the team's check."""
+    """A member's work that failed the team's check, or that holds what must not be merged."""
 
     name: str
     branch: str
@@ -124,6 +124,8 @@ class FailedCheck(NamedTuple):
     """The end of it."""
     base_fails: bool
     """The check fails with nobody's work, too."""
+    advice: str = ""
+    """For work that was refused before any check, how its member can mend it."""
 
 
 class Merged(NamedTuple):
@@ -153,6 +155,8 @@ class Merged(NamedTuple):
     """The full id of the branch's commit."""
     checked: bool = False
     """The check has passed on that commit."""
+    from_setup: tuple[str, ...] = ()
+    """Files that members have committed just as `setup` left them, and that were merged."""
 
 
 class Diff(NamedTuple):

@@ -21,6 +21,7 @@ from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import WORKTREES
 from swarm_bus.teams.merging.project import MAKING
 from swarm_bus.teams.worktrees import Worktrees
+from swarm_bus.teams.worktrees.own_work import OwnWork
 
 
 class _Stay(NamedTuple):
@@ -85,6 +86,7 @@ def _of_worktrees(trees: Worktrees, agents: Sequence[Agent], start: float) -> It
     repo = trees.repo
     names = {name_key(agent.name): agent.name for agent in agents}
     own = [tree for tree in trees.every() if name_key(tree.name) in names]
+    work = OwnWork(trees)
     made = {tree.name: _made_on(repo, tree.branch) for tree in own}
     for tree in own:
         tip = tree.head()
@@ -92,13 +94,15 @@ def _of_worktrees(trees: Worktrees, agents: Sequence[Agent], start: float) -> It
             continue
         # A rebase makes commits that no reflog lists, and a fast-forward brings in the others'.
         ahead = set(repo.git("rev-list", "--first-parent", "--no-merges", tip, "^HEAD").split())
+        ahead -= set(work.dropped(tree, tip))
+        has_landed = repo.contains("HEAD", work.last_copy(tip))
         others = {id for name, ids in made.items() if name != tree.name for id in ids}
         commits = _among(repo, tip, made[tree.name] | (ahead - others), start)
         yield Branch(
             name=checkouts.branch_at(tree.folder) or tree.branch,
             members=(names[name_key(tree.name)],),
             commits=commits,
-            unmerged=len(ahead - others),
+            unmerged=0 if has_landed else len(ahead - others),
             uncommitted=tree.is_dirty(),
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from swarm_bus.core.text import excerpt
+from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import LeftOut, Merged, RunState
 from swarm_bus.store.run_table import Outcome, StoredRun
@@ -11,7 +12,9 @@ from swarm_bus.system.paths import is_within
 from swarm_bus.teams import merging
 from swarm_bus.teams.merging import checking, edits
 from swarm_bus.teams.merging.project import Project
+from swarm_bus.teams.order import Order
 from swarm_bus.teams.teamfile import Team
+from swarm_bus.teams.worktrees import committing
 
 _LISTED = 300  # characters
 
@@ -98,10 +101,11 @@ class Finisher:
         if not projects:
             return self._check_folder()
         if not self._gathers:
-            return Finish(omissions=[*_uncommitted(projects)])
+            return Finish(omissions=[*_uncommitted(projects, self._team)])
         project, *others = projects
         merged = merging.gather(project, (), self._say, self._pulse)
-        omissions = [*_uncommitted(projects), *_astray(project, merged), *_elsewhere(others)]
+        omissions = [*_uncommitted(projects, self._team), *_astray(project, merged)]
+        omissions += _elsewhere(others)
         in_checkout = edits.missing_from(self._scope.db, self._run.id, project.repo, merged.commit)
         problem = _problem_of(merged)
         if problem or omissions or _has_work(merged):
@@ -151,12 +155,23 @@ def _problem_of(merged: Merged) -> str | None:
     return " ".join(problems) or None
 
 
-def _uncommitted(projects: Sequence[Project]) -> Iterator[Omission]:
+def _is_sandboxed(order: Order) -> bool:
+    return (
+        order.agent in HOSTS and HOSTS[order.agent].headless.is_sandboxed and not order.autonomous
+    )
+
+
+def _uncommitted(projects: Sequence[Project], team: Team) -> Iterator[Omission]:
+    sandboxed = {order.name for order in team.agents if _is_sandboxed(order)}
     for project in projects:
         for member in filter(project.has_uncommitted, project.members()[0]):
+            problem = (
+                f"{member.name} has uncommitted changes in {member.folder}, which are left out."
+            )
+            cause = committing.obstacles(project.trees) if member.name in sandboxed else ""
             yield Omission(
                 LeftOut(member.name, "uncommitted"),
-                f"{member.name} has uncommitted changes in {member.folder}, which are left out.",
+                f"{problem} {cause}".rstrip(),
                 "You have uncommitted changes, in your worktree or in the stash, and only commits "
                 "are kept. Commit what belongs to the job, and remove the rest. If a hook refuses "
                 "the commit, mend what it reports. If you cannot commit, say why.",

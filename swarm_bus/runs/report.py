@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from swarm_bus.core.agent import HUMAN
 from swarm_bus.core.limits import from_now
 from swarm_bus.delivery import mailbox, usage
+from swarm_bus.errors import SwarmError
 from swarm_bus.members import approvals, roster
 from swarm_bus.model import (
     Alert,
@@ -33,7 +34,10 @@ def gather(db: Database, swarm: Swarm, since: float | None) -> Report:
     alerts = approvals.without_abandoned(db, swarm.id, alert_table.open_in(db, swarm.id))
     tasks = _tasks(db, swarm)
     stuck, under_way = outlook.sort_out(tasks, members, alerts)
-    branches = commits.branches(db, swarm, start)
+    try:
+        branches, git_error = commits.branches(db, swarm, start), None
+    except SwarmError as error:  # the rest of the report is still wanted
+        branches, git_error = [], str(error)
     used = usage.in_swarm(db, swarm.id)
     return Report(
         swarm=swarm.name,
@@ -45,6 +49,7 @@ def gather(db: Database, swarm: Swarm, since: float | None) -> Report:
         under_way=tuple(under_way),
         finished=commits.attribute(task_table.finished_since(db, swarm.id, start), branches),
         branches=tuple(branches),
+        git_error=git_error,
         restarts=_restarts(db, swarm, start),
         cleared=tuple(alert_table.cleared_since(db, swarm.id, start)),
         members=_standings(members, used),

@@ -45,6 +45,7 @@ def page_of(found: Report) -> Page:
             [_branch(branch, placed) for branch in found.branches],
             footer=_merge_hint(found),
         ),
+        Section("Branches are unknown", [Item(found.git_error)] if found.git_error else []),
         _newest("Restarts", [_restart(restart) for restart in found.restarts]),
         _newest("Alerts that have cleared", [_cleared(alert) for alert in found.cleared]),
         Section("Members", rows=_members(found.members), footer=_tokens(found)),

@@ -8,7 +8,9 @@ import pytest
 from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base.commands import Options
 from swarm_bus.teams.worktrees import Worktrees, committing
-from tests.support import need
+from tests.support import CACHE, need
+from tests.support.players import Players, run
+from tests.support.runs import report, write_team
 from tests.teams.test_preparing import team
 from tests.teams.test_worktrees import TAG, provide, shell
 
@@ -84,8 +86,9 @@ def test_commits_that_a_member_dropped_outlast_its_worktree(world):
         world.git("reset", "--hard", "HEAD~", cwd=folder)
     assert world.json("down", "--clean")["branches_deleted"] == ["swarm/t/Dev"]
     world.git("gc", "--prune=now")
-    texts = {world.git("show", f"refs/swarm/dropped@{{{n}}}:a.txt") for n in (0, 1)}
-    assert texts == {"first", "second"}
+    kept = world.git("rev-list", "--walk-reflogs", "refs/swarm/dropped").split()
+    assert {world.git("show", f"{commit}:a.txt") for commit in kept} >= {"first", "second"}
+    assert world.git("rev-list", "--all", "^main") == ""
 
 
 @pytest.mark.parametrize("command", ["diff Dev", "merge", "report", "down --clean"])
@@ -187,3 +190,59 @@ def sign_with_ssh(world):
     world.git("config", "user.signingkey", world.home / "key")
     world.git("config", "gpg.format", "ssh")
     world.git("config", "commit.gpgsign", "true")
+
+
+@pytest.mark.parametrize("needs", ["./ignored/helper", "$(dirname $0)/ignored/helper"])
+def test_a_checkout_hook_may_need_what_setup_makes(world, needs):
+    hook(world, f'. "{needs}"; touch ignored/hooked', ".husky")
+    world.commit({})
+    world.git("config", "core.hooksPath", ".husky")
+    setup = "mkdir ignored .husky/ignored; touch ignored/helper .husky/ignored/helper"
+    folder = team(world, setup=setup, check="test -e ignored/hooked")
+    world.swarm("up")
+    assert (folder / "ignored/hooked").exists()
+    world.commit({"a.txt": "work"}, folder)
+    merged = world.json("merge")
+    assert (merged["merged"], merged["checked"]) == (["Dev"], True)
+
+
+@pytest.mark.parametrize("clone", ["--filter=blob:none --sparse", "--depth=1"])
+def test_a_partial_checkout_is_checked_whole_and_cleared(world, clone):
+    for part in ("near", "far"):
+        (world.project / part).mkdir()
+        world.commit({f"{part}/code": part})
+    world.git("config", "uploadpack.allowFilter", "true")
+    shell(world, "mkdir ../origin; mv .git .gitignore * ../origin", world.project)
+    shell(world, f"git clone {clone} file://{world.root}/origin .", world.project)
+    shell(world, "git sparse-checkout set near", world.project)
+    folder = team(world, check="grep far far/code && grep work near/code")
+    world.swarm("up")
+    assert not (folder / "far").exists()
+    world.commit({"near/code": "work"}, folder)
+    assert world.json("diff", "Dev")["files"] == ["near/code"]
+    assert world.json("merge")["checked"]
+    assert world.json("down", "--clean")["worktrees_removed"] == ["Dev"]
+    assert not (world.project / "far").exists()
+
+
+def test_a_report_says_why_it_has_no_branches(world):
+    team(world)
+    world.swarm("up")
+    assert "safe.directory" in world.swarm("report", env={"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1"})
+
+
+@pytest.mark.parametrize("flag", ["", "--no-stash"])
+def test_codex_commits_under_lint_staged_or_the_run_says_why_not(world, hosts, flag):
+    program = need("lint-staged", CACHE / "node_modules/.bin")
+    world.commit({".lintstagedrc": '{"*.txt": "true"}'})
+    shutil.copy(world.script("hook", f"{program} {flag}"), world.project / ".git/hooks/pre-commit")
+    shell(world, "echo mine > a.txt; git stash", world.project)
+    stash = world.git("stash", "list")
+    write_team(world, {"name": "Dev", "agent": "codex", "worktree": True}, check="true")
+    Players(hosts, {"Dev": {"go": run("echo work > a.txt; git commit -am work")}})
+    found = report(world, "--prompt", "go", code=0 if flag else 1)
+    if flag:
+        assert world.git("show", f"{found['commit']}:a.txt") == "work\n"
+    else:
+        assert "lint-staged cannot use your stash" in found["error"]
+    assert world.git("stash", "list") == stash

@@ -1,6 +1,6 @@
 """Gathering members' work on one branch. None of the user's checkouts is touched."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Merged
@@ -8,7 +8,9 @@ from swarm_bus.system.scripts import Pulse, pause
 from swarm_bus.teams.merging import notices, target
 from swarm_bus.teams.merging.checking import Checker
 from swarm_bus.teams.merging.gathering import Gathering
+from swarm_bus.teams.merging.offers import listed, offer_of
 from swarm_bus.teams.merging.project import Project, Work
+from swarm_bus.teams.worktrees.worktree import Worktree
 
 
 def merge(
@@ -19,7 +21,8 @@ def merge(
 ) -> Merged:
     """Gather the work, and write to whoever is left out. `confirm` may refuse, by raising."""
     project = Project(scope)
-    if unknown := project.unknown_lines():
+    unknown = project.unknown_lines()
+    if unknown:
         confirm(unknown)
     merged = gather(project, names, progress)
     return merged._replace(told=notices.tell(scope, merged))
@@ -39,16 +42,24 @@ def gather(
             members, strangers = project.members()
             chosen = project.named(names) if names else members
             before = target.replaceable(trees)
-            work = {member.name: project.work_of(member) for member in members}
-        earlier = target.merges(trees.repo, before, project.base)
+            offers = {member.name: offer_of(project, member) for member in members}
+            earlier = target.merges(trees.repo, before, project.base)
+            accepted = [*_still_own(project, members, earlier)]
+        work = {name: offer.work for name, offer in offers.items()}
         gathering = Gathering(trees.repo, project.base, earlier, checker)
-        offered = [work[member.name] for member in chosen]
+        made = [offers[member.name] for member in chosen]
+        offered = [offer.work for offer in made if not offer.refusal]
         for each in offered:
             project.require_related(each)
-        gathering.gather(_still_wanted(project, earlier, work, offered), offered)
+        gathering.gather(_still_wanted(project, accepted, work, offered), offered)
         with trees.locked():
             saved = target.move(trees, before, gathering.tip)
         whole = [name for name in work if gathering.has_added(work[name])]
+        refusals = [offer.refusal for offer in made if offer.refusal]
+        from_setup = {path for name in whole for path in offers[name].from_setup}
+        if from_setup:
+            files = listed(sorted(from_setup))
+            progress(f"The merged work has files that setup made, and no member wrote: {files}")
         return Merged(
             branch=trees.target,
             merged=tuple(whole),
@@ -57,13 +68,27 @@ def gather(
             astray=tuple(each.name for each in chosen if project.is_astray(each, gathering.tip)),
             other_branches=tuple(strangers),
             saved=saved,
-            failed=tuple(gathering.failures.values()),
+            failed=(*refusals, *gathering.failures.values()),
             earlier_only=tuple(name for name in gathering.names() if name not in whole),
             check=project.rules.check,
             base=project.rules.base,
             commit=gathering.tip,
             checked=bool(project.rules.check) and gathering.tip != project.base,
+            from_setup=tuple(sorted(from_setup)),
         )
+
+
+def _still_own(
+    project: Project, members: Sequence[Worktree], earlier: Sequence[target.Merge]
+) -> Iterator[target.Merge]:
+    """The earlier merges, each with its work less any commits that the user has since dropped."""
+    by_name = {member.name: member for member in members}
+    for each in earlier:
+        if each.name in by_name:
+            dropped = project.own.dropped(by_name[each.name], each.work)
+            commit, conflicts = project.own.moved(each.work, dropped)
+            if not conflicts:
+                yield each._replace(work=commit)
 
 
 def _still_wanted(

@@ -18,6 +18,7 @@ from swarm_bus.teams.merging import search_paths
 from swarm_bus.teams.merging.project import Project
 from swarm_bus.teams.merging.scratch import Scratch
 from swarm_bus.teams.teamfile import Rules
+from swarm_bus.teams.worktrees import furnishing
 from swarm_bus.teams.worktrees.furnishing import CheckoutFailed
 from swarm_bus.teams.worktrees.preparing import without_secrets
 
@@ -83,16 +84,27 @@ class Checker:
     def _run_in(self, folder: str, commit: str) -> Failure | None:
         env = search_paths.moved(self._env, self._repo.root, folder)
         unclean = self._changed(folder, commit)  # as files with the wrong line ends always are
-        for line in filter(None, [self._rules.setup, self._rules.check]):
+
+        def run(line: str | None) -> Failure | None:
+            if not line:
+                return None
             failure = run_line(line, folder, self._rules, env, self._pulse)
-            if failure:
+            rewritten = [] if failure else sorted(self._changed(folder, commit) - unclean)
+            if not rewritten:
                 return failure
-            rewritten = sorted(self._changed(folder, commit) - unclean)
-            if rewritten:
-                files = excerpt(", ".join(rewritten), 200)
-                reason = f"`{excerpt(line, 200)}` rewrote {files}"
-                return Failure(f"{reason}, so the commit itself has not passed", "")
-        return None
+            reason = f"`{excerpt(line, 200)}` rewrote {excerpt(', '.join(rewritten), 200)}"
+            return Failure(f"{reason}, so the commit itself has not passed", "")
+
+        setup = self._rules.setup
+        hook_failed = run(furnishing.checkout_hook(self._repo, self._repo.root, commit))
+        furnishing.furnish(self._repo, folder)
+        failure = run(setup)
+        if hook_failed and not failure:  # it may have needed what is there now
+            hooks_of = folder if setup else self._repo.root
+            failure = run(furnishing.checkout_hook(self._repo, hooks_of, commit))
+            if failure:
+                raise CheckoutFailed(f"{failure.reason}.", failure.output)
+        return failure or run(self._rules.check)
 
     def _changed(self, folder: str, commit: str) -> set[str]:
         """The commit's files that are different in the folder."""

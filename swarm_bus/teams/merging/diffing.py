@@ -24,8 +24,10 @@ def diff(scope: Scope, name: str, *, stat: bool) -> Diff:
     with project.trees.locked():
         member = project.named([name])[0]
         work = project.work_of(member)
-        project.require_related(work)
-        span = f"{project.base}...{work.commit}"
+        dropped = project.own.dropped(member, work.commit)
+        if not dropped:
+            project.require_related(work)
+        span = project.own.span(work.commit, dropped)
         files = compare(repo.root, "--name-only", "-z", span).split("\0")[:-1]
         is_dirty = member.is_dirty()
         untracked = repo.git(*looking_into(member.folder), *_UNTRACKED) if is_dirty else ""

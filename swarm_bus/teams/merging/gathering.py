@@ -111,7 +111,7 @@ class Gathering:
             is_same = (merge.onto, merge.work) == (onto, work.commit)
             if is_same and target.is_users(self._repo, merge.commit):
                 return merge.commit, ()
-        tree, conflicts = self._combine(onto, work.commit)
+        tree, conflicts = self._repo.combine(onto, work.commit)
         if conflicts:
             return onto, conflicts
         return target.commit(self._repo, tree, onto, work.commit, work.name), ()
@@ -119,26 +119,15 @@ class Gathering:
     def _adds(self, work: Work) -> bool:
         """Whether the work would change the base, which may have it under other commits."""
         unchanged = self._repo.resolve(f"{self._base}^{{tree}}"), ()
-        return self._combine(self._base, work.commit) != unchanged
+        return self._repo.combine(self._base, work.commit) != unchanged
 
     def _takes_back(self, work: Work) -> bool:
         """Whether work that adds nothing undoes commits that have come in with another member's."""
         shared = self._repo.git("merge-base", "--all", self.tip, work.commit).split()
         if all(self._repo.contains(self._base, commit) for commit in shared):
             return False
-        tree, conflicts = self._combine(self.tip, work.commit)
+        tree, conflicts = self._repo.combine(self.tip, work.commit)
         return bool(conflicts) or tree != self._repo.resolve(f"{self.tip}^{{tree}}")
-
-    def _combine(self, one: str, other: str) -> tuple[str, tuple[str, ...]]:
-        """The merged tree, and the files in conflict."""
-        options = "--write-tree", "--name-only", "--no-messages", "-z"
-        done = self._repo.attempt("merge-tree", *options, one, other)
-        if not done.stdout:
-            raise SwarmError(f"git cannot merge {other}: {done.stderr[:200]} (it needs git 2.38).")
-        tree, *files = done.stdout.rstrip("\0").split("\0")
-        if done.returncode and not files:
-            return tree, ("(a folder was renamed)",)
-        return tree, tuple(files)
 
     def _rivals(self, work: Work, files: Sequence[str]) -> tuple[str, ...]:
         """The members who have changed any of the files since they parted from the work."""

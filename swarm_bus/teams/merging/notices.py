@@ -49,6 +49,8 @@ def _of_clash(clash: Clash, branch: str) -> str:
 
 
 def _of_failure(failed: FailedCheck, branch: str) -> str:
+    if failed.advice:
+        return f"Your work was not merged: {failed.reason}. {failed.advice}"
     also = " It fails without your work too." if failed.base_fails else ""
     output = f" Its output ends:\n\n{failed.output}\n\n" if failed.output else " "
     return (

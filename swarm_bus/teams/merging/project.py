@@ -18,6 +18,7 @@ from swarm_bus.system.paths import WORKTREES, is_within
 from swarm_bus.teams import teamfile
 from swarm_bus.teams.teamfile import Rules, Source
 from swarm_bus.teams.worktrees import Worktrees
+from swarm_bus.teams.worktrees.own_work import OwnWork
 from swarm_bus.teams.worktrees.worktree import Worktree
 
 _PATIENCE = 24 * 3600  # the other command's checks have timeouts of their own
@@ -76,6 +77,11 @@ class Project:
         """The commit to which the work is added."""
         return self.repo.commit_of(self.rules.base or "HEAD")
 
+    @cached_property
+    def own(self) -> OwnWork:
+        """What tells the members' own work from what they were given."""
+        return OwnWork(self.trees, self.rules.base, self.base)
+
     @contextmanager
     def alone(self, progress: Callable[[str], None]) -> Iterator[None]:
         """Wait for any other command that merges or checks this work, and keep them out."""
@@ -129,7 +135,7 @@ class Project:
 
     def require_related(self, work: Work) -> None:
         """Refuse work that git cannot compare with the base."""
-        if self.repo.attempt("merge-base", self.base, work.commit).returncode:
+        if not self.repo.ask("merge-base", self.base, work.commit):
             raise Conflict(
                 f"{work.name}'s work has no history in common with {self.rules.base or 'HEAD'}. "
                 "Check out the branch that it is meant for, or name only the other members."

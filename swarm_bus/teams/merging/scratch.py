@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from swarm_bus.errors import Conflict
+from swarm_bus.system.git import NO_HOOKS
 from swarm_bus.system.paths import is_within
 from swarm_bus.teams.merging.project import Project
-from swarm_bus.teams.worktrees import furnishing, git_records
+from swarm_bus.teams.worktrees import git_records
 from swarm_bus.teams.worktrees.furnishing import CheckoutFailed
 
 _PREFIX = "swarm-check-"
@@ -32,7 +33,7 @@ class Scratch:
 
     @contextmanager
     def holding(self, commit: str) -> Iterator[str]:
-        """The folder, with the commit checked out and furnished, for the block."""
+        """The folder, with the commit checked out, for the block."""
         try:
             yield self._make(commit)
         finally:
@@ -57,10 +58,10 @@ class Scratch:
             parent = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=self._temporary_folder()))
             self._claim.symlink_to(parent)
             folder = str(parent / self._name)
-            done = self._repo.attempt(*_ALL_FILES, "worktree", "add", "--detach", folder, commit)
+            add = "worktree", "add", "--detach", folder, commit
+            done = self._repo.attempt(*_ALL_FILES, *NO_HOOKS, *add)
         if done.returncode:
             raise CheckoutFailed("git could not check it out.", done.stderr)
-        furnishing.furnish(self._repo, folder)
         return folder
 
     def _temporary_folder(self) -> Path:

@@ -44,7 +44,7 @@ def commit(repo: Repository, tree: str, onto: str, work: str, name: str) -> str:
     It is meant for the user's branch, and so has the user's name, and signature if they sign.
     """
     options = ["-p", onto, "-p", work, "-m", _SUBJECT.format(name)]
-    if _signs(repo):
+    if repo.signs():
         options.append("--gpg-sign")
     return repo.git("commit-tree", *options, tree, env=_identity(repo))
 
@@ -53,11 +53,7 @@ def is_users(repo: Repository, merge: str) -> bool:
     """Whether an earlier commit has the name and signature that a new one would get."""
     header = repo.git("cat-file", "commit", merge).partition("\n\n")[0]
     committer = repo.git("var", "GIT_COMMITTER_IDENT", env=_identity(repo)).rpartition(">")[0]
-    return f"\ncommitter {committer}>" in header and ("\ngpgsig" in header or not _signs(repo))
-
-
-def _signs(repo: Repository) -> bool:
-    return repo.git("config", "--type=bool", "--default=false", "commit.gpgsign") == "true"
+    return f"\ncommitter {committer}>" in header and ("\ngpgsig" in header or not repo.signs())
 
 
 def _identity(repo: Repository) -> dict[str, str]:

@@ -42,10 +42,12 @@ class GivenFiles(NamedTuple):
 class OwnWork:
     """Members' work as it stands to one base, which is a team file's `base` or else HEAD."""
 
-    def __init__(self, trees: Worktrees, base: str | None = None) -> None:
+    def __init__(self, trees: Worktrees, base: str | None = None, commit: str = "") -> None:
+        """`commit` is where the base was when the caller looked, in case it moves meanwhile."""
         self._trees = trees
         self._repo = trees.repo
         self._base_name = base or "HEAD"
+        self._base = commit or self._repo.commit_of(self._base_name)
         self._file = Path(self._repo.git_dir, "swarm-copies.json")
 
     def dropped(self, member: Worktree, work: str) -> list[str]:
@@ -84,21 +86,22 @@ class OwnWork:
         others = [path for path in differing if path in now and made.hold(path)]
         return GivenFiles(sorted(unsafe), sorted(others))
 
-    def span(self, member: Worktree, work: str) -> list[str]:
-        """What to give `git diff`, for the member's own changes."""
-        dropped = self.dropped(member, work)
-        if not dropped:
-            return [f"{self._base}...{work}"]
-        undoing = self._undoing(self._base, self._newest(dropped))
-        tree, conflicts = self._repo.combine(undoing, work)
-        return [f"{undoing}...{work}"] if conflicts else [self._base, tree]
+    def span(self, work: str, dropped: list[str]) -> str:
+        """What to give `git diff`, for the work's changes without those of `dropped` commits."""
+        copy, conflicts = self.moved(work, dropped, keep=False)
+        base = self._undoing(self._base, self._newest(dropped)) if conflicts else self._base
+        return f"{base}...{copy}"
 
-    def moved(self, work: str, dropped: list[str]) -> tuple[str, tuple[str, ...]]:
+    def moved(
+        self, work: str, dropped: list[str], *, keep: bool = True
+    ) -> tuple[str, tuple[str, ...]]:
         """The work without the `dropped` commits, or else the files for which it needs them.
 
-        The same copies are given each time, so that work which has landed is known again. The
-        caller holds the repository's lock.
+        Copies that are to `keep` are signed if the user signs, and are given again next time, so
+        that work which has landed is known. The caller holds the repository's lock.
         """
+        if not dropped:
+            return work, ()
         newest = self._newest(dropped)
         onto = self._onto(newest)
         undoing = self._undoing(onto, newest)
@@ -113,21 +116,18 @@ class OwnWork:
             if conflicts and commit == work:
                 return work, conflicts
             if not conflicts:  # otherwise its changes go in with those of the next commit
-                parents = [self._copy(commit, tree, list(dict.fromkeys(parents)))]
+                parents = [self._copy(commit, tree, list(dict.fromkeys(parents)), keep)]
             copies[commit] = parents
-        self._copies[" ".join(newest)] = onto
-        draft = self._file.with_suffix(".new")
-        draft.write_text(json.dumps(self._copies))
-        draft.replace(self._file)
+        if keep:
+            self._copies[" ".join(newest)] = onto
+            draft = self._file.with_suffix(".new")
+            draft.write_text(json.dumps(self._copies))
+            draft.replace(self._file)
         return copies[work][0], ()
 
     def last_copy(self, commit: str) -> str:
         """What `moved` last made of a member's commit, or else the commit itself."""
         return self._remembered(f"copy of {commit}") or commit
-
-    @cached_property
-    def _base(self) -> str:
-        return self._repo.commit_of(self._base_name)
 
     @cached_property
     def _former_bases(self) -> list[str]:
@@ -198,24 +198,25 @@ class OwnWork:
             self._repo.git(*NO_HOOKS, "reset", "--quiet", commit, "--", *conflicts, env=env)
             return self._repo.git(*NO_HOOKS, "write-tree", env=env), ()
 
-    def _copy(self, commit: str, tree: str, parents: list[str]) -> str:
-        """A commit with the same people and message. It is signed if the user signs."""
+    def _copy(self, commit: str, tree: str, parents: list[str], keep: bool) -> str:
+        """A commit with the same people and message."""
         repo = self._repo
         key = f"copy of {commit}"
         known = self._remembered(key)
         shape = repo.git("rev-parse", f"{known}^{{tree}}", f"{known}^@").split() if known else []
-        if shape != [tree, *parents]:
-            form = f"--format=format:{'%x00'.join(_PEOPLE.values())}%x00%B"
-            shown = repo.git("log", "-1", "--no-show-signature", form, commit, "--")
-            *people, message = shown.split("\0")
-            options = [f"-p{parent}" for parent in parents]
-            if repo.signs():
-                options.append("--gpg-sign")
-            env = dict(zip(_PEOPLE, people, strict=True))
-            self._copies[key] = repo.git(
-                "commit-tree", *options, tree, env=env, input=f"{message}\n"
-            )
-        return self._copies[key]
+        if shape == [tree, *parents]:
+            return known
+        form = f"--format=format:{'%x00'.join(_PEOPLE.values())}%x00%B"
+        shown = repo.git("log", "-1", "--no-show-signature", form, commit, "--")
+        *people, message = shown.split("\0")
+        options = [f"-p{parent}" for parent in parents]
+        if keep and repo.signs():
+            options.append("--gpg-sign")
+        env = dict(zip(_PEOPLE, people, strict=True))
+        copy = repo.git("commit-tree", *options, tree, env=env, input=f"{message}\n")
+        if keep:
+            self._copies[key] = copy
+        return copy
 
 
 def _is_directly_in(checkout: str, path: str) -> bool:

@@ -104,7 +104,8 @@ def _run_hook(
     trees: Worktrees, tree: Worktree, checkout: str, env: Mapping[str, str], success: Path
 ) -> Iterator[str | None]:
     """Run the `post-checkout` hook that a checkout has, and leave a file if that succeeds."""
-    if line := furnishing.checkout_hook(trees.repo, checkout, tree.head()):
+    line = furnishing.checkout_hook(trees.repo, checkout, tree.head())
+    if line:
         yield from _run("the post-checkout hook", line, tree.folder, env)
     success.touch()
 

@@ -63,11 +63,13 @@ def _remove(trees: Worktrees, tree: Worktree, caches: list[str], *, had_member: 
             return f"there is no branch {tree.branch}"
         if not (had_member or trees.repo.made_by_swarm(tree.branch)):
             return "nothing shows that swarm made it"
-        if reason := _unmerged_work(trees, tree):
+        reason = _unmerged_work(trees, tree)
+        if reason:
             return reason
         held = Caches(tree.folder).outermost()
         visits = tree.visits()
-        if reason := tree.remove():
+        reason = tree.remove()
+        if reason:
             return reason
         _keep_dropped_commits(trees, tree.branch, visits)
         caches += [os.path.join(tree.folder, path) for path in held]
@@ -87,6 +89,7 @@ def _keep_dropped_commits(trees: Worktrees, branch: str, visits: list[tuple[str,
     kept = repo.git("rev-list", "--walk-reflogs", "--ignore-missing", _DROPPED).split()
     for commit in reversed([commit for commit in dropped if commit not in kept]):
         repo.git("update-ref", "--create-reflog", "-m", f"from {branch}", _DROPPED, commit)
+    repo.git("update-ref", "-m", "your HEAD", _DROPPED, "HEAD")  # a ref's own commit never expires
 
 
 def _unmerged_work(trees: Worktrees, tree: Worktree) -> str | None:
