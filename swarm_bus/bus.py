@@ -173,6 +173,10 @@ class Bus:
         found = reaping.survivors(self._db, agents, self._scope.me_if_joined())
         return [member for member in found if not wanted or wanted in member.skills]
 
+    def member_names(self) -> list[str]:
+        """The members' names. Unlike `members`, this probes nobody and removes nobody."""
+        return [agent.name for agent in agent_table.members(self._db, self.swarm().id)]
+
     def set_profile(
         self,
         *,

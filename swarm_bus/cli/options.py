@@ -207,7 +207,7 @@ def complete_member(ctx: click.Context, _: click.Parameter, start: str) -> list[
     """For shell completion: the members whose names start so."""
     try:
         with Bus(swarm=ctx.meta.get("swarm")) as bus:
-            names = [member.name for member in bus.members()]
+            names = bus.member_names()
     except SwarmError:
         return []
     return [name for name in names if name.casefold().startswith(start.casefold())]

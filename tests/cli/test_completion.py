@@ -1,0 +1,17 @@
+"""Completing a name with TAB."""
+
+from swarm_bus.core.agent import Binding, Mode
+from swarm_bus.members import life
+from swarm_bus.store import agent_table
+
+
+def test_completing_a_name_removes_nobody(world, alice):
+    db = world.database()
+    with db.write():
+        life.take_name(db, alice.swarm().id, "Al", Binding(Mode.AGENT, process="999999999@1"), None)
+        db.run("UPDATE agents SET heartbeat = 1 WHERE name = 'Al'")
+    env = {"_SWARM_COMPLETE": "bash_complete", "COMP_WORDS": "swarm send A", "COMP_CWORD": "2"}
+    offered = world.run("swarm", env=env).stdout.split()
+    assert [each.name for each in agent_table.everyone(db)] == ["Alice", "Al"]
+    assert sorted(offered) == ["plain,Al", "plain,Alice"]
+    assert [each.name for each in alice.members()] == ["Alice"]  # so it was there to be removed
