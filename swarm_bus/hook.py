@@ -136,11 +136,11 @@ class Hook:
         agent = next((agent for agent in self.members if agent not in funded), None)
         if not agent:
             return False
-        from swarm_bus.teams import spending
+        from swarm_bus.teams import control, spending
 
         reply = self.host.events.end_turn(self.event, "The team has used its max_tokens.")
         if agent.binding.has_runner:
-            spending.stop_turn(self.db, agent)
+            control.stop_at_limit(self.db, agent)
             time.sleep(_RUNNER_WAIT)
         elif reply:
             spending.note_stop(self.db, agent)
@@ -148,7 +148,7 @@ class Hook:
                 self._note(State.IDLE)
             _print(reply)
         else:
-            spending.stop_turn(self.db, agent)
+            control.stop_at_limit(self.db, agent)
         return True
 
     def _tool(self) -> None:

@@ -1,5 +1,6 @@
 """Asking a question and waiting for its answer."""
 
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -9,7 +10,7 @@ from swarm_bus.core.text import inert
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Invalid, TransportError, WaitTimeout
 from swarm_bus.identity.scope import Scope
-from swarm_bus.messaging import sending
+from swarm_bus.messaging import receiving, sending
 from swarm_bus.model import Kind, Message
 from swarm_bus.store import Database, agent_table, delivery_table, team_table, waiting
 from swarm_bus.store.delivery_table import MailFilter
@@ -23,6 +24,7 @@ def asking(scope: Scope, to: str, body: str, timeout: float) -> Iterator[Message
     db = scope.db
     me = scope.speaker()
     from_user = scope.is_user(me)
+    began = time.time()
     with ExitStack() as stack:
         with db.write():
             asked = sending.addressee(db, scope.swarm(), to)
@@ -35,6 +37,13 @@ def asking(scope: Scope, to: str, body: str, timeout: float) -> Iterator[Message
         dispatch.now(db, [asked.id])
         _avoid_deadlock(db, wait)
         answer = _await_answer(db, wait, asked, timeout)
+        if receiving.is_in_background(me, began):
+            stack.close()
+            dispatch.now(db, [me.id])
+            raise WaitTimeout(
+                f"#{question} is answered. As this ran in the background, the answer comes as "
+                f"mail. If it has not, run `swarm show {answer.id}`."
+            )
         # No other route touches an awaited answer, so this needs no lock on the mailbox.
         mail = mailbox.unread(db, me, only=MailFilter(ids=[answer.id]), awaited=True)
         with mailbox.handing_over(db, me, mail):

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from swarm_bus.hosts import HOSTS, Host, assets, versions
+from swarm_bus.hosts.base.install import SCRIPT as SCRIPT
 from swarm_bus.hosts.base.install import Plan
 from swarm_bus.system.paths import Home
 
-SCRIPT = "swarm/hook.sh"
 RECORD = "swarm/installed.json"
 
 

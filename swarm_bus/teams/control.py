@@ -5,16 +5,19 @@ import time
 from swarm_bus import terminals
 from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import dispatch, gate, observe
-from swarm_bus.errors import Conflict, Invalid, WaitTimeout
+from swarm_bus.errors import Conflict, Invalid, SwarmError, WaitTimeout
 from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import approvals, panes
 from swarm_bus.model import Spawned, State, Stopped
-from swarm_bus.store import Database, agent_table, team_table
-from swarm_bus.teams import closing, restarting, spawning
+from swarm_bus.store import Database, agent_table, launch_table, team_table
+from swarm_bus.system import locks, log
+from swarm_bus.teams import closing, restarting, spawning, spending
 from swarm_bus.terminals.base import Focuses, ReadsAndTypes
 
 _INTERRUPT_WAIT = 10.0
+_STOP_WAIT = 10.0
+_KEY_WAIT = 1.0  # for the host to take the key. It may end the turn only once its hook has ended.
 _BETWEEN_ESCAPES = 0.3  # two that come together are read as one key
 
 
@@ -64,6 +67,27 @@ class Control:
         with self._db.write():
             settings = team_table.load(self._db, swarm_id)
             team_table.save(self._db, swarm_id, settings._replace(max_tokens=limit))
+
+
+def stop_at_limit(db: Database, agent: Agent) -> None:
+    """End a turn at the team's `max_tokens`. A runner sees the notice, and does that itself.
+
+    Where no key can be pressed, a program that swarm has started is ended. It can be resumed.
+    """
+    spending.note_stop(db, agent)
+    if agent.binding.has_runner:
+        return
+    # Two Escapes in a row mean something else, and calls that run side by side end together.
+    with locks.holding(db.home.lock(f"stop-{agent.id}"), _STOP_WAIT) as held:
+        try:
+            if held and press_escape(db, agent):
+                time.sleep(_KEY_WAIT)
+                agent_table.set_activity(db, agent, State.IDLE)  # a host may run no hook for it
+        except SwarmError as error:
+            log.write(db.home, f"stopping {agent.name} at max_tokens: {error}")
+            last = launch_table.find(db, agent)
+            if last and last.process and last.process == agent.binding.process:
+                closing.end_program(last.process)
 
 
 def press_escape(db: Database, agent: Agent) -> bool:

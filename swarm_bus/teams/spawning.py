@@ -24,10 +24,11 @@ from swarm_bus.store import (
     environments,
     launch_table,
     swarm_table,
+    team_table,
 )
 from swarm_bus.store.launch_table import Recipe
 from swarm_bus.system import config, programs
-from swarm_bus.teams import aftermath, keeper, open_tabs, openings, tickets
+from swarm_bus.teams import aftermath, keeper, open_tabs, openings, spending, tickets
 from swarm_bus.teams import launch as launcher
 from swarm_bus.teams.openings import Opening
 from swarm_bus.teams.order import Order, checked
@@ -92,6 +93,9 @@ def _start(scope: Scope, order: Order, place: _Place, resume: bool) -> Started:
     swarm_name = scope.swarm_name()
     callers = scope.caller.memberships(db)
     known = swarm_table.find(db, swarm_name)
+    if known:
+        limit = team_table.load(db, known.id).max_tokens
+        spending.require_countable(limit, order, env, in_tab=not place.ticket)
     members = agent_table.members(db, known.id) if known else []
     dead = liveness.dead_among(db, [agent for agent in members if agent.binding.is_local])
     binding = binding_for(order, recipe)
@@ -188,7 +192,9 @@ def launch(
     if not tab:
         command = programs.own(keeper.__name__, path, launcher.__name__, aftermath.__name__)
         title = f"{agent.swarm}/{agent.name}"
-        wanted = Tab(command, title, beside, f"swarm-{agent.swarm}", launcher.anonymous(env))
+        tabs_env = launcher.anonymous(env)
+        tabs_env.pop(programs.MARK, None)  # or the tab would end with the member that asks for it
+        wanted = Tab(command, title, beside, f"swarm-{agent.swarm}", tabs_env)
         try:
             opened = terminals.kind(recipe.terminal)(recipe.server).require(OpensTabs).open(wanted)
         except BaseException:

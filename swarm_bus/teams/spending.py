@@ -1,17 +1,50 @@
-"""Holding a team to its `max_tokens`: who may start under it, and stopping a turn at it."""
+"""Holding a team to its `max_tokens`: who may start under it, and whose turn was stopped at it."""
 
-import time
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
 
 from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import mailbox
-from swarm_bus.errors import SwarmError
-from swarm_bus.model import State
-from swarm_bus.store import Database, agent_table, launch_table
-from swarm_bus.system import locks, log
+from swarm_bus.errors import Invalid
+from swarm_bus.hosts import HOSTS, Host
+from swarm_bus.hosts.base.install import SCRIPT
+from swarm_bus.store import Database
+from swarm_bus.system import config
+from swarm_bus.teams.order import Order
 
 _STOPPED = "Your last turn was stopped, as the team had used its max_tokens. Go on from there."
-_STOP_WAIT = 10.0
-_KEY_WAIT = 1.0  # for the host to take the key. It may end the turn only once its hook has ended.
+
+
+def require_countable(
+    limit: int | None, order: Order, env: Mapping[str, str], *, in_tab: bool
+) -> None:
+    """Refuse to start, under a limit, a member whose tokens would not count. A run brings hooks."""
+    if limit is None:
+        return
+    host = HOSTS.get(order.agent.strip().lower())
+    name = order.name or "This member"
+    if not host:
+        raise Invalid(
+            f"{name} is a custom command, whose tokens max_tokens cannot count. If it wraps a "
+            'host, name that in "agent". Otherwise take max_tokens out of the team file.'
+        )
+    if in_tab and not _has_hooks(host, {**env, **order.env}, order.cwd or "."):
+        raise Invalid(
+            f"Without swarm's hooks in {host.title}, max_tokens cannot count {name}'s tokens. "
+            f"Run `swarm install --host {host.name}`."
+        )
+
+
+def _has_hooks(host: Host, env: Mapping[str, str], folder: str) -> bool:
+    """Whether they have been installed, or come with a plugin."""
+    layers = []
+    for path in host.install.sandbox_settings(env, [folder]):
+        with suppress(Invalid, ValueError):
+            layers.append(json.loads(config.read_text(path)))
+    script = os.path.join(host.folder(env), SCRIPT)
+    return os.path.exists(script) or host.install.has_plugin(layers)
 
 
 def note_stop(db: Database, agent: Agent) -> None:
@@ -24,26 +57,3 @@ def note_stop(db: Database, agent: Agent) -> None:
 def was_stopped(db: Database, agent: Agent) -> bool:
     """Whether the member's last turn was stopped at the limit."""
     return any(each.body == _STOPPED for each in mailbox.messages_of(mailbox.unread(db, agent)))
-
-
-def stop_turn(db: Database, agent: Agent) -> None:
-    """End a member's turn from outside its host. A runner sees the notice, and does that itself.
-
-    Where no key can be pressed, a program that swarm has started is ended. It can be resumed.
-    """
-    note_stop(db, agent)
-    if agent.binding.has_runner:
-        return
-    from swarm_bus.teams import closing, control
-
-    # Two Escapes in a row mean something else, and calls that run side by side end together.
-    with locks.holding(db.home.lock(f"stop-{agent.id}"), _STOP_WAIT) as held:
-        try:
-            if held and control.press_escape(db, agent):
-                time.sleep(_KEY_WAIT)
-                agent_table.set_activity(db, agent, State.IDLE)  # a host may run no hook for it
-        except SwarmError as error:
-            log.write(db.home, f"stopping {agent.name} at max_tokens: {error}")
-            last = launch_table.find(db, agent)
-            if last and last.process and last.process == agent.binding.process:
-                closing.end_program(last.process)

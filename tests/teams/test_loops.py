@@ -114,3 +114,23 @@ def test_a_dialog_that_was_just_answered_raises_no_alert(world, unsupervised, pu
     alert_table.clear(db, 1, AlertKind.APPROVAL, "1")
     assert kinds_at(62) == []
     assert kinds_at(90) == ["dialog"]
+
+
+def test_a_custom_command_is_refused_under_max_tokens(world, tmux):
+    write_team(world, {"name": "A", "command": ["touch", "began"]}, max_tokens=500)
+    assert "cannot count" in world.run("swarm", "run", "--prompt", "go").stderr
+    tmux.open()
+    refused = world.run("swarm", "up", env=tmux.outside)
+    assert (refused.returncode, "cannot count" in refused.stdout + refused.stderr) == (1, True)
+    assert not (world.project / "began").exists()
+
+
+def test_a_host_without_hooks_is_refused_under_max_tokens(world, tmux, stub):
+    write_team(world, {"name": "A"}, max_tokens=500)
+    tmux.open()
+    refused = world.run("swarm", "up", env=tmux.outside)
+    assert refused.returncode == 1
+    assert "swarm install --host claude" in refused.stdout + refused.stderr
+    assert not (world.root / "A").exists()
+    world.swarm("install", "--host", "claude")
+    world.swarm("up", env=tmux.outside)

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 from swarm_bus.model import Check
 
+SCRIPT = "swarm/hook.sh"
+"""Where the hook script goes, in a host's folder."""
+
 JsonPath = tuple[str | int, ...]
 
 

@@ -60,6 +60,11 @@ class BaseSessions(ABC):
         """When the model last said or did anything. If it never has, when the session began."""
         return None
 
+    def has_moved_on(self, binding: Binding, since: float) -> bool:
+        """Whether a command that has run since then was put in the background, where the model
+        may never look at its output."""
+        return False
+
     def traces(self, binding: Binding) -> list[str]:
         """The files that change whenever the session does anything, and otherwise do not."""
         return []

@@ -14,6 +14,7 @@ from swarm_bus.hosts.base.sessions import (
     Waker,
     entries_with,
     newest_first,
+    time_of,
     time_of_last,
     transcript_tail,
 )
@@ -78,6 +79,13 @@ class Sessions(BaseSessions):
     def replied_at(self, binding: Binding) -> float | None:
         tail = transcript_tail(binding.details.get("transcript", ""))
         return time_of_last(tail or b"", _is_reply)
+
+    def has_moved_on(self, binding: Binding, since: float) -> bool:
+        tail = transcript_tail(binding.details.get("transcript") or self.transcript(binding))
+        for entry in newest_first(tail or b"", b'"type":"response_item"'):
+            if _is_reply(entry) or str(entry["payload"].get("type")).endswith("_call_output"):
+                return time_of(entry) > since
+        return False
 
     def traces(self, binding: Binding) -> list[str]:
         return [binding.details.get("transcript", "")]

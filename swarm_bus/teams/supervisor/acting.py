@@ -8,7 +8,7 @@ from swarm_bus.model import AlertKind, Kind, State
 from swarm_bus.sharing import board
 from swarm_bus.store import Database, agent_table, alert_table, swarm_table
 from swarm_bus.store.alert_table import Concern
-from swarm_bus.teams import restarting, spending
+from swarm_bus.teams import control, restarting
 from swarm_bus.teams.supervisor import rules, wording
 from swarm_bus.teams.supervisor.facts import Rows
 from swarm_bus.teams.supervisor.plan import (
@@ -46,7 +46,7 @@ def carry_out(db: Database, swarm_id: int, rows: Rows, plan: Plan) -> None:
     in_turns = [action.agent for action in plan.actions if isinstance(action, StopTurn)]
     for agent in in_turns:
         if _is_unchanged(db, agent) and liveness.states(db, [agent]) == [State.BUSY]:
-            spending.stop_turn(db, agent)
+            control.stop_at_limit(db, agent)
     for restart in restarts:
         _restart(db, restart.agent)
     for alert in alert_table.take_unannounced(db, swarm_id):
