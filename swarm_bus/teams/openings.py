@@ -6,7 +6,7 @@ from swarm_bus.core.agent import Agent, Binding
 from swarm_bus.delivery import briefing, mailbox, usage
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Kind, Message, Stage, State
-from swarm_bus.store import Database
+from swarm_bus.store import Database, delivery_table
 from swarm_bus.store.launch_table import LastLaunch
 from swarm_bus.system import processes
 from swarm_bus.teams.order import CUSTOM, Order
@@ -29,11 +29,13 @@ class Opening(NamedTuple):
     reprise: str | None = CARRY_ON
     """What to say at the next start, if no hook tells how far this one got."""
     held: str | None = None
-    """Words that have to wait, since the team's tokens are spent."""
+    """Words that have to wait, since the team's tokens are spent or only mail reaches it."""
 
 
 def anew(db: Database, agent: Agent, order: Order, parent: str | None = None) -> Opening:
     """A new conversation. With a runner and nothing to do, it begins only when mail comes."""
+    if order.agent == CUSTOM and not agent.binding.has_runner:  # only mail can reach it
+        return Opening(None, reprise=order.prompt, held=order.prompt)
     may_wait = agent.binding.has_runner and not order.prompt and not tasks.held_by(db, agent)
     return Opening(None if may_wait else first_words(db, agent, order, parent))
 
@@ -61,7 +63,11 @@ def again(db: Database, agent: Agent, order: Order, before: Agent, last: LastLau
     earlier = Order(**last.recipe.order)
     obstacle = _obstacle(order, earlier, agent.binding._replace(session=session))
     if order.agent == CUSTOM:  # which has none
-        return Opening(None) if before.activity is State.IDLE else anew(db, agent, order)
+        is_done = agent.binding.has_runner and before.activity is State.IDLE
+        return Opening(None) if is_done else anew(db, agent, order)
+    if before.activity is State.BUSY and HOSTS[order.agent].takes_back_turns:
+        lost = delivery_table.read_since(db, agent, before.activity_since or before.joined_at)
+        mailbox.mark_unread(db, agent, lost, Stage.QUEUED, "its turn was cut short")
     if session and before.left_at and processes.is_running(before.binding.process):
         obstacle = "is still open in another tab"
     if obstacle:
@@ -115,6 +121,8 @@ def _obstacle(order: Order, earlier: Order, binding: Binding) -> str | None:
         return "was with another program"
     if (order.cwd, order.worktree) != (earlier.cwd, earlier.worktree):
         return "was in another folder"
+    if earlier.autonomous and not order.autonomous and HOSTS[order.agent].stays_autonomous:
+        return "would stay autonomous"
     if not HOSTS[order.agent].sessions.can_resume(binding):
         return "no longer exists"
     return None

@@ -19,7 +19,7 @@ def plan(scope: Scope, source: teamfile.Source) -> Plan:
         entry=team.entry or None,
         setup=team.rules.setup,
         check=team.rules.check,
-        notes=tuple(starting.notes_for_tabs(team)),
+        notes=tuple(team.notes),
     )
 
 

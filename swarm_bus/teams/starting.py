@@ -26,7 +26,7 @@ from swarm_bus.system import config, locks
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
 from swarm_bus.teams import spawning, teamfile
-from swarm_bus.teams.order import CUSTOM, Order, check_words
+from swarm_bus.teams.order import Order, check_words
 from swarm_bus.teams.teamfile import JOB, Source, Team
 from swarm_bus.teams.worktrees import preparing
 from swarm_bus.work import tasks
@@ -49,7 +49,7 @@ def up(
     Before that, `note` hears the team's notes, and `news` how the worktrees are coming on.
     """
     team = teamfile.read(source, scope.caller.env)
-    for text in notes_for_tabs(team):
+    for text in team.notes:
         note(text)
     team = team._replace(agents=orders_with_job(team))
     scope = Scope(scope.db, scope.caller, swarm_name(scope, team))
@@ -62,17 +62,6 @@ def up(
             progress(result)
             results.append(result)
     return results
-
-
-def notes_for_tabs(team: Team) -> list[str]:
-    """The team's notes, and one for each prompt or job that only a run would hand over."""
-    unheard = [
-        f"{order.name} is a custom command, which gets no prompt or job in a tab. "
-        'Use `swarm send`, or give it an "agent".'
-        for order in orders_with_job(team)
-        if order.agent == CUSTOM and order.prompt
-    ]
-    return [*team.notes, *unheard]
 
 
 def swarm_name(scope: Scope, team: Team) -> str:

@@ -184,8 +184,3 @@ def test_a_dry_run_shows_all_that_decides_what_runs_or_is_sent(world):
     assert "token    from $FAR_TOKEN\n" in text
     assert "check: # quick\n       make\n" in text
     assert "hunter22" not in text
-
-
-def test_a_job_for_a_custom_command_in_a_tab_is_not_dropped_in_silence(world):
-    write(world, '[[agents]]\nname = "A"\ncommand = "cat"')
-    assert "gets no prompt or job" in world.run("swarm", "up", "--set", "prompt=one").stderr

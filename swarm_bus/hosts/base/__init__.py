@@ -41,6 +41,10 @@ class Host:
     """Moves the folder in which it keeps its settings."""
     key_variables: tuple[str, ...]
     """Those from which it takes a key for its models. Other hosts' members do not get them."""
+    takes_back_turns = False
+    """A turn that is cut short is no longer in its conversation."""
+    stays_autonomous = False
+    """A conversation that began with no approvals goes on so, whatever it is resumed with."""
     lacks: Mapping[str, str] = {}
     """What swarm cannot do with it, and why. The keys are as docs/support.md has them."""
 

@@ -30,6 +30,7 @@ class Copilot(Host):
         "COPILOT_PROVIDER_API_KEY",
         "COPILOT_PROVIDER_BEARER_TOKEN",
     )
+    stays_autonomous = True
     lacks = {  # noqa: RUF012
         "remote approvals": "its permission hook runs before it knows whether it will ask",
     }

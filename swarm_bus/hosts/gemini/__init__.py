@@ -23,6 +23,7 @@ class Gemini(Host):
     )
     folder_variable = "GEMINI_CLI_HOME"
     key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+    takes_back_turns = True
     lacks: Mapping[str, str] = {
         "native wake": "only keys start a turn, so mail waits behind a draft, or with no pane",
         "remote approvals": "its hooks cannot answer a dialog",
