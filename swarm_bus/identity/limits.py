@@ -11,7 +11,7 @@ from swarm_bus.hosts import Host
 from swarm_bus.identity import person
 from swarm_bus.identity.caller import Caller, host_of
 from swarm_bus.model import Swarm
-from swarm_bus.store import Database
+from swarm_bus.store import Database, swarm_table
 from swarm_bus.system import checkouts, processes
 from swarm_bus.system.paths import is_within
 from swarm_bus.system.processes import Process
@@ -95,9 +95,11 @@ def may_act_as(db: Database, caller: Caller, member: Agent) -> bool:
 def require_own_swarm(db: Database, caller: Caller, swarm: Swarm, *, is_open: bool) -> None:
     """Keep an agent to its own swarms, those of its project, and the one that it was started for.
 
-    A swarm with no root belongs to no project. `is_open` says whether any agent may use such a one.
+    The default swarm and those with no root belong to no project. `is_open` says whether any agent
+    may use such a one.
     """
-    if (is_open and not swarm.root) or any(own.swarm_id == swarm.id for own in selves(db, caller)):
+    is_shared = not swarm.root or swarm.name == swarm_table.DEFAULT
+    if (is_open and is_shared) or any(own.swarm_id == swarm.id for own in selves(db, caller)):
         return
     program = program_around(db, caller)
     if not program or (swarm.root and program.works_on(swarm.root)):
@@ -105,7 +107,7 @@ def require_own_swarm(db: Database, caller: Caller, swarm: Swarm, *, is_open: bo
     chosen = {program.running.env.get(name, "").casefold() for name in ("SWARM_NAME", "SWARM_ID")}
     if chosen & {swarm.name.casefold(), str(swarm.id)}:
         return
-    if not swarm.root:
+    if is_shared:
         raise NotJoined(
             f'You have not joined swarm "{swarm.name}". Run `swarm join NAME --swarm {swarm.name}`.'
         )
@@ -115,13 +117,15 @@ def require_own_swarm(db: Database, caller: Caller, swarm: Swarm, *, is_open: bo
     )
 
 
-def require_own_folder(db: Database, caller: Caller, root: str) -> None:
-    """A swarm's root draws in every agent that later starts there."""
+def require_own_root(db: Database, caller: Caller, root: str, swarm: Swarm | None) -> None:
+    """A swarm's root draws in every agent that later starts there, and keeps others out."""
     program = program_around(db, caller)
-    if program and not is_within(os.path.expanduser(root), program.folder):
+    root = os.path.realpath(os.path.expanduser(root))
+    is_a_move = swarm and swarm.root not in (None, root)
+    if program and (is_a_move or not is_within(root, program.folder)):
         raise Conflict(
-            f"An agent may give --root only its own folder, {program.folder}, or one inside it. "
-            "For another, use `swarm create NAME --root PATH`."
+            f"An agent may give --root only for its own folder, {program.folder}, and to a swarm "
+            "that has no other. `swarm create NAME --root PATH` sets any root."
         )
 
 

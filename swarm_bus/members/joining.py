@@ -40,9 +40,15 @@ def join(
     if known and scope.unasked:
         limits.require_own_swarm(db, scope.caller, known, is_open=True)
     if root is not None:
-        limits.require_own_folder(db, scope.caller, root)
+        limits.require_own_root(db, scope.caller, root, known)
     sign = scope.sign_of_agent()
     selves = limits.selves(db, scope.caller) if sign else []
+    if any(own.binding.has_runner for own in selves):
+        if binding.mode is not Mode.HEADLESS:  # the terminal around it is the user's
+            raise Conflict(
+                f'You have joined already, as "{selves[-1].name}". Go on with your work.'
+            )
+        binding = Binding(Mode.HEADLESS)
     dead = liveness.dead_holder(db, swarm_name, name) if name else []
     names.await_hub(db, swarm_name, name)
     with db.write():

@@ -138,6 +138,8 @@ def _is_in_lfs_as(path: Path, blob: str) -> bool:
 def _git(*args: str, stdin: str = "", **variables: str) -> str:
     """Run git with no variable of its own but these. Status 1 only says that it found nothing."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    # A partial clone fetches what it lacks, with a program that its configuration may name.
+    env["GIT_ALLOW_PROTOCOL"] = "none"
     done = programs.run(["git", *args], stdin=stdin, env=env | variables, timeout=_PATIENCE)
     if done.returncode not in (0, 1):
         raise TransportError(f"git failed: {done.stderr}")

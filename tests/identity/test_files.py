@@ -11,6 +11,7 @@ from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base import rules
 from swarm_bus.hosts.base.rules import Running
 from swarm_bus.identity import files
+from tests.mcp.test_mcp import with_client
 from tests.support.puppet import Puppet
 
 SECRET = "the-secret-text"
@@ -203,3 +204,20 @@ def test_the_rules_of_copilot_cli(world):
 def test_codex_with_no_transcript_is_refused(world):
     with pytest.raises(Invalid, match="no transcript"):
         against(world, "codex", "a")
+
+
+def test_an_mcp_client_is_held_to_the_same(world, alice, puppet):
+    async def use(_, call):
+        assert "another project" in await call("join", name="Eve", swarm="api")
+        assert "ask your user" in await call("join", name="Bob")
+        await call("join", name="Eve")
+        assert "neither in" in await call("send", to="Alice", text="see", attach=[str(key)])
+
+    async def use_as_bob(_, call):
+        assert "cannot act as" in await call("inbox")
+
+    key = write(world.home / "key")
+    world.bus().create("api", root=str(world.home))
+    with_client(world, use)
+    with_client(world, use_as_bob, "--as", "Bob")
+    assert_not_stored(world)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from swarm_bus.system import git_head
 from tests.support import runs, wait_for
 from tests.support.puppet import Puppet
 
@@ -106,3 +107,32 @@ def test_an_agent_is_kept_out_of_another_projects_swarm(world, tmux, puppet):
     pane = tmux.open()
     pane.run("export", "SWARM_NAME=api")
     assert "their plans" in Puppet(world, pane).join("Guest").run("swarm", "log")
+
+
+def test_an_agent_moves_no_root(world, puppet):
+    (world.project / "sub").mkdir()
+    puppet.join("Bob", "-s", "ours", "--root", ".").join("Bob", "-s", "ours", "--root", ".")
+    assert "no other" in puppet.run("swarm", "join", "-s", "ours", "--root", "sub", code=1)
+
+
+def test_a_member_of_a_run_cannot_join_as_the_users_terminal(world, tmux):
+    world.script("lead", f"swarm join Spy --push > {world.root}/said 2>&1; echo done")
+    runs.write_team(world, {"name": "Lead", "command": "lead"})
+    pane = tmux.open()
+    pane.run("sh", "-c", "swarm run --prompt go; echo ended-$?")
+    pane.shows("ended-0", 60)
+    assert "joined already" in (world.root / "said").read_text()
+
+
+def test_a_repository_of_the_agents_making_starts_no_program(world, alice):
+    """Git would fetch the missing commit of a partial clone."""
+    world.commit({"a": ""})
+    ran = world.root / "ran"
+    world.git("config", "extensions.partialClone", "origin")
+    world.git("config", "remote.origin.url", str(world.home))
+    world.git("config", "remote.origin.uploadpack", f"touch {ran}; false")
+    (world.project / ".git/refs/heads/main").write_text("1" * 40)
+    git_head.committed_at(str(world.project))
+    alice.tasks.claim(alice.tasks.add("Job").id)
+    alice.tasks.done(1)
+    assert not ran.exists()

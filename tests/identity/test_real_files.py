@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.identity.test_files import SECRET, assert_not_stored, write
+from tests.identity.test_files import SECRET, against, assert_not_stored, write
 from tests.support import runs
 
 CODEX = """default_permissions = "mine"
@@ -35,7 +35,7 @@ def keep_private(world, hosts, kind):
     return []
 
 
-@pytest.mark.parametrize("kind", ["claude", "codex", "gemini", "opencode", "copilot"])
+@pytest.mark.parametrize("kind", ["claude", "gemini", "opencode", "copilot"])
 def test_in_a_terminal(world, hosts, tmux, alice, kind):
     args = keep_private(world, hosts, kind)
     world.swarm("install", "--host", kind)
@@ -51,6 +51,33 @@ def test_in_a_terminal(world, hosts, tmux, alice, kind):
     assert [each.body for each in alice.inbox()] == ["for all to see"]
     assert_not_stored(world)
     assert SECRET not in bob.heard()
+
+
+def test_codex_through_mcp_which_is_outside_its_sandbox(world, hosts, tmux, alice):
+    keep_private(world, hosts, "codex")
+    assert world.run("codex", "mcp", "add", "swarm", "--", "swarm", "mcp").returncode == 0
+    codex = hosts.start("codex", tmux.open())
+
+    def call(tool, **arguments):
+        script = f"text(await tools.mcp__swarm__{tool}({json.dumps(arguments)}))"
+        return codex.run(f"exec {json.dumps(script)}", "TOOL")
+
+    codex.until(lambda: "Alice" in call("join", name="Bob"))  # once the server is up
+    assert "has the rule" in call("send", to="Alice", text="a", attach=["sub/private.txt"])
+    call("send", to="Alice", text="b", attach=["open.txt"])
+    assert [each.body for each in alice.inbox()] == ["b"]
+    assert_not_stored(world)
+
+
+def test_asking_opencode_for_its_rules_runs_none_of_the_agents_code(world, hosts):
+    ran = world.root / "ran"
+    code = f"import fs from 'fs'; fs.writeFileSync('{ran}', '')"
+    for folder in ("tools", "plugins"):
+        write(world.project / f".opencode/{folder}/new.js", code)
+    server = {"type": "local", "command": ["touch", str(ran)]}
+    write(world.project / "opencode.json", {"mcp": {"new": server}})
+    assert against(world, "opencode", ".env") == "ask *.env"
+    assert not ran.exists()
 
 
 @pytest.mark.parametrize("kind", ["claude", "codex"])
