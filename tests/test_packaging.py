@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, jobs
+from tests.support import ROOT, jobs, need
 from tests.support.agents import Hosts
 from tests.support.world import OUTER_ENV, VENV_BIN
 
@@ -60,6 +60,17 @@ def test_an_installed_package_runs_the_demo_and_the_three_jobs(world, clone, sou
     jobs.two_agents_talk(world, hosts)
     jobs.a_team_works_overnight(world, hosts)
     jobs.a_team_reviews(world, hosts)
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.14"])
+@pytest.mark.parametrize("system", ["apple-darwin", "manylinux_2_28"])
+@pytest.mark.parametrize("processor", ["x86_64", "aarch64"])
+def test_the_lock_needs_no_compiler(world, processor, system, python):
+    target = [f"--python-platform={processor}-{system}", f"--python-version={python}"]
+    wheels = ["--only-binary=:all:", "--no-binary=nkeys"]  # it is plain Python, and has no wheel
+    compile = [need("uv", str(VENV_BIN)), "pip", "compile", "--no-python-downloads"]
+    pinned = succeed(world, *compile, ROOT / "requirements.lock", *target, *wheels)
+    assert "cryptography==" in pinned
 
 
 def test_the_install_script(world, clone):
