@@ -17,7 +17,7 @@ from swarm_bus.terminals import choosing
 from swarm_bus.terminals.base import ArrangesTabs, ArrangesWorkspaces, OpensTabs, ReadsAndTypes
 
 MAX_LINES = 100_000
-_ROWS_OF_A_SECRET = 20  # one that is wrapped may start above the lines that are wanted
+_SPARE_ROWS = 200  # for a gap that is closed up, and a wrapped secret that starts above the lines
 
 
 def read(
@@ -53,7 +53,7 @@ def read_live(db: Database, agent: Agent, lines: int, *, since_start: bool = Fal
     if since_start:
         shown = terminal.look([pane]).get(pane, screen.Screen(""))
         return _last_lines(mask(_without_shell(agent, shown)), lines)
-    return _last_lines(mask(terminal.history(pane, lines + _ROWS_OF_A_SECRET)), lines)
+    return _last_lines(mask(terminal.history(pane, lines + _SPARE_ROWS)), lines)
 
 
 def _without_shell(agent: Agent, shown: screen.Screen) -> str:
@@ -66,7 +66,9 @@ def _without_shell(agent: Agent, shown: screen.Screen) -> str:
 
 
 def _last_lines(text: str, count: int) -> str:
-    return "\n".join(row.rstrip() for row in text.rstrip().split("\n")[-count:])
+    """A gap, as a full-screen agent leaves above its input box, counts as one blank line."""
+    rows = "\n".join(row.rstrip() for row in text.rstrip().split("\n"))
+    return "\n".join(re.sub(r"\n{4,}", "\n\n", rows).split("\n")[-count:])
 
 
 def rename(agent: Agent, title: str) -> None:
