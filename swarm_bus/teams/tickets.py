@@ -53,6 +53,7 @@ def options_for(agent: Agent, order: Order, cwd: str, recipe: Recipe) -> Options
         access=access,
         folder=cwd,
         env={**anonymous(os.environ), **recipe.variables, **order.env},
+        own_variables=list(order.env),
         model=order.model,
         read_only=order.read_only,
     )

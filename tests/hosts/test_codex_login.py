@@ -65,6 +65,6 @@ def test_a_run_renews_it_once(world, spent):
 def test_a_team_in_tabs_renews_it_once(world, spent):
     auth = world.home / ".codex/auth.json"
     write_team(world, *({"name": name, "agent": "codex"} for name in ("One", "Two")))
-    world.swarm("up")
+    world.run("swarm", "up")  # both then exit, as there is no server for the account
     wait_for(lambda: "second" in auth.read_text())
     assert spent == ["first"]

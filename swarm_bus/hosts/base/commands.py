@@ -37,6 +37,8 @@ class Options(NamedTuple):
     """Where it will run."""
     env: Mapping[str, str] = {}
     """With which variables it finds its program and its settings."""
+    own_variables: Sequence[str] = ()
+    """The names of those that were given for this member, and not just inherited."""
     model: str | None = None
     read_only: bool = False
     """The host itself keeps it from changing files, whatever the user's settings allow."""

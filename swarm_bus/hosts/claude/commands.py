@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from swarm_bus.hosts.base.commands import BaseCommands, CommandLine, Options
 from swarm_bus.hosts.claude import BYPASS_FLAG, read_only, settings
 
+_CMUX_KEEPS = "CMUX_PRESERVE_CLAUDE_AUTH_SELECTION_ENV"
+_CMUX_KEEPS_NAMES = f"{_CMUX_KEEPS}_KEYS"
+
 
 class Commands(BaseCommands):
     can_allow_tools = True
@@ -46,4 +49,16 @@ def for_any_session(
         given.setdefault("hooks", {}).setdefault(trigger, []).extend(groups)
     if given:
         flags.append(f"{settings.FLAG}={json.dumps(given)}")
-    return CommandLine(flags, env)
+    return CommandLine(flags, env | _kept_in_cmux([*options.own_variables, *env], options.env))
+
+
+def _kept_in_cmux(names: Sequence[str], env: Mapping[str, str]) -> dict[str, str]:
+    """Have the Cmux app's wrapper pass on a member's own key and model, which it would drop.
+
+    Only those are named: a key from the user's shell would move a subscriber to paying by use.
+    """
+    own = [name for name in names if name.startswith(("ANTHROPIC_", "CLAUDE_"))]
+    already = env.get(_CMUX_KEEPS_NAMES, "") if env.get(_CMUX_KEEPS) else None
+    if not own or already == "":  # with no names, it keeps them all
+        return {}
+    return {_CMUX_KEEPS: "1", _CMUX_KEEPS_NAMES: ",".join(filter(None, [already, *own]))}

@@ -12,6 +12,9 @@ from swarm_bus.hosts.claude.commands import for_any_session
 from swarm_bus.hosts.claude.install import TOOL_HOOKS, rules_allowing
 from swarm_bus.hosts.claude_like.install import HEADLESS_HOOKS, grouped
 
+# The Cmux app's wrapper would add a hook that holds each refusal for two minutes.
+_NO_CMUX_HOOKS = {"CMUX_CLAUDE_HOOKS_DISABLED": "1"}
+
 
 class Headless(BaseHeadless):
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
@@ -21,7 +24,7 @@ class Headless(BaseHeadless):
         options = options._replace(allowed_tools=allowed)
         line = for_any_session(options, hooks, is_trusted=is_trusted)
         printing = ["--print", "--output-format=stream-json", "--verbose"]
-        return line._replace(arguments=[*line.arguments, *printing])
+        return line._replace(arguments=[*line.arguments, *printing], overrides=_NO_CMUX_HOOKS)
 
     def resuming(self, session: str) -> list[str]:
         return [f"--resume={session}"]

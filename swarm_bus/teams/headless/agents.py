@@ -17,7 +17,7 @@ from swarm_bus.hosts.base.commands import Access, CommandLine, Options
 from swarm_bus.hosts.base.headless import Heard
 from swarm_bus.members import life
 from swarm_bus.model import Stage
-from swarm_bus.store import Database, agent_table, delivery_table
+from swarm_bus.store import Database, agent_table, delivery_table, environments
 from swarm_bus.store.launch_table import Recipe
 from swarm_bus.teams import launch, openings, spending, tickets
 from swarm_bus.teams.endings import describe
@@ -44,7 +44,7 @@ class Program(ABC):
         self._ticket = ticket
         self._recipe = recipe
         self._kit = kit
-        self._order = Order(**recipe.order)
+        self._order = Order(**recipe.order, env=environments.load(db, recipe.env_file))
         _, self._program = program_for(self._order, recipe.variables)
         self._env = ticket.env | {"PATH": kit.on_path(ticket.env.get("PATH", os.defpath))}
 
