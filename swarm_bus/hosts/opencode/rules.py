@@ -37,12 +37,13 @@ class Rules(rules.BaseRules):
     def _rules(self) -> list[dict[str, Any]]:
         _, env, _, session = self.running
         agent = History(database_for(env), session or "").last_message().get("agent", "build")
-        argv = [HOST.name, "debug", "agent", agent, "--pure"]
-        done = programs.run(argv, env=env, cwd=self.folder, timeout=60)
-        match rules.parsed(done.stdout, "its list of permissions"):
-            case {"permission": list(found)} if not done.returncode:
-                return found
-        raise Invalid(f"`opencode debug agent {agent}` does not list its permissions")
+        # Unlike `debug agent`, this loads no tool or plugin, which the agent might have written.
+        argv = [HOST.name, "agent", "list", "--pure"]
+        listing = programs.run(argv, env=env, cwd=self.folder, timeout=60).stdout
+        found = re.search(rf"(?ms)^{re.escape(agent)} \(\w+\)\n(.*?^\])", listing)
+        if not found:
+            raise Invalid(f"`opencode agent list` does not give the permissions of {agent}")
+        return list(rules.parsed(found[1], "its list of permissions"))
 
 
 def _fits(pattern: str, subject: str) -> bool:
