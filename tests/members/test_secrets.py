@@ -122,3 +122,10 @@ def test_a_key_that_no_task_holds_is_stored_nowhere(world):
     assert "bad [API_KEY]" in done.stderr
     files = [path for path in world.state.rglob("*") if path.is_file()]
     assert [path for path in files if KEY.encode() in path.read_bytes()] == []
+
+
+def test_what_setup_wrote_is_without_the_users_own_key(world):
+    world.commit({"a": "a"})
+    write_team(world, {"name": "A", "command": "cat", "worktree": True}, setup="printenv; false")
+    done = world.run("swarm", "up", env={"NPM_TOKEN": KEY})
+    assert "NPM_TOKEN=[NPM_TOKEN]" in done.stdout

@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+from swarm_bus.core.secrets import Mask, in_variables
 from swarm_bus.core.text import excerpt, one_line
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.system import git, locks
@@ -16,7 +17,6 @@ from swarm_bus.teams.worktrees.worktree import Worktree
 
 SETUP_TIMEOUT = 1800
 _REPORT_EVERY = 15
-_SHORTEST_SECRET = 8  # hiding a value as short as a word would take real words with it
 
 
 class SetupFailed(SwarmError):
@@ -129,9 +129,5 @@ def _run(what: str, line: str, folder: str, env: Mapping[str, str]) -> Iterator[
 
 
 def without_secrets(text: str, env: Mapping[str, str]) -> str:
-    """The text with each variable's name in place of its value, or of a line of that."""
-    names = {line.strip(): name for name, value in env.items() for line in value.splitlines()}
-    for secret in sorted(names, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, f"[{names[secret]}]")
-    return text
+    """For what a command line wrote. Any value that the team gave it counts as a secret."""
+    return Mask([*in_variables(os.environ), *env.items()])(text)
