@@ -27,19 +27,21 @@ def read(
     if not 0 < lines <= MAX_LINES:
         raise Invalid(f"Ask for 1 to {MAX_LINES} lines.")
     last = launch_table.find(db, agent)
-    has_ended = last and last.status is not None and agent.binding.process in (None, last.process)
+    is_swarms_tab = last and agent.binding.process in (None, last.process)
+    has_ended = is_swarms_tab and last and last.status is not None
     if last and last.last_screen is not None and (has_ended or previous):
         return _last_lines(secrets.mask(db.home)(last.last_screen), lines)
     if previous:
         raise NotFound(f'No earlier screen of "{agent.name}" is kept. Leave out --previous.')
     if agent.left_at:
         raise NotFound(f'"{agent.name}" has left swarm "{agent.swarm}", and no screen is kept.')
-    if for_agent and agent.binding.pane and not limits.shows_only_agent(agent):
+    guards_shell = for_agent and not is_swarms_tab
+    if guards_shell and agent.binding.pane and not limits.shows_only_agent(agent):
         raise Conflict(
             f'The pane of "{agent.name}" shows your user\'s own shell, which no agent may read. '
             "Send a message instead."
         )
-    return read_live(db, agent, lines, since_start=for_agent and not last)
+    return read_live(db, agent, lines, since_start=guards_shell)
 
 
 def read_live(db: Database, agent: Agent, lines: int, *, since_start: bool = False) -> str:
