@@ -174,6 +174,8 @@ class Hook:
 
     def _end_outage(self) -> None:
         """The event shows that the model has answered."""
+        for agent in self.members:
+            handover.settle_attached(self.db, agent, was_answered=True)
         self.members = [outage.end(self.db, agent) for agent in self.members]
 
     def _may_continue(self) -> bool:
@@ -266,10 +268,17 @@ class Hook:
                 mail = claims.enter_context(handover.offer(self.db, agent, room))
                 if mail and is_a_wake:
                     budget.spend(self.db, agent)
+                if mail and self._is_users_prompt(agent):
+                    handover.note_attached(self.db, agent, time.time())
                 lines = lines + mail
             if lines:
                 self._say(lines)
         return bool(lines)
+
+    def _is_users_prompt(self, agent: Agent) -> bool:
+        """swarm follows its own prompts until the host has them."""
+        is_swarms = agent.binding.has_runner or "[SWARM" in self.event.prompt
+        return self.event.kind == "prompt" and not is_swarms
 
     def _note(self, activity: State) -> None:
         """Record what the members are doing, where, and with which permissions."""

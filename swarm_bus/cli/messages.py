@@ -17,7 +17,7 @@ from swarm_bus.cli.options import (
     open_bus,
     text_options,
 )
-from swarm_bus.cli.output import clock, report, wants_json, writes_to_file
+from swarm_bus.cli.output import clock, report, report_whole, wants_json, writes_to_file
 from swarm_bus.cli.receipts import progress, wording
 from swarm_bus.delivery.wording import in_full
 from swarm_bus.errors import WaitTimeout
@@ -96,7 +96,8 @@ def inbox(peek: bool, wait: float | None, everything: bool) -> None:
             if rest > 0:  # first, where it outlasts any cut
                 more = f"[SWARM] {rest} more unread follow these. Run `swarm inbox` again."
                 click.echo(more, err=wants_json())
-            report(messages, text or "No new messages.")
+            show_all = report_whole if messages and not peek else report
+            show_all(messages, text or "No new messages.")
     except WaitTimeout:
         report([], "No new messages.")
         raise

@@ -1,7 +1,10 @@
 """Printing. Whatever members wrote is made inert on its way to the terminal."""
 
 import json
+import os
+import stat
 import sys
+import time
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -9,6 +12,8 @@ import click
 
 from swarm_bus.core.text import one_line, printable, unforged
 from swarm_bus.model import to_json
+
+_READER_WAIT = 0.5  # for a program that reads only once this one has ended
 
 
 def wants_json() -> bool:
@@ -24,6 +29,43 @@ def report(value: object, text: str) -> None:
     if sys.stdout is None:
         raise BrokenPipeError(0, "stdout is closed")
     click.echo(json.dumps(to_json(value)) if wants_json() else printable(text))
+
+
+def report_whole(value: object, text: str) -> None:
+    """Like `report`, but raise BrokenPipeError if a pipe's reader stops early, as `head` does.
+
+    A pipe takes a whole text at once, so the last newline is held back until the rest is read.
+    """
+    if wants_json() or not _writes_to_pipe():
+        report(value, text)
+        return
+    deadline = time.monotonic() + _READER_WAIT
+    for part in (printable(text), "\n"):
+        click.echo(part, nl=False)
+        _await_reader(deadline)
+
+
+def _writes_to_pipe() -> bool:
+    try:
+        return sys.stdout is not None and stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
+    except OSError:
+        return False
+
+
+def _await_reader(deadline: float) -> None:
+    import fcntl
+    import select
+    import termios
+
+    closing = select.poll()
+    closing.register(sys.stdout, 0)
+    while time.monotonic() < deadline:
+        has_closed = closing.poll(0)
+        if not any(fcntl.ioctl(sys.stdout, termios.FIONREAD, bytes(4))):
+            return
+        if has_closed:
+            raise BrokenPipeError(0, "its reader has stopped")
+        time.sleep(0.0002)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

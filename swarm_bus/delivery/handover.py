@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import mailbox, wording
 from swarm_bus.model import Stage
-from swarm_bus.store import Database, agent_table, markers
+from swarm_bus.store import Database, agent_table, delivery_table, markers
 from swarm_bus.store.delivery_table import MailFilter, Pending
 
 MAX_BYTES = 9_500  # hosts cut a hook's output at about 10,000
 MAX_WHOLE = 8_500
+_ATTACHED = "attached"  # the detail that says since when mail on a user's prompt has had no answer
+_UNSEEN = "its prompt was blocked or taken back; unread in the inbox"
 _LOCK_WAIT = 3.0
 _FOOTER_ROOM = 80
 _AT_ONCE = 300
@@ -27,6 +29,29 @@ def confirm(db: Database, agent: Agent, prompt: str) -> None:
         if any(line in prompt for line in wording.either_way(message))
     ]
     mailbox.advance(db, agent, shown, Stage.READ)
+
+
+def attached_at(agent: Agent) -> float:
+    """When mail went with a prompt of the user's that the model may not have got, or 0."""
+    return float(agent.binding.details.get(_ATTACHED) or 0)
+
+
+def note_attached(db: Database, agent: Agent, at: float) -> None:
+    """Hosts run the prompt hook on Enter, so the prompt may yet be blocked or taken back."""
+    if not attached_at(agent):
+        agent_table.set_detail(db, agent, _ATTACHED, str(at))
+
+
+def settle_attached(db: Database, agent: Agent, *, was_answered: bool) -> None:
+    """Once the member rests: unless its model has answered since, that mail is unread again."""
+    since = attached_at(agent)
+    if not since:
+        return
+    with db.write():
+        if not was_answered:
+            handed = delivery_table.read_since(db, agent, since)
+            mailbox.mark_unread(db, agent, handed, Stage.SENT, _UNSEEN)
+        agent_table.set_detail(db, agent, _ATTACHED, "")
 
 
 @contextmanager

@@ -25,7 +25,7 @@ from swarm_bus.store import (
 from swarm_bus.system import config, locks
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
-from swarm_bus.teams import spawning, teamfile
+from swarm_bus.teams import spawning, spending, teamfile
 from swarm_bus.teams.order import Order, check_words
 from swarm_bus.teams.teamfile import JOB, Source, Team
 from swarm_bus.teams.worktrees import preparing
@@ -112,6 +112,8 @@ def _bring_up(
     live = _live(db, known) if known else {}
     root = _root(team, known, in_use=bool(live))
     missing = [order for order in team.agents if name_key(order.name or "") not in live]
+    for order in missing:
+        spending.require_countable(team.settings.max_tokens, order, scope.caller.env, in_tab=True)
     if missing:
         panes.server_for(scope, terminal)
         cap = config.load(db.home).max_agents

@@ -1,18 +1,45 @@
 """Codex's hooks."""
 
 import json
+import os
 import re
+from contextlib import suppress
 from typing import Any
 
-from swarm_bus.hosts.base.events import HookEvent
+from swarm_bus.hosts.base.events import HookEvent, Kind
 from swarm_bus.hosts.claude_like.events import ClaudeLikeEvents
 
 _FILE_IN_PATCH = r"(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)"
 
 
 class Events(ClaudeLikeEvents):
+    def decode(self, kind: Kind, payload: bytes) -> HookEvent:
+        event = super().decode(kind, payload)
+        if not event.request or event.request.tool != "Bash":
+            return event
+        arguments = event.request.arguments
+        folder = _folder_of(arguments.get("command"), json.loads(payload))
+        request = event.request._replace(arguments={**arguments, "folder": folder})
+        return event._replace(request=request)
+
     def edited_files(self, tool_input: dict[str, Any]) -> list[str]:
         return re.findall(_FILE_IN_PATCH, tool_input["command"])
 
     def continue_turn(self, event: HookEvent, words: str) -> str:
         return json.dumps({"decision": "block", "reason": words})
+
+
+def _folder_of(command: object, data: dict[str, Any]) -> str:
+    """Where a command would run. Its hook is not told, but the transcript has the call."""
+    from swarm_bus.hosts.base.sessions import newest_first, transcript_tail
+
+    tail = transcript_tail(data.get("transcript_path") or "") or b""
+    folders = []
+    for entry in newest_first(tail, b'"type":"function_call"', b'"type":"token_count"'):
+        with suppress(ValueError, LookupError, TypeError):
+            if entry["payload"]["type"] == "token_count" and folders:
+                break  # one reply may make the same call in several folders
+            call = json.loads(entry["payload"]["arguments"])
+            if call["cmd"] == command:
+                folders.append(os.path.join(data["cwd"], call.get("workdir") or ""))
+    return " or ".join(dict.fromkeys(map(os.path.normpath, folders))) or "unknown"

@@ -1,7 +1,7 @@
 """Carrying out a plan. The facts are a moment old, so each step checks that it still applies."""
 
 from swarm_bus.core.agent import Agent
-from swarm_bus.delivery import elsewhere, liveness, mailbox, outage, questions
+from swarm_bus.delivery import elsewhere, handover, liveness, mailbox, outage, questions
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.members import announcing
 from swarm_bus.model import AlertKind, Kind, State
@@ -23,6 +23,7 @@ from swarm_bus.teams.supervisor.plan import (
     Plan,
     Restart,
     Retry,
+    SettleAttached,
     StopTurn,
     Tell,
 )
@@ -79,6 +80,8 @@ def _apply(db: Database, swarm_id: int, action: Action) -> None:
             outage.retry(db, agent, key)
         case EndOutage(agent):
             outage.end(db, agent)
+        case SettleAttached(agent, was_answered):
+            handover.settle_attached(db, agent, was_answered=was_answered)
         case Give(task_id, agent):
             with board.changing_if_possible(db, swarm_id):
                 tasks.give(db, task_id, agent)

@@ -58,7 +58,7 @@ class Member(NamedTuple):
     """Its last sign of life."""
     failure: Failure | None = None
     replied_at: float | None = None
-    """When its model last answered. Asked only once a turn has failed."""
+    """When its model last answered. Asked only once a turn has failed, or may not have begun."""
     retrying: bool = False
     """A request to continue has yet to reach it."""
     called_at: float = 0

@@ -45,6 +45,13 @@ class EndOutage(NamedTuple):
     agent: Agent
 
 
+class SettleAttached(NamedTuple):
+    """Say what became of mail that went with a prompt of the user's."""
+
+    agent: Agent
+    was_answered: bool
+
+
 class Tell(NamedTuple):
     """A notice to a member, by name. Its key is how the rules know that it has been sent."""
 
@@ -66,6 +73,7 @@ class CloseVote(NamedTuple):
 Action = (
     Restart
     | StopTurn
+    | SettleAttached
     | EndLeases
     | DropQuestions
     | BeginOutage

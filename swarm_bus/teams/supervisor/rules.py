@@ -7,7 +7,7 @@ from swarm_bus.core import stakes
 from swarm_bus.core.agent import Agent
 from swarm_bus.core.failure import Failure
 from swarm_bus.core.profile import Profile
-from swarm_bus.delivery import budget
+from swarm_bus.delivery import budget, handover
 from swarm_bus.model import AlertKind, State, Task
 from swarm_bus.store.alert_table import Concern
 from swarm_bus.teams.endings import Cause, Ending
@@ -24,6 +24,7 @@ from swarm_bus.teams.supervisor.plan import (
     Plan,
     Restart,
     Retry,
+    SettleAttached,
     StopTurn,
     Tell,
 )
@@ -81,6 +82,7 @@ class _Rules:
                 self._gone(member)
             else:
                 self._outage(member)
+                self._attached(member)
                 self._spending(member)
                 if not self._loop(member):
                     self._stall(member)
@@ -168,6 +170,12 @@ class _Rules:
     def _back_off(self, tries: int) -> float:
         first = self.facts.config.retry_after
         return float(min(first * 2 ** min(tries, 20), max(first, LONGEST_BACK_OFF)))
+
+    def _attached(self, member: Member) -> None:
+        since = handover.attached_at(member.agent)
+        if since and member.state is State.IDLE and not member.agent.binding.outage_since:
+            was_answered = (member.replied_at or 0) > since
+            self.actions.append(SettleAttached(member.agent, was_answered))
 
     # Too much is happening
 

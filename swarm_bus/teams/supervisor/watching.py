@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from swarm_bus.core.agent import Agent, Mode
-from swarm_bus.delivery import gate, observe, outage, usage
+from swarm_bus.delivery import gate, handover, observe, outage, usage
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import AlertKind, State
@@ -164,7 +164,7 @@ class Watch:
         host = HOSTS.get(agent.binding.host or "")
         if state is State.GONE:
             member = self._with_ending(member, before and before.member, now)
-        elif host and (seen.failure or agent.binding.outage_since):
+        elif host and (seen.failure or agent.binding.outage_since or handover.attached_at(agent)):
             member = member._replace(replied_at=host.sessions.replied_at(agent.binding))
         return _Look(now, member, _traces_of(agent), seen)
 
