@@ -34,7 +34,7 @@ def _folder_of(command: object, data: dict[str, Any]) -> str:
     from swarm_bus.hosts.base.sessions import newest_first, transcript_tail
 
     tail = transcript_tail(data.get("transcript_path") or "") or b""
-    folders = []
+    folders: list[str] = []
     for entry in newest_first(tail, b'"type":"function_call"', b'"type":"token_count"'):
         with suppress(ValueError, LookupError, TypeError):
             if entry["payload"]["type"] == "token_count" and folders:
