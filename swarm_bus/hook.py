@@ -165,8 +165,10 @@ class Hook:
 
     def _fail(self) -> None:
         from swarm_bus.core.failure import Failure
+        from swarm_bus.store import secrets
 
-        failure = Failure(time.time(), self.event.error[:_MAX_ERROR], self.event.is_final)
+        error = secrets.mask(self.db.home)(self.event.error)
+        failure = Failure(time.time(), error[:_MAX_ERROR], self.event.is_final)
         with self.db.write():
             self._note(State.FAILED)
             for agent in self.members:

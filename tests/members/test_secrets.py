@@ -10,6 +10,7 @@ from swarm_bus.store import tokens
 from tests.members.test_approvals import Asker
 from tests.support import wait_for
 from tests.support.github import GitHub
+from tests.support.hooked import fire
 from tests.support.runs import finish, write_team
 
 KEY = "sk-test-0123456789abcdefghij"
@@ -129,3 +130,11 @@ def test_what_setup_wrote_is_without_the_users_own_key(world):
     write_team(world, {"name": "A", "command": "cat", "worktree": True}, setup="printenv; false")
     done = world.run("swarm", "up", env={"NPM_TOKEN": KEY})
     assert "NPM_TOKEN=[NPM_TOKEN]" in done.stdout
+
+
+def test_an_error_that_repeats_the_key_is_stored_without_it(world, puppet):
+    world.swarm("install", "--host", "claude")
+    said = {"error": "authentication_failed", "last_assistant_message": f"Bad key {KEY}"}
+    fire(puppet, "fail", env={"API_KEY": KEY}, **said)
+    assert "Bad key [API_KEY]" in stored(world)
+    assert KEY not in stored(world)
