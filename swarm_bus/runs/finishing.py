@@ -106,10 +106,12 @@ class Finisher:
         merged = merging.gather(project, (), self._say, self._pulse)
         omissions = [*_uncommitted(projects, self._team), *_astray(project, merged)]
         omissions += _elsewhere(others)
-        in_checkout = edits.missing_from(self._scope.db, self._run.id, project.repo, merged.commit)
+        repo = project.repo
+        in_checkout = edits.missing_from(self._scope.db, self._run.id, repo, merged.commit)
+        is_in_folder = all(repo.contains("HEAD", id) for each in in_checkout for id in each.commits)
         problem = _problem_of(merged)
-        if problem or omissions or _has_work(merged):
-            omissions += [_without_worktree(*each) for each in in_checkout.items()]
+        if problem or omissions or _has_work(merged) or not is_in_folder:
+            omissions += map(_without_worktree, in_checkout)
             output = merged.failed[0].output if merged.failed else ""
             return Finish(problem, output, merged.check, merged.commit, merged, omissions)
         return self._check_folder() if in_checkout else self._check_base(project)
@@ -199,7 +201,9 @@ def _elsewhere(projects: Sequence[Project]) -> Iterator[Omission]:
                 )
 
 
-def _without_worktree(name: str, changes: Sequence[str]) -> Omission:
+def _without_worktree(missing: edits.Missing) -> Omission:
+    name = missing.name
+    changes = [*missing.files, *(f"commit {id[:8]}" for id in missing.commits)]
     listed = excerpt(", ".join(changes), _LISTED)
     return Omission(
         LeftOut(name, "no_worktree"),

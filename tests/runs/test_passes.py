@@ -64,9 +64,10 @@ ASIDE = f"git switch -qc aside; echo b > b.txt; {COMMIT}; git switch -q -"
             f"echo c > c.txt; {COMMIT}; git switch -qc aside main; echo b > b.txt; {COMMIT}",
             "other_branch",
         ),
+        (ASIDE.replace("-qc aside", "-q --detach"), "other_branch"),
         ("echo b > a.txt; git stash -q", "uncommitted"),
     ],
-    ids=["left", "stayed", "stashed"],
+    ids=["left", "stayed", "detached", "stashed"],
 )
 def test_work_that_is_put_elsewhere_fails_the_run(world, work, reason):
     write_team(world, dev(on({UNFINISHED: "true", "go": work})), check=NO_BUGS)
@@ -87,6 +88,12 @@ def test_an_edit_with_no_worktree_beside_a_merged_branch_fails_the_run(world, ed
     write_team(world, lead, dev(f"echo c > c.txt; {COMMIT}", prompt="go"), check=NO_BUGS)
     assert_left_out(report(world, *GO, code=1), "Lead", "no_worktree")
     assert_left_out(report(world, "--resume", "1", code=1), "Lead", "no_worktree")
+
+
+def test_the_folder_is_not_checked_in_place_of_work_that_is_on_another_branch(world):
+    lead = member("Lead", on({UNFINISHED: "true", "go": ASIDE.replace("-A", "b.txt")}))
+    write_team(world, lead, dev("true"), check=NO_BUGS)
+    assert_left_out(report(world, *GO, code=1), "Lead", "no_worktree")
 
 
 def test_an_edit_that_is_taken_back_and_the_users_own_are_no_obstacle(world):

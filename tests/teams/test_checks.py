@@ -17,7 +17,7 @@ from tests.teams.test_merging import team as team
 
 
 def failed(merged):
-    assert not merged.checked
+    assert not merged.merged
     return [each.name for each in merged.failed]
 
 
@@ -82,11 +82,29 @@ def test_all_of_a_commit_is_checked_though_the_users_checkout_is_sparse(world, t
 def test_a_pass_is_not_remembered_for_other_variables_or_commits(world, team):
     team.rules(check='[ -n "$SKIP" ] || ! git log --format=%s | grep wip')
     team.commit("Ann", ann="1")
-    assert world.json("merge")["checked"]
+    assert "It has passed" in world.swarm("merge")
     world.git("commit", "--amend", "-m", "wip", cwd=team.trees["Ann"])
     world.swarm("merge", code=1)
     world.swarm("merge", env={"SKIP": "1"})
     world.swarm("merge", code=1)
+
+
+def test_a_pass_is_not_remembered_for_other_copied_files(world, team):
+    (world.project / ".worktreeinclude").write_text(".env\n")
+    (world.project / ".env").write_text("lenient")
+    team.rules(check="grep lenient .env")
+    team.commit("Ann", ann="1")
+    world.swarm("merge")
+    (world.project / ".env").write_text("strict")
+    world.swarm("merge", code=1)
+
+
+def test_a_server_that_one_check_leaves_does_not_answer_the_next(world, team):
+    serve = "import subprocess; subprocess.Popen(['sleep', '4321'], start_new_session=True)"
+    team.rules(check=f'python3 -c "{serve}"')
+    team.commit("Ann", ann="1")
+    world.swarm("merge")
+    assert not world.processes("sleep 4321")
 
 
 def test_a_merge_with_no_check_says_so(world, team):
@@ -121,7 +139,8 @@ def merged_before(world, team):
     """Ann's work has passed, and has to be checked again. Nothing may come of the next merge."""
     team.rules(check='eval "$TROUBLE"')
     team.commit("Ann", ann="1")
-    before = team.merge().commit
+    team.merge()
+    before = world.git("rev-parse", TARGET).strip()
     world.commit({"big.txt": "x" * 2**21})
     team.commit("Ben", ben="2")
     yield

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from hashlib import sha256
 from pathlib import Path
 from tempfile import gettempdir
@@ -11,7 +12,9 @@ from typing import NamedTuple
 
 from swarm_bus.core.text import excerpt
 from swarm_bus.errors import SwarmError
+from swarm_bus.system import offspring
 from swarm_bus.system.git import looking_into, undirected
+from swarm_bus.system.programs import MARK
 from swarm_bus.system.scripts import Pulse, Script
 from swarm_bus.teams import launch
 from swarm_bus.teams.merging import search_paths
@@ -23,7 +26,7 @@ from swarm_bus.teams.worktrees.furnishing import CheckoutFailed
 from swarm_bus.teams.worktrees.preparing import without_secrets
 
 _REMEMBERED = 200
-_SET_BY_SHELLS = ("_", "OLDPWD", "PWD", "SHLVL")
+_INCIDENTAL = ("_", "OLDPWD", "PWD", "SHLVL", MARK)
 _BLOCK = 4096
 _LITTLE_ROOM = 16 * 2**20
 _DISK_FULL = r"(?i)no space left on device|disk quota exceeded"
@@ -125,16 +128,22 @@ class Checker:
         work = repo.git("rev-list", "--no-merges", commit, f"^{self._base}", "--").split()
         parts = repo.resolve(f"{commit}^{{tree}}"), self._base, sorted(work)
         variables = _variables(self._rules, self._env).items()
-        values = sorted(each for each in variables if each[0] not in _SET_BY_SHELLS)
+        values = sorted(each for each in variables if each[0] not in _INCIDENTAL)
         lines = self._rules.setup, self._rules.check
-        return sha256(os.fsencode(repr([parts, lines, values]))).hexdigest()
+        files = {path: os.lstat(Path(repo.root, path)) for path in furnishing.included(repo)}
+        copied = [(path, file.st_size, file.st_mtime_ns) for path, file in files.items()]
+        return sha256(os.fsencode(repr([parts, lines, values, copied]))).hexdigest()
 
 
 def run_line(
     line: str, folder: str, rules: Rules, env: Mapping[str, str], pulse: Pulse
 ) -> Failure | None:
     """Run the rules' `setup` or `check` in a folder."""
-    with Script(line, folder, _variables(rules, env), rules.check_timeout) as script:
+    mark = os.urandom(8).hex()
+    variables = _variables(rules, env) | {MARK: mark}
+    with ExitStack() as stack:
+        stack.callback(offspring.end, [mark])  # a server that stayed would answer the next check
+        script = stack.enter_context(Script(line, folder, variables, rules.check_timeout))
         script.wait(pulse)
         failure = script.failure()
         if not failure:

@@ -46,6 +46,12 @@ class Edits(NamedTuple):
         return Edits(self.checkout, changed | self.files, [*self.commits, *made])
 
 
+class Missing(NamedTuple):
+    name: str
+    files: list[str]
+    commits: list[str]
+
+
 def watch(db: Database, run_id: int, name: str, checkout: str) -> None:
     """Have a member's edits noted from now on."""
     if name not in run_table.edits(db, run_id):
@@ -71,23 +77,23 @@ def noting(db: Database, agent: Agent) -> Iterator[None]:
         run_table.set_edits(db, runs[-1].id, agent.name, json.dumps(edits.up_to(_snapshot(repo))))
 
 
-def missing_from(db: Database, run_id: int, repo: Repository, commit: str) -> dict[str, list[str]]:
-    """By each member's name, its changed files and its commits that a commit lacks."""
+def missing_from(db: Database, run_id: int, repo: Repository, commit: str) -> list[Missing]:
+    """For each member who has any, its changed files and its commits that a commit lacks."""
     stored = run_table.edits(db, run_id)
     if not stored:
-        return {}
+        return []
     now = _snapshot(repo)
-    found = {}
+    found = []
     for name, text in stored.items():
         edits = Edits(*json.loads(text)).up_to(now)
         files = [path for path, was in edits.files.items() if now.files.get(path, was) != was]
         commits = [
-            f"commit {each[:8]}"
+            each
             for each in edits.commits
             if not repo.contains(commit, each) and repo.is_on_a_ref(each)
         ]
         if files or commits:
-            found[name] = [*sorted(files), *commits]
+            found.append(Missing(name, sorted(files), commits))
     return found
 
 

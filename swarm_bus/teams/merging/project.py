@@ -1,6 +1,7 @@
 """The repository that a merge is about: whose work is in it, and what the team file says of it."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -22,6 +23,7 @@ from swarm_bus.teams.worktrees.own_work import OwnWork
 from swarm_bus.teams.worktrees.worktree import Worktree
 
 _PATIENCE = 24 * 3600  # the other command's checks have timeouts of their own
+_SWITCH = r"checkout: moving from (\S+) to (\S+)"
 MAKING = ("commit:", "commit (amend)", "commit (initial)", "cherry-pick", "revert", "am:")
 """How a reflog's entries begin for the commits that were made there."""
 
@@ -149,16 +151,20 @@ class Project:
         return bool(self.side_branches(member, merged))
 
     def side_branches(self, member: Worktree, merged: str) -> list[str]:
-        """The other branches on which it has committed what is neither its work nor merged."""
+        """The other branches on which it has committed what is neither its work nor merged.
+
+        What it has committed on no branch, and then left, is named by its last commit.
+        """
         if not member.is_whole:
             return []
         moves = head_moves(self.repo, member.folder)
         made = {commit for commit, how in moves if how.startswith(MAKING)}
-        visited = {how.rpartition(" ")[2] for _, how in moves if how.startswith("checkout: ")}
+        switches = (re.fullmatch(_SWITCH, how) for _, how in moves)
+        visited = {place for switch in switches if switch for place in switch.groups()}
         work = self.work_of(member).commit
         found = []
         for branch in sorted(visited - {member.branch}):
-            tip = self.repo.tip(branch)
+            tip = branch if branch in made else self.repo.tip(branch)
             beyond = self.repo.git("rev-list", tip, f"^{merged}", f"^{work}").split() if tip else []
             if made.intersection(beyond) and self._adds_to(work, tip):
                 found.append(branch)

@@ -35,7 +35,7 @@ def furnish(
     _clone_submodules(repo, repo.root, folder)
     wanted = [
         path
-        for path in _included(repo)
+        for path in included(repo)
         if not _is_diverted(folder, path)
         and (not os.path.lexists(os.path.join(folder, path)) or may_replace(path))
     ]
@@ -63,7 +63,7 @@ def submodule_commits(staged: str) -> dict[str, str]:
     return {path: about.split()[1] for about, _, path in (link.partition("\t") for link in links)}
 
 
-def _included(repo: Repository) -> list[str]:
+def included(repo: Repository) -> list[str]:
     """The user's files that are both named and ignored. A nested repository is no file."""
     patterns = os.path.join(repo.root, INCLUDE_FILE)
     if not os.path.isfile(patterns):
