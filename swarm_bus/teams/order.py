@@ -164,7 +164,9 @@ def check_words(order: Order) -> None:
     """Refuse a prompt or argument that cannot be passed to a program."""
     texts = [order.prompt or "", order.persona or ""]
     if len(os.fsencode("".join(texts))) > MAX_PROMPT_BYTES:
-        raise Invalid("The prompt is over 100 kB. Put it in a file, and have the agent read that.")
+        raise Invalid(
+            "The prompt is over 100 kB. Shorten it, and have it name a file with the rest."
+        )
     if "\0" in "".join(
         [*texts, order.model or "", *order.command, *order.args, *order.allowed_tools]
     ):
