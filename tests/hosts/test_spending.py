@@ -51,3 +51,23 @@ def keep_calling(model, command):
     """Each call differs from the last, or a host would take them for a loop."""
     calls = len(model.turns())
     return {"RUN": f"{command} --swarm{' ' * calls}t"} if calls < 20 else None
+
+
+def test_a_subagents_calls_are_stopped_too(world, hosts):
+    write_team(world, {"name": "Dev"}, max_tokens=LIMIT)
+    driver = hosts.drivers["claude"]
+    driver.model.react = lambda _: keep_calling(driver.model, "ls -d . #")
+    job = f"TOOL{{{{{driver.call_to_delegate('look around')} }}}}"
+    assert "max_tokens" in report(world, "--prompt", job, code=1)["error"]
+    assert len(driver.model.turns()) <= 2 * MOST_REPLIES  # it may work beside its parent
+
+
+@pytest.mark.thorough
+def test_a_turn_is_stopped_though_the_user_has_switched_hooks_off(world, hosts):
+    hosts.claude_settings({"disableAllHooks": True})
+    write_team(world, {"name": "Dev"}, max_tokens=LIMIT)
+    model = hosts.models["claude"]
+    model.delay = 1
+    model.react = lambda _: keep_calling(model, "swarm whoami")
+    assert "max_tokens" in report(world, "--prompt", "go", code=1)["error"]
+    assert len(model.turns()) < 15

@@ -12,6 +12,7 @@ from swarm_bus.system import offspring, processes
 from swarm_bus.system.programs import MARK
 from tests.support import macos, wait_for
 from tests.support.runs import finish, write_team
+from tests.support.terminals import TmuxServer
 
 # As a host's shell tool leaves it: in a session of its own, whose shell has ended.
 SERVE = "setsid sh -c '{} sleep 600 >/dev/null 2>&1 & echo $! >> ~/servers'"
@@ -92,3 +93,17 @@ def test_on_macos_a_process_that_withholds_its_variables_is_no_obstacle(world):
     assert member.wait(10) == -signal.SIGTERM
     assert not processes.look(server)
     assert processes.look(bystander)
+
+
+def test_a_server_from_claude_codes_shell_tool_ends_with_it(world, hosts):
+    world.swarm("install", "--host", "claude")
+    world.script("serve", "sleep 600 >/dev/null 2>&1 & echo $! >> ~/servers")
+    dev = {"name": "Dev", "prompt": "RUN{{serve}}", "allowed_tools": ["Bash(serve)"]}
+    write_team(world, dev)
+    tmux = TmuxServer(world)
+    tmux.open()
+    world.swarm("up", env=tmux.outside)
+    [server] = servers(world, 1)
+    assert processes.look(server)
+    world.swarm("down")
+    assert not processes.look(server)
