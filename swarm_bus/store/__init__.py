@@ -239,7 +239,7 @@ class Database:
             from swarm_bus.store.migrations import migrate
 
             try:
-                migrate(self.home, patience)
+                migrate(self._sql, self.home, patience)
             except (OSError, sqlite3.Error) as error:
                 raise self._explain(error) from error
         self.rows("PRAGMA foreign_keys = ON")

@@ -3,12 +3,12 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from hashlib import sha256
 
 from swarm_bus.errors import StorageError
-from swarm_bus.store import connect, tokens
+from swarm_bus.store import tokens
 from swarm_bus.system import locks, log
 from swarm_bus.system.paths import Home
 
@@ -39,12 +39,9 @@ _REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
 
 
-def migrate(home: Home, patience: float) -> None:
+def migrate(sql: sqlite3.Connection, home: Home, patience: float) -> None:
     """Bring the file up to date. Creation and the switch to WAL race, so both hold a lock."""
-    with (
-        _alone(home, patience),
-        closing(connect(home.database, patience)) as sql,
-    ):
+    with _alone(home, patience):
         version = sql.execute("PRAGMA user_version").fetchone()[0]
         if version >= len(STEPS):
             return
