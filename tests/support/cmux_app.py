@@ -106,6 +106,7 @@ class CmuxApp:
         """For a method, the failures that its next requests meet."""
         self.reported_ttys = {}
         """For a surface, what the tree shows in place of its true tty."""
+        self.automatic_title = lambda: "Terminal"
         self.input_state = lambda surface: "unknown"
         world.script("cmux", f'exec {sys.executable} -c {shlex.quote(COMMAND)} "$@"')
         app = self
@@ -132,7 +133,7 @@ class CmuxApp:
         enter = ["sh", "-c", 'cd "$0" && exec "$@"', cwd or self.world.project]
         hide = ["env", "-u", "TMUX", "-u", "TMUX_PANE", *(f"{k}={v}" for k, v in env.items())]
         pane = self.engine.open(*enter, *hide, *(argv or SHELL), size=size)
-        self.surfaces[surface] = {"pane": pane, "workspace": workspace, "title": "Terminal"}
+        self.surfaces[surface] = {"pane": pane, "workspace": workspace, "title": None}
         self.focus = surface if focus else self.focus
         return UserPane(self, surface)
 
@@ -143,7 +144,7 @@ class CmuxApp:
         return self.surfaces[surface]["pane"].screen()
 
     def title(self, surface):
-        return self.surfaces[surface]["title"]
+        return self.surfaces[surface]["title"] or self.automatic_title()
 
     def workspace_of(self, surface):
         return self.surfaces[surface]["workspace"]
@@ -253,8 +254,11 @@ class CmuxApp:
         living, windows = self._living(), {}
         for workspace, facts in list(self.workspaces.items()):
             surfaces = [
-                {"id": id, "title": tab["title"], "tty": self.reported_ttys.get(id, tab["tty"])}
-                | {"selected_in_pane": id == self.focus}
+                {"id": id, "title": tab["title"] or self.automatic_title()}
+                | {
+                    "tty": self.reported_ttys.get(id, tab["tty"]),
+                    "selected_in_pane": id == self.focus,
+                }
                 for id, tab in self._tabs_in(workspace, living).items()
             ]
             listed = {"id": workspace, **facts, "panes": [{"id": new_id(), "surfaces": surfaces}]}
@@ -307,7 +311,7 @@ class CmuxApp:
 
     def tab_action(self, surface_id, action, title=None):
         assert (action, bool(title)) in {("rename", True), ("clear_name", False)}
-        self.surfaces[surface_id]["title"] = title or "Terminal"
+        self.surfaces[surface_id]["title"] = title
 
     def surface_create(
         self, workspace_id, working_directory=None, initial_command=None, focus=True, type=""

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from itertools import cycle
 
 import pytest
 
@@ -52,6 +53,23 @@ def test_unstyled_text_is_a_draft_unless_the_app_knows_better(world, app, alice)
     assert alice.send("Bob", "hello").deliveries[0].reason == "draft in the input box"
     app.input_state = lambda _: "draft" if bob.keystrokes() and not bob.prompts() else "empty"
     bob.hears("hello")
+
+
+def test_a_title_that_the_user_gave_stays(world, app):
+    tab = app.open()
+    app.tab_action(tab.id, "rename", "mine")
+    bob = Puppet(world, tab).join("Bob")
+    assert tab.title() == "mine"
+    bob.run("swarm", "leave")
+    assert tab.title() == "mine"
+
+
+def test_a_spinner_does_not_pass_for_a_title_that_the_user_gave(world, app):
+    tab = app.open()
+    frames = cycle("⠋⠙⠹")
+    app.automatic_title = lambda: f"{next(frames)} project"
+    Puppet(world, tab).join("Bob")
+    assert tab.title() == "default/Bob"
 
 
 def test_members_lists_the_tabs_once(world, app, alice):

@@ -102,6 +102,18 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
     def rename(self, pane: Pane, title: str) -> None:
         self._on(pane, "tab.action", action="rename", title=title)
 
+    def label(self, pane: Pane, label: str, until_exit: bool) -> None:
+        """Leave the user's own title. The app does not mark it, but clearing changes no other."""
+        title = self._surface(pane).title
+        if title == label:
+            return
+        self._on(pane, "tab.action", action="clear_name")
+        try:
+            if _words(self._surface(pane).title) == _words(title):
+                title = label
+        finally:
+            self.rename(pane, title)
+
     def unlabel(self, pane: Pane, label: str) -> None:
         if self._surface(pane).title == label:
             self._on(pane, "tab.action", action="clear_name")
@@ -241,6 +253,11 @@ def _surfaces_in(workspace: dict[str, Any], is_alone: bool) -> dict[str, Surface
         for pane in workspace["panes"]
         for tab in pane["surfaces"]
     }
+
+
+def _words(title: str) -> list[str]:
+    """A title without any spinner."""
+    return re.findall(r"\w+", title)
 
 
 def _shown_in(window: dict[str, Any]) -> list[str]:
