@@ -103,6 +103,19 @@ def lineage(pid: int) -> Iterator[Process]:
         return
 
 
+def everyone() -> Iterator[Process]:
+    """Every process that can be seen."""
+    import psutil
+
+    for pid in psutil.pids():
+        try:
+            process = look(pid)
+        except OSError:
+            continue
+        if process:
+            yield process
+
+
 def foreground_group(pid: int) -> int:
     """The process group that receives what is typed on this process's terminal."""
     if sys.platform == "linux":

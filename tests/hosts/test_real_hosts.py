@@ -32,6 +32,18 @@ def test_two_codex_panes_under_one_daemon(hosts, tmux, alice):
         assert f'You are "{name}"' in str(turn.fresh)
 
 
+def test_no_turn_starts_in_the_daemon_once_codex_has_been_left(world, hosts, tmux, alice):
+    hosts.start("codex", tmux.open(), "--no-daemon")  # which is no window of the daemon's
+    bob = hosts.start("codex", tmux.open()).join("Bob")
+    bob.submit("/exit")
+    bob.until(lambda: tmux.show(bob.pane.id, "#{pane_current_command}") == "bash")
+    [delivery] = alice.send("Bob", "for the next Bob").deliveries
+    assert delivery[1:3] == ("queued", "no pane to type into: waits for its next turn")
+    assert "for the next Bob" not in bob.heard()
+    bob.pane.run("codex", "resume", "--last")
+    bob.hears("for the next Bob")
+
+
 def test_a_nested_claude_takes_neither_name_nor_mail(world, hosts, tmux, alice):
     world.script("nested", "swarm send --as Alice Bob mine; claude -p 'RUN{{swarm inbox}}'")
     parent = hosts.start("claude", tmux.open(), "--allowedTools", "Bash(nested)").join("Bob")

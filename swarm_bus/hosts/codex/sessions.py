@@ -20,7 +20,7 @@ from swarm_bus.hosts.base.sessions import (
 )
 from swarm_bus.hosts.codex import HOST, NO_CMUX_HOOKS, server
 from swarm_bus.model import State
-from swarm_bus.system import locks
+from swarm_bus.system import locks, processes
 from swarm_bus.system.processes import Process
 
 _LOCKS = "thread-writer-locks"
@@ -52,7 +52,8 @@ class Sessions(BaseSessions):
         queue = partial(_queue, binding)
         if binding.process:  # of its own, so the daemon does not know the thread
             return [queue]
-        return [partial(server.start_turn, binding.details["folder"], binding.session), queue]
+        start = partial(server.start_turn, binding.details["folder"], binding.session)
+        return [partial(_unless_left, binding, waker) for waker in (start, queue)]
 
     def report(self, binding: Binding) -> State | None:
         folder = binding.details["folder"]
@@ -191,6 +192,35 @@ def _is_reply(entry: dict[str, Any]) -> bool:
         case {"type": "response_item", "payload": {"type": str(kind)} as item}:
             return item.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
     return False
+
+
+def _unless_left(binding: Binding, waker: Waker, text: str) -> bool:
+    """The daemon keeps a thread for a minute after /exit, and would run a turn that nobody sees."""
+    return not (_began_in_a_terminal(binding) and _has_no_window(binding)) and waker(text)
+
+
+def _began_in_a_terminal(binding: Binding) -> bool:
+    try:
+        with open(binding.details.get("transcript", ""), "rb") as file:
+            return b'"originator":"codex-tui"' in file.readline()
+    except OSError:
+        return False
+
+
+def _has_no_window(binding: Binding) -> bool:
+    """Whether the daemon can be seen from here, and no Codex that might be connected to it."""
+    has_daemon = False
+    for process in processes.everyone():
+        if not HOST.runs_as(process.argv) or "--no-daemon" in process.argv:
+            continue
+        env = processes.environment(process.pid)
+        folder = env.get(HOST.folder_variable) or os.path.join(env.get("HOME", ""), ".codex")
+        if env and os.path.realpath(folder) != os.path.realpath(binding.details["folder"]):
+            continue
+        if not HOST.is_shared(process.argv) or "proxy" in process.argv:
+            return False
+        has_daemon = True
+    return has_daemon
 
 
 def _queue(binding: Binding, text: str) -> bool:
