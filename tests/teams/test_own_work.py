@@ -35,7 +35,8 @@ def test_what_the_user_amends_away_does_not_come_back(world, team, when):
     amend(world)
     assert team.buses["Lead"].diff("Ann").files == ("ann.txt",)
     assert team.buses["Lead"].diff("Ben").files == ()
-    [branch] = world.json("report")["branches"]
+    # These members joined in the user's checkout, so main may be listed as theirs too.
+    [branch] = [each for each in world.json("report")["branches"] if each["name"] != "main"]
     assert [each["subject"] for each in branch["commits"]] == ["change", "change"]
     merged = team.merge("Ben") if when == "after another's merge" else team.merge()
     assert (merged.merged, merged.failed, merged.astray) == (("Ann",), (), ())
