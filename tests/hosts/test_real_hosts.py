@@ -2,6 +2,7 @@
 
 import json
 import os
+import sqlite3
 
 import pytest
 
@@ -42,6 +43,20 @@ def test_no_turn_starts_in_the_daemon_once_codex_has_been_left(world, hosts, tmu
     assert "for the next Bob" not in bob.heard()
     bob.pane.run("codex", "resume", "--last")
     bob.hears("for the next Bob")
+
+
+@pytest.mark.thorough
+def test_nor_while_another_codex_stays_open(world, hosts, tmux, alice):
+    bob, carol = (hosts.start("codex", tmux.open()).join(name) for name in ("Bob", "Carol"))
+    log = sqlite3.connect(world.home / ".codex/logs_2.sqlite")
+    world.cleanup.callback(log.close)
+    leaving = "SELECT 1 FROM logs WHERE feedback_log_body LIKE '%request: thread/unsub%Integer%'"
+    bob.submit("/exit")
+    bob.until(lambda: log.execute(leaving).fetchall())
+    assert alice.send("Bob", "for the next Bob").deliveries[0].state == "queued"
+    alice.send("Carol", "still here")
+    carol.hears("still here")
+    assert "for the next Bob" not in bob.heard()
 
 
 def test_a_nested_claude_takes_neither_name_nor_mail(world, hosts, tmux, alice):

@@ -96,25 +96,42 @@ def window_of(folder: str, thread: str) -> str | None:
 
     Nothing official ties a thread to the one that /clear replaces it with. The daemon's log does.
     """
+    row = _last_logged(
+        folder,
+        """thread_id = ? AND (feedback_log_body LIKE '%method="thread/start"%'
+                              OR feedback_log_body LIKE '%method="thread/resume"%')""",
+        thread,
+    )
+    if not row:
+        return None
+    daemon, _, logged = row
+    connection = re.search(r"connection_id=(\d+)", logged)
+    return f"{daemon}/{connection[1]}" if connection else None
+
+
+def left_at(folder: str, window: str) -> float:
+    """When a window let go of a thread, if it has asked for nothing since. Otherwise 0."""
+    daemon, _, connection = window.rpartition("/")
+    request = f"app-server request: % connection_id=ConnectionId({connection}) %"
+    row = _last_logged(folder, "process_uuid = ? AND feedback_log_body LIKE ?", daemon, request)
+    if not row:
+        return 0
+    _, when, logged = row
+    return when if "thread/unsubscribe" in logged and "temporary" not in logged else 0
+
+
+def _last_logged(folder: str, condition: str, *values: str) -> tuple[str, float, str] | None:
+    """The writer, time and text of the newest such row in Codex's log."""
     path = os.path.join(folder, "logs_2.sqlite")
     if not os.path.exists(path):
         return None
+    query = f"SELECT process_uuid, ts, feedback_log_body FROM logs WHERE {condition}"
     try:
         with closing(sqlite3.connect(path, timeout=1)) as log:
-            row = log.execute(
-                """SELECT process_uuid, feedback_log_body FROM logs WHERE thread_id = ?
-                   AND (feedback_log_body LIKE '%method="thread/start"%'
-                        OR feedback_log_body LIKE '%method="thread/resume"%')
-                   ORDER BY id DESC LIMIT 1""",
-                (thread,),
-            ).fetchone()
+            row = log.execute(f"{query} ORDER BY id DESC LIMIT 1", values).fetchone()
     except sqlite3.Error:
         return None
-    if not row:
-        return None
-    daemon, logged = row
-    connection = re.search(r"connection_id=(\d+)", logged)
-    return f"{daemon}/{connection[1]}" if connection else None
+    return (row[0], row[1], row[2]) if row else None
 
 
 def _request(method: str, params: Mapping[str, object]) -> str:

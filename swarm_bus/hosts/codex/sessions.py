@@ -24,6 +24,7 @@ from swarm_bus.system import locks, processes
 from swarm_bus.system.processes import Process
 
 _LOCKS = "thread-writer-locks"
+_KEPT_FOR = 70.0  # a thread that the daemon still has after this long is in some window
 _TURN_MARKS = (
     b'"payload":{"type":"task_started"',
     b'"payload":{"type":"task_complete"',
@@ -196,7 +197,17 @@ def _is_reply(entry: dict[str, Any]) -> bool:
 
 def _unless_left(binding: Binding, waker: Waker, text: str) -> bool:
     """The daemon keeps a thread for a minute after /exit, and would run a turn that nobody sees."""
-    return not (_began_in_a_terminal(binding) and _has_no_window(binding)) and waker(text)
+    if _has_just_let_go(binding) or (_began_in_a_terminal(binding) and _has_no_window(binding)):
+        return False
+    return waker(text)
+
+
+def _has_just_let_go(binding: Binding) -> bool:
+    """Whether the log says so of its window. After /clear, that was about the thread before."""
+    folder, thread = binding.details["folder"], binding.session or ""
+    window = server.window_of(folder, thread)
+    left_at = server.left_at(folder, window) if window else 0
+    return left_at > max(time.time() - _KEPT_FOR, _opened_at(folder, thread) / 1e9 + 1)
 
 
 def _began_in_a_terminal(binding: Binding) -> bool:
