@@ -27,7 +27,7 @@ jobs:
       - name: Let Codex's sandbox create user namespaces
         if: runner.os == 'Linux'
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - name: Put Homebrew on the PATH, for Zellij
+      - name: Put Homebrew on the PATH, for Zellij and a current tmux
         if: runner.os == 'Linux'
         run: echo /home/linuxbrew/.linuxbrew/bin >> "$GITHUB_PATH"
       - run: bash .ci/run
