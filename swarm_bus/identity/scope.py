@@ -30,6 +30,7 @@ class Scope:
         """The person is Human even if they give no name."""
         self.unasked = unasked
         """Agents may make this call with no dialog, so they are kept to their own swarms."""
+        self._admitted_to: int | None = None
 
     def swarm_name(self, *, joining: bool = False) -> str:
         """The swarm that was stated, or else the caller's own, or else the current folder's."""
@@ -48,10 +49,11 @@ class Scope:
 
     def swarm(self) -> Swarm:
         swarm = swarm_table.get(self.db, self.swarm_name())
-        if self.unasked:
+        if self.unasked and swarm.id != self._admitted_to:
             is_in_it = any(each.swarm_id == swarm.id for each in self.caller.memberships(self.db))
             is_open = is_in_it or not self.stated_swarm()
             limits.require_own_swarm(self.db, self.caller, swarm, is_open=is_open)
+            self._admitted_to = swarm.id
         return swarm
 
     def member(self, name: str) -> Agent:
