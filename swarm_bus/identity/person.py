@@ -3,7 +3,7 @@
 from swarm_bus import hosts
 from swarm_bus.core.agent import Agent, Mode
 from swarm_bus.identity.caller import Caller
-from swarm_bus.store import Database, agent_table, launch_table
+from swarm_bus.store import Database, agent_table
 
 
 def sign_of_agent(db: Database, caller: Caller) -> str | None:
@@ -18,7 +18,7 @@ def members_around(db: Database, caller: Caller) -> dict[str, list[Agent]]:
     """
     present = agent_table.everyone(db)
     programs = [each for each in present if each.binding.mode in (Mode.AGENT, Mode.PUSH)]
-    started = launch_table.started(db)
+    started = agent_table.started(db)
     found = {}
     for key in (process.key for process in caller.lineage):
         members = [each for each in programs if each.binding.process == key]

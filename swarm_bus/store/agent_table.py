@@ -101,6 +101,11 @@ def past_and_present(db: Database, swarm_id: int) -> list[Agent]:
     return [_agent(row) for row in db.rows(f"{_SELECT} WHERE swarm_id = ? ORDER BY a.id", swarm_id)]
 
 
+def started(db: Database) -> dict[str, int]:
+    """The latest process that swarm started for each member, with the member's id."""
+    return dict(db.rows("SELECT process, agent_id FROM launches WHERE process IS NOT NULL"))
+
+
 def by_id(db: Database, agent_id: int) -> Agent | None:
     row = db.row(f"{_SELECT} WHERE a.id = ?", agent_id)
     return _agent(row) if row else None

@@ -135,11 +135,6 @@ def kept_by(db: Database, keeper: str) -> int | None:
     return agent_id
 
 
-def started(db: Database) -> dict[str, int]:
-    """The latest process that swarm started for each member, with the member's id."""
-    return dict(db.rows("SELECT process, agent_id FROM launches WHERE process IS NOT NULL"))
-
-
 def keeper_of(db: Database, process: str) -> str | None:
     """The keeper of the tab in which a member's latest program was started."""
     sql = "SELECT keeper FROM launches WHERE process = ? AND terminal != ''"
