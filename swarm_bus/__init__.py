@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from swarm_bus.bus import Bus
 
 __all__ = ["Bus"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> object:
