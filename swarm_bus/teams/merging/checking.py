@@ -22,6 +22,7 @@ from swarm_bus.teams.merging.project import Project
 from swarm_bus.teams.merging.scratch import Scratch
 from swarm_bus.teams.teamfile import Rules
 from swarm_bus.teams.worktrees import furnishing
+from swarm_bus.teams.worktrees.caches import Caches
 from swarm_bus.teams.worktrees.furnishing import CheckoutFailed
 from swarm_bus.teams.worktrees.preparing import without_secrets
 
@@ -110,10 +111,11 @@ class Checker:
         return failure or run(self._rules.check)
 
     def _changed(self, folder: str, commit: str) -> set[str]:
-        """The commit's files that are different in the folder."""
+        """The commit's files that are different in the folder, other than those of caches."""
         options = "--name-only", "-z", "--no-renames", "--ignore-submodules=untracked"
         listed = self._repo.git(*looking_into(folder), "diff", *options, commit, "--")
-        return set(listed.split("\0")[:-1])
+        caches = Caches(folder)
+        return {path for path in listed.split("\0")[:-1] if not caches.hold(path)}
 
     def _size_of(self, commit: str) -> int:
         sizes = self._repo.git("ls-tree", "-r", "--format=%(objectsize)", commit).split()
