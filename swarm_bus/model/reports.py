@@ -151,8 +151,8 @@ class LeftOut(NamedTuple):
 
     name: str
     reason: str
-    """One of `uncommitted`, `other_branch`, `no_worktree`, `other_repository`, `conflict` and
-    `check`."""
+    """One of `uncommitted`, `other_branch`, `no_worktree`, `outside_worktree`,
+    `other_repository`, `conflict` and `check`."""
 
 
 class Run(NamedTuple):

@@ -1,22 +1,27 @@
 """What follows once a team has nothing left to do: gathering its work, and checking it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from swarm_bus.core.text import excerpt
+from swarm_bus.errors import SwarmError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import LeftOut, Merged, RunState
+from swarm_bus.store import run_table
 from swarm_bus.store.run_table import Outcome, StoredRun
+from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
 from swarm_bus.teams import merging
 from swarm_bus.teams.merging import checking, edits
 from swarm_bus.teams.merging.project import Project
 from swarm_bus.teams.order import Order
 from swarm_bus.teams.teamfile import Team
-from swarm_bus.teams.worktrees import committing
+from swarm_bus.teams.worktrees import Worktrees, committing
 
 _LISTED = 300  # characters
+_NOT_YOURS = "The user may be working there too: never undo a change that you did not make."
 
 
 class Omission(NamedTuple):
@@ -79,17 +84,27 @@ class Finisher:
         self._pulse = pulse
         self._gathers = run.job.merge or bool(team.rules.check)
         self._folders = [order.cwd or team.folder for order in team.agents if order.worktree]
+        self._repo: Repository | None = None
+        with suppress(SwarmError):  # a team with no worktrees needs no repository
+            trees = Worktrees(next(iter(self._folders), team.folder), run.swarm)
+            self._repo = trees.repo
+            watched = run_table.edits(scope.db, run.id)
+            if not self._folders and any(tree.name in watched for tree in trees.every()):
+                self._folders.append(trees.repo.root)  # the team file may have changed since
 
     def watch_checkout(self) -> None:
-        """Before anyone starts: note what those with no worktree do in the user's checkout."""
-        if not (self._folders and self._gathers):
+        """Before anyone starts: note what members do outside their worktrees."""
+        if not (self._repo and self._gathers):
             return
-        checkout = self._projects()[0].repo.root
+        checkout = self._repo.root
         for order in self._team.agents:
             folder = order.cwd or self._team.folder
             is_there = is_within(folder, checkout) or is_within(checkout, folder)
-            if is_there and not (order.worktree or order.read_only):
-                edits.watch(self._scope.db, self._run.id, order.name or "", checkout)
+            if is_there and not order.read_only:
+                name = order.name or ""
+                edits.watch(
+                    self._scope.db, self._run.id, name, checkout, has_worktree=bool(order.worktree)
+                )
 
     def heads(self) -> list[str]:
         """The commit of each worktree."""
@@ -99,7 +114,8 @@ class Finisher:
         """Work in worktrees is checked by merging it. Otherwise it is in the team's own folder."""
         projects = self._projects()
         if not projects:
-            return self._check_folder()
+            aside = [*_set_aside(self._missing_from("HEAD"), in_folder=True)]
+            return Finish(omissions=aside) if aside else self._check_folder()
         if not self._gathers:
             return Finish(omissions=[*_uncommitted(projects, self._team)])
         project, *others = projects
@@ -107,7 +123,12 @@ class Finisher:
         omissions = [*_uncommitted(projects, self._team), *_astray(project, merged)]
         omissions += _elsewhere(others)
         repo = project.repo
-        in_checkout = edits.missing_from(self._scope.db, self._run.id, repo, merged.commit)
+        missing = self._missing_from(merged.commit)
+        known = {each.who for each in omissions}
+        omissions += (each for each in _set_aside(missing) if each.who not in known)
+        in_checkout = [each for each in missing if each.files or each.commits]
+        omissions += (_outside_worktree(each) for each in in_checkout if each.has_worktree)
+        in_checkout = [each for each in in_checkout if not each.has_worktree]
         is_in_folder = all(repo.contains("HEAD", id) for each in in_checkout for id in each.commits)
         problem = _problem_of(merged)
         if problem or omissions or _has_work(merged) or not is_in_folder:
@@ -115,6 +136,12 @@ class Finisher:
             output = merged.failed[0].output if merged.failed else ""
             return Finish(problem, output, merged.check, merged.commit, merged, omissions)
         return self._check_folder() if in_checkout else self._check_base(project)
+
+    def _missing_from(self, commit: str) -> list[edits.Missing]:
+        if not self._repo:
+            return []
+        heads = [head for head in self.heads() if self._repo.resolve(f"{head}^{{commit}}")]
+        return edits.missing_from(self._scope.db, self._run.id, self._repo, commit, heads)
 
     def _projects(self) -> list[Project]:
         """One for each repository that has worktrees. Only the first is merged."""
@@ -175,8 +202,9 @@ def _uncommitted(projects: Sequence[Project], team: Team) -> Iterator[Omission]:
                 LeftOut(member.name, "uncommitted"),
                 f"{problem} {cause}".rstrip(),
                 "You have uncommitted changes, in your worktree or in the stash, and only commits "
-                "are kept. Commit what belongs to the job, and remove the rest. If a hook refuses "
-                "the commit, mend what it reports. If you cannot commit, say why.",
+                "are kept. Commit what belongs to the job, and remove the rest, or list it in "
+                ".gitignore if a tool made it. If a hook refuses the commit, "
+                "mend what it reports. If you cannot commit, say why.",
             )
 
 
@@ -201,16 +229,50 @@ def _elsewhere(projects: Sequence[Project]) -> Iterator[Omission]:
                 )
 
 
+def _set_aside(missing: Sequence[edits.Missing], *, in_folder: bool = False) -> Iterator[Omission]:
+    """Where the team's folder is checked, a commit that was made there has to be checked out."""
+    for each in missing:
+        if each.has_stashed:
+            yield Omission(
+                LeftOut(each.name, "uncommitted"),
+                f"{each.name} has changes in the stash, which are left out.",
+                "What you have stashed is neither kept nor checked. Bring it back, or drop your "
+                "own entry if it is not part of the job.",
+            )
+        where = _listed(each.branches, each.commits if in_folder else [])
+        if where:
+            yield Omission(
+                LeftOut(each.name, "other_branch"),
+                f"{each.name} has work on another branch, which is left out: {where}.",
+                f"You have work on another branch, which is neither kept nor checked: {where}. "
+                "`git merge` it in the folder in which you began. Delete a branch of yours that "
+                "is not part of the job.",
+            )
+
+
+def _listed(names: Sequence[str], commits: Sequence[str]) -> str:
+    return excerpt(", ".join([*names, *(f"commit {id[:8]}" for id in commits)]), _LISTED)
+
+
+def _outside_worktree(missing: edits.Missing) -> Omission:
+    listed = _listed(missing.files, missing.commits)
+    return Omission(
+        LeftOut(missing.name, "outside_worktree"),
+        f"{missing.name} has worked in your checkout, and these changes are left out: {listed}.",
+        f"These changes are in the user's checkout and not in your worktree, so they are neither "
+        f"merged nor checked: {listed}. If you made them, make and commit them in your worktree, "
+        f"and undo them in the checkout. {_NOT_YOURS}",
+    )
+
+
 def _without_worktree(missing: edits.Missing) -> Omission:
     name = missing.name
-    changes = [*missing.files, *(f"commit {id[:8]}" for id in missing.commits)]
-    listed = excerpt(", ".join(changes), _LISTED)
+    listed = _listed(missing.files, missing.commits)
     return Omission(
         LeftOut(name, "no_worktree"),
         f"{name} has no worktree, so what changed in your checkout during its turns is left out: "
         f"{listed}.",
         f"You have no worktree, so these changes in the user's checkout are neither merged nor "
         f"checked: {listed}. If you made them, have a member with a worktree make and commit "
-        "them, and take back your own. The user may be working there too: never undo a change "
-        "that you did not make.",
+        f"them, and take back your own. {_NOT_YOURS}",
     )

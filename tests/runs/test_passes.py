@@ -4,6 +4,7 @@ import pytest
 
 from tests.runs.test_running import member, on
 from tests.support import wait_for
+from tests.support.players import Players
 from tests.support.runs import finish, report, write_team
 
 GO = "--prompt", "go"
@@ -152,11 +153,14 @@ def test_a_task_that_comes_during_the_check_is_done_and_checked(world, worktree)
 def test_a_run_keeps_the_check_that_it_began_with(world, replacement):
     file = world.project / "swarm.toml"
     weaken = f"cp ~/weaker {file}"
-    write_team(world, dev(f"{weaken}; echo bug > b.txt; {COMMIT}"), check=NO_BUGS)
+    work = on({UNFINISHED: "true", "go": f"{weaken}; echo bug > b.txt; {COMMIT}"})
+    write_team(world, dev(work), check=NO_BUGS)
     (world.home / "weaker").write_text(
         file.read_text().replace(f'check = "{NO_BUGS}"', replacement)
     )
-    assert_left_out(report(world, *GO, code=1), "Dev", "check")
+    found = report(world, *GO, code=1)
+    assert [each["reason"] for each in found["left_out"]] == ["outside_worktree", "check"]
+    assert (found["state"], found["checked"], found["check"]) == ("failed", False, None)
     assert "began with the check" in finish(world, "--resume", "1", code=1).stderr
 
 
@@ -175,3 +179,87 @@ def test_work_that_is_merged_with_no_check_is_called_unchecked(world):
         world.git("rev-parse", found["branch"])[:-1],
         False,
     )
+
+
+def test_bytecode_that_a_member_commits_does_not_fail_the_check(world):
+    test = "env -u PYTHONDONTWRITEBYTECODE python3 -c 'import calc'"
+    work = f"echo x=1 > calc.py; touch -t 200101010000 calc.py; {test}; {COMMIT}"
+    write_team(world, dev(work), check=test)
+    found = report(world, *GO)
+    assert_passed(world, found)
+    assert "__pycache__" in world.git("ls-tree", "--name-only", found["commit"])
+
+
+def test_a_folder_with_a_repository_of_its_own_is_not_merged_as_an_empty_one(world):
+    work = f"git init -q app; cd app; echo b > b.txt; {COMMIT}; cd ..; {COMMIT}"
+    mend = f"git rm -q --cached app; rm -rf app/.git; {COMMIT}"
+    write_team(world, dev(on({"git rm --cached": mend, "go": work})), check=NO_BUGS)
+    assert "none of the files in app" in report(world, *GO, code=1)["error"]
+    found = report(world, "--resume", "1")
+    assert world.git("show", f"{found['commit']}:app/b.txt") == "b\n"
+
+
+@pytest.mark.parametrize(
+    ("work", "worktree", "reason"),
+    [
+        (f"git worktree add -q ~/side; cd ~/side; echo b > b.txt; {COMMIT}", True, "other_branch"),
+        (f"echo b > b.txt; {COMMIT}; git branch x; git reset -q --hard @~", True, "other_branch"),
+        ("git switch -qc x; echo b > a.txt; git stash -q; git switch -q -", True, "uncommitted"),
+        (ASIDE.replace("-A", "b.txt"), False, "other_branch"),
+        ("echo b > a.txt; git stash -q", False, "uncommitted"),
+    ],
+    ids=["second worktree", "unvisited", "stashed aside", "folder, branch", "folder, stash"],
+)
+def test_work_that_is_set_aside_fails_the_run(world, work, worktree, reason):
+    script = on({UNFINISHED: "true", "go": work})
+    write_team(world, member("Dev", script, worktree=worktree), check=NO_BUGS)
+    assert_left_out(report(world, *GO, code=1), "Dev", reason)
+
+
+@pytest.mark.parametrize("file", ["draft.txt", "lib/l.txt"], ids=["untracked", "submodule"])
+def test_an_edit_with_no_worktree_counts_in_files_that_git_status_passes_over(world, file):
+    (lib := world.root / "lib").mkdir()
+    world.commit({"l.txt": "l"}, lib)
+    world.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(lib), "lib")
+    world.git("commit", "-qm", "Add lib")
+    (world.project / "draft.txt").write_text("the user's")
+    lead = member("Lead", on({UNFINISHED: "true", "go": f"echo bug > {file}"}))
+    write_team(world, lead, dev(f"echo c > c.txt; {COMMIT}", prompt="go"), check=NO_BUGS)
+    found = report(world, *GO, code=1)
+    assert_left_out(found, "Lead", "no_worktree")
+    assert file in found["error"]
+
+
+def test_what_the_user_does_during_a_turn_is_not_the_members(world):
+    (log := world.project / "run.log").touch()
+    wait = "touch ~/began; until [ -e ~/go-on ]; do sleep 0.05; done"
+    work = f"cat {world.project}/swarm.toml; {wait}; echo b > b.txt; {COMMIT}"
+    write_team(world, dev(work), check=NO_BUGS)
+    running = world.start("swarm", "run", *GO)
+    wait_for((world.home / "began").exists)
+    log.write_text("Dev: is working")
+    world.git("switch", "-qc", "mine")
+    for step in ("commit -qam mine", "stash -q"):
+        (world.project / "a.txt").write_text(step)
+        world.git(*step.split())
+    world.git("switch", "-q", "-")
+    (world.project / "a.txt").write_text("the user's bug")
+    (world.home / "go-on").touch()
+    assert running.wait() == 0
+
+
+def test_a_resume_keeps_the_branch_of_a_member_that_has_lost_its_worktree(world):
+    write_team(world, dev(f"echo bug > b.txt; {COMMIT}"), check=NO_BUGS)
+    finish(world, *GO, code=1)
+    write_team(world, member("Dev", "true"), check=NO_BUGS)
+    assert_left_out(report(world, "--resume", "1", code=1), "Dev", "check")
+
+
+@pytest.mark.parametrize("kind", ["claude", pytest.param("codex", marks=pytest.mark.thorough)])
+def test_a_real_member_that_writes_in_the_checkout_by_its_path_fails_the_run(world, hosts, kind):
+    keys = {"allowed_tools": ["Write"]} if kind == "claude" else {"autonomous": True}
+    write_team(world, {"name": "Dev", "agent": kind, "worktree": True, **keys}, check=NO_BUGS)
+    write = hosts.drivers[kind].call_to_write(str(world.project / "b.txt"))
+    players = Players(hosts, {"Dev": {"go": [{"TOOL": write}]}})
+    assert_left_out(report(world, *GO, code=1), "Dev", "outside_worktree")
+    assert "not in your worktree" in players.conversation("Dev")

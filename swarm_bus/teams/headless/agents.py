@@ -47,6 +47,8 @@ class Program(ABC):
         self._order = Order(**recipe.order, env=environments.load(db, recipe.env_file))
         _, self._program = program_for(self._order, recipe.variables)
         self._env = ticket.env | {"PATH": kit.on_path(ticket.env.get("PATH", os.defpath))}
+        self.deeds: list[str] = []
+        """What it is known to have run or called in this turn."""
 
     @abstractmethod
     def take_turn(self, agent: Agent, words: str | None) -> Result:
@@ -81,7 +83,9 @@ class Custom(Program):
             lines.append(line)
             notes.tell(notes.Note(line=line))
 
-        ended = turn.take([*self._program, *self._order.args], self._env, f"{prompt}\n", hear)
+        argv = [*self._program, *self._order.args]
+        self.deeds += argv
+        ended = turn.take(argv, self._env, f"{prompt}\n", hear)
         if ended.status:
             return Result(failure=self._crash(ended, is_final=True))
         mailbox.advance(self._db, agent, mail, Stage.READ)
@@ -176,6 +180,8 @@ class Hosted(Program):
         self._heard = self._heard._replace(**told)
         if heard.session:
             self._follow()
+        if heard.deed:
+            self.deeds.append(heard.deed)
         notes.tell(notes.Note(heard.deed, line))
 
     def _follow(self) -> None:

@@ -86,7 +86,7 @@ class Runner:
         agent_table.set_activity(self._db, agent, State.BUSY)
         notes.tell(notes.Note("is working"))
         try:
-            with edits.noting(self._db, agent):
+            with edits.noting(self._db, agent) as self._program.deeds:
                 result = self._program.take_turn(agent, words)
         except (SwarmError, OSError) as error:
             result = Result(failure=Failure(time.time(), str(error), is_final=True))

@@ -166,7 +166,7 @@ class Project:
         for branch in sorted(visited - {member.branch}):
             tip = branch if branch in made else self.repo.tip(branch)
             beyond = self.repo.git("rev-list", tip, f"^{merged}", f"^{work}").split() if tip else []
-            if made.intersection(beyond) and self._adds_to(work, tip):
+            if made.intersection(beyond) and adds_to(self.repo, work, tip):
                 found.append(branch)
         return found
 
@@ -177,11 +177,6 @@ class Project:
         stashed = self.repo.git("stash", "list", "--format=%gs").splitlines()
         own = f"WIP on {member.branch}: ", f"On {member.branch}: "
         return any(entry.startswith(own) for entry in stashed)
-
-    def _adds_to(self, commit: str, other: str) -> bool:
-        """It does not once its changes have been picked or squashed into the commit."""
-        tree = self.repo.attempt("merge-tree", "--write-tree", commit, other).stdout.strip()
-        return tree != self.repo.resolve(f"{commit}^{{tree}}")
 
     def _values(self, file: str | None) -> dict[str, str]:
         """What `--set` gave the rules. If a backup has lost it, they say what they lack."""
@@ -208,6 +203,12 @@ class Project:
         advice = f"Try {options}." if options else "Spawn one with --worktree."
         where = self.repo.root
         return NotFound(f'No member of swarm "{self.swarm.name}" has a branch in {where}. {advice}')
+
+
+def adds_to(repo: Repository, commit: str, other: str) -> bool:
+    """Whether `other` has changes that have not been merged, picked or squashed into a commit."""
+    tree = repo.attempt("merge-tree", "--write-tree", commit, other).stdout.strip()
+    return tree != repo.resolve(f"{commit}^{{tree}}")
 
 
 def head_moves(repo: Repository, folder: str) -> list[tuple[str, str]]:
