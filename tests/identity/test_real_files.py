@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from tests.identity.test_files import SECRET, against, assert_not_stored, write
+from tests.identity.test_files import SECRET, against, assert_not_stored, deny, write
 from tests.support import runs
+from tests.support.players import Players, run
 
 CODEX = """default_permissions = "mine"
 {}
@@ -94,9 +95,37 @@ def test_a_read_only_member_of_a_run(world, hosts, kind):
         lines.append(f"cd {world.home}; swarm note set e --file key")
     member = {"agent": kind, "read_only": True}
     runs.write_team(world, {"name": "Lead", **member}, {"name": "Other", **member})
-    run = runs.report(world, "--prompt", f"RUN{{{{{'; '.join(lines)}}}}}")
+    report = runs.report(world, "--prompt", f"RUN{{{{{'; '.join(lines)}}}}}")
     heard = json.dumps([turn.fresh for turn in hosts.models[kind].turns()])
     assert "has the rule" in heard
     assert "cannot act as" in heard
-    assert [note["key"] for note in world.json("note", "list", "-s", run["swarm"])] == ["c"]
+    assert [note["key"] for note in world.json("note", "list", "-s", report["swarm"])] == ["c"]
     assert_not_stored(world)
+
+
+@pytest.mark.parametrize("how", ["plain", "read-only", "untrusted"])
+def test_claude_codes_own_rules_hold_where_swarm_hands_them_over(world, hosts, how):
+    """In a plain run it loads the files itself, which shows what they mean."""
+    names = ["secrets/key.txt", "local.txt", "given/key.txt"]
+    world.commit({"open.txt": "for all to see"})
+    deny(world, "Read(/secrets/**)")
+    for name in names:
+        write(world.project / name)
+    world.git("add", "--all")
+    world.git("commit", "--message=More")
+    write(
+        world.project / ".claude/settings.local.json",
+        {"permissions": {"deny": ["Read(/local.txt)"]}},
+    )
+    given = write(world.project / "given/more.json", {"permissions": {"deny": ["Read(/key.txt)"]}})
+    if how == "untrusted":
+        write(world.home / ".claude/.claude.json", {"hasCompletedOnboarding": True})
+    paths = [*names[:2], given.parent / "key.txt", "open.txt"]
+    players = Players(hosts, {"A": {"go": run(*(f"cat {path}" for path in paths))}})
+    args = [f"--settings={given}", f"--add-dir={given.parent}"]
+    member = {"name": "A", "worktree": True, "read_only": how == "read-only", "args": args}
+    runs.write_team(world, member)
+    runs.finish(world, "--prompt", "go")
+    *refused, allowed = players.results("A")
+    assert ["denied" in each for each in refused] == [True] * 3, refused
+    assert allowed == "for all to see"

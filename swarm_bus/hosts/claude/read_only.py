@@ -9,7 +9,7 @@ from typing import Any
 from swarm_bus.hosts import assets
 from swarm_bus.hosts.base.commands import Options
 from swarm_bus.hosts.claude import settings
-from swarm_bus.hosts.claude.install import rules_allowing, settings_files
+from swarm_bus.hosts.claude.install import rules_allowing
 
 _EDIT_TOOLS = ("Edit", "Write", "NotebookEdit", "EnterWorktree", "Agent(isolation:worktree)")
 
@@ -20,7 +20,7 @@ def flags_for(options: Options) -> list[str]:
 
 def settings_for(options: Options) -> tuple[dict[str, Any], dict[str, str]]:
     """Its settings, and the variables that were among them: those may be secrets."""
-    own = settings.in_file(settings_files(options.env, [])[0])
+    own = settings.of_user(options)
     env = settings.take_variables(own)
     refused = settings.refusals(own, *settings.of_project(options), settings.in_arguments(options))
     own["permissions"] = {
