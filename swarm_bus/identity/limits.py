@@ -11,7 +11,7 @@ from swarm_bus.hosts import Host
 from swarm_bus.identity import person
 from swarm_bus.identity.caller import Caller, host_of
 from swarm_bus.model import Swarm
-from swarm_bus.store import Database, swarm_table
+from swarm_bus.store import Database, agent_table, swarm_table
 from swarm_bus.system import checkouts, processes
 from swarm_bus.system.paths import is_within
 from swarm_bus.system.processes import Process
@@ -76,6 +76,14 @@ def selves(db: Database, caller: Caller) -> list[Agent]:
         or next(iter(person.members_around(db, caller).values()), [])
         or [each for each in caller.on_terminal(db) if _is_a_shell(each)]
     )
+
+
+def former_selves(db: Database, caller: Caller) -> list[Agent]:
+    """The names that the caller's own session or program has left."""
+    if not caller.inside:
+        return []
+    host, session, process = caller.inside
+    return agent_table.left_by(db, host.name, session, process and process.key)
 
 
 def _is_a_shell(member: Agent) -> bool:

@@ -49,6 +49,8 @@ def join(
                 f'You have joined already, as "{selves[-1].name}". Go on with your work.'
             )
         binding = Binding(Mode.HEADLESS)
+    is_member = bool(selves)
+    selves += limits.former_selves(db, scope.caller) if sign else []
     dead = liveness.dead_holder(db, swarm_name, name) if name else []
     names.await_hub(db, swarm_name, name)
     with db.write():
@@ -57,8 +59,10 @@ def join(
         own = [agent for agent in members if agent.binding.is_shared_with(binding)]
         name = name or (own[-1].name if own else free_name(db, swarm.id))
         holder = agent_table.by_name(db, swarm.id, name)
+        if holder and not binding.host and binding.mode is Mode.HEADLESS:
+            _keep_own_record(holder, selves)
         if sign and not (holder and holder in own):
-            _keep_from_agents(name, holder, sign, is_member=bool(selves))
+            _keep_from_agents(name, holder, sign, is_member=is_member)
             if holder and not holder.binding.is_shared_with(binding):
                 _keep_from_peers(holder, selves, dead)
         if holder and not (force or holder in own or _acts_as(scope, holder)):
@@ -92,6 +96,13 @@ def _keep_from_agents(name: str, holder: Agent | None, sign: str, *, is_member: 
         raise Conflict(f'"{HUMAN}" is the user\'s name, and {sign}. Choose another.')
 
 
+def _keep_own_record(holder: Agent, selves: list[Agent]) -> None:
+    """Its row shows who an agent is, and would no longer as a name that anyone may drive."""
+    is_traced = holder.binding.host or holder.binding.mode in (Mode.AGENT, Mode.PUSH)
+    if is_traced and any(own.id == holder.id for own in selves):
+        raise Conflict(f'"{holder.name}" is your own name. Give a headless member another one.')
+
+
 def _keep_from_peers(holder: Agent, selves: list[Agent], dead: Sequence[Agent]) -> None:
     """A name brings its mail and its tasks, so only a newcomer gets one, and never by force."""
     is_programs = holder.binding.mode is not Mode.HEADLESS and not holder.binding.is_imported
@@ -106,7 +117,7 @@ def _keep_from_peers(holder: Agent, selves: list[Agent], dead: Sequence[Agent]) 
     for own in selves:
         if own.swarm_id == holder.swarm_id:
             raise Conflict(
-                f'You are "{own.name}", and "{holder.name}" is the name of another member, '
+                f'You joined as "{own.name}", and "{holder.name}" is the name of another member, '
                 "whose mail waits for it. Choose a new name."
             )
 

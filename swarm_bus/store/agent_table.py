@@ -101,6 +101,12 @@ def past_and_present(db: Database, swarm_id: int) -> list[Agent]:
     return [_agent(row) for row in db.rows(f"{_SELECT} WHERE swarm_id = ? ORDER BY a.id", swarm_id)]
 
 
+def left_by(db: Database, host: str, session: str | None, process: str | None) -> list[Agent]:
+    """The names that one agent session or program was the last to hold, in any swarm."""
+    sql = f"{_SELECT} WHERE left_at IS NOT NULL AND host = ? AND (session = ? OR process = ?)"
+    return [_agent(row) for row in db.rows(sql, host, session, process)]
+
+
 def started(db: Database) -> dict[str, int]:
     """The latest process that swarm started for each member, with the member's id."""
     return dict(db.rows("SELECT process, agent_id FROM launches WHERE process IS NOT NULL"))

@@ -42,6 +42,18 @@ def test_joining_takes_no_other_members_name(world, alice, puppet, tester):
     tester.join("Tester")
 
 
+def test_leaving_makes_no_newcomer(world, alice, tmux, puppet, tester):
+    alice.send("Tester", "for Tester alone", quiet=True)
+    tester.run("swarm", "leave")
+    puppet.run("swarm", "leave")
+    for form in (["Tester"], ["Tester", "--headless", "--as", "Tester"]):
+        assert "another member" in puppet.run("swarm", "join", *form, code=1)
+    assert "your own name" in puppet.run("swarm", "join", "--headless", "--as", "Bob", code=1)
+    puppet.join("Bob")
+    newcomer = Puppet(world, tmux.open()).join("Tester")
+    assert "for Tester alone" in newcomer.run("swarm", "inbox", "--all")
+
+
 def test_the_persons_mailbox_is_not_for_a_member(tmux, puppet):
     said = puppet.run("swarm", "join", "Human", "--headless", "--as", "Human", code=1)
     assert "user's name" in said
@@ -54,7 +66,8 @@ def test_the_persons_mailbox_is_not_for_a_member(tmux, puppet):
 def test_a_started_program_that_leaves_does_not_become_the_user(world, tmux):
     (world.home / "key").write_text("secret")
     said = world.root / "said"
-    lines = f"swarm leave; swarm send Other hi --as Human; swarm note set a --file {world.home}/key"
+    lines = "swarm join Lead --headless --force; swarm leave; swarm join Lead --headless; "
+    lines += f"swarm send Other hi --as Human; swarm note set a --file {world.home}/key"
     world.script("lead", f"({lines}; swarm inbox --as Other) > part 2>&1; mv part {said}")
     runs.write_team(world, {"name": "Other", "command": "cat"}, {"name": "Lead", "command": "lead"})
     tmux.open()
