@@ -1,21 +1,25 @@
 """Members' own variables, and teams' values. They may be secrets, and so live in private files.
 
 A file has a random name, which a row of `launches`, `team_settings` or `runs` records. It goes once
-no row does.
+no row does, but for the secrets that mail or tasks quote, which a report must still mask.
 """
 
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from swarm_bus.errors import NotFound
+from swarm_bus.core.secrets import Secret, in_variables, quoted_in
+from swarm_bus.errors import Invalid, NotFound
 from swarm_bus.store import Database, launch_table, run_table, team_table
 from swarm_bus.system.paths import Home
 
 _FOLDER = "environments"
 _NAME = r"swarm-env-[0-9a-f]{16}\.json"
+_QUOTING = """SELECT title FROM tasks WHERE instr(title, ?1)
+              UNION ALL SELECT note FROM task_steps WHERE instr(note, ?1)
+              UNION ALL SELECT body FROM messages WHERE instr(body, ?1) LIMIT 1"""
 
 
 def keep(db: Database, env: Mapping[str, str]) -> str | None:
@@ -43,12 +47,11 @@ def load(db: Database, name: str | None) -> dict[str, str]:
 
 
 def every(home: Home) -> Iterator[dict[str, str]]:
-    """All that are kept, but for a file that is just being written or deleted."""
+    """All that are kept."""
     folder = home.file(_FOLDER)
     for name in os.listdir(folder) if os.path.isdir(folder) else ():
         if re.fullmatch(_NAME, name):
-            with suppress(FileNotFoundError, ValueError), open(home.file(_FOLDER, name)) as file:
-                yield json.load(file)
+            yield _read(home, name)
 
 
 def forget_unused(db: Database) -> None:
@@ -59,6 +62,27 @@ def forget_unused(db: Database) -> None:
     with db.write():
         used = launch_table.env_files(db) | team_table.values_files(db)
         used |= run_table.values_files(db)
-        for name in set(os.listdir(folder)) - used:
-            if re.fullmatch(_NAME, name):
+        names = {name for name in os.listdir(folder) if re.fullmatch(_NAME, name)}
+        kept = {value for name in names & used for _, value in in_variables(_read(db.home, name))}
+        for name in names - used:
+            env = _read(db.home, name)
+            quoted = _quoted(db, [each for each in in_variables(env) if each[1] not in kept])
+            kept.update(quoted.values())
+            if not quoted or quoted != env:
+                keep(db, quoted)
                 os.unlink(os.path.join(folder, name))
+
+
+def _quoted(db: Database, secrets: Iterable[Secret]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name, value in secrets:
+        with suppress(Invalid):  # it is not UTF-8, so no stored text holds it
+            found |= quoted_in(db.value(_QUOTING, value) or "", [(name, value)])
+    return found
+
+
+def _read(home: Home, name: str) -> dict[str, str]:
+    """Nothing, for a file that is just being written or deleted."""
+    with suppress(FileNotFoundError, ValueError), open(home.file(_FOLDER, name)) as file:
+        return dict(json.load(file))
+    return {}

@@ -117,6 +117,26 @@ def test_a_run_is_masked_even_for_a_later_command_that_lacks_the_key(world, outp
     assert KEY in world.swarm("task", "show", "1")
 
 
+def test_a_quoted_key_is_still_masked_once_its_members_name_has_passed_on(world, tmux):
+    github = GitHub(world)
+    script = 'swarm task add "Try $API_KEY"; swarm leave; touch ~/left'
+    write_team(world, {"name": "Dev", "command": ["sh", "-c", script], "restart": False})
+    with (world.project / "swarm.toml").open("a") as file:
+        file.write(f'env = {{ API_KEY = "{KEY}", OTHER_KEY = "never-quoted" }}\n')
+    tmux.open()
+    world.run("swarm", "up", env=tmux.outside)
+    wait_for((world.home / "left").exists)
+    world.member("Dev", "t")
+    world.swarm("report", "--pr", "7")
+    [body] = github.bodies()
+    assert "Try" in body
+    assert KEY not in body
+    [kept] = world.state.glob("environments/*")
+    assert json.loads(kept.read_text()) == {"API_KEY": KEY}
+    world.bus(swarm="t").cleanup.reset()
+    assert not kept.exists()
+
+
 def test_a_key_that_no_task_holds_is_stored_nowhere(world):
     write_team(world, {"name": "A", "command": ["sh", "-c", 'echo "bad $API_KEY" >&2; exit 1']})
     done = finish(world, "--prompt", "go", code=1, env={"API_KEY": KEY})
