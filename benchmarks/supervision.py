@@ -24,7 +24,7 @@ def idle_supervisor(new_world):
     for number, puppet in enumerate(twenty_panes(world)):
         alice.tasks.add("work", to=f"A{number}")
         fire(puppet, "stop")
-    [supervisor] = world.processes("teams.supervisor")
+    [supervisor] = world.processes("swarm_bus.supervisor")
     time.sleep(5)  # it looks more often just after a member has stirred
     share = idle_share(supervisor, 60)
     row("The supervisor idles, with 20 members", share, target=0.5, unit="%")

@@ -8,24 +8,24 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, BinaryIO, Self
 
 from swarm_bus import model
-from swarm_bus.core.limits import require_name, valid_label
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict
 from swarm_bus.hosts import DEFAULT_HOST
 from swarm_bus.identity.caller import Caller
 from swarm_bus.identity.scope import Scope
-from swarm_bus.messaging import sending
+from swarm_bus.mail import messages
 from swarm_bus.store import Database, agent_table, swarm_table, tokens
 from swarm_bus.system.paths import Home
 from swarm_bus.terminals import labels
+from swarm_bus.util.limits import require_name, valid_label
 
 if TYPE_CHECKING:
-    from swarm_bus.machines.api import Links
+    from swarm_bus.backup.cleanup import Cleanup
+    from swarm_bus.cluster.api import Links
+    from swarm_bus.launch.control import Control
+    from swarm_bus.mail.channels import Channels
     from swarm_bus.members.alerts import Alerts
-    from swarm_bus.messaging.channels import Channels
     from swarm_bus.runs.api import Runs
-    from swarm_bus.teams.control import Control
-    from swarm_bus.upkeep.cleanup import Cleanup
     from swarm_bus.work.notes import Notes
     from swarm_bus.work.tasks import Tasks
     from swarm_bus.work.votes import Votes
@@ -107,16 +107,16 @@ class Bus:
     @property
     def cleanup(self) -> Cleanup:
         """Deleting with a preview and a full account, and undoing it."""
-        from swarm_bus.upkeep.cleanup import Cleanup
+        from swarm_bus.backup.cleanup import Cleanup
 
         self._refuse_empty_names()
         return Cleanup(self._scope)
 
     def import_from(self, path: str | None = None) -> model.Imported:
         """Bring over the Node tool's database, by default ~/.swarm/swarm.db."""
-        from swarm_bus.upkeep import importing
+        from swarm_bus.importers import node_import
 
-        return importing.run(self._db, path)
+        return node_import.run(self._db, path)
 
     # Members
 
@@ -131,15 +131,13 @@ class Bus:
         force: bool = False,
     ) -> model.Member:
         """Join, creating the swarm if need be. From then on this connection is that member."""
-        from swarm_bus.members import joining
+        from swarm_bus.members import life
 
         if headless and push:
             raise Conflict("A headless member cannot be typed to. Choose --headless or --push.")
         caller = self._scope.caller
         binding = caller.binding(headless=headless, push=push)
-        me = joining.join(
-            self._scope, name, binding, description=description, root=root, force=force
-        )
+        me = life.join(self._scope, name, binding, description=description, root=root, force=force)
         self._scope = Scope(self._db, Caller(caller.env, caller.pid, me.name), me.swarm)
         return self.whoami()
 
@@ -165,12 +163,12 @@ class Bus:
 
     def members(self, *, skill: str | None = None) -> list[model.Member]:
         """Who is there. Members that are dead and have been silent for 30 minutes are removed."""
-        from swarm_bus.core.profile import valid_skill
-        from swarm_bus.members import reaping
+        from swarm_bus.members import roster
+        from swarm_bus.model.agent import valid_skill
 
         wanted = None if skill is None else valid_skill(skill)
         agents = agent_table.members(self._db, self.swarm().id)
-        found = reaping.survivors(self._db, agents, self._scope.me_if_joined())
+        found = roster.survivors(self._db, agents, self._scope.me_if_joined())
         return [member for member in found if not wanted or wanted in member.skills]
 
     def member_names(self) -> list[str]:
@@ -201,12 +199,12 @@ class Bus:
         self, name: str | None = None, *, force: bool = False, every_swarm: bool = False
     ) -> list[model.Member]:
         """Remove and return the members that a probe shows dead or, by force, a named one."""
-        from swarm_bus.members import reaping
+        from swarm_bus.members import roster
 
         self._refuse_empty_names()
         if name is not None:
             require_name(name, "The member's name")
-        return reaping.reap(self._scope, name, force=force, every_swarm=every_swarm)
+        return roster.reap(self._scope, name, force=force, every_swarm=every_swarm)
 
     @property
     def alerts(self) -> Alerts:
@@ -234,17 +232,17 @@ class Bus:
         read_only: bool = False,
     ) -> model.Spawned:
         """Start an agent in a new tab, and wait until it has joined or shows a dialog."""
-        from swarm_bus.teams import spawning
-        from swarm_bus.teams.order import Order
+        from swarm_bus.launch import spawn
+        from swarm_bus.launch.spec import MemberSpec
 
-        order = Order(name, agent, cwd, prompt, autonomous, args, worktree, restart=restart)
+        order = MemberSpec(name, agent, cwd, prompt, autonomous, args, worktree, restart=restart)
         order = order._replace(persona=persona, model=model, read_only=read_only)
-        return spawning.settle(self._db, spawning.start(self._scope, order, terminal))
+        return spawn.settle(self._db, spawn.start(self._scope, order, terminal))
 
     @property
     def control(self) -> Control:
         """Stopping, restarting, interrupting and showing one member's program."""
-        from swarm_bus.teams.control import Control
+        from swarm_bus.launch.control import Control
 
         return Control(self._scope)
 
@@ -298,12 +296,10 @@ class Bus:
         `news` gets a line now and then while worktrees are being set up. `values` fill the
         `${NAME}`s of the file or the `template`, and `note` hears what in it has no effect.
         """
-        from swarm_bus.teams import starting, teamfile
+        from swarm_bus.teams import team_file, up
 
-        source = teamfile.Source(path, template, values or {})
-        return starting.up(
-            self._scope, source, terminal, progress, fresh=fresh, news=news, note=note
-        )
+        source = team_file.Source(path, template, values or {})
+        return up.up(self._scope, source, terminal, progress, fresh=fresh, news=news, note=note)
 
     def plan(
         self,
@@ -313,22 +309,22 @@ class Bus:
         values: Mapping[str, str] | None = None,
     ) -> model.Plan:
         """Check a team as `up` does, and say whom it has. Nothing is started or stored."""
-        from swarm_bus.teams import planning, teamfile
+        from swarm_bus.teams import team_file, up
 
-        return planning.plan(self._scope, teamfile.Source(path, template, values or {}))
+        return up.plan(self._scope, team_file.Source(path, template, values or {}))
 
     def init(self, origin: str = "dev") -> model.Written:
         """Write a new swarm.toml in the current folder, from a template or a JSON team file."""
-        from swarm_bus.teams.teamfile import writing
+        from swarm_bus.teams import document
 
-        return writing.write(origin)
+        return document.write_new(origin)
 
     def down(self, *, clean: bool = False) -> model.Closed:
         """Close the tabs that swarm opened. `clean` also removes fully merged worktrees."""
-        from swarm_bus.teams import closing
+        from swarm_bus.launch import stop
 
         self._refuse_empty_names()
-        return closing.down(self._scope, clean=clean)
+        return stop.down(self._scope, clean=clean)
 
     @property
     def runs(self) -> Runs:
@@ -339,9 +335,9 @@ class Bus:
 
     def diff(self, name: str, *, stat: bool = False) -> model.Diff:
         """What a member has changed in its worktree. With `stat`, the patches are only counts."""
-        from swarm_bus.teams.merging import diffing
+        from swarm_bus.teams import project
 
-        return diffing.diff(self._scope, name, stat=stat)
+        return project.diff(self._scope, name, stat=stat)
 
     def merge(
         self,
@@ -355,9 +351,9 @@ class Bus:
         Whoever is in conflict or fails the team's check is left out, listed and told. `confirm`
         is shown a `setup` or `check` that the team was not started with, and may raise to refuse.
         """
-        from swarm_bus.teams import merging
+        from swarm_bus.teams import merge
 
-        return merging.merge(self._scope, _several(names), progress, confirm)
+        return merge.merge(self._scope, _several(names), progress, confirm)
 
     def report(self, *, since: float | None = None) -> model.Report:
         """What needs the person, what is stuck and what was done. `since` is in seconds ago."""
@@ -369,25 +365,26 @@ class Bus:
 
     def post_report(self, pr: int, *, since: float | None = None) -> model.Posted:
         """Put the report on a GitHub pull request, in place of this swarm's earlier one there."""
-        from swarm_bus.runs import posting, wording
+        from swarm_bus import forge
+        from swarm_bus.runs import wording
 
         found = wording.for_others(self.report(since=since))
-        return posting.post(wording.page_of(found), pr, found.swarm, self._scope.caller.env)
+        return forge.post(wording.page_of(found), pr, found.swarm, self._scope.caller.env)
 
     def events(
         self, after: int | None = None, *, timeout: float | None = None
     ) -> Iterator[model.Event]:
         """The swarm's events after an id, by default from now, as they happen."""
-        from swarm_bus.messaging import feed
+        from swarm_bus.mail import history
 
         start = self.latest_event() if after is None else after
-        return feed.follow(self._db, self.swarm().id, start, timeout)
+        return history.follow_events(self._db, self.swarm().id, start, timeout)
 
     def latest_event(self) -> int:
         """The id of the newest event in any swarm."""
-        from swarm_bus.messaging import feed
+        from swarm_bus.mail import history
 
-        return feed.latest(self._db)
+        return history.latest_event(self._db)
 
     # Messages
 
@@ -398,20 +395,20 @@ class Bus:
         *,
         quiet: bool = False,
         key: str | None = None,
-        attach: sending.Paths = (),
+        attach: messages.Paths = (),
     ) -> model.Receipt:
         """Store a message, and deliver it to whoever can take it now.
 
         `quiet` wakes nobody. Sending again with the same `key` stores nothing more. The files
         in `attach` are copied now.
         """
-        return sending.send(self._scope, to, body, quiet=quiet, key=key, attach=attach)
+        return messages.send(self._scope, to, body, quiet=quiet, key=key, attach=attach)
 
     def reply(
-        self, message_id: int, body: str, *, quiet: bool = False, attach: sending.Paths = ()
+        self, message_id: int, body: str, *, quiet: bool = False, attach: messages.Paths = ()
     ) -> model.Receipt:
         """Answer a message's sender. That ends their `ask`, or completes an A2A caller's task."""
-        return sending.reply(self._scope, message_id, body, quiet=quiet, attach=attach)
+        return messages.reply(self._scope, message_id, body, quiet=quiet, attach=attach)
 
     def ask(self, to: str, body: str, *, timeout: float = ASK_TIMEOUT) -> model.Message:
         """Send, and return the reply. After `WaitTimeout`, a late reply comes as ordinary mail."""
@@ -422,18 +419,18 @@ class Bus:
         self, to: str, body: str, *, timeout: float = ASK_TIMEOUT
     ) -> AbstractContextManager[model.Message]:
         """Like `ask`, but the reply stays unread if the `with` block raises."""
-        from swarm_bus.messaging import asking
+        from swarm_bus.mail import inbox
 
-        return asking.asking(self._scope, to, body, timeout)
+        return inbox.asking(self._scope, to, body, timeout)
 
     def broadcast(self, body: str, *, quiet: bool = False) -> model.Receipt:
         """Send to everyone else who is a member now, as far as the team's topology allows."""
-        return sending.broadcast(self._scope, body, quiet=quiet)
+        return messages.broadcast(self._scope, body, quiet=quiet)
 
     @property
     def channels(self) -> Channels:
         """Posting and subscribing. `log` reads a channel's history."""
-        from swarm_bus.messaging.channels import Channels
+        from swarm_bus.mail.channels import Channels
 
         return Channels(self._scope)
 
@@ -451,9 +448,9 @@ class Bus:
         self, *, peek: bool = False, wait: float | None = None, max_bytes: int | None = None
     ) -> AbstractContextManager[list[model.Message]]:
         """Like `inbox`, but the mail stays unread if the `with` block raises."""
-        from swarm_bus.messaging import receiving
+        from swarm_bus.mail import inbox
 
-        return receiving.reading(self._scope, peek=peek, wait=wait, max_bytes=max_bytes)
+        return inbox.reading(self._scope, peek=peek, wait=wait, max_bytes=max_bytes)
 
     def unread(self) -> int:
         """How many of your messages are unread."""
@@ -466,9 +463,9 @@ class Bus:
 
     def showing(self, message_id: int) -> AbstractContextManager[model.Message]:
         """Like `show`, but the message stays unread if the `with` block raises."""
-        from swarm_bus.messaging import receiving
+        from swarm_bus.mail import inbox
 
-        return receiving.showing(self._scope, message_id)
+        return inbox.showing(self._scope, message_id)
 
     def open_file(self, path: str) -> BinaryIO:
         """Open a file that the caller names. An agent gets only one that its host lets it read."""
@@ -478,7 +475,7 @@ class Bus:
 
     def attachment(self, message_id: int, which: str | int | None = None) -> bytes:
         """The bytes of a message's only attachment, or of the one with this name or number."""
-        from swarm_bus.messaging import attachments
+        from swarm_bus.mail import attachments
 
         return attachments.content(self._scope, message_id, which)
 
@@ -493,7 +490,7 @@ class Bus:
         limit: int = 50,
     ) -> list[model.Message]:
         """The newest messages that match, oldest first. `since` is in seconds before now."""
-        from swarm_bus.messaging import history
+        from swarm_bus.mail import history
 
         return history.log(
             self._scope,
@@ -566,7 +563,7 @@ class Bus:
 
         A token goes to another machine over plain HTTP only with `insecure`.
         """
-        from swarm_bus.members import endpoints
+        from swarm_bus.a2a import endpoints
 
         return endpoints.discover(url, self._token(token_env), insecure=insecure)
 
@@ -583,7 +580,8 @@ class Bus:
 
         A token goes to another machine over plain HTTP only with `insecure`.
         """
-        from swarm_bus.members import endpoints, roster
+        from swarm_bus.a2a import endpoints
+        from swarm_bus.members import roster
 
         token = self._token(token_env)
         agent = endpoints.register(self._scope, name, url, description, token, insecure=insecure)
@@ -592,7 +590,7 @@ class Bus:
 
     def unregister_a2a(self, name: str) -> bool:
         """Remove an A2A member, and return whether a token was deleted with it."""
-        from swarm_bus.members import endpoints
+        from swarm_bus.a2a import endpoints
 
         self._refuse_empty_names()
         return endpoints.unregister(self._scope, name)
@@ -602,7 +600,7 @@ class Bus:
     @property
     def links(self) -> Links:
         """Making this swarm one with those of other machines."""
-        from swarm_bus.machines.api import Links
+        from swarm_bus.cluster.api import Links
 
         return Links(self._scope)
 
@@ -625,20 +623,20 @@ def _several(paths: str | Sequence[str]) -> Sequence[str]:
 
 def install(*, host: str | None = None, dry_run: bool = False) -> list[model.SetUp]:
     """Set up skills, hooks and allow rules for one agent host, or for all that are present."""
-    from swarm_bus.setup import installer
+    from swarm_bus.install import installer
 
     return installer.install(Home.find(os.environ), os.environ, host, dry_run)
 
 
 def uninstall(*, dry_run: bool = False) -> list[model.SetUp]:
     """Take back what `install` did."""
-    from swarm_bus.setup import installer
+    from swarm_bus.install import installer
 
     return installer.uninstall(Home.find(os.environ), os.environ, dry_run)
 
 
 def doctor(*, swarm: str | None = None, name: str | None = None) -> list[model.Check]:
     """Check the set-up, and say how to mend what is wrong."""
-    from swarm_bus.setup import checks
+    from swarm_bus.install import checks
 
     return checks.run(Home.find(os.environ), Caller(os.environ, os.getpid(), name), swarm)

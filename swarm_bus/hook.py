@@ -11,17 +11,18 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, cast
 
-from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import briefing, budget, dispatch, handover, mailbox, outage
-from swarm_bus.hosts import HOSTS, Host
+from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.events import RUNNERS_HOOK, HookEvent, Kind
 from swarm_bus.model import State
+from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, markers
 from swarm_bus.system import log
 from swarm_bus.system.paths import Home
 
 if TYPE_CHECKING:
-    from swarm_bus.store.approval_table import Verdict
+    from swarm_bus.store.alert_table import Verdict
 
 PATIENCE = 3.0
 _MAX_ERROR = 1000
@@ -136,14 +137,14 @@ class Hook:
         agent = next((agent for agent in self.members if agent not in funded), None)
         if not agent:
             return False
-        from swarm_bus.teams import control, spending
+        from swarm_bus.launch import control, token_limit
 
         reply = self.host.events.end_turn(self.event, "The team has used its max_tokens.")
         if agent.binding.has_runner:
             control.stop_at_limit(self.db, agent)
             time.sleep(_RUNNER_WAIT)
         elif reply:
-            spending.note_stop(self.db, agent)
+            token_limit.note_stop(self.db, agent)
             if not self.event.from_subagent:
                 self._note(State.IDLE)
             _print(reply)
@@ -164,7 +165,7 @@ class Hook:
         self._note(State.BUSY if continues else State.IDLE)
 
     def _fail(self) -> None:
-        from swarm_bus.core.failure import Failure
+        from swarm_bus.model.agent import Failure
         from swarm_bus.store import secrets
 
         error = secrets.mask(self.db.home)(self.event.error)

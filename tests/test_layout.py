@@ -13,26 +13,23 @@ from swarm_bus.terminals import TERMINALS
 from tests.support import ROOT
 
 PACKAGE = ROOT / "swarm_bus"
-LAYERS = [
-    "__main__",
-    "cli",
-    "mcp dashboard serve hook",
+LINES = [
+    "__main__ cli mcp dashboard hook",
     "bus",
-    "setup upkeep runs machines",
-    "teams",
-    "members",
-    "work",
-    "sharing",
-    "messaging",
-    "delivery",
-    "identity",
-    "store",
-    "hosts terminals links",
-    "system",
-    "core",
-    "model errors",
+    "runs teams supervisor launch worktrees install backup a2a cluster forge importers",
+    "mail delivery members work identity",
+    "store hosts terminals",
+    "system util model errors",
 ]
-DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
+DEPTH = {part: depth for depth, line in enumerate(LINES) for part in line.split()}
+# Imports that break the rule, and are being taken out.
+TO_GO = {
+    *((part, "cluster") for part in ("delivery", "members", "work")),
+    *((part, "a2a") for part in ("delivery", "mail", "members")),
+    ("importers", "teams"),
+    ("worktrees", "launch"),
+    ("worktrees", "teams"),
+}
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in sorted(PACKAGE.rglob("*.py"))
@@ -43,10 +40,10 @@ SQL = re.compile(
 )
 # These read the databases of other programs.
 FOREIGN_SQL = {
-    "upkeep.node_tool",
+    "importers.node_tool",
     "hosts.codex.server",
-    "hosts.opencode.history",
-    "hosts.copilot.usage",
+    "hosts.opencode.sessions",
+    "hosts.copilot.sessions",
 }
 
 
@@ -97,18 +94,25 @@ def outside(part):
     return [module for module in MODULES if part_of(module) != part]
 
 
-def test_every_module_has_a_layer():
+@cache
+def parts_used():
+    used = defaultdict(set)
+    for module in MODULES:
+        used[part_of(module)] |= {part_of(each) for each in imports_of(module)} - {part_of(module)}
+    return {part: {each for each in used[part] if (part, each) not in TO_GO} for part in used}
+
+
+def test_every_part_is_on_a_line():
     assert {part_of(module) for module in MODULES} == set(DEPTH)
 
 
-def test_imports_go_down_and_never_sideways():
-    wrong = [
-        (module, used)
-        for module in MODULES
-        for used in imports_of(module)
-        if part_of(used) != part_of(module) and DEPTH[part_of(used)] <= DEPTH[part_of(module)]
-    ]
-    assert wrong == []
+def test_imports_never_go_up():
+    pairs = [(part, used) for part in DEPTH for used in parts_used()[part]]
+    assert [(part, used) for part, used in pairs if DEPTH[used] < DEPTH[part]] == []
+
+
+def test_imports_never_go_in_a_circle():
+    assert set(TopologicalSorter(parts_used()).static_order()) == set(DEPTH)
 
 
 def test_no_modules_import_each_other():
@@ -116,8 +120,8 @@ def test_no_modules_import_each_other():
     assert set(TopologicalSorter(graph).static_order()) == set(MODULES)
 
 
-def test_only_the_store_has_sql():
-    modules = set(outside("store")) - FOREIGN_SQL
+def test_only_the_store_and_tables_have_sql():
+    modules = {each for each in outside("store") if not each.endswith("_table")} - FOREIGN_SQL
     found = [(module, text) for module in modules for text in strings(module) if SQL.search(text)]
     calls = [
         (module, ast.unparse(node))

@@ -11,10 +11,10 @@ from swarm_bus.errors import SwarmError
 
 def main() -> None:
     gc.set_threshold(100_000)  # starting up makes many objects, and no garbage
-    from swarm_bus.cli import express
+    from swarm_bus.cli import quick_send
 
     try:
-        if not express.run(sys.argv[1:]):
+        if not quick_send.run(sys.argv[1:]):
             _run_with_click()
     except SwarmError as error:
         sys.exit(_complain(str(error), type(error).__name__, error.exit_code))
@@ -43,7 +43,7 @@ def _run_with_click() -> None:
 
 def _complain(message: str, kind: str, exit_code: int = 1) -> int:
     """Print why the command failed as one line, and return the status to exit with."""
-    from swarm_bus.core.text import one_line
+    from swarm_bus.util.text import one_line
 
     line = one_line(message)
     if _has_json_flag():

@@ -76,7 +76,7 @@ def serve(
     With --swarm, only the members of that swarm are offered. Without --token-env, a token is
     generated and kept in the state folder.
     """
-    from swarm_bus.serve import server
+    from swarm_bus.a2a import server
 
     def announce(url: str, swarm: str | None, token: str) -> None:
         whose = f'swarm "{swarm}"' if swarm else "every swarm"

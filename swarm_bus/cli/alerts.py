@@ -6,9 +6,9 @@ import click
 
 from swarm_bus.cli.options import TextCommand, command, joined, number, open_bus
 from swarm_bus.cli.output import clock, report
-from swarm_bus.core.agent import HUMAN
-from swarm_bus.core.text import inert, plural
 from swarm_bus.model import Alert, AlertKind
+from swarm_bus.model.agent import HUMAN
+from swarm_bus.util.text import inert, plural
 
 _ANSWERED_BY_ID = (AlertKind.QUESTION, AlertKind.APPROVAL)  # which is the same in every swarm
 

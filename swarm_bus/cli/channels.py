@@ -11,7 +11,7 @@ from swarm_bus.cli.options import (
     text_options,
 )
 from swarm_bus.cli.output import clock, report, table
-from swarm_bus.cli.receipts import wording
+from swarm_bus.cli.quick_send import receipt_text
 from swarm_bus.model import Channel
 
 
@@ -27,7 +27,7 @@ def post(channel: str, text: tuple[str, ...], file: str | None, attach: tuple[st
     body = body_from(text, file)
     receipt = open_bus().channels.post(channel, body, attach=attach)
     unheard = f"#{receipt.id} Stored, but nobody else subscribes. `swarm channels` lists who does."
-    report(receipt, wording(receipt) if receipt.deliveries else unheard)
+    report(receipt, receipt_text(receipt) if receipt.deliveries else unheard)
 
 
 @command()

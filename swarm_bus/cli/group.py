@@ -12,29 +12,22 @@ from swarm_bus.errors import suggest
 # Section of the help -> module -> commands.
 SECTIONS = {
     "Talk": {
-        "messages": "send broadcast ask reply inbox show",
-        "attachments": "attachment",
+        "messages": "send broadcast ask reply inbox show attachment",
         "history": "log prune",
     },
     "Channels": {"channels": "post subscribe unsubscribe channels"},
     "Work": {"tasks": "task", "leases": "lease release leases"},
-    "Agreeing": {"notes": "note", "votes": "vote"},
+    "Agreeing": {"notes": "note vote"},
     "Alerts": {"alerts": "alerts approve deny"},
     "Members": {"members": "join leave whoami members status profile read"},
     "Tabs": {
-        "spawn": "spawn reap rename move workspaces rename-workspace",
-        "control": "focus interrupt restart stop",
+        "tabs": "spawn reap rename move workspaces rename-workspace focus interrupt restart stop"
     },
-    "Teams": {
-        "team": "init up down watch",
-        "run": "run runs",
-        "merging": "diff merge",
-        "report": "report",
-    },
+    "Teams": {"teams": "init up down watch diff merge", "runs": "run runs report"},
     "Swarms": {"swarms": "create swarms delete reset restore import"},
-    "Machines": {"machines": "hub link unlink links"},
+    "Machines": {"cluster": "hub link unlink links"},
     "A2A": {"a2a": "discover register-a2a unregister-a2a serve"},
-    "Set-up": {"setup": "install uninstall doctor mcp", "about": "demo completion help"},
+    "Set-up": {"install": "install uninstall doctor mcp demo completion help"},
 }
 MODULES = {
     command: module

@@ -5,12 +5,12 @@ import time
 
 import click
 
-from swarm_bus.cli import consent
+from swarm_bus.cli import output
 from swarm_bus.cli.options import command, complete_member, long_duration, number, open_bus
 from swarm_bus.cli.output import clock, report, wants_json
-from swarm_bus.core.text import inert
 from swarm_bus.delivery.wording import attached
 from swarm_bus.model import Kind, Message, moment
+from swarm_bus.util.text import inert
 
 _SCREENFUL = 50
 
@@ -68,7 +68,7 @@ def _age(text: str) -> float:
     help="The age from which history goes, with its unit, such as 30d.",
 )
 @click.option("--all", "every_swarm", is_flag=True, help="Prune every swarm.")
-@consent.yes_option
+@output.yes_option
 def prune(older_than: float, every_swarm: bool, yes: bool) -> None:
     """Delete old history, for good.
 
@@ -83,11 +83,11 @@ def prune(older_than: float, every_swarm: bool, yes: bool) -> None:
             return ""
         where = "every swarm" if every_swarm else f'swarm "{bus.swarm().name}"'
         cutoff = clock(moment(time.time() - older_than))
-        return f"This deletes for good, in {where}, from before {cutoff}: {consent.amounts(counts)}"
+        return f"This deletes for good, in {where}, from before {cutoff}: {output.amounts(counts)}"
 
-    consent.ask(preview, yes=yes)
+    output.ask(preview, yes=yes)
     counts = bus.cleanup.prune(older_than, every_swarm=every_swarm)
-    report(counts, f"Deleted {consent.amounts(counts)}.")
+    report(counts, f"Deleted {output.amounts(counts)}.")
 
 
 def _entry(message: Message) -> str:

@@ -1,6 +1,7 @@
-"""Commands that send and read."""
+"""Commands that send and read mail."""
 
 import os
+import sys
 
 import click
 
@@ -18,14 +19,18 @@ from swarm_bus.cli.options import (
     text_options,
 )
 from swarm_bus.cli.output import clock, report, report_whole, wants_json, writes_to_file
-from swarm_bus.cli.receipts import progress, wording
+from swarm_bus.cli.quick_send import progress, receipt_text
 from swarm_bus.delivery.wording import in_full
-from swarm_bus.errors import WaitTimeout
+from swarm_bus.errors import Invalid, WaitTimeout
 from swarm_bus.model import Receipt
+from swarm_bus.util.text import inert
 
 quiet_option = click.option(
     "--quiet", is_flag=True, help="Wake nobody: the message waits for the recipient's next turn."
 )
+
+
+# Commands that send and read.
 
 
 @command(cls=TextCommand)
@@ -116,4 +121,29 @@ def show(message_id: int) -> None:
 
 
 def report_receipt(receipt: Receipt) -> None:
-    report(receipt, wording(receipt))
+    report(receipt, receipt_text(receipt))
+
+
+# The command that prints an attachment. It writes nowhere else, so agents may run it unasked.
+
+
+@command()
+@click.argument("message_id", metavar="ID", type=number)
+@click.argument("name", required=False)
+def attachment(message_id: int, name: str | None) -> None:
+    """Print a message's attachment. A script's pipe or file gets the exact bytes.
+
+    If there are several, NAME is one's name, or its number from 1.
+    """
+    content = open_bus().attachment(message_id, name)
+    is_for_agent = hosts.claimed_by(os.environ) or os.environ.get(hosts.IS_AGENT)
+    if not (wants_json() or is_for_agent or sys.stdout is None or sys.stdout.isatty()):
+        click.echo(content, nl=False)
+        return
+    try:
+        text = content.decode()
+    except UnicodeDecodeError:
+        raise Invalid(
+            f"That file is not text. `swarm show {message_id}` gives the path of its copy."
+        ) from None
+    report({"text": text}, inert(text).removesuffix("\n"))

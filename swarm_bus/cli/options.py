@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import click
 
 from swarm_bus.bus import Bus
-from swarm_bus.core import limits
 from swarm_bus.errors import Invalid, SwarmError
 from swarm_bus.hosts import HARMLESS
+from swarm_bus.util import limits
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -5,15 +5,17 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 
 import click
 
-from swarm_bus.core.text import one_line, printable, unforged
+from swarm_bus.errors import SwarmError
 from swarm_bus.model import to_json
+from swarm_bus.util.text import one_line, printable, unforged
 
 _READER_WAIT = 0.5  # for a program that reads only once this one has ended
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask, even at a terminal.")
 
 
 def wants_json() -> bool:
@@ -82,3 +84,31 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 def clock(time: datetime) -> str:
     """A time as the user's own clock shows it."""
     return time.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+# Saying what a command deletes, and asking a person first.
+
+
+def ask(preview: Callable[[], str], *, yes: bool) -> None:
+    """At a terminal, show what would go and stop unless the person agrees. Scripts go ahead.
+
+    An empty preview means that there is nothing to lose, and so nothing to ask.
+    """
+    at_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+    if yes or not at_terminal:
+        return
+    text = preview()
+    if text and not click.confirm(f"{printable(text)}\nGo ahead?"):
+        raise SwarmError("Nothing was changed.")
+
+
+def amounts(counts: Mapping[str, int]) -> str:
+    """Such as "2 members, 5 messages (1 unread), 1 task"."""
+    parts = {}
+    for kind, count in counts.items():
+        noun = kind.replace("_", " ")
+        parts[kind] = f"{count} {noun.removesuffix('s') if count == 1 else noun}"
+    if "unread_messages" in parts:
+        del parts["unread_messages"]
+        parts["messages"] += f" ({counts['unread_messages']} unread)"
+    return ", ".join(parts.values()) or "nothing"

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 import click
 
-from swarm_bus.cli import consent
+from swarm_bus.cli import output
 from swarm_bus.cli.options import command, open_bus
 from swarm_bus.cli.output import clock, report, table
-from swarm_bus.core.text import plural
 from swarm_bus.errors import SwarmError
 from swarm_bus.model import Backup, Removal, to_json
+from swarm_bus.util.text import plural
 
 
 @command()
@@ -33,14 +33,14 @@ def swarms() -> None:
 
 @command()
 @click.argument("name")
-@consent.yes_option
+@output.yes_option
 def delete(name: str, yes: bool) -> None:
     """Delete a swarm with its members and history. To close its tabs, run `down` first.
 
     `restore` brings it back.
     """
     cleanup = open_bus().cleanup
-    consent.ask(lambda: _preview("deletes", [cleanup.delete(name, dry_run=True)]), yes=yes)
+    output.ask(lambda: _preview("deletes", [cleanup.delete(name, dry_run=True)]), yes=yes)
     with _naming_the_way_back():
         removal = cleanup.delete(name)
     report(_document(removal), _account("Deleted", removal, whole=True))
@@ -48,14 +48,14 @@ def delete(name: str, yes: bool) -> None:
 
 @command()
 @click.option("--all", "every_swarm", is_flag=True, help="Reset every swarm.")
-@consent.yes_option
+@output.yes_option
 def reset(every_swarm: bool, yes: bool) -> None:
     """Remove a swarm's members and history.
 
     `restore` brings them back.
     """
     cleanup = open_bus().cleanup
-    consent.ask(
+    output.ask(
         lambda: _preview("empties", cleanup.reset(every_swarm=every_swarm, dry_run=True)), yes=yes
     )
     with _naming_the_way_back():
@@ -66,7 +66,7 @@ def reset(every_swarm: bool, yes: bool) -> None:
 
 @command()
 @click.argument("name", required=False)
-@consent.yes_option
+@output.yes_option
 def restore(name: str | None, yes: bool) -> None:
     """Undo a reset or delete, or list what can be undone.
 
@@ -84,11 +84,11 @@ def restore(name: str | None, yes: bool) -> None:
         replaced = cleanup.restore(name, dry_run=True).replaced
         return _preview("replaces", [replaced]) if replaced else ""
 
-    consent.ask(preview, yes=yes)
+    output.ask(preview, yes=yes)
     with _naming_the_way_back():
         restored = cleanup.restore(name)
     backup = restored.backup
-    lines = [f'Restored swarm "{backup.swarm}": {consent.amounts(backup.counts)}']
+    lines = [f'Restored swarm "{backup.swarm}": {output.amounts(backup.counts)}']
     if restored.replaced:
         lines.append(_account("Replaced", restored.replaced))
     lines += [
@@ -126,7 +126,7 @@ def _naming_the_way_back() -> Iterator[None]:
 
 
 def _contents(backup: Backup) -> str:
-    return backup.error or consent.amounts(backup.counts)
+    return backup.error or output.amounts(backup.counts)
 
 
 def _open_tabs(removal: Removal) -> str:
@@ -138,7 +138,7 @@ def _preview(verb: str, removals: list[Removal]) -> str:
     """What would go, for the question. Empty if nothing would."""
     lines = []
     for removal in removals:
-        lines.append(f'This {verb} swarm "{removal.swarm.name}": {consent.amounts(removal.counts)}')
+        lines.append(f'This {verb} swarm "{removal.swarm.name}": {output.amounts(removal.counts)}')
         lines += [f"{name}'s token goes for good" for name in removal.tokens]
         if removal.open_tabs:
             lines.append(_open_tabs(removal))
@@ -147,7 +147,7 @@ def _preview(verb: str, removals: list[Removal]) -> str:
 
 def _account(verb: str, removal: Removal, *, whole: bool = False) -> str:
     """What went, and how to get it back."""
-    lines = [f'{verb} swarm "{removal.swarm.name}": removed {consent.amounts(removal.counts)}']
+    lines = [f'{verb} swarm "{removal.swarm.name}": removed {output.amounts(removal.counts)}']
     lines += [f"Deleted {name}'s token" for name in removal.tokens]
     lines += [f"Deleted the old backup {name}, to make room" for name in removal.expired]
     if removal.open_tabs:

@@ -1,11 +1,12 @@
 """Commands for the shared task list."""
 
 import os
+from collections.abc import Sequence
+from textwrap import indent
 
 import click
 
 from swarm_bus import hosts
-from swarm_bus.cli import task_text
 from swarm_bus.cli.options import (
     F,
     TextCommand,
@@ -19,16 +20,96 @@ from swarm_bus.cli.options import (
     open_bus,
     text_options,
 )
-from swarm_bus.cli.output import report, wants_json, writes_to_file
-from swarm_bus.model import Task, TaskState
+from swarm_bus.cli.output import clock, report, table, wants_json, writes_to_file
+from swarm_bus.model import Task, TaskState, Wording
+from swarm_bus.util.text import inert
+from swarm_bus.work import task_wording
 
+UNCOMMITTED = (
+    "Warning: this checkout has uncommitted changes, which the recorded commit lacks. "
+    "See `git status`, and commit those that belong to the task."
+)
+_MAX_ON_CLAIM = 16_000  # characters, as hosts cut a tool's output not far above that
 MAX_ROWS = 200
 _PRIORITY_HELP = "low, normal, high, urgent, or a number: higher goes first."
-
 task_id = click.argument("task_id", metavar="ID", type=number)
 deadline_option = click.option(
     "--deadline", type=long_duration, metavar="DURATION", help="When it is due, from now."
 )
+
+
+# Tasks as the command line prints them.
+
+
+def listing(tasks: Sequence[Task], limit: int | None = None) -> str:
+    """A line for each task, up to the limit."""
+    shown = tasks[:limit]
+    text = table([_row(task) for task in shown]) or "No tasks."
+    if len(shown) < len(tasks):
+        text += "\nThere are more: `swarm task list` takes --all, --mine and --state."
+    return text
+
+
+def in_full(task: Task) -> str:
+    steps = [("", clock(step.at), step.by, step.action, step.note or "") for step in task.history]
+    parts = [f"{listing([task])}\n{table(steps)}", *_details(task)]
+    edits = " ".join(step.note or "" for step in task.history if step.action == "edited")
+    if "title" in edits or "body" in edits:
+        parts.append(f"For its earlier wording: swarm task history {task.id}")
+    return "\n\n".join(parts)
+
+
+def wordings(earlier: Sequence[Wording]) -> str:
+    paragraphs = [
+        _quoted(f"Until {clock(each.replaced_at)}", f"{each.title}\n\n{each.body}")
+        for each in earlier
+    ]
+    return "\n\n".join(paragraphs) or "It has no earlier wording."
+
+
+def for_its_owner(task: Task) -> str:
+    """What whoever takes a task must know, and how to see the rest if that is much."""
+    parts = [listing([task])]
+    reopenings = [step for step in task.history if step.action == "reopened"]
+    if reopenings and reopenings[-1].note:
+        parts.append(_quoted(f"{reopenings[-1].by} reopened it", reopenings[-1].note))
+    text = "\n\n".join([*parts, *_details(task)])
+    if len(text) <= _MAX_ON_CLAIM:
+        return text
+    return f"{text[:_MAX_ON_CLAIM]}…\nFor the rest: swarm task show {task.id}"
+
+
+def _details(task: Task) -> list[str]:
+    """The paragraphs for a task's body, what it builds on, and its comments."""
+    paragraphs = [
+        inert(task.body or "").strip("\n"),
+        inert("\n".join(task_wording.builds_on(task.builds_on))),
+        *(_quoted(f"{each.by} commented, {clock(each.at)}", each.text) for each in task.comments),
+    ]
+    return [paragraph for paragraph in paragraphs if paragraph]
+
+
+def _quoted(heading: str, text: str) -> str:
+    return f"{heading}:\n{indent(inert(text).rstrip(), '  ')}"
+
+
+def _row(task: Task) -> tuple[str, ...]:
+    notes = []
+    if task.overdue:
+        notes.append("OVERDUE")
+    if task.deadline:
+        notes.append(f"due {clock(task.deadline)}")
+    if task.priority:
+        notes.append(f"priority {task.priority}")
+    if task.skill and task.state is TaskState.OPEN:
+        notes.append(f"awaits a member with room and the skill {task.skill}")
+    if task.blocked_by:
+        notes.append(f"waits for {task_wording.listed(task.blocked_by)}")
+    title = f"{task.title} ({'; '.join(notes)})" if notes else task.title
+    return f"Task {task.id}", task.state, task.owner or "", title + task_wording.place(task)
+
+
+# Commands for the shared task list.
 
 
 def body_options(function: F) -> F:
@@ -82,7 +163,7 @@ def list_(mine: bool, state: tuple[str, ...], everything: bool) -> None:
     limit = None if everything or for_script else MAX_ROWS
     states = [each for names in state for each in names.split(",")]
     tasks = open_bus().tasks.list(mine=mine, state=states, limit=limit and limit + 1)
-    report(tasks, "" if wants_json() else task_text.listing(tasks, limit))
+    report(tasks, "" if wants_json() else listing(tasks, limit))
 
 
 @command()
@@ -90,7 +171,7 @@ def list_(mine: bool, state: tuple[str, ...], everything: bool) -> None:
 def show(task_id: int) -> None:
     """Show a task with its history, body and comments."""
     task = open_bus().tasks.show(task_id)
-    report(task, task_text.in_full(task))
+    report(task, in_full(task))
 
 
 @command()
@@ -98,7 +179,7 @@ def show(task_id: int) -> None:
 def history(task_id: int) -> None:
     """Print the titles and bodies that edits have replaced, the newest first."""
     earlier = open_bus().tasks.history(task_id)
-    report(earlier, task_text.wordings(earlier))
+    report(earlier, wordings(earlier))
 
 
 @command()
@@ -148,7 +229,7 @@ def claim(task_id: int | None, steal: bool) -> None:
     if steal and task_id is None:
         raise click.UsageError("--steal needs the task's ID.")
     task = open_bus().tasks.claim(task_id, steal=steal)
-    report(task, task_text.for_its_owner(task))
+    report(task, for_its_owner(task))
 
 
 @command()
@@ -159,7 +240,7 @@ def done(task_id: int, note: str | None) -> None:
     task = open_bus().tasks.done(task_id, note=note)
     _report(task)
     if task.uncommitted:
-        click.echo(task_text.UNCOMMITTED, err=True)
+        click.echo(UNCOMMITTED, err=True)
 
 
 @command(cls=TextCommand)
@@ -179,7 +260,7 @@ def wait(task_ids: tuple[str, ...], timeout: float | None) -> None:
     If one of them is cancelled, exit 1. With no ID, wait until no task is unfinished.
     """
     tasks = open_bus().tasks.wait(*_ids(task_ids), timeout=timeout)
-    report(tasks, task_text.listing(tasks, MAX_ROWS))
+    report(tasks, listing(tasks, MAX_ROWS))
 
 
 @command(cls=TextCommand)
@@ -245,4 +326,4 @@ def _ids(words: tuple[str, ...]) -> list[int]:
 
 
 def _report(task: Task) -> None:
-    report(task, task_text.listing([task]))
+    report(task, listing([task]))

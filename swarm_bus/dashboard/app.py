@@ -6,19 +6,18 @@ from rich.text import Text
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, VerticalScroll
+from textual.events import Key
 from textual.message import Message
 from textual.screen import ModalScreen
-from textual.widgets import OptionList, Static
+from textual.widgets import OptionList, Static, TextArea
 
-from swarm_bus.core.text import one_line, printable
-from swarm_bus.dashboard import errands, offers, render
+from swarm_bus.dashboard import actions, render
+from swarm_bus.dashboard.actions import Action, Actions, Offer
 from swarm_bus.dashboard.alerts import AlertList, AlertPanel
-from swarm_bus.dashboard.errands import Errand, Runner
-from swarm_bus.dashboard.line import Line
-from swarm_bus.dashboard.offers import Offer
 from swarm_bus.dashboard.source import Focus, Picture, Source, Viewer
 from swarm_bus.errors import SwarmError
 from swarm_bus.model import Alert
+from swarm_bus.util.text import one_line, printable
 
 KEYS = """\
 a        open an alert, to see its keys; again for the next
@@ -52,6 +51,34 @@ _ACTIONS = {
 _BEHIND_AN_ALERT = ("broadcast", "post", "peek", "filter", "search")
 
 
+# The line on which the user writes.
+
+
+class Line(TextArea):
+    """Enter submits. It is a text area so that a paste keeps all of its lines."""
+
+    class Submitted(Message):
+        pass
+
+    def __init__(self) -> None:
+        super().__init__(id="line", compact=True, highlight_cursor_line=False)
+        self.cursor_blink = False  # an idle dashboard draws nothing
+
+    def on_key(self, event: Key) -> None:
+        if event.key == "enter":
+            event.prevent_default().stop()
+            self.post_message(self.Submitted())
+
+    def open(self, text: str) -> None:
+        self.text = text
+        self.display = True
+        self.move_cursor(self.document.end)
+        self.screen.set_focus(self)
+
+
+# The screen's layout, and what each key does.
+
+
 class Help(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss")]
 
@@ -70,7 +97,7 @@ class Changed(Message):
 class Ended(Message):
     """From an errand's thread: it has been done, or refused."""
 
-    def __init__(self, errand: Errand, outcome: str | SwarmError) -> None:
+    def __init__(self, errand: Action, outcome: str | SwarmError) -> None:
         super().__init__()
         self.errand = errand
         self.outcome = outcome
@@ -83,7 +110,7 @@ class Dashboard(App[None]):
     # With priority, a key acts before the next one is routed, so fast typing reaches the line.
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(key, action, priority=True) for key, action in _ACTIONS.items()),
-        *(Binding(key, f"offer('{key}')", priority=True) for key in offers.KEYS),
+        *(Binding(key, f"offer('{key}')", priority=True) for key in actions.KEYS),
     ]
 
     def __init__(self, swarm: str, acting: str | None = None, pid: int | None = None) -> None:
@@ -91,12 +118,12 @@ class Dashboard(App[None]):
         viewer = Viewer(acting, pid)
         self._focus = Focus(swarm)
         self._picture = Picture()
-        self._writing: Errand | None = None  # None while the input line is a search
+        self._writing: Action | None = None  # None while the input line is a search
         self._returned: list[Ended] = []  # refused while the line was in use
         self._under_way = 0  # errands whose outcome is not yet known
         self._finishing = False
         self._source = Source(self._focus, viewer, lambda new: self.post_message(Changed(new)))
-        self._runner = Runner(viewer, lambda *ended: self.post_message(Ended(*ended)))
+        self._runner = Actions(viewer, lambda *ended: self.post_message(Ended(*ended)))
         self._alerts = AlertList()
         self._alert = AlertPanel()
         self._members = OptionList(id="members")
@@ -207,7 +234,7 @@ class Dashboard(App[None]):
         offer = self._offers().get(key)
         if not offer:
             return
-        if key == offers.APPROVE and not self._alert.shows_end:
+        if key == actions.APPROVE and not self._alert.shows_end:
             self._tell("There is more to this request. Scroll to its end first.")
         elif offer.errand.prompt:
             self._write_for(offer.errand)
@@ -220,10 +247,10 @@ class Dashboard(App[None]):
         self._open_alert(self._alerts.selected)
 
     def action_broadcast(self) -> None:
-        self._write_for(errands.broadcast(self._focus.swarm))
+        self._write_for(actions.broadcast(self._focus.swarm))
 
     def action_post(self) -> None:
-        self._write_for(errands.post(self._focus.swarm))
+        self._write_for(actions.post(self._focus.swarm))
 
     def action_search(self) -> None:
         self._open_line(None, "Search. Enter applies, esc cancels.")
@@ -268,10 +295,10 @@ class Dashboard(App[None]):
     def _offers(self) -> dict[str, Offer]:
         """The keys for the open alert or, with none open, for the selected member."""
         if self._focus.alert:
-            return offers.for_alert(self._focus.alert)
+            return actions.for_alert(self._focus.alert)
         members = self._picture.members
         name = self._selected()
-        return offers.for_member(members[0].swarm, name) if name else {}
+        return actions.for_member(members[0].swarm, name) if name else {}
 
     # Changing the screen
 
@@ -309,7 +336,7 @@ class Dashboard(App[None]):
             self._open_alert(None)
             self._tell(f"Alert {opened.id} has cleared.")
 
-    def _start(self, errand: Errand) -> None:
+    def _start(self, errand: Action) -> None:
         self._open_alert(None)
         self._under_way += 1
         self._tell("" if errand.speaks else "One moment…")
@@ -319,10 +346,10 @@ class Dashboard(App[None]):
         self._texts["notice"].update(Text(one_line(notice)))
         self._texts["notice"].display = bool(notice)
 
-    def _write_for(self, errand: Errand) -> None:
+    def _write_for(self, errand: Action) -> None:
         self._open_line(errand, f"{errand.prompt} Enter sends, esc cancels.")
 
-    def _open_line(self, errand: Errand | None, hint: str) -> None:
+    def _open_line(self, errand: Action | None, hint: str) -> None:
         """Let the user write the text for an errand or, with None, a search."""
         self._writing = errand
         self._finishing = False

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from swarm_bus.core.text import inert, one_line, plural, printable
 from swarm_bus.model import (
     Alert,
     Availability,
@@ -21,6 +20,7 @@ from swarm_bus.model import (
     Task,
     Vote,
 )
+from swarm_bus.util.text import inert, one_line, plural, printable
 
 MAX_LINES = 6
 MAX_CHARACTERS = 600

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from swarm_bus.core.agent import HUMAN, Agent
-from swarm_bus.core.text import aside, inert, one_line
 from swarm_bus.delivery import mailbox, wording
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Message
+from swarm_bus.model.agent import HUMAN, Agent
 from swarm_bus.store import Database, agent_table, event_table, markers
+from swarm_bus.util.text import aside, inert, one_line
 
 if TYPE_CHECKING:
     from swarm_bus.model import Task
@@ -99,8 +99,8 @@ def _note_told(db: Database, agent: Agent) -> bool:
 
 def _standing(db: Database, agent: Agent, cwd: str) -> dict[str, str]:
     """What the agent has to go on, by label. What it lacks is empty."""
-    from swarm_bus.delivery import elsewhere
-    from swarm_bus.store import lease_table, note_table, profile_table, task_table
+    from swarm_bus.cluster import elsewhere
+    from swarm_bus.store import agent_table, lease_table, note_table, task_table
     from swarm_bus.system import checkouts
 
     tasks = task_table.held_by(db, agent.swarm_id, agent.id)
@@ -110,7 +110,7 @@ def _standing(db: Database, agent: Agent, cwd: str) -> dict[str, str]:
         tasks = [task._replace(title="…") for task in tasks]
         notes = [note._replace(key="see `swarm note list`") for note in notes[:1]]
     unread = mailbox.count(db, agent)
-    profile = profile_table.of(db, agent)
+    profile = agent_table.profile_of(db, agent)
     standing = {
         "Your role": agent.description,
         "Your skills": ", ".join(profile.skills),

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Sequence
 
-from swarm_bus.core.agent import Agent
 from swarm_bus.model import AlertKind
-from swarm_bus.store import Database, alert_table, wake_table
+from swarm_bus.model.agent import Agent
+from swarm_bus.store import Database, agent_table, alert_table
 from swarm_bus.system import config
 
 _PERIODS_KEPT = 3  # two that are spent have to fit in, with any wait between them
@@ -15,7 +15,7 @@ def standing(db: Database, agent: Agent) -> tuple[bool, float]:
     """Whether the agent's budget is spent, and how long ago it was last woken."""
     settings = config.load(db.home)
     now = time.time()
-    wakes, last = wake_table.between(db, agent, now - settings.wake_period, now)
+    wakes, last = agent_table.wakes_between(db, agent, now - settings.wake_period, now)
     since_last = now - last if last else float("inf")
     return wakes >= settings.wakes, since_last
 
@@ -24,8 +24,10 @@ def spend(db: Database, agent: Agent) -> None:
     """Count one wake against the agent's budget."""
     now = time.time()
     with db.write():
-        wake_table.forget_before(db, agent, now - _PERIODS_KEPT * config.load(db.home).wake_period)
-        wake_table.add(db, agent, now)
+        agent_table.forget_wakes_before(
+            db, agent, now - _PERIODS_KEPT * config.load(db.home).wake_period
+        )
+        agent_table.add_wake(db, agent, now)
 
 
 def has_spent_two(wakes: Sequence[float], settings: config.Config) -> bool:

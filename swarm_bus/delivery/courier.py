@@ -4,16 +4,16 @@ import os
 import time
 from typing import TYPE_CHECKING
 
-from swarm_bus.core.agent import Mode
 from swarm_bus.delivery import dispatch, router
-from swarm_bus.delivery.router import Outlook
+from swarm_bus.delivery.router import Prospect
 from swarm_bus.errors import SwarmError
+from swarm_bus.model.agent import Mode
 from swarm_bus.store import Database, agent_table
 from swarm_bus.system import background, log
 from swarm_bus.system.background import Worker
 
 if TYPE_CHECKING:
-    from swarm_bus.delivery.remote import Forwarder
+    from swarm_bus.a2a.outbound import Forwarder
 
 LIFETIME = 12 * 3600
 SHORTEST_PAUSE = 0.05
@@ -42,18 +42,18 @@ def _keep_trying(worker: Worker, deadline: float) -> bool:
             with Database(home) as db:
                 agent = agent_table.by_id(db, agent_id)
                 if not dispatch.settings_allow(db, [agent_id]):
-                    outlook = Outlook.RETRY
+                    outlook = Prospect.RETRY
                 elif agent and agent.binding.mode is Mode.A2A and not agent.left_at:
-                    from swarm_bus.delivery import remote
+                    from swarm_bus.a2a import outbound
 
                     if not forwarder or forwarder.registered_at != agent.joined_at:
-                        forwarder = remote.Forwarder(db, agent)
-                    outlook = Outlook.RETRY if forwarder.attempt(db, agent) else Outlook.DONE
+                        forwarder = outbound.Forwarder(db, agent)
+                    outlook = Prospect.RETRY if forwarder.attempt(db, agent) else Prospect.DONE
                     pause = FORWARDER_PAUSE
                 else:
                     outlook = router.attempt(db, agent_id)
-                worker.declare(able=outlook is not Outlook.CUT_OFF)
-                if outlook is Outlook.DONE:
+                worker.declare(able=outlook is not Prospect.CUT_OFF)
+                if outlook is Prospect.DONE:
                     dispatch.revive(db)  # it may have written to a sender
                     return True
         except (SwarmError, OSError) as error:  # a full disk or a held database may pass

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from swarm_bus.core.agent import Mode
+from swarm_bus.cluster import link_table
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid, SwarmError
-from swarm_bus.store import Database, agent_table, link_table, watch_table
+from swarm_bus.model.agent import Mode
+from swarm_bus.store import Database, agent_table, swarm_table
 from swarm_bus.system import background, config, locks, log
 from swarm_bus.system.background import Job
 from swarm_bus.system.paths import Home
@@ -42,7 +43,7 @@ def revive_watchers(db: Database) -> None:
     """Start the supervisors and the links that are missing."""
     try:
         jobs = [
-            *map(supervisor_for, watch_table.swarm_ids(db)),
+            *map(supervisor_for, swarm_table.wanting_supervisor(db)),
             *map(link_for, link_table.swarm_ids(db)),
         ]
     except SwarmError as error:
@@ -88,11 +89,11 @@ def courier_for(agent_id: int) -> Job:
 
 
 def supervisor_for(swarm_id: int) -> Job:
-    return Job("supervisor", "swarm_bus.teams.supervisor", swarm_id)
+    return Job("supervisor", "swarm_bus.supervisor", swarm_id)
 
 
 def link_for(swarm_id: int) -> Job:
-    return Job("link", "swarm_bus.machines", swarm_id)
+    return Job("link", "swarm_bus.cluster", swarm_id)
 
 
 def courier_lock(home: Home, agent_id: int) -> str:
@@ -113,7 +114,7 @@ def _try(db: Database, agent_id: int) -> None:
     from swarm_bus.delivery import router
 
     try:
-        done = router.attempt(db, agent_id) is router.Outlook.DONE
+        done = router.attempt(db, agent_id) is router.Prospect.DONE
     except Exception:  # the message is stored: an error here would make its sender repeat it
         log.exception(db.home, "delivery")
         done = False

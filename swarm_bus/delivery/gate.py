@@ -3,10 +3,9 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from swarm_bus.core.agent import Mode
-from swarm_bus.core.failure import Failure
-from swarm_bus.hosts.base.screens import View
+from swarm_bus.hosts.base.sessions import View
 from swarm_bus.model import State
+from swarm_bus.model.agent import Failure, Mode
 
 HOOK_LAG = 2.0  # a host's screen and files can be this far behind its hooks
 HOOK_TRUST = 15.0  # Esc fires no hook, so an idle screen outweighs a "busy" older than this
@@ -69,7 +68,7 @@ class Route(Enum):
     INBOX = auto()  # nothing will change unless the member acts
 
 
-class Verdict(NamedTuple):
+class Decision(NamedTuple):
     route: Route
     reason: str = ""
 
@@ -102,55 +101,55 @@ def is_between_turns(facts: Facts) -> bool:
     return state_of(facts) in (State.IDLE, State.FAILED)
 
 
-def decide(facts: Facts) -> Verdict:
+def decide(facts: Facts) -> Decision:
     """How a member's mail can go now, or what it must wait for."""
     state = state_of(facts)
     if state is State.GONE:
-        return Verdict(Route.INBOX, GONE)
+        return Decision(Route.INBOX, GONE)
     if facts.mode is Mode.HEADLESS or (facts.is_custom and not facts.has_runner):
-        return Verdict(Route.INBOX, "waits in the inbox")
+        return Decision(Route.INBOX, "waits in the inbox")
     if facts.mode is Mode.PERSON:
         if state is State.IDLE:
-            return Verdict(Route.NOTICE)
-        return Verdict(Route.WAIT, "waits in the inbox: another program has the terminal")
+            return Decision(Route.NOTICE)
+        return Decision(Route.WAIT, "waits in the inbox: another program has the terminal")
     if state is State.BLOCKED:
-        return Verdict(Route.WAIT, "dialog open")
+        return Decision(Route.WAIT, "dialog open")
     if facts.leftover and is_between_turns(facts) and not _pane_obstacle(facts):
-        return Verdict(Route.ERASE, "an earlier line is being taken back")
+        return Decision(Route.ERASE, "an earlier line is being taken back")
     if facts.tokens_spent:
-        return Verdict(Route.WAIT, "the team has used its max_tokens, so nobody is woken")
+        return Decision(Route.WAIT, "the team has used its max_tokens, so nobody is woken")
     if facts.in_loop:
-        return Verdict(Route.WAIT, "held, as it is woken again and again and no work moves")
+        return Decision(Route.WAIT, "held, as it is woken again and again and no work moves")
     if facts.budget_spent:
-        return Verdict(Route.WAIT, "woken too often: mail is kept, and goes later in one batch")
+        return Decision(Route.WAIT, "woken too often: mail is kept, and goes later in one batch")
     if facts.mode is Mode.PUSH:
         obstacle = _pane_obstacle(facts)
-        return Verdict(Route.WAIT, obstacle) if obstacle else Verdict(Route.TYPE)
+        return Decision(Route.WAIT, obstacle) if obstacle else Decision(Route.TYPE)
     return _for_agent(facts, state)
 
 
-def _for_agent(facts: Facts, state: State) -> Verdict:
+def _for_agent(facts: Facts, state: State) -> Decision:
     unanswered = facts.hooked is None or facts.hook_age > facts.since_wake
     if state is State.BUSY or (unanswered and facts.since_wake < SETTLE and not facts.wakers_tried):
-        return Verdict(Route.WAIT, "busy")
+        return Decision(Route.WAIT, "busy")
     if (facts.failure or facts.in_outage) and not facts.retrying:
         why = f": {facts.failure.summary}" if facts.failure else ""
-        return Verdict(Route.WAIT, f"waits until its model answers, as its last turn failed{why}")
+        return Decision(Route.WAIT, f"waits until its model answers, as its last turn failed{why}")
     if facts.has_runner:
-        return Verdict(Route.WAKE)
+        return Decision(Route.WAKE)
     if facts.starting:
-        return Verdict(Route.WAIT, "starting up")
+        return Decision(Route.WAIT, "starting up")
     is_ready = state is facts.reported is State.IDLE and facts.foreground
     if facts.has_channel and is_ready and not (facts.wakers_tried or facts.in_outage):
-        return Verdict(Route.CHANNEL)
+        return Decision(Route.CHANNEL)
     obstacle = _pane_obstacle(facts) or _box_obstacle(facts)
     if not obstacle:
-        return Verdict(Route.TYPE)
+        return Decision(Route.TYPE)
     if facts.wakers_tried and facts.since_wake < WAKE_PATIENCE:
-        return Verdict(Route.WAIT, WOKEN)
+        return Decision(Route.WAIT, WOKEN)
     if facts.wakers_tried < facts.wakers:
-        return Verdict(Route.WAKE, obstacle)
-    return Verdict(Route.WAIT, obstacle)
+        return Decision(Route.WAKE, obstacle)
+    return Decision(Route.WAIT, obstacle)
 
 
 def escape_obstacle(facts: Facts) -> str | None:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import mailbox, wording
 from swarm_bus.model import Stage
+from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, delivery_table, markers
 from swarm_bus.store.delivery_table import MailFilter, Pending
 

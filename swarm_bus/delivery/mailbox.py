@@ -10,9 +10,9 @@ from contextlib import ExitStack, contextmanager
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from swarm_bus.core.agent import Agent, Mode
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.model import Kind, Message, Stage
+from swarm_bus.model.agent import Agent, Mode
 from swarm_bus.store import (
     Database,
     agent_table,
@@ -20,13 +20,12 @@ from swarm_bus.store import (
     event_table,
     markers,
     message_table,
-    waiting,
 )
 from swarm_bus.store.delivery_table import ALL, MailFilter, Pending
 from swarm_bus.system import locks
 
 if TYPE_CHECKING:
-    from swarm_bus.store.attachment_files import Draft
+    from swarm_bus.store.attachments import Draft
 
 UNTRIED = "waits in the inbox"
 _UNTRIED = {Mode.A2A: "going to its endpoint", Mode.CALLER: "kept for the caller to collect"}
@@ -99,13 +98,14 @@ def _with_one_person(db: Database, recipients: Sequence[Agent]) -> list[Agent]:
 def attach(db: Database, message_id: int, files: "Sequence[Draft]") -> None:
     """Give a message its files, as the last step of the transaction that posts it."""
     if files:
-        from swarm_bus.core.files import MAX_LINKED_BYTES
-        from swarm_bus.store import attachment_table, link_table
+        from swarm_bus.cluster import link_table
+        from swarm_bus.store import attachments
+        from swarm_bus.util.limits import MAX_LINKED_BYTES
 
         is_linked = message_table.swarm_id_of(db, message_id) in link_table.swarm_ids(db)
         if is_linked and sum(each.size for each in files) > MAX_LINKED_BYTES:
             raise Invalid("In a linked swarm, one message's files may total 50 MiB. Send several.")
-        attachment_table.add(db, message_id, files)
+        attachments.add(db, message_id, files)
 
 
 def notify(db: Database, agent: Agent, text: str) -> None:
@@ -132,7 +132,7 @@ def _first_reason(db: Database, agent: Agent, quiet: bool) -> str:
     if quiet:
         return "quiet: waits for its next turn"
     if agent.binding.machine:
-        from swarm_bus.delivery import elsewhere
+        from swarm_bus.cluster import elsewhere
 
         return elsewhere.why_waiting(db, agent)
     if agent.binding.has_runner:
@@ -169,7 +169,7 @@ def unread(
 
     An answer for which its `ask` is waiting is left to that, unless `awaited` is set.
     """
-    waits = [] if awaited else waiting.current(db.home)
+    waits = [] if awaited else delivery_table.current_waits(db.home)
     own_waits = [wait for wait in waits if wait.asker == agent.id]
     return delivery_table.unread(db, agent, only, limit, own_waits)
 

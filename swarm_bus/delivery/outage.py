@@ -6,10 +6,10 @@ and so is not lost if the conversation is. Other mail waits, and only a request 
 Where a host has dropped that prompt, its mail waits with the rest.
 """
 
-from swarm_bus.core.agent import Agent
 from swarm_bus.delivery import mailbox
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Kind, Stage
+from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, delivery_table
 from swarm_bus.store.delivery_table import MailFilter
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from swarm_bus.core import stakes
-from swarm_bus.core.agent import HUMAN, Agent
-from swarm_bus.core.text import excerpt, one_line
+from swarm_bus.delivery import wording
 from swarm_bus.model import AlertKind, Kind, Message
+from swarm_bus.model.agent import HUMAN, Agent
 from swarm_bus.store import (
     Database,
     agent_table,
@@ -15,7 +14,8 @@ from swarm_bus.store import (
     task_table,
 )
 from swarm_bus.store.alert_table import Concern
-from swarm_bus.store.waiting import Wait
+from swarm_bus.store.delivery_table import Wait
+from swarm_bus.util.text import excerpt, one_line
 
 _QUOTED = 500  # characters
 
@@ -50,7 +50,9 @@ def raise_again(db: Database, asker: Agent, since: float) -> None:
 
 def _raise(db: Database, asker: Agent, question: Message) -> None:
     next_step = f"Answer with `swarm reply {question.id} TEXT`."
-    held = stakes.held(asker.name, task_table.in_swarm(db, asker.swarm_id, finished=False))
+    held = wording.tasks_held_by(
+        asker.name, task_table.in_swarm(db, asker.swarm_id, finished=False)
+    )
     text = f"{asker.name} asks: {_quote(question)}\n{next_step}{held}"
     concern = Concern(AlertKind.QUESTION, str(question.id), text, asker.name, message=question.id)
     alert_table.raise_once(db, asker.swarm_id, concern)

@@ -5,10 +5,11 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from swarm_bus.core.agent import Agent
-from swarm_bus.hosts import HOSTS, Host
-from swarm_bus.hosts.base.usage import Reply
+from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts.base import Host
+from swarm_bus.hosts.base.sessions import Reply
 from swarm_bus.model import Usage
+from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, conversation_table, team_table
 from swarm_bus.store.conversation_table import Conversation, Tally
 

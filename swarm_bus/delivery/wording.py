@@ -3,16 +3,16 @@
 import re
 from collections.abc import Sequence
 
-from swarm_bus.core.agent import names_human
-from swarm_bus.core.text import aside, inert, unforged
-from swarm_bus.model import Attachment, Kind, Message
+from swarm_bus.model import Attachment, Kind, Message, Task
+from swarm_bus.model.agent import names_human
+from swarm_bus.util.text import aside, inert, unforged
 
 MAX_LINE = 780  # past 800 characters Claude Code folds a paste, and gives it less authority
 MAX_TYPED_BODY = 560
-
 # What a host acts on in a prompt (@file, $skill, a dropped image), and what passes for an id.
 _ACTIVE = r"(?<![A-Za-z0-9])@(?=\S)|\$(?=[^\W\d])|\[(?=#\d+\])|\.(?=(?i:png|jpe?g|gif|webp) /)"
 _LOOK_ALIKE = {"@": "＠", "$": "＄", "[": "(", ".": "․"}
+_LISTED = 20
 
 
 def in_full(message: Message) -> str:
@@ -106,3 +106,41 @@ def _voucher(message: Message) -> str:
         return " [SWARM: from your user]"
     name = message.sender.partition("@")[0]
     return " [SWARM: from a peer]" if names_human(name) else ""
+
+
+# Which tasks a member's trouble holds up, in the words with which an alert ends.
+
+
+def tasks_held_by(name: str, unfinished: Sequence[Task]) -> str:
+    """Sentences on the tasks that a member holds, each after a space. Nothing, if it has none."""
+    tasks = [task for task in unfinished if task.owner == name]
+    if not tasks:
+        return ""
+    more = f", and {listed_tasks(tasks[1:])}" if tasks[1:] else ""
+    return f" It holds task {titled_task(tasks[0])}{more}.{tasks_waiting(tasks, unfinished)}"
+
+
+def tasks_waiting(tasks: Sequence[Task], unfinished: Sequence[Task]) -> str:
+    """The same for the other tasks that come after these, directly or not."""
+    followers: dict[int, list[Task]] = {}
+    for task in unfinished:
+        for earlier in task.blocked_by:
+            followers.setdefault(earlier, []).append(task)
+    found = list(tasks)
+    seen = {task.id for task in tasks}
+    for task in found:
+        fresh = [later for later in followers.get(task.id, []) if later.id not in seen]
+        seen.update(later.id for later in fresh)
+        found += fresh
+    others = found[len(tasks) :]
+    return f" Waiting for that: {listed_tasks(others)}." if others else ""
+
+
+def titled_task(task: Task) -> str:
+    return f'{task.id} "{aside(task.title)}"'
+
+
+def listed_tasks(tasks: Sequence[Task]) -> str:
+    more = f" and {len(tasks) - _LISTED} more" if len(tasks) > _LISTED else ""
+    ids = ", ".join(str(task.id) for task in tasks[:_LISTED])
+    return f"{'tasks' if tasks[1:] else 'task'} {ids}{more}"

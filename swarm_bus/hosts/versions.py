@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from tempfile import TemporaryDirectory
 
 from swarm_bus.errors import NotFound, TransportError
-from swarm_bus.hosts import Host
+from swarm_bus.hosts.base import Host
 from swarm_bus.model import Check
 from swarm_bus.system import versions
 

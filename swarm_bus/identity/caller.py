@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from swarm_bus import hosts, terminals
-from swarm_bus.core.agent import Agent, Binding, Mode, Pane
 from swarm_bus.errors import Invalid, TransportError
-from swarm_bus.hosts import HOSTS, Host
+from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts.base import Host
+from swarm_bus.model.agent import Agent, Binding, Mode, Pane
 from swarm_bus.store import Database, agent_table
 from swarm_bus.system import processes
 from swarm_bus.system.processes import Process

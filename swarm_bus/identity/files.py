@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from swarm_bus.errors import Invalid, SwarmError
 from swarm_bus.hosts.base.rules import relative
-from swarm_bus.identity import limits
+from swarm_bus.identity import permissions
 from swarm_bus.identity.scope import Scope
 from swarm_bus.system import checkouts, git, programs
 from swarm_bus.system.paths import is_within
@@ -24,7 +24,7 @@ class Files:
 
     def __init__(self, scope: Scope) -> None:
         self._state = os.path.realpath(scope.db.home.root)
-        self._agent = limits.program_around(scope.db, scope.caller)
+        self._agent = permissions.program_around(scope.db, scope.caller)
 
     def open(self, path: str) -> BinaryIO:
         if "\0" in path:
@@ -41,7 +41,7 @@ class Files:
             raise Invalid(f"swarm does not read {path} for an agent: {obstacle}. {_WAY_OUT}")
         return _open_without_links(real)
 
-    def _obstacle(self, agent: limits.Program, named: str, real: str) -> str | None:
+    def _obstacle(self, agent: permissions.Program, named: str, real: str) -> str | None:
         folder = agent.folder
         places = folder, "/tmp", agent.running.env.get("TMPDIR") or "/tmp"
         if not any(top != "/" and is_within(real, top) for top in map(os.path.realpath, places)):

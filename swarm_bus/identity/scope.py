@@ -3,13 +3,13 @@
 import os
 from contextlib import suppress
 
-from swarm_bus.core.agent import HUMAN, Agent, names_human
-from swarm_bus.core.limits import require_name
 from swarm_bus.errors import Conflict, NotJoined, suggest
-from swarm_bus.identity import limits, person
+from swarm_bus.identity import permissions
 from swarm_bus.identity.caller import Caller
 from swarm_bus.model import Swarm
+from swarm_bus.model.agent import HUMAN, Agent, names_human
 from swarm_bus.store import Database, agent_table, delivery_table, message_table, swarm_table
+from swarm_bus.util.limits import require_name
 
 
 class Scope:
@@ -52,7 +52,7 @@ class Scope:
         if self.unasked and swarm.id != self._admitted_to:
             is_in_it = any(each.swarm_id == swarm.id for each in self.caller.memberships(self.db))
             is_open = is_in_it or not self.stated_swarm()
-            limits.require_own_swarm(self.db, self.caller, swarm, is_open=is_open)
+            permissions.require_own_swarm(self.db, self.caller, swarm, is_open=is_open)
             self._admitted_to = swarm.id
         return swarm
 
@@ -76,7 +76,7 @@ class Scope:
     def me_if_joined(self) -> Agent | None:
         swarm = self.swarm()
         me = next((a for a in self.caller.memberships(self.db) if a.swarm_id == swarm.id), None)
-        if me and not limits.may_act_as(self.db, self.caller, me):
+        if me and not permissions.may_act_as(self.db, self.caller, me):
             if self.caller.name:
                 raise Conflict(
                     f'You cannot act as "{me.name}": {self.sign_of_agent()}, and an agent acts '
@@ -143,7 +143,7 @@ class Scope:
 
     def sign_of_agent(self) -> str | None:
         """What shows that the caller is not the person, if anything does."""
-        return person.sign_of_agent(self.db, self.caller)
+        return permissions.sign_of_agent(self.db, self.caller)
 
     def stated_swarm(self) -> str | None:
         """The swarm that the caller has named, by a flag or a variable."""

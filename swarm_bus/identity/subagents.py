@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from swarm_bus.core.limits import name_key
 from swarm_bus.system import shell
+from swarm_bus.util.limits import name_key
 
 _PARENTS_ALONE = ("inbox", "show", "join", "leave")
 _HARMLESS_FLAGS = {"--peek", "--help", "-h"}

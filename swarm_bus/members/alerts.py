@@ -1,16 +1,35 @@
 """What waits for the person, and answering the requests among it."""
 
-from collections.abc import Sequence
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from html import escape
+from shutil import which
+from threading import Thread
 
-from swarm_bus.core.agent import HUMAN
-from swarm_bus.core.limits import name_key, valid_label
+from swarm_bus import terminals
 from swarm_bus.delivery import mailbox
-from swarm_bus.errors import Conflict, Invalid, NotFound
+from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError, TransportError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import approvals
-from swarm_bus.model import Alert, AlertKind
-from swarm_bus.store import agent_table, alert_table, swarm_table
-from swarm_bus.store.approval_table import Verdict
+from swarm_bus.model import Alert, AlertKind, to_json
+from swarm_bus.model.agent import HUMAN
+from swarm_bus.store import Database, agent_table, alert_table, swarm_table
+from swarm_bus.store.alert_table import Verdict
+from swarm_bus.system import config, log, programs
+from swarm_bus.system.paths import Home
+from swarm_bus.terminals.base import Notifies
+from swarm_bus.util.limits import name_key, valid_label
+from swarm_bus.util.text import excerpt
+
+NOTIFY_TIMEOUT = 30.0
+_SHOWN = 200  # characters of an alert's text, in a notification
+# The words are the script's arguments, and so never its code.
+_APPLESCRIPT = """on run argv
+display notification (item 2 of argv) with title (item 1 of argv)
+end run"""
 
 
 class Alerts:
@@ -67,3 +86,67 @@ class Alerts:
         if chosen is not None and name_key(chosen) != name_key(alert.swarm):
             raise NotFound(f'Alert {alert_id} is in swarm "{alert.swarm}", not in "{chosen}".')
         return alert
+
+
+# Bringing an alert to the person: in the terminals, on the desktop, and through `notify`.
+
+
+def announce(db: Database, alert: Alert) -> None:
+    """Tell the person of an alert. This returns at once, and a way that fails is logged.
+
+    The process stays until the work is done, which takes `NOTIFY_TIMEOUT` at most.
+    """
+    title = f"swarm {alert.swarm}: {alert.kind}"
+    text = excerpt(alert.text, _SHOWN)
+    servers = _terminals_of(db, alert)
+    ways: list[Callable[[], None]] = [partial(_run_notify, db.home, alert)]
+    ways += [partial(server.notify, title, text) for server in servers]
+    if not any(server.notifies_desktop for server in servers):
+        ways.append(partial(_notify_desktop, title, text))
+    for way in ways:
+        Thread(target=_attempt, args=(db.home, alert, way), daemon=False).start()
+
+
+def _terminals_of(db: Database, alert: Alert) -> Sequence[Notifies]:
+    """The servers that the swarm's members are in, and the one that the alert's member was in."""
+    swarm = swarm_table.find(db, alert.swarm)
+    agents = agent_table.members(db, swarm.id) if swarm else []
+    subject = agent_table.find(db, alert.swarm, alert.agent) if alert.agent else None
+    panes = [agent.binding.pane for agent in [*agents, subject] if agent and agent.binding.pane]
+    one_each = {(pane.terminal, pane.server): pane for pane in panes}.values()
+    servers = [terminals.of(pane) for pane in one_each if pane.terminal in terminals.TERMINALS]
+    return [server for server in servers if isinstance(server, Notifies)]
+
+
+def _run_notify(home: Home, alert: Alert) -> None:
+    """Hand the alert to the user's own program, if they have named one."""
+    command = config.load(home).notify
+    if not command:
+        return
+    argv = [os.path.expanduser(command[0]), *command[1:]]
+    done = programs.run(argv, stdin=json.dumps(to_json(alert)) + "\n", timeout=NOTIFY_TIMEOUT)
+    if done.returncode:
+        raise TransportError(f"{argv[0]} exited with status {done.returncode}: {done.stderr[:500]}")
+
+
+def _attempt(home: Home, alert: Alert, way: Callable[[], None]) -> None:
+    try:
+        way()
+    except SwarmError as error:
+        log.write(home, f"announcing alert {alert.id}: {error}")
+
+
+# The desktop's own notifications.
+
+
+def _notify_desktop(title: str, text: str) -> None:
+    """Show a notification, if this machine has the program for it."""
+    if sys.platform == "darwin":
+        argv = ["osascript", "-e", _APPLESCRIPT, "--", title, text]
+    else:  # the text is read as markup, and with backslash escapes
+        argv = ["notify-send", "--", title, escape(text, quote=False).replace("\\", "\\\\")]
+    if not which(argv[0]):
+        return
+    done = programs.run(argv)
+    if done.returncode:
+        raise TransportError(f"{argv[0]}: {done.stderr}")

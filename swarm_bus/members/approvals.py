@@ -11,26 +11,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from swarm_bus import terminals
-from swarm_bus.core import stakes
-from swarm_bus.core.agent import Agent
-from swarm_bus.core.text import one_line, printable
-from swarm_bus.delivery import dispatch, observe
+from swarm_bus.delivery import dispatch, probes, wording
 from swarm_bus.errors import Conflict, TransportError, WaitTimeout
-from swarm_bus.hosts import Host
+from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.events import Request
 from swarm_bus.model import Alert, AlertKind, State
-from swarm_bus.store import (
-    Database,
-    alert_table,
-    approval_table,
-    event_table,
-    tab_table,
-    task_table,
-)
-from swarm_bus.store.alert_table import Concern
-from swarm_bus.store.approval_table import Verdict, Waiting
+from swarm_bus.model.agent import Agent
+from swarm_bus.store import Database, alert_table, event_table, launch_table, task_table
+from swarm_bus.store.alert_table import Concern, Verdict, Waiting
 from swarm_bus.system import locks, processes
 from swarm_bus.terminals.base import Focuses
+from swarm_bus.util.text import one_line, printable
 
 MAX_SHOWN = 100_000  # characters. A request that is not shown in full is left to its dialog.
 _DIALOG_WAIT = 3.0  # a host opens its dialog just after it has started the hook
@@ -66,7 +57,7 @@ class Approval:
         alert = self._raise(shown, hook.key)
         try:
             dispatch.revive(self._db)
-            with locks.holding(observe.approval_lock(self._db.home, self._agent), _LOCK_WAIT):
+            with locks.holding(probes.approval_lock(self._db.home, self._agent), _LOCK_WAIT):
                 verdict = self._await_verdict(alert, lambda: is_heard() and is_open())
             if verdict:
                 hand_over(verdict)
@@ -91,7 +82,7 @@ class Approval:
     def _is_unattended(self) -> bool:
         """Whether swarm started the member, and nobody is looking at it who would miss a dialog."""
         binding = self._agent.binding
-        started = {tab.process for tab in tab_table.in_swarm(self._db, self._agent.swarm_id)}
+        started = {tab.process for tab in launch_table.tabs_in(self._db, self._agent.swarm_id)}
         if not binding.pane or binding.process not in started:
             return False
         try:
@@ -104,7 +95,7 @@ class Approval:
         sessions = self._host.sessions
         if sessions.report(self._agent.binding):
             return sessions.dialog(self._agent.binding)
-        view = observe.one(self._db.home, self._agent).facts.view
+        view = probes.observe(self._db.home, self._agent).facts.view
         return "on the screen" if view and view.state is State.BLOCKED else None
 
     def _still_shows(self, dialog: str) -> bool:
@@ -126,17 +117,19 @@ class Approval:
         with db.write():
             alert_id = alert_table.next_id(db)
             next_step = f"Answer with `swarm approve {alert_id}` or `swarm deny {alert_id} REASON`."
-            text = f"{name} asks to use {shown}\n{next_step}{stakes.held(name, unfinished)}"
+            text = (
+                f"{name} asks to use {shown}\n{next_step}{wording.tasks_held_by(name, unfinished)}"
+            )
             concern = Concern(AlertKind.APPROVAL, str(alert_id), text, name, task)
             alert = alert_table.raise_once(db, self._agent.swarm_id, concern)
             assert alert  # no other has that cause
-            approval_table.add(db, alert.id, hook, holds_back=self._holds_back)
+            alert_table.add_approval(db, alert.id, hook, holds_back=self._holds_back)
         return alert
 
     def _await_verdict(self, alert: Alert, is_awaited: Callable[[], bool]) -> Verdict | None:
         while is_awaited():
             for _ in self._db.changes(_LOOK_EVERY):
-                verdict = approval_table.verdict_on(self._db, alert.id)
+                verdict = alert_table.verdict_on(self._db, alert.id)
                 if verdict:
                     return verdict if is_awaited() else None
                 if not _is_open(self._db, alert):
@@ -146,18 +139,18 @@ class Approval:
     def _record(self, alert: Alert, verdict: Verdict) -> None:
         about = {"alert": alert.id, "name": alert.agent, "allowed": verdict.allowed}
         with self._db.write():
-            approval_table.set_handed_over(self._db, alert.id)
+            alert_table.set_handed_over(self._db, alert.id)
             event_table.record(self._db, self._agent.swarm_id, "verdict", **about)
 
 
 def decide(db: Database, alert: Alert, verdict: Verdict) -> None:
     """Give the waiting hook its verdict, and return once the host has it."""
     clear_abandoned(db, None)
-    if approval_table.decide(db, alert.id, verdict):
+    if alert_table.decide(db, alert.id, verdict):
         for _ in db.changes(_HANDOVER_WAIT):
             if not _is_open(db, alert):
                 break
-        if approval_table.was_handed_over(db, alert.id):
+        if alert_table.was_handed_over(db, alert.id):
             return
         if _is_open(db, alert):
             raise WaitTimeout(
@@ -183,20 +176,20 @@ def without_abandoned(db: Database, swarm_id: int, alerts: Sequence[Alert]) -> l
 
 
 def _abandoned(db: Database, swarm_id: int | None) -> list[Waiting]:
-    waiting = approval_table.waiting(db, swarm_id)
+    waiting = alert_table.waiting_approval(db, swarm_id)
     return [approval for approval in waiting if not processes.may_be_alive(approval.process)]
 
 
 def withdraw(db: Database, agent: Agent) -> None:
     """End a member's alerts. Their hooks then let go, and leave each request to its dialog."""
-    for approval in approval_table.waiting(db, agent.swarm_id):
+    for approval in alert_table.waiting_approval(db, agent.swarm_id):
         if approval.agent == agent.name:
             _clear(db, approval)
 
 
 def reveal_dialog(db: Database, agent: Agent) -> None:
     """For someone who is on their way to a member: let any dialog open that a hook holds back."""
-    for approval in approval_table.waiting(db, agent.swarm_id):
+    for approval in alert_table.waiting_approval(db, agent.swarm_id):
         if approval.agent == agent.name and approval.holds_back:
             _clear(db, approval)
 

@@ -1,20 +1,20 @@
 """Looking into members' panes, and arranging them."""
 
 import re
+from collections.abc import Mapping
 
 from swarm_bus import terminals
-from swarm_bus.core import screen
-from swarm_bus.core.agent import Agent, Pane
-from swarm_bus.core.limits import valid_label
 from swarm_bus.errors import Conflict, Invalid, NotFound, suggest
 from swarm_bus.hosts import HOSTS
-from swarm_bus.identity import limits
+from swarm_bus.identity import permissions
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Workspace
+from swarm_bus.model.agent import Agent, Pane
 from swarm_bus.store import Database, agent_table, launch_table, secrets
 from swarm_bus.system import processes
-from swarm_bus.terminals import choosing
 from swarm_bus.terminals.base import ArrangesTabs, ArrangesWorkspaces, OpensTabs, ReadsAndTypes
+from swarm_bus.util import screen
+from swarm_bus.util.limits import valid_label
 
 MAX_LINES = 100_000
 _SPARE_ROWS = 200  # for a gap that is closed up, and a wrapped secret that starts above the lines
@@ -36,7 +36,7 @@ def read(
     if agent.left_at:
         raise NotFound(f'"{agent.name}" has left swarm "{agent.swarm}", and no screen is kept.')
     guards_shell = for_agent and not is_swarms_tab
-    if guards_shell and agent.binding.pane and not limits.shows_only_agent(agent):
+    if guards_shell and agent.binding.pane and not permissions.shows_only_agent(agent):
         raise Conflict(
             f'The pane of "{agent.name}" shows your user\'s own shell, which no agent may read. '
             "Send a message instead."
@@ -99,7 +99,7 @@ def rename_workspace(scope: Scope, workspace: str, title: str) -> Workspace:
 
 def server_for(scope: Scope, tag: str) -> tuple[OpensTabs, Pane | None]:
     """The terminal in which to open a tab, and the caller's own pane if it is in that one."""
-    return choosing.for_new_tab(tag, scope.caller.env, scope.caller.binding().pane)
+    return terminal_for_new_tab(tag, scope.caller.env, scope.caller.binding().pane)
 
 
 def _nearest(scope: Scope) -> ArrangesWorkspaces:
@@ -135,3 +135,28 @@ def _valid_title(title: str) -> str:
     if has_controls or not title.strip():
         raise Invalid("A title is one line of text, with no control characters.")
     return title
+
+
+# Choosing the terminal in which to open a tab.
+
+
+def terminal_for_new_tab(
+    tag: str, env: Mapping[str, str], own: Pane | None
+) -> tuple[OpensTabs, Pane | None]:
+    """The nearest terminal that fits `--terminal`, and the caller's own pane if it is in that."""
+    tag = tag.lower()
+    if tag not in terminals.CHOICES:
+        raise NotFound(f'There is no terminal "{tag}".{suggest(tag, terminals.CHOICES)}')
+    names = [name for name, entry in terminals.TERMINALS.items() if tag in ("auto", entry.tag)]
+    if own and own.terminal in names:
+        return terminals.of(own).require(OpensTabs), own
+    for pane in terminals.claimed_by(env):
+        if pane.terminal in names:
+            return terminals.of(pane).require(OpensTabs), None
+    for kind in map(terminals.kind, names):
+        if issubclass(kind, OpensTabs):
+            server = kind.available(env)
+            if server:
+                return kind(server), None
+    wanted = terminals.those_with(OpensTabs) if tag == "auto" else tag
+    raise NotFound(f"Cannot find {wanted}. Install it, or run this inside it.")

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from swarm_bus.core.agent import Agent
-from swarm_bus.core.profile import valid_capacity, valid_mode, valid_skills
+from swarm_bus.cluster import board
 from swarm_bus.delivery import dispatch
-from swarm_bus.sharing import board
-from swarm_bus.store import Database, profile_table
-from swarm_bus.work.tasks import matching
-from swarm_bus.work.tasks.change import Change
+from swarm_bus.model.agent import Agent, valid_capacity, valid_mode, valid_skills
+from swarm_bus.store import Database, agent_table
+from swarm_bus.work import task_changes
+from swarm_bus.work.task_changes import Change
 
 
 def revise(
@@ -21,20 +20,20 @@ def revise(
 ) -> None:
     """Replace the parts of its profile that are given."""
     with db.write():
-        profile = profile_table.of(db, agent)
+        profile = agent_table.profile_of(db, agent)
         if skills is not None:
             profile = profile._replace(skills=valid_skills(skills))
         if capacity is not None:
             profile = profile._replace(capacity=valid_capacity(capacity))
         if mode is not None:
             profile = profile._replace(mode=valid_mode(mode))
-        profile_table.save(db, agent, profile)
+        agent_table.save_profile(db, agent, profile)
 
 
 def offer_work(db: Database, agent: Agent) -> None:
     """Hand out the tasks that have waited for a member such as this one."""
     change = Change(db, agent)
-    change.skilled = matching.living_with_skills(db, agent.swarm_id)
+    change.skilled = task_changes.living_with_skills(db, agent.swarm_id)
     with db.write(), board.changing_if_possible(db, agent.swarm_id):
         change.place_by_skill()
     dispatch.now(db, change.told)

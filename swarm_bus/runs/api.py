@@ -4,16 +4,16 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from swarm_bus.core.secrets import Mask, Secret, quoted_in
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Posted, Run
-from swarm_bus.runs import history
-from swarm_bus.store import environments, run_table, secrets, task_table
+from swarm_bus.runs import records
+from swarm_bus.store import run_table, secrets, task_table
 from swarm_bus.store.run_table import Job, StoredRun
+from swarm_bus.util.secrets import Mask, Secret, quoted_in
 
 if TYPE_CHECKING:
-    from swarm_bus.teams.teamfile import Team
+    from swarm_bus.teams.document import Team
 
 Progress = Callable[[str], None]
 Raw = Callable[[str, str], None]
@@ -48,12 +48,12 @@ class Runs:
         raw: Raw = _ignore,
     ) -> Run:
         """Have a team do one job with no terminal, and return once it has ended."""
-        from swarm_bus.runs import enrolling
+        from swarm_bus.runs import records
 
         _check(prompt, max_iterations)
         job = Job(os.getcwd(), path, template, prompt, read_only, merge, max_iterations)
-        team = enrolling.team_for(self._scope, job, values)
-        run = enrolling.begin(self._scope, team, job, values)
+        team = records.team_for(self._scope, job, values)
+        run = records.begin(self._scope, team, job, values)
         progress(f'Run {run.id} has started, in swarm "{run.swarm}"')
         return self._conduct(run, team, timeout, progress, raw)
 
@@ -70,8 +70,8 @@ class Runs:
         raw: Raw = _ignore,
     ) -> Run:
         """Go on with a run's conversations and tasks. A `prompt` goes to the entry member."""
-        from swarm_bus.runs import enrolling
-        from swarm_bus.teams.headless import crew
+        from swarm_bus.launch import runners
+        from swarm_bus.runs import records
 
         run = run_table.get(self._db, run_id)
         job = run.job._replace(
@@ -82,28 +82,29 @@ class Runs:
         _check(prompt, job.max_iterations)
         if os.getcwd() != job.folder:
             raise Conflict(f"Run {run.id} was started in {job.folder}. Resume it there.")
-        team = enrolling.team_for(self._scope, job, enrolling.values_of(self._db, run))
-        run = enrolling.resume(self._db, run, team, job)
-        crew.clear_after_killed(self._db, run.swarm_id)
+        team = records.team_for(self._scope, job, records.values_of(self._db, run))
+        run = records.resume(self._db, run, team, job)
+        runners.clear_after_killed(self._db, run.swarm_id)
         progress(f'Run {run.id} goes on, in swarm "{run.swarm}"')
         return self._conduct(run, team, timeout, progress, raw, resume=True, words=prompt)
 
     def get(self, run_id: int) -> Run:
-        return self._mask().record(history.in_full(self._db, run_table.get(self._db, run_id)))
+        return self._mask().record(records.in_full(self._db, run_table.get(self._db, run_id)))
 
     def post(self, run_id: int, pr: int) -> Posted:
         """Put a run's report on a GitHub pull request, in place of the same team's earlier one."""
-        from swarm_bus.runs import posting, run_wording
+        from swarm_bus import forge
+        from swarm_bus.runs import wording
 
         key = f"run of {run_table.get(self._db, run_id).job.title}"
-        page = run_wording.page_of(self.get(run_id))
-        return posting.post(page, pr, key, self._scope.caller.env)
+        page = wording.page_of_run(self.get(run_id))
+        return forge.post(page, pr, key, self._scope.caller.env)
 
     def list(self) -> list[Run]:
         """Oldest first: those of the swarm that was named, or else all."""
         swarm_id = self._scope.swarm().id if self._scope.chosen else None
         runs = run_table.every(self._db, swarm_id)
-        return self._mask().record([history.in_brief(self._db, run) for run in runs])
+        return self._mask().record([records.in_brief(self._db, run) for run in runs])
 
     def _mask(self) -> Mask:
         return secrets.mask(self._db.home, self._scope.caller.env)
@@ -118,7 +119,7 @@ class Runs:
         quoted = quoted_in("\n".join(filter(None, texts)), known)
         if quoted:
             with db.write():
-                run_table.set_quoted_file(db, run.id, environments.keep(db, quoted))
+                run_table.set_quoted_file(db, run.id, secrets.keep_variables(db, quoted))
 
     def _conduct(
         self,
@@ -131,7 +132,7 @@ class Runs:
         resume: bool = False,
         words: str | None = None,
     ) -> Run:
-        from swarm_bus.runs.conductor import Conductor, Listeners
+        from swarm_bus.runs.loop import Listeners, RunLoop
 
         for note in team.notes:
             progress(f"Note: {note}")
@@ -142,7 +143,7 @@ class Runs:
         listeners = Listeners(
             lambda line: progress(mask(line)), lambda name, line: raw(name, mask(line))
         )
-        conductor = Conductor(scope, run, team, timeout, listeners)
+        conductor = RunLoop(scope, run, team, timeout, listeners)
         try:
             conductor.conduct(resume=resume, words=words)
         except KeyboardInterrupt:

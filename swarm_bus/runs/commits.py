@@ -11,17 +11,17 @@ from math import inf
 from shutil import which
 from typing import NamedTuple
 
-from swarm_bus.core.agent import Agent, Mode
-from swarm_bus.core.limits import name_key
 from swarm_bus.errors import Invalid, NotFound
 from swarm_bus.model import Branch, Commit, Finished, Swarm, TaskState, moment
+from swarm_bus.model.agent import Agent, Mode
 from swarm_bus.store import Database, agent_table, event_table
 from swarm_bus.system import checkouts
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import WORKTREES
-from swarm_bus.teams.merging.project import MAKING
-from swarm_bus.teams.worktrees import Worktrees
-from swarm_bus.teams.worktrees.own_work import OwnWork
+from swarm_bus.teams.project import MAKING
+from swarm_bus.util.limits import name_key
+from swarm_bus.worktrees import Worktrees
+from swarm_bus.worktrees.own_work import OwnWork
 
 
 class _Stay(NamedTuple):

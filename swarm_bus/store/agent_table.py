@@ -1,18 +1,16 @@
-"""The `agents` table: a row for each name that a swarm has used.
-
-A row outlives its member. What else happens when one comes or goes is in `members/life.py`.
-"""
+"""The `agents` table, with a row for each name that a swarm has used, and its parts."""
 
 import json
 import time
+from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from swarm_bus.core.agent import HUMAN, Agent, Binding, Mode, Pane, names_human
-from swarm_bus.core.limits import name_key
 from swarm_bus.errors import NotFound, suggest
-from swarm_bus.model import State, Swarm
+from swarm_bus.model import Availability, State, Swarm
+from swarm_bus.model.agent import HUMAN, Agent, Binding, Mode, Pane, Profile, names_human
 from swarm_bus.store import Database, conversation_table, event_table, markers, slots
+from swarm_bus.util.limits import name_key
 
 _SELECT = """
     SELECT a.id, swarm_id, s.name, a.name, a.description, status, joined_at, left_at, heartbeat,
@@ -21,6 +19,11 @@ _SELECT = """
     FROM agents a JOIN swarms s ON s.id = swarm_id
 """
 _HEARTBEAT_GRAIN = 60
+
+
+# The `agents` table: a row for each name that a swarm has used.
+#
+# A row outlives its member. What else happens when one comes or goes is in `members/life.py`.
 
 
 # Current members, in the order in which they joined
@@ -333,3 +336,60 @@ def _agent(row: Any) -> Agent:
     )
     agent = Agent._make([*fields, binding])
     return agent._replace(activity=State(agent.activity)) if agent.activity else agent
+
+
+# The `profiles` table.
+
+
+def profiles_in(db: Database, swarm_id: int) -> defaultdict[int, Profile]:
+    """By the member's id. One that has set nothing has the default."""
+    sql = """SELECT agent_id, skills, capacity, profiles.mode
+             FROM profiles JOIN agents ON id = agent_id WHERE swarm_id = ?"""
+    stored = {agent_id: _profile(*rest) for agent_id, *rest in db.rows(sql, swarm_id)}
+    return defaultdict(Profile, stored)
+
+
+def profile_of(db: Database, agent: Agent) -> Profile:
+    rows = db.rows("SELECT skills, capacity, mode FROM profiles WHERE agent_id = ?", agent.id)
+    return _profile(*rows[0]) if rows else Profile()
+
+
+def save_profile(db: Database, agent: Agent, profile: Profile) -> None:
+    with db.write():
+        if profile == profile_of(db, agent):
+            return
+        sql = "INSERT OR REPLACE INTO profiles VALUES (?, ?, ?, ?)"
+        db.run(sql, agent.id, json.dumps(profile.skills), profile.capacity, profile.mode)
+        event_table.record(db, agent.swarm_id, "profile", name=agent.name, **profile._asdict())
+
+
+def _profile(skills: str, capacity: int | None, mode: str) -> Profile:
+    return Profile(tuple(json.loads(skills)), capacity, Availability(mode))
+
+
+# The `wakes` table: when each member was lately made to start a turn.
+
+
+def wakes_between(db: Database, agent: Agent, start: float, end: float) -> tuple[int, float | None]:
+    """How often the agent was woken in this time, and when last."""
+    sql = "SELECT count(*), max(at) FROM wakes WHERE agent_id = ? AND at BETWEEN ? AND ?"
+    count, last = db.row(sql, agent.id, start, end)
+    return count, last
+
+
+def add_wake(db: Database, agent: Agent, at: float) -> None:
+    db.insert("wakes", agent_id=agent.id, at=at)
+
+
+def forget_wakes_before(db: Database, agent: Agent, oldest: float) -> None:
+    db.run("DELETE FROM wakes WHERE agent_id = ? AND at < ?", agent.id, oldest)
+
+
+def wakes_in(db: Database, swarm_id: int) -> dict[int, list[float]]:
+    """The times of each member's wakes, oldest first, by its id."""
+    sql = """SELECT agent_id, at FROM agents JOIN wakes ON agent_id = agents.id
+             WHERE swarm_id = ? AND left_at IS NULL ORDER BY at"""
+    times: dict[int, list[float]] = {}
+    for agent_id, at in db.rows(sql, swarm_id):
+        times.setdefault(agent_id, []).append(at)
+    return times

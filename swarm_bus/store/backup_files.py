@@ -3,28 +3,30 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import NamedTuple
 
-from swarm_bus.core.limits import name_key
-from swarm_bus.errors import NotFound
+from swarm_bus.errors import Conflict, NotFound
 from swarm_bus.model import moment
 from swarm_bus.store import Database
+from swarm_bus.system import locks
 from swarm_bus.system.paths import Home
+from swarm_bus.util.limits import name_key
 
 PER_SWARM = 5
 IN_ALL = 100
 MAX_BYTES = 1024**3
 MARK = b"swbk"
 """Every backup's SQLite application id, which proves that swarm made the file."""
-
 _FOLDER = "backups"
 _MARK_OFFSET = 68
 _FILE_NAME = r"(?P<whole>(?P<label>.+)@(?P<number>\d{1,18})\.db)(\.part)?"
 _COUNTER = "backup files"
 """A row of ours in `sqlite_sequence`, where SQLite keeps the highest id that each table has had."""
 _LONGEST_LABEL = 55  # a file's name has 255 bytes, and a letter may take four
+_PATIENCE = 600.0
 
 
 class BackupFile(NamedTuple):
@@ -129,3 +131,15 @@ def _is_marked(path: str) -> bool:
     with open(path, "rb") as file:
         file.seek(_MARK_OFFSET)
         return file.read(len(MARK)) == MARK
+
+
+# Jobs that move history in many transactions must not meet each other halfway.
+
+
+@contextmanager
+def history_lock(home: Home) -> Iterator[None]:
+    """Wait for any other reset, restore, prune or import, and keep them out during the block."""
+    with locks.holding(home.lock("history"), _PATIENCE) as held:
+        if not held:
+            raise Conflict("A reset, restore, prune or import is still running. Try again.")
+        yield

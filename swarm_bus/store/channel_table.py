@@ -1,9 +1,9 @@
 """The `channels` and `subscriptions` tables. A post is a message that bears its channel's name."""
 
-from swarm_bus.core.agent import Agent
-from swarm_bus.core.limits import name_key
 from swarm_bus.model import Channel, moment
+from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, event_table
+from swarm_bus.util.limits import name_key
 
 _ID = "(SELECT id FROM channels WHERE swarm_id = ? AND key = ?)"
 

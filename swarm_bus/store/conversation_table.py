@@ -5,8 +5,8 @@ import time
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from swarm_bus.core.agent import Agent, Binding, Mode
 from swarm_bus.model import Usage
+from swarm_bus.model.agent import Agent, Binding, Mode
 from swarm_bus.store import Database, slots
 
 

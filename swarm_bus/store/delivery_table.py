@@ -1,22 +1,59 @@
-"""The `deliveries` table: how far each message has got towards each of its recipients.
+"""The `deliveries` table: how far each message has got towards each of its recipients."""
 
-A delivery is unread while it is queued, sending or sent. It is exposed if its recipient may have
-seen the body, though that was never confirmed.
-"""
-
+import os
+import re
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
-from swarm_bus.core.agent import Agent, Mode
 from swarm_bus.model import Delivery, Message, Stage, moment
+from swarm_bus.model.agent import Agent, Mode
 from swarm_bus.store import UNCONFIRMED, UNREAD, Database, event_table, message_table, slots
-from swarm_bus.store.waiting import Wait
+from swarm_bus.system import locks
+from swarm_bus.system.paths import Home, is_blank
 
+_NAME = r"\d+-\d+-\d+"
 _WITH_MESSAGES = "deliveries CROSS JOIN messages m ON m.id = message_id"
 _UNREAD_BY = f"agent_id = ? AND {UNREAD}"
 _UNANNOUNCED = "state != 'sent' AND NOT quiet"
 _THIS_DELIVERY = "message_id = ? AND agent_id = ?"
+
+
+# Who is blocked in `ask`. Each asker holds a lock, so a killed one stops counting at once.
+
+
+class Wait(NamedTuple):
+    question: int
+    asker: int
+    asked: int
+
+
+@contextmanager
+def announce_wait(home: Home, wait: Wait) -> Iterator[None]:
+    path = os.path.join(home.folder("waits"), "-".join(map(str, wait)))
+    with locks.holding(path, wait=5):
+        try:
+            yield
+        finally:
+            if is_blank(path):  # otherwise the lock was taken on a file of the user's
+                os.unlink(path)
+
+
+def current_waits(home: Home) -> list[Wait]:
+    try:
+        names = os.listdir(home.file("waits"))
+    except FileNotFoundError:
+        return []
+    paths = {name: home.file("waits", name) for name in names if re.fullmatch(_NAME, name)}
+    held = (name for name, path in paths.items() if os.path.isfile(path) and locks.is_held(path))
+    return [Wait(*map(int, name.split("-"))) for name in held]
+
+
+# The `deliveries` table: how far each message has got towards each of its recipients.
+#
+# A delivery is unread while it is queued, sending or sent. It is exposed if its recipient may have
+# seen the body, though that was never confirmed.
 
 
 class Pending(NamedTuple):

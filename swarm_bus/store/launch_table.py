@@ -5,9 +5,10 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from swarm_bus.core.agent import Agent
 from swarm_bus.model import TaskState
+from swarm_bus.model.agent import Agent, Pane
 from swarm_bus.store import Database
+from swarm_bus.store.agent_table import pane_from_json, pane_to_json
 
 
 class Recipe(NamedTuple):
@@ -140,3 +141,27 @@ def keeper_of(db: Database, process: str) -> str | None:
     sql = "SELECT keeper FROM launches WHERE process = ? AND terminal != ''"
     keeper: str | None = db.value(sql, process)
     return keeper
+
+
+# The `tabs` table: the tabs that swarm itself opened, which are all that it may close.
+
+
+class OpenedTab(NamedTuple):
+    name: str
+    """The member that it was opened for."""
+    process: str
+    pane: Pane | None
+
+
+def add_tab(db: Database, swarm_id: int, tab: OpenedTab) -> None:
+    pane = pane_to_json(tab.pane)
+    db.insert("tabs", swarm_id=swarm_id, name=tab.name, process=tab.process, pane=pane)
+
+
+def tabs_in(db: Database, swarm_id: int) -> list[OpenedTab]:
+    rows = db.rows("SELECT name, process, pane FROM tabs WHERE swarm_id = ?", swarm_id)
+    return [OpenedTab(name, process, pane_from_json(pane)) for name, process, pane in rows]
+
+
+def remove_tab(db: Database, process: str) -> None:
+    db.run("DELETE FROM tabs WHERE process = ?", process)

@@ -9,7 +9,7 @@ import re
 import stat
 from contextlib import suppress
 
-from swarm_bus.core.agent import Agent, Binding
+from swarm_bus.model.agent import Agent, Binding
 from swarm_bus.store import UNREAD, Database
 from swarm_bus.system.paths import Home, is_blank
 

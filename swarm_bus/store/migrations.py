@@ -121,7 +121,7 @@ def _token_file(home: Home | None, agent_id: int, joined_at: float) -> str:
 def _run_script(sql: sqlite3.Connection, name: str) -> None:
     # `executescript` would commit first, and a crash could then leave half a schema.
     statement = ""
-    with open(os.path.join(os.path.dirname(__file__), name), encoding="utf-8") as script:
+    with open(os.path.join(os.path.dirname(__file__), "schema", name), encoding="utf-8") as script:
         for line in script:
             statement += line
             if sqlite3.complete_statement(statement):

@@ -5,10 +5,10 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from swarm_bus.core.agent import Agent
-from swarm_bus.core.limits import name_key
 from swarm_bus.model import Note, moment
+from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, event_table
+from swarm_bus.util.limits import name_key
 
 EXISTS = "typeof(text) = 'text'"  # SQLite tells a value's type without reading the value
 

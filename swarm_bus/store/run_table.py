@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from swarm_bus.core.agent import Agent
 from swarm_bus.errors import NotFound
 from swarm_bus.model import LeftOut, RunState
+from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database
 
 _SELECT = """SELECT r.id, swarm_id, s.name, entry, process, started_at, ended_at, job,

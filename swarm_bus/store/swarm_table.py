@@ -3,11 +3,11 @@
 import os
 import time
 
-from swarm_bus.core.limits import name_key, valid_label, valid_name
 from swarm_bus.errors import NotFound, suggest
 from swarm_bus.model import Swarm, moment
 from swarm_bus.store import Database, agent_table, event_table, markers, slots, tokens
 from swarm_bus.system.paths import WORKTREES, is_within
+from swarm_bus.util.limits import name_key, valid_label, valid_name
 
 DEFAULT = "default"
 
@@ -121,3 +121,14 @@ def _select(db: Database, where: str, *params: object) -> list[Swarm]:
         Swarm(id, name, root, description, moment(created_at), members)
         for id, name, root, description, created_at, members in rows
     ]
+
+
+# The `watches` table: the swarms that want a supervisor. Triggers add its rows.
+
+
+def wanting_supervisor(db: Database) -> list[int]:
+    return [swarm_id for (swarm_id,) in db.rows("SELECT swarm FROM watches")]
+
+
+def end_watch(db: Database, swarm_id: int) -> None:
+    db.run("DELETE FROM watches WHERE swarm = ?", swarm_id)

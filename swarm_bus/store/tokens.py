@@ -8,8 +8,8 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from swarm_bus.core.agent import Agent, Mode
 from swarm_bus.errors import Invalid, suggest
+from swarm_bus.model.agent import Agent, Mode
 from swarm_bus.system import log
 from swarm_bus.system.paths import Home
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from swarm_bus.core.agent import Agent
 from swarm_bus.model import Vote, VoteState, moment
+from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database
 
 _ROW = "(SELECT id FROM votes WHERE swarm_id = ?1 AND number = ?2)"

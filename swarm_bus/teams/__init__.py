@@ -1,1 +1,1 @@
-"""Starting and stopping agents: team files, tabs, worktrees and merging."""
+"""Teams: their files, bringing them up, and merging their work."""

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
-from swarm_bus.core.agent import Pane
 from swarm_bus.errors import TransportError
+from swarm_bus.model.agent import Pane
 
 if TYPE_CHECKING:
     from swarm_bus.terminals.base import Terminal
@@ -44,7 +44,7 @@ def kind(name: str) -> "type[Terminal]":
 
 def name_of(terminal: "Terminal") -> str:
     """The key under which `kind` finds a terminal's class."""
-    return type(terminal).__module__.removeprefix(f"{__name__}.").partition(".")[0]
+    return type(terminal).__module__.removeprefix(f"{__name__}.")
 
 
 def of(pane: Pane) -> "Terminal":

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple, TypeVar
 
 from swarm_bus import model
-from swarm_bus.core.agent import Pane
-from swarm_bus.core.screen import Screen
 from swarm_bus.errors import TransportError
+from swarm_bus.model.agent import Pane
 from swarm_bus.system.processes import Process
+from swarm_bus.util.screen import Screen
 
 Wanted = TypeVar("Wanted", bound="Ability")
 

@@ -8,9 +8,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from swarm_bus.core.agent import Pane
-from swarm_bus.core.screen import Screen
 from swarm_bus.model import Workspace
+from swarm_bus.model.agent import Pane
 from swarm_bus.system import processes
 from swarm_bus.system.processes import Process
 from swarm_bus.terminals import wire
@@ -25,6 +24,7 @@ from swarm_bus.terminals.base import (
     Refused,
     Tab,
 )
+from swarm_bus.util.screen import Screen
 
 _PEER = "the cmux TUI"
 

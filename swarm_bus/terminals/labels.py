@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from swarm_bus import terminals
-from swarm_bus.core.agent import Agent, Mode, Pane
 from swarm_bus.errors import TransportError
+from swarm_bus.model.agent import Agent, Mode, Pane
 
 if TYPE_CHECKING:
     from swarm_bus.terminals.base import ArrangesTabs

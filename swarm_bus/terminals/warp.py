@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from swarm_bus.core.agent import Pane
+from swarm_bus.model.agent import Pane
 from swarm_bus.system.processes import Process
 from swarm_bus.terminals.base import Focuses, Opened, OpensTabs, Refused, Tab
 

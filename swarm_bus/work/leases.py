@@ -1,17 +1,100 @@
 """Leases: a member's claim, for a while, to be the only one who edits some files."""
 
 import os
+import re
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
-from swarm_bus.core.agent import Agent
-from swarm_bus.core.limits import from_now, valid_label
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.model import Lease, moment
+from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, event_table, lease_table, markers
-from swarm_bus.work import lease_patterns
+from swarm_bus.system.paths import WORKTREES
+from swarm_bus.util.limits import from_now, valid_label
+from swarm_bus.work import globs
 
+MAX_LENGTH = 1000
+MAX_WITH_INNER_TEXT = 200
+_WORKTREE = re.compile(f"/{re.escape(WORKTREES)}/[^/]+/[^/]+")
 _MOST_WARNINGS = 5  # at one time
+
+
+# The patterns that leases hold: what a member's words become, and which of them clash.
+
+
+def resolve_pattern(text: str, base: str) -> str:
+    """A pattern as it is compared: absolute, with `..` and links resolved. A folder gets `/**`."""
+    if not text.strip() or len(text) > MAX_LENGTH or "\0" in text:
+        raise Invalid(f"A path or pattern has 1 to {MAX_LENGTH} characters.")
+    if re.search(r"\{.*,.*\}", text):
+        raise Invalid("Braces are not expanded in a pattern. Give each one separately.")
+    names = os.path.expanduser(text).split("/")
+    plain = list(takewhile(lambda name: not globs.has_wildcard(name), names))
+    wild = names[len(plain) :]
+    if ".." in wild:
+        raise Invalid("A pattern cannot have .. after a wildcard. Spell the folder out.")
+    start = "/" if plain == [""] else "/".join(plain)
+    fixed = os.path.realpath(os.path.join(base, start))
+    pattern = os.path.normpath(os.path.join(fixed, *wild))
+    if text.endswith("/") or (not wild and _is_folder(fixed)):
+        return os.path.join(pattern, "**")
+    return pattern
+
+
+def require_comparable(patterns: Iterable[str]) -> None:
+    """Refuse more of one member's patterns than can be compared with the others' in good time."""
+    count = sum(map(globs.has_inner_text, set(patterns)))
+    if count > MAX_WITH_INNER_TEXT:
+        raise Invalid(
+            f"A member may hold {MAX_WITH_INNER_TEXT} patterns with text between two wildcards, "
+            f"and that would be {count}. Lease fewer and wider ones."
+        )
+
+
+def clashing(patterns: Iterable[str], others: Iterable[str]) -> set[str]:
+    """Those of the patterns that could name the same file as one of the others.
+
+    A member's worktree is a place apart: a wildcard outside does not reach into it.
+    """
+    theirs = _by_worktree(others)
+    found = set()
+    for worktree, ours in _by_worktree(patterns).items():
+        found |= globs.overlapping(ours, theirs.get(worktree, ()))
+    return found
+
+
+def twinned(patterns: Iterable[str], others: Iterable[str]) -> set[str]:
+    """Those of the patterns that one of the others could name in another checkout of theirs."""
+    theirs = _by_worktree(others)
+    found = set()
+    for worktree, ours in _by_worktree(patterns).items():
+        elsewhere = [other for place in theirs.keys() - {worktree} for other in theirs[place]]
+        hit = globs.overlapping(map(_in_main_checkout, ours), map(_in_main_checkout, elsewhere))
+        found |= {pattern for pattern in ours if _in_main_checkout(pattern) in hit}
+    return found
+
+
+def _in_main_checkout(pattern: str) -> str:
+    return _WORKTREE.sub("", pattern)
+
+
+def _by_worktree(patterns: Iterable[str]) -> dict[tuple[str, ...], list[str]]:
+    groups = defaultdict(list)
+    for pattern in patterns:
+        groups[tuple(_WORKTREE.findall(pattern))].append(pattern)
+    return groups
+
+
+def _is_folder(path: str) -> bool:
+    """What does not exist yet counts as one if its name has no extension, like src or .github."""
+    if os.path.exists(path):
+        return os.path.isdir(path)
+    return "." not in os.path.basename(path)[1:]
+
+
+# Leases: a member's claim, for a while, to be the only one who edits some files.
 
 
 def in_force(db: Database, swarm_id: int) -> list[Lease]:
@@ -27,11 +110,11 @@ def take(db: Database, me: Agent, paths: Sequence[str], seconds: float, reason: 
     Comparing patterns and probing their holders may be slow, and so never happens under the write
     lock. If leases have come meanwhile, the lock is given up to compare those.
     """
-    patterns = [lease_patterns.resolve(path, os.getcwd()) for path in paths]
+    patterns = [resolve_pattern(path, os.getcwd()) for path in paths]
     valid_label(reason, "reason")
     if seconds <= 0 or not patterns:
         raise Invalid("A lease needs a path, and a duration above zero.")
-    lease_patterns.require_comparable([*patterns, *(lease.pattern for lease in _own(db, me))])
+    require_comparable([*patterns, *(lease.pattern for lease in _own(db, me))])
     until = from_now(seconds)
     compared: set[Lease] = set()
     uncompared = _of_others(db, me)
@@ -56,7 +139,7 @@ def take(db: Database, me: Agent, paths: Sequence[str], seconds: float, reason: 
 
 def release(db: Database, me: Agent, paths: Sequence[str] = ()) -> list[Lease]:
     """End the member's leases on these paths, or all of them."""
-    wanted = {_stem(lease_patterns.resolve(path, os.getcwd())): path for path in paths}
+    wanted = {_stem(resolve_pattern(path, os.getcwd())): path for path in paths}
     with db.write():
         mine = _own(db, me)
         held = {_stem(lease.pattern) for lease in mine}
@@ -106,7 +189,7 @@ def _warnings_on(db: Database, me: Agent, patterns: Sequence[str]) -> dict[str, 
     """A warning for each of the patterns that someone has leased in another worktree."""
     warnings: dict[str, str] = {}
     for lease in _twins(db, me, patterns)[:_MOST_WARNINGS]:
-        for pattern in lease_patterns.twinned(patterns, [lease.pattern]):
+        for pattern in twinned(patterns, [lease.pattern]):
             warnings[pattern] = f"{warnings.get(pattern, '')} {_warning(lease)}".lstrip()
     return warnings
 
@@ -114,14 +197,14 @@ def _warnings_on(db: Database, me: Agent, patterns: Sequence[str]) -> dict[str, 
 def _twins(db: Database, me: Agent, patterns: Sequence[str]) -> list[Lease]:
     """Living members' leases on the same paths in other checkouts of the repository."""
     held = _of_others(db, me)
-    hit = lease_patterns.twinned((lease.pattern for lease in held), patterns)
+    hit = twinned((lease.pattern for lease in held), patterns)
     twins = sorted(lease for lease in held if lease.pattern in hit)
     dead = {holder.name for holder in _dead_holders(db, me.swarm_id, twins)} if twins else set()
     return [lease for lease in twins if lease.holder not in dead]
 
 
 def _described(lease: Lease) -> str:
-    from swarm_bus.core.text import aside
+    from swarm_bus.util.text import aside
 
     minutes = max(1, round((lease.expires_at.timestamp() - time.time()) / 60))
     why = f" ({aside(lease.reason)})" if lease.reason else ""
@@ -142,7 +225,7 @@ def _stem(pattern: str) -> str:
 
 
 def _clashing(held: set[Lease], patterns: Sequence[str]) -> list[Lease]:
-    hit = lease_patterns.clashing((lease.pattern for lease in held), patterns)
+    hit = clashing((lease.pattern for lease in held), patterns)
     return sorted(lease for lease in held if lease.pattern in hit)
 
 
@@ -150,23 +233,23 @@ def _first_alive(db: Database, me: Agent, clashes: list[Lease]) -> Lease | None:
     """The first lease whose holder may be alive. Dead holders lose all of theirs."""
     if not clashes:
         return None
-    from swarm_bus.delivery import liveness
+    from swarm_bus.delivery import probes
 
     ended = set()
     for holder in _dead_holders(db, me.swarm_id, clashes):
         with db.write():
-            if liveness.is_among(agent_table.reload(db, holder.id), [holder]):
+            if probes.is_among(agent_table.reload(db, holder.id), [holder]):
                 release(db, holder)
                 ended.add(holder.name)
     return next((lease for lease in clashes if lease.holder not in ended), None)
 
 
 def _dead_holders(db: Database, swarm_id: int, held: list[Lease]) -> list[Agent]:
-    from swarm_bus.delivery import liveness
+    from swarm_bus.delivery import probes
 
     names = {lease.holder for lease in held}
     holders = (agent_table.by_name(db, swarm_id, name) for name in names)
-    return liveness.dead_among(db, [agent for agent in holders if agent and agent.binding.is_local])
+    return probes.dead_among(db, [agent for agent in holders if agent and agent.binding.is_local])
 
 
 def _announce(db: Database, agent: Agent, event: str, patterns: Sequence[str]) -> None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from swarm_bus.core.limits import valid_note_key, valid_text
+from swarm_bus.cluster import board
 from swarm_bus.errors import Conflict, Invalid, NotFound, suggest
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Note
-from swarm_bus.sharing import board
 from swarm_bus.store import note_table
+from swarm_bus.util.limits import valid_note_key, valid_text
 
 
 class Notes:

@@ -1,7 +1,7 @@
 """Completing a name with TAB."""
 
-from swarm_bus.core.agent import Binding, Mode
 from swarm_bus.members import life
+from swarm_bus.model.agent import Binding, Mode
 from swarm_bus.store import agent_table
 from swarm_bus.system import processes
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from swarm_bus.dashboard import offers
+from swarm_bus.dashboard import actions
 from swarm_bus.errors import WaitTimeout
 from swarm_bus.model import Alert, AlertKind, moment
 from tests.support import wait_for
@@ -37,9 +37,9 @@ def decision(hook):
 @pytest.mark.parametrize("kind", sorted(set(AlertKind) - {AlertKind.LINK}))  # mended elsewhere
 def test_every_kind_of_alert_has_a_key(kind):
     agent = None if kind is AlertKind.BUDGET else "Dev"
-    keys = offers.for_alert(Alert(1, "ridge", kind, agent, "text", moment(0), None, 1, None))
+    keys = actions.for_alert(Alert(1, "ridge", kind, agent, "text", moment(0), None, 1, None))
     assert keys
-    assert set(keys) <= set(offers.KEYS)
+    assert set(keys) <= set(actions.KEYS)
 
 
 def test_questions_from_every_swarm_come_first_and_are_answered(world, alice):

@@ -4,12 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from swarm_bus.core.agent import Mode
-from swarm_bus.core.failure import Failure
 from swarm_bus.delivery import wording
 from swarm_bus.delivery.gate import Facts, Route, decide
-from swarm_bus.hosts.base.screens import View
+from swarm_bus.hosts.base.sessions import View
 from swarm_bus.model import Kind, Message, State, moment
+from swarm_bus.model.agent import Failure, Mode
 
 READY = Facts(Mode.AGENT, alive=True, foreground=True, in_pane=True, view=View(State.IDLE))
 DRAFT = View(State.IDLE, "half typed")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from swarm_bus.delivery import observe
+from swarm_bus.delivery import probes
 from swarm_bus.hosts import HOSTS
 from swarm_bus.store import agent_table
 from swarm_bus.terminals.base import ReadsAndTypes
@@ -47,7 +47,7 @@ def test_idle(world, hosts, kind, name):
     agent = joined(hosts, kind, terminal.open())
     agent.await_state(world.bus(), "idle")
     db = world.database()
-    agent.until(lambda: not observe.one(db.home, agent_table.everyone(db)[0]).facts.starting)
+    agent.until(lambda: not probes.observe(db.home, agent_table.everyone(db)[0]).facts.starting)
     sender = terminal.open()
     sender.type("swarm join Alice; swarm send Bob 'please review the auth PR'\r")
     sender.shows("#1 Delivered to Bob")

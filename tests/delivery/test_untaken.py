@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from swarm_bus.delivery import observe
-from swarm_bus.hosts.base.screens import View
+from swarm_bus.delivery import probes
+from swarm_bus.hosts.base.sessions import View
 from swarm_bus.model import State
 from tests.support import wait_for
 from tests.support.puppet import Puppet
@@ -69,7 +69,7 @@ def test_a_draft_added_to_a_line_that_was_left_is_untouched(puppet, alice, draft
     [("a 李\n雷 é [#1]", True), ("a 李 e\u0301 [#1]", True), ("a 李雷 é [#1]李", False)],
 )
 def test_a_terminal_may_drop_a_character_but_adds_none(box, ours):
-    assert observe.shows(View(State.IDLE, box), "a 李雷 é [#1]") is ours
+    assert probes.shows(View(State.IDLE, box), "a 李雷 é [#1]") is ours
 
 
 def test_pastes_that_show_late_leave_nothing_behind(world, puppet, alice):

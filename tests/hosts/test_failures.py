@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from swarm_bus.delivery import observe
+from swarm_bus.delivery import probes
 from swarm_bus.hosts import HOSTS
 from swarm_bus.store import agent_table
 from tests.support.host_drivers import HOST_DRIVERS
@@ -27,7 +27,7 @@ def test_each_kind_of_failure_is_told_apart_with_no_hooks(world, hosts, alice, k
     db = world.database()
 
     def facts():
-        return observe.one(db.home, agent_table.find(db, "default", "Bob")).facts
+        return probes.observe(db.home, agent_table.find(db, "default", "Bob")).facts
 
     def replied_at():
         return HOSTS[kind].sessions.replied_at(agent_table.find(db, "default", "Bob").binding)

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from swarm_bus.core.agent import Binding, Mode
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts import HOSTS, assets
 from swarm_bus.hosts.base.commands import Options
 from swarm_bus.hosts.gemini import commands
+from swarm_bus.model.agent import Binding, Mode
 from swarm_bus.system import processes
 from tests.support.players import Players, run
 from tests.support.runs import finish, report, write_team

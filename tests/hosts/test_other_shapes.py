@@ -5,20 +5,20 @@ import json
 import pytest
 
 from swarm_bus import bus
-from swarm_bus.hosts import Host
+from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.install import (
     BaseInstall,
     Entry,
     Found,
     Handler,
     HookLayout,
-    Plan,
+    InstallPlan,
     Removal,
     ScriptPlan,
     SettingsPlan,
     hook_command,
 )
-from swarm_bus.setup import installer, plan
+from swarm_bus.install import disk, installer
 from tests.support.hooked import count_pythons
 
 SCRIPT = ScriptPlan(session_key="chatId", launch_mark='"new"', subagent_mark='"helper"')
@@ -44,14 +44,16 @@ class InSettings(BaseInstall):
     def plan(self, script, allowed):
         command = hook_command(script, "other", "stop")
         hooks = [Handler("turnEnd", "", command, {"run": command})]
-        return Plan(".", SCRIPT, SettingsPlan("config.json", FlatHooks(), hooks))
+        return InstallPlan(".", SCRIPT, SettingsPlan("config.json", FlatHooks(), hooks))
 
 
 class AsPlugin(BaseInstall):
     next_step = "Restart it."
 
     def plan(self, script, allowed):
-        return Plan(".", SCRIPT, hook_files={"plugins/swarm.js": f"run({json.dumps(script)})\n"})
+        return InstallPlan(
+            ".", SCRIPT, hook_files={"plugins/swarm.js": f"run({json.dumps(script)})\n"}
+        )
 
 
 class Other(Host):
@@ -66,7 +68,7 @@ def folder(request, world, monkeypatch):
     """The folder of the only host there is, with settings of the user's."""
     host = Other()
     host.install = request.param()
-    for module in (installer, plan):
+    for module in (installer, disk):
         monkeypatch.setattr(module, "HOSTS", {"other": host})
     world.script("other", "echo 1.0")
     made = world.home / ".other"

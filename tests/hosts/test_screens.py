@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from swarm_bus.core.screen import Screen
 from swarm_bus.hosts import HOSTS
+from swarm_bus.util.screen import Screen
 
 CAPTURES = sorted((Path(__file__).parent / "screens").glob("*.ansi"))
 RULE = "─" * 40

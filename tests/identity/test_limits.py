@@ -2,7 +2,7 @@
 
 import pytest
 
-from swarm_bus.system import git_head
+from swarm_bus.system import git
 from tests.support import runs, wait_for
 from tests.support.puppet import Puppet
 
@@ -145,7 +145,7 @@ def test_a_repository_of_the_agents_making_starts_no_program(world, alice):
     world.git("config", "remote.origin.url", str(world.home))
     world.git("config", "remote.origin.uploadpack", f"touch {ran}; false")
     (world.project / ".git/refs/heads/main").write_text("1" * 40)
-    git_head.committed_at(str(world.project))
+    git.committed_at(str(world.project))
     alice.tasks.claim(alice.tasks.add("Job").id)
     alice.tasks.done(1)
     assert not ran.exists()

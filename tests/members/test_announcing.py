@@ -9,7 +9,7 @@ from shutil import which
 import pytest
 
 from swarm_bus.errors import Invalid
-from swarm_bus.members import announcing
+from swarm_bus.members import alerts
 from swarm_bus.model import Alert, AlertKind, moment
 from swarm_bus.system import config
 from tests.support import wait_for
@@ -29,7 +29,7 @@ def test_notify_gets_the_alert_as_json_and_its_arguments_as_they_are(world, alic
     kept = world.root / "kept"
     world.script("keep it", f'{{ echo "$1"; cat; }} > {kept}.new; mv {kept}.new {kept}')
     set_notify(world, "~/../bin/keep it", "$HOME; *")
-    announcing.announce(world.database(), DIED)
+    alerts.announce(world.database(), DIED)
     wait_for(kept.exists)
     argument, document = kept.read_text().splitlines()
     assert argument == "$HOME; *"
@@ -48,9 +48,9 @@ def test_notify_gets_the_alert_as_json_and_its_arguments_as_they_are(world, alic
 def test_a_notify_that_fails_is_logged_and_stops_nothing(
     world, alice, monkeypatch, argv, complaint
 ):
-    monkeypatch.setattr(announcing, "NOTIFY_TIMEOUT", 1)
+    monkeypatch.setattr(alerts, "NOTIFY_TIMEOUT", 1)
     set_notify(world, *argv)
-    announcing.announce(world.database(), DIED)
+    alerts.announce(world.database(), DIED)
     wait_for(lambda: f"announcing alert 4: {complaint}" in world.log(), explain=world.log)
     wait_for(lambda: "Bob has died" in world.desktop.read_text())
 
@@ -69,7 +69,7 @@ def test_the_recipe_for_a_phone(world, alice):
         address = f"http://127.0.0.1:{service.getsockname()[1]}"
         assert "https://ntfy.sh/" in recipe
         world.configure(recipe.replace("https://ntfy.sh", address))
-        announcing.announce(world.database(), DIED)
+        alerts.announce(world.database(), DIED)
         service.settimeout(30)
         with service.accept()[0] as call, call.makefile("rb") as request:
             assert request.readline().startswith(b"POST /YOUR-TOPIC ")
@@ -80,7 +80,7 @@ def test_the_recipe_for_a_phone(world, alice):
 
 def test_tmux_and_the_desktop_both_show_it(world, tmux, puppet):
     shown = tmux.watch_notifications()
-    announcing.announce(world.database(), DIED)
+    alerts.announce(world.database(), DIED)
     line = "Bob has died; $(touch ran) <b> last words"
     wait_for(lambda: f"swarm default: died: {line}" in shown(), explain=shown)
     if sys.platform == "linux":
@@ -91,6 +91,6 @@ def test_tmux_and_the_desktop_both_show_it(world, tmux, puppet):
 def test_the_cmux_app_alone_shows_it_even_once_the_member_has_left(world):
     app = CmuxApp(world)
     Puppet(world, app.open()).join("Bob").run("swarm", "leave")
-    announcing.announce(world.database(), DIED)
+    alerts.announce(world.database(), DIED)
     wait_for(lambda: app.notifications)
     assert world.desktop.read_text() == ""

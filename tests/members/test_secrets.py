@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from swarm_bus.core.secrets import Mask, in_variables
 from swarm_bus.store import tokens
+from swarm_bus.util.secrets import Mask, in_variables
 from tests.members.test_approvals import Asker
 from tests.support import wait_for
 from tests.support.github import GitHub

@@ -5,10 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from swarm_bus.cli.page import as_text
-from swarm_bus.core.text import inert, one_line
-from swarm_bus.runs.markdown import as_markdown
-from swarm_bus.runs.page import Item, Page, Section
+from swarm_bus.cli.runs import as_text
+from swarm_bus.util.page import Item, Page, Section, as_markdown
+from swarm_bus.util.text import inert, one_line
 
 MARKUP = [*"\\`*_[]()<>&|~$#@:-+=.! \n\t1a", "```", "<b>", "&amp;", "![x](y)", "\x1b[2J", "\r"]
 words = st.lists(st.sampled_from(MARKUP), max_size=12).map("".join).filter(str.strip)

@@ -3,9 +3,9 @@
 import pytest
 from markdown_it import MarkdownIt
 
+from swarm_bus import forge
 from swarm_bus.errors import Invalid, TransportError
-from swarm_bus.runs import posting
-from swarm_bus.runs.page import Item, Page, Section
+from swarm_bus.util.page import Item, Page, Section
 from tests.support.github import BOT, PULL_REQUEST, GitHub
 
 
@@ -50,7 +50,7 @@ def test_a_long_page_is_cut_to_the_limit_and_keeps_its_shape(world, github, fill
         Section("Tasks", [Item(f"@job {number}", "a note") for number in range(5000)]),
         Section("Members", rows=[["Name"], ["Dev"]], footer="All of it."),
     ]
-    posting.post(Page("Page", "Summary", sections), 7, "a --> key", world.env)
+    forge.post(Page("Page", "Summary", sections), 7, "a --> key", world.env)
     [body] = github.bodies()
     assert 65_000 < len(body.encode()) <= 65_536
     shown = MarkdownIt("commonmark").enable("table").render(body)
@@ -67,5 +67,5 @@ def test_a_failure_says_why_and_posts_nothing(world, github, alice):
     github.read_only = True
     assert "not accessible" in world.swarm("report", "--pr", "7", code=1)
     with pytest.raises(TransportError, match="Install it"):
-        posting.post(Page("Page", "Summary", []), 7, "key", {"PATH": str(world.bin)})
+        forge.post(Page("Page", "Summary", []), 7, "key", {"PATH": str(world.bin)})
     assert github.comments == []

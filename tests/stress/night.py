@@ -30,7 +30,7 @@ from tests.support.terminals import TmuxServer
 from tests.support.world import World
 
 HERE = Path(__file__).parent
-BACKGROUND = {"supervisor": "swarm_bus.teams.supervisor", "link": "swarm_bus.machines"}
+BACKGROUND = {"supervisor": "swarm_bus.supervisor", "link": "swarm_bus.cluster"}
 
 
 class Night:

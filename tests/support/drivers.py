@@ -3,7 +3,7 @@
 from functools import partial
 
 from swarm_bus import terminals
-from swarm_bus.terminals.zellij.session import Session
+from swarm_bus.terminals.zellij import Session
 from tests.support.cmux_app import CmuxApp
 from tests.support.kitty import KittyApp
 from tests.support.new_zellij import NewZellijSession

@@ -109,7 +109,7 @@ class Machine:
         return path.read_text() if path.exists() else ""
 
     def workers(self):
-        return self.world.processes(f"swarm_bus.machines {self.state}")
+        return self.world.processes(f"swarm_bus.cluster {self.state}")
 
     def kill_link(self):
         for process in self.workers():

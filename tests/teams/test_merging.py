@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from tests.support import wait_for
-from tests.teams.test_worktrees import provide
+from tests.worktrees.test_worktrees import provide
 
 TARGET = "swarm-merged/t"
 NO_BUGS = 'echo ran >> "$TEST_WORLD/runs"; ! grep -r bug *.txt'

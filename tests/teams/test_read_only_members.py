@@ -3,11 +3,10 @@
 import pytest
 
 from swarm_bus.model import State
+from swarm_bus.supervisor.records import Facts, Give, Member, Tell
+from swarm_bus.supervisor.rules import decide
+from swarm_bus.supervisor.watch import read_rows
 from swarm_bus.system.config import Config
-from swarm_bus.teams.supervisor.facts import Facts, Member
-from swarm_bus.teams.supervisor.plan import Give, Tell
-from swarm_bus.teams.supervisor.rules import decide
-from swarm_bus.teams.supervisor.watching import read_rows
 from tests.support.stubs import started
 
 pytestmark = pytest.mark.usefixtures("stub")

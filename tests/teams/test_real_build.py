@@ -4,12 +4,12 @@ import json
 import sys
 from pathlib import Path
 
-from swarm_bus.teams.worktrees import Worktrees
+from swarm_bus.worktrees import Worktrees
+from tests.launch.test_real_spawn import tab_of
+from tests.supervisor.test_supervisor import await_alert
 from tests.support import ROOT, need, wait_for
 from tests.support.players import Players, commit, run
 from tests.support.terminals import TmuxServer
-from tests.teams.test_real_spawn import tab_of
-from tests.teams.test_supervisor import await_alert
 
 GRANT = """
 agents = [{name = "Lead", allowed_tools = ["Bash(swarm merge *)"]}, {name = "Other"}]

@@ -3,10 +3,10 @@
 import pytest
 
 from swarm_bus.system.paths import WORKTREES
+from tests.launch.test_real_spawn import tab_of
 from tests.support.players import Players, run, say
 from tests.support.runs import report
 from tests.support.terminals import TmuxServer
-from tests.teams.test_real_spawn import tab_of
 
 
 def test_review(world, hosts):

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from swarm_bus.errors import Invalid
-from swarm_bus.teams import teamfile
-from swarm_bus.teams.teamfile import Source
+from swarm_bus.teams import team_file
+from swarm_bus.teams.document import Source
 from tests.support.stubs import started
 
 pytestmark = pytest.mark.usefixtures("stub")
@@ -19,7 +19,7 @@ MEMBER = '[[agents]]\nname = "A"\n'
 def read(world, text, **values):
     path = world.project / "swarm.toml"
     path.write_text(text)
-    return teamfile.read(Source(str(path), values=values), world.env)
+    return team_file.read(Source(str(path), values=values), world.env)
 
 
 def with_check(world, line, **values):

@@ -7,8 +7,8 @@ from itertools import cycle
 import pytest
 
 from swarm_bus import terminals
-from swarm_bus.core.agent import Pane
 from swarm_bus.errors import TransportError
+from swarm_bus.model.agent import Pane
 from tests.support.cmux_app import CmuxApp, Failure, too_busy
 from tests.support.puppet import Puppet
 from tests.support.terminals import TmuxServer

@@ -6,7 +6,7 @@ import pytest
 
 from swarm_bus import terminals
 from swarm_bus.errors import TransportError
-from swarm_bus.terminals import choosing
+from swarm_bus.members import panes
 from swarm_bus.terminals.base import (
     Ability,
     ArrangesTabs,
@@ -140,7 +140,7 @@ class TestOpensTabs:
         note = world.root / "argument"
         program = "import sys; print(sys.argv[2], file=open(sys.argv[1], 'w'), flush=True); input()"
         argv = [sys.executable, "-c", program, str(note), AWKWARD]
-        server, _ = choosing.for_new_tab(terminal.tag, env, None)
+        server, _ = panes.terminal_for_new_tab(terminal.tag, env, None)
         server.open(Tab(argv, "team/Dev", None, "swarm-team", env))
         assert wait_for(lambda: note.exists() and note.read_text()) == f"{AWKWARD}\n"
         assert [pane.title() for pane in terminal.panes()] == ["team/Dev"]

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from swarm_bus import terminals
-from swarm_bus.terminals import choosing
+from swarm_bus.members import panes
 from swarm_bus.terminals.base import Tab
 from tests.support import wait_for
 from tests.support.puppet import Puppet
@@ -31,7 +31,7 @@ def test_a_pane_moves_out_of_a_split_window(world, terminal):
 
 def test_a_title_may_have_dots_and_colons(world, terminal):
     env = world.env | terminal.outside
-    server, _ = choosing.for_new_tab("tmux", env, None)
+    server, _ = panes.terminal_for_new_tab("tmux", env, None)
     for title in ("v1.2/Dev", "a:b"):
         server.open(Tab(["cat", "-"], title, None, "swarm-v1.2", env))
     titles = [pane.title() for pane in terminal.panes()]

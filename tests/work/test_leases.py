@@ -7,10 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from swarm_bus.core import globs
 from swarm_bus.errors import Conflict, Invalid
 from swarm_bus.store import markers
-from swarm_bus.work import lease_patterns
+from swarm_bus.work import globs, leases
 from tests.support.hooked import count_pythons, fire
 
 
@@ -87,17 +86,17 @@ def test_patterns_that_have_to_be_compared_in_pairs_are_limited(alice):
 
 @pytest.mark.parametrize("meanwhile", ["a.py", "b.py"])
 def test_a_lease_that_comes_meanwhile_is_compared_without_the_write_lock(alice, bob, meanwhile):
-    clashing = lease_patterns.clashing
+    clashing = leases.clashing
     arrivals = [meanwhile, "c.py"]
 
     def while_alice_leases(held, wanted):
         if arrivals:
-            with mock.patch.object(lease_patterns, "clashing", clashing):
+            with mock.patch.object(leases, "clashing", clashing):
                 alice.lease(arrivals.pop())
         return clashing(held, wanted)
 
     refused = pytest.raises(Conflict) if meanwhile == "b.py" else nullcontext()
-    with mock.patch.object(lease_patterns, "clashing", while_alice_leases), refused:
+    with mock.patch.object(leases, "clashing", while_alice_leases), refused:
         bob.lease("b.py")
     assert arrivals == []
 

@@ -2,10 +2,10 @@ import sys
 
 import pytest
 
-from swarm_bus.core.limits import MAX_BODY_BYTES
 from swarm_bus.delivery import briefing
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.store import agent_table
+from swarm_bus.util.limits import MAX_BODY_BYTES
 from tests.support.manual import blocks
 
 COUNT_UP = """

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from swarm_bus.core.limits import MAX_BODY_BYTES
 from swarm_bus.errors import Conflict, Invalid
+from swarm_bus.util.limits import MAX_BODY_BYTES
 from tests.support.contents import contents
 from tests.support.manual import blocks
 from tests.work.test_tasks import news

@@ -11,13 +11,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
-    from swarm_bus.hosts.base.commands import BaseCommands
+    from swarm_bus.hosts.base.commands import BaseCommands, BaseHeadless
     from swarm_bus.hosts.base.events import BaseEvents
-    from swarm_bus.hosts.base.headless import BaseHeadless
     from swarm_bus.hosts.base.install import BaseInstall
-    from swarm_bus.hosts.base.screens import BaseScreens
-    from swarm_bus.hosts.base.sessions import BaseSessions
-    from swarm_bus.hosts.base.usage import BaseUsage
+    from swarm_bus.hosts.base.sessions import BaseScreens, BaseSessions, BaseUsage
 
 _LAUNCHERS = ("node", "bun", "sh", "bash")
 
@@ -84,7 +81,7 @@ class Host:
 
     @cached_property
     def headless(self) -> "BaseHeadless":
-        return cast("BaseHeadless", self._module("headless").Headless())
+        return cast("BaseHeadless", self._module("commands").Headless())
 
     @cached_property
     def install(self) -> "BaseInstall":
@@ -92,7 +89,7 @@ class Host:
 
     @cached_property
     def screens(self) -> "BaseScreens":
-        return cast("BaseScreens", self._module("screens").Screens())
+        return cast("BaseScreens", self._module("sessions").Screens())
 
     @cached_property
     def sessions(self) -> "BaseSessions":
@@ -100,7 +97,7 @@ class Host:
 
     @cached_property
     def usage(self) -> "BaseUsage":
-        return cast("BaseUsage", self._module("usage").Usage())
+        return cast("BaseUsage", self._module("sessions").Usage())
 
     def _module(self, part: str) -> Any:
         return import_module(f"{type(self).__module__}.{part}")

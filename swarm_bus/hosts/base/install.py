@@ -2,15 +2,18 @@
 
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from swarm_bus.hosts.base.events import Kind
 from swarm_bus.model import Check
 
 SCRIPT = "swarm/hook.sh"
 """Where the hook script goes, in a host's folder."""
-
 JsonPath = tuple[str | int, ...]
+WEEK = 7 * 86400
+"""The timeout of a hook that waits."""
+_TIMEOUT = 15
 
 
 class Entry(NamedTuple):
@@ -88,7 +91,7 @@ class ScriptPlan(NamedTuple):
     and `wake_with WORDS`, which starts a turn."""
 
 
-class Plan(NamedTuple):
+class InstallPlan(NamedTuple):
     """What a host needs. Paths are relative to its folder, or absolute."""
 
     skills_home: str
@@ -108,7 +111,7 @@ class BaseInstall(ABC):
     """Its shell tool finds programs by a login shell's PATH."""
 
     @abstractmethod
-    def plan(self, script: str, allowed: Sequence[str]) -> Plan:
+    def plan(self, script: str, allowed: Sequence[str]) -> InstallPlan:
         """What it needs to call the script at this path, and to run these commands unasked."""
 
     def check_trust(
@@ -136,3 +139,88 @@ class BaseInstall(ABC):
 def hook_command(script: str, host: str, kind: str) -> str:
     """The shell command that tells swarm of an event. It takes the host's JSON on its input."""
     return shlex.join([script, host, kind])
+
+
+# Hooks that stand in groups: `{"hooks": {TRIGGER: [{"matcher": …, "hooks": [HANDLER]}]}}`.
+
+
+CLAUDE_LIKE_SCRIPT = ScriptPlan(
+    session_key="session_id", launch_mark='"startup"', subagent_mark='"agent_id"'
+)
+
+
+class Hook(NamedTuple):
+    """One of the host's events that swarm listens to."""
+
+    trigger: str
+    kind: Kind
+    matcher: str = ""
+    options: Mapping[str, object] = {}
+
+
+COMMON_HOOKS = (
+    Hook("SessionStart", "start"),
+    Hook("UserPromptSubmit", "prompt"),
+    Hook("PostToolUse", "tool"),
+    Hook("Stop", "stop"),
+)
+
+
+# Where a runner begins and ends each turn, hooks are needed only for what happens within one.
+HEADLESS_HOOKS = (
+    Hook("SessionStart", "start", "startup|compact"),
+    Hook("UserPromptSubmit", "prompt"),
+    Hook("PostToolUse", "tool"),
+)
+
+
+def grouped(hooks: Iterable[Hook], command_for: Callable[[Kind], str]) -> dict[str, list[object]]:
+    """The settings' `hooks`, with these and no others."""
+    groups: dict[str, list[object]] = {}
+    for hook in hooks:
+        entry = GroupedHooks().entry_for(_handler(hook, command_for(hook.kind)))
+        groups.setdefault(hook.trigger, []).append(entry.value)
+    return groups
+
+
+def handlers_for(hooks: Iterable[Hook], script: str, host: str) -> list[Handler]:
+    """The handlers that call the script on these events."""
+    return [_handler(hook, hook_command(script, host, hook.kind)) for hook in hooks]
+
+
+def _handler(hook: Hook, command: str) -> Handler:
+    fields = {"type": "command", "command": command, "timeout": _TIMEOUT, **hook.options}
+    return Handler(hook.trigger, hook.matcher, command, fields)
+
+
+class GroupedHooks(HookLayout):
+    """swarm gives each of its handlers a group, to which the user may add handlers."""
+
+    def find(self, settings: Mapping[str, Any]) -> Iterator[Found]:
+        triggers = settings.get("hooks")
+        if not isinstance(triggers, dict):
+            return
+        for trigger in triggers:
+            for number, group in enumerate(_list_at(triggers, trigger)):
+                for position, fields in enumerate(_list_at(group, "hooks")):
+                    match fields:
+                        case {"command": str(command)}:
+                            matcher = str(group.get("matcher", ""))
+                            handler = Handler(trigger, matcher, command, fields)
+                            yield Found(handler, ("hooks", trigger, number, "hooks", position))
+
+    def entry_for(self, handler: Handler) -> Entry:
+        matcher = {"matcher": handler.matcher} if handler.matcher else {}
+        return Entry(("hooks", handler.trigger), {**matcher, "hooks": [handler.fields]})
+
+    def removal_of(self, found: Found, settings: Mapping[str, Any]) -> Removal:
+        _, trigger, number, _, _ = found.path
+        group = settings["hooks"][trigger][number]
+        holds_more = len(group["hooks"]) > 1 or group.keys() - {"matcher", "hooks"}
+        return Removal(found.path if holds_more else ("hooks", trigger, number))
+
+
+def _list_at(container: object, key: str) -> list[Any]:
+    """The list under a key, or an empty one if the user's JSON has anything else there."""
+    value = container.get(key) if isinstance(container, dict) else None
+    return value if isinstance(value, list) else []

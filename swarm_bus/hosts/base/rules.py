@@ -13,10 +13,10 @@ from importlib import import_module
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from swarm_bus.core import jsonc
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts.base import Host
 from swarm_bus.system.config import read_text
+from swarm_bus.util import jsonc
 
 
 class Running(NamedTuple):

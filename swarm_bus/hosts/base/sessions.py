@@ -2,22 +2,25 @@
 
 import json
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from swarm_bus.core.agent import Binding
-from swarm_bus.core.failure import Failure
 from swarm_bus.hosts.base.events import Request
 from swarm_bus.model import State
+from swarm_bus.model.agent import Binding, Failure
 from swarm_bus.system.processes import Process
+from swarm_bus.util.screen import Row, Screen, rows
 
 Waker = Callable[[str], bool]
 """Starts a turn with some text and no keystrokes, and says whether the text was taken."""
-
 _TRANSCRIPT_TAIL = 256 * 1024
+_RULE = "───"
+_MARK_WIDTH = 2
+_DIALOG_FOOTER = r"(?i)\b(esc|enter) (to )?(cancel|back|skip|decline|confirm|continue)\b"
 
 
 class BaseSessions(ABC):
@@ -145,3 +148,163 @@ def entries_with(tail: bytes, text: str) -> list[bytes]:
     """The lines of a JSON transcript that hold a text."""
     escaped = json.dumps(text, ensure_ascii=False)[1:-1].encode()
     return [entry for entry in tail.split(b"\n") if escaped in entry]
+
+
+# Finding, in a host's own transcripts, the tokens that a session has used.
+
+
+class Reply(NamedTuple):
+    """One answer of the model's, as one line of a transcript describes it."""
+
+    id: str
+    """Several lines in a row may describe the same reply, and some only a part of its tokens."""
+    at: float
+    input: int
+    """With the tokens that were read from a cache, or written to one."""
+    output: int
+
+
+class BaseUsage(ABC):
+    """No transcript's format is official. The caller skips a line whose shape is a surprise."""
+
+    @abstractmethod
+    def reply(self, binding: Binding, line: bytes) -> Reply | None:
+        """The reply that a line describes, unless it was copied from another session."""
+
+    def lines(self, transcript: str, offset: int) -> Iterator[tuple[bytes, int]]:
+        """The whole lines from an offset on, each with the next offset. The file may be gone."""
+        with suppress(OSError), open(transcript, "rb") as file:
+            file.seek(offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    return
+                offset += len(line)
+                yield line, offset
+
+    def subagents_beside(self, transcript: str) -> list[str]:
+        """The subagents' transcripts that can be found from the place of the session's own."""
+        return []
+
+    def subagent_in(self, line: bytes) -> str | None:
+        """The session of a subagent that a line names, where subagents have sessions."""
+        return None
+
+
+# Reading a host's screen.
+
+
+class View(NamedTuple):
+    """What a screen says of its agent."""
+
+    state: State
+    draft: str = ""
+    """What is typed in the input box, as far as it shows."""
+    clipped: bool = False
+    """The draft begins above what shows."""
+
+
+class BaseScreens(ABC):
+    escapes = 1
+    """How many presses of Escape end a turn."""
+    active_text: str | None = None
+    """A pattern for what it acts on in a prompt, beyond what `wording` keeps from every host."""
+    enter_delay = 0.0
+    """How long a paste must have shown, for Enter to submit it."""
+
+    @abstractmethod
+    def read(self, screen: Screen) -> View:
+        """What the agent is doing. `IDLE` with no draft gets typed into, so doubt is `UNKNOWN`.
+
+        The conversation on the screen can quote anything, and must count for nothing.
+        """
+
+    def pieces(self, line: str) -> list[str]:
+        """How to paste a line, for the input box to show it as it is."""
+        return [line]
+
+
+# Screens that end in an input box between two rules, and a footer.
+
+
+class BoxedScreens(BaseScreens):
+    """Only the bottom of a screen counts, as the conversation above can quote anything."""
+
+    prompt_mark: str
+    """A pattern for what the first row of the input box starts with."""
+
+    @abstractmethod
+    def is_working(self, screen: Screen, above: list[Row], below: list[Row]) -> bool:
+        """Whether the rows around the input box show a turn in progress."""
+
+    @abstractmethod
+    def has_dialog(self, screen: Screen, above: list[Row]) -> bool:
+        """Whether a dialog is open although the input box shows."""
+
+    @abstractmethod
+    def is_placeholder(self, text: str) -> bool:
+        """Whether text in the box is the host's own, judged without styles."""
+
+    def read(self, screen: Screen) -> View:
+        if screen.dialog:
+            return View(State.BLOCKED)
+        lines = rows(screen)
+        box = self._find_box(screen, lines)
+        if box is None:
+            return View(State.BLOCKED if _asks_for_a_key(lines[-3:]) else State.UNKNOWN)
+        top, bottom = box
+        draft = self._draft(screen, lines[top + 1 : bottom])
+        clipped = "↑" in lines[top].text or lines[top + 1].text.endswith("↑")
+        if clipped:
+            draft = re.sub(r"(?m)\s[↑↓]$", "", draft)  # the box's own arrows
+        above = lines[:top]
+        below = lines[bottom + 1 :]
+        if self.has_dialog(screen, above):
+            return View(State.BLOCKED, draft, clipped)
+        if self.is_working(screen, above, below):
+            return View(State.BUSY, draft, clipped)
+        return View(State.IDLE, draft, clipped)
+
+    def edges(self, screen: Screen, lines: list[Row]) -> list[int]:
+        """The rows that may be the top or the bottom of a box."""
+        return [index for index, row in enumerate(lines) if row.text.startswith(_RULE)]
+
+    def _find_box(self, screen: Screen, lines: list[Row]) -> tuple[int, int] | None:
+        """The rules above and below the input box, which is the last thing drawn but a footer."""
+        rules = self.edges(screen, lines)
+        if len(rules) < 2 or rules[-1] - rules[-2] < 2:
+            return None
+        top, bottom = rules[-2:]
+        footer = lines[bottom + 1 :]
+        is_marked = re.match(self.prompt_mark, lines[top + 1].text) or "↑" in lines[top].text
+        # Whatever follows a box that an exited agent left behind starts at the left edge.
+        is_left_behind = any(map(starts_at_edge, footer))
+        if not is_marked or is_left_behind or _asks_for_a_key(footer):
+            return None
+        return top, bottom
+
+    def _draft(self, screen: Screen, box: list[Row]) -> str:
+        """What the user has typed in the box, which a placeholder is not."""
+        text = "\n".join(row.text[_MARK_WIDTH:] for row in box)
+        if screen.box_empty is False:
+            return text or " "
+        if screen.styled:
+            solid = "\n".join(row.solid[_MARK_WIDTH:] for row in box).strip()
+            # The cursor may be drawn over a placeholder's first character, which undims it.
+            is_dim = solid != text.strip() and solid in ("", text[:1])
+            return "" if is_dim else text
+        return "" if screen.box_empty or self.is_placeholder(text) else text
+
+
+def starts_at_edge(row: Row) -> bool:
+    """Whether a row has text in its first column."""
+    return bool(row.text[:1].strip())
+
+
+def has_spinner_in_title(screen: Screen) -> bool:
+    return bool(re.match("[⠁-⣿]", screen.title))
+
+
+def _asks_for_a_key(footer: list[Row]) -> bool:
+    """Whether these rows say how to answer a dialog."""
+    text = " ".join(row.text.strip() for row in footer)
+    return bool(re.search(_DIALOG_FOOTER, text))

@@ -1,13 +1,88 @@
-"""Claude Code's command lines."""
+"""Claude Code's command lines: for a tab, and for one turn with no terminal."""
 
 import json
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
-from swarm_bus.hosts.base.commands import BaseCommands, CommandLine, Options
-from swarm_bus.hosts.claude import BYPASS_FLAG, read_only, settings
+from swarm_bus.errors import SwarmError
+from swarm_bus.hosts import assets
+from swarm_bus.hosts.base.commands import BaseCommands, BaseHeadless, CommandLine, Heard, Options
+from swarm_bus.hosts.base.events import Kind
+from swarm_bus.hosts.base.install import HEADLESS_HOOKS, grouped
+from swarm_bus.hosts.claude import BYPASS_FLAG, HOST, rules
+from swarm_bus.hosts.claude.install import TOOL_HOOKS, rules_allowing
+from swarm_bus.system.git import Repository
 
+_EDIT_TOOLS = ("Edit", "Write", "NotebookEdit", "EnterWorktree", "Agent(isolation:worktree)")
 _CMUX_KEEPS = "CMUX_PRESERVE_CLAUDE_AUTH_SELECTION_ENV"
 _CMUX_KEEPS_NAMES = f"{_CMUX_KEEPS}_KEYS"
+# The Cmux app's wrapper would add a hook that holds each refusal for two minutes.
+_NO_CMUX_HOOKS = {"CMUX_CLAUDE_HOOKS_DISABLED": "1"}
+
+
+# A session that can change no file.
+#
+# Claude Code knows which shell commands only read, and can refuse all others. But an allow rule in
+# any settings file would let one through. So it loads none, and is handed the rest of the user's.
+
+
+def _read_only_flags(options: Options) -> list[str]:
+    return ["--permission-mode=dontAsk", *rules.flags_loading("", options)]
+
+
+def _read_only_settings(options: Options) -> tuple[dict[str, Any], dict[str, str]]:
+    """Its settings, and the variables that were among them: those may be secrets."""
+    own = rules.of_user(options)
+    env = rules.take_variables(own)
+    refused = rules.refusals(
+        own, *rules.settings_of_project(options), rules.settings_in_arguments(options)
+    )
+    own["permissions"] = {
+        "allow": rules_allowing(assets.HARMLESS.split()),
+        "deny": [*_EDIT_TOOLS, *refused],
+    }
+    if "sandbox" in own:
+        own["sandbox"]["autoAllowBashIfSandboxed"] = False
+    return own, env | rules.WITH_PROJECT_NOTES
+
+
+# Folders that the user has not told Claude Code to trust.
+#
+# With `--print` it asks nothing, and would run their hooks and MCP servers.
+
+
+def _is_trusted(options: Options) -> bool:
+    """Whether the user has accepted its dialog for the folder."""
+    folder = options.env.get(HOST.folder_variable) or "~"
+    state = os.path.join(os.path.expanduser(folder), ".claude.json")
+    try:
+        with open(state, "rb") as file:
+            projects = json.load(file)["projects"]
+    except (OSError, ValueError, LookupError):
+        return False
+    return any(
+        projects.get(str(each), {}).get("hasTrustDialogAccepted") is True
+        for each in _covering(Path(options.folder).resolve())
+    )
+
+
+def _covering(folder: Path) -> list[Path]:
+    """A folder's trust covers those below it and its worktrees, but no other repository."""
+    folders = []
+    for each in (folder, *folder.parents):
+        folders.append(each)
+        if (each / ".git").exists():
+            with suppress(SwarmError):
+                shared = Path(Repository(str(each)).git_dir)
+                folders += [shared.parent] if shared.name == ".git" else []
+            break
+    return folders
+
+
+# Claude Code's command lines.
 
 
 class Commands(BaseCommands):
@@ -30,25 +105,25 @@ def for_any_session(
     """
     flags = [BYPASS_FLAG] if options.autonomous else []
     if not is_trusted:
-        flags += settings.flags_loading("user", options)
+        flags += rules.flags_loading("user", options)
     flags += [f"--allowedTools={tool}" for tool in options.allowed_tools]
     if options.model:
         flags.append(f"--model={options.model}")
     flags += options.extra_arguments
     if options.read_only:
-        flags += read_only.flags_for(options)
-        given, env = read_only.settings_for(options)
+        flags += _read_only_flags(options)
+        given, env = _read_only_settings(options)
     else:
-        given = settings.in_arguments(options) if hooks else {}
-        env = settings.take_variables(given)
+        given = rules.settings_in_arguments(options) if hooks else {}
+        env = rules.take_variables(given)
     if not is_trusted:
-        refused = settings.refusals(*settings.of_project(options))
+        refused = rules.refusals(*rules.settings_of_project(options))
         given.setdefault("permissions", {}).setdefault("deny", []).extend(refused)
-        env |= settings.WITH_PROJECT_NOTES
+        env |= rules.WITH_PROJECT_NOTES
     for trigger, groups in hooks.items():
         given.setdefault("hooks", {}).setdefault(trigger, []).extend(groups)
     if given:
-        flags.append(f"{settings.FLAG}={json.dumps(given)}")
+        flags.append(f"{rules.FLAG}={json.dumps(given)}")
     return CommandLine(flags, env | _kept_in_cmux([*options.own_variables, *env], options.env))
 
 
@@ -62,3 +137,42 @@ def _kept_in_cmux(names: Sequence[str], env: Mapping[str, str]) -> dict[str, str
     if not own or already == "":  # with no names, it keeps them all
         return {}
     return {_CMUX_KEEPS: "1", _CMUX_KEEPS_NAMES: ",".join(filter(None, [already, *own]))}
+
+
+# `claude --print`.
+
+
+class Headless(BaseHeadless):
+    def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
+        allowed = [*options.allowed_tools, *rules_allowing(assets.HARMLESS.split())]
+        hooks = grouped([*HEADLESS_HOOKS, *TOOL_HOOKS], hook_for)
+        is_trusted = options.read_only or _is_trusted(options)  # the first loads even less
+        options = options._replace(allowed_tools=allowed)
+        line = for_any_session(options, hooks, is_trusted=is_trusted)
+        printing = ["--print", "--output-format=stream-json", "--verbose"]
+        return line._replace(arguments=[*line.arguments, *printing], overrides=_NO_CMUX_HOOKS)
+
+    def resuming(self, session: str) -> list[str]:
+        return [f"--resume={session}"]
+
+    def decode(self, event: Mapping[str, Any]) -> Heard:
+        match event:
+            case {"type": "system", "subtype": "init", "session_id": str(session)}:
+                return Heard(session=session)
+            case {"type": "system", "subtype": "permission_denied", "tool_name": str(tool)}:
+                return Heard(deed=f"was refused {tool}, which needs a permission")
+            case {"message": {"content": [*_, {"type": "tool_use", "name": tool} as call]}}:
+                return Heard(deed=f"{tool} {_subject(call.get('input'))}")
+            case {"type": "result", "is_error": True}:
+                errors = " ".join(map(str, event.get("errors") or []))
+                return Heard(error=str(event.get("result") or errors or event.get("subtype")))
+            case {"type": "result", "result": str(answer)}:
+                return Heard(answer=answer)
+        return Heard()
+
+
+def _subject(arguments: object) -> str:
+    match arguments:
+        case {"command": str(subject)} | {"file_path": str(subject)} | {"pattern": str(subject)}:
+            return subject
+    return ""

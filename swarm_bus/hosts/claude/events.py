@@ -4,9 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from swarm_bus.hosts.base.events import HookEvent, Kind
+from swarm_bus.hosts.base.events import ClaudeLikeEvents, HookEvent, Kind
 from swarm_bus.hosts.claude import FINAL_ERRORS
-from swarm_bus.hosts.claude_like.events import ClaudeLikeEvents
 
 _USUAL_CONTINUATIONS = 8
 

@@ -5,16 +5,19 @@ from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from swarm_bus.hosts.base.install import BaseInstall, Entry, Plan, SettingsPlan
-from swarm_bus.hosts.claude import HOST
-from swarm_bus.hosts.claude_like.install import (
+from swarm_bus.hosts.base.install import (
+    CLAUDE_LIKE_SCRIPT,
     COMMON_HOOKS,
-    SCRIPT,
     WEEK,
+    BaseInstall,
+    Entry,
     GroupedHooks,
     Hook,
+    InstallPlan,
+    SettingsPlan,
     handlers_for,
 )
+from swarm_bus.hosts.claude import HOST
 from swarm_bus.model import Check, Health
 
 _SETTINGS = "settings.json"
@@ -40,12 +43,12 @@ wake_with() { echo "$1" >&2; exit 2; }"""
 class Install(BaseInstall):
     next_step = "In Claude Code, type /join-swarm NAME."
 
-    def plan(self, script: str, allowed: Sequence[str]) -> Plan:
+    def plan(self, script: str, allowed: Sequence[str]) -> InstallPlan:
         hooks = handlers_for(_HOOKS, script, HOST.name)
         rules = [Entry(("permissions", "allow"), rule) for rule in rules_allowing(allowed)]
-        return Plan(
+        return InstallPlan(
             skills_home=".",
-            script=SCRIPT._replace(sleeping=_SLEEPING),
+            script=CLAUDE_LIKE_SCRIPT._replace(sleeping=_SLEEPING),
             settings=SettingsPlan(_SETTINGS, GroupedHooks(), hooks, rules),
         )
 

@@ -1,29 +1,36 @@
-"""Claude Code's running sessions: the files that it keeps on them, and their inbox sockets."""
+"""What can be seen of Claude Code's sessions: their files, their tokens and their screens."""
 
 import json
 import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import Any
 
-from swarm_bus.core.agent import Binding, Mode
-from swarm_bus.core.failure import Failure
 from swarm_bus.hosts.base.events import Request
 from swarm_bus.hosts.base.sessions import (
     BaseSessions,
+    BaseUsage,
+    BoxedScreens,
+    Reply,
+    View,
     Waker,
     entries_with,
+    has_spinner_in_title,
     newest_first,
+    starts_at_edge,
     time_of,
     time_of_last,
     transcript_tail,
 )
 from swarm_bus.hosts.claude import BYPASS_FLAG, FINAL_ERRORS, HOST
 from swarm_bus.model import State
+from swarm_bus.model.agent import Binding, Failure, Mode
 from swarm_bus.system import processes
 from swarm_bus.system.processes import Process
+from swarm_bus.util.screen import Row, Screen
 
 _STATUS = {"idle": State.IDLE, "busy": State.BUSY, "waiting": State.BLOCKED}
 _HOLDING = ("crossSessionInbound", "bypassPermissions", "dangerously-skip-permissions")
@@ -31,6 +38,12 @@ _MANAGED_SETTINGS = (
     "/etc/claude-code/managed-settings.json",
     "/Library/Application Support/ClaudeCode/managed-settings.json",
 )
+_KINDS_OF_INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_SPINNER = r"[·✢✳✶✻✽*] [^·]*…"  # as in "✶ Thinking…"
+_AWAITING_RESET = r"(Continuing (?:automatically|shortly).*) · esc to cancel"
+
+
+# Claude Code's running sessions: the files that it keeps on them, and their inbox sockets.
 
 
 class Sessions(BaseSessions):
@@ -220,3 +233,57 @@ def _post(path: str, text: str) -> bool:
     except OSError:
         return False
     return True
+
+
+# Claude Code's transcripts have a line for each block of a reply, each with the reply's tokens.
+
+
+class Usage(BaseUsage):
+    def reply(self, binding: Binding, line: bytes) -> Reply | None:
+        if b'"usage"' not in line:
+            return None
+        entry = json.loads(line)
+        # /branch copies the lines so far, and the subagents' files as they are.
+        is_copy = "forkedFrom" in entry or entry["sessionId"] != binding.session
+        if entry["type"] != "assistant" or is_copy:
+            return None
+        tokens = entry["message"]["usage"]
+        return Reply(
+            id=entry["message"]["id"],
+            at=datetime.fromisoformat(entry["timestamp"]).timestamp(),
+            input=sum(int(tokens.get(kind) or 0) for kind in _KINDS_OF_INPUT),
+            output=int(tokens["output_tokens"]),
+        )
+
+    def subagents_beside(self, transcript: str) -> list[str]:
+        subagents = os.path.join(transcript.removesuffix(".jsonl"), "subagents")
+        return [
+            os.path.join(folder, name)
+            for folder, _, names in os.walk(subagents)
+            for name in names
+            if name.endswith(".jsonl")
+        ]
+
+
+# Claude Code's screens.
+
+
+class Screens(BoxedScreens):
+    prompt_mark = "❯(\xa0|$)"  # history and menus follow the mark with a plain space
+
+    def read(self, screen: Screen) -> View:
+        # At a usage limit the footer names a key as a dialog's does, but the box takes a prompt.
+        return super().read(screen._replace(text=re.sub(_AWAITING_RESET, r"\1", screen.text)))
+
+    def is_working(self, screen: Screen, above: list[Row], below: list[Row]) -> bool:
+        # A narrow pane cuts the footer short, but keeps the spinner.
+        last = next((row.text for row in reversed(above) if starts_at_edge(row)), "")
+        if re.match(_SPINNER, last) or has_spinner_in_title(screen):
+            return True
+        return any("esc to int" in row.text.lower() for row in below)
+
+    def has_dialog(self, screen: Screen, above: list[Row]) -> bool:
+        return any(row.text.startswith("  Send or clear your") for row in above[-3:])
+
+    def is_placeholder(self, text: str) -> bool:
+        return bool(re.fullmatch(r'Try "[^"\n]*["…]|Press up to edit queued messages', text))

@@ -1,9 +1,20 @@
-"""Codex's command lines."""
+"""Codex's command lines: for a tab, and for one turn with no terminal."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
 
-from swarm_bus.hosts.base.commands import BaseCommands, CommandLine, Options
-from swarm_bus.hosts.codex import sandbox, server
+from swarm_bus.errors import TransportError
+from swarm_bus.hosts.base.commands import BaseCommands, BaseHeadless, CommandLine, Heard, Options
+from swarm_bus.hosts.base.events import Kind
+from swarm_bus.hosts.base.install import HEADLESS_HOOKS, grouped
+from swarm_bus.hosts.codex import HOST, NO_CMUX_HOOKS, sandbox, server
+from swarm_bus.hosts.codex.install import EDIT_HOOK
+from swarm_bus.hosts.codex.sandbox import setting
+
+# Codex's command lines.
 
 
 class Commands(BaseCommands):
@@ -38,3 +49,64 @@ def for_any_session(options: Options) -> list[str]:
     if options.read_only:
         return [*flags, *sandbox.arguments_for_reading(options)]
     return [*flags, *(sandbox.arguments_granting(options) or options.extra_arguments)]
+
+
+# `codex exec`.
+
+
+class Headless(BaseHeadless):
+    is_sandboxed = True  # and only a file in its own folder could let a command out
+
+    def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
+        flags = ["--json", "--skip-git-repo-check", setting("approval_policy", "never")]
+        flags.append(setting("allow_login_shell", False))  # which would reset the PATH
+        with ThreadPoolExecutor() as pool:  # each of the two has to start Codex and ask it
+            hook_flags = pool.submit(_hook_flags, options, hook_for)
+            own_flags = for_any_session(options)
+        flags += [*hook_flags.result(), *own_flags]
+        if options.read_only:
+            flags.append("--ignore-rules")  # a command that one allows runs in no sandbox
+            flags += _flags_distrusting(options)
+        return CommandLine(["exec", *flags], {NO_CMUX_HOOKS: "1"})
+
+    def resuming(self, session: str) -> list[str]:
+        return ["resume", "--", session, "-"]
+
+    def decode(self, event: Mapping[str, Any]) -> Heard:
+        match event:
+            case {"type": "thread.started", "thread_id": str(session)}:
+                return Heard(session=session)
+            case {"type": "item.started", "item": {"command": str(command)}}:
+                return Heard(deed=re.sub(r"^\S*sh -l?c ", "Bash ", command))
+            case {"type": "item.completed", "item": {"changes": [{"path": str(path)}, *_]}}:
+                return Heard(deed=f"apply_patch {path}")
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+                return Heard(answer=text)
+            case {"type": "turn.failed", "error": {"message": str(text)}}:
+                return Heard(error=text)
+        return Heard()
+
+
+def _flags_distrusting(options: Options) -> list[str]:
+    """Keep it from loading a project's own settings, whose MCP servers run in no sandbox."""
+    folder = Path(options.folder).resolve()
+    users = Path(HOST.folder(options.env)).resolve()
+    projects = {
+        str(each): {"trust_level": "untrusted"}
+        for each in (folder, *folder.parents)
+        if (each / ".codex/config.toml").exists() and each / ".codex" != users
+    }
+    return [setting("projects", projects)] if projects else []
+
+
+def _hook_flags(options: Options, hook_for: Callable[[Kind], str]) -> list[str]:
+    """Add swarm's hooks and trust them, for this session. Others stay as untrusted as they are."""
+    hooks = grouped([*HEADLESS_HOOKS, EDIT_HOOK], hook_for)
+    flags = [setting(f"hooks.{trigger}", groups) for trigger, groups in hooks.items()]
+    try:
+        listed = server.listed_hooks(options.env, flags)
+    except TransportError:
+        return []  # its first turn then fails too, and says why
+    ours = (hook for hook in listed if hook["source"] == "sessionFlags")
+    trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in ours}
+    return [*flags, setting("hooks.state", trust)]

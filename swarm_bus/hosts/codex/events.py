@@ -6,8 +6,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from swarm_bus.hosts.base.events import HookEvent, Kind
-from swarm_bus.hosts.claude_like.events import ClaudeLikeEvents
+from swarm_bus.hosts.base.events import ClaudeLikeEvents, HookEvent, Kind
 
 _FILE_IN_PATCH = r"(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)"
 

@@ -7,13 +7,17 @@ from shutil import which
 from typing import Any
 
 from swarm_bus.errors import TransportError
-from swarm_bus.hosts.base.install import BaseInstall, Found, Plan, Removal, SettingsPlan
-from swarm_bus.hosts.claude_like.install import (
+from swarm_bus.hosts.base.install import (
+    CLAUDE_LIKE_SCRIPT,
     COMMON_HOOKS,
-    SCRIPT,
     WEEK,
+    BaseInstall,
+    Found,
     GroupedHooks,
     Hook,
+    InstallPlan,
+    Removal,
+    SettingsPlan,
     handlers_for,
 )
 from swarm_bus.hosts.codex import HOST, NO_CMUX_HOOKS, server
@@ -36,12 +40,12 @@ class Install(BaseInstall):
     )
     uses_login_shell = True
 
-    def plan(self, script: str, allowed: Sequence[str]) -> Plan:
+    def plan(self, script: str, allowed: Sequence[str]) -> InstallPlan:
         hooks = handlers_for(_HOOKS, script, HOST.name)
         rule = f'prefix_rule(pattern=["swarm", {json.dumps(allowed)}], decision="allow")'
-        return Plan(
+        return InstallPlan(
             skills_home=os.path.expanduser("~/.agents"),  # whatever CODEX_HOME is
-            script=SCRIPT,
+            script=CLAUDE_LIKE_SCRIPT,
             settings=SettingsPlan("hooks.json", _TrustedByPosition(), hooks),
             rule_files={"rules/swarm.rules": f"# Written by `swarm install`.\n{rule}\n"},
         )

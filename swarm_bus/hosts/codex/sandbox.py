@@ -1,9 +1,6 @@
-"""Opening some paths in Codex's sandbox, or closing all, and leaving the rest as the user has it.
+"""Opening paths in Codex's sandbox, or closing all, and leaving the rest as the user has it."""
 
-`--add-dir` cannot protect a file inside the folder that it opens. A permission profile can, but it
-takes the place of the user's own settings, and so has to repeat them.
-"""
-
+import json
 import re
 from argparse import ArgumentError, ArgumentParser
 from collections.abc import Mapping
@@ -12,7 +9,6 @@ from typing import Any, NamedTuple
 from swarm_bus.errors import Invalid, TransportError
 from swarm_bus.hosts.base.commands import Access, Options
 from swarm_bus.hosts.codex import server
-from swarm_bus.hosts.codex.flags import setting
 from swarm_bus.system.paths import is_within
 
 OTHER_SANDBOXES = ("--yolo", "--dangerously-bypass-approvals-and-sandbox", "--approve-for-me")
@@ -21,8 +17,30 @@ _WORKSPACE = ":workspace"
 _READ_ONLY = ":read-only"
 _WORKSPACE_MODE = "workspace-write"
 _EXCLUSIONS = {"exclude_slash_tmp": ":slash_tmp", "exclude_tmpdir_env_var": ":tmpdir"}
-
 Profile = dict[str, Any]
+
+
+# Settings that are given on the command line, for one session.
+
+
+def setting(key: str, value: object) -> str:
+    return f"--config={key}={_toml(value)}"
+
+
+def _toml(value: object) -> str:
+    """A value on one line."""
+    if isinstance(value, dict):
+        pairs = (f"{_toml(key)}={_toml(item)}" for key, item in value.items())
+        return f"{{{','.join(pairs)}}}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+# Opening some paths in Codex's sandbox, or closing all, and leaving the rest as the user has it.
+#
+# `--add-dir` cannot protect a file inside the folder that it opens. A permission profile can, but
+# it takes the place of the user's own settings, and so has to repeat them.
 
 
 class _Choice(NamedTuple):

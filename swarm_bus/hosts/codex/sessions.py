@@ -1,27 +1,35 @@
-"""Codex's running sessions, which it calls threads: their locks, transcripts and queues."""
+"""What can be seen of Codex's sessions: their files, their tokens and their screens."""
 
+import json
 import os
+import re
 import time
 from collections.abc import Container, Mapping
+from datetime import datetime
 from functools import partial
 from typing import Any
 
-from swarm_bus.core.agent import Binding
-from swarm_bus.core.failure import Failure
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts.base.sessions import (
     BaseSessions,
+    BaseUsage,
+    BoxedScreens,
+    Reply,
     Waker,
     entries_with,
+    has_spinner_in_title,
     newest_first,
+    starts_at_edge,
     time_of,
     time_of_last,
     transcript_tail,
 )
 from swarm_bus.hosts.codex import HOST, NO_CMUX_HOOKS, server
 from swarm_bus.model import State
+from swarm_bus.model.agent import Binding, Failure
 from swarm_bus.system import locks, processes
 from swarm_bus.system.processes import Process
+from swarm_bus.util.screen import Row, Screen
 
 _LOCKS = "thread-writer-locks"
 _KEPT_FOR = 70.0  # a thread that the daemon still has after this long is in some window
@@ -30,6 +38,18 @@ _TURN_MARKS = (
     b'"payload":{"type":"task_complete"',
     b'"payload":{"type":"turn_aborted"',
 )
+_FINAL = (
+    r"unauthorized|bad_request|invalid_prompt|model_not_found|context_window_exceeded"
+    r"|session_budget_exceeded|\w+_spend_limit_exceeded|\w+_policy(_violation)?"
+)
+_PASSING_REFUSALS = (408, 429)  # of the statuses that blame the request
+_RESET = r"[Tt]ry again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)"
+_STATUS_ROW = r"[•◦] .*\((\d+[hms] ?)+(•|…)|[•◦] Working\b.*…$"
+_CHOICE = r"› \d+\. "
+_QUEUE_HEADING = "• (Messages to be|Queued )"
+
+
+# Codex's running sessions, which it calls threads: their locks, transcripts and queues.
 
 
 class Sessions(BaseSessions):
@@ -72,9 +92,8 @@ class Sessions(BaseSessions):
         return State.BUSY if mark["payload"]["type"] == "task_started" else State.IDLE
 
     def failure(self, binding: Binding) -> Failure | None:
-        from swarm_bus.hosts.codex import failures
 
-        failure = failures.of_turn(_last_turn_mark(binding))
+        failure = failure_of_turn(_last_turn_mark(binding))
         opened_at = _opened_at(binding.details["folder"], binding.session) / 1e9
         return failure if failure and failure.at > opened_at else None
 
@@ -248,3 +267,124 @@ def _queue(binding: Binding, text: str) -> bool:
         return run(argv, env=env, timeout=15).returncode == 0
     except TransportError:
         return False
+
+
+# Why a turn failed. Codex fires no hook then, and only notes it in the transcript.
+
+
+def failure_of_turn(ending: dict[str, Any]) -> Failure | None:
+    """The failure in the transcript's entry for a turn's end, if it has one."""
+    match ending:
+        case {"payload": {"error": {"message": str(text)} as error}}:
+            at = time_of(ending)
+            return Failure(at, text, _is_final(error.get("codex_error_info")), _reset(text, at))
+    return None
+
+
+def _is_final(cause: object) -> bool:
+    """A cause is a name, or an object with a name as its one key."""
+    match list(cause.values()) if isinstance(cause, dict) else cause:
+        case str(name):
+            return bool(re.fullmatch(_FINAL, name))
+        case [{"http_status_code": int(status)}]:
+            return 400 <= status < 500 and status not in _PASSING_REFUSALS
+    return False
+
+
+def _reset(text: str, said_at: float) -> float | None:
+    """The text gives the local time, and the date only if that is not the same day's."""
+    found = re.search(_RESET, text)
+    if not found:
+        return None
+    day, year, time = found.groups()
+    date = f"{day} {year}" if day else f"{datetime.fromtimestamp(said_at):%b %d %Y}"
+    try:
+        return datetime.strptime(f"{date} {time}", "%b %d %Y %I:%M %p").timestamp()
+    except ValueError:
+        return None
+
+
+# Codex's transcripts give the newest reply's tokens, and a running total, from time to time.
+
+
+class Usage(BaseUsage):
+    def reply(self, binding: Binding, line: bytes) -> Reply | None:
+        if b'"type":"token_count"' not in line:
+            return None
+        entry = json.loads(line)
+        counts = entry["payload"]["info"]
+        if not counts:  # the line is only about rate limits
+            return None
+        # A fork's total starts from its origin's, so it only serves to tell replies apart.
+        return Reply(
+            id=str(counts["total_token_usage"]["total_tokens"]),
+            at=datetime.fromisoformat(entry["timestamp"]).timestamp(),
+            input=int(counts["last_token_usage"]["input_tokens"]),
+            output=int(counts["last_token_usage"]["output_tokens"]),
+        )
+
+    def subagent_in(self, line: bytes) -> str | None:
+        if b'"type":"SubAgentActivity"' not in line:
+            return None
+        return str(json.loads(line)["payload"]["item"]["agent_thread_id"])
+
+
+# Codex's screens.
+
+
+class Screens(BoxedScreens):
+    prompt_mark = "›( |$)"
+
+    def edges(self, screen: Screen, lines: list[Row]) -> list[int]:
+        """Where a terminal tells its colours, the box is shaded, with a blank row for each rule."""
+        rules = super().edges(screen, lines)
+        if not screen.styled:
+            return self._blank_edges(lines) or rules
+        shaded = [index for index, row in enumerate(lines) if row.shaded]
+        if not shaded or (rules and rules[-1] > shaded[-1]):
+            return rules
+        top = bottom = shaded[-1]
+        while top and lines[top - 1].shaded:
+            top -= 1
+        if not _is_padding(lines[top]):
+            return rules
+        if _is_padding(lines[bottom]):
+            return [top, bottom]
+        fills_pane = bottom == len(lines) - 1 > top + 1 and lines[bottom].solid
+        return [top, len(lines)] if fills_pane else rules
+
+    def _blank_edges(self, lines: list[Row]) -> list[int]:
+        """The edges of a shaded box, on a screen that is read without its colours.
+
+        Its mark is the last thing at the left edge. It reaches to the last blank row, so that no
+        paragraph of a draft passes for the footer. A long draft in a small pane leaves no footer.
+        """
+        marks = [index for index, row in enumerate(lines) if starts_at_edge(row)]
+        blanks = [index for index, row in enumerate(lines) if _is_padding(row)]
+        if not marks or marks[-1] - 1 not in blanks or marks[-1] == len(lines) - 1:
+            return []
+        first = lines[marks[-1]].text
+        is_box = re.match(self.prompt_mark, first) and not re.match(_CHOICE, first)
+        bottom = blanks[-1] if blanks[-1] > marks[-1] else len(lines)
+        return [marks[-1] - 1, bottom] if is_box else []
+
+    def is_working(self, screen: Screen, above: list[Row], below: list[Row]) -> bool:
+        if has_spinner_in_title(screen):
+            return True
+        # The status row comes last, but for queued messages and indented detail.
+        for row in reversed(above):
+            if re.match(_STATUS_ROW, row.text):
+                return True
+            if starts_at_edge(row) and not re.match(_QUEUE_HEADING, row.text):
+                return False
+        return False
+
+    def has_dialog(self, screen: Screen, above: list[Row]) -> bool:
+        return bool(re.match(r"\[ . \] Action Required", screen.title))
+
+    def is_placeholder(self, text: str) -> bool:
+        return text == "Ask Codex to do anything"
+
+
+def _is_padding(row: Row) -> bool:
+    return not row.text.strip(" ↑↓")

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from swarm_bus.core import jsonc
-from swarm_bus.hosts.base.install import BaseInstall, Plan, ScriptPlan, hook_command
+from swarm_bus.hosts.base.install import BaseInstall, InstallPlan, ScriptPlan, hook_command
 from swarm_bus.hosts.copilot import HOST, only_if, permit
 from swarm_bus.model import Check, Health
 from swarm_bus.system.config import read_text
+from swarm_bus.util import jsonc
 
 _SETTINGS = "settings.json"
 _TIMEOUT = 15
@@ -36,7 +36,7 @@ _SCRIPT = ScriptPlan(
 class Install(BaseInstall):
     next_step = "In Copilot CLI, type /join-swarm NAME."
 
-    def plan(self, script: str, allowed: Sequence[str]) -> Plan:
+    def plan(self, script: str, allowed: Sequence[str]) -> InstallPlan:
         hooks = [
             (trigger, hook_command(script, HOST.name, kind), matcher)
             for trigger, kind, matcher in _HOOKS
@@ -46,7 +46,7 @@ class Install(BaseInstall):
         hooks.append(("sessionStart", on_resume, ""))
         extension = Path(__file__).with_name("extension.mjs").read_text(encoding="utf-8")
         rule = ("permissionRequest", permit.hook_command(), "bash")
-        return Plan(
+        return InstallPlan(
             skills_home=".",
             script=_SCRIPT,
             hook_files={

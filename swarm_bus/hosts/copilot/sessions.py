@@ -1,18 +1,23 @@
-"""Copilot CLI's running sessions: their logs of events, and the socket of swarm's extension."""
+"""What can be seen of Copilot CLI's sessions: their files, their tokens and their screens."""
 
 import json
 import os
 import re
+import sqlite3
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
+from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from swarm_bus.core.agent import Binding, Mode
-from swarm_bus.core.failure import Failure
 from swarm_bus.hosts.base.sessions import (
+    BaseScreens,
     BaseSessions,
+    BaseUsage,
+    Reply,
+    View,
     Waker,
     entries_with,
     newest_first,
@@ -22,8 +27,10 @@ from swarm_bus.hosts.base.sessions import (
 )
 from swarm_bus.hosts.copilot import HOST, sessions_in
 from swarm_bus.model import State
+from swarm_bus.model.agent import Binding, Failure, Mode
 from swarm_bus.system import processes
 from swarm_bus.system.processes import Process
+from swarm_bus.util.screen import Screen, rows
 
 _PROMPT = b'"type":"user.message"'
 _START_UP = 3.0
@@ -39,6 +46,19 @@ _AFTER = {
     "user.message": State.BUSY,
     "assistant.turn_start": State.BUSY,
 }
+_REPLIES = """SELECT id, created_at, input_tokens, output_tokens FROM assistant_usage_events
+    WHERE session_id = ? AND id > ? ORDER BY id"""
+# The box's top, the start of its first row, and its bottom. It has the second look where the
+# terminal has told it its colours.
+_FRAMES = (("───", "❯", "───"), ("╻▄▄", "┃", "╹▀▀"))
+_MARK_WIDTH = 2
+_ASKS = r"(?i)\b(esc|enter) (to )?(cancel|select|accept|confirm|close)\b"
+_WORKS = r"(?m)^ +[○◎◉●∙] \w|\besc (esc|again to|to|interrupt)\b"
+_TAKES_A_PROMPT = r"(?m)^ +(← open sidebar · )?(Interactive|Plan|Autopilot)\b|^ ← use sidebar"
+_IN_SHELL_MODE = r"(?m)^ +(← open sidebar · )?Shell\b|exit shell mode"
+
+
+# Copilot CLI's running sessions: their logs of events, and the socket of swarm's extension.
 
 
 class Sessions(BaseSessions):
@@ -197,3 +217,69 @@ def _post(path: str, text: str) -> bool:
             return bool(extension.recv(16))
         return True
     return False
+
+
+# Copilot CLI's own table of the model's replies, which has those of subagents too.
+#
+# The transcript has them as well, but taking a prompt back cuts it short.
+
+
+class Usage(BaseUsage):
+    def lines(self, transcript: str, offset: int) -> Iterator[tuple[bytes, int]]:
+        session = Path(transcript).parent
+        store = session.parents[1] / "session-store.db"
+        with (
+            suppress(sqlite3.Error),
+            closing(sqlite3.connect(f"{store.as_uri()}?mode=ro", uri=True, timeout=1)) as db,
+        ):
+            for row in db.execute(_REPLIES, (session.name, offset)).fetchall():
+                yield json.dumps(row).encode(), row[0]
+
+    def reply(self, binding: Binding, line: bytes) -> Reply | None:
+        number, written, tokens_in, tokens_out = json.loads(line)
+        at = datetime.fromisoformat(written).replace(tzinfo=UTC).timestamp()
+        return Reply(str(number), at, int(tokens_in or 0), int(tokens_out or 0))
+
+
+# Copilot CLI's screens: an input box at the very bottom, and under it a footer that tells all.
+
+
+class Screens(BaseScreens):
+    escapes = 2
+
+    def read(self, screen: Screen) -> View:
+        lines = _beside_sidebar([row.text for row in rows(screen)])
+        box, footer = _box_and_footer(lines)
+        last_words = " ".join(" ".join(footer if box else lines[-3:]).replace("│", "").split())
+        if screen.dialog or re.search(_ASKS, last_words):
+            return View(State.BLOCKED)
+        hints = "\n".join(footer)
+        if not box or re.search(_IN_SHELL_MODE, hints):
+            return View(State.UNKNOWN)
+        draft = "\n".join(row[_MARK_WIDTH:] for row in box)
+        if screen.box_empty is False:
+            draft = draft or " "
+        clipped = len(box) * 4 >= len(lines)  # it scrolls at about a third, and shows no sign
+        if re.search(_WORKS, hints):
+            return View(State.BUSY, draft, clipped)
+        if re.search(_TAKES_A_PROMPT, hints):
+            return View(State.IDLE, draft, clipped)
+        return View(State.UNKNOWN)
+
+
+def _beside_sidebar(lines: list[str]) -> list[str]:
+    """The rows without the list of sessions, if that is open on their left."""
+    is_open = len(lines) > 3 and all(re.match(r"[^│]{10,}│", line) for line in lines[-4:])
+    return [line.partition("│")[2] for line in lines] if is_open else lines
+
+
+def _box_and_footer(lines: list[str]) -> tuple[list[str], list[str]]:
+    """The rows in the input box and those below it, which never start at the left edge."""
+    at_edge = [index for index, line in enumerate(lines) if line[:1].strip()]
+    for top, mark, bottom in _FRAMES:
+        if at_edge and lines[at_edge[-1]].startswith(bottom):
+            end = at_edge[-1]
+            start = max((index for index in range(end) if lines[index].startswith(top)), default=-1)
+            if start >= 0 and lines[start + 1].startswith(mark):
+                return lines[start + 1 : end], lines[end + 1 :]
+    return [], []

@@ -1,14 +1,75 @@
-"""Gemini CLI's command lines."""
+"""Gemini CLI's command lines: for a tab, and for one turn with no terminal."""
 
 import glob
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts import assets
-from swarm_bus.hosts.base.commands import BaseCommands, CommandLine, Options
+from swarm_bus.hosts.base.commands import BaseCommands, BaseHeadless, CommandLine, Heard, Options
+from swarm_bus.hosts.base.events import Kind
+from swarm_bus.hosts.base.install import grouped
+from swarm_bus.hosts.gemini import HOST
+from swarm_bus.hosts.gemini.install import IN_TURN_HOOKS, POLICY, SETTINGS, hook, policy_allowing
+from swarm_bus.system.config import read_text
+from swarm_bus.system.programs import MARK
+from swarm_bus.util import jsonc
 
+# In GitHub Actions, a command gets only the variables that are allowed under this setting.
+_REDACTION = "environmentVariableRedaction"
+_NEEDED = ("SWARM_HOME", "SWARM_NAME", "SWARM_AGENT_NAME", MARK)
 READ_ONLY = Path(__file__).with_name("read_only.toml")
 SYSTEM_POLICIES = ("/etc/gemini-cli/policies", "/Library/Application Support/GeminiCli/policies")
+_HOOKS = (hook("SessionStart", "start", "startup"), *IN_TURN_HOOKS)
+
+
+# A home for one runner's Gemini CLI: the user's own, but for its hooks, variables and policy.
+#
+# No flag gives a session hooks. So the settings are a copy, and everything else is a link.
+
+
+def _make_home(home: Path, env: Mapping[str, str], hooks: Mapping[str, Sequence[object]]) -> None:
+    """Fill a folder that is new, and the runner's own."""
+    users = Path(HOST.folder(env))
+    own = home / users.name
+    policy = own / POLICY
+    settings = _own_settings(users / SETTINGS, hooks)
+    for lasting in ("tmp", "history"):  # conversations have to outlast the runner
+        (users / lasting).mkdir(parents=True, exist_ok=True)
+    home.mkdir(mode=0o700, parents=True)  # the settings may hold secrets
+    policy.parent.mkdir(parents=True)
+    policy.write_text(policy_allowing(assets.HARMLESS.split()), encoding="utf-8")
+    (own / SETTINGS).write_text(json.dumps(settings), encoding="utf-8")
+    _link_the_rest(users / policy.parent.name, policy.parent)
+    _link_the_rest(users, own)
+    for name in (".agents", ".env"):
+        if (users.parent / name).exists():
+            (home / name).symlink_to(users.parent / name)
+
+
+def _own_settings(path: Path, hooks: Mapping[str, Sequence[object]]) -> dict[str, Any]:
+    text = read_text(str(path)) if path.exists() else ""
+    try:
+        settings = dict(json.loads(jsonc.strict(text).strip() or "{}"))
+        for trigger, groups in hooks.items():
+            settings.setdefault("hooks", {}).setdefault(trigger, []).extend(groups)
+        redaction = settings.setdefault("security", {}).setdefault(_REDACTION, {})
+        redaction.setdefault("allowed", []).extend(_NEEDED)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise Invalid(f"{path} does not hold valid settings: {error}. Mend it.") from error
+    return settings
+
+
+def _link_the_rest(source: Path, target: Path) -> None:
+    for path in source.glob("*"):
+        if not os.path.lexists(target / path.name):
+            (target / path.name).symlink_to(path)
+
+
+# Gemini CLI's command lines.
 
 
 class Commands(BaseCommands):
@@ -49,3 +110,49 @@ def _require_policy_to_hold() -> None:
             )
     if "," in str(READ_ONLY):
         raise Invalid(f"Gemini CLI cannot load {READ_ONLY}. Install swarm at a path with no comma.")
+
+
+# `gemini` with its prompt on stdin.
+
+
+class Headless(BaseHeadless):
+    # It exits with the low byte of the API's status, or with its own for a login or its settings.
+    final_statuses = (*(status % 256 for status in (400, 401, 403, 404)), 41, 52)
+    project_code = (".gemini/settings.json", ".gemini/.env", ".gemini/agents", ".env")
+
+    def __init__(self) -> None:
+        self._answer = ""
+        """It comes in pieces."""
+
+    def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
+        arguments = ["--output-format=stream-json", *for_any_session(options)]
+        folder = Path(options.scratch, "home")
+        _make_home(folder, options.env, grouped(_HOOKS, hook_for))
+        return CommandLine(arguments, overrides={HOST.folder_variable: str(folder)})
+
+    def resuming(self, session: str) -> list[str]:
+        return [f"--resume={session}"]
+
+    def decode(self, event: Mapping[str, Any]) -> Heard:
+        match event:
+            case {"type": "init", "session_id": str(session)}:
+                self._answer = ""
+                return Heard(session=session)
+            case {"type": "message", "role": "assistant", "content": str(piece)}:
+                self._answer += piece
+                return Heard(answer=self._answer)
+            case {"type": "tool_use", "tool_name": str(tool)}:
+                self._answer = ""
+                return Heard(deed=f"{tool} {_subject(event.get('parameters'))}")
+            case {"type": "tool_result", "error": {"type": "policy_violation"}}:
+                return Heard(deed="was refused that, which needs a permission")
+            case {"type": "result", "status": "error", "error": {"message": str(error)}}:
+                return Heard(error=error)
+        return Heard()
+
+
+def _subject(arguments: object) -> str:
+    match arguments:
+        case {"command": str(subject)} | {"file_path": str(subject)} | {"pattern": str(subject)}:
+            return subject
+    return ""

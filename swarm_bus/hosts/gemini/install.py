@@ -7,8 +7,15 @@ from typing import Any
 
 from swarm_bus.hosts import assets
 from swarm_bus.hosts.base.events import Kind
-from swarm_bus.hosts.base.install import BaseInstall, Plan, ScriptPlan, SettingsPlan
-from swarm_bus.hosts.claude_like.install import GroupedHooks, Hook, handlers_for
+from swarm_bus.hosts.base.install import (
+    BaseInstall,
+    GroupedHooks,
+    Hook,
+    InstallPlan,
+    ScriptPlan,
+    SettingsPlan,
+    handlers_for,
+)
 from swarm_bus.hosts.gemini import HOST
 from swarm_bus.model import Check, Health
 
@@ -43,9 +50,9 @@ _SCRIPT = ScriptPlan(session_key="session_id", launch_mark='"startup"', subagent
 class Install(BaseInstall):
     next_step = "Start Gemini CLI again, in a folder that you trust, and type /join-swarm NAME."
 
-    def plan(self, script: str, allowed: Sequence[str]) -> Plan:
+    def plan(self, script: str, allowed: Sequence[str]) -> InstallPlan:
         hooks = handlers_for(_HOOKS, script, HOST.name)
-        return Plan(
+        return InstallPlan(
             # It reads its own folder's skills too, and warns of any that are in both.
             skills_home=str(Path(script).parents[2] / ".agents"),
             script=_SCRIPT,

@@ -1,13 +1,17 @@
 """OpenCode's command lines. Most of what swarm wants has no flag, and goes in variables."""
 
-from collections.abc import Mapping
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from swarm_bus.hosts import assets
-from swarm_bus.hosts.base.commands import BaseCommands, CommandLine, Options
-from swarm_bus.hosts.opencode import plugins
+from swarm_bus.hosts.base.commands import BaseCommands, BaseHeadless, CommandLine, Heard, Options
+from swarm_bus.hosts.base.events import Kind
+from swarm_bus.hosts.opencode import events, install
 
 # As patterns, these come after the user's rules for the same tools, and so outweigh them.
 _NO_CHANGES = {"edit*": "deny", "bash*": "deny"}
+_KINDS: tuple[Kind, ...] = ("start", "prompt", "tool", "edit", "shell")
 
 
 class Commands(BaseCommands):
@@ -30,12 +34,53 @@ def for_any_session(options: Options, orders: Mapping[str, object]) -> CommandLi
     added = []
     settings: dict[str, Mapping[str, object]] = {}
     if "hooks" in orders:
-        added.append(plugins.HOOKS)
+        added.append(install.HOOKS)
         settings["experimental"] = {"continue_loop_on_deny": True}  # or a refusal ends the turn
     if options.read_only:
         settings["permission"] = _NO_CHANGES
     if settings:
-        added.append(plugins.PERMISSIONS)
+        added.append(install.PERMISSIONS)
         orders = {**orders, "allowed": assets.HARMLESS.split(), "readOnly": options.read_only}
-    env = plugins.variables(options.env, orders, added, settings) if orders else {}
+    env = install.variables(options.env, orders, added, settings) if orders else {}
     return CommandLine([*flags, *options.extra_arguments], overrides=env)
+
+
+# `opencode run`.
+
+
+class Headless(BaseHeadless):
+    project_code = ("opencode.json", "opencode.jsonc", ".opencode")
+
+    def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
+        line = for_any_session(options, {"hooks": {kind: hook_for(kind) for kind in _KINDS}})
+        # Given a title, it spends no tokens on finding one.
+        flags = ["--format=json", "--title=swarm run"]
+        return line._replace(arguments=["run", *flags, *line.arguments])
+
+    def cause_in(self, complaint: str, arguments: Sequence[str]) -> str | None:
+        is_its_help = "[boolean]" in complaint  # which is all that it prints
+        return f"opencode run does not take: {shlex.join(arguments)}" if is_its_help else None
+
+    def resuming(self, session: str) -> list[str]:
+        return [f"--session={session}"]
+
+    def decode(self, event: Mapping[str, Any]) -> Heard:
+        match event:
+            case {"type": "step_start", "sessionID": str(session)}:
+                return Heard(session=session)
+            case {"type": "tool_use", "part": {"tool": str(tool), "state": dict(state)}}:
+                outcome = " (failed or refused)" if state.get("status") == "error" else ""
+                return Heard(deed=f"{tool} {_subject(state.get('input'))}{outcome}")
+            case {"type": "text", "part": {"text": str(answer)}}:
+                return Heard(answer=answer)
+            case {"type": "error", "sessionID": str(session), "error": dict(error)}:
+                failure = events.failure_of(error, 0)
+                return Heard(session=session, error=failure.text, is_final=failure.is_final)
+        return Heard()
+
+
+def _subject(arguments: object) -> str:
+    match arguments:
+        case {"command": str(subject)} | {"filePath": str(subject)} | {"pattern": str(subject)}:
+            return subject
+    return ""

@@ -6,8 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from swarm_bus.hosts.base.events import BaseEvents, HookEvent, Kind, Request
+from swarm_bus.model.agent import Failure
 
 _FILE_IN_PATCH = r"(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.+)$"
+_FINAL_STATUSES = (400, 401, 402, 403, 404)
+_FINAL_NAMES = ("ProviderAuthError", "ContextOverflowError", "ContentFilterError")
+_RESET_HEADER = "anthropic-ratelimit-unified-reset"
 
 
 class Events(BaseEvents):
@@ -34,9 +38,7 @@ class Events(BaseEvents):
             tool = data.get("tool", data["permission"])
             return event._replace(request=Request(tool, asked | arguments))
         if kind == "fail":
-            from swarm_bus.hosts.opencode import failures
-
-            failure = failures.of_error(data["error"], 0)
+            failure = failure_of(data["error"], 0)
             return event._replace(error=failure.text, is_final=failure.is_final)
         return event
 
@@ -69,3 +71,21 @@ def _edited_files(arguments: Mapping[str, Any]) -> list[str]:
     if "filePath" in arguments:
         return [arguments["filePath"]]
     return [name.strip() for name in re.findall(_FILE_IN_PATCH, arguments.get("patchText", ""))]
+
+
+# The errors on which OpenCode ends a turn, once its own retries are used up.
+
+
+def failure_of(error: Mapping[str, Any], at: float) -> Failure:
+    """Its events, its output and its database all describe an error in the same way."""
+    data = error.get("data") or {}
+    status = data.get("statusCode")
+    words = str(data.get("message") or error.get("name"))
+    is_final = status in _FINAL_STATUSES or error.get("name") in _FINAL_NAMES
+    reset = (data.get("responseHeaders") or {}).get(_RESET_HEADER, "")
+    return Failure(
+        at,
+        text=f"{status} {words}" if status else words,
+        is_final=is_final or words.startswith("Model not found"),
+        resets_at=float(reset) if status == 429 and reset.isdecimal() else None,
+    )

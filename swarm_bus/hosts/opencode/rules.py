@@ -8,7 +8,7 @@ from typing import Any
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts.base import rules
 from swarm_bus.hosts.opencode import HOST
-from swarm_bus.hosts.opencode.history import History, database_for
+from swarm_bus.hosts.opencode.sessions import History, database_for
 from swarm_bus.system import checkouts, programs
 
 

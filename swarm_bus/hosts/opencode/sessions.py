@@ -1,13 +1,124 @@
-"""OpenCode's sessions, as its database shows them."""
+"""What can be seen of OpenCode's sessions: their files, their tokens and their screens."""
 
-from collections.abc import Mapping
+import json
+import os
+import re
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from itertools import takewhile
+from typing import Any, NamedTuple
+from unicodedata import east_asian_width
+from urllib.parse import quote
 
-from swarm_bus.core.agent import Binding
-from swarm_bus.core.failure import Failure
-from swarm_bus.hosts.base.sessions import BaseSessions, Waker
-from swarm_bus.hosts.opencode import failures
-from swarm_bus.hosts.opencode.history import History, database_for
+from swarm_bus.hosts.base.sessions import BaseScreens, BaseSessions, BaseUsage, Reply, View, Waker
+from swarm_bus.hosts.opencode import events
+from swarm_bus.model import State
+from swarm_bus.model.agent import Binding, Failure
 from swarm_bus.system import processes
+from swarm_bus.util.screen import Screen, rows
+
+_RECENT = 40
+_BAR = "┃"
+_BOTTOM = r"( +)╹▀+"
+_MARGIN = 3
+_LEAST_FULL_HEIGHT = 6  # a longer draft may scroll, with nothing to show that it has
+_PLACEHOLDER = r'Ask anything(…|\.\.\.)\s+"[^"]*"'
+_SPINNER = r" *([■⬝]|\[⋯\])"
+_AT_WORK = rf"^{_SPINNER}|esc (again to )?interrupt"
+# A request or a question takes the place of the box.
+_REQUEST_KEYS = r"\benter (confirm|submit|toggle)|\besc (dismiss|cancel)|Allow once"
+# Any other dialog is drawn over the conversation. Its title row ends in the key that closes it.
+_DIALOG_TITLE = r"\S {2,}esc(/enter)?( {2}|$)"
+_PIECE = 150  # in UTF-16 units. It folds a longer paste, which then cannot be checked.
+_BEFORE_EXTENSION = r"(?i)(?<=\.)(?=a?png|avif|gif|jpe?g|pdf|svg|webp)"
+
+
+# Reading the SQLite file in which OpenCode keeps all its sessions. Its format is not official.
+
+
+def database_for(env: Mapping[str, str]) -> str:
+    data = env.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    return os.path.join(data, "opencode", env.get("OPENCODE_DB") or "opencode.db")
+
+
+class History(NamedTuple):
+    """One session. Whatever cannot be read counts as not there."""
+
+    database: str
+    session: str
+
+    @classmethod
+    def at(cls, path: str) -> "History":
+        return cls(*os.path.split(path))
+
+    @property
+    def path(self) -> str:
+        """What stands for the path of a transcript."""
+        return os.path.join(*self)
+
+    def began_at(self) -> float | None:
+        """None if there is no such session."""
+        rows = self._ask("SELECT time_created FROM session WHERE id = ?")
+        return rows[0][0] / 1000 if rows else None
+
+    def subagents(self) -> list["History"]:
+        """At any depth."""
+        rows = self._ask("SELECT id FROM session WHERE parent_id = ?")
+        children = [History(self.database, child) for [child] in rows]
+        return [each for child in children for each in (child, *child.subagents())]
+
+    def last_message(self) -> dict[str, Any]:
+        rows = self._ask(
+            "SELECT data FROM message WHERE session_id = ? ORDER BY time_created DESC, id DESC "
+            "LIMIT 1"
+        )
+        return dict(json.loads(rows[0][0])) if rows else {}
+
+    def recent_prompts(self) -> list[str]:
+        rows = self._ask(
+            """SELECT json_extract(data, '$.text') FROM part WHERE message_id IN (
+                   SELECT id FROM message
+                   WHERE session_id = ? AND json_extract(data, '$.role') = 'user'
+                   ORDER BY time_created DESC LIMIT ?)""",
+            _RECENT,
+        )
+        return [text for [text] in rows if text]
+
+    def replied_at(self) -> float | None:
+        """A request that fails leaves a message, but nothing that the model has said or done."""
+        rows = self._ask(
+            """SELECT part.time_updated FROM message JOIN part ON message_id = message.id
+               WHERE message.session_id = ? AND json_extract(message.data, '$.role') = 'assistant'
+               AND json_extract(part.data, '$.type') IN ('text', 'reasoning', 'tool')
+               ORDER BY message.time_created DESC, part.id DESC LIMIT 1"""
+        )
+        return rows[0][0] / 1000 if rows else None
+
+    def steps_after(self, milliseconds: int) -> list[tuple[str, int, str]]:
+        """The id, time and tokens of each later reply. A fork's copies are older than the fork."""
+        return self._ask(
+            """SELECT part.id, part.time_created, json_extract(part.data, '$.tokens')
+               FROM part JOIN message ON message.id = message_id
+                         JOIN session ON session.id = part.session_id
+               WHERE part.session_id = ? AND part.time_created > ?
+               AND json_extract(part.data, '$.type') = 'step-finish'
+               AND json_extract(message.data, '$.time.created') >= session.time_created
+               ORDER BY part.time_created""",
+            milliseconds,
+        )
+
+    def _ask(self, query: str, *values: object) -> list[Any]:
+        """The session's id is the query's first value."""
+        address = f"file:{quote(os.fsencode(self.database))}?mode=ro"
+        try:
+            with closing(sqlite3.connect(address, timeout=1, uri=True)) as connection:
+                return connection.execute(query, (self.session, *values)).fetchall()
+        except sqlite3.Error:
+            return []
+
+
+# OpenCode's sessions, as its database shows them.
 
 
 class Sessions(BaseSessions):
@@ -23,7 +134,7 @@ class Sessions(BaseSessions):
                 return None
             case {"error": dict(error), "time": {"completed": at}}:
                 is_current = at / 1000 > processes.started_at(binding.process)
-                return failures.of_error(error, at / 1000) if is_current else None
+                return events.failure_of(error, at / 1000) if is_current else None
         return None
 
     def replied_at(self, binding: Binding) -> float | None:
@@ -43,3 +154,84 @@ class Sessions(BaseSessions):
 
 def _history(binding: Binding) -> History:
     return History(binding.details.get("database", ""), binding.session or "")
+
+
+# OpenCode stores the tokens of each reply in its database, from which lines are made up.
+
+
+class Usage(BaseUsage):
+    def lines(self, transcript: str, offset: int) -> Iterator[tuple[bytes, int]]:
+        for step, at, tokens in History.at(transcript).steps_after(offset):
+            yield json.dumps([step, at, tokens]).encode(), at
+
+    def reply(self, binding: Binding, line: bytes) -> Reply | None:
+        step, at, stored = json.loads(line)
+        tokens = json.loads(stored)
+        return Reply(
+            id=step,
+            at=at / 1000,
+            input=int(tokens["input"] + tokens["cache"]["read"] + tokens["cache"]["write"]),
+            output=int(tokens["output"] + tokens["reasoning"]),
+        )
+
+    def subagents_beside(self, transcript: str) -> list[str]:
+        return [subagent.path for subagent in History.at(transcript).subagents()]
+
+
+# OpenCode's screens. The input box has a bar down its left, and ends in a row for the agent.
+
+
+class Screens(BaseScreens):
+    escapes = 2
+
+    def read(self, screen: Screen) -> View:
+        lines = [row.text for row in rows(screen)]
+        titles = (line for line in lines if not re.match(_SPINNER, line))
+        if screen.dialog or any(re.search(_DIALOG_TITLE, line) for line in titles):
+            return View(State.BLOCKED)
+        bottoms = [index for index, line in enumerate(lines) if re.match(_BOTTOM, line)]
+        footer = lines[bottoms[-1] + 1 :] if bottoms else lines
+        if not bottoms or any(line.lstrip().startswith(_BAR) for line in footer):
+            is_asking = re.search(_REQUEST_KEYS, " ".join(footer[-6:]))
+            return View(State.BLOCKED if is_asking else State.UNKNOWN)
+        box = _box(lines[: bottoms[-1] + 1])
+        # Whatever follows a box that a dead OpenCode has left behind starts at the left edge.
+        if len(box) < 4 or " ·" not in box[-1] or any(line[:1].strip() for line in footer):
+            return View(State.UNKNOWN)
+        typed = box[1:-2]
+        draft = "\n".join(typed)
+        if re.fullmatch(_PLACEHOLDER, draft):
+            draft = ""
+        is_clipped = len(typed) >= _LEAST_FULL_HEIGHT
+        if re.search(_AT_WORK, "\n".join(footer)):
+            return View(State.BUSY, draft, is_clipped)
+        if "commands" not in " ".join(footer):
+            return View(State.UNKNOWN)
+        return View(State.IDLE, draft, is_clipped)
+
+    def pieces(self, line: str) -> list[str]:
+        """None is blank, which would paste the clipboard, or names a file that it would attach."""
+        most = _PIECE if max(line) <= "\uffff" else _PIECE // 2
+        parts = re.split(_BEFORE_EXTENSION, line)
+        return [
+            piece for part in parts for piece in re.findall(rf"(?s)\s*\S.{{0,{most - 1}}}", part)
+        ]
+
+
+def _box(lines: list[str]) -> list[str]:
+    """The rows of the box whose bottom is the last line, without any sidebar beside them."""
+    *above, bottom = lines
+    left = bottom.index("╹")
+    right = bottom.rindex("▀")
+    barred = takewhile(lambda line: line[left : left + 1] == _BAR, reversed(above))
+    inside = [_within(line, right)[left + _MARGIN :].rstrip() for line in barred]
+    return inside[::-1]
+
+
+def _within(line: str, columns: int) -> str:
+    """The start of a line, where a wide character takes two columns."""
+    for index, character in enumerate(line):
+        columns -= 2 if east_asian_width(character) in "WF" else 1
+        if columns < 0:
+            return line[:index]
+    return line

@@ -43,16 +43,16 @@ for sabotage in os.environ.get("STRESS_SABOTAGE", "").split(","):
         case "unmarked repeat":
             wrap("swarm_bus.delivery.wording.in_full", lambda real, m: f"{real(m)} {real(m)}")
         case "stray key":  # a gate that never makes mail wait
-            from swarm_bus.delivery.gate import Route, Verdict
+            from swarm_bus.delivery.gate import Decision, Route
 
             def impatient(real, facts):
                 verdict = real(facts)
-                return Verdict(Route.TYPE) if verdict.route is Route.WAIT else verdict
+                return Decision(Route.TYPE) if verdict.route is Route.WAIT else verdict
 
             wrap("swarm_bus.delivery.gate.decide", impatient)
         case "finished twice":
             wrap(
-                "swarm_bus.work.tasks.change.Change.unfinished",
+                "swarm_bus.work.task_changes.Change.unfinished",
                 lambda _, change, id: change.get(id),
             )
         case "lost commit":  # finishing a task takes its commit back
@@ -63,7 +63,7 @@ for sabotage in os.environ.get("STRESS_SABOTAGE", "").split(","):
                 subprocess.run(["git", "reset", "--quiet", "--hard", "HEAD~"])
                 return head
 
-            wrap("swarm_bus.system.git_head.here", take_back)
+            wrap("swarm_bus.system.git.head_here", take_back)
         case "creep":  # every command leaves files behind
 
             def litter(real, db):
@@ -73,6 +73,6 @@ for sabotage in os.environ.get("STRESS_SABOTAGE", "").split(","):
 
             wrap("swarm_bus.delivery.dispatch.revive", litter)
         case "silent stop":  # a supervisor that sees nothing amiss in a death
-            wrap("swarm_bus.teams.supervisor.rules._Rules._gone", lambda *_: None)
-            wrap("swarm_bus.teams.supervisor.rules._Rules._standstill", lambda *_: None)
-            wrap("swarm_bus.work.tasks.owners.dead_owners", lambda *_: [])
+            wrap("swarm_bus.supervisor.rules._Rules._gone", lambda *_: None)
+            wrap("swarm_bus.supervisor.rules._Rules._standstill", lambda *_: None)
+            wrap("swarm_bus.work.task_owners.dead_owners", lambda *_: [])

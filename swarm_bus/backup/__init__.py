@@ -1,0 +1,1 @@
+"""Deleting, pruning and restoring a swarm's history."""

@@ -1,0 +1,64 @@
+"""A plain `swarm send` or `broadcast`, without click, which takes longer to load than a push takes.
+
+This only recognises; it never refuses. Anything with a flag in it, but for --as, is left to click.
+"""
+
+import os
+from collections.abc import Callable
+
+from swarm_bus.bus import Bus
+from swarm_bus.model import Delivery, Receipt, Stage
+from swarm_bus.util.text import one_line
+
+_VERBS = {
+    Stage.QUEUED: "Queued for",
+    Stage.SENDING: "On its way to",
+    Stage.SENT: "Sent to",
+    Stage.READ: "Delivered to",
+    Stage.FAILED: "Failed for",
+}
+
+
+# Saying where a message stands.
+
+
+def receipt_text(receipt: Receipt) -> str:
+    """A line for each recipient."""
+    lines = [f"#{receipt.id} {progress(delivery)}" for delivery in receipt.deliveries]
+    return "\n".join(lines) or f"#{receipt.id} Stored, but there is nobody for it to reach."
+
+
+def progress(delivery: Delivery) -> str:
+    """Where a message stands with one recipient, and why."""
+    line = f"{_VERBS[delivery.state]} {delivery.to}"
+    if delivery.reason and delivery.state is not Stage.SENDING:
+        line += f" ({one_line(delivery.reason)})"
+    return line
+
+
+# A plain `swarm send` or `broadcast`, without click, which takes longer to load than a push takes.
+#
+# This only recognises; it never refuses. Anything with a flag in it, but for --as, is left to
+# click.
+
+
+def run(args: list[str]) -> bool:
+    """Run the command if it is a plain one, and return whether it was."""
+    name = None
+    if args[:1] == ["--as"] and args[2:]:
+        _, name, *args = args
+    if any(word.startswith("-") for word in args):
+        return False
+    match args:
+        case ["send", to, *words] if words:
+            _deliver(name, lambda bus: bus.send(to, " ".join(words)))
+        case ["broadcast", *words] if words:
+            _deliver(name, lambda bus: bus.broadcast(" ".join(words)))
+        case _:
+            return False
+    return True
+
+
+def _deliver(name: str | None, send: Callable[[Bus], Receipt]) -> None:
+    with Bus(name=name, pid=os.getppid(), human_by_default=True, unasked=True) as bus:
+        print(receipt_text(send(bus)), flush=True)

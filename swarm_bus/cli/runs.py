@@ -1,0 +1,247 @@
+"""Commands for runs and reports."""
+
+import json
+import os
+import signal
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+import click
+
+from swarm_bus.cli import output
+from swarm_bus.cli.options import body_from, command, duration, long_duration, number, open_bus
+from swarm_bus.cli.output import table
+from swarm_bus.cli.teams import team_options
+from swarm_bus.errors import SwarmError, WaitTimeout
+from swarm_bus.model import Run, RunState, to_json
+from swarm_bus.runs import wording
+from swarm_bus.runs.wording import page_of
+from swarm_bus.util.page import Page, as_markdown, lines_of
+from swarm_bus.util.text import excerpt, one_line, printable
+
+format_option = click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "markdown", "json"], case_sensitive=False),
+    help="By default, text.",
+)
+
+
+# A page as plain text, for a terminal.
+
+
+def as_text(page: Page) -> str:
+    """The page, with a bar before each line of someone's words."""
+    lines = [one_line(page.title), one_line(page.summary)]
+    for section in page.sections:
+        lines += ["", one_line(section.title.upper())]
+        lines += [f"  | {line}" for line in lines_of(section.text)]
+        for item in section.items:
+            lines.append(f"  {one_line(item.line)}")
+            lines += [f"      | {line}" for line in lines_of(item.quote)]
+            lines += [f"      {one_line(line)}" for line in item.below]
+        lines += [f"  {row}" for row in lines_of(table(section.rows))]
+        if section.footer:
+            lines.append(f"  {one_line(section.footer)}")
+    return "\n".join(lines)
+
+
+# `swarm report`.
+
+
+def choose_format(form: str | None) -> None:
+    """--format json is --json."""
+    if output.wants_json() and form not in (None, "json"):
+        raise click.UsageError(f"Give --json or --format {form}, not both.")
+    if form == "json":
+        click.get_current_context().meta["json"] = True
+
+
+@command()
+@click.option(
+    "--since", type=long_duration, metavar="DURATION", help="Leave out what was over by then."
+)
+@click.option("--run", "run_id", type=number, metavar="ID", help="Report on this run instead.")
+@format_option
+@click.option(
+    "--pr", type=number, metavar="NUMBER", help="Post it on this GitHub pull request, through gh."
+)
+def report(since: float | None, run_id: int | None, form: str | None, pr: int | None) -> None:
+    """Say what needs you, what is stuck and what was finished."""
+    choose_format(form)
+    if since is not None and run_id is not None:
+        raise click.UsageError("Give --since or --run, not both.")
+    bus = open_bus()
+    render = as_markdown if form == "markdown" else as_text
+    if pr is not None:
+        posted = bus.post_report(pr, since=since) if run_id is None else bus.runs.post(run_id, pr)
+        output.report(posted, f"{'Updated' if posted.updated else 'Posted'} {posted.url}")
+    elif run_id is None:
+        found = bus.report(since=since)
+        output.report(found, render(page_of(found)))
+    else:
+        run = bus.runs.get(run_id)
+        output.report(run, render(wording.page_of_run(run)))
+
+
+# `swarm run` and `swarm runs`.
+
+
+@command()
+@click.argument("file", required=False)
+@team_options
+@click.option("--prompt", metavar="TEXT", help="The job, for the team's entry member.")
+@click.option("--prompt-file", metavar="PATH", help="Read the job from a file, or with - stdin.")
+@click.option("--timeout", type=duration, metavar="DURATION", help="Then end it, with status 3.")
+@click.option("--read-only", is_flag=True, help="Let no member change a file.")
+@click.option("--merge", is_flag=True, help="Gather the members' branches at the end.")
+@click.option(
+    "--max-iterations",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Run the team's check up to N times, handing each failure back. By default, once.",
+)
+@click.option(
+    "--output",
+    "whose",
+    type=click.Choice(["entry", "all", "raw"], case_sensitive=False),
+    default="entry",
+    help="The entry member's last answer (the default), everyone's, or their programs' own lines.",
+)
+@format_option
+@click.option("--output-file", metavar="PATH", help="Write to this file, and not to stdout.")
+@click.option("--resume", "run_id", type=number, metavar="ID", help="Go on with this run.")
+def run(
+    file: str | None,
+    template: str | None,
+    values: dict[str, str],
+    prompt: str | None,
+    prompt_file: str | None,
+    timeout: float | None,
+    read_only: bool,
+    merge: bool,
+    max_iterations: int | None,
+    whose: str,
+    form: str | None,
+    output_file: str | None,
+    run_id: int | None,
+) -> None:
+    """Have a team do one job with no terminal, and print the result.
+
+    The team is in FILE, by default swarm.toml. Progress goes to stderr.
+    """
+    choose_format(form)
+    if prompt is not None and prompt_file is not None:
+        raise click.UsageError("Give --prompt or --prompt-file, not both.")
+    if run_id is not None and (file or template or values):
+        raise click.UsageError("--resume takes the team and its values from that run.")
+    if whose == "raw" and (output.wants_json() or form == "markdown"):
+        raise click.UsageError("--output raw has a format of its own.")
+    if prompt_file is not None:
+        prompt = body_from((), prompt_file, "prompt")
+    for number_of_signal in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number_of_signal) is signal.SIG_DFL:  # which under nohup it is not
+            signal.signal(number_of_signal, signal.default_int_handler)
+    with _Destination(output_file) as destination:
+
+        def raw(name: str, line: str) -> None:
+            if whose == "raw":
+                destination.write(json.dumps({"agent": name, "line": line}))
+
+        runs = open_bus().runs
+        if run_id is None:
+            ended = runs.start(
+                file,
+                template=template,
+                prompt=prompt,
+                values=values,
+                timeout=timeout,
+                read_only=read_only,
+                merge=merge,
+                max_iterations=max_iterations or 1,
+                progress=_progress,
+                raw=raw,
+            )
+        else:
+            ended = runs.resume(
+                run_id,
+                prompt=prompt,
+                timeout=timeout,
+                read_only=read_only,
+                merge=merge,
+                max_iterations=max_iterations,
+                progress=_progress,
+                raw=raw,
+            )
+        if whose != "raw":
+            destination.write(_result(ended, whose, form))
+    _conclude(ended)
+
+
+@command()
+def runs() -> None:
+    """List the runs so far."""
+    found = open_bus().runs.list()
+    rows = [
+        (str(each.id), each.state, each.swarm, output.clock(each.started_at), _in_short(each))
+        for each in found
+    ]
+    output.report(found, output.table(rows) or "No runs yet. `swarm run` starts one.")
+
+
+class _Destination(ExitStack):
+    """Stdout, or a file. That is tried at once, but made or emptied only when there is a result.
+
+    Until then a member might commit it, or clear it away.
+    """
+
+    def __init__(self, path: str | None) -> None:
+        super().__init__()
+        self._path = None if path is None else Path(os.path.expanduser(path))
+        self._file: IO[str] | None = None
+        if self._path and not self._path.is_fifo():  # whose reader would take that for the end
+            is_new = not os.path.lexists(self._path)
+            self._path.open("x" if is_new else "a").close()
+            if is_new:
+                self._path.unlink()
+
+    def write(self, text: str) -> None:
+        if self._path and not self._file:
+            self._file = self.enter_context(self._path.open("w", encoding="utf-8"))
+        if text:
+            click.echo(printable(text), self._file)
+
+
+def _progress(line: str) -> None:
+    """The work goes on when nobody reads this any more."""
+    try:
+        click.echo(one_line(line), err=True)
+    except OSError:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stderr.fileno())
+
+
+def _result(ended: Run, whose: str, form: str | None) -> str:
+    if output.wants_json():
+        return json.dumps(to_json(ended))
+    if form == "markdown":
+        return as_markdown(wording.page_of_run(ended))
+    if whose == "entry":
+        return ended.result or ""
+    return "\n\n".join(f"{each.name}:\n{each.result or '(no answer)'}" for each in ended.agents)
+
+
+def _conclude(ended: Run) -> None:
+    """Say how it has ended, as the error that sets the exit status unless it is done."""
+    line = f"{wording.headline(ended)}. {wording.outcome(ended)}"
+    if ended.state is RunState.DONE:
+        _progress(line)
+        return
+    error = WaitTimeout if ended.state is RunState.TIMEOUT else SwarmError
+    raise error(f"{line} To go on: swarm run --resume {ended.id}")
+
+
+def _in_short(each: Run) -> str:
+    return excerpt(each.error or each.prompt or "", 60)

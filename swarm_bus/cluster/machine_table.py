@@ -1,0 +1,136 @@
+"""What a link knows of each machine: the tables `machines`, `record_parts` and `name_holders`."""
+
+import json
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from swarm_bus.store import Database
+from swarm_bus.util.limits import name_key
+
+_COLUMNS = "name, key, heard, stamp, has_left, confirmed, seen_at, beat"
+
+
+class Peer(NamedTuple):
+    name: str
+    key: str
+    """As the log first showed it."""
+    heard: int
+    """The number of its last frame that has been taken."""
+    stamp: int
+    """The highest on any of its frames."""
+    has_left: bool
+    confirmed: int
+    """The number of this machine's last frame that it has taken."""
+    seen_at: float
+    beat: int
+    """The stamp on its last heartbeat, or 0."""
+
+
+class Holder(NamedTuple):
+    machine: str
+    record: bytes
+
+
+def find(db: Database, swarm_id: int, name: str) -> Peer | None:
+    row = db.row(f"SELECT {_COLUMNS} FROM machines WHERE swarm_id = ? AND name = ?", swarm_id, name)
+    return Peer._make(row) if row else None
+
+
+def others(db: Database, swarm_id: int) -> list[Peer]:
+    """By name, without this machine and those that have left."""
+    sql = f"""SELECT {_COLUMNS} FROM machines WHERE swarm_id = ?1 AND NOT has_left
+              AND name != (SELECT machine FROM links WHERE id = ?1) ORDER BY name"""
+    return [Peer._make(row) for row in db.rows(sql, swarm_id)]
+
+
+def heard(db: Database, swarm_id: int) -> dict[str, int]:
+    """By each machine's name, the number of its last frame that has been taken."""
+    return dict(db.rows("SELECT name, heard FROM machines WHERE swarm_id = ?", swarm_id))
+
+
+def pin(db: Database, swarm_id: int, name: str, key: str) -> Peer:
+    """The machine of this name. One that is new gets this key, for good."""
+    sql = "INSERT OR IGNORE INTO machines (swarm_id, name, key, seen_at) VALUES (?, ?, ?, ?)"
+    db.run(sql, swarm_id, name, key, time.time())
+    peer = find(db, swarm_id, name)
+    assert peer
+    return peer
+
+
+def note_frame(db: Database, swarm_id: int, name: str, *, heard: int, stamp: int) -> None:
+    sql = "UPDATE machines SET heard = ?, stamp = max(stamp, ?) WHERE swarm_id = ? AND name = ?"
+    db.run(sql, heard, stamp, swarm_id, name)
+
+
+def forget_stamps(db: Database, swarm_id: int) -> None:
+    db.run("UPDATE machines SET stamp = 0 WHERE swarm_id = ?", swarm_id)
+
+
+def set_left(db: Database, swarm_id: int, name: str, has_left: bool) -> None:
+    sql = "UPDATE machines SET has_left = ? WHERE swarm_id = ? AND name = ?"
+    db.run(sql, has_left, swarm_id, name)
+
+
+def note_beat(
+    db: Database, swarm_id: int, name: str, beat: int, confirmed: int, reports: Mapping[str, object]
+) -> None:
+    """`reports` has what it says of each of its members, by the name's key."""
+    sql = """UPDATE machines SET seen_at = ?, beat = ?, confirmed = ?, reports = ?
+             WHERE swarm_id = ? AND name = ?"""
+    db.run(sql, time.time(), beat, confirmed, json.dumps(reports), swarm_id, name)
+
+
+def report_on(db: Database, swarm_id: int, machine: str, name: str) -> dict[str, Any]:
+    """What a machine last said of one of its members, if anything."""
+    sql = """SELECT value FROM machines, json_each(reports) report
+             WHERE swarm_id = ? AND name = ? AND report.key = ?"""
+    found: dict[str, Any] = json.loads(db.value(sql, swarm_id, machine, name_key(name)) or "{}")
+    return found
+
+
+# Records that take several frames
+
+
+def count_parts(db: Database, swarm_id: int, machine: str) -> int:
+    sql = "SELECT count(*) FROM record_parts WHERE swarm_id = ? AND machine = ?"
+    return int(db.value(sql, swarm_id, machine))
+
+
+def add_part(db: Database, swarm_id: int, machine: str, part: int, data: bytes) -> None:
+    db.insert("record_parts", swarm_id=swarm_id, machine=machine, part=part, data=data)
+
+
+def take_parts(db: Database, swarm_id: int, machine: str) -> bytes:
+    """Delete the parts, and return them joined."""
+    sql = "DELETE FROM record_parts WHERE swarm_id = ? AND machine = ? RETURNING part, data"
+    return b"".join(data for _, data in sorted(db.rows(sql, swarm_id, machine)))
+
+
+# Names
+
+
+def holder_of(db: Database, swarm_id: int, name: str) -> Holder | None:
+    sql = "SELECT machine, record FROM name_holders WHERE swarm_id = ? AND key = ?"
+    row = db.row(sql, swarm_id, name_key(name))
+    return Holder._make(row) if row else None
+
+
+def holds(db: Database, swarm_id: int, machine: str, name: str) -> bool:
+    holder = holder_of(db, swarm_id, name)
+    return holder is not None and holder.machine == machine
+
+
+def held_by(db: Database, swarm_id: int, machine: str) -> list[str]:
+    """The keys of the names that a machine holds."""
+    sql = "SELECT key FROM name_holders WHERE swarm_id = ? AND machine = ?"
+    return [key for (key,) in db.rows(sql, swarm_id, machine)]
+
+
+def hold(db: Database, swarm_id: int, name: str, holder: Holder) -> None:
+    sql = "INSERT OR REPLACE INTO name_holders VALUES (?, ?, ?, ?)"
+    db.run(sql, swarm_id, name_key(name), *holder)
+
+
+def release(db: Database, swarm_id: int, name: str) -> None:
+    db.run("DELETE FROM name_holders WHERE swarm_id = ? AND key = ?", swarm_id, name_key(name))

@@ -1,1 +1,0 @@
-"""Pure helpers and inner records: names, limits, durations, globs, screens, safe text."""

@@ -1,0 +1,461 @@
+"""The routes to a reader: its host's own way in, typing into its pane, and waking it."""
+
+import time
+from collections.abc import Callable
+from enum import StrEnum
+from functools import partial
+
+from swarm_bus import terminals
+from swarm_bus.delivery import briefing, budget, gate, mailbox, probes, wording
+from swarm_bus.delivery.gate import Facts
+from swarm_bus.errors import TransportError
+from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts.base.sessions import Waker
+from swarm_bus.model import Message, Stage, State
+from swarm_bus.model.agent import Agent, Binding, Mode, Pane
+from swarm_bus.store import Database, agent_table, markers
+from swarm_bus.store.delivery_table import MailFilter
+from swarm_bus.system import processes, tty
+from swarm_bus.system.paths import Home
+from swarm_bus.terminals.base import ReadsAndTypes, Refused
+
+PATIENCE = 2.0
+UNTAKEN = "typed, not yet taken"
+UNHEARD = "handed to the agent, not yet taken"
+_BLOCKED = "typed, but a hook blocked the prompt; unread in the inbox"
+_POINTED = "a pointer was typed; the text is unread"
+DEAF = "deaf"  # the detail that names a process whose channel has failed
+WAS_POSTED = "posted"  # the detail that says that the last line went through the channel
+FITS_ON_A_LINE = 40
+LONG_REST = 60.0
+_SPARE_KEYS = 4  # for the line break that an Enter may have become
+_SHORT_REST = 5.0
+ANSWER_WAIT = 1.5
+_AT_ONCE = 40
+_UNCONFIRMED = "handed to the agent, unconfirmed"
+
+
+# A line of mail on its way into a session, and waiting for the host to say that it has it.
+#
+# The member's row keeps the last line, and the step that it has reached. Until that is settled, a
+# courier looks again.
+
+
+class LineStage(StrEnum):
+    """How far the last line has got."""
+
+    PASTED = "pasted"
+    ENTERED = "entered"
+    POSTED = "posted"  # to the host's channel
+    SUBMITTED = "submitted"  # the prompt hook saw it, but one of the user's may yet block it
+    SETTLED = ""
+
+
+def stage_of(agent: Agent) -> LineStage:
+    return LineStage(agent.binding.details.get("step", "")) if agent.typed else LineStage.SETTLED
+
+
+def await_record(db: Database, agent: Agent, binding: Binding) -> bool:
+    """Wait for the transcript to show a line that was taken, and return whether it does.
+
+    No lock may be held meanwhile: the host writes it only when swarm's prompt hook has answered.
+    """
+
+    def settled() -> bool | None:
+        now = agent_table.reload(db, agent.id)
+        current = now.binding if now.binding.host else binding  # the hook may have followed /clear
+        if stage_of(now) is not LineStage.SUBMITTED:
+            return True
+        if is_recorded(current, typed(now)[-1]) is False:
+            return None
+        with db.write():
+            if agent_table.reload(db, agent.id) == now:
+                note(db, now, LineStage.SETTLED, typed(now))
+        return True
+
+    return bool(poll(settled))
+
+
+def review(db: Database, agent: Agent, binding: Binding, facts: Facts) -> None:
+    """Settle the last line if it is not in the box, and what became of it can be told."""
+    step = stage_of(agent)
+    if step is LineStage.SETTLED or facts.leftover:
+        return
+    recorded = is_recorded(binding, typed(agent)[-1])
+    with db.write():
+        if recorded:
+            _note_taken(db, agent, binding, unread_in_line(db, agent))
+        elif not _has_come_to_rest(facts, step):
+            return
+        elif step is LineStage.PASTED and mailbox.wants_waking(db, agent):
+            return  # it may still show
+        elif recorded is False and agent.hooked:
+            note_refused(db, agent)
+        note(db, agent, LineStage.SETTLED, typed(agent))
+
+
+def is_recorded(binding: Binding, line: str) -> bool | None:
+    """Whether the host's transcript has a line as a prompt. None if there is no transcript."""
+    host = HOSTS.get(binding.host or "")
+    return host.sessions.has_prompt(binding, line) if host else None
+
+
+def next_line(db: Database, agent: Agent, binding: Binding) -> tuple[list[Message], str]:
+    """As much of the waiting mail as fits on one line, and that line."""
+    waiting = mailbox.messages_of(mailbox.queued(db, agent, FITS_ON_A_LINE))
+    parts = wording.batch(waiting, active_text(binding))
+    return waiting[: len(parts)], " ".join(parts)
+
+
+def submit(
+    db: Database,
+    agent: Agent,
+    binding: Binding,
+    messages: list[Message],
+    enter: Callable[[], object] | None,
+    step: LineStage,
+) -> bool:
+    """Press any Enter, and return whether the line was taken. If not, it stays at `step`."""
+    pressed_at = time.time()
+
+    def is_taken() -> bool | None:
+        """Only a host that keeps no transcript is judged by its screen."""
+        recorded = is_recorded(binding, agent.typed or "")
+        if recorded or binding.mode is Mode.PUSH or _hook_has_run(db, agent, pressed_at):
+            return True
+        return has_let_go(probes.observe(db.home, agent).facts) if recorded is None else None
+
+    taken = False
+    try:
+        if enter:
+            enter()
+        taken = bool(poll(is_taken))
+    finally:
+        with db.write():
+            budget.spend(db, agent)
+            note(db, agent, LineStage.SUBMITTED if taken else step, typed(agent))
+            if taken:
+                _note_taken(db, agent, binding, messages)
+            else:
+                reason = UNHEARD if step is LineStage.POSTED else UNTAKEN
+                mailbox.advance(db, agent, messages, Stage.SENT, reason, exposed=True)
+    return taken
+
+
+def _hook_has_run(db: Database, agent: Agent, since: float) -> bool:
+    now = agent_table.reload(db, agent.id)
+    noted = now.activity is State.BUSY and now.activity_at > since
+    return noted or markers.has_answered(db.home, agent.binding)
+
+
+def has_let_go(facts: Facts) -> bool | None:
+    """Whether the box shows, and is empty. A dialog may hide a line that is still in it."""
+    if not facts.view or facts.view.state is State.BLOCKED:
+        return False
+    return True if facts.view.state is not State.UNKNOWN and not facts.view.draft else None
+
+
+def _has_come_to_rest(facts: Facts, step: LineStage) -> bool:
+    if step is LineStage.POSTED or (
+        step is LineStage.SUBMITTED and facts.reported and not facts.view
+    ):
+        return gate.is_between_turns(facts) and facts.since_wake > PATIENCE
+    if not facts.view:
+        return facts.mode is not Mode.AGENT
+    is_idle = gate.is_between_turns(facts) and facts.view.state is State.IDLE
+    return is_idle and facts.since_wake > PATIENCE
+
+
+def note(db: Database, agent: Agent, step: LineStage, texts: list[str]) -> None:
+    """Store what has been typed, and how far it has got."""
+    agent_table.set_typed(db, agent, "\n".join(texts) or None)
+    agent_table.set_detail(db, agent, "step", step)
+    if step in (LineStage.PASTED, LineStage.POSTED):
+        agent_table.set_detail(db, agent, WAS_POSTED, "yes" if step is LineStage.POSTED else "")
+
+
+def _note_taken(db: Database, agent: Agent, binding: Binding, messages: list[Message]) -> None:
+    whole = [message for message in messages if wording.is_typeable(message, active_text(binding))]
+    pointed = [message for message in messages if message not in whole]
+    mailbox.advance(db, agent, whole, Stage.READ)
+    mailbox.advance(db, agent, pointed, Stage.SENT, _POINTED)
+    agent_table.set_wakers_tried(db, agent, 0)
+
+
+def note_refused(db: Database, agent: Agent) -> None:
+    """The line started no turn. Unless the user's hook forbade that, try another route."""
+    if stage_of(agent) is LineStage.SUBMITTED:
+        mailbox.mark_unread(db, agent, wording.ids_in(agent.typed or ""), Stage.SENT, _BLOCKED)
+    elif stage_of(agent) is LineStage.ENTERED:
+        mailbox.advance(db, agent, unread_in_line(db, agent), Stage.QUEUED)
+        pause_typing(db, agent, LONG_REST)
+    elif stage_of(agent) is LineStage.POSTED:
+        mailbox.advance(db, agent, unread_in_line(db, agent), Stage.QUEUED)
+        agent_table.set_detail(db, agent, DEAF, agent.binding.process or "")
+
+
+def pause_typing(db: Database, agent: Agent, seconds: float) -> None:
+    """Type nothing for a while. Native wakes go on."""
+    until = time.time() + min(seconds, probes.LONGEST_REST)
+    agent_table.set_detail(db, agent, probes.DECLINED, str(until))
+
+
+def active_text(binding: Binding) -> str | None:
+    host = HOSTS.get(binding.host or "")
+    return host.screens.active_text if host else None
+
+
+def typed(agent: Agent) -> list[str]:
+    return (agent.typed or "").split("\n")
+
+
+def unread_in_line(db: Database, agent: Agent) -> list[Message]:
+    return mailbox.among(db, agent, wording.ids_in(agent.typed or ""))
+
+
+def poll(question: Callable[[], bool | None]) -> bool | None:
+    """Ask until the answer is yes or no. It is None if time runs out."""
+    deadline = time.monotonic() + PATIENCE
+    pause = 0.002
+    while True:
+        answer = question()
+        if answer is not None or time.monotonic() > deadline:
+            return answer
+        time.sleep(pause)
+        pause = min(pause * 2, 0.02)
+
+
+# Giving mail to an idle agent through its host's own channel, which presses no key.
+
+
+def host_inbox(db: Database, agent: Agent) -> Waker | None:
+    """The host's own way in, if the waiting mail can take it.
+
+    The model is told that such text is not its user's, so theirs is always typed.
+    """
+    binding = agent.binding
+    host = HOSTS.get(binding.host or "")
+    is_deaf = binding.details.get(DEAF) == binding.process
+    if not host or not agent.hooked or is_deaf or stage_of(agent) is not LineStage.SETTLED:
+        return None
+    channel = host.sessions.channel(binding)
+    waiting = mailbox.queued(db, agent, FITS_ON_A_LINE) if channel else []
+    return channel if waiting and not any(each.message.from_user for each in waiting) else None
+
+
+def may_be_in_box(agent: Agent) -> bool:
+    """Whether the last line was typed. Esc puts such a line back in the box, but no posted one."""
+    return bool(agent.typed) and not agent.binding.details.get(WAS_POSTED)
+
+
+def post_to_host(db: Database, agent: Agent, channel: Waker) -> bool | None:
+    """Post waiting mail, and return whether it was taken. None if it must go another way.
+
+    The caller holds the locks.
+    """
+    messages, line = next_line(db, agent, agent.binding)
+    if not messages or any(message.from_user for message in messages):  # it has only just come
+        return None
+    with db.write():
+        mailbox.advance(db, agent, messages, Stage.SENDING)
+        note(db, agent, LineStage.POSTED, [line])
+        briefing.prepare(db, agent, messages)
+    if not channel(line):
+        with db.write():
+            mailbox.advance(db, agent, messages, Stage.QUEUED)
+            note(db, agent, LineStage.SETTLED, [])
+            markers.drop_answer(db.home, agent.binding)
+        return None
+    agent = agent._replace(typed=line)
+    return submit(db, agent, agent.binding, messages, None, LineStage.POSTED)
+
+
+# Typing mail into a pane: paste, look again, and press Enter.
+#
+# A line that is found in the box later is erased, and its mail goes afresh.
+
+
+def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
+    """Type waiting mail, and return whether it was taken.
+
+    The caller holds the locks, and has just seen the gate open.
+    """
+    messages, whole = next_line(db, agent, binding)
+    if not messages:
+        return False
+    # An agent that has stalled will show every earlier paste when it goes on.
+    unseen = typed(agent) if stage_of(agent) is LineStage.PASTED else []
+    with db.write():
+        mailbox.advance(db, agent, messages, Stage.SENDING)
+        note(db, agent, LineStage.PASTED, [*unseen, whole])
+        briefing.prepare(db, agent, messages)
+    try:
+        line = _paste(db, agent, binding, pane, whole, unseen)
+    except TransportError as error:
+        # Unless the terminal said no, the paste may have landed. Then the box will show it.
+        mailbox.advance(db, agent, messages, Stage.QUEUED, exposed=not isinstance(error, Refused))
+        raise
+    agent = agent._replace(typed=line)
+    shown = _watch(db, agent, _holds_our_line)
+    host = HOSTS.get(binding.host or "")
+    if shown and host and host.screens.enter_delay:
+        time.sleep(host.screens.enter_delay)
+        shown = _watch(db, agent, _holds_our_line)
+    if shown and line == whole:
+        enter = partial(terminals.of(pane).require(ReadsAndTypes).enter, pane)
+        return submit(db, agent, binding, messages, enter, LineStage.ENTERED)
+    mailbox.advance(db, agent, messages, Stage.QUEUED, exposed=True)  # a person could submit it
+    if shown is None:
+        pause_typing(db, agent, _SHORT_REST * 4 ** len(unseen))
+    return False
+
+
+def erase(db: Database, agent: Agent, binding: Binding, pane: Pane, facts: Facts) -> None:
+    """Take swarm's own text, which is all that the box holds, out of it again."""
+    step = stage_of(agent)
+    line = typed(agent)[-1]
+    # An early Esc takes a prompt out of the conversation.
+    returned = is_recorded(binding, line)
+    terminals.of(pane).require(ReadsAndTypes).erase(pane, len(agent.typed or "") + _SPARE_KEYS)
+    erased = _watch(db, agent, has_let_go)
+    if (
+        step is LineStage.ENTERED
+        and not returned
+        and poll(lambda: is_recorded(binding, line) or None)
+    ):
+        return  # the host was only slow to act on Enter, as the next review finds
+    with db.write():
+        pause_typing(db, agent, 0 if erased else LONG_REST)
+        if not returned:
+            note_refused(db, agent)
+        elif erased:
+            mailbox.mark_unread(db, agent, wording.ids_in(line), Stage.QUEUED, UNTAKEN)
+        certain = step is LineStage.PASTED or (step is LineStage.ENTERED and returned is False)
+        if erased and certain:
+            _note_unseen(db, agent, binding, probes.typed_in_box(facts.view, agent.typed))
+        note(db, agent, LineStage.SETTLED, [] if erased else typed(agent))
+
+
+def _paste(
+    db: Database, agent: Agent, binding: Binding, pane: Pane, line: str, unseen: list[str]
+) -> str:
+    """Paste a line in the host's pieces, each once the last shows, and return how much has gone."""
+    terminal = terminals.of(pane).require(ReadsAndTypes)
+    host = HOSTS.get(binding.host or "")
+    pieces = host.screens.pieces(line) if host else [line]
+    pasted = ""
+    for piece in pieces:
+        if pasted and not _watch(db, agent._replace(typed=pasted), _holds_our_line):
+            break
+        pasted += piece
+        if len(pieces) > 1:  # so that even a part of the line can be taken back
+            note(db, agent, LineStage.PASTED, [*unseen, pasted])
+        terminal.paste(pane, piece)
+    return pasted
+
+
+def _holds_our_line(facts: Facts) -> bool | None:
+    if not gate.is_between_turns(facts) or not facts.foreground or facts.mode is Mode.PERSON:
+        return False
+    if facts.mode is Mode.PUSH:
+        return True
+    return True if facts.leftover and facts.view and facts.view.state is State.IDLE else None
+
+
+def _note_unseen(db: Database, agent: Agent, binding: Binding, erased: str) -> None:
+    """No model saw the erased text, so what was no repeat in it is still none.
+
+    An earlier line that was not in the box may have been entered by a sender that then crashed.
+    """
+    firsts = [
+        message
+        for message in unread_in_line(db, agent)
+        if wording.in_brief(message._replace(repeat=False), active_text(binding)) in erased
+    ]
+    mailbox.mark_unseen(db, agent, firsts)
+
+
+def _watch(db: Database, agent: Agent, judge: Callable[[Facts], bool | None]) -> bool | None:
+    return poll(lambda: judge(probes.observe(db.home, agent).facts))
+
+
+# The routes that press no key: a host's own way in, and a notice on a person's terminal.
+
+
+def wakers(home: Home, binding: Binding) -> list[Waker]:
+    """The host's own ways in, and last any hook that sleeps in the session."""
+    host = HOSTS.get(binding.host or "")
+    found = host.sessions.wakers(binding) if host else []
+    if markers.has_waiter(home, binding):
+        found.append(lambda _: markers.rouse_waiter(home, binding))
+    return found
+
+
+def wake(db: Database, agent: Agent, binding: Binding) -> bool:
+    """Try the wakers that have not been tried, and return whether one took the text.
+
+    A host may hold such a text for a long time, so where hooks can supply the mail it says only
+    that there is some: the mail stays queued, and a late wake repeats nothing.
+    """
+    mail = mailbox.queued(db, agent, _AT_ONCE)
+    messages = mailbox.messages_of(mail)
+    if not messages:
+        return False
+    parts = [] if agent.hooked else wording.batch(messages)
+    line = " ".join(parts) or wording.new_mail(messages)
+    carried = mail[: len(parts)]
+    with mailbox.claim(db, agent, carried):
+        tried = _try_wakers(wakers(db.home, binding), agent.wakers_tried, line)
+    with db.write():
+        for message, stage in carried:
+            if tried is None:
+                mailbox.advance(db, agent, [message], stage)
+            else:
+                whole = wording.is_typeable(message)
+                mailbox.advance(db, agent, [message], Stage.SENT, _UNCONFIRMED, exposed=whole)
+        if tried is not None:
+            budget.spend(db, agent)
+            agent_table.set_wakers_tried(db, agent, tried if agent.hooked else 0)
+    return tried is not None
+
+
+def _try_wakers(available: list[Waker], tried: int, line: str) -> int | None:
+    """Go on until one takes the line, and return how many are tried then. None if none does."""
+    for number, waker in enumerate(available[tried:], tried + 1):
+        taken = waker(line)
+        if taken:
+            return number
+    return None
+
+
+def await_answer(db: Database, agent: Agent, binding: Binding) -> None:
+    """Give a woken agent a moment to take its mail, so that the sender's receipt can say so."""
+    deadline = time.monotonic() + ANSWER_WAIT
+    while not _has_answered(db, agent, binding) and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def _has_answered(db: Database, agent: Agent, binding: Binding) -> bool:
+    if agent.hooked:
+        return not mailbox.wants_waking(db, agent)
+    handed = MailFilter(reason=_UNCONFIRMED, exposed=True)
+    messages = mailbox.messages_of(mailbox.unread(db, agent, _AT_ONCE, handed))
+    recorded = [
+        message
+        for message in messages
+        if any(is_recorded(binding, line) for line in wording.either_way(message))
+    ]
+    mailbox.advance(db, agent, recorded, Stage.READ)
+    return recorded == messages
+
+
+def notify_person(db: Database, agent: Agent) -> None:
+    """Print a notice as output on the person's terminal. The mail stays in the inbox."""
+    messages = mailbox.messages_of(mailbox.queued(db, agent, _AT_ONCE))
+    text = "".join(f"{wording.in_brief(message)}\r\n" for message in messages)
+    path = processes.tty_path(processes.pid_of(agent.binding.process or "0"))
+    try:
+        tty.write(path or "", f"\r\n{text}")
+    except OSError as error:
+        raise TransportError(f"its terminal cannot be written to: {error.strerror}") from error
+    mailbox.advance(db, agent, messages, Stage.SENT, "notice shown; unread in the inbox")

@@ -1,0 +1,1 @@
+"""Bringing over what users have in other tools."""

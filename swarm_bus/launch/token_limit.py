@@ -1,0 +1,60 @@
+"""Holding a team to its `max_tokens`: who may start under it, and whose turn was stopped at it."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+
+from swarm_bus.delivery import mailbox
+from swarm_bus.errors import Invalid
+from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts.base import Host
+from swarm_bus.hosts.base.install import SCRIPT
+from swarm_bus.launch.spec import MemberSpec
+from swarm_bus.model.agent import Agent
+from swarm_bus.store import Database
+from swarm_bus.system import config
+
+_STOPPED = "Your last turn was stopped, as the team had used its max_tokens. Go on from there."
+
+
+def require_countable(
+    limit: int | None, order: MemberSpec, env: Mapping[str, str], *, in_tab: bool
+) -> None:
+    """Refuse to start, under a limit, a member whose tokens would not count. A run brings hooks."""
+    if limit is None:
+        return
+    host = HOSTS.get(order.agent.strip().lower())
+    name = order.name or "This member"
+    if not host:
+        raise Invalid(
+            f"{name} is a custom command, whose tokens max_tokens cannot count. If it wraps a "
+            'host, name that in "agent". Otherwise take max_tokens out of the team file.'
+        )
+    if in_tab and not _has_hooks(host, {**env, **order.env}, order.cwd or "."):
+        raise Invalid(
+            f"Without swarm's hooks in {host.title}, max_tokens cannot count {name}'s tokens. "
+            f"Run `swarm install --host {host.name}`."
+        )
+
+
+def _has_hooks(host: Host, env: Mapping[str, str], folder: str) -> bool:
+    """Whether they have been installed, or come with a plugin."""
+    layers = []
+    for path in host.install.sandbox_settings(env, [folder]):
+        with suppress(Invalid, ValueError):
+            layers.append(json.loads(config.read_text(path)))
+    script = os.path.join(host.folder(env), SCRIPT)
+    return os.path.exists(script) or host.install.has_plugin(layers)
+
+
+def note_stop(db: Database, agent: Agent) -> None:
+    """Leave the member the notice that has it go on once the limit is raised."""
+    with db.write():
+        if not was_stopped(db, agent):
+            mailbox.notify(db, agent, _STOPPED)
+
+
+def was_stopped(db: Database, agent: Agent) -> bool:
+    """Whether the member's last turn was stopped at the limit."""
+    return any(each.body == _STOPPED for each in mailbox.messages_of(mailbox.unread(db, agent)))

@@ -1,1 +1,0 @@
-"""NATS JetStream, which carries a swarm between machines. This needs the extra `nats`."""

@@ -1,1 +1,0 @@
-"""`swarm mcp`: the bus as tools for any MCP client, over stdio."""

@@ -1,0 +1,243 @@
+"""A member as swarm knows it inside: where it runs, and how to reach it."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from swarm_bus.errors import Invalid
+from swarm_bus.model import Availability, State, Task
+from swarm_bus.util.limits import MAX_NAME, name_key
+
+HUMAN = "Human"
+"""The person's name in every swarm. It needs no joining."""
+_SUMMARY = 160
+MAX_SKILLS = 50
+MAX_CAPACITY = 10_000
+
+
+def names_human(name: str) -> bool:
+    return name.strip().casefold() == HUMAN.casefold()
+
+
+class Mode(StrEnum):
+    """What kind of reader is behind a name."""
+
+    AGENT = "agent"  # one of the hosts
+    PUSH = "push"  # another program, which asked to be typed to
+    PERSON = "person"  # a shell
+    HEADLESS = "headless"
+    A2A = "a2a"  # an endpoint that swarm calls
+    CALLER = "caller"  # someone who has called `swarm serve`, and is no member
+    LINKED = "linked"  # on another machine of the same swarm
+
+
+class Pane(NamedTuple):
+    """One pane of one terminal server."""
+
+    terminal: str
+    server: str
+    id: str
+    instance: str = ""
+    """Tells one run of the server from the next, where pane ids get reused."""
+
+
+class Binding(NamedTuple):
+    """Everything that ties a name to a running program."""
+
+    mode: Mode
+    host: str | None = None
+    session: str | None = None
+    process: str | None = None
+    login: str | None = None
+    """The process that leads the session on the member's tty."""
+    pane: Pane | None = None
+    details: dict[str, str] = {}  # noqa: RUF012
+    """Whatever the host needs to find and wake this session. Never a secret."""
+
+    @property
+    def is_local(self) -> bool:
+        """The reader is on this machine."""
+        return self.mode not in (Mode.A2A, Mode.CALLER, Mode.LINKED)
+
+    @property
+    def is_endpoint(self) -> bool:
+        """The reader speaks A2A, and so has no turns and takes no part in tasks or votes."""
+        return self.mode in (Mode.A2A, Mode.CALLER) or "endpoint" in self.details
+
+    @property
+    def machine(self) -> str | None:
+        """Where the reader is, if that is another machine of the swarm."""
+        return self.details.get("machine")
+
+    @property
+    def is_imported(self) -> bool:
+        """The name came from the Node tool, and waits for its agent to join again."""
+        return "imported" in self.details
+
+    @property
+    def is_reserved(self) -> bool:
+        """The name is held for a spawned agent whose tab has yet to start."""
+        return self.mode is Mode.AGENT and not self.process and not self.session
+
+    @property
+    def has_runner(self) -> bool:
+        """Its process is swarm's runner, which starts the agent anew for each turn."""
+        return "runner" in self.details
+
+    @property
+    def starter(self) -> str | None:
+        """The process that has reserved the name, for as long as it is only reserved."""
+        return self.details.get("starter") if self.is_reserved else None
+
+    @property
+    def outage_since(self) -> float | None:
+        """When a turn of this session failed, if its model has not answered since."""
+        session, _, since = self.details.get("outage", "").partition(" ")
+        return float(since) if since and session == str(self.session) else None
+
+    @property
+    def let_through(self) -> set[int] | None:
+        """In an outage, the ids of the only mail that may be handed over. Otherwise None."""
+        if not self.outage_since:
+            return None
+        retry = self.details.get("retry")
+        return {int(retry)} if retry else set()
+
+    def is_shared_with(self, new: "Binding") -> bool:
+        """Whether `new` is the same program's, or the same tty's with no agent to tell apart."""
+        if self.host and new.host:
+            same_session = self.session and self.session == new.session
+            same_process = self.process and self.process == new.process
+            return bool(same_session or same_process)
+        if self.host or (new.host and not new.pane):
+            return False
+        return bool(self.login and self.login == new.login)
+
+
+class Agent(NamedTuple):
+    """A name in a swarm with its holder, or with its last one if `left_at` is set."""
+
+    id: int
+    swarm_id: int
+    swarm: str
+    name: str
+    description: str
+    status: str
+    joined_at: float
+    left_at: float | None
+    heartbeat: float
+    activity: State | None
+    """What its hooks last reported; None until a hook has run."""
+    activity_at: float
+    wakers_tried: int
+    """How many of its host's ways of waking it have been tried, with no answer since."""
+    typed: str | None
+    """A line that was pasted into its input box and not seen to leave it."""
+    cwd: str | None
+    """Where it joined or was started, or where its hooks last said that it works."""
+    activity_since: float | None
+    binding: Binding
+
+    @property
+    def is_human(self) -> bool:
+        """Its mailbox is the person's. A program that has joined under that name keeps its own."""
+        is_program = self.binding.mode not in (Mode.PERSON, Mode.HEADLESS)
+        return names_human(self.name) and (self.left_at is not None or not is_program)
+
+    @property
+    def is_human_elsewhere(self) -> bool:
+        """It is Human@MACHINE, which writes from there, and is never taken for the user here."""
+        return self.binding.mode is Mode.LINKED and names_human(self.name.partition("@")[0])
+
+    @property
+    def is_stranger_elsewhere(self) -> bool:
+        """It is NAME@MACHINE, which has written under a name that its machine does not hold."""
+        return self.binding.mode is Mode.LINKED and "@" in self.name and not self.is_human_elsewhere
+
+    def name_in(self, swarm_id: int) -> str:
+        """What members of a swarm call it: NAME in its own, and NAME@SWARM in any other."""
+        return self.name if swarm_id == self.swarm_id else f"{self.name}@{self.swarm}"
+
+    @property
+    def is_reachable(self) -> bool:
+        """Somebody is there to read its mail: a member, or the person."""
+        return self.left_at is None or self.is_human
+
+    @property
+    def hooked(self) -> bool:
+        """swarm's hooks are known to run in its session."""
+        return self.activity is not None
+
+    @property
+    def reserved_at(self) -> float:
+        """When a name that is only reserved became so. A restart is no new joining."""
+        return float(self.binding.details.get("reserved_at", self.joined_at))
+
+
+# A turn that ended on an error, as any host may report it.
+
+
+class Failure(NamedTuple):
+    at: float
+    text: str
+    """In the host's own words."""
+    is_final: bool
+    """Trying again cannot help until a person has acted, as with a login or a bill."""
+    resets_at: float | None = None
+    """When a usage limit ends, if the host says."""
+
+    @property
+    def summary(self) -> str:
+        """The start of the text, fit to stand inside one of swarm's own lines."""
+        from swarm_bus.util.text import one_line, unforged
+
+        return unforged(one_line(self.text[:_SUMMARY])).rstrip(".") or "no reason given"
+
+
+# What work a member takes.
+
+
+class Profile(NamedTuple):
+    skills: tuple[str, ...] = ()
+    capacity: int | None = None
+    """The most ready tasks that it holds at once."""
+    mode: Availability = Availability.AVAILABLE
+
+    def has_room(self, load: int) -> bool:
+        """Whether a member that holds so many ready tasks takes another."""
+        is_full = self.capacity is not None and load >= self.capacity
+        return self.mode is Availability.AVAILABLE and not is_full
+
+    def suits(self, task: Task) -> bool:
+        return task.skill is None or task.skill in self.skills
+
+
+def valid_skill(text: str) -> str:
+    """A skill in the one spelling in which it is stored and compared."""
+    skill = name_key(" ".join(text.split()))
+    if not (0 < len(skill) <= MAX_NAME and skill.isprintable()) or "," in skill:
+        raise Invalid(f"{text[:80]!r} is no skill. Use 1 to {MAX_NAME} characters, and no comma.")
+    return skill
+
+
+def valid_skills(skills: str | Sequence[str]) -> tuple[str, ...]:
+    """From a list, or from one text with commas."""
+    listed = skills.split(",") if isinstance(skills, str) else skills
+    distinct = dict.fromkeys(valid_skill(each) for each in listed if each.strip())
+    if len(distinct) > MAX_SKILLS:
+        raise Invalid(f"That is {len(distinct)} skills. Keep to {MAX_SKILLS}.")
+    return tuple(distinct)
+
+
+def valid_capacity(capacity: int) -> int | None:
+    """0 stands for no limit."""
+    if not 0 <= capacity <= MAX_CAPACITY:
+        raise Invalid(f"A capacity is from 1 to {MAX_CAPACITY:,} tasks, or 0 for no limit.")
+    return capacity or None
+
+
+def valid_mode(mode: str) -> Availability:
+    try:
+        return Availability(mode.strip().lower())
+    except ValueError:
+        raise Invalid(f"A mode is {' or '.join(Availability)}.") from None

@@ -1,0 +1,135 @@
+"""The decision: whether a run goes on, has failed, needs a word, or is complete. No effects."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from swarm_bus.delivery import wording
+from swarm_bus.model import Alert, AlertKind, State, Task, Vote
+from swarm_bus.work import votes
+
+
+class Standing(NamedTuple):
+    """One of the run's members."""
+
+    name: str
+    activity: State | None
+    """None while it starts."""
+    trouble: str | None = None
+    """Why its last turn failed, or how it has ended."""
+    is_lost: bool = False
+    """It has ended, and will not be started again."""
+
+
+class Situation(NamedTuple):
+    entry: str
+    members: Sequence[Standing]
+    """Those who have not left."""
+    has_mail: bool = False
+    """Mail waits that will start a turn, or an endpoint has yet to answer."""
+    tasks: Sequence[Task] = ()
+    """Those that are unfinished."""
+    moved_at: Mapping[int, float] = {}
+    alerts: Sequence[Alert] = ()
+    sent: Collection[str] = ()
+    """The keys of the notices so far."""
+    votes: Sequence[Vote] = ()
+    """Those that are open."""
+    elsewhere: Collection[str] = ()
+    """The names of the members on other machines, unless those are away."""
+
+
+class Reminder(NamedTuple):
+    name: str
+    text: str
+    key: str
+
+
+class NextStep(NamedTuple):
+    """With nothing in it, the run goes on."""
+
+    failure: str | None = None
+    reminders: Sequence[Reminder] = ()
+    is_complete: bool = False
+    votes_to_close: Sequence[int] = ()
+
+
+def judge(situation: Situation) -> NextStep:
+    failure = _member_lost(situation)
+    if failure:
+        return NextStep(failure)
+    if any(member.activity in (State.BUSY, None) for member in situation.members):
+        return NextStep()
+    is_quiet = not situation.has_mail and not any(member.trouble for member in situation.members)
+    if is_quiet and not (situation.tasks or situation.votes):
+        return NextStep(is_complete=True)
+    alerts = [alert for alert in situation.alerts if not alert.machine]
+    looping = next((alert.agent for alert in alerts if alert.kind is AlertKind.LOOP), None)
+    if looping:
+        return NextStep(f"{looping} was woken again and again, while no task or commit moved.")
+    if any(alert.kind is AlertKind.BUDGET and not alert.agent for alert in alerts):
+        return NextStep("The team has used its max_tokens, with work left.")
+    if not is_quiet or _goes_on_elsewhere(situation):
+        return NextStep()
+    if situation.votes:
+        return _on_votes(situation)
+    reminders = _reminders(situation)
+    if reminders:
+        return NextStep(reminders=reminders)
+    return NextStep(
+        f"The team has stopped, and left {wording.listed_tasks(situation.tasks)} unfinished."
+    )
+
+
+def _member_lost(situation: Situation) -> str | None:
+    """The supervisor raises these alerts only once it has tried what it can."""
+    if all(member.name != situation.entry for member in situation.members):
+        return f"{situation.entry} was stopped, or has left."
+    given_up = {
+        alert.agent
+        for alert in situation.alerts
+        if alert.kind in (AlertKind.FAILED, AlertKind.DIED)
+    }
+    for member in situation.members:
+        if member.trouble and (member.is_lost or member.name in given_up):
+            return f"{member.name} {member.trouble}."
+    return None
+
+
+def _goes_on_elsewhere(situation: Situation) -> bool:
+    """Whether a member on another machine holds a task that is ready, or has opened a vote."""
+    owners = [task.owner for task in situation.tasks if not task.blocked_by]
+    openers = [vote.opener for vote in situation.votes]
+    return any(name in situation.elsewhere for name in owners + openers)
+
+
+def _on_votes(situation: Situation) -> NextStep:
+    """Everyone is idle, so no ballot will come unasked. Remind each voter once, and then count."""
+    reminders = []
+    for vote in situation.votes:
+        for member in situation.members:
+            key = f"ballot {vote.id} {member.name}"
+            if member.name in vote.waiting and key not in situation.sent:
+                text = f"Vote {vote.id} still awaits you. {votes.how_to_cast(vote)}"
+                reminders.append(Reminder(member.name, text, key))
+    if reminders:
+        return NextStep(reminders=reminders)
+    return NextStep(votes_to_close=[vote.id for vote in situation.votes])
+
+
+def _reminders(situation: Situation) -> list[Reminder]:
+    """One for each move of each task that holds things up, to its owner or else to the entry."""
+    names = {member.name for member in situation.members}
+    unfinished = {task.id for task in situation.tasks}
+    reminders = []
+    for task in situation.tasks:
+        key = f"unfinished {task.id} {situation.moved_at[task.id]}"
+        if key in situation.sent or not unfinished.isdisjoint(task.blocked_by):
+            continue
+        start = f"Everyone is idle, and task {wording.titled_task(task)}"
+        if task.owner in names and not task.blocked_by:
+            text = f"{start} is yours. Finish it and run `swarm task done {task.id}`, or reject it."
+            reminders.append(Reminder(task.owner, text, key))
+        else:
+            text = f"{start} has nobody who can do it. Hand it to a member, do it, or cancel it."
+            reminders.append(Reminder(situation.entry, text, key))
+    return reminders

@@ -1,1 +1,0 @@
-"""`swarm serve`: every member as an A2A agent, at /agents/SWARM/NAME/."""

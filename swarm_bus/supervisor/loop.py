@@ -1,0 +1,163 @@
+"""One tick after another, by whoever has the job: a process of its own, or a run."""
+
+import time
+
+from swarm_bus.cluster import board, elsewhere
+from swarm_bus.delivery import dispatch, handover, mailbox, outage, probes, questions
+from swarm_bus.errors import Conflict, SwarmError
+from swarm_bus.launch import control, restarts
+from swarm_bus.members import alerts, approvals
+from swarm_bus.model import AlertKind, Kind, State
+from swarm_bus.model.agent import Agent
+from swarm_bus.store import Database, agent_table, alert_table, swarm_table
+from swarm_bus.store.alert_table import Concern
+from swarm_bus.supervisor import rules, texts
+from swarm_bus.supervisor.records import (
+    OTHERS_KINDS,
+    Action,
+    BeginOutage,
+    CloseVote,
+    Decisions,
+    DropQuestions,
+    EndLeases,
+    EndOutage,
+    Give,
+    Restart,
+    Retry,
+    Rows,
+    SettleAttached,
+    StopTurn,
+    Tell,
+)
+from swarm_bus.supervisor.watch import Watch, read_rows
+from swarm_bus.system.background import Worker
+from swarm_bus.work import leases, tasks, votes
+
+TICK = 2.0
+_SLEPT = 5.0  # the clock is this far out between ticks only if the machine has slept
+_TRIAL = 60.0  # before a blind supervisor makes way, for one that may see no more than it does
+
+
+class Supervisor:
+    """One worker's time as a swarm's supervisor."""
+
+    def __init__(self, db: Database, worker: Worker) -> None:
+        self._db = db
+        self._worker = worker
+        self._swarm_id = worker.job.subject
+        self._watch = Watch(db, self._swarm_id)
+        self._trial_ends = time.monotonic() + _TRIAL
+        self._rested_at = time.time()
+
+    def tick(self) -> bool:
+        """Look, decide and act. Returns False once the job is no longer this worker's."""
+        db = self._db
+        now = time.time()
+        if not -_SLEPT < now - self._rested_at < TICK + _SLEPT:
+            self._watch.awake_since = now
+        began = time.monotonic()
+        db.require_in_place()
+        approvals.clear_abandoned(db, self._swarm_id)
+        facts = self._watch.facts(now)
+        plan = rules.decide(facts, now)
+        if self._worker.is_over:  # looking takes a while, and a successor would do the same
+            return False
+        _carry_out(db, self._swarm_id, facts.rows, plan)
+        if plan.is_finished and self._retire(facts.rows):
+            return False
+        dispatch.revive_couriers(db)
+        dispatch.revive_link(db, self._swarm_id)
+        self._worker.declare(able=began < self._trial_ends or not self._watch.is_blind)
+        self._rested_at = now + time.monotonic() - began
+        return True
+
+    def _retire(self, decided_on: Rows) -> bool:
+        """Give the job up and return True, unless the rows have changed since the decision.
+
+        Both happen under the write lock, so whoever next changes the rows finds the job free.
+        """
+        with self._db.write():
+            if read_rows(self._db, self._swarm_id) != decided_on:
+                return False
+            swarm_table.end_watch(self._db, self._swarm_id)
+            self._worker.end()
+        return True
+
+
+# Carrying out a plan. The facts are a moment old, so each step checks that it still applies.
+
+
+def _carry_out(db: Database, swarm_id: int, rows: Rows, plan: Decisions) -> None:
+    """`rows` are those on which the plan was made."""
+    own = [alert for alert in rows.alerts if alert.kind not in OTHERS_KINDS]
+    stored = {(alert.kind, alert.cause) for alert in own}
+    holding = {(concern.kind, concern.cause) for concern in plan.concerns}
+    in_store = [action for action in plan.actions if not isinstance(action, Restart | StopTurn)]
+    restarts = [action for action in plan.actions if isinstance(action, Restart)]
+    if in_store or stored != holding:
+        with db.write():
+            if swarm_table.name_of(db, swarm_id) is None:
+                return
+            alert_table.replace(db, swarm_id, own, plan.concerns)
+            for action in in_store:
+                _apply(db, swarm_id, action)
+    in_turns = [action.agent for action in plan.actions if isinstance(action, StopTurn)]
+    for agent in in_turns:
+        if _is_unchanged(db, agent) and probes.states(db, [agent]) == [State.BUSY]:
+            control.stop_at_limit(db, agent)
+    for restart in restarts:
+        _restart(db, restart.agent)
+    for alert in alert_table.take_unannounced(db, swarm_id):
+        alerts.announce(db, alert)
+
+
+def _apply(db: Database, swarm_id: int, action: Action) -> None:
+    """Do what needs only the store. Couriers take any mail from there."""
+    if isinstance(action, Tell):
+        reader = agent_table.by_name(db, swarm_id, action.name)
+        if reader and not reader.left_at and not reader.is_human:  # the person has the alert
+            remote = elsewhere.doubts_board(db, swarm_id)  # it may quote a task's title
+            text = action.text
+            mailbox.post(db, None, [reader], text, kind=Kind.NOTICE, key=action.key, remote=remote)
+        return
+    if isinstance(action, CloseVote):
+        with board.changing_if_possible(db, swarm_id):
+            votes.settle(db, swarm_id, action.vote_id, action.dead)
+        return
+    if not _is_unchanged(db, action.agent):
+        return
+    match action:
+        case EndLeases(agent):
+            leases.release(db, agent)
+        case DropQuestions(agent):
+            questions.clear_from(db, agent)
+        case BeginOutage(agent, failed_at, replied_at):
+            outage.begin(db, agent, failed_at, replied_at)
+        case Retry(agent, key):
+            outage.retry(db, agent, key)
+        case EndOutage(agent):
+            outage.end(db, agent)
+        case SettleAttached(agent, was_answered):
+            handover.settle_attached(db, agent, was_answered=was_answered)
+        case Give(task_id, agent):
+            with board.changing_if_possible(db, swarm_id):
+                tasks.give(db, task_id, agent)
+
+
+def _is_unchanged(db: Database, agent: Agent) -> bool:
+    now = agent_table.by_id(db, agent.id)
+    if not now or now.left_at:
+        return False
+    return probes.is_among(now, [agent]) and now.activity_at == agent.activity_at
+
+
+def _restart(db: Database, agent: Agent) -> None:
+    """If that cannot be done, the alert also keeps it from being tried again."""
+    try:
+        restarts.restart(db, agent)
+    except (SwarmError, OSError) as error:
+        if isinstance(error, Conflict) and not _is_unchanged(db, agent):
+            return  # someone else has seen to it
+        text = texts.not_restarted(agent.name, str(error))
+        concern = Concern(AlertKind.DIED, rules.death_of(agent), text, agent.name)
+        alert_table.raise_once(db, agent.swarm_id, concern)

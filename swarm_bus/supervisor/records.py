@@ -1,0 +1,177 @@
+"""What the supervisor's rules decide on, and what they can ask for."""
+
+from collections.abc import Mapping, Sequence, Set
+from typing import NamedTuple
+
+from swarm_bus.launch.endings import Ending
+from swarm_bus.model import AlertKind, State, Task, Vote
+from swarm_bus.model.agent import Agent, Failure, Profile
+from swarm_bus.store.alert_table import Concern
+from swarm_bus.store.delivery_table import Undelivered
+from swarm_bus.store.team_table import Topology
+from swarm_bus.system.config import Config
+
+OTHERS_KINDS = (AlertKind.QUESTION, AlertKind.APPROVAL, AlertKind.LINK)
+"""These alerts are raised and cleared elsewhere: by a question and its answer, or by the link."""
+
+
+# All that the rules decide on.
+
+
+class Rows(NamedTuple):
+    """What the store holds of a swarm."""
+
+    agents: Sequence[Agent] = ()
+    """The members that are agent programs on this machine. No other is watched."""
+    tasks: Sequence[Task] = ()
+    """Those that are unfinished, best first."""
+    moved_at: Mapping[int, float] = {}
+    """When the state or owner of each of them last changed."""
+    declined: Set[tuple[int, str]] = frozenset()
+    """Each task's id with the name of each member that has rejected or released it."""
+    undelivered: Mapping[int, Undelivered] = {}
+    """By their id, for those of the agents that have some."""
+    lease_holders: Set[str] = frozenset()
+    alerts: Sequence[Concern] = ()
+    """Those that are open, whoever raised them."""
+    sent: Mapping[str, float] = {}
+    """When each notice that the rules asked for was stored, by its key."""
+    is_autonomous: bool = False
+    read_only: Set[int] = frozenset()
+    """The ids of the agents that can change no file."""
+    max_tokens: int | None = None
+    votes: Sequence[Vote] = ()
+    """Those that are open."""
+    profiles: Mapping[int, Profile] = {}
+    """By their id, for those of the agents that have one."""
+    elsewhere: Set[str] = frozenset()
+    """The names of the members on other machines."""
+    topology: Topology = Topology()
+    wakes: Mapping[int, Sequence[float]] = {}
+    """By their id, when the members were lately woken."""
+
+
+class Member(NamedTuple):
+    """How a watched member stands."""
+
+    agent: Agent
+    state: State
+    since: float
+    """When that state began."""
+    active_at: float
+    """Its last sign of life."""
+    failure: Failure | None = None
+    replied_at: float | None = None
+    """When its model last answered. Asked only once a turn has failed, or may not have begun."""
+    retrying: bool = False
+    """A request to continue has yet to reach it."""
+    called_at: float = 0
+    """When the person last wrote to it, if that is unread. Asked only once a turn has failed."""
+    ending: Ending | None = None
+    """Of one that is gone. None until its tab has recorded how."""
+    restarts: Sequence[float] = ()
+    """Of one that is gone: when it has lately been started again after a crash."""
+
+
+class Facts(NamedTuple):
+    rows: Rows
+    members: Sequence[Member]
+    config: Config
+    tokens_used: int = 0
+    """Counted only where there is a limit."""
+    awake_since: float = 0
+    """When the machine last woke from sleep, or its clock was set."""
+    progress_at: float = 0
+    """When a task or a commit last moved, or the person wrote. Asked only after many wakes."""
+    is_overspending: bool = False
+    """Tokens have been used since the last look, though the limit had been reached by then."""
+
+    @property
+    def is_budget_spent(self) -> bool:
+        return self.rows.max_tokens is not None and self.tokens_used >= self.rows.max_tokens
+
+
+# What the rules can ask for.
+
+
+class Restart(NamedTuple):
+    agent: Agent
+
+
+class StopTurn(NamedTuple):
+    """For a turn that no hook has stopped at the team's `max_tokens`."""
+
+    agent: Agent
+
+
+class EndLeases(NamedTuple):
+    agent: Agent
+
+
+class DropQuestions(NamedTuple):
+    """Clear the alerts for what a member that will not come back has asked the person."""
+
+    agent: Agent
+
+
+class BeginOutage(NamedTuple):
+    agent: Agent
+    failed_at: float
+    replied_at: float | None
+
+
+class Retry(NamedTuple):
+    agent: Agent
+    key: str
+
+
+class EndOutage(NamedTuple):
+    agent: Agent
+
+
+class SettleAttached(NamedTuple):
+    """Say what became of mail that went with a prompt of the user's."""
+
+    agent: Agent
+    was_answered: bool
+
+
+class Tell(NamedTuple):
+    """A notice to a member, by name. Its key is how the rules know that it has been sent."""
+
+    name: str
+    text: str
+    key: str
+
+
+class Give(NamedTuple):
+    task_id: int
+    agent: Agent
+
+
+class CloseVote(NamedTuple):
+    vote_id: int
+    dead: tuple[Agent, ...]
+
+
+Action = (
+    Restart
+    | StopTurn
+    | SettleAttached
+    | EndLeases
+    | DropQuestions
+    | BeginOutage
+    | Retry
+    | EndOutage
+    | Tell
+    | Give
+    | CloseVote
+)
+
+
+class Decisions(NamedTuple):
+    actions: list[Action]
+    concerns: list[Concern]
+    """All that hold now. An open alert that is not among them is cleared."""
+    is_finished: bool
+    """Nothing more can happen until the swarm's rows change."""

@@ -1,0 +1,268 @@
+"""The repository that a merge is about: whose work is in it, and what the team file says of it."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from hashlib import sha256
+from textwrap import indent
+from typing import NamedTuple
+
+from swarm_bus.errors import Conflict, NotFound, suggest
+from swarm_bus.identity.scope import Scope
+from swarm_bus.model import Diff
+from swarm_bus.store import agent_table, secrets, team_table
+from swarm_bus.system import locks
+from swarm_bus.system.git import NOT_INTO_SUBMODULES, Repository, looking_into
+from swarm_bus.system.paths import WORKTREES, is_within
+from swarm_bus.teams import team_file
+from swarm_bus.teams.document import Rules, Source
+from swarm_bus.util.limits import name_key
+from swarm_bus.worktrees import Worktrees
+from swarm_bus.worktrees.own_work import OwnWork
+from swarm_bus.worktrees.worktree import Worktree
+
+_PATIENCE = 24 * 3600  # the other command's checks have timeouts of their own
+_SWITCH = r"checkout: moving from (\S+) to (\S+)"
+MAKING = ("commit:", "commit (amend)", "commit (initial)", "cherry-pick", "revert", "am:")
+"""How a reflog's entries begin for the commits that were made there."""
+# A plain patch of the whole tree, whatever git's settings say, and with no program that they name.
+_PLAIN = "--no-color", "--no-ext-diff", "--no-textconv", "--no-relative", "--submodule=short"
+_PREFIXES = "--src-prefix=a/", "--dst-prefix=b/"
+_UNTRACKED = "ls-files", "-z", "-o", "--exclude-standard", "--directory", "--no-empty-directory"
+
+
+class Work(NamedTuple):
+    """What a member has committed, up to one commit."""
+
+    name: str
+    branch: str
+    commit: str
+
+
+class Project:
+    """A swarm's share of the repository that the caller is in, or else of the one at its root."""
+
+    def __init__(self, scope: Scope, folder: str = "", rules: Rules | None = None) -> None:
+        """A run gives the folder of its repository, and the rules that it began with."""
+        self._db = scope.db
+        self.env = scope.caller.env
+        self.swarm = scope.swarm()
+        self.trees = Worktrees(folder, self.swarm.name) if folder else Worktrees.nearest(self.swarm)
+        self.repo = self.trees.repo
+        if rules:
+            self.rules = rules
+
+    @cached_property
+    def rules(self) -> Rules:
+        """Those in the team file that `up` last read, or else in the checkout's swarm.toml."""
+        settings = team_table.load(self._db, self.swarm.id)
+        path = settings.file and _in_users_checkout(settings.file)
+        if settings.template or (path and os.path.exists(path)):
+            source = Source(path, settings.template, self._values(settings.values_file))
+            return team_file.rules(source, self.env)
+        rules = self._default_rules()
+        if settings.had_check and not rules.check:
+            raise NotFound(
+                f"{path} is missing, and with it the team's "
+                "check. Put it back, or run `swarm up` with the file that is the team's now."
+            )
+        return rules
+
+    def unknown_lines(self) -> str:
+        """The lines that a check would run, in words, unless the team was started with them."""
+        rules = self.rules
+        if not rules.check or rules.digest == team_table.load(self._db, self.swarm.id).lines:
+            return ""
+        lines = {"setup": rules.setup, "check": rules.check}
+        listed = indent("\n".join(f"{key}: {line}" for key, line in lines.items() if line), "  ")
+        return f"You did not start this team with these lines, which would run as you:\n{listed}"
+
+    @cached_property
+    def base(self) -> str:
+        """The commit to which the work is added."""
+        return self.repo.commit_of(self.rules.base or "HEAD")
+
+    @cached_property
+    def own(self) -> OwnWork:
+        """What tells the members' own work from what they were given."""
+        return OwnWork(self.trees, self.rules.base, self.base)
+
+    @contextmanager
+    def alone(self, progress: Callable[[str], None]) -> Iterator[None]:
+        """Wait for any other command that merges or checks this work, and keep them out."""
+        path = self.own_file("flock")
+        if locks.is_held(path):
+            progress("Waiting for another merge to end")
+        with locks.holding(path, _PATIENCE) as held:
+            if not held:
+                raise Conflict(f"Another merge is still running in {self.repo.root}. Try again.")
+            yield
+
+    def own_file(self, kind: str) -> str:
+        """Where to keep something about this swarm's merges, in git's folder."""
+        digest = sha256(os.fsencode(self.swarm.name)).hexdigest()  # a name may be too long
+        return os.path.join(self.repo.git_dir, f"swarm-merge-{digest[:16]}.{kind}")
+
+    def members(self) -> tuple[list[Worktree], list[str]]:
+        """The members' worktrees, and the branches that are only named like a member's."""
+        members = []
+        strangers = []
+        for tree in self.trees.every():
+            known = agent_table.by_name(self._db, self.swarm.id, tree.name)
+            if known or tree.exists or self.repo.made_by_swarm(tree.branch):
+                members.append(tree)
+            else:
+                strangers.append(tree.branch)
+        if not members:
+            raise self._nobody_here()
+        return members, strangers
+
+    def named(self, names: Sequence[str]) -> list[Worktree]:
+        """Those members' worktrees, once each, in that order."""
+        members, _ = self.members()
+        found: dict[str, Worktree] = {}
+        for name in names:
+            namesakes = [tree for tree in members if name_key(tree.name) == name_key(name)]
+            if not namesakes:
+                others = [tree.name for tree in members]
+                advice = suggest(name, others) or f" These have: {', '.join(others)}."
+                raise NotFound(f'"{name[:80]}" has no branch in {self.repo.root}.{advice}')
+            found |= {tree.name: tree for tree in namesakes}
+        return list(found.values())
+
+    def work_of(self, member: Worktree) -> Work:
+        """What the member has checked out, unless that does not build on its branch."""
+        head = member.head()
+        own = self.repo.tip(member.branch)
+        if own and not self.repo.contains(head, own):
+            return Work(member.name, member.branch, own)
+        return Work(member.name, member.branch, head or self.base)
+
+    def require_related(self, work: Work) -> None:
+        """Refuse work that git cannot compare with the base."""
+        if not self.repo.ask("merge-base", self.base, work.commit):
+            raise Conflict(
+                f"{work.name}'s work has no history in common with {self.rules.base or 'HEAD'}. "
+                "Check out the branch that it is meant for, or name only the other members."
+            )
+
+    def is_astray(self, member: Worktree, merged: str) -> bool:
+        """Whether it has commits that are neither its work nor in a merged commit."""
+        holders = merged, self.work_of(member).commit
+        if not any(self.repo.contains(holder, member.head()) for holder in holders):
+            return True
+        return bool(self.side_branches(member, merged))
+
+    def side_branches(self, member: Worktree, merged: str) -> list[str]:
+        """The other branches on which it has committed what is neither its work nor merged.
+
+        What it has committed on no branch, and then left, is named by its last commit.
+        """
+        if not member.is_whole:
+            return []
+        moves = head_moves(self.repo, member.folder)
+        made = {commit for commit, how in moves if how.startswith(MAKING)}
+        switches = (re.fullmatch(_SWITCH, how) for _, how in moves)
+        visited = {place for switch in switches if switch for place in switch.groups()}
+        work = self.work_of(member).commit
+        found = []
+        for branch in sorted(visited - {member.branch}):
+            tip = branch if branch in made else self.repo.tip(branch)
+            beyond = self.repo.git("rev-list", tip, f"^{merged}", f"^{work}").split() if tip else []
+            if made.intersection(beyond) and adds_to(self.repo, work, tip):
+                found.append(branch)
+        return found
+
+    def has_uncommitted(self, member: Worktree) -> bool:
+        """Whether it has changes in its worktree, or has put some in the stash."""
+        if member.is_dirty():
+            return True
+        stashed = self.repo.git("stash", "list", "--format=%gs").splitlines()
+        own = f"WIP on {member.branch}: ", f"On {member.branch}: "
+        return any(entry.startswith(own) for entry in stashed)
+
+    def _values(self, file: str | None) -> dict[str, str]:
+        """What `--set` gave the rules. If a backup has lost it, they say what they lack."""
+        try:
+            return secrets.load_variables(self._db, file)
+        except NotFound:
+            return {}
+
+    def _default_rules(self) -> Rules:
+        """Any member can set the swarm's root, so that alone must not choose a command to run."""
+        path = os.path.join(self.repo.root, team_file.DEFAULT_PATH)
+        if not os.path.isfile(path):
+            return Rules()
+        rules = team_file.rules(Source(path), self.env)
+        if rules.name and name_key(rules.name) != name_key(self.swarm.name):
+            return Rules()
+        if rules.check and not is_within(os.getcwd(), self.repo.root):
+            raise Conflict(f"{path} has a check, but did not start this team. Run this there.")
+        return rules
+
+    def _nobody_here(self) -> NotFound:
+        """Once a project has moved, its folder no longer selects its swarm."""
+        options = " or ".join(f"--swarm {name}" for name in self.trees.other_swarms())
+        advice = f"Try {options}." if options else "Spawn one with --worktree."
+        where = self.repo.root
+        return NotFound(f'No member of swarm "{self.swarm.name}" has a branch in {where}. {advice}')
+
+
+def adds_to(repo: Repository, commit: str, other: str) -> bool:
+    """Whether `other` has changes that have not been merged, picked or squashed into a commit."""
+    tree = repo.attempt("merge-tree", "--write-tree", commit, other).stdout.strip()
+    return tree != repo.resolve(f"{commit}^{{tree}}")
+
+
+def head_moves(repo: Repository, folder: str) -> list[tuple[str, str]]:
+    """Each commit that a checkout has been on and how it got there, newest first."""
+    form = "--walk-reflogs", "--no-show-signature", "--format=%H %gs"
+    lines = repo.attempt(*looking_into(folder), "log", *form, "HEAD", "--").stdout.split("\n")
+    return [line.partition(" ")[::2] for line in lines if line]
+
+
+def _in_users_checkout(path: str) -> str:
+    """For a file in a member's worktree, the user's own copy."""
+    checkout, found, rest = os.path.realpath(path).partition(f"/{WORKTREES}/")
+    return os.path.join(checkout, rest.split("/", 2)[-1]) if found else path
+
+
+# Showing what one member has changed.
+
+
+def diff(scope: Scope, name: str, *, stat: bool) -> Diff:
+    """What `merge` would take, since the member parted from the base, and what it would not."""
+    project = Project(scope)
+    repo = project.repo
+    form = "--stat=120" if stat else "--patch"
+
+    def compare(folder: str, *what: str) -> str:
+        command = *looking_into(folder), "diff", *_PLAIN, *_PREFIXES, NOT_INTO_SUBMODULES
+        return repo.git(*command, *what, "--")
+
+    with project.trees.locked():
+        member = project.named([name])[0]
+        work = project.work_of(member)
+        dropped = project.own.dropped(member, work.commit)
+        if not dropped:
+            project.require_related(work)
+        span = project.own.span(work.commit, dropped)
+        files = compare(repo.root, "--name-only", "-z", span).split("\0")[:-1]
+        is_dirty = member.is_dirty()
+        untracked = repo.git(*looking_into(member.folder), *_UNTRACKED) if is_dirty else ""
+        return Diff(
+            name=member.name,
+            branch=member.branch,
+            commit=work.commit,
+            files=tuple(files),
+            patch=_ended(compare(repo.root, form, span)),
+            uncommitted=_ended(compare(member.folder, form, "HEAD")) if is_dirty else "",
+            untracked=tuple(untracked.split("\0")[:-1]),
+        )
+
+
+def _ended(patch: str) -> str:
+    """`git apply` needs the end of the last line, which `Repository.git` takes off."""
+    return f"{patch}\n" if patch else ""

@@ -1,5 +1,0 @@
-"""tmux."""
-
-from swarm_bus.terminals.tmux.terminal import Tmux
-
-__all__ = ["Tmux"]

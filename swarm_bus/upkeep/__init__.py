@@ -1,1 +1,0 @@
-"""Whole swarms' stored history: deleting, restoring, pruning and importing it."""

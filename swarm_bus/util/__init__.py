@@ -1,0 +1,1 @@
+"""Pure helpers: limits, safe text, secrets and screens."""

@@ -1,0 +1,192 @@
+"""What a run's members leave where no merge looks: in the user's checkout, the stash or a branch.
+
+The user may be at work there too, so only what changes during a member's turn can be its own.
+Where that is too little to go by, one of the turn's tool calls has to name what has changed.
+"""
+
+import hashlib
+import json
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import PurePath
+from typing import NamedTuple
+
+from swarm_bus.errors import SwarmError
+from swarm_bus.model.agent import Agent
+from swarm_bus.store import Database, run_table
+from swarm_bus.system.git import NOT_INTO_SUBMODULES, Repository, looking_into
+from swarm_bus.teams.project import MAKING, adds_to, head_moves
+from swarm_bus.worktrees import unsaved_work
+from swarm_bus.worktrees.extras import Caches
+
+_UNTRACKED = "untracked "
+_LARGE = 2**20
+_NEW_WORKTREE = r"worktree add|^EnterWorktree"
+
+
+class Snapshot(NamedTuple):
+    files: dict[str, str]
+    """A digest for each file that differs from HEAD."""
+    commits: list[str]
+    """Those that were made in the checkout."""
+    branches: list[str]
+    stashes: list[str]
+
+
+class Edits(NamedTuple):
+    """One member's. They are stored with its run, and so outlast a resume."""
+
+    checkout: str
+    has_worktree: bool
+    since: int
+    files: dict[str, str | None]
+    """For each file that it has changed, the digest from before, or None if it was as in HEAD."""
+    commits: list[str]
+    branches: list[str]
+    """Those that it has made."""
+    stashes: list[str]
+    before_turn: Snapshot | None = None
+    """Kept while a turn goes on, in case that is killed."""
+
+    def up_to(self, now: Snapshot, deeds: Sequence[str] = ()) -> "Edits":
+        """With what has changed since the last turn began, unless that has been counted."""
+        if not self.before_turn:
+            return self
+        was = Snapshot(*self.before_turn)
+        calls = "\n".join(deeds)
+        changed = {
+            path: was.files.get(path)
+            for path, digest in now.files.items()
+            if digest != was.files.get(path) and self._is_own(path, was.files.get(path), calls)
+        }
+        was_there = not self.has_worktree or _names(calls, self.checkout)
+        commits = _new(now.commits, was.commits) if was_there else []
+        branches = _new(now.branches, was.branches)
+        if not re.search(_NEW_WORKTREE, calls, re.MULTILINE):  # which may choose the name itself
+            branches = [branch for branch in branches if _names(calls, branch)]
+        stashes = _new(now.stashes, was.stashes) if _names(calls, "stash") else []
+        return self._replace(
+            files=changed | self.files,
+            commits=self.commits + commits,
+            branches=self.branches + branches,
+            stashes=self.stashes + stashes,
+            before_turn=None,
+        )
+
+    def _is_own(self, path: str, before: str | None, calls: str) -> bool:
+        file = PurePath(path)
+        if before and before.startswith(_UNTRACKED) and file.name not in calls:
+            return False  # it may be the run's log
+        places = (str(PurePath(self.checkout, each)) for each in (file, *file.parents))
+        return not self.has_worktree or any(_names(calls, place) for place in places)
+
+
+class Missing(NamedTuple):
+    name: str
+    has_worktree: bool
+    files: list[str]
+    commits: list[str]
+    branches: list[str]
+    has_stashed: bool
+
+
+def watch(db: Database, run_id: int, name: str, checkout: str, *, has_worktree: bool) -> None:
+    """Have a member's edits noted from now on."""
+    stored = run_table.edits(db, run_id).get(name)
+    edits = Edits(checkout, has_worktree, int(time.time()), {}, [], [], [])
+    if stored:
+        edits = Edits(*json.loads(stored))._replace(has_worktree=has_worktree)
+    run_table.set_edits(db, run_id, name, json.dumps(edits))
+
+
+@contextmanager
+def noting(db: Database, agent: Agent) -> Iterator[list[str]]:
+    """Note what changes during a turn, if its member is watched. The list is for its tool calls."""
+    deeds: list[str] = []
+    runs = run_table.every(db, agent.swarm_id)
+    stored = run_table.edits(db, runs[-1].id).get(agent.name) if runs else None
+    if not stored:
+        yield deeds
+        return
+    edits = Edits(*json.loads(stored))
+    repo = Repository(edits.checkout)
+    now = _snapshot(repo)
+    edits = edits.up_to(now)._replace(before_turn=now)
+    run_table.set_edits(db, runs[-1].id, agent.name, json.dumps(edits))
+    try:
+        yield deeds
+    finally:
+        edits = edits.up_to(_snapshot(repo), deeds)
+        run_table.set_edits(db, runs[-1].id, agent.name, json.dumps(edits))
+
+
+def missing_from(
+    db: Database, run_id: int, repo: Repository, commit: str, heads: Sequence[str] = ()
+) -> list[Missing]:
+    """For each watched member, its changed files, and what else it has made that a commit lacks.
+
+    What the members' `heads` have has been offered to the merge, and is for that to report.
+    """
+    stored = run_table.edits(db, run_id)
+    if not stored:
+        return []
+    now = _snapshot(repo)
+    found = []
+    for name, text in stored.items():
+        edits = Edits(*json.loads(text)).up_to(now)
+        files = [path for path, was in edits.files.items() if now.files.get(path, was) != was]
+        commits = [
+            each
+            for each in edits.commits
+            if not repo.contains(commit, each) and repo.is_on_a_ref(each)
+        ]
+        recent = "rev-list", "-1", f"--max-age={edits.since}"
+        branches = [
+            branch
+            for branch in sorted({*edits.branches} & {*now.branches})
+            if repo.git(*recent, repo.tip(branch), "--not", commit, *heads, *commits, "--")
+            and adds_to(repo, commit, repo.tip(branch))
+        ]
+        has_stashed = any(each in now.stashes for each in edits.stashes)
+        found.append(
+            Missing(name, edits.has_worktree, sorted(files), commits, branches, has_stashed)
+        )
+    return found
+
+
+def _names(calls: str, name: str) -> bool:
+    """Whether the name is there whole, and not as a part of a longer one or of a path."""
+    return bool(re.search(rf"(?<![\w/.-]){re.escape(name)}/?(?![\w/.-])", calls))
+
+
+def _new(now: Sequence[str], before: Sequence[str]) -> list[str]:
+    return sorted({*now} - {*before})
+
+
+def _snapshot(repo: Repository) -> Snapshot:
+    options = "--porcelain", "-z", "--no-renames", "--untracked-files=all", NOT_INTO_SUBMODULES
+    entries = repo.git(*looking_into(repo.root), "status", *options).split("\0")[:-1]
+    with suppress(SwarmError):  # the user may not have fetched a submodule's commit
+        entries += (f" M {path}" for path in unsaved_work.in_submodules(repo, repo.root))
+    caches = Caches(repo.root)
+    files = {
+        entry[3:]: _UNTRACKED * entry.startswith("??") + _digest(os.path.join(repo.root, entry[3:]))
+        for entry in entries
+        if not caches.hold(entry[3:])
+    }
+    commits = [commit for commit, how in head_moves(repo, repo.root) if how.startswith(MAKING)]
+    stashes = repo.git("stash", "list", "--no-show-signature", "--format=%H").split()
+    return Snapshot(files, commits, repo.branches(""), stashes)
+
+
+def _digest(path: str) -> str:
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            about = os.fstat(file.fileno())
+            if about.st_size > _LARGE:
+                return f"{about.st_size} bytes at {about.st_mtime_ns}"
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    return "no file"

@@ -1,0 +1,43 @@
+"""Teams and runs in a linked swarm."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from swarm_bus.model import AlertKind, State
+from swarm_bus.runs import loop, rules
+from swarm_bus.store import alert_table
+from swarm_bus.store.alert_table import Concern
+from tests.support import wait_for
+from tests.support.stubs import started
+
+
+@pytest.mark.usefixtures("stub")
+def test_a_member_that_is_started_again_is_told_of_the_tasks_that_it_gets_back(
+    world, laptop, alice
+):
+    (world.project / "swarm.toml").write_text('name = "default"\n[[agents]]\nname = "Dev"')
+    laptop.swarm("up")
+    alice.tasks.add("Job", to="Dev")
+    started(world, "Dev")
+    laptop.swarm("down")
+    wait_for(lambda: alice.tasks.show(1).state == "open")
+    (world.root / "Dev").unlink()
+    laptop.swarm("up")
+    assert "Unfinished tasks came with the name: 1" in started(world, "Dev")["argv"][-1]
+    wait_for(lambda: alice.tasks.show(1).owner == "Dev")
+
+
+def test_a_run_waits_for_work_on_another_machine_whatever_its_budget(alice, bob):
+    def verdict():
+        run = SimpleNamespace(swarm_id=swarm_id, entry="Alice")
+        idle = [rules.Standing("Alice", State.IDLE)]
+        return rules.judge(loop.situation(alice._db, run)._replace(members=idle))
+
+    swarm_id = alice.swarm().id
+    alice.tasks.add("Job", to="Bob")
+    spent = Concern(AlertKind.BUDGET, "other 1", "It has used its tokens.", machine="other")
+    alert_table.raise_once(alice._db, swarm_id, spent)
+    assert verdict() == rules.NextStep()
+    bob.leave()
+    assert wait_for(lambda: verdict().reminders)[0].name == "Alice"
