@@ -6,9 +6,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from swarm_bus.delivery import dispatch
+from swarm_bus.store import migrations
 from swarm_bus.system.background import Worker
 from swarm_bus.system.paths import Home
 from swarm_bus.terminals.base import ReadsAndTypes
+from tests.support import warm
 from tests.support.agents import Hosts
 from tests.support.drivers import DRIVERS, drivers_with
 from tests.support.host_drivers import HOST_DRIVERS
@@ -62,6 +64,7 @@ def world(monkeypatch):
     """No test sees the real home or environment, not even through the API in this process."""
     made = World()
     monkeypatch.chdir(made.project)
+    monkeypatch.setattr(migrations, "upgrade", warm.copy_or_upgrade)
     with mock.patch.dict(os.environ, made.env, clear=True):
         yield made
         log = made.log()

@@ -15,8 +15,10 @@ import psutil
 from swarm_bus import Bus
 from swarm_bus.store import Database, agent_table
 from swarm_bus.system.paths import Home
+from tests.support import warm
 
 VENV_BIN = Path(sys.executable).parent
+LANG = "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8"
 OUTER_ENV = dict(os.environ)
 # Runs a command once it has lost its ancestors, and writes its exit status to a file.
 _ORPHAN = """
@@ -58,7 +60,7 @@ class World:
             "TMUX_TMPDIR": str(self.root),
             "XDG_RUNTIME_DIR": str(self.root),
             "TERM": "xterm-256color",
-            "LANG": "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8",
+            "LANG": LANG,
             "SHELL": "/bin/bash",
             "TEST_WORLD": str(self.root),
         }
@@ -91,7 +93,7 @@ class World:
 
     def swarm(self, *args, code=0, run=None, **options):
         """Run the command, check its exit status, and return stdout, or stderr if it failed."""
-        done = (run or self.run)("swarm", *args, **options)
+        done = (run or self._run_warm)("swarm", *args, **options)
         assert done.returncode == code, done.stdout + done.stderr
         assert "Traceback" not in done.stderr
         if code in (1, 3):
@@ -100,7 +102,21 @@ class World:
 
     def person(self, *args, code=0, **options):
         """Like `swarm`, from outside every agent, even one that runs these tests."""
-        return self.swarm(*args, code=code, run=self._run_orphaned, **options)
+        return self.swarm(*args, code=code, orphaned=True, **options)
+
+    def _run_warm(self, *argv, orphaned=False, **options):
+        """In a fork, unless the test has changed how the program starts."""
+        env = self.env | (options.get("env") or {})
+        is_usual = (
+            shutil.which("swarm", path=env["PATH"]) == str(VENV_BIN / "swarm")
+            and not any(name.startswith(("PYTHON", "LC_")) for name in env)
+            and env["LANG"] == LANG
+            and options.keys() <= {"env", "cwd", "input", "timeout"}
+        )
+        if not is_usual:
+            return (self._run_orphaned if orphaned else self.run)(*argv, **options)
+        options = {"cwd": self.project, "input": "", "timeout": 90, **options, "env": env}
+        return warm.run([str(word) for word in argv], orphaned=orphaned, **options)
 
     def _run_orphaned(self, *argv, **options):
         with tempfile.NamedTemporaryFile("r", dir=self.root) as status:
