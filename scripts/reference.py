@@ -1,4 +1,4 @@
-"""Write docs/commands.md from the commands' own help: .venv/bin/python -m scripts.reference"""
+"""Write the command reference from the commands' help: .venv/bin/python -m scripts.reference"""
 
 import inspect
 from pathlib import Path
@@ -7,7 +7,7 @@ import click
 
 from swarm_bus.cli.group import SECTIONS, cli
 
-PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/commands.md"
 MARK = "<!-- Everything below is written by scripts/reference.py. -->"
 
 

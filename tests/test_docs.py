@@ -35,24 +35,28 @@ def test_the_help_gives_each_command_one_whole_line(world):
 
 def test_the_python_page(world):
     assert (
-        world.run(sys.executable, "-c", *blocks("docs/python.md", "python")).stdout
+        world.run(sys.executable, "-c", *blocks("docs/reference/python.md", "python")).stdout
         == "looks good\n"
     )
-    page = (ROOT / "docs/python.md").read_text()
+    page = (ROOT / "docs/reference/python.md").read_text()
     assert [name for name in vars(Bus) if name[0] != "_" and f"`{name}`" not in page] == []
 
 
 def test_the_team_page(world, stub):
     world.commit(
-        {"swarm.toml": blocks("docs/teams.md", "toml")[0].partition('[[agents]]\nname = "R')[0]}
+        {
+            "swarm.toml": blocks("docs/guides/teams.md", "toml")[0].partition(
+                '[[agents]]\nname = "R'
+            )[0]
+        }
     )
     world.member("Alice", "ridge"), world.member("Bob", "ridge")
-    script = "swarm up\n" + "".join(blocks("docs/teams.md", "sh")[1:])
+    script = "swarm up\n" + "".join(blocks("docs/guides/teams.md", "sh")[1:])
     assert world.run("sh", "-ec", script, env={"SWARM_AGENT_NAME": "Alice"}).stderr == ""
 
 
 def test_the_trust_page_lists_the_allowed_commands():
-    listed = re.search(r"`join` .*?\n\n", (ROOT / "docs/trust.md").read_text(), re.S)[0]
+    listed = re.search(r"`join` .*?\n\n", (ROOT / "docs/reference/trust.md").read_text(), re.S)[0]
     assert listed.replace("`", "").split() == assets.HARMLESS.split()
 
 

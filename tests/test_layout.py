@@ -1,4 +1,4 @@
-"""The tree is the design: these tests hold the code to docs/architecture.md."""
+"""The tree is the design: these tests hold the code to docs/internals/architecture.md."""
 
 import ast
 import re

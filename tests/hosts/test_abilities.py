@@ -6,7 +6,7 @@ import pytest
 
 from swarm_bus.hosts import HOSTS
 
-MANUAL = Path(__file__).parents[2] / "docs/support.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/support.md"
 
 
 def row_of(title):

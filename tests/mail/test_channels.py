@@ -125,7 +125,7 @@ def test_bad_input_stores_nothing(alice):
 
 def test_the_manuals_commands(world, alice, bob):
     world.member("Carol")
-    done = world.run("sh", "-ec", blocks("docs/channels.md", "sh")[0])
+    done = world.run("sh", "-ec", blocks("docs/guides/channels.md", "sh")[0])
     assert done.stderr == ""
     assert "Alice → #api" in done.stdout
     assert "[SWARM from Alice]: (in #api) Errors now" in world.swarm("inbox", "--as", "Bob")

@@ -139,6 +139,6 @@ def test_an_agent_in_a_pane_is_woken(world, puppet):
 
 def test_the_manuals_commands(world):
     world.member("Alice", "web"), world.member("Bob", "api")
-    done = world.run("sh", "-ec", blocks("docs/channels.md", "sh")[1])
+    done = world.run("sh", "-ec", blocks("docs/guides/channels.md", "sh")[1])
     assert done.stderr == ""
     assert "[SWARM from Bob@api]: (reply to #1) Tomorrow. [#2]" in done.stdout

@@ -65,7 +65,7 @@ def test_a_notify_that_is_no_list_of_words_is_refused(world, value):
 @pytest.mark.skipif(not (which("jq") and which("curl")), reason="the recipe needs jq and curl")
 def test_the_recipe_for_a_phone(world, alice):
     with socket.create_server(("127.0.0.1", 0)) as service:
-        [recipe] = [text for text in blocks("docs/overnight.md", "toml") if "notify" in text]
+        [recipe] = [text for text in blocks("docs/guides/overnight.md", "toml") if "notify" in text]
         address = f"http://127.0.0.1:{service.getsockname()[1]}"
         assert "https://ntfy.sh/" in recipe
         world.configure(recipe.replace("https://ntfy.sh", address))

@@ -94,6 +94,6 @@ def test_notes_come_back_with_a_backup(alice):
 
 
 def test_the_manuals_commands(world, alice, bob):
-    done = world.run("sh", "-ec", blocks("docs/notes.md", "sh")[0])
+    done = world.run("sh", "-ec", blocks("docs/guides/notes.md", "sh")[0])
     assert done.stderr == ""
     assert "Errors have a code.\napi  version 2  by Bob" in done.stdout

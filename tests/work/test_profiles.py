@@ -114,5 +114,5 @@ def test_the_commands(world, alice, bob):
 
 
 def test_the_page(world, alice, bob):
-    assert world.run("sh", "-ec", *blocks("docs/profiles.md", "sh")).stderr == ""
+    assert world.run("sh", "-ec", *blocks("docs/guides/profiles.md", "sh")).stderr == ""
     assert [task.owner for task in alice.tasks.list()] == ["Bob", None]

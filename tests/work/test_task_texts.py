@@ -14,7 +14,7 @@ SPEC = "- keep `$(this)` as it's written\n\n  indented, café\n"
 
 
 def test_the_manuals_example(world, alice, bob):
-    [script] = blocks("docs/tasks.md", "sh")
+    [script] = blocks("docs/guides/tasks.md", "sh")
     done = world.run("sh", "-ec", script, env={"SWARM_AGENT_NAME": "Alice"})
     assert (done.returncode, done.stderr) == (0, "")
     assert "Add users.locale." in done.stdout

@@ -97,7 +97,7 @@ def test_an_open_vote_comes_back_with_a_backup(alice, bob):
 
 
 def test_the_manuals_commands(world, alice, bob):
-    done = world.run("sh", "-ec", blocks("docs/notes.md", "sh")[1])
+    done = world.run("sh", "-ec", blocks("docs/guides/notes.md", "sh")[1])
     assert done.stderr == ""
     assert "SQLite    2  Alice, Bob" in done.stdout
     assert world.json("vote", "show", "1")["tally"] == {"SQLite": 2, "Postgres": 0}

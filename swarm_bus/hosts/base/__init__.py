@@ -43,7 +43,7 @@ class Host:
     stays_autonomous = False
     """A conversation that began with no approvals goes on so, whatever it is resumed with."""
     lacks: Mapping[str, str] = {}
-    """What swarm cannot do with it, and why. The keys are as docs/support.md has them."""
+    """What swarm cannot do with it, and why. The keys are as docs/reference/support.md has them."""
 
     def folder(self, env: Mapping[str, str]) -> str:
         """Where it keeps its settings."""
