@@ -15,7 +15,7 @@ from swarm_bus.a2a import cards, http, parts
 from swarm_bus.a2a.http import Rejected, Unavailable, Unconfirmed
 from swarm_bus.errors import TransportError
 from swarm_bus.model import Card
-from swarm_bus.util.limits import File
+from swarm_bus.util.limits import FileToAttach
 from swarm_bus.util.secrets import TOKEN, Mask
 
 POLL_PATIENCE = 30.0
@@ -49,7 +49,7 @@ class Progress(NamedTuple):
     context: str = ""
     stamp: str = ""
     """Tells a task's new question from the one that it asked before."""
-    files: Sequence[File] = ()
+    files: Sequence[FileToAttach] = ()
     was_rejected: bool = False
     """It has failed because the peer would not begin it."""
 
@@ -154,7 +154,9 @@ class Peer:
         rejected = task.status.state == types.TaskState.TASK_STATE_REJECTED
         return Progress(phase, text, task.id, task.context_id, self._mask(stamp), files, rejected)
 
-    def _read(self, sources: Sequence[types.Message | types.Artifact]) -> tuple[str, list[File]]:
+    def _read(
+        self, sources: Sequence[types.Message | types.Artifact]
+    ) -> tuple[str, list[FileToAttach]]:
         """Their text and files, without the token. What one repeats of another is left out."""
         distinct = {
             tuple(part.SerializeToString(deterministic=True) for part in source.parts): source
@@ -162,7 +164,7 @@ class Peer:
         }
         found = parts.read(part for source in distinct.values() for part in source.parts)
         files = [
-            File(self._mask(name), self._mask(content.decode("latin-1")).encode("latin-1"))
+            FileToAttach(self._mask(name), self._mask(content.decode("latin-1")).encode("latin-1"))
             for name, content in found.files
         ]
         return self._mask(found.text), files

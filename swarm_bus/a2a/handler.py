@@ -24,7 +24,7 @@ from swarm_bus.model import Kind, Message, Stage
 from swarm_bus.model.agent import Agent, Binding, Mode
 from swarm_bus.store import Database, agent_table, attachments
 from swarm_bus.system.paths import Home
-from swarm_bus.util.limits import NO_TEXT, File, valid_body
+from swarm_bus.util.limits import NO_TEXT, FileToAttach, valid_body
 
 _STATES = {
     Status.SUBMITTED: types.TaskState.TASK_STATE_SUBMITTED,
@@ -57,7 +57,7 @@ def receive_call(
     caller: str,
     awaited: bool,
     follows: str | None,
-    files: Sequence[File] = (),
+    files: Sequence[FileToAttach] = (),
 ) -> str:
     """Store and deliver a call, unless it is a repeat, and return its task's id.
 

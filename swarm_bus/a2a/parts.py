@@ -10,7 +10,7 @@ from google.protobuf.json_format import MessageToDict
 
 from swarm_bus.model import Attachment
 from swarm_bus.util import limits
-from swarm_bus.util.limits import MAX_BODY_BYTES, File
+from swarm_bus.util.limits import MAX_BODY_BYTES, FileToAttach
 
 _ATTACHED = {"swarm": "attachment"}
 """A part's metadata, by which another swarm knows to leave the body as it was written."""
@@ -18,7 +18,7 @@ _ATTACHED = {"swarm": "attachment"}
 
 class Contents(NamedTuple):
     text: str
-    files: list[File]
+    files: list[FileToAttach]
     left_out: list[types.Part]
     """The text has a line in the place of each."""
 
@@ -26,14 +26,16 @@ class Contents(NamedTuple):
 def read(parts: Iterable[types.Part]) -> Contents:
     """Each inline file is an attachment. A text file that fits in the body is there as well."""
     lines = []
-    kept: list[File] = []
+    kept: list[FileToAttach] = []
     left_out = []
     room = MAX_BODY_BYTES
     for part in parts:
         is_file = part.HasField("raw")
-        is_kept = is_file and len(part.raw) <= limits.MAX_BYTES and len(kept) < limits.MAX_COUNT
+        is_kept = (
+            is_file and len(part.raw) <= limits.MAX_FILE_BYTES and len(kept) < limits.MAX_FILES
+        )
         if is_kept:
-            kept.append(File(part.filename, part.raw))
+            kept.append(FileToAttach(part.filename, part.raw))
         text = _file_as_text(part, room) if is_file else _as_text(part)
         if text is None and not is_kept:
             left_out.append(part)

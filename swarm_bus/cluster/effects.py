@@ -136,15 +136,15 @@ def _spare_the_person(origin: Origin, message_id: int, readers: list[Agent]) -> 
             alert_table.clear(origin.db, origin.swarm_id, AlertKind.QUESTION, str(message_id))
 
 
-def _files_of(mail: records.Mail) -> Iterator[limits.File]:
+def _files_of(mail: records.Mail) -> Iterator[limits.FileToAttach]:
     for file in mail.files:
         try:
             content = b64decode(file.base64.encode(), validate=True)
         except binascii.Error:
             raise Invalid("its attachment is malformed") from None
-        if len(content) > limits.MAX_BYTES:
+        if len(content) > limits.MAX_FILE_BYTES:
             raise Invalid("its attachment is over 25 MiB")
-        yield limits.File(file.name, content)
+        yield limits.FileToAttach(file.name, content)
 
 
 # Which machine has each name, and the rows that stand here for members elsewhere.

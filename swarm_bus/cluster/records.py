@@ -85,7 +85,7 @@ class Mail:
         self.readers = {valid_name(name): quiet for name, quiet in self.readers.items()}
         self.channel = None if self.channel is None else valid_channel(self.channel)
         _check_time(self.at)
-        if len(self.files) > limits.MAX_COUNT or len(self.body) > 2 * 1024 * 1024:
+        if len(self.files) > limits.MAX_FILES or len(self.body) > 2 * 1024 * 1024:
             raise Invalid("The message is past the limits.")  # a notice adds to a full text
 
 

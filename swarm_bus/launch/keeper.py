@@ -42,7 +42,7 @@ def main() -> None:
 def _guard(ticket: str) -> None:
     """Have all that the agents started ended once this process has gone, however it goes."""
     watched, _held_open = os.pipe()
-    sweep = programs.own("swarm_bus.system.scripts", ticket)
+    sweep = programs.own("swarm_bus.system.children", ticket)
     argv = ["/bin/sh", "-c", 'read -r _; exec "$@"', "sh", *sweep]
     nothing = subprocess.DEVNULL
     subprocess.Popen(

@@ -41,14 +41,12 @@ def last_word(db: Database, agent: Agent, patience: float) -> LastLaunch | None:
 
 def end_leftovers(launches: Iterable[LastLaunch | None]) -> None:
     """End whatever these members' programs have left running, such as a server."""
-    from swarm_bus.system import scripts  # which would delay every start
+    from swarm_bus.system import children  # which would delay every start
 
     started = [last for last in launches if last and last.ticket]
     worktrees = [last.folder or "" for last in started if last.recipe.order.get("worktree")]
     if started:
-        scripts.end_offspring(
-            [last.ticket or "" for last in started], list(filter(None, worktrees))
-        )
+        children.end_marked([last.ticket or "" for last in started], list(filter(None, worktrees)))
 
 
 def require_closed(db: Database, swarm: Swarm, name: str) -> None:

@@ -70,9 +70,9 @@ class RunnerFiles:
 
     def end_programs(self) -> None:
         """End all that its runner has started."""
-        from swarm_bus.system import scripts  # which would delay every start
+        from swarm_bus.system import children  # which would delay every start
 
-        scripts.end_offspring([self._ticket])
+        children.end_marked([self._ticket])
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -18,7 +18,7 @@ from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.members import life
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, event_table, launch_table
-from swarm_bus.system import processes, programs, scripts
+from swarm_bus.system import children, processes, programs
 
 _RUNNER = "swarm_bus.launch.runner"
 
@@ -30,7 +30,7 @@ class _Berth:
         self.agent = agent
         self.ticket = ticket
         self.runner: subprocess.Popen[bytes] | None = None
-        self.output: scripts.Lines | None = None
+        self.output: children.Lines | None = None
 
 
 class Runners:
@@ -58,7 +58,7 @@ class Runners:
         for berth in self._berths:
             if not berth.runner and os.path.exists(berth.ticket):
                 self._start(berth)
-        scripts.await_any((berth.output for berth in self._berths if berth.output), patience)
+        children.await_any((berth.output for berth in self._berths if berth.output), patience)
         for berth in self._berths:
             if berth.runner and berth.output:
                 self._pass_on(berth, berth.output.take())
@@ -93,7 +93,7 @@ class Runners:
             start_new_session=True,  # Ctrl-C is for the run, which ends its members in order
         )
         assert berth.runner.stdout
-        berth.output = scripts.Lines(berth.runner.stdout)
+        berth.output = children.Lines(berth.runner.stdout)
 
     def _see_out(self, berth: _Berth, runner: subprocess.Popen[bytes]) -> None:
         open_tabs.end_leftovers([launch_table.find(self._db, berth.agent)])
@@ -143,7 +143,7 @@ def clear_after_killed(db: Database, swarm_id: int) -> None:
 def clear_away(tickets: list[str]) -> None:
     """End all that was started from these tickets, and remove their files."""
     if tickets:
-        scripts.end_offspring(tickets)
+        children.end_marked(tickets)
     for ticket in tickets:
         RunnerFiles(ticket).remove()
         with suppress(FileNotFoundError):

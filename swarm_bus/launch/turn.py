@@ -24,7 +24,7 @@ from swarm_bus.model import Stage
 from swarm_bus.model.agent import Agent, Failure
 from swarm_bus.store import Database, agent_table, delivery_table, secrets
 from swarm_bus.store.launch_table import Recipe
-from swarm_bus.system import scripts
+from swarm_bus.system import children
 
 _POLL = 0.05
 _COMPLAINT_BYTES = 1000
@@ -77,9 +77,9 @@ def take(
         )
         assert agent.stdout
         with agent.stdout:
-            output = scripts.Lines(agent.stdout)
+            output = children.Lines(agent.stdout)
             while not output.has_ended and agent.poll() is None:
-                scripts.await_any([output], _POLL)
+                children.await_any([output], _POLL)
                 for line in output.take():
                     hear(line.decode(errors="replace"))
                 meanwhile()

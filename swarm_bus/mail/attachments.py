@@ -14,13 +14,13 @@ from swarm_bus.model import Attachment, Message
 from swarm_bus.store import attachments
 from swarm_bus.store.attachments import Draft
 from swarm_bus.util import limits
-from swarm_bus.util.limits import File
+from swarm_bus.util.limits import FileToAttach
 
 
 def copied(scope: Scope, paths: Sequence[str]) -> AbstractContextManager[list[Draft]]:
     """Copy the files for a message. All are checked before any is read."""
-    if len(paths) > limits.MAX_COUNT:
-        raise Invalid(f"A message takes {limits.MAX_COUNT} attachments. Send an archive instead.")
+    if len(paths) > limits.MAX_FILES:
+        raise Invalid(f"A message takes {limits.MAX_FILES} attachments. Send an archive instead.")
     allowed = Files(scope)
     for path in paths:
         with _opened(allowed, path):
@@ -55,12 +55,12 @@ def _chosen(message: Message, which: str | int | None) -> Attachment:
     raise NotFound(f"Name one of #{message.id}'s attachments, or give its number: {choices}.")
 
 
-def _read(allowed: Files, path: str) -> File:
+def _read(allowed: Files, path: str) -> FileToAttach:
     with _opened(allowed, path) as source:
-        data = source.read(limits.MAX_BYTES + 1)
-    if len(data) > limits.MAX_BYTES:  # it has grown since it was checked
+        data = source.read(limits.MAX_FILE_BYTES + 1)
+    if len(data) > limits.MAX_FILE_BYTES:  # it has grown since it was checked
         raise _oversized(path)
-    return File(path, data)
+    return FileToAttach(path, data)
 
 
 @contextmanager
@@ -73,7 +73,7 @@ def _opened(allowed: Files, path: str) -> Iterator[BinaryIO]:
         found = os.stat(source)
         if not stat.S_ISREG(found.st_mode):
             raise Invalid(f"{path} is not a plain file. Attach a file, or an archive of a folder.")
-        if found.st_size > limits.MAX_BYTES:
+        if found.st_size > limits.MAX_FILE_BYTES:
             raise _oversized(path)
         with allowed.open(path) as stream:
             yield stream

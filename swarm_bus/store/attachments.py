@@ -12,7 +12,7 @@ from swarm_bus.errors import StorageError
 from swarm_bus.store import Database
 from swarm_bus.system import paths
 from swarm_bus.system.paths import ATTACHMENTS, Home
-from swarm_bus.util.limits import File, file_label
+from swarm_bus.util.limits import FileToAttach, file_label
 
 # Agents' tools know a picture or a PDF only by its ending.
 _ENDINGS = {
@@ -38,7 +38,7 @@ class Draft(NamedTuple):
 
 
 @contextmanager
-def drafted(home: Home, files: Iterable[File]) -> Iterator[list[Draft]]:
+def drafted(home: Home, files: Iterable[FileToAttach]) -> Iterator[list[Draft]]:
     """Copy files in, which needs no lock. Those that the block does not `keep` are removed."""
     drafts = []
     try:

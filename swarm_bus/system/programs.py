@@ -1,4 +1,4 @@
-"""The one door to other programs. Whatever is waited for has a timeout."""
+"""Running other programs. Whatever is waited for has a timeout."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from swarm_bus.errors import TransportError
 
 MARK = "SWARM_STARTED_FOR"
-"""The variable by which `offspring` finds all that a program has started."""
+"""The variable by which `children.end_marked` finds all that a program has started."""
 
 
 def run(

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.launch import start
-from swarm_bus.system import programs, scripts
+from swarm_bus.system import children, programs
 from swarm_bus.system.git import NO_HOOKS, looking_into, undirected
 from swarm_bus.system.paths import is_within
 from swarm_bus.system.programs import MARK
@@ -275,7 +275,7 @@ def run_line(
     variables = _variables(rules, env) | {MARK: mark}
     with ExitStack() as stack:
         stack.callback(
-            scripts.end_offspring, [mark]
+            children.end_marked, [mark]
         )  # a server that stayed would answer the next check
         script = stack.enter_context(Script(line, folder, variables, rules.check_timeout))
         script.wait(pulse)

@@ -1,4 +1,4 @@
-"""What users may hand in: names, text and durations."""
+"""What users may hand in: names, text, files and durations."""
 
 import re
 import time
@@ -12,13 +12,18 @@ MAX_NAME = 64
 MAX_KEY = 200
 MAX_LABEL = 500
 MAX_SECONDS = 100 * 365 * 86400
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-MAX_BYTES = 25 * 1024 * 1024
-MAX_COUNT = 20  # in one message
-MAX_LINKED_BYTES = 2 * MAX_BYTES  # of one message's files, where they travel in one record
+MAX_FILE_BYTES = 25 * 1024 * 1024
+MAX_FILES = 20  # in one message
+MAX_LINKED_BYTES = 2 * MAX_FILE_BYTES  # of one message's files, where they travel in one record
 NO_TEXT = "(files only)"
-"""The body of a message that came with nothing else."""
-_MAX_NAME = 255
+"""The body of a message that has only files."""
+_MAX_FILE_NAME = 255
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+class FileToAttach(NamedTuple):
+    name: str
+    content: bytes
 
 
 def name_key(name: str) -> str:
@@ -38,6 +43,13 @@ def valid_name(name: str) -> str:
             "not starting with '-' or '.'."
         )
     return name
+
+
+def is_name_character(character: str) -> bool:
+    from unicodedata import category
+
+    # Marks count as letters: many scripts cannot spell a word without them.
+    return character.isalnum() or character in "-_." or category(character).startswith("M")
 
 
 def valid_channel(name: str) -> str:
@@ -87,6 +99,12 @@ def valid_label(text: str, what: str) -> str:
     return text
 
 
+def file_label(name: str) -> str:
+    """What readers are told that a file is called: its last part, as one printable line."""
+    last = one_line(re.split(r"[/\\]", name)[-1])[-_MAX_FILE_NAME:]
+    return last if last.strip(".") else "unnamed"
+
+
 def seconds(duration: str) -> float:
     """The length of a duration such as 90 or 5m."""
     found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw]?)", duration.strip().lower())
@@ -125,24 +143,3 @@ def _composed(text: str) -> str:
     from unicodedata import normalize
 
     return normalize("NFC", text)
-
-
-def is_name_character(character: str) -> bool:
-    from unicodedata import category
-
-    # Marks count as letters: many scripts cannot spell a word without them.
-    return character.isalnum() or character in "-_." or category(character).startswith("M")
-
-
-# A file on its way into a message.
-
-
-class File(NamedTuple):
-    name: str
-    content: bytes
-
-
-def file_label(name: str) -> str:
-    """What readers are told that a file is called: its last part, as one printable line."""
-    last = one_line(re.split(r"[/\\]", name)[-1])[-_MAX_NAME:]
-    return last if last.strip(".") else "unnamed"

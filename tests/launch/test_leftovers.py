@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from swarm_bus.store import agent_table
-from swarm_bus.system import processes, scripts
+from swarm_bus.system import children, processes
 from swarm_bus.system.programs import MARK
 from tests.support import macos, wait_for
 from tests.support.runs import finish, write_team
@@ -89,7 +89,7 @@ def test_on_macos_a_process_that_withholds_its_variables_is_no_obstacle(world):
         kernel.withheld = dict.fromkeys([bystander, server], SystemError())
         patch.setattr(psutil, "_pmap", {})
         patch.setattr(psutil, "_ppid_map", dict)
-        scripts.end_offspring(["ours"])
+        children.end_marked(["ours"])
     assert member.wait(10) == -signal.SIGTERM
     assert not processes.look(server)
     assert processes.look(bystander)

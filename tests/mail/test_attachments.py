@@ -48,7 +48,7 @@ def test_the_reader_gets_what_was_sent_and_it_is_stored_once(world, alice, bob, 
 def test_a_refusal_stores_nothing(world, alice, bob, plot):
     big = world.project / "big"
     big.touch()
-    os.truncate(big, limits.MAX_BYTES + 1)
+    os.truncate(big, limits.MAX_FILE_BYTES + 1)
     os.mkfifo("pipe")
     for bad in ("big", "pipe", ".", "missing", "", "a\0b"):
         with pytest.raises(Invalid):
@@ -58,9 +58,9 @@ def test_a_refusal_stores_nothing(world, alice, bob, plot):
     with pytest.raises(NotFound):
         alice.send("Nobody", "see", attach=[plot])
     assert (stored(world), alice.log()) == ([], [])
-    os.truncate(big, limits.MAX_BYTES)
+    os.truncate(big, limits.MAX_FILE_BYTES)
     alice.send("Bob", "see", attach=[big])
-    assert bob.inbox()[0].attachments[0].size == limits.MAX_BYTES
+    assert bob.inbox()[0].attachments[0].size == limits.MAX_FILE_BYTES
 
 
 def test_a_key_covers_the_files(world, alice, bob, plot):
