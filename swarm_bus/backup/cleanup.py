@@ -1,7 +1,11 @@
-"""`Bus.cleanup`: deleting on request, saying what goes, and keeping a way back."""
+"""`Bus.cleanup`: deleting history on request, and restoring it.
+
+A reset or a delete moves rows to a backup, which `removal` does. Pruning deletes old rows for good,
+in short steps that keep no sender waiting.
+"""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from swarm_bus.backup import removal
@@ -47,8 +51,8 @@ class Cleanup:
     def delete(self, name: str, *, dry_run: bool = False) -> Removal:
         """Move a whole swarm to a backup."""
         with backup_files.history_lock(self._db.home):
-            [removal] = self._remove([self._named(name)], whole=True, dry_run=dry_run)
-            return removal
+            [removed] = self._remove([self._named(name)], whole=True, dry_run=dry_run)
+            return removed
 
     def prune(
         self, older_than: float, *, every_swarm: bool = False, dry_run: bool = False
@@ -56,15 +60,15 @@ class Cleanup:
         """Delete old history for good, and count the messages, tasks and events that went."""
         with backup_files.history_lock(self._db.home):
             swarm_id = None if every_swarm else self._chosen().id
-            counts = prune(self._db, swarm_id, older_than, dry_run=dry_run)
+            counts = _prune(self._db, swarm_id, older_than, dry_run=dry_run)
             if not dry_run:
-                free_attachments(self._db)
+                _free_attachments(self._db)
             return counts
 
     def backups(self) -> list[Backup]:
         """What can be restored, the newest first."""
         with backup_files.history_lock(self._db.home):
-            return removal.available(self._db)
+            return removal.every_backup(self._db)
 
     def restore(self, name: str, *, dry_run: bool = False) -> Restored:
         """Bring back a backup, or a swarm's newest. What the swarm now holds becomes a backup."""
@@ -73,7 +77,7 @@ class Cleanup:
             if dry_run:
                 return removal.preview_restore(self._db, file)
             restored = removal.restore(self._db, file)
-            free_attachments(self._db)
+            _free_attachments(self._db)
             return restored
 
     def _chosen(self) -> Swarm:
@@ -90,36 +94,8 @@ class Cleanup:
         if dry_run:
             return [removal.preview_removal(self._db, swarm, whole=whole) for swarm in chosen]
         removals = removal.remove_each(self._db, chosen, whole=whole)
-        free_attachments(self._db)
+        _free_attachments(self._db)
         return removals
-
-
-# Deleting the bytes of attachments that neither a message nor a backup has any more.
-
-
-def free_attachments(db: Database) -> None:
-    """The caller holds the history lock, so no backup changes meanwhile."""
-    attachments.delete_stale_drafts(db.home)
-    released = attachments.released(db)
-    if not released:
-        return
-    try:
-        for file in backup_files.every(db.home):
-            with backups.reading(file) as saved:
-                released -= saved.attached_files()
-    except StorageError as error:
-        log.write(db.home, f"No attachment is freed, as a backup may need it. {error}")
-        return
-    db.write_in_turns(_steps(db, released))
-
-
-def _steps(db: Database, files: Iterable[str]) -> Iterator[None]:
-    for file in files:
-        attachments.free(db, file)
-        yield
-
-
-# Deleting old history that nobody still needs, in steps that keep no sender waiting.
 
 
 class _Table(Protocol):
@@ -132,7 +108,7 @@ class _Table(Protocol):
     ) -> int: ...
 
 
-def prune(
+def _prune(
     db: Database, swarm_id: int | None, older_than: float, *, dry_run: bool
 ) -> dict[str, int]:
     """Prune one swarm or all. Return how many rows of each kind went or, in a dry run, would go."""
@@ -184,3 +160,28 @@ def _replace_with_gap(db: Database, swarm_id: int, last_id: int) -> Iterator[Non
     event_table.turn_into_gap(db, last_id)
     while event_table.prune_before(db, swarm_id, last_id, _EVENTS_AT_ONCE):
         yield
+
+
+def _free_attachments(db: Database) -> None:
+    """Delete the attached files that neither a message nor a backup has any more.
+
+    The caller holds the history lock, so no backup changes meanwhile.
+    """
+    attachments.delete_stale_drafts(db.home)
+    released = attachments.released(db)
+    if not released:
+        return
+    try:
+        for file in backup_files.every(db.home):
+            with backups.reading(file) as saved:
+                released -= saved.attached_files()
+    except StorageError as error:
+        log.write(db.home, f"No attachment is freed, as a backup may need it. {error}")
+        return
+
+    def steps() -> Iterator[None]:
+        for attachment in released:
+            attachments.free(db, attachment)
+            yield
+
+    db.write_in_turns(steps())

@@ -32,11 +32,11 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what wou
 def install(hosts: tuple[str, ...], dry_run: bool, hook_script: bool) -> None:
     """Set up skills, hooks and allow rules for your agent programs."""
     if hook_script:
-        from swarm_bus.install import disk
+        from swarm_bus.install import installation
 
         if len(hosts) != 1:
             raise click.UsageError("--hook-script needs one --host.")
-        click.echo(os.fsencode(disk.hook_script(HOSTS[hosts[0]], os.environ)), nl=False)
+        click.echo(os.fsencode(installation.hook_script(HOSTS[hosts[0]], os.environ)), nl=False)
         return
     results = []
     for host in hosts or [None]:

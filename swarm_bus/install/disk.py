@@ -1,27 +1,18 @@
-"""The files in a host's folder: where they go, reading and replacing them, and swarm's record."""
+"""Reading and replacing the files in a host's folder, without harm to what the user has there."""
 
 import json
 import os
 import stat
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from swarm_bus.errors import Invalid
-from swarm_bus.hosts import HOSTS, assets, versions
-from swarm_bus.hosts.base import Host
-from swarm_bus.hosts.base.install import SCRIPT, InstallPlan
-from swarm_bus.system.paths import Home
 from swarm_bus.util import jsonc
 
 MAX_BYTES = 4 * 1024 * 1024
 MAX_DEPTH = 100
 UNTOUCHED = "It is untouched; fix it and run this again."
-RECORD = "swarm/installed.json"
-
-
-# Reading and replacing the files in a host's folder.
 
 
 def read(path: Path) -> bytes | None:
@@ -85,92 +76,3 @@ def _depth(value: Any) -> int:
     if not isinstance(value, list):
         return 0
     return 1 + max(map(_depth, value), default=0)
-
-
-# Where swarm's files go in a host's folder, by the host's own plan.
-
-
-def hosts_present(env: Mapping[str, str]) -> list[Host]:
-    """The hosts that this user has."""
-    return [
-        host
-        for host in HOSTS.values()
-        if os.path.isdir(host.folder(env)) or versions.is_installed(host, env)
-    ]
-
-
-def plan_of(host: Host, env: Mapping[str, str]) -> InstallPlan:
-    """What a host says that it needs."""
-    return host.install.plan(str(Path(host.folder(env), SCRIPT)), assets.HARMLESS.split())
-
-
-def hook_script(host: Host, env: Mapping[str, str]) -> str:
-    """The script that an install would write, for a plugin that keeps its own copy."""
-    return assets.script(Home.find(env), plan_of(host, env).script)
-
-
-def skills_home(host: Host, env: Mapping[str, str]) -> Path:
-    """The folder whose `skills` a host reads."""
-    return Path(host.folder(env), plan_of(host, env).skills_home)
-
-
-# swarm's record of what it put in a host's folder.
-
-
-class Record(NamedTuple):
-    files: list[str]
-    """The whole files that were installed. Those in the host's folder are relative to it."""
-    digests: list[str]
-    """The SHA-256 of each text that swarm has written. The first release kept none."""
-    made: list[str]
-    """The files and folders that were not there before."""
-    added: list[list[Any]]
-    """What was added to the settings: [path] for a container, [path, rule] for a rule."""
-
-    @classmethod
-    def empty(cls) -> "Record":
-        return cls([], [], [], [])
-
-    @classmethod
-    def load(cls, path: Path) -> "Record":
-        """The record at a path, which is empty if there is no file."""
-        try:
-            stored = load_json(path)
-        except Invalid as error:
-            raise _damaged(str(error).removesuffix(UNTOUCHED).rstrip()) from None
-        if isinstance(stored, dict):
-            record = cls(*(stored.get(field, []) for field in cls._fields))
-            if record._is_well_formed():
-                return record
-        raise _damaged(f"{path} is not as swarm wrote it.")
-
-    @property
-    def text(self) -> str:
-        return json.dumps(self._asdict(), indent=2) + "\n"
-
-    def _is_well_formed(self) -> bool:
-        return (
-            all(map(_is_list_of_text, (self.files, self.digests, self.made)))
-            and isinstance(self.added, list)
-            and all(map(_is_addition, self.added))
-        )
-
-
-def _is_addition(value: object) -> bool:
-    match value:
-        case [path] | [path, str()]:
-            return bool(path) and _is_list_of_text(path)
-    return False
-
-
-def _is_list_of_text(value: object) -> bool:
-    return isinstance(value, list) and all(
-        isinstance(word, str) and "\0" not in word for word in value
-    )
-
-
-def _damaged(cause: str) -> Invalid:
-    return Invalid(
-        f"{cause} Nothing was changed. Delete that record and run this again: "
-        "swarm will then leave whatever it cannot tell is its own."
-    )

@@ -10,8 +10,7 @@ from swarm_bus.errors import Conflict, NotFound, StorageError, SwarmError, sugge
 from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base import Host
 from swarm_bus.install import checks, disk
-from swarm_bus.install.disk import Record
-from swarm_bus.install.installation import Installation
+from swarm_bus.install.installation import Installation, Record, hosts_present
 from swarm_bus.install.settings import Settings
 from swarm_bus.model import SetUp
 from swarm_bus.system.paths import Home
@@ -23,31 +22,69 @@ class _Edit(NamedTuple):
     """None removes the file."""
 
 
-class _Job(NamedTuple):
+class _Work(NamedTuple):
     edits: list[_Edit]
     """In an order that never leaves a hook without its script, or a change unrecorded."""
-    notes: list[str]
+    remarks: list[str]
+    """What to tell the user."""
 
 
 def install(home: Home, env: Mapping[str, str], only: str | None, dry_run: bool) -> list[SetUp]:
     """Set up one host, or all that the user has. One that fails does not stop the others."""
     if only and only not in HOSTS:
         raise NotFound(f'There is no host "{only}".{suggest(only, HOSTS)}')
-    hosts = [HOSTS[only]] if only else disk.hosts_present(env)
-    return [_with_advice(_carry_out(_installing, host, home, env, dry_run), env) for host in hosts]
+    hosts = [HOSTS[only]] if only else hosts_present(env)
+    return [
+        _with_advice(_carry_out(_plan_install, host, home, env, dry_run), env) for host in hosts
+    ]
 
 
 def uninstall(home: Home, env: Mapping[str, str], dry_run: bool) -> list[SetUp]:
     """Take out of every host's folder what is provably swarm's."""
-    return [_carry_out(_uninstalling, host, home, env, dry_run) for host in disk.hosts_present(env)]
+    return [_carry_out(_plan_uninstall, host, home, env, dry_run) for host in hosts_present(env)]
 
 
-def _installing(installation: Installation) -> _Job:
+def _carry_out(
+    work_for: Callable[[Installation], _Work],
+    host: Host,
+    home: Home,
+    env: Mapping[str, str],
+    dry_run: bool,
+) -> SetUp:
+    """Work out one host's edits and make them. A failure becomes the result's error."""
+    try:
+        installation = Installation(host, home, env)
+        work = work_for(installation)
+        edits = [edit for edit in work.edits if _changes_anything(edit)]
+        changes = [_describe(edit) for edit in edits if edit.path != installation.record_path]
+        if not dry_run:
+            _apply(installation, edits)
+            _remove_empty_folders(installation, work.edits)
+    except SwarmError as error:
+        return SetUp(host.name, (), (), str(error))
+    except OSError as error:
+        return SetUp(host.name, (), (), f"{error.filename}: {error.strerror}.")
+    return SetUp(host.name, tuple(changes), tuple(work.remarks), None)
+
+
+def _with_advice(result: SetUp, env: Mapping[str, str]) -> SetUp:
+    """Add what the user has yet to do after an install."""
+    if result.error:
+        return result
+    host = HOSTS[result.host]
+    remarks = list(result.notes)
+    remarks += [f"{check.detail} {check.fix}" for check in checks.access(host, env) if check.fix]
+    if result.changes:
+        remarks.append(host.install.next_step)
+    return result._replace(notes=tuple(remarks))
+
+
+def _plan_install(installation: Installation) -> _Work:
     _refuse_a_foreign_script(installation)
-    writes, notes = [], []
+    writes, remarks = [], []
     for path, text in installation.files.items():
         if installation.is_users(path):
-            notes.append(f"Kept your own {path}. To use swarm's, move it away first.")
+            remarks.append(f"Kept your own {path}. To use swarm's, move it away first.")
         else:
             writes.append(_Edit(path, text))
 
@@ -55,17 +92,19 @@ def _installing(installation: Installation) -> _Job:
     if settings:
         settings.install()
         writes.append(_Edit(settings.path, settings.text))
-        notes = [*settings.notes, *notes]
+        remarks = [*settings.remarks, *remarks]
         if settings.users_calls():
-            notes.append(f"{_say_users_calls(installation, settings)} swarm does not update those.")
+            remarks.append(
+                f"{_say_users_calls(installation, settings)} swarm does not update those."
+            )
 
     wanted = set(map(os.path.realpath, installation.files))
     stale = [path for path in installation.earlier_files if os.path.realpath(path) not in wanted]
-    removal = _removing(installation, stale)
+    removal = _plan_file_removal(installation, stale)
     record = _record_of(installation, writes, settings)
-    return _Job(
+    return _Work(
         [_Edit(installation.record_path, record.text), *writes, *removal.edits],
-        [*notes, *removal.notes],
+        [*remarks, *removal.remarks],
     )
 
 
@@ -83,9 +122,9 @@ def _record_of(
     )
 
 
-def _uninstalling(installation: Installation) -> _Job:
+def _plan_uninstall(installation: Installation) -> _Work:
     settings = installation.settings()
-    clearing = _clearing(settings, installation.record) if settings else _Job([], [])
+    clearing = _plan_settings_removal(settings, installation.record) if settings else _Work([], [])
     files = [*installation.files, *installation.earlier_files]
     path = installation.record_path
     if settings and settings.users_calls():
@@ -94,12 +133,14 @@ def _uninstalling(installation: Installation) -> _Job:
         record = installation.record._replace(added=settings.added)
         last = _Edit(path, record.text if path.exists() else None)
         advice = "To be rid of it, remove those and run `swarm uninstall` again."
-        notes = [f"{_say_users_calls(installation, settings)} {advice}"]
+        remarks = [f"{_say_users_calls(installation, settings)} {advice}"]
     else:
         last = _Edit(path, Record.empty().text if path.is_symlink() else None)
-        notes = []
-    removal = _removing(installation, files)
-    return _Job([*clearing.edits, *removal.edits, last], [*clearing.notes, *removal.notes, *notes])
+        remarks = []
+    removal = _plan_file_removal(installation, files)
+    return _Work(
+        [*clearing.edits, *removal.edits, last], [*clearing.remarks, *removal.remarks, *remarks]
+    )
 
 
 def _say_users_calls(installation: Installation, settings: Settings) -> str:
@@ -109,26 +150,26 @@ def _say_users_calls(installation: Installation, settings: Settings) -> str:
     return f"In {settings.path}, {hooks} {installation.script}."
 
 
-def _clearing(settings: Settings, record: Record) -> _Job:
+def _plan_settings_removal(settings: Settings, record: Record) -> _Work:
     """Take swarm's entries out of the settings. A file that was made just for them goes too."""
     settings.uninstall()
     is_only_ours = str(settings.path) in record.made and settings.is_empty()
     if is_only_ours and not settings.path.is_symlink():
-        return _Job([_Edit(settings.path, None)], settings.notes)
+        return _Work([_Edit(settings.path, None)], settings.remarks)
     if settings.original:
-        return _Job([_Edit(settings.path, settings.text)], settings.notes)
-    return _Job([], settings.notes)
+        return _Work([_Edit(settings.path, settings.text)], settings.remarks)
+    return _Work([], settings.remarks)
 
 
-def _removing(installation: Installation, paths: Iterable[Path]) -> _Job:
+def _plan_file_removal(installation: Installation, paths: Iterable[Path]) -> _Work:
     """Remove those of the files that are as swarm wrote them."""
-    removals, notes = {}, []
+    removals, remarks = {}, []
     for path in dict.fromkeys(paths):
         if installation.is_users(path):
-            notes.append(f"Kept your own {path}.")
+            remarks.append(f"Kept your own {path}.")
         else:  # linked folders can give one file two paths
             removals[os.path.realpath(path)] = _Edit(path, None)
-    return _Job(list(removals.values()), notes)
+    return _Work(list(removals.values()), remarks)
 
 
 def _refuse_a_foreign_script(installation: Installation) -> None:
@@ -138,41 +179,6 @@ def _refuse_a_foreign_script(installation: Installation) -> None:
         return
     if b"swarm_bus" not in (disk.read(script) or b""):
         raise Conflict(f"{script} is not swarm's hook script. Move it away, and run this again.")
-
-
-def _carry_out(
-    job_for: Callable[[Installation], _Job],
-    host: Host,
-    home: Home,
-    env: Mapping[str, str],
-    dry_run: bool,
-) -> SetUp:
-    """Work out one host's job and do it. A failure becomes the result's error."""
-    try:
-        installation = Installation(host, home, env)
-        job = job_for(installation)
-        edits = [edit for edit in job.edits if _changes_anything(edit)]
-        changes = [_describe(edit) for edit in edits if edit.path != installation.record_path]
-        if not dry_run:
-            _apply(installation, edits)
-            _remove_empty_folders(installation, job.edits)
-    except SwarmError as error:
-        return SetUp(host.name, (), (), str(error))
-    except OSError as error:
-        return SetUp(host.name, (), (), f"{error.filename}: {error.strerror}.")
-    return SetUp(host.name, tuple(changes), tuple(job.notes), None)
-
-
-def _with_advice(result: SetUp, env: Mapping[str, str]) -> SetUp:
-    """Add what the user has yet to do after an install."""
-    if result.error:
-        return result
-    host = HOSTS[result.host]
-    notes = list(result.notes)
-    notes += [f"{check.detail} {check.fix}" for check in checks.access(host, env) if check.fix]
-    if result.changes:
-        notes.append(host.install.next_step)
-    return result._replace(notes=tuple(notes))
 
 
 def _changes_anything(edit: _Edit) -> bool:

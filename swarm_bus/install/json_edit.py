@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from swarm_bus.util import jsonc
 
-Path = Sequence[str | int]
+_Path = Sequence[str | int]
 
 _DECODER = json.JSONDecoder()
 _BETWEEN = re.compile(r"[\s,:\ufeff]*")
@@ -22,7 +22,7 @@ class _Item(NamedTuple):
     end: int
 
 
-class Document:
+class JsonText:
     """Valid JSON text, perhaps with comments. Additions follow its indentation and line ends."""
 
     def __init__(self, text: str) -> None:
@@ -33,7 +33,7 @@ class Document:
         indent = re.search(r"\n([ \t]+)\S", self._strict)
         self._indent = indent[1] if indent else "  "
 
-    def get(self, path: Path) -> Any:
+    def get(self, path: _Path) -> Any:
         """The value at the path, or None."""
         if self._parsed is None:
             self._parsed = json.loads(self._strict.removeprefix("\ufeff"))
@@ -45,37 +45,37 @@ class Document:
                 return None
         return value
 
-    def add(self, path: Path, value: object, key: str | None = None) -> None:
+    def add(self, path: _Path, value: object, key: str | None = None) -> None:
         """Append to the array at the path or, given a key, to the object."""
-        opening = self._locate(path)
-        items = self._items(opening)
+        bracket = self._locate(path)
+        items = self._items(bracket)
         depth = len(path) + 1
         label = "" if key is None else f"{json.dumps(key)}: "
-        after = items[-1].end if items else opening + 1
+        after = items[-1].end if items else bracket + 1
         if self._has_comment(after, self._skip(after)):
             new = self._new_line(depth) + label + self._render(value, depth)
             self._add_below_comments(after, new, is_first=not items)
         elif not items:
             inside = self._new_line(depth) + label + self._render(value, depth)
             new = inside + self._new_line(depth - 1)
-            self._splice(opening + 1, self._skip(opening + 1), new)
-        elif "\n" in self.text[opening : items[0].start]:
+            self._splice(bracket + 1, self._skip(bracket + 1), new)
+        elif "\n" in self.text[bracket : items[0].start]:
             new = f",{self._new_line(depth)}{label}{self._render(value, depth)}"
             self._splice(items[-1].end, items[-1].end, new)
         else:
             self._splice(items[-1].end, items[-1].end, f", {label}{json.dumps(value)}")
 
-    def replace(self, path: Path, value: object) -> None:
+    def replace(self, path: _Path, value: object) -> None:
         item = self._item(self._locate(path[:-1]), path[-1])
         self._splice(item.value, item.end, self._render(value, len(path)))
 
-    def remove(self, path: Path) -> None:
+    def remove(self, path: _Path) -> None:
         """Take out an item, with the comma and the space that came with it."""
-        opening = self._locate(path[:-1])
-        items = self._items(opening)
-        item = self._item(opening, path[-1])
+        bracket = self._locate(path[:-1])
+        items = self._items(bracket)
+        item = self._item(bracket, path[-1])
         index = items.index(item)
-        before = items[index - 1].end if index else opening + 1
+        before = items[index - 1].end if index else bracket + 1
         if self._has_comment(before, item.start) or self._has_comment(
             item.end, self._skip(item.end)
         ):
@@ -85,9 +85,9 @@ class Document:
         elif len(items) > 1:
             self._splice(item.start, self._skip(item.end), "")
         else:
-            self._splice(opening + 1, self._skip(item.end), "")
+            self._splice(bracket + 1, self._skip(item.end), "")
 
-    def holds_comment(self, path: Path) -> bool:
+    def holds_comment(self, path: _Path) -> bool:
         """Whether there is a comment inside the value at the path or, with no path, anywhere."""
         if not path:
             return self._has_comment(0, len(self.text))
@@ -123,23 +123,23 @@ class Document:
     def _has_comment(self, start: int, end: int) -> bool:
         return jsonc.without_comments(self.text[start:end]) != self.text[start:end]
 
-    def _locate(self, path: Path) -> int:
+    def _locate(self, path: _Path) -> int:
         """Where the value at the path starts."""
         position = self._skip(0)
         for key in path:
             position = self._item(position, key).value
         return position
 
-    def _item(self, opening: int, key: str | int) -> _Item:
-        return [item for item in self._items(opening) if item.key == key][-1]  # as parsers choose
+    def _item(self, bracket: int, key: str | int) -> _Item:
+        return [item for item in self._items(bracket) if item.key == key][-1]  # as parsers choose
 
-    def _items(self, opening: int) -> list[_Item]:
-        """The items of the object or array whose bracket is at `opening`."""
+    def _items(self, bracket: int) -> list[_Item]:
+        """The items of the object or array that starts at this bracket."""
         items: list[_Item] = []
-        start = self._skip(opening + 1)
+        start = self._skip(bracket + 1)
         while self.text[start] not in "]}":
             key, value = len(items), start
-            if self.text[opening] == "{":
+            if self.text[bracket] == "{":
                 key, after = _DECODER.raw_decode(self._strict, start)
                 value = self._skip(after)
             _, end = _DECODER.raw_decode(self._strict, value)

@@ -12,52 +12,8 @@ from typing import Any
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts.base.install import SCRIPT, Entry, Found, Handler, SettingsPlan, hook_command
 from swarm_bus.install import disk
-from swarm_bus.install.json_edit import Document
+from swarm_bus.install.json_edit import JsonText
 from swarm_bus.system import shell
-
-# Telling which hook commands call swarm's script, and which of those are swarm's own.
-
-
-class Calls:
-    """Calls of the script at one path. `made` holds the paths at which swarm has had it."""
-
-    def __init__(self, script: Path, made: Container[str], env: Mapping[str, str]) -> None:
-        self._script = script
-        self._made = made
-        self._env = env
-
-    def is_ours(self, command: str) -> bool:
-        """Whether a command is just a call of the script, as install words it."""
-        try:
-            script, host, kind = shlex.split(command)
-        except ValueError:
-            return False
-        was_here = script in self._made and script.endswith(f"/{SCRIPT}")
-        return (self._is_script(script) or was_here) and command == hook_command(script, host, kind)
-
-    def calls_script(self, command: str) -> bool:
-        return self.arguments_in(command) is not None
-
-    def arguments_in(self, command: str) -> tuple[str, str] | None:
-        """The host and event with which a command calls the script, however it is worded."""
-        for words in shell.commands(command):
-            for word, host, kind in zip(words, words[1:], words[2:], strict=False):
-                if self._is_script(self._expanded(word)):
-                    return host, kind
-        return None
-
-    def _expanded(self, word: str) -> str:
-        """A word with its variables and its `~` filled in."""
-        return Template(re.sub("^~/", "$HOME/", word)).safe_substitute(self._env)
-
-    def _is_script(self, path: str) -> bool:
-        try:
-            return os.path.realpath(path) == os.path.realpath(self._script)
-        except ValueError:  # it has a character that no path can have
-            return False
-
-
-# Adding swarm's entries to a host's JSON settings, and taking exactly those out again.
 
 
 class Settings:
@@ -68,15 +24,15 @@ class Settings:
     """
 
     def __init__(
-        self, root: Path, plan: SettingsPlan, added: list[list[Any]], calls: Calls
+        self, root: Path, plan: SettingsPlan, added: list[list[Any]], calls: "HookCalls"
     ) -> None:
         self.path = root / plan.file
         self.added = list(added)
         self.original = disk.read_json(self.path, plan.allows_comments)
-        self.notes: list[str] = []
+        self.remarks: list[str] = []
         self._plan = plan
         self._calls = calls
-        self._document = Document(self.original or "{}\n")
+        self._document = JsonText(self.original or "{}\n")
         self._require([], dict)
 
     @property
@@ -138,12 +94,12 @@ class Settings:
             elif wanted != found.handler:
                 self._document.replace(found.path, wanted.fields)
                 was = json.dumps(found.handler.fields)
-                self.notes.append(f"Replaced swarm's {wanted.trigger} hook, which was {was}.")
+                self.remarks.append(f"Replaced swarm's {wanted.trigger} hook, which was {was}.")
         for found in reversed(surplus):  # so that the paths of the others stay true
             removal = layout.removal_of(found, self.get())
             self._document.remove(removal.path)
             if removal.note:
-                self.notes.append(removal.note)
+                self.remarks.append(removal.note)
         for hook in unmet.values():
             self._append(layout.entry_for(hook))
 
@@ -203,6 +159,48 @@ class Settings:
             what = f'"{".".join(path)}"' if path else "the top level"
             shape = "a list" if kind is list else "an object"
             raise Invalid(f"{self.path}: {what} should be {shape}. {disk.UNTOUCHED}")
+
+
+class HookCalls:
+    """Tells which hook commands call the script, and which of those are swarm's own.
+
+    `made` holds the paths at which swarm has had the script.
+    """
+
+    def __init__(self, script: Path, made: Container[str], env: Mapping[str, str]) -> None:
+        self._script = script
+        self._made = made
+        self._env = env
+
+    def is_ours(self, command: str) -> bool:
+        """Whether a command is just a call of the script, as install words it."""
+        try:
+            script, host, kind = shlex.split(command)
+        except ValueError:
+            return False
+        was_here = script in self._made and script.endswith(f"/{SCRIPT}")
+        return (self._is_script(script) or was_here) and command == hook_command(script, host, kind)
+
+    def calls_script(self, command: str) -> bool:
+        return self.arguments_in(command) is not None
+
+    def arguments_in(self, command: str) -> tuple[str, str] | None:
+        """The host and event with which a command calls the script, however it is worded."""
+        for words in shell.commands(command):
+            for word, host, kind in zip(words, words[1:], words[2:], strict=False):
+                if self._is_script(self._expanded(word)):
+                    return host, kind
+        return None
+
+    def _expanded(self, word: str) -> str:
+        """A word with its variables and its `~` filled in."""
+        return Template(re.sub("^~/", "$HOME/", word)).safe_substitute(self._env)
+
+    def _is_script(self, path: str) -> bool:
+        try:
+            return os.path.realpath(path) == os.path.realpath(self._script)
+        except ValueError:  # it has a character that no path can have
+            return False
 
 
 def _purpose(hook: Handler) -> tuple[str, str, str]:

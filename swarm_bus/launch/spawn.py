@@ -285,10 +285,8 @@ def _is_running(facts: Facts) -> bool:
 
 def _last_words(db: Database, agent: Agent) -> str:
     """The best clue to why an agent exited."""
-    from swarm_bus.hosts import versions
-
     host = HOSTS.get(agent.binding.host or "")
-    version = versions.of_host(host, os.environ) if host else None
+    version = host.check_version(os.environ) if host else None
     if version and version.health is Health.FAIL:
         return f"{version.detail} {version.fix}"
     open_tabs.last_word(db, agent, _RECORD_WAIT)

@@ -102,7 +102,7 @@ def announce(db: Database, alert: Alert) -> None:
     ways: list[Callable[[], None]] = [partial(_run_notify, db.home, alert)]
     ways += [partial(server.notify, title, text) for server in servers]
     if not any(server.notifies_desktop for server in servers):
-        ways.append(partial(_notify_desktop, title, text))
+        ways.append(partial(notify_desktop, title, text))
     for way in ways:
         Thread(target=_attempt, args=(db.home, alert, way), daemon=False).start()
 
@@ -139,7 +139,7 @@ def _attempt(home: Home, alert: Alert, way: Callable[[], None]) -> None:
 # The desktop's own notifications.
 
 
-def _notify_desktop(title: str, text: str) -> None:
+def notify_desktop(title: str, text: str) -> None:
     """Show a notification, if this machine has the program for it."""
     if sys.platform == "darwin":
         argv = ["osascript", "-e", _APPLESCRIPT, "--", title, text]

@@ -65,9 +65,9 @@ class Worker:
 
     def declare(self, *, able: bool) -> None:
         """Say whether this worker can do the job. If not, the next command starts another."""
-        standing = __version__ if able else _UNABLE
+        version = __version__ if able else _UNABLE
         with suppress(OSError):  # a full disk must not stop the work
-            os.pwrite(self.descriptor, standing.ljust(16).encode(), 0)
+            os.pwrite(self.descriptor, version.ljust(16).encode(), 0)
 
     def end(self) -> None:
         """Let go of the job's lock."""

@@ -1,4 +1,8 @@
-"""The one door to git."""
+"""Running git: on the user's repository, in a member's worktree, and in any checkout at all.
+
+The last is `head_here`, which runs no program that the repository names. `checkouts` answers the
+simplest questions without starting git.
+"""
 
 import hashlib
 import os
@@ -18,6 +22,7 @@ from swarm_bus.system.paths import WORKTREES
 from swarm_bus.util.text import one_line
 
 PATIENCE = 600
+_PATIENCE_FOR_HEAD = 20
 NOT_INTO_SUBMODULES = "--ignore-submodules=dirty"
 """Git would obey the settings of a repository inside a worktree, which its member may write."""
 NO_HOOKS = "-c", f"core.hooksPath={os.devnull}"
@@ -30,7 +35,6 @@ _AUTHOR = {
 }
 # Git sets these for its hooks. They would turn a command meant for one checkout on another.
 _REDIRECTS = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-_PATIENCE = 20
 # The settings that decide what counts as a change. None of them names a program.
 _BORROWED = (
     r"^core\.(autocrlf|eol|excludesfile|attributesfile|filemode|symlinks|ignorecase"
@@ -228,13 +232,6 @@ def undirected(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if name not in _REDIRECTS}
 
 
-# Where a checkout stands, found out without running any program that the repository names.
-#
-# `git status` runs the filters, hooks and file monitors of a repository's configuration, which an
-# agent may have written, and an allow-listed command runs outside that agent's sandbox. So status
-# is taken through an empty repository of swarm's own, which borrows the index and the objects.
-
-
 class Head(NamedTuple):
     commit: str
     branch: str | None
@@ -245,16 +242,19 @@ class Head(NamedTuple):
 def head_here(private_folder: str) -> Head | None:
     """The checkout around the current folder, if there is one and it has a commit.
 
-    The empty repository is made in `private_folder`, which no sandboxed agent may be able to write.
+    `git status` runs the filters, hooks and file monitors of a repository's configuration, which an
+    agent may have written, and an allow-listed command runs outside that agent's sandbox. So status
+    is taken through an empty repository of swarm's own, which borrows the index and the objects.
+    That is made in `private_folder`, which no sandboxed agent may be able to write.
     """
     try:
-        commit = _git("rev-parse", "--verify", "HEAD")
-        ref = _git("rev-parse", "--symbolic-full-name", "HEAD")
+        commit = _isolated_git("rev-parse", "--verify", "HEAD")
+        ref = _isolated_git("rev-parse", "--symbolic-full-name", "HEAD")
     except TransportError:
         return None
     branch = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
     try:
-        top = _git("rev-parse", "--show-toplevel")
+        top = _isolated_git("rev-parse", "--show-toplevel")
         return Head(commit, branch, _has_changes(top, private_folder))
     except (TransportError, OSError):
         return Head(commit, branch, None)
@@ -263,7 +263,9 @@ def head_here(private_folder: str) -> Head | None:
 def committed_at(folder: str) -> float:
     """When the commit that a folder has checked out was made, or 0 if it has none."""
     try:
-        return float(_git("-C", folder, "rev-list", "-1", "--timestamp", "HEAD").split()[0])
+        return float(
+            _isolated_git("-C", folder, "rev-list", "-1", "--timestamp", "HEAD").split()[0]
+        )
     except (TransportError, IndexError):
         return 0
 
@@ -271,22 +273,22 @@ def committed_at(folder: str) -> float:
 def _has_changes(top: str, private_folder: str) -> bool | None:
     """Each submodule is looked at in the same way, as it has a configuration of its own."""
     with TemporaryDirectory(prefix="git-", dir=private_folder) as git_dir:
-        _lay_out(Path(git_dir), top)
-        git = _through(git_dir, top)
-        verdicts = {_status(git, top)}
+        _make_empty_repository(Path(git_dir), top)
+        git = _git_through(git_dir, top)
+        changed = {_status(git, top)}
         index = git("ls-files", "--stage", "-z").split("\0")
     for entry in index:
-        if entry.startswith(_SUBMODULE) and True not in verdicts:
+        if entry.startswith(_SUBMODULE) and True not in changed:
             folder = os.path.join(top, entry.partition("\t")[2])
             # A link could lead back to a folder above.
             if os.path.realpath(folder) == folder and os.path.exists(f"{folder}/.git"):
-                verdicts.add(_has_changes(folder, private_folder))
-    return True if True in verdicts else None if None in verdicts else False
+                changed.add(_has_changes(folder, private_folder))
+    return True if True in changed else None if None in changed else False
 
 
-def _lay_out(git_dir: Path, top: str) -> None:
+def _make_empty_repository(git_dir: Path, top: str) -> None:
     """Make the least that git takes for a repository, at the checkout's commit."""
-    ask = partial(_git, "-C", top, "rev-parse")
+    ask = partial(_isolated_git, "-C", top, "rev-parse")
     (git_dir / "refs").mkdir()
     (git_dir / "info").mkdir()
     (git_dir / "HEAD").write_text(ask("--verify", "HEAD"))
@@ -295,13 +297,15 @@ def _lay_out(git_dir: Path, top: str) -> None:
         (git_dir / part).symlink_to(ask("--path-format=absolute", "--git-path", part))
 
 
-def _through(git_dir: str, top: str) -> Callable[..., str]:
+def _git_through(git_dir: str, top: str) -> Callable[..., str]:
     """Git for the checkout, with the empty repository in place of its own."""
     settings = []
-    for entry in _git("-C", top, "config", "--null", "--get-regexp", _BORROWED).split("\0")[:-1]:
+    for entry in _isolated_git("-C", top, "config", "--null", "--get-regexp", _BORROWED).split(
+        "\0"
+    )[:-1]:
         settings += ["-c", entry.replace("\n", "=", 1)]
     return partial(
-        _git,
+        _isolated_git,
         *("-C", top, *settings, "--no-optional-locks"),
         GIT_DIR=git_dir,
         GIT_WORK_TREE=top,
@@ -320,15 +324,15 @@ def _status(git: Callable[..., str], top: str) -> bool | None:
             return True
         blobs[rewritten["path"]] = rewritten["blob"]
     filters = git("check-attr", "--stdin", "-z", "filter", stdin="\0".join(blobs)).split("\0")[2::3]
-    verdict: bool | None = False
+    changed: bool | None = False
     for (path, blob), name in zip(blobs.items(), filters, strict=True):
         if name in ("unspecified", "unset"):
             return True
         if name != "lfs":
-            verdict = None
+            changed = None
         elif not _is_in_lfs_as(Path(top, path), blob):
             return True
-    return verdict
+    return changed
 
 
 def _is_in_lfs_as(path: Path, blob: str) -> bool:
@@ -340,12 +344,14 @@ def _is_in_lfs_as(path: Path, blob: str) -> bool:
     return hashlib.new(algorithm, f"blob {len(pointer)}\0{pointer}".encode()).hexdigest() == blob
 
 
-def _git(*args: str, stdin: str = "", **variables: str) -> str:
+def _isolated_git(*args: str, stdin: str = "", **variables: str) -> str:
     """Run git with no variable of its own but these. Status 1 only says that it found nothing."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     # A partial clone fetches what it lacks, with a program that its configuration may name.
     env["GIT_ALLOW_PROTOCOL"] = "none"
-    done = programs.run(["git", *args], stdin=stdin, env=env | variables, timeout=_PATIENCE)
+    done = programs.run(
+        ["git", *args], stdin=stdin, env=env | variables, timeout=_PATIENCE_FOR_HEAD
+    )
     if done.returncode not in (0, 1):
         raise TransportError(f"git failed: {done.stderr}")
     return done.stdout.removesuffix("\n")

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from swarm_bus.terminals.base import Terminal
 
 
-class Entry(NamedTuple):
+class _Known(NamedTuple):
     """What has to be known of a terminal before its module is imported."""
 
     class_name: str
@@ -25,12 +25,12 @@ class Entry(NamedTuple):
 # An outer terminal's variables leak into the panes of an inner one, and `confirm` tells which is
 # which. For a caller with no tty, this order decides: the likeliest to be innermost comes first.
 TERMINALS = {
-    "tmux": Entry("Tmux", "tmux", "TMUX_PANE"),
-    "zellij": Entry("Zellij", "zellij", "ZELLIJ_PANE_ID"),
-    "cmux_tui": Entry("CmuxTui", "cmux", "CMUX_TUI_TERMINAL_ID"),
-    "cmux": Entry("Cmux", "cmux", "CMUX_SURFACE_ID"),
-    "kitty": Entry("Kitty", "kitty", "KITTY_WINDOW_ID"),
-    "warp": Entry("Warp", "warp", "TERM_PROGRAM"),
+    "tmux": _Known("Tmux", "tmux", "TMUX_PANE"),
+    "zellij": _Known("Zellij", "zellij", "ZELLIJ_PANE_ID"),
+    "cmux_tui": _Known("CmuxTui", "cmux", "CMUX_TUI_TERMINAL_ID"),
+    "cmux": _Known("Cmux", "cmux", "CMUX_SURFACE_ID"),
+    "kitty": _Known("Kitty", "kitty", "KITTY_WINDOW_ID"),
+    "warp": _Known("Warp", "warp", "TERM_PROGRAM"),
 }
 CHOICES = ("auto", *sorted({entry.tag for entry in TERMINALS.values()}))
 

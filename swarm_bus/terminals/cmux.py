@@ -1,4 +1,9 @@
-"""The Cmux app for macOS, through its socket."""
+"""The Cmux app for macOS, through its socket.
+
+Its command line is no use here, because `cmux send` turns a backslash and an n into Enter. On the
+socket, a request whose target is missing acts on the focused tab, so every reply is checked
+against the tab that was meant.
+"""
 
 import json
 import os
@@ -28,18 +33,14 @@ from swarm_bus.terminals.base import (
 )
 from swarm_bus.util.screen import Screen
 
-__all__ = ["Cmux"]
-PEER = "Cmux"
+_PEER = "Cmux"
 _FOLDERS = ("~/.local/state/cmux", "~/Library/Application Support/cmux")  # the second is older
 _PATIENCE = 2.0
 _KEY_BURST = 0.3  # Codex takes an Enter that follows typed keys sooner than this for a newline
 _OURS = "Opened by swarm"  # a workspace's description, and the proof that swarm may close it
 
 
-# The Cmux app's socket: finding it, being let in, and making one request.
-
-
-class Declined(Refused):
+class _Declined(Refused):
     """The app turned down this one request. Its messages are localized, and its codes are not."""
 
     def __init__(self, code: str, message: str) -> None:
@@ -47,7 +48,7 @@ class Declined(Refused):
         self.code = code
 
 
-class Busy(Refused):
+class _Busy(Refused):
     """The app did not look at the request, and says when to ask again."""
 
     def __init__(self, milliseconds: int) -> None:
@@ -55,108 +56,7 @@ class Busy(Refused):
         self.wait = milliseconds / 1000
 
 
-def find(env: Mapping[str, str]) -> str | None:
-    """The socket on which the app listens. One that has quit may have left its file behind."""
-    named = env.get("CMUX_SOCKET_PATH")
-    if named:
-        return named if os.path.exists(named) else None
-    for folder in map(os.path.expanduser, _FOLDERS):
-        usual = os.path.join(folder, "cmux.sock")
-        latest = _saved(folder, "last-socket-path")
-        per_user = os.path.join(folder, f"cmux-{os.getuid()}.sock")
-        for path in filter(None, (usual, latest, per_user)):
-            with suppress(Refused), wire.connect(path, PEER):
-                return path
-    return None
-
-
-def call(server: str, method: str, **params: object) -> Any:
-    """Make a request, again if the app is busy, and return its result.
-
-    Each has a connection of its own, as with the app's command line: reads on a shared one would
-    be rationed to ten a second.
-    """
-    request = json.dumps({"id": "1", "method": method, "params": params})
-    deadline = time.monotonic() + _PATIENCE
-    while True:
-        try:
-            with wire.connect(server, PEER) as connection:
-                _log_in(connection)
-                return _result(_ask(connection, request))
-        except Busy as busy:
-            if time.monotonic() + busy.wait > deadline:
-                raise
-            time.sleep(busy.wait)
-
-
-def _log_in(connection: wire.Connection) -> None:
-    password = _password()
-    if not password:
-        return
-    reply = _ask(connection, f"auth {password}")
-    wants_none = "Unknown command 'auth'" in reply
-    if reply.startswith("ERROR:") and not wants_none:
-        raise _refusal(reply)
-
-
-def _password() -> str:
-    given = os.environ.get("CMUX_SOCKET_PASSWORD")
-    if given:
-        return given
-    saved = (_saved(os.path.expanduser(folder), "socket-control-password") for folder in _FOLDERS)
-    return next(filter(None, saved), "")
-
-
-def _saved(folder: str, name: str) -> str:
-    """The line that the app keeps in one of its files, or nothing."""
-    try:
-        with open(os.path.join(folder, name), encoding="utf-8") as file:
-            return file.readline().strip()
-    except (OSError, UnicodeError):
-        return ""
-
-
-def _ask(connection: wire.Connection, request: str) -> str:
-    # The capability admits a process that is no longer the app's descendant, such as a courier.
-    capability = os.environ.get("CMUX_SOCKET_CAPABILITY")
-    return connection.ask(f"_cmux_capability_v1 {capability} {request}" if capability else request)
-
-
-def _result(reply: str) -> Any:
-    if reply.startswith("ERROR:"):
-        raise _refusal(reply)
-    answer = json.loads(reply)
-    if answer["ok"]:
-        return answer["result"]
-    error = answer["error"]
-    if error["code"] in ("rate_limited", "overloaded"):
-        raise Busy(error["data"]["retry_after_ms"])
-    if error["code"] == "auth_required":
-        raise _refusal("it wants its password")
-    raise Declined(error["code"], error.get("message", ""))
-
-
-def _refusal(reply: str) -> Refused:
-    """The error for a reply in plain text, which is how the app turns a connection away."""
-    reason = reply.removeprefix("ERROR:").strip()
-    busy = re.match(r"overloaded retry_after_ms=(\d+)", reason)
-    if busy:
-        return Busy(int(busy[1]))
-    if "password" in reason.lower():
-        advice = "Set CMUX_SOCKET_PASSWORD to the password in its settings."
-    else:
-        advice = 'Run it in a Cmux tab, or set automation.socketControlMode to "automation".'
-    return Refused(f"Cmux turned swarm away ({reason}). {advice}")
-
-
-# The Cmux app for macOS, through its socket.
-#
-# Its command line is no use here: `cmux send` turns the `\n` of `C:\new` into Enter. On the socket,
-# a request whose target is missing acts on the focused tab, so every reply is checked against the
-# surface that was meant.
-
-
-class Surface(NamedTuple):
+class _Surface(NamedTuple):
     """A tab, as the app's tree lists it."""
 
     title: str
@@ -178,7 +78,7 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
 
     @classmethod
     def available(cls, env: Mapping[str, str]) -> str | None:
-        return find(env)
+        return _find_socket(env)
 
     def confirm(self, pane: Pane, process: Process) -> Pane | None:
         try:
@@ -202,7 +102,7 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
     def paste(self, pane: Pane, line: str) -> None:
         try:
             self._on(pane, "terminal.paste", text=line, submit_key="none")
-        except Declined as declined:
+        except _Declined as declined:
             if declined.code != "method_not_found":
                 raise
             self._on(pane, "surface.send_text", text=line)
@@ -257,7 +157,7 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
     def close(self, pane: Pane) -> None:
         try:
             self._on(pane, "surface.close", force=True)  # or 0.65 spares a running program
-        except Declined as declined:
+        except _Declined as declined:
             if declined.code != "invalid_state":
                 raise
             self._close_last(pane)
@@ -266,7 +166,7 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
         self._on(pane, "surface.move", workspace_id=workspace, focus=False)
 
     def workspaces(self) -> list[Workspace]:
-        with wire.parsing(PEER):
+        with wire.parsing(_PEER):
             listed = [workspace for window in self._windows() for workspace in window]
             return [Workspace(found["id"], found.get("title") or "") for found in listed]
 
@@ -277,7 +177,7 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
         self._on(pane, "surface.focus")
 
     def is_watched(self, pane: Pane) -> bool:
-        with wire.parsing(PEER):
+        with wire.parsing(_PEER):
             windows = self._call("system.tree", all_windows=True)["windows"]
             return any(pane.id in _shown_in(window) for window in windows if window["key"])
 
@@ -301,7 +201,7 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
             found = self._call(
                 "agent.resolve_delivery_target", pid=process.pid, pid_resolution=by_tty
             )
-        except Declined:
+        except _Declined:
             return None
         # A build that does not repeat the request has gone by the variables, which may be a leak.
         return str(found["surface_id"]).upper() if found.get("pid_resolution") == by_tty else None
@@ -310,7 +210,7 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
         try:
             text = self._text(pane)
             state = self._input_state(pane)
-        except Declined as declined:
+        except _Declined as declined:
             if declined.code == "internal_error":
                 return Screen("")  # a tab that has never been shown exists, yet cannot be read
             return Screen("", hold=str(declined))
@@ -318,26 +218,26 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
         return Screen(text, box_empty=empty, dialog=state == "dialog")
 
     def _text(self, pane: Pane, **extent: object) -> str:
-        with wire.parsing(PEER):
+        with wire.parsing(_PEER):
             return str(self._on(pane, "surface.read_text", **extent)["text"])
 
     def _input_state(self, pane: Pane) -> str:
         try:
             return str(self._on(pane, "surface.input_state").get("state"))
-        except Declined as declined:
+        except _Declined as declined:
             if declined.code != "method_not_found":
                 raise
             return "unknown"
 
-    def _surface(self, pane: Pane) -> Surface:
+    def _surface(self, pane: Pane) -> _Surface:
         surface = self._surfaces().get(pane.id)
         if not surface:
             raise Refused("That Cmux tab has been closed.")
         return surface
 
-    def _surfaces(self) -> dict[str, Surface]:
-        surfaces: dict[str, Surface] = {}
-        with wire.parsing(PEER):
+    def _surfaces(self) -> dict[str, _Surface]:
+        surfaces: dict[str, _Surface] = {}
+        with wire.parsing(_PEER):
             for window in self._windows():
                 for workspace in window:
                     surfaces |= _surfaces_in(workspace, is_alone=len(window) == 1)
@@ -351,21 +251,36 @@ class Cmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
     def _on(self, pane: Pane, method: str, **params: object) -> Any:
         """Make a request about one tab, and check that the answer is about that one."""
         result = self._call(method, surface_id=pane.id, **params)
-        with wire.parsing(PEER):
+        with wire.parsing(_PEER):
             if result.get("surface_id", pane.id).upper() != pane.id:
                 raise TransportError("Cmux answered for another tab than the one asked for.")
         return result
 
     def _call(self, method: str, **params: object) -> Any:
-        return call(self.server, method, **params)
+        """Make a request, again if the app is busy, and return its result.
+
+        Each has a connection of its own, as with the app's command line: reads on a shared one
+        would be rationed to ten a second.
+        """
+        request = json.dumps({"id": "1", "method": method, "params": params})
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            try:
+                with wire.connect(self.server, _PEER) as connection:
+                    _log_in(connection)
+                    return _result(_ask(connection, request))
+            except _Busy as busy:
+                if time.monotonic() + busy.wait > deadline:
+                    raise
+                time.sleep(busy.wait)
 
 
-def _surfaces_in(workspace: dict[str, Any], is_alone: bool) -> dict[str, Surface]:
+def _surfaces_in(workspace: dict[str, Any], is_alone: bool) -> dict[str, _Surface]:
     # Asked to close a window's only workspace, the app agrees, and does nothing.
     closable = not is_alone and not workspace.get("pinned")
     disposable = closable and workspace.get("description") == _OURS
     return {
-        tab["id"].upper(): Surface(
+        tab["id"].upper(): _Surface(
             tab.get("title") or "", tab.get("tty"), workspace["id"], disposable
         )
         for pane in workspace["panes"]
@@ -404,3 +319,78 @@ def _device(tty: str | None) -> int | None:
         return os.stat(os.path.join("/dev", tty)).st_rdev if tty else None
     except OSError:
         return None
+
+
+def _find_socket(env: Mapping[str, str]) -> str | None:
+    """The socket on which the app listens. One that has quit may have left its file behind."""
+    named = env.get("CMUX_SOCKET_PATH")
+    if named:
+        return named if os.path.exists(named) else None
+    for folder in map(os.path.expanduser, _FOLDERS):
+        usual = os.path.join(folder, "cmux.sock")
+        latest = _saved(folder, "last-socket-path")
+        per_user = os.path.join(folder, f"cmux-{os.getuid()}.sock")
+        for path in filter(None, (usual, latest, per_user)):
+            with suppress(Refused), wire.connect(path, _PEER):
+                return path
+    return None
+
+
+def _log_in(connection: wire.LineConnection) -> None:
+    password = _password()
+    if not password:
+        return
+    reply = _ask(connection, f"auth {password}")
+    wants_none = "Unknown command 'auth'" in reply
+    if reply.startswith("ERROR:") and not wants_none:
+        raise _refusal(reply)
+
+
+def _password() -> str:
+    given = os.environ.get("CMUX_SOCKET_PASSWORD")
+    if given:
+        return given
+    saved = (_saved(os.path.expanduser(folder), "socket-control-password") for folder in _FOLDERS)
+    return next(filter(None, saved), "")
+
+
+def _saved(folder: str, name: str) -> str:
+    """The line that the app keeps in one of its files, or nothing."""
+    try:
+        with open(os.path.join(folder, name), encoding="utf-8") as file:
+            return file.readline().strip()
+    except (OSError, UnicodeError):
+        return ""
+
+
+def _ask(connection: wire.LineConnection, request: str) -> str:
+    # The capability admits a process that is no longer the app's descendant, such as a courier.
+    capability = os.environ.get("CMUX_SOCKET_CAPABILITY")
+    return connection.ask(f"_cmux_capability_v1 {capability} {request}" if capability else request)
+
+
+def _result(reply: str) -> Any:
+    if reply.startswith("ERROR:"):
+        raise _refusal(reply)
+    answer = json.loads(reply)
+    if answer["ok"]:
+        return answer["result"]
+    error = answer["error"]
+    if error["code"] in ("rate_limited", "overloaded"):
+        raise _Busy(error["data"]["retry_after_ms"])
+    if error["code"] == "auth_required":
+        raise _refusal("it wants its password")
+    raise _Declined(error["code"], error.get("message", ""))
+
+
+def _refusal(reply: str) -> Refused:
+    """The error for a reply in plain text, which is how the app turns a connection away."""
+    reason = reply.removeprefix("ERROR:").strip()
+    busy = re.match(r"overloaded retry_after_ms=(\d+)", reason)
+    if busy:
+        return _Busy(int(busy[1]))
+    if "password" in reason.lower():
+        advice = "Set CMUX_SOCKET_PASSWORD to the password in its settings."
+    else:
+        advice = 'Run it in a Cmux tab, or set automation.socketControlMode to "automation".'
+    return Refused(f"Cmux turned swarm away ({reason}). {advice}")

@@ -170,7 +170,7 @@ def _workspace_of(snapshot: dict[str, Any], tab: str) -> str:
     return found
 
 
-def _screen(connection: wire.Connection, terminal: dict[str, Any]) -> Screen:
+def _screen(connection: wire.LineConnection, terminal: dict[str, Any]) -> Screen:
     # The state is a replay of the terminal. Unlike `terminal.screen.read`, it keeps the styles.
     state = _call(connection, "terminal.state.read", {"terminal": terminal["id"]})
     replay = b64decode(state["state_base64"]).decode(errors="replace")
@@ -179,7 +179,7 @@ def _screen(connection: wire.Connection, terminal: dict[str, Any]) -> Screen:
 
 
 def _call(
-    connection: wire.Connection, operation: str, params: dict[str, object], **extra: str
+    connection: wire.LineConnection, operation: str, params: dict[str, object], **extra: str
 ) -> Any:
     request = {
         "protocol": "cmux.protocol/2",

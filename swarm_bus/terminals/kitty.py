@@ -1,4 +1,8 @@
-"""kitty, through the socket of its remote control, which only the user switches on."""
+"""kitty, through the socket of its remote control, which only the user switches on.
+
+The protocol is JSON inside an escape code. `kitty @` speaks it too, but starts a Python of its own
+for each command. A pane's instance is the process that kitty started in it.
+"""
 
 import json
 import re
@@ -25,7 +29,6 @@ from swarm_bus.terminals.base import (
 )
 from swarm_bus.util.screen import Screen
 
-__all__ = ["Kitty"]
 OLDEST_VERSION = "0.26.5"
 _PEER = "kitty"
 _START, _END = b"\x1bP@kitty-cmd", b"\x1b\\"
@@ -36,12 +39,7 @@ _SWITCH_ON = (
 )
 
 
-# kitty's remote control protocol: JSON inside an escape code, on a Unix socket.
-#
-# `kitty @` does the same, but starts a Python of its own for each command.
-
-
-class Window(NamedTuple):
+class _Window(NamedTuple):
     """What kitty calls a window, and swarm a pane."""
 
     pid: int
@@ -50,53 +48,6 @@ class Window(NamedTuple):
     tab_title: str
     """The title that its tab has been given, or "" if the tab shows a window's."""
     is_shown: bool
-
-
-def ask(server: str, command: str, **payload: object) -> Any:
-    """Have kitty carry out a command, and return what it says, if anything."""
-    request = json.dumps({"cmd": command, "version": _PROTOCOL, "payload": payload})
-    address = f"\0{server[1:]}" if server.startswith("@") else server
-    with wire.socket_to(address, _PEER) as connection:
-        connection.sendall(_START + request.encode() + _END)
-        # Text that was sent gets no answer. kitty hangs up when it has dealt with all it was given.
-        connection.shutdown(socket.SHUT_WR)
-        with connection.makefile("rb") as stream:
-            said = stream.read()
-        if not said and command == "send-text":
-            return None
-        if not said:
-            raise TransportError("kitty hung up without an answer.")
-        reply = json.loads(said.removeprefix(_START).removesuffix(_END))
-        if not reply["ok"]:
-            raise Refused(f"kitty: {reply['error']}")
-        return reply.get("data")
-
-
-def list_windows(server: str) -> dict[str, Window]:
-    """All of a kitty's windows, by id."""
-    with wire.parsing(_PEER):
-        tabs = [tab for frame in json.loads(ask(server, "ls")) for tab in frame["tabs"]]
-        return {str(each["id"]): _window(each, tab) for tab in tabs for each in tab["windows"]}
-
-
-def _window(window: dict[str, Any], tab: dict[str, Any]) -> Window:
-    is_automatic = any(each["title"] == tab["title"] for each in tab["windows"])
-    is_covered = tab["layout"] == "stack" and not _is_active(window, "window")
-    return Window(
-        pid=window["pid"],
-        title=window["title"],
-        rows=window["lines"],
-        tab_title="" if is_automatic else tab["title"],
-        is_shown=_is_active(tab, "tab") and not is_covered,
-    )
-
-
-def _is_active(item: dict[str, Any], kind: str) -> bool:
-    """Versions differ in what they call this."""
-    return bool(item.get("is_active") or item.get(f"is_active_{kind}"))
-
-
-# kitty's windows as panes. A pane's instance is the process that kitty started in it.
 
 
 class Kitty(ReadsAndTypes, OpensTabs, ArrangesTabs, Focuses):
@@ -131,13 +82,13 @@ class Kitty(ReadsAndTypes, OpensTabs, ArrangesTabs, Focuses):
         return Check("terminal", Health.WARN, detail, _SWITCH_ON)
 
     def confirm(self, pane: Pane, process: Process) -> Pane | None:
-        window = list_windows(self.server).get(pane.id)
+        window = _list_windows(self.server).get(pane.id)
         root = processes.look(window.pid) if window else None
         return pane._replace(instance=root.key) if root and root.tty == process.tty else None
 
     def look(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
         try:
-            windows = list_windows(self.server)
+            windows = _list_windows(self.server)
         except Refused:
             if any(not pane.instance or processes.may_be_alive(pane.instance) for pane in panes):
                 raise
@@ -171,7 +122,7 @@ class Kitty(ReadsAndTypes, OpensTabs, ArrangesTabs, Focuses):
 
     def rename(self, pane: Pane, title: str) -> None:
         self._window(pane)
-        ask(self.server, "set-tab-title", match=f"window_id:{pane.id}", title=title)
+        _ask(self.server, "set-tab-title", match=f"window_id:{pane.id}", title=title)
 
     def label(self, pane: Pane, label: str, until_exit: bool) -> None:
         if not self._window(pane).tab_title:  # there is nowhere to keep one that the user gave it
@@ -183,10 +134,10 @@ class Kitty(ReadsAndTypes, OpensTabs, ArrangesTabs, Focuses):
 
     def open(self, tab: Tab) -> Opened:
         where = {}
-        if tab.beside and tab.beside.id in list_windows(self.server):
+        if tab.beside and tab.beside.id in _list_windows(self.server):
             where = {"match": f"window_id:{tab.beside.id}"}
         how = {"type": "tab", "tab_title": tab.title, "keep_focus": True, "cwd": "/"}
-        ask(self.server, "launch", args=tab.argv, **how, **where)
+        _ask(self.server, "launch", args=tab.argv, **how, **where)
         return Opened("a kitty tab")
 
     def close(self, pane: Pane) -> None:
@@ -198,7 +149,7 @@ class Kitty(ReadsAndTypes, OpensTabs, ArrangesTabs, Focuses):
     def is_watched(self, pane: Pane) -> bool:
         return self._window(pane).is_shown
 
-    def _screen(self, pane: Pane, window: Window) -> Screen:
+    def _screen(self, pane: Pane, window: _Window) -> Screen:
         # The extent "screen" is what the user sees, which is old if they have scrolled back.
         try:
             text = self._on(pane, "get-text", extent="all", ansi=True, wrap_markers=True)
@@ -207,8 +158,8 @@ class Kitty(ReadsAndTypes, OpensTabs, ArrangesTabs, Focuses):
         rows = re.split("\r\n?", text.removesuffix("\r"))
         return Screen("\n".join(rows[-window.rows :]), styled=True, title=window.title)
 
-    def _window(self, pane: Pane) -> Window:
-        window = list_windows(self.server).get(pane.id)
+    def _window(self, pane: Pane) -> _Window:
+        window = _list_windows(self.server).get(pane.id)
         if not window or window.pid != _pid(pane):
             raise Refused(f"kitty window {pane.id} is gone.")
         return window
@@ -219,9 +170,53 @@ class Kitty(ReadsAndTypes, OpensTabs, ArrangesTabs, Focuses):
 
     def _on(self, pane: Pane, command: str, **payload: object) -> Any:
         """Run a command on a window, unless its id has passed to another kitty's window."""
-        return ask(self.server, command, match=f"id:{pane.id} and pid:{_pid(pane)}", **payload)
+        return _ask(self.server, command, match=f"id:{pane.id} and pid:{_pid(pane)}", **payload)
 
 
 def _pid(pane: Pane) -> int:
     """The process that kitty started in the pane, or 0 if the pane has not been confirmed."""
     return processes.pid_of(pane.instance) if pane.instance else 0
+
+
+def _list_windows(server: str) -> dict[str, _Window]:
+    """All of a kitty's windows, by id."""
+    with wire.parsing(_PEER):
+        tabs = [tab for frame in json.loads(_ask(server, "ls")) for tab in frame["tabs"]]
+        return {str(each["id"]): _window_from(each, tab) for tab in tabs for each in tab["windows"]}
+
+
+def _window_from(window: dict[str, Any], tab: dict[str, Any]) -> _Window:
+    is_automatic = any(each["title"] == tab["title"] for each in tab["windows"])
+    is_covered = tab["layout"] == "stack" and not _is_active(window, "window")
+    return _Window(
+        pid=window["pid"],
+        title=window["title"],
+        rows=window["lines"],
+        tab_title="" if is_automatic else tab["title"],
+        is_shown=_is_active(tab, "tab") and not is_covered,
+    )
+
+
+def _is_active(item: dict[str, Any], kind: str) -> bool:
+    """Versions differ in what they call this."""
+    return bool(item.get("is_active") or item.get(f"is_active_{kind}"))
+
+
+def _ask(server: str, command: str, **payload: object) -> Any:
+    """Have kitty carry out a command, and return what it says, if anything."""
+    request = json.dumps({"cmd": command, "version": _PROTOCOL, "payload": payload})
+    address = f"\0{server[1:]}" if server.startswith("@") else server
+    with wire.socket_to(address, _PEER) as connection:
+        connection.sendall(_START + request.encode() + _END)
+        # Text that was sent gets no answer. kitty hangs up when it has dealt with all it was given.
+        connection.shutdown(socket.SHUT_WR)
+        with connection.makefile("rb") as stream:
+            said = stream.read()
+        if not said and command == "send-text":
+            return None
+        if not said:
+            raise TransportError("kitty hung up without an answer.")
+        reply = json.loads(said.removeprefix(_START).removesuffix(_END))
+        if not reply["ok"]:
+            raise Refused(f"kitty: {reply['error']}")
+        return reply.get("data")

@@ -27,39 +27,19 @@ from swarm_bus.terminals.base import (
 )
 from swarm_bus.util.screen import Screen
 
-__all__ = ["Tmux"]
 OLDEST_VERSION = "3.2"
 _INSTANCE = "#{pid}.#{start_time}"
 # From 3.7a on, a name may have a dot or a colon, and is then no use as a target.
 _SESSION = "#{?#{m:*[.:]*,#{session_name}},#{session_id},#{session_name}}"
 _NOTICE_MS = "5000"  # not longer, since tmux holds the panes still while a message shows
-_PANE = "#{pane_id}"
-_PROGRAM = "#{pane_id} #{pane_dead} #{pane_current_command}"
-_IS_SHOWN = "#{==:#{window_name},#{@swarm-label}}"
-_IS_WATCHED = "#{||:#{==:#{@swarm-watch}," + _PANE + "},#{==:#{@swarm-watch}," + _PROGRAM + "}}"
-_IS_DUE = "#{&&:" + _IS_SHOWN + ",#{P:#{?" + _IS_WATCHED + ",1,}}}"
-_IS_LABELLED = "#{!=:#{@swarm-label},}"
-_HAS_ENDED = "#{?" + _IS_SHOWN + ",0," + _IS_LABELLED + "}"
-_HAS_OUR_FORMAT = "#{m:*@swarm-label*,#{automatic-rename-format}}"
-_NAME_AS_TYPED = r"#{s/\\([\\$])/\1/:window_name}"  # renaming escapes these anew
-_OLD_NAME = "#{?@swarm-automatic,#{E:@swarm-format},#{@swarm-name}}"
-_FORMAT = "#{?" + _IS_DUE + ",#{@swarm-label}," + _OLD_NAME + "}"
-# A hook on the window would hide the user's global ones. A global one has its own slot among them.
-_HOOK = "window-renamed[7927]"
-_STATE = ("label", "watch", "name", "automatic", "format")
+_POOLS: dict[str, _Pool] = {}
 
 
-# tmux, through its command line. Users' text travels on stdin wherever tmux allows that.
-
-
-_POOLS: dict[str, Pool] = {}
-
-
-class NoServer(Refused):
+class _NoServer(Refused):
     """Nothing listens on the socket, so all of its panes are gone."""
 
 
-class DuplicateSession(Refused):
+class _DuplicateSession(Refused):
     """A session already has that name."""
 
 
@@ -101,7 +81,7 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
         captures = [_capture(pane, f"{mark}{number}") for number, pane in enumerate(panes)]
         try:
             said = self._script("".join(captures))
-        except NoServer:
+        except _NoServer:
             return {}
         screens = {}
         for part in said.split(mark)[1:]:
@@ -135,12 +115,10 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
         self._on(pane, "rename-window", "-t", pane.id, "--", _as_name(title))
 
     def label(self, pane: Pane, label: str, until_exit: bool) -> None:
-
-        self._script(_only_if(_is_live(pane), pane, put(pane.id, label, until_exit)))
+        self._script(_only_if(_is_live(pane), pane, _label_script(pane.id, label, until_exit)))
 
     def unlabel(self, pane: Pane, label: str) -> None:
-
-        self._script(_only_if(_is_live(pane), pane, remove(pane.id, label)))
+        self._script(_only_if(_is_live(pane), pane, _unlabel_script(pane.id, label)))
 
     def open(self, tab: Tab) -> Opened:
         window = ["-d", "-P", "-F", _SESSION, "-n", _as_name(tab.title)]
@@ -152,7 +130,7 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
         existing = self.workspace_titled(title)
         if not existing:
             os.makedirs(os.path.dirname(self.server), mode=0o700, exist_ok=True)
-            with suppress(DuplicateSession):  # another spawn was quicker
+            with suppress(_DuplicateSession):  # another spawn was quicker
                 size = ["-x", "160", "-y", "48"]
                 self._run("new-session", "-s", title, *size, *window, *command, env=tab.env)
                 return self._opened(title, attached=False)
@@ -177,7 +155,7 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
     def workspaces(self) -> list[model.Workspace]:
         try:
             listed = self._run("list-sessions", "-F", "#{session_id} #{session_name}")
-        except NoServer:
+        except _NoServer:
             return []
         return [model.Workspace(*line.split(" ", 1)) for line in listed.split("\n") if line]
 
@@ -201,7 +179,7 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
     def notify(self, title: str, text: str) -> None:
         try:
             listed = self._run("list-clients", "-F", "#{version} #{client_name}").splitlines()
-        except NoServer:
+        except _NoServer:
             return
         line = _literal(f"{title}: {text}".replace("#", "##").replace("%", "%%"))
         for version, client in (row.split(" ", 1) for row in listed):
@@ -248,7 +226,7 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
 
     def _script(self, lines: str) -> str:
         """Run lines of tmux's own language. The threads of a broadcast share one client."""
-        return _POOLS.setdefault(self.server, Pool(self._scripts)).ask(lines)
+        return _POOLS.setdefault(self.server, _Pool(self._scripts)).ask(lines)
 
     def _scripts(self, scripts: list[str]) -> list[str]:
         """Run several scripts through one client, and return what each printed."""
@@ -264,9 +242,9 @@ class Tmux(ReadsAndTypes, OpensTabs, ArrangesTabs, ArrangesWorkspaces, Focuses, 
         if done.returncode == 0:
             return done.stdout
         if done.stderr.startswith("no server running") or "No such file" in done.stderr:
-            raise NoServer(f"No tmux server is running at {self.server}.")
+            raise _NoServer(f"No tmux server is running at {self.server}.")
         if done.stderr.startswith("duplicate session"):
-            raise DuplicateSession(f"tmux: {done.stderr}")
+            raise _DuplicateSession(f"tmux: {done.stderr}")
         if done.stderr.startswith("error connecting"):
             raise Refused(f"tmux: {done.stderr}")
         raise TransportError(f"tmux: {done.stderr}")
@@ -296,9 +274,8 @@ def _literal(argument: str) -> str:
 
 def _as_name(title: str) -> str:
     """The same, for the name of a window or session, in which tmux expands `#` formats."""
-
     doubled = re.sub(r"#(?!#*\[)", "##", title)  # it leaves those before a [ alone
-    return _literal(allowed(doubled))
+    return _literal(_name_format(doubled))
 
 
 def _quoted(text: str) -> str:
@@ -307,30 +284,28 @@ def _quoted(text: str) -> str:
     return f'"{octal}"'
 
 
-# Letting threads share calls to a program that is costly to start.
-
-
 class _Request:
     def __init__(self, text: str) -> None:
         self.text = text
         self.outcome: str | TransportError | None = None
 
 
-class Pool:
-    """Requests that come while a call is under way go together in the next one.
+class _Pool:
+    """Lets threads share calls to tmux, which is costly to start.
 
-    So nobody waits for company, and no answer is older than its request.
+    Requests that come while a call is under way go together in the next one. So no request is
+    delayed to fill a batch, and no answer is older than its request.
     """
 
     def __init__(self, call: Callable[[list[str]], list[str]]) -> None:
         self._call = call
-        self._turn = Lock()
+        self._lock = Lock()
         self._waiting: list[_Request] = []
 
     def ask(self, text: str) -> str:
         request = _Request(text)
         self._waiting.append(request)
-        with self._turn:
+        with self._lock:
             if request.outcome is None:
                 self._serve()
         if request.outcome is None:
@@ -354,7 +329,7 @@ class Pool:
                 request.outcome = answer
 
 
-# A window name that gives way to the old one by itself, written in tmux's own language.
+# The rest of this file makes labels: window names that give way to the old name by themselves.
 #
 # tmux has no hook for a program that exits back to its shell, but automatic renaming notices. So
 # the window is renamed automatically, by a format that yields the label for as long as the pane
@@ -363,12 +338,28 @@ class Pool:
 # `@swarm-*`.
 
 
-def allowed(name: str) -> str:
+_PANE = "#{pane_id}"
+_PROGRAM = "#{pane_id} #{pane_dead} #{pane_current_command}"
+_IS_SHOWN = "#{==:#{window_name},#{@swarm-label}}"
+_IS_WATCHED = "#{||:#{==:#{@swarm-watch}," + _PANE + "},#{==:#{@swarm-watch}," + _PROGRAM + "}}"
+_IS_DUE = "#{&&:" + _IS_SHOWN + ",#{P:#{?" + _IS_WATCHED + ",1,}}}"
+_IS_LABELLED = "#{!=:#{@swarm-label},}"
+_HAS_ENDED = "#{?" + _IS_SHOWN + ",0," + _IS_LABELLED + "}"
+_HAS_OUR_FORMAT = "#{m:*@swarm-label*,#{automatic-rename-format}}"
+_NAME_AS_TYPED = r"#{s/\\([\\$])/\1/:window_name}"  # renaming escapes these anew
+_OLD_NAME = "#{?@swarm-automatic,#{E:@swarm-format},#{@swarm-name}}"
+_FORMAT = "#{?" + _IS_DUE + ",#{@swarm-label}," + _OLD_NAME + "}"
+# A hook on the window would hide the user's global ones. A global one has its own slot among them.
+_HOOK = "window-renamed[7927]"
+_STATE = ("label", "watch", "name", "automatic", "format")
+
+
+def _name_format(name: str) -> str:
     """A format for the name. It has `_` for each dot and colon in 3.7, which alone refuses them."""
     return re.sub("[.:]", r"#{?#{==:#{version},3.7},_,\g<0>}", name)
 
 
-def put(pane: str, label: str, until_exit: bool) -> str:
+def _label_script(pane: str, label: str, until_exit: bool) -> str:
     """Commands that label the pane's window. A label holds no quote, and nothing of a format."""
     on = f"-t {pane}"
     watch = _PROGRAM if until_exit else _PANE
@@ -380,17 +371,17 @@ def put(pane: str, label: str, until_exit: bool) -> str:
             set-option -wF {on} @swarm-format '#{{automatic-rename-format}}'
         }}
         set-hook -gw '{_HOOK}' {{ {_tidy("")} }}
-        set-option -wF {on} @swarm-label '{allowed(label)}'
+        set-option -wF {on} @swarm-label '{_name_format(label)}'
         set-option -wF {on} @swarm-watch '{watch}'
         set-option -w {on} automatic-rename-format '{_FORMAT}'
         {_rename(on, "#{@swarm-label}")}
     """
 
 
-def remove(pane: str, label: str) -> str:
+def _unlabel_script(pane: str, label: str) -> str:
     """Commands that bring back the window's old name, if it still shows this label."""
     on = f"-t {pane}"
-    shows_this_one = "#{&&:" + _IS_SHOWN + ",#{==:#{@swarm-label}," + allowed(label) + "}}"
+    shows_this_one = "#{&&:" + _IS_SHOWN + ",#{==:#{@swarm-label}," + _name_format(label) + "}}"
     return f"""
         if-shell -F {on} '{shows_this_one}' {{
             {_rename(on, _OLD_NAME)}

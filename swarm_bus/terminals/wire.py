@@ -11,7 +11,7 @@ from swarm_bus.terminals.base import Refused
 TIMEOUT = 5
 
 
-class Connection:
+class LineConnection:
     """A connection on which one line is answered by another."""
 
     def __init__(self, stream: BufferedIOBase) -> None:
@@ -27,10 +27,10 @@ class Connection:
 
 
 @contextmanager
-def connect(path: str, peer: str) -> Iterator[Connection]:
+def connect(path: str, peer: str) -> Iterator[LineConnection]:
     """Connect to a socket. `peer` is what errors call the program behind it."""
     with socket_to(path, peer) as connection, connection.makefile("rwb") as stream:
-        yield Connection(stream)
+        yield LineConnection(stream)
 
 
 @contextmanager

@@ -1,4 +1,8 @@
-"""Zellij, through its command line."""
+"""Zellij, through its command line.
+
+The "server" is the folder of Zellij's sockets, joined with the name of a session. A pane's instance
+is the server's process.
+"""
 
 import json
 import os
@@ -28,9 +32,8 @@ from swarm_bus.terminals.base import (
 )
 from swarm_bus.util.screen import Screen
 
-__all__ = ["Zellij"]
 OLDEST_VERSION = "0.43.1"
-TRIES = 3  # now and then Zellij overlooks a session that is there, and does nothing
+_TRIES = 3  # now and then Zellij overlooks a session that is there, and does nothing
 _START_UP = 5.0  # a server makes its socket within this many seconds
 _EMPTY_PANE = re.compile(r"(?m)^ *pane( focus=true)?$")
 _USUAL_TAB = """\
@@ -41,14 +44,12 @@ pane size=1 borderless=true { plugin location="zellij:status-bar"; }
 _RENAMED = Screen("", hold="its Zellij session has been renamed", cut_off=True)
 
 
-# What swarm does in every version of Zellij: it opens tabs, and brings panes to the front.
-#
-# The commands of 0.43 reach whichever pane has the focus at that instant, and no other. So swarm
-# does not type, read, rename or close with them: any of those could hit a pane of the user's.
+class BasicZellij(OpensTabs, Focuses):
+    """What swarm does in every version: it opens tabs, and brings panes to the front.
 
-
-class Session(OpensTabs, Focuses):
-    """The "server" is the folder of Zellij's sockets, joined with the name of a session."""
+    The commands of 0.43 reach whichever pane has the focus at that instant, and no other. So swarm
+    does not type, read, rename or close with them: any of those could hit a pane of the user's.
+    """
 
     title = "Zellij"
 
@@ -98,7 +99,7 @@ class Session(OpensTabs, Focuses):
 
     def open(self, tab: Tab) -> Opened:
         before = self._act("dump-layout")
-        layout = tab_running(tab.argv, tab.title, before)
+        layout = _tab_running(tab.argv, tab.title, before)
         self._act("new-tab", f"--name={tab.title}", "--layout=/dev/stdin", stdin=layout)
         place = f'Zellij session "{self._session}"'
         with suppress(TransportError):  # the tab is open, whatever else happens
@@ -115,7 +116,7 @@ class Session(OpensTabs, Focuses):
         if pane.id in shown:
             return None
         before = self._act("dump-layout")
-        for number in range(1, tab_count(before) + 1):
+        for number in range(1, len(_tabs(before)) + 1):
             self._act("go-to-tab", str(number))
             if self._step_to(pane):
                 return None
@@ -144,7 +145,7 @@ class Session(OpensTabs, Focuses):
         return pane.id in shown
 
     def _return_to(self, dump: str) -> None:
-        number = focused_tab(dump)
+        number = _focused_tab(dump)
         if number:
             self._act("go-to-tab", str(number))
 
@@ -186,7 +187,7 @@ class Session(OpensTabs, Focuses):
     def _act(self, *action: str, stdin: str = "") -> str:
         env = {**os.environ, "ZELLIJ_SOCKET_DIR": os.path.dirname(self.server)}
         argv = ["zellij", f"--session={self._session}", "action", *action]
-        for _ in range(TRIES):
+        for _ in range(_TRIES):
             done = programs.run(argv, stdin=stdin, env=env)
             if "not found" in done.stderr or "no active session" in done.stderr:
                 continue
@@ -194,54 +195,6 @@ class Session(OpensTabs, Focuses):
                 raise TransportError(f"zellij: {' '.join(done.stderr.split())}")
             return done.stdout
         raise Refused(f'No Zellij session is called "{self._session}" now.')
-
-
-def _socket_folder(env: Mapping[str, str]) -> str:
-    """Where Zellij keeps its sockets, for a program that has these variables."""
-    if env.get("ZELLIJ_SOCKET_DIR"):
-        return os.path.normpath(env["ZELLIJ_SOCKET_DIR"])
-    if sys.platform == "linux" and env.get("XDG_RUNTIME_DIR"):
-        return os.path.join(env["XDG_RUNTIME_DIR"], "zellij")
-    return os.path.join(env.get("TMPDIR") or "/tmp", f"zellij-{os.getuid()}")
-
-
-# Zellij's layouts: reading the one that a session dumps, and writing one for a new tab.
-
-
-def tab_count(dump: str) -> int:
-    return len(_tabs(dump))
-
-
-def focused_tab(dump: str) -> int | None:
-    """The position, from 1, of the tab that a window shows."""
-    numbered = enumerate(_tabs(dump), 1)
-    return next((number for number, options in numbered if "focus=true" in options), None)
-
-
-def tab_running(argv: Sequence[str], title: str, dump: str) -> str:
-    """A tab that closes when the command ends, with the bars that the session gives any new one."""
-    found = re.search(r"(?ms)^    new_tab_template \{\n(.*?)^    \}", dump)
-    template = found[1] if found and _EMPTY_PANE.search(found[1]) else _USUAL_TAB
-    # Zellij would fill in variables in the name of the command, though not in its arguments.
-    arguments = " ".join(map(_quoted, ["-c", 'exec "$@"', "sh", *argv]))
-    pane = f'pane name={_quoted(title)} command="/bin/sh" cwd="/" close_on_exit=true focus=true'
-    body = _EMPTY_PANE.sub(lambda _: f"{pane} {{ args {arguments}; }}", template, count=1)
-    return f"layout {{\n{body}}}\n"
-
-
-def _tabs(dump: str) -> list[str]:
-    """What follows each tab's name."""
-    return re.findall(r'(?m)^    tab name="(?:[^"\\]|\\.)*"(.*)', dump)
-
-
-def _quoted(text: str) -> str:
-    escaped = re.sub(r'["\\\x00-\x1f]', lambda found: f"\\u{{{ord(found[0]):x}}}", text)
-    return f'"{escaped}"'
-
-
-# Zellij from 0.44 on, whose commands can name a pane. A pane's instance is the server's process.
-#
-# A command for a pane that is gone succeeds and does nothing, so each looks the pane up first.
 
 
 class _Listed(NamedTuple):
@@ -254,14 +207,19 @@ class _Listed(NamedTuple):
     """Its command has ended or not begun, and Enter would run it."""
 
 
-class Zellij(Session, ReadsAndTypes, ArrangesTabs):
+class Zellij(BasicZellij, ReadsAndTypes, ArrangesTabs):
+    """Zellij from 0.44 on, whose commands can name a pane.
+
+    A command for a pane that is gone succeeds and does nothing, so each looks the pane up first.
+    """
+
     @classmethod
-    def at(cls, server: str) -> Session:
+    def at(cls, server: str) -> BasicZellij:
         """Before 0.44, the sockets are in a folder that is named after the release."""
         folder, name = os.path.split(server)
         newer = glob("contract_version_*", root_dir=folder)
         names_panes = any(os.path.exists(os.path.join(folder, each, name)) for each in newer)
-        return cls(server) if names_panes else Session(server)
+        return cls(server) if names_panes else BasicZellij(server)
 
     def look(self, panes: Sequence[Pane]) -> dict[Pane, Screen]:
         ours = [
@@ -361,7 +319,7 @@ class Zellij(Session, ReadsAndTypes, ArrangesTabs):
 
     def _list(self) -> dict[str, _Listed]:
         """The session's panes by id, without the plugins, which have ids of their own."""
-        for _ in range(TRIES):
+        for _ in range(_TRIES):
             answer = self._act("list-panes", "--json")
             if answer.strip():  # now and then it prints nothing, and succeeds
                 return {
@@ -373,3 +331,39 @@ class Zellij(Session, ReadsAndTypes, ArrangesTabs):
 
     def _on(self, pane: Pane, action: str, *arguments: str) -> str:
         return self._act(action, f"--pane-id=terminal_{pane.id}", *arguments)
+
+
+def _socket_folder(env: Mapping[str, str]) -> str:
+    """Where Zellij keeps its sockets, for a program that has these variables."""
+    if env.get("ZELLIJ_SOCKET_DIR"):
+        return os.path.normpath(env["ZELLIJ_SOCKET_DIR"])
+    if sys.platform == "linux" and env.get("XDG_RUNTIME_DIR"):
+        return os.path.join(env["XDG_RUNTIME_DIR"], "zellij")
+    return os.path.join(env.get("TMPDIR") or "/tmp", f"zellij-{os.getuid()}")
+
+
+def _focused_tab(dump: str) -> int | None:
+    """The position, from 1, of the tab that a window shows."""
+    numbered = enumerate(_tabs(dump), 1)
+    return next((number for number, options in numbered if "focus=true" in options), None)
+
+
+def _tab_running(argv: Sequence[str], title: str, dump: str) -> str:
+    """A tab that closes when the command ends, with the bars that the session gives any new one."""
+    found = re.search(r"(?ms)^    new_tab_template \{\n(.*?)^    \}", dump)
+    template = found[1] if found and _EMPTY_PANE.search(found[1]) else _USUAL_TAB
+    # Zellij would fill in variables in the name of the command, though not in its arguments.
+    arguments = " ".join(map(_quoted, ["-c", 'exec "$@"', "sh", *argv]))
+    pane = f'pane name={_quoted(title)} command="/bin/sh" cwd="/" close_on_exit=true focus=true'
+    body = _EMPTY_PANE.sub(lambda _: f"{pane} {{ args {arguments}; }}", template, count=1)
+    return f"layout {{\n{body}}}\n"
+
+
+def _tabs(dump: str) -> list[str]:
+    """What follows each tab's name, in the layout that a session dumps."""
+    return re.findall(r'(?m)^    tab name="(?:[^"\\]|\\.)*"(.*)', dump)
+
+
+def _quoted(text: str) -> str:
+    escaped = re.sub(r'["\\\x00-\x1f]', lambda found: f"\\u{{{ord(found[0]):x}}}", text)
+    return f'"{escaped}"'

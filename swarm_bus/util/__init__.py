@@ -1,1 +1,1 @@
-"""Pure helpers: limits, safe text, secrets and screens."""
+"""Pure helpers: limits, safe text, secrets, screens, pages and JSON with comments."""

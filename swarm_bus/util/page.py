@@ -1,4 +1,7 @@
-"""A page of headed blocks. Its strings are anyone's words: whatever shows it makes them safe."""
+"""A page of headed blocks, and how it is written as GitHub's Markdown.
+
+A page's strings may be anyone's words, so whatever shows a page makes them safe.
+"""
 
 import re
 import textwrap
@@ -43,6 +46,18 @@ class Page(NamedTuple):
     sections: Sequence[Section]
 
 
+def as_markdown(page: Page) -> str:
+    """The page as Markdown, with no markup but its own headings, lists, tables and code."""
+    blocks = [f"# {_escaped(page.title)}", _escaped(page.summary)]
+    for section in page.sections:
+        blocks.append(f"## {_escaped(section.title)}")
+        blocks.append("\n".join(_fenced(_wrapped(lines_of(section.text)))))
+        blocks.append("\n".join(map(_item, section.items)))
+        blocks.append(_table(section.rows))
+        blocks.append(_escaped(section.footer))
+    return "\n\n".join(filter(None, blocks))
+
+
 def lines_of(text: str) -> list[str]:
     """The lines of someone's words, made inert."""
     return inert(text).split("\n") if text else []
@@ -77,21 +92,6 @@ def _fitting(entries: Sequence[T], room: int, words: Callable[[T], Sequence[str]
             kept.append(entry)
             room -= size
     return kept
-
-
-# A page as GitHub's Markdown, in which its words stay words.
-
-
-def as_markdown(page: Page) -> str:
-    """The page, with no markup but its own headings, lists, tables and code."""
-    blocks = [f"# {_escaped(page.title)}", _escaped(page.summary)]
-    for section in page.sections:
-        blocks.append(f"## {_escaped(section.title)}")
-        blocks.append("\n".join(_fenced(_wrapped(lines_of(section.text)))))
-        blocks.append("\n".join(map(_item, section.items)))
-        blocks.append(_table(section.rows))
-        blocks.append(_escaped(section.footer))
-    return "\n\n".join(filter(None, blocks))
 
 
 def _item(item: Item) -> str:

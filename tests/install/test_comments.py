@@ -4,7 +4,7 @@ import pytest
 
 from swarm_bus.errors import Invalid
 from swarm_bus.install import disk
-from swarm_bus.install.json_edit import Document
+from swarm_bus.install.json_edit import JsonText
 
 TEXTS = [
     '// top\n{\n  "a": "http://x/*y*/,]" // why, "really"\n}\n// end',
@@ -20,17 +20,17 @@ TEXTS = [
 
 @pytest.mark.parametrize("text", TEXTS)
 def test_what_is_added_and_removed_leaves_every_byte(text):
-    document = Document(text)
+    document = JsonText(text)
     before = document.get([])
     document.add([], [], key="new")
     document.add(["new"], {"url": "a//b"})
-    assert Document(document.text).get([]) == {**before, "new": [{"url": "a//b"}]}
+    assert JsonText(document.text).get([]) == {**before, "new": [{"url": "a//b"}]}
     document.remove(["new"])
     assert document.text == text
 
 
 def test_a_comment_stays_on_its_line():
-    document = Document('{\n  "a": 1 // one\n}')
+    document = JsonText('{\n  "a": 1 // one\n}')
     document.add([], 2, key="b")
     assert document.text == '{\n  "a": 1, // one\n  "b": 2\n}'
 
@@ -40,7 +40,7 @@ def test_a_comment_stays_on_its_line():
     "text", ["[ // a\n0, // b\n1, // c\n2] // d", "[/* a */0/* b */,1 // c\n,2, // d\n]"]
 )
 def test_the_comments_around_a_removed_item_stay(text, index):
-    document = Document(text)
+    document = JsonText(text)
     document.remove([index])
     assert document.get([]) == [number for number in range(3) if number != index]
     assert [letter for letter in document.text if letter.isalpha()] == list("abcd")

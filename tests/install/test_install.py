@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swarm_bus.hosts import assets
-from swarm_bus.install.json_edit import Document
+from swarm_bus.install.json_edit import JsonText
 from tests.support import need
 from tests.support.manual import examples
 
@@ -167,7 +167,7 @@ values = st.recursive(
 @given(st.lists(values, max_size=3), values, st.sampled_from([None, 0, 4, "\t"]))
 def test_adding_and_removing_json_is_exact(items, new, indent):
     text = json.dumps({"a": items, "z": "]}"}, indent=indent)
-    document = Document(text)
+    document = JsonText(text)
     document.add(["a"], new)
     assert json.loads(document.text) == {"a": [*items, new], "z": "]}"}
     document.remove(["a", len(items)])

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from swarm_bus import bus
 from swarm_bus.hosts import HOSTS, assets
-from swarm_bus.install import checks, disk
+from swarm_bus.install import checks
+from swarm_bus.install.installation import plan_of
 from tests.support.released import install_as_released
 from tests.support.user_edits import FILES, LOOKALIKES, SETTINGS, User, edits
 from tests.support.world import World
@@ -47,7 +48,7 @@ def settings_hold(user, times):
         found = [
             (trigger, hook["command"].split()[-1]) for trigger, hook in user.others_hooks(name)
         ]
-        planned = disk.plan_of(host, os.environ).settings.hooks
+        planned = plan_of(host, os.environ).settings.hooks
         wanted = [
             (hook.trigger, hook.command.split()[-1])
             for hook in planned

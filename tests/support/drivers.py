@@ -3,7 +3,7 @@
 from functools import partial
 
 from swarm_bus import terminals
-from swarm_bus.terminals.zellij import Session
+from swarm_bus.terminals.zellij import BasicZellij
 from tests.support.cmux_app import CmuxApp
 from tests.support.kitty import KittyApp
 from tests.support.new_zellij import NewZellijSession
@@ -33,7 +33,7 @@ DRIVERS = {
     "warp": ("warp", WarpApp),
 }
 # The drivers of versions that can do less than their terminal's class.
-LESSER = {"zellij": Session}
+LESSER = {"zellij": BasicZellij}
 
 
 def drivers_with(*abilities):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from swarm_bus.hosts.base.events import BaseEvents
     from swarm_bus.hosts.base.install import BaseInstall
     from swarm_bus.hosts.base.sessions import BaseScreens, BaseSessions, BaseUsage
+    from swarm_bus.model import Check
 
 _LAUNCHERS = ("node", "bun", "sh", "bash")
 
@@ -49,6 +50,12 @@ class Host:
         """Where it keeps its settings."""
         folder = env.get(self.folder_variable) or f"~/.{self.name}"
         return os.path.abspath(os.path.expanduser(folder))
+
+    def check_version(self, env: Mapping[str, str]) -> "Check":
+        """Whether the program on the PATH is new enough."""
+        from swarm_bus.system import versions
+
+        return versions.check([self.name, "--version"], self.oldest_version, env)
 
     def runs_as(self, argv: Sequence[str]) -> bool:
         """Whether a command line is this host, or the script that launches it."""
