@@ -28,7 +28,6 @@ TO_GO = {
     *((part, "a2a") for part in ("delivery", "mail", "members")),
     ("importers", "teams"),
     ("worktrees", "launch"),
-    ("worktrees", "teams"),
 }
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path

@@ -1,4 +1,4 @@
-"""`Bus.runs`."""
+"""`Bus.runs`: starting, resuming and looking up runs."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -15,8 +15,8 @@ from swarm_bus.util.secrets import Mask, Secret, quoted_in
 if TYPE_CHECKING:
     from swarm_bus.teams.document import Team
 
-Progress = Callable[[str], None]
-Raw = Callable[[str, str], None]
+_Say = Callable[[str], None]
+_Raw = Callable[[str, str], None]
 
 
 def _ignore(*_: str) -> None:
@@ -44,18 +44,16 @@ class Runs:
         read_only: bool = False,
         merge: bool = False,
         max_iterations: int = 1,
-        progress: Progress = _ignore,
-        raw: Raw = _ignore,
+        progress: _Say = _ignore,
+        raw: _Raw = _ignore,
     ) -> Run:
         """Have a team do one job with no terminal, and return once it has ended."""
-        from swarm_bus.runs import records
-
         _check(prompt, max_iterations)
         job = Job(os.getcwd(), path, template, prompt, read_only, merge, max_iterations)
         team = records.team_for(self._scope, job, values)
         run = records.begin(self._scope, team, job, values)
         progress(f'Run {run.id} has started, in swarm "{run.swarm}"')
-        return self._conduct(run, team, timeout, progress, raw)
+        return self._run(run, team, timeout, progress, raw)
 
     def resume(
         self,
@@ -66,12 +64,11 @@ class Runs:
         read_only: bool = False,
         merge: bool = False,
         max_iterations: int | None = None,
-        progress: Progress = _ignore,
-        raw: Raw = _ignore,
+        progress: _Say = _ignore,
+        raw: _Raw = _ignore,
     ) -> Run:
         """Go on with a run's conversations and tasks. A `prompt` goes to the entry member."""
         from swarm_bus.launch import runners
-        from swarm_bus.runs import records
 
         run = run_table.get(self._db, run_id)
         job = run.job._replace(
@@ -86,7 +83,7 @@ class Runs:
         run = records.resume(self._db, run, team, job)
         runners.clear_after_killed(self._db, run.swarm_id)
         progress(f'Run {run.id} goes on, in swarm "{run.swarm}"')
-        return self._conduct(run, team, timeout, progress, raw, resume=True, words=prompt)
+        return self._run(run, team, timeout, progress, raw, resume=True, prompt=prompt)
 
     def get(self, run_id: int) -> Run:
         return self._mask().record(records.in_full(self._db, run_table.get(self._db, run_id)))
@@ -121,31 +118,31 @@ class Runs:
             with db.write():
                 run_table.set_quoted_file(db, run.id, secrets.keep_variables(db, quoted))
 
-    def _conduct(
+    def _run(
         self,
         run: StoredRun,
         team: "Team",
         timeout: float | None,
-        progress: Progress,
-        raw: Raw,
+        progress: _Say,
+        raw: _Raw,
         *,
         resume: bool = False,
-        words: str | None = None,
+        prompt: str | None = None,
     ) -> Run:
         from swarm_bus.runs.loop import Listeners, RunLoop
 
         for note in team.notes:
             progress(f"Note: {note}")
         scope = Scope(self._db, self._scope.caller, run.swarm)
-        envs = (order.env for order in team.agents)
+        envs = (spec.env for spec in team.agents)
         known = [*secrets.known(self._db.home, scope.caller.env, *envs)]
         mask = Mask(known)
         listeners = Listeners(
             lambda line: progress(mask(line)), lambda name, line: raw(name, mask(line))
         )
-        conductor = RunLoop(scope, run, team, timeout, listeners)
+        loop = RunLoop(scope, run, team, timeout, listeners)
         try:
-            conductor.conduct(resume=resume, words=words)
+            loop.run(resume=resume, prompt=prompt)
         except KeyboardInterrupt:
             progress(f"Run {run.id} was interrupted. To go on: swarm run --resume {run.id}")
             raise

@@ -16,9 +16,8 @@ from swarm_bus.model import Branch, Commit, Finished, Swarm, TaskState, moment
 from swarm_bus.model.agent import Agent, Mode
 from swarm_bus.store import Database, agent_table, event_table
 from swarm_bus.system import checkouts
-from swarm_bus.system.git import Repository
+from swarm_bus.system.git import MAKING, Repository
 from swarm_bus.system.paths import WORKTREES
-from swarm_bus.teams.project import MAKING
 from swarm_bus.util.limits import name_key
 from swarm_bus.worktrees import Worktrees
 from swarm_bus.worktrees.own_work import OwnWork

@@ -1,4 +1,4 @@
-"""Recording a run before it starts anything, and showing runs as the API does."""
+"""A run's record: reading its team, choosing its swarm, storing it, and reading it back."""
 
 import os
 from collections.abc import Mapping
@@ -28,18 +28,73 @@ from swarm_bus.teams.document import Source, Team
 from swarm_bus.teams.values import REPO
 from swarm_bus.util.text import excerpt
 
-# Runs as the API shows them.
+
+def team_for(scope: Scope, job: Job, values: Mapping[str, str]) -> Team:
+    """The team as it is to run, if it can."""
+    env = scope.caller.env
+    given = {**values, "prompt": job.prompt} if job.prompt else values
+    team = team_file.read(Source(job.file, job.template, given), env, is_trusted=not job.read_only)
+    if job.read_only:
+        team = _made_read_only(team, job, values)
+    specs = up.specs_with_job(team)
+    if not specs:
+        raise Invalid("A run needs a member on this machine. Add one to the team.")
+    if job.merge and not any(spec.worktree for spec in specs):
+        raise Invalid("No member has a worktree, so there is nothing to --merge.")
+    cap = config.load(scope.db.home).max_agents
+    if len(specs) > cap:
+        where = scope.db.home.file("config.toml")
+        raise Conflict(f"That is over {cap} agents. Raise max_agents in {where}.")
+    return team._replace(agents=specs)
 
 
-def outcome_of(run: StoredRun) -> Outcome:
-    """A run that was killed has stored none."""
-    if run.outcome.state is RunState.RUNNING and not processes.may_be_alive(run.process):
-        return Outcome(RunState.FAILED, "It was killed.")
-    return run.outcome
+def begin(scope: Scope, team: Team, job: Job, values: Mapping[str, str]) -> StoredRun:
+    """Record a new run."""
+    db = scope.db
+    name = scope.stated_swarm() or team.name or scope.swarm_name()
+    with db.write():
+        job = job._replace(title=name, file=team.settings.file, check=team.rules.check)
+        if not scope.stated_swarm() and _is_used(db, name):
+            name = f"{name}-{run_table.next_id(db)}"
+        root = job.folder if _is_free(db, job.folder) else None
+        swarm = swarm_table.ensure(db, name, root, team.description)
+        _require_no_run(db, swarm.id)
+        has_work = task_table.in_swarm(db, swarm.id, finished=False)
+        if not has_work and not any(spec.prompt for spec in team.agents):
+            raise Invalid("The team has nothing to do. Give it a job with --prompt.")
+        conversation_table.forget_all(db, swarm.id)  # it has the whole of max_tokens before it
+        job = job._replace(values_file=secrets.keep_variables(db, values))
+        run_id = run_table.add(db, swarm.id, job, team.entry, _this_process())
+        return _with_team(db, run_id, team)
+
+
+def resume(db: Database, run: StoredRun, team: Team, job: Job) -> StoredRun:
+    """Record that a run goes on, in this process."""
+    with db.write():
+        _require_no_run(db, run.swarm_id)
+        latest = run_table.every(db, run.swarm_id)[-1]
+        if latest.id != run.id:
+            raise Conflict(f'Run {latest.id} has had swarm "{run.swarm}" since. Resume that one.')
+        if not job.read_only:  # or it has none
+            _require_same_check(run, team)
+        job = job._replace(check=team.rules.check)
+        run_table.reopen(db, run.id, job, team.entry, _this_process())
+        return _with_team(db, run.id, team)
+
+
+def values_of(db: Database, run: StoredRun) -> dict[str, str]:
+    """What `--set` gave."""
+    try:
+        return secrets.load_variables(db, run.job.values_file)
+    except NotFound:
+        raise NotFound(
+            f"Run {run.id} cannot go on: a backup keeps no --set values. "
+            f"Start another with them, and with --swarm {run.swarm}."
+        ) from None
 
 
 def in_brief(db: Database, run: StoredRun) -> Run:
-    outcome = outcome_of(run)
+    outcome = _outcome_of(run)
     return Run(
         id=run.id,
         swarm=run.swarm,
@@ -69,29 +124,36 @@ def in_full(db: Database, run: StoredRun) -> Run:
     )
 
 
-# `run --read-only`, for a branch whose code and team file the user does not trust.
+def _outcome_of(run: StoredRun) -> Outcome:
+    """A run that was killed has stored none."""
+    if run.outcome.state is RunState.RUNNING and not processes.may_be_alive(run.process):
+        return Outcome(RunState.FAILED, "It was killed.")
+    return run.outcome
 
 
-def confined(team: Team, job: Job, values: Mapping[str, str]) -> Team:
-    """The team with every member read-only, if none could run the branch's code or leave it."""
+def _made_read_only(team: Team, job: Job, values: Mapping[str, str]) -> Team:
+    """For `run --read-only`, which is meant for a branch that the user does not trust.
+
+    The team is refused if a member could still run the branch's code, or read outside it.
+    """
     if job.merge:
         raise Invalid("Read-only members change nothing, so there is nothing to --merge.")
     chosen = [job.folder, os.path.dirname(team.settings.file or ""), values.get(REPO)]
     folders = [os.path.realpath(os.path.expanduser(each)) for each in chosen if each]
-    for order in team.agents:
-        folder = os.path.realpath(order.cwd or job.folder)
+    for spec in team.agents:
+        folder = os.path.realpath(spec.cwd or job.folder)
         if not any(is_within(folder, each) for each in folders):
             raise Invalid(
-                f"{order.name} would read {folder}, which is outside this folder and the team "
+                f"{spec.name} would read {folder}, which is outside this folder and the team "
                 'file\'s. Start the run there, or remove its "cwd".'
             )
-        _require_no_project_code(order, folder)
-    return team._replace(agents=[order._replace(read_only=True) for order in team.agents])
+        _require_no_project_code(spec, folder)
+    return team._replace(agents=[spec._replace(read_only=True) for spec in team.agents])
 
 
-def _require_no_project_code(order: MemberSpec, folder: str) -> None:
+def _require_no_project_code(spec: MemberSpec, folder: str) -> None:
     """Only what git tracks can have come with a branch."""
-    host = HOSTS[order.agent]
+    host = HOSTS[spec.agent]
     patterns = [
         f":(top,glob,icase)**/{name}{end}"
         for name in host.headless.project_code
@@ -103,77 +165,10 @@ def _require_no_project_code(order: MemberSpec, folder: str) -> None:
     found = programs.run(listing, env=git.undirected(os.environ), timeout=git.PATIENCE).stdout
     if found:
         raise Invalid(
-            f"{order.name} cannot be read-only: {host.title} would load {found.splitlines()[0]}, "
+            f"{spec.name} cannot be read-only: {host.title} would load {found.splitlines()[0]}, "
             "which can run programs. Give the job to another agent. If you trust the branch, set "
             '"read_only" in the team file, and leave out --read-only.'
         )
-
-
-# Before a run starts anything: reading its team, choosing its swarm, and recording it.
-
-
-def team_for(scope: Scope, job: Job, values: Mapping[str, str]) -> Team:
-    """The team as it is to run, if it can."""
-    env = scope.caller.env
-    given = {**values, "prompt": job.prompt} if job.prompt else values
-    team = team_file.read(Source(job.file, job.template, given), env, is_trusted=not job.read_only)
-    if job.read_only:
-        team = confined(team, job, values)
-    orders = up.specs_with_job(team)
-    if not orders:
-        raise Invalid("A run needs a member on this machine. Add one to the team.")
-    if job.merge and not any(order.worktree for order in orders):
-        raise Invalid("No member has a worktree, so there is nothing to --merge.")
-    cap = config.load(scope.db.home).max_agents
-    if len(orders) > cap:
-        where = scope.db.home.file("config.toml")
-        raise Conflict(f"That is over {cap} agents. Raise max_agents in {where}.")
-    return team._replace(agents=orders)
-
-
-def values_of(db: Database, run: StoredRun) -> dict[str, str]:
-    """What `--set` gave."""
-    try:
-        return secrets.load_variables(db, run.job.values_file)
-    except NotFound:
-        raise NotFound(
-            f"Run {run.id} cannot go on: a backup keeps no --set values. "
-            f"Start another with them, and with --swarm {run.swarm}."
-        ) from None
-
-
-def begin(scope: Scope, team: Team, job: Job, values: Mapping[str, str]) -> StoredRun:
-    """Record a new run."""
-    db = scope.db
-    name = scope.stated_swarm() or team.name or scope.swarm_name()
-    with db.write():
-        job = job._replace(title=name, file=team.settings.file, check=team.rules.check)
-        if not scope.stated_swarm() and _is_used(db, name):
-            name = f"{name}-{run_table.next_id(db)}"
-        root = job.folder if _is_free(db, job.folder) else None
-        swarm = swarm_table.ensure(db, name, root, team.description)
-        _require_no_run(db, swarm.id)
-        has_work = task_table.in_swarm(db, swarm.id, finished=False)
-        if not has_work and not any(order.prompt for order in team.agents):
-            raise Invalid("The team has nothing to do. Give it a job with --prompt.")
-        conversation_table.forget_all(db, swarm.id)  # it has the whole of max_tokens before it
-        job = job._replace(values_file=secrets.keep_variables(db, values))
-        run_id = run_table.add(db, swarm.id, job, team.entry, _this_process())
-        return _with_team(db, run_id, team)
-
-
-def resume(db: Database, run: StoredRun, team: Team, job: Job) -> StoredRun:
-    """Record that a run goes on, in this process."""
-    with db.write():
-        _require_no_run(db, run.swarm_id)
-        latest = run_table.every(db, run.swarm_id)[-1]
-        if latest.id != run.id:
-            raise Conflict(f'Run {latest.id} has had swarm "{run.swarm}" since. Resume that one.')
-        if not job.read_only:  # or it has none
-            _require_same_check(run, team)
-        job = job._replace(check=team.rules.check)
-        run_table.reopen(db, run.id, job, team.entry, _this_process())
-        return _with_team(db, run.id, team)
 
 
 def _require_same_check(run: StoredRun, team: Team) -> None:
@@ -191,7 +186,7 @@ def _require_same_check(run: StoredRun, team: Team) -> None:
 
 def _with_team(db: Database, run_id: int, team: Team) -> StoredRun:
     run = run_table.get(db, run_id)
-    run_table.add_members(db, run_id, [order.name or "" for order in team.agents])
+    run_table.add_members(db, run_id, [spec.name or "" for spec in team.agents])
     up.save_settings(db, run.swarm_id, team)
     return run
 
@@ -221,7 +216,7 @@ def _is_of_killed_run(agent: Agent) -> bool:
 
 def _require_no_run(db: Database, swarm_id: int) -> None:
     for run in run_table.every(db, swarm_id):
-        if outcome_of(run).state is RunState.RUNNING:
+        if _outcome_of(run).state is RunState.RUNNING:
             raise Conflict(f'Run {run.id} is still running in swarm "{run.swarm}". Let it end.')
 
 

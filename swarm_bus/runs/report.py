@@ -1,9 +1,7 @@
-"""Gathering the morning page. It reaps nobody, and marks nothing read."""
+"""What `swarm report` shows. Gathering it removes no member, and marks nothing read."""
 
 import time
 from collections.abc import Collection, Mapping, Sequence
-from graphlib import TopologicalSorter
-from typing import NamedTuple
 
 from swarm_bus.delivery import mailbox, usage
 from swarm_bus.errors import SwarmError
@@ -31,6 +29,9 @@ from swarm_bus.runs import commits
 from swarm_bus.store import Database, agent_table, alert_table, event_table, task_table, team_table
 from swarm_bus.util.limits import MAX_LABEL, from_now
 from swarm_bus.util.text import excerpt
+from swarm_bus.work import stuck
+from swarm_bus.work.stuck import Diagnosis, Why
+from swarm_bus.work.task_changes import FINISHED
 
 # What an alert about a task's owner means for the task. Each completes "Dev …".
 _TROUBLES = {
@@ -52,8 +53,8 @@ def gather(db: Database, swarm: Swarm, since: float | None) -> Report:
     start = 0.0 if since is None else from_now(-since)
     members = roster.describe(db, agent_table.members(db, swarm.id), None)
     alerts = approvals.without_abandoned(db, swarm.id, alert_table.open_in(db, swarm.id))
-    tasks = _tasks(db, swarm)
-    stuck, under_way = sort_out(tasks, members, alerts)
+    states = {member.name: member.state for member in members}
+    unfinished = stuck.diagnose(_unfinished(db, swarm), states, alerts)
     try:
         branches, git_error = commits.branches(db, swarm, start), None
     except SwarmError as error:  # the rest of the report is still wanted
@@ -65,8 +66,8 @@ def gather(db: Database, swarm: Swarm, since: float | None) -> Report:
         since=None if since is None else moment(start),
         alerts=tuple(alerts),
         mail=_mail_for_the_person(db, swarm, alerts),
-        stuck=tuple(stuck),
-        under_way=tuple(under_way),
+        stuck=tuple(_in_words(each, states) for each in unfinished if each.is_stuck),
+        under_way=tuple(_in_words(each, states) for each in unfinished if not each.is_stuck),
         finished=commits.attribute(task_table.finished_since(db, swarm.id, start), branches),
         branches=tuple(branches),
         git_error=git_error,
@@ -78,13 +79,52 @@ def gather(db: Database, swarm: Swarm, since: float | None) -> Report:
     )
 
 
-def _tasks(db: Database, swarm: Swarm) -> list[Task]:
-    """All the tasks. The open ones come with their history, which says who has dropped them."""
+def _unfinished(db: Database, swarm: Swarm) -> list[Task]:
+    """The open ones come with their history, which says who has dropped them."""
     tasks = []
     for task in task_table.in_swarm(db, swarm.id, finished=True):
+        if task.state in FINISHED:
+            continue
         in_full = task_table.find(db, swarm.id, task.id) if task.state is TaskState.OPEN else None
         tasks.append(in_full or task)
     return tasks
+
+
+def _in_words(found: Diagnosis, states: Mapping[str, State]) -> Unfinished:
+    task = found.task
+    match found.why:
+        case Why.OWNER_BUSY:
+            why = f"{task.owner} is at work"
+        case Why.OWNER_UNSEEN:
+            why = f"{task.owner} has it, and swarm cannot see what they are doing"
+        case Why.AFTER_UNFINISHED:
+            why = f"waits for task {', '.join(map(str, task.blocked_by))}"
+        case Why.NO_OWNER:
+            nobody = f"nobody with the skill {task.skill}" if task.skill else "nobody"
+            why = f"{nobody} has taken it{_last_word(task)}"
+        case Why.OWNER_HALTED:
+            why = f"{task.owner} {_HALTS[states[task.owner or '']]}"
+        case Why.OWNER_HAS_ALERT:
+            assert found.alert
+            why = f"{task.owner} {_TROUBLES[found.alert]}"
+        case Why.OUT_OF_TOKENS:
+            why = f"{task.owner} is not woken, as the team has used its max_tokens"
+        case Why.AFTER_CANCELLED:
+            way_out = f"To free it: swarm task after {task.id} {found.earlier} --drop"
+            why = f"waits for task {found.earlier}, which was cancelled. {way_out}"
+        case Why.AFTER_STUCK:
+            why = f"waits for task {found.earlier}, which is stuck"
+    return Unfinished(task.id, task.title, task.owner, why, task.overdue)
+
+
+def _last_word(task: Task) -> str:
+    """Why a task is open again, if it has had an owner."""
+    moves = [step for step in task.history if step.action != "edited"]
+    if len(moves) < 2:
+        return ""
+    last = moves[-1]
+    why = f": {excerpt(last.note, MAX_LABEL)}" if last.note else ""
+    return f" since {last.by} {last.action} it{why}"
 
 
 def _mail_for_the_person(
@@ -119,76 +159,3 @@ def _standings(members: Sequence[Member], used: Mapping[str, Usage]) -> tuple[St
 
 def _sum(usages: Collection[Usage]) -> Usage:
     return Usage(sum(each.input for each in usages), sum(each.output for each in usages))
-
-
-# Which unfinished tasks are stuck, and why. No effects.
-
-
-class _Outlook(NamedTuple):
-    is_stuck: bool
-    why: str
-
-
-def sort_out(
-    tasks: Sequence[Task], members: Sequence[Member], alerts: Sequence[Alert]
-) -> tuple[list[Unfinished], list[Unfinished]]:
-    """The tasks that are stuck, and those that are under way. Causes come before their effects."""
-    cancelled = {task.id for task in tasks if task.state is TaskState.CANCELLED}
-    over = TaskState.DONE, TaskState.CANCELLED
-    unfinished = {task.id: task for task in tasks if task.state not in over}
-    order = {id: unfinished.keys() & task.blocked_by for id, task in unfinished.items()}
-    states = {member.name: member.state for member in members}
-    stuck: dict[int, Unfinished] = {}
-    under_way = []
-    for task_id in TopologicalSorter(order).static_order():
-        task = unfinished[task_id]
-        if task.blocked_by:
-            is_stuck, why = _of_waiting(task, cancelled, stuck)
-        else:
-            is_stuck, why = _of_ready(task, states, alerts)
-        entry = Unfinished(task.id, task.title, task.owner, why, task.overdue)
-        if is_stuck:
-            stuck[task.id] = entry
-        else:
-            under_way.append(entry)
-    return list(stuck.values()), under_way
-
-
-def _of_waiting(task: Task, cancelled: set[int], stuck: Mapping[int, Unfinished]) -> _Outlook:
-    for earlier in task.blocked_by:
-        if earlier in cancelled:
-            way_out = f"To free it: swarm task after {task.id} {earlier} --drop"
-            return _Outlook(True, f"waits for task {earlier}, which was cancelled. {way_out}")
-    for earlier in task.blocked_by:
-        if earlier in stuck:
-            return _Outlook(True, f"waits for task {earlier}, which is stuck")
-    return _Outlook(False, f"waits for task {', '.join(map(str, task.blocked_by))}")
-
-
-def _of_ready(task: Task, states: Mapping[str, State], alerts: Sequence[Alert]) -> _Outlook:
-    if task.owner is None:
-        nobody = f"nobody with the skill {task.skill}" if task.skill else "nobody"
-        return _Outlook(True, f"{nobody} has taken it{_last_word(task)}")
-    state = states.get(task.owner, State.UNKNOWN)
-    troubles = [each for each in alerts if each.agent == task.owner and each.kind in _TROUBLES]
-    if troubles and state is not State.GONE:
-        return _Outlook(True, f"{task.owner} {_TROUBLES[troubles[0].kind]}")
-    if state is State.IDLE and any(
-        each.kind is AlertKind.BUDGET and not each.agent for each in alerts
-    ):
-        return _Outlook(True, f"{task.owner} is not woken, as the team has used its max_tokens")
-    if state in _HALTS:
-        return _Outlook(True, f"{task.owner} {_HALTS[state]}")
-    if state is State.BUSY:
-        return _Outlook(False, f"{task.owner} is at work")
-    return _Outlook(False, f"{task.owner} has it, and swarm cannot see what they are doing")
-
-
-def _last_word(task: Task) -> str:
-    """Why a task is open again, if it has had an owner."""
-    moves = [step for step in task.history if step.action != "edited"]
-    if len(moves) < 2:
-        return ""
-    last = moves[-1]
-    why = f": {excerpt(last.note, MAX_LABEL)}" if last.note else ""
-    return f" since {last.by} {last.action} it{why}"

@@ -1,4 +1,4 @@
-"""What follows once a team has nothing left to do: gathering its work, and checking it."""
+"""A run's result: the team's work, merged and checked, and any of it that is left out."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +11,7 @@ from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.model import LeftOut, Merged, RunState
 from swarm_bus.store import run_table
 from swarm_bus.store.run_table import Outcome, StoredRun
+from swarm_bus.system import checkouts
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
 from swarm_bus.teams import check, merge
@@ -32,7 +33,7 @@ class Omission(NamedTuple):
     """What its member is asked to do, if it can do anything."""
 
 
-class Finish(NamedTuple):
+class Result(NamedTuple):
     problem: str | None = None
     """A conflict, or a failed check."""
     output: str = ""
@@ -42,6 +43,8 @@ class Finish(NamedTuple):
     commit: str | None = None
     merged: Merged | None = None
     omissions: Sequence[Omission] = ()
+    branches: Sequence[str] = ()
+    """The members' branches that have work, in a run that merges nothing."""
 
     def request(self) -> str:
         """The problem, in words for the entry member."""
@@ -64,8 +67,8 @@ class Finish(NamedTuple):
         return Outcome(RunState.FAILED, error, branch, commit=commit, left_out=tuple(left_out))
 
 
-class Finisher:
-    """It keeps to the rules that the run began with, whatever becomes of the team file."""
+class Collector:
+    """Merges and checks as the team file said when the run began, whatever it says by now."""
 
     def __init__(
         self,
@@ -81,8 +84,8 @@ class Finisher:
         self._rules = team.rules
         self._say = say
         self._pulse = pulse
-        self._gathers = run.job.merge or bool(team.rules.check)
-        self._folders = [order.cwd or team.folder for order in team.agents if order.worktree]
+        self._merges = run.job.merge or bool(team.rules.check)
+        self._folders = [spec.cwd or team.folder for spec in team.agents if spec.worktree]
         self._repo: Repository | None = None
         with suppress(SwarmError):  # a team with no worktrees needs no repository
             trees = Worktrees(next(iter(self._folders), team.folder), run.swarm)
@@ -93,34 +96,48 @@ class Finisher:
 
     def watch_checkout(self) -> None:
         """Before anyone starts: note what members do outside their worktrees."""
-        if not (self._repo and self._gathers):
-            return
-        checkout = self._repo.root
-        for order in self._team.agents:
-            folder = order.cwd or self._team.folder
-            is_there = is_within(folder, checkout) or is_within(checkout, folder)
-            if is_there and not order.read_only:
-                name = order.name or ""
+        for spec in self._team.agents:
+            checkout = self._checkout_of(spec) if self._merges and not spec.read_only else None
+            if checkout:
+                name = spec.name or ""
                 edits.watch(
-                    self._scope.db, self._run.id, name, checkout, has_worktree=bool(order.worktree)
+                    self._scope.db, self._run.id, name, checkout, has_worktree=spec.worktree
                 )
+
+    def _checkout_of(self, spec: MemberSpec) -> str | None:
+        """The checkout in which a member's changes could escape the check, if there is one."""
+        folder = spec.cwd or self._team.folder
+        root = self._repo.root if self._repo else None
+        if root and is_within(root, folder):
+            return root
+        is_checked_in_place = not self._folders and is_within(folder, self._team.folder)
+        if not (spec.worktree or is_checked_in_place):
+            with suppress(SwarmError):  # only git can tell what has changed
+                own = Repository(folder)
+                # A submodule's changes show in the checkout that holds it.
+                return own.git("rev-parse", "--show-superproject-working-tree") or own.root
+        return root if root and is_within(folder, root) else None
 
     def heads(self) -> list[str]:
         """The commit of each worktree."""
         return [tree.head() for project in self._projects() for tree in project.trees.every()]
 
-    def finish(self) -> Finish:
+    def collect(self) -> Result:
         """Work in worktrees is checked by merging it. Otherwise it is in the team's own folder."""
         projects = self._projects()
+        root = self._repo.root if self._repo else None
+        far = edits.changed_outside(self._scope.db, self._run.id, root) if self._merges else {}
+        unseen = [_in_other_checkout(name, checkout) for name, checkout in far.items()]
         if not projects:
-            aside = [*_set_aside(self._missing_from("HEAD"), in_folder=True)]
-            return Finish(omissions=aside) if aside else self._check_folder()
-        if not self._gathers:
-            return Finish(omissions=[*_uncommitted(projects, self._team)])
+            aside = [*_set_aside(self._missing_from("HEAD"), in_folder=True), *unseen]
+            return Result(omissions=aside) if aside else self._check_folder()
+        if not self._merges:
+            omissions = [*_uncommitted(projects, self._team)]
+            return Result(omissions=omissions, branches=[*_branches_with_work(projects)])
         project, *others = projects
         merged = merge.gather(project, (), self._say, self._pulse)
-        omissions = [*_uncommitted(projects, self._team), *_astray(project, merged)]
-        omissions += _elsewhere(others)
+        omissions = [*_uncommitted(projects, self._team), *_on_other_branches(project, merged)]
+        omissions += [*_in_other_repositories(others), *unseen]
         repo = project.repo
         missing = self._missing_from(merged.commit)
         known = {each.who for each in omissions}
@@ -133,7 +150,7 @@ class Finisher:
         if problem or omissions or _has_work(merged) or not is_in_folder:
             omissions += map(_without_worktree, in_checkout)
             output = merged.failed[0].output if merged.failed else ""
-            return Finish(problem, output, merged.check, merged.commit, merged, omissions)
+            return Result(problem, output, merged.check, merged.commit, merged, omissions)
         return self._check_folder() if in_checkout else self._check_base(project)
 
     def _missing_from(self, commit: str) -> list[edits.Missing]:
@@ -148,30 +165,43 @@ class Finisher:
         projects = (Project(self._scope, folder, self._rules) for folder in folders)
         return list({project.repo.root: project for project in projects}.values())
 
-    def _check_base(self, project: Project) -> Finish:
+    def _check_base(self, project: Project) -> Result:
         """Nobody has changed anything, or the user has taken it all already."""
         with project.alone(self._say):
             checker = check.Checker(project, self._say, self._pulse)
             failure = checker.run(project.base, "the base")
-        return self._after(failure)._replace(commit=project.base)
+        return self._result_of(failure)._replace(commit=project.base)
 
-    def _check_folder(self) -> Finish:
+    def _check_folder(self) -> Result:
         rules = self._rules
         if not rules.check:
-            return Finish()
+            return Result()
         self._say(f"Checking: {rules.check}")
         env = self._scope.caller.env
         failure = check.run_line(rules.check, self._team.folder, rules, env, self._pulse)
-        return self._after(failure)
+        return self._result_of(failure)
 
-    def _after(self, failure: check.Failure | None) -> Finish:
+    def _result_of(self, failure: check.Failure | None) -> Result:
         if failure:
-            return Finish(f"{failure.reason}.", failure.output)
-        return Finish(check=self._rules.check)
+            return Result(f"{failure.reason}.", failure.output)
+        return Result(check=self._rules.check)
 
 
 def _has_work(merged: Merged) -> bool:
     return bool(merged.merged or merged.earlier_only)
+
+
+def _branches_with_work(projects: Sequence[Project]) -> Iterator[str]:
+    for project in projects:
+        for member in project.members()[0]:
+            commit = project.work_of(member).commit
+            if not project.repo.contains(project.base, commit):
+                has_switched = commit != project.repo.tip(member.branch)
+                yield (
+                    (checkouts.branch_at(member.folder) or commit)
+                    if has_switched
+                    else member.branch
+                )
 
 
 def _problem_of(merged: Merged) -> str | None:
@@ -183,14 +213,12 @@ def _problem_of(merged: Merged) -> str | None:
     return " ".join(problems) or None
 
 
-def _is_sandboxed(order: MemberSpec) -> bool:
-    return (
-        order.agent in HOSTS and HOSTS[order.agent].headless.is_sandboxed and not order.autonomous
-    )
+def _is_sandboxed(spec: MemberSpec) -> bool:
+    return spec.agent in HOSTS and HOSTS[spec.agent].headless.is_sandboxed and not spec.autonomous
 
 
 def _uncommitted(projects: Sequence[Project], team: Team) -> Iterator[Omission]:
-    sandboxed = {order.name for order in team.agents if _is_sandboxed(order)}
+    sandboxed = {spec.name for spec in team.agents if _is_sandboxed(spec)}
     for project in projects:
         for member in filter(project.has_uncommitted, project.members()[0]):
             problem = (
@@ -207,7 +235,7 @@ def _uncommitted(projects: Sequence[Project], team: Team) -> Iterator[Omission]:
             )
 
 
-def _astray(project: Project, merged: Merged) -> Iterator[Omission]:
+def _on_other_branches(project: Project, merged: Merged) -> Iterator[Omission]:
     for member in project.named(merged.astray):
         where = " and ".join(project.side_branches(member, merged.commit)) or "another branch"
         yield Omission(
@@ -218,7 +246,7 @@ def _astray(project: Project, merged: Merged) -> Iterator[Omission]:
         )
 
 
-def _elsewhere(projects: Sequence[Project]) -> Iterator[Omission]:
+def _in_other_repositories(projects: Sequence[Project]) -> Iterator[Omission]:
     for project in projects:
         for member in project.members()[0]:
             if not project.repo.contains(project.repo.resolve("HEAD"), member.head()):
@@ -226,6 +254,14 @@ def _elsewhere(projects: Sequence[Project]) -> Iterator[Omission]:
                 yield Omission(
                     LeftOut(member.name, "other_repository"), f"{member.name}'s {problem}", ""
                 )
+
+
+def _in_other_checkout(name: str, checkout: str) -> Omission:
+    problem = (
+        f"{name}'s work in {checkout} is left out: a run merges and checks one repository. "
+        "Give that work a run of its own, there."
+    )
+    return Omission(LeftOut(name, "other_repository"), problem, "")
 
 
 def _set_aside(missing: Sequence[edits.Missing], *, in_folder: bool = False) -> Iterator[Omission]:

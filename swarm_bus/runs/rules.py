@@ -1,14 +1,15 @@
-"""The decision: whether a run goes on, has failed, needs a word, or is complete. No effects."""
+"""Whether a run goes on, has failed, needs a reminder sent, or is complete. No effects."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from swarm_bus.delivery import wording
 from swarm_bus.model import Alert, AlertKind, State, Task, Vote
-from swarm_bus.work import votes
+from swarm_bus.work import stuck, votes
+from swarm_bus.work.stuck import Diagnosis, Why
 
 
-class Standing(NamedTuple):
+class RunMember(NamedTuple):
     """One of the run's members."""
 
     name: str
@@ -21,8 +22,11 @@ class Standing(NamedTuple):
 
 
 class Situation(NamedTuple):
+    """All that a run is judged on."""
+
     entry: str
-    members: Sequence[Standing]
+    """The member that got the job."""
+    members: Sequence[RunMember]
     """Those who have not left."""
     has_mail: bool = False
     """Mail waits that will start a turn, or an endpoint has yet to answer."""
@@ -66,13 +70,24 @@ def judge(situation: Situation) -> NextStep:
     looping = next((alert.agent for alert in alerts if alert.kind is AlertKind.LOOP), None)
     if looping:
         return NextStep(f"{looping} was woken again and again, while no task or commit moved.")
-    if any(alert.kind is AlertKind.BUDGET and not alert.agent for alert in alerts):
+    if stuck.is_out_of_tokens(alerts):
         return NextStep("The team has used its max_tokens, with work left.")
-    if not is_quiet or _goes_on_elsewhere(situation):
+    return _once_idle(situation) if is_quiet else NextStep()
+
+
+def _once_idle(situation: Situation) -> NextStep:
+    """Every member is idle and has no mail, but tasks or votes are left."""
+    # Besides its own members, a run waits only for those on other machines.
+    states = {task.owner: State.GONE for task in situation.tasks if task.owner}
+    states |= {member.name: State.IDLE for member in situation.members}
+    states |= dict.fromkeys(situation.elsewhere, State.UNKNOWN)
+    tasks = stuck.diagnose_next(situation.tasks, states)
+    votes_elsewhere = any(vote.opener in situation.elsewhere for vote in situation.votes)
+    if votes_elsewhere or not all(each.is_stuck for each in tasks):
         return NextStep()
     if situation.votes:
         return _on_votes(situation)
-    reminders = _reminders(situation)
+    reminders = _reminders(situation, tasks)
     if reminders:
         return NextStep(reminders=reminders)
     return NextStep(
@@ -95,13 +110,6 @@ def _member_lost(situation: Situation) -> str | None:
     return None
 
 
-def _goes_on_elsewhere(situation: Situation) -> bool:
-    """Whether a member on another machine holds a task that is ready, or has opened a vote."""
-    owners = [task.owner for task in situation.tasks if not task.blocked_by]
-    openers = [vote.opener for vote in situation.votes]
-    return any(name in situation.elsewhere for name in owners + openers)
-
-
 def _on_votes(situation: Situation) -> NextStep:
     """Everyone is idle, so no ballot will come unasked. Remind each voter once, and then count."""
     reminders = []
@@ -116,17 +124,16 @@ def _on_votes(situation: Situation) -> NextStep:
     return NextStep(votes_to_close=[vote.id for vote in situation.votes])
 
 
-def _reminders(situation: Situation) -> list[Reminder]:
-    """One for each move of each task that holds things up, to its owner or else to the entry."""
+def _reminders(situation: Situation, stuck_tasks: Sequence[Diagnosis]) -> list[Reminder]:
+    """One for each move of each task, to its owner or else to the entry."""
     names = {member.name for member in situation.members}
-    unfinished = {task.id for task in situation.tasks}
     reminders = []
-    for task in situation.tasks:
+    for task, why, *_ in stuck_tasks:
         key = f"unfinished {task.id} {situation.moved_at[task.id]}"
-        if key in situation.sent or not unfinished.isdisjoint(task.blocked_by):
+        if key in situation.sent:
             continue
         start = f"Everyone is idle, and task {wording.titled_task(task)}"
-        if task.owner in names and not task.blocked_by:
+        if why is Why.OWNER_HALTED and task.owner in names:
             text = f"{start} is yours. Finish it and run `swarm task done {task.id}`, or reject it."
             reminders.append(Reminder(task.owner, text, key))
         else:

@@ -25,10 +25,10 @@ from swarm_bus.util.page import Item, Page, Section
 from swarm_bus.util.text import excerpt, plural
 from swarm_bus.work.task_wording import place
 
-MAX_ITEMS = 50
-MAX_COMMITS = 10
-MAX_QUOTE = 2000
-MAX_PAST_ALERT = 100
+_MAX_ITEMS = 50
+_MAX_COMMITS = 10
+_MAX_QUOTE = 2000
+_MAX_PAST_ALERT = 100
 _PRIVATE = {
     AlertKind.APPROVAL: "It asks for a permission.",
     AlertKind.QUESTION: "It has a question.",
@@ -40,9 +40,6 @@ _STATES = {
     RunState.TIMEOUT: "has timed out",
 }
 _JOB = 500  # characters
-
-
-# A report in words.
 
 
 def page_of(found: Report) -> Page:
@@ -72,6 +69,43 @@ def page_of(found: Report) -> Page:
     )
 
 
+def page_of_run(run: Run) -> Page:
+    """The result comes first, and then what it rests on."""
+    others = [each for each in run.agents if each.name != run.entry and each.result]
+    sections = [
+        Section("Result", text=run.result or "", footer=_if_silent(run)),
+        *(Section(f"{each.name}'s last answer", text=each.result or "") for each in others),
+        Section("Tasks", [_task(task) for task in run.tasks]),
+        Section("Tokens", rows=[("Member", "Input", "Output"), *map(_tokens_of_run, run.agents)]),
+    ]
+    job = run.prompt and f"The job: {excerpt(run.prompt, _JOB)}"
+    return Page(
+        title=headline(run),
+        summary=" ".join(filter(None, [outcome(run), job])) or f'In swarm "{run.swarm}".',
+        sections=[each for each in sections if each.text or each.items or each.rows or each.footer],
+    )
+
+
+def headline(run: Run) -> str:
+    return f"Run {run.id} {_STATES[run.state]}"
+
+
+def outcome(run: Run) -> str:
+    """What there is to know beyond its state, if anything."""
+    parts = [run.error]
+    commit = run.commit and f"commit {run.commit[:8]}"
+    if run.branch:
+        whose = "What was merged" if run.left_out else "The work"
+        parts.append(f"{whose} is on {', at '.join(filter(None, [run.branch, commit]))}.")
+    elif commit:
+        parts.append(f"Nobody has added anything to {commit}.")
+    if run.check:
+        parts.append(f"It has passed: {run.check}")
+    elif run.branch and run.state is RunState.DONE:
+        parts.append("It is unchecked, as the team has no check.")
+    return " ".join(filter(None, parts))
+
+
 def for_others(found: Report) -> Report:
     """Without the person's mail, and without what members have asked them to allow."""
 
@@ -95,15 +129,15 @@ def _summary(found: Report) -> str:
 
 
 def _first(title: str, items: Sequence[Item]) -> Section:
-    return Section(title, items[:MAX_ITEMS], footer=_left_out(items, "more"))
+    return Section(title, items[:_MAX_ITEMS], footer=_left_out(items, "more"))
 
 
 def _newest(title: str, items: Sequence[Item]) -> Section:
-    return Section(title, items[-MAX_ITEMS:], footer=_left_out(items, "earlier"))
+    return Section(title, items[-_MAX_ITEMS:], footer=_left_out(items, "earlier"))
 
 
 def _left_out(items: Sequence[Item], which: str) -> str:
-    count = len(items) - MAX_ITEMS
+    count = len(items) - _MAX_ITEMS
     return f"And {count} {which}: --format json has them all." if count > 0 else ""
 
 
@@ -115,7 +149,9 @@ def _alert(alert: Alert) -> Item:
 
 def _cleared(alert: Alert) -> Item:
     until = f" to {_when(alert.cleared_at)}" if alert.cleared_at else ""
-    return Item(f"{_when(alert.since)}{until}, {alert.kind}: {excerpt(alert.text, MAX_PAST_ALERT)}")
+    return Item(
+        f"{_when(alert.since)}{until}, {alert.kind}: {excerpt(alert.text, _MAX_PAST_ALERT)}"
+    )
 
 
 def _mail(message: Message) -> Item:
@@ -136,8 +172,8 @@ def _finished(task: Finished) -> Item:
 
 
 def _quoting(line: str, text: str, command_for_all: str) -> Item:
-    rest = [f"For the rest: {command_for_all}"] if len(text) > MAX_QUOTE else []
-    return Item(line, text[:MAX_QUOTE].strip("\n"), rest)
+    rest = [f"For the rest: {command_for_all}"] if len(text) > _MAX_QUOTE else []
+    return Item(line, text[:_MAX_QUOTE].strip("\n"), rest)
 
 
 def _branch(branch: Branch, placed: set[Commit]) -> Item:
@@ -158,7 +194,7 @@ def _merge_hint(found: Report) -> str:
 
 
 def _commits(commits: Sequence[Commit]) -> list[str]:
-    lines = [f"{commit.id[:8]} {commit.subject}" for commit in commits[-MAX_COMMITS:]]
+    lines = [f"{commit.id[:8]} {commit.subject}" for commit in commits[-_MAX_COMMITS:]]
     earlier = len(commits) - len(lines)
     return [f"({plural(earlier, 'earlier commit')})", *lines] if earlier else lines
 
@@ -199,46 +235,6 @@ def _when(time: datetime) -> str:
     return f"{local:%H:%M}" if is_today else f"{local:%Y-%m-%d %H:%M}"
 
 
-# A run in words.
-
-
-def headline(run: Run) -> str:
-    return f"Run {run.id} {_STATES[run.state]}"
-
-
-def outcome(run: Run) -> str:
-    """What there is to know beyond its state, if anything."""
-    parts = [run.error]
-    commit = run.commit and f"commit {run.commit[:8]}"
-    if run.branch:
-        whose = "What was merged" if run.left_out else "The work"
-        parts.append(f"{whose} is on {', at '.join(filter(None, [run.branch, commit]))}.")
-    elif commit:
-        parts.append(f"Nobody has added anything to {commit}.")
-    if run.check:
-        parts.append(f"It has passed: {run.check}")
-    elif run.branch and run.state is RunState.DONE:
-        parts.append("It is unchecked, as the team has no check.")
-    return " ".join(filter(None, parts))
-
-
-def page_of_run(run: Run) -> Page:
-    """The result comes first, and then what it rests on."""
-    others = [each for each in run.agents if each.name != run.entry and each.result]
-    sections = [
-        Section("Result", text=run.result or "", footer=_if_silent(run)),
-        *(Section(f"{each.name}'s last answer", text=each.result or "") for each in others),
-        Section("Tasks", [_task(task) for task in run.tasks]),
-        Section("Tokens", rows=[("Member", "Input", "Output"), *map(_tokens_of_run, run.agents)]),
-    ]
-    job = run.prompt and f"The job: {excerpt(run.prompt, _JOB)}"
-    return Page(
-        title=headline(run),
-        summary=" ".join(filter(None, [outcome(run), job])) or f'In swarm "{run.swarm}".',
-        sections=[each for each in sections if each.text or each.items or each.rows or each.footer],
-    )
-
-
 def _if_silent(run: Run) -> str:
     return "" if run.result else f"{run.entry} has given no answer."
 
@@ -249,6 +245,4 @@ def _task(task: Task) -> Item:
 
 
 def _tokens_of_run(part: Contribution) -> tuple[str, str, str]:
-    if not part.usage:
-        return part.name, "unknown", "unknown"
-    return part.name, f"{part.usage.input:,}", f"{part.usage.output:,}"
+    return part.name, *_counts(part.usage)

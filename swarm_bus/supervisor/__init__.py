@@ -1,5 +1,5 @@
 """The background process that keeps a swarm's work from stopping silently.
 
-Each tick, `watching` gathers `facts`, the pure `rules` turn them into a `plan`, and `acting`
-carries that out. Whatever it has done is in rows, so one that is killed is simply started again.
+On each tick, `watch` gathers the facts, the pure `rules` decide what to do, and `loop` does it.
+Whatever a supervisor has done is in the store, so one that is killed is simply started again.
 """

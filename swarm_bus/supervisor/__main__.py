@@ -1,4 +1,4 @@
-"""The supervisor's loop."""
+"""The supervisor as a process of its own."""
 
 import os
 import time
@@ -30,8 +30,8 @@ def run(worker: Worker) -> None:
 
 
 def _supervise(db: Database, worker: Worker) -> None:
-    shift = Supervisor(db, worker)
-    while not worker.is_over and shift.tick():
+    supervisor = Supervisor(db, worker)
+    while not worker.is_over and supervisor.tick():
         time.sleep(TICK)
 
 

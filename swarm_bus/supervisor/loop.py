@@ -1,4 +1,4 @@
-"""One tick after another, by whoever has the job: a process of its own, or a run."""
+"""A supervisor's tick: look, decide, and act. It runs in a process of its own, or in a run's."""
 
 import time
 
@@ -22,7 +22,7 @@ from swarm_bus.supervisor.records import (
     EndLeases,
     EndOutage,
     Give,
-    Restart,
+    RestartMember,
     Retry,
     Rows,
     SettleAttached,
@@ -35,7 +35,7 @@ from swarm_bus.work import leases, tasks, votes
 
 TICK = 2.0
 _SLEPT = 5.0  # the clock is this far out between ticks only if the machine has slept
-_TRIAL = 60.0  # before a blind supervisor makes way, for one that may see no more than it does
+_TRIAL = 60.0  # before one that cannot see its members makes way for another, which may see them
 
 
 class Supervisor:
@@ -59,11 +59,11 @@ class Supervisor:
         db.require_in_place()
         approvals.clear_abandoned(db, self._swarm_id)
         facts = self._watch.facts(now)
-        plan = rules.decide(facts, now)
+        decisions = rules.decide(facts, now)
         if self._worker.is_over:  # looking takes a while, and a successor would do the same
             return False
-        _carry_out(db, self._swarm_id, facts.rows, plan)
-        if plan.is_finished and self._retire(facts.rows):
+        _carry_out(db, self._swarm_id, facts.rows, decisions)
+        if decisions.is_finished and self._retire(facts.rows):
             return False
         dispatch.revive_couriers(db)
         dispatch.revive_link(db, self._swarm_id)
@@ -84,24 +84,23 @@ class Supervisor:
         return True
 
 
-# Carrying out a plan. The facts are a moment old, so each step checks that it still applies.
-
-
-def _carry_out(db: Database, swarm_id: int, rows: Rows, plan: Decisions) -> None:
-    """`rows` are those on which the plan was made."""
+def _carry_out(db: Database, swarm_id: int, rows: Rows, decisions: Decisions) -> None:
+    """The decisions were made on `rows` a moment ago, so each step checks that it still applies."""
     own = [alert for alert in rows.alerts if alert.kind not in OTHERS_KINDS]
     stored = {(alert.kind, alert.cause) for alert in own}
-    holding = {(concern.kind, concern.cause) for concern in plan.concerns}
-    in_store = [action for action in plan.actions if not isinstance(action, Restart | StopTurn)]
-    restarts = [action for action in plan.actions if isinstance(action, Restart)]
+    holding = {(concern.kind, concern.cause) for concern in decisions.concerns}
+    in_store = [
+        action for action in decisions.actions if not isinstance(action, RestartMember | StopTurn)
+    ]
+    restarts = [action for action in decisions.actions if isinstance(action, RestartMember)]
     if in_store or stored != holding:
         with db.write():
             if swarm_table.name_of(db, swarm_id) is None:
                 return
-            alert_table.replace(db, swarm_id, own, plan.concerns)
+            alert_table.replace(db, swarm_id, own, decisions.concerns)
             for action in in_store:
                 _apply(db, swarm_id, action)
-    in_turns = [action.agent for action in plan.actions if isinstance(action, StopTurn)]
+    in_turns = [action.agent for action in decisions.actions if isinstance(action, StopTurn)]
     for agent in in_turns:
         if _is_unchanged(db, agent) and probes.states(db, [agent]) == [State.BUSY]:
             control.stop_at_limit(db, agent)

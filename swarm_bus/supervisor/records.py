@@ -15,9 +15,6 @@ OTHERS_KINDS = (AlertKind.QUESTION, AlertKind.APPROVAL, AlertKind.LINK)
 """These alerts are raised and cleared elsewhere: by a question and its answer, or by the link."""
 
 
-# All that the rules decide on.
-
-
 class Rows(NamedTuple):
     """What the store holds of a swarm."""
 
@@ -51,7 +48,7 @@ class Rows(NamedTuple):
     """By their id, when the members were lately woken."""
 
 
-class Member(NamedTuple):
+class Watched(NamedTuple):
     """How a watched member stands."""
 
     agent: Agent
@@ -73,9 +70,11 @@ class Member(NamedTuple):
     """Of one that is gone: when it has lately been started again after a crash."""
 
 
-class Facts(NamedTuple):
+class SwarmFacts(NamedTuple):
+    """All that the rules decide on, apart from the time."""
+
     rows: Rows
-    members: Sequence[Member]
+    members: Sequence[Watched]
     config: Config
     tokens_used: int = 0
     """Counted only where there is a limit."""
@@ -91,10 +90,10 @@ class Facts(NamedTuple):
         return self.rows.max_tokens is not None and self.tokens_used >= self.rows.max_tokens
 
 
-# What the rules can ask for.
+# The actions that the rules can ask for.
 
 
-class Restart(NamedTuple):
+class RestartMember(NamedTuple):
     agent: Agent
 
 
@@ -115,6 +114,8 @@ class DropQuestions(NamedTuple):
 
 
 class BeginOutage(NamedTuple):
+    """An outage lasts from a failed turn until the member's model answers again."""
+
     agent: Agent
     failed_at: float
     replied_at: float | None
@@ -145,6 +146,8 @@ class Tell(NamedTuple):
 
 
 class Give(NamedTuple):
+    """Assign a task that has no owner."""
+
     task_id: int
     agent: Agent
 
@@ -155,7 +158,7 @@ class CloseVote(NamedTuple):
 
 
 Action = (
-    Restart
+    RestartMember
     | StopTurn
     | SettleAttached
     | EndLeases
@@ -172,6 +175,6 @@ Action = (
 class Decisions(NamedTuple):
     actions: list[Action]
     concerns: list[Concern]
-    """All that hold now. An open alert that is not among them is cleared."""
+    """What needs the person now. Each becomes an alert, and any other open alert is cleared."""
     is_finished: bool
     """Nothing more can happen until the swarm's rows change."""

@@ -1,4 +1,4 @@
-"""The decision: from the facts and the time, what to do and what needs the person. No effects."""
+"""From the facts and the time, what the supervisor does and what needs the person. No effects."""
 
 from collections.abc import Sequence
 from itertools import count, takewhile
@@ -17,16 +17,17 @@ from swarm_bus.supervisor.records import (
     DropQuestions,
     EndLeases,
     EndOutage,
-    Facts,
     Give,
-    Member,
-    Restart,
+    RestartMember,
     Retry,
     SettleAttached,
     StopTurn,
+    SwarmFacts,
     Tell,
+    Watched,
 )
-from swarm_bus.work import votes
+from swarm_bus.work import stuck, task_changes, votes
+from swarm_bus.work.stuck import Why
 from swarm_bus.work.tasks import URGENT
 
 MOST_RESTARTS = 3
@@ -41,8 +42,8 @@ _FIRST_HOOK = 10  # by then, a host whose hooks run has told of its session
 _SETTLED = 5  # between a prompt and its turn, a member can look idle for a moment
 
 
-def decide(facts: Facts, now: float) -> Decisions:
-    return _Rules(facts, now).plan()
+def decide(facts: SwarmFacts, now: float) -> Decisions:
+    return _Rules(facts, now).decide()
 
 
 def death_of(agent: Agent) -> str:
@@ -53,28 +54,30 @@ def death_of(agent: Agent) -> str:
 class _Rules:
     """One decision. Each rule adds to its actions and concerns."""
 
-    def __init__(self, facts: Facts, now: float) -> None:
+    def __init__(self, facts: SwarmFacts, now: float) -> None:
         self.facts = facts
         self.rows = facts.rows
         self.now = now
         self.stall_after = facts.config.stall_after
         self.may_wake = not facts.is_budget_spent
         self.living = [member for member in facts.members if member.state is not State.GONE]
-        self.holdings: dict[str, list[Task]] = {member.agent.name: [] for member in facts.members}
+        self.held: dict[str, list[Task]] = {member.agent.name: [] for member in facts.members}
         self.handed_on: dict[str, int] = {}
         """By creator, the id of the last ready task that another watched member holds."""
         for task in self.rows.tasks:
-            if task.owner in self.holdings:
-                self.holdings[task.owner].append(task)
+            if task.owner in self.held:
+                self.held[task.owner].append(task)
                 if task.owner != task.creator and not task.blocked_by:
                     self.handed_on[task.creator] = max(task.id, self.handed_on.get(task.creator, 0))
+        states = {member.agent.name: member.state for member in facts.members}
+        self.next_tasks = stuck.diagnose_next(self.rows.tasks, states)
         self.actions: list[Action] = []
         self.concerns: list[Concern] = []
         self.may_return = False
         """A member that has died may yet be started again."""
         self.awaits_deadline = False
 
-    def plan(self) -> Decisions:
+    def decide(self) -> Decisions:
         for member in self.facts.members:
             if member.state is State.GONE:
                 self._gone(member)
@@ -96,7 +99,7 @@ class _Rules:
 
     # A member has died
 
-    def _gone(self, member: Member) -> None:
+    def _gone(self, member: Watched) -> None:
         agent = member.agent
         if not member.ending and self.now < member.since + RECORD_PATIENCE:
             self.may_return = True
@@ -109,7 +112,7 @@ class _Rules:
             delay = self._back_off(len(restarts) - 1) if restarts else _FIRST_RESTART
             self.may_return = True
             if self.now >= (ending.at or member.since) + delay:
-                self.actions.append(Restart(agent))
+                self.actions.append(RestartMember(agent))
             return
         if agent.name in self.rows.lease_holders:
             self.actions.append(EndLeases(agent))
@@ -126,7 +129,7 @@ class _Rules:
 
     # A turn has failed
 
-    def _outage(self, member: Member) -> None:
+    def _outage(self, member: Watched) -> None:
         agent = member.agent
         began = agent.binding.outage_since
         failure = member.failure if member.state is State.FAILED else None
@@ -142,7 +145,7 @@ class _Rules:
         else:  # it is trying again, which is no recovery yet
             self.concerns += self._open_about(member, AlertKind.FAILED)
 
-    def _failed(self, member: Member, failure: Failure, began: float) -> None:
+    def _failed(self, member: Watched, failure: Failure, began: float) -> None:
         agent = member.agent
         outage = f"{agent.id} {began}"
         keys = (f"retry {outage} {number}" for number in count())
@@ -169,7 +172,7 @@ class _Rules:
         first = self.facts.config.retry_after
         return float(min(first * 2 ** min(tries, 20), max(first, LONGEST_BACK_OFF)))
 
-    def _attached(self, member: Member) -> None:
+    def _attached(self, member: Watched) -> None:
         since = handover.attached_at(member.agent)
         if since and member.state is State.IDLE and not member.agent.binding.outage_since:
             was_answered = (member.replied_at or 0) > since
@@ -177,7 +180,7 @@ class _Rules:
 
     # Too much is happening
 
-    def _spending(self, member: Member) -> None:
+    def _spending(self, member: Watched) -> None:
         agent = member.agent
         is_busy = member.state is State.BUSY
         if is_busy and self.facts.is_overspending:
@@ -190,7 +193,7 @@ class _Rules:
             text = texts.uncounted(agent.name)
             self.concerns.append(Concern(AlertKind.BUDGET, cause, text, agent.name))
 
-    def _loop(self, member: Member) -> bool:
+    def _loop(self, member: Watched) -> bool:
         """Hold the mail of one that is woken again and again in vain, and return whether it is."""
         agent = member.agent
         settings = self.facts.config
@@ -211,7 +214,7 @@ class _Rules:
 
     # Nothing is happening
 
-    def _stall(self, member: Member) -> None:
+    def _stall(self, member: Watched) -> None:
         if self._open_about(member, AlertKind.APPROVAL):
             return
         if member.state is State.BLOCKED:
@@ -223,20 +226,20 @@ class _Rules:
         elif member.state is not State.FAILED and self.may_wake:
             self._between_turns(member)
 
-    def _dialog(self, member: Member) -> None:
+    def _dialog(self, member: Watched) -> None:
         cause = str(member.agent.id)
         patience = min(DIALOG_PATIENCE, self.stall_after)
         if self._time_since(member.since) >= patience or self._is_open(AlertKind.DIALOG, cause):
             text = texts.dialog(member.agent.name, member.failure)
             self._about(member, AlertKind.DIALOG, cause, text)
 
-    def _silent(self, member: Member) -> None:
+    def _silent(self, member: Watched) -> None:
         cause = f"busy {member.agent.id}"
         if self._has_stalled(member.active_at, cause):
             text = texts.silent(member.agent.name, member.active_at)
             self._about(member, AlertKind.STALLED, cause, text)
 
-    def _between_turns(self, member: Member) -> None:
+    def _between_turns(self, member: Watched) -> None:
         """Mail that does not get through comes first, since no reminder would either."""
         mail = self.rows.undelivered.get(member.agent.id)
         cause = f"mail {member.agent.id}"
@@ -246,7 +249,7 @@ class _Rules:
         else:
             self._idle(member)
 
-    def _idle(self, member: Member) -> None:
+    def _idle(self, member: Watched) -> None:
         """One reminder for each turn that a task takes, and then an alert."""
         name = member.agent.name
         task = next((task for task in self._held_by(member) if self._awaits_owner(task)), None)
@@ -309,8 +312,8 @@ class _Rules:
         occupied = self._occupied()
         free = [member for member in self._idle_members() if member.agent.name not in occupied]
         given = 0
-        for task in self.rows.tasks:
-            if task.owner or task.blocked_by or not (self.rows.is_autonomous or task.skill):
+        for task in self._stuck_for(Why.NO_OWNER):
+            if not (self.rows.is_autonomous or task.skill):
                 continue
             willing = [member for member in free if self._would_take(member, task)]
             if willing:
@@ -325,8 +328,8 @@ class _Rules:
         """Wake one idle member for each urgent task that lies ready. It stays open to all."""
         occupied = self._occupied()
         idle = sorted(self._idle_members(), key=lambda member: member.agent.name in occupied)
-        for task in self.rows.tasks:
-            if task.priority < URGENT or task.owner or task.blocked_by:
+        for task in self._stuck_for(Why.NO_OWNER):
+            if task.priority < URGENT:
                 continue
             key = f"urgent {task.id} {self.rows.moved_at[task.id]}"
             others = [member for member in idle if member.agent.name != task.creator]
@@ -335,19 +338,16 @@ class _Rules:
                 idle.remove(willing[0])
                 self.actions.append(Tell(willing[0].agent.name, texts.urgent(task), key))
 
-    def _would_take(self, member: Member, task: Task) -> bool:
+    def _would_take(self, member: Watched, task: Task) -> bool:
         name = member.agent.name
         profile = self.rows.profiles.get(member.agent.id, Profile())
         load = sum(not held.blocked_by for held in self._held_by(member))
-        return (
-            profile.suits(task)
-            and profile.has_room(load)
-            and self.rows.topology.links(task.creator, name)
-            and (task.id, name) not in self.rows.declined
-            and (bool(task.skill) or not self._leaves_work_to_writers(member))
-        )
+        if not task.skill and self._leaves_work_to_writers(member):
+            return False
+        rows = self.rows
+        return task_changes.can_take(task, name, profile, load, rows.topology, rows.declined)
 
-    def _leaves_work_to_writers(self, member: Member) -> bool:
+    def _leaves_work_to_writers(self, member: Watched) -> bool:
         """A task may need a file changed, unless nobody in the team could change one."""
         read_only = self.rows.read_only
         has_writer = any(each.agent.id not in read_only for each in self.facts.members)
@@ -355,13 +355,7 @@ class _Rules:
 
     def _standstill(self) -> None:
         """Name the tasks that nobody will take up, once the whole team is quiet or dead."""
-        unfinished = {task.id for task in self.rows.tasks}
-        stranded = [
-            task
-            for task in self.rows.tasks
-            if not (task.owner or task.blocked_by)
-            or (task.blocked_by and unfinished.isdisjoint(task.blocked_by))
-        ]
+        stranded = self._stuck_for(Why.NO_OWNER, Why.AFTER_CANCELLED)
         if not (stranded and self.facts.members):
             return
         first = stranded[0]
@@ -387,7 +381,7 @@ class _Rules:
 
     # Raising concerns
 
-    def _about(self, member: Member, kind: AlertKind, cause: str, text: str) -> None:
+    def _about(self, member: Watched, kind: AlertKind, cause: str, text: str) -> None:
         """Raise a concern about a member, naming the tasks that it holds up."""
         name = member.agent.name
         held = self._held_by(member)
@@ -422,6 +416,9 @@ class _Rules:
 
     # Looking things up
 
+    def _stuck_for(self, *reasons: Why) -> list[Task]:
+        return [each.task for each in self.next_tasks if each.why in reasons]
+
     def _time_since(self, at: float) -> float:
         """Without any time before the machine last slept."""
         return self.now - max(at, self.facts.awake_since)
@@ -429,11 +426,11 @@ class _Rules:
     def _is_open(self, kind: AlertKind, cause: str) -> bool:
         return any((alert.kind, alert.cause) == (kind, cause) for alert in self.rows.alerts)
 
-    def _open_about(self, member: Member, kind: AlertKind) -> list[Concern]:
+    def _open_about(self, member: Watched, kind: AlertKind) -> list[Concern]:
         name = member.agent.name
         return [alert for alert in self.rows.alerts if (alert.kind, alert.agent) == (kind, name)]
 
-    def _idle_members(self) -> list[Member]:
+    def _idle_members(self) -> list[Watched]:
         """Those that wait for nothing, the longest idle first."""
         return [
             member
@@ -445,5 +442,5 @@ class _Rules:
         """The names of those who hold a task that is ready."""
         return {task.owner for task in self.rows.tasks if not task.blocked_by}
 
-    def _held_by(self, member: Member) -> list[Task]:
-        return self.holdings[member.agent.name]
+    def _held_by(self, member: Watched) -> list[Task]:
+        return self.held[member.agent.name]

@@ -31,23 +31,24 @@ from swarm_bus.store import (
     team_table,
     vote_table,
 )
-from swarm_bus.supervisor.records import Facts, Member, Rows
+from swarm_bus.supervisor.records import Rows, SwarmFacts, Watched
 from swarm_bus.supervisor.rules import RESTART_WINDOW
 from swarm_bus.system import config, git, processes
 from swarm_bus.system.config import Config
 
-ROUTINE = 15.0  # between looks at a member that gives no sign
+_ROUTINE = 15.0  # between looks at a member that gives no sign
 _RECENT_MESSAGES = 5000
 _WHILE_BUSY = 3.0  # between looks at one that gives many
-_AFTERGLOW = gate.HOOK_LAG + 1  # for so long after a sign, what it means may not show yet
+_SIGN_LAG = gate.HOOK_LAG + 1  # for so long after a sign, what it means may not show yet
 
 
 class _Look(NamedTuple):
     """The last look at a member."""
 
     at: float
-    member: Member
+    member: Watched
     traces: Sequence[str]
+    """The files that its session writes as it works."""
     seen: gate.Facts
 
     @property
@@ -58,7 +59,7 @@ class _Look(NamedTuple):
 
 
 class Watch:
-    """The eyes of one supervisor. What it remembers only saves work, or sharpens a time."""
+    """One supervisor's. What it remembers only saves work, or makes a time more exact."""
 
     def __init__(self, db: Database, swarm_id: int) -> None:
         self.db = db
@@ -77,7 +78,7 @@ class Watch:
         living = [look for look in self._looks.values() if look.member.state is not State.GONE]
         return bool(living) and all(look.is_hidden for look in living)
 
-    def facts(self, now: float) -> Facts:
+    def facts(self, now: float) -> SwarmFacts:
         with suppress(Invalid):  # senders are told of a broken file, and the watch goes on
             self._config = config.load(self.db.home)
         stamp = self.db.stamp()
@@ -96,7 +97,7 @@ class Watch:
         if due or has_changed:
             self._tokens_used = usage.total(self.db, self.swarm_id) if limit else 0
             self._progress_at = self._last_progress(now)
-        return Facts(
+        return SwarmFacts(
             self._rows,
             [self._member(agent, signs[agent.id]) for agent in agents],
             self._config,
@@ -125,7 +126,7 @@ class Watch:
             message_table.last_from_user(self.db, self.swarm_id, _RECENT_MESSAGES),
             *map(git.committed_at, {agent.cwd for agent in rows.agents if agent.cwd}),
         ]
-        return max((at for at in times if at <= now + _AFTERGLOW), default=0)
+        return max((at for at in times if at <= now + _SIGN_LAG), default=0)
 
     def _last_sign(self, agent: Agent, now: float) -> float:
         """When the member last did anything. A time that is yet to come says nothing."""
@@ -133,7 +134,7 @@ class Watch:
         traces = look.traces if look else _traces_of(agent)
         times = [agent.reserved_at, agent.heartbeat, markers.last_work(self.db.home, agent.binding)]
         times += map(_changed_at, traces)
-        return max((at for at in times if at <= now + _AFTERGLOW), default=self.awake_since)
+        return max((at for at in times if at <= now + _SIGN_LAG), default=self.awake_since)
 
     def _is_due(self, agent: Agent, sign: float, now: float) -> bool:
         """Whether the last look at a member may be out of date."""
@@ -141,14 +142,14 @@ class Watch:
         if not look or look.member.agent.binding != agent.binding:
             return True
         age = abs(now - look.at)
-        if age >= min(ROUTINE, self._config.stall_after / 2):
+        if age >= min(_ROUTINE, self._config.stall_after / 2):
             return True
         if look.member.state is State.GONE:
             return not look.member.ending
         if look.seen.alive and agent.binding.process and processes.is_free(agent.binding.process):
             return True
         is_working = look.member.state is State.BUSY and agent.activity in (State.BUSY, None)
-        return look.at < sign + _AFTERGLOW and (age >= _WHILE_BUSY or not is_working)
+        return look.at < sign + _SIGN_LAG and (age >= _WHILE_BUSY or not is_working)
 
     def _look(self, agent: Agent, seen: gate.Facts, sign: float, now: float) -> _Look:
         state = gate.state_of(seen)
@@ -158,7 +159,7 @@ class Watch:
         since = sign
         if before:
             since = before.member.since if before.member.state is state else now
-        member = Member(agent, state, since, max(sign, since), seen.failure)
+        member = Watched(agent, state, since, max(sign, since), seen.failure)
         host = HOSTS.get(agent.binding.host or "")
         if state is State.GONE:
             member = self._with_ending(member, before and before.member, now)
@@ -166,7 +167,7 @@ class Watch:
             member = member._replace(replied_at=host.sessions.replied_at(agent.binding))
         return _Look(now, member, _traces_of(agent), seen)
 
-    def _with_ending(self, member: Member, before: Member | None, now: float) -> Member:
+    def _with_ending(self, member: Watched, before: Watched | None, now: float) -> Watched:
         agent = member.agent
         ending = _ending_of(self.db, agent)
         if before and before.ending and before.agent.binding == agent.binding:
@@ -180,7 +181,7 @@ class Watch:
         ]
         return member._replace(ending=ending, restarts=restarts)
 
-    def _member(self, agent: Agent, sign: float) -> Member:
+    def _member(self, agent: Agent, sign: float) -> Watched:
         """The member as it was last seen, with what the store and its files say now."""
         member = self._looks[agent.id].member
         member = member._replace(agent=agent, active_at=max(sign, member.since))

@@ -23,6 +23,8 @@ from swarm_bus.util.text import one_line
 
 PATIENCE = 600
 _PATIENCE_FOR_HEAD = 20
+MAKING = ("commit:", "commit (amend)", "commit (initial)", "cherry-pick", "revert", "am:")
+"""How a reflog's entries begin for the commits that were made there."""
 NOT_INTO_SUBMODULES = "--ignore-submodules=dirty"
 """Git would obey the settings of a repository inside a worktree, which its member may write."""
 NO_HOOKS = "-c", f"core.hooksPath={os.devnull}"
@@ -102,6 +104,11 @@ class Repository:
             return False
         return self.ask("merge-base", "--is-ancestor", revision, tip) is not None
 
+    def adds_to(self, commit: str, other: str) -> bool:
+        """Whether `other` has changes that were not merged, picked or squashed into a commit."""
+        tree = self.attempt("merge-tree", "--write-tree", commit, other).stdout.strip()
+        return tree != self.resolve(f"{commit}^{{tree}}")
+
     def is_on_a_ref(self, commit: str) -> bool:
         """Whether some branch, tag or other ref keeps the commit from being collected."""
         return bool(self.git("for-each-ref", "--count=1", "--contains", commit))
@@ -134,6 +141,12 @@ class Repository:
         form = "--walk-reflogs", "--no-show-signature", "--format=%ge %gs"
         lines = self.git("log", *form, f"refs/heads/{branch}", "--").splitlines()
         return [(who, how) for who, _, how in (line.partition(" ") for line in lines)]
+
+    def head_moves(self, folder: str) -> list[tuple[str, str]]:
+        """Each commit that a checkout has been on and how it got there, newest first."""
+        form = "--walk-reflogs", "--no-show-signature", "--format=%H %gs"
+        lines = self.attempt(*looking_into(folder), "log", *form, "HEAD", "--").stdout.split("\n")
+        return [line.partition(" ")[::2] for line in lines if line]
 
     def create_branch(self, branch: str, commit: str) -> None:
         """Start a branch at a commit, with swarm's signature in its reflog."""

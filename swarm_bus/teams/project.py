@@ -1,4 +1,4 @@
-"""The repository that a merge is about: whose work is in it, and what the team file says of it."""
+"""The repository that `swarm merge` and `swarm diff` are about, and each member's work in it."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Diff
 from swarm_bus.store import agent_table, secrets, team_table
 from swarm_bus.system import locks
-from swarm_bus.system.git import NOT_INTO_SUBMODULES, Repository, looking_into
+from swarm_bus.system.git import MAKING, NOT_INTO_SUBMODULES, looking_into
 from swarm_bus.system.paths import WORKTREES, is_within
 from swarm_bus.teams import team_file
 from swarm_bus.teams.document import Rules, Source
@@ -25,8 +25,6 @@ from swarm_bus.worktrees.worktree import Worktree
 
 _PATIENCE = 24 * 3600  # the other command's checks have timeouts of their own
 _SWITCH = r"checkout: moving from (\S+) to (\S+)"
-MAKING = ("commit:", "commit (amend)", "commit (initial)", "cherry-pick", "revert", "am:")
-"""How a reflog's entries begin for the commits that were made there."""
 # A plain patch of the whole tree, whatever git's settings say, and with no program that they name.
 _PLAIN = "--no-color", "--no-ext-diff", "--no-textconv", "--no-relative", "--submodule=short"
 _PREFIXES = "--src-prefix=a/", "--dst-prefix=b/"
@@ -162,7 +160,7 @@ class Project:
         """
         if not member.is_whole:
             return []
-        moves = head_moves(self.repo, member.folder)
+        moves = self.repo.head_moves(member.folder)
         made = {commit for commit, how in moves if how.startswith(MAKING)}
         switches = (re.fullmatch(_SWITCH, how) for _, how in moves)
         visited = {place for switch in switches if switch for place in switch.groups()}
@@ -171,7 +169,7 @@ class Project:
         for branch in sorted(visited - {member.branch}):
             tip = branch if branch in made else self.repo.tip(branch)
             beyond = self.repo.git("rev-list", tip, f"^{merged}", f"^{work}").split() if tip else []
-            if made.intersection(beyond) and adds_to(self.repo, work, tip):
+            if made.intersection(beyond) and self.repo.adds_to(work, tip):
                 found.append(branch)
         return found
 
@@ -210,28 +208,6 @@ class Project:
         return NotFound(f'No member of swarm "{self.swarm.name}" has a branch in {where}. {advice}')
 
 
-def adds_to(repo: Repository, commit: str, other: str) -> bool:
-    """Whether `other` has changes that have not been merged, picked or squashed into a commit."""
-    tree = repo.attempt("merge-tree", "--write-tree", commit, other).stdout.strip()
-    return tree != repo.resolve(f"{commit}^{{tree}}")
-
-
-def head_moves(repo: Repository, folder: str) -> list[tuple[str, str]]:
-    """Each commit that a checkout has been on and how it got there, newest first."""
-    form = "--walk-reflogs", "--no-show-signature", "--format=%H %gs"
-    lines = repo.attempt(*looking_into(folder), "log", *form, "HEAD", "--").stdout.split("\n")
-    return [line.partition(" ")[::2] for line in lines if line]
-
-
-def _in_users_checkout(path: str) -> str:
-    """For a file in a member's worktree, the user's own copy."""
-    checkout, found, rest = os.path.realpath(path).partition(f"/{WORKTREES}/")
-    return os.path.join(checkout, rest.split("/", 2)[-1]) if found else path
-
-
-# Showing what one member has changed.
-
-
 def diff(scope: Scope, name: str, *, stat: bool) -> Diff:
     """What `merge` would take, since the member parted from the base, and what it would not."""
     project = Project(scope)
@@ -266,3 +242,9 @@ def diff(scope: Scope, name: str, *, stat: bool) -> Diff:
 def _ended(patch: str) -> str:
     """`git apply` needs the end of the last line, which `Repository.git` takes off."""
     return f"{patch}\n" if patch else ""
+
+
+def _in_users_checkout(path: str) -> str:
+    """For a file in a member's worktree, the user's own copy."""
+    checkout, found, rest = os.path.realpath(path).partition(f"/{WORKTREES}/")
+    return os.path.join(checkout, rest.split("/", 2)[-1]) if found else path

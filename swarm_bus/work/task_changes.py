@@ -1,12 +1,13 @@
 """The steps of which every change to a task is made. The caller holds the write lock."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Conflict, NotFound
 from swarm_bus.model import Availability, Kind, Task, TaskState
-from swarm_bus.model.agent import Agent
+from swarm_bus.model.agent import Agent, Profile
 from swarm_bus.store import Database, agent_table, event_table, task_table, team_table
+from swarm_bus.store.team_table import Topology
 from swarm_bus.util.limits import name_key
 from swarm_bus.util.text import plural
 from swarm_bus.work import task_wording
@@ -46,10 +47,7 @@ def pair(db: Database, swarm_id: int, probed: Sequence[Agent]) -> list[tuple[Tas
         fit = [
             each
             for each in free
-            if profiles[each.id].suits(task)
-            and profiles[each.id].has_room(loads[each.id])
-            and topology.links(task.creator, each.name)
-            and (task.id, each.name) not in declined
+            if can_take(task, each.name, profiles[each.id], loads[each.id], topology, declined)
         ]
         if fit:
             # Whoever added it most likely meant it for another.
@@ -57,6 +55,23 @@ def pair(db: Database, swarm_id: int, probed: Sequence[Agent]) -> list[tuple[Tas
             loads[chosen.id] += 1
             pairs.append((task, chosen))
     return pairs
+
+
+def can_take(
+    task: Task,
+    name: str,
+    profile: Profile,
+    load: int,
+    topology: Topology,
+    declined: Collection[tuple[int, str]],
+) -> bool:
+    """Whether a member that holds `load` ready tasks may be given this one unasked."""
+    return (
+        profile.suits(task)
+        and profile.has_room(load)
+        and topology.links(task.creator, name)
+        and (task.id, name) not in declined
+    )
 
 
 def obstacle(db: Database, worker: Agent, task: Task) -> str | None:

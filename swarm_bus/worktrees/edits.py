@@ -17,8 +17,7 @@ from typing import NamedTuple
 from swarm_bus.errors import SwarmError
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, run_table
-from swarm_bus.system.git import NOT_INTO_SUBMODULES, Repository, looking_into
-from swarm_bus.teams.project import MAKING, adds_to, head_moves
+from swarm_bus.system.git import MAKING, NOT_INTO_SUBMODULES, Repository, looking_into
 from swarm_bus.worktrees import unsaved_work
 from swarm_bus.worktrees.extras import Caches
 
@@ -51,23 +50,23 @@ class Edits(NamedTuple):
     before_turn: Snapshot | None = None
     """Kept while a turn goes on, in case that is killed."""
 
-    def up_to(self, now: Snapshot, deeds: Sequence[str] = ()) -> "Edits":
+    def up_to(self, now: Snapshot, tool_calls: Sequence[str] = ()) -> "Edits":
         """With what has changed since the last turn began, unless that has been counted."""
         if not self.before_turn:
             return self
         was = Snapshot(*self.before_turn)
-        calls = "\n".join(deeds)
+        calls = "\n".join(tool_calls)
         changed = {
             path: was.files.get(path)
             for path, digest in now.files.items()
             if digest != was.files.get(path) and self._is_own(path, was.files.get(path), calls)
         }
-        was_there = not self.has_worktree or _names(calls, self.checkout)
+        was_there = not self.has_worktree or _mentions(calls, self.checkout)
         commits = _new(now.commits, was.commits) if was_there else []
         branches = _new(now.branches, was.branches)
         if not re.search(_NEW_WORKTREE, calls, re.MULTILINE):  # which may choose the name itself
-            branches = [branch for branch in branches if _names(calls, branch)]
-        stashes = _new(now.stashes, was.stashes) if _names(calls, "stash") else []
+            branches = [branch for branch in branches if _mentions(calls, branch)]
+        stashes = _new(now.stashes, was.stashes) if _mentions(calls, "stash") else []
         return self._replace(
             files=changed | self.files,
             commits=self.commits + commits,
@@ -76,12 +75,16 @@ class Edits(NamedTuple):
             before_turn=None,
         )
 
+    def files_changed(self, now: Snapshot) -> list[str]:
+        """Those that it has changed, and that are neither committed nor as they were before."""
+        return sorted(path for path, was in self.files.items() if now.files.get(path, was) != was)
+
     def _is_own(self, path: str, before: str | None, calls: str) -> bool:
         file = PurePath(path)
         if before and before.startswith(_UNTRACKED) and file.name not in calls:
             return False  # it may be the run's log
         places = (str(PurePath(self.checkout, each)) for each in (file, *file.parents))
-        return not self.has_worktree or any(_names(calls, place) for place in places)
+        return not self.has_worktree or any(_mentions(calls, place) for place in places)
 
 
 class Missing(NamedTuple):
@@ -97,19 +100,20 @@ def watch(db: Database, run_id: int, name: str, checkout: str, *, has_worktree: 
     """Have a member's edits noted from now on."""
     stored = run_table.edits(db, run_id).get(name)
     edits = Edits(checkout, has_worktree, int(time.time()), {}, [], [], [])
-    if stored:
-        edits = Edits(*json.loads(stored))._replace(has_worktree=has_worktree)
+    earlier = Edits(*json.loads(stored)) if stored else edits
+    if earlier.checkout == checkout or _has_work(earlier):  # its `cwd` may have changed since
+        edits = earlier._replace(has_worktree=has_worktree)
     run_table.set_edits(db, run_id, name, json.dumps(edits))
 
 
 @contextmanager
 def noting(db: Database, agent: Agent) -> Iterator[list[str]]:
     """Note what changes during a turn, if its member is watched. The list is for its tool calls."""
-    deeds: list[str] = []
+    tool_calls: list[str] = []
     runs = run_table.every(db, agent.swarm_id)
     stored = run_table.edits(db, runs[-1].id).get(agent.name) if runs else None
     if not stored:
-        yield deeds
+        yield tool_calls
         return
     edits = Edits(*json.loads(stored))
     repo = Repository(edits.checkout)
@@ -117,9 +121,9 @@ def noting(db: Database, agent: Agent) -> Iterator[list[str]]:
     edits = edits.up_to(now)._replace(before_turn=now)
     run_table.set_edits(db, runs[-1].id, agent.name, json.dumps(edits))
     try:
-        yield deeds
+        yield tool_calls
     finally:
-        edits = edits.up_to(_snapshot(repo), deeds)
+        edits = edits.up_to(_snapshot(repo), tool_calls)
         run_table.set_edits(db, runs[-1].id, agent.name, json.dumps(edits))
 
 
@@ -137,7 +141,8 @@ def missing_from(
     found = []
     for name, text in stored.items():
         edits = Edits(*json.loads(text)).up_to(now)
-        files = [path for path, was in edits.files.items() if now.files.get(path, was) != was]
+        if edits.checkout != repo.root:
+            continue
         commits = [
             each
             for each in edits.commits
@@ -148,16 +153,43 @@ def missing_from(
             branch
             for branch in sorted({*edits.branches} & {*now.branches})
             if repo.git(*recent, repo.tip(branch), "--not", commit, *heads, *commits, "--")
-            and adds_to(repo, commit, repo.tip(branch))
+            and repo.adds_to(commit, repo.tip(branch))
         ]
         has_stashed = any(each in now.stashes for each in edits.stashes)
         found.append(
-            Missing(name, edits.has_worktree, sorted(files), commits, branches, has_stashed)
+            Missing(
+                name, edits.has_worktree, edits.files_changed(now), commits, branches, has_stashed
+            )
         )
     return found
 
 
-def _names(calls: str, name: str) -> bool:
+def changed_outside(db: Database, run_id: int, checkout: str | None) -> dict[str, str]:
+    """By member, the checkout in which it has left work, where that is not the one given."""
+    watched = run_table.edits(db, run_id).items()
+    every = {name: Edits(*json.loads(text)) for name, text in watched}
+    return {
+        name: edits.checkout
+        for name, edits in every.items()
+        if edits.checkout != checkout and _has_work(edits)
+    }
+
+
+def _has_work(edits: Edits) -> bool:
+    """Whether its checkout still has a change, a commit or a stash entry of the member's."""
+    if not os.path.isdir(edits.checkout):
+        return False
+    repo = Repository(edits.checkout)
+    now = _snapshot(repo)
+    edits = edits.up_to(now)
+    return bool(
+        edits.files_changed(now)
+        or any(map(repo.is_on_a_ref, edits.commits))
+        or {*edits.stashes} & {*now.stashes}
+    )
+
+
+def _mentions(calls: str, name: str) -> bool:
     """Whether the name is there whole, and not as a part of a longer one or of a path."""
     return bool(re.search(rf"(?<![\w/.-]){re.escape(name)}/?(?![\w/.-])", calls))
 
@@ -173,11 +205,12 @@ def _snapshot(repo: Repository) -> Snapshot:
         entries += (f" M {path}" for path in unsaved_work.in_submodules(repo, repo.root))
     caches = Caches(repo.root)
     files = {
-        entry[3:]: _UNTRACKED * entry.startswith("??") + _digest(os.path.join(repo.root, entry[3:]))
+        entry[3:]: (_UNTRACKED if entry.startswith("??") else "")
+        + _digest(os.path.join(repo.root, entry[3:]))
         for entry in entries
         if not caches.hold(entry[3:])
     }
-    commits = [commit for commit, how in head_moves(repo, repo.root) if how.startswith(MAKING)]
+    commits = [commit for commit, how in repo.head_moves(repo.root) if how.startswith(MAKING)]
     stashes = repo.git("stash", "list", "--no-show-signature", "--format=%H").split()
     return Snapshot(files, commits, repo.branches(""), stashes)
 

@@ -10,7 +10,7 @@ from swarm_bus.store import agent_table, alert_table
 from swarm_bus.store.alert_table import Concern
 from swarm_bus.store.delivery_table import Undelivered
 from swarm_bus.supervisor import rules
-from swarm_bus.supervisor.records import Facts, Rows, StopTurn
+from swarm_bus.supervisor.records import Rows, StopTurn, SwarmFacts
 from swarm_bus.supervisor.watch import Watch
 from swarm_bus.system.config import Config
 from tests.supervisor.test_supervisor_rules import T, member
@@ -71,7 +71,7 @@ def test_mail_is_held_after_two_spent_periods_until_work_moves(world, puppet, al
 
 def plan_for(dev, seconds=0, is_overspending=False, **rows):
     dev = dev._replace(agent=dev.agent._replace(joined_at=0))
-    facts = Facts(Rows(**rows), [dev], Config(), is_overspending=is_overspending)
+    facts = SwarmFacts(Rows(**rows), [dev], Config(), is_overspending=is_overspending)
     return rules.decide(facts, T + seconds)
 
 

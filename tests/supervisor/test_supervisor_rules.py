@@ -13,13 +13,13 @@ from swarm_bus.supervisor.records import (
     BeginOutage,
     EndLeases,
     EndOutage,
-    Facts,
     Give,
-    Member,
-    Restart,
+    RestartMember,
     Retry,
     Rows,
+    SwarmFacts,
     Tell,
+    Watched,
 )
 from swarm_bus.supervisor.rules import decide
 from swarm_bus.system.config import Config
@@ -35,7 +35,7 @@ def member(state, name="Dev", details=None, **facts):
     binding = Binding(Mode.AGENT, "host", "session", f"{IDS[name]}@1", details=details or {})
     blank = Agent._make([None] * len(Agent._fields))
     agent = blank._replace(id=IDS[name], name=name, joined_at=T, binding=binding)
-    return Member(agent, State(state), since=T, active_at=T)._replace(**facts)
+    return Watched(agent, State(state), since=T, active_at=T)._replace(**facts)
 
 
 def failing(failure=RATE_LIMIT, state="failed", **facts):
@@ -59,7 +59,7 @@ class Night:
 
     def at(self, seconds):
         """The actions that many seconds in."""
-        facts = Facts(self.rows, self.members, Config(), self.tokens_used, self.awake_since)
+        facts = SwarmFacts(self.rows, self.members, Config(), self.tokens_used, self.awake_since)
         self.plan = decide(facts, T + seconds)
         sent = {each.key: T + seconds for each in self.plan.actions if hasattr(each, "key")}
         asked = [each for each in self.rows.alerts if each.kind in ("question", "approval")]
@@ -99,7 +99,7 @@ def test_a_crash_is_mended_later_each_time(restarts, delay):
     night = Night(dead, tasks=[task()], lease_holders={"Dev"})
     assert night.at(delay - 0.5) == []
     assert night.plan == ([], [], False)
-    assert night.at(delay) == [Restart(dead.agent)]
+    assert night.at(delay) == [RestartMember(dead.agent)]
 
 
 def test_after_three_restarts_in_15_minutes_it_stays_dead():
@@ -112,7 +112,7 @@ def test_after_three_restarts_in_15_minutes_it_stays_dead():
 
 def test_older_restarts_do_not_count():
     night = Night(member("gone", ending=CRASH, restarts=[T - 2000, T - 1500, T - 901]))
-    assert kinds(night.at(1)) == [Restart]
+    assert kinds(night.at(1)) == [RestartMember]
 
 
 @pytest.mark.parametrize("cause", Cause)

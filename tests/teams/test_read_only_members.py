@@ -3,7 +3,7 @@
 import pytest
 
 from swarm_bus.model import State
-from swarm_bus.supervisor.records import Facts, Give, Member, Tell
+from swarm_bus.supervisor.records import Give, SwarmFacts, Tell, Watched
 from swarm_bus.supervisor.rules import decide
 from swarm_bus.supervisor.watch import read_rows
 from swarm_bus.system.config import Config
@@ -35,8 +35,8 @@ def test_a_read_only_lead_gets_no_work_that_may_be_for_a_writer(
     lead, other = rows.agents
     profile = rows.profiles[lead.id]._replace(skills=("review",))
     now = lead.joined_at
-    members = [Member(lead, State.IDLE, now, now), Member(other, State.BUSY, now, now)]
-    plan = decide(Facts(rows._replace(profiles={lead.id: profile}), members, Config()), now)
+    members = [Watched(lead, State.IDLE, now, now), Watched(other, State.BUSY, now, now)]
+    plan = decide(SwarmFacts(rows._replace(profiles={lead.id: profile}), members, Config()), now)
     assert [each for each in plan.actions if isinstance(each, Give | Tell)] == [
         Give(1, lead) for _ in takers
     ]
