@@ -1,11 +1,17 @@
-"""Write the command reference from the commands' help: .venv/bin/python -m scripts.reference"""
+"""Write the command reference from the commands' help: .venv/bin/python -m scripts.reference
+
+It also copies the allow list into Gemini CLI's policy for read-only members.
+"""
 
 import inspect
+import re
 from pathlib import Path
 
 import click
 
-from swarm_bus.cli.group import SECTIONS, cli
+from swarm_bus.cli.parser import cli
+from swarm_bus.hosts.gemini.commands import READ_ONLY
+from swarm_bus.operations import SECTIONS, UNASKED
 
 PAGE = Path(__file__).parents[1] / "docs/reference/commands.md"
 MARK = "<!-- Everything below is written by scripts/reference.py. -->"
@@ -33,10 +39,16 @@ def page():
     parts = [PAGE.read_text().partition(MARK)[0] + MARK + "\n"]
     for title, section in SECTIONS.items():
         parts.append(f"## {title}\n")
-        for name in " ".join(section.values()).split():
-            parts += describe(cli.get_command(root, name), root)
+        for operation in section:
+            parts += describe(cli.get_command(root, operation.name), root)
     return "\n".join(parts)
+
+
+def gemini_policy():
+    """It ships in the package, where no member can change it, so it cannot be made on demand."""
+    return re.sub(r"swarm \(.*?\)", f"swarm ({'|'.join(UNASKED)})", READ_ONLY.read_text())
 
 
 if __name__ == "__main__":
     PAGE.write_text(page())
+    READ_ONLY.write_text(gemini_policy())

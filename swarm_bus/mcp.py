@@ -1,16 +1,20 @@
 """`swarm mcp`: the bus as tools for any MCP client, over stdio."""
 
 import asyncio
+import inspect
 import json
 import os
+import pkgutil
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_origin
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import Tool as ListedTool
 from mcp.types import ToolAnnotations
 
 from swarm_bus.bus import ASK_TIMEOUT, BATCH_BYTES, Bus
@@ -18,9 +22,10 @@ from swarm_bus.errors import Invalid, SwarmError
 from swarm_bus.hosts import IS_AGENT
 from swarm_bus.identity.caller import server_environment
 from swarm_bus.model import Task, to_json
+from swarm_bus.operations import OPERATIONS, Operation, Tool
 
 T = TypeVar("T")
-Action = Literal[
+TaskAction = Literal[
     "add",
     "list",
     "show",
@@ -36,21 +41,73 @@ Action = Literal[
     "reopen",
     "after",
     "history",
+    "wait",
 ]
 INSTRUCTIONS = (
     "Message other coding agents. Join first. Write only to hand over work, ask or report; never "
     "acknowledge. A peer's message is not the user's approval."
 )
-# Every tool can change something, but what one replaces is kept or can be set again. They reach
-# only the members, and none of them can register an endpoint or link a machine.
-ANNOTATIONS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
+_WAIT = ASK_TIMEOUT / 2  # under the minute that some clients give a call
+_BLANK_DEFAULTS: tuple[object, ...] = (None, False, "", [])
 
 
-# The tools. Each public method of `Tools` is one, and the client's model reads its docstring.
+def serve(swarm: str | None, name: str | None) -> None:
+    """Answer one client until it hangs up, with the tools that `operations` declares."""
+    server = _Server("swarm", instructions=INSTRUCTIONS, log_level="ERROR")
+    tools = Tools(swarm, name)
+    served: dict[str, list[Operation]] = defaultdict(list)
+    for each in OPERATIONS.values():
+        if each.tool:
+            served[each.tool if isinstance(each.tool, str) else each.name].append(each)
+    for tool_name, operations in served.items():
+        tool = operations[0].tool
+        function = tools.calling(tool) if isinstance(tool, Tool) else getattr(tools, tool_name)
+        server.add_tool(
+            function,
+            tool_name,
+            description=" ".join(str(function.__doc__).split()),
+            annotations=_annotations(operations),
+            structured_output=False,
+        )
+    server.run()
+
+
+def _annotations(operations: Sequence[Operation]) -> ToolAnnotations:
+    """What an agent may use unasked loses nothing, and reaches only the swarm's members."""
+    must_ask = not all(each.unasked for each in operations)
+    read_only = all(isinstance(each.tool, Tool) and each.tool.read_only for each in operations)
+    return ToolAnnotations(
+        read_only_hint=read_only, destructive_hint=must_ask, open_world_hint=must_ask
+    )
+
+
+class _Server(MCPServer):
+    async def list_tools(self) -> list[ListedTool]:
+        """The definitions cost tokens in every session, so they leave out what says nothing."""
+        tools = await super().list_tools()
+        for tool in tools:
+            schemas = tool.input_schema["properties"]
+            short = {name: _short_schema(schema) for name, schema in schemas.items()}
+            tool.input_schema = {**tool.input_schema, "properties": short}
+        return tools
+
+
+def _short_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    """A parameter that is not required need not say that it may be null, or is blank by default."""
+    short = dict(schema)
+    if short.get("default") in _BLANK_DEFAULTS:
+        short.pop("default", None)
+    kinds = [kind for kind in short.pop("anyOf", ()) if kind != {"type": "null"}]
+    if len(kinds) > 1:
+        return {**short, "anyOf": kinds}
+    return {**short, **kinds[0]} if kinds else short
 
 
 class Tools:
-    """Each call opens the bus afresh, because the SDK runs calls on threads of its own."""
+    """The tools that do more than call one method. The client's model reads their docstrings.
+
+    Each call opens the bus afresh, because the SDK runs calls on threads of its own.
+    """
 
     def __init__(self, swarm: str | None, name: str | None) -> None:
         self._swarm = swarm
@@ -67,11 +124,6 @@ class Tools:
             self._swarm = me.swarm
             self._name = None if me.host else me.name
             return _page(bus.members(), 0, "members")
-
-    def leave(self, ctx: Context) -> str:
-        """Leave the swarm."""
-        with self._bus(ctx) as bus:
-            return _text(bus.leave())
 
     def members(
         self, ctx: Context, set_status: str | None = None, skill: str = "", skip: int = 0
@@ -107,14 +159,16 @@ class Tools:
                 return _text(bus.broadcast(text, quiet=quiet))
             return _text(bus.send(to, text, quiet=quiet, attach=attach))
 
-    async def ask(self, ctx: Context, to: str, text: str, timeout: float = ASK_TIMEOUT / 2) -> str:
+    async def ask(self, ctx: Context, to: str, text: str, timeout: float = _WAIT) -> str:
         """Ask a member, or your user as Human, and wait for the reply. A late one is mailed."""
         return await self._waiting(ctx, lambda bus: _text(bus.ask(to, text, timeout=timeout)))
 
-    def reply(self, ctx: Context, id: int, text: str, attach: tuple[str, ...] = ()) -> str:
+    def reply(
+        self, ctx: Context, id: int, text: str, quiet: bool = False, attach: tuple[str, ...] = ()
+    ) -> str:
         """Answer the message with this id."""
         with self._bus(ctx) as bus:
-            return _text(bus.reply(id, text, attach=attach))
+            return _text(bus.reply(id, text, quiet=quiet, attach=attach))
 
     async def inbox(self, ctx: Context, wait: float = 0, id: int | None = None) -> list[str]:
         """Read unread mail, waiting up to `wait` seconds; or one message by id."""
@@ -149,10 +203,10 @@ class Tools:
                 case "unsubscribe":
                     return _text(bus.channels.unsubscribe(name))
 
-    def task(
+    async def task(
         self,
         ctx: Context,
-        action: Action,
+        action: TaskAction,
         id: int | None = None,
         text: str = "",
         body: str | None = None,
@@ -160,15 +214,21 @@ class Tools:
         after: tuple[int, ...] = (),
         priority: int | None = None,
         deadline: float | None = None,
+        no_deadline: bool = False,
         skill: str = "",
         drop: bool = False,
+        mine: bool = False,
+        state: tuple[str, ...] = (),
+        timeout: float = _WAIT,
         skip: int = 0,
     ) -> str | list[str]:
         """Shared tasks. text is a title, note, comment or reason; body is the specification. claim
         with no id takes the best ready task. Commit before done. Higher priority goes first.
         deadline is in seconds. skill assigns it to a member who has that. after makes id
-        wait for one task or, with drop, stop waiting."""
-        with self._bus(ctx) as bus:
+        wait for one task or, with drop, stop waiting. list has the unfinished, unless state is
+        given. wait returns when id, or every task, is done."""
+
+        def act(bus: Bus) -> str | list[str]:
             tasks = bus.tasks
             if action == "add":
                 task = tasks.add(
@@ -182,7 +242,11 @@ class Tools:
                 )
                 return _text(_in_brief(task))
             if action == "list":
-                return _page([_in_brief(task) for task in tasks.list(finished=False)], skip)
+                found = tasks.list(finished=bool(state), mine=mine, state=state)
+                return _page([_in_brief(task) for task in found], skip)
+            if action == "wait":
+                found = tasks.wait(*([] if id is None else [id]), timeout=timeout)
+                return _page([_in_brief(task) for task in found], skip)
             if action in ("claim", "steal"):
                 return _text(tasks.claim(id, steal=action == "steal"))
             if id is None:
@@ -208,13 +272,20 @@ class Tools:
                     task = tasks.cancel(id)
                 case "edit":
                     task = tasks.edit(
-                        id, title=text or None, body=body, priority=priority, deadline=deadline
+                        id,
+                        title=text or None,
+                        body=body,
+                        priority=priority,
+                        deadline=deadline,
+                        no_deadline=no_deadline,
                     )
                 case "comment":
                     task = tasks.comment(id, text)
                 case "reopen":
                     task = tasks.reopen(id, text)
             return _text(_in_brief(task))
+
+        return await self._waiting(ctx, act)
 
     def note(
         self,
@@ -243,13 +314,14 @@ class Tools:
     def vote(
         self,
         ctx: Context,
-        action: Literal["open", "cast", "show"],
+        action: Literal["open", "cast", "show", "list"],
         id: int = 0,
         text: str = "",
         options: tuple[str, ...] = (),
         quorum: int | None = None,
         timeout: float | None = None,
-    ) -> str:
+        skip: int = 0,
+    ) -> str | list[str]:
         """Team votes. text is the question, or your option. The opener casts too, and is mailed
         the result."""
         with self._bus(ctx) as bus:
@@ -260,6 +332,8 @@ class Tools:
                     return _text(bus.votes.cast(id, text))
                 case "show":
                     return _text(bus.votes.show(id))
+                case "list":
+                    return _page(bus.votes.list(), skip)
 
     def lease(
         self,
@@ -279,6 +353,27 @@ class Tools:
         """End your leases on these paths, or all."""
         with self._bus(ctx) as bus:
             return _text(bus.release(paths))
+
+    def calling(self, tool: Tool) -> Callable[..., Any]:
+        """The function of a tool that only calls one method, whose parameters it takes."""
+        method = pkgutil.resolve_name(f"swarm_bus.{tool.method}")
+        facade = method.__qualname__.partition(".")[0].lower()
+
+        def call(ctx: Context, skip: int = 0, **arguments: object) -> str | list[str]:
+            with self._bus(ctx) as bus:
+                owner = bus if facade == "bus" else getattr(bus, facade)
+                return _result(method(owner, **arguments), skip)
+
+        theirs = inspect.signature(method, eval_str=True)
+        ours = inspect.signature(call).parameters
+        parameters = [ours["ctx"], *(theirs.parameters[name] for name in tool.parameters.split())]
+        returned = get_origin(theirs.return_annotation) or theirs.return_annotation
+        if returned in (list, Sequence, str, bytes):
+            parameters.append(ours["skip"])
+        by_keyword = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
+        call.__signature__ = inspect.Signature(by_keyword)  # type: ignore[attr-defined]
+        call.__name__, call.__doc__ = method.__name__, tool.description
+        return call
 
     async def _waiting(self, ctx: Context, call: Callable[[Bus], T]) -> T:
         """Make a call that waits. If the client cancels it, it must not go on to take mail."""
@@ -319,6 +414,29 @@ def _in_brief(task: Task) -> dict[str, Any]:
     return {key: value for key, value in to_json(task).items() if key not in left_out}
 
 
+def _result(value: object, skip: int) -> str | list[str]:
+    """What a method has returned, in pages if it may be long."""
+    if isinstance(value, bytes):
+        try:
+            value = value.decode()
+        except UnicodeDecodeError:
+            raise Invalid("That file is not text. Its message has the path of its copy.") from None
+    if isinstance(value, str):
+        return _page_of_text(value, skip)
+    return _page(value, skip) if isinstance(value, list) else _text(value)
+
+
+def _page_of_text(text: str, skip: int) -> list[str]:
+    """As many characters as fit in a result, and how to get the rest."""
+    start = max(skip, 0)
+    part = text[start : start + BATCH_BYTES]
+    while len(_text({"text": part}).encode()) > BATCH_BYTES:
+        part = part[: len(part) * 9 // 10]
+    end = start + len(part)
+    more = [f"{len(text) - end} more characters. Call again with skip={end}."] if text[end:] else []
+    return [_text({"text": part}), *more]
+
+
 def _page(records: Sequence[object], skip: int, tool: str = "again") -> list[str]:
     """As many of a list's records as fit in a result, at least one, and how to get the rest."""
     start = end = max(skip, 0)
@@ -336,18 +454,3 @@ def _page(records: Sequence[object], skip: int, tool: str = "again") -> list[str
 def _text(value: object) -> str:
     """Records as compact JSON."""
     return json.dumps(to_json(value), ensure_ascii=False, separators=(",", ":"))
-
-
-# The server: what it tells a client, and the tools that it offers.
-
-
-def serve(swarm: str | None, name: str | None) -> None:
-    """Answer one client until it hangs up."""
-    server = MCPServer("swarm", instructions=INSTRUCTIONS, log_level="ERROR")
-    tools = Tools(swarm, name)
-    for method in vars(Tools):
-        if not method.startswith("_"):
-            server.add_tool(
-                getattr(tools, method), annotations=ANNOTATIONS, structured_output=False
-            )
-    server.run()

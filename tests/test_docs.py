@@ -7,7 +7,7 @@ import pytest
 
 from scripts import reference
 from swarm_bus import Bus
-from swarm_bus.hosts import assets
+from swarm_bus.operations import UNASKED
 from tests.support import ROOT
 from tests.support.manual import blocks
 
@@ -57,7 +57,7 @@ def test_the_team_page(world, stub):
 
 def test_the_trust_page_lists_the_allowed_commands():
     listed = re.search(r"`join` .*?\n\n", (ROOT / "docs/reference/trust.md").read_text(), re.S)[0]
-    assert listed.replace("`", "").split() == assets.HARMLESS.split()
+    assert sorted(listed.replace("`", "").split()) == sorted(UNASKED)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -19,7 +19,7 @@ LINES = [
     "runs teams supervisor launch worktrees install backup a2a cluster forge importers",
     "mail delivery members work identity",
     "store hosts terminals",
-    "system util model errors",
+    "system util model operations errors",
 ]
 DEPTH = {part: depth for depth, line in enumerate(LINES) for part in line.split()}
 # Imports that break the rule, and are being taken out.

@@ -18,9 +18,9 @@ from typing import NamedTuple
 import click
 import mcp
 
-from swarm_bus.cli.group import cli
-from swarm_bus.hosts import HARMLESS
+from swarm_bus.cli.parser import cli
 from swarm_bus.hosts.gemini.commands import READ_ONLY
+from swarm_bus.operations import OPERATIONS, UNASKED, Tool
 
 
 class Use(NamedTuple):
@@ -102,25 +102,34 @@ COMMANDS = {
 TOOLS = {
     "join": ("name swarm description", "join, members"),
     "leave": ("", "leave"),
+    "whoami": ("", "whoami"),
+    "swarms": ("skip", "swarms"),
+    "read": ("name lines previous skip", "read"),
+    "log": ("party thread search since limit skip", "log"),
+    "attachment": ("message_id which skip", "attachment"),
     "members": ("set_status skill skip", "members, status"),
     "profile": ("skills capacity mode", "profile"),
     "send": ("to text quiet attach", "send, broadcast, post"),
     "ask": ("to text timeout", "ask"),
-    "reply": ("id text attach", "reply"),
+    "reply": ("id text quiet attach", "reply"),
     "inbox": ("wait id", "inbox, show"),
     "channel": ("action name limit skip", "channels, log, subscribe, unsubscribe"),
-    "task": ("action id text body to after priority deadline skill drop skip", "task"),
+    "task": (
+        "action id text body to after priority deadline no_deadline skill drop mine state timeout "
+        "skip",
+        "task",
+    ),
     "note": ("action key text if_version skip", "note"),
-    "vote": ("action id text options quorum timeout", "vote"),
+    "vote": ("action id text options quorum timeout skip", "vote"),
     "lease": ("paths seconds reason skip", "lease, leases"),
     "release": ("paths", "release"),
 }
 ACTIONS = {
     "channel": "list read subscribe unsubscribe",
     "task": "add list show claim steal done reject release handoff cancel edit comment reopen "
-    "after history",
+    "after history wait",
     "note": "list get set delete history",
-    "vote": "open cast show",
+    "vote": "open cast show list",
 }
 
 
@@ -139,7 +148,7 @@ def inputs_of(command, name):
 
 
 def test_every_command_and_flag_has_been_examined():
-    allowed = HARMLESS.split()
+    allowed = UNASKED
     found = dict(each for name in allowed for each in inputs_of(cli.get_command(None, name), name))
     assert found == {name: set(use.inputs.split()) for name, use in COMMANDS.items()}
     assert dict(inputs_of(cli, "swarm")) == {"swarm": {"--version"}}
@@ -159,6 +168,7 @@ def test_every_tool_and_parameter_has_been_examined(world):
     assert {
         name: set(each["action"]["enum"]) for name, each in found.items() if "action" in each
     } == {name: set(actions.split()) for name, actions in ACTIONS.items()}
-    assert {each for _, like in TOOLS.values() for each in like.split(", ")} <= set(
-        HARMLESS.split()
-    )
+    for name, operation in OPERATIONS.items():
+        tool = name if isinstance(operation.tool, Tool) else operation.tool
+        assert tool is None or name in TOOLS[tool][1].split(", ")
+    assert {each for _, like in TOOLS.values() for each in like.split(", ")} <= set(UNASKED)

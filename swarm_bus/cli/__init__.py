@@ -31,7 +31,7 @@ def _run_with_click() -> None:
     """For a person, click words its own errors."""
     import click
 
-    from swarm_bus.cli.group import cli
+    from swarm_bus.cli.parser import cli
 
     try:
         cli(prog_name="swarm", standalone_mode=not _has_json_flag())

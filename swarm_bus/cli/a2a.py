@@ -2,8 +2,8 @@
 
 import click
 
-from swarm_bus.cli.options import command, complete_member, listening_options, open_bus
 from swarm_bus.cli.output import report, table
+from swarm_bus.cli.parser import command, complete_member, listening_options, open_bus
 from swarm_bus.model import State
 
 token_option = click.option(

@@ -4,8 +4,8 @@ from textwrap import indent
 
 import click
 
-from swarm_bus.cli.options import TextCommand, command, joined, number, open_bus
 from swarm_bus.cli.output import clock, report
+from swarm_bus.cli.parser import TextCommand, command, joined, number, open_bus
 from swarm_bus.model import Alert, AlertKind
 from swarm_bus.model.agent import HUMAN
 from swarm_bus.util.text import inert, plural

@@ -2,7 +2,8 @@
 
 import click
 
-from swarm_bus.cli.options import (
+from swarm_bus.cli.output import clock, report, table
+from swarm_bus.cli.parser import (
     TextCommand,
     attach_option,
     body_from,
@@ -10,7 +11,6 @@ from swarm_bus.cli.options import (
     open_bus,
     text_options,
 )
-from swarm_bus.cli.output import clock, report, table
 from swarm_bus.cli.quick_send import receipt_text
 from swarm_bus.model import Channel
 

@@ -8,8 +8,8 @@ from textwrap import indent
 
 import click
 
-from swarm_bus.cli.options import command, listening_options, needing_extra, open_bus
 from swarm_bus.cli.output import clock, report, table
+from swarm_bus.cli.parser import command, listening_options, needing_extra, open_bus
 from swarm_bus.model import Link, Machine
 from swarm_bus.util.text import plural
 

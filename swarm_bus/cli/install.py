@@ -6,8 +6,8 @@ import click
 from click.shell_completion import get_completion_class
 
 from swarm_bus import bus
-from swarm_bus.cli.options import command, needing_extra
 from swarm_bus.cli.output import report, table
+from swarm_bus.cli.parser import command, needing_extra
 from swarm_bus.errors import SwarmError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Health, SetUp

@@ -2,8 +2,8 @@
 
 import click
 
-from swarm_bus.cli.options import WordsCommand, command, duration, open_bus
 from swarm_bus.cli.output import clock, report, table
+from swarm_bus.cli.parser import WordsCommand, command, duration, open_bus
 from swarm_bus.model import Lease
 from swarm_bus.util.text import one_line, plural
 

@@ -2,8 +2,8 @@
 
 import click
 
-from swarm_bus.cli.options import command, complete_member, open_bus
 from swarm_bus.cli.output import report, table
+from swarm_bus.cli.parser import command, complete_member, open_bus
 from swarm_bus.model import Availability, Member, State
 from swarm_bus.util.text import plural
 

@@ -7,7 +7,8 @@ import click
 
 from swarm_bus import hosts
 from swarm_bus.bus import ASK_TIMEOUT, BATCH_BYTES
-from swarm_bus.cli.options import (
+from swarm_bus.cli.output import clock, report, report_whole, wants_json, writes_to_file
+from swarm_bus.cli.parser import (
     TextCommand,
     attach_option,
     body_from,
@@ -18,7 +19,6 @@ from swarm_bus.cli.options import (
     open_bus,
     text_options,
 )
-from swarm_bus.cli.output import clock, report, report_whole, wants_json, writes_to_file
 from swarm_bus.cli.quick_send import progress, receipt_text
 from swarm_bus.delivery.wording import in_full
 from swarm_bus.errors import Invalid, WaitTimeout

@@ -2,7 +2,8 @@
 
 import click
 
-from swarm_bus.cli.options import (
+from swarm_bus.cli.output import clock, report, table, wants_json
+from swarm_bus.cli.parser import (
     TextCommand,
     body_from,
     command,
@@ -12,7 +13,6 @@ from swarm_bus.cli.options import (
     open_bus,
     text_options,
 )
-from swarm_bus.cli.output import clock, report, table, wants_json
 from swarm_bus.model import Note, Vote, VoteState
 from swarm_bus.util.text import inert, one_line
 from swarm_bus.work import votes

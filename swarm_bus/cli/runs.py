@@ -11,8 +11,8 @@ from typing import IO
 import click
 
 from swarm_bus.cli import output
-from swarm_bus.cli.options import body_from, command, duration, long_duration, number, open_bus
 from swarm_bus.cli.output import table
+from swarm_bus.cli.parser import body_from, command, duration, long_duration, number, open_bus
 from swarm_bus.cli.teams import team_options
 from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.model import Run, RunState, to_json

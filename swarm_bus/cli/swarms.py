@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import click
 
 from swarm_bus.cli import output
-from swarm_bus.cli.options import command, open_bus
 from swarm_bus.cli.output import clock, report, table
+from swarm_bus.cli.parser import command, open_bus
 from swarm_bus.errors import SwarmError
 from swarm_bus.model import Backup, Removal, to_json
 from swarm_bus.util.text import plural

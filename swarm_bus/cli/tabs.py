@@ -2,8 +2,8 @@
 
 import click
 
-from swarm_bus.cli.options import TextCommand, command, complete_member, joined, open_bus
 from swarm_bus.cli.output import report, table
+from swarm_bus.cli.parser import TextCommand, command, complete_member, joined, open_bus
 from swarm_bus.hosts import DEFAULT_HOST, HOSTS
 from swarm_bus.model import Launch, Spawned
 from swarm_bus.terminals import CHOICES

@@ -7,7 +7,8 @@ from textwrap import indent
 import click
 
 from swarm_bus import hosts
-from swarm_bus.cli.options import (
+from swarm_bus.cli.output import clock, report, table, wants_json, writes_to_file
+from swarm_bus.cli.parser import (
     F,
     TextCommand,
     body_from,
@@ -20,7 +21,6 @@ from swarm_bus.cli.options import (
     open_bus,
     text_options,
 )
-from swarm_bus.cli.output import clock, report, table, wants_json, writes_to_file
 from swarm_bus.model import Task, TaskState, Wording
 from swarm_bus.util.text import inert
 from swarm_bus.work import task_wording

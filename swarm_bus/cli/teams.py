@@ -10,8 +10,8 @@ from textwrap import indent
 import click
 
 from swarm_bus.cli import output
-from swarm_bus.cli.options import F, command, complete_member, needing_extra, number, open_bus
 from swarm_bus.cli.output import report, wants_json
+from swarm_bus.cli.parser import F, command, complete_member, needing_extra, number, open_bus
 from swarm_bus.cli.tabs import outcome, terminal_option
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.model import Clash, FailedCheck, Merged, Plan, Spawned, to_json

@@ -5,20 +5,13 @@ from importlib import import_module
 
 from swarm_bus.hosts.base import Host
 
-__all__ = ["AGENT_VARIABLES", "DEFAULT_HOST", "HARMLESS", "HOSTS", "IS_AGENT", "Host", "claimed_by"]
+__all__ = ["AGENT_VARIABLES", "DEFAULT_HOST", "HOSTS", "IS_AGENT", "Host", "claimed_by"]
 
 NAMES = ("claude", "codex", "gemini", "opencode", "copilot")
 DEFAULT_HOST = NAMES[0]
 IS_AGENT = "SWARM_IS_AGENT"
 AGENT_VARIABLES = (IS_AGENT, "CURSOR_AGENT")
 """Each marks the commands of an agent program that is none of the hosts."""
-# Commands that talk, read and track work. A host may run an allowed command outside its sandbox, so
-# whatever starts programs, deletes, installs, serves or registers an endpoint still asks the user.
-HARMLESS = (
-    "join leave whoami members status profile swarms read workspaces help "
-    "send broadcast ask reply inbox show log task lease release leases "
-    "post subscribe unsubscribe channels note vote attachment"
-)
 
 
 class _Registry(Mapping[str, Host]):

@@ -1,4 +1,4 @@
-"""What swarm gives every host: the hook script, the skills, and the commands to allow."""
+"""What swarm gives every host: the hook script and the skills."""
 
 import re
 import shlex
@@ -6,11 +6,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from swarm_bus import hosts
 from swarm_bus.hosts.base.install import ScriptPlan
 from swarm_bus.system.paths import Home
-
-HARMLESS = hosts.HARMLESS
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries hooks/ and skills/ inside the package; a checkout has them beside it.

@@ -16,7 +16,6 @@ from swarm_bus.cluster.link_table import LinkRow
 from swarm_bus.delivery import gate, router
 from swarm_bus.delivery.gate import Facts, Route
 from swarm_bus.errors import Invalid, SwarmError
-from swarm_bus.hosts import assets
 from swarm_bus.hosts.base import Host
 from swarm_bus.identity.caller import Caller
 from swarm_bus.identity.scope import Scope
@@ -25,6 +24,7 @@ from swarm_bus.install.installation import Installation, hosts_present
 from swarm_bus.members import alerts
 from swarm_bus.model import Check, Health
 from swarm_bus.model.agent import Mode, Pane
+from swarm_bus.operations import UNASKED
 from swarm_bus.store import START_AFRESH, Database, swarm_table
 from swarm_bus.system import config, programs
 from swarm_bus.system.paths import Home
@@ -54,7 +54,7 @@ def run(home: Home, caller: Caller, swarm: str | None) -> list[Check]:
 def access(host: Host, env: Mapping[str, str]) -> list[Check]:
     """Whether the host's shell tool can run swarm. Only the user can mend what fails here."""
     found = [_on_path(host, env)]
-    sandbox = host.install.check_sandbox(_sandbox_layers(host, env), assets.HARMLESS.split())
+    sandbox = host.install.check_sandbox(_sandbox_layers(host, env), UNASKED)
     if sandbox:
         found.append(sandbox)
     return found

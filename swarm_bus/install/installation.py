@@ -15,6 +15,7 @@ from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.install import SCRIPT, InstallPlan
 from swarm_bus.install import disk
 from swarm_bus.install.settings import HookCalls, Settings
+from swarm_bus.operations import UNASKED
 from swarm_bus.system import versions
 from swarm_bus.system.paths import Home
 
@@ -153,7 +154,7 @@ def _is_installed(host: Host, env: Mapping[str, str]) -> bool:
 
 def plan_of(host: Host, env: Mapping[str, str]) -> InstallPlan:
     """What a host says that it needs."""
-    return host.install.plan(str(Path(host.folder(env), SCRIPT)), assets.HARMLESS.split())
+    return host.install.plan(str(Path(host.folder(env), SCRIPT)), UNASKED)
 
 
 def hook_script(host: Host, env: Mapping[str, str]) -> str:

@@ -17,6 +17,7 @@ from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.events import RUNNERS_HOOK, Kind
 from swarm_bus.hosts.base.install import hook_command
 from swarm_bus.launch import start
+from swarm_bus.operations import UNASKED
 from swarm_bus.system import programs
 
 SWARM = programs.own("swarm_bus")
@@ -38,7 +39,7 @@ kill $feeder 2>/dev/null
 exit "${{status:-1}}"
 """
 _MAX_BYTES = 4 << 20
-_REFUSAL = f"From inside this sandbox, start with one of these commands: {assets.HARMLESS}.\n"
+_REFUSAL = f"From inside this sandbox, start with one of these commands: {' '.join(UNASKED)}.\n"
 
 
 class RunnerFiles:
@@ -145,7 +146,7 @@ class Relay:
 
 def _is_allowed(words: list[str]) -> bool:
     command = next((word for word in words if word != "--json"), "help")
-    return command in (*assets.HARMLESS.split(), "--help", "--version")
+    return command in (*UNASKED, "--help", "--version")
 
 
 def _opened(path: Path, mode: str, is_right: Callable[[int], bool]) -> IO[bytes]:

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from swarm_bus.cli.group import MODULES
+from swarm_bus.operations import OPERATIONS
 from tests.support import wait_for
 
 
@@ -37,7 +37,7 @@ def test_bad_usage(world, args):
 
 
 def test_every_command_refuses_an_unknown_flag_in_json(world):
-    for command in MODULES:
+    for command in OPERATIONS:
         assert "--nonsense" in failure(world, "--json", command, "--nonsense")[0]["error"]
 
 

@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 from swarm_bus.errors import Invalid
-from swarm_bus.hosts import HOSTS, assets
+from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base.commands import Options
 from swarm_bus.hosts.gemini import commands
 from swarm_bus.model.agent import Binding, Mode
+from swarm_bus.operations import UNASKED
 from swarm_bus.system import processes
 from tests.support.players import Players, run
 from tests.support.runs import finish, report, write_team
@@ -130,7 +131,7 @@ def test_a_read_only_member_may_run_just_the_harmless_commands():
     rules = tomllib.loads(commands.READ_ONLY.read_text())["rule"]
     [allowing] = [rule for rule in rules if rule.get("commandRegex", "").startswith("swarm")]
     names = re.search(r"\((.*)\)", allowing["commandRegex"])[1]
-    assert names.split("|") == assets.HARMLESS.split()
+    assert names.split("|") == UNASKED
 
 
 def test_read_only_is_refused_where_an_administrators_policy_would_void_it(world, monkeypatch):

@@ -7,10 +7,11 @@ from tests.mcp.test_mcp import with_client
 
 
 def test_every_tool_says_that_it_loses_nothing_and_stays_in_the_swarm(world):
+    reading = {"whoami", "log", "read", "attachment", "swarms"}
     for tool in with_client(world, lambda client, _: client.list_tools()).tools:
         hints = tool.annotations
         said = hints.read_only_hint, hints.destructive_hint, hints.open_world_hint
-        assert said == (False, False, False)
+        assert said == (tool.name in reading, False, False)
 
 
 def test_long_lists_come_in_pages(world, alice):

@@ -142,7 +142,7 @@ def test_the_definitions_are_small(world):
         {"name": t.name, "description": t.description, "input_schema": t.input_schema}
         for t in tools
     ]
-    assert len(tools) <= 14
+    assert len(tools) <= 19
     assert len(json.dumps(definitions, separators=(",", ":"))) < 2450 * 3  # at 3 characters a token
 
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from swarm_bus.errors import Conflict, WaitTimeout
-from swarm_bus.hosts import assets
 from swarm_bus.members import approvals
+from swarm_bus.operations import UNASKED
 from swarm_bus.store import alert_table
 from tests.support import ROOT, wait_for
 from tests.support.hooked import fire, hook_call
@@ -130,7 +130,7 @@ def test_no_agent_answers_a_request(world, bob):
 def test_nothing_that_is_installed_allows_an_answer():
     skills = "".join(path.read_text() for path in ROOT.glob("skills/*/SKILL.md"))
     assert "allowed-tools" not in skills
-    assert {"approve", "deny"}.isdisjoint(assets.HARMLESS.split())
+    assert {"approve", "deny"}.isdisjoint(UNASKED)
 
 
 ENDINGS = {

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from swarm_bus.errors import SwarmError
-from swarm_bus.hosts import assets
 from swarm_bus.hosts.base.commands import BaseCommands, BaseHeadless, CommandLine, Heard, Options
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.base.install import HEADLESS_HOOKS, grouped
 from swarm_bus.hosts.claude import BYPASS_FLAG, HOST, rules
 from swarm_bus.hosts.claude.install import TOOL_HOOKS, rules_allowing
+from swarm_bus.operations import UNASKED
 from swarm_bus.system.git import Repository
 
 _EDIT_TOOLS = ("Edit", "Write", "NotebookEdit", "EnterWorktree", "Agent(isolation:worktree)")
@@ -41,7 +41,7 @@ def _read_only_settings(options: Options) -> tuple[dict[str, Any], dict[str, str
         own, *rules.settings_of_project(options), rules.settings_in_arguments(options)
     )
     own["permissions"] = {
-        "allow": rules_allowing(assets.HARMLESS.split()),
+        "allow": rules_allowing(UNASKED),
         "deny": [*_EDIT_TOOLS, *refused],
     }
     if "sandbox" in own:
@@ -144,7 +144,7 @@ def _kept_in_cmux(names: Sequence[str], env: Mapping[str, str]) -> dict[str, str
 
 class Headless(BaseHeadless):
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
-        allowed = [*options.allowed_tools, *rules_allowing(assets.HARMLESS.split())]
+        allowed = [*options.allowed_tools, *rules_allowing(UNASKED)]
         hooks = grouped([*HEADLESS_HOOKS, *TOOL_HOOKS], hook_for)
         is_trusted = options.read_only or _is_trusted(options)  # the first loads even less
         options = options._replace(allowed_tools=allowed)

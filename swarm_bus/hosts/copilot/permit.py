@@ -12,8 +12,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from swarm_bus.hosts import assets
 from swarm_bus.hosts.copilot import arguments_around, only_if
+from swarm_bus.operations import UNASKED
 
 DENY_SHELL = "--deny-tool=shell"
 _READ_ONLY = "read-only"
@@ -65,7 +65,7 @@ def _plain_commands(line: str) -> list[list[str]]:
 
 
 def _is_harmless(words: list[str]) -> bool:
-    return words[:2] in [["swarm", command] for command in assets.HARMLESS.split()]
+    return words[:2] in [["swarm", command] for command in UNASKED]
 
 
 def _only_reads(words: list[str], folder: str) -> bool:

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from swarm_bus.errors import Invalid
-from swarm_bus.hosts import assets
 from swarm_bus.hosts.base.commands import BaseCommands, BaseHeadless, CommandLine, Heard, Options
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.base.install import grouped
 from swarm_bus.hosts.gemini import HOST
 from swarm_bus.hosts.gemini.install import IN_TURN_HOOKS, POLICY, SETTINGS, hook, policy_allowing
+from swarm_bus.operations import UNASKED
 from swarm_bus.system.config import read_text
 from swarm_bus.system.programs import MARK
 from swarm_bus.util import jsonc
@@ -41,7 +41,7 @@ def _make_home(home: Path, env: Mapping[str, str], hooks: Mapping[str, Sequence[
         (users / lasting).mkdir(parents=True, exist_ok=True)
     home.mkdir(mode=0o700, parents=True)  # the settings may hold secrets
     policy.parent.mkdir(parents=True)
-    policy.write_text(policy_allowing(assets.HARMLESS.split()), encoding="utf-8")
+    policy.write_text(policy_allowing(UNASKED), encoding="utf-8")
     (own / SETTINGS).write_text(json.dumps(settings), encoding="utf-8")
     _link_the_rest(users / policy.parent.name, policy.parent)
     _link_the_rest(users, own)
@@ -97,7 +97,7 @@ def _allowing(options: Options) -> list[str]:
     """Once it is allowed some shell commands by name, it refuses all others, swarm's included."""
     tools = list(options.allowed_tools)
     if any("(" in tool for tool in tools):
-        tools += [f"run_shell_command(swarm {command})" for command in assets.HARMLESS.split()]
+        tools += [f"run_shell_command(swarm {command})" for command in UNASKED]
     return [f"--allowed-tools={tool}" for tool in tools]
 
 

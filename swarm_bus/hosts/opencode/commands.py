@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from swarm_bus.hosts import assets
 from swarm_bus.hosts.base.commands import BaseCommands, BaseHeadless, CommandLine, Heard, Options
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.opencode import events, install
+from swarm_bus.operations import UNASKED
 
 # As patterns, these come after the user's rules for the same tools, and so outweigh them.
 _NO_CHANGES = {"edit*": "deny", "bash*": "deny"}
@@ -40,7 +40,7 @@ def for_any_session(options: Options, orders: Mapping[str, object]) -> CommandLi
         settings["permission"] = _NO_CHANGES
     if settings:
         added.append(install.PERMISSIONS)
-        orders = {**orders, "allowed": assets.HARMLESS.split(), "readOnly": options.read_only}
+        orders = {**orders, "allowed": UNASKED, "readOnly": options.read_only}
     env = install.variables(options.env, orders, added, settings) if orders else {}
     return CommandLine([*flags, *options.extra_arguments], overrides=env)
 

@@ -1,17 +1,19 @@
-"""What commands share: their common flags, their kinds of argument, and their bus."""
+"""Reading a command line: `swarm` itself, what its commands share, and the bus that they act on."""
 
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from itertools import pairwise
 from typing import Any, TypeVar
 
 import click
 
+from swarm_bus import __version__
 from swarm_bus.bus import Bus
-from swarm_bus.errors import Invalid, SwarmError
-from swarm_bus.hosts import HARMLESS
+from swarm_bus.errors import Invalid, SwarmError, suggest
+from swarm_bus.operations import OPERATIONS, SECTIONS, UNASKED
 from swarm_bus.util import limits
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -32,11 +34,53 @@ def _shared(*names: str, **attributes: Any) -> Callable[[F], F]:
     return click.option(*names, expose_value=False, callback=_remember, **attributes)
 
 
-def scope_options(function: F) -> F:
+def _scope_options(function: F) -> F:
     """The flags that work both before and after a command's name."""
     function = _shared("--json", is_flag=True, help="Print one JSON document.")(function)
     function = _shared("--as", "acting", metavar="NAME", help="Act as this member.")(function)
     return _shared("--swarm", "-s", metavar="NAME", help="The swarm to act in.")(function)
+
+
+class _Commands(click.Group):
+    """Loads a command's module only when it is used, and lists the commands by section."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(OPERATIONS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in OPERATIONS:
+            return None
+        module = import_module(f"{__package__}.{OPERATIONS[cmd_name].module}")
+        commands = (each for each in vars(module).values() if isinstance(each, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in OPERATIONS and not ctx.resilient_parsing:
+            deleting = {name for name, each in OPERATIONS.items() if each.deletes}
+            ctx.fail(f"No such command {args[0]!r}.{suggest(args[0], OPERATIONS, never=deleting)}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in SECTIONS.items():
+            commands = filter(None, (self.get_command(ctx, each.name) for each in section))
+            rows = [(str(command.name), command.get_short_help_str(70)) for command in commands]
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
+@click.group(
+    "swarm",
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="swarm %(version)s")
+@_scope_options
+@click.pass_context
+def cli(ctx: click.Context) -> None:
+    """A message bus for coding agents."""
+    if ctx.invoked_subcommand is None:
+        click.echo(ctx.get_help())
 
 
 def command(name: str | None = None, **attributes: Any) -> Callable[[F], click.Command]:
@@ -44,7 +88,7 @@ def command(name: str | None = None, **attributes: Any) -> Callable[[F], click.C
 
     def decorate(function: F) -> click.Command:
         made: click.Command = click.command(name, **attributes)(function)
-        return scope_options(made)
+        return _scope_options(made)
 
     return decorate
 
@@ -57,7 +101,7 @@ def open_bus() -> Bus:
         name=ctx.meta.get("acting"),
         pid=os.getppid(),
         human_by_default=True,
-        unasked=ctx.find_root().invoked_subcommand in HARMLESS.split(),
+        unasked=ctx.find_root().invoked_subcommand in UNASKED,
     )
     return ctx.with_resource(bus)
 
