@@ -3,7 +3,6 @@
 This front end does not go through `Bus`: it runs on every prompt, so it loads as little as it can.
 """
 
-import json
 import os
 import sys
 import time
@@ -16,7 +15,7 @@ from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.events import RUNNERS_HOOK, HookEvent, Kind
 from swarm_bus.model import State
-from swarm_bus.model.agent import Agent
+from swarm_bus.model.agent import Agent, Failure
 from swarm_bus.store import Database, agent_table, markers
 from swarm_bus.system import log
 from swarm_bus.system.paths import Home
@@ -165,7 +164,6 @@ class Hook:
         self._note(State.BUSY if continues else State.IDLE)
 
     def _fail(self) -> None:
-        from swarm_bus.model.agent import Failure
         from swarm_bus.store import secrets
 
         error = secrets.mask(self.db.home)(self.event.error)
@@ -173,7 +171,7 @@ class Hook:
         with self.db.write():
             self._note(State.FAILED)
             for agent in self.members:
-                agent_table.set_detail(self.db, agent, "failure", json.dumps(failure))
+                agent_table.set_failure(self.db, agent, failure)
 
     def _end_outage(self) -> None:
         """The event shows that the model has answered."""
@@ -184,10 +182,8 @@ class Hook:
     def _may_continue(self) -> bool:
         """Whether the host will heed this hook. Past its limit, mail goes once the turn is over."""
         first = self.members[0]
-        before = int(first.binding.details.get("continued", 0))
-        continued = before + 1 if self.event.was_continued else 0
-        if continued != before:
-            agent_table.set_detail(self.db, first, "continued", str(continued))
+        continued = first.binding.continuations + 1 if self.event.was_continued else 0
+        agent_table.set_continuations(self.db, first, continued)
         return not continued or continued < self.host.events.most_continuations(os.environ)
 
     def _approval(self) -> None:
@@ -291,8 +287,8 @@ class Hook:
                 agent_table.set_activity(self.db, agent, activity)
                 if self.event.cwd:
                     agent_table.set_cwd(self.db, agent, self.event.cwd)
-                if permissions and permissions != agent.binding.details.get("permissions"):
-                    agent_table.set_detail(self.db, agent, "permissions", permissions)
+                if permissions:
+                    agent_table.set_permissions(self.db, agent, permissions)
 
     def _say(self, lines: list[str]) -> None:
         """Show these lines to the model. At a turn's end, that continues the turn."""

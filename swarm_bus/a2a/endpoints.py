@@ -52,7 +52,7 @@ def register(
         holder = agent_table.by_name(db, swarm.id, name)
         if holder and holder.binding.mode is not Mode.A2A:
             life.require_vacant(holder, dead)
-        binding = Binding(Mode.A2A, details={"url": url, "token_file": tokens.keep(db.home, token)})
+        binding = Binding(Mode.A2A, url=url, token_file=tokens.keep(db.home, token))
         agent = life.take_name(db, swarm.id, name, binding, description)
     board.await_verdict(db, agent)
     return agent
@@ -63,7 +63,7 @@ def _kept_token(db: Database, swarm_name: str, name: str, url: str) -> str | Non
     holder = agent_table.find(db, swarm_name, name)
     if not holder or holder.binding.mode is not Mode.A2A:
         return None
-    before = http.origin(http.parse(holder.binding.details["url"]))
+    before = http.origin(http.parse(holder.binding.url or ""))
     now = http.origin(http.parse(url))
     return tokens.load(db.home, holder) if before == now else None
 

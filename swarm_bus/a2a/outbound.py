@@ -32,7 +32,7 @@ class Forwarder:
     def __init__(self, db: Database, agent: Agent) -> None:
         self.registered_at = agent.joined_at
         patience = config.load(db.home).a2a_timeout
-        self._peer = Peer(agent.binding.details["url"], tokens.load(db.home, agent), patience)
+        self._peer = Peer(agent.binding.url or "", tokens.load(db.home, agent), patience)
         self._send_faults: Counter[int] = Counter()
         self._polls_failing_since: dict[int, float] = {}
         self._send_at = self._poll_at = 0.0

@@ -206,7 +206,7 @@ def _revive(db: Database, swarm_id: int) -> tuple[str, ...]:
     tokenless = []
     with db.write():
         for agent in agent_table.members(db, swarm_id):
-            if agent.binding.details.get("token_file") and not tokens.load(db.home, agent):
+            if agent.binding.token_file and not tokens.load(db.home, agent):
                 life.suspend(db, agent)
                 tokenless.append(agent.name)
             elif agent.binding.process and mailbox.wants_waking(db, agent):

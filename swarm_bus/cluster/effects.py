@@ -204,8 +204,7 @@ def _give_way(origin: Origin, winner: Holder) -> None:
 
 
 def _stand_in(db: Database, swarm_id: int, machine: str, member: records.Member) -> None:
-    details = {"machine": machine} | ({"endpoint": "yes"} if member.is_endpoint else {})
-    binding = Binding(Mode.LINKED, details=details)
+    binding = Binding(Mode.LINKED, machine=machine, is_endpoint_elsewhere=member.is_endpoint)
     agent = agent_table.by_name(db, swarm_id, member.name)
     is_known = agent and (agent.binding, agent.description) == (binding, member.description)
     if not agent or agent.left_at or not is_known:

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 _ROSTER_BYTES = 500
 _LINE_BYTES = 1000
-_OWED = "unbriefed"
 _UNATTENDED = (
     "This is an unattended run: nobody answers questions, and a refused tool call stays refused. "
     "It ends once every member has ended its turn, and no mail or task is left. Only your last "
@@ -25,15 +24,15 @@ _READ_ONLY = "You can read files and use swarm, but can change no file: give tex
 
 def put_off(db: Database, agent: Agent, *, has_forgotten: bool) -> None:
     """Brief the agent in full with its next prompt."""
-    agent_table.set_detail(db, agent, _OWED, "forgotten" if has_forgotten else "resumed")
+    agent_table.set_owed_briefing(db, agent, "forgotten" if has_forgotten else "resumed")
     markers.drop_answer(db.home, agent.binding)
 
 
 def give(db: Database, agent: Agent, cwd: str, room: int) -> str:
     """What to tell the agent with a prompt. It counts as told."""
-    owed = agent.binding.details.get(_OWED)
+    owed = agent.binding.owed_briefing
     if owed:
-        agent_table.set_detail(db, agent, _OWED, "")
+        agent_table.set_owed_briefing(db, agent, None)
         return in_full(db, agent, cwd, has_forgotten=owed == "forgotten", room=room)
     is_news = _note_told(db, agent)
     return _with_team(db, agent) if is_news else _reminder(agent)
@@ -84,7 +83,7 @@ def prepare(db: Database, agent: Agent, typed: list[Message]) -> None:
         host
         and agent_table.briefed(db, agent) == event_table.last_roster_change(db, agent.swarm_id)
         and mailbox.count(db, agent) == len(typed)
-        and not binding.details.get(_OWED)
+        and not binding.owed_briefing
         and all(wording.is_typeable(message, host.screens.active_text) for message in typed)
         and len(agent_table.in_session(db, binding.host, binding.session)) == 1  # in no other swarm
     ):

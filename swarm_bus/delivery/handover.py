@@ -11,7 +11,6 @@ from swarm_bus.store.delivery_table import MailFilter, Pending
 
 MAX_BYTES = 9_500  # hosts cut a hook's output at about 10,000
 MAX_WHOLE = 8_500
-_ATTACHED = "attached"  # the detail that says since when mail on a user's prompt has had no answer
 _UNSEEN = "its prompt was blocked or taken back; unread in the inbox"
 _LOCK_WAIT = 3.0
 _FOOTER_ROOM = 80
@@ -33,13 +32,13 @@ def confirm(db: Database, agent: Agent, prompt: str) -> None:
 
 def attached_at(agent: Agent) -> float:
     """When mail went with a prompt of the user's that the model may not have got, or 0."""
-    return float(agent.binding.details.get(_ATTACHED) or 0)
+    return agent.binding.attached_at
 
 
 def note_attached(db: Database, agent: Agent, at: float) -> None:
     """Hosts run the prompt hook on Enter, so the prompt may yet be blocked or taken back."""
     if not attached_at(agent):
-        agent_table.set_detail(db, agent, _ATTACHED, str(at))
+        agent_table.set_attached_at(db, agent, at)
 
 
 def settle_attached(db: Database, agent: Agent, *, was_answered: bool) -> None:
@@ -51,7 +50,7 @@ def settle_attached(db: Database, agent: Agent, *, was_answered: bool) -> None:
         if not was_answered:
             handed = delivery_table.read_since(db, agent, since)
             mailbox.mark_unread(db, agent, handed, Stage.SENT, _UNSEEN)
-        agent_table.set_detail(db, agent, _ATTACHED, "")
+        agent_table.set_attached_at(db, agent, 0)
 
 
 @contextmanager

@@ -24,8 +24,7 @@ def begin(db: Database, agent: Agent, failed_at: float, replied_at: float | None
     is_dropped = host and host.sessions.has_dropped_prompt(agent.binding)
     stage, reason = (Stage.QUEUED, _DROPPED) if is_dropped else (Stage.SENT, _UNANSWERED)
     with db.write():
-        agent_table.set_detail(db, agent, "outage", f"{agent.binding.session} {failed_at}")
-        agent_table.set_detail(db, agent, "retry", "")
+        agent_table.begin_outage(db, agent, failed_at)
         if replied_at:
             handed = delivery_table.read_since(db, agent, max(replied_at, agent.joined_at))
             mailbox.mark_unread(db, agent, handed, stage, reason)
@@ -35,7 +34,7 @@ def retry(db: Database, agent: Agent, key: str) -> None:
     """Ask the member to continue. The notice is stored under `key`."""
     with db.write():
         notice = mailbox.post(db, None, [agent], _CONTINUE, kind=Kind.NOTICE, key=key)
-        agent_table.set_detail(db, agent, "retry", str(notice))
+        agent_table.set_retry(db, agent, notice)
 
 
 def has_retry_waiting(db: Database, agent: Agent) -> bool:
@@ -58,5 +57,5 @@ def end(db: Database, agent: Agent) -> Agent:
         kept = mailbox.unread(db, agent, only=MailFilter(reason=_UNANSWERED))
         mailbox.advance(db, agent, mailbox.messages_of(kept), Stage.READ)
         withdraw_retry(db, agent, "it went on by itself")
-        agent_table.set_detail(db, agent, "outage", "")
+        agent_table.end_outage(db, agent)
         return agent_table.reload(db, agent.id)

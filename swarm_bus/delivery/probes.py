@@ -4,7 +4,6 @@ The gate decides on these facts. A probe that fails leaves its fact unknown, and
 counts as dead.
 """
 
-import json
 import os
 import re
 import time
@@ -30,7 +29,6 @@ from swarm_bus.system.processes import Process
 from swarm_bus.util.screen import Screen
 
 RESERVATION = 120.0
-DECLINED = "declined"  # the detail that says until when the agent is not typed to
 LONGEST_REST = 600.0
 Screens = dict[Pane, Screen]
 _ENDPOINT_PATIENCE = 2.0
@@ -81,7 +79,7 @@ def approval_lock(home: Home, agent: Agent) -> str:
 
 def has_declined(binding: Binding) -> bool:
     """Whether the agent is not to be typed to for now, as it did not take the last line."""
-    return 0 < float(binding.details.get(DECLINED, 0)) - time.time() <= LONGEST_REST
+    return 0 < binding.typing_paused_until - time.time() <= LONGEST_REST
 
 
 def typed_in_box(view: View | None, typed: str | None) -> str:
@@ -184,8 +182,7 @@ def _masked(home: Home, failure: Failure | None) -> Failure | None:
 
 
 def _failure_from_hook(agent: Agent, facts: Facts) -> Failure | None:
-    noted = agent.binding.details.get("failure")
-    return Failure(*json.loads(noted)) if noted and facts.hooked is State.FAILED else None
+    return agent.binding.failure if facts.hooked is State.FAILED else None
 
 
 def _with_process(binding: Binding, facts: Facts) -> tuple[Binding, Facts]:
@@ -203,7 +200,7 @@ def _with_process(binding: Binding, facts: Facts) -> tuple[Binding, Facts]:
     if binding.mode is Mode.PERSON or process.is_prompt:
         return _at_shell(binding, facts, processes.look(group))
     foreground = process.group == group and not process.stopped
-    has_opened = binding.session and "resuming" not in binding.details
+    has_opened = binding.session and not binding.was_resumed
     starting = not has_opened and process.age < START_UP
     return binding, facts._replace(foreground=foreground, starting=starting)
 
@@ -213,8 +210,8 @@ def _at_shell(binding: Binding, facts: Facts, front: Process | None) -> tuple[Bi
     host = host_of(front) if front and binding.pane else None
     if front and host:
         details = host.sessions.details(os.environ, None)
-        binding = binding._replace(
-            mode=Mode.AGENT, host=host.name, process=front.key, details=details
+        binding = Binding(
+            Mode.AGENT, host.name, binding.session, front.key, binding.login, binding.pane, details
         )
         return binding, facts._replace(
             mode=Mode.AGENT, foreground=True, starting=front.age < START_UP
@@ -265,7 +262,7 @@ def _endpoint_states(db: Database, agents: Sequence[Agent]) -> list[State]:
     from swarm_bus.a2a import cards
     from swarm_bus.a2a.http import Absent
 
-    endpoints = [(agent.binding.details["url"], tokens.load(db.home, agent)) for agent in agents]
+    endpoints = [(agent.binding.url or "", tokens.load(db.home, agent)) for agent in agents]
     found = []
     for agent, card in zip(agents, cards.fetch_all(endpoints, _ENDPOINT_PATIENCE), strict=True):
         if isinstance(card, TransportError):

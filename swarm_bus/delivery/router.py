@@ -8,10 +8,9 @@ from zlib import crc32
 from swarm_bus.delivery import budget, gate, mailbox, outage, probes, routes, usage
 from swarm_bus.delivery.gate import Decision, Facts, Route
 from swarm_bus.delivery.probes import Observation
-from swarm_bus.delivery.routes import LineStage
 from swarm_bus.errors import TransportError
 from swarm_bus.identity import caller
-from swarm_bus.model.agent import Agent, Binding, Mode, Pane
+from swarm_bus.model.agent import Agent, Binding, LineStage, Mode, Pane
 from swarm_bus.store import Database, agent_table
 from swarm_bus.system import locks
 from swarm_bus.system.paths import Home

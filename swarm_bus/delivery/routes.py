@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from enum import StrEnum
 from functools import partial
 
 from swarm_bus import terminals
@@ -12,7 +11,7 @@ from swarm_bus.errors import TransportError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base.sessions import Waker
 from swarm_bus.model import Message, Stage, State
-from swarm_bus.model.agent import Agent, Binding, Mode, Pane
+from swarm_bus.model.agent import Agent, Binding, LineStage, Mode, Pane
 from swarm_bus.store import Database, agent_table, markers
 from swarm_bus.store.delivery_table import MailFilter
 from swarm_bus.system import processes, tty
@@ -24,8 +23,6 @@ UNTAKEN = "typed, not yet taken"
 UNHEARD = "handed to the agent, not yet taken"
 _BLOCKED = "typed, but a hook blocked the prompt; unread in the inbox"
 _POINTED = "a pointer was typed; the text is unread"
-DEAF = "deaf"  # the detail that names a process whose channel has failed
-WAS_POSTED = "posted"  # the detail that says that the last line went through the channel
 FITS_ON_A_LINE = 40
 LONG_REST = 60.0
 _SPARE_KEYS = 4  # for the line break that an Enter may have become
@@ -41,18 +38,8 @@ _UNCONFIRMED = "handed to the agent, unconfirmed"
 # courier looks again.
 
 
-class LineStage(StrEnum):
-    """How far the last line has got."""
-
-    PASTED = "pasted"
-    ENTERED = "entered"
-    POSTED = "posted"  # to the host's channel
-    SUBMITTED = "submitted"  # the prompt hook saw it, but one of the user's may yet block it
-    SETTLED = ""
-
-
 def stage_of(agent: Agent) -> LineStage:
-    return LineStage(agent.binding.details.get("step", "")) if agent.typed else LineStage.SETTLED
+    return agent.binding.line_stage if agent.typed else LineStage.SETTLED
 
 
 def await_record(db: Database, agent: Agent, binding: Binding) -> bool:
@@ -168,10 +155,7 @@ def _has_come_to_rest(facts: Facts, step: LineStage) -> bool:
 
 def note(db: Database, agent: Agent, step: LineStage, texts: list[str]) -> None:
     """Store what has been typed, and how far it has got."""
-    agent_table.set_typed(db, agent, "\n".join(texts) or None)
-    agent_table.set_detail(db, agent, "step", step)
-    if step in (LineStage.PASTED, LineStage.POSTED):
-        agent_table.set_detail(db, agent, WAS_POSTED, "yes" if step is LineStage.POSTED else "")
+    agent_table.set_line(db, agent, "\n".join(texts) or None, step)
 
 
 def _note_taken(db: Database, agent: Agent, binding: Binding, messages: list[Message]) -> None:
@@ -191,13 +175,13 @@ def note_refused(db: Database, agent: Agent) -> None:
         pause_typing(db, agent, LONG_REST)
     elif stage_of(agent) is LineStage.POSTED:
         mailbox.advance(db, agent, unread_in_line(db, agent), Stage.QUEUED)
-        agent_table.set_detail(db, agent, DEAF, agent.binding.process or "")
+        agent_table.set_deaf(db, agent)
 
 
 def pause_typing(db: Database, agent: Agent, seconds: float) -> None:
     """Type nothing for a while. Native wakes go on."""
     until = time.time() + min(seconds, probes.LONGEST_REST)
-    agent_table.set_detail(db, agent, probes.DECLINED, str(until))
+    agent_table.set_typing_paused(db, agent, until)
 
 
 def active_text(binding: Binding) -> str | None:
@@ -235,7 +219,7 @@ def host_inbox(db: Database, agent: Agent) -> Waker | None:
     """
     binding = agent.binding
     host = HOSTS.get(binding.host or "")
-    is_deaf = binding.details.get(DEAF) == binding.process
+    is_deaf = binding.deaf_process == binding.process
     if not host or not agent.hooked or is_deaf or stage_of(agent) is not LineStage.SETTLED:
         return None
     channel = host.sessions.channel(binding)
@@ -245,7 +229,7 @@ def host_inbox(db: Database, agent: Agent) -> Waker | None:
 
 def may_be_in_box(agent: Agent) -> bool:
     """Whether the last line was typed. Esc puts such a line back in the box, but no posted one."""
-    return bool(agent.typed) and not agent.binding.details.get(WAS_POSTED)
+    return bool(agent.typed) and not agent.binding.was_posted
 
 
 def post_to_host(db: Database, agent: Agent, channel: Waker) -> bool | None:

@@ -112,9 +112,9 @@ class _Import:
         if agent_table.by_name(self._db, self._swarm_id, name):
             return
         # The old pane says nothing of what runs there now, so the member waits to be rejoined.
-        binding = Binding(Mode.HEADLESS, details={"imported": "yes"})
+        binding = Binding(Mode.HEADLESS, is_imported=True)
         if member.url:
-            binding = Binding(Mode.A2A, details={"url": member.url, "token_file": ""})
+            binding = Binding(Mode.A2A, url=member.url)
         description = member.description
         if name != node_tool.legal_name(member.name):
             description = f"(was {member.name}) {description or ''}".rstrip()

@@ -33,7 +33,7 @@ def ending(db: Database, agent: Agent) -> Ending:
 def _was_declined(agent: Agent, last: LastLaunch) -> bool:
     """A host exits with an error when its user says no to a first-run dialog, as to trusting it."""
     never_ran = not agent.hooked and not agent.binding.session
-    return last.status == 1 and never_ran and spawn.FIRST_DIALOG in agent.binding.details
+    return last.status == 1 and never_ran and agent.binding.began_on_dialog
 
 
 def restart(

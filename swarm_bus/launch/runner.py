@@ -4,7 +4,6 @@ Its one argument is a ticket file. Its input is a pipe from its crew, and so end
 killed. It then ends too, with all that it has started.
 """
 
-import json
 import os
 import signal
 import sys
@@ -104,7 +103,7 @@ class Runner:
             if not agent:
                 return
             if result.failure:
-                agent_table.set_detail(db, agent, "failure", json.dumps(result.failure))
+                agent_table.set_failure(db, agent, result.failure)
                 agent_table.set_activity(db, agent, State.FAILED)
                 outage.withdraw_retry(db, agent, "that try has failed")  # before its hooks ran
                 return

@@ -37,7 +37,7 @@ from swarm_bus.work import tasks
 
 PATIENCE = 45.0
 POLL = 0.1
-FIRST_DIALOG = "first_dialog"  # the detail which says that the agent started on a dialog
+
 _RECORD_WAIT = 3.0
 
 
@@ -126,9 +126,9 @@ def binding_for(order: MemberSpec, recipe: Recipe) -> Binding:
     """What is known of an agent before it has started."""
     host = HOSTS.get(order.agent)
     details = host.sessions.details(recipe.variables, None) if host else {}
-    if recipe.is_headless:
-        details["runner"] = "yes"
-    return Binding(Mode.AGENT, host.name if host else None, details=details)
+    return Binding(
+        Mode.AGENT, host.name if host else None, details=details, has_runner=recipe.is_headless
+    )
 
 
 def require_room(db: Database, swarm_id: int, swarm: str, dead: Sequence[Agent]) -> None:
@@ -269,7 +269,7 @@ def _outcome(db: Database, started: Started) -> Launch | None:
         way_out = " To drop its conversation, add --fresh." if started.opening.session else ""
         raise SwarmError(f'"{agent.name}" exited as it started. {_last_words(db, agent)}{way_out}')
     if state is State.BLOCKED:
-        agent_table.set_detail(db, agent, FIRST_DIALOG, "seen")
+        agent_table.set_began_on_dialog(db, agent)
         return Launch.DIALOG
     if agent.hooked or not agent.binding.host or _is_running(facts):
         return Launch.JOINED

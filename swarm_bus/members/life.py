@@ -120,11 +120,8 @@ def cancel_return(db: Database, reserved: Agent, before: Agent) -> None:
 
 
 def _reservation(binding: Binding) -> Binding:
-    details = binding.details | {"reserved_at": repr(time.time())}
     starter = processes.look(os.getpid())
-    if starter:
-        details["starter"] = starter.key
-    return binding._replace(details=details)
+    return binding._replace(reserved_at=time.time(), starter=starter.key if starter else None)
 
 
 def occupy(
@@ -143,14 +140,9 @@ def occupy(
         agent = agent_table.reload(db, agent_id)
         if agent.left_at or not agent.binding.is_reserved or agent.reserved_at != reserved_at:
             raise SwarmError(f'The name "{agent.name}" is no longer reserved. Spawn it again.')
-        details = dict(agent.binding.details)
-        details.pop("starter", None)
+        binding = agent.binding._replace(process=process, pane=pane, starter=None)
         if session:
-            details |= HOSTS[agent.binding.host or ""].sessions.details(os.environ, session)
-            details["resuming"] = session
-        binding = agent.binding._replace(
-            session=session, process=process, pane=pane, details=details
-        )
+            binding = _in_session(binding, session)._replace(was_resumed=True)
         agent_table.set_due(db, agent.id, mailbox.wants_waking(db, agent))
         agent = agent_table.rebind(db, agent, binding)
         if session and not HOSTS[binding.host or ""].events.hears_of_resume:
@@ -164,9 +156,12 @@ def enter_session(db: Database, agent_id: int, session: str) -> list[Agent]:
         agent = agent_table.by_id(db, agent_id)
         if not agent or agent.left_at:
             return []
-        binding = agent.binding
-        details = binding.details | HOSTS[binding.host or ""].sessions.details(os.environ, session)
-        return [agent_table.rebind(db, agent, binding._replace(session=session, details=details))]
+        return [agent_table.rebind(db, agent, _in_session(agent.binding, session))]
+
+
+def _in_session(binding: Binding, session: str) -> Binding:
+    details = binding.details | HOSTS[binding.host or ""].sessions.details(os.environ, session)
+    return binding._replace(session=session, details=details)
 
 
 def remove(db: Database, agent: Agent, why: str) -> None:

@@ -36,7 +36,7 @@ def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Me
             swarm=agent.swarm,
             transport=_transport(agent.binding),
             host=agent.binding.host,
-            url=agent.binding.details.get("url"),
+            url=agent.binding.url,
             state=state,
             status=agent.status,
             description=agent.description,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from swarm_bus.errors import Invalid
 from swarm_bus.model import Availability, State, Task
@@ -41,8 +41,44 @@ class Pane(NamedTuple):
     """Tells one run of the server from the next, where pane ids get reused."""
 
 
+class Failure(NamedTuple):
+    """A turn that ended on an error, as any host may report it."""
+
+    at: float
+    text: str
+    """In the host's own words."""
+    is_final: bool
+    """Trying again cannot help until a person has acted, as with a login or a bill."""
+    resets_at: float | None = None
+    """When a usage limit ends, if the host says."""
+
+    @property
+    def summary(self) -> str:
+        """The start of the text, fit to stand inside one of swarm's own lines."""
+        from swarm_bus.util.text import one_line, unforged
+
+        return unforged(one_line(self.text[:_SUMMARY])).rstrip(".") or "no reason given"
+
+
+class LineStage(StrEnum):
+    """How far the last line of mail has got on its way into a session."""
+
+    PASTED = "pasted"
+    ENTERED = "entered"
+    POSTED = "posted"  # to the host's own inbox, with no key pressed
+    SUBMITTED = "submitted"  # the prompt hook saw it, but one of the user's may yet block it
+    SETTLED = ""
+
+
+OwedBriefing = Literal["resumed", "forgotten"]
+"""Why an agent needs a full briefing: its conversation was resumed, or has been forgotten."""
+
+
 class Binding(NamedTuple):
-    """Everything that ties a name to a running program."""
+    """What ties a name to a running program, and what swarm has learned about that program.
+
+    Each field is a column of `agents`. A new program gets a new binding, and so starts afresh.
+    """
 
     mode: Mode
     host: str | None = None
@@ -52,7 +88,52 @@ class Binding(NamedTuple):
     """The process that leads the session on the member's tty."""
     pane: Pane | None = None
     details: dict[str, str] = {}  # noqa: RUF012
-    """Whatever the host needs to find and wake this session. Never a secret."""
+    """What the host's adapter keeps for itself, to find and wake this session. Never a secret."""
+
+    # A reader that is not a program on this machine
+    url: str | None = None
+    """Where swarm calls an A2A endpoint."""
+    token_file: str = ""
+    """The name of the file that has the endpoint's token, if it has one."""
+    machine: str | None = None
+    """Where the reader is, if that is another machine of the swarm."""
+    is_endpoint_elsewhere: bool = False
+    """That machine calls it over A2A."""
+    is_imported: bool = False
+    """The name came from the Node tool, and waits for its agent to join again."""
+
+    # A program that swarm has started
+    has_runner: bool = False
+    """Its process is swarm's runner, which starts the agent anew for each turn."""
+    reserved_at: float | None = None
+    starter: str | None = None
+    """The process that has reserved the name, until the program starts."""
+    was_resumed: bool = False
+    """It was started on an earlier conversation, so its session was known before it opened."""
+    began_on_dialog: bool = False
+
+    # What its hooks have reported
+    permissions: str | None = None
+    """The host's name for its permission mode."""
+    continuations: int = 0
+    """How many times in a row the stop hook has made the present turn go on."""
+    failure: Failure | None = None
+    """The last error on which a turn ended. It is current while the activity is `failed`."""
+
+    # How delivery stands with it
+    owed_briefing: OwedBriefing | None = None
+    line_stage: LineStage = LineStage.SETTLED
+    was_posted: bool = False
+    """The last line went to the host's own inbox, and was not typed."""
+    deaf_process: str | None = None
+    """A process that has ignored a line which was posted to it."""
+    typing_paused_until: float = 0
+    attached_at: float = 0
+    """When mail went with a prompt of the user's that the model may not have got, or 0."""
+    outage_at: float | None = None
+    outage_session: str | None = None
+    retry_id: int | None = None
+    """The id of the notice that asks it to continue after the outage."""
 
     @property
     def is_local(self) -> bool:
@@ -62,17 +143,7 @@ class Binding(NamedTuple):
     @property
     def is_endpoint(self) -> bool:
         """The reader speaks A2A, and so has no turns and takes no part in tasks or votes."""
-        return self.mode in (Mode.A2A, Mode.CALLER) or "endpoint" in self.details
-
-    @property
-    def machine(self) -> str | None:
-        """Where the reader is, if that is another machine of the swarm."""
-        return self.details.get("machine")
-
-    @property
-    def is_imported(self) -> bool:
-        """The name came from the Node tool, and waits for its agent to join again."""
-        return "imported" in self.details
+        return self.mode in (Mode.A2A, Mode.CALLER) or self.is_endpoint_elsewhere
 
     @property
     def is_reserved(self) -> bool:
@@ -80,28 +151,16 @@ class Binding(NamedTuple):
         return self.mode is Mode.AGENT and not self.process and not self.session
 
     @property
-    def has_runner(self) -> bool:
-        """Its process is swarm's runner, which starts the agent anew for each turn."""
-        return "runner" in self.details
-
-    @property
-    def starter(self) -> str | None:
-        """The process that has reserved the name, for as long as it is only reserved."""
-        return self.details.get("starter") if self.is_reserved else None
-
-    @property
     def outage_since(self) -> float | None:
         """When a turn of this session failed, if its model has not answered since."""
-        session, _, since = self.details.get("outage", "").partition(" ")
-        return float(since) if since and session == str(self.session) else None
+        return self.outage_at if self.outage_session == self.session else None
 
     @property
     def let_through(self) -> set[int] | None:
         """In an outage, the ids of the only mail that may be handed over. Otherwise None."""
         if not self.outage_since:
             return None
-        retry = self.details.get("retry")
-        return {int(retry)} if retry else set()
+        return {self.retry_id} if self.retry_id else set()
 
     def is_shared_with(self, new: "Binding") -> bool:
         """Whether `new` is the same program's, or the same tty's with no agent to tell apart."""
@@ -171,27 +230,7 @@ class Agent(NamedTuple):
     @property
     def reserved_at(self) -> float:
         """When a name that is only reserved became so. A restart is no new joining."""
-        return float(self.binding.details.get("reserved_at", self.joined_at))
-
-
-# A turn that ended on an error, as any host may report it.
-
-
-class Failure(NamedTuple):
-    at: float
-    text: str
-    """In the host's own words."""
-    is_final: bool
-    """Trying again cannot help until a person has acted, as with a login or a bill."""
-    resets_at: float | None = None
-    """When a usage limit ends, if the host says."""
-
-    @property
-    def summary(self) -> str:
-        """The start of the text, fit to stand inside one of swarm's own lines."""
-        from swarm_bus.util.text import one_line, unforged
-
-        return unforged(one_line(self.text[:_SUMMARY])).rstrip(".") or "no reason given"
+        return self.binding.reserved_at or self.joined_at
 
 
 # What work a member takes.

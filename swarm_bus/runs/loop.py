@@ -1,6 +1,5 @@
 """Seeing a run through: keeping its members, supervising them, and saying when it is over."""
 
-import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -16,7 +15,7 @@ from swarm_bus.launch.runners import Runners
 from swarm_bus.launch.turn import Progress
 from swarm_bus.members import life
 from swarm_bus.model import Kind, LeftOut, RunState, State
-from swarm_bus.model.agent import Agent, Failure, Mode
+from swarm_bus.model.agent import Agent, Mode
 from swarm_bus.runs import rules
 from swarm_bus.runs.result import Collector, Result
 from swarm_bus.runs.rules import RunMember, Situation
@@ -243,8 +242,8 @@ def _member(db: Database, agent: Agent) -> RunMember:
     if last and last.status is not None and not agent.binding.is_reserved:
         ending = restarts.ending(db, agent)
         return RunMember(agent.name, State.GONE, ending.detail, is_lost=not ending.should_restart)
-    if agent.activity is State.FAILED:
-        failure = Failure(*json.loads(agent.binding.details["failure"]))
+    failure = agent.binding.failure
+    if failure and agent.activity is State.FAILED:
         return RunMember(agent.name, State.FAILED, f"failed: {failure.summary}", failure.is_final)
     return RunMember(agent.name, agent.activity)
 

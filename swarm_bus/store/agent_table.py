@@ -8,16 +8,29 @@ from typing import Any
 
 from swarm_bus.errors import NotFound, suggest
 from swarm_bus.model import Availability, State, Swarm
-from swarm_bus.model.agent import HUMAN, Agent, Binding, Mode, Pane, Profile, names_human
+from swarm_bus.model.agent import (
+    HUMAN,
+    Agent,
+    Binding,
+    Failure,
+    LineStage,
+    Mode,
+    OwedBriefing,
+    Pane,
+    Profile,
+    names_human,
+)
 from swarm_bus.store import Database, conversation_table, event_table, markers, slots
 from swarm_bus.util.limits import name_key
 
-_SELECT = """
+_SELECT = f"""
     SELECT a.id, swarm_id, s.name, a.name, a.description, status, joined_at, left_at, heartbeat,
            activity, activity_at, rings, typed, cwd, activity_since,
-           mode, host, session, process, login, pane, details
+           {", ".join(Binding._fields)}
     FROM agents a JOIN swarms s ON s.id = swarm_id
 """
+_BINDING_STARTS = Agent._fields.index("binding")
+_FLAGS = [name for name, default in Binding._field_defaults.items() if default is False]
 _HEARTBEAT_GRAIN = 60
 
 
@@ -261,10 +274,22 @@ def set_cwd(db: Database, agent: Agent, cwd: str) -> None:
         db.update("agents", agent.id, cwd=cwd.encode(errors="replace").decode())
 
 
-def set_detail(db: Database, agent: Agent, name: str, value: str) -> None:
-    """Set one of its binding's details, and leave the others as they are now."""
-    sql = "UPDATE agents SET details = json_set(details, '$.' || ?, ?) WHERE id = ?"
-    db.run(sql, name, value, agent.id)
+def set_permissions(db: Database, agent: Agent, permissions: str) -> None:
+    if permissions != agent.binding.permissions:
+        db.update("agents", agent.id, permissions=permissions)
+
+
+def set_continuations(db: Database, agent: Agent, count: int) -> None:
+    if count != agent.binding.continuations:
+        db.update("agents", agent.id, continuations=count)
+
+
+def set_failure(db: Database, agent: Agent, failure: Failure) -> None:
+    db.update("agents", agent.id, failure=json.dumps(failure))
+
+
+def set_began_on_dialog(db: Database, agent: Agent) -> None:
+    db.update("agents", agent.id, began_on_dialog=True)
 
 
 def beat(db: Database, agent: Agent) -> None:
@@ -288,8 +313,39 @@ def set_due(db: Database, agent_id: int, due: bool) -> None:
     db.rows(sql, due, agent_id)
 
 
-def set_typed(db: Database, agent: Agent, line: str | None) -> None:
-    db.update("agents", agent.id, typed=line)
+def set_line(db: Database, agent: Agent, line: str | None, stage: LineStage) -> None:
+    """Store the last line of mail, how far it has got, and by which way it set out."""
+    db.update("agents", agent.id, typed=line, line_stage=stage)
+    if stage in (LineStage.PASTED, LineStage.POSTED):
+        db.update("agents", agent.id, was_posted=stage is LineStage.POSTED)
+
+
+def set_deaf(db: Database, agent: Agent) -> None:
+    db.update("agents", agent.id, deaf_process=agent.binding.process)
+
+
+def set_typing_paused(db: Database, agent: Agent, until: float) -> None:
+    db.update("agents", agent.id, typing_paused_until=until)
+
+
+def set_attached_at(db: Database, agent: Agent, at: float) -> None:
+    db.update("agents", agent.id, attached_at=at)
+
+
+def begin_outage(db: Database, agent: Agent, at: float) -> None:
+    db.update("agents", agent.id, outage_at=at, outage_session=agent.binding.session, retry_id=None)
+
+
+def set_retry(db: Database, agent: Agent, notice_id: int) -> None:
+    db.update("agents", agent.id, retry_id=notice_id)
+
+
+def end_outage(db: Database, agent: Agent) -> None:
+    db.update("agents", agent.id, outage_at=None, outage_session=None, retry_id=None)
+
+
+def set_owed_briefing(db: Database, agent: Agent, owed: OwedBriefing | None) -> None:
+    db.update("agents", agent.id, owed_briefing=owed)
 
 
 def set_wakers_tried(db: Database, agent: Agent, count: int) -> None:
@@ -325,16 +381,29 @@ def _present(db: Database, where: str, *params: object) -> list[Agent]:
 
 
 def _columns(binding: Binding) -> dict[str, object]:
-    encoded = {"pane": pane_to_json(binding.pane), "details": json.dumps(binding.details)}
-    return binding._asdict() | encoded
+    return binding._asdict() | {
+        "pane": pane_to_json(binding.pane),
+        "details": json.dumps(binding.details),
+        "failure": binding.failure and json.dumps(binding.failure),
+    }
+
+
+def _binding(columns: Any) -> Binding:
+    values = dict(zip(Binding._fields, columns, strict=True))
+    for flag in _FLAGS:
+        values[flag] = bool(values[flag])
+    values.update(
+        mode=Mode(values["mode"]),
+        pane=pane_from_json(values["pane"]),
+        details=json.loads(values["details"]),
+        failure=values["failure"] and Failure(*json.loads(values["failure"])),
+        line_stage=LineStage(values["line_stage"]),
+    )
+    return Binding._make(values.values())
 
 
 def _agent(row: Any) -> Agent:
-    *fields, mode, host, session, process, login, pane, details = row
-    binding = Binding(
-        Mode(mode), host, session, process, login, pane_from_json(pane), json.loads(details)
-    )
-    agent = Agent._make([*fields, binding])
+    agent = Agent._make([*row[:_BINDING_STARTS], _binding(row[_BINDING_STARTS:])])
     return agent._replace(activity=State(agent.activity)) if agent.activity else agent
 
 

@@ -34,6 +34,7 @@ STEPS = [
     "0019_run_results.sql",
     "0020_earlier_texts.sql",
     "0021_first_rows.sql",
+    "0022_binding_columns.sql",
 ]
 _REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
@@ -93,6 +94,7 @@ def upgrade(sql: sqlite3.Connection, home: Home | None = None) -> None:
     import sqlite_utils
 
     sql.create_function("sha256", 1, lambda text: sha256(text.encode()).hexdigest())
+    sql.create_function("exact_real", 1, lambda text: float(text) if text else None)
     sql.create_function("token_file", 2, partial(_token_file, home))
     migrations = sqlite_utils.Migrations("swarm")
     for name in STEPS:

@@ -118,7 +118,7 @@ def forget(home: Home, agent: Agent) -> bool:
 def _path(home: Home, agent: Agent) -> str | None:
     if agent.binding.mode is not Mode.A2A or agent.left_at:
         return None
-    name = agent.binding.details["token_file"]
+    name = agent.binding.token_file
     return home.file(FOLDER, name) if name else None
 
 

@@ -280,7 +280,7 @@ def test_a_card_that_never_comes_is_unknown(world, peer):
     )
     [problem] = cards.fetch_all([(f"{peer.url}slow", None)], patience=0.2)
     assert "in time" in str(problem)
-    world.database().run("UPDATE agents SET details = ?", json.dumps({"url": f"{peer.url}slow"}))
+    world.database().run("UPDATE agents SET url = ?", f"{peer.url}slow")
     assert (world.json("members")[0]["state"], world.json("reap")) == ("unknown", [])
 
 

@@ -23,7 +23,7 @@ def state(bus, message_id=1):
 
 
 def end_the_rest(world):
-    world.database().run("UPDATE agents SET details = json_remove(details, '$.declined')")
+    world.database().run("UPDATE agents SET typing_paused_until = 0")
 
 
 def test_enter_is_held_back_when_a_dialog_opens_after_the_paste(puppet, alice):

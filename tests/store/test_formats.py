@@ -1,11 +1,13 @@
 """What any release stored opens, whole, in this one."""
 
+import json
 from collections import Counter
 
 import httpx
 import pytest
 
-from swarm_bus.store import Database
+from swarm_bus.model.agent import Binding, Failure, LineStage, Mode
+from swarm_bus.store import Database, agent_table
 from swarm_bus.system.paths import Home
 from tests.support.contents import contents
 from tests.support.peers import Served
@@ -21,9 +23,40 @@ RESHAPED = {
     "1": {
         "requests.their_id": "substr(their_id, 1, length(their_id) - 65)",
         "requests.cancelled": "cancelled > 1",
-        "agents.details": "iif(mode = 'a2a', json_remove(details, '$.token_file'), details)",
     },
 }
+
+# Each key of its own that a release put in `details`: a value, and the fields that it becomes.
+OWN_KEYS = {
+    "url": ("http://127.0.0.1:9/a", {"url": "http://127.0.0.1:9/a"}),
+    "token_file": ("endpoint-0f", {"token_file": "endpoint-0f"}),
+    "machine": ("007", {"machine": "007"}),
+    "endpoint": ("yes", {"is_endpoint_elsewhere": True}),
+    "imported": ("yes", {"is_imported": True}),
+    "runner": ("yes", {"has_runner": True}),
+    "reserved_at": ("1798891023.4829948", {"reserved_at": 1798891023.4829948}),
+    "starter": ("7@100", {"starter": "7@100"}),
+    "resuming": ("abc", {"was_resumed": True}),
+    "first_dialog": ("seen", {"began_on_dialog": True}),
+    "permissions": ("plan", {"permissions": "plan"}),
+    "continued": ("3", {"continuations": 3}),
+    "failure": ('[1.5, "\\"caf\\u00e9", true, 9.0]', {"failure": Failure(1.5, '"café', True, 9.0)}),
+    "unbriefed": ("forgotten", {"owed_briefing": "forgotten"}),
+    "step": ("entered", {"line_stage": LineStage.ENTERED}),
+    "posted": ("yes", {"was_posted": True}),
+    "deaf": ("8@100", {"deaf_process": "8@100"}),
+    "declined": ("1798891024.25", {"typing_paused_until": 1798891024.25}),
+    "attached": ("1798891025.1", {"attached_at": 1798891025.1}),
+    "outage": (
+        "abc 1798891023.1629863",
+        {"outage_session": "abc", "outage_at": 1798891023.1629863},
+    ),
+    "retry": ("12", {"retry_id": 12}),
+}
+# These were cleared by being set to "".
+CLEARED = dict.fromkeys(
+    ["token_file", "unbriefed", "step", "posted", "deaf", "attached", "outage", "retry"], ""
+)
 
 KINDS = {
     "agents.mode": "agent push person headless a2a caller",
@@ -50,6 +83,25 @@ def narrowed(now, then):
     return now
 
 
+def hosts_part(details):
+    """SQL for what stays in a `details` column."""
+    return f"json_remove({details}, {', '.join(repr(f'$.{key}') for key in OWN_KEYS)})"
+
+
+def as_released(binding):
+    """The `details` that a release would have stored, for the keys that the samples have."""
+    own = {
+        "url": binding.url,
+        "machine": binding.machine,
+        "runner": binding.has_runner and "yes",
+        "reserved_at": binding.reserved_at and repr(binding.reserved_at),
+        "failure": binding.failure and json.dumps(binding.failure),
+        "outage": binding.outage_at and f"{binding.outage_session} {binding.outage_at}",
+        "step": binding.line_stage,
+    }
+    return binding.details | {key: value for key, value in own.items() if value}
+
+
 @full_sample
 def test_the_full_sample_holds_every_kind_of_row(sample):
     for table, columns in sample.columns().items():
@@ -73,12 +125,53 @@ def test_every_row_survives_with_every_value(world, sample):
         return found
 
     columns = sample.columns()
-    before = rows_of(sample, {})
+    places = ("agents.details", "conversations.details")  # the next test follows what leaves these
+    before = rows_of(sample, dict.fromkeys(places, hosts_part("details")))
     last_ids = sample.rows("SELECT name, seq FROM sqlite_sequence")
     db = world.database()
     assert rows_of(db, RESHAPED.get(sample.name.removesuffix("-full"), {})) == before
     for table, last_id in last_ids:
         assert db.value("SELECT seq FROM sqlite_sequence WHERE name = ?", table) >= last_id
+
+
+@every_sample
+def test_a_binding_holds_all_that_its_details_did(world, sample):
+    before = sample.rows("SELECT id, details FROM agents")
+    db = world.database()
+    for agent_id, details in before:
+        stated = {
+            key: value for key, value in json.loads(details).items() if value or key not in CLEARED
+        }
+        assert as_released(agent_table.reload(db, agent_id).binding) == stated
+
+
+@whole_folder
+@pytest.mark.parametrize("is_backup", [False, True])
+def test_every_key_of_swarms_own_becomes_a_field(world, sample, is_backup):
+    cases = [({key: value}, fields) for key, (value, fields) in OWN_KEYS.items()] + [(CLEARED, {})]
+    hosts = {"folder": "/somewhere", "transcript": ""}
+    everything = {key: value for key, (value, _) in OWN_KEYS.items()}
+    if is_backup:
+        sample.path = world.state / "backups/deleted@2.db"
+    [(swarm_id,)] = sample.rows("SELECT min(id) FROM swarms")
+    for agent_id, (own, _) in enumerate(cases, 1000):
+        sql = """INSERT INTO agents (id, swarm_id, name, key, joined_at, heartbeat, mode, details)
+                 VALUES (?1, ?2, ?1, ?1, 1, 1, 'headless', ?3)"""
+        sample.rows(sql, agent_id, swarm_id, json.dumps(hosts | own))
+    sql = """INSERT INTO conversations (swarm_id, agent_id, host, session, details, since)
+             VALUES (?, 1000, 'claude', 'abc', ?, 1)"""
+    sample.rows(sql, swarm_id, json.dumps(hosts | everything))
+    if is_backup:
+        world.bus().cleanup.restore("deleted@2")
+    db = world.database()
+    for agent_id, (_, fields) in enumerate(cases, 1000):
+        agent = agent_table.reload(db, agent_id)
+        expected = Binding(Mode.HEADLESS, details=hosts, **fields)
+        assert agent.binding == expected
+        assert all(type(getattr(agent.binding, name)) is type(fields[name]) for name in fields)
+        agent_table.rebind(db, agent, expected)
+        assert agent_table.reload(db, agent_id) == agent
+    assert json.loads(db.value("SELECT details FROM conversations WHERE agent_id = 1000")) == hosts
 
 
 @every_sample

@@ -31,15 +31,16 @@ RATE_LIMIT = Failure(T, "429", is_final=False)
 IDS = {"Dev": 1, "Lead": 2, "Ops": 3}
 
 
-def member(state, name="Dev", details=None, **facts):
-    binding = Binding(Mode.AGENT, "host", "session", f"{IDS[name]}@1", details=details or {})
+def member(state, name="Dev", outage_at=None, **facts):
+    binding = Binding(Mode.AGENT, "host", "session", f"{IDS[name]}@1")
+    binding = binding._replace(outage_at=outage_at, outage_session="session")
     blank = Agent._make([None] * len(Agent._fields))
     agent = blank._replace(id=IDS[name], name=name, joined_at=T, binding=binding)
     return Watched(agent, State(state), since=T, active_at=T)._replace(**facts)
 
 
 def failing(failure=RATE_LIMIT, state="failed", **facts):
-    return member(state, details={"outage": f"session {T}"}, failure=failure, **facts)
+    return member(state, outage_at=T, failure=failure, **facts)
 
 
 def task(id=1, owner="Dev", creator="Lead", blocked_by=(), deadline=None):

@@ -49,7 +49,7 @@ class HookEvent(NamedTuple):
     takes_context: bool = True
     """False if the model would never see `add_context`, of a `start` or an `edit`."""
     permissions: str | None = None
-    """The host's name for its permission mode. It is kept in the binding's details."""
+    """The host's name for its permission mode."""
     origin: Origin | None = None
     """Of a `start`."""
     prompt: str = ""

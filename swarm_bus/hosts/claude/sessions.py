@@ -191,7 +191,7 @@ def _failure_in(entry: dict[str, Any]) -> Failure | None:
 
 def _is_bypassing(binding: Binding) -> bool:
     """Whether permissions may be bypassed: as its hooks last said, or else by its command line."""
-    mode = binding.details.get("permissions")
+    mode = binding.permissions
     if mode:
         return mode == "bypassPermissions"
     try:
@@ -210,7 +210,7 @@ def _may_hold_messages(binding: Binding, project: str) -> bool:
         process = processes.find(binding.process or "")
     except OSError:
         return True
-    texts = [*(process.argv if process else []), binding.details.get("permissions", "")]
+    texts = [*(process.argv if process else []), binding.permissions or ""]
     own = [
         os.path.join(project, ".claude", name) for name in ("settings.json", "settings.local.json")
     ]
