@@ -8,10 +8,14 @@ import pytest
 from scripts import reference
 from swarm_bus import Bus
 from swarm_bus.operations import UNASKED
-from tests.support import ROOT
+from tests.support import ROOT, wait_for
+from tests.support.jobs import alice_and_bob, as_the_person
 from tests.support.manual import blocks
+from tests.support.terminals import TmuxServer
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+WALK = "docs/start/two-agents.md"
+TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d")
 
 
 def test_the_command_reference_is_current():
@@ -25,6 +29,40 @@ def test_the_readmes_commands(world):
     done = world.run("sh", "-ec", quick_start)
     assert (done.returncode, done.stderr) == (0, "")
     assert "[SWARM from Alice]: please review the auth PR [#1]" in done.stdout
+
+
+@pytest.mark.thorough
+def test_the_walk_through_with_real_agents(world, hosts):
+    start, *steps, _ = blocks(WALK, "sh")
+    members, receipt, prompt, inbox, log, shown, _ = blocks(WALK, "text")
+    world.swarm("install", "--host", "claude", "--host", "codex")
+    cues = {
+        "Have Bob review": "swarm send Bob 'Please review the auth change.'",
+        "from Alice]: Please review": "swarm reply 2 'One test is missing.'",
+        "One test is missing": "swarm send Human 'Bob wants one more test.'",
+        "If a member is waiting on you": "swarm leave",
+    }
+    alice, bob = alice_and_bob(TmuxServer(world), hosts, start.splitlines(), cues)
+    alice.await_rest(), bob.await_rest()
+    wait_for(lambda: as_the_person(world, steps[0]) == members)
+    printed = "".join(as_the_person(world, step) for step in steps[1:])
+    assert TIME.sub("", printed) == TIME.sub("", receipt + inbox + log + shown)
+    alice.hears(prompt.strip())
+    for agent, line in ((alice, "/leave-swarm"), (bob, "$leave-swarm")):
+        agent.await_rest()
+        agent.submit(line)
+    wait_for(lambda: world.json("members") == [], 45)
+
+
+def test_the_walk_through_with_no_agent(world):
+    printed = as_the_person(world, "set -e\n" + blocks(WALK, "sh")[-1])
+    assert printed.endswith(blocks(WALK, "text")[-1])
+
+
+def test_the_concepts_page(world, stub):
+    world.commit({"a.py": ""})
+    printed = as_the_person(world, "set -e\n" + "".join(blocks("docs/start/concepts.md", "sh")))
+    assert re.search(r"(?s)would have 3 members.*FINISHED.*Add users\.locale", printed)
 
 
 def test_the_help_gives_each_command_one_whole_line(world):
@@ -51,7 +89,7 @@ def test_the_team_page(world, stub):
         }
     )
     world.member("Alice", "ridge"), world.member("Bob", "ridge")
-    script = "swarm up\n" + "".join(blocks("docs/guides/teams.md", "sh")[1:])
+    script = "swarm up\n" + "".join(blocks("docs/guides/leases.md", "sh"))
     assert world.run("sh", "-ec", script, env={"SWARM_AGENT_NAME": "Alice"}).stderr == ""
 
 
@@ -67,4 +105,11 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            words = [re.sub(r"[^\w -]", "", heading.lower()) for heading in headings]
+            assert anchor in [each.replace(" ", "-") for each in words]
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    linked = {index.parent / path for path in re.findall(r"\]\(([^)#]*)", index.read_text())}
+    assert set(PAGES) - linked == {ROOT / "README.md", index}

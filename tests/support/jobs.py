@@ -17,20 +17,22 @@ def as_the_person(world, line, **options):
     return done.stdout
 
 
-def two_agents_talk(world, hosts):
+def alice_and_bob(tmux, hosts, lines, cues):
+    """Start Claude Code and Codex with a line each. They join, and run the command for each cue."""
+
     def follow(request):
         conversation = json.dumps(request.body)
         asked = re.search(r"join-swarm (Alice|Bob)|command-args>(Alice)", conversation)
         has_skill = "Run `swarm join` as a command of its own" in conversation
-        if "Have Bob review" in str(request.fresh):
-            return {"RUN": "swarm send Bob 'Please review it.'"}
+        for cue, command in cues.items():
+            if cue in str(request.fresh):
+                return {"RUN": command}
         if has_skill and asked and "Joined swarm" not in conversation:
             return {"RUN": f"swarm join {asked[1] or asked[2]}"}
         return None
 
-    tmux = TmuxServer(world)
     agents = []
-    for kind, line in zip(("claude", "codex"), TALK, strict=False):
+    for kind, line in zip(("claude", "codex"), lines, strict=True):
         hosts.models[kind].react = follow
         pane = tmux.open()
         pane.type(f"{line}\n")
@@ -38,6 +40,13 @@ def two_agents_talk(world, hosts):
     for agent in agents:
         agent.review_hooks()
         agent.hears("Joined swarm")
+    return agents
+
+
+def two_agents_talk(world, hosts):
+    tmux = TmuxServer(world)
+    cues = {"Have Bob review": "swarm send Bob 'Please review it.'"}
+    agents = alice_and_bob(tmux, hosts, TALK[:2], cues)
     as_the_person(world, TALK[2])
     agents[1].hears("[SWARM from Alice]: Please review it.")
     for agent in agents:
