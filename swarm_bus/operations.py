@@ -77,7 +77,7 @@ SECTIONS = {
     ),
     "Agreeing": (
         Operation("note", "notes", unasked=True, tool="note"),
-        Operation("vote", "notes", unasked=True, tool="vote"),
+        Operation("vote", "votes", unasked=True, tool="vote"),
     ),
     "Alerts": (
         Operation("alerts", "alerts"),

@@ -1,7 +1,6 @@
 """Commands for one swarm on several machines."""
 
 import shlex
-import signal
 import socket
 from contextlib import suppress
 from textwrap import indent
@@ -9,7 +8,13 @@ from textwrap import indent
 import click
 
 from swarm_bus.cli.output import clock, report, table
-from swarm_bus.cli.parser import command, listening_options, needing_extra, open_bus
+from swarm_bus.cli.parser import (
+    command,
+    interrupt_on_termination,
+    listening_options,
+    needing_extra,
+    open_bus,
+)
 from swarm_bus.model import Link, Machine
 from swarm_bus.util.text import plural
 
@@ -51,9 +56,7 @@ def hub(host: str, port: int, token_env: str | None) -> None:
             lines.append("Its traffic is not encrypted. Keep it to a network that you trust.")
         report({"url": url, "token_in": token_in, "command": line}, "\n".join(lines))
 
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
+    interrupt_on_termination()
     with suppress(KeyboardInterrupt):
         bus.links.run_hub(host, port, token_env, announce)
 

@@ -16,9 +16,6 @@ from swarm_bus.util.text import plural
 dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what would change.")
 
 
-# Commands that set agent hosts up.
-
-
 @command()
 @click.option(
     "--host",
@@ -76,30 +73,6 @@ def mcp(ctx: click.Context) -> None:
     serve(ctx.meta.get("swarm"), ctx.meta.get("acting"))
 
 
-def _report(results: list[SetUp], dry_run: bool) -> None:
-    lines = []
-    for result in results:
-        lines.append(f"{HOSTS[result.host].title}: {_summary(result, dry_run)}")
-        lines += [f"  {line}" for line in (*result.changes, *result.notes)]
-    titles = " nor ".join(host.title for host in HOSTS.values())
-    nothing = f"Found neither {titles}. Install one, then run `swarm install`."
-    report(results, "\n".join(lines) or nothing)
-    errors = [result.error for result in results if result.error]
-    if errors:
-        raise SwarmError(" ".join(errors))
-
-
-def _summary(result: SetUp, dry_run: bool) -> str:
-    if result.error:
-        return "failed"
-    if not result.changes:
-        return "nothing to change"
-    return "would make these changes" if dry_run else "made these changes"
-
-
-# Commands that show how swarm is used.
-
-
 @click.command()
 def demo() -> None:
     """Show a real exchange on throw-away state, with no agent or key."""
@@ -132,3 +105,24 @@ def help_(ctx: click.Context, names: tuple[str, ...]) -> None:
             _, command, _ = ctx.command.resolve_command(ctx, [name])
             ctx = click.Context(command or ctx.command, parent=ctx, info_name=name)
     click.echo(ctx.get_help())
+
+
+def _report(results: list[SetUp], dry_run: bool) -> None:
+    lines = []
+    for result in results:
+        lines.append(f"{HOSTS[result.host].title}: {_summary(result, dry_run)}")
+        lines += [f"  {line}" for line in (*result.changes, *result.notes)]
+    titles = " nor ".join(host.title for host in HOSTS.values())
+    nothing = f"Found neither {titles}. Install one, then run `swarm install`."
+    report(results, "\n".join(lines) or nothing)
+    errors = [result.error for result in results if result.error]
+    if errors:
+        raise SwarmError(" ".join(errors))
+
+
+def _summary(result: SetUp, dry_run: bool) -> str:
+    if result.error:
+        return "failed"
+    if not result.changes:
+        return "nothing to change"
+    return "would make these changes" if dry_run else "made these changes"

@@ -30,9 +30,6 @@ quiet_option = click.option(
 )
 
 
-# Commands that send and read.
-
-
 @command(cls=TextCommand)
 @click.argument("to", metavar="AGENT[,AGENT]", shell_complete=complete_member)
 @text_options
@@ -49,7 +46,7 @@ def send(
 ) -> None:
     """Send a message to one member or several. NAME@SWARM is in another swarm."""
     body = body_from(text, file)
-    report_receipt(open_bus().send(to, body, quiet=quiet, key=key, attach=attach))
+    _report_receipt(open_bus().send(to, body, quiet=quiet, key=key, attach=attach))
 
 
 @command(cls=TextCommand)
@@ -58,7 +55,7 @@ def send(
 def broadcast(text: tuple[str, ...], file: str | None, quiet: bool) -> None:
     """Send a message to every other member."""
     body = body_from(text, file)
-    report_receipt(open_bus().broadcast(body, quiet=quiet))
+    _report_receipt(open_bus().broadcast(body, quiet=quiet))
 
 
 @command(cls=TextCommand)
@@ -82,7 +79,7 @@ def reply(
 ) -> None:
     """Answer a message."""
     body = body_from(text, file)
-    report_receipt(open_bus().reply(message_id, body, quiet=quiet, attach=attach))
+    _report_receipt(open_bus().reply(message_id, body, quiet=quiet, attach=attach))
 
 
 @command()
@@ -120,13 +117,7 @@ def show(message_id: int) -> None:
         report(message, "\n".join(lines))
 
 
-def report_receipt(receipt: Receipt) -> None:
-    report(receipt, receipt_text(receipt))
-
-
-# The command that prints an attachment. It writes nowhere else, so agents may run it unasked.
-
-
+# Agents may run this unasked, so it must write nowhere but to stdout.
 @command()
 @click.argument("message_id", metavar="ID", type=number)
 @click.argument("name", required=False)
@@ -147,3 +138,7 @@ def attachment(message_id: int, name: str | None) -> None:
             f"That file is not text. `swarm show {message_id}` gives the path of its copy."
         ) from None
     report({"text": text}, inert(text).removesuffix("\n"))
+
+
+def _report_receipt(receipt: Receipt) -> None:
+    report(receipt, receipt_text(receipt))

@@ -1,4 +1,4 @@
-"""Commands for what a team agrees on: notes and votes."""
+"""Commands for the team's notes."""
 
 import click
 
@@ -7,15 +7,11 @@ from swarm_bus.cli.parser import (
     TextCommand,
     body_from,
     command,
-    duration,
-    joined,
-    number,
     open_bus,
     text_options,
 )
-from swarm_bus.model import Note, Vote, VoteState
-from swarm_bus.util.text import inert, one_line
-from swarm_bus.work import votes
+from swarm_bus.model import Note
+from swarm_bus.util.text import inert
 
 _SCREENFUL = 10
 if_version_option = click.option(
@@ -24,10 +20,6 @@ if_version_option = click.option(
     metavar="N",
     help="Only if the note is at this version. 0 means that there is none.",
 )
-vote_id = click.argument("vote_id", metavar="ID", type=number)
-
-
-# Commands for the team's notes.
 
 
 @command("set", cls=TextCommand)
@@ -93,62 +85,3 @@ def _listing(notes: list[Note]) -> str:
     return table(
         [(each.key, f"version {each.version}", f"by {each.by}", clock(each.at)) for each in notes]
     )
-
-
-# Commands for votes.
-
-
-@command("open", cls=TextCommand)
-@click.argument("question", nargs=-1, required=True)
-@click.option("--option", "options", metavar="TEXT", multiple=True, help="Give two or more.")
-@click.option("--quorum", type=int, metavar="N", help="The fewest ballots. By default, over half.")
-@click.option("--timeout", type=duration, metavar="DURATION", help="By default, 10m.")
-def open_(
-    question: tuple[str, ...], options: tuple[str, ...], quorum: int | None, timeout: float | None
-) -> None:
-    """Ask every member. The result comes to you as mail."""
-    opened = open_bus().votes.open(joined(question), options, quorum=quorum, timeout=timeout)
-    own = f"\n{votes.how_to_cast(opened)}" if opened.opener in opened.waiting else ""
-    report(opened, _vote_in_full(opened) + own)
-
-
-@command(cls=TextCommand, context_settings={"ignore_unknown_options": True})  # a ballot may be -1
-@vote_id
-@click.argument("option", nargs=-1, required=True)
-def cast(vote_id: int, option: tuple[str, ...]) -> None:
-    """Cast your one ballot."""
-    found = open_bus().votes.cast(vote_id, joined(option))
-    report(found, inert(f"Your ballot is cast. Vote {found.id} is {votes.standing_text(found)}."))
-
-
-@command()
-@vote_id
-def show(vote_id: int) -> None:
-    """Show a vote, with its ballots."""
-    found = open_bus().votes.show(vote_id)
-    report(found, _vote_in_full(found))
-
-
-@command("list")
-def list_votes() -> None:
-    """List the votes."""
-    found = open_bus().votes.list()
-    rows = [(f"Vote {each.id}", each.state, each.winner or "", each.question) for each in found]
-    report(found, table(rows) or "No votes.")
-
-
-@command(cls=click.Group, commands=[open_, cast, show, list_votes])
-def vote() -> None:
-    """Put a question to the team."""
-
-
-def _vote_in_full(vote: Vote) -> str:
-    state = f"It is {votes.standing_text(vote)}."
-    if vote.state is VoteState.OPEN:
-        state += f" Quorum: {vote.quorum}. It closes by {clock(vote.deadline)}."
-    rows = [
-        (option, str(count), ", ".join(n for n, choice in vote.ballots.items() if choice == option))
-        for option, count in vote.tally.items()
-    ]
-    title = f"Vote {vote.id}, by {vote.opener}: {one_line(vote.question)}"
-    return inert("\n".join([title, table(rows), state]))

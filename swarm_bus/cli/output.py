@@ -1,4 +1,4 @@
-"""Printing. Whatever members wrote is made inert on its way to the terminal."""
+"""Printing, and asking the person. What members wrote is made inert on its way to the terminal."""
 
 import json
 import os
@@ -84,9 +84,6 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 def clock(time: datetime) -> str:
     """A time as the user's own clock shows it."""
     return time.astimezone().strftime("%Y-%m-%d %H:%M:%S")
-
-
-# Saying what a command deletes, and asking a person first.
 
 
 def ask(preview: Callable[[], str], *, yes: bool) -> None:

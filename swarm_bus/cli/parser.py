@@ -106,6 +106,15 @@ def open_bus() -> Bus:
     return ctx.with_resource(bus)
 
 
+def interrupt_on_termination() -> None:
+    """Have a command that runs for long clear up after SIGTERM and SIGHUP, as after Ctrl-C."""
+    import signal
+
+    for each in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(each) is signal.SIG_DFL:  # which under nohup it is not
+            signal.signal(each, signal.default_int_handler)
+
+
 @contextmanager
 def needing_extra(name: str) -> Iterator[None]:
     """Around the import of an optional part: say how to install it, if it is missing."""

@@ -19,29 +19,6 @@ _VERBS = {
 }
 
 
-# Saying where a message stands.
-
-
-def receipt_text(receipt: Receipt) -> str:
-    """A line for each recipient."""
-    lines = [f"#{receipt.id} {progress(delivery)}" for delivery in receipt.deliveries]
-    return "\n".join(lines) or f"#{receipt.id} Stored, but there is nobody for it to reach."
-
-
-def progress(delivery: Delivery) -> str:
-    """Where a message stands with one recipient, and why."""
-    line = f"{_VERBS[delivery.state]} {delivery.to}"
-    if delivery.reason and delivery.state is not Stage.SENDING:
-        line += f" ({one_line(delivery.reason)})"
-    return line
-
-
-# A plain `swarm send` or `broadcast`, without click, which takes longer to load than a push takes.
-#
-# This only recognises; it never refuses. Anything with a flag in it, but for --as, is left to
-# click.
-
-
 def run(args: list[str]) -> bool:
     """Run the command if it is a plain one, and return whether it was."""
     name = None
@@ -62,3 +39,20 @@ def run(args: list[str]) -> bool:
 def _deliver(name: str | None, send: Callable[[Bus], Receipt]) -> None:
     with Bus(name=name, pid=os.getppid(), human_by_default=True, unasked=True) as bus:
         print(receipt_text(send(bus)), flush=True)
+
+
+# Receipts are worded here for every command that sends, since this module cannot import theirs.
+
+
+def receipt_text(receipt: Receipt) -> str:
+    """A line for each recipient."""
+    lines = [f"#{receipt.id} {progress(delivery)}" for delivery in receipt.deliveries]
+    return "\n".join(lines) or f"#{receipt.id} Stored, but there is nobody for it to reach."
+
+
+def progress(delivery: Delivery) -> str:
+    """Where a message stands with one recipient, and why."""
+    line = f"{_VERBS[delivery.state]} {delivery.to}"
+    if delivery.reason and delivery.state is not Stage.SENDING:
+        line += f" ({one_line(delivery.reason)})"
+    return line

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,13 +10,19 @@ from typing import IO
 import click
 
 from swarm_bus.cli import output
-from swarm_bus.cli.output import table
-from swarm_bus.cli.parser import body_from, command, duration, long_duration, number, open_bus
+from swarm_bus.cli.parser import (
+    body_from,
+    command,
+    duration,
+    interrupt_on_termination,
+    long_duration,
+    number,
+    open_bus,
+)
 from swarm_bus.cli.teams import team_options
 from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.model import Run, RunState, to_json
 from swarm_bus.runs import wording
-from swarm_bus.runs.wording import page_of
 from swarm_bus.util.page import Page, as_markdown, lines_of
 from swarm_bus.util.text import excerpt, one_line, printable
 
@@ -27,66 +32,6 @@ format_option = click.option(
     type=click.Choice(["text", "markdown", "json"], case_sensitive=False),
     help="By default, text.",
 )
-
-
-# A page as plain text, for a terminal.
-
-
-def as_text(page: Page) -> str:
-    """The page, with a bar before each line of someone's words."""
-    lines = [one_line(page.title), one_line(page.summary)]
-    for section in page.sections:
-        lines += ["", one_line(section.title.upper())]
-        lines += [f"  | {line}" for line in lines_of(section.text)]
-        for item in section.items:
-            lines.append(f"  {one_line(item.line)}")
-            lines += [f"      | {line}" for line in lines_of(item.quote)]
-            lines += [f"      {one_line(line)}" for line in item.below]
-        lines += [f"  {row}" for row in lines_of(table(section.rows))]
-        if section.footer:
-            lines.append(f"  {one_line(section.footer)}")
-    return "\n".join(lines)
-
-
-# `swarm report`.
-
-
-def choose_format(form: str | None) -> None:
-    """--format json is --json."""
-    if output.wants_json() and form not in (None, "json"):
-        raise click.UsageError(f"Give --json or --format {form}, not both.")
-    if form == "json":
-        click.get_current_context().meta["json"] = True
-
-
-@command()
-@click.option(
-    "--since", type=long_duration, metavar="DURATION", help="Leave out what was over by then."
-)
-@click.option("--run", "run_id", type=number, metavar="ID", help="Report on this run instead.")
-@format_option
-@click.option(
-    "--pr", type=number, metavar="NUMBER", help="Post it on this GitHub pull request, through gh."
-)
-def report(since: float | None, run_id: int | None, form: str | None, pr: int | None) -> None:
-    """Say what needs you, what is stuck and what was finished."""
-    choose_format(form)
-    if since is not None and run_id is not None:
-        raise click.UsageError("Give --since or --run, not both.")
-    bus = open_bus()
-    render = as_markdown if form == "markdown" else as_text
-    if pr is not None:
-        posted = bus.post_report(pr, since=since) if run_id is None else bus.runs.post(run_id, pr)
-        output.report(posted, f"{'Updated' if posted.updated else 'Posted'} {posted.url}")
-    elif run_id is None:
-        found = bus.report(since=since)
-        output.report(found, render(page_of(found)))
-    else:
-        run = bus.runs.get(run_id)
-        output.report(run, render(wording.page_of_run(run)))
-
-
-# `swarm run` and `swarm runs`.
 
 
 @command()
@@ -132,7 +77,7 @@ def run(
 
     The team is in FILE, by default swarm.toml. Progress goes to stderr.
     """
-    choose_format(form)
+    _choose_format(form)
     if prompt is not None and prompt_file is not None:
         raise click.UsageError("Give --prompt or --prompt-file, not both.")
     if run_id is not None and (file or template or values):
@@ -141,9 +86,7 @@ def run(
         raise click.UsageError("--output raw has a format of its own.")
     if prompt_file is not None:
         prompt = body_from((), prompt_file, "prompt")
-    for number_of_signal in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number_of_signal) is signal.SIG_DFL:  # which under nohup it is not
-            signal.signal(number_of_signal, signal.default_int_handler)
+    interrupt_on_termination()
     with _Destination(output_file) as destination:
 
         def raw(name: str, line: str) -> None:
@@ -189,6 +132,57 @@ def runs() -> None:
         for each in found
     ]
     output.report(found, output.table(rows) or "No runs yet. `swarm run` starts one.")
+
+
+@command()
+@click.option(
+    "--since", type=long_duration, metavar="DURATION", help="Leave out what was over by then."
+)
+@click.option("--run", "run_id", type=number, metavar="ID", help="Report on this run instead.")
+@format_option
+@click.option(
+    "--pr", type=number, metavar="NUMBER", help="Post it on this GitHub pull request, through gh."
+)
+def report(since: float | None, run_id: int | None, form: str | None, pr: int | None) -> None:
+    """Say what needs you, what is stuck and what was finished."""
+    _choose_format(form)
+    if since is not None and run_id is not None:
+        raise click.UsageError("Give --since or --run, not both.")
+    bus = open_bus()
+    render = as_markdown if form == "markdown" else as_text
+    if pr is not None:
+        posted = bus.post_report(pr, since=since) if run_id is None else bus.runs.post(run_id, pr)
+        output.report(posted, f"{'Updated' if posted.updated else 'Posted'} {posted.url}")
+    elif run_id is None:
+        found = bus.report(since=since)
+        output.report(found, render(wording.page_of(found)))
+    else:
+        run = bus.runs.get(run_id)
+        output.report(run, render(wording.page_of_run(run)))
+
+
+def as_text(page: Page) -> str:
+    """The page for a terminal, with a bar before each line of someone's words."""
+    lines = [one_line(page.title), one_line(page.summary)]
+    for section in page.sections:
+        lines += ["", one_line(section.title.upper())]
+        lines += [f"  | {line}" for line in lines_of(section.text)]
+        for item in section.items:
+            lines.append(f"  {one_line(item.line)}")
+            lines += [f"      | {line}" for line in lines_of(item.quote)]
+            lines += [f"      {one_line(line)}" for line in item.below]
+        lines += [f"  {row}" for row in lines_of(output.table(section.rows))]
+        if section.footer:
+            lines.append(f"  {one_line(section.footer)}")
+    return "\n".join(lines)
+
+
+def _choose_format(form: str | None) -> None:
+    """--format json is --json."""
+    if output.wants_json() and form not in (None, "json"):
+        raise click.UsageError(f"Give --json or --format {form}, not both.")
+    if form == "json":
+        click.get_current_context().meta["json"] = True
 
 
 class _Destination(ExitStack):

@@ -17,9 +17,6 @@ terminal_option = click.option(
 agent_argument = click.argument("agent", shell_complete=complete_member)
 
 
-# Commands that start, arrange and clear away agents.
-
-
 @command()
 @click.option("--cwd", metavar="PATH", help="The folder to start in. By default, this one.")
 @click.option("--name", metavar="NAME", help="The new member's name. By default, one is made up.")
@@ -68,7 +65,7 @@ def spawn(
         model=model,
         read_only=read_only,
     )
-    report_start(spawned)
+    _report_start(spawned)
 
 
 @command()
@@ -83,7 +80,7 @@ def reap(name: str | None, force: bool, every_swarm: bool) -> None:
 
 
 @command(cls=TextCommand)
-@click.argument("agent", shell_complete=complete_member)
+@agent_argument
 @click.argument("title", nargs=-1, required=True)
 def rename(agent: str, title: tuple[str, ...]) -> None:
     """Title a member's tab."""
@@ -93,7 +90,7 @@ def rename(agent: str, title: tuple[str, ...]) -> None:
 
 
 @command()
-@click.argument("agent", shell_complete=complete_member)
+@agent_argument
 @click.option("--workspace", metavar="ID", required=True, help="A workspace's id or title.")
 def move(agent: str, workspace: str) -> None:
     """Move a member's tab to another workspace."""
@@ -115,35 +112,6 @@ def rename_workspace(workspace: str, title: tuple[str, ...]) -> None:
     """Title a workspace."""
     renamed = open_bus().rename_workspace(workspace, joined(title))
     report(renamed, f'Workspace {renamed.id} is now "{renamed.title}"')
-
-
-def report_start(spawned: Spawned) -> None:
-    attach = f"\nTo see it: {spawned.attach}" if spawned.attach else ""
-    report(spawned, outcome(spawned) + attach)
-
-
-def outcome(spawned: Spawned) -> str:
-    """A line that says how a member's start has turned out."""
-    tab = f'tab "{spawned.swarm}/{spawned.name}"'
-    if spawned.place:
-        tab += f" in {spawned.place}"
-    if spawned.resumed:
-        tab += ", with its conversation"
-    if spawned.note:
-        tab += f", afresh, since {spawned.note}"
-    return {
-        Launch.JOINED: f'"{spawned.name}" joined swarm "{spawned.swarm}": {tab}',
-        Launch.DIALOG: f'"{spawned.name}" is waiting on a dialog, for the user to answer: {tab}. '
-        "Its mail is kept meanwhile.",
-        Launch.STARTING: f'"{spawned.name}" is running but has not checked in, and may be waiting '
-        f"on a dialog: {tab}. Its mail is kept meanwhile.",
-        Launch.PRESENT: f'"{spawned.name}" is already there',
-        Launch.REGISTERED: f'"{spawned.name}" is registered at {spawned.place}',
-        Launch.FAILED: f'"{spawned.name}" failed: {spawned.error}',
-    }[spawned.state]
-
-
-# Commands that deal with one member's program.
 
 
 @command()
@@ -169,7 +137,7 @@ def interrupt(agent: str) -> None:
 @click.option("--fresh", is_flag=True, help="Begin a new conversation. Its tasks stay.")
 def restart(agent: str, fresh: bool) -> None:
     """Start a member again, with its conversation and tasks."""
-    report_start(open_bus().control.restart(agent, fresh=fresh))
+    _report_start(open_bus().control.restart(agent, fresh=fresh))
 
 
 @command()
@@ -180,3 +148,29 @@ def stop(agent: str) -> None:
     lines = [f'Stopped "{stopped.name}" in swarm "{stopped.swarm}"']
     lines += [f"Task {task} is open again" for task in stopped.tasks]
     report(stopped, "\n".join(lines))
+
+
+def _report_start(spawned: Spawned) -> None:
+    attach = f"\nTo see it: {spawned.attach}" if spawned.attach else ""
+    report(spawned, outcome(spawned) + attach)
+
+
+def outcome(spawned: Spawned) -> str:
+    """A line that says how a member's start has turned out."""
+    tab = f'tab "{spawned.swarm}/{spawned.name}"'
+    if spawned.place:
+        tab += f" in {spawned.place}"
+    if spawned.resumed:
+        tab += ", with its conversation"
+    if spawned.note:
+        tab += f", afresh, since {spawned.note}"
+    return {
+        Launch.JOINED: f'"{spawned.name}" joined swarm "{spawned.swarm}": {tab}',
+        Launch.DIALOG: f'"{spawned.name}" is waiting on a dialog, for the user to answer: {tab}. '
+        "Its mail is kept meanwhile.",
+        Launch.STARTING: f'"{spawned.name}" is running but has not checked in, and may be waiting '
+        f"on a dialog: {tab}. Its mail is kept meanwhile.",
+        Launch.PRESENT: f'"{spawned.name}" is already there',
+        Launch.REGISTERED: f'"{spawned.name}" is registered at {spawned.place}',
+        Launch.FAILED: f'"{spawned.name}" failed: {spawned.error}',
+    }[spawned.state]

@@ -25,12 +25,12 @@ from swarm_bus.model import Task, TaskState, Wording
 from swarm_bus.util.text import inert
 from swarm_bus.work import task_wording
 
-UNCOMMITTED = (
+_UNCOMMITTED = (
     "Warning: this checkout has uncommitted changes, which the recorded commit lacks. "
     "See `git status`, and commit those that belong to the task."
 )
 _MAX_ON_CLAIM = 16_000  # characters, as hosts cut a tool's output not far above that
-MAX_ROWS = 200
+_MAX_ROWS = 200
 _PRIORITY_HELP = "low, normal, high, urgent, or a number: higher goes first."
 task_id = click.argument("task_id", metavar="ID", type=number)
 deadline_option = click.option(
@@ -38,81 +38,7 @@ deadline_option = click.option(
 )
 
 
-# Tasks as the command line prints them.
-
-
-def listing(tasks: Sequence[Task], limit: int | None = None) -> str:
-    """A line for each task, up to the limit."""
-    shown = tasks[:limit]
-    text = table([_row(task) for task in shown]) or "No tasks."
-    if len(shown) < len(tasks):
-        text += "\nThere are more: `swarm task list` takes --all, --mine and --state."
-    return text
-
-
-def in_full(task: Task) -> str:
-    steps = [("", clock(step.at), step.by, step.action, step.note or "") for step in task.history]
-    parts = [f"{listing([task])}\n{table(steps)}", *_details(task)]
-    edits = " ".join(step.note or "" for step in task.history if step.action == "edited")
-    if "title" in edits or "body" in edits:
-        parts.append(f"For its earlier wording: swarm task history {task.id}")
-    return "\n\n".join(parts)
-
-
-def wordings(earlier: Sequence[Wording]) -> str:
-    paragraphs = [
-        _quoted(f"Until {clock(each.replaced_at)}", f"{each.title}\n\n{each.body}")
-        for each in earlier
-    ]
-    return "\n\n".join(paragraphs) or "It has no earlier wording."
-
-
-def for_its_owner(task: Task) -> str:
-    """What whoever takes a task must know, and how to see the rest if that is much."""
-    parts = [listing([task])]
-    reopenings = [step for step in task.history if step.action == "reopened"]
-    if reopenings and reopenings[-1].note:
-        parts.append(_quoted(f"{reopenings[-1].by} reopened it", reopenings[-1].note))
-    text = "\n\n".join([*parts, *_details(task)])
-    if len(text) <= _MAX_ON_CLAIM:
-        return text
-    return f"{text[:_MAX_ON_CLAIM]}…\nFor the rest: swarm task show {task.id}"
-
-
-def _details(task: Task) -> list[str]:
-    """The paragraphs for a task's body, what it builds on, and its comments."""
-    paragraphs = [
-        inert(task.body or "").strip("\n"),
-        inert("\n".join(task_wording.builds_on(task.builds_on))),
-        *(_quoted(f"{each.by} commented, {clock(each.at)}", each.text) for each in task.comments),
-    ]
-    return [paragraph for paragraph in paragraphs if paragraph]
-
-
-def _quoted(heading: str, text: str) -> str:
-    return f"{heading}:\n{indent(inert(text).rstrip(), '  ')}"
-
-
-def _row(task: Task) -> tuple[str, ...]:
-    notes = []
-    if task.overdue:
-        notes.append("OVERDUE")
-    if task.deadline:
-        notes.append(f"due {clock(task.deadline)}")
-    if task.priority:
-        notes.append(f"priority {task.priority}")
-    if task.skill and task.state is TaskState.OPEN:
-        notes.append(f"awaits a member with room and the skill {task.skill}")
-    if task.blocked_by:
-        notes.append(f"waits for {task_wording.listed(task.blocked_by)}")
-    title = f"{task.title} ({'; '.join(notes)})" if notes else task.title
-    return f"Task {task.id}", task.state, task.owner or "", title + task_wording.place(task)
-
-
-# Commands for the shared task list.
-
-
-def body_options(function: F) -> F:
+def _body_options(function: F) -> F:
     """A task's body, as --body or --file. `_body` reads them."""
     function = click.option("--file", metavar="PATH", help="Read the body from a file.")(function)
     body_help = "What is to be done, in full. A lone - reads it from stdin."
@@ -121,7 +47,7 @@ def body_options(function: F) -> F:
 
 @command(cls=TextCommand)
 @click.argument("title", nargs=-1, required=True)
-@body_options
+@_body_options
 @click.option("--to", metavar="AGENT", shell_complete=complete_member, help="Assign and notify.")
 @click.option("--skill", metavar="S", help="Assign it to a member who has this skill, and room.")
 @click.option("--after", metavar="ID", multiple=True, help="Wait for this task. May be repeated.")
@@ -160,10 +86,10 @@ def add(
 def list_(mine: bool, state: tuple[str, ...], everything: bool) -> None:
     """List the best 200 tasks. --json and a script's file get all."""
     for_script = wants_json() or (writes_to_file() and not hosts.claimed_by(os.environ))
-    limit = None if everything or for_script else MAX_ROWS
+    limit = None if everything or for_script else _MAX_ROWS
     states = [each for names in state for each in names.split(",")]
     tasks = open_bus().tasks.list(mine=mine, state=states, limit=limit and limit + 1)
-    report(tasks, "" if wants_json() else listing(tasks, limit))
+    report(tasks, "" if wants_json() else _listing(tasks, limit))
 
 
 @command()
@@ -171,7 +97,7 @@ def list_(mine: bool, state: tuple[str, ...], everything: bool) -> None:
 def show(task_id: int) -> None:
     """Show a task with its history, body and comments."""
     task = open_bus().tasks.show(task_id)
-    report(task, in_full(task))
+    report(task, _in_full(task))
 
 
 @command()
@@ -179,13 +105,13 @@ def show(task_id: int) -> None:
 def history(task_id: int) -> None:
     """Print the titles and bodies that edits have replaced, the newest first."""
     earlier = open_bus().tasks.history(task_id)
-    report(earlier, wordings(earlier))
+    report(earlier, _wordings(earlier))
 
 
 @command()
 @task_id
 @click.option("--title", metavar="TEXT", help="A new title.")
-@body_options
+@_body_options
 @click.option("--priority", metavar="P", help=_PRIORITY_HELP)
 @deadline_option
 @click.option("--no-deadline", is_flag=True, help="Take its deadline away.")
@@ -229,7 +155,7 @@ def claim(task_id: int | None, steal: bool) -> None:
     if steal and task_id is None:
         raise click.UsageError("--steal needs the task's ID.")
     task = open_bus().tasks.claim(task_id, steal=steal)
-    report(task, for_its_owner(task))
+    report(task, _for_its_owner(task))
 
 
 @command()
@@ -240,7 +166,7 @@ def done(task_id: int, note: str | None) -> None:
     task = open_bus().tasks.done(task_id, note=note)
     _report(task)
     if task.uncommitted:
-        click.echo(UNCOMMITTED, err=True)
+        click.echo(_UNCOMMITTED, err=True)
 
 
 @command(cls=TextCommand)
@@ -260,7 +186,7 @@ def wait(task_ids: tuple[str, ...], timeout: float | None) -> None:
     If one of them is cancelled, exit 1. With no ID, wait until no task is unfinished.
     """
     tasks = open_bus().tasks.wait(*_ids(task_ids), timeout=timeout)
-    report(tasks, listing(tasks, MAX_ROWS))
+    report(tasks, _listing(tasks, _MAX_ROWS))
 
 
 @command(cls=TextCommand)
@@ -326,4 +252,75 @@ def _ids(words: tuple[str, ...]) -> list[int]:
 
 
 def _report(task: Task) -> None:
-    report(task, listing([task]))
+    report(task, _listing([task]))
+
+
+# Tasks as the command line prints them.
+
+
+def _listing(tasks: Sequence[Task], limit: int | None = None) -> str:
+    """A line for each task, up to the limit."""
+    shown = tasks[:limit]
+    text = table([_row(task) for task in shown]) or "No tasks."
+    if len(shown) < len(tasks):
+        text += "\nThere are more: `swarm task list` takes --all, --mine and --state."
+    return text
+
+
+def _in_full(task: Task) -> str:
+    steps = [("", clock(step.at), step.by, step.action, step.note or "") for step in task.history]
+    parts = [f"{_listing([task])}\n{table(steps)}", *_details(task)]
+    edits = " ".join(step.note or "" for step in task.history if step.action == "edited")
+    if "title" in edits or "body" in edits:
+        parts.append(f"For its earlier wording: swarm task history {task.id}")
+    return "\n\n".join(parts)
+
+
+def _wordings(earlier: Sequence[Wording]) -> str:
+    paragraphs = [
+        _quoted(f"Until {clock(each.replaced_at)}", f"{each.title}\n\n{each.body}")
+        for each in earlier
+    ]
+    return "\n\n".join(paragraphs) or "It has no earlier wording."
+
+
+def _for_its_owner(task: Task) -> str:
+    """What whoever takes a task must know, and how to see the rest if that is much."""
+    parts = [_listing([task])]
+    reopenings = [step for step in task.history if step.action == "reopened"]
+    if reopenings and reopenings[-1].note:
+        parts.append(_quoted(f"{reopenings[-1].by} reopened it", reopenings[-1].note))
+    text = "\n\n".join([*parts, *_details(task)])
+    if len(text) <= _MAX_ON_CLAIM:
+        return text
+    return f"{text[:_MAX_ON_CLAIM]}…\nFor the rest: swarm task show {task.id}"
+
+
+def _details(task: Task) -> list[str]:
+    """The paragraphs for a task's body, what it builds on, and its comments."""
+    paragraphs = [
+        inert(task.body or "").strip("\n"),
+        inert("\n".join(task_wording.builds_on(task.builds_on))),
+        *(_quoted(f"{each.by} commented, {clock(each.at)}", each.text) for each in task.comments),
+    ]
+    return [paragraph for paragraph in paragraphs if paragraph]
+
+
+def _quoted(heading: str, text: str) -> str:
+    return f"{heading}:\n{indent(inert(text).rstrip(), '  ')}"
+
+
+def _row(task: Task) -> tuple[str, ...]:
+    notes = []
+    if task.overdue:
+        notes.append("OVERDUE")
+    if task.deadline:
+        notes.append(f"due {clock(task.deadline)}")
+    if task.priority:
+        notes.append(f"priority {task.priority}")
+    if task.skill and task.state is TaskState.OPEN:
+        notes.append(f"awaits a member with room and the skill {task.skill}")
+    if task.blocked_by:
+        notes.append(f"waits for {task_wording.listed(task.blocked_by)}")
+    title = f"{task.title} ({'; '.join(notes)})" if notes else task.title
+    return f"Task {task.id}", task.state, task.owner or "", title + task_wording.place(task)

@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import sys
-import textwrap
 from textwrap import indent
 
 import click
@@ -16,8 +15,6 @@ from swarm_bus.cli.tabs import outcome, terminal_option
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.model import Clash, FailedCheck, Merged, Plan, Spawned, to_json
 from swarm_bus.util.text import excerpt, inert, one_line, plural, unforged
-
-# Commands for a whole team.
 
 
 def team_options(function: F) -> F:
@@ -45,11 +42,6 @@ def _values(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> di
     return values
 
 
-def print_note(text: str) -> None:
-    """One of a team's notes. It goes to stderr, with --json too."""
-    click.echo(f"Note: {one_line(text)}", err=True)
-
-
 @command()
 @click.argument("origin", metavar="[TEMPLATE | FILE]", default="dev")
 def init(origin: str) -> None:
@@ -59,7 +51,7 @@ def init(origin: str) -> None:
     """
     written = open_bus().init(origin)
     for text in written.notes:
-        print_note(text)
+        _warn(text)
     report(written, f"Wrote {written.path}. Edit it, and check it with `swarm up --dry-run`.")
 
 
@@ -87,24 +79,20 @@ def up(
         _show_plan(open_bus().plan(file, template=template, values=values))
         return
 
-    def say(line: str) -> None:
-        if not wants_json():
-            click.echo(one_line(line))
-
     def progress(spawned: Spawned) -> None:
-        say(outcome(spawned))
+        _say(outcome(spawned))
         if spawned.output and not wants_json():
-            click.echo(textwrap.indent(spawned.output, "    "))
+            click.echo(indent(spawned.output, "    "))
 
     team = open_bus().up(
         file,
         terminal=terminal,
         progress=progress,
         fresh=fresh,
-        news=say,
+        news=_say,
         template=template,
         values=values,
-        note=print_note,
+        note=_warn,
     )
     attach_commands = {each.attach for each in team if each.attach}
     hints = [f"To see them: {attach}" for attach in attach_commands]
@@ -112,43 +100,6 @@ def up(
     failed = [each.name for each in team if each.error]
     if failed:
         raise SwarmError(f"{', '.join(failed)} did not start. Fix the cause, and run this again.")
-
-
-def _show_plan(plan: Plan) -> None:
-    for text in plan.notes:
-        print_note(text)
-    lines = [f'Swarm "{plan.name}" would have {plural(len(plan.agents), "member")}:']
-    for member in plan.agents:
-        traits = {
-            "gets the job": member.name == plan.entry,
-            "read-only": member.read_only,
-            "own worktree": member.worktree,
-            "no approvals or sandbox": member.autonomous,
-        }
-        summary = ", ".join([member.agent, *(word for word, holds in traits.items() if holds)])
-        details = {
-            "in": member.cwd,
-            "at": member.endpoint,
-            "token": member.token_env and f"from ${member.token_env}",
-            "env": ", ".join(member.env),
-            "model": member.model,
-            "command": shlex.join(member.command),
-            "args": shlex.join(member.args),
-            "allowed": ", ".join(member.allowed_tools),
-            "persona": excerpt(member.persona or "", 80),
-            "prompt": excerpt(member.prompt or "", 80),
-        }
-        lines += ["", f"{member.name}: {summary}"]
-        lines += [_labelled(f"  {label:<7}  ", text) for label, text in details.items() if text]
-    scripts = {"setup": plan.setup, "check": plan.check}
-    lines += ["\n" + _labelled(f"{label}: ", line) for label, line in scripts.items() if line]
-    report(plan, "\n".join(lines))
-
-
-def _labelled(label: str, text: str) -> str:
-    """Lines stay apart, since a command that is joined to a comment would look like one."""
-    indent = "\n" + " " * len(label)
-    return label + indent.join(map(one_line, text.strip().split("\n")))
 
 
 @command()
@@ -185,9 +136,6 @@ def watch(ctx: click.Context, after: int | None) -> None:
         click.echo(json.dumps(line))
 
 
-# Commands that review and gather the members' work.
-
-
 @command()
 @click.argument("agent", shell_complete=complete_member)
 @click.option("--stat", is_flag=True, help="Only count the changes in each file.")
@@ -211,14 +159,10 @@ def merge(agents: tuple[str, ...], yes: bool) -> None:
     Naming members adds their work to what is there. No checkout of yours is touched.
     """
 
-    def progress(line: str) -> None:
-        if not wants_json():
-            click.echo(one_line(line))
-
     def confirm(lines: str) -> None:
         output.ask(lambda: lines, yes=yes)
 
-    merged = open_bus().merge(agents, progress=progress, confirm=confirm)
+    merged = open_bus().merge(agents, progress=_say, confirm=confirm)
     report(merged, "\n".join([*_left_out(merged), *_outcome(merged)]))
     problems = [*map(_clash, merged.conflicts), *map(_failure, merged.failed)]
     if problems:
@@ -229,6 +173,54 @@ def merge(agents: tuple[str, ...], yes: bool) -> None:
         if len(merged.told) == len(problems):
             way_out = "They have been told by mail. Merge again once they have committed a fix."
         raise Conflict(" ".join([*problems, way_out]))
+
+
+def _say(line: str) -> None:
+    """A line of progress, for which --json has no room."""
+    if not wants_json():
+        click.echo(one_line(line))
+
+
+def _warn(text: str) -> None:
+    """Say what in a team has no effect. This goes to stderr, with --json too."""
+    click.echo(f"Note: {one_line(text)}", err=True)
+
+
+def _show_plan(plan: Plan) -> None:
+    for text in plan.notes:
+        _warn(text)
+    lines = [f'Swarm "{plan.name}" would have {plural(len(plan.agents), "member")}:']
+    for member in plan.agents:
+        traits = {
+            "gets the job": member.name == plan.entry,
+            "read-only": member.read_only,
+            "own worktree": member.worktree,
+            "no approvals or sandbox": member.autonomous,
+        }
+        summary = ", ".join([member.agent, *(word for word, holds in traits.items() if holds)])
+        details = {
+            "in": member.cwd,
+            "at": member.endpoint,
+            "token": member.token_env and f"from ${member.token_env}",
+            "env": ", ".join(member.env),
+            "model": member.model,
+            "command": shlex.join(member.command),
+            "args": shlex.join(member.args),
+            "allowed": ", ".join(member.allowed_tools),
+            "persona": excerpt(member.persona or "", 80),
+            "prompt": excerpt(member.prompt or "", 80),
+        }
+        lines += ["", f"{member.name}: {summary}"]
+        lines += [_labelled(f"  {label:<7}  ", text) for label, text in details.items() if text]
+    scripts = {"setup": plan.setup, "check": plan.check}
+    lines += ["\n" + _labelled(f"{label}: ", line) for label, line in scripts.items() if line]
+    report(plan, "\n".join(lines))
+
+
+def _labelled(label: str, text: str) -> str:
+    """Lines stay apart, since a command that is joined to a comment would look like one."""
+    margin = "\n" + " " * len(label)
+    return label + margin.join(map(one_line, text.strip().split("\n")))
 
 
 def _left_out(merged: Merged) -> list[str]:

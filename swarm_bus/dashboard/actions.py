@@ -1,18 +1,19 @@
-"""What the user's keys do on the bus. Each errand has a thread, since a restart takes seconds."""
+"""What the user's keys do on the bus. Each action has a thread, since a restart takes seconds."""
 
 from collections.abc import Callable
 from threading import Thread
 from typing import NamedTuple
 
 from swarm_bus.bus import Bus
-from swarm_bus.dashboard.source import HISTORY, Viewer
+from swarm_bus.dashboard.feed import HISTORY, Viewer
 from swarm_bus.errors import Invalid, NotJoined, SwarmError
 from swarm_bus.model import Alert, AlertKind, Kind, Launch
 from swarm_bus.model.agent import names_human
 
+# A key that cannot be taken back is a capital, so that words typed into the wrong pane do no harm.
 APPROVE = "Y"
 KEYS = "mgIRYNht"
-"""All that may be on offer."""
+"""Every key that a member or an alert may offer."""
 _MEMBER_KEYS = {
     AlertKind.QUESTION: "g",
     AlertKind.APPROVAL: "g",
@@ -37,34 +38,41 @@ class Action(NamedTuple):
     """It is done under the user's name."""
 
 
-class Actions:
-    """Reports each errand's outcome through `ended`, on the errand's own thread."""
+class Shortcut(NamedTuple):
+    """An action that a key offers, and what the hint calls it."""
+
+    label: str
+    action: Action
+
+
+class ActionThreads:
+    """Reports each action's outcome through `ended`, on the action's own thread."""
 
     def __init__(self, viewer: Viewer, ended: Callable[[Action, str | SwarmError], object]) -> None:
         self._viewer = viewer
         self._ended = ended
         self._last_to_speak: Thread | None = None
 
-    def start(self, errand: Action) -> None:
+    def start(self, action: Action) -> None:
         """What the user says goes out in the order in which they said it."""
-        before = self._last_to_speak if errand.speaks else None
-        thread = Thread(target=self._run, args=(errand, before), daemon=True)
-        if errand.speaks:
+        before = self._last_to_speak if action.speaks else None
+        thread = Thread(target=self._run, args=(action, before), daemon=True)
+        if action.speaks:
             self._last_to_speak = thread
         thread.start()
 
-    def _run(self, errand: Action, before: Thread | None) -> None:
+    def _run(self, action: Action, before: Thread | None) -> None:
         if before:
             before.join()
         outcome: str | SwarmError
         try:
-            with self._viewer.bus(errand.swarm) as bus:
-                if errand.speaks:
+            with self._viewer.bus(action.swarm) as bus:
+                if action.speaks:
                     self._join_if_named(bus)
-                outcome = errand.act(bus, errand.text)
+                outcome = action.act(bus, action.text)
         except SwarmError as error:
             outcome = error
-        self._ended(errand, outcome)
+        self._ended(action, outcome)
 
     def _join_if_named(self, bus: Bus) -> None:
         """Human needs no joining. Any other name that was given with --as does."""
@@ -77,18 +85,35 @@ class Actions:
             bus.join(headless=True, description="the user, at the dashboard")
 
 
-def message(swarm: str, to: str, draft: str = "") -> Action:
-    """If the member waits for an answer from the user, this is that answer."""
+def for_member(swarm: str, name: str) -> dict[str, Shortcut]:
+    return {
+        "m": Shortcut("message", _message(swarm, name)),
+        "g": Shortcut("go to tab", _go_to(swarm, name)),
+        "I": Shortcut("interrupt", _interrupt(swarm, name)),
+        "R": Shortcut("restart", _restart(swarm, name)),
+    }
 
-    def act(bus: Bus, body: str) -> str:
-        question = _open_question(bus, to)
-        if question:
-            bus.reply(question, body)
-        else:
-            bus.send(to, body)
-        return ""
 
-    return Action(swarm, act, f"To {to}.", draft, speaks=True)
+def for_alert(alert: Alert) -> dict[str, Shortcut]:
+    """The likeliest comes first."""
+    shortcuts: dict[str, Shortcut] = {}
+    if alert.machine:  # only that machine can deal with it
+        return shortcuts
+    if alert.kind is AlertKind.QUESTION and alert.message:
+        shortcuts["m"] = Shortcut("answer", _answer(alert, alert.message))
+    elif alert.kind is AlertKind.APPROVAL:
+        shortcuts[APPROVE] = Shortcut("approve", _approve(alert))
+        shortcuts["N"] = Shortcut("deny", _deny(alert))
+    elif alert.kind is AlertKind.FAILED and alert.agent:
+        shortcuts["m"] = Shortcut("continue", _message(alert.swarm, alert.agent, "continue"))
+    elif alert.kind is AlertKind.BUDGET:
+        shortcuts["t"] = Shortcut("allow more tokens", _allow_tokens(alert.swarm))
+    if alert.agent:
+        general = for_member(alert.swarm, alert.agent)
+        shortcuts |= {key: general[key] for key in _MEMBER_KEYS.get(alert.kind, "")}
+    if alert.task:
+        shortcuts["h"] = Shortcut("hand off", _hand_off(alert.swarm, alert.task))
+    return shortcuts
 
 
 def broadcast(swarm: str) -> Action:
@@ -110,7 +135,21 @@ def post(swarm: str) -> Action:
     return Action(swarm, act, "A channel, and then your post.", "#", speaks=True)
 
 
-def answer(alert: Alert, question: int) -> Action:
+def _message(swarm: str, to: str, draft: str = "") -> Action:
+    """If the member waits for an answer from the user, this is that answer."""
+
+    def act(bus: Bus, body: str) -> str:
+        question = _open_question(bus, to)
+        if question:
+            bus.reply(question, body)
+        else:
+            bus.send(to, body)
+        return ""
+
+    return Action(swarm, act, f"To {to}.", draft, speaks=True)
+
+
+def _answer(alert: Alert, question: int) -> Action:
     def act(bus: Bus, body: str) -> str:
         bus.reply(question, body)
         return f"Answered {alert.agent}."
@@ -118,7 +157,7 @@ def answer(alert: Alert, question: int) -> Action:
     return Action(alert.swarm, act, f"Your answer to {alert.agent}.", speaks=True)
 
 
-def approve(alert: Alert) -> Action:
+def _approve(alert: Alert) -> Action:
     def act(bus: Bus, _: str) -> str:
         bus.alerts.approve(alert.id)
         return f"Approved. {alert.agent} goes ahead."
@@ -126,7 +165,7 @@ def approve(alert: Alert) -> Action:
     return Action(alert.swarm, act)
 
 
-def deny(alert: Alert) -> Action:
+def _deny(alert: Alert) -> Action:
     def act(bus: Bus, reason: str) -> str:
         bus.alerts.deny(alert.id, reason)
         return f"Denied. {alert.agent} is told so."
@@ -134,7 +173,7 @@ def deny(alert: Alert) -> Action:
     return Action(alert.swarm, act, "Deny, with a reason or none.", may_be_empty=True)
 
 
-def go_to(swarm: str, name: str) -> Action:
+def _go_to(swarm: str, name: str) -> Action:
     def act(bus: Bus, _: str) -> str:
         attach = bus.control.focus(name)
         return f"To see {name}: {attach}" if attach else ""
@@ -142,7 +181,7 @@ def go_to(swarm: str, name: str) -> Action:
     return Action(swarm, act)
 
 
-def interrupt(swarm: str, name: str) -> Action:
+def _interrupt(swarm: str, name: str) -> Action:
     def act(bus: Bus, _: str) -> str:
         interrupted = bus.control.interrupt(name)
         return f"Interrupted {name}." if interrupted else f"{name} is in no turn."
@@ -150,7 +189,7 @@ def interrupt(swarm: str, name: str) -> Action:
     return Action(swarm, act)
 
 
-def restart(swarm: str, name: str) -> Action:
+def _restart(swarm: str, name: str) -> Action:
     def act(bus: Bus, _: str) -> str:
         started = bus.control.restart(name)
         how = "with its conversation" if started.resumed else "afresh"
@@ -160,14 +199,14 @@ def restart(swarm: str, name: str) -> Action:
     return Action(swarm, act)
 
 
-def hand_off(swarm: str, task: int) -> Action:
+def _hand_off(swarm: str, task: int) -> Action:
     def act(bus: Bus, name: str) -> str:
         return f"Task {task} is now {bus.tasks.handoff(task, name.strip()).owner}'s."
 
     return Action(swarm, act, f"Who is to have task {task}?", speaks=True)
 
 
-def allow_tokens(swarm: str) -> Action:
+def _allow_tokens(swarm: str) -> Action:
     def act(bus: Bus, text: str) -> str:
         try:
             limit = int(text.replace(",", ""))
@@ -191,44 +230,3 @@ def _open_question(bus: Bus, asker: str) -> int | None:
     questions = [m.id for m in mail if m.kind is Kind.QUESTION and m.sender == asker]
     answered = {m.reply_to for m in talk if m.sender == me}
     return max(questions) if questions and max(questions) not in answered else None
-
-
-# Which keys deal with a member, and with each kind of alert.
-#
-# A key that cannot be taken back is a capital, so that words typed into the wrong pane do no harm.
-
-
-class Offer(NamedTuple):
-    label: str
-    errand: Action
-
-
-def for_member(swarm: str, name: str) -> dict[str, Offer]:
-    return {
-        "m": Offer("message", message(swarm, name)),
-        "g": Offer("go to tab", go_to(swarm, name)),
-        "I": Offer("interrupt", interrupt(swarm, name)),
-        "R": Offer("restart", restart(swarm, name)),
-    }
-
-
-def for_alert(alert: Alert) -> dict[str, Offer]:
-    """The likeliest comes first."""
-    offers: dict[str, Offer] = {}
-    if alert.machine:  # only that machine can deal with it
-        return offers
-    if alert.kind is AlertKind.QUESTION and alert.message:
-        offers["m"] = Offer("answer", answer(alert, alert.message))
-    elif alert.kind is AlertKind.APPROVAL:
-        offers[APPROVE] = Offer("approve", approve(alert))
-        offers["N"] = Offer("deny", deny(alert))
-    elif alert.kind is AlertKind.FAILED and alert.agent:
-        offers["m"] = Offer("continue", message(alert.swarm, alert.agent, "continue"))
-    elif alert.kind is AlertKind.BUDGET:
-        offers["t"] = Offer("allow more tokens", allow_tokens(alert.swarm))
-    if alert.agent:
-        general = for_member(alert.swarm, alert.agent)
-        offers |= {key: general[key] for key in _MEMBER_KEYS.get(alert.kind, "")}
-    if alert.task:
-        offers["h"] = Offer("hand off", hand_off(alert.swarm, alert.task))
-    return offers

@@ -6,20 +6,19 @@ from rich.text import Text
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, VerticalScroll
-from textual.events import Key
 from textual.message import Message
 from textual.screen import ModalScreen
-from textual.widgets import OptionList, Static, TextArea
+from textual.widgets import OptionList, Static
 
 from swarm_bus.dashboard import actions, render
-from swarm_bus.dashboard.actions import Action, Actions, Offer
-from swarm_bus.dashboard.alerts import AlertList, AlertPanel
-from swarm_bus.dashboard.source import Focus, Picture, Source, Viewer
+from swarm_bus.dashboard.actions import Action, ActionThreads, Shortcut
+from swarm_bus.dashboard.feed import Feed, Focus, Picture, Viewer
+from swarm_bus.dashboard.widgets import AlertList, AlertPanel, Line
 from swarm_bus.errors import SwarmError
 from swarm_bus.model import Alert
 from swarm_bus.util.text import one_line, printable
 
-KEYS = """\
+_KEYS_HELP = """\
 a        open an alert, to see its keys; again for the next
 ↑ ↓      select a member
 m        message the selected member, or answer their question
@@ -34,8 +33,8 @@ s        switch to the next swarm, or to the open alert's
 tab      move between panels, to scroll them
 esc      cancel, close the alert, or clear filter, search and peek
 q        quit"""
-HINT = "m message  b everyone  p peek  f filter  / search  s swarm  ? keys  q quit"
-_ACTIONS = {
+_HINT = "m message  b everyone  p peek  f filter  / search  s swarm  ? keys  q quit"
+_BINDINGS = {
     "a": "next_alert",
     "b": "broadcast",
     "c": "post",
@@ -51,43 +50,15 @@ _ACTIONS = {
 _BEHIND_AN_ALERT = ("broadcast", "post", "peek", "filter", "search")
 
 
-# The line on which the user writes.
-
-
-class Line(TextArea):
-    """Enter submits. It is a text area so that a paste keeps all of its lines."""
-
-    class Submitted(Message):
-        pass
-
-    def __init__(self) -> None:
-        super().__init__(id="line", compact=True, highlight_cursor_line=False)
-        self.cursor_blink = False  # an idle dashboard draws nothing
-
-    def on_key(self, event: Key) -> None:
-        if event.key == "enter":
-            event.prevent_default().stop()
-            self.post_message(self.Submitted())
-
-    def open(self, text: str) -> None:
-        self.text = text
-        self.display = True
-        self.move_cursor(self.document.end)
-        self.screen.set_focus(self)
-
-
-# The screen's layout, and what each key does.
-
-
 class Help(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss")]
 
     def compose(self) -> ComposeResult:
-        yield Static(Text(KEYS), id="keys")
+        yield Static(Text(_KEYS_HELP), id="keys")
 
 
 class Changed(Message):
-    """From the source's thread: there is something new to show."""
+    """From the feed's thread: there is something new to show."""
 
     def __init__(self, picture: Picture) -> None:
         super().__init__()
@@ -95,11 +66,11 @@ class Changed(Message):
 
 
 class Ended(Message):
-    """From an errand's thread: it has been done, or refused."""
+    """From an action's thread: it has been done, or refused."""
 
-    def __init__(self, errand: Action, outcome: str | SwarmError) -> None:
+    def __init__(self, action: Action, outcome: str | SwarmError) -> None:
         super().__init__()
-        self.errand = errand
+        self.action = action
         self.outcome = outcome
 
 
@@ -109,8 +80,8 @@ class Dashboard(App[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]  # noqa: RUF012
     # With priority, a key acts before the next one is routed, so fast typing reaches the line.
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(key, action, priority=True) for key, action in _ACTIONS.items()),
-        *(Binding(key, f"offer('{key}')", priority=True) for key in actions.KEYS),
+        *(Binding(key, action, priority=True) for key, action in _BINDINGS.items()),
+        *(Binding(key, f"shortcut('{key}')", priority=True) for key in actions.KEYS),
     ]
 
     def __init__(self, swarm: str, acting: str | None = None, pid: int | None = None) -> None:
@@ -120,10 +91,10 @@ class Dashboard(App[None]):
         self._picture = Picture()
         self._writing: Action | None = None  # None while the input line is a search
         self._returned: list[Ended] = []  # refused while the line was in use
-        self._under_way = 0  # errands whose outcome is not yet known
+        self._under_way = 0  # actions whose outcome is not yet known
         self._finishing = False
-        self._source = Source(self._focus, viewer, lambda new: self.post_message(Changed(new)))
-        self._runner = Actions(viewer, lambda *ended: self.post_message(Ended(*ended)))
+        self._feed = Feed(self._focus, viewer, lambda new: self.post_message(Changed(new)))
+        self._threads = ActionThreads(viewer, lambda *ended: self.post_message(Ended(*ended)))
         self._alerts = AlertList()
         self._alert = AlertPanel()
         self._members = OptionList(id="members")
@@ -154,10 +125,10 @@ class Dashboard(App[None]):
         self._tell("")
         self._close_line()
         self._look_at(self._focus)
-        self._source.start()
+        self._feed.start()
 
     def on_unmount(self) -> None:
-        self._source.orders.put(None)
+        self._feed.requests.put(None)
 
     # What the other threads report
 
@@ -188,7 +159,7 @@ class Dashboard(App[None]):
             self._tell(event.outcome)
             if self._finishing:
                 self.action_finish()
-        elif event.errand.prompt:
+        elif event.action.prompt:
             self._tell("")
             self._returned.append(event)
             if not self._line.display:
@@ -218,7 +189,7 @@ class Dashboard(App[None]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Letters are text while the line is open, and keys are the help's while that is."""
-        if action == "quit" or action not in (*_ACTIONS.values(), "offer"):
+        if action == "quit" or action not in (*_BINDINGS.values(), "shortcut"):
             return True
         if self._focus.alert and action in _BEHIND_AN_ALERT:
             return False
@@ -230,16 +201,16 @@ class Dashboard(App[None]):
         if not self._under_way:
             self.exit()
 
-    def action_offer(self, key: str) -> None:
-        offer = self._offers().get(key)
-        if not offer:
+    def action_shortcut(self, key: str) -> None:
+        shortcut = self._shortcuts().get(key)
+        if not shortcut:
             return
         if key == actions.APPROVE and not self._alert.shows_end:
             self._tell("There is more to this request. Scroll to its end first.")
-        elif offer.errand.prompt:
-            self._write_for(offer.errand)
+        elif shortcut.action.prompt:
+            self._write_for(shortcut.action)
         else:
-            self._start(offer.errand)
+            self._start(shortcut.action)
 
     def action_next_alert(self) -> None:
         if self._focus.alert:
@@ -292,7 +263,7 @@ class Dashboard(App[None]):
         row = self._members.highlighted or 0
         return members[row].name if row < len(members) else None
 
-    def _offers(self) -> dict[str, Offer]:
+    def _shortcuts(self) -> dict[str, Shortcut]:
         """The keys for the open alert or, with none open, for the selected member."""
         if self._focus.alert:
             return actions.for_alert(self._focus.alert)
@@ -303,9 +274,9 @@ class Dashboard(App[None]):
     # Changing the screen
 
     def _look_at(self, focus: Focus) -> None:
-        """Have the source show something else, and title the panels to match."""
+        """Have the feed show something else, and title the panels to match."""
         self._focus = focus
-        self._source.orders.put(focus)
+        self._feed.requests.put(focus)
         self._panels["talk"].border_title = render.conversation_title(focus.party, focus.search)
         self._panels["screen"].border_title = Text(f"{focus.peek}'s screen")
         self.query_one("#bottom").set_class(bool(focus.peek), "peeking")
@@ -336,31 +307,31 @@ class Dashboard(App[None]):
             self._open_alert(None)
             self._tell(f"Alert {opened.id} has cleared.")
 
-    def _start(self, errand: Action) -> None:
+    def _start(self, action: Action) -> None:
         self._open_alert(None)
         self._under_way += 1
-        self._tell("" if errand.speaks else "One moment…")
-        self._runner.start(errand)
+        self._tell("" if action.speaks else "One moment…")
+        self._threads.start(action)
 
     def _tell(self, notice: str) -> None:
         self._texts["notice"].update(Text(one_line(notice)))
         self._texts["notice"].display = bool(notice)
 
-    def _write_for(self, errand: Action) -> None:
-        self._open_line(errand, f"{errand.prompt} Enter sends, esc cancels.")
+    def _write_for(self, action: Action) -> None:
+        self._open_line(action, f"{action.prompt} Enter sends, esc cancels.")
 
-    def _open_line(self, errand: Action | None, hint: str) -> None:
-        """Let the user write the text for an errand or, with None, a search."""
-        self._writing = errand
+    def _open_line(self, action: Action | None, hint: str) -> None:
+        """Let the user write the text for an action or, with None, a search."""
+        self._writing = action
         self._finishing = False
         self._texts["hint"].update(Text(one_line(hint)))
-        self._line.open(errand.text if errand else "")
+        self._line.open(action.text if action else "")
 
     def _close_line(self) -> None:
         """Put the line away, unless a refused text waits to be given back."""
         if self._returned:
             refused = self._returned.pop(0)
-            self._open_line(refused.errand, f"Not sent: {refused.outcome}")
+            self._open_line(refused.action, f"Not sent: {refused.outcome}")
             return
         self._line.display = False
         self._rest()
@@ -369,9 +340,9 @@ class Dashboard(App[None]):
     def _rest(self) -> None:
         """Give the keys to the open alert or to the members, and say which there are."""
         if not self._focus.alert:
-            self._texts["hint"].update(Text(HINT))
+            self._texts["hint"].update(Text(_HINT))
             self.screen_stack[0].set_focus(self._members)
             return
-        keys = [f"{key} {offer.label}" for key, offer in self._offers().items()]
+        keys = [f"{key} {shortcut.label}" for key, shortcut in self._shortcuts().items()]
         self._texts["hint"].update(Text("  ".join([*keys, "a next", "esc back"])))
         self.screen_stack[0].set_focus(self._alert)

@@ -64,34 +64,34 @@ class Picture(NamedTuple):
         return self.tasks, self.leases, self.notes, self.votes
 
 
-class Source(Thread):
-    """Takes orders from a queue, and reports through `show`, on its own thread."""
+class Feed(Thread):
+    """Takes each new focus from `requests`, and reports through `show`, on its own thread."""
 
     def __init__(self, focus: Focus, viewer: Viewer, show: Callable[[Picture], object]) -> None:
         super().__init__(daemon=True)
-        self.orders: SimpleQueue[Focus | None] = SimpleQueue()
+        self.requests: SimpleQueue[Focus | None] = SimpleQueue()
         self._focus = focus
         self._viewer = viewer
         self._show = show
         self._shown = Picture()
 
     def run(self) -> None:
-        """Publish a picture whenever it changes, until the order None."""
+        """Publish a picture whenever it changes, until None is requested."""
         while True:
             try:
                 with self._viewer.bus(self._focus.swarm) as bus:
-                    order = self._watch(bus)
+                    request = self._watch(bus)
             except SwarmError as error:
                 self._publish(self._shown._replace(error=str(error)))
-                order = self._focus
+                request = self._focus
                 with suppress(Empty):
-                    order = self.orders.get(timeout=_PROBE_EVERY)
-            if order is None:
+                    request = self.requests.get(timeout=_PROBE_EVERY)
+            if request is None:
                 return
-            self._focus = order
+            self._focus = request
 
     def _watch(self, bus: Bus) -> Focus | None:
-        """Keep the picture fresh until the next order, and return that.
+        """Keep the picture fresh until the next request, and return that.
 
         The more that a look has cost, the later comes the next one.
         """
@@ -108,7 +108,7 @@ class Source(Thread):
                 self._look(bus)
                 rest = (time.thread_time() - spent_before) / _SHARE
             with suppress(Empty):
-                return self.orders.get(timeout=_TICK)
+                return self.requests.get(timeout=_TICK)
 
     def _look(self, bus: Bus) -> None:
         focus = self._focus

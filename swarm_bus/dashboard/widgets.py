@@ -1,10 +1,12 @@
-"""The list of alerts, and the panel that shows one of them in full."""
+"""The dashboard's own widgets: the list of alerts, one alert in full, and the line to write on."""
 
 from collections.abc import Sequence
 
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
-from textual.widgets import OptionList, Static
+from textual.events import Key
+from textual.message import Message
+from textual.widgets import OptionList, Static, TextArea
 
 from swarm_bus.dashboard import render
 from swarm_bus.model import Alert
@@ -70,3 +72,25 @@ class AlertPanel(VerticalScroll):
 
     def _note_drawn(self, alert: Alert) -> None:
         self._drawn = alert
+
+
+class Line(TextArea):
+    """Enter submits. It is a text area so that a paste keeps all of its lines."""
+
+    class Submitted(Message):
+        pass
+
+    def __init__(self) -> None:
+        super().__init__(id="line", compact=True, highlight_cursor_line=False)
+        self.cursor_blink = False  # an idle dashboard draws nothing
+
+    def on_key(self, event: Key) -> None:
+        if event.key == "enter":
+            event.prevent_default().stop()
+            self.post_message(self.Submitted())
+
+    def open(self, text: str) -> None:
+        self.text = text
+        self.display = True
+        self.move_cursor(self.document.end)
+        self.screen.set_focus(self)
