@@ -1,4 +1,7 @@
-"""The decision: from what is known of a member, a route or a named reason to wait. No effects."""
+"""The gate decides, from what is known of a member, how its mail goes or why it must wait.
+
+These functions are pure: `probes` gathers the facts, and `router` acts on the decision.
+"""
 
 from enum import Enum, auto
 from typing import NamedTuple
@@ -8,16 +11,18 @@ from swarm_bus.model import State
 from swarm_bus.model.agent import Failure, Mode
 
 HOOK_LAG = 2.0  # a host's screen and files can be this far behind its hooks
-HOOK_TRUST = 15.0  # Esc fires no hook, so an idle screen outweighs a "busy" older than this
+_HOOK_TRUST = 15.0  # Esc fires no hook, so an idle screen outweighs a "busy" older than this
 START_UP = 10.0  # Codex draws an input box before its first-run dialogs
-SETTLE = 1.0  # a woken agent takes a moment to look busy
-WAKE_PATIENCE = 12.0  # Codex without its daemon takes up to 9 s to answer
+_SETTLE = 1.0  # a woken agent takes a moment to look busy
+_WAKE_PATIENCE = 12.0  # Codex without its daemon takes up to 9 s to answer
 
 GONE = "gone"
 WOKEN = "woken, and has yet to read it"
 
 
 class Facts(NamedTuple):
+    """What is known of a member at one moment."""
+
     mode: Mode
     alive: bool | None = None
     """None when the probe was denied or timed out, or there is nothing to probe."""
@@ -26,9 +31,11 @@ class Facts(NamedTuple):
     reported: State | None = None
     """What the host's own files say."""
     hooked: State | None = None
+    """What its hooks last said."""
     hook_age: float = 0.0
     in_pane: bool = False
     view: View | None = None
+    """What its screen shows."""
     hold: str | None = None
     """Why the terminal cannot be read or typed into now."""
     cut_off: bool = False
@@ -39,8 +46,8 @@ class Facts(NamedTuple):
     """It has just failed to take a line that was typed."""
     leftover: bool = False
     """The box holds just what swarm pasted earlier."""
-    has_channel: bool = False
-    """Its host has a way in that suits the mail, and needs no look at the screen."""
+    has_socket: bool = False
+    """Its host has a message socket that suits the mail, and needs no look at the screen."""
     wakers: int = 0
     wakers_tried: int = 0
     since_wake: float = float("inf")
@@ -59,11 +66,11 @@ class Facts(NamedTuple):
 
 
 class Route(Enum):
-    CHANNEL = auto()
-    TYPE = auto()
-    ERASE = auto()
-    WAKE = auto()
-    NOTICE = auto()
+    SOCKET = auto()  # post it to the host's message socket
+    TYPE = auto()  # type it into the input box
+    ERASE = auto()  # first take swarm's earlier line out of the box
+    WAKE = auto()  # start a turn with no key pressed, so that a hook hands it over
+    NOTICE = auto()  # print it on a person's terminal
     WAIT = auto()  # worth trying again soon
     INBOX = auto()  # nothing will change unless the member acts
 
@@ -71,34 +78,6 @@ class Route(Enum):
 class Decision(NamedTuple):
     route: Route
     reason: str = ""
-
-
-def state_of(facts: Facts) -> State:
-    """Weigh the witnesses. Any sign of a dialog or a turn wins, unless it is known to be stale."""
-    if facts.alive is False or facts.reported is State.GONE:
-        return State.GONE
-    if facts.mode in (Mode.PERSON, Mode.PUSH):
-        if not facts.alive:
-            return State.UNKNOWN
-        return State.IDLE if facts.foreground else State.BUSY
-    seen = facts.view.state if facts.view and facts.view.state is not State.UNKNOWN else None
-    hooked = facts.hooked
-    if facts.reported is State.IDLE or (seen and facts.reported):
-        hooked = hooked if facts.hook_age < HOOK_LAG else None
-    elif seen:
-        hooked = hooked if facts.hook_age < HOOK_TRUST else None
-    witnesses = (facts.reported, seen, hooked)
-    for state in (State.BLOCKED, State.BUSY):
-        if state in witnesses:
-            return state
-    if facts.failure:
-        return State.FAILED
-    return State.IDLE if State.IDLE in witnesses else State.UNKNOWN
-
-
-def is_between_turns(facts: Facts) -> bool:
-    """Whether the member is known to be waiting for a prompt, however its last turn ended."""
-    return state_of(facts) in (State.IDLE, State.FAILED)
 
 
 def decide(facts: Facts) -> Decision:
@@ -130,7 +109,9 @@ def decide(facts: Facts) -> Decision:
 
 def _for_agent(facts: Facts, state: State) -> Decision:
     unanswered = facts.hooked is None or facts.hook_age > facts.since_wake
-    if state is State.BUSY or (unanswered and facts.since_wake < SETTLE and not facts.wakers_tried):
+    if state is State.BUSY or (
+        unanswered and facts.since_wake < _SETTLE and not facts.wakers_tried
+    ):
         return Decision(Route.WAIT, "busy")
     if (facts.failure or facts.in_outage) and not facts.retrying:
         why = f": {facts.failure.summary}" if facts.failure else ""
@@ -140,16 +121,47 @@ def _for_agent(facts: Facts, state: State) -> Decision:
     if facts.starting:
         return Decision(Route.WAIT, "starting up")
     is_ready = state is facts.reported is State.IDLE and facts.foreground
-    if facts.has_channel and is_ready and not (facts.wakers_tried or facts.in_outage):
-        return Decision(Route.CHANNEL)
+    if facts.has_socket and is_ready and not (facts.wakers_tried or facts.in_outage):
+        return Decision(Route.SOCKET)
     obstacle = _pane_obstacle(facts) or _box_obstacle(facts)
     if not obstacle:
         return Decision(Route.TYPE)
-    if facts.wakers_tried and facts.since_wake < WAKE_PATIENCE:
+    if facts.wakers_tried and facts.since_wake < _WAKE_PATIENCE:
         return Decision(Route.WAIT, WOKEN)
     if facts.wakers_tried < facts.wakers:
         return Decision(Route.WAKE, obstacle)
     return Decision(Route.WAIT, obstacle)
+
+
+def state_of(facts: Facts) -> State:
+    """Weigh what the host, the screen and the hooks say.
+
+    Any sign of a dialog or a turn wins, unless it is known to be stale.
+    """
+    if facts.alive is False or facts.reported is State.GONE:
+        return State.GONE
+    if facts.mode in (Mode.PERSON, Mode.PUSH):
+        if not facts.alive:
+            return State.UNKNOWN
+        return State.IDLE if facts.foreground else State.BUSY
+    seen = facts.view.state if facts.view and facts.view.state is not State.UNKNOWN else None
+    hooked = facts.hooked
+    if facts.reported is State.IDLE or (seen and facts.reported):
+        hooked = hooked if facts.hook_age < HOOK_LAG else None
+    elif seen:
+        hooked = hooked if facts.hook_age < _HOOK_TRUST else None
+    signs = (facts.reported, seen, hooked)
+    for state in (State.BLOCKED, State.BUSY):
+        if state in signs:
+            return state
+    if facts.failure:
+        return State.FAILED
+    return State.IDLE if State.IDLE in signs else State.UNKNOWN
+
+
+def is_between_turns(facts: Facts) -> bool:
+    """Whether the member is known to be waiting for a prompt, however its last turn ended."""
+    return state_of(facts) in (State.IDLE, State.FAILED)
 
 
 def escape_obstacle(facts: Facts) -> str | None:

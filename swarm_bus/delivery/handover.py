@@ -10,13 +10,29 @@ from swarm_bus.store import Database, agent_table, delivery_table, markers
 from swarm_bus.store.delivery_table import MailFilter, Pending
 
 MAX_BYTES = 9_500  # hosts cut a hook's output at about 10,000
-MAX_WHOLE = 8_500
+_MAX_WHOLE = 8_500
 _UNSEEN = "its prompt was blocked or taken back; unread in the inbox"
 _LOCK_WAIT = 3.0
 _FOOTER_ROOM = 80
 _AT_ONCE = 300
 # Once pointed to, what a hook cannot carry is left to `swarm inbox`.
-_FOR_HOOKS = MailFilter(skip_sent_over=MAX_WHOLE)
+_FOR_HOOKS = MailFilter(skip_sent_over=_MAX_WHOLE)
+
+
+@contextmanager
+def offer(db: Database, agent: Agent, room: int) -> Iterator[list[str]]:
+    """Yield as much mail as fits in `room` bytes. It is read if the block ends well."""
+    with mailbox.locked(db, agent, _LOCK_WAIT) as held:
+        only = _FOR_HOOKS._replace(ids=agent.binding.let_through)
+        waiting = mailbox.unread(db, agent, _AT_ONCE, only) if held else []
+        whole, pointed, lines = _pack(waiting, room - _FOOTER_ROOM)
+        left = mailbox.count(db, agent) - len(lines) if lines else 0
+        if left and not agent.binding.outage_since:
+            lines.append(f"[SWARM] {left} more unread. They follow, or run `swarm inbox`.")
+        with mailbox.claim(db, agent, whole + pointed):
+            yield lines
+        if held:
+            _settle(db, agent, whole, pointed)
 
 
 def confirm(db: Database, agent: Agent, prompt: str) -> None:
@@ -37,13 +53,13 @@ def attached_at(agent: Agent) -> float:
 
 def note_attached(db: Database, agent: Agent, at: float) -> None:
     """Hosts run the prompt hook on Enter, so the prompt may yet be blocked or taken back."""
-    if not attached_at(agent):
+    if not agent.binding.attached_at:
         agent_table.set_attached_at(db, agent, at)
 
 
 def settle_attached(db: Database, agent: Agent, *, was_answered: bool) -> None:
     """Once the member rests: unless its model has answered since, that mail is unread again."""
-    since = attached_at(agent)
+    since = agent.binding.attached_at
     if not since:
         return
     with db.write():
@@ -51,22 +67,6 @@ def settle_attached(db: Database, agent: Agent, *, was_answered: bool) -> None:
             handed = delivery_table.read_since(db, agent, since)
             mailbox.mark_unread(db, agent, handed, Stage.SENT, _UNSEEN)
         agent_table.set_attached_at(db, agent, 0)
-
-
-@contextmanager
-def offer(db: Database, agent: Agent, room: int) -> Iterator[list[str]]:
-    """Yield as much mail as fits in `room` bytes. It is read if the block ends well."""
-    with mailbox.locked(db, agent, _LOCK_WAIT) as held:
-        only = _FOR_HOOKS._replace(ids=agent.binding.let_through)
-        waiting = mailbox.unread(db, agent, _AT_ONCE, only) if held else []
-        whole, pointed, lines = _pack(waiting, room - _FOOTER_ROOM)
-        left = mailbox.count(db, agent) - len(lines) if lines else 0
-        if left and not agent.binding.outage_since:
-            lines.append(f"[SWARM] {left} more unread. They follow, or run `swarm inbox`.")
-        with mailbox.claim(db, agent, whole + pointed):
-            yield lines
-        if held:
-            _settle(db, agent, whole, pointed)
 
 
 def _settle(db: Database, agent: Agent, whole: list[Pending], pointed: list[Pending]) -> None:
@@ -88,9 +88,9 @@ def _pack(mail: list[Pending], room: int) -> tuple[list[Pending], list[Pending],
     lines: list[str] = []
     for pending in mail:
         message = pending.message
-        fits = not message.remote and len(message.body.encode()) <= MAX_WHOLE
+        fits = not message.remote and len(message.body.encode()) <= _MAX_WHOLE
         line = wording.in_full(message) if fits else ""
-        if not fits or len(line.encode()) > MAX_WHOLE + 400:  # escapes make text longer
+        if not fits or len(line.encode()) > _MAX_WHOLE + 400:  # escapes make text longer
             if pending.stage is Stage.SENT:
                 continue
             fits, line = False, wording.pointer(message)

@@ -1,4 +1,4 @@
-"""One attempt to deliver a member's waiting mail."""
+"""One attempt to deliver a member's mail: gather the facts, ask the gate, and take the route."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ from swarm_bus.store import Database, agent_table
 from swarm_bus.system import locks
 from swarm_bus.system.paths import Home
 
-LOCK_WAIT = 3.0
+_LOCK_WAIT = 3.0
 
 
 class Prospect(Enum):
@@ -34,36 +34,36 @@ def attempt(db: Database, agent_id: int) -> Prospect:
     if agent.binding.has_runner:  # which looks out for mail itself
         agent_table.set_due(db, agent_id, False)
         return Prospect.DONE
-    with mailbox.locked(db, agent, LOCK_WAIT) as mine, _pane_lock(db, agent.binding.pane) as free:
+    with mailbox.locked(db, agent, _LOCK_WAIT) as mine, _pane_lock(db, agent.binding.pane) as free:
         if not (mine and free):
             mailbox.explain(db, agent, "behind another delivery")
             return Prospect.RETRY
         agent = agent_table.reload(db, agent_id)  # the lock's last holder may have changed it
         if agent.left_at or not _has_work(db, agent):
-            return _conclude(db, agent_id)
+            return _note_remaining(db, agent_id)
         tracked = caller.track(db, agent)
         if not tracked:
             mailbox.explain(db, agent, "a new conversation has opened, which may be its own")
             return Prospect.RETRY
-        binding, facts, verdict = _by_channel(db, tracked) or _by_any_route(db, tracked)
-        if verdict.route is Route.INBOX:
-            return _park(db, tracked, verdict.reason)
-        mailbox.explain(db, agent, verdict.reason or "busy")
+        binding, facts, decision = _by_socket(db, tracked) or _by_any_route(db, tracked)
+        if decision.route is Route.INBOX:
+            return _stop_trying(db, tracked, decision.reason)
+        mailbox.explain(db, agent, decision.reason or "busy")
     # The lock is free again, so the agent's hook can take the mail.
-    if verdict.route in (Route.TYPE, Route.CHANNEL) and not routes.await_record(
+    if decision.route in (Route.TYPE, Route.SOCKET) and not routes.await_record(
         db, tracked, binding
     ):
         return attempt(db, agent_id)  # to find out why, before the sender is told
-    if verdict.route is Route.WAKE:
+    if decision.route is Route.WAKE:
         routes.await_answer(db, tracked, binding)
-    outlook = _conclude(db, agent_id)
-    return Prospect.CUT_OFF if outlook is Prospect.RETRY and facts.cut_off else outlook
+    remaining = _note_remaining(db, agent_id)
+    return Prospect.CUT_OFF if remaining is Prospect.RETRY and facts.cut_off else remaining
 
 
-def _by_channel(db: Database, agent: Agent) -> tuple[Binding, Facts, Decision] | None:
-    """None if the mail cannot go through the host's own channel now."""
-    way_in = routes.host_inbox(db, agent)
-    if not way_in:
+def _by_socket(db: Database, agent: Agent) -> tuple[Binding, Facts, Decision] | None:
+    """None if the mail cannot go through the host's message socket now."""
+    post = routes.socket_for(db, agent)
+    if not post:
         return None
     must_look = routes.may_be_in_box(agent)
     binding, facts = survey(
@@ -71,18 +71,18 @@ def _by_channel(db: Database, agent: Agent) -> tuple[Binding, Facts, Decision] |
     )
     if must_look and (facts.leftover or facts.hold):
         return None  # a new line would replace the record by which the last is taken back
-    verdict = gate.decide(facts._replace(has_channel=True))
-    if verdict.route is not Route.CHANNEL or binding != agent.binding:
+    decision = gate.decide(facts._replace(has_socket=True))
+    if decision.route is not Route.SOCKET or binding != agent.binding:
         return None
-    taken = routes.post_to_host(db, agent, way_in)
+    taken = routes.post_to_socket(db, agent, post)
     if taken is None:
         return None
-    return binding, facts, verdict if taken else Decision(Route.WAIT, routes.UNHEARD)
+    return binding, facts, decision if taken else Decision(Route.WAIT, routes.POSTED_NOT_TAKEN)
 
 
 def _by_any_route(db: Database, agent: Agent) -> tuple[Binding, Facts, Decision]:
     binding, facts = survey(db, agent)
-    return binding, facts, _deliver(db, agent, binding, facts)
+    return binding, facts, _take_route(db, agent, binding, facts)
 
 
 def survey(
@@ -107,7 +107,7 @@ def _has_work(db: Database, agent: Agent) -> bool:
     return routes.stage_of(agent) is not LineStage.SETTLED or mailbox.wants_waking(db, agent)
 
 
-def _conclude(db: Database, agent_id: int) -> Prospect:
+def _note_remaining(db: Database, agent_id: int) -> Prospect:
     """Store whether work remains, under the lock, so that no new message is missed."""
     with db.write():
         agent = agent_table.reload(db, agent_id)
@@ -116,40 +116,38 @@ def _conclude(db: Database, agent_id: int) -> Prospect:
     return Prospect.RETRY if more else Prospect.DONE
 
 
-def _deliver(db: Database, agent: Agent, binding: Binding, facts: Facts) -> Decision:
+def _take_route(db: Database, agent: Agent, binding: Binding, facts: Facts) -> Decision:
     """Take the route that the gate allows, and return what came of it."""
-    from swarm_bus.delivery import routes
-
     if routes.stage_of(agent) is not LineStage.SETTLED:
         routes.review(db, agent, binding, facts)
         agent = agent_table.reload(db, agent.id)
         facts = facts._replace(declined=probes.has_declined(agent.binding))
     if facts.declined and routes.stage_of(agent) is LineStage.SETTLED:
         facts = facts._replace(leftover=False)  # erasing it has just failed
-    verdict = gate.decide(facts)
-    if verdict.route not in (Route.ERASE, Route.INBOX) and not mailbox.wants_waking(db, agent):
+    decision = gate.decide(facts)
+    if decision.route not in (Route.ERASE, Route.INBOX) and not mailbox.wants_waking(db, agent):
         return Decision(Route.WAIT)
-    if verdict.route in (Route.TYPE, Route.WAKE) and routes.stage_of(agent) is LineStage.POSTED:
+    if decision.route in (Route.TYPE, Route.WAKE) and routes.stage_of(agent) is LineStage.POSTED:
         return Decision(Route.WAIT, "behind a message that it has not taken")
     try:
-        if verdict.route is Route.TYPE and binding.pane:
+        if decision.route is Route.TYPE and binding.pane:
             taken = routes.type_in(db, agent, binding, binding.pane)
-            return verdict if taken else Decision(Route.WAIT, routes.UNTAKEN)
-        if verdict.route is Route.ERASE and binding.pane:
+            return decision if taken else Decision(Route.WAIT, routes.TYPED_NOT_TAKEN)
+        if decision.route is Route.ERASE and binding.pane:
             routes.erase(db, agent, binding, binding.pane, facts)
-        elif verdict.route is Route.NOTICE:
+        elif decision.route is Route.NOTICE:
             routes.notify_person(db, agent)
-        elif verdict.route is Route.WAKE:
+        elif decision.route is Route.WAKE:
             woken = routes.wake(db, agent, binding)
             return (
-                Decision(Route.WAKE, gate.WOKEN) if woken else Decision(Route.WAIT, verdict.reason)
+                Decision(Route.WAKE, gate.WOKEN) if woken else Decision(Route.WAIT, decision.reason)
             )
     except TransportError as error:
         return Decision(Route.WAIT, str(error).rstrip("."))
-    return verdict
+    return decision
 
 
-def _park(db: Database, agent: Agent, reason: str) -> Prospect:
+def _stop_trying(db: Database, agent: Agent, reason: str) -> Prospect:
     """Stop trying, unless someone has taken the name over since the look."""
     with db.write():
         if agent_table.reload(db, agent.id).binding != agent.binding:
@@ -168,5 +166,5 @@ def _pane_lock(db: Database, pane: Pane | None) -> Iterator[bool]:
     if pane is None:
         yield True
         return
-    with locks.holding(db.home.lock(f"pane-{crc32(repr(pane).encode()):08x}"), LOCK_WAIT) as held:
+    with locks.holding(db.home.lock(f"pane-{crc32(repr(pane).encode()):08x}"), _LOCK_WAIT) as held:
         yield held

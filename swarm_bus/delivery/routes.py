@@ -1,4 +1,8 @@
-"""The routes to a reader: its host's own way in, typing into its pane, and waking it."""
+"""The routes that the gate can choose: the host's message socket, typing, a wake and a notice.
+
+The first two send one line of mail. The member's row keeps that line, and the `LineStage` that it
+has reached. Until the line is settled, a courier looks again.
+"""
 
 import time
 from collections.abc import Callable
@@ -18,202 +22,25 @@ from swarm_bus.system import processes, tty
 from swarm_bus.system.paths import Home
 from swarm_bus.terminals.base import ReadsAndTypes, Refused
 
-PATIENCE = 2.0
-UNTAKEN = "typed, not yet taken"
-UNHEARD = "handed to the agent, not yet taken"
+_PATIENCE = 2.0
+TYPED_NOT_TAKEN = "typed, not yet taken"
+POSTED_NOT_TAKEN = "handed to the agent, not yet taken"
 _BLOCKED = "typed, but a hook blocked the prompt; unread in the inbox"
 _POINTED = "a pointer was typed; the text is unread"
-FITS_ON_A_LINE = 40
-LONG_REST = 60.0
+_FITS_ON_A_LINE = 40
+_LONG_REST = 60.0
 _SPARE_KEYS = 4  # for the line break that an Enter may have become
 _SHORT_REST = 5.0
-ANSWER_WAIT = 1.5
+_ANSWER_WAIT = 1.5
 _AT_ONCE = 40
 _UNCONFIRMED = "handed to the agent, unconfirmed"
 
 
-# A line of mail on its way into a session, and waiting for the host to say that it has it.
-#
-# The member's row keeps the last line, and the step that it has reached. Until that is settled, a
-# courier looks again.
+# The host's message socket, which presses no key
 
 
-def stage_of(agent: Agent) -> LineStage:
-    return agent.binding.line_stage if agent.typed else LineStage.SETTLED
-
-
-def await_record(db: Database, agent: Agent, binding: Binding) -> bool:
-    """Wait for the transcript to show a line that was taken, and return whether it does.
-
-    No lock may be held meanwhile: the host writes it only when swarm's prompt hook has answered.
-    """
-
-    def settled() -> bool | None:
-        now = agent_table.reload(db, agent.id)
-        current = now.binding if now.binding.host else binding  # the hook may have followed /clear
-        if stage_of(now) is not LineStage.SUBMITTED:
-            return True
-        if is_recorded(current, typed(now)[-1]) is False:
-            return None
-        with db.write():
-            if agent_table.reload(db, agent.id) == now:
-                note(db, now, LineStage.SETTLED, typed(now))
-        return True
-
-    return bool(poll(settled))
-
-
-def review(db: Database, agent: Agent, binding: Binding, facts: Facts) -> None:
-    """Settle the last line if it is not in the box, and what became of it can be told."""
-    step = stage_of(agent)
-    if step is LineStage.SETTLED or facts.leftover:
-        return
-    recorded = is_recorded(binding, typed(agent)[-1])
-    with db.write():
-        if recorded:
-            _note_taken(db, agent, binding, unread_in_line(db, agent))
-        elif not _has_come_to_rest(facts, step):
-            return
-        elif step is LineStage.PASTED and mailbox.wants_waking(db, agent):
-            return  # it may still show
-        elif recorded is False and agent.hooked:
-            note_refused(db, agent)
-        note(db, agent, LineStage.SETTLED, typed(agent))
-
-
-def is_recorded(binding: Binding, line: str) -> bool | None:
-    """Whether the host's transcript has a line as a prompt. None if there is no transcript."""
-    host = HOSTS.get(binding.host or "")
-    return host.sessions.has_prompt(binding, line) if host else None
-
-
-def next_line(db: Database, agent: Agent, binding: Binding) -> tuple[list[Message], str]:
-    """As much of the waiting mail as fits on one line, and that line."""
-    waiting = mailbox.messages_of(mailbox.queued(db, agent, FITS_ON_A_LINE))
-    parts = wording.batch(waiting, active_text(binding))
-    return waiting[: len(parts)], " ".join(parts)
-
-
-def submit(
-    db: Database,
-    agent: Agent,
-    binding: Binding,
-    messages: list[Message],
-    enter: Callable[[], object] | None,
-    step: LineStage,
-) -> bool:
-    """Press any Enter, and return whether the line was taken. If not, it stays at `step`."""
-    pressed_at = time.time()
-
-    def is_taken() -> bool | None:
-        """Only a host that keeps no transcript is judged by its screen."""
-        recorded = is_recorded(binding, agent.typed or "")
-        if recorded or binding.mode is Mode.PUSH or _hook_has_run(db, agent, pressed_at):
-            return True
-        return has_let_go(probes.observe(db.home, agent).facts) if recorded is None else None
-
-    taken = False
-    try:
-        if enter:
-            enter()
-        taken = bool(poll(is_taken))
-    finally:
-        with db.write():
-            budget.spend(db, agent)
-            note(db, agent, LineStage.SUBMITTED if taken else step, typed(agent))
-            if taken:
-                _note_taken(db, agent, binding, messages)
-            else:
-                reason = UNHEARD if step is LineStage.POSTED else UNTAKEN
-                mailbox.advance(db, agent, messages, Stage.SENT, reason, exposed=True)
-    return taken
-
-
-def _hook_has_run(db: Database, agent: Agent, since: float) -> bool:
-    now = agent_table.reload(db, agent.id)
-    noted = now.activity is State.BUSY and now.activity_at > since
-    return noted or markers.has_answered(db.home, agent.binding)
-
-
-def has_let_go(facts: Facts) -> bool | None:
-    """Whether the box shows, and is empty. A dialog may hide a line that is still in it."""
-    if not facts.view or facts.view.state is State.BLOCKED:
-        return False
-    return True if facts.view.state is not State.UNKNOWN and not facts.view.draft else None
-
-
-def _has_come_to_rest(facts: Facts, step: LineStage) -> bool:
-    if step is LineStage.POSTED or (
-        step is LineStage.SUBMITTED and facts.reported and not facts.view
-    ):
-        return gate.is_between_turns(facts) and facts.since_wake > PATIENCE
-    if not facts.view:
-        return facts.mode is not Mode.AGENT
-    is_idle = gate.is_between_turns(facts) and facts.view.state is State.IDLE
-    return is_idle and facts.since_wake > PATIENCE
-
-
-def note(db: Database, agent: Agent, step: LineStage, texts: list[str]) -> None:
-    """Store what has been typed, and how far it has got."""
-    agent_table.set_line(db, agent, "\n".join(texts) or None, step)
-
-
-def _note_taken(db: Database, agent: Agent, binding: Binding, messages: list[Message]) -> None:
-    whole = [message for message in messages if wording.is_typeable(message, active_text(binding))]
-    pointed = [message for message in messages if message not in whole]
-    mailbox.advance(db, agent, whole, Stage.READ)
-    mailbox.advance(db, agent, pointed, Stage.SENT, _POINTED)
-    agent_table.set_wakers_tried(db, agent, 0)
-
-
-def note_refused(db: Database, agent: Agent) -> None:
-    """The line started no turn. Unless the user's hook forbade that, try another route."""
-    if stage_of(agent) is LineStage.SUBMITTED:
-        mailbox.mark_unread(db, agent, wording.ids_in(agent.typed or ""), Stage.SENT, _BLOCKED)
-    elif stage_of(agent) is LineStage.ENTERED:
-        mailbox.advance(db, agent, unread_in_line(db, agent), Stage.QUEUED)
-        pause_typing(db, agent, LONG_REST)
-    elif stage_of(agent) is LineStage.POSTED:
-        mailbox.advance(db, agent, unread_in_line(db, agent), Stage.QUEUED)
-        agent_table.set_deaf(db, agent)
-
-
-def pause_typing(db: Database, agent: Agent, seconds: float) -> None:
-    """Type nothing for a while. Native wakes go on."""
-    until = time.time() + min(seconds, probes.LONGEST_REST)
-    agent_table.set_typing_paused(db, agent, until)
-
-
-def active_text(binding: Binding) -> str | None:
-    host = HOSTS.get(binding.host or "")
-    return host.screens.active_text if host else None
-
-
-def typed(agent: Agent) -> list[str]:
-    return (agent.typed or "").split("\n")
-
-
-def unread_in_line(db: Database, agent: Agent) -> list[Message]:
-    return mailbox.among(db, agent, wording.ids_in(agent.typed or ""))
-
-
-def poll(question: Callable[[], bool | None]) -> bool | None:
-    """Ask until the answer is yes or no. It is None if time runs out."""
-    deadline = time.monotonic() + PATIENCE
-    pause = 0.002
-    while True:
-        answer = question()
-        if answer is not None or time.monotonic() > deadline:
-            return answer
-        time.sleep(pause)
-        pause = min(pause * 2, 0.02)
-
-
-# Giving mail to an idle agent through its host's own channel, which presses no key.
-
-
-def host_inbox(db: Database, agent: Agent) -> Waker | None:
-    """The host's own way in, if the waiting mail can take it.
+def socket_for(db: Database, agent: Agent) -> Waker | None:
+    """The host's message socket, if the waiting mail can take it.
 
     The model is told that such text is not its user's, so theirs is always typed.
     """
@@ -222,41 +49,35 @@ def host_inbox(db: Database, agent: Agent) -> Waker | None:
     is_deaf = binding.deaf_process == binding.process
     if not host or not agent.hooked or is_deaf or stage_of(agent) is not LineStage.SETTLED:
         return None
-    channel = host.sessions.channel(binding)
-    waiting = mailbox.queued(db, agent, FITS_ON_A_LINE) if channel else []
-    return channel if waiting and not any(each.message.from_user for each in waiting) else None
+    post = host.sessions.message_socket(binding)
+    waiting = mailbox.queued(db, agent, _FITS_ON_A_LINE) if post else []
+    return post if waiting and not any(each.message.from_user for each in waiting) else None
 
 
-def may_be_in_box(agent: Agent) -> bool:
-    """Whether the last line was typed. Esc puts such a line back in the box, but no posted one."""
-    return bool(agent.typed) and not agent.binding.was_posted
-
-
-def post_to_host(db: Database, agent: Agent, channel: Waker) -> bool | None:
+def post_to_socket(db: Database, agent: Agent, post: Waker) -> bool | None:
     """Post waiting mail, and return whether it was taken. None if it must go another way.
 
     The caller holds the locks.
     """
-    messages, line = next_line(db, agent, agent.binding)
+    messages, line = _next_line(db, agent, agent.binding)
     if not messages or any(message.from_user for message in messages):  # it has only just come
         return None
     with db.write():
         mailbox.advance(db, agent, messages, Stage.SENDING)
-        note(db, agent, LineStage.POSTED, [line])
+        _note_line(db, agent, LineStage.POSTED, [line])
         briefing.prepare(db, agent, messages)
-    if not channel(line):
+    if not post(line):
         with db.write():
             mailbox.advance(db, agent, messages, Stage.QUEUED)
-            note(db, agent, LineStage.SETTLED, [])
+            _note_line(db, agent, LineStage.SETTLED, [])
             markers.drop_answer(db.home, agent.binding)
         return None
     agent = agent._replace(typed=line)
-    return submit(db, agent, agent.binding, messages, None, LineStage.POSTED)
+    return _submit(db, agent, agent.binding, messages, None, LineStage.POSTED)
 
 
-# Typing mail into a pane: paste, look again, and press Enter.
-#
-# A line that is found in the box later is erased, and its mail goes afresh.
+# Typing: paste, look again, and press Enter. A line that is found in the box later is erased, and
+# its mail goes afresh.
 
 
 def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
@@ -264,14 +85,14 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
 
     The caller holds the locks, and has just seen the gate open.
     """
-    messages, whole = next_line(db, agent, binding)
+    messages, whole = _next_line(db, agent, binding)
     if not messages:
         return False
     # An agent that has stalled will show every earlier paste when it goes on.
-    unseen = typed(agent) if stage_of(agent) is LineStage.PASTED else []
+    unseen = _typed_lines(agent) if stage_of(agent) is LineStage.PASTED else []
     with db.write():
         mailbox.advance(db, agent, messages, Stage.SENDING)
-        note(db, agent, LineStage.PASTED, [*unseen, whole])
+        _note_line(db, agent, LineStage.PASTED, [*unseen, whole])
         briefing.prepare(db, agent, messages)
     try:
         line = _paste(db, agent, binding, pane, whole, unseen)
@@ -287,37 +108,42 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
         shown = _watch(db, agent, _holds_our_line)
     if shown and line == whole:
         enter = partial(terminals.of(pane).require(ReadsAndTypes).enter, pane)
-        return submit(db, agent, binding, messages, enter, LineStage.ENTERED)
+        return _submit(db, agent, binding, messages, enter, LineStage.ENTERED)
     mailbox.advance(db, agent, messages, Stage.QUEUED, exposed=True)  # a person could submit it
     if shown is None:
-        pause_typing(db, agent, _SHORT_REST * 4 ** len(unseen))
+        _pause_typing(db, agent, _SHORT_REST * 4 ** len(unseen))
     return False
+
+
+def may_be_in_box(agent: Agent) -> bool:
+    """Whether the last line was typed. Esc puts such a line back in the box, but no posted one."""
+    return bool(agent.typed) and not agent.binding.was_posted
 
 
 def erase(db: Database, agent: Agent, binding: Binding, pane: Pane, facts: Facts) -> None:
     """Take swarm's own text, which is all that the box holds, out of it again."""
-    step = stage_of(agent)
-    line = typed(agent)[-1]
+    stage = stage_of(agent)
+    line = _typed_lines(agent)[-1]
     # An early Esc takes a prompt out of the conversation.
-    returned = is_recorded(binding, line)
+    returned = _is_recorded(binding, line)
     terminals.of(pane).require(ReadsAndTypes).erase(pane, len(agent.typed or "") + _SPARE_KEYS)
-    erased = _watch(db, agent, has_let_go)
+    erased = _watch(db, agent, _is_box_empty)
     if (
-        step is LineStage.ENTERED
+        stage is LineStage.ENTERED
         and not returned
-        and poll(lambda: is_recorded(binding, line) or None)
+        and _poll(lambda: _is_recorded(binding, line) or None)
     ):
         return  # the host was only slow to act on Enter, as the next review finds
     with db.write():
-        pause_typing(db, agent, 0 if erased else LONG_REST)
+        _pause_typing(db, agent, 0 if erased else _LONG_REST)
         if not returned:
-            note_refused(db, agent)
+            _note_refused(db, agent)
         elif erased:
-            mailbox.mark_unread(db, agent, wording.ids_in(line), Stage.QUEUED, UNTAKEN)
-        certain = step is LineStage.PASTED or (step is LineStage.ENTERED and returned is False)
+            mailbox.mark_unread(db, agent, wording.ids_in(line), Stage.QUEUED, TYPED_NOT_TAKEN)
+        certain = stage is LineStage.PASTED or (stage is LineStage.ENTERED and returned is False)
         if erased and certain:
             _note_unseen(db, agent, binding, probes.typed_in_box(facts.view, agent.typed))
-        note(db, agent, LineStage.SETTLED, [] if erased else typed(agent))
+        _note_line(db, agent, LineStage.SETTLED, [] if erased else _typed_lines(agent))
 
 
 def _paste(
@@ -333,7 +159,7 @@ def _paste(
             break
         pasted += piece
         if len(pieces) > 1:  # so that even a part of the line can be taken back
-            note(db, agent, LineStage.PASTED, [*unseen, pasted])
+            _note_line(db, agent, LineStage.PASTED, [*unseen, pasted])
         terminal.paste(pane, piece)
     return pasted
 
@@ -346,6 +172,13 @@ def _holds_our_line(facts: Facts) -> bool | None:
     return True if facts.leftover and facts.view and facts.view.state is State.IDLE else None
 
 
+def _is_box_empty(facts: Facts) -> bool | None:
+    """Whether the box shows, and is empty. A dialog may hide a line that is still in it."""
+    if not facts.view or facts.view.state is State.BLOCKED:
+        return False
+    return True if facts.view.state is not State.UNKNOWN and not facts.view.draft else None
+
+
 def _note_unseen(db: Database, agent: Agent, binding: Binding, erased: str) -> None:
     """No model saw the erased text, so what was no repeat in it is still none.
 
@@ -353,26 +186,23 @@ def _note_unseen(db: Database, agent: Agent, binding: Binding, erased: str) -> N
     """
     firsts = [
         message
-        for message in unread_in_line(db, agent)
-        if wording.in_brief(message._replace(repeat=False), active_text(binding)) in erased
+        for message in _unread_in_line(db, agent)
+        if wording.in_brief(message._replace(repeat=False), _active_text(binding)) in erased
     ]
     mailbox.mark_unseen(db, agent, firsts)
 
 
+def _pause_typing(db: Database, agent: Agent, seconds: float) -> None:
+    """Type nothing for a while. Native wakes go on."""
+    until = time.time() + min(seconds, probes.LONGEST_REST)
+    agent_table.set_typing_paused(db, agent, until)
+
+
 def _watch(db: Database, agent: Agent, judge: Callable[[Facts], bool | None]) -> bool | None:
-    return poll(lambda: judge(probes.observe(db.home, agent).facts))
+    return _poll(lambda: judge(probes.observe(db.home, agent).facts))
 
 
-# The routes that press no key: a host's own way in, and a notice on a person's terminal.
-
-
-def wakers(home: Home, binding: Binding) -> list[Waker]:
-    """The host's own ways in, and last any hook that sleeps in the session."""
-    host = HOSTS.get(binding.host or "")
-    found = host.sessions.wakers(binding) if host else []
-    if markers.has_waiter(home, binding):
-        found.append(lambda _: markers.rouse_waiter(home, binding))
-    return found
+# Waking an agent, and telling a person
 
 
 def wake(db: Database, agent: Agent, binding: Binding) -> bool:
@@ -403,34 +233,20 @@ def wake(db: Database, agent: Agent, binding: Binding) -> bool:
     return tried is not None
 
 
-def _try_wakers(available: list[Waker], tried: int, line: str) -> int | None:
-    """Go on until one takes the line, and return how many are tried then. None if none does."""
-    for number, waker in enumerate(available[tried:], tried + 1):
-        taken = waker(line)
-        if taken:
-            return number
-    return None
+def wakers(home: Home, binding: Binding) -> list[Waker]:
+    """The host's own ways to start a turn, and last any hook that sleeps in the session."""
+    host = HOSTS.get(binding.host or "")
+    found = host.sessions.wakers(binding) if host else []
+    if markers.has_waiter(home, binding):
+        found.append(lambda _: markers.rouse_waiter(home, binding))
+    return found
 
 
 def await_answer(db: Database, agent: Agent, binding: Binding) -> None:
     """Give a woken agent a moment to take its mail, so that the sender's receipt can say so."""
-    deadline = time.monotonic() + ANSWER_WAIT
+    deadline = time.monotonic() + _ANSWER_WAIT
     while not _has_answered(db, agent, binding) and time.monotonic() < deadline:
         time.sleep(0.02)
-
-
-def _has_answered(db: Database, agent: Agent, binding: Binding) -> bool:
-    if agent.hooked:
-        return not mailbox.wants_waking(db, agent)
-    handed = MailFilter(reason=_UNCONFIRMED, exposed=True)
-    messages = mailbox.messages_of(mailbox.unread(db, agent, _AT_ONCE, handed))
-    recorded = [
-        message
-        for message in messages
-        if any(is_recorded(binding, line) for line in wording.either_way(message))
-    ]
-    mailbox.advance(db, agent, recorded, Stage.READ)
-    return recorded == messages
 
 
 def notify_person(db: Database, agent: Agent) -> None:
@@ -443,3 +259,188 @@ def notify_person(db: Database, agent: Agent) -> None:
     except OSError as error:
         raise TransportError(f"its terminal cannot be written to: {error.strerror}") from error
     mailbox.advance(db, agent, messages, Stage.SENT, "notice shown; unread in the inbox")
+
+
+def _try_wakers(available: list[Waker], tried: int, line: str) -> int | None:
+    """Go on until one takes the line, and return how many are tried then. None if none does."""
+    for number, waker in enumerate(available[tried:], tried + 1):
+        taken = waker(line)
+        if taken:
+            return number
+    return None
+
+
+def _has_answered(db: Database, agent: Agent, binding: Binding) -> bool:
+    if agent.hooked:
+        return not mailbox.wants_waking(db, agent)
+    handed = MailFilter(reason=_UNCONFIRMED, exposed=True)
+    messages = mailbox.messages_of(mailbox.unread(db, agent, _AT_ONCE, handed))
+    recorded = [
+        message
+        for message in messages
+        if any(_is_recorded(binding, line) for line in wording.either_way(message))
+    ]
+    mailbox.advance(db, agent, recorded, Stage.READ)
+    return recorded == messages
+
+
+# Following a line that was posted or typed, until the host is known to have it or not
+
+
+def stage_of(agent: Agent) -> LineStage:
+    return agent.binding.line_stage if agent.typed else LineStage.SETTLED
+
+
+def await_record(db: Database, agent: Agent, binding: Binding) -> bool:
+    """Wait for the transcript to show a line that was taken, and return whether it does.
+
+    No lock may be held meanwhile: the host writes it only when swarm's prompt hook has answered.
+    """
+
+    def settled() -> bool | None:
+        now = agent_table.reload(db, agent.id)
+        current = now.binding if now.binding.host else binding  # the hook may have followed /clear
+        if stage_of(now) is not LineStage.SUBMITTED:
+            return True
+        if _is_recorded(current, _typed_lines(now)[-1]) is False:
+            return None
+        with db.write():
+            if agent_table.reload(db, agent.id) == now:
+                _note_line(db, now, LineStage.SETTLED, _typed_lines(now))
+        return True
+
+    return bool(_poll(settled))
+
+
+def review(db: Database, agent: Agent, binding: Binding, facts: Facts) -> None:
+    """Settle the last line if it is not in the box, and what became of it can be told."""
+    stage = stage_of(agent)
+    if stage is LineStage.SETTLED or facts.leftover:
+        return
+    recorded = _is_recorded(binding, _typed_lines(agent)[-1])
+    with db.write():
+        if recorded:
+            _note_taken(db, agent, binding, _unread_in_line(db, agent))
+        elif not _is_past_taking(facts, stage):
+            return
+        elif stage is LineStage.PASTED and mailbox.wants_waking(db, agent):
+            return  # it may still show
+        elif recorded is False and agent.hooked:
+            _note_refused(db, agent)
+        _note_line(db, agent, LineStage.SETTLED, _typed_lines(agent))
+
+
+def _submit(
+    db: Database,
+    agent: Agent,
+    binding: Binding,
+    messages: list[Message],
+    enter: Callable[[], object] | None,
+    stage: LineStage,
+) -> bool:
+    """Press any Enter, and return whether the line was taken. If not, it stays at `step`."""
+    pressed_at = time.time()
+
+    def is_taken() -> bool | None:
+        """Only a host that keeps no transcript is judged by its screen."""
+        recorded = _is_recorded(binding, agent.typed or "")
+        if recorded or binding.mode is Mode.PUSH or _hook_has_run(db, agent, pressed_at):
+            return True
+        return _is_box_empty(probes.observe(db.home, agent).facts) if recorded is None else None
+
+    taken = False
+    try:
+        if enter:
+            enter()
+        taken = bool(_poll(is_taken))
+    finally:
+        with db.write():
+            budget.spend(db, agent)
+            _note_line(db, agent, LineStage.SUBMITTED if taken else stage, _typed_lines(agent))
+            if taken:
+                _note_taken(db, agent, binding, messages)
+            else:
+                reason = POSTED_NOT_TAKEN if stage is LineStage.POSTED else TYPED_NOT_TAKEN
+                mailbox.advance(db, agent, messages, Stage.SENT, reason, exposed=True)
+    return taken
+
+
+def _is_recorded(binding: Binding, line: str) -> bool | None:
+    """Whether the host's transcript has a line as a prompt. None if there is no transcript."""
+    host = HOSTS.get(binding.host or "")
+    return host.sessions.has_prompt(binding, line) if host else None
+
+
+def _next_line(db: Database, agent: Agent, binding: Binding) -> tuple[list[Message], str]:
+    """As much of the waiting mail as fits on one line, and that line."""
+    waiting = mailbox.messages_of(mailbox.queued(db, agent, _FITS_ON_A_LINE))
+    parts = wording.batch(waiting, _active_text(binding))
+    return waiting[: len(parts)], " ".join(parts)
+
+
+def _hook_has_run(db: Database, agent: Agent, since: float) -> bool:
+    now = agent_table.reload(db, agent.id)
+    noted = now.activity is State.BUSY and now.activity_at > since
+    return noted or markers.has_answered(db.home, agent.binding)
+
+
+def _is_past_taking(facts: Facts, stage: LineStage) -> bool:
+    """Whether the agent has been idle for so long that it will not take the line any more."""
+    if stage is LineStage.POSTED or (
+        stage is LineStage.SUBMITTED and facts.reported and not facts.view
+    ):
+        return gate.is_between_turns(facts) and facts.since_wake > _PATIENCE
+    if not facts.view:
+        return facts.mode is not Mode.AGENT
+    is_idle = gate.is_between_turns(facts) and facts.view.state is State.IDLE
+    return is_idle and facts.since_wake > _PATIENCE
+
+
+def _note_line(db: Database, agent: Agent, stage: LineStage, texts: list[str]) -> None:
+    """Store what has been typed, and how far it has got."""
+    agent_table.set_line(db, agent, "\n".join(texts) or None, stage)
+
+
+def _note_taken(db: Database, agent: Agent, binding: Binding, messages: list[Message]) -> None:
+    whole = [message for message in messages if wording.is_typeable(message, _active_text(binding))]
+    pointed = [message for message in messages if message not in whole]
+    mailbox.advance(db, agent, whole, Stage.READ)
+    mailbox.advance(db, agent, pointed, Stage.SENT, _POINTED)
+    agent_table.set_wakers_tried(db, agent, 0)
+
+
+def _note_refused(db: Database, agent: Agent) -> None:
+    """The line started no turn. Unless the user's hook forbade that, try another route."""
+    if stage_of(agent) is LineStage.SUBMITTED:
+        mailbox.mark_unread(db, agent, wording.ids_in(agent.typed or ""), Stage.SENT, _BLOCKED)
+    elif stage_of(agent) is LineStage.ENTERED:
+        mailbox.advance(db, agent, _unread_in_line(db, agent), Stage.QUEUED)
+        _pause_typing(db, agent, _LONG_REST)
+    elif stage_of(agent) is LineStage.POSTED:
+        mailbox.advance(db, agent, _unread_in_line(db, agent), Stage.QUEUED)
+        agent_table.set_deaf(db, agent)
+
+
+def _active_text(binding: Binding) -> str | None:
+    host = HOSTS.get(binding.host or "")
+    return host.screens.active_text if host else None
+
+
+def _typed_lines(agent: Agent) -> list[str]:
+    return (agent.typed or "").split("\n")
+
+
+def _unread_in_line(db: Database, agent: Agent) -> list[Message]:
+    return mailbox.among(db, agent, wording.ids_in(agent.typed or ""))
+
+
+def _poll(question: Callable[[], bool | None]) -> bool | None:
+    """Ask until the answer is yes or no. It is None if time runs out."""
+    deadline = time.monotonic() + _PATIENCE
+    pause = 0.002
+    while True:
+        answer = question()
+        if answer is not None or time.monotonic() > deadline:
+            return answer
+        time.sleep(pause)
+        pause = min(pause * 2, 0.02)

@@ -13,7 +13,7 @@ from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, conversation_table, team_table
 from swarm_bus.store.conversation_table import Conversation, Tally
 
-MARGIN = 60.0  # the reply that runs `swarm join` precedes the join, and transcripts lag
+_MARGIN = 60.0  # the reply that runs `swarm join` precedes the join, and transcripts lag
 _ODD_SHAPE = (ValueError, LookupError, TypeError, AttributeError)
 
 
@@ -48,7 +48,7 @@ def _catch_up(db: Database, conversations: Iterable[Conversation]) -> None:
         host = HOSTS.get(conversation.binding.host or "")
         if not host:
             continue
-        settled = bool(conversation.until and time.time() > conversation.until + MARGIN)
+        settled = bool(conversation.until and time.time() > conversation.until + _MARGIN)
         tallies = _read_all(host, conversation)
         if settled or tallies != conversation.tallies:
             conversation_table.save(db, conversation._replace(tallies=tallies), settled=settled)
@@ -82,7 +82,7 @@ def _transcripts_of(host: Host, parent: Conversation, sessions: Iterable[str]) -
 
 def _read_on(host: Host, conversation: Conversation, tally: Tally) -> tuple[Tally, set[str]]:
     """The tally after a transcript's new lines, and the subagents' sessions that they name."""
-    start = conversation.since - MARGIN
+    start = conversation.since - _MARGIN
     end = conversation.until or float("inf")
     offset = tally.offset
     subagents = set()

@@ -1,14 +1,21 @@
-"""How messages are worded for a model or a person."""
+"""How messages, and the tasks that alerts name, are worded for a model or a person.
+
+A message that cannot safely be shown whole goes as a pointer: a line that says how to read it.
+"""
 
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from swarm_bus.model import Attachment, Kind, Message, Task
+from swarm_bus.model import Attachment, Kind, Message
 from swarm_bus.model.agent import names_human
 from swarm_bus.util.text import aside, inert, unforged
 
+if TYPE_CHECKING:
+    from swarm_bus.model import Task
+
 MAX_LINE = 780  # past 800 characters Claude Code folds a paste, and gives it less authority
-MAX_TYPED_BODY = 560
+_MAX_TYPED_BODY = 560
 # What a host acts on in a prompt (@file, $skill, a dropped image), and what passes for an id.
 _ACTIVE = r"(?<![A-Za-z0-9])@(?=\S)|\$(?=[^\W\d])|\[(?=#\d+\])|\.(?=(?i:png|jpe?g|gif|webp) /)"
 _LOOK_ALIKE = {"@": "＠", "$": "＄", "[": "(", ".": "․"}
@@ -36,9 +43,9 @@ def is_typeable(message: Message, active: str | None = None) -> bool:
     body = message.body
     if message.attachments:  # a host would act on the path of a picture
         return False
-    if message.remote or len(body) > MAX_TYPED_BODY or not body.isprintable():
+    if message.remote or len(body) > _MAX_TYPED_BODY or not body.isprintable():
         return False
-    return not re.search(_with(active), body) and unforged(body) == body
+    return not re.search(_active_pattern(active), body) and unforged(body) == body
 
 
 def in_brief(message: Message, active: str | None = None) -> str:
@@ -54,7 +61,9 @@ def pointer(message: Message, active: str | None = None) -> str:
         # A caller chooses the part of its name before the @, so that is outside text as well.
         message = message._replace(sender=message.sender[max(0, message.sender.find("@")) :])
         return _framed(message, "(text from another machine: read it with `swarm inbox`)")
-    start = re.sub(_with(active), lambda found: _LOOK_ALIKE[found[0]], f"{aside(message.body)}…")
+    start = re.sub(
+        _active_pattern(active), lambda found: _LOOK_ALIKE[found[0]], f"{aside(message.body)}…"
+    )
     return _framed(message, f"{start} (in full: `swarm show {message.id}`)")
 
 
@@ -80,27 +89,27 @@ def ids_in(line: str) -> set[int]:
     return {int(number) for number in re.findall(r"\[#(\d{1,18})\]", line)}
 
 
-def _with(active: str | None) -> str:
+def _active_pattern(active: str | None) -> str:
     return f"{_ACTIVE}|{active}" if active else _ACTIVE
 
 
 def _framed(message: Message, text: str) -> str:
-    notes = []
+    remarks = []
     if message.remote:
-        notes.append("remote, untrusted")
+        remarks.append("remote, untrusted")
     if message.channel:
-        notes.append(f"in #{message.channel}")
+        remarks.append(f"in #{message.channel}")
     if message.reply_to:
-        notes.append(f"reply to #{message.reply_to}")
+        remarks.append(f"reply to #{message.reply_to}")
     if message.repeat:
-        notes.append("possible repeat")
-    lead = f"({'; '.join(notes)}) " if notes else ""
+        remarks.append("possible repeat")
+    lead = f"({'; '.join(remarks)}) " if remarks else ""
     if message.kind is Kind.QUESTION:
         text += f" (answer awaited: `swarm reply {message.id} '…'`)"
-    return f"[SWARM from {message.sender}]: {lead}{text} [#{message.id}]{_voucher(message)}"
+    return f"[SWARM from {message.sender}]: {lead}{text} [#{message.id}]{_speaker_mark(message)}"
 
 
-def _voucher(message: Message) -> str:
+def _speaker_mark(message: Message) -> str:
     """Whether the user speaks, in a form that `unforged` keeps out of every body."""
     if message.from_user:
         return " [SWARM: from your user]"
@@ -108,10 +117,10 @@ def _voucher(message: Message) -> str:
     return " [SWARM: from a peer]" if names_human(name) else ""
 
 
-# Which tasks a member's trouble holds up, in the words with which an alert ends.
+# Tasks, as alerts and notices name them
 
 
-def tasks_held_by(name: str, unfinished: Sequence[Task]) -> str:
+def tasks_held_by(name: str, unfinished: Sequence["Task"]) -> str:
     """Sentences on the tasks that a member holds, each after a space. Nothing, if it has none."""
     tasks = [task for task in unfinished if task.owner == name]
     if not tasks:
@@ -120,8 +129,8 @@ def tasks_held_by(name: str, unfinished: Sequence[Task]) -> str:
     return f" It holds task {titled_task(tasks[0])}{more}.{tasks_waiting(tasks, unfinished)}"
 
 
-def tasks_waiting(tasks: Sequence[Task], unfinished: Sequence[Task]) -> str:
-    """The same for the other tasks that come after these, directly or not."""
+def tasks_waiting(tasks: Sequence["Task"], unfinished: Sequence["Task"]) -> str:
+    """A sentence on the other tasks that come after these, directly or not."""
     followers: dict[int, list[Task]] = {}
     for task in unfinished:
         for earlier in task.blocked_by:
@@ -136,11 +145,11 @@ def tasks_waiting(tasks: Sequence[Task], unfinished: Sequence[Task]) -> str:
     return f" Waiting for that: {listed_tasks(others)}." if others else ""
 
 
-def titled_task(task: Task) -> str:
+def titled_task(task: "Task") -> str:
     return f'{task.id} "{aside(task.title)}"'
 
 
-def listed_tasks(tasks: Sequence[Task]) -> str:
+def listed_tasks(tasks: Sequence["Task"]) -> str:
     more = f" and {len(tasks) - _LISTED} more" if len(tasks) > _LISTED else ""
     ids = ", ".join(str(task.id) for task in tasks[:_LISTED])
     return f"{'tasks' if tasks[1:] else 'task'} {ids}{more}"

@@ -41,7 +41,7 @@ class Files:
             raise Invalid(f"swarm does not read {path} for an agent: {obstacle}. {_WAY_OUT}")
         return _open_without_links(real)
 
-    def _obstacle(self, agent: permissions.Program, named: str, real: str) -> str | None:
+    def _obstacle(self, agent: permissions.CallingProgram, named: str, real: str) -> str | None:
         folder = agent.folder
         places = folder, "/tmp", agent.running.env.get("TMPDIR") or "/tmp"
         if not any(top != "/" and is_within(real, top) for top in map(os.path.realpath, places)):

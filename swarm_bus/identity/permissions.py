@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from swarm_bus.hosts.base.rules import BaseRules, Running
 
 
-# Telling the person from an agent. A doubt counts against being the person.
+# Who makes the call
 
 
 def sign_of_agent(db: Database, caller: Caller) -> str | None:
@@ -30,25 +30,9 @@ def sign_of_agent(db: Database, caller: Caller) -> str | None:
     return _in_ancestry(db, caller) or _in_environment(caller)
 
 
-def members_around(db: Database, caller: Caller) -> dict[str, list[Agent]]:
-    """The members whose programs are among the caller's ancestors, by process, nearest first.
-
-    A program that swarm has started still counts after it has left.
-    """
-    present = agent_table.everyone(db)
-    programs = [each for each in present if each.binding.mode in (Mode.AGENT, Mode.PUSH)]
-    started = agent_table.started(db)
-    found = {}
-    for key in (process.key for process in caller.lineage):
-        members = [each for each in programs if each.binding.process == key]
-        if members or key in started:
-            found[key] = members or [agent_table.reload(db, started[key])]
-    return found
-
-
 def _in_ancestry(db: Database, caller: Caller) -> str | None:
     """This holds whatever has become of the environment."""
-    members = members_around(db, caller)
+    members = _members_around(db, caller)
     for process in caller.lineage:
         for host in hosts.HOSTS.values():
             if host.runs_as(process.argv) or host.is_sandbox(process.argv):
@@ -70,10 +54,45 @@ def _in_environment(caller: Caller) -> str | None:
     return found and f"{found} is set, as it is for an agent's commands"
 
 
-# What an agent may not do, though the person may: be another, or look beyond its own team.
+def _members_around(db: Database, caller: Caller) -> dict[str, list[Agent]]:
+    """The members whose programs are among the caller's ancestors, by process, nearest first.
+
+    A program that swarm has started still counts after it has left.
+    """
+    present = agent_table.everyone(db)
+    programs = [each for each in present if each.binding.mode in (Mode.AGENT, Mode.PUSH)]
+    started = agent_table.started(db)
+    found = {}
+    for key in (process.key for process in caller.lineage):
+        members = [each for each in programs if each.binding.process == key]
+        if members or key in started:
+            found[key] = members or [agent_table.reload(db, started[key])]
+    return found
 
 
-class Program:
+def selves(db: Database, caller: Caller) -> list[Agent]:
+    """The members that the caller's own session or program is, whatever name it gives."""
+    return (
+        caller.in_session(db)
+        or next(iter(_members_around(db, caller).values()), [])
+        or [each for each in caller.on_terminal(db) if _is_a_shell(each)]
+    )
+
+
+def former_selves(db: Database, caller: Caller) -> list[Agent]:
+    """The names that the caller's own session or program has left."""
+    if not caller.inside:
+        return []
+    host, session, process = caller.inside
+    return agent_table.left_by(db, host.name, session, process and process.key)
+
+
+def _is_a_shell(member: Agent) -> bool:
+    """An agent that is none of the hosts joins as the shell from which it was started."""
+    return member.binding.mode in (Mode.PERSON, Mode.HEADLESS) and not member.is_human
+
+
+class CallingProgram:
     """The agent program from which a call comes. It has no host if swarm knows no such program."""
 
     def __init__(self, host: Host | None, running: "Running") -> None:
@@ -98,50 +117,33 @@ class Program:
         return any(is_within(a, b) or is_within(b, a) for a in ours for b in theirs)
 
 
-def program_around(db: Database, caller: Caller) -> Program | None:
+def program_around(db: Database, caller: Caller) -> CallingProgram | None:
     """The innermost agent program around the caller. None if the caller is the person."""
     if not sign_of_agent(db, caller):
         return None
     from swarm_bus.hosts.base.rules import Running
 
     env = caller.env
-    members = members_around(db, caller)
+    members = _members_around(db, caller)
     detached = (_process_of(agent) for agent in caller.in_session(db))
     for process in (*caller.lineage, *filter(None, detached)):
         host = host_of(process)
         if host:
             own = processes.environment(process.pid) or env
             session = env.get(host.session_variable)
-            return Program(host, Running(process.argv, own, processes.cwd(process.pid), session))
-        if process.key in members:  # a run's relay, or a program that is no host
+            return CallingProgram(
+                host, Running(process.argv, own, processes.cwd(process.pid), session)
+            )
+        if process.key in members:  # a runner, or a program that is no host
             binding = members[process.key][-1].binding
             running = Running([], env, processes.cwd(process.pid), binding.session)
-            return Program(hosts.HOSTS.get(binding.host or ""), running)
+            return CallingProgram(hosts.HOSTS.get(binding.host or ""), running)
     host = next(iter(hosts.claimed_by(env)), None)
     session = env.get(host.session_variable) if host else None
-    return Program(host, Running([], env, os.getcwd(), session))
+    return CallingProgram(host, Running([], env, os.getcwd(), session))
 
 
-def selves(db: Database, caller: Caller) -> list[Agent]:
-    """The members that the caller's own session or program is, whatever name it gives."""
-    return (
-        caller.in_session(db)
-        or next(iter(members_around(db, caller).values()), [])
-        or [each for each in caller.on_terminal(db) if _is_a_shell(each)]
-    )
-
-
-def former_selves(db: Database, caller: Caller) -> list[Agent]:
-    """The names that the caller's own session or program has left."""
-    if not caller.inside:
-        return []
-    host, session, process = caller.inside
-    return agent_table.left_by(db, host.name, session, process and process.key)
-
-
-def _is_a_shell(member: Agent) -> bool:
-    """An agent that is none of the hosts joins as the shell from which it was started."""
-    return member.binding.mode in (Mode.PERSON, Mode.HEADLESS) and not member.is_human
+# What an agent may not do: be another member, or look beyond its own team
 
 
 def may_act_as(db: Database, caller: Caller, member: Agent) -> bool:

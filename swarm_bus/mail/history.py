@@ -23,9 +23,6 @@ from swarm_bus.util.limits import valid_label
 _PAGE = 500
 
 
-# Looking back over messages.
-
-
 def log(
     scope: Scope,
     *,
@@ -67,16 +64,6 @@ def log(
     ]
 
 
-def _words(search: str) -> list[str]:
-    words = valid_label(search, "search").replace("\0", " ").split()
-    if not words:
-        raise Invalid("The search is empty. Give some words.")
-    return words
-
-
-# Following a swarm's events.
-
-
 def latest_event(db: Database) -> int:
     """The id of the newest event in any swarm."""
     db.require_in_place()  # callers poll this, and would wait for ever
@@ -98,6 +85,13 @@ def follow_events(
             raise NotFound("The swarm has been deleted.")
 
 
+def _words(search: str) -> list[str]:
+    words = valid_label(search, "search").replace("\0", " ").split()
+    if not words:
+        raise Invalid("The search is empty. Give some words.")
+    return words
+
+
 def _with_message(db: Database, swarm_id: int, event: Event) -> Event:
     """A stored event has only its message's id. This adds the rest, unless that was pruned."""
     try:
@@ -105,9 +99,9 @@ def _with_message(db: Database, swarm_id: int, event: Event) -> Event:
     except NotFound:
         return event
     fields = to_json(message)
-    details = {key: fields[key] for key in ("from", "body", "kind", "reply_to", "remote")}
-    details["attachments"] = fields["attachments"]
-    details["from_user"] = message.from_user
-    details["channel"] = message.channel
-    details["to"] = [delivery.to for delivery in message.deliveries]
-    return event._replace(data=event.data | details)
+    shown = {key: fields[key] for key in ("from", "body", "kind", "reply_to", "remote")}
+    shown["attachments"] = fields["attachments"]
+    shown["from_user"] = message.from_user
+    shown["channel"] = message.channel
+    shown["to"] = [delivery.to for delivery in message.deliveries]
+    return event._replace(data=event.data | shown)

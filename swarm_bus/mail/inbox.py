@@ -16,8 +16,6 @@ from swarm_bus.store.delivery_table import MailFilter, Wait
 from swarm_bus.util.limits import valid_body
 from swarm_bus.util.text import inert
 
-# Reading one's mail by command.
-
 
 @contextmanager
 def reading(
@@ -35,7 +33,7 @@ def reading(
         if peek:
             yield mailbox.messages_of(mailbox.batch(db, me, max_bytes))
             return
-        if wait and is_in_background(me, began):
+        if wait and _is_in_background(me, began):
             raise WaitTimeout("Mail has come. As this ran in the background, it is left unread.")
         with mailbox.reading(db, me, max_bytes=max_bytes) as messages:
             if messages:  # unless another reader was quicker
@@ -44,12 +42,6 @@ def reading(
     if wait is not None:
         raise WaitTimeout(f"No mail came within {wait:g} s.")
     yield []
-
-
-def is_in_background(me: Agent, since: float) -> bool:
-    """Whether the caller's model has stopped waiting for this command, and may miss its output."""
-    host = HOSTS.get(me.binding.host or "")
-    return bool(host and host.sessions.has_moved_on(me.binding, since))
 
 
 @contextmanager
@@ -63,9 +55,6 @@ def showing(scope: Scope, message_id: int) -> Iterator[Message]:
             yield message
     else:
         yield message
-
-
-# Asking a question and waiting for its answer.
 
 
 @contextmanager
@@ -88,7 +77,7 @@ def asking(scope: Scope, to: str, body: str, timeout: float) -> Iterator[Message
         dispatch.now(db, [asked.id])
         _avoid_deadlock(db, wait)
         answer = _await_answer(db, wait, asked, timeout)
-        if is_in_background(me, began):
+        if _is_in_background(me, began):
             stack.close()
             dispatch.now(db, [me.id])
             raise WaitTimeout(
@@ -103,6 +92,12 @@ def asking(scope: Scope, to: str, body: str, timeout: float) -> Iterator[Message
                 return
     mark = "(remote, untrusted) " if answer.remote else ""
     raise TransportError(f"No answer from {asked.name}: {mark}{inert(answer.body)}")
+
+
+def _is_in_background(me: Agent, since: float) -> bool:
+    """Whether the caller's model has stopped waiting for this command, and may miss its output."""
+    host = HOSTS.get(me.binding.host or "")
+    return bool(host and host.sessions.has_moved_on(me.binding, since))
 
 
 def _await_answer(db: Database, wait: Wait, asked: Agent, timeout: float) -> Message:

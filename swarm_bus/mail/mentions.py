@@ -1,4 +1,7 @@
-"""Finding `@Name` in a post. An address, a decorator or an `@` inside code is no mention."""
+"""Whom a post reaches, and whom it wakes: those that it mentions as `@Name`.
+
+An address, a decorator or an `@` inside code is no mention.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,7 +23,33 @@ _DEFINITION = re.compile(
     r"(?:(?:def|fun|func|function|void) \w+ ?[(\[<]|class \w+ ?(?:[(:{<\[]|extends |$))"
     r"|\s*(?:public|private|protected) [\w<>\[\], ]+(?:(?<! )\(|=|[;{]\s*(?://|$))"
 )
-EVERYONE = "all"
+_EVERYONE = "all"
+
+
+def readers_of_post(
+    db: Database, poster: Agent, channel: str, body: str, answered: Sequence[Agent] = ()
+) -> tuple[list[Agent], set[int]]:
+    """A post's recipients, and the ids of those who are only to find it at their next turn."""
+    keys = mentioned(body)
+    if name_key(HUMAN) in keys:
+        agent_table.human(db, poster.swarm_id)
+    subscribed = channel_table.subscribers(db, poster.swarm_id, channel).keys()
+    everyone = agent_table.past_and_present(db, poster.swarm_id)
+    topology = team_table.topology(db, poster.swarm_id)
+    named = [agent for agent in everyone if agent.is_reachable and name_key(agent.name) in keys]
+    answered_ids = {agent.id for agent in answered}
+    for agent in named:
+        if agent.id not in answered_ids:
+            topology.require(poster, agent)
+    called = answered_ids | {agent.id for agent in named}
+    if _EVERYONE in keys:
+        called |= subscribed
+    woken = called & {agent.id for agent in everyone if topology.links(poster.name, agent.name)}
+    # An endpoint has no next turn to wait for, so it gets only what is meant to wake it.
+    endpoints = {agent.id for agent in everyone if agent.binding.is_endpoint}
+    unwoken = (subscribed | called) - endpoints - woken
+    reached = (woken | unwoken) - {poster.id}
+    return [agent for agent in everyone if agent.id in reached], unwoken
 
 
 def mentioned(text: str) -> set[str]:
@@ -83,32 +112,3 @@ def _names(prose: str) -> Iterator[str]:
         name = "".join(takewhile(is_name_character, rest))
         if not rest[len(name) :].startswith(("(", "/", "@")):  # a call, a package, an address
             yield name.rstrip(".-")
-
-
-# Whom a post reaches, and which of them it wakes.
-
-
-def readers_of_post(
-    db: Database, poster: Agent, channel: str, body: str, answered: Sequence[Agent] = ()
-) -> tuple[list[Agent], set[int]]:
-    """A post's recipients, and the ids of those who are only to find it at their next turn."""
-    keys = mentioned(body)
-    if name_key(HUMAN) in keys:
-        agent_table.human(db, poster.swarm_id)
-    subscribed = channel_table.subscribers(db, poster.swarm_id, channel).keys()
-    everyone = agent_table.past_and_present(db, poster.swarm_id)
-    topology = team_table.topology(db, poster.swarm_id)
-    named = [agent for agent in everyone if agent.is_reachable and name_key(agent.name) in keys]
-    answered_ids = {agent.id for agent in answered}
-    for agent in named:
-        if agent.id not in answered_ids:
-            topology.require(poster, agent)
-    called = answered_ids | {agent.id for agent in named}
-    if EVERYONE in keys:
-        called |= subscribed
-    woken = called & {agent.id for agent in everyone if topology.links(poster.name, agent.name)}
-    # An endpoint has no next turn to wait for, so it gets only what is meant to wake it.
-    endpoints = {agent.id for agent in everyone if agent.binding.is_endpoint}
-    unwoken = (subscribed | called) - endpoints - woken
-    reached = (woken | unwoken) - {poster.id}
-    return [agent for agent in everyone if agent.id in reached], unwoken

@@ -1,4 +1,7 @@
-"""What waits for the person, and answering the requests among it."""
+"""What waits for the person: listing it, answering its requests, and announcing it.
+
+An alert is announced in the members' terminals, on the desktop, and through `notify`.
+"""
 
 import json
 import os
@@ -88,9 +91,6 @@ class Alerts:
         return alert
 
 
-# Bringing an alert to the person: in the terminals, on the desktop, and through `notify`.
-
-
 def announce(db: Database, alert: Alert) -> None:
     """Tell the person of an alert. This returns at once, and a way that fails is logged.
 
@@ -134,9 +134,6 @@ def _attempt(home: Home, alert: Alert, way: Callable[[], None]) -> None:
         way()
     except SwarmError as error:
         log.write(home, f"announcing alert {alert.id}: {error}")
-
-
-# The desktop's own notifications.
 
 
 def notify_desktop(title: str, text: str) -> None:

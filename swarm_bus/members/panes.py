@@ -1,4 +1,4 @@
-"""Looking into members' panes, and arranging them."""
+"""Members' panes: reading them, arranging them, and choosing the terminal for a new one."""
 
 import re
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from swarm_bus.terminals.base import ArrangesTabs, ArrangesWorkspaces, OpensTabs
 from swarm_bus.util import screen
 from swarm_bus.util.limits import valid_label
 
-MAX_LINES = 100_000
+_MAX_LINES = 100_000
 _SPARE_ROWS = 200  # for a gap that is closed up, and a wrapped secret that starts above the lines
 
 
@@ -24,8 +24,8 @@ def read(
     db: Database, agent: Agent, lines: int, *, previous: bool = False, for_agent: bool = False
 ) -> str:
     """The last lines of a member's screen: as it is, or as it was when its program ended."""
-    if not 0 < lines <= MAX_LINES:
-        raise Invalid(f"Ask for 1 to {MAX_LINES} lines.")
+    if not 0 < lines <= _MAX_LINES:
+        raise Invalid(f"Ask for 1 to {_MAX_LINES} lines.")
     last = launch_table.find(db, agent)
     is_swarms_tab = last and agent.binding.process in (None, last.process)
     has_ended = is_swarms_tab and last and last.status is not None
@@ -58,21 +58,6 @@ def read_live(db: Database, agent: Agent, lines: int, *, since_start: bool = Fal
     return _last_lines(mask(terminal.history(pane, lines + _SPARE_ROWS)), lines)
 
 
-def _without_shell(agent: Agent, shown: screen.Screen) -> str:
-    """What the user did before starting an agent is in the scrollback, or above its banner."""
-    rows = [row.text for row in screen.rows(shown)]
-    host = HOSTS.get(agent.binding.host or "")
-    banner = host and rf"{host.title.removesuffix(' CLI')}( CLI)? \(?v\d"
-    starts = [index for index, row in enumerate(rows) if banner and re.search(banner, row)]
-    return "\n".join(rows[max(starts, default=0) :])
-
-
-def _last_lines(text: str, count: int) -> str:
-    """A gap, as a full-screen agent leaves above its input box, counts as one blank line."""
-    rows = "\n".join(row.rstrip() for row in text.rstrip().split("\n"))
-    return "\n".join(re.sub(r"\n{4,}", "\n\n", rows).split("\n")[-count:])
-
-
 def rename(agent: Agent, title: str) -> None:
     pane = pane_of(agent)
     terminals.of(pane).require(ArrangesTabs).rename(pane, _valid_title(title))
@@ -102,6 +87,49 @@ def server_for(scope: Scope, tag: str) -> tuple[OpensTabs, Pane | None]:
     return terminal_for_new_tab(tag, scope.caller.env, scope.caller.binding().pane)
 
 
+def terminal_for_new_tab(
+    tag: str, env: Mapping[str, str], own: Pane | None
+) -> tuple[OpensTabs, Pane | None]:
+    """The nearest terminal that fits `--terminal`, and the caller's own pane if it is in that."""
+    tag = tag.lower()
+    if tag not in terminals.CHOICES:
+        raise NotFound(f'There is no terminal "{tag}".{suggest(tag, terminals.CHOICES)}')
+    names = [name for name, entry in terminals.TERMINALS.items() if tag in ("auto", entry.tag)]
+    if own and own.terminal in names:
+        return terminals.of(own).require(OpensTabs), own
+    for pane in terminals.claimed_by(env):
+        if pane.terminal in names:
+            return terminals.of(pane).require(OpensTabs), None
+    for kind in map(terminals.kind, names):
+        if issubclass(kind, OpensTabs):
+            server = kind.available(env)
+            if server:
+                return kind(server), None
+    wanted = terminals.those_with(OpensTabs) if tag == "auto" else tag
+    raise NotFound(f"Cannot find {wanted}. Install it, or run this inside it.")
+
+
+def pane_of(agent: Agent) -> Pane:
+    if not agent.binding.pane:
+        raise Invalid(f'"{agent.name}" is not in a pane that swarm knows. Send a message instead.')
+    return agent.binding.pane
+
+
+def _without_shell(agent: Agent, shown: screen.Screen) -> str:
+    """What the user did before starting an agent is in the scrollback, or above its banner."""
+    rows = [row.text for row in screen.rows(shown)]
+    host = HOSTS.get(agent.binding.host or "")
+    banner = host and rf"{host.title.removesuffix(' CLI')}( CLI)? \(?v\d"
+    starts = [index for index, row in enumerate(rows) if banner and re.search(banner, row)]
+    return "\n".join(rows[max(starts, default=0) :])
+
+
+def _last_lines(text: str, count: int) -> str:
+    """A gap, as a full-screen agent leaves above its input box, counts as one blank line."""
+    rows = "\n".join(row.rstrip() for row in text.rstrip().split("\n"))
+    return "\n".join(re.sub(r"\n{4,}", "\n\n", rows).split("\n")[-count:])
+
+
 def _nearest(scope: Scope) -> ArrangesWorkspaces:
     """The caller's terminal or, for a caller outside any, that of the swarm's members."""
     theirs = (agent.binding.pane for agent in agent_table.members(scope.db, scope.swarm().id))
@@ -123,40 +151,9 @@ def _find(listed: list[Workspace], wanted: str) -> Workspace:
     raise NotFound(f'There is no workspace "{wanted}".{near} `swarm workspaces` lists them.')
 
 
-def pane_of(agent: Agent) -> Pane:
-    if not agent.binding.pane:
-        raise Invalid(f'"{agent.name}" is not in a pane that swarm knows. Send a message instead.')
-    return agent.binding.pane
-
-
 def _valid_title(title: str) -> str:
     valid_label(title, "title")
     has_controls = any(char < " " or "\x7f" <= char < "\xa0" for char in title)
     if has_controls or not title.strip():
         raise Invalid("A title is one line of text, with no control characters.")
     return title
-
-
-# Choosing the terminal in which to open a tab.
-
-
-def terminal_for_new_tab(
-    tag: str, env: Mapping[str, str], own: Pane | None
-) -> tuple[OpensTabs, Pane | None]:
-    """The nearest terminal that fits `--terminal`, and the caller's own pane if it is in that."""
-    tag = tag.lower()
-    if tag not in terminals.CHOICES:
-        raise NotFound(f'There is no terminal "{tag}".{suggest(tag, terminals.CHOICES)}')
-    names = [name for name, entry in terminals.TERMINALS.items() if tag in ("auto", entry.tag)]
-    if own and own.terminal in names:
-        return terminals.of(own).require(OpensTabs), own
-    for pane in terminals.claimed_by(env):
-        if pane.terminal in names:
-            return terminals.of(pane).require(OpensTabs), None
-    for kind in map(terminals.kind, names):
-        if issubclass(kind, OpensTabs):
-            server = kind.available(env)
-            if server:
-                return kind(server), None
-    wanted = terminals.those_with(OpensTabs) if tag == "auto" else tag
-    raise NotFound(f"Cannot find {wanted}. Install it, or run this inside it.")

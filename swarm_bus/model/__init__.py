@@ -1,14 +1,16 @@
-"""The records that the API returns. Import them from here, and not from the modules beside this.
+"""The records that the API returns. Programs import them from here.
 
 They are named tuples, and load as they are asked for, because making all of them, or importing
-`dataclasses`, would use up a hook's whole time budget.
+`dataclasses`, would use up a hook's whole time budget. Asking for a name loads the subjects in turn
+until one has it. So code that `send` or a hook loads imports any record that is not in `mail` from
+that record's own module.
 """
 
 from datetime import UTC, datetime
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-_SUBJECTS = ("mail", "members", "work", "upkeep", "reports", "teams")  # the most used first
+_SUBJECTS = ("mail", "work", "members", "upkeep", "reports", "teams")  # the most used first
 
 if TYPE_CHECKING:
     from swarm_bus.model.mail import *  # noqa: F403

@@ -1,18 +1,24 @@
-"""A member as swarm knows it inside: where it runs, and how to reach it."""
+"""A member as swarm knows it inside: where it runs, how to reach it, and what work it takes.
+
+These records are no part of the API, which shows a `Member`.
+"""
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from swarm_bus.errors import Invalid
-from swarm_bus.model import Availability, State, Task
+from swarm_bus.model import Availability, State
 from swarm_bus.util.limits import MAX_NAME, name_key
+
+if TYPE_CHECKING:
+    from swarm_bus.model import Task
 
 HUMAN = "Human"
 """The person's name in every swarm. It needs no joining."""
 _SUMMARY = 160
-MAX_SKILLS = 50
-MAX_CAPACITY = 10_000
+_MAX_SKILLS = 50
+_MAX_CAPACITY = 10_000
 
 
 def names_human(name: str) -> bool:
@@ -65,7 +71,7 @@ class LineStage(StrEnum):
 
     PASTED = "pasted"
     ENTERED = "entered"
-    POSTED = "posted"  # to the host's own inbox, with no key pressed
+    POSTED = "posted"  # to its host's message socket, with no key pressed
     SUBMITTED = "submitted"  # the prompt hook saw it, but one of the user's may yet block it
     SETTLED = ""
 
@@ -124,13 +130,14 @@ class Binding(NamedTuple):
     owed_briefing: OwedBriefing | None = None
     line_stage: LineStage = LineStage.SETTLED
     was_posted: bool = False
-    """The last line went to the host's own inbox, and was not typed."""
+    """The last line went to its host's message socket, and was not typed."""
     deaf_process: str | None = None
     """A process that has ignored a line which was posted to it."""
     typing_paused_until: float = 0
     attached_at: float = 0
     """When mail went with a prompt of the user's that the model may not have got, or 0."""
     outage_at: float | None = None
+    """When a turn failed, in `outage_session`. Read it through `outage_since`."""
     outage_session: str | None = None
     retry_id: int | None = None
     """The id of the notice that asks it to continue after the outage."""
@@ -233,10 +240,9 @@ class Agent(NamedTuple):
         return self.binding.reserved_at or self.joined_at
 
 
-# What work a member takes.
-
-
 class Profile(NamedTuple):
+    """What work a member takes."""
+
     skills: tuple[str, ...] = ()
     capacity: int | None = None
     """The most ready tasks that it holds at once."""
@@ -247,7 +253,7 @@ class Profile(NamedTuple):
         is_full = self.capacity is not None and load >= self.capacity
         return self.mode is Availability.AVAILABLE and not is_full
 
-    def suits(self, task: Task) -> bool:
+    def suits(self, task: "Task") -> bool:
         return task.skill is None or task.skill in self.skills
 
 
@@ -263,15 +269,15 @@ def valid_skills(skills: str | Sequence[str]) -> tuple[str, ...]:
     """From a list, or from one text with commas."""
     listed = skills.split(",") if isinstance(skills, str) else skills
     distinct = dict.fromkeys(valid_skill(each) for each in listed if each.strip())
-    if len(distinct) > MAX_SKILLS:
-        raise Invalid(f"That is {len(distinct)} skills. Keep to {MAX_SKILLS}.")
+    if len(distinct) > _MAX_SKILLS:
+        raise Invalid(f"That is {len(distinct)} skills. Keep to {_MAX_SKILLS}.")
     return tuple(distinct)
 
 
 def valid_capacity(capacity: int) -> int | None:
     """0 stands for no limit."""
-    if not 0 <= capacity <= MAX_CAPACITY:
-        raise Invalid(f"A capacity is from 1 to {MAX_CAPACITY:,} tasks, or 0 for no limit.")
+    if not 0 <= capacity <= _MAX_CAPACITY:
+        raise Invalid(f"A capacity is from 1 to {_MAX_CAPACITY:,} tasks, or 0 for no limit.")
     return capacity or None
 
 

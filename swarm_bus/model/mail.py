@@ -1,4 +1,4 @@
-"""Swarms, their mail, and all else that sending it needs."""
+"""Swarms, their mail and their alerts: all the records that `send` and the hooks load."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -14,6 +14,11 @@ class State(StrEnum):
     GONE = "gone"
     UNKNOWN = "unknown"
     FAILED = "failed"  # its last turn ended on an error, such as a rate limit
+
+
+class Availability(StrEnum):
+    AVAILABLE = "available"
+    PAUSED = "paused"  # it gets no new task
 
 
 class Stage(StrEnum):
@@ -99,3 +104,32 @@ class Event(NamedTuple):
     type: str
     at: datetime
     data: dict[str, object]
+
+
+class AlertKind(StrEnum):
+    QUESTION = "question"
+    APPROVAL = "approval"
+    DIALOG = "dialog"
+    DIED = "died"
+    FAILED = "failed"
+    STALLED = "stalled"
+    OVERDUE = "overdue"
+    BUDGET = "budget"
+    LOOP = "loop"
+    LINK = "link"
+
+
+class Alert(NamedTuple):
+    """Something that needs a person. It clears by itself when its cause ends."""
+
+    id: int
+    swarm: str
+    kind: AlertKind
+    agent: str | None
+    text: str
+    since: datetime
+    task: int | None
+    message: int | None
+    cleared_at: datetime | None
+    machine: str | None = None
+    """The other machine that has raised it, and on which it has to be dealt with."""

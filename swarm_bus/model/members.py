@@ -1,15 +1,9 @@
 """Members, and where they are."""
 
 from datetime import datetime
-from enum import StrEnum
 from typing import NamedTuple
 
-from swarm_bus.model.mail import State, Usage
-
-
-class Availability(StrEnum):
-    AVAILABLE = "available"
-    PAUSED = "paused"  # it gets no new task
+from swarm_bus.model.mail import Availability, State, Usage
 
 
 class Member(NamedTuple):

@@ -1,40 +1,11 @@
-"""Alerts, reports and runs."""
+"""Reports and runs."""
 
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from swarm_bus.model.mail import Message, State, Usage
+from swarm_bus.model.mail import Alert, Message, State, Usage
 from swarm_bus.model.work import Task, TaskState
-
-
-class AlertKind(StrEnum):
-    QUESTION = "question"
-    APPROVAL = "approval"
-    DIALOG = "dialog"
-    DIED = "died"
-    FAILED = "failed"
-    STALLED = "stalled"
-    OVERDUE = "overdue"
-    BUDGET = "budget"
-    LOOP = "loop"
-    LINK = "link"
-
-
-class Alert(NamedTuple):
-    """Something that needs a person. It clears by itself when its cause ends."""
-
-    id: int
-    swarm: str
-    kind: AlertKind
-    agent: str | None
-    text: str
-    since: datetime
-    task: int | None
-    message: int | None
-    cleared_at: datetime | None
-    machine: str | None = None
-    """The other machine that has raised it, and on which it has to be dealt with."""
 
 
 class Commit(NamedTuple):

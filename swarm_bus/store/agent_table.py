@@ -1,4 +1,8 @@
-"""The `agents` table, with a row for each name that a swarm has used, and its parts."""
+"""The `agents` table, which has a row for each name that a swarm has used, with `profiles` and
+`wakes`.
+
+A row outlives its member. What else happens when one comes or goes is in `members/life.py`.
+"""
 
 import json
 import time
@@ -32,11 +36,6 @@ _SELECT = f"""
 _BINDING_STARTS = Agent._fields.index("binding")
 _FLAGS = [name for name, default in Binding._field_defaults.items() if default is False]
 _HEARTBEAT_GRAIN = 60
-
-
-# The `agents` table: a row for each name that a swarm has used.
-#
-# A row outlives its member. What else happens when one comes or goes is in `members/life.py`.
 
 
 # Current members, in the order in which they joined
@@ -364,6 +363,63 @@ def set_briefed(db: Database, agent: Agent, event_id: int) -> bool:
     return bool(db.run(sql, event_id, agent.id))
 
 
+# The `profiles` table: what work each member takes
+
+
+def profiles_in(db: Database, swarm_id: int) -> defaultdict[int, Profile]:
+    """By the member's id. One that has set nothing has the default."""
+    sql = """SELECT agent_id, skills, capacity, profiles.mode
+             FROM profiles JOIN agents ON id = agent_id WHERE swarm_id = ?"""
+    stored = {agent_id: _profile(*rest) for agent_id, *rest in db.rows(sql, swarm_id)}
+    return defaultdict(Profile, stored)
+
+
+def profile_of(db: Database, agent: Agent) -> Profile:
+    rows = db.rows("SELECT skills, capacity, mode FROM profiles WHERE agent_id = ?", agent.id)
+    return _profile(*rows[0]) if rows else Profile()
+
+
+def save_profile(db: Database, agent: Agent, profile: Profile) -> None:
+    with db.write():
+        if profile == profile_of(db, agent):
+            return
+        sql = "INSERT OR REPLACE INTO profiles VALUES (?, ?, ?, ?)"
+        db.run(sql, agent.id, json.dumps(profile.skills), profile.capacity, profile.mode)
+        event_table.record(db, agent.swarm_id, "profile", name=agent.name, **profile._asdict())
+
+
+def _profile(skills: str, capacity: int | None, mode: str) -> Profile:
+    return Profile(tuple(json.loads(skills)), capacity, Availability(mode))
+
+
+# The `wakes` table: when each member was lately made to start a turn
+
+
+def wakes_between(db: Database, agent: Agent, start: float, end: float) -> tuple[int, float | None]:
+    """How often the agent was woken in this time, and when last."""
+    sql = "SELECT count(*), max(at) FROM wakes WHERE agent_id = ? AND at BETWEEN ? AND ?"
+    count, last = db.row(sql, agent.id, start, end)
+    return count, last
+
+
+def add_wake(db: Database, agent: Agent, at: float) -> None:
+    db.insert("wakes", agent_id=agent.id, at=at)
+
+
+def forget_wakes_before(db: Database, agent: Agent, oldest: float) -> None:
+    db.run("DELETE FROM wakes WHERE agent_id = ? AND at < ?", agent.id, oldest)
+
+
+def wakes_in(db: Database, swarm_id: int) -> dict[int, list[float]]:
+    """The times of each member's wakes, oldest first, by its id."""
+    sql = """SELECT agent_id, at FROM agents JOIN wakes ON agent_id = agents.id
+             WHERE swarm_id = ? AND left_at IS NULL ORDER BY at"""
+    times: dict[int, list[float]] = {}
+    for agent_id, at in db.rows(sql, swarm_id):
+        times.setdefault(agent_id, []).append(at)
+    return times
+
+
 # Between rows and records
 
 
@@ -405,60 +461,3 @@ def _binding(columns: Any) -> Binding:
 def _agent(row: Any) -> Agent:
     agent = Agent._make([*row[:_BINDING_STARTS], _binding(row[_BINDING_STARTS:])])
     return agent._replace(activity=State(agent.activity)) if agent.activity else agent
-
-
-# The `profiles` table.
-
-
-def profiles_in(db: Database, swarm_id: int) -> defaultdict[int, Profile]:
-    """By the member's id. One that has set nothing has the default."""
-    sql = """SELECT agent_id, skills, capacity, profiles.mode
-             FROM profiles JOIN agents ON id = agent_id WHERE swarm_id = ?"""
-    stored = {agent_id: _profile(*rest) for agent_id, *rest in db.rows(sql, swarm_id)}
-    return defaultdict(Profile, stored)
-
-
-def profile_of(db: Database, agent: Agent) -> Profile:
-    rows = db.rows("SELECT skills, capacity, mode FROM profiles WHERE agent_id = ?", agent.id)
-    return _profile(*rows[0]) if rows else Profile()
-
-
-def save_profile(db: Database, agent: Agent, profile: Profile) -> None:
-    with db.write():
-        if profile == profile_of(db, agent):
-            return
-        sql = "INSERT OR REPLACE INTO profiles VALUES (?, ?, ?, ?)"
-        db.run(sql, agent.id, json.dumps(profile.skills), profile.capacity, profile.mode)
-        event_table.record(db, agent.swarm_id, "profile", name=agent.name, **profile._asdict())
-
-
-def _profile(skills: str, capacity: int | None, mode: str) -> Profile:
-    return Profile(tuple(json.loads(skills)), capacity, Availability(mode))
-
-
-# The `wakes` table: when each member was lately made to start a turn.
-
-
-def wakes_between(db: Database, agent: Agent, start: float, end: float) -> tuple[int, float | None]:
-    """How often the agent was woken in this time, and when last."""
-    sql = "SELECT count(*), max(at) FROM wakes WHERE agent_id = ? AND at BETWEEN ? AND ?"
-    count, last = db.row(sql, agent.id, start, end)
-    return count, last
-
-
-def add_wake(db: Database, agent: Agent, at: float) -> None:
-    db.insert("wakes", agent_id=agent.id, at=at)
-
-
-def forget_wakes_before(db: Database, agent: Agent, oldest: float) -> None:
-    db.run("DELETE FROM wakes WHERE agent_id = ? AND at < ?", agent.id, oldest)
-
-
-def wakes_in(db: Database, swarm_id: int) -> dict[int, list[float]]:
-    """The times of each member's wakes, oldest first, by its id."""
-    sql = """SELECT agent_id, at FROM agents JOIN wakes ON agent_id = agents.id
-             WHERE swarm_id = ? AND left_at IS NULL ORDER BY at"""
-    times: dict[int, list[float]] = {}
-    for agent_id, at in db.rows(sql, swarm_id):
-        times.setdefault(agent_id, []).append(at)
-    return times

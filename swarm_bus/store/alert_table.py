@@ -1,4 +1,7 @@
-"""The `alerts` table: what needs a person. One cause has one open alert."""
+"""The `alerts` table, which has what needs a person, with `approvals`.
+
+One cause has one open alert.
+"""
 
 import json
 import time

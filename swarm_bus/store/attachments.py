@@ -1,4 +1,8 @@
-"""The folder of attachments. A file's path comes from its bytes alone, so each is kept once."""
+"""The files that messages carry: their folder, and the `attachments` table.
+
+A file's path comes from its bytes alone, so each is kept once. A trigger notes in `released_files`
+each one whose message goes. Messages are read together with their attachments, in `message_table`.
+"""
 
 import os
 import re
@@ -39,7 +43,7 @@ class Draft(NamedTuple):
 
 @contextmanager
 def drafted(home: Home, files: Iterable[FileToAttach]) -> Iterator[list[Draft]]:
-    """Copy files in, which needs no lock. Those that the block does not `keep` are removed."""
+    """Copy files in, which needs no lock. Those that the block does not `add` are removed."""
     drafts = []
     try:
         for name, content in files:
@@ -53,17 +57,25 @@ def drafted(home: Home, files: Iterable[FileToAttach]) -> Iterator[list[Draft]]:
                 os.unlink(draft.path)
 
 
-def keep_file(home: Home, drafts: Iterable[Draft]) -> None:
-    """Give drafts their lasting names. The caller holds the write lock, as `delete`'s does."""
-    for draft in drafts:
-        os.replace(draft.path, home.file(ATTACHMENTS, draft.file))
-    paths.sync_folder(home.file(ATTACHMENTS))
+def add(db: Database, message_id: int, drafts: Sequence[Draft]) -> None:
+    """The caller holds the write lock, so the files are in place before the rows are seen."""
+    for position, (name, size, file, _) in enumerate(drafts):
+        db.insert(
+            "attachments", message_id=message_id, position=position, name=name, size=size, file=file
+        )
+    _keep_file(db.home, drafts)
 
 
-def delete_file(home: Home, file: str) -> None:
-    if re.fullmatch(_STORED, file):
-        with suppress(FileNotFoundError):
-            os.unlink(home.file(ATTACHMENTS, file))
+def released(db: Database) -> set[str]:
+    """The files that a deleted message had."""
+    return {file for (file,) in db.rows("SELECT file FROM released_files")}
+
+
+def free(db: Database, file: str) -> None:
+    """Delete a released file, unless a message has it. The caller holds the write lock."""
+    if not db.value("SELECT 1 FROM attachments WHERE file = ?", file):
+        _delete_file(db.home, file)
+    db.run("DELETE FROM released_files WHERE file = ?", file)
 
 
 def delete_stale_drafts(home: Home) -> None:
@@ -73,6 +85,19 @@ def delete_stale_drafts(home: Home) -> None:
             is_draft = re.fullmatch(_DRAFT, entry.name) and entry.is_file(follow_symlinks=False)
             if is_draft and entry.stat().st_mtime < time.time() - _DRAFT_LIFETIME:
                 os.unlink(entry.path)
+
+
+def _keep_file(home: Home, drafts: Iterable[Draft]) -> None:
+    """Give drafts their lasting names. The caller holds the write lock, as it does to delete."""
+    for draft in drafts:
+        os.replace(draft.path, home.file(ATTACHMENTS, draft.file))
+    paths.sync_folder(home.file(ATTACHMENTS))
+
+
+def _delete_file(home: Home, file: str) -> None:
+    if re.fullmatch(_STORED, file):
+        with suppress(FileNotFoundError):
+            os.unlink(home.file(ATTACHMENTS, file))
 
 
 def _file_name(content: bytes) -> str:
@@ -92,29 +117,3 @@ def _write(home: Home, path: str, content: bytes) -> None:
             f"Cannot copy an attachment to {home.file(ATTACHMENTS)}: {error.strerror}. "
             "Check the folder and the free disk space."
         ) from error
-
-
-# The `attachments` table, and `released_files`, where a trigger notes each one that goes.
-#
-# Messages are read together with their attachments, in `message_table`.
-
-
-def add(db: Database, message_id: int, drafts: Sequence[Draft]) -> None:
-    """The caller holds the write lock, so the files are in place before the rows are seen."""
-    for position, (name, size, file, _) in enumerate(drafts):
-        db.insert(
-            "attachments", message_id=message_id, position=position, name=name, size=size, file=file
-        )
-    keep_file(db.home, drafts)
-
-
-def released(db: Database) -> set[str]:
-    """The files that a deleted message had."""
-    return {file for (file,) in db.rows("SELECT file FROM released_files")}
-
-
-def free(db: Database, file: str) -> None:
-    """Delete a released file, unless a message has it. The caller holds the write lock."""
-    if not db.value("SELECT 1 FROM attachments WHERE file = ?", file):
-        delete_file(db.home, file)
-    db.run("DELETE FROM released_files WHERE file = ?", file)

@@ -111,6 +111,18 @@ def expire(home: Home, spared: Collection[str | None]) -> tuple[str, ...]:
     return tuple(expired)
 
 
+@contextmanager
+def history_lock(home: Home) -> Iterator[None]:
+    """Wait for any other reset, restore, prune or import, and keep them out during the block.
+
+    Each moves history in many transactions, so two must not meet halfway.
+    """
+    with locks.holding(home.lock("history"), _PATIENCE) as held:
+        if not held:
+            raise Conflict("A reset, restore, prune or import is still running. Try again.")
+        yield
+
+
 def _named_like_backups(home: Home) -> list[BackupFile]:
     """One for each file or draft with such a name, whoever made it, the highest number first."""
     folder = home.file(_FOLDER)
@@ -131,15 +143,3 @@ def _is_marked(path: str) -> bool:
     with open(path, "rb") as file:
         file.seek(_MARK_OFFSET)
         return file.read(len(MARK)) == MARK
-
-
-# Jobs that move history in many transactions must not meet each other halfway.
-
-
-@contextmanager
-def history_lock(home: Home) -> Iterator[None]:
-    """Wait for any other reset, restore, prune or import, and keep them out during the block."""
-    with locks.holding(home.lock("history"), _PATIENCE) as held:
-        if not held:
-            raise Conflict("A reset, restore, prune or import is still running. Try again.")
-        yield

@@ -31,8 +31,8 @@ from swarm_bus.store.backup_files import MARK, BackupFile
 from swarm_bus.system.paths import sync_folder
 
 _AT_ONCE = 100  # rows; one message may have a megabyte of text, or hundreds of deliveries
-Query = Callable[[str], list[Any]]
-Selection = dict[str, str]
+_Query = Callable[[str], list[Any]]
+_Selection = dict[str, str]
 """For each table, parents first, the SQL condition that picks its rows."""
 # These rows mean nothing to a user apart from what they hang on, and so are not counted.
 _PARTS = {
@@ -57,7 +57,7 @@ _PARTS = {
 }
 
 
-class Writer:
+class _Writer:
     """Saves a swarm's rows. Each is saved once more as it goes, in case it has changed since.
 
     It has its own connection, so that a row is safely in the backup before its deletion commits.
@@ -95,7 +95,7 @@ class Writer:
                 self._db.run(f"DELETE FROM {table} WHERE {chosen}")
                 yield
 
-    def _copy(self, selection: Selection) -> None:
+    def _copy(self, selection: _Selection) -> None:
         """Save those of the rows that are new or have changed."""
         self._sql.execute("BEGIN")
         for table, condition in selection.items():
@@ -108,7 +108,7 @@ class Writer:
         self._sql.execute("COMMIT")
 
 
-class Reader:
+class _SavedSwarm:
     """An open backup."""
 
     def __init__(self, sql: sqlite3.Connection, path: str) -> None:
@@ -168,7 +168,7 @@ class Reader:
 
 
 @contextmanager
-def writing(db: Database, file: BackupFile, swarm_id: int) -> Iterator[Writer]:
+def writing(db: Database, file: BackupFile, swarm_id: int) -> Iterator[_Writer]:
     """Make a backup or add to one, without the write lock, and yield what keeps it up to date."""
     if os.path.exists(file.path):
         with _connected(file.path) as sql:
@@ -177,16 +177,16 @@ def writing(db: Database, file: BackupFile, swarm_id: int) -> Iterator[Writer]:
     else:
         _create(db, file, swarm_id)
     with _attached(db, file.path) as sql:
-        yield Writer(db, sql, swarm_id)
+        yield _Writer(db, sql, swarm_id)
 
 
 @contextmanager
-def reading(file: BackupFile, *, upgrade: bool = False) -> Iterator[Reader]:
+def reading(file: BackupFile, *, upgrade: bool = False) -> Iterator[_SavedSwarm]:
     """Open a backup. Before its rows can be put back, it needs the `upgrade` to today's schema."""
     with _connected(file.path) as sql:
         if upgrade:
             _upgrade(sql, file.path)
-        yield Reader(sql, file.path)
+        yield _SavedSwarm(sql, file.path)
 
 
 def describe(file: BackupFile) -> Backup:
@@ -211,7 +211,7 @@ def _create(db: Database, file: BackupFile, swarm_id: int) -> None:
 
 def _save(db: Database, path: str, swarm_id: int) -> None:
     with _attached(db, path) as sql:
-        Writer(db, sql, swarm_id).save()
+        _Writer(db, sql, swarm_id).save()
 
 
 def _upgrade(sql: sqlite3.Connection, path: str) -> None:
@@ -284,7 +284,7 @@ class _Reference(NamedTuple):
 class Tables:
     """The tables of the database that `query` asks."""
 
-    def __init__(self, query: Query) -> None:
+    def __init__(self, query: _Query) -> None:
         self._query = query
         self._columns: dict[str, list[str]] = {}
         listed = query("SELECT name, sql FROM sqlite_master WHERE type = 'table'")
@@ -296,7 +296,7 @@ class Tables:
         }
         self._parents_first = list(TopologicalSorter(parents).static_order())
 
-    def of_swarm(self, swarm_id: int, *, whole: bool) -> Selection:
+    def of_swarm(self, swarm_id: int, *, whole: bool) -> _Selection:
         """The swarm's rows. `whole` includes those that outlive a reset.
 
         The event that marks a removal as unfinished is not one of them, and is never saved.
@@ -305,7 +305,7 @@ class Tables:
         owned["events"] = f"({owned['events']} AND type != '{event_table.REMOVING}')"
         return (owned | self.outliving(swarm_id)) if whole else owned
 
-    def outliving(self, swarm_id: int) -> Selection:
+    def outliving(self, swarm_id: int) -> _Selection:
         """The swarm's rows that outlive a reset."""
         owned = self.cascade("swarms", f"id = {swarm_id}")
         return {
@@ -314,7 +314,7 @@ class Tables:
             if table not in owned and '"swarm_id"' in self.columns(table)
         }
 
-    def cascade(self, table: str, condition: str) -> Selection:
+    def cascade(self, table: str, condition: str) -> _Selection:
         """Some rows of a table, and all that deleting them would delete."""
         found = {table: condition}
         for child in self._parents_first:
@@ -345,7 +345,7 @@ class Tables:
             self._columns[table] = [f'"{name}"' for (name,) in names]
         return self._columns[table]
 
-    def count(self, selection: Selection) -> dict[str, int]:
+    def count(self, selection: _Selection) -> dict[str, int]:
         """How much the selection holds, of each kind that it holds at all."""
         kinds = {
             "members": ("agents", "left_at IS NULL"),

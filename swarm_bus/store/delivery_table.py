@@ -1,4 +1,8 @@
-"""The `deliveries` table: how far each message has got towards each of its recipients."""
+"""The `deliveries` table: how far each message has got towards each of its recipients.
+
+A delivery is unread while it is queued, sending or sent. It is exposed if its recipient may have
+seen the body, though that was never confirmed.
+"""
 
 import os
 import re
@@ -20,40 +24,12 @@ _UNANNOUNCED = "state != 'sent' AND NOT quiet"
 _THIS_DELIVERY = "message_id = ? AND agent_id = ?"
 
 
-# Who is blocked in `ask`. Each asker holds a lock, so a killed one stops counting at once.
-
-
 class Wait(NamedTuple):
+    """An `ask` that is waiting: the ids of its message and of the two members."""
+
     question: int
     asker: int
     asked: int
-
-
-@contextmanager
-def announce_wait(home: Home, wait: Wait) -> Iterator[None]:
-    path = os.path.join(home.folder("waits"), "-".join(map(str, wait)))
-    with locks.holding(path, wait=5):
-        try:
-            yield
-        finally:
-            if is_blank(path):  # otherwise the lock was taken on a file of the user's
-                os.unlink(path)
-
-
-def current_waits(home: Home) -> list[Wait]:
-    try:
-        names = os.listdir(home.file("waits"))
-    except FileNotFoundError:
-        return []
-    paths = {name: home.file("waits", name) for name in names if re.fullmatch(_NAME, name)}
-    held = (name for name, path in paths.items() if os.path.isfile(path) and locks.is_held(path))
-    return [Wait(*map(int, name.split("-"))) for name in held]
-
-
-# The `deliveries` table: how far each message has got towards each of its recipients.
-#
-# A delivery is unread while it is queued, sending or sent. It is exposed if its recipient may have
-# seen the body, though that was never confirmed.
 
 
 class Pending(NamedTuple):
@@ -330,3 +306,27 @@ def _conditions(only: MailFilter) -> tuple[list[str], list[object]]:
         conditions.append("NOT (state = 'sent' AND (remote OR length(CAST(body AS BLOB)) > ?))")
         params.append(only.skip_sent_over)
     return conditions, params
+
+
+# Who is waiting in `ask`. Each asker holds a lock, so a killed one stops counting at once.
+
+
+@contextmanager
+def announce_wait(home: Home, wait: Wait) -> Iterator[None]:
+    path = os.path.join(home.folder("waits"), "-".join(map(str, wait)))
+    with locks.holding(path, wait=5):
+        try:
+            yield
+        finally:
+            if is_blank(path):  # otherwise the lock was taken on a file of the user's
+                os.unlink(path)
+
+
+def current_waits(home: Home) -> list[Wait]:
+    try:
+        names = os.listdir(home.file("waits"))
+    except FileNotFoundError:
+        return []
+    paths = {name: home.file("waits", name) for name in names if re.fullmatch(_NAME, name)}
+    held = (name for name, path in paths.items() if os.path.isfile(path) and locks.is_held(path))
+    return [Wait(*map(int, name.split("-"))) for name in held]

@@ -8,7 +8,7 @@ from typing import Any
 from swarm_bus.model import Event, moment
 from swarm_bus.store import Database, slots
 
-GAP = "gap"
+_GAP = "gap"
 """Stands for the earlier events that `prune` deleted, for whoever resumes from before it."""
 IMPORT = "import"
 """Notes how far an import got, so that the next does not repeat it."""
@@ -60,7 +60,7 @@ def of_types(db: Database, swarm_id: int, types: Collection[str], *, since: floa
 
 def has_gap(db: Database, swarm_id: int) -> bool:
     """Whether the swarm's events have been pruned."""
-    return bool(db.value("SELECT 1 FROM events WHERE swarm_id = ? AND type = ?", swarm_id, GAP))
+    return bool(db.value("SELECT 1 FROM events WHERE swarm_id = ? AND type = ?", swarm_id, _GAP))
 
 
 def last_prunable(db: Database, swarm_id: int | None, before: float) -> dict[int, int]:
@@ -79,11 +79,11 @@ def count_prunable(db: Database, swarm_id: int, last_id: int) -> int:
     """How many events pruning up to this one takes. An earlier gap is no loss."""
     sql = f"""SELECT count(*) FROM events
               WHERE swarm_id = ? AND id <= ? AND {_PRUNABLE} AND type != ?"""
-    return int(db.value(sql, swarm_id, last_id, GAP))
+    return int(db.value(sql, swarm_id, last_id, _GAP))
 
 
 def turn_into_gap(db: Database, event_id: int) -> None:
-    db.update("events", event_id, type=GAP, data="{}")
+    db.update("events", event_id, type=_GAP, data="{}")
 
 
 def prune_before(db: Database, swarm_id: int, event_id: int, limit: int) -> int:

@@ -162,10 +162,10 @@ def rouse_waiter(home: Home, binding: Binding) -> bool:
     return _tell_waiter(_waiter_pipe(home, binding), b"\n")
 
 
-def _tell_waiter(path: str, order: bytes) -> bool:
+def _tell_waiter(path: str, signal: bytes) -> bool:
     try:
         with open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb") as pipe:
-            pipe.write(order)
+            pipe.write(signal)
     except OSError:  # nobody is reading
         return False
     return True

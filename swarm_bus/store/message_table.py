@@ -200,7 +200,7 @@ def last_from_user(db: Database, swarm_id: int, among_last: int) -> float:
     return float(db.value(sql, swarm_id, among_last) or 0)
 
 
-# Finding messages by who, when and what. `search` is the full-text index of their bodies.
+# Finding messages. The table `search` is the full-text index of their bodies.
 
 
 def search(

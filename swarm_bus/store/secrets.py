@@ -1,4 +1,9 @@
-"""The secrets that swarm knows of on this machine."""
+"""The secrets that swarm knows of on this machine, and the private files that hold some of them.
+
+Members' own variables and teams' values may be secrets, and so live in files. Each has a random
+name, which a row of `launches`, `team_settings` or `runs` records. It goes once no row does, but
+for the secrets that mail or tasks quote, which a report must still mask.
+"""
 
 import json
 import os
@@ -21,19 +26,13 @@ _QUOTING = """SELECT title FROM tasks WHERE instr(title, ?1)
 def known(home: Home, *envs: Mapping[str, str]) -> Iterator[Secret]:
     """Its own tokens, and those among the variables of this process, of teams, and in `envs`."""
     yield from ((TOKEN, token) for token in tokens.every(home))
-    for env in (os.environ, *envs, *every_variables(home)):
+    for env in (os.environ, *envs, *_all_variables(home)):
         yield from in_variables(env)
 
 
 def mask(home: Home, *envs: Mapping[str, str]) -> Mask:
     """For any text that is shown, posted or sent to another machine, but mail and tasks."""
     return Mask(known(home, *envs))
-
-
-# Members' own variables, and teams' values. They may be secrets, and so live in private files.
-#
-# A file has a random name, which a row of `launches`, `team_settings` or `runs` records. It goes
-# once no row does, but for the secrets that mail or tasks quote, which a report must still mask.
 
 
 def keep_variables(db: Database, env: Mapping[str, str]) -> str | None:
@@ -60,7 +59,7 @@ def load_variables(db: Database, name: str | None) -> dict[str, str]:
         ) from None
 
 
-def every_variables(home: Home) -> Iterator[dict[str, str]]:
+def _all_variables(home: Home) -> Iterator[dict[str, str]]:
     """All that are kept."""
     folder = home.file(_FOLDER)
     for name in os.listdir(folder) if os.path.isdir(folder) else ():

@@ -36,7 +36,7 @@ _SPENT = """
         WHERE after_id = old.id AND later.state NOT IN ('done', 'cancelled'))"""
 
 
-class Stored(NamedTuple):
+class TaskRow(NamedTuple):
     """What a `Task` does not show, or shows only rounded."""
 
     deadline: float | None
@@ -64,10 +64,10 @@ def find(db: Database, swarm_id: int, task_id: int) -> Task | None:
     return found[0]._replace(history=tuple(Step(moment(at), *rest) for at, *rest in steps))
 
 
-def as_stored(db: Database, row: Row) -> Stored:
+def as_stored(db: Database, row: Row) -> TaskRow:
     order = "SELECT number, overtaken FROM task_order JOIN tasks ON id = after_id WHERE task_id = ?"
     steps = "SELECT at, who, action, note FROM task_steps WHERE task_id = ? ORDER BY rowid"
-    return Stored(
+    return TaskRow(
         deadline=db.value("SELECT deadline FROM tasks WHERE id = ?", row),
         body=_body(db, row),
         after={number: bool(overtaken) for number, overtaken in db.rows(order, row)},

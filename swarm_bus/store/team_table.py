@@ -14,10 +14,28 @@ STAR = "star"
 HIERARCHICAL = "hierarchical"
 
 
-# Who may write and hand work to whom. A star is a hierarchy with only one level.
+class TeamSettings(NamedTuple):
+    """The keys at the top of the team file, and where that is. A new field needs no migration."""
+
+    max_tokens: int | None = None
+    max_tasks: int | None = None
+    coordination: str = "managed"
+    file: str | None = None
+    template: str | None = None
+    had_check: bool = False
+    """The check itself is never stored: `merge` reads it from the file."""
+    lines: str | None = None
+    """The digest of the `setup` and `check` with which the user started the team."""
+    values_file: str | None = None
+    """Where `secrets` keeps the values that it takes to read that."""
+    topology: str = MESH
+    head: str = ""
+    leads: Mapping[str, str] = {}
 
 
 class Topology(NamedTuple):
+    """Who may write and hand work to whom. A star is a hierarchy with only one level."""
+
     kind: str = MESH
     head: str = ""
     leads: Mapping[str, str] = {}
@@ -56,28 +74,6 @@ class Topology(NamedTuple):
         while above and not self._reports_to(above, sender):
             above = self.lead_of(above)
         return above or self.lead_of(sender)
-
-
-# The `team_settings` table: what a team file says of the team as a whole.
-
-
-class TeamSettings(NamedTuple):
-    """The keys at the top of the team file, and where that is. A new field needs no migration."""
-
-    max_tokens: int | None = None
-    max_tasks: int | None = None
-    coordination: str = "managed"
-    file: str | None = None
-    template: str | None = None
-    had_check: bool = False
-    """The check itself is never stored: `merge` reads it from the file."""
-    lines: str | None = None
-    """The digest of the `setup` and `check` with which the user started the team."""
-    values_file: str | None = None
-    """Where `environments` keeps the values that it takes to read that."""
-    topology: str = MESH
-    head: str = ""
-    leads: Mapping[str, str] = {}
 
 
 def load(db: Database, swarm_id: int) -> TeamSettings:

@@ -11,7 +11,7 @@ from swarm_bus.store import Database
 _ROW = "(SELECT id FROM votes WHERE swarm_id = ?1 AND number = ?2)"
 
 
-class Stored(NamedTuple):
+class VoteRow(NamedTuple):
     """What a `Vote` does not show."""
 
     deadline: float
@@ -28,13 +28,13 @@ def in_swarm(db: Database, swarm_id: int, *, closed: bool) -> list[Vote]:
     return _select(db, swarm_id, "1" if closed else "state = 'open'")
 
 
-def as_stored(db: Database, swarm_id: int, vote_id: int) -> Stored:
+def as_stored(db: Database, swarm_id: int, vote_id: int) -> VoteRow:
     sql = (
         f"""SELECT name, choice FROM ballots JOIN agents ON id = agent_id WHERE vote_id = {_ROW}"""
     )
     ballots = dict(db.rows(sql, swarm_id, vote_id))
     deadline = db.value(f"SELECT deadline FROM votes WHERE id = {_ROW}", swarm_id, vote_id)
-    return Stored(deadline, ballots)
+    return VoteRow(deadline, ballots)
 
 
 def add(

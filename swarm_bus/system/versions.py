@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from shutil import which
 
 from swarm_bus.errors import NotFound, TransportError
-from swarm_bus.model import Check, Health
+from swarm_bus.model.upkeep import Check, Health
 from swarm_bus.system import programs
 
 _NO_SUCH_COMMAND = 127

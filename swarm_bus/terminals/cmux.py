@@ -15,8 +15,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from swarm_bus.errors import TransportError
-from swarm_bus.model import Workspace
 from swarm_bus.model.agent import Pane
+from swarm_bus.model.members import Workspace
 from swarm_bus.system import processes
 from swarm_bus.system.processes import Process
 from swarm_bus.terminals import wire

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from swarm_bus.model import Workspace
 from swarm_bus.model.agent import Pane
+from swarm_bus.model.members import Workspace
 from swarm_bus.system import processes
 from swarm_bus.system.processes import Process
 from swarm_bus.terminals import wire

@@ -13,8 +13,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from swarm_bus.errors import TransportError
-from swarm_bus.model import Check, Health
 from swarm_bus.model.agent import Pane
+from swarm_bus.model.upkeep import Check, Health
 from swarm_bus.system import processes, tty
 from swarm_bus.system.processes import Process
 from swarm_bus.terminals import wire

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from swarm_bus.errors import TransportError
-from swarm_bus.model import Check
 from swarm_bus.model.agent import Pane
+from swarm_bus.model.upkeep import Check
 from swarm_bus.system import processes, programs
 from swarm_bus.system.processes import Process
 from swarm_bus.terminals.base import (

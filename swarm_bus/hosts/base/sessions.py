@@ -34,7 +34,7 @@ class BaseSessions(ABC):
     def wakers(self, binding: Binding) -> list[Waker]:
         """The ways to wake the session without typing, best first. There may be none."""
 
-    def channel(self, binding: Binding) -> Waker | None:
+    def message_socket(self, binding: Binding) -> Waker | None:
         """A way in that is quicker than typing, gives a peer's text a teammate's standing, and
         is known to open no dialog. The transcript must show what it has taken."""
         return None

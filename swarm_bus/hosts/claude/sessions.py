@@ -60,7 +60,7 @@ class Sessions(BaseSessions):
             return []
         return [partial(_post, path)]
 
-    def channel(self, binding: Binding) -> Waker | None:
+    def message_socket(self, binding: Binding) -> Waker | None:
         record = _own_record(binding)
         path = record.get("messagingSocketPath")
         if (

@@ -1,0 +1,18 @@
+"""`send` and the hooks run all the time, so they load no records that they do not use."""
+
+import subprocess
+import sys
+
+import pytest
+
+SEND = "cli.quick_send mail.messages delivery.router terminals.tmux"
+HOOK = "hook hosts.claude.sessions hosts.codex.sessions"
+
+
+@pytest.mark.parametrize("modules", [SEND, HOOK], ids=["send", "hook"])
+def test_only_the_records_of_mail_are_loaded(modules):
+    names = ", ".join(f"swarm_bus.{name}" for name in modules.split())
+    program = f"import sys, {names}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    subjects = {name for name in loaded if name.startswith("swarm_bus.model.")}
+    assert subjects == {"swarm_bus.model.mail", "swarm_bus.model.agent"}
