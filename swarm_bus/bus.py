@@ -234,10 +234,12 @@ class Bus:
         """Start an agent in a new tab, and wait until it has joined or shows a dialog."""
         from swarm_bus.launch import spawn
         from swarm_bus.launch.spec import MemberSpec
+        from swarm_bus.launch.tabs import Tabs
 
-        order = MemberSpec(name, agent, cwd, prompt, autonomous, args, worktree, restart=restart)
-        order = order._replace(persona=persona, model=model, read_only=read_only)
-        return spawn.settle(self._db, spawn.start(self._scope, order, terminal))
+        spec = MemberSpec(name, agent, cwd, prompt, autonomous, args, worktree, restart=restart)
+        spec = spec._replace(persona=persona, model=model, read_only=read_only)
+        tabs = Tabs.for_caller(self._scope, terminal)
+        return spawn.settle(self._db, spawn.start(self._scope, spec, tabs))
 
     @property
     def control(self) -> Control:

@@ -27,7 +27,6 @@ TO_GO = {
     *((part, "cluster") for part in ("delivery", "members", "work")),
     *((part, "a2a") for part in ("delivery", "mail", "members")),
     ("importers", "teams"),
-    ("worktrees", "launch"),
 }
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path

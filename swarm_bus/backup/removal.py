@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from swarm_bus.cluster import link_table
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Conflict, StorageError
-from swarm_bus.launch import open_tabs
+from swarm_bus.launch.tabs import open_for
 from swarm_bus.members import life
 from swarm_bus.model import Backup, Removal, Restored, Swarm
 from swarm_bus.store import (
@@ -33,7 +33,7 @@ def preview_removal(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
     """What `remove_each` would take."""
     _require_unlinked(db, swarm)
     counts = backups.count_rows(db, swarm.id, whole=whole)
-    return Removal(swarm, counts, _token_holders(db, swarm), open_tabs=open_tabs.names(db, swarm))
+    return Removal(swarm, counts, _token_holders(db, swarm), open_tabs=open_for(db, swarm))
 
 
 def remove_each(db: Database, swarms: Sequence[Swarm], *, whole: bool) -> list[Removal]:
@@ -100,7 +100,7 @@ def _remove(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
     unfinished = _unfinished_backup(db, swarm)
     file = unfinished or backup_files.next_file(db, swarm.name)
     token_holders = _token_holders(db, swarm)
-    tabs = open_tabs.names(db, swarm)
+    tabs = open_for(db, swarm)
     with backups.writing(db, file, swarm.id) as backup, _naming_backup(swarm, file.name):
         older = backup.older_rows()
         if older:

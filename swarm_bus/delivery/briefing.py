@@ -49,12 +49,12 @@ def in_full(db: Database, agent: Agent, cwd: str, *, has_forgotten: bool, room: 
     standing = [f"{label}: {value}" for label, value in _standing(db, agent, cwd).items() if value]
     lines = [_with_team(db, agent), *(_cut(line, _LINE_BYTES) for line in standing)]
     launch = launch_table.find(db, agent) if has_forgotten else None
-    order = launch.recipe.order if launch else {}
-    prompt = "\n\n".join(filter(None, [order.get("persona"), order.get("prompt")]))
+    spec = launch.settings.spec if launch else {}
+    prompt = "\n\n".join(filter(None, [spec.get("persona"), spec.get("prompt")]))
     if prompt:
         lines.append(f"You were started with these instructions. Redo nothing:\n{inert(prompt)}")
     if launch:
-        lines += circumstances(agent, read_only=order.get("read_only", False))
+        lines += circumstances(agent, read_only=spec.get("read_only", False))
     return _cut("\n".join(lines), room)
 
 

@@ -7,7 +7,7 @@ from swarm_bus.delivery import dispatch, gate, probes
 from swarm_bus.errors import Conflict, Invalid, SwarmError, WaitTimeout
 from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import restarts, spawn, stop, token_limit
+from swarm_bus.launch import spawn, stop, token_limit
 from swarm_bus.members import approvals, panes
 from swarm_bus.model import Spawned, State, Stopped
 from swarm_bus.model.agent import Agent
@@ -41,7 +41,7 @@ class Control:
         self._scope.refuse_empty_names()
         agent = self._scope.member_or_former(name)
         own_pane = self._scope.caller.binding().pane
-        return spawn.settle(self._db, restarts.restart(self._db, agent, fresh, own_pane))
+        return spawn.settle(self._db, spawn.restart(self._db, agent, fresh, own_pane))
 
     def interrupt(self, name: str) -> bool:
         """End a member's turn, as Escape does. Returns False if it was in none."""

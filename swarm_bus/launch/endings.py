@@ -1,8 +1,21 @@
-"""The ways in which a member's program ends."""
+"""How a member's program ended. It is recorded and read here, whichever launcher ran it."""
 
 import signal
+import time
+from collections.abc import Iterable
+from contextlib import suppress
 from enum import StrEnum
 from typing import NamedTuple
+
+from swarm_bus.errors import SwarmError
+from swarm_bus.launch.spec import MemberSpec
+from swarm_bus.model.agent import Agent
+from swarm_bus.store import Database, agent_table, event_table, launch_table
+from swarm_bus.store.launch_table import LastLaunch
+from swarm_bus.system import processes
+
+_RECORD_WAIT = 3.0
+_KEPT_LINES = 200
 
 
 class Cause(StrEnum):
@@ -18,6 +31,98 @@ class Ending(NamedTuple):
     """Completes a sentence that begins with the member's name."""
     should_restart: bool = False
     at: float | None = None
+
+
+def record(db: Database, path: str, status: int) -> Agent | None:
+    """For a keeper: the process that it started from this file has ended. Clear up after it.
+
+    Returns the member, unless there is none to record it for, or it was ended for a restart.
+    """
+    agent = member_of(db, path)
+    if not agent:
+        return None
+    is_restart = agent.binding.is_reserved
+    if not is_restart:
+        screen = _last_screen(db, agent)
+        with db.write():
+            if member_of(db, path):
+                launch_table.end(db, agent, status, screen)
+                event_table.record(db, agent.swarm_id, "exit", name=agent.name, status=status)
+    end_leftovers([launch_table.find(db, agent)])
+    return None if is_restart else agent
+
+
+def member_of(db: Database, path: str) -> Agent | None:
+    """The member that last started from this file, unless it has left or runs elsewhere now."""
+    agent_id = launch_table.started_from(db, path)
+    agent = agent_table.by_id(db, agent_id) if agent_id else None
+    last = launch_table.find(db, agent) if agent else None
+    if not agent or not last or agent.left_at:
+        return None
+    return agent if agent.binding.is_reserved or agent.binding.process == last.process else None
+
+
+def _last_screen(db: Database, agent: Agent) -> str | None:
+    from swarm_bus.members import panes  # which would delay every start
+
+    if not agent.binding.has_runner:
+        with suppress(SwarmError):  # not every terminal can be read
+            return panes.read_live(db, agent, _KEPT_LINES)
+    return None
+
+
+def end_leftovers(launches: Iterable[LastLaunch | None]) -> None:
+    """End whatever these members' programs have left running, such as a server."""
+    from swarm_bus.system import children  # which would delay every start
+
+    started = [last for last in launches if last and last.start_file]
+    worktrees = [last.folder or "" for last in started if last.settings.spec.get("worktree")]
+    if started:
+        children.end_marked(
+            [last.start_file or "" for last in started], list(filter(None, worktrees))
+        )
+
+
+def of(db: Database, agent: Agent) -> Ending:
+    """How the program of a dead member ended. If it has only just, this waits a moment."""
+    last = await_status(db, agent)
+    if not last:
+        return Ending(Cause.UNKNOWN, "has ended")
+    if last.status is None:
+        if processes.is_running(last.keeper) is False:
+            return Ending(Cause.CLOSED, "ended with its tab")
+        return Ending(Cause.UNKNOWN, "has ended")
+    if _was_declined(agent, last):
+        return Ending(Cause.EXITED, "was refused at a dialog as it started", at=last.ended_at)
+    cause = cause_of(last.status)
+    should_restart = cause is Cause.CRASHED and MemberSpec(**last.settings.spec).restart
+    return Ending(cause, describe(last.status), should_restart, last.ended_at)
+
+
+def _was_declined(agent: Agent, last: LastLaunch) -> bool:
+    """A host exits with an error when its user says no to a first-run dialog, as to trusting it."""
+    never_ran = not agent.hooked and not agent.binding.session
+    return last.status == 1 and never_ran and agent.binding.began_on_dialog
+
+
+def await_status(db: Database, agent: Agent) -> LastLaunch | None:
+    """The launch of a dead member's program, once its keeper has had time to record the ending."""
+    deadline = time.monotonic() + _RECORD_WAIT
+    while True:
+        last = launch_table.find(db, agent)
+        if not last or not last.process or agent.binding.process not in (None, last.process):
+            return None
+        if last.status is not None or time.monotonic() > deadline:
+            return last
+        if not processes.is_running(last.keeper):
+            return launch_table.find(db, agent)  # it may have written just before it ended
+        time.sleep(0.02)
+
+
+def waiting_file(last: LastLaunch) -> str | None:
+    """A member's start file, if its keeper would start another process from it."""
+    is_closing = last.status is not None and cause_of(last.status) is not Cause.CRASHED
+    return last.start_file if processes.is_running(last.keeper) and not is_closing else None
 
 
 def cause_of(status: int) -> Cause:

@@ -3,9 +3,8 @@
 On Ctrl-Z an agent gives up the keyboard and waits for `fg`. There is no shell here in which to type
 that, so the agent runs as a job of its own, and is continued as soon as it stops.
 
-Its arguments are a ticket file, the module that redeems it, and the module that takes over when
-the agent has ended. If the ticket is there again after that, the next agent starts in this tab.
-It stays for as long as the tab, and so imports little.
+Its one argument is a start file. If that is there again after the agent has ended, the next agent
+starts in this tab. It stays for as long as the tab, and so imports little.
 """
 
 import json
@@ -19,30 +18,32 @@ from contextlib import contextmanager, suppress
 
 from swarm_bus.system import programs, tty
 
+_TABS = "swarm_bus.launch.tabs"
+
 
 def main() -> None:
-    ticket, launcher, aftermath = sys.argv[1:]
+    path = sys.argv[1]
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C closes a tab whose agent has ended
-    _guard(ticket)
+    _guard(path)
     while True:
-        # Terminals open a new split in this folder. If it cannot be entered, the launcher says why.
-        with suppress(OSError), open(ticket, "rb") as file:
+        # Terminals open a new split in this folder. If it cannot be entered, the child says why.
+        with suppress(OSError), open(path, "rb") as file:
             os.chdir(json.load(file)["cwd"])
         with _lending_terminal():
-            status = _run(programs.own(launcher, ticket), ticket)
+            status = _run(programs.own(_TABS, path), path)
         if not sys.stdin.isatty():
             return  # the tab has been closed, which is no crash
-        subprocess.run(programs.own(aftermath, ticket, str(status)))
-        if not os.path.exists(ticket):
+        subprocess.run(programs.own(_TABS, path, str(status)))
+        if not os.path.exists(path):
             return
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed meanwhile is for nobody
         print(tty.MAIN_SCREEN + tty.BLANK_SCREEN, end="", flush=True)
 
 
-def _guard(ticket: str) -> None:
+def _guard(path: str) -> None:
     """Have all that the agents started ended once this process has gone, however it goes."""
     watched, _held_open = os.pipe()
-    sweep = programs.own("swarm_bus.system.children", ticket)
+    sweep = programs.own("swarm_bus.system.children", path)
     argv = ["/bin/sh", "-c", 'read -r _; exec "$@"', "sh", *sweep]
     nothing = subprocess.DEVNULL
     subprocess.Popen(
@@ -51,9 +52,9 @@ def _guard(ticket: str) -> None:
     os.close(watched)
 
 
-def _run(argv: list[str], ticket: str) -> int:
+def _run(argv: list[str], path: str) -> int:
     """Run the agent as the foreground job, and return its status or its negated signal."""
-    env = os.environ | {programs.MARK: ticket}
+    env = os.environ | {programs.MARK: path}
     agent = subprocess.Popen(argv, env=env, process_group=0, preexec_fn=_take_keyboard)
     while True:
         _, status = os.waitpid(agent.pid, os.WUNTRACED)
@@ -62,7 +63,7 @@ def _run(argv: list[str], ticket: str) -> int:
         if os.WSTOPSIG(status) == signal.SIGTSTP:
             os.killpg(agent.pid, signal.SIGCONT)
     agent.returncode = os.waitstatus_to_exitcode(status)
-    # If only a launcher script has died, the program behind it still holds the conversation.
+    # If only a wrapper script has died, the program behind it still holds the conversation.
     with suppress(OSError):
         os.killpg(agent.pid, signal.SIGKILL if agent.returncode else signal.SIGTERM)
     return agent.returncode

@@ -1,48 +1,97 @@
-"""The process of a member with no terminal: it waits for a reason, and then has a turn taken.
+"""A runner: the process of a member with no terminal. It starts the agent once for each turn.
 
-Its one argument is a ticket file. Its input is a pipe from its crew, and so ends even if that is
+Its one argument is a start file. Its input is a pipe from its run, and so ends even if that is
 killed. It then ends too, with all that it has started.
 """
 
+import json
 import os
 import signal
+import subprocess
 import sys
 import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property, partial
+from tempfile import TemporaryFile
 from threading import Thread
+from typing import NamedTuple
 
-from swarm_bus.delivery import budget, gate, mailbox, outage, router
+from swarm_bus.delivery import budget, gate, mailbox, outage, router, usage, wording
 from swarm_bus.errors import SwarmError
-from swarm_bus.hosts import HOSTS
-from swarm_bus.launch import start, turn
-from swarm_bus.launch.runner_files import RunnerFiles
-from swarm_bus.launch.turn import Custom, Hosted, Program, Result
-from swarm_bus.model import State
+from swarm_bus.hosts import HOSTS, IS_AGENT
+from swarm_bus.hosts.base import Host
+from swarm_bus.hosts.base.commands import Access, CommandLine, Heard, Options
+from swarm_bus.launch import conversation, program, token_limit
+from swarm_bus.launch.endings import describe
+from swarm_bus.launch.launcher import FAILED, StartFile, anonymous, become_member, home_of
+from swarm_bus.launch.runner_files import Relay, RunnerFiles
+from swarm_bus.members import life
+from swarm_bus.model import Stage, State
 from swarm_bus.model.agent import Agent, Failure
-from swarm_bus.store import Database, agent_table, launch_table, run_table, secrets
+from swarm_bus.store import Database, agent_table, delivery_table, launch_table, run_table, secrets
+from swarm_bus.store.launch_table import LaunchSettings
+from swarm_bus.system import children
 from swarm_bus.worktrees import edits
 
 _PATIENCE = 1.0  # time alone can end a wait, as when a budget fills up again
+_POLL = 0.05
+_COMPLAINT_BYTES = 1000
+_AT_ONCE = 40
+_LOCK_WAIT = 3.0
+_MOST_LOSSES = 3
 
 
-class Runner:
-    def __init__(self, db: Database, ticket: start.Ticket, kit: RunnerFiles) -> None:
+def main() -> None:
+    path = sys.argv[1]
+    files = RunnerFiles(path)
+    signal.signal(signal.SIGTERM, _exit_once)
+    Thread(target=_end_with_run, args=[path], daemon=True).start()
+    try:
+        start = become_member(path)
+        with Database(home_of(path)) as db:
+            _Runner(db, start, files).serve()
+    except (SwarmError, OSError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(FAILED)
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        files.end_programs()
+        files.remove()
+
+
+def _exit_once(number: int, _: object) -> None:
+    """A second signal must not cut the clearing up short."""
+    signal.signal(number, signal.SIG_IGN)
+    sys.exit(128 + number)
+
+
+def _end_with_run(path: str) -> None:
+    os.read(sys.stdin.fileno(), 1)
+    with suppress(FileNotFoundError):  # it is still there if this has only just started
+        os.unlink(path)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+class _Runner:
+    def __init__(self, db: Database, start: StartFile, files: RunnerFiles) -> None:
         self._db = db
-        self._ticket = ticket
-        agent = agent_table.reload(db, ticket.agent_id)
+        self._start = start
+        agent = agent_table.reload(db, start.agent_id)
         last = launch_table.find(db, agent)
-        assert last  # redeeming the ticket has written to it
+        assert last  # become_member has written to it
         host = HOSTS.get(agent.binding.host or "")
-        needs = db, ticket, last.recipe, kit
-        self._program: Program = Hosted(*needs, host) if host else Custom(*needs)
+        needs = db, start, last.settings, files
+        self._turns: _Turns = _HostTurns(*needs, host) if host else _CustomTurns(*needs)
         self._process = agent.binding.process
         self._waits_for: str | None = None
 
     def serve(self) -> None:
         """Take turns for as long as this process is the member."""
         agent = self._member()
-        if agent and self._ticket.prompt is not None:
-            self._turn(agent, self._ticket.prompt)
+        if agent and self._start.prompt is not None:
+            self._turn(agent, self._start.prompt)
         elif agent:
             agent_table.set_activity(self._db, agent, State.IDLE)
         while True:
@@ -56,7 +105,7 @@ class Runner:
                     break
 
     def _member(self) -> Agent | None:
-        agent = agent_table.by_id(self._db, self._ticket.agent_id)
+        agent = agent_table.by_id(self._db, self._start.agent_id)
         is_own = agent and not agent.left_at and agent.binding.process == self._process
         return agent if is_own else None
 
@@ -76,27 +125,25 @@ class Runner:
         """Say why its mail waits: to the senders, and once to the person."""
         mailbox.explain(self._db, agent, reason)
         if reason != self._waits_for and agent.activity is not State.FAILED:
-            turn.tell_progress(turn.Progress(f"has mail that must wait ({reason})"))
+            _tell_progress(Progress(f"has mail that must wait ({reason})"))
         self._waits_for = reason
 
     def _turn(self, agent: Agent, words: str | None) -> None:
         agent_table.set_activity(self._db, agent, State.BUSY)
-        turn.tell_progress(turn.Progress("is working"))
+        _tell_progress(Progress("is working"))
         try:
-            with edits.noting(self._db, agent) as self._program.deeds:
-                result = self._program.take_turn(agent, words)
+            with edits.noting(self._db, agent) as self._turns.deeds:
+                result = self._turns.take_turn(agent, words)
         except (SwarmError, OSError) as error:
-            result = Result(failure=Failure(time.time(), str(error), is_final=True))
+            result = _Result(failure=Failure(time.time(), str(error), is_final=True))
         result = secrets.mask(self._db.home).record(result)
         if result.failure:
-            turn.tell_progress(turn.Progress(f"failed: {result.failure.summary}"))
+            _tell_progress(Progress(f"failed: {result.failure.summary}"))
         else:
-            turn.tell_progress(
-                turn.Progress(f"says: {result.answer}" if result.answer else "says nothing")
-            )
+            _tell_progress(Progress(f"says: {result.answer}" if result.answer else "says nothing"))
         self._record(result)
 
-    def _record(self, result: Result) -> None:
+    def _record(self, result: "_Result") -> None:
         db = self._db
         with db.write():
             agent = self._member()
@@ -112,35 +159,254 @@ class Runner:
             agent_table.set_activity(db, outage.end(db, agent), State.IDLE)
 
 
-def main() -> None:
-    path = sys.argv[1]
-    kit = RunnerFiles(path)
-    signal.signal(signal.SIGTERM, _exit_once)
-    Thread(target=_end_with_crew, args=[path], daemon=True).start()
+class _Result(NamedTuple):
+    """How a turn has ended."""
+
+    answer: str | None = None
+    failure: Failure | None = None
+
+
+class _Turns(ABC):
+    """How a runner has its turns taken."""
+
+    def __init__(
+        self, db: Database, start: StartFile, settings: LaunchSettings, files: RunnerFiles
+    ) -> None:
+        self._db = db
+        self._start = start
+        self._settings = settings
+        self._files = files
+        self._spec = program.spec_of(db, settings)
+        self._env = start.env | {"PATH": files.on_path(start.env.get("PATH", os.defpath))}
+        self.deeds: list[str] = []
+        """What it is known to have run or called in this turn."""
+
+    @abstractmethod
+    def take_turn(self, agent: Agent, words: str | None) -> _Result:
+        """Run one turn, on these words or, with none, on the member's mail."""
+
+    def _crash(self, ended: "_Exit", *, is_final: bool) -> Failure:
+        """A line that names an error tells the cause. The last may, if it has ended by itself."""
+        lines = ended.complaint.splitlines()
+        for line in filter(None, lines):
+            _tell_progress(Progress(f"| {line}"))
+        errors = [line for line in lines if line.lower().startswith("error")]
+        clues = errors or (lines if is_final and ended.status > 0 else [])
+        how = describe(ended.status) if ended.status else "exited without taking a turn"
+        text = f"{os.path.basename(self._start.argv[0])} {how}"
+        return Failure(time.time(), ": ".join([text, *clues[-1:]]), is_final)
+
+
+class _CustomTurns(_Turns):
+    """By any program. Its instructions or its mail go to its stdin, and it answers on stdout."""
+
+    def take_turn(self, agent: Agent, words: str | None) -> _Result:
+        self._files.add_command()
+        # Until the turn has ended well the mail is unread, and so goes again to a next runner.
+        with mailbox.locked(self._db, agent, _LOCK_WAIT):
+            mail = mailbox.messages_of(mailbox.queued(self._db, agent, _AT_ONCE))
+            mailbox.advance(self._db, agent, mail, Stage.SENT, "with its program", exposed=True)
+        parts = [words or self._spec.persona, *map(wording.in_full, mail)]
+        prompt = "\n".join(filter(None, parts))
+        lines: list[str] = []
+
+        def hear(line: str) -> None:
+            lines.append(line)
+            _tell_progress(Progress(line=line))
+
+        self.deeds += self._start.argv
+        ended = _run_once(self._start.argv, self._env, f"{prompt}\n", hear)
+        if ended.status:
+            return _Result(failure=self._crash(ended, is_final=True))
+        mailbox.advance(self._db, agent, mail, Stage.READ)
+        return _Result("\n".join(lines).strip() or None)
+
+
+class _HostTurns(_Turns):
+    """By a host. Its conversation goes on from turn to turn, and its hooks hand it the mail."""
+
+    def __init__(
+        self,
+        db: Database,
+        start: StartFile,
+        settings: LaunchSettings,
+        files: RunnerFiles,
+        host: Host,
+    ) -> None:
+        super().__init__(db, start, settings, files)
+        self._host = host
+        self._heard = Heard()
+        self._stamp: object = None
+        self._losses = 0
+        """How many conversations in a row have failed before the host had saved them."""
+
+    def take_turn(self, agent: Agent, words: str | None) -> _Result:
+        db = self._db
+        sessions = self._host.sessions
+        mail = mailbox.messages_of(mailbox.queued(db, agent, _AT_ONCE))
+        call = wording.new_mail(mail) if mail else None
+        session = agent.binding.session if sessions.can_resume(agent.binding) else None
+        if not session:
+            words = conversation.first_words(db, agent, self._spec)
+        prompt = "\n\n".join(filter(None, [words, call])) or conversation.CARRY_ON
+        resuming = self._host.one_turn.resuming(session) if session else []
+        argv = [*self._start.argv, *self._line.arguments, *resuming]
+        began = time.time()
+        self._heard = Heard()
+        env = self._line.added_to(self._env)
+        self._host.commands.renew_login(env)
+        ended = _run_once(argv, env, prompt, self._hear, self._stop_at_limit)
+        if self._is_stopped():
+            return _Result()
+        self._follow()  # its transcript may not have been there before
+        if ended.status or self._heard.error or not self._heard.session:
+            return _Result(failure=self._after_failure(ended, began))
+        self._losses = 0
+        if mail and mailbox.messages_of(mailbox.queued(db, agent, 1)) == mail[:1]:
+            # Its hooks are off, and another turn would bring it no nearer.
+            mailbox.advance(db, agent, mail, Stage.SENT, "announced; unread in the inbox")
+        return _Result(self._heard.answer)
+
+    def _stop_at_limit(self) -> None:
+        before, self._stamp = self._stamp, self._db.stamp()
+        if self._stamp != before and self._is_stopped():
+            self._files.end_programs()
+
+    def _is_stopped(self) -> bool:
+        """Whether a hook or the supervisor has stopped the turn at the team's `max_tokens`."""
+        db = self._db
+        agent = agent_table.reload(db, self._start.agent_id)
+        return token_limit.was_stopped(db, agent) and usage.is_spent(db, agent.swarm_id)
+
+    @cached_property
+    def _line(self) -> CommandLine:
+        """Making it may take a moment, which a member that gets no mail is spared."""
+        host = self._host
+        files = self._files
+        agent = agent_table.reload(self._db, self._start.agent_id)
+        options = program.options_for(agent, self._spec, self._start.cwd, self._settings)
+        files.add_hook_script(host)
+        if host.one_turn.is_sandboxed and not options.autonomous:
+            relay = Relay(files.folder / "relay", self._env_for)
+            access = (options.access or Access([], []))._replace(relay=str(relay.folder))
+            line = self._line_for(options._replace(access=access))
+            relay.open()
+            files.add_command(relay.client(host.session_variable))
+            return line
+        files.add_command()
+        return self._line_for(options)
+
+    def _line_for(self, options: Options) -> CommandLine:
+        hook_for = partial(self._files.hook_for, self._host, self._start.agent_id)
+        options = options._replace(scratch=str(self._files.folder))
+        return self._host.one_turn.command_line(options, hook_for)
+
+    def _env_for(self, session: str) -> Mapping[str, str]:
+        """For a relayed command. A subagent's is nobody's, as it would be in a pane."""
+        if session == self._heard.session:
+            return self._start.env
+        return anonymous(self._start.env) | {IS_AGENT: "1"}
+
+    def _hear(self, line: str) -> None:
+        heard = Heard()
+        with suppress(ValueError):
+            heard = self._host.one_turn.decode(json.loads(line))
+        told = {field: value for field, value in heard._asdict().items() if value}
+        self._heard = self._heard._replace(**told)
+        if heard.session:
+            self._follow()
+        if heard.deed:
+            self.deeds.append(heard.deed)
+        _tell_progress(Progress(heard.deed, line))
+
+    def _follow(self) -> None:
+        if self._heard.session:
+            life.enter_session(self._db, self._start.agent_id, self._heard.session)
+
+    def _after_failure(self, ended: "_Exit", began: float) -> Failure:
+        """If the conversation is lost, the next one is to get its mail."""
+        agent = agent_table.reload(self._db, self._start.agent_id)
+        failure = self._failure(agent, ended, began)
+        if self._host.sessions.can_resume(agent.binding):
+            self._losses = 0
+            return failure
+        handed = delivery_table.read_since(self._db, agent, began)
+        mailbox.mark_unread(self._db, agent, handed, Stage.QUEUED, "its conversation was lost")
+        self._losses += 1  # the supervisor counts the tries of each conversation apart
+        return failure._replace(is_final=failure.is_final or self._losses > _MOST_LOSSES)
+
+    def _failure(self, agent: Agent, ended: "_Exit", began: float) -> Failure:
+        """The transcript tells best whether trying again can help."""
+        recorded = self._host.sessions.failure(agent.binding)
+        if recorded and recorded.at >= began:
+            return recorded
+        cannot_start = ended.status >= 0 and not (self._heard.session or self._heard.deed)
+        if self._heard.error:
+            is_final = self._heard.is_final or ended.status in self._host.one_turn.final_statuses
+            return Failure(time.time(), self._heard.error, cannot_start or is_final)
+        self._files.end_programs()  # or its commands would run on beside the next try
+        cause = self._host.one_turn.cause_in(ended.complaint, self._spec.args)
+        if cause and cannot_start:
+            return Failure(time.time(), cause, is_final=True)
+        return self._crash(ended, is_final=cannot_start or not self._spec.restart)
+
+
+class _Exit(NamedTuple):
+    status: int
+    complaint: str
+    """The end of its stderr, or what comes before a help text there."""
+
+
+def _run_once(
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    prompt: str,
+    hear: Callable[[str], None],
+    meanwhile: Callable[[], None] = lambda: None,
+) -> _Exit:
+    """Run a program on a prompt. If this is cut short, ending it is left to the caller."""
+    with TemporaryFile() as stdin, TemporaryFile() as stderr:
+        stdin.write(prompt.encode(errors="replace"))
+        stdin.seek(0)
+        agent = subprocess.Popen(
+            argv, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr, env=env, bufsize=0
+        )
+        assert agent.stdout
+        with agent.stdout:
+            output = children.Lines(agent.stdout)
+            while not output.has_ended and agent.poll() is None:
+                children.await_any([output], _POLL)
+                for line in output.take():
+                    hear(line.decode(errors="replace"))
+                meanwhile()
+            status = agent.wait()
+            for line in output.rest():
+                hear(line.decode(errors="replace"))
+        size = os.fstat(stderr.fileno()).st_size
+        end = os.pread(stderr.fileno(), _COMPLAINT_BYTES, max(0, size - _COMPLAINT_BYTES))
+        start, usage, _ = os.pread(stderr.fileno(), _COMPLAINT_BYTES, 0).partition(b"\nUsage: ")
+        return _Exit(status, (start if usage else end).decode(errors="replace").strip())
+
+
+class Progress(NamedTuple):
+    """What a runner tells its run as it goes, as a line of JSON. Nothing depends on it."""
+
+    news: str | None = None
+    """For the person."""
+    line: str | None = None
+    """Of the agent's own output."""
+
+
+def _tell_progress(progress: Progress) -> None:
+    print(json.dumps(progress), flush=True)
+
+
+def read_progress(line: bytes) -> Progress:
+    """Whatever is not JSON, such as an error's trace, is news too."""
     try:
-        ticket = start.redeem(path)
-        with Database(start.home_of(path)) as db:
-            Runner(db, ticket, kit).serve()
-    except (SwarmError, OSError) as error:
-        print(error, file=sys.stderr)
-        sys.exit(start.FAILED)
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        kit.end_programs()
-        kit.remove()
-
-
-def _exit_once(number: int, _: object) -> None:
-    """A second signal must not cut the clearing up short."""
-    signal.signal(number, signal.SIG_IGN)
-    sys.exit(128 + number)
-
-
-def _end_with_crew(ticket: str) -> None:
-    os.read(sys.stdin.fileno(), 1)
-    with suppress(FileNotFoundError):  # it is still there if this has only just started
-        os.unlink(ticket)
-    os.kill(os.getpid(), signal.SIGTERM)
+        return Progress(*json.loads(line))
+    except (ValueError, TypeError):
+        return Progress(line.decode(errors="replace"))
 
 
 if __name__ == "__main__":

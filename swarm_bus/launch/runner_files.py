@@ -16,7 +16,7 @@ from swarm_bus.hosts import IS_AGENT, assets
 from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.events import RUNNERS_HOOK, Kind
 from swarm_bus.hosts.base.install import hook_command
-from swarm_bus.launch import start
+from swarm_bus.launch.launcher import home_of
 from swarm_bus.operations import UNASKED
 from swarm_bus.system import programs
 
@@ -43,12 +43,12 @@ _REFUSAL = f"From inside this sandbox, start with one of these commands: {' '.jo
 
 
 class RunnerFiles:
-    """A folder beside a ticket file, whose random name it shares."""
+    """A folder beside a start file, whose random name it shares."""
 
-    def __init__(self, ticket: str) -> None:
-        self._ticket = ticket
-        self._home = start.home_of(ticket)
-        self.folder = Path(ticket).with_suffix(".kit")
+    def __init__(self, start_file: str) -> None:
+        self._start_file = start_file
+        self._home = home_of(start_file)
+        self.folder = Path(start_file).with_suffix(".kit")
         self.bin = self.folder / "bin"
         self._script = self.folder / "hook.sh"
 
@@ -73,7 +73,7 @@ class RunnerFiles:
         """End all that its runner has started."""
         from swarm_bus.system import children  # which would delay every start
 
-        children.end_marked([self._ticket])
+        children.end_marked([self._start_file])
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

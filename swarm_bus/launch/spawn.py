@@ -1,8 +1,8 @@
-"""Starting an agent in a new tab, as a member from the first moment."""
+"""Starting a member's program, or starting it again. It is a member from the first moment."""
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -10,12 +10,12 @@ from swarm_bus import terminals
 from swarm_bus.cluster import board
 from swarm_bus.delivery import dispatch, gate, probes, questions
 from swarm_bus.delivery.gate import Facts
-from swarm_bus.errors import Conflict, SwarmError, TransportError
+from swarm_bus.errors import Conflict, Invalid, SwarmError, TransportError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import command_line, exit, keeper, open_tabs, token_limit
-from swarm_bus.launch import start as launcher
-from swarm_bus.launch.command_line import Beginning
+from swarm_bus.launch import conversation, endings, program, stop, tabs, token_limit
+from swarm_bus.launch.conversation import FirstTurn
+from swarm_bus.launch.launcher import Launcher, new_path
 from swarm_bus.launch.spec import MemberSpec, checked
 from swarm_bus.members import life, panes, profiles
 from swarm_bus.model import Health, Launch, Spawned, State
@@ -24,114 +24,209 @@ from swarm_bus.store import (
     Database,
     agent_table,
     channel_table,
+    event_table,
     launch_table,
     secrets,
     swarm_table,
     team_table,
 )
-from swarm_bus.store.launch_table import Recipe
-from swarm_bus.system import config, programs
-from swarm_bus.terminals.base import ArrangesTabs, Opened, OpensTabs, Tab
+from swarm_bus.store.launch_table import LastLaunch, LaunchSettings
+from swarm_bus.system import config, processes
+from swarm_bus.terminals.base import ArrangesTabs, Opened
 from swarm_bus.util.limits import valid_name
 from swarm_bus.work import tasks
 
 PATIENCE = 45.0
 POLL = 0.1
 
-_RECORD_WAIT = 3.0
-
 
 class Started(NamedTuple):
-    """An agent whose tab has its ticket, and of which nothing more is known yet."""
+    """A member whose start file is written, and of which nothing more is known yet."""
 
     agent: Agent
-    opening: Beginning
+    first_turn: FirstTurn
     opened: Opened | None
-    """None if it starts in the tab that it had."""
-    ticket: str
+    """Its tab, if one was opened for this start."""
+    start_file: str
     cwd: str
     deadline: float
     is_restart: bool = False
     """If it fails, it is left as a dead member, where any other start is taken back."""
 
 
-class _Place(NamedTuple):
-    """Where an agent is to start: in a terminal, or from a ticket file for which a run waits."""
-
-    terminal: str = ""
-    server: str = ""
-    beside: Pane | None = None
-    ticket: str | None = None
-
-
-def start(scope: Scope, order: MemberSpec, terminal: str, *, resume: bool = False) -> Started:
-    """Reserve the name and open the tab. `settle` or `poll` must follow.
+def start(scope: Scope, spec: MemberSpec, launcher: Launcher, *, resume: bool = False) -> Started:
+    """Reserve the name, and have the launcher start the member. `poll` tells how it turns out.
 
     With `resume`, a member that swarm has started before goes on from where it was.
     """
-    order = _checked(scope, order)
-    server, beside = panes.server_for(scope, terminal)
-    return _start(scope, order, _Place(terminals.name_of(server), server.server, beside), resume)
-
-
-def start_headless(scope: Scope, order: MemberSpec, ticket: str, *, resume: bool) -> Started:
-    """Like `start`, with no tab. The caller starts a runner from the ticket that this writes."""
-    return _start(scope, _checked(scope, order), _Place(ticket=ticket), resume)
-
-
-def _checked(scope: Scope, order: MemberSpec) -> MemberSpec:
-    order = checked(order, {**scope.caller.env, **order.env})
-    return order._replace(name=order.name and valid_name(order.name))
-
-
-def _start(scope: Scope, order: MemberSpec, place: _Place, resume: bool) -> Started:
     db = scope.db
     env = scope.caller.env
-    agents_env = {**env, **order.env}
+    agents_env = {**env, **spec.env}
+    spec = checked(spec, agents_env)
+    spec = spec._replace(name=spec.name and valid_name(spec.name))
     variables = {key: agents_env[key] for key in _inherited_variables() if key in agents_env}
-    recipe = Recipe(order.for_a_row(), variables, place.terminal, place.server)
+    settings = LaunchSettings(spec.for_a_row(), variables, launcher.terminal, launcher.server)
     swarm_name = scope.swarm_name()
     callers = scope.caller.memberships(db)
     known = swarm_table.find(db, swarm_name)
     if known:
         limit = team_table.load(db, known.id).max_tokens
-        token_limit.require_countable(limit, order, env, in_tab=not place.ticket)
+        token_limit.require_countable(limit, spec, env, needs_hooks=not settings.has_runner)
     members = agent_table.members(db, known.id) if known else []
     dead = probes.dead_among(db, [agent for agent in members if agent.binding.is_local])
-    binding = binding_for(order, recipe)
-    board.await_hub(db, swarm_name, order.name)
+    binding = _binding_for(spec, settings)
+    board.await_hub(db, swarm_name, spec.name)
     with db.write():
         swarm = swarm_table.ensure(db, swarm_name)
-        require_room(db, swarm.id, swarm.name, dead)
-        name = order.name or life.free_name(db, swarm.id)
+        _require_room(db, swarm.id, swarm.name, dead)
+        name = spec.name or life.free_name(db, swarm.id)
         holder = agent_table.by_name(db, swarm.id, name)
         life.require_vacant(holder, dead)
-        if order.worktree or not holder:  # a name that was given up or reaped is otherwise free
-            open_tabs.require_closed(db, swarm, name)
-        tab = place.ticket or _waiting_tab(db, holder, recipe)
-        agent = life.reserve(db, swarm.id, name, binding, order.description)
-        for channel in order.channels:
+        if spec.worktree or not holder:  # a name that was given up or reaped is otherwise free
+            tabs.require_closed(db, swarm, name)
+        waiting = _waiting_file(db, holder, launcher)
+        agent = life.reserve(db, swarm.id, name, binding, spec.description)
+        for channel in spec.channels:
             channel_table.subscribe(db, agent, channel)
-        profiles.revise(db, agent, skills=order.skills, capacity=order.capacity)
+        profiles.revise(db, agent, skills=spec.skills, capacity=spec.capacity)
         parent = next((caller.name for caller in callers if caller.swarm_id == swarm.id), None)
-        recipe = recipe._replace(env_file=secrets.keep_variables(db, order.env))
-        opening = prepare(db, agent, recipe, holder if resume else None, parent=parent)
+        settings = settings._replace(env_file=secrets.keep_variables(db, spec.env))
+        first_turn = _record_start(db, agent, settings, holder if resume else None, parent=parent)
     secrets.forget_unused_variables(db)
     board.await_verdict(db, agent)
     with _undone_on(BaseException, db, agent):  # Ctrl-C too: nothing runs yet
-        return launch(db, agent, recipe, opening, tab, place.beside, env)
+        return _launch(db, agent, settings, first_turn, launcher, waiting)
 
 
-def binding_for(order: MemberSpec, recipe: Recipe) -> Binding:
-    """What is known of an agent before it has started."""
-    host = HOSTS.get(order.agent)
-    details = host.sessions.details(recipe.variables, None) if host else {}
-    return Binding(
-        Mode.AGENT, host.name if host else None, details=details, has_runner=recipe.is_headless
+def _waiting_file(db: Database, holder: Agent | None, launcher: Launcher) -> str | None:
+    """The start file of the name's holder, if that has crashed where the launcher can go on."""
+    last = launch_table.find(db, holder) if holder and not holder.left_at else None
+    if not last or last.status is None or not launcher.can_reuse(last):
+        return None
+    return endings.waiting_file(last)
+
+
+def _inherited_variables() -> list[str]:
+    """What the child takes from its parent. The rest comes from its terminal, like any tab's."""
+    return ["PATH", *(host.folder_variable for host in HOSTS.values())]
+
+
+def restart(
+    db: Database, agent: Agent, fresh: bool = False, own_pane: Pane | None = None
+) -> Started:
+    """Start a member again as swarm last did, ending its program first if that still runs.
+
+    It starts in its own tab or, if that has gone, in a new one. `poll` can tell how it turns out.
+    If nothing comes of it, the member is dead again.
+    """
+    last = _last_launch(db, agent)
+    spec = checked(MemberSpec(**last.settings.spec), last.settings.variables)
+    _require_own(db, agent, last)
+    dead = probes.dead_among(db, agent_table.members(db, agent.swarm_id)) if agent.left_at else []
+    stop.note_rests(db, [agent])
+    binding = _binding_for(spec, last.settings)
+    with db.write():
+        before = agent_table.reload(db, agent.id)
+        if _identity(before) != _identity(agent):
+            raise Conflict(f'"{agent.name}" has changed meanwhile. Run this again.')
+        if before.left_at:
+            _require_room(db, agent.swarm_id, agent.swarm, dead)
+            agent = life.reserve(db, agent.swarm_id, agent.name, binding, None)
+        else:
+            agent = life.renew(db, before, binding)
+        first_turn = _record_start(db, agent, last.settings, before, fresh=fresh)
+        event_table.record(
+            db,
+            agent.swarm_id,
+            "restart",
+            name=agent.name,
+            resumed=bool(first_turn.session),
+            status=last.status,
+        )
+    waiting = None if before.left_at else endings.waiting_file(last)
+    try:
+        launcher = _same_launcher(db, agent, last, waiting, own_pane)
+        started = _launch(db, agent, last.settings, first_turn, launcher, waiting)
+    except BaseException:
+        life.cancel_return(db, agent, before)
+        raise
+    if waiting and before.binding.process:
+        stop.end_program(before.binding.process)
+    return started._replace(is_restart=True)
+
+
+def _identity(agent: Agent) -> tuple[object, ...]:
+    """What changes when a member leaves, or is given another program."""
+    return agent.left_at, agent.reserved_at, agent.binding.process
+
+
+def _same_launcher(
+    db: Database, agent: Agent, last: LastLaunch, waiting: str | None, own_pane: Pane | None
+) -> Launcher:
+    """The launcher of the `last` start. It has to open nothing if a keeper is `waiting`."""
+    settings = last.settings
+    if not settings.has_runner:
+        beside = None if waiting else _neighbour(db, agent, last, own_pane)
+        return tabs.Tabs(settings.terminal, settings.server, beside, os.environ)
+    if not waiting:
+        raise Conflict(f'"{agent.name}" was in a run. Start it again with `swarm run --resume`.')
+    from swarm_bus.launch.runners import Runners
+
+    return Runners(db, os.environ)
+
+
+def _neighbour(db: Database, agent: Agent, last: LastLaunch, own_pane: Pane | None) -> Pane | None:
+    """Where a member's new tab goes: beside the caller or the team, if in the same terminal."""
+    running = [
+        member.binding.pane
+        for member in agent_table.members(db, agent.swarm_id)
+        if processes.is_running(member.binding.process)
+    ]
+    panes = filter(None, [own_pane, *running])
+    return next((pane for pane in panes if pane.server == last.settings.server), None)
+
+
+def _last_launch(db: Database, agent: Agent) -> LastLaunch:
+    last = launch_table.find(db, agent)
+    if not last:
+        raise Invalid(
+            f'swarm does not know how "{agent.name}" was started. Start it again as you did then, '
+            f"or have swarm start it: swarm spawn --name {agent.name}"
+        )
+    return last
+
+
+def _require_own(db: Database, agent: Agent, last: LastLaunch) -> None:
+    """Refuse while something has the name, or its conversation, that cannot be replaced."""
+    binding = agent.binding
+    if agent.left_at:
+        if processes.is_running(binding.process):
+            raise Conflict(f'"{agent.name}" has left, but its program still runs. End that first.')
+        return
+    is_in_its_tab = binding.process == last.process and endings.waiting_file(last)
+    if is_in_its_tab or probes.dead_among(db, [agent]):
+        return
+    if binding.is_reserved:
+        raise Conflict(f'"{agent.name}" is already starting. Give it a moment.')
+    raise Conflict(
+        f'"{agent.name}" runs outside the tab that swarm opened for it. End it first: '
+        f"swarm stop {agent.name}"
     )
 
 
-def require_room(db: Database, swarm_id: int, swarm: str, dead: Sequence[Agent]) -> None:
+# The steps that a start and a restart share.
+
+
+def _binding_for(spec: MemberSpec, settings: LaunchSettings) -> Binding:
+    """What is known of an agent before it has started."""
+    host = HOSTS.get(spec.agent)
+    details = host.sessions.details(settings.variables, None) if host else {}
+    return Binding(
+        Mode.AGENT, host.name if host else None, details=details, has_runner=settings.has_runner
+    )
+
+
+def _require_room(db: Database, swarm_id: int, swarm: str, dead: Sequence[Agent]) -> None:
     """Refuse to start another agent in a swarm that has as many as it may."""
     cap = config.load(db.home).max_agents
     live = [
@@ -146,70 +241,55 @@ def require_room(db: Database, swarm_id: int, swarm: str, dead: Sequence[Agent])
         )
 
 
-def prepare(
+def _record_start(
     db: Database,
     agent: Agent,
-    recipe: Recipe,
+    settings: LaunchSettings,
     before: Agent | None,
     *,
     fresh: bool = False,
     parent: str | None = None,
-) -> Beginning:
+) -> FirstTurn:
     """Record a start, in the transaction that reserves the name, and say how it is to begin.
 
     The member gets back the tasks that it had `before` and, unless `fresh`, the conversation.
     """
-    order = MemberSpec(**recipe.order)
+    spec = MemberSpec(**settings.spec)
     last = launch_table.find(db, agent)
     with tasks.giving_back(db, agent, last.dropped if before and last else ()):
         if before and last and not fresh:
-            opening = command_line.resumed_conversation(db, agent, order, before, last)
+            first_turn = conversation.resumed(db, agent, spec, before, last)
         else:
-            opening = command_line.new_conversation(db, agent, order, parent)
-    if before and opening.session:
+            first_turn = conversation.new(db, agent, spec, parent)
+    if before and first_turn.session:
         questions.raise_again(db, agent, since=before.reserved_at)
-    command_line.hold_first_words(db, agent, opening, last)
-    launch_table.begin(db, agent, recipe, opening.session, opening.reprise)
-    return opening
+    conversation.hold_first_words(db, agent, first_turn, last)
+    launch_table.begin(db, agent, settings, first_turn.session, first_turn.pending_words)
+    return first_turn
 
 
-def launch(
+def _launch(
     db: Database,
     agent: Agent,
-    recipe: Recipe,
-    opening: Beginning,
-    tab: str | None,
-    beside: Pane | None,
-    env: Mapping[str, str] = os.environ,
+    settings: LaunchSettings,
+    first_turn: FirstTurn,
+    launcher: Launcher,
+    waiting: str | None,
 ) -> Started:
-    """Hand a reserved member's ticket to the tab that waits for this file, or to a new one."""
-    if recipe.is_headless and not tab:
-        raise Conflict(f'"{agent.name}" was in a run. Start it again with `swarm run --resume`.')
-    ticket = command_line.build(db, agent, recipe, opening)
-    path = tab or launcher.new_ticket_file(db.home)
-    ticket.write(path)
-    opened = None
-    if not tab:
-        command = programs.own(keeper.__name__, path, launcher.__name__, exit.__name__)
-        title = f"{agent.swarm}/{agent.name}"
-        tabs_env = launcher.anonymous(env)
-        tabs_env.pop(programs.MARK, None)  # or the tab would end with the member that asks for it
-        wanted = Tab(command, title, beside, f"swarm-{agent.swarm}", tabs_env)
-        try:
-            opened = terminals.kind(recipe.terminal)(recipe.server).require(OpensTabs).open(wanted)
-        except BaseException:
-            _discard([path])
-            raise
+    """Write a reserved member's start file: for the keeper that is `waiting`, or for a new one."""
+    start_file = program.prepare(db, agent, settings, first_turn, launcher)
+    path = waiting or new_path(db.home)
+    start_file.write(path)
+    try:
+        opened = None if waiting else launcher.open(agent, path)
+    except BaseException:
+        _discard([path])
+        raise
     dispatch.now(db, [agent.id])  # for mail that came with the name
-    return Started(agent, opening, opened, path, ticket.cwd, time.monotonic() + PATIENCE)
+    return Started(agent, first_turn, opened, path, start_file.cwd, time.monotonic() + PATIENCE)
 
 
-def _waiting_tab(db: Database, holder: Agent | None, recipe: Recipe) -> str | None:
-    """The ticket file of the tab in which the name's holder crashed, if it is in this terminal."""
-    last = launch_table.find(db, holder) if holder and not holder.left_at else None
-    if not last or last.status is None or last.recipe.server != recipe.server:
-        return None
-    return open_tabs.reusable(last)
+# How a start turns out.
 
 
 def settle(db: Database, started: Started) -> Spawned:
@@ -235,7 +315,7 @@ def _poll(db: Database, started: Started) -> Spawned | None:
     try:
         outcome = _outcome(db, started)
     except SwarmError:
-        _discard([started.ticket, tab_file])
+        _discard([started.start_file, tab_file])
         raise
     if not outcome:
         return None
@@ -247,8 +327,8 @@ def _poll(db: Database, started: Started) -> Spawned | None:
         opened.place if opened else None,
         opened.attach if opened else None,
         started.cwd,
-        resumed=bool(started.opening.session),
-        note=started.opening.note,
+        resumed=bool(started.first_turn.session),
+        note=started.first_turn.note,
     )
 
 
@@ -266,7 +346,7 @@ def _outcome(db: Database, started: Started) -> Launch | None:
     facts = probes.observe(db.home, agent).facts
     state = gate.state_of(facts)
     if state is State.GONE:
-        way_out = " To drop its conversation, add --fresh." if started.opening.session else ""
+        way_out = " To drop its conversation, add --fresh." if started.first_turn.session else ""
         raise SwarmError(f'"{agent.name}" exited as it started. {_last_words(db, agent)}{way_out}')
     if state is State.BLOCKED:
         agent_table.set_began_on_dialog(db, agent)
@@ -289,7 +369,7 @@ def _last_words(db: Database, agent: Agent) -> str:
     version = host.check_version(os.environ) if host else None
     if version and version.health is Health.FAIL:
         return f"{version.detail} {version.fix}"
-    open_tabs.last_word(db, agent, _RECORD_WAIT)
+    endings.await_status(db, agent)
     with suppress(SwarmError):
         said = panes.read(db, agent, 6).strip()
         if said:
@@ -317,8 +397,3 @@ def _discard(files: list[str | None]) -> None:
     for path in filter(None, files):
         with suppress(OSError):
             os.unlink(path)
-
-
-def _inherited_variables() -> list[str]:
-    """What the child takes from its parent. The rest comes from its terminal, like any tab's."""
-    return ["PATH", *(host.folder_variable for host in HOSTS.values())]

@@ -53,24 +53,24 @@ class MemberSpec(NamedTuple):
         return {field: value for field, value in self._asdict().items() if field != "env"}
 
 
-def checked(order: MemberSpec, env: Mapping[str, str]) -> MemberSpec:
-    """The order as it is stored, if it can be carried out: it means the same from any folder."""
-    host, _ = program_for(order, env)
-    cwd = folder_for(order)
-    check_words(order)
-    check_allowed_tools(order, host)
-    check_role(order, host)
-    return order._replace(agent=host.name if host else CUSTOM, cwd=cwd)
+def checked(spec: MemberSpec, env: Mapping[str, str]) -> MemberSpec:
+    """The spec as it is stored, if it can be carried out: it means the same from any folder."""
+    host, _ = program_for(spec, env)
+    cwd = folder_for(spec)
+    check_words(spec)
+    check_allowed_tools(spec, host)
+    check_role(spec, host)
+    return spec._replace(agent=host.name if host else CUSTOM, cwd=cwd)
 
 
-def program_for(order: MemberSpec, env: Mapping[str, str]) -> tuple[Host | None, list[str]]:
-    """The host that an order names, if any, and how its command line starts."""
-    name = order.agent.strip().lower()
+def program_for(spec: MemberSpec, env: Mapping[str, str]) -> tuple[Host | None, list[str]]:
+    """The host that a spec names, if any, and how its command line starts."""
+    name = spec.agent.strip().lower()
     host = HOSTS.get(name)
     if not host and name != CUSTOM:
-        raise NotFound(f'There is no agent "{order.agent}".{suggest(order.agent, HOSTS)}')
-    if order.command:
-        return host, [_located(order.command[0], order, env), *order.command[1:]]
+        raise NotFound(f'There is no agent "{spec.agent}".{suggest(spec.agent, HOSTS)}')
+    if spec.command:
+        return host, [_located(spec.command[0], spec, env), *spec.command[1:]]
     if not host:
         raise Invalid(f'A "{CUSTOM}" member needs a "command".')
     program = which(host.name, path=env.get("PATH"))
@@ -79,49 +79,49 @@ def program_for(order: MemberSpec, env: Mapping[str, str]) -> tuple[Host | None,
     return host, [os.path.abspath(program)]
 
 
-def _located(word: str, order: MemberSpec, env: Mapping[str, str]) -> str:
+def _located(word: str, spec: MemberSpec, env: Mapping[str, str]) -> str:
     """A command's program. A relative path starts from the member's folder."""
     if "/" in word:
-        word = os.path.join(os.path.expanduser(order.cwd or "."), os.path.expanduser(word))
+        word = os.path.join(os.path.expanduser(spec.cwd or "."), os.path.expanduser(word))
     program = "\0" not in word and which(word, path=env.get("PATH"))
     if not program:
         raise NotFound(f'There is no program "{word[:200]}". Check the "command" and the PATH.')
     return os.path.abspath(program)
 
 
-def folder_for(order: MemberSpec) -> str:
-    """The folder that an order names, if the agent can be started there."""
-    cwd = os.path.abspath(os.path.expanduser(order.cwd or "."))
+def folder_for(spec: MemberSpec) -> str:
+    """The folder that a spec names, if the agent can be started there."""
+    cwd = os.path.abspath(os.path.expanduser(spec.cwd or "."))
     if not os.path.isdir(cwd):
         raise NotFound(f"{cwd} is not a folder. Give one that exists.")
-    if order.worktree:
+    if spec.worktree:
         Repository(cwd)  # refuses a folder that has none
     return cwd
 
 
-def check_allowed_tools(order: MemberSpec, host: Host | None) -> None:
+def check_allowed_tools(spec: MemberSpec, host: Host | None) -> None:
     """Refuse a grant that would be dropped, since the member would then stop at a dialog."""
-    if order.allowed_tools and not (host and host.commands.can_allow_tools):
+    if spec.allowed_tools and not (host and host.commands.can_allow_tools):
         raise Invalid(
             f"{host.title if host else 'A custom command'} cannot allow a tool for one session "
             'only. Remove "allowed_tools", or give this role to another agent.'
         )
 
 
-def check_role(order: MemberSpec, host: Host | None) -> None:
+def check_role(spec: MemberSpec, host: Host | None) -> None:
     """Refuse a model or a `read_only` that would not hold."""
     if not host:
-        if order.read_only or order.model:
+        if spec.read_only or spec.model:
             raise Invalid('swarm cannot set "read_only" or "model" for a custom command.')
         return
-    if not order.read_only:
+    if not spec.read_only:
         return
-    if order.autonomous:
+    if spec.autonomous:
         raise Invalid("A read-only member cannot be autonomous, which lifts every limit.")
-    in_command = [*order.command[1:], *_words_in_shell_line(order.command, host)]
-    if "--" in order.args:  # the limits follow, and would be taken for text
+    in_command = [*spec.command[1:], *_words_in_shell_line(spec.command, host)]
+    if "--" in spec.args:  # the limits follow, and would be taken for text
         raise Invalid('-- in "args" would let a read-only member write. Remove it.')
-    for word in (*in_command, *order.args):
+    for word in (*in_command, *spec.args):
         if word.startswith(host.commands.loosening_flags):
             raise Invalid(f"{word[:80]} would let a read-only member write. Remove one of the two.")
     for word in in_command:
@@ -161,14 +161,12 @@ def variables_from(table: Mapping[str, object]) -> dict[str, str]:
     return {name: str(value) for name, value in table.items()}
 
 
-def check_words(order: MemberSpec) -> None:
+def check_words(spec: MemberSpec) -> None:
     """Refuse a prompt or argument that cannot be passed to a program."""
-    texts = [order.prompt or "", order.persona or ""]
+    texts = [spec.prompt or "", spec.persona or ""]
     if len(os.fsencode("".join(texts))) > MAX_PROMPT_BYTES:
         raise Invalid(
             "The prompt is over 100 kB. Shorten it, and have it name a file with the rest."
         )
-    if "\0" in "".join(
-        [*texts, order.model or "", *order.command, *order.args, *order.allowed_tools]
-    ):
+    if "\0" in "".join([*texts, spec.model or "", *spec.command, *spec.args, *spec.allowed_tools]):
         raise Invalid("A prompt or argument cannot hold a NUL character. Remove it.")

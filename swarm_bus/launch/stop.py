@@ -11,7 +11,8 @@ from swarm_bus import terminals
 from swarm_bus.delivery import dispatch, probes
 from swarm_bus.errors import Conflict, Invalid, NotFound, TransportError
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import open_tabs
+from swarm_bus.launch import endings
+from swarm_bus.launch.tabs import open_for
 from swarm_bus.members import life
 from swarm_bus.model import Closed, Kept, State, Stopped, Swarm
 from swarm_bus.model.agent import Agent, Mode, Pane
@@ -70,7 +71,7 @@ def down(scope: Scope, *, clean: bool) -> Closed:
         worktrees_kept=removed.kept,
         branches_deleted=removed.branches,
         caches_removed=removed.caches,
-        still_up=tuple(other.name for other in others if open_tabs.names(db, other)),
+        still_up=tuple(other.name for other in others if open_for(db, other)),
     )
 
 
@@ -95,9 +96,9 @@ def stop(db: Database, agent: Agent) -> Stopped:
 
 
 def _end_leftovers(db: Database, agents: list[Agent], closed: set[str]) -> None:
-    """Of those whose processes are among `closed`. A tab's guard does this too, a moment later."""
+    """Of those whose processes are among `closed`. Their keepers do this too, a moment later."""
     launches = (launch_table.find(db, agent) for agent in agents)
-    open_tabs.end_leftovers(last for last in launches if last and last.process in closed)
+    endings.end_leftovers(last for last in launches if last and last.process in closed)
 
 
 def _require_stoppable(db: Database, agent: Agent) -> None:

@@ -19,19 +19,22 @@ _STOPPED = "Your last turn was stopped, as the team had used its max_tokens. Go 
 
 
 def require_countable(
-    limit: int | None, order: MemberSpec, env: Mapping[str, str], *, in_tab: bool
+    limit: int | None, spec: MemberSpec, env: Mapping[str, str], *, needs_hooks: bool
 ) -> None:
-    """Refuse to start, under a limit, a member whose tokens would not count. A run brings hooks."""
+    """Refuse to start, under a limit, a member whose tokens would not count.
+
+    One that `needs_hooks` relies on those that are installed. A runner brings its own.
+    """
     if limit is None:
         return
-    host = HOSTS.get(order.agent.strip().lower())
-    name = order.name or "This member"
+    host = HOSTS.get(spec.agent.strip().lower())
+    name = spec.name or "This member"
     if not host:
         raise Invalid(
             f"{name} is a custom command, whose tokens max_tokens cannot count. If it wraps a "
             'host, name that in "agent". Otherwise take max_tokens out of the team file.'
         )
-    if in_tab and not _has_hooks(host, {**env, **order.env}, order.cwd or "."):
+    if needs_hooks and not _has_hooks(host, {**env, **spec.env}, spec.cwd or "."):
         raise Invalid(
             f"Without swarm's hooks in {host.title}, max_tokens cannot count {name}'s tokens. "
             f"Run `swarm install --host {host.name}`."

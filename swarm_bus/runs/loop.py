@@ -10,9 +10,9 @@ from swarm_bus.cluster import elsewhere
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import restarts
+from swarm_bus.launch import endings, spawn
+from swarm_bus.launch.runner import Progress
 from swarm_bus.launch.runners import Runners
-from swarm_bus.launch.turn import Progress
 from swarm_bus.members import life
 from swarm_bus.model import Kind, LeftOut, RunState, State
 from swarm_bus.model.agent import Agent, Mode
@@ -64,7 +64,7 @@ class RunLoop:
         self._timeout = timeout
         self._began = time.monotonic()
         self._listeners = listeners
-        self._runners = Runners(scope, self._hear)
+        self._runners = Runners(scope.db, scope.caller.env, self._hear)
         self._collector = Collector(scope, run, team, self._say, self._pulse)
         self._endpoints = _Endpoints(scope, run)
         self._supervision = _Supervision(scope.db, run.swarm_id, listeners.progress)
@@ -90,7 +90,7 @@ class RunLoop:
                 steps.callback(self._supervision.end)
                 steps.callback(run_table.end, self._db, self._run.id, outcome)
                 steps.callback(self._endpoints.remove)
-                steps.callback(self._runners.disband)
+                steps.callback(self._runners.close)
 
     def _start_members(self, resume: bool) -> None:
         swarm = self._run.swarm
@@ -105,7 +105,7 @@ class RunLoop:
         for endpoint in self._team.endpoints:
             self._endpoints.register(endpoint)
         for spec in specs:
-            self._runners.add(spec, resume=resume)
+            spawn.start(self._scope, spec, self._runners, resume=resume)
 
     def _work_and_check(self) -> Outcome:
         job = self._run.job
@@ -240,7 +240,7 @@ def situation(db: Database, run: StoredRun) -> Situation:
 def _member(db: Database, agent: Agent) -> RunMember:
     last = launch_table.find(db, agent)
     if last and last.status is not None and not agent.binding.is_reserved:
-        ending = restarts.ending(db, agent)
+        ending = endings.of(db, agent)
         return RunMember(agent.name, State.GONE, ending.detail, is_lost=not ending.should_restart)
     failure = agent.binding.failure
     if failure and agent.activity is State.FAILED:

@@ -156,7 +156,7 @@ def _require_no_project_code(spec: MemberSpec, folder: str) -> None:
     host = HOSTS[spec.agent]
     patterns = [
         f":(top,glob,icase)**/{name}{end}"
-        for name in host.headless.project_code
+        for name in host.one_turn.project_code
         for end in ("", "/**")
     ]
     if not patterns:

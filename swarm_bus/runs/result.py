@@ -214,7 +214,7 @@ def _problem_of(merged: Merged) -> str | None:
 
 
 def _is_sandboxed(spec: MemberSpec) -> bool:
-    return spec.agent in HOSTS and HOSTS[spec.agent].headless.is_sandboxed and not spec.autonomous
+    return spec.agent in HOSTS and HOSTS[spec.agent].one_turn.is_sandboxed and not spec.autonomous
 
 
 def _uncommitted(projects: Sequence[Project], team: Team) -> Iterator[Omission]:

@@ -1,4 +1,8 @@
-"""The `launches` table: how each member that swarm started is started again, and how it ended."""
+"""What swarm has started.
+
+`launches` says how each such member is started again, and how it ended. `tabs` has the tabs that
+swarm itself opened, which are all that it may close.
+"""
 
 import json
 import time
@@ -11,21 +15,21 @@ from swarm_bus.store import Database
 from swarm_bus.store.agent_table import pane_from_json, pane_to_json
 
 
-class Recipe(NamedTuple):
+class LaunchSettings(NamedTuple):
     """What stays the same from one start of a member to the next."""
 
-    order: dict[str, Any]
-    """The fields of a `teams.order.Order`."""
+    spec: dict[str, Any]
+    """The fields of a `launch.spec.MemberSpec`."""
     variables: dict[str, str]
     """The PATH, and the hosts' folders. Never a secret."""
     terminal: str
     server: str
     env_file: str | None = None
-    """Where `environments` keeps the member's own variables."""
+    """Where `secrets` keeps the member's own variables."""
 
     @property
-    def is_headless(self) -> bool:
-        """It starts in no terminal: a run stands in for its tab, and for the tab's keeper."""
+    def has_runner(self) -> bool:
+        """It starts in no terminal, and takes its turns as one process each."""
         return not self.terminal
 
 
@@ -41,13 +45,13 @@ class Dropped(NamedTuple):
 class LastLaunch(NamedTuple):
     """A member's latest start."""
 
-    recipe: Recipe
+    settings: LaunchSettings
     session: str | None
     """The conversation that it was to resume. The member's binding may have a later one."""
-    reprise: str | None
+    pending_words: str | None
     """What to tell the agent at its next start, if no hook has reported on this one."""
-    ticket: str | None
-    """The file from which its tab starts an agent."""
+    start_file: str | None
+    """The file from which its keeper starts a process."""
     folder: str | None
     process: str | None
     keeper: str | None
@@ -68,14 +72,18 @@ def find(db: Database, agent: Agent) -> LastLaunch | None:
     )
     if not row:
         return None
-    order, variables, terminal, server, env_file, *fields, dropped = row
-    recipe = Recipe(json.loads(order), json.loads(variables), terminal, server, env_file)
+    spec, variables, terminal, server, env_file, *fields, dropped = row
+    settings = LaunchSettings(json.loads(spec), json.loads(variables), terminal, server, env_file)
     tasks = [Dropped(id, TaskState(state), notice) for id, state, notice in json.loads(dropped)]
-    return LastLaunch._make([recipe, *fields, tasks])
+    return LastLaunch._make([settings, *fields, tasks])
 
 
 def begin(
-    db: Database, agent: Agent, recipe: Recipe, session: str | None, reprise: str | None
+    db: Database,
+    agent: Agent,
+    settings: LaunchSettings,
+    session: str | None,
+    pending_words: str | None,
 ) -> None:
     """Note that a start is under way. What is known of the last process stays until `occupy`."""
     db.run(
@@ -85,23 +93,23 @@ def begin(
            ON CONFLICT (agent_id) DO UPDATE SET "order" = ?2, variables = ?3, terminal = ?4,
                server = ?5, session = ?6, reprise = ?7, env_file = ?8, dropped = '[]'""",
         agent.id,
-        json.dumps(recipe.order),
-        json.dumps(recipe.variables),
-        recipe.terminal,
-        recipe.server,
+        json.dumps(settings.spec),
+        json.dumps(settings.variables),
+        settings.terminal,
+        settings.server,
         session,
-        reprise,
-        recipe.env_file,
+        pending_words,
+        settings.env_file,
     )
 
 
-def occupy(db: Database, agent: Agent, ticket: str, folder: str, keeper: str | None) -> None:
-    """Note that the member's process has started, and in which tab."""
+def occupy(db: Database, agent: Agent, start_file: str, folder: str, keeper: str | None) -> None:
+    """Note that the member's process has started, and under which keeper."""
     db.run(
         """UPDATE launches SET ticket = ?, folder = ?, process = ?, keeper = ?,
                status = NULL, ended_at = NULL
            WHERE agent_id = ?""",
-        ticket,
+        start_file,
         folder,
         agent.binding.process,
         keeper,
@@ -130,9 +138,9 @@ def env_files(db: Database) -> set[str]:
     return {name for (name,) in db.rows("SELECT env_file FROM launches WHERE env_file IS NOT NULL")}
 
 
-def kept_by(db: Database, keeper: str) -> int | None:
-    """The id of the member whose latest start was in this keeper's tab."""
-    agent_id: int | None = db.value("SELECT agent_id FROM launches WHERE keeper = ?", keeper)
+def started_from(db: Database, start_file: str) -> int | None:
+    """The id of the member whose latest process was started from this file."""
+    agent_id: int | None = db.value("SELECT agent_id FROM launches WHERE ticket = ?", start_file)
     return agent_id
 
 
@@ -141,9 +149,6 @@ def keeper_of(db: Database, process: str) -> str | None:
     sql = "SELECT keeper FROM launches WHERE process = ? AND terminal != ''"
     keeper: str | None = db.value(sql, process)
     return keeper
-
-
-# The `tabs` table: the tabs that swarm itself opened, which are all that it may close.
 
 
 class OpenedTab(NamedTuple):

@@ -5,7 +5,7 @@ import time
 from swarm_bus.cluster import board, elsewhere
 from swarm_bus.delivery import dispatch, handover, mailbox, outage, probes, questions
 from swarm_bus.errors import Conflict, SwarmError
-from swarm_bus.launch import control, restarts
+from swarm_bus.launch import control, spawn
 from swarm_bus.members import alerts, approvals
 from swarm_bus.model import AlertKind, Kind, State
 from swarm_bus.model.agent import Agent
@@ -153,7 +153,7 @@ def _is_unchanged(db: Database, agent: Agent) -> bool:
 def _restart(db: Database, agent: Agent) -> None:
     """If that cannot be done, the alert also keeps it from being tried again."""
     try:
-        restarts.restart(db, agent)
+        spawn.restart(db, agent)
     except (SwarmError, OSError) as error:
         if isinstance(error, Conflict) and not _is_unchanged(db, agent):
             return  # someone else has seen to it

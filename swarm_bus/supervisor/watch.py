@@ -13,7 +13,7 @@ from typing import NamedTuple
 from swarm_bus.delivery import gate, handover, outage, probes, usage
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts import HOSTS
-from swarm_bus.launch import open_tabs, restarts
+from swarm_bus.launch import endings
 from swarm_bus.launch.endings import Cause, Ending
 from swarm_bus.model import AlertKind, State
 from swarm_bus.model.agent import Agent, Mode
@@ -221,7 +221,7 @@ def read_rows(db: Database, swarm_id: int) -> Rows:
 
 def _is_read_only(db: Database, agent: Agent) -> bool:
     launch = launch_table.find(db, agent)
-    return bool(launch and launch.recipe.order.get("read_only"))
+    return bool(launch and launch.settings.spec.get("read_only"))
 
 
 def _ending_of(db: Database, agent: Agent) -> Ending | None:
@@ -229,9 +229,9 @@ def _ending_of(db: Database, agent: Agent) -> Ending | None:
 
     Only a tab that still waits gets a restart. Any other was closed by the person or the machine.
     """
-    ending = restarts.ending(db, agent)
+    ending = endings.of(db, agent)
     last = launch_table.find(db, agent)
-    is_waiting = bool(last and open_tabs.reusable(last))
+    is_waiting = bool(last and endings.waiting_file(last))
     is_its_tab = bool(last and last.process == agent.binding.process)
     if ending.cause is Cause.UNKNOWN and is_waiting and is_its_tab:
         return None

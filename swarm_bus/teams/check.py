@@ -14,7 +14,7 @@ from tempfile import gettempdir
 from typing import NamedTuple
 
 from swarm_bus.errors import Conflict, SwarmError
-from swarm_bus.launch import start
+from swarm_bus.launch.launcher import anonymous
 from swarm_bus.system import children, programs
 from swarm_bus.system.git import NO_HOOKS, looking_into, undirected
 from swarm_bus.system.paths import is_within
@@ -289,7 +289,7 @@ def run_line(
 
 
 def _variables(rules: Rules, env: Mapping[str, str]) -> dict[str, str]:
-    return {**undirected(start.anonymous(env)), **rules.variables}
+    return {**undirected(anonymous(env)), **rules.variables}
 
 
 def _require_room(failure: Failure, folders: Sequence[str], needed: int = 0) -> None:

@@ -11,6 +11,7 @@ from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch import spawn, token_limit
 from swarm_bus.launch.spec import MemberSpec, check_words, folder_for
+from swarm_bus.launch.tabs import Tabs
 from swarm_bus.members import panes
 from swarm_bus.model import Launch, Plan, PlannedMember, Spawned, State, Swarm
 from swarm_bus.model.agent import Mode
@@ -116,7 +117,7 @@ def _bring_up(
     missing = [order for order in team.agents if name_key(order.name or "") not in live]
     for order in missing:
         token_limit.require_countable(
-            team.settings.max_tokens, order, scope.caller.env, in_tab=True
+            team.settings.max_tokens, order, scope.caller.env, needs_hooks=True
         )
     if missing:
         panes.server_for(scope, terminal)
@@ -145,7 +146,8 @@ def _bring_up(
             if order in missing:
                 if fresh:
                     tasks.reopen_orphans(db, probes.dead_holder(db, swarm, name))
-                started.append(spawn.start(scope, order, terminal, resume=not fresh))
+                tabs = Tabs.for_caller(scope, terminal)
+                started.append(spawn.start(scope, order, tabs, resume=not fresh))
             else:
                 _require_no_wider(db, swarm, order)
                 blocked = live[name_key(name)] is State.BLOCKED
@@ -163,7 +165,7 @@ def _require_no_wider(db: Database, swarm: str, order: MemberSpec) -> None:
     launch = launch_table.find(db, agent) if agent else None
     if not launch:
         return
-    had = launch.recipe.order
+    had = launch.settings.spec
     narrowed = {
         "read_only": order.read_only and not had.get("read_only"),
         "autonomous": had.get("autonomous") and not order.autonomous,

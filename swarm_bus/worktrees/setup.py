@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import Protocol
 
 from swarm_bus.errors import Conflict, SwarmError
-from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.system import git, locks
 from swarm_bus.system.scripts import Pulse, Script, pause
 from swarm_bus.util.secrets import Mask, in_variables
@@ -19,6 +19,21 @@ SETUP_TIMEOUT = 1800
 _REPORT_EVERY = 15
 
 
+class Member(Protocol):
+    """What has to be known of a member to get its worktree ready."""
+
+    @property
+    def name(self) -> str | None: ...
+    @property
+    def cwd(self) -> str | None: ...
+    @property
+    def base(self) -> str | None: ...
+    @property
+    def setup(self) -> str | None: ...
+    @property
+    def env(self) -> Mapping[str, str]: ...
+
+
 class SetupFailed(SwarmError):
     """The team's `setup`, or the repository's hook for a new checkout, did not succeed."""
 
@@ -27,22 +42,23 @@ class SetupFailed(SwarmError):
         self.output = output
 
 
-def prepare(swarm: str, order: MemberSpec) -> None:
+def prepare(swarm: str, member: Member) -> None:
     """Get one member's worktree ready, with nobody watching."""
-    for error in prepare_all(swarm, [order], lambda _: None).values():
+    for error in prepare_all(swarm, [member], lambda _: None).values():
         if isinstance(error, SetupFailed) and error.output:
             raise SwarmError(f"{error} It said: {one_line(error.output[-300:])}")
         raise error
 
 
 def prepare_all(
-    swarm: str, orders: Sequence[MemberSpec], tell: Callable[[str], None], pulse: Pulse = pause
+    swarm: str, members: Sequence[Member], tell: Callable[[str], None], pulse: Pulse = pause
 ) -> dict[str, SwarmError]:
     """Get worktrees ready side by side, and return the failures by their members' names."""
     failures: dict[str, SwarmError] = {}
     with ExitStack() as stack:
         busy = {
-            order.name or "": stack.enter_context(closing(_steps(swarm, order))) for order in orders
+            member.name or "": stack.enter_context(closing(_steps(swarm, member)))
+            for member in members
         }
         while busy:
             for name, steps in list(busy.items()):
@@ -61,17 +77,17 @@ def prepare_all(
     return failures
 
 
-def _steps(swarm: str, order: MemberSpec) -> Generator[str | None]:
+def _steps(swarm: str, member: Member) -> Generator[str | None]:
     """Get one worktree ready. It yields any news, and None whenever it would have to wait."""
-    name = order.name or ""
-    trees = Worktrees(order.cwd or ".", swarm)
-    trees.provide(name, order.cwd or ".", order.base)
+    name = member.name or ""
+    trees = Worktrees(member.cwd or ".", swarm)
+    trees.provide(name, member.cwd or ".", member.base)
     tree = trees.of(name)
     notes = Path(tree.git_dir or "", git_records.NOTES)
     furnished = notes / "furnished"
     set_up = notes / "set-up"
     hooked = notes / "hooked"
-    setup = None if set_up.exists() else order.setup
+    setup = None if set_up.exists() else member.setup
     if furnished.exists() and not setup:
         return
     try:
@@ -83,16 +99,16 @@ def _steps(swarm: str, order: MemberSpec) -> Generator[str | None]:
             with made.noting(tree.edited):
                 if not (furnished.exists() or hooked.exists()):
                     with suppress(SetupFailed):  # it may need what comes next
-                        yield from _run_hook(trees, tree, trees.repo.root, order.env, hooked)
+                        yield from _run_hook(trees, tree, trees.repo.root, member.env, hooked)
                 held_back = extras.fill(trees.repo, tree.folder, may_replace=made.hold)
                 if held_back:
                     files = excerpt(", ".join(held_back), 200)
                     yield f"not copied, since {tree.branch} does not ignore them: {files}"
                 if setup:
-                    yield from _run("setup", setup, tree.folder, order.env)
+                    yield from _run("setup", setup, tree.folder, member.env)
                 if not (furnished.exists() or hooked.exists()):
                     hooks_of = tree.folder if setup else trees.repo.root
-                    yield from _run_hook(trees, tree, hooks_of, order.env, hooked)
+                    yield from _run_hook(trees, tree, hooks_of, member.env, hooked)
             furnished.touch()
             if setup:
                 set_up.touch()

@@ -148,7 +148,7 @@ def test_a_runners_home_has_the_users_settings_and_changes_none(world):
     (folder / "settings.json").write_text(own)
     (folder / "GEMINI.md").write_text("House rule")
     options = Options(None, env=world.env, scratch=str(world.root / "kit"))
-    line = HOSTS["gemini"].headless.command_line(options, str)
+    line = HOSTS["gemini"].one_turn.command_line(options, str)
     made = Path(HOSTS["gemini"].folder(line.overrides))
     assert json.loads((made / "settings.json").read_text())["hooks"]["AfterTool"][0] == {
         "hooks": []

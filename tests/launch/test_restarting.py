@@ -10,8 +10,8 @@ import pytest
 
 from swarm_bus.delivery import briefing, mailbox, usage
 from swarm_bus.errors import Conflict, TransportError
-from swarm_bus.launch import restarts
-from swarm_bus.launch.command_line import CARRY_ON
+from swarm_bus.launch import endings, spawn
+from swarm_bus.launch.conversation import CARRY_ON
 from swarm_bus.model import State
 from swarm_bus.store import agent_table, team_table
 from swarm_bus.terminals.base import OpensTabs
@@ -68,7 +68,7 @@ class Dev:
 
     def ending(self):
         wait_for(lambda: self.world.bus().member("Dev").state == "gone")
-        return restarts.ending(self.db, self.agent)
+        return endings.of(self.db, self.agent)
 
     def keepers(self):
         """A tmux server has the command of its first tab in its own."""
@@ -117,7 +117,7 @@ def test_only_a_crash_asks_for_a_restart_and_keeps_the_tab(world, tmux, dev, scr
     agent = dev.agent
     tmux.panes()[0].type("\x04")
     wait_for(lambda: not psutil.pid_exists(int(agent.binding.process.partition("@")[0])))
-    ending = restarts.ending(dev.db, agent)
+    ending = endings.of(dev.db, agent)
     assert (ending.cause, ending.should_restart) == (cause, cause == "crashed")
     assert "last words" in world.swarm("read", "Dev", "--previous")
     if cause != "crashed":
@@ -340,7 +340,7 @@ def test_a_restart_that_cannot_start_leaves_the_member_as_it_was(world, tmux, de
     dev.ending()
     broken = world.script("tmux", "echo broken >&2; exit 1")
     with pytest.raises(TransportError):
-        restarts.restart(dev.db, dev.agent)
+        spawn.restart(dev.db, dev.agent)
     broken.unlink()
     assert dev.ending().cause == "closed"
     world.script("claude", "echo no licence; exit 1")
@@ -352,9 +352,9 @@ def test_two_restarts_at_once_start_one_agent(world, dev):
     dev.run("up")
     dev.kill()
     stale = dev.agent
-    restarts.restart(dev.db, stale)
+    spawn.restart(dev.db, stale)
     with pytest.raises(Conflict, match="changed meanwhile"):
-        restarts.restart(dev.db, stale)
+        spawn.restart(dev.db, stale)
 
 
 def test_a_restart_makes_a_cleaned_worktree_again_and_respects_the_cap(world, dev):

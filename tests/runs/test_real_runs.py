@@ -216,7 +216,7 @@ def test_a_host_that_is_killed_early_is_tried_again_with_its_mail(world, hosts, 
     players = Players(hosts, {"A": cues})
     running = world.start("swarm", "run", "--prompt", "go")
     wait_for((world.project / "began").exists, 60)
-    [host] = [child for each in world.processes("headless.runner") for child in each.children()]
+    [host] = [child for each in world.processes("launch.runner") for child in each.children()]
     host.kill()
     wait_for(lambda: not cues, 60)
     assert not world.processes("sleep 600")

@@ -184,7 +184,7 @@ def test_a_killed_run_resumes(world, with_runner):
     running = hanging(world)
     assert world.json("runs")[0]["state"] == "running"
     assert "still running" in world.run("swarm", "run", "--resume", "1").stderr
-    [runner] = world.processes("headless.runner")
+    [runner] = world.processes("launch.runner")
     runner.suspend()
     running.kill()
     running.wait()

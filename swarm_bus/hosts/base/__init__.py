@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
-    from swarm_bus.hosts.base.commands import BaseCommands, BaseHeadless
+    from swarm_bus.hosts.base.commands import BaseCommands, BaseOneTurn
     from swarm_bus.hosts.base.events import BaseEvents
     from swarm_bus.hosts.base.install import BaseInstall
     from swarm_bus.hosts.base.sessions import BaseScreens, BaseSessions, BaseUsage
@@ -87,8 +87,8 @@ class Host:
         return cast("BaseEvents", self._module("events").Events())
 
     @cached_property
-    def headless(self) -> "BaseHeadless":
-        return cast("BaseHeadless", self._module("commands").Headless())
+    def one_turn(self) -> "BaseOneTurn":
+        return cast("BaseOneTurn", self._module("commands").OneTurn())
 
     @cached_property
     def install(self) -> "BaseInstall":

@@ -95,7 +95,7 @@ class Heard(NamedTuple):
     """Trying again cannot mend that error."""
 
 
-class BaseHeadless(ABC):
+class BaseOneTurn(ABC):
     is_sandboxed = False
     """Its commands cannot reach swarm's state, but for `Options.access`, and so are relayed."""
     final_statuses: tuple[int, ...] = ()

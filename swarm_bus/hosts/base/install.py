@@ -167,7 +167,7 @@ COMMON_HOOKS = (
 
 
 # Where a runner begins and ends each turn, hooks are needed only for what happens within one.
-HEADLESS_HOOKS = (
+ONE_TURN_HOOKS = (
     Hook("SessionStart", "start", "startup|compact"),
     Hook("UserPromptSubmit", "prompt"),
     Hook("PostToolUse", "tool"),

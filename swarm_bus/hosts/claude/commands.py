@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from swarm_bus.errors import SwarmError
-from swarm_bus.hosts.base.commands import BaseCommands, BaseHeadless, CommandLine, Heard, Options
+from swarm_bus.hosts.base.commands import BaseCommands, BaseOneTurn, CommandLine, Heard, Options
 from swarm_bus.hosts.base.events import Kind
-from swarm_bus.hosts.base.install import HEADLESS_HOOKS, grouped
+from swarm_bus.hosts.base.install import ONE_TURN_HOOKS, grouped
 from swarm_bus.hosts.claude import BYPASS_FLAG, HOST, rules
 from swarm_bus.hosts.claude.install import TOOL_HOOKS, rules_allowing
 from swarm_bus.operations import UNASKED
@@ -142,10 +142,10 @@ def _kept_in_cmux(names: Sequence[str], env: Mapping[str, str]) -> dict[str, str
 # `claude --print`.
 
 
-class Headless(BaseHeadless):
+class OneTurn(BaseOneTurn):
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
         allowed = [*options.allowed_tools, *rules_allowing(UNASKED)]
-        hooks = grouped([*HEADLESS_HOOKS, *TOOL_HOOKS], hook_for)
+        hooks = grouped([*ONE_TURN_HOOKS, *TOOL_HOOKS], hook_for)
         is_trusted = options.read_only or _is_trusted(options)  # the first loads even less
         options = options._replace(allowed_tools=allowed)
         line = for_any_session(options, hooks, is_trusted=is_trusted)

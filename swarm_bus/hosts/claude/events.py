@@ -35,8 +35,8 @@ class Events(ClaudeLikeEvents):
         return json.dumps({"continue": False, "stopReason": reason})
 
     def holds_dialog_back(self, event: HookEvent, env: Mapping[str, str]) -> bool:
-        is_headless = env.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
-        return event.from_subagent or is_headless
+        is_one_turn = env.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
+        return event.from_subagent or is_one_turn
 
     def most_continuations(self, env: Mapping[str, str]) -> float:
         chosen = env.get("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "")

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from swarm_bus.errors import TransportError
-from swarm_bus.hosts.base.commands import BaseCommands, BaseHeadless, CommandLine, Heard, Options
+from swarm_bus.hosts.base.commands import BaseCommands, BaseOneTurn, CommandLine, Heard, Options
 from swarm_bus.hosts.base.events import Kind
-from swarm_bus.hosts.base.install import HEADLESS_HOOKS, grouped
+from swarm_bus.hosts.base.install import ONE_TURN_HOOKS, grouped
 from swarm_bus.hosts.codex import HOST, NO_CMUX_HOOKS, sandbox, server
 from swarm_bus.hosts.codex.install import EDIT_HOOK
 from swarm_bus.hosts.codex.sandbox import setting
@@ -54,7 +54,7 @@ def for_any_session(options: Options) -> list[str]:
 # `codex exec`.
 
 
-class Headless(BaseHeadless):
+class OneTurn(BaseOneTurn):
     is_sandboxed = True  # and only a file in its own folder could let a command out
 
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
@@ -101,7 +101,7 @@ def _flags_distrusting(options: Options) -> list[str]:
 
 def _hook_flags(options: Options, hook_for: Callable[[Kind], str]) -> list[str]:
     """Add swarm's hooks and trust them, for this session. Others stay as untrusted as they are."""
-    hooks = grouped([*HEADLESS_HOOKS, EDIT_HOOK], hook_for)
+    hooks = grouped([*ONE_TURN_HOOKS, EDIT_HOOK], hook_for)
     flags = [setting(f"hooks.{trigger}", groups) for trigger, groups in hooks.items()]
     try:
         listed = server.listed_hooks(options.env, flags)

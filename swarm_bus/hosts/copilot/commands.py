@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from swarm_bus.hosts.base.commands import BaseCommands, BaseHeadless, CommandLine, Heard, Options
+from swarm_bus.hosts.base.commands import BaseCommands, BaseOneTurn, CommandLine, Heard, Options
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.copilot import PLUGIN_VARIABLES, PROMPT_FLAG, permit
 
@@ -46,7 +46,7 @@ def for_any_session(options: Options, hooks: Mapping[str, str] = {}) -> CommandL
 # `copilot` with its prompt on a pipe.
 
 
-class Headless(BaseHeadless):
+class OneTurn(BaseOneTurn):
     project_code = (
         *(f".github/{name}" for name in ("hooks", "extensions", "agents", "copilot")),
         *(".github/mcp.json", ".github/lsp.json", ".mcp.json", ".claude/settings*.json"),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from swarm_bus.errors import Invalid
-from swarm_bus.hosts.base.commands import BaseCommands, BaseHeadless, CommandLine, Heard, Options
+from swarm_bus.hosts.base.commands import BaseCommands, BaseOneTurn, CommandLine, Heard, Options
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.base.install import grouped
 from swarm_bus.hosts.gemini import HOST
@@ -115,7 +115,7 @@ def _require_policy_to_hold() -> None:
 # `gemini` with its prompt on stdin.
 
 
-class Headless(BaseHeadless):
+class OneTurn(BaseOneTurn):
     # It exits with the low byte of the API's status, or with its own for a login or its settings.
     final_statuses = (*(status % 256 for status in (400, 401, 403, 404)), 41, 52)
     project_code = (".gemini/settings.json", ".gemini/.env", ".gemini/agents", ".env")

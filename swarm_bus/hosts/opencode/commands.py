@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from swarm_bus.hosts.base.commands import BaseCommands, BaseHeadless, CommandLine, Heard, Options
+from swarm_bus.hosts.base.commands import BaseCommands, BaseOneTurn, CommandLine, Heard, Options
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.opencode import events, install
 from swarm_bus.operations import UNASKED
@@ -48,7 +48,7 @@ def for_any_session(options: Options, orders: Mapping[str, object]) -> CommandLi
 # `opencode run`.
 
 
-class Headless(BaseHeadless):
+class OneTurn(BaseOneTurn):
     project_code = ("opencode.json", "opencode.jsonc", ".opencode")
 
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:

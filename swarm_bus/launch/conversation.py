@@ -1,0 +1,134 @@
+"""A member's conversation at a start: whether an earlier one goes on, and what is said first."""
+
+from typing import NamedTuple
+
+from swarm_bus.delivery import briefing, mailbox, usage
+from swarm_bus.hosts import HOSTS
+from swarm_bus.launch.spec import CUSTOM, MemberSpec
+from swarm_bus.model import Kind, Message, Stage, State
+from swarm_bus.model.agent import Agent, Binding
+from swarm_bus.store import Database, delivery_table
+from swarm_bus.store.launch_table import LastLaunch
+from swarm_bus.system import processes
+from swarm_bus.work import tasks
+
+CARRY_ON = (
+    "[SWARM] Your program was started again. Carry on where you left off. Whatever was running "
+    "has stopped, so check how far it got."
+)
+_IDLE = "There is nothing to do until mail comes: just say that you are ready."
+
+
+class FirstTurn(NamedTuple):
+    """How an agent begins."""
+
+    prompt: str | None
+    """None starts no turn."""
+    session: str | None = None
+    """The conversation to resume."""
+    note: str | None = None
+    """Why an earlier conversation is not resumed."""
+    pending_words: str | None = CARRY_ON
+    """What to say at the next start, if no hook tells how far this one got."""
+    held: str | None = None
+    """Words that have to wait, since the team's tokens are spent or only mail reaches it."""
+
+
+def new(db: Database, agent: Agent, spec: MemberSpec, parent: str | None = None) -> FirstTurn:
+    """A new conversation. With a runner and nothing to do, it begins only when mail comes."""
+    if spec.agent == CUSTOM and not agent.binding.has_runner:  # only mail can reach it
+        return FirstTurn(None, pending_words=spec.prompt, held=spec.prompt)
+    may_wait = agent.binding.has_runner and not spec.prompt and not tasks.held_by(db, agent)
+    return FirstTurn(None if may_wait else first_words(db, agent, spec, parent))
+
+
+def first_words(db: Database, agent: Agent, spec: MemberSpec, parent: str | None = None) -> str:
+    """Who the agent is, and then the user's words."""
+    by = f', started by "{parent}"' if parent else ""
+    welcome = (
+        f'You have joined swarm "{agent.swarm}" as "{agent.name}"{by}. Mail from its members '
+        "arrives by itself; write with `swarm send NAME 'text'`, as the swarm skill describes."
+    )
+    idle = "" if agent.binding.has_runner else _IDLE
+    held = ", ".join(str(task.id) for task in tasks.held_by(db, agent))
+    if held:
+        welcome += f" Unfinished tasks came with the name: {held}. See `swarm task show ID`."
+        idle = "Carry on with them."
+    circumstances = briefing.circumstances(agent, read_only=spec.read_only)
+    parts = [welcome, *circumstances, spec.persona, spec.prompt or idle]
+    return "\n\n".join(filter(None, parts))
+
+
+def resumed(
+    db: Database, agent: Agent, spec: MemberSpec, before: Agent, last: LastLaunch
+) -> FirstTurn:
+    """The conversation that the member had `before`, if it can go on."""
+    session = before.binding.session or last.session
+    earlier = MemberSpec(**last.settings.spec)
+    obstacle = _obstacle(spec, earlier, agent.binding._replace(session=session))
+    if spec.agent == CUSTOM:  # which has none
+        is_done = agent.binding.has_runner and before.activity is State.IDLE
+        return FirstTurn(None) if is_done else new(db, agent, spec)
+    if before.activity is State.BUSY and HOSTS[spec.agent].takes_back_turns:
+        lost = delivery_table.read_since(db, agent, before.activity_since or before.joined_at)
+        mailbox.mark_unread(db, agent, lost, Stage.QUEUED, "its turn was cut short")
+    if session and before.left_at and processes.is_running(before.binding.process):
+        obstacle = "is still open in another tab"
+    if obstacle:
+        return new(db, agent, spec)._replace(note=f"its conversation {obstacle}")
+    words = _words_on_return(db, agent, spec, before, last)
+    if usage.is_spent(db, agent.swarm_id):
+        return FirstTurn(None, session, pending_words=words, held=words)
+    return FirstTurn(words, session, pending_words=words)
+
+
+def _obstacle(spec: MemberSpec, earlier: MemberSpec, binding: Binding) -> str | None:
+    """Why a conversation cannot go on. It completes "its conversation"."""
+    if not binding.session:
+        return "was never reported by a hook"
+    if spec.agent != earlier.agent:
+        return "was with another program"
+    if (spec.cwd, spec.worktree) != (earlier.cwd, earlier.worktree):
+        return "was in another folder"
+    if earlier.autonomous and not spec.autonomous and HOSTS[spec.agent].stays_autonomous:
+        return "would stay autonomous"
+    if not HOSTS[spec.agent].sessions.can_resume(binding):
+        return "no longer exists"
+    return None
+
+
+def _words_on_return(
+    db: Database, agent: Agent, spec: MemberSpec, before: Agent, last: LastLaunch
+) -> str | None:
+    """What a resumed agent has to be told. One with nothing to do is told nothing."""
+    if spec.prompt and spec.prompt != MemberSpec(**last.settings.spec).prompt:
+        return f"Your instructions have changed. They are now:\n\n{spec.prompt}"
+    if last.pending_words and (not before.hooked or _still_held(db, agent, last)):
+        return last.pending_words
+    was_in_turn = before.hooked and before.activity is not State.IDLE
+    has_work = any(not task.blocked_by for task in tasks.held_by(db, agent))
+    return CARRY_ON if was_in_turn or has_work else None
+
+
+def hold_first_words(
+    db: Database, agent: Agent, first_turn: FirstTurn, last: LastLaunch | None
+) -> None:
+    """Leave the words that have to wait as mail, in place of any from the `last` start."""
+    if last:
+        outdated = _still_held(db, agent, last)
+        mailbox.advance(db, agent, outdated, Stage.FAILED, "withdrawn: it was started again")
+    if first_turn.held:
+        mailbox.post(db, None, [agent], _as_notice(first_turn.held), kind=Kind.NOTICE)
+
+
+def _still_held(db: Database, agent: Agent, last: LastLaunch) -> list[Message]:
+    """The unread mail that stands for the words of the last start."""
+    if not last.pending_words:
+        return []
+    body = _as_notice(last.pending_words)
+    unread = mailbox.messages_of(mailbox.unread(db, agent))
+    return [each for each in unread if each.kind is Kind.NOTICE and each.body == body]
+
+
+def _as_notice(words: str) -> str:
+    return words.removeprefix("[SWARM] ")  # mail has a mark of its own

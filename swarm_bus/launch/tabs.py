@@ -1,0 +1,171 @@
+"""Running members in the tabs of a terminal.
+
+A tab's first process is `keeper`. It runs this module twice for each agent: with the start file, to
+become the agent, and then with the file and the agent's exit status.
+"""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from swarm_bus import terminals
+from swarm_bus.errors import Conflict, StorageError, SwarmError
+from swarm_bus.hosts import HOSTS
+from swarm_bus.launch import endings
+from swarm_bus.launch.launcher import FAILED, Launcher, StartFile, anonymous, become_member, home_of
+from swarm_bus.model import Swarm
+from swarm_bus.model.agent import Agent, Pane
+from swarm_bus.store import Database, launch_table
+from swarm_bus.store.launch_table import LastLaunch
+from swarm_bus.system import log, programs
+from swarm_bus.system.processes import is_running
+from swarm_bus.terminals.base import Opened, OpensTabs, Tab
+from swarm_bus.util.limits import name_key
+from swarm_bus.util.text import one_line
+
+if TYPE_CHECKING:
+    from swarm_bus.hosts.base.commands import Options
+    from swarm_bus.identity.scope import Scope
+    from swarm_bus.store.backup_files import BackupFile
+
+_KEEPER = "swarm_bus.launch.keeper"
+_POLL = 0.2
+_LINGER = 5  # where nothing can be recorded, the tab stays for a moment, to be read
+
+
+class Tabs(Launcher):
+    """New tabs open `beside` a pane, if one is given. `env` is that of whoever asks for them."""
+
+    def __init__(
+        self, terminal: str, server: str, beside: Pane | None, env: Mapping[str, str]
+    ) -> None:
+        self.terminal = terminal
+        self.server = server
+        self._beside = beside
+        self._env = env
+
+    @classmethod
+    def for_caller(cls, scope: "Scope", terminal: str) -> "Tabs":
+        """In the terminal that `--terminal` means for this caller."""
+        from swarm_bus.members import panes
+
+        server, beside = panes.server_for(scope, terminal)
+        return cls(terminals.name_of(server), server.server, beside, scope.caller.env)
+
+    def complete(
+        self, agent: Agent, start: StartFile, options: Callable[[], "Options"]
+    ) -> StartFile:
+        host = HOSTS.get(agent.binding.host or "")
+        if not host:
+            return start
+        wanted = options()._replace(prompt=start.prompt, resume=start.session)
+        line = host.commands.interactive(wanted)
+        return start._replace(argv=[*start.argv, *line.arguments], env=line.added_to(start.env))
+
+    def open(self, agent: Agent, path: str) -> Opened:
+        env = anonymous(self._env)
+        env.pop(programs.MARK, None)  # or the tab would end with the member that asks for it
+        title = f"{agent.swarm}/{agent.name}"
+        tab = Tab(programs.own(_KEEPER, path), title, self._beside, f"swarm-{agent.swarm}", env)
+        return terminals.kind(self.terminal)(self.server).require(OpensTabs).open(tab)
+
+    def can_reuse(self, last: LastLaunch) -> bool:
+        return last.settings.server == self.server
+
+
+# The tabs in which an agent still runs. They outlast a reset or a delete.
+
+
+def open_for(db: Database, swarm: Swarm) -> tuple[str, ...]:
+    """The members that the swarm's open tabs were opened for."""
+    return tuple(tab.name for tab in launch_table.tabs_in(db, swarm.id) if is_running(tab.process))
+
+
+def require_closed(db: Database, swarm: Swarm, name: str) -> None:
+    """Refuse to start a second agent under a name, beside one that is no longer a member."""
+    from swarm_bus.store import backup_files
+
+    if name_key(name) in map(name_key, open_for(db, swarm)):
+        raise Conflict(
+            f"{name}'s tab is still open. Close it, or run `swarm down --swarm {swarm.name}`. "
+            f"If the swarm was reset, `swarm restore {swarm.name}` brings its members back."
+        )
+    for file in backup_files.of_swarm(db.home, swarm.name):
+        if name_key(name) in map(name_key, _names_in_backup(file)):
+            raise Conflict(
+                f"{name}'s tab is still open, from before the swarm was deleted. Close it, or "
+                f"bring its member back: swarm restore {file.name}"
+            )
+
+
+def _names_in_backup(file: "BackupFile") -> list[str]:
+    from swarm_bus.store import backups
+
+    with suppress(StorageError), backups.reading(file) as saved:  # a damaged one stops no team
+        return [name for name, process in saved.tab_processes() if is_running(process)]
+    return []
+
+
+# What runs inside a tab.
+
+
+def main() -> None:
+    path, *status = sys.argv[1:]
+    if status:
+        _after_agent(path, int(status[0]))
+    else:
+        _become_agent(path)
+
+
+def _become_agent(path: str) -> None:
+    try:
+        start = become_member(path)
+        os.execve(start.argv[0], start.argv, start.env)
+    except (SwarmError, OSError) as error:
+        print(f"swarm could not start the agent: {error}", file=sys.stderr)
+        sys.exit(FAILED)
+
+
+def _after_agent(path: str, status: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    home = home_of(path)
+    if not os.path.exists(home.database):
+        return
+    try:
+        with Database(home) as db:
+            _record_and_wait(db, path, status)
+    except SwarmError as error:
+        log.write(home, f"recording how an agent ended: {error}")
+        time.sleep(_LINGER)
+
+
+def _record_and_wait(db: Database, path: str, status: int) -> None:
+    """After a crash, hold the tab open until the member is started again or is no longer one."""
+    from swarm_bus.delivery import dispatch
+
+    if status == FAILED and not endings.member_of(db, path):
+        time.sleep(_LINGER)
+        return
+    agent = endings.record(db, path, status)
+    if agent:
+        dispatch.revive_watchers(db)  # no other command or hook may come
+        if endings.cause_of(status) is not endings.Cause.CRASHED:
+            return
+        how = endings.describe(status)
+        _show(f"{agent.name} {how}. Run `swarm restart {agent.name}`, or Ctrl-C.")
+    while not os.path.exists(path) and endings.member_of(db, path):
+        time.sleep(_POLL)
+
+
+def _show(notice: str) -> None:
+    """Write over the bottom row, so that nothing else moves."""
+    width = os.get_terminal_size().columns or 80
+    print(f"\x1b[999H\x1b[2K\x1b[7m{one_line(notice)[: width - 1]}\x1b[m", end="", flush=True)
+
+
+if __name__ == "__main__":
+    main()
