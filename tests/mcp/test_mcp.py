@@ -143,7 +143,7 @@ def test_the_definitions_are_small(world):
         for t in tools
     ]
     assert len(tools) <= 19
-    assert len(json.dumps(definitions, separators=(",", ":"))) < 2450 * 3  # at 3 characters a token
+    assert len(json.dumps(definitions, separators=(",", ":"))) < 2000 * 3  # at 3 characters a token
 
 
 def test_a_cancelled_wait_takes_no_mail(world, alice):
