@@ -298,9 +298,9 @@ class Bus:
         `news` gets a line now and then while worktrees are being set up. `values` fill the
         `${NAME}`s of the file or the `template`, and `note` hears what in it has no effect.
         """
-        from swarm_bus.teams import team_file, up
+        from swarm_bus.teams import TeamSource, up
 
-        source = team_file.Source(path, template, values or {})
+        source = TeamSource(path, template, values or {})
         return up.up(self._scope, source, terminal, progress, fresh=fresh, news=news, note=note)
 
     def plan(
@@ -311,9 +311,9 @@ class Bus:
         values: Mapping[str, str] | None = None,
     ) -> model.Plan:
         """Check a team as `up` does, and say whom it has. Nothing is started or stored."""
-        from swarm_bus.teams import team_file, up
+        from swarm_bus.teams import TeamSource, up
 
-        return up.plan(self._scope, team_file.Source(path, template, values or {}))
+        return up.plan(self._scope, TeamSource(path, template, values or {}))
 
     def init(self, origin: str = "dev") -> model.Written:
         """Write a new swarm.toml in the current folder, from a template or a JSON team file."""

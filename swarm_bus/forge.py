@@ -14,8 +14,8 @@ from swarm_bus.util.page import Page, as_markdown, shortened
 from swarm_bus.util.text import excerpt
 
 MAX_COMMENT_BYTES = 65_536  # GitHub counts characters, of which there are never more
-MAX_NUMBER = 2**31 - 1
-PATIENCE = 120
+_MAX_NUMBER = 2**31 - 1
+_PATIENCE = 120
 _ADD = """mutation($id: ID!, $body: String!) {
   addComment(input: {subjectId: $id, body: $body}) { commentEdge { node { url } } }
 }"""
@@ -26,14 +26,11 @@ _UPDATE = """mutation($id: ID!, $body: String!) {
 _STYLING = ("GH_FORCE_TTY", "CLICOLOR_FORCE")
 
 
-# Keeping a page on a pull request, as one comment.
-
-
 def post(page: Page, number: int, key: str, env: Mapping[str, str]) -> Posted:
     """Post the page, in place of the last one that this account posted there with the same key."""
     marker = f"<!-- swarm report: {quote(key, safe='')} -->"
     body = _within_limit(marker, page)
-    request = PullRequest(number, env)
+    request = _PullRequest(number, env)
     # Anyone can write the marker, and a reply can quote it: it proves nothing by itself.
     earlier = [each for each in request.own_comments if each.body.splitlines()[:1] == [marker]]
     if earlier:
@@ -53,19 +50,16 @@ def _within_limit(marker: str, page: Page) -> str:
     return body(bisect_left(range(MAX_COMMENT_BYTES), True, lo=1, key=is_too_long) - 1)
 
 
-# Comments on a GitHub pull request, through the user's own `gh`.
-
-
-class Comment(NamedTuple):
+class _Comment(NamedTuple):
     id: str
     body: str
 
 
-class PullRequest:
+class _PullRequest:
     """One of the repository that gh finds: by GH_REPO, or else around the current folder."""
 
     def __init__(self, number: int, env: Mapping[str, str]) -> None:
-        if not isinstance(number, int) or not 0 < number <= MAX_NUMBER:
+        if not isinstance(number, int) or not 0 < number <= _MAX_NUMBER:
             raise Invalid(f"{number!r} is not the number of a pull request.")
         self._env = {name: value for name, value in env.items() if name not in _STYLING}
         found = self._gh("pr", "view", f"{number:d}", "--json", "id,url,comments")
@@ -73,7 +67,7 @@ class PullRequest:
         self._host = urlsplit(found["url"]).netloc
         # GitHub says whose each comment is. A token of Actions may not ask for its own user.
         self.own_comments = [
-            Comment(each["id"], each["body"])
+            _Comment(each["id"], each["body"])
             for each in found["comments"]
             if each.get("viewerDidAuthor")
         ]
@@ -83,7 +77,7 @@ class PullRequest:
         added = self._mutate(_ADD, self._id, body)["addComment"]
         return str(added["commentEdge"]["node"]["url"])
 
-    def edit(self, comment: Comment, body: str) -> str:
+    def edit(self, comment: _Comment, body: str) -> str:
         """Replace a comment's text, and return its address."""
         updated = self._mutate(_UPDATE, comment.id, body)["updateIssueComment"]
         return str(updated["issueComment"]["url"])
@@ -98,7 +92,7 @@ class PullRequest:
         program = shutil.which("gh", path=self._env.get("PATH"))
         if not program:
             raise TransportError("Posting needs GitHub's gh. Install it: https://cli.github.com")
-        done = programs.run([program, *args], stdin=stdin, env=self._env, timeout=PATIENCE)
+        done = programs.run([program, *args], stdin=stdin, env=self._env, timeout=_PATIENCE)
         if done.returncode:
             raise TransportError(f"gh failed: {excerpt(done.stderr.removeprefix('gh: '), 500)}")
         try:

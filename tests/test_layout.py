@@ -26,7 +26,6 @@ DEPTH = {part: depth for depth, line in enumerate(LINES) for part in line.split(
 TO_GO = {
     *((part, "cluster") for part in ("delivery", "members", "work")),
     *((part, "a2a") for part in ("delivery", "mail", "members")),
-    ("importers", "teams"),
 }
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path

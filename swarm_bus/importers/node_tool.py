@@ -145,9 +145,6 @@ def _time(text: str | None, otherwise: float) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-# Names for imported swarms and members: the Node tool allowed some that this one does not.
-
-
 def assign_names(
     old: Iterable[str], given: dict[str, str], taken: Collection[str]
 ) -> dict[str, str]:

@@ -11,9 +11,7 @@ from swarm_bus.errors import Invalid, NotFound
 from swarm_bus.hosts import HOSTS
 from swarm_bus.launch.spec import CUSTOM
 from swarm_bus.system.git import Repository
-from swarm_bus.teams import keys
-from swarm_bus.teams.values import NAME, PLACEHOLDER
-from swarm_bus.util.limits import name_key
+from swarm_bus.util.limits import MAX_MEMBERS, PLACEHOLDER, VALUE_NAME, name_key
 from swarm_bus.util.text import excerpt
 
 _SHAPES = {
@@ -27,10 +25,34 @@ Table = dict[str, Any]
 _PLAIN_TERMINAL = "shell"
 
 
-# Reading JSON objects so that no key is lost unnoticed.
+def is_json(path: str, text: str) -> bool:
+    return path.lower().endswith(".json") or text.lstrip().startswith("{")
 
 
-class Notes:
+def convert(text: str, path: str, fill: Callable[[str], str]) -> tuple[dict[str, Any], list[str]]:
+    """The tables, and remarks on what they leave out. `fill` puts values into a folder's name."""
+    data = _parse(text, path)
+    remarks = _Remarks()
+    try:
+        if isinstance(data, dict) and data.keys() & {"formatVersion", "appVersion"}:
+            data = _from_export(data, remarks)
+        return _as_tables(data, remarks, fill), remarks.lines()
+    except Invalid as error:
+        raise Invalid(f"{path}: {error}") from None
+
+
+def _parse(text: str, path: str) -> object:
+    try:
+        data = json.loads(text)
+        json.dumps(data, ensure_ascii=False).encode()  # JSON can spell half of a character
+    except RecursionError:
+        raise Invalid(f"{path} is nested too deeply. Check that it is the right file.") from None
+    except ValueError as error:
+        raise Invalid(f"{path} is not valid JSON: {str(error)[:200]}.") from None
+    return data
+
+
+class _Remarks:
     """What the conversion has to say. A key that many members have is named once."""
 
     def __init__(self) -> None:
@@ -51,8 +73,11 @@ class Notes:
         return [*self._lines, *ignored]
 
 
-class Fields:
-    """An object's fields, each to be taken once. One that is null or empty counts as absent."""
+class _Fields:
+    """An object's fields, each taken once, so that none is lost unnoticed.
+
+    One that is null or empty counts as absent.
+    """
 
     def __init__(self, data: object, owner: str) -> None:
         if not isinstance(data, dict):
@@ -74,31 +99,28 @@ class Fields:
         self.owner = excerpt(name, 80) or self.owner
         return name
 
-    def take_objects(self, key: str, noun: str) -> list["Fields"]:
+    def take_objects(self, key: str, noun: str) -> list["_Fields"]:
         found = self.take(key, list, [])
-        if len(found) > keys.MAX_MEMBERS:
-            raise Invalid(f'"{key}" is over the limit of {keys.MAX_MEMBERS}. Split it.')
-        return [Fields(each, f"{noun} {number}") for number, each in enumerate(found, 1)]
+        if len(found) > MAX_MEMBERS:
+            raise Invalid(f'"{key}" is over the limit of {MAX_MEMBERS}. Split it.')
+        return [_Fields(each, f"{noun} {number}") for number, each in enumerate(found, 1)]
 
-    def note_the_rest(self, notes: Notes, *, but: Iterable[str] = ()) -> None:
+    def ignore_the_rest(self, remarks: _Remarks, *, but: Iterable[str] = ()) -> None:
         for key in self._left:
             if key not in but:
-                notes.ignore(key, self.owner)
+                remarks.ignore(key, self.owner)
 
 
-# What each key of a skwad-cli team becomes.
-
-
-def as_tables(data: object, notes: Notes, fill: Callable[[str], str]) -> Table:
-    team = Fields(data, "the team")
-    personas = _Personas(team.take_objects("personas", "persona"), notes)
-    members = _Members(team, personas, notes, fill)
+def _as_tables(data: object, remarks: _Remarks, fill: Callable[[str], str]) -> Table:
+    team = _Fields(data, "the team")
+    personas = _Personas(team.take_objects("personas", "persona"), remarks)
+    members = _Members(team, personas, remarks, fill)
     agents = [members.convert(fields) for fields in team.take_objects("agents", "agent")]
     if not agents:
         raise Invalid('There is nobody in "agents" to start.')
-    entry = as_name(team.take("entry_agent", default=""))
+    entry = _as_name(team.take("entry_agent", default=""))
     top = {
-        "name": as_name(team.take("name", default="")),
+        "name": _as_name(team.take("name", default="")),
         "prompt": team.take("prompt"),
         "entry": entry or agents[0]["name"],
         "coordination": team.take("coordination"),
@@ -107,29 +129,29 @@ def as_tables(data: object, notes: Notes, fill: Callable[[str], str]) -> Table:
         "agents": agents,
     }
     if top["prompt"] and not entry and len(agents) > 1:
-        notes.add(f'With no "entry_agent", the team\'s "prompt" goes to {top["entry"]} alone.')
+        remarks.add(f'With no "entry_agent", the team\'s "prompt" goes to {top["entry"]} alone.')
     if not team.take("persist_tasks", bool, True):
-        notes.add('"persist_tasks" is false, but swarm always keeps tasks.')
-    team.note_the_rest(notes)
+        remarks.add('"persist_tasks" is false, but swarm always keeps tasks.')
+    team.ignore_the_rest(remarks)
     return _stated(top)
 
 
-def as_name(text: str) -> str:
+def _as_name(text: str) -> str:
     """The text with a - for each run of spaces and punctuation that a name cannot have."""
-    unfit = rf"(?P<kept>\$\{{{NAME}\}})|(?:(?!\$\{{)(?:\s|[^\w.\x80-\U0010ffff-]))+"
+    unfit = rf"(?P<kept>\$\{{{VALUE_NAME}\}})|(?:(?!\$\{{)(?:\s|[^\w.\x80-\U0010ffff-]))+"
     return re.sub(unfit, lambda found: found["kept"] or "-", text).strip("-")
 
 
 class _Personas:
-    def __init__(self, listed: list[Fields], notes: Notes) -> None:
+    def __init__(self, listed: list[_Fields], remarks: _Remarks) -> None:
         self.by_name: dict[str, str] = {}
-        self._notes = notes
+        self._remarks = remarks
         self._names: dict[str, str] = {}
         self._ids: dict[str, str] = {}
         for fields in listed:
             self._add(fields)
 
-    def choose(self, agent: Fields, name: str) -> str | None:
+    def choose(self, agent: _Fields, name: str) -> str | None:
         """An agent's `persona`: a name in `by_name`, or else instructions."""
         inline = agent.take("persona_instructions")
         identifier = agent.take("persona_id", default="")
@@ -138,20 +160,20 @@ class _Personas:
         if found:
             return found
         if identifier:
-            self._notes.add(
+            self._remarks.add(
                 f'{agent.owner}: no persona here has the "persona_id" {identifier[:80]}.'
             )
         if named and _key(named) not in self._names:
             missing = f'no persona here is named "{excerpt(named, 80)}"'
-            self._notes.add(f"{agent.owner}: {missing}, so those words are its instructions.")
+            self._remarks.add(f"{agent.owner}: {missing}, so those words are its instructions.")
             return str(named)
         return self._names.get(_key(named or name))
 
-    def _add(self, fields: Fields) -> None:
+    def _add(self, fields: _Fields) -> None:
         name = fields.take_name()
         identifier = fields.take("id")
         reference = fields.take("instructions")
-        fields.note_the_rest(self._notes)
+        fields.ignore_the_rest(self._remarks)
         if reference and name and _key(name) not in self._names:
             self.by_name[name] = reference
             self._names[_key(name)] = name
@@ -164,26 +186,26 @@ class _Members:
     """Converts agents, with what their team says of them all."""
 
     def __init__(
-        self, team: Fields, personas: _Personas, notes: Notes, fill: Callable[[str], str]
+        self, team: _Fields, personas: _Personas, remarks: _Remarks, fill: Callable[[str], str]
     ) -> None:
         self._repo = team.take("repo")
         self._model = team.take("model")
         self._isolate = team.take("isolate_agents", bool)
         self._personas = personas
-        self._notes = notes
+        self._remarks = remarks
         self._fill = fill
         self._can_isolate = cache(self._may_be_repository)
 
-    def convert(self, agent: Fields) -> Table:
+    def convert(self, agent: _Fields) -> Table:
         name = agent.take_name()
-        if not as_name(name):
+        if not _as_name(name):
             raise Invalid(f'Give {agent.owner} a "name".')
         command = agent.take("command")
         kind = agent.take("agent_type", default=CUSTOM if command else "").strip().lower()
         folder = agent.take("folder", default=self._repo)
         isolate = agent.take("isolate", bool, self._isolate)
         table = {
-            "name": as_name(name),
+            "name": _as_name(name),
             "agent": kind,
             "command": command and _argv(command, takes_arguments=kind != CUSTOM),
             "model": None if kind == CUSTOM else agent.take("model", default=self._model),
@@ -195,7 +217,7 @@ class _Members:
             "prompt": agent.take("prompt"),
             "skills": agent.take("tags", list),
         }
-        agent.note_the_rest(self._notes)
+        agent.ignore_the_rest(self._remarks)
         return _stated(table)
 
     def _may_be_repository(self, folder: str) -> bool:
@@ -205,7 +227,7 @@ class _Members:
             if os.path.isdir(path):
                 Repository(path)
         except (Invalid, NotFound) as error:
-            self._notes.add(f'"isolate_agents" is off, and members share one folder: {error}')
+            self._remarks.add(f'"isolate_agents" is off, and members share one folder: {error}')
             return False
         return True
 
@@ -222,7 +244,7 @@ def _argv(command: str, *, takes_arguments: bool) -> str | list[str]:
 
 
 def _key(name: str) -> str:
-    return name_key(as_name(name))
+    return name_key(_as_name(name))
 
 
 def _stated(table: Table) -> Table:
@@ -230,47 +252,47 @@ def _stated(table: Table) -> Table:
     return {key: value for key, value in table.items() if value}
 
 
-# A workspace export, restated as a skwad-cli team.
-
-
-def as_team(data: dict[str, Any], notes: Notes) -> dict[str, Any]:
-    export = Fields(data, "the export")
-    workspace = Fields(export.take("workspace", dict, {}), "the workspace")
+def _from_export(data: dict[str, Any], remarks: _Remarks) -> dict[str, Any]:
+    """A workspace export, restated as a skwad-cli team."""
+    export = _Fields(data, "the export")
+    workspace = _Fields(export.take("workspace", dict, {}), "the workspace")
     team = {
         "name": workspace.take("name"),
-        "personas": [_persona(each, notes) for each in export.take_objects("personas", "persona")],
-        "agents": _agents(export.take_objects("agents", "agent"), notes),
+        "personas": [
+            _persona(each, remarks) for each in export.take_objects("personas", "persona")
+        ],
+        "agents": _agents(export.take_objects("agents", "agent"), remarks),
     }
-    workspace.note_the_rest(notes, but=["id"])
-    export.note_the_rest(notes, but=["formatVersion", "appVersion"])
+    workspace.ignore_the_rest(remarks, but=["id"])
+    export.ignore_the_rest(remarks, but=["formatVersion", "appVersion"])
     return team
 
 
-def _persona(fields: Fields, notes: Notes) -> dict[str, Any]:
+def _persona(fields: _Fields, remarks: _Remarks) -> dict[str, Any]:
     """The app has no placeholders, so whatever looks like one is text."""
     persona = {
         "name": fields.take_name(),
         "id": fields.take("id"),
         "instructions": re.sub(
-            rf"(?=\$\{{{NAME}\}})", "$", fields.take("instructions", default="")
+            rf"(?=\$\{{{VALUE_NAME}\}})", "$", fields.take("instructions", default="")
         ),
     }
-    fields.note_the_rest(notes)
+    fields.ignore_the_rest(remarks)
     return persona
 
 
-def _agents(listed: list[Fields], notes: Notes) -> list[dict[str, Any]]:
+def _agents(listed: list[_Fields], remarks: _Remarks) -> list[dict[str, Any]]:
     """The app lets agents share a name, and so a later one gets a number."""
     agents = []
     taken = set()
     for fields in listed:
-        name = as_name(fields.take_name())
+        name = _as_name(fields.take_name())
         kind = fields.take("agentType")
         if fields.take("isCompanion", bool):
-            notes.add(f"{fields.owner} is a companion, and is left out.")
+            remarks.add(f"{fields.owner} is a companion, and is left out.")
             continue
         if kind == _PLAIN_TERMINAL:
-            notes.add(f"{fields.owner} is a plain shell, and is left out.")
+            remarks.add(f"{fields.owner} is a plain shell, and is left out.")
             continue
         unique = name
         number = 1
@@ -286,35 +308,5 @@ def _agents(listed: list[Fields], notes: Notes) -> list[dict[str, Any]]:
                 "persona_id": fields.take("personaId"),
             }
         )
-        fields.note_the_rest(notes, but=["id"])
+        fields.ignore_the_rest(remarks, but=["id"])
     return agents
-
-
-# skwad-cli's JSON team files, and its app's workspace exports, as the tables of a swarm.toml.
-
-
-def is_json(path: str, text: str) -> bool:
-    return path.lower().endswith(".json") or text.lstrip().startswith("{")
-
-
-def convert(text: str, path: str, fill: Callable[[str], str]) -> tuple[dict[str, Any], list[str]]:
-    """The tables, and notes on what they leave out. `fill` puts values into a folder's name."""
-    data = _parse(text, path)
-    notes = Notes()
-    try:
-        if isinstance(data, dict) and data.keys() & {"formatVersion", "appVersion"}:
-            data = as_team(data, notes)
-        return as_tables(data, notes, fill), notes.lines()
-    except Invalid as error:
-        raise Invalid(f"{path}: {error}") from None
-
-
-def _parse(text: str, path: str) -> object:
-    try:
-        data = json.loads(text)
-        json.dumps(data, ensure_ascii=False).encode()  # JSON can spell half of a character
-    except RecursionError:
-        raise Invalid(f"{path} is nested too deeply. Check that it is the right file.") from None
-    except ValueError as error:
-        raise Invalid(f"{path} is not valid JSON: {str(error)[:200]}.") from None
-    return data

@@ -13,7 +13,7 @@ from swarm_bus.store.run_table import Job, StoredRun
 from swarm_bus.util.secrets import Mask, Secret, quoted_in
 
 if TYPE_CHECKING:
-    from swarm_bus.teams.document import Team
+    from swarm_bus.teams import Team
 
 _Say = Callable[[str], None]
 _Raw = Callable[[str, str], None]
@@ -131,8 +131,8 @@ class Runs:
     ) -> Run:
         from swarm_bus.runs.loop import Listeners, RunLoop
 
-        for note in team.notes:
-            progress(f"Note: {note}")
+        for remark in team.remarks:
+            progress(f"Note: {remark}")
         scope = Scope(self._db, self._scope.caller, run.swarm)
         envs = (spec.env for spec in team.agents)
         known = [*secrets.known(self._db.home, scope.caller.env, *envs)]

@@ -34,8 +34,7 @@ from swarm_bus.store.run_table import Outcome, StoredRun
 from swarm_bus.supervisor.loop import TICK, Supervisor
 from swarm_bus.system import config, scripts
 from swarm_bus.system.background import Worker
-from swarm_bus.teams import merged_branch, up
-from swarm_bus.teams.document import Endpoint, Team
+from swarm_bus.teams import Endpoint, Team, merged_branch, up
 from swarm_bus.util.text import excerpt, inert
 from swarm_bus.work import votes
 from swarm_bus.worktrees import setup

@@ -23,8 +23,7 @@ from swarm_bus.store import (
 from swarm_bus.store.run_table import Job, Outcome, StoredRun
 from swarm_bus.system import config, git, processes, programs
 from swarm_bus.system.paths import is_within
-from swarm_bus.teams import team_file, up
-from swarm_bus.teams.document import Source, Team
+from swarm_bus.teams import Team, TeamSource, team_file, up
 from swarm_bus.teams.values import REPO
 from swarm_bus.util.text import excerpt
 
@@ -33,7 +32,9 @@ def team_for(scope: Scope, job: Job, values: Mapping[str, str]) -> Team:
     """The team as it is to run, if it can."""
     env = scope.caller.env
     given = {**values, "prompt": job.prompt} if job.prompt else values
-    team = team_file.read(Source(job.file, job.template, given), env, is_trusted=not job.read_only)
+    team = team_file.read(
+        TeamSource(job.file, job.template, given), env, is_trusted=not job.read_only
+    )
     if job.read_only:
         team = _made_read_only(team, job, values)
     specs = up.specs_with_job(team)

@@ -14,8 +14,7 @@ from swarm_bus.store.run_table import Outcome, StoredRun
 from swarm_bus.system import checkouts
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
-from swarm_bus.teams import check, merge
-from swarm_bus.teams.document import Team
+from swarm_bus.teams import Team, check, merge
 from swarm_bus.teams.project import Project
 from swarm_bus.util.text import excerpt
 from swarm_bus.worktrees import Worktrees, commit_access, edits
@@ -181,7 +180,7 @@ class Collector:
         failure = check.run_line(rules.check, self._team.folder, rules, env, self._pulse)
         return self._result_of(failure)
 
-    def _result_of(self, failure: check.Failure | None) -> Result:
+    def _result_of(self, failure: check.CheckFailure | None) -> Result:
         if failure:
             return Result(f"{failure.reason}.", failure.output)
         return Result(check=self._rules.check)

@@ -20,7 +20,7 @@ from swarm_bus.system.git import NO_HOOKS, looking_into, undirected
 from swarm_bus.system.paths import is_within
 from swarm_bus.system.programs import MARK
 from swarm_bus.system.scripts import Pulse, Script
-from swarm_bus.teams.document import Rules
+from swarm_bus.teams import MergeRules
 from swarm_bus.teams.project import Project
 from swarm_bus.util.text import excerpt
 from swarm_bus.worktrees import extras, git_records
@@ -52,118 +52,7 @@ _LITTLE_ROOM = 16 * 2**20
 _DISK_FULL = r"(?i)no space left on device|disk quota exceeded"
 
 
-# The worktree in which a check runs. It is on no branch, and lasts for that one check.
-
-
-class Scratch:
-    """It lies outside the user's checkout, because many tools also look in the folders above.
-
-    Node would find the user's `node_modules` there, and others the user's settings.
-    """
-
-    def __init__(self, project: Project) -> None:
-        self._repo = project.repo
-        self._name = project.swarm.name
-        self._claim = Path(project.own_file("scratch"))
-        """Names the temporary folder until that has gone: the proof that it is swarm's."""
-
-    @contextmanager
-    def holding(self, commit: str) -> Iterator[str]:
-        """The folder, with the commit checked out, for the block."""
-        try:
-            yield self._make(commit)
-        finally:
-            self.remove()
-
-    def remove(self) -> None:
-        """Remove whatever there is of it."""
-        if not self._claim.is_symlink():
-            return
-        parent = self._claim.readlink()
-        with self._repo.locked():
-            git_dir = git_records.by_folder(self._repo.git_dir).get(str(parent / self._name))
-            if parent.name.startswith(_PREFIX) and parent.exists():
-                _make_writable(parent)
-                shutil.rmtree(parent)
-            if git_dir:
-                shutil.rmtree(git_dir)
-            self._claim.unlink()
-
-    def _make(self, commit: str) -> str:
-        with self._repo.locked():
-            parent = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=self._temporary_folder()))
-            self._claim.symlink_to(parent)
-            folder = str(parent / self._name)
-            add = "worktree", "add", "--detach", folder, commit
-            done = self._repo.attempt(*_ALL_FILES, *NO_HOOKS, *add)
-        if done.returncode:
-            raise CheckoutFailed("git could not check it out.", done.stderr)
-        return folder
-
-    def _temporary_folder(self) -> Path:
-        folder = Path(tempfile.gettempdir()).resolve()
-        advice = "Set TMPDIR to another folder, and try again."
-        if is_within(str(folder), self._repo.root):
-            raise Conflict(f"The check cannot run in {folder}, inside your checkout. {advice}")
-        if Path(self._repo.root, "package.json").exists():
-            for above in (folder, *folder.parents):
-                if (above / "node_modules").is_dir():
-                    raise Conflict(f"The check would use {above / 'node_modules'}. {advice}")
-        return folder
-
-
-def _make_writable(top: Path) -> None:
-    """Builds leave folders that cannot be emptied, as Go does. No link is followed."""
-    for folder, inner, _ in os.walk(top):
-        for name in inner:
-            path = os.path.join(folder, name)
-            if not os.path.islink(path) and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
-                os.chmod(path, stat.S_IRWXU)
-
-
-# Having a check find programs and modules in its own worktree, and not in the user's checkout.
-
-
-def _moved_search_paths(env: Mapping[str, str], checkout: str, folder: str) -> dict[str, str]:
-    """The environment, with each search path that leads into the checkout leading to the folder.
-
-    PATH keeps its own entries too, further back, since the user's tools may be installed there.
-    """
-
-    def counterpart(place: str) -> str:
-        if not os.path.isabs(place) or not is_within(place, checkout):
-            return place
-        inner = os.path.relpath(os.path.realpath(place), checkout)
-        return os.path.normpath(os.path.join(folder, inner))
-
-    def entries(name: str) -> list[str]:
-        return env[name].split(os.pathsep) if env.get(name) else []
-
-    editable = [place for place in _python_places(env) if is_within(place, checkout)]
-    paths = {
-        "PATH": [each for place in entries("PATH") for each in (counterpart(place), place)],
-        "PYTHONPATH": [*map(counterpart, [*entries("PYTHONPATH"), *editable])],
-        "NODE_PATH": [*map(counterpart, entries("NODE_PATH"))],
-    }
-    return {**env, **{name: _joined(places) for name, places in paths.items() if places}}
-
-
-def _python_places(env: Mapping[str, str]) -> list[str]:
-    python = which("python3", path=env.get("PATH"))
-    if not python:
-        return []
-    listed = programs.run([python, "-c", _EDITABLE], env=env, timeout=_PATIENCE).stdout
-    return list(filter(None, listed.split("\0")))
-
-
-def _joined(places: Iterable[str]) -> str:
-    return os.pathsep.join(dict.fromkeys(places))
-
-
-# Running the team's check on a commit, in a scratch worktree.
-
-
-class Failure(NamedTuple):
+class CheckFailure(NamedTuple):
     reason: str
     """Such as "`make test` exited with status 2"."""
     output: str
@@ -184,11 +73,11 @@ class Checker:
         self._pulse = pulse
         self._progress = progress
         self._record = Path(project.own_file("passed"))
-        self._failures: dict[str, Failure] = {}
-        self._scratch = Scratch(project)
+        self._failures: dict[str, CheckFailure] = {}
+        self._scratch = _Scratch(project)
         self._scratch.remove()  # a command that was killed has left it
 
-    def run(self, commit: str, what: str) -> Failure | None:
+    def run(self, commit: str, what: str) -> CheckFailure | None:
         """Why the commit fails the check, if it does. `what` names it for the person.
 
         A fault of the machine is raised, since it says nothing of the commit.
@@ -204,7 +93,7 @@ class Checker:
             with self._scratch.holding(commit) as folder:
                 failure = self._run_in(folder, commit)
         except CheckoutFailed as error:
-            failure = Failure(error.cause.removesuffix("."), error.output)
+            failure = CheckFailure(error.cause.removesuffix("."), error.output)
             # Git has removed what it wrote, and may not have said why it could not write more.
             _require_room(failure, [gettempdir(), self._repo.git_dir], self._size_of(commit))
             if commit == self._base:
@@ -215,11 +104,11 @@ class Checker:
             self._record.write_text("\n".join([key, *passed][:_REMEMBERED]))
         return failure
 
-    def _run_in(self, folder: str, commit: str) -> Failure | None:
+    def _run_in(self, folder: str, commit: str) -> CheckFailure | None:
         env = _moved_search_paths(self._env, self._repo.root, folder)
         unclean = self._changed(folder, commit)  # as files with the wrong line ends always are
 
-        def run(line: str | None) -> Failure | None:
+        def run(line: str | None) -> CheckFailure | None:
             if not line:
                 return None
             failure = run_line(line, folder, self._rules, env, self._pulse)
@@ -227,7 +116,7 @@ class Checker:
             if not rewritten:
                 return failure
             reason = f"`{excerpt(line, 200)}` rewrote {excerpt(', '.join(rewritten), 200)}"
-            return Failure(f"{reason}, so the commit itself has not passed", "")
+            return CheckFailure(f"{reason}, so the commit itself has not passed", "")
 
         setup = self._rules.setup
         hook_failed = run(extras.checkout_hook(self._repo, self._repo.root, commit))
@@ -268,8 +157,8 @@ class Checker:
 
 
 def run_line(
-    line: str, folder: str, rules: Rules, env: Mapping[str, str], pulse: Pulse
-) -> Failure | None:
+    line: str, folder: str, rules: MergeRules, env: Mapping[str, str], pulse: Pulse
+) -> CheckFailure | None:
     """Run the rules' `setup` or `check` in a folder."""
     mark = os.urandom(8).hex()
     variables = _variables(rules, env) | {MARK: mark}
@@ -283,16 +172,16 @@ def run_line(
         if not failure:
             return None
         output = without_secrets(script.last_output(), rules.variables)
-        failed = Failure(f"`{excerpt(line, 200)}` {failure}", output)
+        failed = CheckFailure(f"`{excerpt(line, 200)}` {failure}", output)
     _require_room(failed, [folder, gettempdir()])
     return failed
 
 
-def _variables(rules: Rules, env: Mapping[str, str]) -> dict[str, str]:
+def _variables(rules: MergeRules, env: Mapping[str, str]) -> dict[str, str]:
     return {**undirected(anonymous(env)), **rules.variables}
 
 
-def _require_room(failure: Failure, folders: Sequence[str], needed: int = 0) -> None:
+def _require_room(failure: CheckFailure, folders: Sequence[str], needed: int = 0) -> None:
     """Raise if a failure may be that of a full disk."""
     free = min(shutil.disk_usage(each).free for each in folders if os.path.isdir(each))
     if free < needed + _LITTLE_ROOM or re.search(_DISK_FULL, failure.output):
@@ -300,3 +189,106 @@ def _require_room(failure: Failure, folders: Sequence[str], needed: int = 0) -> 
             f"The disk is full, or nearly so, and the check could not be run ({failure.reason}). "
             f"No branch was changed. Make room for {folders[0]}, and try again."
         )
+
+
+class _Scratch:
+    """The worktree in which a check runs. It is on no branch, and lasts for that one check.
+
+    It lies outside the user's checkout, because many tools also look in the folders above.
+    Node would find the user's `node_modules` there, and others the user's settings.
+    """
+
+    def __init__(self, project: Project) -> None:
+        self._repo = project.repo
+        self._name = project.swarm.name
+        self._link = Path(project.own_file("scratch"))
+        """Names the temporary folder until that has gone: the proof that it is swarm's."""
+
+    @contextmanager
+    def holding(self, commit: str) -> Iterator[str]:
+        """The folder, with the commit checked out, for the block."""
+        try:
+            yield self._make(commit)
+        finally:
+            self.remove()
+
+    def remove(self) -> None:
+        """Remove whatever there is of it."""
+        if not self._link.is_symlink():
+            return
+        parent = self._link.readlink()
+        with self._repo.locked():
+            git_dir = git_records.by_folder(self._repo.git_dir).get(str(parent / self._name))
+            if parent.name.startswith(_PREFIX) and parent.exists():
+                _make_writable(parent)
+                shutil.rmtree(parent)
+            if git_dir:
+                shutil.rmtree(git_dir)
+            self._link.unlink()
+
+    def _make(self, commit: str) -> str:
+        with self._repo.locked():
+            parent = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=self._temporary_folder()))
+            self._link.symlink_to(parent)
+            folder = str(parent / self._name)
+            add = "worktree", "add", "--detach", folder, commit
+            done = self._repo.attempt(*_ALL_FILES, *NO_HOOKS, *add)
+        if done.returncode:
+            raise CheckoutFailed("git could not check it out.", done.stderr)
+        return folder
+
+    def _temporary_folder(self) -> Path:
+        folder = Path(tempfile.gettempdir()).resolve()
+        advice = "Set TMPDIR to another folder, and try again."
+        if is_within(str(folder), self._repo.root):
+            raise Conflict(f"The check cannot run in {folder}, inside your checkout. {advice}")
+        if Path(self._repo.root, "package.json").exists():
+            for above in (folder, *folder.parents):
+                if (above / "node_modules").is_dir():
+                    raise Conflict(f"The check would use {above / 'node_modules'}. {advice}")
+        return folder
+
+
+def _make_writable(top: Path) -> None:
+    """Builds leave folders that cannot be emptied, as Go does. No link is followed."""
+    for folder, inner, _ in os.walk(top):
+        for name in inner:
+            path = os.path.join(folder, name)
+            if not os.path.islink(path) and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+                os.chmod(path, stat.S_IRWXU)
+
+
+def _moved_search_paths(env: Mapping[str, str], checkout: str, folder: str) -> dict[str, str]:
+    """The environment, with each search path that leads into the checkout leading to the folder.
+
+    PATH keeps its own entries too, further back, since the user's tools may be installed there.
+    """
+
+    def counterpart(place: str) -> str:
+        if not os.path.isabs(place) or not is_within(place, checkout):
+            return place
+        inner = os.path.relpath(os.path.realpath(place), checkout)
+        return os.path.normpath(os.path.join(folder, inner))
+
+    def entries(name: str) -> list[str]:
+        return env[name].split(os.pathsep) if env.get(name) else []
+
+    editable = [place for place in _python_places(env) if is_within(place, checkout)]
+    paths = {
+        "PATH": [each for place in entries("PATH") for each in (counterpart(place), place)],
+        "PYTHONPATH": [*map(counterpart, [*entries("PYTHONPATH"), *editable])],
+        "NODE_PATH": [*map(counterpart, entries("NODE_PATH"))],
+    }
+    return {**env, **{name: _joined(places) for name, places in paths.items() if places}}
+
+
+def _python_places(env: Mapping[str, str]) -> list[str]:
+    python = which("python3", path=env.get("PATH"))
+    if not python:
+        return []
+    listed = programs.run([python, "-c", _EDITABLE], env=env, timeout=_PATIENCE).stdout
+    return list(filter(None, listed.split("\0")))
+
+
+def _joined(places: Iterable[str]) -> str:
+    return os.pathsep.join(dict.fromkeys(places))

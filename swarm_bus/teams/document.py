@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,96 +11,37 @@ import tomlkit
 
 from swarm_bus.errors import Conflict, Invalid, NotFound, suggest
 from swarm_bus.importers import skwad
-from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.model import Written
-from swarm_bus.store.team_table import TeamSettings
 from swarm_bus.system.config import parse_toml, read_text
+from swarm_bus.teams import TeamSource
 from swarm_bus.teams.values import Values
 from swarm_bus.util.text import one_line
 
 DEFAULT_PATH = "swarm.toml"
 _TEMPLATES = Path(__file__).with_name("templates")
-_POWERS = {"setup", "check", "command", "args", "env", "allowed_tools", "autonomous"}
+_UNSAFE_KEYS = {"setup", "check", "command", "args", "env", "allowed_tools", "autonomous"}
 
 
-# Where a team comes from, and what it is once it has been read.
+class ParsedFile(NamedTuple):
+    """A team file or template as tables, which have not been checked yet."""
 
-
-class Source(NamedTuple):
-    """A file or a template, or else swarm.toml."""
-
-    path: str | None = None
-    template: str | None = None
-    values: Mapping[str, str] = {}
-    """For its `${NAME}`s. The one named `prompt` is the job, whether the file uses it or not."""
-
-
-class Endpoint(NamedTuple):
-    name: str
-    url: str
-    description: str | None
-    token: str | None
-    token_env: str | None
-    insecure: bool = False
-    """Its token may cross the network unencrypted."""
-
-
-class Rules(NamedTuple):
-    """How the team's work is built and checked."""
-
-    name: str | None = None
-    """The team's."""
-    base: str | None = None
-    setup: str | None = None
-    check: str | None = None
-    check_timeout: float = 1800
-    variables: Mapping[str, str] = {}
-    """What `setup` and `check` must be run with, since values are never written into them."""
-    values: Mapping[str, str] = {}
-    """Those that it takes to read these rules again. Like the variables, they may be secrets."""
-
-    @property
-    def digest(self) -> str:
-        """By this, the command lines can be known again."""
-        return sha256(ascii([self.setup, self.check]).encode()).hexdigest()
-
-
-class Team(NamedTuple):
-    name: str | None
-    description: str | None
-    folder: str
-    agents: list[MemberSpec]
-    endpoints: list[Endpoint]
-    settings: TeamSettings
-    rules: Rules
-    prompt: str | None
-    """The job, unless the entry member's own prompt has it already."""
-    entry: str
-    """The member that gets the job. Empty in a team that has no local member."""
-    notes: list[str]
-    """What the person should hear before it starts, such as a key that has no effect."""
-
-
-# Finding a team's file, and parsing it into tables that are not checked yet.
-
-
-class Document(NamedTuple):
     title: str
     """What messages call it."""
     text: str
     top: dict[str, Any]
+    """The top-level table."""
     folder: str
     """What its relative paths start from."""
     path: str | None = None
     template: str | None = None
     is_converted: bool = False
     """`top` was made from JSON, and is not what the text says."""
-    notes: Sequence[str] = ()
+    remarks: Sequence[str] = ()
 
-    def disarmed(self) -> "Document":
+    def without_unsafe_keys(self) -> "ParsedFile":
         """Without the keys that run programs or grant tools. An A2A or custom member is refused."""
-        top = {key: value for key, value in self.top.items() if key not in _POWERS}
-        dropped = self.top.keys() & _POWERS
+        top = {key: value for key, value in self.top.items() if key not in _UNSAFE_KEYS}
+        dropped = self.top.keys() & _UNSAFE_KEYS
         tables = top.get("agents")
         if isinstance(tables, list) and all(isinstance(table, dict) for table in tables):
             for table in tables:
@@ -110,10 +50,12 @@ class Document(NamedTuple):
                         f"{str(table.get('name'))[:80]} cannot be read-only, since it is none of "
                         f"the hosts. Remove it from {self.title}, or leave out --read-only."
                     )
-                dropped |= table.keys() & _POWERS
-            top["agents"] = [{key: each[key] for key in each.keys() - _POWERS} for each in tables]
-        note = f"--read-only ignores these keys of the team: {', '.join(sorted(dropped))}."
-        return self._replace(top=top, notes=[*self.notes, note] if dropped else self.notes)
+                dropped |= table.keys() & _UNSAFE_KEYS
+            top["agents"] = [
+                {key: each[key] for key in each.keys() - _UNSAFE_KEYS} for each in tables
+            ]
+        remark = f"--read-only ignores these keys of the team: {', '.join(sorted(dropped))}."
+        return self._replace(top=top, remarks=[*self.remarks, remark] if dropped else self.remarks)
 
     def place(self, number: int, key: str) -> str:
         """Where a key of the nth table is, 0 being the top. The parser keeps no places."""
@@ -132,11 +74,7 @@ class Document(NamedTuple):
         return f"line {line}"
 
 
-def templates() -> list[str]:
-    return sorted(path.stem for path in _TEMPLATES.glob("*.toml"))
-
-
-def load(source: Source) -> Document:
+def load(source: TeamSource) -> ParsedFile:
     if source.template is None:
         return _from_file(source.path or DEFAULT_PATH, source.values)
     if source.path is not None:
@@ -144,7 +82,11 @@ def load(source: Source) -> Document:
     return _from_template(source.template)
 
 
-def _from_template(wanted: str) -> Document:
+def templates() -> list[str]:
+    return sorted(path.stem for path in _TEMPLATES.glob("*.toml"))
+
+
+def _from_template(wanted: str) -> ParsedFile:
     name = wanted.strip().lower()
     known = templates()
     if name not in known:
@@ -152,10 +94,10 @@ def _from_template(wanted: str) -> Document:
         raise NotFound(f'There is no template "{wanted[:80]}".{advice}')
     title = f'Template "{name}"'
     text = read_text(str(_TEMPLATES / f"{name}.toml"))
-    return Document(title, text, parse_toml(text, title), os.getcwd(), template=name)
+    return ParsedFile(title, text, parse_toml(text, title), os.getcwd(), template=name)
 
 
-def _from_file(path: str, values: Mapping[str, str]) -> Document:
+def _from_file(path: str, values: Mapping[str, str]) -> ParsedFile:
     path = os.path.expanduser(path)
     if os.path.isdir(path):
         path = os.path.join(path, DEFAULT_PATH)
@@ -166,12 +108,11 @@ def _from_file(path: str, values: Mapping[str, str]) -> Document:
     text = read_text(path)
     full_path = os.path.abspath(path)
     if skwad.is_json(path, text):  # its relative paths start from the current folder
-        top, notes = skwad.convert(text, path, Values(values, ()).fill)
-        return Document(path, text, top, os.getcwd(), full_path, is_converted=True, notes=notes)
-    return Document(path, text, parse_toml(text, path), os.path.dirname(full_path), full_path)
-
-
-# Writing a swarm.toml for the user to edit.
+        top, remarks = skwad.convert(text, path, Values(values, ()).fill)
+        return ParsedFile(
+            path, text, top, os.getcwd(), full_path, is_converted=True, remarks=remarks
+        )
+    return ParsedFile(path, text, parse_toml(text, path), os.path.dirname(full_path), full_path)
 
 
 def write_new(origin: str) -> Written:
@@ -189,24 +130,24 @@ def write_new(origin: str) -> Written:
         raise Conflict(f"{path} exists already, and was left alone. Move it first.") from None
     except OSError as error:
         raise Invalid(f"Cannot write {path}: {error.strerror}.") from error
-    return Written(path, tuple(loaded.notes))
+    return Written(path, tuple(loaded.remarks))
 
 
-def _source(origin: str) -> Source:
+def _source(origin: str) -> TeamSource:
     """A template goes before a file of the same name, which is then ./NAME."""
     known = templates()
     if origin.strip().lower() in known:
-        return Source(template=origin)
+        return TeamSource(template=origin)
     if os.path.exists(os.path.expanduser(origin)):
-        return Source(origin)
+        return TeamSource(origin)
     advice = suggest(origin, known) or f" The templates are: {', '.join(known)}."
     raise NotFound(f'There is no file or template "{origin[:200]}".{advice}')
 
 
-def _as_toml(converted: Document) -> str:
-    """The notes go first, as comments, so that what was left out stays on record."""
-    remarks = [f"Converted from {os.path.basename(converted.title)}.", *converted.notes]
-    comments = "".join(f"# {one_line(remark)}\n" for remark in remarks)
+def _as_toml(converted: ParsedFile) -> str:
+    """The remarks go first, as comments, so that what was left out stays on record."""
+    lines = [f"Converted from {os.path.basename(converted.title)}.", *converted.remarks]
+    comments = "".join(f"# {one_line(line)}\n" for line in lines)
     return comments + tomlkit.dumps(_readable(converted.top))
 
 

@@ -1,10 +1,23 @@
-"""The keys of each kind of table, with the types that their values may have."""
+"""The keys that a team file may have, and gathering the problems that are found at them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
-MAX_MEMBERS = 1000
+from swarm_bus.errors import Invalid, SwarmError, suggest
+from swarm_bus.teams.document import ParsedFile
+
 Shapes = Mapping[str, tuple[type, ...]]
+"""For each key of a table, the types that its value may have."""
 
+_MAX_PROBLEMS = 8
+_SHAPES = {
+    str: "text in quotes",
+    bool: "true or false, with no quotes",
+    int: "a whole number, with no quotes",
+    list: "a list",
+    dict: 'a table, such as { NAME = "text" }',
+}
 _TEXT = (str,)
 _SWITCH = (bool,)
 _NUMBER = (int,)
@@ -50,3 +63,60 @@ MEMBER: Shapes = {
     **LOCAL,
     **REMOTE,
 }
+
+
+class Problems:
+    """What is wrong with one file. A `number` is an [[agents]] table's, or 0 for the top."""
+
+    def __init__(self, document: ParsedFile) -> None:
+        self._document = document
+        self._found: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def add(self, number: int, key: str, text: str) -> None:
+        place = self._document.place(number, key)
+        self.add_general(f"{place[:1].upper()}{place[1:]}: {text}")
+
+    def add_general(self, text: str) -> None:
+        if len(self._found) < _MAX_PROBLEMS:  # an enclosing `at` hands the refusal back
+            self._found.append(text)
+        if len(self._found) == _MAX_PROBLEMS:
+            self.refuse_any()
+
+    @contextmanager
+    def at(self, number: int, key: str) -> Iterator[None]:
+        """Note an error in the block as a problem on the key's line, and go on."""
+        try:
+            yield
+        except SwarmError as error:
+            self.add(number, key, str(error))
+
+    def valid_fields(self, number: int, table: dict[str, Any], shapes: Shapes) -> dict[str, Any]:
+        """The table without the fields that are unknown or misshapen, which are problems."""
+        fields = {}
+        for key, value in table.items():
+            if key not in shapes:
+                self.add(number, key, f'Unknown key "{key[:80]}".{_advice(key, shapes)}')
+            elif type(value) not in shapes[key]:  # to `isinstance`, true is a number
+                wanted = " or ".join(_SHAPES[shape] for shape in shapes[key])
+                self.add(number, key, f'"{key}" should be {wanted}.')
+            elif key != "agents" and type(value) is list and set(map(type, value)) - {str}:
+                self.add(number, key, f'Put each of the "{key}" in quotes.')
+            else:
+                fields[key] = value
+        return fields
+
+    def refuse_any(self) -> None:
+        if self._found:
+            raise Invalid(f"{self._document.title}: {' '.join(self._found)} Nothing was started.")
+
+
+def _advice(key: str, shapes: Shapes) -> str:
+    """For a key that its table cannot have."""
+    if key in TOP:
+        return " It belongs at the top of the file, above every table."
+    if key in MEMBER and key != "agent":  # which is more often meant as [[agents]]
+        return " It belongs in a member's [[agents]] table."
+    return suggest(key, shapes)

@@ -1,4 +1,4 @@
-"""Gathering members' work on one branch. None of the user's checkouts is touched."""
+"""_Candidate members' work on one branch. None of the user's checkouts is touched."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -20,10 +20,104 @@ _REPOSITORY_MODE = "160000"
 _END_OF_OUTPUT = 300
 
 
-# What a member's branch offers to a merge, once what the member was only given is told apart.
+def merge(
+    scope: Scope,
+    names: Sequence[str],
+    progress: Callable[[str], None],
+    confirm: Callable[[str], None],
+) -> Merged:
+    """Gather the work, and write to whoever is left out. `confirm` may refuse, by raising."""
+    project = Project(scope)
+    unknown = project.unknown_lines()
+    if unknown:
+        confirm(unknown)
+    merged = gather(project, names, progress)
+    return merged._replace(told=merged_branch.tell_left_out(scope, merged))
 
 
-class Offer(NamedTuple):
+def gather(
+    project: Project, names: Sequence[str], progress: Callable[[str], None], pulse: Pulse = pause
+) -> Merged:
+    """Add the work of the named members, or of all, to what was merged before.
+
+    The repository is not locked while a check runs, so that members can be started meanwhile.
+    """
+    trees = project.trees
+    with project.alone(progress):
+        checker = Checker(project, progress, pulse)
+        with trees.locked():
+            members, lookalikes = project.members()
+            chosen = project.named(names) if names else members
+            before = merged_branch.replaceable(trees)
+            offers = {member.name: _offer_of(project, member) for member in members}
+            earlier = merged_branch.merges(trees.repo, before, project.base)
+            accepted = [*_still_own(project, members, earlier)]
+        work = {name: offer.work for name, offer in offers.items()}
+        candidate = _Candidate(trees.repo, project.base, earlier, checker)
+        made = [offers[member.name] for member in chosen]
+        offered = [offer.work for offer in made if not offer.refusal]
+        for each in offered:
+            project.require_related(each)
+        candidate.gather(_still_wanted(project, accepted, work, offered), offered)
+        with trees.locked():
+            saved = merged_branch.move(trees, before, candidate.tip)
+        whole = [name for name in work if candidate.has_added(work[name])]
+        refusals = [offer.refusal for offer in made if offer.refusal]
+        from_setup = {path for name in whole for path in offers[name].from_setup}
+        if from_setup:
+            files = _listed(sorted(from_setup))
+            progress(f"The merged work has files that setup made, and no member wrote: {files}")
+        return Merged(
+            branch=trees.target,
+            merged=tuple(whole),
+            conflicts=tuple(candidate.clashes.values()),
+            uncommitted=tuple(each.name for each in chosen if project.has_uncommitted(each)),
+            astray=tuple(
+                each.name for each in chosen if project.has_work_elsewhere(each, candidate.tip)
+            ),
+            other_branches=tuple(lookalikes),
+            saved=saved,
+            failed=(*refusals, *candidate.failures.values()),
+            earlier_only=tuple(name for name in candidate.names() if name not in whole),
+            check=project.rules.check,
+            base=project.rules.base,
+            commit=candidate.tip,
+            checked=bool(project.rules.check) and candidate.tip != project.base,
+            from_setup=tuple(sorted(from_setup)),
+        )
+
+
+def _still_own(
+    project: Project, members: Sequence[Worktree], earlier: Sequence[merged_branch.Merge]
+) -> Iterator[merged_branch.Merge]:
+    """The earlier merges, each with its work less any commits that the user has since dropped."""
+    by_name = {member.name: member for member in members}
+    for each in earlier:
+        if each.name in by_name:
+            dropped = project.own.dropped(by_name[each.name], each.work)
+            commit, conflicts = project.own.moved(each.work, dropped)
+            if not conflicts:
+                yield each._replace(work=commit)
+
+
+def _still_wanted(
+    project: Project,
+    earlier: Sequence[merged_branch.Merge],
+    work: Mapping[str, Work],
+    offered: Sequence[Work],
+) -> list[Work]:
+    """What was merged before, less what a member has dropped or amended in the work it offers."""
+    wanted = []
+    for each in earlier:
+        now = work.get(each.name)
+        if now and (now not in offered or project.repo.contains(now.commit, each.work)):
+            wanted.append(now._replace(commit=each.work))
+    return wanted
+
+
+class _Offer(NamedTuple):
+    """What a member's branch has to merge, without what the member was only given."""
+
     work: Work
     refusal: FailedCheck | None = None
     """Why it is not to be merged at all."""
@@ -31,7 +125,7 @@ class Offer(NamedTuple):
     """The files in it that are just as `setup` left them."""
 
 
-def offer_of(project: Project, member: Worktree) -> Offer:
+def _offer_of(project: Project, member: Worktree) -> _Offer:
     """The caller holds the repository's lock."""
     work = project.work_of(member)
     dropped = project.own.dropped(member, work.commit)
@@ -39,7 +133,7 @@ def offer_of(project: Project, member: Worktree) -> Offer:
     if conflicts:
         return _refused(
             work,
-            f"its changes to {listed(conflicts)} build on commits that the base no longer has",
+            f"its changes to {_listed(conflicts)} build on commits that the base no longer has",
             f"Run `git merge {project.trees.target}`, and resolve any conflict. Take out of those "
             "files whatever neither you nor that branch put there, and commit.",
         )
@@ -47,7 +141,7 @@ def offer_of(project: Project, member: Worktree) -> Offer:
     if given.unsafe:
         return _refused(
             work,
-            f"its commits have links or copies that only a worktree needs: {listed(given.unsafe)}",
+            f"its commits have links or copies that only a worktree needs: {_listed(given.unsafe)}",
             "Take those out of every commit of yours: `git reset --soft` to before the first that "
             "has one, `git rm -r --cached` them, and commit again without them.",
         )
@@ -55,11 +149,11 @@ def offer_of(project: Project, member: Worktree) -> Offer:
     if inner:
         return _refused(
             work,
-            f"its commits have none of the files in {listed(inner)}, which has a .git of its own",
+            f"its commits have none of the files in {_listed(inner)}, which has a .git of its own",
             "For each such folder, `git rm --cached` it, delete the .git in it, `git add` it, and "
             "commit. If it is meant to be a submodule, use `git submodule add`.",
         )
-    return Offer(work._replace(commit=commit), from_setup=given.others)
+    return _Offer(work._replace(commit=commit), from_setup=given.others)
 
 
 def _inner_repositories(project: Project, commit: str) -> list[str]:
@@ -76,20 +170,20 @@ def _inner_repositories(project: Project, commit: str) -> list[str]:
     return sorted(linked - {entry.partition("\n")[2] for entry in entries})
 
 
-def _refused(work: Work, reason: str, advice: str) -> Offer:
-    return Offer(work, FailedCheck(*work, reason, output="", base_fails=False, advice=advice))
+def _refused(work: Work, reason: str, advice: str) -> _Offer:
+    return _Offer(work, FailedCheck(*work, reason, output="", base_fails=False, advice=advice))
 
 
-def listed(paths: Sequence[str]) -> str:
+def _listed(paths: Sequence[str]) -> str:
     """As many of the paths as fit in a message."""
     return excerpt(", ".join(paths), _LISTED)
 
 
-# Deciding what the merged branch holds. Git merges in memory, and no branch moves here.
+class _Candidate:
+    """What the merged branch is to hold: the base, and whatever merges and passes the check.
 
-
-class Gathering:
-    """A commit that grows from the base, by whatever merges cleanly and passes the check."""
+    Git merges in memory, and no branch moves here.
+    """
 
     def __init__(
         self, repo: Repository, base: str, earlier: Sequence[Merge], checker: Checker
@@ -109,15 +203,15 @@ class Gathering:
         In that order, new work never pushes out what has been accepted.
         """
         latest = {work.name: work for work in (*kept, *offered)}
-        spent = {name: work for name, work in latest.items() if not self._adds(work)}
-        kept = [work for work in kept if work.name not in spent and self._adds(work)]
-        waiting = {work.name: work for work in offered if work.name not in spent}
+        adding_nothing = {name: work for name, work in latest.items() if not self._adds(work)}
+        kept = [work for work in kept if work.name not in adding_nothing and self._adds(work)]
+        waiting = {work.name: work for work in offered if work.name not in adding_nothing}
         if not self._take_together(kept):
             accepted = {work.name: work for work in kept}
             self._take_each(list(accepted.values()))
             waiting = accepted | waiting
         self._take_each(list(waiting.values()))
-        self._take_each([work for work in spent.values() if self._takes_back(work)])
+        self._take_each([work for work in adding_nothing.values() if self._takes_back(work)])
         lost = [self.failures[work.name] for work in kept if work.name in self.failures]
         if lost and self.tip == self._base and lost[0].base_fails:
             raise SwarmError(
@@ -212,99 +306,3 @@ class Gathering:
             if set(changed.split("\0")).intersection(files):
                 rivals.append(name)
         return tuple(rivals)
-
-
-# Gathering members' work on one branch. None of the user's checkouts is touched.
-
-
-def merge(
-    scope: Scope,
-    names: Sequence[str],
-    progress: Callable[[str], None],
-    confirm: Callable[[str], None],
-) -> Merged:
-    """Gather the work, and write to whoever is left out. `confirm` may refuse, by raising."""
-    project = Project(scope)
-    unknown = project.unknown_lines()
-    if unknown:
-        confirm(unknown)
-    merged = gather(project, names, progress)
-    return merged._replace(told=merged_branch.tell_left_out(scope, merged))
-
-
-def gather(
-    project: Project, names: Sequence[str], progress: Callable[[str], None], pulse: Pulse = pause
-) -> Merged:
-    """Add the work of the named members, or of all, to what was merged before.
-
-    The repository is not locked while a check runs, so that members can be started meanwhile.
-    """
-    trees = project.trees
-    with project.alone(progress):
-        checker = Checker(project, progress, pulse)
-        with trees.locked():
-            members, strangers = project.members()
-            chosen = project.named(names) if names else members
-            before = merged_branch.replaceable(trees)
-            offers = {member.name: offer_of(project, member) for member in members}
-            earlier = merged_branch.merges(trees.repo, before, project.base)
-            accepted = [*_still_own(project, members, earlier)]
-        work = {name: offer.work for name, offer in offers.items()}
-        gathering = Gathering(trees.repo, project.base, earlier, checker)
-        made = [offers[member.name] for member in chosen]
-        offered = [offer.work for offer in made if not offer.refusal]
-        for each in offered:
-            project.require_related(each)
-        gathering.gather(_still_wanted(project, accepted, work, offered), offered)
-        with trees.locked():
-            saved = merged_branch.move(trees, before, gathering.tip)
-        whole = [name for name in work if gathering.has_added(work[name])]
-        refusals = [offer.refusal for offer in made if offer.refusal]
-        from_setup = {path for name in whole for path in offers[name].from_setup}
-        if from_setup:
-            files = listed(sorted(from_setup))
-            progress(f"The merged work has files that setup made, and no member wrote: {files}")
-        return Merged(
-            branch=trees.target,
-            merged=tuple(whole),
-            conflicts=tuple(gathering.clashes.values()),
-            uncommitted=tuple(each.name for each in chosen if project.has_uncommitted(each)),
-            astray=tuple(each.name for each in chosen if project.is_astray(each, gathering.tip)),
-            other_branches=tuple(strangers),
-            saved=saved,
-            failed=(*refusals, *gathering.failures.values()),
-            earlier_only=tuple(name for name in gathering.names() if name not in whole),
-            check=project.rules.check,
-            base=project.rules.base,
-            commit=gathering.tip,
-            checked=bool(project.rules.check) and gathering.tip != project.base,
-            from_setup=tuple(sorted(from_setup)),
-        )
-
-
-def _still_own(
-    project: Project, members: Sequence[Worktree], earlier: Sequence[merged_branch.Merge]
-) -> Iterator[merged_branch.Merge]:
-    """The earlier merges, each with its work less any commits that the user has since dropped."""
-    by_name = {member.name: member for member in members}
-    for each in earlier:
-        if each.name in by_name:
-            dropped = project.own.dropped(by_name[each.name], each.work)
-            commit, conflicts = project.own.moved(each.work, dropped)
-            if not conflicts:
-                yield each._replace(work=commit)
-
-
-def _still_wanted(
-    project: Project,
-    earlier: Sequence[merged_branch.Merge],
-    work: Mapping[str, Work],
-    offered: Sequence[Work],
-) -> list[Work]:
-    """What was merged before, less what a member has dropped or amended in the work it offers."""
-    wanted = []
-    for each in earlier:
-        now = work.get(each.name)
-        if now and (now not in offered or project.repo.contains(now.commit, each.work)):
-            wanted.append(now._replace(commit=each.work))
-    return wanted

@@ -1,4 +1,4 @@
-"""The branch on which the work is gathered: reading it, adding to it and moving it."""
+"""The branch on which work is gathered, and telling members whose work did not get onto it."""
 
 import os
 import re
@@ -119,11 +119,11 @@ def _save(repo: Repository, target: str, before: str, after: str) -> str | None:
     return ref
 
 
-# Telling a member why its work was left out, once for each of its commits.
-
-
 def tell_left_out(scope: Scope, merged: Merged) -> tuple[str, ...]:
-    """Return who has a notice, new or old. One that has left finds it when it is next started."""
+    """Tell each member why its work was left out, once for each of its commits.
+
+    Returns who has a notice, new or old. One that has left finds it when it is next started.
+    """
     db = scope.db
     swarm_id = scope.swarm().id
     merger = scope.me_if_joined()

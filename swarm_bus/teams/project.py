@@ -16,8 +16,8 @@ from swarm_bus.store import agent_table, secrets, team_table
 from swarm_bus.system import locks
 from swarm_bus.system.git import MAKING, NOT_INTO_SUBMODULES, looking_into
 from swarm_bus.system.paths import WORKTREES, is_within
-from swarm_bus.teams import team_file
-from swarm_bus.teams.document import Rules, Source
+from swarm_bus.teams import MergeRules, TeamSource, team_file
+from swarm_bus.teams.document import DEFAULT_PATH
 from swarm_bus.util.limits import name_key
 from swarm_bus.worktrees import Worktrees
 from swarm_bus.worktrees.own_work import OwnWork
@@ -42,7 +42,7 @@ class Work(NamedTuple):
 class Project:
     """A swarm's share of the repository that the caller is in, or else of the one at its root."""
 
-    def __init__(self, scope: Scope, folder: str = "", rules: Rules | None = None) -> None:
+    def __init__(self, scope: Scope, folder: str = "", rules: MergeRules | None = None) -> None:
         """A run gives the folder of its repository, and the rules that it began with."""
         self._db = scope.db
         self.env = scope.caller.env
@@ -53,12 +53,12 @@ class Project:
             self.rules = rules
 
     @cached_property
-    def rules(self) -> Rules:
+    def rules(self) -> MergeRules:
         """Those in the team file that `up` last read, or else in the checkout's swarm.toml."""
         settings = team_table.load(self._db, self.swarm.id)
         path = settings.file and _in_users_checkout(settings.file)
         if settings.template or (path and os.path.exists(path)):
-            source = Source(path, settings.template, self._values(settings.values_file))
+            source = TeamSource(path, settings.template, self._values(settings.values_file))
             return team_file.rules(source, self.env)
         rules = self._default_rules()
         if settings.had_check and not rules.check:
@@ -106,16 +106,16 @@ class Project:
     def members(self) -> tuple[list[Worktree], list[str]]:
         """The members' worktrees, and the branches that are only named like a member's."""
         members = []
-        strangers = []
+        lookalikes = []
         for tree in self.trees.every():
             known = agent_table.by_name(self._db, self.swarm.id, tree.name)
             if known or tree.exists or self.repo.made_by_swarm(tree.branch):
                 members.append(tree)
             else:
-                strangers.append(tree.branch)
+                lookalikes.append(tree.branch)
         if not members:
             raise self._nobody_here()
-        return members, strangers
+        return members, lookalikes
 
     def named(self, names: Sequence[str]) -> list[Worktree]:
         """Those members' worktrees, once each, in that order."""
@@ -146,7 +146,7 @@ class Project:
                 "Check out the branch that it is meant for, or name only the other members."
             )
 
-    def is_astray(self, member: Worktree, merged: str) -> bool:
+    def has_work_elsewhere(self, member: Worktree, merged: str) -> bool:
         """Whether it has commits that are neither its work nor in a merged commit."""
         holders = merged, self.work_of(member).commit
         if not any(self.repo.contains(holder, member.head()) for holder in holders):
@@ -188,14 +188,14 @@ class Project:
         except NotFound:
             return {}
 
-    def _default_rules(self) -> Rules:
+    def _default_rules(self) -> MergeRules:
         """Any member can set the swarm's root, so that alone must not choose a command to run."""
-        path = os.path.join(self.repo.root, team_file.DEFAULT_PATH)
+        path = os.path.join(self.repo.root, DEFAULT_PATH)
         if not os.path.isfile(path):
-            return Rules()
-        rules = team_file.rules(Source(path), self.env)
+            return MergeRules()
+        rules = team_file.rules(TeamSource(path), self.env)
         if rules.name and name_key(rules.name) != name_key(self.swarm.name):
-            return Rules()
+            return MergeRules()
         if rules.check and not is_within(os.getcwd(), self.repo.root):
             raise Conflict(f"{path} has a check, but did not start this team. Run this there.")
         return rules

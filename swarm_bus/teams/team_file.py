@@ -1,4 +1,4 @@
-"""Team files. All of one is checked before anything starts, and problems come with their lines."""
+"""Reading a team file. All of it is checked before anything starts, and problems name lines."""
 
 import os
 import shlex
@@ -10,35 +10,46 @@ from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.store.team_table import TeamSettings
 from swarm_bus.system import shell
 from swarm_bus.system.git import Repository
-from swarm_bus.teams import document, keys, member_tables
-from swarm_bus.teams.document import DEFAULT_PATH, Document, Endpoint, Rules, Source, Team
-from swarm_bus.teams.member_tables import MemberReader, Problems
+from swarm_bus.teams import Endpoint, MergeRules, Team, TeamSource, document, keys, member_tables
+from swarm_bus.teams.document import ParsedFile
+from swarm_bus.teams.keys import Problems
+from swarm_bus.teams.member_tables import MemberReader
 from swarm_bus.teams.values import JOB, REPO, Values, names_in, spelt
-from swarm_bus.util.limits import name_key, seconds, valid_label, valid_name
+from swarm_bus.util.limits import MAX_MEMBERS, name_key, seconds, valid_label, valid_name
 
 Table = dict[str, Any]
-__all__ = ["DEFAULT_PATH", "JOB", "Endpoint", "Rules", "Source", "Team", "read", "rules"]
 
 
-# From a parsed file to a team: its keys are checked, its values filled in, and its parts read.
+def read(source: TeamSource, env: Mapping[str, str], *, is_trusted: bool = True) -> Team:
+    """The team in a file, in the swarm.toml of a folder, or in a template.
+
+    If that is not trusted, it cannot make swarm run a program or send anything elsewhere.
+    """
+    found = document.load(source)
+    return _TeamReader(found if is_trusted else found.without_unsafe_keys(), source, env).team()
 
 
-class Reader:
+def rules(source: TeamSource, env: Mapping[str, str]) -> MergeRules:
+    """A team's rules alone, which can be had where its members could not be started."""
+    return _TeamReader(document.load(source), source, env).rules()
+
+
+class _TeamReader:
     """Good for one reading. A `number` is that of an [[agents]] table, or 0 for the top."""
 
-    def __init__(self, document: Document, source: Source, env: Mapping[str, str]) -> None:
+    def __init__(self, document: ParsedFile, source: TeamSource, env: Mapping[str, str]) -> None:
         self._values = Values(source.values, env)
         if document.template:
             document = document._replace(folder=self._values.fill(f"${{{REPO}}}"))
         self._document = document
         self._given = source.values
         self._env = env
-        self._problems = Problems(document, "Nothing was started.")
+        self._problems = Problems(document)
         self._top = self._problems.valid_fields(0, document.top, keys.TOP)
-        self._notes = list(document.notes)
+        self._remarks = list(document.remarks)
         self._setup_variables: dict[str, str] = {}
 
-    def rules(self) -> Rules:
+    def rules(self) -> MergeRules:
         found = self._rules()
         self._require_values("`swarm up --set NAME=VALUE`")
         self._problems.refuse_any()
@@ -51,18 +62,20 @@ class Reader:
         tables = [self._filled_member(*numbered) for numbered in enumerate(written, 1)]
         rules = self._rules()
         self._require_values("--set NAME=VALUE")
-        self._notes += [f'Nothing uses the value "{name}".' for name in self._values.unused()]
+        self._remarks += [f'Nothing uses the value "{name}".' for name in self._values.unused()]
         with self._problems.at(0, "name"):
             name = valid_name(top["name"]) if "name" in top else None
         with self._problems.at(0, "description"):
             valid_label(top.get("description", ""), "description")
         settings = self._settings(top)
         personas = self._personas(top, tables)
-        self._note_mistyped_personas(top, tables)
+        self._remark_on_mistyped_personas(top, tables)
         reader = MemberReader(self._document, self._problems, personas, self._env)
         members = [reader.read(*numbered) for numbered in enumerate(tables, 1)]
         agents = [
-            self._under(rules, member) for member in members if isinstance(member, MemberSpec)
+            self._with_base_and_setup(rules, member)
+            for member in members
+            if isinstance(member, MemberSpec)
         ]
         entry = self._entry(top, agents, job)
         kind, head, leads = member_tables.read_topology(
@@ -71,8 +84,8 @@ class Reader:
         self._problems.refuse_any()
         self._check_base(rules.base, agents)
         for member, table in zip(members, written, strict=True):
-            spoken = names_in(*(table.get(key) for key in ("prompt", "command", "args")))
-            if member.name == entry and JOB in spoken and job == self._values.known.get(JOB):
+            used = names_in(*(table.get(key) for key in ("prompt", "command", "args")))
+            if member.name == entry and JOB in used and job == self._values.known.get(JOB):
                 job = None
         # A converted team belongs where it works, wherever its file was saved.
         folder = agents[0].cwd if self._document.is_converted else None
@@ -86,7 +99,7 @@ class Reader:
             rules=rules,
             prompt=job or None,
             entry=entry,
-            notes=self._notes,
+            remarks=self._remarks,
         )
 
     def _member_tables(self) -> list[Table]:
@@ -94,9 +107,9 @@ class Reader:
         if not tables or not all(isinstance(table, dict) for table in tables):
             self._problems.add(0, "agents", "Give each member an [[agents]] table.")
             return []
-        if len(tables) > keys.MAX_MEMBERS:
+        if len(tables) > MAX_MEMBERS:
             title = self._document.title
-            raise Invalid(f"{title} is over the limit of {keys.MAX_MEMBERS} members. Split it.")
+            raise Invalid(f"{title} is over the limit of {MAX_MEMBERS} members. Split it.")
         valid_fields = self._problems.valid_fields
         return [valid_fields(number, table, keys.MEMBER) for number, table in enumerate(tables, 1)]
 
@@ -152,13 +165,15 @@ class Reader:
             )
             self._problems.refuse_any()
 
-    def _rules(self) -> Rules:
+    def _rules(self) -> MergeRules:
         stated = self._filled(self._top, "name", "base", "check_timeout")
         variables: dict[str, str] = {}
         for key in ("setup", "check"):
             if key in self._top:
                 with self._problems.at(0, key):
-                    stated[key], more = self._values.in_shell(self._top[key], self._members_names())
+                    stated[key], more = self._values.in_shell(
+                        self._top[key], self._member_variables()
+                    )
                     variables |= more
             if key == "setup":
                 self._setup_variables = dict(variables)
@@ -173,16 +188,18 @@ class Reader:
                     raise Invalid('Make "check_timeout" above 0, or leave it out.')
         known = self._values.known
         needed = names_in(*(self._top.get(key) for key in ("name", *keys.RULES))) & known.keys()
-        return Rules(**stated, variables=variables, values={name: known[name] for name in needed})
+        return MergeRules(
+            **stated, variables=variables, values={name: known[name] for name in needed}
+        )
 
-    def _members_names(self) -> set[str]:
+    def _member_variables(self) -> set[str]:
         """The names in the members' `env`, which `setup` may use."""
         tables = [table for table in self._top.get("agents", []) if isinstance(table, dict)]
         return {name for each in tables if type(each.get("env")) is dict for name in each["env"]}
 
-    def _under(self, rules: Rules, order: MemberSpec) -> MemberSpec:
-        env = {**order.env, **self._setup_variables} if order.worktree else order.env
-        return order._replace(base=rules.base, setup=rules.setup, env=env)
+    def _with_base_and_setup(self, rules: MergeRules, spec: MemberSpec) -> MemberSpec:
+        env = {**spec.env, **self._setup_variables} if spec.worktree else spec.env
+        return spec._replace(base=rules.base, setup=rules.setup, env=env)
 
     def _settings(self, top: Table) -> TeamSettings:
         settings = TeamSettings(**{key: top[key] for key in top.keys() & keys.SETTINGS})
@@ -216,21 +233,21 @@ class Reader:
                 personas[name_key(name)] = text
         return personas
 
-    def _note_mistyped_personas(self, top: Table, tables: list[Table]) -> None:
+    def _remark_on_mistyped_personas(self, top: Table, tables: list[Table]) -> None:
         """A single word is more likely a name than instructions."""
         names = top.get("personas", {})
-        if not names or self._document.is_converted:  # the conversion has its own note
+        if not names or self._document.is_converted:  # the conversion has its own remark
             return
         known = set(map(name_key, names))
         for word in dict.fromkeys(table.get("persona", "") for table in tables):
             if len(word.split()) == 1 and name_key(word) not in known:
-                self._notes.append(
+                self._remarks.append(
                     f'No persona is named "{word[:80]}", so that word is the instructions.'
                     f"{suggest(word[:80], names)}"
                 )
 
     def _entry(self, top: Table, agents: list[MemberSpec], job: str | None) -> str:
-        names = [order.name or "" for order in agents]
+        names = [spec.name or "" for spec in agents]
         if "entry" not in top:
             if job and not names:
                 self._problems.add(0, "prompt", "A job needs a local member to take it.")
@@ -246,23 +263,6 @@ class Reader:
     def _check_base(self, base: str | None, agents: list[MemberSpec]) -> None:
         if base:
             with self._problems.at(0, "base"):
-                for folder in {order.cwd or os.curdir for order in agents if order.worktree}:
+                for folder in {spec.cwd or os.curdir for spec in agents if spec.worktree}:
                     Repository(folder).commit_of(base)
             self._problems.refuse_any()
-
-
-# Team files. All of one is checked before anything starts, and problems come with their lines.
-
-
-def read(source: Source, env: Mapping[str, str], *, is_trusted: bool = True) -> Team:
-    """The team in a file, in the swarm.toml of a folder, or in a template.
-
-    If that is not trusted, it cannot make swarm run a program or send anything elsewhere.
-    """
-    found = document.load(source)
-    return Reader(found if is_trusted else found.disarmed(), source, env).team()
-
-
-def rules(source: Source, env: Mapping[str, str]) -> Rules:
-    """A team's rules alone, which can be had where its members could not be started."""
-    return Reader(document.load(source), source, env).rules()

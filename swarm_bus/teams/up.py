@@ -1,4 +1,4 @@
-"""Bringing a whole team up."""
+"""`swarm up`: starting those of a team who are not running, or saying who would start."""
 
 import os
 import time
@@ -27,8 +27,7 @@ from swarm_bus.store import (
 from swarm_bus.system import config, locks
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
-from swarm_bus.teams import team_file
-from swarm_bus.teams.document import Source, Team
+from swarm_bus.teams import Endpoint, Team, TeamSource, team_file
 from swarm_bus.teams.values import JOB
 from swarm_bus.util.limits import name_key
 from swarm_bus.work import tasks
@@ -39,7 +38,7 @@ _PATIENCE = 900
 
 def up(
     scope: Scope,
-    source: Source,
+    source: TeamSource,
     terminal: str,
     progress: Callable[[Spawned], None],
     *,
@@ -49,13 +48,13 @@ def up(
 ) -> list[Spawned]:
     """Start whoever is missing, and tell `progress` of each member once its outcome is known.
 
-    Before that, `note` hears the team's notes, and `news` how the worktrees are coming on.
+    Before that, `note` gets the remarks on the file, and `news` how the worktrees are coming on.
     """
     team = team_file.read(source, scope.caller.env)
-    for text in team.notes:
+    for text in team.remarks:
         note(text)
     team = team._replace(agents=specs_with_job(team))
-    scope = Scope(scope.db, scope.caller, swarm_name(scope, team))
+    scope = Scope(scope.db, scope.caller, _swarm_name(scope, team))
     results = []
     with _one_at_a_time(scope):
         known = swarm_table.find(scope.db, scope.swarm_name())
@@ -67,23 +66,36 @@ def up(
     return results
 
 
-def swarm_name(scope: Scope, team: Team) -> str:
-    return scope.chosen or team.name or scope.swarm_name()
+def plan(scope: Scope, source: TeamSource) -> Plan:
+    team = team_file.read(source, scope.caller.env)
+    members = [_planned(spec) for spec in specs_with_job(team)]
+    members += [
+        PlannedMember(each.name, "a2a", endpoint=each.url, token_env=each.token_env)
+        for each in team.endpoints
+    ]
+    return Plan(
+        name=_swarm_name(scope, team),
+        agents=tuple(members),
+        entry=team.entry or None,
+        setup=team.rules.setup,
+        check=team.rules.check,
+        notes=tuple(team.remarks),
+    )
 
 
 def specs_with_job(team: Team) -> list[MemberSpec]:
-    """The team's orders, with `team.prompt` after the entry member's own.
+    """The members to start, with `team.prompt` after the entry member's own.
 
     To give another job than the file's, read the team with a value named `prompt`.
     """
-    orders = []
-    for order in team.agents:
-        if team.prompt and order.name == team.entry:
-            own = f"{order.prompt.rstrip()}\n\n" if order.prompt else ""
-            order = order._replace(prompt=own + team.prompt)
-            check_words(order)
-        orders.append(order)
-    return orders
+    specs = []
+    for spec in team.agents:
+        if team.prompt and spec.name == team.entry:
+            own = f"{spec.prompt.rstrip()}\n\n" if spec.prompt else ""
+            spec = spec._replace(prompt=own + team.prompt)
+            check_words(spec)
+        specs.append(spec)
+    return specs
 
 
 def save_settings(db: Database, swarm_id: int, team: Team) -> None:
@@ -93,6 +105,28 @@ def save_settings(db: Database, swarm_id: int, team: Team) -> None:
         settings = team.settings._replace(values_file=values_file, lines=team.rules.digest)
         team_table.save(db, swarm_id, settings)
     secrets.forget_unused_variables(db)
+
+
+def register(scope: Scope, swarm: str, endpoint: Endpoint) -> Spawned:
+    """Make an endpoint of the team's a member. A failure is in the result."""
+    from swarm_bus.a2a import endpoints
+
+    try:
+        endpoints.register(
+            scope,
+            endpoint.name,
+            endpoint.url,
+            endpoint.description,
+            endpoint.token,
+            insecure=endpoint.insecure,
+        )
+    except SwarmError as error:
+        return Spawned(endpoint.name, swarm, Launch.FAILED, error=str(error))
+    return Spawned(endpoint.name, swarm, Launch.REGISTERED, endpoint.url)
+
+
+def _swarm_name(scope: Scope, team: Team) -> str:
+    return scope.chosen or team.name or scope.swarm_name()
 
 
 @contextmanager
@@ -114,10 +148,10 @@ def _bring_up(
     known = swarm_table.find(db, scope.swarm_name())
     live = _live(db, known) if known else {}
     root = _root(team, known, in_use=bool(live))
-    missing = [order for order in team.agents if name_key(order.name or "") not in live]
-    for order in missing:
+    missing = [spec for spec in team.agents if name_key(spec.name or "") not in live]
+    for spec in missing:
         token_limit.require_countable(
-            team.settings.max_tokens, order, scope.caller.env, needs_hooks=True
+            team.settings.max_tokens, spec, scope.caller.env, needs_hooks=True
         )
     if missing:
         panes.server_for(scope, terminal)
@@ -134,48 +168,48 @@ def _bring_up(
         news("The team has used its max_tokens, so nobody is woken. Raise it, and run this again.")
     swarm = stored.name
     # No agent starts meanwhile, since it would find its team incomplete.
-    broken = setup.prepare_all(swarm, [order for order in missing if order.worktree], news)
+    broken = setup.prepare_all(swarm, [spec for spec in missing if spec.worktree], news)
     # These go first, since an agent's prompt may have it write to one at once.
     yield from (register(scope, swarm, endpoint) for endpoint in team.endpoints)
     started = []
-    for order in team.agents:
-        name = order.name or ""
+    for spec in team.agents:
+        name = spec.name or ""
         try:
             if name in broken:
                 raise broken[name]
-            if order in missing:
+            if spec in missing:
                 if fresh:
                     tasks.reopen_orphans(db, probes.dead_holder(db, swarm, name))
                 tabs = Tabs.for_caller(scope, terminal)
-                started.append(spawn.start(scope, order, tabs, resume=not fresh))
+                started.append(spawn.start(scope, spec, tabs, resume=not fresh))
             else:
-                _require_no_wider(db, swarm, order)
+                _require_no_wider(db, swarm, spec)
                 blocked = live[name_key(name)] is State.BLOCKED
                 yield Spawned(name, swarm, Launch.DIALOG if blocked else Launch.PRESENT)
         except setup.SetupFailed as error:
             yield Spawned(name, swarm, Launch.FAILED, error=str(error), output=error.output)
         except SwarmError as error:
             yield Spawned(name, swarm, Launch.FAILED, error=str(error))
-    yield from _as_they_settle(db, started)
+    yield from _outcomes(db, started)
 
 
-def _require_no_wider(db: Database, swarm: str, order: MemberSpec) -> None:
+def _require_no_wider(db: Database, swarm: str, spec: MemberSpec) -> None:
     """A running member keeps what it was allowed at its start, whatever the file says now."""
-    agent = agent_table.find(db, swarm, order.name or "")
+    agent = agent_table.find(db, swarm, spec.name or "")
     launch = launch_table.find(db, agent) if agent else None
     if not launch:
         return
     had = launch.settings.spec
     narrowed = {
-        "read_only": order.read_only and not had.get("read_only"),
-        "autonomous": had.get("autonomous") and not order.autonomous,
-        "allowed_tools": set(had.get("allowed_tools", ())) - set(order.allowed_tools),
+        "read_only": spec.read_only and not had.get("read_only"),
+        "autonomous": had.get("autonomous") and not spec.autonomous,
+        "allowed_tools": set(had.get("allowed_tools", ())) - set(spec.allowed_tools),
     }
     keys = ", ".join(key for key, is_narrowed in narrowed.items() if is_narrowed)
     if keys:
         raise Conflict(
             f"It is still running, and may do more than the team file now allows ({keys}). "
-            f"Run `swarm stop {order.name}`, and then this again."
+            f"Run `swarm stop {spec.name}`, and then this again."
         )
 
 
@@ -191,7 +225,7 @@ def _live(db: Database, swarm: Swarm) -> dict[str, State]:
 def _root(team: Team, known: Swarm | None, *, in_use: bool) -> str:
     """Where the swarm belongs. It follows its team to another project, once that one is down."""
     if known and known.root:
-        places = [team.folder, *(order.cwd for order in team.agents if order.cwd)]
+        places = [team.folder, *(spec.cwd for spec in team.agents if spec.cwd)]
         if any(is_within(place, known.root) for place in places) and os.path.isdir(known.root):
             return known.root
         if in_use:
@@ -206,7 +240,7 @@ def _root(team: Team, known: Swarm | None, *, in_use: bool) -> str:
     return team.folder
 
 
-def _as_they_settle(db: Database, pending: list[spawn.Started]) -> Iterator[Spawned]:
+def _outcomes(db: Database, pending: list[spawn.Started]) -> Iterator[Spawned]:
     """Each start's outcome, in the order in which they become known."""
     while pending:
         time.sleep(spawn.POLL)
@@ -221,58 +255,20 @@ def _as_they_settle(db: Database, pending: list[spawn.Started]) -> Iterator[Spaw
                 yield spawned
 
 
-def register(scope: Scope, swarm: str, endpoint: team_file.Endpoint) -> Spawned:
-    """Make an endpoint of the team's a member. A failure is in the result."""
-    from swarm_bus.a2a import endpoints
-
-    try:
-        endpoints.register(
-            scope,
-            endpoint.name,
-            endpoint.url,
-            endpoint.description,
-            endpoint.token,
-            insecure=endpoint.insecure,
-        )
-    except SwarmError as error:
-        return Spawned(endpoint.name, swarm, Launch.FAILED, error=str(error))
-    return Spawned(endpoint.name, swarm, Launch.REGISTERED, endpoint.url)
-
-
-# Saying what a team file would start.
-
-
-def plan(scope: Scope, source: team_file.Source) -> Plan:
-    team = team_file.read(source, scope.caller.env)
-    members = [_planned(order) for order in specs_with_job(team)]
-    members += [
-        PlannedMember(each.name, "a2a", endpoint=each.url, token_env=each.token_env)
-        for each in team.endpoints
-    ]
-    return Plan(
-        name=swarm_name(scope, team),
-        agents=tuple(members),
-        entry=team.entry or None,
-        setup=team.rules.setup,
-        check=team.rules.check,
-        notes=tuple(team.notes),
-    )
-
-
-def _planned(order: MemberSpec) -> PlannedMember:
+def _planned(spec: MemberSpec) -> PlannedMember:
     """The values of its `env` are left out, since those may be secret."""
     return PlannedMember(
-        name=order.name or "",
-        agent=order.agent,
-        persona=order.persona,
-        read_only=order.read_only,
-        worktree=order.worktree,
-        model=order.model,
-        cwd=folder_for(order),
-        prompt=order.prompt,
-        command=tuple(order.command),
-        args=tuple(order.args),
-        allowed_tools=tuple(order.allowed_tools),
-        autonomous=order.autonomous,
-        env=tuple(order.env),
+        name=spec.name or "",
+        agent=spec.agent,
+        persona=spec.persona,
+        read_only=spec.read_only,
+        worktree=spec.worktree,
+        model=spec.model,
+        cwd=folder_for(spec),
+        prompt=spec.prompt,
+        command=tuple(spec.command),
+        args=tuple(spec.args),
+        allowed_tools=tuple(spec.allowed_tools),
+        autonomous=spec.autonomous,
+        env=tuple(spec.env),
     )

@@ -9,14 +9,12 @@ from swarm_bus.errors import Invalid
 from swarm_bus.launch.spec import MAX_PROMPT_BYTES
 from swarm_bus.system import shell
 from swarm_bus.system.config import MAX_DEPTH
-from swarm_bus.util.limits import valid_text
+from swarm_bus.util.limits import PLACEHOLDER, VALUE_NAME, valid_text
 
 JOB = "prompt"
 REPO = "repo"
 _MAX_FILLED = 16 * 1024 * 1024
-NAME = r"[A-Za-z_][A-Za-z0-9_]*"
-PLACEHOLDER = rf"\$(?P<escape>\$)?\{{(?P<name>{NAME})\}}"
-PREFIX = "SWARM_VALUE_"
+_PREFIX = "SWARM_VALUE_"
 _TOKEN = re.compile(rf"(?s){PLACEHOLDER}|\$?\(\(|\$\(|<<|\w+|.")
 _CLOSERS = {"'": "'", '"': '"', "`": "`", "(": ")", "$(": ")", "#": "\n"}
 _ARITHMETIC = ("$((", "((")
@@ -51,18 +49,18 @@ class Values:
 
         A name with no value is left to the shell if that has such a variable, as one of `own` too.
         """
-        assigned = assigned_in(line[:MAX_PROMPT_BYTES])  # a longer one is refused
+        assigned = _assigned_in(line[:MAX_PROMPT_BYTES])  # a longer one is refused
         variables = {}
 
         def has_value(name: str) -> bool:
             if name in self._given or (name in self.known and name not in assigned):
-                variables[PREFIX + name] = self._take(name)
+                variables[_PREFIX + name] = self._take(name)
                 return True
             if not any(name in names for names in (assigned, own, self._variables)):
                 self.missing.add(name)
             return False
 
-        return with_variables(line, has_value), variables
+        return _with_variables(line, has_value), variables
 
     def unused(self) -> list[str]:
         return sorted(self._given.keys() - self.used - {JOB})
@@ -98,7 +96,7 @@ def spelt(names: Iterable[str]) -> str:
 
 
 def _check(name: str, value: str) -> None:
-    if not re.fullmatch(NAME, name):
+    if not re.fullmatch(VALUE_NAME, name):
         raise Invalid("A value's name has only letters, digits and _, as in --set ticket=42.")
     size = len(valid_text(value, f'value of "{name}"').encode())
     if "\0" in value or size > MAX_PROMPT_BYTES:
@@ -108,14 +106,12 @@ def _check(name: str, value: str) -> None:
         )
 
 
-# Values in shell command lines. A line gets a variable's name, and never the value itself.
-#
-# The shell does not parse what a variable holds. So quotes are followed only to keep a value in one
-# piece, and a mistake in following them cannot make code of it.
+def _with_variables(line: str, has_value: Callable[[str], bool]) -> str:
+    """The line with a variable in place of each placeholder that has a value.
 
-
-def with_variables(line: str, has_value: Callable[[str], bool]) -> str:
-    """The line with a variable in place of each placeholder that has a value."""
+    The shell does not parse what a variable holds. So quotes are followed only to keep a value in
+    one piece, and a mistake in following them cannot make code of it.
+    """
     if len(line) > MAX_PROMPT_BYTES:
         raise Invalid("A command line is over 100 kB. Put it in a script, and run that.")
     quoting = _Quoting()
@@ -129,7 +125,7 @@ def with_variables(line: str, has_value: Callable[[str], bool]) -> str:
         quoting.read(token[0])
         pieces.append(piece)
     filled = "".join(pieces)
-    if PREFIX in filled and any(map(_runs_a_value, shell.commands(filled))):
+    if _PREFIX in filled and any(map(_runs_a_value, shell.commands(filled))):
         raise Invalid(
             "A value in the code of `eval` or `sh -c` would be run. Pass it as an argument, as in "
             "sh -c 'echo \"$1\"' sh ${NAME}."
@@ -137,16 +133,16 @@ def with_variables(line: str, has_value: Callable[[str], bool]) -> str:
     return filled
 
 
-def assigned_in(line: str) -> set[str]:
+def _assigned_in(line: str) -> set[str]:
     """The variables that a line sets for itself."""
     lists = re.findall(r"\b(?:for|read)[ \t]+([-\w \t]+)", line)
     looped = [name for words in lists for name in words.partition(" in ")[0].split()]
-    return {*looped, *re.findall(rf"(?<![^\s;&|(])({NAME})=(?!\S?\$\{{\1\}})", line)}
+    return {*looped, *re.findall(rf"(?<![^\s;&|(])({VALUE_NAME})=(?!\S?\$\{{\1\}})", line)}
 
 
 def _runs_a_value(words: list[str]) -> bool:
     code = words if "eval" in words[:1] else shell.code_among(words)
-    return any(f"${{{PREFIX}" in word for word in code)
+    return any(f"${{{_PREFIX}" in word for word in code)
 
 
 class _Quoting:
@@ -170,7 +166,7 @@ class _Quoting:
                 f"${{{name}}} cannot be kept as text in arithmetic, or in or after a "
                 f"here-document. Start the line with x=${{{name}}}; and use $x there."
             )
-        variable = f"${{{PREFIX}{name}}}"
+        variable = f"${{{_PREFIX}{name}}}"
         return {'"': variable, "'": f"'\"{variable}\"'"}.get(self._open[-1], f'"{variable}"')
 
     def read(self, token: str) -> None:

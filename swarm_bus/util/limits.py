@@ -11,12 +11,16 @@ MAX_BODY_BYTES = 1024 * 1024
 MAX_NAME = 64
 MAX_KEY = 200
 MAX_LABEL = 500
+MAX_MEMBERS = 1000  # in a team file
 MAX_SECONDS = 100 * 365 * 86400
 MAX_FILE_BYTES = 25 * 1024 * 1024
 MAX_FILES = 20  # in one message
 MAX_LINKED_BYTES = 2 * MAX_FILE_BYTES  # of one message's files, where they travel in one record
 NO_TEXT = "(files only)"
 """The body of a message that has only files."""
+VALUE_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+PLACEHOLDER = rf"\$(?P<escape>\$)?\{{(?P<name>{VALUE_NAME})\}}"
+"""A `${NAME}` in a team file, or a `$${NAME}`, which stays text."""
 _MAX_FILE_NAME = 255
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 

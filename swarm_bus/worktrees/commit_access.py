@@ -11,7 +11,7 @@ from swarm_bus.hosts.base.commands import Access
 from swarm_bus.worktrees import Worktrees, git_records
 
 # Each of these leads git to settings or hooks.
-_STEERING = ("commondir", "gitdir", "config.worktree", git_records.SUBMODULES)
+_POINTERS = ("commondir", "gitdir", "config.worktree", git_records.SUBMODULES)
 # Git removes a folder of branches once it has packed them, and the member could not make it again.
 # So this file stays there: git overlooks a lock, and no member's branch begins with a plus.
 _PLACEHOLDER = "+swarm.lock"
@@ -34,7 +34,7 @@ def open_access(trees: Worktrees, name: str) -> Access | None:
     return Access(
         writable=[own, objects, str(branches), str(reflogs), *_large_files(trees)],
         protected=[
-            *(os.path.join(own, part) for part in (*_STEERING, git_records.NOTES)),
+            *(os.path.join(own, part) for part in (*_POINTERS, git_records.SWARM_FOLDER)),
             *(os.path.join(objects, part) for part in ("info", "pack")),
         ],
         variables=_NO_RERERE,

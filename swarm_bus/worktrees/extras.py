@@ -16,16 +16,13 @@ from swarm_bus.system.paths import WORKTREES, is_within
 from swarm_bus.util.text import one_line, printable
 from swarm_bus.worktrees import git_records
 
-INCLUDE_FILE = ".worktreeinclude"
+_INCLUDE_FILE = ".worktreeinclude"
 _SUBMODULE_MODE = "160000 "
 _END_OF_OUTPUT = 4000
-TAG = "CACHEDIR.TAG"
+_TAG = "CACHEDIR._TAG"
 _SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"  # see https://bford.info/cachedir/
 _IN_GIT_DIR = ".git/"
 _LINK = "link to "
-
-
-# Giving a new checkout what git leaves out of it, from the user's own.
 
 
 class CheckoutFailed(SwarmError):
@@ -77,7 +74,7 @@ def submodule_commits(staged: str) -> dict[str, str]:
 
 def included(repo: Repository) -> list[str]:
     """The user's files that are both named and ignored. A nested repository is no file."""
-    patterns = os.path.join(repo.root, INCLUDE_FILE)
+    patterns = os.path.join(repo.root, _INCLUDE_FILE)
     if not os.path.isfile(patterns):
         return []
     options = "-z", "--others", "--ignored", f"--exclude-from={patterns}"
@@ -179,15 +176,15 @@ def _clone(repo: Repository, folder: str, name: str, path: str, source: str) -> 
             )
 
 
-# Folders that tools fill and can fill again, and whose files are therefore nobody's work.
-
-
 class Caches:
-    """The caches inside one worktree. The worktree as a whole is never one."""
+    """The folders in a worktree that tools can fill again, whose files are nobody's work.
+
+    The worktree as a whole is never one.
+    """
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
-        self._verdicts: dict[PurePath, bool] = {}
+        self._known: dict[PurePath, bool] = {}
 
     def hold(self, path: str) -> bool:
         """Whether a file, given relative to the worktree, is in a cache and in no repository."""
@@ -208,14 +205,14 @@ class Caches:
         return sorted(found)
 
     def _is_cache(self, path: PurePath) -> bool:
-        if path not in self._verdicts:
+        if path not in self._known:
             folder = Path(self._folder, path)
-            self._verdicts[path] = _is_tagged(folder) or _holds_only_bytecode(folder)
-        return self._verdicts[path]
+            self._known[path] = _is_tagged(folder) or _holds_only_bytecode(folder)
+        return self._known[path]
 
 
 def _is_tagged(folder: Path) -> bool:
-    tag = folder / TAG
+    tag = folder / _TAG
     if tag.is_symlink() or not tag.is_file():
         return False
     with tag.open("rb") as file:
@@ -232,16 +229,16 @@ def _holds_only_bytecode(folder: Path) -> bool:
         )
 
 
-# The files that swarm and `setup` have put in a worktree. Unchanged, they are nobody's work.
-
-
 class MadeFiles:
-    """Their digests, by path in the worktree. Its submodules' repositories are under `.git/`."""
+    """The files that swarm and `setup` have put in a worktree. Unchanged, they are nobody's work.
+
+    Their digests are kept by path. Its submodules' repositories are under `.git/`.
+    """
 
     def __init__(self, folder: str, git_dir: str | None) -> None:
         self._folder = folder
         self._git_dir = git_dir or os.path.join(folder, ".git")
-        self._manifest = Path(self._git_dir, git_records.NOTES, "made.json")
+        self._manifest = Path(self._git_dir, git_records.SWARM_FOLDER, "made.json")
 
     def __contains__(self, path: str) -> bool:
         """Whether the file is one of them, whatever has become of it."""
@@ -273,7 +270,7 @@ class MadeFiles:
         finally:
             caches = Caches(self._folder)
             for path in (set(self._paths()) - others) | (edited() - others_edits):
-                is_skipped = caches.hold(path) and os.path.basename(path) != TAG
+                is_skipped = caches.hold(path) and os.path.basename(path) != _TAG
                 digest = None if is_skipped else self._digest(path)
                 if digest:
                     self._digests[path] = digest

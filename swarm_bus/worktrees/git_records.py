@@ -8,10 +8,10 @@ from glob import escape, glob
 
 # In a worktree's git dir.
 SUBMODULES = "modules"
-NOTES = "swarm"
+SWARM_FOLDER = "swarm"
 """swarm's own folder, which says how the worktree was prepared."""
 PREPARING = "preparing.flock"
-"""The lock among those notes."""
+"""The lock in that folder."""
 
 
 def by_folder(shared_git_dir: str) -> dict[str, str]:

@@ -83,21 +83,21 @@ def _steps(swarm: str, member: Member) -> Generator[str | None]:
     trees = Worktrees(member.cwd or ".", swarm)
     trees.provide(name, member.cwd or ".", member.base)
     tree = trees.of(name)
-    notes = Path(tree.git_dir or "", git_records.NOTES)
-    furnished = notes / "furnished"
-    set_up = notes / "set-up"
-    hooked = notes / "hooked"
+    own = Path(tree.git_dir or "", git_records.SWARM_FOLDER)
+    filled = own / "furnished"
+    set_up = own / "set-up"
+    hooked = own / "hooked"
     setup = None if set_up.exists() else member.setup
-    if furnished.exists() and not setup:
+    if filled.exists() and not setup:
         return
     try:
-        notes.mkdir(exist_ok=True)
-        with locks.holding(str(notes / git_records.PREPARING)) as held:
+        own.mkdir(exist_ok=True)
+        with locks.holding(str(own / git_records.PREPARING)) as held:
             if not held:
                 raise Conflict(f"Another command is still preparing {tree.folder}. Let it end.")
             made = MadeFiles(tree.folder, tree.git_dir)
             with made.noting(tree.edited):
-                if not (furnished.exists() or hooked.exists()):
+                if not (filled.exists() or hooked.exists()):
                     with suppress(SetupFailed):  # it may need what comes next
                         yield from _run_hook(trees, tree, trees.repo.root, member.env, hooked)
                 held_back = extras.fill(trees.repo, tree.folder, may_replace=made.hold)
@@ -106,10 +106,10 @@ def _steps(swarm: str, member: Member) -> Generator[str | None]:
                     yield f"not copied, since {tree.branch} does not ignore them: {files}"
                 if setup:
                     yield from _run("setup", setup, tree.folder, member.env)
-                if not (furnished.exists() or hooked.exists()):
+                if not (filled.exists() or hooked.exists()):
                     hooks_of = tree.folder if setup else trees.repo.root
                     yield from _run_hook(trees, tree, hooks_of, member.env, hooked)
-            furnished.touch()
+            filled.touch()
             if setup:
                 set_up.touch()
     except OSError as error:

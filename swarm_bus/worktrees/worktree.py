@@ -119,7 +119,9 @@ class Worktree:
         checked_out = self._was_checked_out()
         made = MadeFiles(self.folder, git_dir)
         if git_dir and checked_out:
-            if locks.is_held(os.path.join(git_dir, git_records.NOTES, git_records.PREPARING)):
+            if locks.is_held(
+                os.path.join(git_dir, git_records.SWARM_FOLDER, git_records.PREPARING)
+            ):
                 return "it is being prepared"
             reason = unsaved_work.in_git_dir(self._repo, git_dir, made)
             if reason:
@@ -132,13 +134,13 @@ class Worktree:
         )
 
     def _was_checked_out(self) -> bool:
-        """Git writes the index after the last file, and swarm its notes after that.
+        """Git writes the index after the last file, and swarm its own folder after that.
 
         A sandboxed member can delete only the first. Making its worktree anew would run `setup`
         on what it has committed.
         """
         git_dir = self.git_dir
-        signs = "index", git_records.NOTES
+        signs = "index", git_records.SWARM_FOLDER
         return git_dir is not None and any(Path(git_dir, sign).exists() for sign in signs)
 
     def _make(self, base: str | None) -> None:

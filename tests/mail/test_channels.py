@@ -4,7 +4,7 @@ import pytest
 
 from swarm_bus.errors import Invalid, NotFound
 from swarm_bus.mail.mentions import mentioned
-from swarm_bus.teams import team_file
+from swarm_bus.teams.document import DEFAULT_PATH
 from tests.support.manual import blocks
 
 QUIET = "quiet: waits for its next turn"
@@ -145,7 +145,7 @@ def test_channels_come_back_with_a_backup(alice, bob):
 
 
 def test_a_team_file_with_a_bad_channel_is_refused(world, alice, stub):
-    path = world.project / team_file.team.DEFAULT_PATH
+    path = world.project / DEFAULT_PATH
     path.write_text('[[agents]]\nname = "Dev"\nchannels = ["a b"]\n')
     with pytest.raises(Invalid, match="not a valid name"):
         alice.plan()

@@ -6,8 +6,7 @@ import subprocess
 import pytest
 
 from swarm_bus.errors import Invalid
-from swarm_bus.teams import team_file
-from swarm_bus.teams.document import Source
+from swarm_bus.teams import TeamSource, team_file
 from tests.support.stubs import started
 
 pytestmark = pytest.mark.usefixtures("stub")
@@ -19,7 +18,7 @@ MEMBER = '[[agents]]\nname = "A"\n'
 def read(world, text, **values):
     path = world.project / "swarm.toml"
     path.write_text(text)
-    return team_file.read(Source(str(path), values=values), world.env)
+    return team_file.read(TeamSource(str(path), values=values), world.env)
 
 
 def with_check(world, line, **values):
@@ -95,7 +94,7 @@ def test_every_missing_and_unused_name_is_given(world):
     assert 'Nothing uses "typo"' in said
     assert "hunter22" not in said + world.swarm("up", "--set", "hunter22", code=2)
     assert world.json("swarms") == []
-    assert read(world, MEMBER, typo="1").notes == ['Nothing uses the value "typo".']
+    assert read(world, MEMBER, typo="1").remarks == ['Nothing uses the value "typo".']
 
 
 @pytest.mark.parametrize("unrelated", ["", 'model = "m"\n'])
