@@ -1,4 +1,8 @@
-"""The Python API. Front ends call nothing else. Each method loads only the code that it needs."""
+"""The Python API, on which the command line, MCP and the dashboard are built.
+
+`Bus` has the everyday operations as methods, and the others on a small facade for each subject,
+such as `bus.tasks`, which lives in that subject's folder. A method loads only what it needs.
+"""
 
 from __future__ import annotations
 
@@ -616,8 +620,8 @@ class Bus:
         return None if variable is None else tokens.from_variable(self._scope.caller.env, variable)
 
 
-def _several(paths: str | Sequence[str]) -> Sequence[str]:
-    return [paths] if isinstance(paths, str) else paths
+def _several(given: str | Sequence[str]) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given
 
 
 # These work even where the database does not, so they need no `Bus`.
