@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from swarm_bus.errors import SwarmError
 from swarm_bus.launch.spec import MemberSpec
+from swarm_bus.members import panes
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, event_table, launch_table
 from swarm_bus.store.launch_table import LastLaunch
@@ -63,8 +64,6 @@ def member_of(db: Database, path: str) -> Agent | None:
 
 
 def _last_screen(db: Database, agent: Agent) -> str | None:
-    from swarm_bus.members import panes  # which would delay every start
-
     if not agent.binding.has_runner:
         with suppress(SwarmError):  # not every terminal can be read
             return panes.read_live(db, agent, _KEPT_LINES)

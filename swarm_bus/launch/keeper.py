@@ -18,7 +18,8 @@ from contextlib import contextmanager, suppress
 
 from swarm_bus.system import programs, tty
 
-_TABS = "swarm_bus.launch.tabs"
+_BECOME_AGENT = "swarm_bus.launch.launcher"
+_AFTER_AGENT = "swarm_bus.launch.tabs"
 
 
 def main() -> None:
@@ -30,10 +31,10 @@ def main() -> None:
         with suppress(OSError), open(path, "rb") as file:
             os.chdir(json.load(file)["cwd"])
         with _lending_terminal():
-            status = _run(programs.own(_TABS, path), path)
+            status = _run(programs.own(_BECOME_AGENT, path), path)
         if not sys.stdin.isatty():
             return  # the tab has been closed, which is no crash
-        subprocess.run(programs.own(_TABS, path, str(status)))
+        subprocess.run(programs.own(_AFTER_AGENT, path, str(status)))
         if not os.path.exists(path):
             return
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed meanwhile is for nobody

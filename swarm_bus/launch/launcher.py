@@ -1,7 +1,11 @@
-"""The interface behind which a member runs, and the start file that tells it what to run."""
+"""The interface behind which a member runs, and the start file that tells it what to run.
+
+Run as a program on a start file, this module becomes the agent. So it imports little.
+"""
 
 import json
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
@@ -126,3 +130,16 @@ def anonymous(env: Mapping[str, str]) -> dict[str, str]:
     """An environment without what says which member or agent session it came from."""
     variables = anonymous_session(env).items()
     return {name: value for name, value in variables if name not in _OWN_VARIABLES}
+
+
+def main() -> None:
+    try:
+        start = become_member(sys.argv[1])
+        os.execve(start.argv[0], start.argv, start.env)
+    except (SwarmError, OSError) as error:
+        print(f"swarm could not start the agent: {error}", file=sys.stderr)
+        sys.exit(FAILED)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,7 +1,7 @@
 """Running members in the tabs of a terminal.
 
-A tab's first process is `keeper`. It runs this module twice for each agent: with the start file, to
-become the agent, and then with the file and the agent's exit status.
+A tab's first process is `keeper`. When an agent has ended, that runs this module, with the start
+file and the agent's exit status as its arguments.
 """
 
 import os
@@ -10,16 +10,19 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from swarm_bus import terminals
+from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict, StorageError, SwarmError
 from swarm_bus.hosts import HOSTS
-from swarm_bus.launch import endings
-from swarm_bus.launch.launcher import FAILED, Launcher, StartFile, anonymous, become_member, home_of
+from swarm_bus.hosts.base.commands import Options
+from swarm_bus.identity.scope import Scope
+from swarm_bus.launch import endings, keeper
+from swarm_bus.launch.launcher import FAILED, Launcher, StartFile, anonymous, home_of
+from swarm_bus.members import panes
 from swarm_bus.model import Swarm
 from swarm_bus.model.agent import Agent, Pane
-from swarm_bus.store import Database, launch_table
+from swarm_bus.store import Database, backup_files, launch_table
 from swarm_bus.store.launch_table import LastLaunch
 from swarm_bus.system import log, programs
 from swarm_bus.system.processes import is_running
@@ -27,12 +30,6 @@ from swarm_bus.terminals.base import Opened, OpensTabs, Tab
 from swarm_bus.util.limits import name_key
 from swarm_bus.util.text import one_line
 
-if TYPE_CHECKING:
-    from swarm_bus.hosts.base.commands import Options
-    from swarm_bus.identity.scope import Scope
-    from swarm_bus.store.backup_files import BackupFile
-
-_KEEPER = "swarm_bus.launch.keeper"
 _POLL = 0.2
 _LINGER = 5  # where nothing can be recorded, the tab stays for a moment, to be read
 
@@ -49,16 +46,12 @@ class Tabs(Launcher):
         self._env = env
 
     @classmethod
-    def for_caller(cls, scope: "Scope", terminal: str) -> "Tabs":
+    def for_caller(cls, scope: Scope, terminal: str) -> "Tabs":
         """In the terminal that `--terminal` means for this caller."""
-        from swarm_bus.members import panes
-
         server, beside = panes.server_for(scope, terminal)
         return cls(terminals.name_of(server), server.server, beside, scope.caller.env)
 
-    def complete(
-        self, agent: Agent, start: StartFile, options: Callable[[], "Options"]
-    ) -> StartFile:
+    def complete(self, agent: Agent, start: StartFile, options: Callable[[], Options]) -> StartFile:
         host = HOSTS.get(agent.binding.host or "")
         if not host:
             return start
@@ -69,8 +62,9 @@ class Tabs(Launcher):
     def open(self, agent: Agent, path: str) -> Opened:
         env = anonymous(self._env)
         env.pop(programs.MARK, None)  # or the tab would end with the member that asks for it
+        command = programs.own(keeper.__name__, path)
         title = f"{agent.swarm}/{agent.name}"
-        tab = Tab(programs.own(_KEEPER, path), title, self._beside, f"swarm-{agent.swarm}", env)
+        tab = Tab(command, title, self._beside, f"swarm-{agent.swarm}", env)
         return terminals.kind(self.terminal)(self.server).require(OpensTabs).open(tab)
 
     def can_reuse(self, last: LastLaunch) -> bool:
@@ -87,8 +81,6 @@ def open_for(db: Database, swarm: Swarm) -> tuple[str, ...]:
 
 def require_closed(db: Database, swarm: Swarm, name: str) -> None:
     """Refuse to start a second agent under a name, beside one that is no longer a member."""
-    from swarm_bus.store import backup_files
-
     if name_key(name) in map(name_key, open_for(db, swarm)):
         raise Conflict(
             f"{name}'s tab is still open. Close it, or run `swarm down --swarm {swarm.name}`. "
@@ -102,7 +94,7 @@ def require_closed(db: Database, swarm: Swarm, name: str) -> None:
             )
 
 
-def _names_in_backup(file: "BackupFile") -> list[str]:
+def _names_in_backup(file: backup_files.BackupFile) -> list[str]:
     from swarm_bus.store import backups
 
     with suppress(StorageError), backups.reading(file) as saved:  # a damaged one stops no team
@@ -110,27 +102,12 @@ def _names_in_backup(file: "BackupFile") -> list[str]:
     return []
 
 
-# What runs inside a tab.
+# What runs in a tab after its agent.
 
 
 def main() -> None:
-    path, *status = sys.argv[1:]
-    if status:
-        _after_agent(path, int(status[0]))
-    else:
-        _become_agent(path)
-
-
-def _become_agent(path: str) -> None:
-    try:
-        start = become_member(path)
-        os.execve(start.argv[0], start.argv, start.env)
-    except (SwarmError, OSError) as error:
-        print(f"swarm could not start the agent: {error}", file=sys.stderr)
-        sys.exit(FAILED)
-
-
-def _after_agent(path: str, status: int) -> None:
+    path = sys.argv[1]
+    status = int(sys.argv[2])
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     home = home_of(path)
     if not os.path.exists(home.database):
@@ -145,8 +122,6 @@ def _after_agent(path: str, status: int) -> None:
 
 def _record_and_wait(db: Database, path: str, status: int) -> None:
     """After a crash, hold the tab open until the member is started again or is no longer one."""
-    from swarm_bus.delivery import dispatch
-
     if status == FAILED and not endings.member_of(db, path):
         time.sleep(_LINGER)
         return
