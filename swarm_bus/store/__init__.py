@@ -59,7 +59,7 @@ class Database:
 
                 set_aside_leftovers(home, patience)
             self._sql = connect(home.database, patience)
-            self._file = os.stat(home.database)
+            self._files = {home.database: os.stat(home.database)}
         except (OSError, sqlite3.Error) as error:
             raise self._explain(error) from error
         try:
@@ -67,6 +67,8 @@ class Database:
         except BaseException:
             self.close()
             raise
+        with suppress(FileNotFoundError):  # a backup that is opened in its place has none
+            self._files[f"{home.database}-wal"] = os.stat(f"{home.database}-wal")
 
     def __enter__(self) -> "Database":
         return self
@@ -200,13 +202,18 @@ class Database:
         return self.value("PRAGMA data_version"), self._sql.total_changes
 
     def require_in_place(self) -> None:
-        """A connection follows its file when that is moved, and nobody else would look there."""
-        with suppress(FileNotFoundError):
-            if os.path.samestat(self._file, os.stat(self.home.database)):
-                return
-        raise StorageError(
-            f"{self.home.database} was moved, replaced or deleted while in use. Run this again."
-        )
+        """A connection follows its files when they are moved, and nobody else would look there.
+
+        A process that opens and closes the database as a plain file loses SQLite's locks on it.
+        The next process to finish then deletes the -wal file under it.
+        """
+        for path, opened in self._files.items():
+            with suppress(FileNotFoundError):
+                if os.path.samestat(opened, os.stat(path)):
+                    continue
+            raise StorageError(
+                f"{path} was moved, replaced or deleted while in use. Run this again."
+            )
 
     def _checkpoint(self) -> None:
         """Copy a long -wal file into the database, while nobody can write.

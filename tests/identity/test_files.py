@@ -43,8 +43,7 @@ def deny(world, *denied):
 
 
 def assert_not_stored(world):
-    stored = [path for path in world.state.rglob("*") if path.is_file()]
-    assert [path for path in stored if SECRET.encode() in path.read_bytes()] == []
+    assert world.state_files_with(SECRET) == []
 
 
 def test_no_command_reads_a_denied_file(world, alice, puppet):

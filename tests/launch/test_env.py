@@ -19,8 +19,7 @@ name = "Other"
 
 def holders(world):
     """The files in the state folder that have the secret."""
-    files = (path for path in world.state.rglob("*") if path.is_file())
-    return [path for path in files if b"s3cret" in path.read_bytes()]
+    return world.state_files_with("s3cret")
 
 
 def test_a_member_has_them_at_every_start_and_only_one_private_file_does(world):

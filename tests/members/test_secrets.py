@@ -141,8 +141,7 @@ def test_a_key_that_no_task_holds_is_stored_nowhere(world):
     write_team(world, {"name": "A", "command": ["sh", "-c", 'echo "bad $API_KEY" >&2; exit 1']})
     done = finish(world, "--prompt", "go", code=1, env={"API_KEY": KEY})
     assert "bad [API_KEY]" in done.stderr
-    files = [path for path in world.state.rglob("*") if path.is_file()]
-    assert [path for path in files if KEY.encode() in path.read_bytes()] == []
+    assert world.state_files_with(KEY) == []
 
 
 def test_what_setup_wrote_is_without_the_users_own_key(world):

@@ -145,6 +145,12 @@ class World:
         bus.join(headless=True)
         return bus
 
+    def state_files_with(self, text):
+        """Another process reads them: closing swarm.db here would drop SQLite's locks on it."""
+        found = self.run("grep", "-rlF", "-D", "skip", "-e", text, self.state)
+        assert found.returncode < 2 or "No such file" in found.stderr, found.stderr
+        return [Path(line) for line in found.stdout.splitlines()]
+
     def database(self):
         return self.cleanup.enter_context(Database(Home(str(self.state))))
 
