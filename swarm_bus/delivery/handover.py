@@ -46,11 +46,6 @@ def confirm(db: Database, agent: Agent, prompt: str) -> None:
     mailbox.advance(db, agent, shown, Stage.READ)
 
 
-def attached_at(agent: Agent) -> float:
-    """When mail went with a prompt of the user's that the model may not have got, or 0."""
-    return agent.binding.attached_at
-
-
 def note_attached(db: Database, agent: Agent, at: float) -> None:
     """Hosts run the prompt hook on Enter, so the prompt may yet be blocked or taken back."""
     if not agent.binding.attached_at:

@@ -28,7 +28,7 @@ class Job(NamedTuple):
     title: str = ""
     """The team's name, to which its swarm's may add a number."""
     values_file: str | None = None
-    """Where `environments` keeps what `--set` gave."""
+    """Where `secrets` keeps what `--set` gave."""
     quoted_file: str | None = None
     """Where it keeps the secrets that the job or the tasks hold, for a later report to mask."""
     check: str | None = None

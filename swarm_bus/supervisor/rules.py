@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import count, takewhile
 
-from swarm_bus.delivery import budget, handover, wording
+from swarm_bus.delivery import budget, wording
 from swarm_bus.launch.endings import Cause, Ending
 from swarm_bus.model import AlertKind, State, Task
 from swarm_bus.model.agent import Agent, Failure, Profile
@@ -173,7 +173,7 @@ class _Rules:
         return float(min(first * 2 ** min(tries, 20), max(first, LONGEST_BACK_OFF)))
 
     def _attached(self, member: Watched) -> None:
-        since = handover.attached_at(member.agent)
+        since = member.agent.binding.attached_at
         if since and member.state is State.IDLE and not member.agent.binding.outage_since:
             was_answered = (member.replied_at or 0) > since
             self.actions.append(SettleAttached(member.agent, was_answered))

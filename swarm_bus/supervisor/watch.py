@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from swarm_bus.delivery import gate, handover, outage, probes, usage
+from swarm_bus.delivery import gate, outage, probes, usage
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts import HOSTS
 from swarm_bus.launch import endings
@@ -163,7 +163,7 @@ class Watch:
         host = HOSTS.get(agent.binding.host or "")
         if state is State.GONE:
             member = self._with_ending(member, before and before.member, now)
-        elif host and (seen.failure or agent.binding.outage_since or handover.attached_at(agent)):
+        elif host and (seen.failure or agent.binding.outage_since or agent.binding.attached_at):
             member = member._replace(replied_at=host.sessions.replied_at(agent.binding))
         return _Look(now, member, _traces_of(agent), seen)
 

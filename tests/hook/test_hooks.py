@@ -292,7 +292,4 @@ def test_the_hook_loads_only_the_events_of_its_own_host(world, busy):
     script.write_text(script.read_text().replace(" -I -S ", " -I -S -v "))
     assert "Bob" in fire(busy, "prompt")
     loaded = set(re.findall(r"(?m)^import 'swarm_bus\.hosts\.(.*)'", world.log()))
-    assert loaded == {
-        *("base", "claude", "claude_like"),
-        *("base.events", "claude.events", "claude_like.events"),
-    }
+    assert loaded == {"base", "base.events", "claude", "claude.events"}

@@ -1,4 +1,4 @@
-"""The real Claude Code's own channel."""
+"""The real Claude Code's message socket."""
 
 import json
 import os
