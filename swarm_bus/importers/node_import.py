@@ -53,14 +53,14 @@ class _Import:
         self._names = self._member_names()
         self._uuids = [self._uuid(message) for message in old.messages]
         self._done = self._count_done()
-        # An old release kept no note of its import, and its `prune` may have taken every trace.
+        # An old release kept no record of its import, and its `prune` may have taken every trace.
         pruned = event_table.has_gap(db, self._swarm_id)
         self._may_repeat = pruned and not self._earlier and not self._done
         self._agents: dict[str, Agent] = {}
 
     def steps(self) -> Iterator[None]:
         """Do the import. Each step needs the write lock."""
-        self._note(import_log.Progress(origin=self._old.name, names=self._names))
+        self._record(import_log.ImportProgress(origin=self._old.name, names=self._names))
         for member in self._old.members:
             self._enrol(member)
             yield
@@ -68,12 +68,12 @@ class _Import:
             self._add(self._old.messages[index], self._uuids[index])
             yield
         if self._uuids:
-            self._note(import_log.Progress(last=self._uuids[-1]))
+            self._record(import_log.ImportProgress(last=self._uuids[-1]))
         markers.sync(self._db)
 
-    def _note(self, progress: import_log.Progress) -> None:
+    def _record(self, progress: import_log.ImportProgress) -> None:
         if progress not in self._earlier:
-            import_log.note(self._db, self._swarm_id, progress)
+            import_log.record(self._db, self._swarm_id, progress)
 
     def _find_or_add_swarm(self, name: str) -> int:
         with self._db.write():
@@ -103,8 +103,8 @@ class _Import:
 
     def _count_done(self) -> int:
         """How many of the messages, from the first on, have come over before."""
-        noted = {progress.last for progress in self._earlier}
-        seen = noted | message_table.uuids(self._db, self._swarm_id)
+        recorded = {progress.last for progress in self._earlier}
+        seen = recorded | message_table.uuids(self._db, self._swarm_id)
         return max((n for n, each in enumerate(self._uuids, 1) if each in seen), default=0)
 
     def _enrol(self, member: OldMember) -> None:

@@ -68,8 +68,8 @@ def checkout_hook(repo: Repository, checkout: str, commit: str) -> str | None:
 
 def submodule_commits(staged: str) -> dict[str, str]:
     """The commit of each submodule by its path, from the output of `git ls-files -z --stage`."""
-    links = (entry for entry in staged.split("\0") if entry.startswith(_SUBMODULE_MODE))
-    return {path: about.split()[1] for about, _, path in (link.partition("\t") for link in links)}
+    entries = (entry for entry in staged.split("\0") if entry.startswith(_SUBMODULE_MODE))
+    return {path: about.split()[1] for about, _, path in (each.partition("\t") for each in entries)}
 
 
 def included(repo: Repository) -> list[str]:
@@ -302,8 +302,8 @@ class MadeFiles:
 
 
 def _files_under(top: str) -> Iterator[str]:
-    """The files and links, relative to a folder. Those in one that cannot be read are left out."""
+    """Files and symlinks, relative to a folder. Those in an unreadable one are left out."""
     for parent, folders, files in os.walk(top):
-        links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
-        for name in files + links:
+        symlinks = [name for name in folders if os.path.islink(os.path.join(parent, name))]
+        for name in files + symlinks:
             yield os.path.join(parent, name).removeprefix(f"{top}/")

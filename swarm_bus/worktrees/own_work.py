@@ -76,12 +76,12 @@ class OwnWork:
             return GivenFiles([], [])
         made = MadeFiles(member.folder, member.git_dir)
         now, before = self._files(work), self._files(self._base)
-        links = {path for path in touched if now.get(path, "").startswith(_LINK_MODE)}
+        symlinks = {path for path in touched if now.get(path, "").startswith(_LINK_MODE)}
         files = {path for path in touched if path in made and not made.is_link(path)}
-        new = (links | files) - before.keys()
+        new = (symlinks | files) - before.keys()
         at_users = [path for path in new if _is_directly_in(repo.root, path)]
         unsafe = extras.ignored_in(repo, repo.root, at_users)
-        unsafe |= {path for path in links & new if made.is_link(path)}
+        unsafe |= {path for path in symlinks & new if made.is_link(path)}
         differing = (path for path in touched - unsafe if now.get(path) != before.get(path))
         others = [path for path in differing if path in now and made.hold(path)]
         return GivenFiles(sorted(unsafe), sorted(others))

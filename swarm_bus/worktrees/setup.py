@@ -19,7 +19,7 @@ SETUP_TIMEOUT = 1800
 _REPORT_EVERY = 15
 
 
-class Member(Protocol):
+class WorktreeSpec(Protocol):
     """What has to be known of a member to get its worktree ready."""
 
     @property
@@ -42,7 +42,7 @@ class SetupFailed(SwarmError):
         self.output = output
 
 
-def prepare(swarm: str, member: Member) -> None:
+def prepare(swarm: str, member: WorktreeSpec) -> None:
     """Get one member's worktree ready, with nobody watching."""
     for error in prepare_all(swarm, [member], lambda _: None).values():
         if isinstance(error, SetupFailed) and error.output:
@@ -51,7 +51,7 @@ def prepare(swarm: str, member: Member) -> None:
 
 
 def prepare_all(
-    swarm: str, members: Sequence[Member], tell: Callable[[str], None], pulse: Pulse = pause
+    swarm: str, members: Sequence[WorktreeSpec], tell: Callable[[str], None], pulse: Pulse = pause
 ) -> dict[str, SwarmError]:
     """Get worktrees ready side by side, and return the failures by their members' names."""
     failures: dict[str, SwarmError] = {}
@@ -77,7 +77,7 @@ def prepare_all(
     return failures
 
 
-def _steps(swarm: str, member: Member) -> Generator[str | None]:
+def _steps(swarm: str, member: WorktreeSpec) -> Generator[str | None]:
     """Get one worktree ready. It yields any news, and None whenever it would have to wait."""
     name = member.name or ""
     trees = Worktrees(member.cwd or ".", swarm)
