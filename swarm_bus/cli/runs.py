@@ -22,7 +22,7 @@ from swarm_bus.cli.parser import (
 from swarm_bus.cli.teams import team_options
 from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.model import Run, RunState, to_json
-from swarm_bus.runs import wording
+from swarm_bus.runs import texts
 from swarm_bus.util.page import Page, as_markdown, lines_of
 from swarm_bus.util.text import excerpt, one_line, printable
 
@@ -155,10 +155,10 @@ def report(since: float | None, run_id: int | None, form: str | None, pr: int | 
         output.report(posted, f"{'Updated' if posted.updated else 'Posted'} {posted.url}")
     elif run_id is None:
         found = bus.report(since=since)
-        output.report(found, render(wording.page_of(found)))
+        output.report(found, render(texts.page_of(found)))
     else:
         run = bus.runs.get(run_id)
-        output.report(run, render(wording.page_of_run(run)))
+        output.report(run, render(texts.page_of_run(run)))
 
 
 def as_text(page: Page) -> str:
@@ -221,7 +221,7 @@ def _result(ended: Run, whose: str, form: str | None) -> str:
     if output.wants_json():
         return json.dumps(to_json(ended))
     if form == "markdown":
-        return as_markdown(wording.page_of_run(ended))
+        return as_markdown(texts.page_of_run(ended))
     if whose == "entry":
         return ended.result or ""
     return "\n\n".join(f"{each.name}:\n{each.result or '(no answer)'}" for each in ended.agents)
@@ -229,7 +229,7 @@ def _result(ended: Run, whose: str, form: str | None) -> str:
 
 def _conclude(ended: Run) -> None:
     """Say how it has ended, as the error that sets the exit status unless it is done."""
-    line = f"{wording.headline(ended)}. {wording.outcome(ended)}"
+    line = f"{texts.headline(ended)}. {texts.outcome(ended)}"
     if ended.state is RunState.DONE:
         _progress(line)
         return

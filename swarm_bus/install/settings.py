@@ -10,7 +10,14 @@ from string import Template
 from typing import Any
 
 from swarm_bus.errors import Invalid
-from swarm_bus.hosts.base.install import SCRIPT, Entry, Found, Handler, SettingsPlan, hook_command
+from swarm_bus.hosts.base.install import (
+    SCRIPT,
+    Found,
+    Handler,
+    ListEntry,
+    SettingsPlan,
+    hook_command,
+)
 from swarm_bus.install import disk
 from swarm_bus.install.json_edit import JsonText
 from swarm_bus.system import shell
@@ -52,7 +59,7 @@ class Settings:
         present = [found.handler for found in self._our_hooks()]
         return [hook for hook in self._needed_hooks() if hook not in present]
 
-    def missing_rules(self) -> list[Entry]:
+    def missing_rules(self) -> list[ListEntry]:
         return [rule for rule in self._plan.rules if not self._has(rule)]
 
     def users_calls(self) -> list[Handler]:
@@ -98,12 +105,12 @@ class Settings:
         for found in reversed(surplus):  # so that the paths of the others stay true
             removal = layout.removal_of(found, self.get())
             self._document.remove(removal.path)
-            if removal.note:
-                self.remarks.append(removal.note)
+            if removal.remark:
+                self.remarks.append(removal.remark)
         for hook in unmet.values():
             self._append(layout.entry_for(hook))
 
-    def _set_rules(self, rules: Sequence[Entry]) -> None:
+    def _set_rules(self, rules: Sequence[ListEntry]) -> None:
         for rule in rules:
             if not self._has(rule):
                 self._append(rule)
@@ -111,7 +118,7 @@ class Settings:
                     self.added.append([list(rule.path), rule.value])
         for addition in list(self.added):
             match addition:
-                case [path, value] if Entry(tuple(path), value) not in rules:
+                case [path, value] if ListEntry(tuple(path), value) not in rules:
                     self.added.remove(addition)
                     if value in self._list(*path):  # once only: a second is the user's
                         self._document.remove((*path, self._list(*path).index(value)))
@@ -124,7 +131,7 @@ class Settings:
                     self._document.remove(path)
         self.added = [addition for addition in self.added if self._is_there(*addition)]
 
-    def _append(self, entry: Entry) -> None:
+    def _append(self, entry: ListEntry) -> None:
         """Add an entry to its list, making that and the objects around it as needed."""
         path = entry.path
         for depth, key in enumerate(path, 1):
@@ -139,7 +146,7 @@ class Settings:
         everyones = self._plan.layout.find(self.get())
         return [found for found in everyones if self._calls.is_ours(found.handler.command)]
 
-    def _has(self, entry: Entry) -> bool:
+    def _has(self, entry: ListEntry) -> bool:
         return entry.value in self._list(*entry.path)
 
     def _list(self, *path: str | int) -> list[Any]:

@@ -22,9 +22,9 @@ from swarm_bus.delivery import budget, gate, mailbox, outage, router, usage, wor
 from swarm_bus.errors import SwarmError
 from swarm_bus.hosts import HOSTS, IS_AGENT
 from swarm_bus.hosts.base import Host
-from swarm_bus.hosts.base.commands import Access, CommandLine, Heard, Options
+from swarm_bus.hosts.base.commands import CommandLine, Options, OutputLine, OutsidePaths
 from swarm_bus.launch import conversation, program, token_limit
-from swarm_bus.launch.endings import describe
+from swarm_bus.launch.exits import describe
 from swarm_bus.launch.launcher import FAILED, StartFile, anonymous, become_member, home_of
 from swarm_bus.launch.runner_files import Relay, RunnerFiles
 from swarm_bus.members import life
@@ -125,22 +125,24 @@ class _Runner:
         """Say why its mail waits: to the senders, and once to the person."""
         mailbox.explain(self._db, agent, reason)
         if reason != self._waits_for and agent.activity is not State.FAILED:
-            _tell_progress(Progress(f"has mail that must wait ({reason})"))
+            _tell_progress(TurnProgress(f"has mail that must wait ({reason})"))
         self._waits_for = reason
 
     def _turn(self, agent: Agent, words: str | None) -> None:
         agent_table.set_activity(self._db, agent, State.BUSY)
-        _tell_progress(Progress("is working"))
+        _tell_progress(TurnProgress("is working"))
         try:
-            with edits.noting(self._db, agent) as self._turns.deeds:
+            with edits.noting(self._db, agent) as self._turns.actions:
                 result = self._turns.take_turn(agent, words)
         except (SwarmError, OSError) as error:
             result = _Result(failure=Failure(time.time(), str(error), is_final=True))
         result = secrets.mask(self._db.home).record(result)
         if result.failure:
-            _tell_progress(Progress(f"failed: {result.failure.summary}"))
+            _tell_progress(TurnProgress(f"failed: {result.failure.summary}"))
         else:
-            _tell_progress(Progress(f"says: {result.answer}" if result.answer else "says nothing"))
+            _tell_progress(
+                TurnProgress(f"says: {result.answer}" if result.answer else "says nothing")
+            )
         self._record(result)
 
     def _record(self, result: "_Result") -> None:
@@ -178,7 +180,7 @@ class _Turns(ABC):
         self._files = files
         self._spec = program.spec_of(db, settings)
         self._env = start.env | {"PATH": files.on_path(start.env.get("PATH", os.defpath))}
-        self.deeds: list[str] = []
+        self.actions: list[str] = []
         """What it is known to have run or called in this turn."""
 
     @abstractmethod
@@ -189,7 +191,7 @@ class _Turns(ABC):
         """A line that names an error tells the cause. The last may, if it has ended by itself."""
         lines = ended.complaint.splitlines()
         for line in filter(None, lines):
-            _tell_progress(Progress(f"| {line}"))
+            _tell_progress(TurnProgress(f"| {line}"))
         errors = [line for line in lines if line.lower().startswith("error")]
         clues = errors or (lines if is_final and ended.status > 0 else [])
         how = describe(ended.status) if ended.status else "exited without taking a turn"
@@ -212,9 +214,9 @@ class _CustomTurns(_Turns):
 
         def hear(line: str) -> None:
             lines.append(line)
-            _tell_progress(Progress(line=line))
+            _tell_progress(TurnProgress(line=line))
 
-        self.deeds += self._start.argv
+        self.actions += self._start.argv
         ended = _run_once(self._start.argv, self._env, f"{prompt}\n", hear)
         if ended.status:
             return _Result(failure=self._crash(ended, is_final=True))
@@ -235,7 +237,7 @@ class _HostTurns(_Turns):
     ) -> None:
         super().__init__(db, start, settings, files)
         self._host = host
-        self._heard = Heard()
+        self._heard = OutputLine()
         self._stamp: object = None
         self._losses = 0
         """How many conversations in a row have failed before the host had saved them."""
@@ -252,7 +254,7 @@ class _HostTurns(_Turns):
         resuming = self._host.one_turn.resuming(session) if session else []
         argv = [*self._start.argv, *self._line.arguments, *resuming]
         began = time.time()
-        self._heard = Heard()
+        self._heard = OutputLine()
         env = self._line.added_to(self._env)
         self._host.commands.renew_login(env)
         ended = _run_once(argv, env, prompt, self._hear, self._stop_at_limit)
@@ -288,7 +290,7 @@ class _HostTurns(_Turns):
         files.add_hook_script(host)
         if host.one_turn.is_sandboxed and not options.autonomous:
             relay = Relay(files.folder / "relay", self._env_for)
-            access = (options.access or Access([], []))._replace(relay=str(relay.folder))
+            access = (options.access or OutsidePaths([], []))._replace(relay=str(relay.folder))
             line = self._line_for(options._replace(access=access))
             relay.open()
             files.add_command(relay.client(host.session_variable))
@@ -308,16 +310,16 @@ class _HostTurns(_Turns):
         return anonymous(self._start.env) | {IS_AGENT: "1"}
 
     def _hear(self, line: str) -> None:
-        heard = Heard()
+        heard = OutputLine()
         with suppress(ValueError):
             heard = self._host.one_turn.decode(json.loads(line))
         told = {field: value for field, value in heard._asdict().items() if value}
         self._heard = self._heard._replace(**told)
         if heard.session:
             self._follow()
-        if heard.deed:
-            self.deeds.append(heard.deed)
-        _tell_progress(Progress(heard.deed, line))
+        if heard.action:
+            self.actions.append(heard.action)
+        _tell_progress(TurnProgress(heard.action, line))
 
     def _follow(self) -> None:
         if self._heard.session:
@@ -340,7 +342,7 @@ class _HostTurns(_Turns):
         recorded = self._host.sessions.failure(agent.binding)
         if recorded and recorded.at >= began:
             return recorded
-        cannot_start = ended.status >= 0 and not (self._heard.session or self._heard.deed)
+        cannot_start = ended.status >= 0 and not (self._heard.session or self._heard.action)
         if self._heard.error:
             is_final = self._heard.is_final or ended.status in self._host.one_turn.final_statuses
             return Failure(time.time(), self._heard.error, cannot_start or is_final)
@@ -388,7 +390,7 @@ def _run_once(
         return _Exit(status, (start if usage else end).decode(errors="replace").strip())
 
 
-class Progress(NamedTuple):
+class TurnProgress(NamedTuple):
     """What a runner tells its run as it goes, as a line of JSON. Nothing depends on it."""
 
     news: str | None = None
@@ -397,16 +399,16 @@ class Progress(NamedTuple):
     """Of the agent's own output."""
 
 
-def _tell_progress(progress: Progress) -> None:
+def _tell_progress(progress: TurnProgress) -> None:
     print(json.dumps(progress), flush=True)
 
 
-def read_progress(line: bytes) -> Progress:
+def read_progress(line: bytes) -> TurnProgress:
     """Whatever is not JSON, such as an error's trace, is news too."""
     try:
-        return Progress(*json.loads(line))
+        return TurnProgress(*json.loads(line))
     except (ValueError, TypeError):
-        return Progress(line.decode(errors="replace"))
+        return TurnProgress(line.decode(errors="replace"))
 
 
 if __name__ == "__main__":

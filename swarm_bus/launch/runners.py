@@ -11,9 +11,9 @@ from contextlib import suppress
 
 from swarm_bus.errors import SwarmError
 from swarm_bus.hosts.base.commands import Options
-from swarm_bus.launch import endings
+from swarm_bus.launch import exits
 from swarm_bus.launch.launcher import Launcher, StartFile, anonymous, home_of
-from swarm_bus.launch.runner import Progress, read_progress
+from swarm_bus.launch.runner import TurnProgress, read_progress
 from swarm_bus.launch.runner_files import RunnerFiles
 from swarm_bus.members import life
 from swarm_bus.model.agent import Agent
@@ -40,7 +40,7 @@ class Runners(Launcher):
         self,
         db: Database,
         env: Mapping[str, str],
-        hear: Callable[[str, Progress], None] = lambda name, progress: None,
+        hear: Callable[[str, TurnProgress], None] = lambda name, progress: None,
     ) -> None:
         self._db = db
         self._env = env
@@ -78,7 +78,7 @@ class Runners(Launcher):
             for member in self._members:
                 if member.runner:
                     member.runner.terminate()  # it clears up even if this process is killed now
-            endings.end_leftovers(launch_table.find(self._db, each.agent) for each in self._members)
+            exits.end_leftovers(launch_table.find(self._db, each.agent) for each in self._members)
         finally:
             _clear_away([member.start_file for member in self._members])
         last_lines = [self._let_go(member) for member in self._members]
@@ -104,12 +104,12 @@ class Runners(Launcher):
         agent = agent_table.by_id(self._db, member.agent.id)
         last = launch_table.find(self._db, member.agent)
         took_name = last and last.process and processes.pid_of(last.process) == runner.pid
-        if not (took_name and endings.record(self._db, member.start_file, runner.returncode)):
-            endings.end_leftovers([last])
+        if not (took_name and exits.record(self._db, member.start_file, runner.returncode)):
+            exits.end_leftovers([last])
         RunnerFiles(member.start_file).remove()
         self._pass_on(member, self._let_go(member))
         if agent and last and not agent.left_at and not took_name:
-            raise SwarmError(f"{agent.name} {endings.describe(runner.returncode)} as it started.")
+            raise SwarmError(f"{agent.name} {exits.describe(runner.returncode)} as it started.")
 
     def _let_go(self, member: _Member) -> list[bytes]:
         """Be done with a runner that has ended, and return the rest of its output."""

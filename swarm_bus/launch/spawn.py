@@ -13,7 +13,7 @@ from swarm_bus.delivery.gate import Facts
 from swarm_bus.errors import Conflict, Invalid, SwarmError, TransportError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import conversation, endings, program, stop, tabs, token_limit
+from swarm_bus.launch import conversation, exits, program, stop, tabs, token_limit
 from swarm_bus.launch.conversation import FirstTurn
 from swarm_bus.launch.launcher import Launcher, new_path
 from swarm_bus.launch.spec import MemberSpec, checked
@@ -103,7 +103,7 @@ def _waiting_file(db: Database, holder: Agent | None, launcher: Launcher) -> str
     last = launch_table.find(db, holder) if holder and not holder.left_at else None
     if not last or last.status is None or not launcher.can_reuse(last):
         return None
-    return endings.waiting_file(last)
+    return exits.waiting_file(last)
 
 
 def _inherited_variables() -> list[str]:
@@ -143,7 +143,7 @@ def restart(
             resumed=bool(first_turn.session),
             status=last.status,
         )
-    waiting = None if before.left_at else endings.waiting_file(last)
+    waiting = None if before.left_at else exits.waiting_file(last)
     try:
         launcher = _same_launcher(db, agent, last, waiting, own_pane)
         started = _launch(db, agent, last.settings, first_turn, launcher, waiting)
@@ -203,7 +203,7 @@ def _require_own(db: Database, agent: Agent, last: LastLaunch) -> None:
         if processes.is_running(binding.process):
             raise Conflict(f'"{agent.name}" has left, but its program still runs. End that first.')
         return
-    is_in_its_tab = binding.process == last.process and endings.waiting_file(last)
+    is_in_its_tab = binding.process == last.process and exits.waiting_file(last)
     if is_in_its_tab or probes.dead_among(db, [agent]):
         return
     if binding.is_reserved:
@@ -369,7 +369,7 @@ def _last_words(db: Database, agent: Agent) -> str:
     version = host.check_version(os.environ) if host else None
     if version and version.health is Health.FAIL:
         return f"{version.detail} {version.fix}"
-    endings.await_status(db, agent)
+    exits.await_status(db, agent)
     with suppress(SwarmError):
         said = panes.read(db, agent, 6).strip()
         if said:

@@ -11,7 +11,7 @@ from swarm_bus import terminals
 from swarm_bus.delivery import dispatch, probes
 from swarm_bus.errors import Conflict, Invalid, NotFound, TransportError
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import endings
+from swarm_bus.launch import exits
 from swarm_bus.launch.tabs import open_for
 from swarm_bus.members import life
 from swarm_bus.model import Closed, Kept, State, Stopped, Swarm
@@ -98,7 +98,7 @@ def stop(db: Database, agent: Agent) -> Stopped:
 def _end_leftovers(db: Database, agents: list[Agent], closed: set[str]) -> None:
     """Of those whose processes are among `closed`. Their keepers do this too, a moment later."""
     launches = (launch_table.find(db, agent) for agent in agents)
-    endings.end_leftovers(last for last in launches if last and last.process in closed)
+    exits.end_leftovers(last for last in launches if last and last.process in closed)
 
 
 def _require_stoppable(db: Database, agent: Agent) -> None:

@@ -17,7 +17,7 @@ from swarm_bus.errors import Conflict, StorageError, SwarmError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base.commands import Options
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import endings, keeper
+from swarm_bus.launch import exits, keeper
 from swarm_bus.launch.launcher import FAILED, Launcher, StartFile, anonymous, home_of
 from swarm_bus.members import panes
 from swarm_bus.model import Swarm
@@ -122,17 +122,17 @@ def main() -> None:
 
 def _record_and_wait(db: Database, path: str, status: int) -> None:
     """After a crash, hold the tab open until the member is started again or is no longer one."""
-    if status == FAILED and not endings.member_of(db, path):
+    if status == FAILED and not exits.member_of(db, path):
         time.sleep(_LINGER)
         return
-    agent = endings.record(db, path, status)
+    agent = exits.record(db, path, status)
     if agent:
         dispatch.revive_watchers(db)  # no other command or hook may come
-        if endings.cause_of(status) is not endings.Cause.CRASHED:
+        if exits.cause_of(status) is not exits.Cause.CRASHED:
             return
-        how = endings.describe(status)
+        how = exits.describe(status)
         _show(f"{agent.name} {how}. Run `swarm restart {agent.name}`, or Ctrl-C.")
-    while not os.path.exists(path) and endings.member_of(db, path):
+    while not os.path.exists(path) and exits.member_of(db, path):
         time.sleep(_POLL)
 
 

@@ -14,7 +14,7 @@ from swarm_bus import terminals
 from swarm_bus.delivery import dispatch, probes, wording
 from swarm_bus.errors import Conflict, TransportError, WaitTimeout
 from swarm_bus.hosts.base import Host
-from swarm_bus.hosts.base.events import Request
+from swarm_bus.hosts.base.events import ToolCall
 from swarm_bus.model import Alert, AlertKind, State
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, alert_table, event_table, launch_table, task_table
@@ -34,7 +34,7 @@ class Approval:
     """One request, in the hook that waits for its verdict."""
 
     def __init__(
-        self, db: Database, agent: Agent, host: Host, request: Request, holds_back: bool
+        self, db: Database, agent: Agent, host: Host, request: ToolCall, holds_back: bool
     ) -> None:
         """`holds_back` says that the host shows no dialog while the hook waits."""
         self._db = db
@@ -203,7 +203,7 @@ def _is_open(db: Database, alert: Alert) -> bool:
     return bool(now and not now.cleared_at)
 
 
-def _in_words(request: Request) -> str:
+def _in_words(request: ToolCall) -> str:
     """The whole request. Indentation keeps a value's lines from passing for anything else."""
     lines = [f"{one_line(request.tool)}:"]
     for name, value in request.arguments.items():

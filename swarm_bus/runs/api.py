@@ -9,7 +9,7 @@ from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Posted, Run
 from swarm_bus.runs import records
 from swarm_bus.store import run_table, secrets, task_table
-from swarm_bus.store.run_table import Job, StoredRun
+from swarm_bus.store.run_table import RunRequest, StoredRun
 from swarm_bus.util.secrets import Mask, Secret, quoted_in
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Runs:
     ) -> Run:
         """Have a team do one job with no terminal, and return once it has ended."""
         _check(prompt, max_iterations)
-        job = Job(os.getcwd(), path, template, prompt, read_only, merge, max_iterations)
+        job = RunRequest(os.getcwd(), path, template, prompt, read_only, merge, max_iterations)
         team = records.team_for(self._scope, job, values)
         run = records.begin(self._scope, team, job, values)
         progress(f'Run {run.id} has started, in swarm "{run.swarm}"')
@@ -91,10 +91,10 @@ class Runs:
     def post(self, run_id: int, pr: int) -> Posted:
         """Put a run's report on a GitHub pull request, in place of the same team's earlier one."""
         from swarm_bus import forge
-        from swarm_bus.runs import wording
+        from swarm_bus.runs import texts
 
         key = f"run of {run_table.get(self._db, run_id).job.title}"
-        page = wording.page_of_run(self.get(run_id))
+        page = texts.page_of_run(self.get(run_id))
         return forge.post(page, pr, key, self._scope.caller.env)
 
     def list(self) -> list[Run]:

@@ -10,8 +10,8 @@ from swarm_bus.cluster import elsewhere
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import endings, spawn
-from swarm_bus.launch.runner import Progress
+from swarm_bus.launch import exits, spawn
+from swarm_bus.launch.runner import TurnProgress
 from swarm_bus.launch.runners import Runners
 from swarm_bus.members import life
 from swarm_bus.model import Kind, LeftOut, RunState, State
@@ -30,7 +30,7 @@ from swarm_bus.store import (
     task_table,
     vote_table,
 )
-from swarm_bus.store.run_table import Outcome, StoredRun
+from swarm_bus.store.run_table import RunResult, StoredRun
 from swarm_bus.supervisor.loop import TICK, Supervisor
 from swarm_bus.system import config, scripts
 from swarm_bus.system.background import Worker
@@ -70,7 +70,7 @@ class RunLoop:
 
     def run(self, *, resume: bool, prompt: str | None = None) -> None:
         """Return once the outcome is stored and no process is left. `prompt` goes to the entry."""
-        outcome = Outcome(RunState.FAILED, "It was interrupted.")
+        outcome = RunResult(RunState.FAILED, "It was interrupted.")
         try:
             self._supervision.begin()
             self._start_members(resume)
@@ -78,11 +78,11 @@ class RunLoop:
                 self._tell(self._run.entry, prompt)
             outcome = self._work_and_check()
         except WaitTimeout as error:
-            outcome = Outcome(RunState.TIMEOUT, str(error))
+            outcome = RunResult(RunState.TIMEOUT, str(error))
         except SwarmError as error:
-            outcome = Outcome(RunState.FAILED, str(error))
+            outcome = RunResult(RunState.FAILED, str(error))
         except OSError as error:
-            outcome = Outcome(RunState.FAILED, f"It could not go on: {error}.")
+            outcome = RunResult(RunState.FAILED, f"It could not go on: {error}.")
             raise
         finally:
             with scripts.undisturbed(), ExitStack() as steps:  # each is taken, the last first
@@ -106,7 +106,7 @@ class RunLoop:
         for spec in specs:
             spawn.start(self._scope, spec, self._runners, resume=resume)
 
-    def _work_and_check(self) -> Outcome:
+    def _work_and_check(self) -> RunResult:
         job = self._run.job
         iteration = 1
         asked: set[LeftOut] = set()
@@ -200,7 +200,7 @@ class RunLoop:
         if reader:
             mailbox.post(self._db, None, [reader], text, kind=Kind.NOTICE, key=key, remote=remote)
 
-    def _hear(self, name: str, heard: Progress) -> None:
+    def _hear(self, name: str, heard: TurnProgress) -> None:
         if heard.news:
             self._say(f"{name}: {excerpt(heard.news, _NEWS)}")
         if heard.line is not None:
@@ -239,7 +239,7 @@ def situation(db: Database, run: StoredRun) -> Situation:
 def _member(db: Database, agent: Agent) -> RunMember:
     last = launch_table.find(db, agent)
     if last and last.status is not None and not agent.binding.is_reserved:
-        ending = endings.of(db, agent)
+        ending = exits.of(db, agent)
         return RunMember(agent.name, State.GONE, ending.detail, is_lost=not ending.should_restart)
     failure = agent.binding.failure
     if failure and agent.activity is State.FAILED:

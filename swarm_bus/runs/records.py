@@ -20,7 +20,7 @@ from swarm_bus.store import (
     swarm_table,
     task_table,
 )
-from swarm_bus.store.run_table import Job, Outcome, StoredRun
+from swarm_bus.store.run_table import RunRequest, RunResult, StoredRun
 from swarm_bus.system import config, git, processes, programs
 from swarm_bus.system.paths import is_within
 from swarm_bus.teams import Team, TeamSource, team_file, up
@@ -28,7 +28,7 @@ from swarm_bus.teams.values import REPO
 from swarm_bus.util.text import excerpt
 
 
-def team_for(scope: Scope, job: Job, values: Mapping[str, str]) -> Team:
+def team_for(scope: Scope, job: RunRequest, values: Mapping[str, str]) -> Team:
     """The team as it is to run, if it can."""
     env = scope.caller.env
     given = {**values, "prompt": job.prompt} if job.prompt else values
@@ -49,7 +49,7 @@ def team_for(scope: Scope, job: Job, values: Mapping[str, str]) -> Team:
     return team._replace(agents=specs)
 
 
-def begin(scope: Scope, team: Team, job: Job, values: Mapping[str, str]) -> StoredRun:
+def begin(scope: Scope, team: Team, job: RunRequest, values: Mapping[str, str]) -> StoredRun:
     """Record a new run."""
     db = scope.db
     name = scope.stated_swarm() or team.name or scope.swarm_name()
@@ -69,7 +69,7 @@ def begin(scope: Scope, team: Team, job: Job, values: Mapping[str, str]) -> Stor
         return _with_team(db, run_id, team)
 
 
-def resume(db: Database, run: StoredRun, team: Team, job: Job) -> StoredRun:
+def resume(db: Database, run: StoredRun, team: Team, job: RunRequest) -> StoredRun:
     """Record that a run goes on, in this process."""
     with db.write():
         _require_no_run(db, run.swarm_id)
@@ -125,14 +125,14 @@ def in_full(db: Database, run: StoredRun) -> Run:
     )
 
 
-def _outcome_of(run: StoredRun) -> Outcome:
+def _outcome_of(run: StoredRun) -> RunResult:
     """A run that was killed has stored none."""
     if run.outcome.state is RunState.RUNNING and not processes.may_be_alive(run.process):
-        return Outcome(RunState.FAILED, "It was killed.")
+        return RunResult(RunState.FAILED, "It was killed.")
     return run.outcome
 
 
-def _made_read_only(team: Team, job: Job, values: Mapping[str, str]) -> Team:
+def _made_read_only(team: Team, job: RunRequest, values: Mapping[str, str]) -> Team:
     """For `run --read-only`, which is meant for a branch that the user does not trust.
 
     The team is refused if a member could still run the branch's code, or read outside it.

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from swarm_bus.delivery import mailbox, usage
 from swarm_bus.errors import SwarmError
-from swarm_bus.launch import endings
+from swarm_bus.launch import exits
 from swarm_bus.members import approvals, roster
 from swarm_bus.model import (
     Alert,
@@ -141,7 +141,7 @@ def _restarts(db: Database, swarm: Swarm, start: float) -> tuple[Restart, ...]:
     restarts = []
     for event in event_table.of_types(db, swarm.id, ["restart"], since=start):
         status = event.data["status"]
-        cause = endings.describe(status) if isinstance(status, int) else None
+        cause = exits.describe(status) if isinstance(status, int) else None
         resumed = bool(event.data["resumed"])
         restarts.append(Restart(str(event.data["name"]), event.at, cause, resumed))
     return tuple(restarts)

@@ -10,7 +10,7 @@ from swarm_bus.identity.scope import Scope
 from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.model import LeftOut, Merged, RunState
 from swarm_bus.store import run_table
-from swarm_bus.store.run_table import Outcome, StoredRun
+from swarm_bus.store.run_table import RunResult, StoredRun
 from swarm_bus.system import checkouts
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
@@ -50,20 +50,20 @@ class Result(NamedTuple):
         output = f" The check's output ends:\n\n{self.output}\n\n" if self.output else " "
         return f"The job is not finished. {self.problem}{output}See that this is mended."
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> RunResult:
         """How the run ends, if it ends with this."""
         merged = self.merged
         branch = merged.branch if merged and _has_work(merged) else None
         problems = [*(each.problem for each in self.omissions), self.problem]
         if not any(problems):
-            return Outcome(RunState.DONE, None, branch, self.check, self.commit, bool(self.check))
+            return RunResult(RunState.DONE, None, branch, self.check, self.commit, bool(self.check))
         left_out = [each.who for each in self.omissions]
         if merged:
             left_out += [LeftOut(each.name, "conflict") for each in merged.conflicts]
             left_out += [LeftOut(each.name, "check") for each in merged.failed]
         error = " ".join(filter(None, problems))
         commit = self.commit if branch else None
-        return Outcome(RunState.FAILED, error, branch, commit=commit, left_out=tuple(left_out))
+        return RunResult(RunState.FAILED, error, branch, commit=commit, left_out=tuple(left_out))
 
 
 class Collector:

@@ -15,7 +15,7 @@ _SELECT = """SELECT r.id, swarm_id, s.name, entry, process, started_at, ended_at
              FROM runs r JOIN swarms s ON s.id = swarm_id"""
 
 
-class Job(NamedTuple):
+class RunRequest(NamedTuple):
     """What a run was asked to do. It is stored by its fields' names."""
 
     folder: str
@@ -35,7 +35,7 @@ class Job(NamedTuple):
     """The team's, when the run last began. It is compared with the file's, and never run."""
 
 
-class Outcome(NamedTuple):
+class RunResult(NamedTuple):
     state: RunState
     error: str | None = None
     branch: str | None = None
@@ -54,8 +54,8 @@ class StoredRun(NamedTuple):
     process: str
     started_at: float
     ended_at: float | None
-    job: Job
-    outcome: Outcome
+    job: RunRequest
+    outcome: RunResult
 
 
 def next_id(db: Database) -> int:
@@ -63,7 +63,7 @@ def next_id(db: Database) -> int:
     return int(db.value("SELECT seq FROM sqlite_sequence WHERE name = 'runs'") or 0) + 1
 
 
-def add(db: Database, swarm_id: int, job: Job, entry: str, process: str) -> int:
+def add(db: Database, swarm_id: int, job: RunRequest, entry: str, process: str) -> int:
     return db.insert(
         "runs",
         swarm_id=swarm_id,
@@ -75,12 +75,12 @@ def add(db: Database, swarm_id: int, job: Job, entry: str, process: str) -> int:
     )
 
 
-def reopen(db: Database, run_id: int, job: Job, entry: str, process: str) -> None:
+def reopen(db: Database, run_id: int, job: RunRequest, entry: str, process: str) -> None:
     db.update("runs", run_id, job=json.dumps(job._asdict()), entry=entry, process=process)
-    _set_outcome(db, run_id, Outcome(RunState.RUNNING), None)
+    _set_outcome(db, run_id, RunResult(RunState.RUNNING), None)
 
 
-def end(db: Database, run_id: int, outcome: Outcome) -> None:
+def end(db: Database, run_id: int, outcome: RunResult) -> None:
     _set_outcome(db, run_id, outcome, time.time())
 
 
@@ -134,7 +134,7 @@ def set_edits(db: Database, run_id: int, name: str, text: str) -> None:
     db.run("UPDATE run_members SET edits = ? WHERE run_id = ? AND name = ?", text, run_id, name)
 
 
-def _set_outcome(db: Database, run_id: int, outcome: Outcome, ended_at: float | None) -> None:
+def _set_outcome(db: Database, run_id: int, outcome: RunResult, ended_at: float | None) -> None:
     db.update(
         "runs",
         run_id,
@@ -152,5 +152,5 @@ def _set_outcome(db: Database, run_id: int, outcome: Outcome, ended_at: float | 
 def _run(row: Any) -> StoredRun:
     *fields, job, state, error, branch, check, commit, checked, left = row
     left_out = tuple(LeftOut(*each) for each in json.loads(left))
-    outcome = Outcome(RunState(state), error, branch, check, commit, bool(checked), left_out)
-    return StoredRun._make([*fields, Job(**json.loads(job)), outcome])
+    outcome = RunResult(RunState(state), error, branch, check, commit, bool(checked), left_out)
+    return StoredRun._make([*fields, RunRequest(**json.loads(job)), outcome])

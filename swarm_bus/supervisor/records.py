@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
-from swarm_bus.launch.endings import Ending
+from swarm_bus.launch.exits import Ending
 from swarm_bus.model import AlertKind, State, Task, Vote
 from swarm_bus.model.agent import Agent, Failure, Profile
 from swarm_bus.store.alert_table import Concern

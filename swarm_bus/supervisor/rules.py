@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import count, takewhile
 
 from swarm_bus.delivery import budget, wording
-from swarm_bus.launch.endings import Cause, Ending
+from swarm_bus.launch.exits import Cause, Ending
 from swarm_bus.model import AlertKind, State, Task
 from swarm_bus.model.agent import Agent, Failure, Profile
 from swarm_bus.store.alert_table import Concern

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from swarm_bus.delivery import gate, outage, probes, usage
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts import HOSTS
-from swarm_bus.launch import endings
-from swarm_bus.launch.endings import Cause, Ending
+from swarm_bus.launch import exits
+from swarm_bus.launch.exits import Cause, Ending
 from swarm_bus.model import AlertKind, State
 from swarm_bus.model.agent import Agent, Mode
 from swarm_bus.store import (
@@ -229,9 +229,9 @@ def _ending_of(db: Database, agent: Agent) -> Ending | None:
 
     Only a tab that still waits gets a restart. Any other was closed by the person or the machine.
     """
-    ending = endings.of(db, agent)
+    ending = exits.of(db, agent)
     last = launch_table.find(db, agent)
-    is_waiting = bool(last and endings.waiting_file(last))
+    is_waiting = bool(last and exits.waiting_file(last))
     is_its_tab = bool(last and last.process == agent.binding.process)
     if ending.cause is Cause.UNKNOWN and is_waiting and is_its_tab:
         return None

@@ -7,7 +7,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from swarm_bus.hosts.base.commands import Access
+from swarm_bus.hosts.base.commands import OutsidePaths
 from swarm_bus.worktrees import Worktrees, git_records
 
 # Each of these leads git to settings or hooks.
@@ -19,7 +19,7 @@ _PLACEHOLDER = "+swarm.lock"
 _NO_RERERE = {"GIT_CONFIG_PARAMETERS": "'rerere.enabled=false'"}
 
 
-def open_access(trees: Worktrees, name: str) -> Access | None:
+def open_access(trees: Worktrees, name: str) -> OutsidePaths | None:
     """None if git keeps all branches in one database, where none can be singled out."""
     repo = trees.repo
     own = trees.of(name).git_dir
@@ -31,7 +31,7 @@ def open_access(trees: Worktrees, name: str) -> Access | None:
     with suppress(FileExistsError):
         (branches / _PLACEHOLDER).touch(exist_ok=False)
     objects = os.path.join(repo.git_dir, "objects")
-    return Access(
+    return OutsidePaths(
         writable=[own, objects, str(branches), str(reflogs), *_large_files(trees)],
         protected=[
             *(os.path.join(own, part) for part in (*_POINTERS, git_records.SWARM_FOLDER)),

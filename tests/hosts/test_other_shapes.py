@@ -8,17 +8,17 @@ from swarm_bus import bus
 from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.install import (
     BaseInstall,
-    Entry,
     Found,
     Handler,
     HookLayout,
+    HookRemoval,
     InstallPlan,
-    Removal,
+    ListEntry,
     ScriptPlan,
     SettingsPlan,
     hook_command,
 )
-from swarm_bus.install import disk, installer
+from swarm_bus.install import installation, installer
 from tests.support.hooked import count_pythons
 
 SCRIPT = ScriptPlan(session_key="chatId", launch_mark='"new"', subagent_mark='"helper"')
@@ -32,10 +32,10 @@ class FlatHooks(HookLayout):
                 yield Found(Handler(trigger, "", fields["run"], fields), ("on", trigger, position))
 
     def entry_for(self, handler):
-        return Entry(("on", handler.trigger), handler.fields)
+        return ListEntry(("on", handler.trigger), handler.fields)
 
     def removal_of(self, found, settings):
-        return Removal(found.path)
+        return HookRemoval(found.path)
 
 
 class InSettings(BaseInstall):
@@ -68,7 +68,7 @@ def folder(request, world, monkeypatch):
     """The folder of the only host there is, with settings of the user's."""
     host = Other()
     host.install = request.param()
-    for module in (installer, disk):
+    for module in (installer, installation):
         monkeypatch.setattr(module, "HOSTS", {"other": host})
     world.script("other", "echo 1.0")
     made = world.home / ".other"

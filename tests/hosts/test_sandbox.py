@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from swarm_bus.hosts import HOSTS
-from swarm_bus.hosts.base.commands import Access, Options
+from swarm_bus.hosts.base.commands import Options, OutsidePaths
 from tests.support.terminals import TmuxServer
 
 TEAM = """name = "t"
@@ -75,7 +75,7 @@ def arguments(world, hosts, config, *args, opened="opened é"):
     """Those with which Codex would be started, given the user's settings."""
     file = hosts.drivers["codex"].folder / "config.toml"
     file.write_text(f"{config.replace('ROOT', str(world.root))}\n{file.read_text()}")
-    access = Access([str(world.root / opened)], [])
+    access = OutsidePaths([str(world.root / opened)], [])
     options = Options(None, False, args, access=access, folder=str(world.project), env=os.environ)
     return HOSTS["codex"].commands.interactive(options).arguments[1:-1]
 

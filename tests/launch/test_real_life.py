@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from swarm_bus.launch import endings
+from swarm_bus.launch import exits
 from swarm_bus.launch.conversation import CARRY_ON
 from swarm_bus.store import agent_table
 from tests.support import wait_for
@@ -61,7 +61,7 @@ class Team:
     def ending(self):
         wait_for(lambda: self.alice.member("Bob").state == "gone")
         db = self.world.database()
-        return endings.of(db, agent_table.find(db, "default", "Bob"))
+        return exits.of(db, agent_table.find(db, "default", "Bob"))
 
 
 @pytest.fixture(params=HOST_DRIVERS)
@@ -187,5 +187,5 @@ def test_saying_no_at_a_first_dialog_is_no_crash(world, hosts, alice):
 
     wait_for(has_quit, explain=tab.screen)
     db = world.database()
-    ending = endings.of(db, agent_table.find(db, "default", "Bob"))
+    ending = exits.of(db, agent_table.find(db, "default", "Bob"))
     assert (ending.cause, ending.should_restart) == ("exited", False)

@@ -10,7 +10,7 @@ import pytest
 
 from swarm_bus.delivery import briefing, mailbox, usage
 from swarm_bus.errors import Conflict, TransportError
-from swarm_bus.launch import endings, spawn
+from swarm_bus.launch import exits, spawn
 from swarm_bus.launch.conversation import CARRY_ON
 from swarm_bus.model import State
 from swarm_bus.store import agent_table, team_table
@@ -68,7 +68,7 @@ class Dev:
 
     def ending(self):
         wait_for(lambda: self.world.bus().member("Dev").state == "gone")
-        return endings.of(self.db, self.agent)
+        return exits.of(self.db, self.agent)
 
     def keepers(self):
         """A tmux server has the command of its first tab in its own."""
@@ -117,7 +117,7 @@ def test_only_a_crash_asks_for_a_restart_and_keeps_the_tab(world, tmux, dev, scr
     agent = dev.agent
     tmux.panes()[0].type("\x04")
     wait_for(lambda: not psutil.pid_exists(int(agent.binding.process.partition("@")[0])))
-    ending = endings.of(dev.db, agent)
+    ending = exits.of(dev.db, agent)
     assert (ending.cause, ending.should_restart) == (cause, cause == "crashed")
     assert "last words" in world.swarm("read", "Dev", "--previous")
     if cause != "crashed":

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swarm_bus.launch.endings import Cause, Ending
+from swarm_bus.launch.exits import Cause, Ending
 from swarm_bus.model import AlertKind, Availability, State, Task, TaskState, moment
 from swarm_bus.model.agent import Agent, Binding, Failure, Mode, Profile
 from swarm_bus.store.alert_table import Concern

@@ -1,7 +1,14 @@
 """The contract that every agent host keeps: a `Host`, and a part for each job.
 
-A host's folder has the same modules as this one. Each part is imported when it is first used, so
-a hook loads one host's `events` and nothing else.
+A host's folder has the same modules as this one:
+
+- `commands` builds the command lines that start it;
+- `events` decodes what it tells its hooks, and encodes their replies;
+- `install` says what `swarm install` has to write for it;
+- `rules` tells which files it keeps from its agent;
+- `sessions` reads its files and its screens, and wakes it.
+
+Each is imported when it is first used, so a hook loads one host's `events` and nothing else.
 """
 
 import os
@@ -14,7 +21,7 @@ if TYPE_CHECKING:
     from swarm_bus.hosts.base.commands import BaseCommands, BaseOneTurn
     from swarm_bus.hosts.base.events import BaseEvents
     from swarm_bus.hosts.base.install import BaseInstall
-    from swarm_bus.hosts.base.sessions import BaseScreens, BaseSessions, BaseUsage
+    from swarm_bus.hosts.base.sessions import BaseScreens, BaseSessions, BaseTokens
     from swarm_bus.model import Check
 
 _LAUNCHERS = ("node", "bun", "sh", "bash")
@@ -103,8 +110,8 @@ class Host:
         return cast("BaseSessions", self._module("sessions").Sessions())
 
     @cached_property
-    def usage(self) -> "BaseUsage":
-        return cast("BaseUsage", self._module("sessions").Usage())
+    def usage(self) -> "BaseTokens":
+        return cast("BaseTokens", self._module("sessions").Tokens())
 
     def _module(self, part: str) -> Any:
         return import_module(f"{type(self).__module__}.{part}")

@@ -1,4 +1,4 @@
-"""Building the command lines that start a host."""
+"""The command lines that start a host: in a terminal, or as one process for each turn."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from swarm_bus.hosts.base.events import Kind
 
 
-class Access(NamedTuple):
+class OutsidePaths(NamedTuple):
     """What an agent needs outside its folder, by full paths."""
 
     writable: Sequence[str]
@@ -33,7 +33,7 @@ class Options(NamedTuple):
     """The session whose conversation it is to go on with."""
     allowed_tools: Sequence[str] = ()
     """What this session alone may use unasked, in the host's own terms."""
-    access: Access | None = None
+    access: OutsidePaths | None = None
     """For a host with a sandbox to open in it, if that lets the agent write in its folder."""
     folder: str = "."
     """Where it will run."""
@@ -79,14 +79,11 @@ class BaseCommands(ABC):
         """How to start a session in a terminal, so that it stays there after its first turn."""
 
 
-# A host's non-interactive mode: one process for each turn, which reads its prompt from stdin.
-
-
-class Heard(NamedTuple):
+class OutputLine(NamedTuple):
     """What one line of a turn's output tells."""
 
     session: str | None = None
-    deed: str | None = None
+    action: str | None = None
     """A tool call, or its refusal, in a few words for the person."""
     answer: str | None = None
     """The last of these is the turn's."""
@@ -96,6 +93,8 @@ class Heard(NamedTuple):
 
 
 class BaseOneTurn(ABC):
+    """A host's mode for one turn with no terminal, in which it reads its prompt from stdin."""
+
     is_sandboxed = False
     """Its commands cannot reach swarm's state, but for `Options.access`, and so are relayed."""
     final_statuses: tuple[int, ...] = ()
@@ -115,10 +114,17 @@ class BaseOneTurn(ABC):
         """Why it would not start with the user's arguments, where its stderr does not say."""
         return None
 
-    @abstractmethod
     def resuming(self, session: str) -> list[str]:
         """What to add to those arguments, for a further turn in a session."""
+        return [f"--resume={session}"]
 
     @abstractmethod
-    def decode(self, event: Mapping[str, Any]) -> Heard:
+    def decode(self, event: Mapping[str, Any]) -> OutputLine:
         """What a line of the output tells. One of an unknown shape tells nothing."""
+
+
+def describe_call(tool: object, arguments: object, file_key: str = "file_path") -> str:
+    """A tool's name, with the command, the file or the pattern that it was called with."""
+    given = arguments if isinstance(arguments, dict) else {}
+    subjects = (given.get(key) for key in ("command", file_key, "pattern"))
+    return next((f"{tool} {each}" for each in subjects if isinstance(each, str)), str(tool))

@@ -31,7 +31,7 @@ _ORIGINS: dict[str, Origin] = {
 }
 
 
-class Request(NamedTuple):
+class ToolCall(NamedTuple):
     """A call of a tool, for which the user's permission is asked."""
 
     tool: str
@@ -68,7 +68,7 @@ class HookEvent(NamedTuple):
     """Of a `fail`, in the host's own words."""
     is_final: bool = False
     """Of a `fail`: trying again cannot help."""
-    request: Request | None = None
+    request: ToolCall | None = None
     """Of an `approval`, unless its dialog asks for more than a yes or a no."""
 
 
@@ -84,9 +84,9 @@ class BaseEvents(ABC):
     def decode(self, kind: Kind, payload: bytes) -> HookEvent:
         """The event that a hook's standard input describes."""
 
-    @abstractmethod
     def add_context(self, event: HookEvent, words: str) -> str:
         """The reply to a `start`, `prompt` or `tool` that shows these words to the model."""
+        return self.prepare_context(words)
 
     @abstractmethod
     def prepare_context(self, words: str) -> str:
@@ -121,10 +121,9 @@ class BaseEvents(ABC):
         return float("inf")
 
 
-# Hooks that get one flat JSON object, and reply inside `hookSpecificOutput`.
-
-
 class ClaudeLikeEvents(BaseEvents):
+    """Hooks that get one flat JSON object, and reply inside `hookSpecificOutput`."""
+
     question_tools: tuple[str, ...] = ()
     """Tools whose dialogs come as permission requests, but want an answer or a choice."""
 
@@ -153,7 +152,7 @@ class ClaudeLikeEvents(BaseEvents):
         if kind == "approval" and data["tool_name"] not in self.question_tools:
             given = data["tool_input"]
             arguments = given if isinstance(given, dict) else {"input": given}
-            return event._replace(request=Request(data["tool_name"], arguments))
+            return event._replace(request=ToolCall(data["tool_name"], arguments))
         return event
 
     def add_context(self, event: HookEvent, words: str) -> str:

@@ -1,4 +1,4 @@
-"""Planning what swarm installs for a host. A host only describes it: `setup/` does the writing."""
+"""What swarm installs for a host. A host only describes it, and `install/` does the writing."""
 
 import shlex
 from abc import ABC, abstractmethod
@@ -16,7 +16,7 @@ WEEK = 7 * 86400
 _TIMEOUT = 15
 
 
-class Entry(NamedTuple):
+class ListEntry(NamedTuple):
     """An item of a list in the host's JSON settings."""
 
     path: tuple[str, ...]
@@ -43,11 +43,11 @@ class Found(NamedTuple):
     path: JsonPath
 
 
-class Removal(NamedTuple):
+class HookRemoval(NamedTuple):
     """What to take out of the settings, and what the user should then know."""
 
     path: JsonPath
-    note: str | None = None
+    remark: str | None = None
 
 
 class HookLayout(ABC):
@@ -58,11 +58,11 @@ class HookLayout(ABC):
         """Everyone's handlers, in the file's order. Whatever is misshapen is passed over."""
 
     @abstractmethod
-    def entry_for(self, handler: Handler) -> Entry:
+    def entry_for(self, handler: Handler) -> ListEntry:
         """What to add, for the host to run a new handler."""
 
     @abstractmethod
-    def removal_of(self, found: Found, settings: Mapping[str, Any]) -> Removal:
+    def removal_of(self, found: Found, settings: Mapping[str, Any]) -> HookRemoval:
         """How to take one handler out, and nothing of the user's with it."""
 
 
@@ -72,7 +72,7 @@ class SettingsPlan(NamedTuple):
     file: str
     layout: HookLayout
     hooks: Sequence[Handler]
-    rules: Sequence[Entry] = ()
+    rules: Sequence[ListEntry] = ()
     allows_comments: bool = False
     """The file may hold comments and trailing commas, which are kept."""
 
@@ -141,15 +141,12 @@ def hook_command(script: str, host: str, kind: str) -> str:
     return shlex.join([script, host, kind])
 
 
-# Hooks that stand in groups: `{"hooks": {TRIGGER: [{"matcher": …, "hooks": [HANDLER]}]}}`.
-
-
 CLAUDE_LIKE_SCRIPT = ScriptPlan(
     session_key="session_id", launch_mark='"startup"', subagent_mark='"agent_id"'
 )
 
 
-class Hook(NamedTuple):
+class HookPlan(NamedTuple):
     """One of the host's events that swarm listens to."""
 
     trigger: str
@@ -159,22 +156,24 @@ class Hook(NamedTuple):
 
 
 COMMON_HOOKS = (
-    Hook("SessionStart", "start"),
-    Hook("UserPromptSubmit", "prompt"),
-    Hook("PostToolUse", "tool"),
-    Hook("Stop", "stop"),
+    HookPlan("SessionStart", "start"),
+    HookPlan("UserPromptSubmit", "prompt"),
+    HookPlan("PostToolUse", "tool"),
+    HookPlan("Stop", "stop"),
 )
 
 
 # Where a runner begins and ends each turn, hooks are needed only for what happens within one.
 ONE_TURN_HOOKS = (
-    Hook("SessionStart", "start", "startup|compact"),
-    Hook("UserPromptSubmit", "prompt"),
-    Hook("PostToolUse", "tool"),
+    HookPlan("SessionStart", "start", "startup|compact"),
+    HookPlan("UserPromptSubmit", "prompt"),
+    HookPlan("PostToolUse", "tool"),
 )
 
 
-def grouped(hooks: Iterable[Hook], command_for: Callable[[Kind], str]) -> dict[str, list[object]]:
+def grouped(
+    hooks: Iterable[HookPlan], command_for: Callable[[Kind], str]
+) -> dict[str, list[object]]:
     """The settings' `hooks`, with these and no others."""
     groups: dict[str, list[object]] = {}
     for hook in hooks:
@@ -183,18 +182,21 @@ def grouped(hooks: Iterable[Hook], command_for: Callable[[Kind], str]) -> dict[s
     return groups
 
 
-def handlers_for(hooks: Iterable[Hook], script: str, host: str) -> list[Handler]:
+def handlers_for(hooks: Iterable[HookPlan], script: str, host: str) -> list[Handler]:
     """The handlers that call the script on these events."""
     return [_handler(hook, hook_command(script, host, hook.kind)) for hook in hooks]
 
 
-def _handler(hook: Hook, command: str) -> Handler:
+def _handler(hook: HookPlan, command: str) -> Handler:
     fields = {"type": "command", "command": command, "timeout": _TIMEOUT, **hook.options}
     return Handler(hook.trigger, hook.matcher, command, fields)
 
 
 class GroupedHooks(HookLayout):
-    """swarm gives each of its handlers a group, to which the user may add handlers."""
+    """Hooks in groups: `{"hooks": {TRIGGER: [{"matcher": …, "hooks": [HANDLER]}]}}`.
+
+    swarm gives each of its handlers a group, to which the user may add handlers.
+    """
 
     def find(self, settings: Mapping[str, Any]) -> Iterator[Found]:
         triggers = settings.get("hooks")
@@ -209,15 +211,15 @@ class GroupedHooks(HookLayout):
                             handler = Handler(trigger, matcher, command, fields)
                             yield Found(handler, ("hooks", trigger, number, "hooks", position))
 
-    def entry_for(self, handler: Handler) -> Entry:
+    def entry_for(self, handler: Handler) -> ListEntry:
         matcher = {"matcher": handler.matcher} if handler.matcher else {}
-        return Entry(("hooks", handler.trigger), {**matcher, "hooks": [handler.fields]})
+        return ListEntry(("hooks", handler.trigger), {**matcher, "hooks": [handler.fields]})
 
-    def removal_of(self, found: Found, settings: Mapping[str, Any]) -> Removal:
+    def removal_of(self, found: Found, settings: Mapping[str, Any]) -> HookRemoval:
         _, trigger, number, _, _ = found.path
         group = settings["hooks"][trigger][number]
         holds_more = len(group["hooks"]) > 1 or group.keys() - {"matcher", "hooks"}
-        return Removal(found.path if holds_more else ("hooks", trigger, number))
+        return HookRemoval(found.path if holds_more else ("hooks", trigger, number))
 
 
 def _list_at(container: object, key: str) -> list[Any]:

@@ -1,4 +1,8 @@
-"""Asking after a host's running sessions, and waking them, with no help from a hook or a pane."""
+"""What can be seen of a host's sessions from outside, with no help from a hook.
+
+A host has three classes for this. `Sessions` reads the host's own files and wakes a session,
+`Tokens` counts what a session has used, and `Screens` reads its pane.
+"""
 
 import json
 import os
@@ -9,7 +13,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from swarm_bus.hosts.base.events import Request
+from swarm_bus.hosts.base.events import ToolCall
 from swarm_bus.model import State
 from swarm_bus.model.agent import Binding, Failure
 from swarm_bus.system.processes import Process
@@ -30,12 +34,12 @@ class BaseSessions(ABC):
     def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
         """What to remember of a session, so that any process can ask after it and wake it."""
 
-    @abstractmethod
     def wakers(self, binding: Binding) -> list[Waker]:
         """The ways to wake the session without typing, best first. There may be none."""
+        return []
 
     def message_socket(self, binding: Binding) -> Waker | None:
-        """A way in that is quicker than typing, gives a peer's text a teammate's standing, and
+        """A way in that is quicker than typing, marks a peer's text as a teammate's, and
         is known to open no dialog. The transcript must show what it has taken."""
         return None
 
@@ -47,7 +51,7 @@ class BaseSessions(ABC):
         """If those files show an open dialog: something that tells it from the next."""
         return None
 
-    def has_result(self, binding: Binding, request: Request, since: float) -> bool:
+    def has_result(self, binding: Binding, request: ToolCall, since: float) -> bool:
         """Whether the transcript shows that such a call has been run or refused since then."""
         return False
 
@@ -150,9 +154,6 @@ def entries_with(tail: bytes, text: str) -> list[bytes]:
     return [entry for entry in tail.split(b"\n") if escaped in entry]
 
 
-# Finding, in a host's own transcripts, the tokens that a session has used.
-
-
 class Reply(NamedTuple):
     """One answer of the model's, as one line of a transcript describes it."""
 
@@ -164,8 +165,11 @@ class Reply(NamedTuple):
     output: int
 
 
-class BaseUsage(ABC):
-    """No transcript's format is official. The caller skips a line whose shape is a surprise."""
+class BaseTokens(ABC):
+    """Finds in a host's transcripts the tokens that a session has used.
+
+    No transcript's format is official, so the caller skips a line whose shape is a surprise.
+    """
 
     @abstractmethod
     def reply(self, binding: Binding, line: bytes) -> Reply | None:
@@ -188,9 +192,6 @@ class BaseUsage(ABC):
     def subagent_in(self, line: bytes) -> str | None:
         """The session of a subagent that a line names, where subagents have sessions."""
         return None
-
-
-# Reading a host's screen.
 
 
 class View(NamedTuple):
@@ -223,11 +224,11 @@ class BaseScreens(ABC):
         return [line]
 
 
-# Screens that end in an input box between two rules, and a footer.
-
-
 class BoxedScreens(BaseScreens):
-    """Only the bottom of a screen counts, as the conversation above can quote anything."""
+    """Screens that end in an input box between two rules, and a footer.
+
+    Only the bottom of a screen counts, as the conversation above can quote anything.
+    """
 
     prompt_mark: str
     """A pattern for what the first row of the input box starts with."""

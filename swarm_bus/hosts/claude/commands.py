@@ -8,10 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from swarm_bus.errors import SwarmError
-from swarm_bus.hosts.base.commands import BaseCommands, BaseOneTurn, CommandLine, Heard, Options
+from swarm_bus.hosts.base.commands import (
+    BaseCommands,
+    BaseOneTurn,
+    CommandLine,
+    Options,
+    OutputLine,
+    describe_call,
+)
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.base.install import ONE_TURN_HOOKS, grouped
-from swarm_bus.hosts.claude import BYPASS_FLAG, HOST, rules
+from swarm_bus.hosts.claude import BYPASS_FLAG, HOST, settings
 from swarm_bus.hosts.claude.install import TOOL_HOOKS, rules_allowing
 from swarm_bus.operations import UNASKED
 from swarm_bus.system.git import Repository
@@ -23,39 +30,112 @@ _CMUX_KEEPS_NAMES = f"{_CMUX_KEEPS}_KEYS"
 _NO_CMUX_HOOKS = {"CMUX_CLAUDE_HOOKS_DISABLED": "1"}
 
 
-# A session that can change no file.
-#
-# Claude Code knows which shell commands only read, and can refuse all others. But an allow rule in
-# any settings file would let one through. So it loads none, and is handed the rest of the user's.
+class Commands(BaseCommands):
+    can_allow_tools = True
+    loosening_flags = (BYPASS_FLAG, "--allow-dangerously", "--allowedTools", "--allowed-tools")
+
+    def interactive(self, options: Options) -> CommandLine:
+        line = _for_any_session(options)
+        resume = [f"--resume={options.resume}"] if options.resume else []
+        prompt = [] if options.prompt is None else ["--", options.prompt]
+        return line._replace(arguments=[*resume, *line.arguments, *prompt])
 
 
-def _read_only_flags(options: Options) -> list[str]:
-    return ["--permission-mode=dontAsk", *rules.flags_loading("", options)]
+class OneTurn(BaseOneTurn):
+    """Runs `claude --print`."""
+
+    def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
+        allowed = [*options.allowed_tools, *rules_allowing(UNASKED)]
+        hooks = grouped([*ONE_TURN_HOOKS, *TOOL_HOOKS], hook_for)
+        is_trusted = options.read_only or _is_trusted(options)  # the first loads even less
+        options = options._replace(allowed_tools=allowed)
+        line = _for_any_session(options, hooks, is_trusted=is_trusted)
+        printing = ["--print", "--output-format=stream-json", "--verbose"]
+        return line._replace(arguments=[*line.arguments, *printing], overrides=_NO_CMUX_HOOKS)
+
+    def decode(self, event: Mapping[str, Any]) -> OutputLine:
+        match event:
+            case {"type": "system", "subtype": "init", "session_id": str(session)}:
+                return OutputLine(session=session)
+            case {"type": "system", "subtype": "permission_denied", "tool_name": str(tool)}:
+                return OutputLine(action=f"was refused {tool}, which needs a permission")
+            case {"message": {"content": [*_, {"type": "tool_use", "name": tool} as call]}}:
+                return OutputLine(action=describe_call(tool, call.get("input")))
+            case {"type": "result", "is_error": True}:
+                errors = " ".join(map(str, event.get("errors") or []))
+                return OutputLine(error=str(event.get("result") or errors or event.get("subtype")))
+            case {"type": "result", "result": str(answer)}:
+                return OutputLine(answer=answer)
+        return OutputLine()
+
+
+def _for_any_session(
+    options: Options, hooks: Mapping[str, Sequence[object]] = {}, *, is_trusted: bool = True
+) -> CommandLine:
+    """All but the prompt and the conversation. Of two flags the later wins, so limits come last.
+
+    Of a folder that is not trusted, it takes only CLAUDE.md and the rules that refuse.
+    """
+    flags = [BYPASS_FLAG] if options.autonomous else []
+    if not is_trusted:
+        flags += settings.flags_loading("user", options)
+    flags += [f"--allowedTools={tool}" for tool in options.allowed_tools]
+    if options.model:
+        flags.append(f"--model={options.model}")
+    flags += options.extra_arguments
+    if options.read_only:
+        flags += ["--permission-mode=dontAsk", *settings.flags_loading("", options)]
+        given, env = _read_only_settings(options)
+    else:
+        given = settings.in_arguments(options) if hooks else {}
+        env = settings.take_variables(given)
+    if not is_trusted:
+        refused = settings.refusals(*settings.of_project(options))
+        given.setdefault("permissions", {}).setdefault("deny", []).extend(refused)
+        env |= settings.WITH_CLAUDE_MD
+    for trigger, groups in hooks.items():
+        given.setdefault("hooks", {}).setdefault(trigger, []).extend(groups)
+    if given:
+        flags.append(f"{settings.FLAG}={json.dumps(given)}")
+    return CommandLine(flags, env | _kept_in_cmux([*options.own_variables, *env], options.env))
+
+
+def _kept_in_cmux(names: Sequence[str], env: Mapping[str, str]) -> dict[str, str]:
+    """Have the Cmux app's wrapper pass on a member's own key and model, which it would drop.
+
+    Only those are named: a key from the user's shell would move a subscriber to paying by use.
+    """
+    own = [name for name in names if name.startswith(("ANTHROPIC_", "CLAUDE_"))]
+    already = env.get(_CMUX_KEEPS_NAMES, "") if env.get(_CMUX_KEEPS) else None
+    if not own or already == "":  # with no names, it keeps them all
+        return {}
+    return {_CMUX_KEEPS: "1", _CMUX_KEEPS_NAMES: ",".join(filter(None, [already, *own]))}
 
 
 def _read_only_settings(options: Options) -> tuple[dict[str, Any], dict[str, str]]:
-    """Its settings, and the variables that were among them: those may be secrets."""
-    own = rules.of_user(options)
-    env = rules.take_variables(own)
-    refused = rules.refusals(
-        own, *rules.settings_of_project(options), rules.settings_in_arguments(options)
-    )
+    """The settings of a session that can change no file, and the variables that were among them.
+
+    Claude Code knows which shell commands only read, and can refuse all others. But an allow rule
+    in any settings file would let one through. So it loads none, and is handed the rest of the
+    user's. The variables go apart, as they may be secrets.
+    """
+    own = settings.of_user(options)
+    env = settings.take_variables(own)
+    refused = settings.refusals(own, *settings.of_project(options), settings.in_arguments(options))
     own["permissions"] = {
         "allow": rules_allowing(UNASKED),
         "deny": [*_EDIT_TOOLS, *refused],
     }
     if "sandbox" in own:
         own["sandbox"]["autoAllowBashIfSandboxed"] = False
-    return own, env | rules.WITH_PROJECT_NOTES
-
-
-# Folders that the user has not told Claude Code to trust.
-#
-# With `--print` it asks nothing, and would run their hooks and MCP servers.
+    return own, env | settings.WITH_CLAUDE_MD
 
 
 def _is_trusted(options: Options) -> bool:
-    """Whether the user has accepted its dialog for the folder."""
+    """Whether the user has told Claude Code to trust the folder.
+
+    With `--print` it asks nothing, and would run any folder's hooks and MCP servers.
+    """
     folder = options.env.get(HOST.folder_variable) or "~"
     state = os.path.join(os.path.expanduser(folder), ".claude.json")
     try:
@@ -80,99 +160,3 @@ def _covering(folder: Path) -> list[Path]:
                 folders += [shared.parent] if shared.name == ".git" else []
             break
     return folders
-
-
-# Claude Code's command lines.
-
-
-class Commands(BaseCommands):
-    can_allow_tools = True
-    loosening_flags = (BYPASS_FLAG, "--allow-dangerously", "--allowedTools", "--allowed-tools")
-
-    def interactive(self, options: Options) -> CommandLine:
-        line = for_any_session(options)
-        resume = [f"--resume={options.resume}"] if options.resume else []
-        prompt = [] if options.prompt is None else ["--", options.prompt]
-        return line._replace(arguments=[*resume, *line.arguments, *prompt])
-
-
-def for_any_session(
-    options: Options, hooks: Mapping[str, Sequence[object]] = {}, *, is_trusted: bool = True
-) -> CommandLine:
-    """All but the prompt and the conversation. Of two flags the later wins, so limits come last.
-
-    Of a folder that is not trusted, it takes only CLAUDE.md and the rules that refuse.
-    """
-    flags = [BYPASS_FLAG] if options.autonomous else []
-    if not is_trusted:
-        flags += rules.flags_loading("user", options)
-    flags += [f"--allowedTools={tool}" for tool in options.allowed_tools]
-    if options.model:
-        flags.append(f"--model={options.model}")
-    flags += options.extra_arguments
-    if options.read_only:
-        flags += _read_only_flags(options)
-        given, env = _read_only_settings(options)
-    else:
-        given = rules.settings_in_arguments(options) if hooks else {}
-        env = rules.take_variables(given)
-    if not is_trusted:
-        refused = rules.refusals(*rules.settings_of_project(options))
-        given.setdefault("permissions", {}).setdefault("deny", []).extend(refused)
-        env |= rules.WITH_PROJECT_NOTES
-    for trigger, groups in hooks.items():
-        given.setdefault("hooks", {}).setdefault(trigger, []).extend(groups)
-    if given:
-        flags.append(f"{rules.FLAG}={json.dumps(given)}")
-    return CommandLine(flags, env | _kept_in_cmux([*options.own_variables, *env], options.env))
-
-
-def _kept_in_cmux(names: Sequence[str], env: Mapping[str, str]) -> dict[str, str]:
-    """Have the Cmux app's wrapper pass on a member's own key and model, which it would drop.
-
-    Only those are named: a key from the user's shell would move a subscriber to paying by use.
-    """
-    own = [name for name in names if name.startswith(("ANTHROPIC_", "CLAUDE_"))]
-    already = env.get(_CMUX_KEEPS_NAMES, "") if env.get(_CMUX_KEEPS) else None
-    if not own or already == "":  # with no names, it keeps them all
-        return {}
-    return {_CMUX_KEEPS: "1", _CMUX_KEEPS_NAMES: ",".join(filter(None, [already, *own]))}
-
-
-# `claude --print`.
-
-
-class OneTurn(BaseOneTurn):
-    def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
-        allowed = [*options.allowed_tools, *rules_allowing(UNASKED)]
-        hooks = grouped([*ONE_TURN_HOOKS, *TOOL_HOOKS], hook_for)
-        is_trusted = options.read_only or _is_trusted(options)  # the first loads even less
-        options = options._replace(allowed_tools=allowed)
-        line = for_any_session(options, hooks, is_trusted=is_trusted)
-        printing = ["--print", "--output-format=stream-json", "--verbose"]
-        return line._replace(arguments=[*line.arguments, *printing], overrides=_NO_CMUX_HOOKS)
-
-    def resuming(self, session: str) -> list[str]:
-        return [f"--resume={session}"]
-
-    def decode(self, event: Mapping[str, Any]) -> Heard:
-        match event:
-            case {"type": "system", "subtype": "init", "session_id": str(session)}:
-                return Heard(session=session)
-            case {"type": "system", "subtype": "permission_denied", "tool_name": str(tool)}:
-                return Heard(deed=f"was refused {tool}, which needs a permission")
-            case {"message": {"content": [*_, {"type": "tool_use", "name": tool} as call]}}:
-                return Heard(deed=f"{tool} {_subject(call.get('input'))}")
-            case {"type": "result", "is_error": True}:
-                errors = " ".join(map(str, event.get("errors") or []))
-                return Heard(error=str(event.get("result") or errors or event.get("subtype")))
-            case {"type": "result", "result": str(answer)}:
-                return Heard(answer=answer)
-        return Heard()
-
-
-def _subject(arguments: object) -> str:
-    match arguments:
-        case {"command": str(subject)} | {"file_path": str(subject)} | {"pattern": str(subject)}:
-            return subject
-    return ""

@@ -10,10 +10,10 @@ from swarm_bus.hosts.base.install import (
     COMMON_HOOKS,
     WEEK,
     BaseInstall,
-    Entry,
     GroupedHooks,
-    Hook,
+    HookPlan,
     InstallPlan,
+    ListEntry,
     SettingsPlan,
     handlers_for,
 )
@@ -22,17 +22,17 @@ from swarm_bus.model import Check, Health
 
 _SETTINGS = "settings.json"
 TOOL_HOOKS = (
-    Hook("PostToolUseFailure", "tool"),
-    Hook("PreToolUse", "shell", "Bash|mcp__swarm__(inbox|join|leave)"),
-    Hook("PreToolUse", "edit", "Edit|Write|MultiEdit|NotebookEdit"),
+    HookPlan("PostToolUseFailure", "tool"),
+    HookPlan("PreToolUse", "shell", "Bash|mcp__swarm__(inbox|join|leave)"),
+    HookPlan("PreToolUse", "edit", "Edit|Write|MultiEdit|NotebookEdit"),
 )
 _HOOKS = (
     *COMMON_HOOKS,
-    Hook("PermissionRequest", "approval", options={"timeout": WEEK}),
-    Hook("StopFailure", "fail"),
+    HookPlan("PermissionRequest", "approval", options={"timeout": WEEK}),
+    HookPlan("StopFailure", "fail"),
     *TOOL_HOOKS,
     # "async" keeps a version that lacks "asyncRewake" from waiting for the hook.
-    Hook("Stop", "wait", options={"async": True, "asyncRewake": True, "timeout": WEEK}),
+    HookPlan("Stop", "wait", options={"async": True, "asyncRewake": True, "timeout": WEEK}),
 )
 _SLEEPING = """\
 may_sleep() { case ${CLAUDE_CODE_ENTRYPOINT-} in sdk*) false ;; esac; } # `claude -p` would wait
@@ -45,7 +45,7 @@ class Install(BaseInstall):
 
     def plan(self, script: str, allowed: Sequence[str]) -> InstallPlan:
         hooks = handlers_for(_HOOKS, script, HOST.name)
-        rules = [Entry(("permissions", "allow"), rule) for rule in rules_allowing(allowed)]
+        rules = [ListEntry(("permissions", "allow"), rule) for rule in rules_allowing(allowed)]
         return InstallPlan(
             skills_home=".",
             script=CLAUDE_LIKE_SCRIPT._replace(sleeping=_SLEEPING),

@@ -9,10 +9,10 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from swarm_bus.hosts.base.events import Request
+from swarm_bus.hosts.base.events import ToolCall
 from swarm_bus.hosts.base.sessions import (
     BaseSessions,
-    BaseUsage,
+    BaseTokens,
     BoxedScreens,
     Reply,
     View,
@@ -43,10 +43,9 @@ _SPINNER = r"[·✢✳✶✻✽*] [^·]*…"  # as in "✶ Thinking…"
 _AWAITING_RESET = r"(Continuing (?:automatically|shortly).*) · esc to cancel"
 
 
-# Claude Code's running sessions: the files that it keeps on them, and their inbox sockets.
-
-
 class Sessions(BaseSessions):
+    """It keeps a file on each running session, and each has an inbox socket."""
+
     def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
         return {"folder": HOST.folder(env)}
 
@@ -79,7 +78,7 @@ class Sessions(BaseSessions):
         is_open = record.get("status") == "waiting"
         return str(record.get("statusUpdatedAt")) if is_open else None
 
-    def has_result(self, binding: Binding, request: Request, since: float) -> bool:
+    def has_result(self, binding: Binding, request: ToolCall, since: float) -> bool:
         tail = transcript_tail(_transcript(binding)) or b""
         ended: set[str] = set()
         for entry in newest_first(tail, b'"type":"tool_use"', b'"type":"tool_result"'):
@@ -91,7 +90,7 @@ class Sessions(BaseSessions):
                     case {"type": "tool_result", "tool_use_id": str(call)} if is_new:
                         ended.add(call)
                     case {"type": "tool_use", "id": str(call), "name": tool, "input": arguments}:
-                        if call in ended and Request(tool, arguments) == request:
+                        if call in ended and ToolCall(tool, arguments) == request:
                             return True
         return False
 
@@ -235,10 +234,9 @@ def _post(path: str, text: str) -> bool:
     return True
 
 
-# Claude Code's transcripts have a line for each block of a reply, each with the reply's tokens.
+class Tokens(BaseTokens):
+    """A transcript has a line for each block of a reply, each with the reply's tokens."""
 
-
-class Usage(BaseUsage):
     def reply(self, binding: Binding, line: bytes) -> Reply | None:
         if b'"usage"' not in line:
             return None
@@ -263,9 +261,6 @@ class Usage(BaseUsage):
             for name in names
             if name.endswith(".jsonl")
         ]
-
-
-# Claude Code's screens.
 
 
 class Screens(BoxedScreens):

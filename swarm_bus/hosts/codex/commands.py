@@ -7,14 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from swarm_bus.errors import TransportError
-from swarm_bus.hosts.base.commands import BaseCommands, BaseOneTurn, CommandLine, Heard, Options
+from swarm_bus.hosts.base.commands import (
+    BaseCommands,
+    BaseOneTurn,
+    CommandLine,
+    Options,
+    OutputLine,
+)
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.base.install import ONE_TURN_HOOKS, grouped
 from swarm_bus.hosts.codex import HOST, NO_CMUX_HOOKS, sandbox, server
 from swarm_bus.hosts.codex.install import EDIT_HOOK
 from swarm_bus.hosts.codex.sandbox import setting
-
-# Codex's command lines.
 
 
 class Commands(BaseCommands):
@@ -34,27 +38,16 @@ class Commands(BaseCommands):
 
     def interactive(self, options: Options) -> CommandLine:
         self.renew_login(options.env)
-        flags = ["--no-daemon", *for_any_session(options)]  # only then does it keep to its pane
+        flags = ["--no-daemon", *_for_any_session(options)]  # only then does it keep to its pane
         prompt = [] if options.prompt is None else [options.prompt]
         if options.resume:
             return CommandLine(["resume", *flags, "--", options.resume, *prompt])
         return CommandLine([*flags, "--", *prompt])
 
 
-def for_any_session(options: Options) -> list[str]:
-    """All but the prompt and the conversation."""
-    flags = ["--yolo"] if options.autonomous else []
-    if options.model:
-        flags.append(f"--model={options.model}")
-    if options.read_only:
-        return [*flags, *sandbox.arguments_for_reading(options)]
-    return [*flags, *(sandbox.arguments_granting(options) or options.extra_arguments)]
-
-
-# `codex exec`.
-
-
 class OneTurn(BaseOneTurn):
+    """Runs `codex exec`."""
+
     is_sandboxed = True  # and only a file in its own folder could let a command out
 
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
@@ -62,7 +55,7 @@ class OneTurn(BaseOneTurn):
         flags.append(setting("allow_login_shell", False))  # which would reset the PATH
         with ThreadPoolExecutor() as pool:  # each of the two has to start Codex and ask it
             hook_flags = pool.submit(_hook_flags, options, hook_for)
-            own_flags = for_any_session(options)
+            own_flags = _for_any_session(options)
         flags += [*hook_flags.result(), *own_flags]
         if options.read_only:
             flags.append("--ignore-rules")  # a command that one allows runs in no sandbox
@@ -72,19 +65,29 @@ class OneTurn(BaseOneTurn):
     def resuming(self, session: str) -> list[str]:
         return ["resume", "--", session, "-"]
 
-    def decode(self, event: Mapping[str, Any]) -> Heard:
+    def decode(self, event: Mapping[str, Any]) -> OutputLine:
         match event:
             case {"type": "thread.started", "thread_id": str(session)}:
-                return Heard(session=session)
+                return OutputLine(session=session)
             case {"type": "item.started", "item": {"command": str(command)}}:
-                return Heard(deed=re.sub(r"^\S*sh -l?c ", "Bash ", command))
+                return OutputLine(action=re.sub(r"^\S*sh -l?c ", "Bash ", command))
             case {"type": "item.completed", "item": {"changes": [{"path": str(path)}, *_]}}:
-                return Heard(deed=f"apply_patch {path}")
+                return OutputLine(action=f"apply_patch {path}")
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                return Heard(answer=text)
+                return OutputLine(answer=text)
             case {"type": "turn.failed", "error": {"message": str(text)}}:
-                return Heard(error=text)
-        return Heard()
+                return OutputLine(error=text)
+        return OutputLine()
+
+
+def _for_any_session(options: Options) -> list[str]:
+    """All but the prompt and the conversation."""
+    flags = ["--yolo"] if options.autonomous else []
+    if options.model:
+        flags.append(f"--model={options.model}")
+    if options.read_only:
+        return [*flags, *sandbox.arguments_for_reading(options)]
+    return [*flags, *(sandbox.arguments_granting(options) or options.extra_arguments)]
 
 
 def _flags_distrusting(options: Options) -> list[str]:

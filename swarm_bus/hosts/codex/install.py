@@ -14,9 +14,9 @@ from swarm_bus.hosts.base.install import (
     BaseInstall,
     Found,
     GroupedHooks,
-    Hook,
+    HookPlan,
+    HookRemoval,
     InstallPlan,
-    Removal,
     SettingsPlan,
     handlers_for,
 )
@@ -24,12 +24,12 @@ from swarm_bus.hosts.codex import HOST, NO_CMUX_HOOKS, server
 from swarm_bus.model import Check, Health
 
 _WAITING = "Awaiting approval: see swarm alerts"  # it shows in place of the dialog
-EDIT_HOOK = Hook("PreToolUse", "edit", "apply_patch")
+EDIT_HOOK = HookPlan("PreToolUse", "edit", "apply_patch")
 _HOOKS = (
     *COMMON_HOOKS,
-    Hook("PermissionRequest", "approval", options={"timeout": WEEK, "statusMessage": _WAITING}),
+    HookPlan("PermissionRequest", "approval", options={"timeout": WEEK, "statusMessage": _WAITING}),
     EDIT_HOOK,
-    Hook("Interrupt", "rest", options={"timeout": 3}),
+    HookPlan("Interrupt", "rest", options={"timeout": 3}),
 )
 
 
@@ -77,14 +77,14 @@ class Install(BaseInstall):
 class _TrustedByPosition(GroupedHooks):
     """A hook that moves in its list has to be reviewed again, so an emptied group holds a place."""
 
-    def removal_of(self, found: Found, settings: Mapping[str, Any]) -> Removal:
+    def removal_of(self, found: Found, settings: Mapping[str, Any]) -> HookRemoval:
         _, trigger, number, _, position = found.path
         groups = settings["hooks"][trigger]
         if position != len(groups[number]["hooks"]) - 1:
-            note = f"A {trigger} hook of yours has moved up, and needs trusting again."
-            return Removal(found.path, note)
+            remark = f"A {trigger} hook of yours has moved up, and needs trusting again."
+            return HookRemoval(found.path, remark)
         if number != len(groups) - 1:
-            return Removal(found.path)
+            return HookRemoval(found.path)
         return super().removal_of(found, settings)
 
 

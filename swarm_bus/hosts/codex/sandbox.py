@@ -1,4 +1,8 @@
-"""Opening paths in Codex's sandbox, or closing all, and leaving the rest as the user has it."""
+"""Opening paths in Codex's sandbox, or closing all, and leaving the rest as the user has it.
+
+`--add-dir` cannot protect a file inside the folder that it opens. A permission profile can, but
+it takes the place of the user's own settings, and so has to repeat them.
+"""
 
 import json
 import re
@@ -7,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from swarm_bus.errors import Invalid, TransportError
-from swarm_bus.hosts.base.commands import Access, Options
+from swarm_bus.hosts.base.commands import Options, OutsidePaths
 from swarm_bus.hosts.codex import server
 from swarm_bus.system.paths import is_within
 
@@ -18,29 +22,6 @@ _READ_ONLY = ":read-only"
 _WORKSPACE_MODE = "workspace-write"
 _EXCLUSIONS = {"exclude_slash_tmp": ":slash_tmp", "exclude_tmpdir_env_var": ":tmpdir"}
 Profile = dict[str, Any]
-
-
-# Settings that are given on the command line, for one session.
-
-
-def setting(key: str, value: object) -> str:
-    return f"--config={key}={_toml(value)}"
-
-
-def _toml(value: object) -> str:
-    """A value on one line."""
-    if isinstance(value, dict):
-        pairs = (f"{_toml(key)}={_toml(item)}" for key, item in value.items())
-        return f"{{{','.join(pairs)}}}"
-    if isinstance(value, list):
-        return f"[{','.join(map(_toml, value))}]"
-    return json.dumps(value, ensure_ascii=False)
-
-
-# Opening some paths in Codex's sandbox, or closing all, and leaving the rest as the user has it.
-#
-# `--add-dir` cannot protect a file inside the folder that it opens. A permission profile can, but
-# it takes the place of the user's own settings, and so has to repeat them.
 
 
 class _Choice(NamedTuple):
@@ -59,7 +40,7 @@ def arguments_granting(options: Options) -> list[str] | None:
     choice = _choice_in(options)
     profile = _writing(choice.settings) if choice else None
     if not profile:
-        access = Access([], [], access.relay)
+        access = OutsidePaths([], [], access.relay)
         profile = _not_writing(choice.settings) if choice and access.relay else None
     flags = _flags_for(profile, access) if profile else None
     if choice and flags:
@@ -75,10 +56,25 @@ def arguments_for_reading(options: Options) -> list[str]:
             "Codex does not tell its settings, so read_only may fail. Check its config.toml."
         )
     profile = {"extends": _READ_ONLY, "filesystem": _hidden(choice.settings)}
-    flags = _flags_for(profile, Access([], [], options.access and options.access.relay))
+    flags = _flags_for(profile, OutsidePaths([], [], options.access and options.access.relay))
     if not flags:
         raise Invalid("Codex's sandbox takes no path with * ? [ or ]. Move swarm's state folder.")
     return [*choice.arguments, *flags, setting("approval_policy", "never")]
+
+
+def setting(key: str, value: object) -> str:
+    """The flag that gives one session a setting."""
+    return f"--config={key}={_toml(value)}"
+
+
+def _toml(value: object) -> str:
+    """A value on one line."""
+    if isinstance(value, dict):
+        pairs = (f"{_toml(key)}={_toml(item)}" for key, item in value.items())
+        return f"{{{','.join(pairs)}}}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _choice_in(options: Options) -> _Choice | None:
@@ -113,7 +109,7 @@ def _is_distrusted(settings: Mapping[str, Any], folder: str) -> bool:
     return bool(around) and projects[max(around, key=len)].get("trust_level") == "untrusted"
 
 
-def _flags_for(profile: Profile, access: Access) -> list[str] | None:
+def _flags_for(profile: Profile, access: OutsidePaths) -> list[str] | None:
     opened = dict.fromkeys(filter(None, [*access.writable, access.relay]), "write")
     opened |= dict.fromkeys(access.protected, "read")
     if any(re.search(r"[*?\[\]]", path) for path in opened):

@@ -12,7 +12,7 @@ from typing import Any
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts.base.sessions import (
     BaseSessions,
-    BaseUsage,
+    BaseTokens,
     BoxedScreens,
     Reply,
     Waker,
@@ -49,10 +49,9 @@ _CHOICE = r"› \d+\. "
 _QUEUE_HEADING = "• (Messages to be|Queued )"
 
 
-# Codex's running sessions, which it calls threads: their locks, transcripts and queues.
-
-
 class Sessions(BaseSessions):
+    """Codex calls them threads. Each has a lock, a transcript and a queue of prompts."""
+
     def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
         from shutil import which
 
@@ -92,8 +91,7 @@ class Sessions(BaseSessions):
         return State.BUSY if mark["payload"]["type"] == "task_started" else State.IDLE
 
     def failure(self, binding: Binding) -> Failure | None:
-
-        failure = failure_of_turn(_last_turn_mark(binding))
+        failure = _failure_of_turn(_last_turn_mark(binding))
         opened_at = _opened_at(binding.details["folder"], binding.session) / 1e9
         return failure if failure and failure.at > opened_at else None
 
@@ -269,11 +267,8 @@ def _queue(binding: Binding, text: str) -> bool:
         return False
 
 
-# Why a turn failed. Codex fires no hook then, and only notes it in the transcript.
-
-
-def failure_of_turn(ending: dict[str, Any]) -> Failure | None:
-    """The failure in the transcript's entry for a turn's end, if it has one."""
+def _failure_of_turn(ending: dict[str, Any]) -> Failure | None:
+    """The failure in the transcript's entry for a turn's end. Codex fires no hook for one."""
     match ending:
         case {"payload": {"error": {"message": str(text)} as error}}:
             at = time_of(ending)
@@ -304,10 +299,9 @@ def _reset(text: str, said_at: float) -> float | None:
         return None
 
 
-# Codex's transcripts give the newest reply's tokens, and a running total, from time to time.
+class Tokens(BaseTokens):
+    """A transcript gives the newest reply's tokens, and a running total, from time to time."""
 
-
-class Usage(BaseUsage):
     def reply(self, binding: Binding, line: bytes) -> Reply | None:
         if b'"type":"token_count"' not in line:
             return None
@@ -327,9 +321,6 @@ class Usage(BaseUsage):
         if b'"type":"SubAgentActivity"' not in line:
             return None
         return str(json.loads(line)["payload"]["item"]["agent_thread_id"])
-
-
-# Codex's screens.
 
 
 class Screens(BoxedScreens):

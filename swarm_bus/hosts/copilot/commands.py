@@ -4,7 +4,14 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from swarm_bus.hosts.base.commands import BaseCommands, BaseOneTurn, CommandLine, Heard, Options
+from swarm_bus.hosts.base.commands import (
+    BaseCommands,
+    BaseOneTurn,
+    CommandLine,
+    Options,
+    OutputLine,
+    describe_call,
+)
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.copilot import PLUGIN_VARIABLES, PROMPT_FLAG, permit
 
@@ -12,21 +19,47 @@ _PLUGIN = os.path.join(os.path.dirname(__file__), "plugin")
 _HOOKS: tuple[Kind, ...] = ("start", "enter", "prompt", "edit", "tool")
 
 
-# Copilot CLI's command lines.
-
-
 class Commands(BaseCommands):
     can_allow_tools = True
     loosening_flags = ("--yolo", "--allow-all", "--allow-tool", "--assisted-approval")
 
     def interactive(self, options: Options) -> CommandLine:
-        line = for_any_session(options)
+        line = _for_any_session(options)
         resume = [f"--resume={options.resume}"] if options.resume else []
         prompt = [] if options.prompt is None else [f"{PROMPT_FLAG}={options.prompt}"]
         return line._replace(arguments=[*resume, *line.arguments, *prompt])
 
 
-def for_any_session(options: Options, hooks: Mapping[str, str] = {}) -> CommandLine:
+class OneTurn(BaseOneTurn):
+    """Runs `copilot` with its prompt on a pipe."""
+
+    project_code = (
+        *(f".github/{name}" for name in ("hooks", "extensions", "agents", "copilot")),
+        *(".github/mcp.json", ".github/lsp.json", ".mcp.json", ".claude/settings*.json"),
+    )
+
+    def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
+        line = _for_any_session(options, {kind: hook_for(kind) for kind in _HOOKS})
+        return line._replace(arguments=[*line.arguments, "--output-format=json", "--no-ask-user"])
+
+    def decode(self, event: Mapping[str, Any]) -> OutputLine:
+        match event:
+            case {"type": "result", "sessionId": str(session)}:
+                return OutputLine(session=session)
+            case {"type": "tool.execution_start", "data": {"toolName": str(tool)} as call}:
+                return OutputLine(action=describe_call(tool, call.get("arguments"), "path"))
+            case {"type": "tool.execution_complete", "data": {"error": {"code": "denied"}}}:
+                return OutputLine(action="was refused that call")
+            case {"agentId": str()}:  # a subagent's answer or error is not the turn's
+                return OutputLine()
+            case {"type": "assistant.message", "data": {"content": str(answer)}}:
+                return OutputLine(answer=answer)
+            case {"type": "session.error", "data": {"message": str(error)}}:
+                return OutputLine(error=error)
+        return OutputLine()
+
+
+def _for_any_session(options: Options, hooks: Mapping[str, str] = {}) -> CommandLine:
     """All but the prompt and the conversation. `hooks` has commands for the plugin, by event."""
     flags = ["--allow-all"] if options.autonomous else []
     flags += [f"--allow-tool={tool}" for tool in options.allowed_tools]
@@ -41,39 +74,3 @@ def for_any_session(options: Options, hooks: Mapping[str, str] = {}) -> CommandL
     commands = {**hooks, "permit": permit.hook_command(read_only=options.read_only)}
     env = {f"{PLUGIN_VARIABLES}{event.upper()}": command for event, command in commands.items()}
     return CommandLine([*flags, f"--plugin-dir={_PLUGIN}"], overrides=env)
-
-
-# `copilot` with its prompt on a pipe.
-
-
-class OneTurn(BaseOneTurn):
-    project_code = (
-        *(f".github/{name}" for name in ("hooks", "extensions", "agents", "copilot")),
-        *(".github/mcp.json", ".github/lsp.json", ".mcp.json", ".claude/settings*.json"),
-    )
-
-    def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
-        line = for_any_session(options, {kind: hook_for(kind) for kind in _HOOKS})
-        return line._replace(arguments=[*line.arguments, "--output-format=json", "--no-ask-user"])
-
-    def resuming(self, session: str) -> list[str]:
-        return [f"--resume={session}"]
-
-    def decode(self, event: Mapping[str, Any]) -> Heard:
-        match event:
-            case {"type": "result", "sessionId": str(session)}:
-                return Heard(session=session)
-            case {"type": "tool.execution_start", "data": {"toolName": str(tool)} as call}:
-                match call.get("arguments"):
-                    case {"command": str(what)} | {"path": str(what)} | {"pattern": str(what)}:
-                        return Heard(deed=f"{tool} {what}")
-                return Heard(deed=tool)
-            case {"type": "tool.execution_complete", "data": {"error": {"code": "denied"}}}:
-                return Heard(deed="was refused that call")
-            case {"agentId": str()}:  # a subagent's answer or error is not the turn's
-                return Heard()
-            case {"type": "assistant.message", "data": {"content": str(answer)}}:
-                return Heard(answer=answer)
-            case {"type": "session.error", "data": {"message": str(error)}}:
-                return Heard(error=error)
-        return Heard()

@@ -35,9 +35,6 @@ class Events(BaseEvents):
             return event._replace(files=_files_in(data["toolArgs"]))
         return event
 
-    def add_context(self, event: HookEvent, words: str) -> str:
-        return self.prepare_context(words)
-
     def prepare_context(self, words: str) -> str:
         return json.dumps({"additionalContext": words})
 

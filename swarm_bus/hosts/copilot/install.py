@@ -7,7 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from swarm_bus.hosts.base.install import BaseInstall, InstallPlan, ScriptPlan, hook_command
+from swarm_bus.hosts.base.install import (
+    BaseInstall,
+    InstallPlan,
+    ScriptPlan,
+    hook_command,
+)
 from swarm_bus.hosts.copilot import HOST, only_if, permit
 from swarm_bus.model import Check, Health
 from swarm_bus.system.config import read_text

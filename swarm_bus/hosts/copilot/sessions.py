@@ -15,7 +15,7 @@ from typing import Any
 from swarm_bus.hosts.base.sessions import (
     BaseScreens,
     BaseSessions,
-    BaseUsage,
+    BaseTokens,
     Reply,
     View,
     Waker,
@@ -58,10 +58,9 @@ _TAKES_A_PROMPT = r"(?m)^ +(← open sidebar · )?(Interactive|Plan|Autopilot)\b
 _IN_SHELL_MODE = r"(?m)^ +(← open sidebar · )?Shell\b|exit shell mode"
 
 
-# Copilot CLI's running sessions: their logs of events, and the socket of swarm's extension.
-
-
 class Sessions(BaseSessions):
+    """Each has a log of events, and swarm's extension gives it a socket."""
+
     def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
         return {"folder": HOST.folder(env)}
 
@@ -219,12 +218,12 @@ def _post(path: str, text: str) -> bool:
     return False
 
 
-# Copilot CLI's own table of the model's replies, which has those of subagents too.
-#
-# The transcript has them as well, but taking a prompt back cuts it short.
+class Tokens(BaseTokens):
+    """Copilot CLI's own table of the model's replies, which has those of subagents too.
 
+    The transcript has them as well, but taking a prompt back cuts it short.
+    """
 
-class Usage(BaseUsage):
     def lines(self, transcript: str, offset: int) -> Iterator[tuple[bytes, int]]:
         session = Path(transcript).parent
         store = session.parents[1] / "session-store.db"
@@ -241,10 +240,9 @@ class Usage(BaseUsage):
         return Reply(str(number), at, int(tokens_in or 0), int(tokens_out or 0))
 
 
-# Copilot CLI's screens: an input box at the very bottom, and under it a footer that tells all.
-
-
 class Screens(BaseScreens):
+    """The input box is at the very bottom, and the footer under it tells the state."""
+
     escapes = 2
 
     def read(self, screen: Screen) -> View:

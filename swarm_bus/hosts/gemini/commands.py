@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from swarm_bus.errors import Invalid
-from swarm_bus.hosts.base.commands import BaseCommands, BaseOneTurn, CommandLine, Heard, Options
+from swarm_bus.hosts.base.commands import (
+    BaseCommands,
+    BaseOneTurn,
+    CommandLine,
+    Options,
+    OutputLine,
+    describe_call,
+)
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.base.install import grouped
 from swarm_bus.hosts.gemini import HOST
@@ -26,13 +33,86 @@ SYSTEM_POLICIES = ("/etc/gemini-cli/policies", "/Library/Application Support/Gem
 _HOOKS = (hook("SessionStart", "start", "startup"), *IN_TURN_HOOKS)
 
 
-# A home for one runner's Gemini CLI: the user's own, but for its hooks, variables and policy.
-#
-# No flag gives a session hooks. So the settings are a copy, and everything else is a link.
+class Commands(BaseCommands):
+    can_allow_tools = True
+    loosening_flags = ("--yolo", "-y", "--approval", "--admin", "--allowed-tools", "--allowedTools")
+
+    def interactive(self, options: Options) -> CommandLine:
+        resume = [f"--resume={options.resume}"] if options.resume else []
+        prompt = [] if options.prompt is None else [f"--prompt-interactive={options.prompt}"]
+        return CommandLine([*resume, *prompt, *_for_any_session(options)])
+
+
+class OneTurn(BaseOneTurn):
+    """Runs `gemini` with its prompt on stdin."""
+
+    # It exits with the low byte of the API's status, or with its own for a login or its settings.
+    final_statuses = (*(status % 256 for status in (400, 401, 403, 404)), 41, 52)
+    project_code = (".gemini/settings.json", ".gemini/.env", ".gemini/agents", ".env")
+
+    def __init__(self) -> None:
+        self._answer = ""
+        """It comes in pieces."""
+
+    def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
+        arguments = ["--output-format=stream-json", *_for_any_session(options)]
+        folder = Path(options.scratch, "home")
+        _make_home(folder, options.env, grouped(_HOOKS, hook_for))
+        return CommandLine(arguments, overrides={HOST.folder_variable: str(folder)})
+
+    def decode(self, event: Mapping[str, Any]) -> OutputLine:
+        match event:
+            case {"type": "init", "session_id": str(session)}:
+                self._answer = ""
+                return OutputLine(session=session)
+            case {"type": "message", "role": "assistant", "content": str(piece)}:
+                self._answer += piece
+                return OutputLine(answer=self._answer)
+            case {"type": "tool_use", "tool_name": str(tool)}:
+                self._answer = ""
+                return OutputLine(action=describe_call(tool, event.get("parameters")))
+            case {"type": "tool_result", "error": {"type": "policy_violation"}}:
+                return OutputLine(action="was refused that, which needs a permission")
+            case {"type": "result", "status": "error", "error": {"message": str(error)}}:
+                return OutputLine(error=error)
+        return OutputLine()
+
+
+def _for_any_session(options: Options) -> list[str]:
+    """All but the prompt and the conversation."""
+    flags = ["--approval-mode=yolo"] if options.autonomous else _allowing(options)
+    if options.model:
+        flags.append(f"--model={options.model}")
+    if options.read_only:
+        _require_policy_to_hold()
+        flags += ["--approval-mode=default", f"--admin-policy={READ_ONLY}"]
+    return [*flags, *options.extra_arguments]
+
+
+def _allowing(options: Options) -> list[str]:
+    """Once it is allowed some shell commands by name, it refuses all others, swarm's included."""
+    tools = list(options.allowed_tools)
+    if any("(" in tool for tool in tools):
+        tools += [f"run_shell_command(swarm {command})" for command in UNASKED]
+    return [f"--allowed-tools={tool}" for tool in tools]
+
+
+def _require_policy_to_hold() -> None:
+    """In these cases it would start without the policy."""
+    for folder in SYSTEM_POLICIES:
+        if glob.glob("*.toml", root_dir=folder):
+            raise Invalid(
+                f"Gemini CLI cannot be read-only here: {folder} overrides swarm's policy."
+            )
+    if "," in str(READ_ONLY):
+        raise Invalid(f"Gemini CLI cannot load {READ_ONLY}. Install swarm at a path with no comma.")
 
 
 def _make_home(home: Path, env: Mapping[str, str], hooks: Mapping[str, Sequence[object]]) -> None:
-    """Fill a folder that is new, and the runner's own."""
+    """Make a home for one runner: the user's own, but for its hooks, variables and policy.
+
+    No flag gives a session hooks. So the settings are a copy, and everything else is a link.
+    """
     users = Path(HOST.folder(env))
     own = home / users.name
     policy = own / POLICY
@@ -67,92 +147,3 @@ def _link_the_rest(source: Path, target: Path) -> None:
     for path in source.glob("*"):
         if not os.path.lexists(target / path.name):
             (target / path.name).symlink_to(path)
-
-
-# Gemini CLI's command lines.
-
-
-class Commands(BaseCommands):
-    can_allow_tools = True
-    loosening_flags = ("--yolo", "-y", "--approval", "--admin", "--allowed-tools", "--allowedTools")
-
-    def interactive(self, options: Options) -> CommandLine:
-        resume = [f"--resume={options.resume}"] if options.resume else []
-        prompt = [] if options.prompt is None else [f"--prompt-interactive={options.prompt}"]
-        return CommandLine([*resume, *prompt, *for_any_session(options)])
-
-
-def for_any_session(options: Options) -> list[str]:
-    """All but the prompt and the conversation."""
-    flags = ["--approval-mode=yolo"] if options.autonomous else _allowing(options)
-    if options.model:
-        flags.append(f"--model={options.model}")
-    if options.read_only:
-        _require_policy_to_hold()
-        flags += ["--approval-mode=default", f"--admin-policy={READ_ONLY}"]
-    return [*flags, *options.extra_arguments]
-
-
-def _allowing(options: Options) -> list[str]:
-    """Once it is allowed some shell commands by name, it refuses all others, swarm's included."""
-    tools = list(options.allowed_tools)
-    if any("(" in tool for tool in tools):
-        tools += [f"run_shell_command(swarm {command})" for command in UNASKED]
-    return [f"--allowed-tools={tool}" for tool in tools]
-
-
-def _require_policy_to_hold() -> None:
-    """In these cases it would start without the policy."""
-    for folder in SYSTEM_POLICIES:
-        if glob.glob("*.toml", root_dir=folder):
-            raise Invalid(
-                f"Gemini CLI cannot be read-only here: {folder} overrides swarm's policy."
-            )
-    if "," in str(READ_ONLY):
-        raise Invalid(f"Gemini CLI cannot load {READ_ONLY}. Install swarm at a path with no comma.")
-
-
-# `gemini` with its prompt on stdin.
-
-
-class OneTurn(BaseOneTurn):
-    # It exits with the low byte of the API's status, or with its own for a login or its settings.
-    final_statuses = (*(status % 256 for status in (400, 401, 403, 404)), 41, 52)
-    project_code = (".gemini/settings.json", ".gemini/.env", ".gemini/agents", ".env")
-
-    def __init__(self) -> None:
-        self._answer = ""
-        """It comes in pieces."""
-
-    def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
-        arguments = ["--output-format=stream-json", *for_any_session(options)]
-        folder = Path(options.scratch, "home")
-        _make_home(folder, options.env, grouped(_HOOKS, hook_for))
-        return CommandLine(arguments, overrides={HOST.folder_variable: str(folder)})
-
-    def resuming(self, session: str) -> list[str]:
-        return [f"--resume={session}"]
-
-    def decode(self, event: Mapping[str, Any]) -> Heard:
-        match event:
-            case {"type": "init", "session_id": str(session)}:
-                self._answer = ""
-                return Heard(session=session)
-            case {"type": "message", "role": "assistant", "content": str(piece)}:
-                self._answer += piece
-                return Heard(answer=self._answer)
-            case {"type": "tool_use", "tool_name": str(tool)}:
-                self._answer = ""
-                return Heard(deed=f"{tool} {_subject(event.get('parameters'))}")
-            case {"type": "tool_result", "error": {"type": "policy_violation"}}:
-                return Heard(deed="was refused that, which needs a permission")
-            case {"type": "result", "status": "error", "error": {"message": str(error)}}:
-                return Heard(error=error)
-        return Heard()
-
-
-def _subject(arguments: object) -> str:
-    match arguments:
-        case {"command": str(subject)} | {"file_path": str(subject)} | {"pattern": str(subject)}:
-            return subject
-    return ""

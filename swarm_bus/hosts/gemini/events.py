@@ -35,9 +35,6 @@ class Events(BaseEvents):
             was_continued=bool(data.get("stop_hook_active")),
         )
 
-    def add_context(self, event: HookEvent, words: str) -> str:
-        return self.prepare_context(words)
-
     def prepare_context(self, words: str) -> str:
         if "<" in words or ">" in words:  # it escapes those, and nothing else
             words += f"\n{_ESCAPED}"

@@ -10,7 +10,7 @@ from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.base.install import (
     BaseInstall,
     GroupedHooks,
-    Hook,
+    HookPlan,
     InstallPlan,
     ScriptPlan,
     SettingsPlan,
@@ -25,8 +25,8 @@ _NAME = "swarm"  # shown while a hook runs
 _EDITS = "^(write_file|replace)$"
 
 
-def hook(trigger: str, kind: Kind, matcher: str = "") -> Hook:
-    return Hook(trigger, kind, matcher, {"name": _NAME, "timeout": 15_000})
+def hook(trigger: str, kind: Kind, matcher: str = "") -> HookPlan:
+    return HookPlan(trigger, kind, matcher, {"name": _NAME, "timeout": 15_000})
 
 
 IN_TURN_HOOKS = (

@@ -11,10 +11,9 @@ from itertools import takewhile
 from swarm_bus.hosts.base.sessions import (
     BaseScreens,
     BaseSessions,
-    BaseUsage,
+    BaseTokens,
     Reply,
     View,
-    Waker,
     entries_with,
     time_of,
     time_of_last,
@@ -42,16 +41,12 @@ _BUSY_TITLES = ("✦  ", "⏲  ")
 _LONGEST_PASTE = 250  # it folds one of over 500, and counts an emoji as two
 
 
-# Gemini CLI's running sessions, of which only their transcripts tell.
-
-
 class Sessions(BaseSessions):
+    """Only its transcripts tell of them, and nothing but keys can wake one."""
+
     def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
         # A runner's home is temporary, and only links to the user's transcripts.
         return {"projects": os.path.realpath(os.path.join(HOST.folder(env), "tmp"))}
-
-    def wakers(self, binding: Binding) -> list[Waker]:
-        return []
 
     def transcript(self, binding: Binding) -> str:
         """A resume may leave a second, empty one."""
@@ -110,10 +105,9 @@ class Sessions(BaseSessions):
         return transcript.has_reply(self.transcript(binding))
 
 
-# Gemini CLI writes a reply's line again whenever one of its tool calls moves on.
+class Tokens(BaseTokens):
+    """Gemini CLI writes a reply's line again whenever one of its tool calls moves on."""
 
-
-class Usage(BaseUsage):
     def reply(self, binding: Binding, line: bytes) -> Reply | None:
         if b'"tokens":{' not in line:
             return None
@@ -132,10 +126,9 @@ class Usage(BaseUsage):
         return []
 
 
-# Gemini CLI's screens. The input box looks like a past prompt, but only a footer follows it.
-
-
 class Screens(BaseScreens):
+    """The input box looks like a past prompt, but only a footer follows it."""
+
     active_text = r"@(?=\S)"  # it attaches a file even from the middle of a word
     enter_delay = 0.2  # Enter within 40 ms of a paste is a line break, and longer if it is busy
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from swarm_bus.hosts.base import Host
 
-ORDERS = "SWARM_OPENCODE"
+PLUGIN_OPTIONS = "SWARM_OPENCODE"
 """Holds what swarm's plugins are told of one start, as JSON."""
 _SERVERS = ("serve", "web", "acp")
 
@@ -16,7 +16,7 @@ class OpenCode(Host):
     oldest_version = "1.18.33"  # the oldest on which the tests have been run
     session_variable = "SWARM_OPENCODE_SESSION"  # the plugin sets it
     tool_variable = "OPENCODE_PID"
-    private_variables = (tool_variable, ORDERS)
+    private_variables = (tool_variable, PLUGIN_OPTIONS)
     folder_variable = "XDG_CONFIG_HOME"
     key_variables = (  # it works with the models of every maker
         "OPENCODE_API_KEY",

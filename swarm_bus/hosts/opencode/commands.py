@@ -4,7 +4,14 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from swarm_bus.hosts.base.commands import BaseCommands, BaseOneTurn, CommandLine, Heard, Options
+from swarm_bus.hosts.base.commands import (
+    BaseCommands,
+    BaseOneTurn,
+    CommandLine,
+    Options,
+    OutputLine,
+    describe_call,
+)
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.opencode import events, install
 from swarm_bus.operations import UNASKED
@@ -19,40 +26,20 @@ class Commands(BaseCommands):
 
     def interactive(self, options: Options) -> CommandLine:
         if options.resume:  # with --session it ignores --prompt, so the plugin gives that
-            line = for_any_session(options, {"resume": options.resume, "prompt": options.prompt})
+            line = _for_any_session(options, {"resume": options.resume, "prompt": options.prompt})
             return line._replace(arguments=[*line.arguments, f"--session={options.resume}"])
-        line = for_any_session(options, {})
+        line = _for_any_session(options, {})
         prompt = [] if options.prompt is None else [f"--prompt={options.prompt}"]
         return line._replace(arguments=[*line.arguments, *prompt])
 
 
-def for_any_session(options: Options, orders: Mapping[str, object]) -> CommandLine:
-    """All but the prompt and the conversation. Only a run has `hooks` among its orders."""
-    flags = ["--auto"] if options.autonomous else []
-    if options.model:
-        flags.append(f"--model={options.model}")
-    added = []
-    settings: dict[str, Mapping[str, object]] = {}
-    if "hooks" in orders:
-        added.append(install.HOOKS)
-        settings["experimental"] = {"continue_loop_on_deny": True}  # or a refusal ends the turn
-    if options.read_only:
-        settings["permission"] = _NO_CHANGES
-    if settings:
-        added.append(install.PERMISSIONS)
-        orders = {**orders, "allowed": UNASKED, "readOnly": options.read_only}
-    env = install.variables(options.env, orders, added, settings) if orders else {}
-    return CommandLine([*flags, *options.extra_arguments], overrides=env)
-
-
-# `opencode run`.
-
-
 class OneTurn(BaseOneTurn):
+    """Runs `opencode run`."""
+
     project_code = ("opencode.json", "opencode.jsonc", ".opencode")
 
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
-        line = for_any_session(options, {"hooks": {kind: hook_for(kind) for kind in _KINDS}})
+        line = _for_any_session(options, {"hooks": {kind: hook_for(kind) for kind in _KINDS}})
         # Given a title, it spends no tokens on finding one.
         flags = ["--format=json", "--title=swarm run"]
         return line._replace(arguments=["run", *flags, *line.arguments])
@@ -64,23 +51,37 @@ class OneTurn(BaseOneTurn):
     def resuming(self, session: str) -> list[str]:
         return [f"--session={session}"]
 
-    def decode(self, event: Mapping[str, Any]) -> Heard:
+    def decode(self, event: Mapping[str, Any]) -> OutputLine:
         match event:
             case {"type": "step_start", "sessionID": str(session)}:
-                return Heard(session=session)
+                return OutputLine(session=session)
             case {"type": "tool_use", "part": {"tool": str(tool), "state": dict(state)}}:
                 outcome = " (failed or refused)" if state.get("status") == "error" else ""
-                return Heard(deed=f"{tool} {_subject(state.get('input'))}{outcome}")
+                return OutputLine(
+                    action=describe_call(tool, state.get("input"), "filePath") + outcome
+                )
             case {"type": "text", "part": {"text": str(answer)}}:
-                return Heard(answer=answer)
+                return OutputLine(answer=answer)
             case {"type": "error", "sessionID": str(session), "error": dict(error)}:
                 failure = events.failure_of(error, 0)
-                return Heard(session=session, error=failure.text, is_final=failure.is_final)
-        return Heard()
+                return OutputLine(session=session, error=failure.text, is_final=failure.is_final)
+        return OutputLine()
 
 
-def _subject(arguments: object) -> str:
-    match arguments:
-        case {"command": str(subject)} | {"filePath": str(subject)} | {"pattern": str(subject)}:
-            return subject
-    return ""
+def _for_any_session(options: Options, plugin_options: Mapping[str, object]) -> CommandLine:
+    """All but the prompt and the conversation. Only a run has `hooks` among these options."""
+    flags = ["--auto"] if options.autonomous else []
+    if options.model:
+        flags.append(f"--model={options.model}")
+    added = []
+    settings: dict[str, Mapping[str, object]] = {}
+    if "hooks" in plugin_options:
+        added.append(install.HOOKS)
+        settings["experimental"] = {"continue_loop_on_deny": True}  # or a refusal ends the turn
+    if options.read_only:
+        settings["permission"] = _NO_CHANGES
+    if settings:
+        added.append(install.PERMISSIONS)
+        plugin_options = {**plugin_options, "allowed": UNASKED, "readOnly": options.read_only}
+    env = install.variables(options.env, plugin_options, added, settings) if plugin_options else {}
+    return CommandLine([*flags, *options.extra_arguments], overrides=env)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from swarm_bus.hosts.base.events import BaseEvents, HookEvent, Kind, Request
+from swarm_bus.hosts.base.events import BaseEvents, HookEvent, Kind, ToolCall
 from swarm_bus.model.agent import Failure
 
 _FILE_IN_PATCH = r"(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.+)$"
@@ -36,14 +36,11 @@ class Events(BaseEvents):
         if kind == "approval":
             asked = {"permission": f"{data['permission']} for {', '.join(data['patterns'])}"}
             tool = data.get("tool", data["permission"])
-            return event._replace(request=Request(tool, asked | arguments))
+            return event._replace(request=ToolCall(tool, asked | arguments))
         if kind == "fail":
             failure = failure_of(data["error"], 0)
             return event._replace(error=failure.text, is_final=failure.is_final)
         return event
-
-    def add_context(self, event: HookEvent, words: str) -> str:
-        return self.prepare_context(words)
 
     def prepare_context(self, words: str) -> str:
         return json.dumps({"context": words})
@@ -73,11 +70,8 @@ def _edited_files(arguments: Mapping[str, Any]) -> list[str]:
     return [name.strip() for name in re.findall(_FILE_IN_PATCH, arguments.get("patchText", ""))]
 
 
-# The errors on which OpenCode ends a turn, once its own retries are used up.
-
-
 def failure_of(error: Mapping[str, Any], at: float) -> Failure:
-    """Its events, its output and its database all describe an error in the same way."""
+    """The error that ended a turn. Its events, output and database all describe one alike."""
     data = error.get("data") or {}
     status = data.get("statusCode")
     words = str(data.get("message") or error.get("name"))

@@ -6,10 +6,10 @@ import { setTimeout as sleep } from "node:timers/promises"
 
 const installed = null
 // What swarm says of this one start. A run brings its own hooks, which replace the installed ones.
-const orders = JSON.parse(process.env.SWARM_OPENCODE || "{}")
-const commands = installed ? !orders.hooks && installed : orders.hooks
-// Programs that are started from here must not take those orders for their own.
-const withoutOrders = orders.env ?? {}
+const given = JSON.parse(process.env.SWARM_OPENCODE || "{}")
+const commands = installed ? !given.hooks && installed : given.hooks
+// Programs that are started from here must not take those options for their own.
+const cleanEnv = given.env ?? {}
 
 const TIMEOUT = 15_000
 const STOP_WAIT = 200
@@ -21,7 +21,7 @@ const MAIL_TOOLS = ["swarm_inbox", "swarm_join", "swarm_leave"]
 /** Start the script. Its `reply` is an object, which is empty if anything goes wrong. */
 function startHook(kind, input, { waits = false } = {}) {
   const child = spawn("/bin/sh", ["-c", commands[kind]], {
-    env: { ...process.env, ...withoutOrders },
+    env: { ...process.env, ...cleanEnv },
     // A sleeping hook watches the fourth pipe, and so ends when OpenCode does.
     stdio: ["pipe", "pipe", "ignore", ...(kind === "wait" ? ["pipe"] : [])],
     timeout: waits ? undefined : TIMEOUT,
@@ -160,7 +160,7 @@ class Bridge {
     this.current = id
     Object.assign(session, { isStarting: true, wasPrompted: true })
     // Every turn of a run but the first is a resume, after which nothing has been forgotten.
-    if (!isFollowed && !(orders.hooks && origin === "resume")) await this.start(id, origin)
+    if (!isFollowed && !(given.hooks && origin === "resume")) await this.start(id, origin)
     const { context } = await this.hook("prompt", id, { prompt })
     const text = [...session.held.splice(0), context].filter(Boolean).join("\n")
     const last = parts.at(-1)
@@ -265,13 +265,13 @@ class Bridge {
 export const SwarmHooks = async ({ client, directory }) => {
   if (!commands) return {}
   const bridge = new Bridge(client, directory)
-  const { resume, prompt } = orders
-  delete orders.resume // OpenCode starts its plugins again when its settings change
+  const { resume, prompt } = given
+  delete given.resume // OpenCode starts its plugins again when its settings change
   if (resume) bridge.inOrder(() => bridge.resume(resume, prompt))
   return {
     event: async ({ event }) => bridge.onEvent(event),
     "shell.env": async ({ sessionID }, { env }) => {
-      Object.assign(env, withoutOrders)
+      Object.assign(env, cleanEnv)
       env.SWARM_OPENCODE_SESSION = sessionID ? bridge.owner(sessionID) : ""
     },
     "chat.message": async ({ sessionID }, { parts }) => {

@@ -7,8 +7,13 @@ from typing import Any, get_args
 
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts.base.events import Kind
-from swarm_bus.hosts.base.install import BaseInstall, InstallPlan, ScriptPlan, hook_command
-from swarm_bus.hosts.opencode import HOST, ORDERS
+from swarm_bus.hosts.base.install import (
+    BaseInstall,
+    InstallPlan,
+    ScriptPlan,
+    hook_command,
+)
+from swarm_bus.hosts.opencode import HOST, PLUGIN_OPTIONS
 from swarm_bus.model import Check, Health
 from swarm_bus.util import jsonc
 
@@ -25,25 +30,41 @@ wake_with() { printf '{"context": "%s"}' "$1"; }"""
 _SCRIPT = ScriptPlan("session", '"origin":"launch"', '"subagent":true', _SLEEPING)
 
 
-# swarm's two plugins, for installing or for one start of OpenCode.
+class Install(BaseInstall):
+    next_step = "Start OpenCode again, and type /join-swarm NAME."
 
+    def plan(self, script: str, allowed: Sequence[str]) -> InstallPlan:
+        commands = {kind: hook_command(script, HOST.name, kind) for kind in get_args(Kind)}
+        rules = _to_install(PERMISSIONS, allowed)
+        return InstallPlan(
+            skills_home=".",
+            script=_SCRIPT,
+            hook_files={"plugins/swarm.js": _to_install(HOOKS, commands)},
+            rule_files={"plugins/swarm-permissions.js": rules},
+        )
 
-def to_install(plugin: Path, value: object) -> str:
-    """A plugin's text, with what it has to know filled in."""
-    filled = f"const installed = {json.dumps(value, indent=2)}"
-    return plugin.read_text(encoding="utf-8").replace("const installed = null", filled)
+    def check_trust(
+        self,
+        env: Mapping[str, str],
+        settings: Mapping[str, Any],
+        is_swarms: Callable[[str], bool],
+    ) -> Check:
+        name = "opencode hook trust"
+        if env.get("OPENCODE_PURE", "").lower() in ("1", "true"):
+            return Check(name, Health.FAIL, "Plugins are switched off.", "Unset OPENCODE_PURE.")
+        return Check(name, Health.OK, "plugins are on")
 
 
 def variables(
     env: Mapping[str, str],
-    orders: Mapping[str, object],
+    plugin_options: Mapping[str, object],
     plugins: Sequence[Path],
     settings: Mapping[str, Mapping[str, object]],
 ) -> dict[str, str]:
-    """What gives orders to the plugins, and adds plugins and settings to the user's own."""
+    """For one start: the plugins' options, and more plugins and settings than the user's own."""
     own = env.get(_SETTINGS, "")
-    restored = {ORDERS: "", _SETTINGS: own}
-    found = {ORDERS: json.dumps({**orders, "env": restored})}
+    restored = {PLUGIN_OPTIONS: "", _SETTINGS: own}
+    found = {PLUGIN_OPTIONS: json.dumps({**plugin_options, "env": restored})}
     if not plugins:
         return found
     try:
@@ -60,29 +81,7 @@ def variables(
     return found | {_SETTINGS: json.dumps(merged)}
 
 
-# What OpenCode needs: two plugins. It finds them by itself, so its settings are left alone.
-
-
-class Install(BaseInstall):
-    next_step = "Start OpenCode again, and type /join-swarm NAME."
-
-    def plan(self, script: str, allowed: Sequence[str]) -> InstallPlan:
-        commands = {kind: hook_command(script, HOST.name, kind) for kind in get_args(Kind)}
-        rules = to_install(PERMISSIONS, allowed)
-        return InstallPlan(
-            skills_home=".",
-            script=_SCRIPT,
-            hook_files={"plugins/swarm.js": to_install(HOOKS, commands)},
-            rule_files={"plugins/swarm-permissions.js": rules},
-        )
-
-    def check_trust(
-        self,
-        env: Mapping[str, str],
-        settings: Mapping[str, Any],
-        is_swarms: Callable[[str], bool],
-    ) -> Check:
-        name = "opencode hook trust"
-        if env.get("OPENCODE_PURE", "").lower() in ("1", "true"):
-            return Check(name, Health.FAIL, "Plugins are switched off.", "Unset OPENCODE_PURE.")
-        return Check(name, Health.OK, "plugins are on")
+def _to_install(plugin: Path, value: object) -> str:
+    """A plugin's text, with what it has to know filled in."""
+    filled = f"const installed = {json.dumps(value, indent=2)}"
+    return plugin.read_text(encoding="utf-8").replace("const installed = null", filled)

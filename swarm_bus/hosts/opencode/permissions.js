@@ -3,8 +3,8 @@
 
 const installed = null
 // What swarm says of this one start. Its own rules replace the installed ones.
-const orders = JSON.parse(process.env.SWARM_OPENCODE || "{}")
-const allowed = installed ? !orders.allowed && installed : orders.allowed
+const given = JSON.parse(process.env.SWARM_OPENCODE || "{}")
+const allowed = installed ? !given.allowed && installed : given.allowed
 
 const READING_TOOLS =
   "read glob grep list lsp skill task todowrite question webfetch websearch invalid"
@@ -85,12 +85,12 @@ export const SwarmPermissions = async () => {
   return {
     config: async ({ permission = {} }) => {
       // A read-only member is started with no shell, so that it has none unless this plugin runs.
-      if (orders.readOnly) delete permission["bash*"]
+      if (given.readOnly) delete permission["bash*"]
       hasAddedRules = addRules(permission)
     },
-    "shell.env": async (_, { env }) => void Object.assign(env, orders.env),
+    "shell.env": async (_, { env }) => void Object.assign(env, given.env),
     "tool.execute.before": async ({ tool }, { args }) => {
-      if (orders.readOnly) refuseChanges(tool, args)
+      if (given.readOnly) refuseChanges(tool, args)
       else if (hasAddedRules && tool === "bash") refuseRedirection(args.command)
     },
   }

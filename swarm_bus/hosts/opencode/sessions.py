@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from unicodedata import east_asian_width
 from urllib.parse import quote
 
-from swarm_bus.hosts.base.sessions import BaseScreens, BaseSessions, BaseUsage, Reply, View, Waker
+from swarm_bus.hosts.base.sessions import BaseScreens, BaseSessions, BaseTokens, Reply, View
 from swarm_bus.hosts.opencode import events
 from swarm_bus.model import State
 from swarm_bus.model.agent import Binding, Failure
@@ -34,16 +34,41 @@ _PIECE = 150  # in UTF-16 units. It folds a longer paste, which then cannot be c
 _BEFORE_EXTENSION = r"(?i)(?<=\.)(?=a?png|avif|gif|jpe?g|pdf|svg|webp)"
 
 
-# Reading the SQLite file in which OpenCode keeps all its sessions. Its format is not official.
+class Sessions(BaseSessions):
+    """Its database shows them. It listens on no port, so a sleeping hook has to wake one."""
 
+    def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
+        return {"database": database_for(env)}
 
-def database_for(env: Mapping[str, str]) -> str:
-    data = env.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    return os.path.join(data, "opencode", env.get("OPENCODE_DB") or "opencode.db")
+    def failure(self, binding: Binding) -> Failure | None:
+        match _history(binding).last_message():
+            case {"error": {"name": "MessageAbortedError"}}:
+                return None
+            case {"error": dict(error), "time": {"completed": at}}:
+                is_current = at / 1000 > processes.started_at(binding.process)
+                return events.failure_of(error, at / 1000) if is_current else None
+        return None
+
+    def replied_at(self, binding: Binding) -> float | None:
+        history = _history(binding)
+        return history.replied_at() or history.began_at()
+
+    def has_prompt(self, binding: Binding, line: str) -> bool | None:
+        prompts = _history(binding).recent_prompts()
+        return any(line in prompt for prompt in prompts) if prompts else None
+
+    def transcript(self, binding: Binding) -> str:
+        return _history(binding).path if self.can_resume(binding) else ""
+
+    def can_resume(self, binding: Binding) -> bool:
+        return _history(binding).began_at() is not None
 
 
 class History(NamedTuple):
-    """One session. Whatever cannot be read counts as not there."""
+    """One session, in the SQLite file in which OpenCode keeps them all.
+
+    The file's format is not official, and whatever cannot be read counts as not there.
+    """
 
     database: str
     session: str
@@ -118,48 +143,18 @@ class History(NamedTuple):
             return []
 
 
-# OpenCode's sessions, as its database shows them.
-
-
-class Sessions(BaseSessions):
-    def details(self, env: Mapping[str, str], session: str | None) -> dict[str, str]:
-        return {"database": database_for(env)}
-
-    def wakers(self, binding: Binding) -> list[Waker]:
-        return []  # it listens on no port unless told to, so the plugin leaves a hook asleep
-
-    def failure(self, binding: Binding) -> Failure | None:
-        match _history(binding).last_message():
-            case {"error": {"name": "MessageAbortedError"}}:
-                return None
-            case {"error": dict(error), "time": {"completed": at}}:
-                is_current = at / 1000 > processes.started_at(binding.process)
-                return events.failure_of(error, at / 1000) if is_current else None
-        return None
-
-    def replied_at(self, binding: Binding) -> float | None:
-        history = _history(binding)
-        return history.replied_at() or history.began_at()
-
-    def has_prompt(self, binding: Binding, line: str) -> bool | None:
-        prompts = _history(binding).recent_prompts()
-        return any(line in prompt for prompt in prompts) if prompts else None
-
-    def transcript(self, binding: Binding) -> str:
-        return _history(binding).path if self.can_resume(binding) else ""
-
-    def can_resume(self, binding: Binding) -> bool:
-        return _history(binding).began_at() is not None
+def database_for(env: Mapping[str, str]) -> str:
+    data = env.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    return os.path.join(data, "opencode", env.get("OPENCODE_DB") or "opencode.db")
 
 
 def _history(binding: Binding) -> History:
     return History(binding.details.get("database", ""), binding.session or "")
 
 
-# OpenCode stores the tokens of each reply in its database, from which lines are made up.
+class Tokens(BaseTokens):
+    """OpenCode stores the tokens of each reply in its database, from which lines are made up."""
 
-
-class Usage(BaseUsage):
     def lines(self, transcript: str, offset: int) -> Iterator[tuple[bytes, int]]:
         for step, at, tokens in History.at(transcript).steps_after(offset):
             yield json.dumps([step, at, tokens]).encode(), at
@@ -178,10 +173,9 @@ class Usage(BaseUsage):
         return [subagent.path for subagent in History.at(transcript).subagents()]
 
 
-# OpenCode's screens. The input box has a bar down its left, and ends in a row for the agent.
-
-
 class Screens(BaseScreens):
+    """The input box has a bar down its left, and ends in a row for the agent."""
+
     escapes = 2
 
     def read(self, screen: Screen) -> View:
