@@ -17,15 +17,13 @@ LINES = [
     "__main__ cli mcp dashboard hook",
     "bus",
     "runs teams supervisor launch worktrees install backup a2a cluster forge importers",
-    "mail delivery members work identity",
+    "mail delivery members work identity plugins",
     "store hosts terminals",
     "system util model operations errors",
 ]
 DEPTH = {part: depth for depth, line in enumerate(LINES) for part in line.split()}
 # Imports that break the rule, and are being taken out.
 TO_GO = {
-    *((part, "cluster") for part in ("delivery", "members", "work")),
-    *((part, "a2a") for part in ("delivery", "mail", "members")),
 }
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path

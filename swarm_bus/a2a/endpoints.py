@@ -1,16 +1,19 @@
 """A2A agents as members."""
 
+from collections.abc import Sequence
+
 from swarm_bus.a2a import cards, http
-from swarm_bus.a2a.http import NotAnAgent, Rejected
-from swarm_bus.cluster import board
+from swarm_bus.a2a.http import Absent, NotAnAgent, Rejected
 from swarm_bus.delivery import probes
 from swarm_bus.errors import Invalid, TransportError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import life
-from swarm_bus.model import Card
+from swarm_bus.model import Card, State
 from swarm_bus.model.agent import Agent, Binding, Mode
 from swarm_bus.store import Database, agent_table, swarm_table, tokens
 from swarm_bus.util.limits import valid_label, valid_name
+
+_PROBE_PATIENCE = 2.0
 
 
 def discover(endpoint: str, token: str | None, *, insecure: bool) -> Card:
@@ -54,7 +57,7 @@ def register(
             life.require_vacant(holder, dead)
         binding = Binding(Mode.A2A, url=url, token_file=tokens.keep(db.home, token))
         agent = life.take_name(db, swarm.id, name, binding, description)
-    board.await_verdict(db, agent)
+    life.confirm_name(db, agent)
     return agent
 
 
@@ -77,6 +80,19 @@ def unregister(scope: Scope, name: str) -> bool:
         had_token = tokens.forget(scope.db.home, agent)
         life.remove(scope.db, agent, "unregistered")
     return had_token
+
+
+def states(db: Database, agents: Sequence[Agent]) -> list[State]:
+    """An endpoint that shows its card is idle, and one where nothing listens is gone."""
+    endpoints = [(agent.binding.url or "", tokens.load(db.home, agent)) for agent in agents]
+    found = []
+    for agent, card in zip(agents, cards.fetch_all(endpoints, _PROBE_PATIENCE), strict=True):
+        if isinstance(card, TransportError):
+            found.append(State.GONE if isinstance(card, Absent) else State.UNKNOWN)
+        else:
+            agent_table.beat(db, agent)
+            found.append(State.IDLE)
+    return found
 
 
 def _unusable(endpoint: str, error: TransportError) -> TransportError:

@@ -26,11 +26,10 @@ SWARM_POLLS = 8  # another swarm allows far more, and leaves open every task tha
 FOLLOW_FOR = 24 * 3600
 
 
-class Forwarder:
+class EndpointForwarder:
     """Keeps only the pacing between attempts. All that matters is in the database."""
 
     def __init__(self, db: Database, agent: Agent) -> None:
-        self.registered_at = agent.joined_at
         patience = config.load(db.home).a2a_timeout
         self._peer = Peer(agent.binding.url or "", tokens.load(db.home, agent), patience)
         self._send_faults: Counter[int] = Counter()

@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
-from swarm_bus.cluster import link_table
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Conflict, StorageError
 from swarm_bus.launch.tabs import open_for
@@ -127,7 +126,7 @@ def _remove(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
 
 
 def _require_unlinked(db: Database, swarm: Swarm) -> None:
-    if link_table.find(db, swarm.id):
+    if swarm.id in swarm_table.linked(db):
         raise Conflict(
             f'Swarm "{swarm.name}" is shared with other machines, and nothing was changed. '
             f"First run: swarm unlink --swarm {swarm.name}"

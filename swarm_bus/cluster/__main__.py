@@ -4,7 +4,8 @@ import asyncio
 import time
 from contextlib import suppress
 
-from swarm_bus.cluster import board, link_table, nats, outbox, reader
+from swarm_bus import plugins
+from swarm_bus.cluster import link_table, nats, outbox, reader
 from swarm_bus.cluster.session import Session
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Invalid, StorageError, SwarmError
@@ -26,7 +27,7 @@ class Linker:
         self._has_connected = False
 
     async def run(self) -> None:
-        link_table.set_trouble(self._db, self._swarm_id, board.CONNECTING)
+        link_table.set_trouble(self._db, self._swarm_id, link_table.CONNECTING)
         tasks = [asyncio.create_task(job) for job in (self._stay_connected(), self._tend())]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         with suppress(reader.Unlinked):
@@ -78,4 +79,4 @@ def run(worker: Worker) -> None:
 
 
 if __name__ == "__main__":
-    background.serve(dispatch.link_for, run)
+    background.serve(plugins.link_job, run)

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
+from swarm_bus import plugins
 from swarm_bus.cluster import (
-    board,
-    elsewhere,
     link_table,
     links,
     machine_table,
     outbox,
     outbox_table,
+    transport,
 )
 from swarm_bus.cluster.link_table import LinkRow
-from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict, NotFound
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Link, Machine, moment
@@ -65,7 +64,7 @@ class Links:
 
     def list(self) -> Sequence[Link]:
         """The links of all swarms on this machine."""
-        return [self._describe(self._row(each)) for each in link_table.swarm_ids(self._db)]
+        return [self._describe(self._row(each)) for each in swarm_table.linked(self._db)]
 
     def run_hub(
         self, host: str, port: int, token_env: str | None, ready: Callable[[int, str], None]
@@ -95,15 +94,15 @@ class Links:
 
     def _describe(self, link: LinkRow) -> Link:
         db = self._db
-        is_running = locks.is_held(dispatch.link_for(link.swarm_id).lock(db.home))
-        trouble = link.trouble if is_running else board.CONNECTING
+        is_running = locks.is_held(plugins.link_job(link.swarm_id).lock(db.home))
+        trouble = link.trouble if is_running else link_table.CONNECTING
         own = machine_table.find(db, link.swarm_id, link.machine)
         members = agent_table.members(db, link.swarm_id)
         machines = [
             Machine(
                 name=peer.name,
                 key=peer.key,
-                present=not trouble and elsewhere.is_present(peer),
+                present=not trouble and transport.is_present(peer),
                 last_seen=moment(peer.seen_at),
                 members=tuple(each.name for each in members if each.binding.machine == peer.name),
             )

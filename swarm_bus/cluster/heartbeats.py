@@ -26,7 +26,7 @@ def compose(db: Database, swarm_id: int) -> records.Heartbeat:
     standings = []
     for agent, member in zip(agents, roster.describe(db, agents, None), strict=True):
         waiting = delivery_table.first_undelivered(db, agent)
-        standing = records.Standing(
+        standing = records.MemberReport(
             name=member.name,
             state=member.state,
             status=member.status and mask(member.status)[:MAX_LABEL],
@@ -72,7 +72,7 @@ def take(db: Database, link: LinkRow, frame: Frame) -> None:
     _take_alerts(db, swarm_id, name, beat.alerts[:_MOST_ALERTS])
 
 
-def _note_standing(db: Database, swarm_id: int, standing: records.Standing) -> None:
+def _note_standing(db: Database, swarm_id: int, standing: records.MemberReport) -> None:
     agent = agent_table.by_name(db, swarm_id, standing.name)
     if not agent or agent.left_at or not agent.binding.machine:
         return

@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 from swarm_bus.store import Database
 
+# The troubles that pass by themselves.
+CONNECTING = "connecting"
+CATCHING_UP = "catching up"
+
 
 class LinkRow(NamedTuple):
     swarm_id: int
@@ -39,10 +43,6 @@ class LinkRow(NamedTuple):
 def find(db: Database, swarm_id: int) -> LinkRow | None:
     row = db.row("SELECT * FROM links WHERE id = ?", swarm_id)
     return LinkRow._make(row) if row else None
-
-
-def swarm_ids(db: Database) -> list[int]:
-    return [swarm_id for (swarm_id,) in db.rows("SELECT id FROM links")]
 
 
 def add(db: Database, link: LinkRow) -> None:

@@ -9,9 +9,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
+from swarm_bus import plugins
 from swarm_bus.cluster import (
-    board,
     copies,
+    decider,
     decoder,
     link_table,
     machine_table,
@@ -22,7 +23,6 @@ from swarm_bus.cluster import (
 )
 from swarm_bus.cluster.link_table import LinkRow
 from swarm_bus.cluster.nats import Access
-from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict, Invalid, NotFound, TransportError
 from swarm_bus.members import life
 from swarm_bus.model import AlertKind
@@ -130,7 +130,7 @@ def link(db: Database, swarm_name: str, way_in: Access, machine: str | None, *, 
             history_end=survey.length,
             exported=event_table.latest_id(db),
             owes_board=any(outbox_table.every_item(db, swarm_id)),
-            trouble=board.CONNECTING,
+            trouble=link_table.CONNECTING,
             trouble_since=time.time(),
         )
         if old:
@@ -140,7 +140,7 @@ def link(db: Database, swarm_name: str, way_in: Access, machine: str | None, *, 
             outbox.introduce(db, new)
     if old:
         tokens.discard(db.home, old.token_file)
-    background.replace(db.home, dispatch.link_for(swarm_id))
+    background.replace(db.home, plugins.link_job(swarm_id))
     _await_readiness(db, swarm_id)
     return swarm_id
 
@@ -220,7 +220,7 @@ def _require_own_name(db: Database, link: LinkRow) -> None:
 
 def unlink(db: Database, swarm_id: int, *, force: bool) -> None:
     """First get all that waits into the log, and then a farewell. `force` does without the hub."""
-    board.await_connection(db, swarm_id)
+    decider.await_connection(db, swarm_id)
     link = link_table.find(db, swarm_id)
     if link and not (_say_farewell(db, link) or force):
         raise TransportError(
@@ -255,7 +255,7 @@ def _say_farewell(db: Database, link: LinkRow) -> bool:
     if link.trouble:
         return False
     record_id = copies.queue(db, link.swarm_id, records.Farewell())
-    for _ in board.changes_until_verdict(db, link.swarm_id):
+    for _ in decider.changes_until_verdict(db, link.swarm_id):
         if outbox_table.has_won(db, record_id):
             return True
     with db.write():

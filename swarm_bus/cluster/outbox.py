@@ -2,7 +2,7 @@
 
 import time
 
-from swarm_bus.cluster import copies, elsewhere, link_table, machine_table, outbox_table, records
+from swarm_bus.cluster import copies, link_table, machine_table, outbox_table, records, transport
 from swarm_bus.cluster.link_table import LinkRow
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid
@@ -103,7 +103,7 @@ def tend(db: Database, link: LinkRow, patience: float) -> None:
     swarm_id = link.swarm_id
     for agent in agent_table.members(db, swarm_id):
         if agent.binding.machine:
-            mailbox.explain(db, agent, elsewhere.why_waiting(db, agent))
+            mailbox.explain(db, agent, transport.LinkTransport().why_waiting(db, agent))
     raised = [
         each for each in alert_table.open_concerns(db, swarm_id) if each.kind is AlertKind.LINK
     ]
@@ -151,7 +151,7 @@ def _concerns(db: Database, link: LinkRow, since: float) -> list[Concern]:
         count = sum(
             len(held.get(each.id, ())) for each in members if each.binding.machine == peer.name
         )
-        is_missed = max(peer.seen_at, link.trouble_since) < since and not elsewhere.is_present(peer)
+        is_missed = max(peer.seen_at, link.trouble_since) < since and not transport.is_present(peer)
         if count and is_missed:
             text = (
                 f"{peer.name} is away, and its members hold {plural(count, 'task')}. "

@@ -207,7 +207,7 @@ Record = Hello | Farewell | Member | Departure | Mail | Receipt | Board
 
 
 @dataclass
-class Standing:
+class MemberReport:
     """How a member stands at the moment."""
 
     name: str
@@ -245,7 +245,7 @@ class Heartbeat:
 
     heard: dict[str, int]
     """By each machine's name, the number of its last frame that has been taken."""
-    members: list[Standing]
+    members: list[MemberReport]
     alerts: list[Alert]
 
 

@@ -8,8 +8,6 @@ from functools import partial
 from typing import TypeVar
 
 from swarm_bus.cluster import (
-    board,
-    elsewhere,
     heartbeats,
     link_table,
     machine_table,
@@ -18,6 +16,7 @@ from swarm_bus.cluster import (
     outbox_table,
     reader,
     records,
+    transport,
 )
 from swarm_bus.cluster.link_table import LinkRow
 from swarm_bus.cluster.nats import Connection, Entry, Signer
@@ -76,7 +75,7 @@ class Session:
         """This ends only by raising."""
         length = await self._server.length()
         await self._find_place()
-        link_table.set_trouble(self._db, self._swarm_id, board.CATCHING_UP)
+        link_table.set_trouble(self._db, self._swarm_id, link_table.CATCHING_UP)
         self._position = self._link.position
         entries = await self._server.follow(self._position)
         beats = await self._server.listen()
@@ -171,7 +170,7 @@ class Session:
                 continue
             link = self._link
             logged = outbox.logged(self._db, link)
-            present = filter(elsewhere.is_present, machine_table.others(self._db, self._swarm_id))
+            present = filter(transport.is_present, machine_table.others(self._db, self._swarm_id))
             confirmed = min((peer.confirmed for peer in present), default=logged)
             if sender.has_lasted(logged, self._sent):
                 self._sent = logged

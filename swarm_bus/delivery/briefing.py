@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from swarm_bus import plugins
 from swarm_bus.delivery import mailbox, wording
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Message
@@ -98,14 +99,13 @@ def _note_told(db: Database, agent: Agent) -> bool:
 
 def _standing(db: Database, agent: Agent, cwd: str) -> dict[str, str]:
     """What the agent has to go on, by label. What it lacks is empty."""
-    from swarm_bus.cluster import elsewhere
     from swarm_bus.store import agent_table, lease_table, note_table, task_table
     from swarm_bus.system import checkouts
 
     tasks = task_table.held_by(db, agent.swarm_id, agent.id)
     leases = lease_table.unexpired(db, agent.swarm_id)
     notes = note_table.every(db, agent.swarm_id)
-    if elsewhere.doubts_board(db, agent.swarm_id):
+    if plugins.decider(db, agent.swarm_id).has_untrusted_text():
         tasks = [task._replace(title="…") for task in tasks]
         notes = [note._replace(key="see `swarm note list`") for note in notes[:1]]
     unread = mailbox.count(db, agent)

@@ -2,18 +2,15 @@
 
 import os
 import time
-from typing import TYPE_CHECKING
 
+from swarm_bus import plugins
 from swarm_bus.delivery import dispatch, router
 from swarm_bus.delivery.router import Prospect
 from swarm_bus.errors import SwarmError
-from swarm_bus.model.agent import Mode
+from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table
 from swarm_bus.system import background, log
 from swarm_bus.system.background import Worker
-
-if TYPE_CHECKING:
-    from swarm_bus.a2a.outbound import Forwarder
 
 LIFETIME = 12 * 3600
 SHORTEST_PAUSE = 0.05
@@ -36,24 +33,20 @@ def _keep_trying(worker: Worker, deadline: float) -> bool:
     home = worker.home
     agent_id = worker.job.subject
     pause = SHORTEST_PAUSE
-    forwarder: Forwarder | None = None
+    forwarders: dict[float, plugins.Forwarder | None] = {}
     while time.monotonic() < deadline and os.path.exists(home.database) and not worker.is_over:
         try:
             with Database(home) as db:
                 agent = agent_table.by_id(db, agent_id)
                 if not dispatch.settings_allow(db, [agent_id]):
-                    outlook = Prospect.RETRY
-                elif agent and agent.binding.mode is Mode.A2A and not agent.left_at:
-                    from swarm_bus.a2a import outbound
-
-                    if not forwarder or forwarder.registered_at != agent.joined_at:
-                        forwarder = outbound.Forwarder(db, agent)
-                    outlook = Prospect.RETRY if forwarder.attempt(db, agent) else Prospect.DONE
+                    prospect = Prospect.RETRY
+                elif agent and not agent.left_at and not agent.binding.is_local:
+                    prospect = _forward(db, agent, forwarders)
                     pause = FORWARDER_PAUSE
                 else:
-                    outlook = router.attempt(db, agent_id)
-                worker.declare(able=outlook is not Prospect.CUT_OFF)
-                if outlook is Prospect.DONE:
+                    prospect = router.attempt(db, agent_id)
+                worker.declare(able=prospect is not Prospect.CUT_OFF)
+                if prospect is Prospect.DONE:
                     dispatch.revive(db)  # it may have written to a sender
                     return True
         except (SwarmError, OSError) as error:  # a full disk or a held database may pass
@@ -62,6 +55,19 @@ def _keep_trying(worker: Worker, deadline: float) -> bool:
         time.sleep(pause)
         pause = min(pause * 1.3, LONGEST_PAUSE)
     return False
+
+
+def _forward(
+    db: Database, agent: Agent, forwarders: dict[float, plugins.Forwarder | None]
+) -> Prospect:
+    """Make one attempt through the member's transport. Each time it joins, that starts afresh."""
+    transport = plugins.transport(agent.binding.mode)
+    if transport and agent.joined_at not in forwarders:
+        forwarders[agent.joined_at] = transport.forwarder(db, agent)
+    forwarder = forwarders.get(agent.joined_at)
+    if not forwarder:
+        return router.attempt(db, agent.id)
+    return Prospect.RETRY if forwarder.attempt(db, agent) else Prospect.DONE
 
 
 def _is_due(worker: Worker) -> bool:

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from swarm_bus.cluster import link_table
+from swarm_bus import plugins
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid, SwarmError
-from swarm_bus.model.agent import Mode
 from swarm_bus.store import Database, agent_table, swarm_table
 from swarm_bus.system import background, config, locks, log
 from swarm_bus.system.background import Job
@@ -22,7 +21,7 @@ def now(db: Database, agent_ids: Iterable[int]) -> None:
     can_start = bool(due) and settings_allow(db, list(due))
     local = []
     for agent_id, mode in due.items():
-        if can_start and mode != Mode.A2A:  # no sender waits on the network
+        if can_start and not plugins.transport(mode):  # no sender waits on the network
             local.append(agent_id)
         else:
             start_courier(db.home, agent_id)
@@ -40,12 +39,9 @@ def revive(db: Database) -> None:
 
 
 def revive_watchers(db: Database) -> None:
-    """Start the supervisors and the links that are missing."""
+    """Start the supervisors, and the plug-ins' jobs, that are missing."""
     try:
-        jobs = [
-            *map(supervisor_for, swarm_table.wanting_supervisor(db)),
-            *map(link_for, link_table.swarm_ids(db)),
-        ]
+        jobs = [*map(supervisor_for, swarm_table.wanting_supervisor(db)), *plugins.jobs(db)]
     except SwarmError as error:
         log.write(db.home, str(error))
         return
@@ -53,9 +49,9 @@ def revive_watchers(db: Database) -> None:
         background.ensure(db.home, job)
 
 
-def revive_link(db: Database, swarm_id: int) -> None:
-    if link_table.find(db, swarm_id):
-        background.ensure(db.home, link_for(swarm_id))
+def revive_plugins(db: Database) -> None:
+    for job in plugins.jobs(db):
+        background.ensure(db.home, job)
 
 
 def revive_couriers(db: Database) -> None:
@@ -90,10 +86,6 @@ def courier_for(agent_id: int) -> Job:
 
 def supervisor_for(swarm_id: int) -> Job:
     return Job("supervisor", "swarm_bus.supervisor", swarm_id)
-
-
-def link_for(swarm_id: int) -> Job:
-    return Job("link", "swarm_bus.cluster", swarm_id)
 
 
 def courier_lock(home: Home, agent_id: int) -> str:

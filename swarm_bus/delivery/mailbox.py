@@ -10,7 +10,8 @@ from contextlib import ExitStack, contextmanager
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from swarm_bus.errors import Conflict, Invalid, NotFound
+from swarm_bus import plugins
+from swarm_bus.errors import Conflict, NotFound
 from swarm_bus.model import Kind, Message, Stage
 from swarm_bus.model.agent import Agent, Mode
 from swarm_bus.store import (
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from swarm_bus.store.attachments import Draft
 
 UNTRIED = "waits in the inbox"
-_UNTRIED = {Mode.A2A: "going to its endpoint", Mode.CALLER: "kept for the caller to collect"}
 _KEPT = "kept for whoever next joins under this name"
 _FRAME_BYTES = 200  # what is printed around a body, as text or as JSON
 _AT_ONCE = 2000  # deliveries in one transaction
@@ -98,13 +98,11 @@ def _with_one_person(db: Database, recipients: Sequence[Agent]) -> list[Agent]:
 def attach(db: Database, message_id: int, files: "Sequence[Draft]") -> None:
     """Give a message its files, as the last step of the transaction that posts it."""
     if files:
-        from swarm_bus.cluster import link_table
         from swarm_bus.store import attachments
-        from swarm_bus.util.limits import MAX_LINKED_BYTES
 
-        is_linked = message_table.swarm_id_of(db, message_id) in link_table.swarm_ids(db)
-        if is_linked and sum(each.size for each in files) > MAX_LINKED_BYTES:
-            raise Invalid("In a linked swarm, one message's files may total 50 MiB. Send several.")
+        swarm_id = message_table.swarm_id_of(db, message_id)
+        assert swarm_id
+        plugins.decider(db, swarm_id).require_room(sum(each.size for each in files))
         attachments.add(db, message_id, files)
 
 
@@ -131,13 +129,12 @@ def _first_reason(db: Database, agent: Agent, quiet: bool) -> str:
         return f"left: {_KEPT}"
     if quiet:
         return "quiet: waits for its next turn"
-    if agent.binding.machine:
-        from swarm_bus.cluster import elsewhere
-
-        return elsewhere.why_waiting(db, agent)
+    transport = plugins.transport(agent.binding.mode)
+    if transport:
+        return transport.why_waiting(db, agent)
     if agent.binding.has_runner:
         return "goes with its next turn or tool call"
-    return _UNTRIED.get(agent.binding.mode, UNTRIED)
+    return UNTRIED
 
 
 # Looking
@@ -211,6 +208,12 @@ def messages_of(mail: Sequence[Pending]) -> list[Message]:
 def count(db: Database, agent: Agent) -> int:
     """How many messages the agent has yet to read."""
     return delivery_table.count_unread(db, agent)
+
+
+def awaits_answers(db: Database, agent: Agent) -> bool:
+    """Whether a member elsewhere has taken mail whose outcome has yet to be fetched."""
+    transport = plugins.transport(agent.binding.mode)
+    return bool(transport and transport.awaits_answers(db, agent))
 
 
 def wants_waking(db: Database, agent: Agent) -> bool:

@@ -12,8 +12,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from swarm_bus import terminals
-from swarm_bus.cluster import elsewhere
+from swarm_bus import plugins, terminals
 from swarm_bus.delivery import gate
 from swarm_bus.delivery.gate import START_UP, Facts
 from swarm_bus.errors import TransportError
@@ -22,7 +21,7 @@ from swarm_bus.hosts.base.sessions import View
 from swarm_bus.identity.caller import host_of
 from swarm_bus.model import State
 from swarm_bus.model.agent import Agent, Binding, Failure, Mode, Pane
-from swarm_bus.store import Database, agent_table, markers, tokens
+from swarm_bus.store import Database, agent_table, markers
 from swarm_bus.system import locks, processes
 from swarm_bus.system.paths import Home
 from swarm_bus.system.processes import Process
@@ -31,7 +30,6 @@ from swarm_bus.util.screen import Screen
 RESERVATION = 120.0
 LONGEST_REST = 600.0
 Screens = dict[Pane, Screen]
-_ENDPOINT_PATIENCE = 2.0
 
 
 # Gathering the facts that the gate decides on. A probe that fails leaves its fact unknown.
@@ -228,14 +226,20 @@ def _at_shell(binding: Binding, facts: Facts, front: Process | None) -> tuple[Bi
 def states(db: Database, agents: Sequence[Agent]) -> list[State]:
     """Probe the members, and return the state of each."""
     local = [agent for agent in agents if agent.binding.is_local]
-    linked = [agent for agent in agents if agent.binding.machine]
-    remote = [agent for agent in agents if not (agent.binding.is_local or agent.binding.machine)]
     seen = [gate.state_of(observation.facts) for observation in observe_all(db.home, local)]
-    seen += [elsewhere.state_of(db, agent) for agent in linked]
-    if remote:
-        seen += _endpoint_states(db, remote)
-    by_id = dict(zip((agent.id for agent in local + linked + remote), seen, strict=True))
+    by_id = dict(zip((agent.id for agent in local), seen, strict=True))
+    for mode in {agent.binding.mode for agent in agents}:
+        transport = plugins.transport(mode)
+        if transport:
+            its = [agent for agent in agents if agent.binding.mode is mode]
+            by_id.update(zip((agent.id for agent in its), transport.states(db, its), strict=True))
     return [by_id[agent.id] for agent in agents]
+
+
+def is_away(db: Database, agent: Agent) -> bool:
+    """Whether a member on another machine is out of reach for now. It may well be alive."""
+    transport = plugins.transport(agent.binding.mode)
+    return bool(transport and transport.is_away(db, agent))
 
 
 def dead_among(db: Database, agents: Sequence[Agent]) -> list[Agent]:
@@ -256,18 +260,3 @@ def is_among(agent: Agent, probed: Sequence[Agent]) -> bool:
         (other.id, other.joined_at, other.binding) == (agent.id, agent.joined_at, agent.binding)
         for other in probed
     )
-
-
-def _endpoint_states(db: Database, agents: Sequence[Agent]) -> list[State]:
-    from swarm_bus.a2a import cards
-    from swarm_bus.a2a.http import Absent
-
-    endpoints = [(agent.binding.url or "", tokens.load(db.home, agent)) for agent in agents]
-    found = []
-    for agent, card in zip(agents, cards.fetch_all(endpoints, _ENDPOINT_PATIENCE), strict=True):
-        if isinstance(card, TransportError):
-            found.append(State.GONE if isinstance(card, Absent) else State.UNKNOWN)
-        else:
-            agent_table.beat(db, agent)
-            found.append(State.IDLE)
-    return found

@@ -6,13 +6,10 @@ import sqlite3
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from shutil import which
 
-from swarm_bus import terminals
-from swarm_bus.cluster import link_table
-from swarm_bus.cluster.link_table import LinkRow
+from swarm_bus import plugins, terminals
 from swarm_bus.delivery import gate, router
 from swarm_bus.delivery.gate import Facts, Route
 from swarm_bus.errors import Invalid, SwarmError
@@ -73,8 +70,8 @@ def _state(home: Home, caller: Caller, swarm: str | None) -> Iterator[Check]:
             fix = START_AFRESH if fault else None
             yield _check("database", f"{home.database}: {fault or 'ok'}", fix)
             yield _route(Scope(db, caller, swarm))
-            links = (link_table.find(db, each) for each in link_table.swarm_ids(db))
-            yield from (_link(db, link) for link in links if link)
+            for swarm_id in swarm_table.linked(db):
+                yield from plugins.decider(db, swarm_id).checks()
     except SwarmError as error:
         cause, _, fix = str(error).partition(". ")
         yield Check("database", Health.FAIL, cause, fix or "Correct that, and run this again.")
@@ -108,17 +105,6 @@ def _route_when_idle(facts: Facts) -> str:
     if facts.wakers:
         return _ROUTES[Route.WAKE]
     return "waits for the next turn"
-
-
-def _link(db: Database, link: LinkRow) -> Check:
-    where = f'swarm "{swarm_table.name_of(db, link.swarm_id)}" at {link.url}'
-    if not all(map(find_spec, ("nats", "nacl"))):
-        fix = "Run ./install.sh, or in a clone: pip install '.[nats]'"
-        return _check("link", f"{where}: the extra `nats` is missing.", fix)
-    if link.trouble:
-        fix = "Start the hub. If its address or token has changed, run `swarm link` again."
-        return Check("link", Health.WARN, f"{where}: not connected ({link.trouble}).", fix)
-    return _check("link", f'{where}, as "{link.machine}"')
 
 
 def _sqlite() -> Check:

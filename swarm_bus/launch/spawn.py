@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from swarm_bus import terminals
-from swarm_bus.cluster import board
+from swarm_bus import plugins, terminals
 from swarm_bus.delivery import dispatch, gate, probes, questions
 from swarm_bus.delivery.gate import Facts
 from swarm_bus.errors import Conflict, Invalid, SwarmError, TransportError
@@ -75,7 +74,8 @@ def start(scope: Scope, spec: MemberSpec, launcher: Launcher, *, resume: bool = 
     members = agent_table.members(db, known.id) if known else []
     dead = probes.dead_among(db, [agent for agent in members if agent.binding.is_local])
     binding = _binding_for(spec, settings)
-    board.await_hub(db, swarm_name, spec.name)
+    if known:
+        plugins.decider(db, known.id).before_name(spec.name)
     with db.write():
         swarm = swarm_table.ensure(db, swarm_name)
         _require_room(db, swarm.id, swarm.name, dead)
@@ -93,7 +93,7 @@ def start(scope: Scope, spec: MemberSpec, launcher: Launcher, *, resume: bool = 
         settings = settings._replace(env_file=secrets.keep_variables(db, spec.env))
         first_turn = _record_start(db, agent, settings, holder if resume else None, parent=parent)
     secrets.forget_unused_variables(db)
-    board.await_verdict(db, agent)
+    life.confirm_name(db, agent)
     with _undone_on(BaseException, db, agent):  # Ctrl-C too: nothing runs yet
         return _launch(db, agent, settings, first_turn, launcher, waiting)
 

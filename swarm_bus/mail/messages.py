@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
+from swarm_bus import plugins
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Kind, Message, Receipt, Stage, Swarm
-from swarm_bus.model.agent import Agent, Mode, names_human
+from swarm_bus.model.agent import Agent, names_human
 from swarm_bus.store import (
     Database,
     agent_table,
@@ -187,8 +188,9 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool, attach: Path
         )
         if original.kind is Kind.QUESTION and me.id not in db.reading:
             mailbox.advance(db, me, [original], Stage.READ)  # wherever it was seen
-        if any(agent.binding.mode is Mode.CALLER for agent in recipients):
-            _complete_request(db, me, original, answer)
+        modes = {agent.binding.mode for agent in recipients}
+        for transport in filter(None, map(plugins.transport, modes)):
+            transport.on_reply(db, me, original, answer)
         mailbox.attach(db, answer, files)
     if Wait(message_id, author.id, me.id) in delivery_table.current_waits(db.home):
         _let_asker_read(db, author, answer)
@@ -209,21 +211,6 @@ def _let_asker_read(db: Database, asker: Agent, answer: int) -> None:
     for _ in db.changes(_ASKER_WAIT):
         if not mailbox.among(db, asker, {answer}, awaited=True):
             return
-
-
-def _complete_request(db: Database, me: Agent, original: Message, answer: int) -> None:
-    """End the task of a caller from another machine with this answer."""
-    from swarm_bus.a2a import request_table
-
-    addressee = original.deliveries[0].to
-    if name_key(addressee) != name_key(me.name):
-        raise Conflict(f"#{original.id} is {addressee}'s to answer. Tell them.")
-    was_open = request_table.complete(db, original.id, answer)
-    if not was_open:
-        raise Conflict(
-            f"The caller's task for #{original.id} has ended, and takes no more replies. "
-            "To write to it unasked, make it a member with `swarm register-a2a`."
-        )
 
 
 def broadcast(scope: Scope, body: str, *, quiet: bool) -> Receipt:

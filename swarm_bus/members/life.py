@@ -20,13 +20,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 
-from swarm_bus.cluster import board
+from swarm_bus import plugins
 from swarm_bus.delivery import briefing, dispatch, mailbox, probes, questions
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.identity import permissions
 from swarm_bus.identity.scope import Scope
-from swarm_bus.model import Kind
 from swarm_bus.model.agent import HUMAN, Agent, Binding, Mode, Pane, names_human
 from swarm_bus.store import (
     Database,
@@ -48,7 +47,7 @@ def require_vacant(holder: Agent | None, dead: Sequence[Agent]) -> None:
     """Refuse a name, unless its holder has left, is one of the `dead`, or was only imported."""
     if not holder or holder.left_at or holder.binding.is_imported:
         return
-    board.refuse_if_elsewhere(holder)
+    _refuse_if_elsewhere(holder)
     if not probes.is_among(holder, dead):
         raise Conflict(
             f'"{holder.name}" is already in swarm "{holder.swarm}". Choose another name, '
@@ -63,13 +62,27 @@ def take_name(
     with db.write():
         holder = agent_table.by_name(db, swarm_id, name)
         if not binding.machine:
-            board.require_possible(db, swarm_id, name, holder)
+            _refuse_if_elsewhere(holder)
+            plugins.decider(db, swarm_id).require_name(name)
         if holder:
             _take_over(db, holder, binding)
         agent = agent_table.enrol(db, swarm_id, name, binding, description)
-        may_have_calls = holder is not None and binding.mode is Mode.A2A
-        agent_table.set_due(db, agent.id, may_have_calls or mailbox.wants_waking(db, agent))
+        is_due = mailbox.awaits_answers(db, agent) or mailbox.wants_waking(db, agent)
+        agent_table.set_due(db, agent.id, is_due)
     return agent
+
+
+def confirm_name(db: Database, agent: Agent) -> None:
+    """After `take_name` has been committed, raise if another machine has been quicker."""
+    _refuse_if_elsewhere(plugins.decider(db, agent.swarm_id).await_name(agent))
+
+
+def _refuse_if_elsewhere(holder: Agent | None) -> None:
+    if holder and holder.binding.machine and not holder.left_at:
+        raise Conflict(
+            f'"{holder.name}" is already in swarm "{holder.swarm}", on {holder.binding.machine}. '
+            "Choose another name, or remove its holder there."
+        )
 
 
 def _take_over(db: Database, holder: Agent, binding: Binding) -> None:
@@ -83,6 +96,8 @@ def _take_over(db: Database, holder: Agent, binding: Binding) -> None:
         launch_table.forget(db, holder)
         secrets.forget_unused_variables(db)
     tokens.forget(db.home, holder)
+    if binding.mode is not holder.binding.mode:
+        _tell_transport(db, holder, "replaced")
     if binding.is_local and binding != holder.binding:
         delivery_table.requeue_sent(db, holder)  # a newcomer saw nothing of it
 
@@ -185,7 +200,7 @@ def remove_together(db: Database, agents: Sequence[Agent], why: str) -> None:
             questions.clear_from(db, agent)
             approvals.withdraw(db, agent)
             tokens.forget(db.home, agent)
-            _abandon_calls(db, agent, why)
+            _tell_transport(db, agent, why)
 
 
 def suspend(db: Database, agent: Agent) -> None:
@@ -203,15 +218,10 @@ def remove_if_unchanged(db: Database, probed: Agent, why: str) -> bool:
     return True
 
 
-def _abandon_calls(db: Database, agent: Agent, why: str) -> None:
-    """Tell those who still await an endpoint's answer that none will come."""
-    from swarm_bus.a2a import call_table
-
-    text = f"{agent.name} is no longer a member ({why}), so no answer will come."
-    for message_id in call_table.abandon_all(db, agent):
-        sender = mailbox.sender_of(db, message_id)
-        if sender:
-            mailbox.post(db, None, [sender], text, kind=Kind.NOTICE, reply_to=message_id)
+def _tell_transport(db: Database, agent: Agent, why: str) -> None:
+    transport = plugins.transport(agent.binding.mode)
+    if transport:
+        transport.on_leave(db, agent, why)
 
 
 # Joining: which name the caller gets, and who has to make way.
@@ -250,7 +260,8 @@ def join(
     is_member = bool(selves)
     selves += permissions.former_selves(db, scope.caller) if sign else []
     dead = probes.dead_holder(db, swarm_name, name) if name else []
-    board.await_hub(db, swarm_name, name)
+    if known:
+        plugins.decider(db, known.id).before_name(name)
     with db.write():
         swarm = swarm_table.ensure(db, swarm_name, root)
         members = agent_table.members(db, swarm.id)
@@ -272,7 +283,7 @@ def join(
         agent = take_name(db, swarm.id, name, binding, description)
         with suppress(FileNotFoundError):  # the folder has been deleted
             agent_table.set_cwd(db, agent, os.getcwd())
-    board.await_verdict(db, agent)
+    confirm_name(db, agent)
     labels.put(agent, replacing=labelled)
     dispatch.now(db, [agent.id])
     return agent
@@ -307,7 +318,7 @@ def _keep_from_peers(holder: Agent, selves: list[Agent], dead: Sequence[Agent]) 
     if not is_programs or any(own.id == holder.id for own in selves):
         return
     if not (holder.left_at or probes.is_among(holder, dead)):
-        board.refuse_if_elsewhere(holder)
+        _refuse_if_elsewhere(holder)
         raise Conflict(
             f'"{holder.name}" is already in swarm "{holder.swarm}". Choose another name, or ask '
             f"your user to remove its holder: swarm reap --name {holder.name} --force"

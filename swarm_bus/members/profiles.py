@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from swarm_bus.cluster import board
+from swarm_bus import plugins
 from swarm_bus.delivery import dispatch
 from swarm_bus.model.agent import Agent, valid_capacity, valid_mode, valid_skills
 from swarm_bus.store import Database, agent_table
@@ -34,6 +34,6 @@ def offer_work(db: Database, agent: Agent) -> None:
     """Hand out the tasks that have waited for a member such as this one."""
     change = Change(db, agent)
     change.skilled = task_changes.living_with_skills(db, agent.swarm_id)
-    with db.write(), board.changing_if_possible(db, agent.swarm_id):
+    with db.write(), plugins.decider(db, agent.swarm_id).change_if_possible():
         change.place_by_skill()
     dispatch.now(db, change.told)

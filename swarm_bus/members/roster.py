@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
 
-from swarm_bus import terminals
-from swarm_bus.cluster import elsewhere, link_table
+from swarm_bus import plugins, terminals
 from swarm_bus.delivery import mailbox, probes, usage
 from swarm_bus.errors import Conflict, Invalid
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import life
-from swarm_bus.model import Member, State, Usage, moment
+from swarm_bus.model import Member, State, moment
 from swarm_bus.model.agent import Agent, Binding, Mode
 from swarm_bus.store import Database, agent_table, launch_table, task_table
 from swarm_bus.system import checkouts, processes
@@ -27,8 +26,7 @@ def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Me
     swarm_ids = {agent.swarm_id for agent in agents}
     held = {each: task_table.ids_held_by(db, each) for each in swarm_ids}
     profiles = {each: agent_table.profiles_in(db, each) for each in swarm_ids}
-    links = {each: link_table.find(db, each) for each in swarm_ids}
-    machines = {each: link and link.machine for each, link in links.items()}
+    machines = {each: plugins.decider(db, each).machine() for each in swarm_ids}
     branch_at = cache(checkouts.branch_at)
     members = [
         Member(
@@ -55,32 +53,19 @@ def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Me
         )
         for agent, state, used in zip(agents, states, usages, strict=True)
     ]
-    return [
-        _as_reported(db, agent, member) if agent.binding.machine else member
-        for agent, member in zip(agents, members, strict=True)
-    ]
+    return [_completed(db, agent, member) for agent, member in zip(agents, members, strict=True)]
 
 
-def _as_reported(db: Database, agent: Agent, member: Member) -> Member:
-    """A member on another machine, with what only that machine can know."""
-    report = elsewhere.last_report(db, agent)
-    since = None if member.state is State.UNKNOWN else report.get("since")
-    return member._replace(
-        machine=agent.binding.machine,
-        host=report.get("host"),
-        cwd=report.get("cwd"),
-        branch=report.get("branch"),
-        since=moment(since) if since else None,
-        usage=Usage(*report["usage"]) if report.get("usage") else None,
-    )
+def _completed(db: Database, agent: Agent, member: Member) -> Member:
+    transport = plugins.transport(agent.binding.mode)
+    return transport.describe(db, agent, member) if transport else member
 
 
 def _transport(binding: Binding) -> str:
     if binding.pane:
         return terminals.tag_of(binding.pane)
-    if binding.machine:
-        return "link"
-    return "headless" if binding.is_local else "a2a"
+    transport = plugins.transport(binding.mode)
+    return transport.name if transport else "headless"
 
 
 def _pid(binding: Binding, state: State) -> int | None:

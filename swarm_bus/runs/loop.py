@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from swarm_bus.a2a import call_table
-from swarm_bus.cluster import elsewhere
-from swarm_bus.delivery import dispatch, mailbox
+from swarm_bus import plugins
+from swarm_bus.delivery import dispatch, mailbox, probes
 from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch import exits, spawn
@@ -177,7 +176,8 @@ class RunLoop:
             if step.is_complete:
                 return
             for name, text, key in step.reminders:
-                remote = elsewhere.doubts_board(db, self._run.swarm_id)  # it quotes a title
+                # The text may quote a task's title.
+                remote = plugins.decider(db, self._run.swarm_id).has_untrusted_text()
                 self._tell(name, text, key, remote=remote)
             for vote_id in step.votes_to_close:
                 votes.close(db, self._run.swarm_id, vote_id)
@@ -226,13 +226,13 @@ def situation(db: Database, run: StoredRun) -> Situation:
         return Situation(
             entry=run.entry,
             members=[*(_member(db, agent) for agent in members), *_unreached(db, endpoints)],
-            has_mail=has_mail or any(call_table.any_followed(db, agent) for agent in endpoints),
+            has_mail=has_mail or any(mailbox.awaits_answers(db, agent) for agent in endpoints),
             tasks=tasks,
             moved_at=task_table.last_moves(db, run.swarm_id),
             alerts=alert_table.open_in(db, run.swarm_id),
             sent=message_table.keyed_notices(db, run.swarm_id),
             votes=vote_table.in_swarm(db, run.swarm_id, closed=False),
-            elsewhere={agent.name for agent in linked if not elsewhere.is_away(db, agent)},
+            elsewhere={agent.name for agent in linked if not probes.is_away(db, agent)},
         )
 
 

@@ -132,3 +132,8 @@ def wanting_supervisor(db: Database) -> list[int]:
 
 def end_watch(db: Database, swarm_id: int) -> None:
     db.run("DELETE FROM watches WHERE swarm = ?", swarm_id)
+
+
+def linked(db: Database) -> list[int]:
+    """The ids of the swarms that are shared with other machines."""
+    return [swarm_id for (swarm_id,) in db.rows("SELECT id FROM links")]

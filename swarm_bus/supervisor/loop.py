@@ -2,7 +2,7 @@
 
 import time
 
-from swarm_bus.cluster import board, elsewhere
+from swarm_bus import plugins
 from swarm_bus.delivery import dispatch, handover, mailbox, outage, probes, questions
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.launch import control, spawn
@@ -66,7 +66,7 @@ class Supervisor:
         if decisions.is_finished and self._retire(facts.rows):
             return False
         dispatch.revive_couriers(db)
-        dispatch.revive_link(db, self._swarm_id)
+        dispatch.revive_plugins(db)
         self._worker.declare(able=began < self._trial_ends or not self._watch.is_blind)
         self._rested_at = now + time.monotonic() - began
         return True
@@ -115,12 +115,13 @@ def _apply(db: Database, swarm_id: int, action: Action) -> None:
     if isinstance(action, Tell):
         reader = agent_table.by_name(db, swarm_id, action.name)
         if reader and not reader.left_at and not reader.is_human:  # the person has the alert
-            remote = elsewhere.doubts_board(db, swarm_id)  # it may quote a task's title
+            # The text may quote a task's title.
+            remote = plugins.decider(db, swarm_id).has_untrusted_text()
             text = action.text
             mailbox.post(db, None, [reader], text, kind=Kind.NOTICE, key=action.key, remote=remote)
         return
     if isinstance(action, CloseVote):
-        with board.changing_if_possible(db, swarm_id):
+        with plugins.decider(db, swarm_id).change_if_possible():
             votes.settle(db, swarm_id, action.vote_id, action.dead)
         return
     if not _is_unchanged(db, action.agent):
@@ -139,7 +140,7 @@ def _apply(db: Database, swarm_id: int, action: Action) -> None:
         case SettleAttached(agent, was_answered):
             handover.settle_attached(db, agent, was_answered=was_answered)
         case Give(task_id, agent):
-            with board.changing_if_possible(db, swarm_id):
+            with plugins.decider(db, swarm_id).change_if_possible():
                 tasks.give(db, task_id, agent)
 
 

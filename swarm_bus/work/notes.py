@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from swarm_bus.cluster import board
+from swarm_bus import plugins
 from swarm_bus.errors import Conflict, Invalid, NotFound, suggest
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Note
@@ -20,14 +20,14 @@ class Notes:
         self._scope = scope
         self._db = scope.db
 
-    @board.retried
+    @plugins.retried
     def set(self, key: str, text: str, *, if_version: int | None = None) -> Note:
         """Write a note's next version. Nobody is told."""
         valid_note_key(key)
         if not valid_text(text, "note").strip():
             raise Invalid("The note is empty. Give some text, or use `swarm note delete`.")
         me = self._scope.speaker()
-        with board.changing(self._db, me.swarm_id):
+        with plugins.decider(self._db, me.swarm_id).change():
             _require_version(key, note_table.find(self._db, me.swarm_id, key), if_version)
             return note_table.write(self._db, me, key, text)
 
@@ -55,12 +55,12 @@ class Notes:
             f'There is no note "{key}" in swarm "{swarm.name}".{near} `swarm note list` has them.'
         )
 
-    @board.retried
+    @plugins.retried
     def delete(self, key: str, *, if_version: int | None = None) -> Note:
         """Delete a note, and return it as it was. It stays in `history`."""
         self._scope.refuse_empty_names()
         me = self._scope.speaker()
-        with board.changing(self._db, me.swarm_id):
+        with plugins.decider(self._db, me.swarm_id).change():
             note = self.get(key)
             _require_version(key, note, if_version)
             note_table.write(self._db, me, key, None)

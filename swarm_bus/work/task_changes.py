@@ -20,7 +20,6 @@ FINISHED = frozenset({TaskState.DONE, TaskState.CANCELLED})
 
 def living_with_skills(db: Database, swarm_id: int) -> list[Agent]:
     """Probe the members who have any skill. That must not be done under the write lock."""
-    from swarm_bus.cluster import elsewhere
     from swarm_bus.delivery import probes
 
     profiles = agent_table.profiles_in(db, swarm_id)
@@ -28,7 +27,7 @@ def living_with_skills(db: Database, swarm_id: int) -> list[Agent]:
     skilled = [each for each in members if profiles[each.id].skills]
     dead = probes.dead_among(db, skilled)
     living = [each for each in skilled if not probes.is_among(each, dead)]
-    return [each for each in living if not elsewhere.is_away(db, each)]
+    return [each for each in living if not probes.is_away(db, each)]
 
 
 def pair(db: Database, swarm_id: int, probed: Sequence[Agent]) -> list[tuple[Task, Agent]]:

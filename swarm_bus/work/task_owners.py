@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from swarm_bus.cluster import board
+from swarm_bus import plugins
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict
 from swarm_bus.model import AlertKind, Stage, Task, TaskState
@@ -41,7 +41,7 @@ def reopen_all(db: Database, agent: Agent, why: str) -> list[int]:
     held = held_by(db, agent)
     if not held:
         return []
-    with board.changing_if_possible(db, agent.swarm_id) as is_at_once:
+    with plugins.decider(db, agent.swarm_id).change_if_possible() as is_at_once:
         for task in held:
             change.put_back(task, "released", f"{agent.name} is gone ({why})")
     notices = change.notices if is_at_once else {}
@@ -56,11 +56,11 @@ def departed_owners(db: Database, swarm_id: int) -> list[Agent]:
     return [owner for owner in owners if owner.left_at and not owner.is_human_elsewhere]
 
 
-@board.retried
+@plugins.retried
 def reopen_orphans(db: Database, dead: Sequence[Agent]) -> None:
     """Put back the tasks of members whom a probe has shown dead, unless they have come back."""
     for agent in dead:
-        with board.changing(db, agent.swarm_id):
+        with plugins.decider(db, agent.swarm_id).change():
             is_dead = _is_still_among(agent_table.reload(db, agent.id), [agent])
             told = reopen_all(db, agent, "its program has ended") if is_dead else []
         dispatch.now(db, told)
@@ -87,7 +87,7 @@ def giving_back(db: Database, agent: Agent, dropped: Sequence[Dropped]) -> Itera
 
     The block sees them as the member's, also in a linked swarm, and must write nothing.
     """
-    with board.changing_if_possible(db, agent.swarm_id):
+    with plugins.decider(db, agent.swarm_id).change_if_possible():
         _give_back(db, agent, dropped)
         yield
 

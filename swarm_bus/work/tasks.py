@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from swarm_bus.cluster import board
+from swarm_bus import plugins
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict, Invalid, NotFound, WaitTimeout
 from swarm_bus.identity.scope import Scope
@@ -141,7 +141,7 @@ class Tasks:
 
     # Describing
 
-    @board.retried
+    @plugins.retried
     def add(
         self,
         title: str,
@@ -184,7 +184,7 @@ class Tasks:
             change.place_by_skill()
             return change.in_full(task_id)
 
-    @board.retried
+    @plugins.retried
     def edit(
         self,
         task_id: int,
@@ -220,7 +220,7 @@ class Tasks:
                 change.tell(task, news, task.owner)
             return change.in_full(task_id)
 
-    @board.retried
+    @plugins.retried
     def comment(self, task_id: int, text: str) -> Task:
         """Add to a task. Its owner and creator are told, and whoever has commented before."""
         valid_comment(text)
@@ -232,7 +232,7 @@ class Tasks:
             change.post(task, notice, readers, are_own_words=True)
             return task
 
-    @board.retried
+    @plugins.retried
     def after(self, task_id: int, earlier_id: int, *, drop: bool = False) -> Task:
         """Make a task wait for another or, with `drop`, stop waiting for it."""
         with self._change(self._scope.speaker()) as change:
@@ -252,7 +252,7 @@ class Tasks:
 
     # Taking, and giving up
 
-    @board.retried
+    @plugins.retried
     def claim(self, task_id: int | None = None, *, steal: bool = False) -> Task:
         """Take a task. With no id, the best ready one, and first any assigned to you.
 
@@ -275,21 +275,21 @@ class Tasks:
                 change.move(task.id, "claimed", TaskState.CLAIMED, change.me)
             return change.in_full(task.id)
 
-    @board.retried
+    @plugins.retried
     def reject(self, task_id: int, reason: str) -> Task:
         """Turn down a task that was given to you. It reopens."""
         with self._change(self._scope.me()) as change:
             change.put_back(change.owned(task_id), "rejected", valid_label(reason, "reason"))
             return change.in_full(task_id)
 
-    @board.retried
+    @plugins.retried
     def release(self, task_id: int) -> Task:
         """Put a task of yours back on the list."""
         with self._change(self._scope.me()) as change:
             change.put_back(change.owned(task_id), "released")
             return change.in_full(task_id)
 
-    @board.retried
+    @plugins.retried
     def handoff(self, task_id: int, to: str) -> Task:
         """Pass a task that you own or made, or that is open, to a member. The person passes any."""
         me = self._scope.speaker()
@@ -306,7 +306,7 @@ class Tasks:
 
     # Finishing, and undoing that
 
-    @board.retried
+    @plugins.retried
     def done(self, task_id: int, *, note: str | None = None) -> Task:
         """Finish a task of yours. Its creator is told, and so is whoever waited for it.
 
@@ -338,7 +338,7 @@ class Tasks:
                     change.tell(later, news, later.owner)
             return change.in_full(task_id)
 
-    @board.retried
+    @plugins.retried
     def cancel(self, task_id: int) -> Task:
         """Drop a task. What comes after it stays blocked, since its work was not done."""
         with self._change(self._scope.speaker()) as change:
@@ -351,7 +351,7 @@ class Tasks:
             change.move(task.id, "cancelled", TaskState.CANCELLED, None)
             return change.in_full(task_id)
 
-    @board.retried
+    @plugins.retried
     def reopen(self, task_id: int, reason: str = "") -> Task:
         """Undo `done` or `cancel`. The task goes back to whoever did it, if they are still there.
 
@@ -425,7 +425,7 @@ class Tasks:
         change = Change(self._db, me, by_user=self._scope.is_user(me))
         if needs_skill or task_table.any_needs_skill(self._db, me.swarm_id):
             change.skilled = task_changes.living_with_skills(self._db, me.swarm_id)
-        with board.changing(self._db, me.swarm_id):
+        with plugins.decider(self._db, me.swarm_id).change():
             if not agent_table.reload(self._db, me.id).is_reachable:
                 raise Conflict("You have just been removed from the swarm. Join it again.")
             yield change

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from swarm_bus.cluster import board
+from swarm_bus import plugins
 from swarm_bus.delivery import dispatch, mailbox, probes
 from swarm_bus.errors import Conflict, Invalid, NotFound, TransportError
 from swarm_bus.identity.scope import Scope
@@ -55,10 +55,10 @@ def is_over(vote: Vote, dead: Collection[str], now: float) -> bool:
     return now >= vote.deadline.timestamp() or all(name in dead for name in vote.waiting)
 
 
-@board.retried
+@plugins.retried
 def settle(db: Database, swarm_id: int, vote_id: int, dead: Sequence[Agent]) -> list[int]:
     """Close a vote if it is over, and return who was told. `dead` is from a moment ago."""
-    with board.changing(db, swarm_id):
+    with plugins.decider(db, swarm_id).change():
         members = agent_table.members(db, swarm_id)
         still_dead = [agent for agent in members if probes.is_among(agent, dead)]
         vote = vote_table.find(db, swarm_id, vote_id)
@@ -70,10 +70,10 @@ def settle(db: Database, swarm_id: int, vote_id: int, dead: Sequence[Agent]) -> 
         return close(db, swarm_id, vote_id)
 
 
-@board.retried
+@plugins.retried
 def close(db: Database, swarm_id: int, vote_id: int) -> list[int]:
     """Count the ballots of a vote that is still open, and return who was told."""
-    with board.changing(db, swarm_id):
+    with plugins.decider(db, swarm_id).change():
         vote = vote_table.find(db, swarm_id, vote_id)
         if not vote or vote.state is not VoteState.OPEN:
             return []
@@ -110,7 +110,7 @@ class Votes:
         self._scope = scope
         self._db = scope.db
 
-    @board.retried
+    @plugins.retried
     def open(
         self,
         question: str,
@@ -130,7 +130,7 @@ class Votes:
         me = self._scope.speaker()
         from_user = self._scope.is_user(me)
         dead = probes.dead_among(db, [each for each in self._members() if each.id != me.id])
-        with board.changing(db, me.swarm_id):
+        with plugins.decider(db, me.swarm_id).change():
             voters = [each for each in self._members() if not probes.is_among(each, dead)]
             if not voters:
                 raise Conflict("Nobody is there to vote. `swarm members` shows who is gone.")
@@ -150,14 +150,14 @@ class Votes:
         dispatch.revive_watchers(db)  # which keeps the deadline
         return vote
 
-    @board.retried
+    @plugins.retried
     def cast(self, vote_id: int, option: str) -> Vote:
         """Cast your one ballot, for good."""
         db = self._db
         me = self._scope.speaker()
         if me.binding.is_endpoint:
             raise Invalid(f"{me.name} is an A2A member, and cannot vote.")
-        with board.changing(db, me.swarm_id):
+        with plugins.decider(db, me.swarm_id).change():
             vote = self._get(vote_id)
             is_in_time = vote.state is VoteState.OPEN and time.time() < vote.deadline.timestamp()
             if is_in_time:

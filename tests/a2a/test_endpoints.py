@@ -315,7 +315,7 @@ def pass_time(world, peer, monkeypatch):
     settled(world)
     agent = agent_table.find(db, "default", "Peer")
     world.cleanup.enter_context(locks.holding(dispatch.courier_lock(db.home, agent.id), 30))
-    forwarder = outbound.Forwarder(db, agent)
+    forwarder = outbound.EndpointForwarder(db, agent)
 
     def work(seconds):
         for _ in range(seconds):
@@ -401,4 +401,12 @@ def test_unregistering_ends_open_calls_aloud(world, peer, alice):
     alice.send("Peer", "long job")
     wait_for(lambda: len(peer.posts) > 1)
     alice.unregister_a2a("Peer")
+    assert "no answer will come" in alice.inbox()[0].body
+
+
+def test_a_name_that_passes_to_a_local_member_ends_open_calls_aloud(world, peer, alice):
+    peer.script = [task("working")] * 1000
+    alice.send("Peer", "long job")
+    wait_for(lambda: len(peer.posts) > 1)
+    world.swarm("join", "Peer", "--headless", "--force")
     assert "no answer will come" in alice.inbox()[0].body

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from swarm_bus.cluster import copies, elsewhere, records
+from swarm_bus.cluster import copies, records, transport
 from swarm_bus.cluster.session import Stall
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import TransportError
@@ -67,7 +67,7 @@ def test_with_the_hub_away_local_work_goes_on_and_sends_wait(hub, laptop, server
 def test_an_absent_machines_members_are_unknown(monkeypatch, laptop, server, alice, bob):
     wait_for(lambda: laptop.standing().machines[0].present)
     server.kill_link()
-    monkeypatch.setattr(elsewhere, "AWAY_AFTER", 0.2)
+    monkeypatch.setattr(transport, "AWAY_AFTER", 0.2)
     wait_for(lambda: not laptop.standing().machines[0].present)
     assert "server is away" in alice.send("Bob", "hello").deliveries[0].reason
     assert (alice.member("Bob").state, alice.reap()) == ("unknown", [])
@@ -139,7 +139,7 @@ def test_a_machine_that_links_again_is_heard_though_the_log_has_forgotten_it(
 
 
 def test_a_change_waits_for_no_link_that_has_died(monkeypatch, laptop, alice):
-    monkeypatch.setattr("swarm_bus.cluster.board.await_connection", lambda *_: laptop.kill_link())
+    monkeypatch.setattr("swarm_bus.cluster.decider.await_connection", lambda *_: laptop.kill_link())
     assert alice.notes.set("api", "v1").version == 1
 
 

@@ -1,0 +1,190 @@
+"""What a command waits for the hub to decide: a change to the board, or who has a name.
+
+The board is a swarm's tasks, notes and votes. On one machine a change to it is a transaction. In a
+linked swarm that transaction is only rehearsed, and what it would do goes into the log as the
+board's next version. Every machine, this one too, applies the first such record. So the code that
+makes a change need not know of other machines.
+
+A member joins at once, and the log then says whether it keeps its name.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from swarm_bus import plugins
+from swarm_bus.cluster import link_table, machine_table, outbox_table
+from swarm_bus.cluster.link_table import CATCHING_UP, CONNECTING, LinkRow
+from swarm_bus.errors import Invalid, TransportError, WaitTimeout
+from swarm_bus.model.agent import Agent, names_human
+from swarm_bus.plugins import Decider, Overtaken
+from swarm_bus.store import Database, agent_table, event_table, swarm_table
+from swarm_bus.system import background, locks
+from swarm_bus.util.limits import MAX_LINKED_BYTES
+
+if TYPE_CHECKING:
+    from swarm_bus.model import Check
+
+_VERDICT_WAIT = 20.0  # a cluster takes about 8 s to replace its leader
+_CONNECTION_WAIT = 10.0
+_BETWEEN_REVIVALS = 1.0
+_MOST_NOTICES = 1_000_000
+
+
+class HubDecider(Decider):
+    """The swarm may be unlinked at any moment, so each step looks its link up afresh."""
+
+    @contextmanager
+    def change(self) -> Iterator[None]:
+        db = self.db
+        if db.is_writing:
+            with self.change_if_possible():
+                yield
+            return
+        await_connection(db, self.swarm_id)
+        # Of two changes from this machine at once, one would be sure to lose.
+        with locks.holding(db.home.lock(f"board-{self.swarm_id}"), _VERDICT_WAIT):
+            with db.write():
+                link = self._link()
+                if not link:
+                    raise Overtaken("The swarm has just been unlinked. Try again.")
+                if link.trouble:
+                    raise _hub_is_away(link.trouble)
+                with _proposing(db, link) as proposed:
+                    yield
+            for record_id in proposed:
+                _await_verdict(db, self.swarm_id, record_id)
+
+    @contextmanager
+    def change_if_possible(self) -> Iterator[bool]:
+        link = self._link()
+        if not link or self.db.is_rehearsing:
+            yield not link
+            return
+        with _proposing(self.db, link):
+            yield False
+
+    def before_name(self, name: str | None) -> None:
+        if not name or self._lacks(name):
+            await_connection(self.db, self.swarm_id)
+
+    def require_name(self, name: str) -> None:
+        """With the hub away, only a name that this machine has already can be taken."""
+        link = self._link()
+        if link and link.trouble and not names_human(name) and self._lacks(name):
+            raise _hub_is_away(link.trouble)
+
+    def await_name(self, agent: Agent) -> Agent:
+        """If no verdict comes, the member stays for now."""
+        if names_human(agent.name):
+            return agent
+        for _ in changes_until_verdict(self.db, self.swarm_id):
+            holder = agent_table.reload(self.db, agent.id)
+            if holder.binding.machine and not holder.left_at:
+                return holder
+            if not self._lacks(agent.name):
+                break
+        return agent
+
+    def require_room(self, file_bytes: int) -> None:
+        if file_bytes > MAX_LINKED_BYTES:
+            raise Invalid("In a linked swarm, one message's files may total 50 MiB. Send several.")
+
+    def machine(self) -> str | None:
+        link = self._link()
+        return link.machine if link else None
+
+    def has_untrusted_text(self) -> bool:
+        link = self._link()
+        return bool(link and link.has_their_text and not link.is_trusted)
+
+    def checks(self) -> "list[Check]":
+        from importlib.util import find_spec
+
+        from swarm_bus.model import Check, Health
+
+        link = self._link()
+        if not link:
+            return []
+        where = f'swarm "{swarm_table.name_of(self.db, link.swarm_id)}" at {link.url}'
+        if not all(map(find_spec, ("nats", "nacl"))):
+            fix = "Run ./install.sh, or in a clone: pip install '.[nats]'"
+            return [Check("link", Health.FAIL, f"{where}: the extra `nats` is missing.", fix)]
+        if link.trouble:
+            fix = "Start the hub. If its address or token has changed, run `swarm link` again."
+            return [Check("link", Health.WARN, f"{where}: not connected ({link.trouble}).", fix)]
+        return [Check("link", Health.OK, f'{where}, as "{link.machine}"', None)]
+
+    def _link(self) -> LinkRow | None:
+        return link_table.find(self.db, self.swarm_id)
+
+    def _lacks(self, name: str) -> bool:
+        """Whether there is a log, and it has not given this machine the name."""
+        link = self._link()
+        return bool(link and not machine_table.holds(self.db, self.swarm_id, link.machine, name))
+
+
+def await_connection(db: Database, swarm_id: int) -> None:
+    """Give a link that is starting the time to connect."""
+    _revive(db, swarm_id)
+    for _ in db.changes(_CONNECTION_WAIT):
+        link = link_table.find(db, swarm_id)
+        if not link or link.trouble not in (CONNECTING, CATCHING_UP):
+            return
+
+
+def changes_until_verdict(db: Database, swarm_id: int) -> Iterator[None]:
+    """Like `Database.changes`, for as long as a verdict may take. A link that dies is revived."""
+    for _ in range(int(_VERDICT_WAIT / _BETWEEN_REVIVALS)):
+        yield from db.changes(_BETWEEN_REVIVALS)
+        _revive(db, swarm_id)
+
+
+def _revive(db: Database, swarm_id: int) -> None:
+    if link_table.find(db, swarm_id):
+        background.ensure(db.home, plugins.link_job(swarm_id))
+
+
+@contextmanager
+def _proposing(db: Database, link: LinkRow) -> Iterator[list[int]]:
+    """Afterwards the list has the id of the record in the outbox, if there is anything to say."""
+    from swarm_bus.cluster import copies
+
+    proposed: list[int] = []
+    start = event_table.latest_id(db)
+    with db.rehearsal():
+        outbox_table.watch_board(db)
+        yield proposed
+        items = outbox_table.touched_items(db)
+        board = copies.of_board(db, link, items)
+        for event in event_table.after(db, link.swarm_id, start, _MOST_NOTICES):
+            message_id = event.data["message"] if event.type == "message" else None
+            notice = isinstance(message_id, int) and copies.of_message(
+                db, link.swarm_id, message_id
+            )
+            if notice:
+                board.notices.append(notice)
+    if any(items) and not link.trouble:
+        proposed.append(copies.queue(db, link.swarm_id, board))
+
+
+def _await_verdict(db: Database, swarm_id: int, record_id: int) -> None:
+    for _ in changes_until_verdict(db, swarm_id):
+        has_won = outbox_table.has_won(db, record_id)
+        if has_won:
+            return
+        if has_won is not None:
+            raise Overtaken("Other machines keep changing the team's work first. Try again.")
+    if outbox_table.withdraw(db, record_id):
+        raise _hub_is_away(None)
+    raise WaitTimeout(
+        "The hub went away before it confirmed that. It may yet take effect when the hub is back, "
+        "so look before you repeat it."
+    )
+
+
+def _hub_is_away(trouble: str | None) -> TransportError:
+    return TransportError(
+        f"That needs the hub, which is away ({trouble or 'it does not answer'}). "
+        "Nothing was changed. Try again later; `swarm links` shows when it is back."
+    )

@@ -1,0 +1,64 @@
+"""What is known here of a swarm's members on other machines. Absent is unknown, and never dead."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from swarm_bus.cluster import link_table, machine_table
+from swarm_bus.cluster.machine_table import Peer
+from swarm_bus.model import Member, State, Usage, moment
+from swarm_bus.model.agent import Agent
+from swarm_bus.plugins import Transport
+from swarm_bus.store import Database
+
+AWAY_AFTER = 15.0  # seconds with no heartbeat
+
+
+class LinkTransport(Transport):
+    """Their mail needs no courier: the link finds it among the swarm's events."""
+
+    name = "link"
+
+    def why_waiting(self, db: Database, agent: Agent) -> str:
+        machine = agent.binding.machine
+        reason = _last_report(db, agent).get("holdup")
+        there = f"on {machine}: {reason}" if reason else f"going to {machine}"
+        return _obstacle(db, agent) or there
+
+    def states(self, db: Database, agents: Sequence[Agent]) -> list[State]:
+        reports = ({} if self.is_away(db, each) else _last_report(db, each) for each in agents)
+        return [State(report.get("state", State.UNKNOWN)) for report in reports]
+
+    def is_away(self, db: Database, agent: Agent) -> bool:
+        return bool(_obstacle(db, agent))
+
+    def describe(self, db: Database, agent: Agent, member: Member) -> Member:
+        report = _last_report(db, agent)
+        since = None if member.state is State.UNKNOWN else report.get("since")
+        return member._replace(
+            machine=agent.binding.machine,
+            host=report.get("host"),
+            cwd=report.get("cwd"),
+            branch=report.get("branch"),
+            since=moment(since) if since else None,
+            usage=Usage(*report["usage"]) if report.get("usage") else None,
+        )
+
+
+def is_present(peer: Peer) -> bool:
+    return bool(peer.beat) and abs(time.time() - peer.seen_at) < AWAY_AFTER
+
+
+def _last_report(db: Database, agent: Agent) -> dict[str, Any]:
+    """What its machine last said of a member. The keys are those of `records.MemberReport`."""
+    return machine_table.report_on(db, agent.swarm_id, str(agent.binding.machine), agent.name)
+
+
+def _obstacle(db: Database, agent: Agent) -> str | None:
+    link = link_table.find(db, agent.swarm_id)
+    if not link or link.trouble:
+        return "the hub is away: it goes when that is back"
+    peer = machine_table.find(db, agent.swarm_id, str(agent.binding.machine))
+    if not peer or abs(time.time() - peer.seen_at) >= AWAY_AFTER:
+        return f"{agent.binding.machine} is away: it arrives when that is back"
+    return None
