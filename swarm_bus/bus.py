@@ -25,7 +25,7 @@ from swarm_bus.util.limits import require_name, valid_label
 
 if TYPE_CHECKING:
     from swarm_bus.backup.cleanup import Cleanup
-    from swarm_bus.cluster.api import Links
+    from swarm_bus.cluster.links import Links
     from swarm_bus.launch.control import Control
     from swarm_bus.mail.channels import Channels
     from swarm_bus.members.alerts import Alerts
@@ -606,7 +606,7 @@ class Bus:
     @property
     def links(self) -> Links:
         """Making this swarm one with those of other machines."""
-        from swarm_bus.cluster.api import Links
+        from swarm_bus.cluster.links import Links
 
         return Links(self._scope)
 

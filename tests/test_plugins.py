@@ -25,3 +25,9 @@ def test_a_plain_command_loads_no_plugin(world, alice, bob, command):
 @pytest.mark.parametrize("mode", Mode)
 def test_every_member_that_is_not_local_has_a_transport(mode):
     assert (plugins.transport(mode) is None) == Binding(mode).is_local
+
+
+def test_links_are_listed_without_the_extra(world):
+    program = "import sys; sys.modules['nats'] = None; import swarm_bus.__main__"
+    result = world.run(sys.executable, "-c", program, "links", "--json")
+    assert (result.returncode, result.stdout.strip()) == (0, "[]"), result.stderr

@@ -11,7 +11,7 @@ from a2a import types
 from a2a.client import A2AClientError, Client, ClientConfig, create_client
 from a2a.utils.errors import A2AError
 
-from swarm_bus.a2a import cards, http, parts
+from swarm_bus.a2a import endpoints, http, parts
 from swarm_bus.a2a.http import Rejected, Unavailable, Unconfirmed
 from swarm_bus.errors import TransportError
 from swarm_bus.model import Card
@@ -40,7 +40,7 @@ _PHASES = {
 }
 
 
-class Progress(NamedTuple):
+class TaskProgress(NamedTuple):
     """What a peer last said of a task."""
 
     phase: Phase
@@ -62,7 +62,7 @@ class Objection(Rejected):
         self.words = words
 
 
-class Peer:
+class EndpointClient:
     """One A2A agent. Its card is fetched on first use, and kept."""
 
     def __init__(self, endpoint: str, token: str | None, patience: float) -> None:
@@ -79,7 +79,7 @@ class Peer:
 
     def card(self) -> Card:
         if not self._card:
-            [card] = cards.fetch_all([(str(self._url), self._token)])
+            [card] = endpoints.fetch_cards([(str(self._url), self._token)])
             if isinstance(card, TransportError):
                 raise card
             self._card = card
@@ -88,8 +88,8 @@ class Peer:
     def forget_card(self) -> None:
         self._card = None
 
-    def send(self, message: types.Message) -> Progress:
-        async def call() -> Progress:
+    def send(self, message: types.Message) -> TaskProgress:
+        async def call() -> TaskProgress:
             eager = types.SendMessageConfiguration(return_immediately=True)
             request = types.SendMessageRequest(message=message, configuration=eager)
             async with self._client(self._patience) as client:
@@ -100,14 +100,14 @@ class Peer:
                     raise ValueError("neither a task nor a message")
                 text, files = self._read([event.message])
                 context = self._mask(event.message.context_id)
-                return Progress(Phase.DONE, text, context=context, files=files)
+                return TaskProgress(Phase.DONE, text, context=context, files=files)
 
         return asyncio.run(call())
 
-    def poll(self, task: str) -> Progress:
+    def poll(self, task: str) -> TaskProgress:
         """Ask how a task stands."""
 
-        async def call() -> Progress:
+        async def call() -> TaskProgress:
             async with self._client(POLL_PATIENCE) as client:
                 return self._progress(await client.get_task(types.GetTaskRequest(id=task)))
 
@@ -139,7 +139,7 @@ class Peer:
             return Unavailable("it is limiting the rate of requests", retry_after=10)
         return Objection(self._mask(str(error))[:500])
 
-    def _progress(self, task: types.Task) -> Progress:
+    def _progress(self, task: types.Task) -> TaskProgress:
         ids = task.id + task.context_id
         if not task.id or self._mask(ids) != ids:
             raise ValueError("a task id that cannot be stored")
@@ -152,7 +152,9 @@ class Peer:
             text = f"The task ended as {ending}. {text}"
         stamp = f"{task.status.message.message_id} {task.status.timestamp.ToNanoseconds()}"
         rejected = task.status.state == types.TaskState.TASK_STATE_REJECTED
-        return Progress(phase, text, task.id, task.context_id, self._mask(stamp), files, rejected)
+        return TaskProgress(
+            phase, text, task.id, task.context_id, self._mask(stamp), files, rejected
+        )
 
     def _read(
         self, sources: Sequence[types.Message | types.Artifact]

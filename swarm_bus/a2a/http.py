@@ -1,4 +1,7 @@
-"""An HTTP client that talks to one origin only, and reads only so much for so long."""
+"""An HTTP client that talks to one origin only, and reads only so much for so long.
+
+This and `endpoints` need only httpx. `client` loads the much larger SDK.
+"""
 
 import asyncio
 import ipaddress
@@ -17,7 +20,7 @@ MAX_DOCUMENT_BYTES = 48 * 1024 * 1024
 BODY_PATIENCE = 15.0
 
 
-# Calling A2A agents. `http` and `cards` need only httpx; `client` loads the much larger SDK.
+# The ways in which a call fails. Each says whether it may be made again.
 
 
 class Unavailable(TransportError):
@@ -52,7 +55,7 @@ class Unconfirmed(TransportError):
     """The request went out, and nothing usable came back: it may have been acted on."""
 
 
-# An HTTP client that talks to one origin only, and reads only so much for so long.
+# Addresses, and the client.
 
 
 def parse(endpoint: str) -> httpx.URL:

@@ -7,7 +7,7 @@ from collections import Counter
 from a2a import types
 
 from swarm_bus.a2a import call_table, parts
-from swarm_bus.a2a.client import Objection, Peer, Phase, Progress
+from swarm_bus.a2a.client import EndpointClient, Objection, Phase, TaskProgress
 from swarm_bus.a2a.http import Faulty, Rejected, Unavailable, Unconfirmed
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import TransportError
@@ -31,7 +31,7 @@ class EndpointForwarder:
 
     def __init__(self, db: Database, agent: Agent) -> None:
         patience = config.load(db.home).a2a_timeout
-        self._peer = Peer(agent.binding.url or "", tokens.load(db.home, agent), patience)
+        self._peer = EndpointClient(agent.binding.url or "", tokens.load(db.home, agent), patience)
         self._send_faults: Counter[int] = Counter()
         self._polls_failing_since: dict[int, float] = {}
         self._send_at = self._poll_at = 0.0
@@ -129,21 +129,23 @@ class EndpointForwarder:
             if now - sent_at < FOLLOW_FOR:
                 news |= _pass_on(db, agent, message_id, self._poll(message_id, task))
             elif kind is Kind.QUESTION:
-                _pass_on(db, agent, message_id, Progress(Phase.FAILED, "No answer came in a day."))
+                _pass_on(
+                    db, agent, message_id, TaskProgress(Phase.FAILED, "No answer came in a day.")
+                )
             else:
                 call_table.abandon(db, agent, message_id)
             if not self._peer.is_a_swarm:
                 break
         return news
 
-    def _poll(self, message_id: int, task: str) -> Progress:
+    def _poll(self, message_id: int, task: str) -> TaskProgress:
         try:
             progress = self._peer.poll(task)
         except (Rejected, Unconfirmed) as error:
             since = self._polls_failing_since.setdefault(message_id, time.monotonic())
             if time.monotonic() - since > sum(FAULT_PAUSES):
-                return Progress(Phase.FAILED, f"The task cannot be followed: {_words(error)}.")
-            return Progress(Phase.WORKING, "")
+                return TaskProgress(Phase.FAILED, f"The task cannot be followed: {_words(error)}.")
+            return TaskProgress(Phase.WORKING, "")
         self._polls_failing_since.pop(message_id, None)
         return progress
 
@@ -170,7 +172,7 @@ def _compose(
     return request, ""
 
 
-def _is_full(context: str, progress: Progress) -> bool:
+def _is_full(context: str, progress: TaskProgress) -> bool:
     """Hermes takes five messages in a context. It rejects the next unread, naming the context."""
     return progress.was_rejected and f"context {context}".lower() in progress.text.lower()
 
@@ -195,7 +197,7 @@ def _tell_of_new_context(db: Database, agent: Agent, message: Message) -> None:
         mailbox.post(db, None, [sender], text, kind=Kind.NOTICE, quiet=True)
 
 
-def _pass_on(db: Database, agent: Agent, message_id: int, progress: Progress) -> bool:
+def _pass_on(db: Database, agent: Agent, message_id: int, progress: TaskProgress) -> bool:
     """Pass a call's outcome to its sender, if it has one yet."""
     news = () if progress.phase is Phase.WORKING else progress.files
     with attachments.drafted(db.home, news) as files, db.write():

@@ -31,7 +31,7 @@ class Status(StrEnum):
     CANCELLED = "cancelled"
 
 
-class Request(NamedTuple):
+class CallerTask(NamedTuple):
     """A task, as its caller sees it."""
 
     id: str
@@ -47,12 +47,12 @@ class Request(NamedTuple):
         return self.status in (Status.SUBMITTED, Status.WORKING)
 
 
-def find(db: Database, agent: Agent, request_id: str) -> Request | None:
+def find(db: Database, agent: Agent, request_id: str) -> CallerTask | None:
     found = _select(db, "agent_id = ? AND id = ?", agent.id, request_id)
     return found[0] if found else None
 
 
-def latest(db: Database, agent: Agent, context: str | None) -> list[Request]:
+def latest(db: Database, agent: Agent, context: str | None) -> list[CallerTask]:
     """The member's tasks, or those of one context, with the last to change first."""
     where = "agent_id = ? AND context = coalesce(?, context) ORDER BY changed_at DESC, id DESC"
     return _select(db, where, agent.id, context)
@@ -90,10 +90,10 @@ def cancel(db: Database, request_id: str) -> bool:
     return bool(db.run(sql, time.time(), request_id))
 
 
-def _select(db: Database, where: str, *params: object) -> list[Request]:
+def _select(db: Database, where: str, *params: object) -> list[CallerTask]:
     columns = "id, context, message_id, answer_id, status, changed_at"
     return [
-        Request(task, context, message_id, answer_id, Status(status), changed_at)
+        CallerTask(task, context, message_id, answer_id, Status(status), changed_at)
         for task, context, message_id, answer_id, status, changed_at in db.rows(
             f"SELECT {columns} FROM {_REQUESTS} WHERE {where}", *params
         )

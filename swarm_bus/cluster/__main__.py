@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from swarm_bus import plugins
 from swarm_bus.cluster import link_table, nats, outbox, reader
-from swarm_bus.cluster.session import Session
+from swarm_bus.cluster.session import LinkSession
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Invalid, StorageError, SwarmError
 from swarm_bus.store import Database, swarm_table
@@ -45,7 +45,7 @@ class Linker:
                 async with nats.connect(nats.to_hub(db.home, link), swarm, cluster) as server:
                     self._has_connected = True
                     cluster = list(dict.fromkeys([*cluster, *server.other_servers]))
-                    await Session(db, self._swarm_id, server, signer).run()
+                    await LinkSession(db, self._swarm_id, server, signer).run()
             except (SwarmError, OSError) as error:
                 self._note_trouble(str(error).rstrip("."))
             await asyncio.sleep(max(0, began + _BETWEEN_TRIES - time.monotonic()))

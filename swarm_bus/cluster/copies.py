@@ -99,7 +99,7 @@ def _of_task(db: Database, link: LinkRow, task_id: int) -> records.Task:
         uncommitted=task.uncommitted,
         after=stored.after,
         steps=[
-            records.Step(at, _author(link, by), action, note)
+            records.TaskStep(at, _author(link, by), action, note)
             for at, by, action, note in stored.steps
         ],
     )

@@ -1,11 +1,15 @@
-"""What each record does to this machine's rows. The caller holds the write lock."""
+"""What each record does to this machine's rows. The caller holds the write lock.
+
+Every machine applies the same records in the same order, its own among them, and so comes to the
+same verdicts. No record names a path or a program, or is taken for the user's word.
+"""
 
 import binascii
 from base64 import b64decode
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from swarm_bus.cluster import decoder, link_table, machine_table, records
+from swarm_bus.cluster import link_table, machine_table, records
 from swarm_bus.cluster.link_table import LinkRow
 from swarm_bus.cluster.machine_table import Holder
 from swarm_bus.delivery import mailbox
@@ -34,10 +38,9 @@ from swarm_bus.work import task_changes, votes
 __all__ = ["Origin", "apply"]
 
 
-# Where a record is from, and whom its names mean here.
-
-
 class Origin(NamedTuple):
+    """Where a record is from, and whom its names mean here."""
+
     db: Database
     link: LinkRow
     machine: str
@@ -80,10 +83,30 @@ class Origin(NamedTuple):
         return f"{HUMAN}@{self.link.machine}"
 
 
+def apply(origin: Origin, record: records.Record) -> bool:
+    """Return False if the record has lost a race, and so has no effect."""
+    match record:
+        case records.Hello():
+            _take_hello(origin, record)
+        case records.Farewell():
+            _take_farewell(origin)
+        case records.Member():
+            return _take_claim(origin, record)
+        case records.Departure():
+            _take_departure(origin, record.name)
+        case records.Mail():
+            _take_mail(origin, record)
+        case records.Receipt():
+            _take_receipt(origin, record)
+        case records.Board():
+            return _take_board(origin, record)
+    return True
+
+
 # Every machine stores all mail, so that the history is whole and unread mail follows a name.
 
 
-def take_mail(origin: Origin, mail: records.Mail) -> None:
+def _take_mail(origin: Origin, mail: records.Mail) -> None:
     db = origin.db
     if message_table.shared_id(db, origin.swarm_id, mail.uuid):
         return
@@ -117,7 +140,7 @@ def take_mail(origin: Origin, mail: records.Mail) -> None:
         _spare_the_person(origin, message_id, readers)
 
 
-def take_receipt(origin: Origin, receipt: records.Receipt) -> None:
+def _take_receipt(origin: Origin, receipt: records.Receipt) -> None:
     db = origin.db
     message_id = message_table.shared_id(db, origin.swarm_id, receipt.uuid)
     is_news = origin.is_history or not origin.is_here
@@ -150,7 +173,7 @@ def _files_of(mail: records.Mail) -> Iterator[limits.FileToAttach]:
 # Which machine has each name, and the rows that stand here for members elsewhere.
 
 
-def take_claim(origin: Origin, member: records.Member) -> bool:
+def _take_claim(origin: Origin, member: records.Member) -> bool:
     """A member here keeps a contested name until its own claim has come back, and has lost."""
     db = origin.db
     holder = machine_table.holder_of(db, origin.swarm_id, member.name)
@@ -167,7 +190,7 @@ def take_claim(origin: Origin, member: records.Member) -> bool:
     return True
 
 
-def take_departure(origin: Origin, name: str) -> None:
+def _take_departure(origin: Origin, name: str) -> None:
     if not origin.holds(name):
         return
     machine_table.release(origin.db, origin.swarm_id, name)
@@ -176,17 +199,17 @@ def take_departure(origin: Origin, name: str) -> None:
         life.remove(origin.db, agent, "left")
 
 
-def take_hello(origin: Origin, hello: records.Hello) -> None:
+def _take_hello(origin: Origin, hello: records.Hello) -> None:
     held = machine_table.held_by(origin.db, origin.swarm_id, origin.machine)
     for name in sorted(set(held) - set(map(name_key, hello.members))):
-        take_departure(origin, name)
+        _take_departure(origin, name)
     machine_table.set_left(origin.db, origin.swarm_id, origin.machine, False)
 
 
-def take_farewell(origin: Origin) -> None:
+def _take_farewell(origin: Origin) -> None:
     db = origin.db
     for name in machine_table.held_by(db, origin.swarm_id, origin.machine):
-        take_departure(origin, name)
+        _take_departure(origin, name)
     machine_table.set_left(db, origin.swarm_id, origin.machine, True)
     for alert in alert_table.open_concerns(db, origin.swarm_id, origin.machine):
         alert_table.clear(db, origin.swarm_id, alert.kind, alert.cause)
@@ -194,7 +217,7 @@ def take_farewell(origin: Origin) -> None:
 
 def _give_way(origin: Origin, winner: Holder) -> None:
     db = origin.db
-    member = decoder.decode(winner.record)
+    member = records.decode(winner.record)
     assert isinstance(member, records.Member)
     loser = agent_table.by_name(db, origin.swarm_id, member.name)
     if loser and not loser.left_at and not loser.binding.machine:
@@ -219,7 +242,7 @@ def _stand_in(db: Database, swarm_id: int, machine: str, member: records.Member)
 # id. It then gets a new one, and is owed to the log.
 
 
-def take_board(origin: Origin, board: records.Board) -> bool:
+def _take_board(origin: Origin, board: records.Board) -> bool:
     db = origin.db
     link = origin.link
     if board.version <= link.version:
@@ -239,7 +262,7 @@ def take_board(origin: Origin, board: records.Board) -> bool:
             notice.is_outside_text = True
         if notice.sender and not (names_human(notice.sender) or origin.holds(notice.sender)):
             notice.sender = None  # any machine may reopen the tasks of a member who has left
-        take_mail(origin, notice)
+        _take_mail(origin, notice)
     return True
 
 
@@ -256,7 +279,7 @@ def _take_tasks(origin: Origin, tasks: list[records.Task]) -> None:
             )
 
 
-def _store_task(origin: Origin, task: records.Task) -> list[records.Step]:
+def _store_task(origin: Origin, task: records.Task) -> list[records.TaskStep]:
     """Return the steps that are new here."""
     db = origin.db
     row = _row_for(origin, task)
@@ -365,29 +388,3 @@ def _ballots(
         is_its_own = origin.holds(name) or shared_name == f"{HUMAN}@{origin.machine}"
         ballots[name] = choice if had is None or is_its_own else None
     return ballots | {name: choice for name, choice in (had or {}).items() if choice is not None}
-
-
-# What each record does to this machine's rows. The caller holds the write lock.
-#
-# Every machine applies the same records in the same order, its own among them, and so comes to the
-# same verdicts. No record names a path or a program, or is taken for the user's word.
-
-
-def apply(origin: Origin, record: records.Record) -> bool:
-    """Return False if the record has lost a race, and so has no effect."""
-    match record:
-        case records.Hello():
-            take_hello(origin, record)
-        case records.Farewell():
-            take_farewell(origin)
-        case records.Member():
-            return take_claim(origin, record)
-        case records.Departure():
-            take_departure(origin, record.name)
-        case records.Mail():
-            take_mail(origin, record)
-        case records.Receipt():
-            take_receipt(origin, record)
-        case records.Board():
-            return take_board(origin, record)
-    return True

@@ -1,31 +1,28 @@
-"""Making a link, and ending one."""
+"""`Bus.links`: making a link, ending one, and saying how each stands."""
 
-import asyncio
 import os
 import re
 import socket
 import time
-from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from swarm_bus import plugins
 from swarm_bus.cluster import (
     copies,
     decider,
-    decoder,
     link_table,
     machine_table,
-    nats,
     outbox,
     outbox_table,
     records,
+    transport,
 )
 from swarm_bus.cluster.link_table import LinkRow
-from swarm_bus.cluster.nats import Access
 from swarm_bus.errors import Conflict, Invalid, NotFound, TransportError
+from swarm_bus.identity.scope import Scope
 from swarm_bus.members import life
-from swarm_bus.model import AlertKind
+from swarm_bus.model import AlertKind, Link, Machine, moment
 from swarm_bus.store import (
     Database,
     agent_table,
@@ -35,98 +32,153 @@ from swarm_bus.store import (
     swarm_table,
     tokens,
 )
-from swarm_bus.system import background, config
-from swarm_bus.util.limits import MAX_NAME, name_key
+from swarm_bus.system import background, config, locks
+from swarm_bus.util.limits import MAX_NAME, name_key, valid_name
 from swarm_bus.work import tasks
 
-_SURVEY_PATIENCE = 15.0
+if TYPE_CHECKING:
+    from swarm_bus.cluster.nats import HubAccess
+    from swarm_bus.cluster.reader import Survey
+
+_HUB = "hub"
 _PATIENCE = 30.0  # with no progress
 
 
-# Reading a hub's log before anything is linked, to find what would clash.
+class Links:
+    """`link` needs the extra `nats`, and `run_hub` the program `nats-server`."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._db = scope.db
+
+    def link(
+        self,
+        url: str,
+        *,
+        token_env: str | None = None,
+        creds: str | None = None,
+        ca: str | None = None,
+        machine: str | None = None,
+        trust: bool = False,
+    ) -> Link:
+        """Make this swarm one with those of the same name at a hub, until `unlink`.
+
+        With `trust`, text from other machines is shown to agents as local text is.
+        """
+        from swarm_bus.cluster.nats import HubAccess, valid_url
+
+        self._scope.refuse_empty_names()
+        url = valid_url(url)
+        token = None if token_env is None else self._from(token_env)
+        access = HubAccess(url, token, _existing_file(creds), _existing_file(ca))
+        name = valid_name(self._scope.swarm_name())
+        swarm_id = _link(self._db, name, access, machine, trust=trust)
+        return self._describe(self._row(swarm_id))
+
+    def unlink(self, *, force: bool = False) -> Link:
+        """Leave the other machines, and return the link as it was. `force` needs no hub."""
+        self._scope.refuse_empty_names()
+        link = self._row(self._scope.swarm().id)
+        last = self._describe(link)
+        _unlink(self._db, link.swarm_id, force=force)
+        return last
+
+    def list(self) -> Sequence[Link]:
+        """The links of all swarms on this machine."""
+        return [self._describe(self._row(each)) for each in swarm_table.linked(self._db)]
+
+    def run_hub(
+        self, host: str, port: int, token_env: str | None, ready: Callable[[int, str], None]
+    ) -> None:
+        """Serve until interrupted. `ready` is told the port, and where the token is."""
+        from swarm_bus.cluster import hub
+
+        home = self._db.home
+        if token_env is None:
+            token, source = tokens.own(home, _HUB)
+        else:
+            token, source = self._from(token_env), f"${token_env}"
+        with locks.holding(home.lock(_HUB)) as is_alone:
+            if not is_alone:
+                raise Conflict("A hub is running on this state folder already.")
+            hub.run(home.folder(_HUB), host, port, token, lambda port: ready(port, source))
+
+    def _from(self, variable: str) -> str:
+        return tokens.from_variable(self._scope.caller.env, variable)
+
+    def _row(self, swarm_id: int) -> LinkRow:
+        link = link_table.find(self._db, swarm_id)
+        if not link:
+            name = swarm_table.name_of(self._db, swarm_id)
+            raise NotFound(f'Swarm "{name}" is not linked. `swarm links` lists those that are.')
+        return link
+
+    def _describe(self, link: LinkRow) -> Link:
+        db = self._db
+        is_running = locks.is_held(plugins.link_job(link.swarm_id).lock(db.home))
+        trouble = link.trouble if is_running else link_table.CONNECTING
+        own = machine_table.find(db, link.swarm_id, link.machine)
+        members = agent_table.members(db, link.swarm_id)
+        machines = [
+            Machine(
+                name=peer.name,
+                key=peer.key,
+                present=not trouble and transport.is_present(peer),
+                last_seen=moment(peer.seen_at),
+                members=tuple(each.name for each in members if each.binding.machine == peer.name),
+            )
+            for peer in machine_table.others(db, link.swarm_id)
+        ]
+        unexported = event_table.count_messages_after(db, link.swarm_id, link.exported)
+        return Link(
+            swarm=swarm_table.name_of(db, link.swarm_id) or "",
+            url=link.url,
+            machine=link.machine,
+            key=own.key if own else "",
+            trust=bool(link.is_trusted),
+            connected=not trouble,
+            trouble=trouble,
+            unsent=unexported
+            + outbox_table.count_after(db, link.swarm_id, outbox.logged(db, link)),
+            unconfirmed=outbox_table.count_after(db, link.swarm_id, outbox.confirmed(db, link)),
+            dropped=link.dropped,
+            machines=tuple(machines),
+        )
 
 
-class Survey:
-    def __init__(self) -> None:
-        self.length = 0
-        self.keys: dict[str, str] = {}
-        """By each machine's name."""
-        self.holders: dict[str, str] = {}
-        """The machine of each member, by its name's key."""
-        self.notes: defaultdict[str, set[int]] = defaultdict(set)
-        """By each note's key, the hash of each text that it has had."""
-        self._parts: defaultdict[str, list[bytes]] = defaultdict(list)
-        self._heard: defaultdict[str, int] = defaultdict(int)
-
-    async def make(self, access: Access, swarm: str) -> None:
-        async with nats.connect(access, swarm) as server:
-            self.length = await server.length()
-            entries = await server.follow(0)
-            position = 0
-            while position < self.length:
-                try:
-                    position, sealed = await asyncio.wait_for(entries.get(), _SURVEY_PATIENCE)
-                except TimeoutError:
-                    raise TransportError("its log has stopped coming") from None
-                with suppress(Invalid):  # the link will report it
-                    self._take(nats.unseal(server.log, sealed))
-
-    def _release(self, machine: str, but: Sequence[str] = ()) -> None:
-        kept = set(map(name_key, but))
-        self.holders = {
-            key: holder for key, holder in self.holders.items() if holder != machine or key in kept
-        }
-
-    def _take(self, frame: nats.Frame) -> None:
-        header = frame.header
-        machine = header.machine
-        is_genuine = self.keys.setdefault(machine, header.key) == header.key
-        if not (is_genuine and header.follows(self._heard[machine])):
-            return
-        self._heard[machine] = header.number
-        self._parts[machine][header.part :] = [frame.data]
-        if not header.is_last:
-            return
-        match decoder.decode(b"".join(self._parts.pop(machine))):
-            case records.Member(name=name):
-                self.holders.setdefault(name_key(name), machine)
-            case records.Departure(name=name) if self.holders.get(name_key(name)) == machine:
-                del self.holders[name_key(name)]
-            case records.Farewell():
-                self._release(machine)
-            case records.Hello(members=members):
-                self._release(machine, but=members)
-            case records.Board(notes=notes):
-                for note in notes:
-                    self.notes[name_key(note.key)].add(hash(note.text))
+# Making a link. Only this needs the extra `nats`, which is why that is imported late.
 
 
-# Making a link.
-
-
-def link(db: Database, swarm_name: str, way_in: Access, machine: str | None, *, trust: bool) -> int:
+def _link(
+    db: Database, swarm_name: str, access: "HubAccess", machine: str | None, *, trust: bool
+) -> int:
     """Link a swarm, or change how it reaches its hub. Returns its id, once it is up to date."""
+    import asyncio
+
+    from swarm_bus.cluster import nats, reader
+
     machine = None if machine is None else nats.valid_machine(machine)
-    survey = Survey()
+    survey = reader.Survey()
     try:
-        asyncio.run(survey.make(way_in, swarm_name))
+        asyncio.run(survey.make(access, swarm_name))
     except TransportError as error:
-        raise TransportError(f"Cannot use the hub at {way_in.url}: {error}.") from None
+        raise TransportError(f"Cannot use the hub at {access.url}: {error}.") from None
+    key = nats.signer(db.home).key
     with db.write():
         swarm_id = swarm_table.ensure(db, swarm_name).id
         old = link_table.find(db, swarm_id)
         if old and machine not in (None, old.machine):
             raise Conflict(f'This machine is linked as "{old.machine}". Run `swarm unlink` first.')
-        machine = _own_name(survey, old.machine if old else machine, nats.signer(db.home).key)
+        machine = _own_name(survey, old.machine if old else machine, key)
         _refuse_clashes(db, swarm_id, survey, machine, with_notes=not old)
         new = LinkRow(
             swarm_id=swarm_id,
-            url=way_in.url,
+            url=access.url,
             machine=machine,
             is_trusted=trust,
-            token_file=tokens.keep(db.home, way_in.token),
-            creds=way_in.creds,
-            ca=way_in.ca,
+            token_file=tokens.keep(db.home, access.token),
+            creds=access.creds,
+            ca=access.ca,
             history_end=survey.length,
             exported=event_table.latest_id(db),
             owes_board=any(outbox_table.every_item(db, swarm_id)),
@@ -141,11 +193,11 @@ def link(db: Database, swarm_name: str, way_in: Access, machine: str | None, *, 
     if old:
         tokens.discard(db.home, old.token_file)
     background.replace(db.home, plugins.link_job(swarm_id))
-    _await_readiness(db, swarm_id)
+    _await_readiness(db, swarm_id, key)
     return swarm_id
 
 
-def existing_file(path: str | None) -> str | None:
+def _existing_file(path: str | None) -> str | None:
     """The path as it will be stored."""
     if path is None:
         return None
@@ -157,7 +209,7 @@ def existing_file(path: str | None) -> str | None:
     return whole
 
 
-def _own_name(survey: Survey, wanted: str | None, key: str) -> str:
+def _own_name(survey: "Survey", wanted: str | None, key: str) -> str:
     """By default the name that it had before, or else the host's."""
     if wanted:
         if survey.keys.get(wanted, key) != key:
@@ -172,7 +224,7 @@ def _own_name(survey: Survey, wanted: str | None, key: str) -> str:
 
 
 def _refuse_clashes(
-    db: Database, swarm_id: int, survey: Survey, machine: str, *, with_notes: bool
+    db: Database, swarm_id: int, survey: "Survey", machine: str, *, with_notes: bool
 ) -> None:
     for agent in filter(outbox.is_shared, agent_table.members(db, swarm_id)):
         holder = survey.holders.get(name_key(agent.name), machine)
@@ -190,7 +242,7 @@ def _refuse_clashes(
             )
 
 
-def _await_readiness(db: Database, swarm_id: int) -> None:
+def _await_readiness(db: Database, swarm_id: int, key: str) -> None:
     """Wait until the log has been read, and has all that this machine brings."""
     position = -1
     link = link_table.find(db, swarm_id)
@@ -200,7 +252,7 @@ def _await_readiness(db: Database, swarm_id: int) -> None:
             link = link_table.find(db, swarm_id)
             if not link:
                 break
-            _require_own_name(db, link)
+            _require_own_name(db, link, key)
             unsent = outbox_table.count_after(db, swarm_id, outbox.logged(db, link))
             if not (link.trouble or link.owes_board or unsent):
                 return
@@ -208,17 +260,17 @@ def _await_readiness(db: Database, swarm_id: int) -> None:
     raise TransportError(f"The link is not up yet: {trouble or 'no answer'}. See `swarm links`.")
 
 
-def _require_own_name(db: Database, link: LinkRow) -> None:
+def _require_own_name(db: Database, link: LinkRow, key: str) -> None:
     known = machine_table.find(db, link.swarm_id, link.machine)
-    if known and known.key != nats.signer(db.home).key:
-        forget(db, link)
+    if known and known.key != key:
+        _forget(db, link)
         raise Conflict(f'Another machine has just linked as "{link.machine}". Run this again.')
 
 
 # Ending a link. What has come from other machines stays, as this machine's own.
 
 
-def unlink(db: Database, swarm_id: int, *, force: bool) -> None:
+def _unlink(db: Database, swarm_id: int, *, force: bool) -> None:
     """First get all that waits into the log, and then a farewell. `force` does without the hub."""
     decider.await_connection(db, swarm_id)
     link = link_table.find(db, swarm_id)
@@ -228,10 +280,10 @@ def unlink(db: Database, swarm_id: int, *, force: bool) -> None:
             "With --force, mail that waits for it is never sent, and the names here stay taken."
         )
     if link:
-        forget(db, link)
+        _forget(db, link)
 
 
-def forget(db: Database, link: LinkRow) -> None:
+def _forget(db: Database, link: LinkRow) -> None:
     swarm_id = link.swarm_id
     with db.write():
         machines = [peer.name for peer in machine_table.others(db, swarm_id)]

@@ -11,7 +11,7 @@ from swarm_bus.util.limits import name_key
 _COLUMNS = "name, key, heard, stamp, has_left, confirmed, seen_at, beat"
 
 
-class Peer(NamedTuple):
+class MachineRow(NamedTuple):
     name: str
     key: str
     """As the log first showed it."""
@@ -32,16 +32,16 @@ class Holder(NamedTuple):
     record: bytes
 
 
-def find(db: Database, swarm_id: int, name: str) -> Peer | None:
+def find(db: Database, swarm_id: int, name: str) -> MachineRow | None:
     row = db.row(f"SELECT {_COLUMNS} FROM machines WHERE swarm_id = ? AND name = ?", swarm_id, name)
-    return Peer._make(row) if row else None
+    return MachineRow._make(row) if row else None
 
 
-def others(db: Database, swarm_id: int) -> list[Peer]:
+def others(db: Database, swarm_id: int) -> list[MachineRow]:
     """By name, without this machine and those that have left."""
     sql = f"""SELECT {_COLUMNS} FROM machines WHERE swarm_id = ?1 AND NOT has_left
               AND name != (SELECT machine FROM links WHERE id = ?1) ORDER BY name"""
-    return [Peer._make(row) for row in db.rows(sql, swarm_id)]
+    return [MachineRow._make(row) for row in db.rows(sql, swarm_id)]
 
 
 def heard(db: Database, swarm_id: int) -> dict[str, int]:
@@ -49,7 +49,7 @@ def heard(db: Database, swarm_id: int) -> dict[str, int]:
     return dict(db.rows("SELECT name, heard FROM machines WHERE swarm_id = ?", swarm_id))
 
 
-def pin(db: Database, swarm_id: int, name: str, key: str) -> Peer:
+def pin(db: Database, swarm_id: int, name: str, key: str) -> MachineRow:
     """The machine of this name. One that is new gets this key, for good."""
     sql = "INSERT OR IGNORE INTO machines (swarm_id, name, key, seen_at) VALUES (?, ?, ?, ?)"
     db.run(sql, swarm_id, name, key, time.time())

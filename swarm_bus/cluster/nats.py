@@ -109,7 +109,7 @@ def unseal(subject: str, sealed: bytes) -> Frame:
 # One connection to a swarm's stream. It is never mended: whoever loses it makes another.
 
 
-class Access(NamedTuple):
+class HubAccess(NamedTuple):
     url: str
     """Of one server, or of several with commas between them."""
     token: str | None = None
@@ -117,7 +117,7 @@ class Access(NamedTuple):
     ca: str | None = None
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     position: int
     sealed: bytes
 
@@ -147,7 +147,7 @@ def subjects_of(swarm: str) -> tuple[str, str]:
     return f"{stem}.log", f"{stem}.beat"
 
 
-class Connection:
+class HubConnection:
     """Every failure leaves it as a `TransportError`."""
 
     def __init__(self, client: Client, swarm: str) -> None:
@@ -180,12 +180,12 @@ class Connection:
             return (await self._jetstream.get_msg(self._stream, position)).data or b""
         return None
 
-    async def follow(self, after: int) -> asyncio.Queue[Entry]:
+    async def follow(self, after: int) -> asyncio.Queue[LogEntry]:
         """The log's further frames, in order."""
-        entries: asyncio.Queue[Entry] = asyncio.Queue(_BACKLOG)
+        entries: asyncio.Queue[LogEntry] = asyncio.Queue(_BACKLOG)
 
         async def take(message: Msg) -> None:
-            await entries.put(Entry(message.metadata.sequence.stream, message.data))
+            await entries.put(LogEntry(message.metadata.sequence.stream, message.data))
 
         start = api.ConsumerConfig(
             deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE, opt_start_seq=after + 1
@@ -217,18 +217,18 @@ class Connection:
 
 @asynccontextmanager
 async def connect(
-    access: Access, swarm: str, also: Sequence[str] = ()
-) -> AsyncIterator[Connection]:
+    access: HubAccess, swarm: str, also: Sequence[str] = ()
+) -> AsyncIterator[HubConnection]:
     """To whichever of the servers answers, `also` included."""
     client = await _first_to_answer(access, [*dict.fromkeys([*access.url.split(","), *also])])
     try:
-        yield Connection(client, swarm)
+        yield HubConnection(client, swarm)
     finally:
         with suppress(TransportError), _translated():
             await asyncio.wait_for(client.close(), _TIMEOUT)
 
 
-async def _first_to_answer(access: Access, urls: list[str]) -> Client:
+async def _first_to_answer(access: HubAccess, urls: list[str]) -> Client:
     random.shuffle(urls)
     for url in urls[1:]:
         with suppress(TransportError):
@@ -236,7 +236,7 @@ async def _first_to_answer(access: Access, urls: list[str]) -> Client:
     return await _client_of(access, urls[0])
 
 
-async def _client_of(access: Access, url: str) -> Client:
+async def _client_of(access: HubAccess, url: str) -> Client:
     async def ignore(_: Exception) -> None:
         """Whatever matters also fails a call."""
 
@@ -298,5 +298,5 @@ def signer(home: Home) -> Signer:
     return Signer(secret)
 
 
-def to_hub(home: Home, link: LinkRow) -> Access:
-    return Access(link.url, tokens.kept(home, link.token_file), link.creds, link.ca)
+def to_hub(home: Home, link: LinkRow) -> HubAccess:
+    return HubAccess(link.url, tokens.kept(home, link.token_file), link.creds, link.ca)

@@ -1,27 +1,23 @@
 """From the log's frames to rows. Each machine's frames are taken once, in its own order."""
 
+import asyncio
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 
-from swarm_bus.cluster import (
-    decoder,
-    effects,
-    link_table,
-    machine_table,
-    nats,
-    outbox_table,
-    records,
-)
+from swarm_bus.cluster import effects, link_table, machine_table, nats, outbox_table, records
 from swarm_bus.cluster.link_table import LinkRow
-from swarm_bus.cluster.nats import Entry, Frame
+from swarm_bus.cluster.nats import Frame, LogEntry
 from swarm_bus.cluster.outbox_table import FRAME_BYTES
-from swarm_bus.errors import Invalid, NotFound, StorageError, SwarmError
+from swarm_bus.errors import Invalid, NotFound, StorageError, SwarmError, TransportError
 from swarm_bus.store import Database, event_table
 from swarm_bus.system import log
+from swarm_bus.util.limits import name_key
 
 _MOST_PARTS = records.MAX_BYTES // FRAME_BYTES
+_SURVEY_PATIENCE = 15.0
 
 
 class Unlinked(NotFound):
@@ -39,7 +35,7 @@ def digest(sealed: bytes) -> bytes:
     return sha256(sealed).digest()
 
 
-def read(db: Database, swarm_id: int, subject: str, entries: Sequence[Entry]) -> None:
+def read(db: Database, swarm_id: int, subject: str, entries: Sequence[LogEntry]) -> None:
     """Apply frames, and note how far that has got. The caller holds the write lock."""
     for entry in entries:
         link = link_of(db, swarm_id)
@@ -114,10 +110,67 @@ def _apply(origin: effects.Origin, header: nats.Header, encoded: bytes) -> None:
             outbox_table.settle(db, own_id, has_won=False)
         else:  # from before this link, or this database is an old copy: those numbers are used up
             outbox_table.unnumber_from(db, origin.swarm_id, header.number - header.part)
-    record = decoder.decode(encoded)
+    record = records.decode(encoded)
     if record is None or isinstance(record, records.Heartbeat):
         return  # it stays in the log, for the machines that know its kind
     with db.attempt():
         has_won = effects.apply(origin, record)
     if own_id and has_won:
         outbox_table.settle(db, own_id, has_won=True)
+
+
+class Survey:
+    """A hub's log, read before anything is linked, to find what would clash."""
+
+    def __init__(self) -> None:
+        self.length = 0
+        self.keys: dict[str, str] = {}
+        """By each machine's name."""
+        self.holders: dict[str, str] = {}
+        """The machine of each member, by its name's key."""
+        self.notes: defaultdict[str, set[int]] = defaultdict(set)
+        """By each note's key, the hash of each text that it has had."""
+        self._parts: defaultdict[str, list[bytes]] = defaultdict(list)
+        self._heard: defaultdict[str, int] = defaultdict(int)
+
+    async def make(self, access: nats.HubAccess, swarm: str) -> None:
+        async with nats.connect(access, swarm) as server:
+            self.length = await server.length()
+            entries = await server.follow(0)
+            position = 0
+            while position < self.length:
+                try:
+                    position, sealed = await asyncio.wait_for(entries.get(), _SURVEY_PATIENCE)
+                except TimeoutError:
+                    raise TransportError("its log has stopped coming") from None
+                with suppress(Invalid):  # the link will report it
+                    self._take(nats.unseal(server.log, sealed))
+
+    def _release(self, machine: str, but: Sequence[str] = ()) -> None:
+        kept = set(map(name_key, but))
+        self.holders = {
+            key: holder for key, holder in self.holders.items() if holder != machine or key in kept
+        }
+
+    def _take(self, frame: nats.Frame) -> None:
+        header = frame.header
+        machine = header.machine
+        is_genuine = self.keys.setdefault(machine, header.key) == header.key
+        if not (is_genuine and header.follows(self._heard[machine])):
+            return
+        self._heard[machine] = header.number
+        self._parts[machine][header.part :] = [frame.data]
+        if not header.is_last:
+            return
+        match records.decode(b"".join(self._parts.pop(machine))):
+            case records.Member(name=name):
+                self.holders.setdefault(name_key(name), machine)
+            case records.Departure(name=name) if self.holders.get(name_key(name)) == machine:
+                del self.holders[name_key(name)]
+            case records.Farewell():
+                self._release(machine)
+            case records.Hello(members=members):
+                self._release(machine, but=members)
+            case records.Board(notes=notes):
+                for note in notes:
+                    self.notes[name_key(note.key)].add(hash(note.text))

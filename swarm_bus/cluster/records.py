@@ -6,6 +6,8 @@ fields and kinds, since a reader passes over those that it does not know.
 
 import json
 from dataclasses import asdict, dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any, get_args
 from uuid import UUID
 
 from swarm_bus.errors import Invalid
@@ -13,6 +15,9 @@ from swarm_bus.model import AlertKind, Availability, Kind, Stage, State, TaskSta
 from swarm_bus.model.agent import names_human, valid_capacity, valid_skill, valid_skills
 from swarm_bus.util import limits
 from swarm_bus.util.limits import valid_channel, valid_label, valid_name, valid_note_key, valid_text
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 MAX_BYTES = 96 * 1024 * 1024
 _MAX_ID = 10**9  # a higher one could use up the ids of every swarm on the machine
@@ -101,7 +106,7 @@ class Receipt:
 
 
 @dataclass
-class Step:
+class TaskStep:
     at: float
     by: str
     action: str
@@ -130,7 +135,7 @@ class Task:
     uncommitted: bool | None
     after: dict[int, bool]
     """By each earlier task's id, whether this one has overtaken it."""
-    steps: list[Step]
+    steps: list[TaskStep]
 
     def __post_init__(self) -> None:
         _check_ids(self.id, *self.after)
@@ -253,6 +258,28 @@ def encode(record: Record | Heartbeat) -> bytes:
     """The name of its kind, and on the next line its fields."""
     fields = json.dumps(asdict(record), ensure_ascii=False, separators=(",", ":"))
     return f"{type(record).__name__}\n{fields}".encode(errors="replace")
+
+
+def decode(encoded: bytes) -> Record | Heartbeat | None:
+    """From bytes that anyone may have written. None for a kind that this release does not know."""
+    from pydantic import ValidationError
+
+    kind, _, fields = encoded.partition(b"\n")
+    if kind not in _kinds():
+        return None
+    try:
+        record: Record | Heartbeat = _kinds()[kind].validate_json(fields)
+    except (ValidationError, Invalid):
+        raise Invalid(f"its {kind.decode()} is malformed, or past a limit") from None
+    return record
+
+
+@cache
+def _kinds() -> "dict[bytes, TypeAdapter[Any]]":
+    """Made late, since a command only writes records, and pydantic is slow to load."""
+    from pydantic import TypeAdapter
+
+    return {kind.__name__.encode(): TypeAdapter(kind) for kind in (*get_args(Record), Heartbeat)}
 
 
 def _members_name(name: str) -> str:

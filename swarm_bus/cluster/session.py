@@ -4,11 +4,11 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from functools import partial
 from typing import TypeVar
 
 from swarm_bus.cluster import (
-    heartbeats,
     link_table,
     machine_table,
     nats,
@@ -19,13 +19,17 @@ from swarm_bus.cluster import (
     transport,
 )
 from swarm_bus.cluster.link_table import LinkRow
-from swarm_bus.cluster.nats import Connection, Entry, Signer
+from swarm_bus.cluster.nats import Frame, HubConnection, LogEntry, Signer
 from swarm_bus.delivery import dispatch
-from swarm_bus.errors import TransportError
-from swarm_bus.store import Database, agent_table, event_table
+from swarm_bus.errors import Invalid, TransportError
+from swarm_bus.members import roster
+from swarm_bus.model import AlertKind
+from swarm_bus.store import Database, agent_table, alert_table, delivery_table, event_table, secrets
+from swarm_bus.store.alert_table import Concern
+from swarm_bus.util.limits import MAX_LABEL, name_key
+from swarm_bus.util.text import excerpt
 
 T = TypeVar("T")
-
 BEAT = 3.0
 _POLL = 0.02
 _SOONEST_BEAT = 0.3
@@ -33,28 +37,14 @@ _CHECK = 1.0
 _STALL = 5.0
 _PEER_STALL = 4 * BEAT
 _WINDOW = 64  # frames that are sent and have yet to come back
+_MOST_ALERTS = 50
+_ALERT_LENGTH = 1000
+# A question raises its alert wherever it arrives, and each machine sees for itself what is overdue.
+_RAISED_EVERYWHERE = (AlertKind.QUESTION, AlertKind.OVERDUE, AlertKind.LINK)
 
 
-class Stall:
-    """Tells when a number has failed to rise for too long."""
-
-    def __init__(self, patience: float) -> None:
-        self._patience = patience
-        self._last: int | None = None
-        self._since = 0.0
-
-    def has_lasted(self, reached: int, goal: int) -> bool:
-        now = time.monotonic()
-        is_stuck = reached < goal and reached == self._last
-        has_lasted = is_stuck and now - self._since > self._patience
-        if has_lasted or not is_stuck:
-            self._since = now
-        self._last = reached
-        return has_lasted
-
-
-class Session:
-    def __init__(self, db: Database, swarm_id: int, server: Connection, signer: Signer) -> None:
+class LinkSession:
+    def __init__(self, db: Database, swarm_id: int, server: HubConnection, signer: Signer) -> None:
         self._db = db
         self._swarm_id = swarm_id
         self._server = server
@@ -101,7 +91,7 @@ class Session:
 
     # From the hub
 
-    async def _read(self, entries: asyncio.Queue[Entry], length: int) -> None:
+    async def _read(self, entries: asyncio.Queue[LogEntry], length: int) -> None:
         while self._link.position < length:
             self._apply(await _some(entries))
         self._begin_sending()
@@ -109,7 +99,7 @@ class Session:
             self._has_mail.set()
             self._apply(await _some(entries))
 
-    def _apply(self, entries: list[Entry]) -> None:
+    def _apply(self, entries: list[LogEntry]) -> None:
         with self._taking_in():
             if self._link.position < self._position:
                 raise TransportError("the link has been made anew")
@@ -134,7 +124,7 @@ class Session:
                 for sealed in some:
                     with reader.dropping_if_bad(self._db, self._swarm_id, "a heartbeat"):
                         frame = nats.unseal(self._server.beats, sealed)
-                        heartbeats.take(self._db, self._link, frame)
+                        _take_heartbeat(self._db, self._link, frame)
 
     @contextmanager
     def _taking_in(self) -> Iterator[None]:
@@ -235,7 +225,7 @@ class Session:
         await self._may_send.wait()
         while True:
             self._has_news.clear()
-            beat = await self._aside(lambda db: heartbeats.compose(db, self._swarm_id))
+            beat = await self._aside(lambda db: _compose_heartbeat(db, self._swarm_id))
             subject = self._server.beats
             sealed = self._signer.seal(subject, self._link.machine, records.encode(beat))
             await self._server.publish(subject, [sealed])
@@ -254,7 +244,110 @@ class Session:
         return await asyncio.to_thread(connected)
 
 
+class Stall:
+    """Tells when a number has failed to rise for too long."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self._last: int | None = None
+        self._since = 0.0
+
+    def has_lasted(self, reached: int, goal: int) -> bool:
+        now = time.monotonic()
+        is_stuck = reached < goal and reached == self._last
+        has_lasted = is_stuck and now - self._since > self._patience
+        if has_lasted or not is_stuck:
+            self._since = now
+        self._last = reached
+        return has_lasted
+
+
 async def _some(queue: asyncio.Queue[T]) -> list[T]:
     """The next item, and all that have come with it."""
     await asyncio.sleep(0)
     return [await queue.get(), *(queue.get_nowait() for _ in range(queue.qsize()))]
+
+
+# Heartbeats: telling the other machines how the members here stand, and hearing the same of theirs.
+
+
+def _compose_heartbeat(db: Database, swarm_id: int) -> records.Heartbeat:
+    """This probes the members, which may take a while."""
+    agents = list(filter(outbox.is_shared, agent_table.members(db, swarm_id)))
+    mask = secrets.mask(db.home)
+    reports = []
+    for agent, member in zip(agents, roster.describe(db, agents, None), strict=True):
+        waiting = delivery_table.first_undelivered(db, agent)
+        report = records.MemberReport(
+            name=member.name,
+            state=member.state,
+            status=member.status and mask(member.status)[:MAX_LABEL],
+            since=member.since.timestamp() if member.since else None,
+            host=member.host,
+            cwd=member.cwd and member.cwd[-MAX_LABEL:],
+            branch=member.branch and member.branch[:MAX_LABEL],
+            usage=member.usage,
+            holdup=mask(waiting.reason)[:MAX_LABEL] if waiting else None,
+        )
+        reports.append(report)
+    alerts = [
+        records.Alert(each.id, each.kind, each.agent, each.task, each.text[:_ALERT_LENGTH])
+        for each in alert_table.open_in(db, swarm_id)
+        if not each.machine and each.kind not in _RAISED_EVERYWHERE
+        if each.agent or each.kind is AlertKind.BUDGET
+    ]
+    return records.Heartbeat(machine_table.heard(db, swarm_id), reports, alerts[:_MOST_ALERTS])
+
+
+def _take_heartbeat(db: Database, link: LinkRow, frame: Frame) -> None:
+    """A machine counts only once the log has shown its key. The caller holds the write lock."""
+    swarm_id = link.swarm_id
+    name = frame.header.machine
+    peer = machine_table.find(db, swarm_id, name)
+    if not peer or peer.has_left:
+        return
+    if peer.key != frame.header.key:
+        raise Invalid(f"it is forged, since {name} has another key")
+    if frame.header.stamp <= peer.beat:
+        raise Invalid(f"it is a replay of one of {name}'s")
+    beat = records.decode(frame.data)
+    if not isinstance(beat, records.Heartbeat):
+        return
+    own = [each for each in beat.members if machine_table.holds(db, swarm_id, name, each.name)]
+    reports = {name_key(each.name): asdict(each) for each in own}
+    confirmed = beat.heard.get(link.machine, 0)
+    machine_table.note_beat(db, swarm_id, name, frame.header.stamp, confirmed, reports)
+    if name == link.machine:
+        return
+    for report in own:
+        _note_report(db, swarm_id, report)
+    _take_alerts(db, swarm_id, name, beat.alerts[:_MOST_ALERTS])
+
+
+def _note_report(db: Database, swarm_id: int, report: records.MemberReport) -> None:
+    agent = agent_table.by_name(db, swarm_id, report.name)
+    if not agent or agent.left_at or not agent.binding.machine:
+        return
+    agent_table.beat(db, agent)
+    if report.status != agent.status:
+        agent_table.set_status(db, agent, report.status)
+    if report.state is not agent.activity:
+        agent_table.set_activity(db, agent, report.state)
+
+
+def _take_alerts(db: Database, swarm_id: int, machine: str, alerts: list[records.Alert]) -> None:
+    preface = f"On {machine}, where any command for it has to be run: "
+    concerns = [
+        Concern(
+            alert.kind,
+            f"{machine} {alert.id}",
+            preface + excerpt(alert.text, _ALERT_LENGTH),
+            alert.agent,
+            alert.task,
+            machine=machine,
+        )
+        for alert in alerts
+        if alert.kind not in _RAISED_EVERYWHERE
+        if not alert.agent or machine_table.holds(db, swarm_id, machine, alert.agent)
+    ]
+    alert_table.replace(db, swarm_id, alert_table.open_concerns(db, swarm_id, machine), concerns)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from swarm_bus.cluster import link_table, machine_table
-from swarm_bus.cluster.machine_table import Peer
+from swarm_bus.cluster.machine_table import MachineRow
 from swarm_bus.model import Member, State, Usage, moment
 from swarm_bus.model.agent import Agent
 from swarm_bus.plugins import Transport
@@ -45,7 +45,7 @@ class LinkTransport(Transport):
         )
 
 
-def is_present(peer: Peer) -> bool:
+def is_present(peer: MachineRow) -> bool:
     return bool(peer.beat) and abs(time.time() - peer.seen_at) < AWAY_AFTER
 
 

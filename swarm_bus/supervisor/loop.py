@@ -31,7 +31,7 @@ from swarm_bus.supervisor.records import (
 )
 from swarm_bus.supervisor.watch import Watch, read_rows
 from swarm_bus.system.background import Worker
-from swarm_bus.work import leases, tasks, votes
+from swarm_bus.work import leases, task_changes, votes
 
 TICK = 2.0
 _SLEPT = 5.0  # the clock is this far out between ticks only if the machine has slept
@@ -141,7 +141,7 @@ def _apply(db: Database, swarm_id: int, action: Action) -> None:
             handover.settle_attached(db, agent, was_answered=was_answered)
         case Give(task_id, agent):
             with plugins.decider(db, swarm_id).change_if_possible():
-                tasks.give(db, task_id, agent)
+                task_changes.give(db, task_id, agent)
 
 
 def _is_unchanged(db: Database, agent: Agent) -> bool:

@@ -15,137 +15,8 @@ from swarm_bus.work import task_wording
 FINISHED = frozenset({TaskState.DONE, TaskState.CANCELLED})
 
 
-# Who has the skill and the room for a task.
-
-
-def living_with_skills(db: Database, swarm_id: int) -> list[Agent]:
-    """Probe the members who have any skill. That must not be done under the write lock."""
-    from swarm_bus.delivery import probes
-
-    profiles = agent_table.profiles_in(db, swarm_id)
-    members = [each for each in agent_table.members(db, swarm_id) if not each.binding.is_endpoint]
-    skilled = [each for each in members if profiles[each.id].skills]
-    dead = probes.dead_among(db, skilled)
-    living = [each for each in skilled if not probes.is_among(each, dead)]
-    return [each for each in living if not probes.is_away(db, each)]
-
-
-def pair(db: Database, swarm_id: int, probed: Sequence[Agent]) -> list[tuple[Task, Agent]]:
-    """For each ready task that awaits a skill, the least loaded member who can take it, if any."""
-    members = agent_table.with_ids(db, [each.id for each in probed])
-    if not members:
-        return []
-    profiles = agent_table.profiles_in(db, swarm_id)
-    loads = task_table.loads(db, swarm_id)
-    topology = team_table.topology(db, swarm_id)
-    declined = task_table.declined(db, swarm_id)
-    free = [each for each in members if profiles[each.id].has_room(loads[each.id])]
-    skills = {skill for each in free for skill in profiles[each.id].skills}
-    pairs = []
-    for task in task_table.awaiting_skills(db, swarm_id, skills):
-        fit = [
-            each
-            for each in free
-            if can_take(task, each.name, profiles[each.id], loads[each.id], topology, declined)
-        ]
-        if fit:
-            # Whoever added it most likely meant it for another.
-            chosen = min(fit, key=lambda each: (each.name == task.creator, loads[each.id]))
-            loads[chosen.id] += 1
-            pairs.append((task, chosen))
-    return pairs
-
-
-def can_take(
-    task: Task,
-    name: str,
-    profile: Profile,
-    load: int,
-    topology: Topology,
-    declined: Collection[tuple[int, str]],
-) -> bool:
-    """Whether a member that holds `load` ready tasks may be given this one unasked."""
-    return (
-        profile.suits(task)
-        and profile.has_room(load)
-        and topology.links(task.creator, name)
-        and (task.id, name) not in declined
-    )
-
-
-def obstacle(db: Database, worker: Agent, task: Task) -> str | None:
-    """Why a member cannot be given a task. One that still waits for others takes up no room."""
-    profile = agent_table.profile_of(db, worker)
-    if profile.mode is Availability.PAUSED:
-        way_out = f"swarm profile --mode available --as {worker.name}"
-        return f"{worker.name} is paused, and gets no new task. To change that: {way_out}"
-    if task.blocked_by or not profile.capacity:
-        return None
-    if profile.has_room(task_table.loads(db, worker.swarm_id)[worker.id]):
-        return None
-    most = plural(profile.capacity, "task")
-    return f"{worker.name} takes only {most} at once (its capacity), and has to finish one first."
-
-
-def require_room(db: Database, worker: Agent, task: Task) -> None:
-    """A member always has room for what is its own already."""
-    why_not = None if task.owner == worker.name else obstacle(db, worker, task)
-    if why_not:
-        raise Conflict(why_not)
-
-
-def require_reach(db: Database, creator: Agent, skill: str, skilled: Sequence[Agent]) -> None:
-    """Refuse a task that only members beyond its creator's reach could be given."""
-    profiles = agent_table.profiles_in(db, creator.swarm_id)
-    able = [each for each in skilled if skill in profiles[each.id].skills]
-    topology = team_table.topology(db, creator.swarm_id)
-    if able and not any(topology.links(creator.name, each.name) for each in able):
-        topology.require(creator, able[0])
-
-
-# The steps of which every change to a task is made. The caller holds the write lock.
-
-
-def get(db: Database, swarm_id: int, task_id: int) -> Task:
-    task = task_table.find(db, swarm_id, task_id)
-    if not task:
-        raise NotFound(f"There is no task {task_id} in this swarm. `swarm task list` shows them.")
-    return task
-
-
-def record_event(db: Database, swarm_id: int, task: Task, by: str, action: str) -> None:
-    """Put into the event stream how a task stands after a change."""
-    event_table.record(
-        db,
-        swarm_id,
-        "task",
-        task=task.id,
-        state=task.state,
-        name=by,
-        action=action,
-        owner=task.owner,
-        blocked_by=task.blocked_by,
-    )
-
-
-def give(db: Database, task_id: int, worker: Agent) -> None:
-    """Assign a task in swarm's own name, unless that has stopped being possible."""
-    task = task_table.find(db, worker.swarm_id, task_id)
-    if not task or task.state is not TaskState.OPEN or task.blocked_by:
-        return
-    if obstacle(db, worker, task):
-        return
-    row = task_table.row_of(db, worker.swarm_id, task.id)
-    task_table.set_state(db, row, TaskState.ASSIGNED, worker.id)
-    task_table.add_step(db, row, "swarm", "assigned", f"to {worker.name}")
-    record_event(db, worker.swarm_id, get(db, worker.swarm_id, task.id), "swarm", "assigned")
-    earlier = task_wording.builds_on(task_table.outcomes_before(db, row))
-    text = task_wording.about(task, " ".join([task_wording.assigned(task), *earlier]))
-    mailbox.post(db, None, [worker], text, kind=Kind.NOTICE)
-
-
 class Change:
-    """One member's change."""
+    """One member's change to the tasks, and whom it has told."""
 
     def __init__(self, db: Database, me: Agent, by_user: bool = False) -> None:
         self.db = db
@@ -292,3 +163,129 @@ class Change:
 
     def _builds_on(self, task: Task) -> list[str]:
         return task_wording.builds_on(task_table.outcomes_before(self.db, self.row(task.id)))
+
+
+def get(db: Database, swarm_id: int, task_id: int) -> Task:
+    task = task_table.find(db, swarm_id, task_id)
+    if not task:
+        raise NotFound(f"There is no task {task_id} in this swarm. `swarm task list` shows them.")
+    return task
+
+
+def record_event(db: Database, swarm_id: int, task: Task, by: str, action: str) -> None:
+    """Put into the event stream how a task stands after a change."""
+    event_table.record(
+        db,
+        swarm_id,
+        "task",
+        task=task.id,
+        state=task.state,
+        name=by,
+        action=action,
+        owner=task.owner,
+        blocked_by=task.blocked_by,
+    )
+
+
+def give(db: Database, task_id: int, worker: Agent) -> None:
+    """Assign a task in swarm's own name, unless that has stopped being possible."""
+    task = task_table.find(db, worker.swarm_id, task_id)
+    if not task or task.state is not TaskState.OPEN or task.blocked_by:
+        return
+    if obstacle(db, worker, task):
+        return
+    row = task_table.row_of(db, worker.swarm_id, task.id)
+    task_table.set_state(db, row, TaskState.ASSIGNED, worker.id)
+    task_table.add_step(db, row, "swarm", "assigned", f"to {worker.name}")
+    record_event(db, worker.swarm_id, get(db, worker.swarm_id, task.id), "swarm", "assigned")
+    earlier = task_wording.builds_on(task_table.outcomes_before(db, row))
+    text = task_wording.about(task, " ".join([task_wording.assigned(task), *earlier]))
+    mailbox.post(db, None, [worker], text, kind=Kind.NOTICE)
+
+
+# Who has the skill and the room for a task.
+
+
+def living_with_skills(db: Database, swarm_id: int) -> list[Agent]:
+    """Probe the members who have any skill. That must not be done under the write lock."""
+    from swarm_bus.delivery import probes
+
+    profiles = agent_table.profiles_in(db, swarm_id)
+    members = [each for each in agent_table.members(db, swarm_id) if not each.binding.is_endpoint]
+    skilled = [each for each in members if profiles[each.id].skills]
+    dead = probes.dead_among(db, skilled)
+    living = [each for each in skilled if not probes.is_among(each, dead)]
+    return [each for each in living if not probes.is_away(db, each)]
+
+
+def pair(db: Database, swarm_id: int, probed: Sequence[Agent]) -> list[tuple[Task, Agent]]:
+    """For each ready task that awaits a skill, the least loaded member who can take it, if any."""
+    members = agent_table.with_ids(db, [each.id for each in probed])
+    if not members:
+        return []
+    profiles = agent_table.profiles_in(db, swarm_id)
+    loads = task_table.loads(db, swarm_id)
+    topology = team_table.topology(db, swarm_id)
+    declined = task_table.declined(db, swarm_id)
+    free = [each for each in members if profiles[each.id].has_room(loads[each.id])]
+    skills = {skill for each in free for skill in profiles[each.id].skills}
+    pairs = []
+    for task in task_table.awaiting_skills(db, swarm_id, skills):
+        fit = [
+            each
+            for each in free
+            if can_take(task, each.name, profiles[each.id], loads[each.id], topology, declined)
+        ]
+        if fit:
+            # Whoever added it most likely meant it for another.
+            chosen = min(fit, key=lambda each: (each.name == task.creator, loads[each.id]))
+            loads[chosen.id] += 1
+            pairs.append((task, chosen))
+    return pairs
+
+
+def can_take(
+    task: Task,
+    name: str,
+    profile: Profile,
+    load: int,
+    topology: Topology,
+    declined: Collection[tuple[int, str]],
+) -> bool:
+    """Whether a member that holds `load` ready tasks may be given this one unasked."""
+    return (
+        profile.suits(task)
+        and profile.has_room(load)
+        and topology.links(task.creator, name)
+        and (task.id, name) not in declined
+    )
+
+
+def obstacle(db: Database, worker: Agent, task: Task) -> str | None:
+    """Why a member cannot be given a task. One that still waits for others takes up no room."""
+    profile = agent_table.profile_of(db, worker)
+    if profile.mode is Availability.PAUSED:
+        way_out = f"swarm profile --mode available --as {worker.name}"
+        return f"{worker.name} is paused, and gets no new task. To change that: {way_out}"
+    if task.blocked_by or not profile.capacity:
+        return None
+    if profile.has_room(task_table.loads(db, worker.swarm_id)[worker.id]):
+        return None
+    most = plural(profile.capacity, "task")
+    return f"{worker.name} takes only {most} at once (its capacity), and has to finish one first."
+
+
+def require_room(db: Database, worker: Agent, task: Task) -> None:
+    """A member always has room for what is its own already."""
+    why_not = None if task.owner == worker.name else obstacle(db, worker, task)
+    if why_not:
+        raise Conflict(why_not)
+
+
+def require_reach(db: Database, creator: Agent, skill: str, skilled: Sequence[Agent]) -> None:
+    """Refuse a task that only members beyond its creator's reach could be given."""
+    profiles = agent_table.profiles_in(db, creator.swarm_id)
+    able = [each for each in skilled if skill in profiles[each.id].skills]
+    topology = team_table.topology(db, creator.swarm_id)
+    if able and not any(topology.links(creator.name, each.name) for each in able):
+        topology.require(creator, able[0])

@@ -4,73 +4,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from swarm_bus import plugins
-from swarm_bus.delivery import dispatch
+from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict, Invalid, NotFound, WaitTimeout
 from swarm_bus.identity.scope import Scope
-from swarm_bus.model import Task, TaskState, Wording
+from swarm_bus.model import AlertKind, Stage, Task, TaskState, Wording
 from swarm_bus.model.agent import Agent, names_human, valid_skill
-from swarm_bus.store import agent_table, task_table, team_table
+from swarm_bus.store import Database, agent_table, alert_table, launch_table, task_table, team_table
+from swarm_bus.store.launch_table import Dropped
 from swarm_bus.util.limits import from_now, valid_label, valid_text
 from swarm_bus.util.text import plural
-from swarm_bus.work import task_changes, task_owners, task_wording
-from swarm_bus.work.task_changes import FINISHED, Change, get, give, record_event
-from swarm_bus.work.task_owners import (
-    departed_owners,
-    giving_back,
-    held_by,
-    reopen_all,
-    reopen_orphans,
-)
+from swarm_bus.work import task_changes, task_wording
+from swarm_bus.work.task_changes import FINISHED, Change, get, record_event
 
-__all__ = [
-    "URGENT",
-    "Tasks",
-    "departed_owners",
-    "give",
-    "giving_back",
-    "held_by",
-    "reopen_all",
-    "reopen_orphans",
-]
 URGENT = 2
 _PRIORITIES = {"low": -1, "normal": 0, "medium": 0, "high": 1, "urgent": URGENT}
-
-
-# Checking what callers say of a task, before anything is changed.
-
-
-def valid_title(text: str) -> str:
-    if not valid_label(text, "title").strip():
-        raise Invalid("The title is empty. Say what is to be done.")
-    return text
-
-
-def valid_comment(text: str) -> str:
-    if not valid_text(text, "comment").strip():
-        raise Invalid("The comment is empty. Give some text.")
-    return text
-
-
-def valid_priority(priority: int | str) -> int:
-    """A priority, given as a word or a number, as the number that is stored."""
-    text = str(priority).strip().lower()
-    if text in _PRIORITIES:
-        return _PRIORITIES[text]
-    if text.removeprefix("-").isdecimal():
-        return int(text[:30])  # enough digits for the store to refuse it as too large
-    raise Invalid("A priority is low, normal, high, urgent, or a number (higher goes first).")
-
-
-def valid_states(names: str | Sequence[str]) -> set[TaskState]:
-    """The states with these names, in any letter case."""
-    several = [names] if isinstance(names, str) else names
-    try:
-        return {TaskState(name.strip().lower()) for name in several}
-    except ValueError:
-        raise Invalid(f"A task's state is one of: {', '.join(TaskState)}.") from None
-
-
-# What a caller can do with tasks.
+# The alerts that let others take a member's tasks. Each completes "Dev …".
+_TROUBLES = {
+    AlertKind.STALLED: "has stalled",
+    AlertKind.DIED: "is gone",
+    AlertKind.FAILED: "has had a turn fail",
+}
 
 
 class Tasks:
@@ -99,7 +52,7 @@ class Tasks:
             self._db,
             self._scope.swarm().id,
             finished=finished,
-            states=valid_states(state),
+            states=_valid_states(state),
             owner_id=me.id if me and not me.left_at else None,
             creator_id=me.id if me and me.left_at else None,
             limit=limit,
@@ -157,7 +110,7 @@ class Tasks:
 
         With a `skill`, it goes to a member who has that, once it is ready and one has room.
         """
-        valid_title(title)
+        _valid_title(title)
         valid_text(body, "body")
         skill = None if skill is None else valid_skill(skill)
         with self._change(self._scope.speaker(), needs_skill=bool(skill)) as change:
@@ -168,7 +121,7 @@ class Tasks:
                 self._db,
                 change.me.swarm_id,
                 title,
-                priority=valid_priority(priority),
+                priority=_valid_priority(priority),
                 deadline=None if deadline is None else from_now(deadline),
                 creator=change.me.id,
                 skill=skill,
@@ -198,9 +151,9 @@ class Tasks:
         """Change what is given of an unfinished task, and tell its owner."""
         if deadline is not None and no_deadline:
             raise Invalid("Give a deadline or take it away, not both.")
-        title = None if title is None else valid_title(title)
+        title = None if title is None else _valid_title(title)
         body = None if body is None else valid_text(body, "body")
-        rank = None if priority is None else valid_priority(priority)
+        rank = None if priority is None else _valid_priority(priority)
         with self._change(self._scope.speaker()) as change:
             old = change.in_full(change.unfinished(task_id).id)
             if title is not None or body is not None:
@@ -223,7 +176,7 @@ class Tasks:
     @plugins.retried
     def comment(self, task_id: int, text: str) -> Task:
         """Add to a task. Its owner and creator are told, and whoever has commented before."""
-        valid_comment(text)
+        _valid_comment(text)
         with self._change(self._scope.speaker()) as change:
             change.step(change.get(task_id).id, task_table.COMMENTED, text)
             task = change.in_full(task_id)
@@ -260,9 +213,9 @@ class Tasks:
         """
         if steal and task_id is None:
             raise Invalid("To steal a task, give its id.")
-        dead = task_owners.dead_owners(self._db, self._scope.speaker(), task_id)
+        dead = _dead_owners(self._db, self._scope.speaker(), task_id)
         if not steal:
-            task_owners.reopen_orphans(self._db, dead)
+            reopen_orphans(self._db, dead)
         with self._change(self._scope.me()) as change:
             task = change.unfinished(self._best(change.me) if task_id is None else task_id)
             if task.owner and not steal:
@@ -270,7 +223,7 @@ class Tasks:
             _require_ready(task)
             task_changes.require_room(self._db, change.me, task)
             if change.is_anothers(task):
-                task_owners.steal(change, task, dead)
+                _steal(change, task, dead)
             elif task.state is not TaskState.CLAIMED:
                 change.move(task.id, "claimed", TaskState.CLAIMED, change.me)
             return change.in_full(task.id)
@@ -293,7 +246,7 @@ class Tasks:
     def handoff(self, task_id: int, to: str) -> Task:
         """Pass a task that you own or made, or that is open, to a member. The person passes any."""
         me = self._scope.speaker()
-        task_owners.reopen_orphans(self._db, task_owners.dead_owners(self._db, me, task_id))
+        reopen_orphans(self._db, _dead_owners(self._db, me, task_id))
         with self._change(me) as change:
             task = change.unfinished(task_id)
             if task.owner and task.creator != me.name and not change.by_user:
@@ -433,6 +386,40 @@ class Tasks:
         dispatch.now(self._db, change.told)
 
 
+# Checking what callers say of a task.
+
+
+def _valid_title(text: str) -> str:
+    if not valid_label(text, "title").strip():
+        raise Invalid("The title is empty. Say what is to be done.")
+    return text
+
+
+def _valid_comment(text: str) -> str:
+    if not valid_text(text, "comment").strip():
+        raise Invalid("The comment is empty. Give some text.")
+    return text
+
+
+def _valid_priority(priority: int | str) -> int:
+    """A priority, given as a word or a number, as the number that is stored."""
+    text = str(priority).strip().lower()
+    if text in _PRIORITIES:
+        return _PRIORITIES[text]
+    if text.removeprefix("-").isdecimal():
+        return int(text[:30])  # enough digits for the store to refuse it as too large
+    raise Invalid("A priority is low, normal, high, urgent, or a number (higher goes first).")
+
+
+def _valid_states(names: str | Sequence[str]) -> set[TaskState]:
+    """The states with these names, in any letter case."""
+    several = [names] if isinstance(names, str) else names
+    try:
+        return {TaskState(name.strip().lower()) for name in several}
+    except ValueError:
+        raise Invalid(f"A task's state is one of: {', '.join(TaskState)}.") from None
+
+
 def _require_ready(task: Task) -> None:
     if task.blocked_by:
         raise Conflict(
@@ -453,3 +440,110 @@ def _require_right_to_reword(task: Task, me: Agent) -> None:
 def _differences(old: Task, new: Task) -> list[str]:
     fields = "title", "body", "priority", "deadline"
     return [field for field in fields if getattr(old, field) != getattr(new, field)]
+
+
+# What becomes of tasks when their owners go, stall or come back.
+
+
+def held_by(db: Database, agent: Agent) -> list[Task]:
+    """The tasks that a member has claimed or been assigned."""
+    return task_table.held_by(db, agent.swarm_id, agent.id)
+
+
+def _dead_owners(db: Database, me: Agent, task_id: int | None) -> list[Agent]:
+    """Probe the other members who hold this task or, with no id, any, and return the dead."""
+    owner_ids = task_table.owner_ids(db, me.swarm_id, task_id) - {me.id}
+    if not owner_ids:
+        return []
+    from swarm_bus.delivery import probes
+
+    return probes.dead_among(db, agent_table.with_ids(db, owner_ids))
+
+
+def reopen_all(db: Database, agent: Agent, why: str) -> list[int]:
+    """Put back the tasks of a member who has gone, and return who was told."""
+    change = Change(db, agent)
+    held = held_by(db, agent)
+    if not held:
+        return []
+    with plugins.decider(db, agent.swarm_id).change_if_possible() as is_at_once:
+        for task in held:
+            change.put_back(task, "released", f"{agent.name} is gone ({why})")
+    notices = change.notices if is_at_once else {}
+    dropped = [Dropped(task.id, task.state, notices.get(task.id)) for task in held]
+    launch_table.add_dropped(db, agent, dropped)
+    return change.told
+
+
+def departed_owners(db: Database, swarm_id: int) -> list[Agent]:
+    """In a linked swarm, a member can leave while its tasks cannot be changed."""
+    owners = (agent_table.reload(db, each) for each in task_table.owner_ids(db, swarm_id, None))
+    return [owner for owner in owners if owner.left_at and not owner.is_human_elsewhere]
+
+
+@plugins.retried
+def reopen_orphans(db: Database, dead: Sequence[Agent]) -> None:
+    """Put back the tasks of members whom a probe has shown dead, unless they have come back."""
+    for agent in dead:
+        with plugins.decider(db, agent.swarm_id).change():
+            is_dead = _is_still_among(agent_table.reload(db, agent.id), [agent])
+            told = reopen_all(db, agent, "its program has ended") if is_dead else []
+        dispatch.now(db, told)
+
+
+def _steal(change: Change, task: Task, dead: Sequence[Agent]) -> None:
+    """Claim another's task, if that member is one of the `dead` or has an alert to its name."""
+    trouble = _trouble_of(change, task.owner, dead)
+    if not trouble:
+        raise Conflict(
+            f"Task {task.id} is {task.owner}'s, who has neither stalled nor gone. "
+            f"They or its creator can pass it on: swarm task handoff {task.id} {change.me.name}"
+        )
+    how = f"from {task.owner}, who {trouble}"
+    change.move(task.id, "claimed", TaskState.CLAIMED, change.me, how)
+    change.tell(task, f"has passed to {change.me.name}. Stop work on it.", task.owner)
+    if task.creator != task.owner:
+        change.tell(task, f"was taken by {change.me.name} {how}.", task.creator)
+
+
+@contextmanager
+def giving_back(db: Database, agent: Agent, dropped: Sequence[Dropped]) -> Iterator[None]:
+    """Return to a member who is back those of its tasks that nobody else has taken.
+
+    The block sees them as the member's, also in a linked swarm, and must write nothing.
+    """
+    with plugins.decider(db, agent.swarm_id).change_if_possible():
+        _give_back(db, agent, dropped)
+        yield
+
+
+def _give_back(db: Database, agent: Agent, dropped: Sequence[Dropped]) -> None:
+    change = Change(db, agent)
+    for task_id, state, notice_id in dropped:
+        task = task_table.find(db, agent.swarm_id, task_id)
+        if not task or task.state is not TaskState.OPEN:
+            continue
+        change.move(task.id, "resumed", state, agent)
+        creator = change.named(task.creator)
+        unread = mailbox.among(db, creator, {notice_id}) if creator and notice_id else []
+        if creator and unread:  # it would only send the creator after a task that has an owner
+            mailbox.advance(db, creator, unread, Stage.FAILED, f"withdrawn: {agent.name} is back")
+        else:
+            change.tell(task, f"is {agent.name}'s again.", task.creator)
+
+
+def _trouble_of(change: Change, name: str | None, dead: Sequence[Agent]) -> str | None:
+    """What keeps a member from its work, if anything is known to."""
+    member = change.named(name)
+    if member and _is_still_among(member, dead):
+        return _TROUBLES[AlertKind.DIED]
+    for alert in alert_table.open_in(change.db, change.me.swarm_id):
+        if alert.agent == name and alert.kind in _TROUBLES:
+            return _TROUBLES[alert.kind]
+    return None
+
+
+def _is_still_among(agent: Agent, dead: Sequence[Agent]) -> bool:
+    from swarm_bus.delivery import probes
+
+    return probes.is_among(agent, dead)

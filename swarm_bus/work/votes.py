@@ -14,93 +14,8 @@ from swarm_bus.store import Database, agent_table, event_table, vote_table
 from swarm_bus.util.limits import from_now, name_key, valid_label
 from swarm_bus.util.text import plural
 
-__all__ = ["Votes", "close", "is_over", "settle"]
 TIMEOUT = 600.0
 MAX_OPTIONS = 20
-
-
-# What members are told of a vote.
-
-
-def request_text(vote: Vote) -> str:
-    options = ", ".join(f'"{option}"' for option in vote.tally)
-    return f"Vote {vote.id}: {vote.question}\nOptions: {options}. {how_to_cast(vote)}"
-
-
-def how_to_cast(vote: Vote) -> str:
-    return f"Cast your ballot with `swarm vote cast {vote.id} OPTION`."
-
-
-def result_text(vote: Vote) -> str:
-    tally = ", ".join(f'"{option}" {count}' for option, count in vote.tally.items())
-    return f"Vote {vote.id} is {standing_text(vote)}. Tally: {tally}. The question: {vote.question}"
-
-
-def standing_text(vote: Vote) -> str:
-    """Completes "The vote is …"."""
-    if vote.state is VoteState.OPEN:
-        return f"open, and awaits {', '.join(vote.waiting) or 'nobody'}"
-    if vote.winner:
-        return f'decided: "{vote.winner}"'
-    if len(vote.ballots) < vote.quorum:
-        return f"undecided: {plural(len(vote.ballots), 'ballot')}, for a quorum of {vote.quorum}"
-    return "undecided: a tie"
-
-
-# When a vote is over, and what has come of it.
-
-
-def is_over(vote: Vote, dead: Collection[str], now: float) -> bool:
-    """Whether an open vote's time is up, or it awaits nobody but the dead."""
-    return now >= vote.deadline.timestamp() or all(name in dead for name in vote.waiting)
-
-
-@plugins.retried
-def settle(db: Database, swarm_id: int, vote_id: int, dead: Sequence[Agent]) -> list[int]:
-    """Close a vote if it is over, and return who was told. `dead` is from a moment ago."""
-    with plugins.decider(db, swarm_id).change():
-        members = agent_table.members(db, swarm_id)
-        still_dead = [agent for agent in members if probes.is_among(agent, dead)]
-        vote = vote_table.find(db, swarm_id, vote_id)
-        names = {agent.name for agent in still_dead}
-        if not vote or vote.state is not VoteState.OPEN or not is_over(vote, names, time.time()):
-            return []
-        for agent in still_dead:
-            vote_table.excuse(db, vote_id, agent)
-        return close(db, swarm_id, vote_id)
-
-
-@plugins.retried
-def close(db: Database, swarm_id: int, vote_id: int) -> list[int]:
-    """Count the ballots of a vote that is still open, and return who was told."""
-    with plugins.decider(db, swarm_id).change():
-        vote = vote_table.find(db, swarm_id, vote_id)
-        if not vote or vote.state is not VoteState.OPEN:
-            return []
-        vote = _counted(vote)
-        vote_table.set_outcome(db, swarm_id, vote.id, vote.state, vote.winner)
-        record_event(db, swarm_id, vote, "swarm", "closed")
-        opener = agent_table.by_name(db, swarm_id, vote.opener)
-        if not opener:
-            return []
-        mailbox.post(db, None, [opener], result_text(vote), kind=Kind.NOTICE)
-        return [opener.id]
-
-
-def record_event(db: Database, swarm_id: int, vote: Vote, by: str, action: str) -> None:
-    outcome = {"state": vote.state, "winner": vote.winner}
-    event_table.record(db, swarm_id, "vote", vote=vote.id, name=by, action=action, **outcome)
-
-
-def _counted(vote: Vote) -> Vote:
-    most = max(vote.tally.values())
-    leaders = [option for option, count in vote.tally.items() if count == most]
-    if len(leaders) > 1 or len(vote.ballots) < vote.quorum:
-        return vote._replace(state=VoteState.UNDECIDED)
-    return vote._replace(state=VoteState.DECIDED, winner=leaders[0])
-
-
-# What a caller can do with votes.
 
 
 class Votes:
@@ -144,7 +59,7 @@ class Votes:
             record_event(db, me.swarm_id, vote, me.name, "opened")
             asked = [each for each in voters if each.id != me.id]
             if asked:
-                text = request_text(vote)
+                text = _request_text(vote)
                 mailbox.post(db, me, asked, text, kind=Kind.NOTICE, from_user=from_user)
         dispatch.now(db, [each.id for each in asked])
         dispatch.revive_watchers(db)  # which keeps the deadline
@@ -219,3 +134,84 @@ def _chosen(vote: Vote, option: str) -> str:
             return known
     options = ", ".join(map(repr, vote.tally))
     raise Invalid(f"{option[:80]!r} is no option of vote {vote.id}. Choose one of {options}.")
+
+
+# When a vote is over, and what has come of it.
+
+
+def is_over(vote: Vote, dead: Collection[str], now: float) -> bool:
+    """Whether an open vote's time is up, or it awaits nobody but the dead."""
+    return now >= vote.deadline.timestamp() or all(name in dead for name in vote.waiting)
+
+
+@plugins.retried
+def settle(db: Database, swarm_id: int, vote_id: int, dead: Sequence[Agent]) -> list[int]:
+    """Close a vote if it is over, and return who was told. `dead` is from a moment ago."""
+    with plugins.decider(db, swarm_id).change():
+        members = agent_table.members(db, swarm_id)
+        still_dead = [agent for agent in members if probes.is_among(agent, dead)]
+        vote = vote_table.find(db, swarm_id, vote_id)
+        names = {agent.name for agent in still_dead}
+        if not vote or vote.state is not VoteState.OPEN or not is_over(vote, names, time.time()):
+            return []
+        for agent in still_dead:
+            vote_table.excuse(db, vote_id, agent)
+        return close(db, swarm_id, vote_id)
+
+
+@plugins.retried
+def close(db: Database, swarm_id: int, vote_id: int) -> list[int]:
+    """Count the ballots of a vote that is still open, and return who was told."""
+    with plugins.decider(db, swarm_id).change():
+        vote = vote_table.find(db, swarm_id, vote_id)
+        if not vote or vote.state is not VoteState.OPEN:
+            return []
+        vote = _counted(vote)
+        vote_table.set_outcome(db, swarm_id, vote.id, vote.state, vote.winner)
+        record_event(db, swarm_id, vote, "swarm", "closed")
+        opener = agent_table.by_name(db, swarm_id, vote.opener)
+        if not opener:
+            return []
+        mailbox.post(db, None, [opener], _result_text(vote), kind=Kind.NOTICE)
+        return [opener.id]
+
+
+def record_event(db: Database, swarm_id: int, vote: Vote, by: str, action: str) -> None:
+    outcome = {"state": vote.state, "winner": vote.winner}
+    event_table.record(db, swarm_id, "vote", vote=vote.id, name=by, action=action, **outcome)
+
+
+def _counted(vote: Vote) -> Vote:
+    most = max(vote.tally.values())
+    leaders = [option for option, count in vote.tally.items() if count == most]
+    if len(leaders) > 1 or len(vote.ballots) < vote.quorum:
+        return vote._replace(state=VoteState.UNDECIDED)
+    return vote._replace(state=VoteState.DECIDED, winner=leaders[0])
+
+
+# What members are told of a vote.
+
+
+def _request_text(vote: Vote) -> str:
+    options = ", ".join(f'"{option}"' for option in vote.tally)
+    return f"Vote {vote.id}: {vote.question}\nOptions: {options}. {how_to_cast(vote)}"
+
+
+def how_to_cast(vote: Vote) -> str:
+    return f"Cast your ballot with `swarm vote cast {vote.id} OPTION`."
+
+
+def _result_text(vote: Vote) -> str:
+    tally = ", ".join(f'"{option}" {count}' for option, count in vote.tally.items())
+    return f"Vote {vote.id} is {standing_text(vote)}. Tally: {tally}. The question: {vote.question}"
+
+
+def standing_text(vote: Vote) -> str:
+    """Completes "The vote is …"."""
+    if vote.state is VoteState.OPEN:
+        return f"open, and awaits {', '.join(vote.waiting) or 'nobody'}"
+    if vote.winner:
+        return f'decided: "{vote.winner}"'
+    if len(vote.ballots) < vote.quorum:
+        return f"undecided: {plural(len(vote.ballots), 'ballot')}, for a quorum of {vote.quorum}"
+    return "undecided: a tie"

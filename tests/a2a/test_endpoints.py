@@ -11,7 +11,7 @@ import pytest
 from pytest_httpserver import HTTPServer
 from werkzeug import Response
 
-from swarm_bus.a2a import cards, outbound
+from swarm_bus.a2a import endpoints, outbound
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import TransportError
 from swarm_bus.store import agent_table
@@ -278,7 +278,7 @@ def test_a_card_that_never_comes_is_unknown(world, peer):
     peer.server.expect_request("/slow/.well-known/agent-card.json").respond_with_handler(
         lambda _: peer.finish.wait() and Response()
     )
-    [problem] = cards.fetch_all([(f"{peer.url}slow", None)], patience=0.2)
+    [problem] = endpoints.fetch_cards([(f"{peer.url}slow", None)], patience=0.2)
     assert "in time" in str(problem)
     world.database().run("UPDATE agents SET url = ?", f"{peer.url}slow")
     assert (world.json("members")[0]["state"], world.json("reap")) == ("unknown", [])

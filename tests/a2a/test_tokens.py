@@ -7,7 +7,7 @@ import httpx
 import pytest
 from click.testing import CliRunner
 
-from swarm_bus.a2a import cards, server
+from swarm_bus.a2a import endpoints, server
 from swarm_bus.cli import a2a
 from swarm_bus.errors import Invalid, SwarmError
 from swarm_bus.model import Card
@@ -84,7 +84,7 @@ def calls(world, monkeypatch):
         made.extend(endpoints)
         return [Card("Far", "", "1.0", url, (), False) for url, _ in endpoints]
 
-    monkeypatch.setattr(cards, "fetch_all", fetch_all)
+    monkeypatch.setattr(endpoints, "fetch_cards", fetch_all)
     world.env["FAR_TOKEN"] = "s3cret-bearer"
     return made
 

@@ -21,7 +21,7 @@ LOG, BEATS = nats.subjects_of("default")
 
 class Stranger:
     def __init__(self, hub, name="odd"):
-        self.access = nats.Access(hub.url, TOKEN)
+        self.access = nats.HubAccess(hub.url, TOKEN)
         self.name = name
         self.signer = Signer("ab" * 32)
         self.number = 0
@@ -50,7 +50,7 @@ def mail(body, sender="Eve"):
 
 
 def task(id, creator="Eve", at=1.0, after=()):
-    step = records.Step(at, creator, "added", None)
+    step = records.TaskStep(at, creator, "added", None)
     unset = [None] * 5
     return records.Task(
         id, "Odd", "", "open", None, creator, 0, *unset, dict.fromkeys(after, False), [step]

@@ -75,4 +75,4 @@ for sabotage in os.environ.get("STRESS_SABOTAGE", "").split(","):
         case "silent stop":  # a supervisor that sees nothing amiss in a death
             wrap("swarm_bus.supervisor.rules._Rules._gone", lambda *_: None)
             wrap("swarm_bus.supervisor.rules._Rules._standstill", lambda *_: None)
-            wrap("swarm_bus.work.task_owners.dead_owners", lambda *_: [])
+            wrap("swarm_bus.work.tasks._dead_owners", lambda *_: [])
