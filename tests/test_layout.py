@@ -22,9 +22,6 @@ LINES = [
     "system util model operations errors",
 ]
 DEPTH = {part: depth for depth, line in enumerate(LINES) for part in line.split()}
-# Imports that break the rule, and are being taken out.
-TO_GO = {
-}
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in sorted(PACKAGE.rglob("*.py"))
@@ -94,7 +91,7 @@ def parts_used():
     used = defaultdict(set)
     for module in MODULES:
         used[part_of(module)] |= {part_of(each) for each in imports_of(module)} - {part_of(module)}
-    return {part: {each for each in used[part] if (part, each) not in TO_GO} for part in used}
+    return dict(used)
 
 
 def test_every_part_is_on_a_line():
