@@ -157,7 +157,7 @@ def test_no_machine_writes_in_the_users_name_or_casts_anothers_ballot(laptop, od
 
 def test_states_and_alerts_are_shown_and_no_approval_crosses(laptop, odd, alice):
     def beat(*alerts):
-        standing = records.Standing(
+        standing = records.MemberReport(
             "Eve", "blocked", "", 1.0, "codex", "/w", "main", (3, 4), "a dialog"
         )
         return odd.signer.seal(
