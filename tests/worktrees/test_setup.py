@@ -171,7 +171,7 @@ def test_swarm_runs_nothing_that_a_repository_inside_a_worktree_names(world):
     world.swarm("up")
     (inner := folder / "inner").mkdir()
     world.commit({"a.txt": "1"}, inner)
-    world.commit({}, folder)
+    world.commit({".gitmodules": '[submodule "inner"]\npath = inner\nurl = ./inner\n'}, folder)
     world.git("config", "core.fsmonitor", f"touch {world.root}/ran; false", cwd=inner)
     world.swarm("merge")
     (folder / "draft").touch()
