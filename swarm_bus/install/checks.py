@@ -14,6 +14,7 @@ from swarm_bus.delivery import gate, router
 from swarm_bus.delivery.gate import Facts, Route
 from swarm_bus.errors import Invalid, SwarmError
 from swarm_bus.hosts.base import Host
+from swarm_bus.hosts.base.install import Installed
 from swarm_bus.identity.caller import Caller
 from swarm_bus.identity.scope import Scope
 from swarm_bus.install import disk
@@ -185,7 +186,9 @@ def _installed(installation: Installation) -> Iterator[Check]:
         if hooks:
             return
     values = settings.get() if settings else {}
-    trust = host.install.check_trust(installation.env, values, installation.calls.calls_script)
+    trust = host.install.check_trust(
+        Installed(installation.env, values, installation.calls.calls_script)
+    )
     if trust:
         yield trust
 

@@ -104,6 +104,16 @@ class InstallPlan(NamedTuple):
     """Whole files that let swarm's commands run unasked, with their texts."""
 
 
+class Installed(NamedTuple):
+    """What an install has left, for `doctor` to check."""
+
+    env: Mapping[str, str]
+    settings: Mapping[str, Any]
+    """The contents of the file that `SettingsPlan` names, if there is one."""
+    is_swarms: Callable[[str], bool]
+    """Whether a hook's command calls swarm's script."""
+
+
 class BaseInstall(ABC):
     next_step: str
     """What to tell the user after an install."""
@@ -114,13 +124,8 @@ class BaseInstall(ABC):
     def plan(self, script: str, allowed: Sequence[str]) -> InstallPlan:
         """What it needs to call the script at this path, and to run these commands unasked."""
 
-    def check_trust(
-        self,
-        env: Mapping[str, str],
-        settings: Mapping[str, Any],
-        is_swarms: Callable[[str], bool],
-    ) -> Check | None:
-        """If it can decline installed hooks: whether it runs those whose command `is_swarms`."""
+    def check_trust(self, installed: Installed) -> Check | None:
+        """If it can decline installed hooks: whether it runs those of swarm."""
         return None
 
     def sandbox_settings(self, env: Mapping[str, str], projects: Sequence[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """What Claude Code needs: hooks and allow rules, both in its settings."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -12,6 +12,7 @@ from swarm_bus.hosts.base.install import (
     BaseInstall,
     GroupedHooks,
     HookPlan,
+    Installed,
     InstallPlan,
     ListEntry,
     SettingsPlan,
@@ -52,14 +53,9 @@ class Install(BaseInstall):
             settings=SettingsPlan(_SETTINGS, GroupedHooks(), hooks, rules),
         )
 
-    def check_trust(
-        self,
-        env: Mapping[str, str],
-        settings: Mapping[str, Any],
-        is_swarms: Callable[[str], bool],
-    ) -> Check:
+    def check_trust(self, installed: Installed) -> Check:
         name = "claude hook trust"
-        if settings.get("disableAllHooks"):
+        if installed.settings.get("disableAllHooks"):
             fix = f"Remove disableAllHooks from {_SETTINGS}."
             return Check(name, Health.FAIL, "All hooks are switched off.", fix)
         return Check(name, Health.OK, "hooks are on")

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from shutil import which
 from typing import Any
 
@@ -16,6 +16,7 @@ from swarm_bus.hosts.base.install import (
     GroupedHooks,
     HookPlan,
     HookRemoval,
+    Installed,
     InstallPlan,
     SettingsPlan,
     handlers_for,
@@ -50,23 +51,18 @@ class Install(BaseInstall):
             rule_files={"rules/swarm.rules": f"# Written by `swarm install`.\n{rule}\n"},
         )
 
-    def check_trust(
-        self,
-        env: Mapping[str, str],
-        settings: Mapping[str, Any],
-        is_swarms: Callable[[str], bool],
-    ) -> Check:
+    def check_trust(self, installed: Installed) -> Check:
         name = "codex hook trust"
         try:
-            listed = server.listed_hooks(env)
+            listed = server.listed_hooks(installed.env)
         except TransportError as error:
             return Check(name, Health.WARN, f"Cannot tell. {error}")
-        ours = [hook for hook in listed if is_swarms(hook.get("command") or "")]
+        ours = [hook for hook in listed if installed.is_swarms(hook.get("command") or "")]
         are_enabled = bool(ours) and all(hook["enabled"] for hook in ours)
         untrusted = [hook["command"] for hook in ours if hook["trustStatus"] != "trusted"]
         if are_enabled and not untrusted:
             return Check(name, Health.OK, "trusted")
-        if are_enabled and _is_wrapped_by_cmux(env):
+        if are_enabled and _is_wrapped_by_cmux(installed.env):
             return Check(name, Health.OK, "not needed in Cmux, which has Codex run every hook")
         fix = "Start codex and trust them when asked, or under /hooks."
         if are_enabled and all(command.endswith(" approval") for command in untrusted):

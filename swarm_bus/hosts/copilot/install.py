@@ -2,13 +2,14 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from swarm_bus.hosts.base.install import (
     BaseInstall,
+    Installed,
     InstallPlan,
     ScriptPlan,
     hook_command,
@@ -61,14 +62,9 @@ class Install(BaseInstall):
             rule_files={"hooks/swarm-allow.json": _file_of([rule])},
         )
 
-    def check_trust(
-        self,
-        env: Mapping[str, str],
-        settings: Mapping[str, Any],
-        is_swarms: Callable[[str], bool],
-    ) -> Check:
+    def check_trust(self, installed: Installed) -> Check:
         name = "copilot hook trust"
-        own = _settings(env)
+        own = _settings(installed.env)
         if own.get("disableAllHooks"):
             fix = f"Remove disableAllHooks from {_SETTINGS}."
             return Check(name, Health.FAIL, "All hooks are switched off.", fix)

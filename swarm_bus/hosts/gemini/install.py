@@ -1,9 +1,8 @@
 """What Gemini CLI needs: hooks in its settings, and a policy file."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from swarm_bus.hosts import assets
 from swarm_bus.hosts.base.events import Kind
@@ -11,6 +10,7 @@ from swarm_bus.hosts.base.install import (
     BaseInstall,
     GroupedHooks,
     HookPlan,
+    Installed,
     InstallPlan,
     ScriptPlan,
     SettingsPlan,
@@ -60,14 +60,9 @@ class Install(BaseInstall):
             rule_files={POLICY: policy_allowing(allowed)},
         )
 
-    def check_trust(
-        self,
-        env: Mapping[str, str],
-        settings: Mapping[str, Any],
-        is_swarms: Callable[[str], bool],
-    ) -> Check:
+    def check_trust(self, installed: Installed) -> Check:
         name = "gemini hook trust"
-        match settings:
+        match installed.settings:
             case {"hooksConfig": {"enabled": False}}:
                 fix = f"Remove hooksConfig.enabled from {SETTINGS}."
                 return Check(name, Health.FAIL, "All hooks are switched off.", fix)

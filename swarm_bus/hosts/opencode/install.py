@@ -1,7 +1,7 @@
 """What OpenCode needs: two plugins. It finds them by itself, so its settings are left alone."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,6 +9,7 @@ from swarm_bus.errors import Invalid
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.base.install import (
     BaseInstall,
+    Installed,
     InstallPlan,
     ScriptPlan,
     hook_command,
@@ -43,14 +44,9 @@ class Install(BaseInstall):
             rule_files={"plugins/swarm-permissions.js": rules},
         )
 
-    def check_trust(
-        self,
-        env: Mapping[str, str],
-        settings: Mapping[str, Any],
-        is_swarms: Callable[[str], bool],
-    ) -> Check:
+    def check_trust(self, installed: Installed) -> Check:
         name = "opencode hook trust"
-        if env.get("OPENCODE_PURE", "").lower() in ("1", "true"):
+        if installed.env.get("OPENCODE_PURE", "").lower() in ("1", "true"):
             return Check(name, Health.FAIL, "Plugins are switched off.", "Unset OPENCODE_PURE.")
         return Check(name, Health.OK, "plugins are on")
 
