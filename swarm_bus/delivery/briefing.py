@@ -60,15 +60,18 @@ def in_full(db: Database, agent: Agent, cwd: str, *, has_forgotten: bool, room: 
 
 
 def circumstances(agent: Agent, *, read_only: bool) -> list[str]:
-    """A run needs nothing installed and a read-only member may load no skill, so that is given."""
-    notes = [_UNATTENDED] if agent.binding.has_runner else []
+    """What to tell a member that is unattended or read-only, with the guide to swarm.
+
+    The first may have no skill installed, and the second may not load one.
+    """
+    lines = [_UNATTENDED] if agent.binding.has_runner else []
     if read_only:
-        notes.append(_READ_ONLY)
-    if not (notes and agent.binding.host):
+        lines.append(_READ_ONLY)
+    if not (lines and agent.binding.host):
         return []
     from swarm_bus.hosts import assets
 
-    return [*notes, assets.guide()]
+    return [*lines, assets.guide()]
 
 
 def prepare(db: Database, agent: Agent, typed: list[Message]) -> None:
@@ -99,7 +102,7 @@ def _note_told(db: Database, agent: Agent) -> bool:
 
 def _standing(db: Database, agent: Agent, cwd: str) -> dict[str, str]:
     """What the agent has to go on, by label. What it lacks is empty."""
-    from swarm_bus.store import agent_table, lease_table, note_table, task_table
+    from swarm_bus.store import lease_table, note_table, task_table
     from swarm_bus.system import checkouts
 
     tasks = task_table.held_by(db, agent.swarm_id, agent.id)
@@ -114,7 +117,7 @@ def _standing(db: Database, agent: Agent, cwd: str) -> dict[str, str]:
         "Your role": agent.description,
         "Your skills": ", ".join(profile.skills),
         "Your mode": "" if profile.has_room(0) else "paused, so you get no new task",
-        "You may write and assign only to": _neighbours(db, agent),
+        "You may write and assign only to": _allowed_readers(db, agent),
         "Your tasks (`swarm task show ID`)": "; ".join(map(_task_in_brief, tasks)),
         "Your leases": ", ".join(lease.pattern for lease in leases if lease.holder == agent.name),
         "Your channels": ", ".join(agent_table.channels_of(db, agent)),
@@ -125,17 +128,17 @@ def _standing(db: Database, agent: Agent, cwd: str) -> dict[str, str]:
     return {label: inert(one_line(value)) for label, value in standing.items()}
 
 
-def _neighbours(db: Database, agent: Agent) -> str:
+def _allowed_readers(db: Database, agent: Agent) -> str:
     """Nothing, if the team's topology keeps the agent from nobody."""
     from swarm_bus.store import team_table
 
     topology = team_table.topology(db, agent.swarm_id)
     names = [other.name for other in agent_table.members(db, agent.swarm_id)]
     known = dict.fromkeys([topology.head, *topology.leads.values(), *names])
-    linked = [name for name in known if topology.links(agent.name, name)]
-    if len(linked) == len(known):
+    reachable = [name for name in known if topology.allows(agent.name, name)]
+    if len(reachable) == len(known):
         return ""
-    return ", ".join([*(name for name in linked if name != agent.name), HUMAN])
+    return ", ".join([*(name for name in reachable if name != agent.name), HUMAN])
 
 
 def _task_in_brief(task: "Task") -> str:

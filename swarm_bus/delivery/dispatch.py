@@ -1,4 +1,7 @@
-"""Setting deliveries in motion once mail is stored. Nothing here can undo or fail a send."""
+"""Starting deliveries once mail is stored, and the background processes that see them through.
+
+A member is due while it has mail that a route should bring. Nothing here can undo or fail a send.
+"""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -11,7 +14,7 @@ from swarm_bus.system import background, config, locks, log
 from swarm_bus.system.background import Job
 from swarm_bus.system.paths import Home
 
-MAX_THREADS = 32
+_MAX_THREADS = 32
 
 
 def now(db: Database, agent_ids: Iterable[int]) -> None:
@@ -30,6 +33,64 @@ def now(db: Database, agent_ids: Iterable[int]) -> None:
     elif local:
         _side_by_side(db.home, local)
     revive_watchers(db)  # the caller may now wait for a long time, or never close
+
+
+def _try(db: Database, agent_id: int) -> None:
+    """Make one attempt in this process, and leave what remains to a courier."""
+    from swarm_bus.delivery import router
+
+    try:
+        done = router.attempt(db, agent_id) is router.Remaining.NOTHING
+    except Exception:  # the message is stored: an error here would make its sender repeat it
+        log.exception(db.home, "delivery")
+        done = False
+    if not done:
+        start_courier(db.home, agent_id)
+
+
+def _side_by_side(home: Home, agent_ids: list[int]) -> None:
+    from threading import Lock, Thread
+
+    writing = Lock()
+
+    def work(share: list[int]) -> None:
+        try:
+            with Database(home, queue=writing) as db:
+                for agent_id in share:
+                    _try(db, agent_id)
+        except SwarmError:
+            log.exception(home, "delivery")
+
+    count = min(len(agent_ids), _MAX_THREADS)
+    threads = [Thread(target=work, args=(agent_ids[start::count],)) for start in range(count)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def _due(db: Database) -> list[tuple[int, str]]:
+    """The id and mode of each member with work to do, or none if the store cannot be read."""
+    try:
+        return agent_table.due(db)
+    except SwarmError as error:
+        log.write(db.home, str(error))
+        return []
+
+
+def settings_allow(db: Database, agent_ids: Sequence[int]) -> bool:
+    """Whether config.toml can be read. If not, that is what these members' mail waits for."""
+    try:
+        config.load(db.home)
+    except Invalid as error:
+        with suppress(SwarmError):
+            for agent_id in agent_ids:
+                mailbox.explain(db, agent_table.reload(db, agent_id), str(error).rstrip("."))
+        return False
+    return True
+
+
+# Background processes
 
 
 def revive(db: Database) -> None:
@@ -60,18 +121,6 @@ def revive_couriers(db: Database) -> None:
             start_courier(db.home, agent_id)
 
 
-def settings_allow(db: Database, agent_ids: Sequence[int]) -> bool:
-    """Whether config.toml can be read. If not, that is what these members' mail waits for."""
-    try:
-        config.load(db.home)
-    except Invalid as error:
-        with suppress(SwarmError):
-            for agent_id in agent_ids:
-                mailbox.explain(db, agent_table.reload(db, agent_id), str(error).rstrip("."))
-        return False
-    return True
-
-
 def start_courier(home: Home, agent_id: int) -> None:
     background.ensure(home, courier_for(agent_id))
 
@@ -90,46 +139,3 @@ def supervisor_for(swarm_id: int) -> Job:
 
 def courier_lock(home: Home, agent_id: int) -> str:
     return courier_for(agent_id).lock(home)
-
-
-def _due(db: Database) -> list[tuple[int, str]]:
-    """The id and mode of each member with work to do, or none if the store cannot be read."""
-    try:
-        return agent_table.due(db)
-    except SwarmError as error:
-        log.write(db.home, str(error))
-        return []
-
-
-def _try(db: Database, agent_id: int) -> None:
-    """Make one attempt in this process, and leave what remains to a courier."""
-    from swarm_bus.delivery import router
-
-    try:
-        done = router.attempt(db, agent_id) is router.Prospect.DONE
-    except Exception:  # the message is stored: an error here would make its sender repeat it
-        log.exception(db.home, "delivery")
-        done = False
-    if not done:
-        start_courier(db.home, agent_id)
-
-
-def _side_by_side(home: Home, agent_ids: list[int]) -> None:
-    from threading import Lock, Thread
-
-    writing = Lock()
-
-    def work(share: list[int]) -> None:
-        try:
-            with Database(home, queue=writing) as db:
-                for agent_id in share:
-                    _try(db, agent_id)
-        except SwarmError:
-            log.exception(home, "delivery")
-
-    count = min(len(agent_ids), MAX_THREADS)
-    threads = [Thread(target=work, args=(agent_ids[start::count],)) for start in range(count)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()

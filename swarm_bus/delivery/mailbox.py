@@ -28,7 +28,7 @@ from swarm_bus.system import locks
 if TYPE_CHECKING:
     from swarm_bus.store.attachments import Draft
 
-UNTRIED = "waits in the inbox"
+_UNTRIED = "waits in the inbox"
 _KEPT = "kept for whoever next joins under this name"
 _FRAME_BYTES = 200  # what is printed around a body, as text or as JSON
 _AT_ONCE = 2000  # deliveries in one transaction
@@ -134,7 +134,7 @@ def _first_reason(db: Database, agent: Agent, quiet: bool) -> str:
         return transport.why_waiting(db, agent)
     if agent.binding.has_runner:
         return "goes with its next turn or tool call"
-    return UNTRIED
+    return _UNTRIED
 
 
 # Looking
@@ -338,7 +338,7 @@ def report_no_reader(db: Database, agent: Agent, why: str) -> None:
     if agent.is_human:
         return  # the person reads it from any shell
     reason = f"{why}: {_KEPT}"
-    informed = [reason, UNTRIED] if agent.left_at is None else [reason]
+    informed = [reason, _UNTRIED] if agent.left_at is None else [reason]
     with db.write():
         uninformed = delivery_table.unread_by_sender(db, agent, except_reasons=informed)
         delivery_table.explain_unread(db, agent, reason)

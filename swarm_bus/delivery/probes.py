@@ -27,12 +27,12 @@ from swarm_bus.system.paths import Home
 from swarm_bus.system.processes import Process
 from swarm_bus.util.screen import Screen
 
-RESERVATION = 120.0
+_RESERVATION = 120.0
 LONGEST_REST = 600.0
-Screens = dict[Pane, Screen]
+_PaneScreens = dict[Pane, Screen]
 
 
-# Gathering the facts that the gate decides on. A probe that fails leaves its fact unknown.
+# The facts that the gate decides on
 
 
 class Observation(NamedTuple):
@@ -57,17 +57,9 @@ def observe_all(home: Home, agents: Sequence[Agent]) -> list[Observation]:
     return [_observe(home, agent, screens) for agent in agents]
 
 
-def shows(view: View, line: str) -> bool:
-    """Whether the input box holds this line and nothing else.
-
-    Boxes wrap at will, and a terminal may drop a character that is not ASCII. It never adds one.
-    """
-    seen, typed = _visible(view.draft), _visible(line)
-    remaining = iter(typed)
-    if not all(character in remaining for character in seen):
-        return False
-    seen, typed = (re.sub("[^!-~]", "", text) for text in (seen, typed))
-    return seen == typed or (view.clipped and len(seen) > 8 and typed.endswith(seen))
+def has_declined(binding: Binding) -> bool:
+    """Whether the agent is not to be typed to for now, as it did not take the last line."""
+    return 0 < binding.typing_paused_until - time.time() <= LONGEST_REST
 
 
 def approval_lock(home: Home, agent: Agent) -> str:
@@ -75,31 +67,11 @@ def approval_lock(home: Home, agent: Agent) -> str:
     return home.lock(f"approval-{agent.id}")
 
 
-def has_declined(binding: Binding) -> bool:
-    """Whether the agent is not to be typed to for now, as it did not take the last line."""
-    return 0 < binding.typing_paused_until - time.time() <= LONGEST_REST
-
-
-def typed_in_box(view: View | None, typed: str | None) -> str:
-    """The fewest of the last typed lines that account for all that the box holds, or ""."""
-    if not (view and view.draft and typed):
-        return ""
-    lines = typed.split("\n")
-    endings = ("".join(lines[start:]) for start in reversed(range(len(lines))))
-    return next((ending for ending in endings if shows(view, ending)), "")
-
-
-def _visible(text: str) -> str:
-    from unicodedata import normalize
-
-    return "".join(normalize("NFD", text).split())
-
-
-def _screens(panes: Sequence[Pane]) -> Screens:
+def _screens(panes: Sequence[Pane]) -> _PaneScreens:
     servers: dict[tuple[str, str], list[Pane]] = defaultdict(list)
     for pane in panes:
         servers[pane.terminal, pane.server].append(pane)
-    screens: Screens = {}
+    screens: _PaneScreens = {}
     for group in servers.values():
         try:
             screens |= terminals.of(group[0]).look(group)
@@ -108,7 +80,7 @@ def _screens(panes: Sequence[Pane]) -> Screens:
     return screens
 
 
-def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
+def _observe(home: Home, agent: Agent, screens: _PaneScreens) -> Observation:
     binding = agent.binding
     screen = screens.get(binding.pane) if binding.pane else None
     facts = Facts(
@@ -124,13 +96,13 @@ def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
         is_custom=binding.mode is Mode.AGENT and not binding.host,
     )
     if binding.is_reserved:
-        lapsed = time.time() - agent.reserved_at > RESERVATION
+        lapsed = time.time() - agent.reserved_at > _RESERVATION
         if binding.starter and not processes.may_be_alive(binding.starter):
             lapsed = True
         return Observation(binding, facts._replace(alive=False if lapsed else None, starting=True))
     with suppress(OSError, TransportError):  # say, from another container, whose panes differ too
         binding, facts = _with_process(binding, facts)
-    if binding.has_runner:  # which reports every turn, so that no other witness is needed
+    if binding.has_runner:  # which reports every turn, so that nothing else need be asked
         failure = _failure_from_hook(agent, facts)
         return Observation(binding, facts._replace(has_runner=True, failure=failure))
     host = HOSTS.get(binding.host or "")
@@ -150,37 +122,6 @@ def _observe(home: Home, agent: Agent, screens: Screens) -> Observation:
             leftover=bool(typed_in_box(view, agent.typed)),
         )
     return Observation(binding, facts)
-
-
-def _hook_age(home: Home, agent: Agent) -> float:
-    """A report stays fresh while its hook waits for a verdict, which some screens show as work."""
-    if agent.activity is State.BLOCKED and locks.is_held(approval_lock(home, agent)):
-        return 0
-    return abs(time.time() - agent.activity_at)
-
-
-def _hook_state(home: Home, agent: Agent) -> State | None:
-    # No hook fires when a dialog is approved, or a host tries a failed turn again. But the tool
-    # call that follows leaves a trace.
-    if (
-        agent.activity in (State.BLOCKED, State.FAILED)
-        and markers.last_work(home, agent.binding) > agent.activity_at
-    ):
-        return State.BUSY
-    return agent.activity
-
-
-def _masked(home: Home, failure: Failure | None) -> Failure | None:
-    """An API's error may repeat the key. These words go into receipts and notices."""
-    if not failure:
-        return None
-    from swarm_bus.store import secrets
-
-    return secrets.mask(home).record(failure)
-
-
-def _failure_from_hook(agent: Agent, facts: Facts) -> Failure | None:
-    return agent.binding.failure if facts.hooked is State.FAILED else None
 
 
 def _with_process(binding: Binding, facts: Facts) -> tuple[Binding, Facts]:
@@ -217,10 +158,70 @@ def _at_shell(binding: Binding, facts: Facts, front: Process | None) -> tuple[Bi
     return binding, facts._replace(mode=Mode.PERSON, foreground=bool(front and front.is_prompt))
 
 
-# Whether members are alive, and what they are doing. Not knowing never counts as dead.
-#
-# A probe may be slow, so it is made before the write lock is taken. Whoever then acts on a death
-# checks under the lock, with `is_among`, that the name has not changed hands meanwhile.
+def _hook_state(home: Home, agent: Agent) -> State | None:
+    # No hook fires when a dialog is approved, or a host tries a failed turn again. But the tool
+    # call that follows leaves a trace.
+    if (
+        agent.activity in (State.BLOCKED, State.FAILED)
+        and markers.last_work(home, agent.binding) > agent.activity_at
+    ):
+        return State.BUSY
+    return agent.activity
+
+
+def _hook_age(home: Home, agent: Agent) -> float:
+    """A report stays fresh while its hook waits for a verdict, which some screens show as work."""
+    if agent.activity is State.BLOCKED and locks.is_held(approval_lock(home, agent)):
+        return 0
+    return abs(time.time() - agent.activity_at)
+
+
+def _failure_from_hook(agent: Agent, facts: Facts) -> Failure | None:
+    return agent.binding.failure if facts.hooked is State.FAILED else None
+
+
+def _masked(home: Home, failure: Failure | None) -> Failure | None:
+    """An API's error may repeat the key. These words go into receipts and notices."""
+    if not failure:
+        return None
+    from swarm_bus.store import secrets
+
+    return secrets.mask(home).record(failure)
+
+
+# Whether an input box holds swarm's own text
+
+
+def typed_in_box(view: View | None, typed: str | None) -> str:
+    """The fewest of the last typed lines that account for all that the box holds, or ""."""
+    if not (view and view.draft and typed):
+        return ""
+    lines = typed.split("\n")
+    endings = ("".join(lines[start:]) for start in reversed(range(len(lines))))
+    return next((ending for ending in endings if shows(view, ending)), "")
+
+
+def shows(view: View, line: str) -> bool:
+    """Whether the input box holds this line and nothing else.
+
+    Boxes wrap at will, and a terminal may drop a character that is not ASCII. It never adds one.
+    """
+    seen, typed = _visible(view.draft), _visible(line)
+    remaining = iter(typed)
+    if not all(character in remaining for character in seen):
+        return False
+    seen, typed = (re.sub("[^!-~]", "", text) for text in (seen, typed))
+    return seen == typed or (view.clipped and len(seen) > 8 and typed.endswith(seen))
+
+
+def _visible(text: str) -> str:
+    from unicodedata import normalize
+
+    return "".join(normalize("NFD", text).split())
+
+
+# Who is alive. A probe may be slow, so it is made before the write lock is taken. Whoever then acts
+# on a death checks under the lock, with `is_among`, that the name has not changed hands meanwhile.
 
 
 def states(db: Database, agents: Sequence[Agent]) -> list[State]:

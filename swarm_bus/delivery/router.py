@@ -18,33 +18,33 @@ from swarm_bus.system.paths import Home
 _LOCK_WAIT = 3.0
 
 
-class Prospect(Enum):
+class Remaining(Enum):
     """What an attempt leaves to do."""
 
-    DONE = auto()
+    NOTHING = auto()
     RETRY = auto()
     CUT_OFF = auto()  # as RETRY, and this process cannot reach the terminal, though another might
 
 
-def attempt(db: Database, agent_id: int) -> Prospect:
+def attempt(db: Database, agent_id: int) -> Remaining:
     """Deliver what can go now."""
     agent = agent_table.by_id(db, agent_id)
     if not agent or agent.left_at:
-        return Prospect.DONE
+        return Remaining.NOTHING
     if agent.binding.has_runner:  # which looks out for mail itself
         agent_table.set_due(db, agent_id, False)
-        return Prospect.DONE
+        return Remaining.NOTHING
     with mailbox.locked(db, agent, _LOCK_WAIT) as mine, _pane_lock(db, agent.binding.pane) as free:
         if not (mine and free):
             mailbox.explain(db, agent, "behind another delivery")
-            return Prospect.RETRY
+            return Remaining.RETRY
         agent = agent_table.reload(db, agent_id)  # the lock's last holder may have changed it
         if agent.left_at or not _has_work(db, agent):
             return _note_remaining(db, agent_id)
         tracked = caller.track(db, agent)
         if not tracked:
             mailbox.explain(db, agent, "a new conversation has opened, which may be its own")
-            return Prospect.RETRY
+            return Remaining.RETRY
         binding, facts, decision = _by_socket(db, tracked) or _by_any_route(db, tracked)
         if decision.route is Route.INBOX:
             return _stop_trying(db, tracked, decision.reason)
@@ -57,7 +57,7 @@ def attempt(db: Database, agent_id: int) -> Prospect:
     if decision.route is Route.WAKE:
         routes.await_answer(db, tracked, binding)
     remaining = _note_remaining(db, agent_id)
-    return Prospect.CUT_OFF if remaining is Prospect.RETRY and facts.cut_off else remaining
+    return Remaining.CUT_OFF if remaining is Remaining.RETRY and facts.cut_off else remaining
 
 
 def _by_socket(db: Database, agent: Agent) -> tuple[Binding, Facts, Decision] | None:
@@ -107,13 +107,13 @@ def _has_work(db: Database, agent: Agent) -> bool:
     return routes.stage_of(agent) is not LineStage.SETTLED or mailbox.wants_waking(db, agent)
 
 
-def _note_remaining(db: Database, agent_id: int) -> Prospect:
+def _note_remaining(db: Database, agent_id: int) -> Remaining:
     """Store whether work remains, under the lock, so that no new message is missed."""
     with db.write():
         agent = agent_table.reload(db, agent_id)
         more = not agent.left_at and _has_work(db, agent)
         agent_table.set_due(db, agent_id, more)
-    return Prospect.RETRY if more else Prospect.DONE
+    return Remaining.RETRY if more else Remaining.NOTHING
 
 
 def _take_route(db: Database, agent: Agent, binding: Binding, facts: Facts) -> Decision:
@@ -147,17 +147,17 @@ def _take_route(db: Database, agent: Agent, binding: Binding, facts: Facts) -> D
     return decision
 
 
-def _stop_trying(db: Database, agent: Agent, reason: str) -> Prospect:
+def _stop_trying(db: Database, agent: Agent, reason: str) -> Remaining:
     """Stop trying, unless someone has taken the name over since the look."""
     with db.write():
         if agent_table.reload(db, agent.id).binding != agent.binding:
-            return Prospect.RETRY
+            return Remaining.RETRY
         if reason == gate.GONE:
             mailbox.report_no_reader(db, agent, reason)
         else:
             mailbox.explain(db, agent, reason)
         agent_table.set_due(db, agent.id, False)
-    return Prospect.DONE
+    return Remaining.NOTHING
 
 
 @contextmanager

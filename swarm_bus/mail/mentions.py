@@ -44,7 +44,7 @@ def readers_of_post(
     called = answered_ids | {agent.id for agent in named}
     if _EVERYONE in keys:
         called |= subscribed
-    woken = called & {agent.id for agent in everyone if topology.links(poster.name, agent.name)}
+    woken = called & {agent.id for agent in everyone if topology.allows(poster.name, agent.name)}
     # An endpoint has no next turn to wait for, so it gets only what is meant to wake it.
     endpoints = {agent.id for agent in everyone if agent.binding.is_endpoint}
     unwoken = (subscribed | called) - endpoints - woken

@@ -30,41 +30,6 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _ASKER_WAIT = 1.0
 
 
-# Names of the form NAME@SWARM, which reach into another swarm on this machine.
-#
-# Such a message is stored in its reader's swarm, so that it lasts as long as their other mail.
-
-
-def recipient(db: Database, own: Swarm, address: str, *, may_have_left: bool) -> Agent:
-    """Whom an address means, for a member of the swarm `own`."""
-    name, _, swarm_name = address.strip().rpartition("@")
-    if name_key(swarm_name) == _CALLERS or agent_table.by_name(db, own.id, address):
-        return agent_table.get(db, own, address)
-    if not (name and swarm_name):
-        raise NotFound(f'"{address[:80]}" is no address. Write NAME, or NAME@SWARM.')
-    swarm = swarm_table.get(db, swarm_name)
-    if swarm.id == own.id or names_human(name):  # every swarm has the same person
-        return agent_table.recipient(db, own, name)
-    if name_key(own.name) == _CALLERS:
-        raise Invalid(
-            f'Mail from a swarm named "{own.name}" would pass for that of another machine. '
-            "Write from a swarm with another name."
-        )
-    known = agent_table.by_name(db, swarm.id, name) if may_have_left else None
-    agent = known or agent_table.get(db, swarm, name, is_elsewhere=True)
-    if agent.binding.machine:
-        raise Invalid(f'{agent.name} is on {agent.binding.machine}. Join "{swarm.name}" to write.')
-    if not agent.binding.is_local:
-        raise Invalid(
-            f'{agent.name} is an A2A member of swarm "{swarm.name}". '
-            "To write to it, register it here with `swarm register-a2a`."
-        )
-    return agent
-
-
-# Sending, replying and broadcasting: store the message, and then try to deliver it.
-
-
 def send(
     scope: Scope, to: str | Sequence[str], body: str, *, quiet: bool, key: str | None, attach: Paths
 ) -> Receipt:
@@ -93,57 +58,6 @@ def send(
         )
         mailbox.attach(db, message_id, files)
     return deliver(db, message_id, recipients)
-
-
-def addressee(db: Database, swarm: Swarm, name: str, *, may_have_left: bool = False) -> Agent:
-    """A member, the person, or NAME@SWARM. Only the last `may_have_left`."""
-    if "@" not in name:
-        return agent_table.recipient(db, swarm, name)
-
-    return recipient(db, swarm, name, may_have_left=may_have_left)
-
-
-def body_with(body: str, attach: Paths) -> str:
-    """The body to store. Attachments need no text."""
-    if attach and not body.strip():
-        from swarm_bus.util.limits import NO_TEXT
-
-        return NO_TEXT
-    return valid_body(body)
-
-
-def copies(scope: Scope, attach: Paths) -> "AbstractContextManager[list[Draft]]":
-    """The files, copied for a message that the block stores."""
-    paths = [attach] if isinstance(attach, str | os.PathLike) else attach
-    if not paths:
-        return nullcontext([])
-    from swarm_bus.mail import attachments
-
-    return attachments.copied(scope, [os.fspath(path) for path in paths])
-
-
-def _sent_before(
-    db: Database, me: Agent, key: str, body: str, names: list[str], files: "list[Draft]"
-) -> Receipt | None:
-    """The receipt of the same message, if the sender has already stored it under the key."""
-    earlier = message_table.by_key(db, me, valid_label(key, "key"))
-    if not earlier:
-        return None
-    deliveries = delivery_table.of_message(db, earlier.id)
-    reached = {name_key(delivery.to) for delivery in deliveries}
-    had = [(each.name, os.path.basename(each.path)) for each in earlier.attachments]
-    is_same = earlier.body == body and had == [(each.name, each.file) for each in files]
-    if not is_same or reached != {name_key(_as_shown(db, me, name)) for name in names}:
-        raise Conflict(f"That key belongs to #{earlier.id}, a different message. Use another key.")
-    return Receipt(earlier.id, deliveries)
-
-
-def _as_shown(db: Database, me: Agent, name: str) -> str:
-    """How a receipt has the name: `Bob@` one's own swarm is Bob."""
-    if "@" not in name:
-        return name
-    found = addressee(db, swarm_table.get(db, me.swarm), name, may_have_left=True)
-    return found.name_in(me.swarm_id)
 
 
 def reply(scope: Scope, message_id: int, body: str, *, quiet: bool, attach: Paths) -> Receipt:
@@ -197,6 +111,103 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool, attach: Path
     return deliver(db, answer, recipients)
 
 
+def broadcast(scope: Scope, body: str, *, quiet: bool) -> Receipt:
+    valid_body(body)
+    db = scope.db
+    me = scope.speaker()
+    from_user = scope.is_user(me)
+    with db.write():
+        topology = team_table.topology(db, me.swarm_id)
+        others = [agent for agent in agent_table.members(db, me.swarm_id) if agent.id != me.id]
+        recipients = [agent for agent in others if topology.allows(me.name, agent.name)]
+        message_id = mailbox.post(
+            db, me, recipients, body, kind=Kind.BROADCAST, quiet=quiet, from_user=from_user
+        )
+    return deliver(db, message_id, recipients)
+
+
+def deliver(db: Database, message_id: int, recipients: Sequence[Agent]) -> Receipt:
+    """Try a stored message's recipients now, and say how it stands."""
+    dispatch.now(db, (agent.id for agent in recipients))
+    return Receipt(message_id, delivery_table.of_message(db, message_id))
+
+
+def addressee(db: Database, own: Swarm, address: str, *, may_have_left: bool = False) -> Agent:
+    """Whom an address means in the swarm `own`: a member, the person, or NAME@SWARM.
+
+    The last is in another swarm on this machine, and only such a one `may_have_left`. Its message
+    is stored in that swarm, so that it lasts as long as the reader's other mail.
+    """
+    if "@" not in address:
+        return agent_table.recipient(db, own, address)
+    name, _, swarm_name = address.strip().rpartition("@")
+    if name_key(swarm_name) == _CALLERS or agent_table.by_name(db, own.id, address):
+        return agent_table.get(db, own, address)
+    if not (name and swarm_name):
+        raise NotFound(f'"{address[:80]}" is no address. Write NAME, or NAME@SWARM.')
+    swarm = swarm_table.get(db, swarm_name)
+    if swarm.id == own.id or names_human(name):  # every swarm has the same person
+        return agent_table.recipient(db, own, name)
+    if name_key(own.name) == _CALLERS:
+        raise Invalid(
+            f'Mail from a swarm named "{own.name}" would pass for that of another machine. '
+            "Write from a swarm with another name."
+        )
+    known = agent_table.by_name(db, swarm.id, name) if may_have_left else None
+    agent = known or agent_table.get(db, swarm, name, is_elsewhere=True)
+    if agent.binding.machine:
+        raise Invalid(f'{agent.name} is on {agent.binding.machine}. Join "{swarm.name}" to write.')
+    if not agent.binding.is_local:
+        raise Invalid(
+            f'{agent.name} is an A2A member of swarm "{swarm.name}". '
+            "To write to it, register it here with `swarm register-a2a`."
+        )
+    return agent
+
+
+def body_with(body: str, attach: Paths) -> str:
+    """The body to store. Attachments need no text."""
+    if attach and not body.strip():
+        from swarm_bus.util.limits import NO_TEXT
+
+        return NO_TEXT
+    return valid_body(body)
+
+
+def copies(scope: Scope, attach: Paths) -> "AbstractContextManager[list[Draft]]":
+    """The files, copied for a message that the block stores."""
+    paths = [attach] if isinstance(attach, str | os.PathLike) else attach
+    if not paths:
+        return nullcontext([])
+    from swarm_bus.mail import attachments
+
+    return attachments.copied(scope, [os.fspath(path) for path in paths])
+
+
+def _sent_before(
+    db: Database, me: Agent, key: str, body: str, names: list[str], files: "list[Draft]"
+) -> Receipt | None:
+    """The receipt of the same message, if the sender has already stored it under the key."""
+    earlier = message_table.by_key(db, me, valid_label(key, "key"))
+    if not earlier:
+        return None
+    deliveries = delivery_table.of_message(db, earlier.id)
+    reached = {name_key(delivery.to) for delivery in deliveries}
+    had = [(each.name, os.path.basename(each.path)) for each in earlier.attachments]
+    is_same = earlier.body == body and had == [(each.name, each.file) for each in files]
+    if not is_same or reached != {name_key(_as_shown(db, me, name)) for name in names}:
+        raise Conflict(f"That key belongs to #{earlier.id}, a different message. Use another key.")
+    return Receipt(earlier.id, deliveries)
+
+
+def _as_shown(db: Database, me: Agent, name: str) -> str:
+    """How a receipt has the name: `Bob@` one's own swarm is Bob."""
+    if "@" not in name:
+        return name
+    found = addressee(db, swarm_table.get(db, me.swarm), name, may_have_left=True)
+    return found.name_in(me.swarm_id)
+
+
 def _in_channel(
     db: Database, me: Agent, author: Agent, post: Message, body: str
 ) -> tuple[list[Agent], set[int]]:
@@ -211,24 +222,3 @@ def _let_asker_read(db: Database, asker: Agent, answer: int) -> None:
     for _ in db.changes(_ASKER_WAIT):
         if not mailbox.among(db, asker, {answer}, awaited=True):
             return
-
-
-def broadcast(scope: Scope, body: str, *, quiet: bool) -> Receipt:
-    valid_body(body)
-    db = scope.db
-    me = scope.speaker()
-    from_user = scope.is_user(me)
-    with db.write():
-        topology = team_table.topology(db, me.swarm_id)
-        others = [agent for agent in agent_table.members(db, me.swarm_id) if agent.id != me.id]
-        recipients = [agent for agent in others if topology.links(me.name, agent.name)]
-        message_id = mailbox.post(
-            db, me, recipients, body, kind=Kind.BROADCAST, quiet=quiet, from_user=from_user
-        )
-    return deliver(db, message_id, recipients)
-
-
-def deliver(db: Database, message_id: int, recipients: Sequence[Agent]) -> Receipt:
-    """Try a stored message's recipients now, and say how it stands."""
-    dispatch.now(db, (agent.id for agent in recipients))
-    return Receipt(message_id, delivery_table.of_message(db, message_id))

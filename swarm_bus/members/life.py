@@ -43,6 +43,80 @@ from swarm_bus.util.limits import name_key, valid_label, valid_name
 _NAMES = "Ash Birch Cedar Elm Fir Hazel Larch Maple Oak Pine Rowan Willow Yew"
 
 
+# Joining: which name the caller gets, and who has to make way
+
+
+def join(
+    scope: Scope,
+    name: str | None,
+    binding: Binding,
+    *,
+    description: str | None,
+    root: str | None,
+    force: bool,
+) -> Agent:
+    """With no name, the caller keeps the one that it has, or is given one."""
+    db = scope.db
+    if name is None:
+        name = scope.caller.stated_name
+    if name is not None:
+        name = valid_name(name)
+    valid_label(description or "", "description")
+    swarm_name = scope.swarm_name(joining=True)
+    known = swarm_table.find(db, swarm_name)
+    if known and scope.unasked:
+        permissions.require_own_swarm(db, scope.caller, known, is_open=True)
+    if root is not None:
+        permissions.require_own_root(db, scope.caller, root, known)
+    sign = scope.sign_of_agent()
+    selves = permissions.selves(db, scope.caller) if sign else []
+    if any(own.binding.has_runner for own in selves):
+        if binding.mode is not Mode.HEADLESS:  # the terminal around it is the user's
+            raise Conflict(
+                f'You have joined already, as "{selves[-1].name}". Go on with your work.'
+            )
+        binding = Binding(Mode.HEADLESS)
+    is_member = bool(selves)
+    selves += permissions.former_selves(db, scope.caller) if sign else []
+    dead = probes.dead_holder(db, swarm_name, name) if name else []
+    if known:
+        plugins.decider(db, known.id).before_name(name)
+    with db.write():
+        swarm = swarm_table.ensure(db, swarm_name, root)
+        members = agent_table.members(db, swarm.id)
+        own = [agent for agent in members if agent.binding.is_shared_with(binding)]
+        name = name or (own[-1].name if own else free_name(db, swarm.id))
+        holder = agent_table.by_name(db, swarm.id, name)
+        if holder and not binding.host and binding.mode is Mode.HEADLESS:
+            _keep_own_record(holder, selves)
+        if sign and not (holder and holder in own):
+            _keep_from_agents(name, holder, sign, is_member=is_member)
+            if holder and not holder.binding.is_shared_with(binding):
+                _keep_from_peers(holder, selves, dead)
+        if holder and not (force or holder in own or _acts_as(scope, holder)):
+            require_vacant(holder, dead)
+        labelled = agent_table.in_pane(db, binding.pane)
+        if holder:
+            labelled.append(holder)
+        binding = _make_room(db, binding, [agent for agent in own if agent != holder])
+        agent = take_name(db, swarm.id, name, binding, description)
+        with suppress(FileNotFoundError):  # the folder has been deleted
+            agent_table.set_cwd(db, agent, os.getcwd())
+    confirm_name(db, agent)
+    labels.put(agent, replacing=labelled)
+    dispatch.now(db, [agent.id])
+    return agent
+
+
+def free_name(db: Database, swarm_id: int) -> str:
+    """A name for a member that has chosen none."""
+    if not agent_table.members(db, swarm_id):
+        return "Lead"
+    taken = agent_table.name_keys(db, swarm_id)  # it must not inherit a former member's mail
+    choices = (f"{tree}{lap if lap > 1 else ''}" for lap in count(1) for tree in _NAMES.split())
+    return next(name for name in choices if name_key(name) not in taken)
+
+
 def require_vacant(holder: Agent | None, dead: Sequence[Agent]) -> None:
     """Refuse a name, unless its holder has left, is one of the `dead`, or was only imported."""
     if not holder or holder.left_at or holder.binding.is_imported:
@@ -53,6 +127,73 @@ def require_vacant(holder: Agent | None, dead: Sequence[Agent]) -> None:
             f'"{holder.name}" is already in swarm "{holder.swarm}". Choose another name, '
             "or remove its holder: `swarm join` and `swarm reap --name` both take --force."
         )
+
+
+def confirm_name(db: Database, agent: Agent) -> None:
+    """After `take_name` has been committed, raise if another machine has been quicker."""
+    _refuse_if_elsewhere(plugins.decider(db, agent.swarm_id).await_name(agent))
+
+
+def _refuse_if_elsewhere(holder: Agent | None) -> None:
+    if holder and holder.binding.machine and not holder.left_at:
+        raise Conflict(
+            f'"{holder.name}" is already in swarm "{holder.swarm}", on {holder.binding.machine}. '
+            "Choose another name, or remove its holder there."
+        )
+
+
+def _keep_from_agents(name: str, holder: Agent | None, sign: str, *, is_member: bool) -> None:
+    """An agent that took the person's mailbox would get their questions, and shut them out."""
+    is_the_persons = holder and holder.left_at and not holder.binding.host
+    if names_human(name) and (is_member or is_the_persons):
+        raise Conflict(f'"{HUMAN}" is the user\'s name, and {sign}. Choose another.')
+
+
+def _keep_own_record(holder: Agent, selves: list[Agent]) -> None:
+    """Its row shows who an agent is, and would no longer as a name that anyone may drive."""
+    is_traced = holder.binding.host or holder.binding.mode in (Mode.AGENT, Mode.PUSH)
+    if is_traced and any(own.id == holder.id for own in selves):
+        raise Conflict(f'"{holder.name}" is your own name. Give a headless member another one.')
+
+
+def _keep_from_peers(holder: Agent, selves: list[Agent], dead: Sequence[Agent]) -> None:
+    """A name brings its mail and its tasks, so only a newcomer gets one, and never by force."""
+    is_programs = holder.binding.mode is not Mode.HEADLESS and not holder.binding.is_imported
+    if not is_programs or any(own.id == holder.id for own in selves):
+        return
+    if not (holder.left_at or probes.is_among(holder, dead)):
+        _refuse_if_elsewhere(holder)
+        raise Conflict(
+            f'"{holder.name}" is already in swarm "{holder.swarm}". Choose another name, or ask '
+            f"your user to remove its holder: swarm reap --name {holder.name} --force"
+        )
+    for own in selves:
+        if own.swarm_id == holder.swarm_id:
+            raise Conflict(
+                f'You joined as "{own.name}", and "{holder.name}" is the name of another member, '
+                "whose mail waits for it. Choose a new name."
+            )
+
+
+def _acts_as(scope: Scope, holder: Agent) -> bool:
+    """A script may join again as the headless member that it drives."""
+    stated = scope.caller.stated_name or ""
+    return holder.binding.mode is Mode.HEADLESS and name_key(stated) == name_key(holder.name)
+
+
+def _make_room(db: Database, binding: Binding, others: list[Agent]) -> Binding:
+    """A program has one name in a swarm. Headless members give way, and are driven with --as."""
+    for other in others:
+        if other.binding.mode is Mode.HEADLESS:
+            agent_table.rebind(db, other, Binding(Mode.HEADLESS))
+        elif binding.mode is Mode.HEADLESS:
+            return Binding(Mode.HEADLESS)
+        else:
+            remove(db, other, "renamed")
+    return binding
+
+
+# Taking a name, for a program that runs or for one that swarm is about to start
 
 
 def take_name(
@@ -70,19 +211,6 @@ def take_name(
         is_due = mailbox.awaits_answers(db, agent) or mailbox.wants_waking(db, agent)
         agent_table.set_due(db, agent.id, is_due)
     return agent
-
-
-def confirm_name(db: Database, agent: Agent) -> None:
-    """After `take_name` has been committed, raise if another machine has been quicker."""
-    _refuse_if_elsewhere(plugins.decider(db, agent.swarm_id).await_name(agent))
-
-
-def _refuse_if_elsewhere(holder: Agent | None) -> None:
-    if holder and holder.binding.machine and not holder.left_at:
-        raise Conflict(
-            f'"{holder.name}" is already in swarm "{holder.swarm}", on {holder.binding.machine}. '
-            "Choose another name, or remove its holder there."
-        )
 
 
 def _take_over(db: Database, holder: Agent, binding: Binding) -> None:
@@ -179,6 +307,9 @@ def _in_session(binding: Binding, session: str) -> Binding:
     return binding._replace(session=session, details=details)
 
 
+# Leaving
+
+
 def remove(db: Database, agent: Agent, why: str) -> None:
     """End a membership. `why` is a word or two, for the event and for those who are told."""
     remove_together(db, [agent], why)
@@ -222,128 +353,3 @@ def _tell_transport(db: Database, agent: Agent, why: str) -> None:
     transport = plugins.transport(agent.binding.mode)
     if transport:
         transport.on_leave(db, agent, why)
-
-
-# Joining: which name the caller gets, and who has to make way.
-
-
-def join(
-    scope: Scope,
-    name: str | None,
-    binding: Binding,
-    *,
-    description: str | None,
-    root: str | None,
-    force: bool,
-) -> Agent:
-    """With no name, the caller keeps the one that it has, or is given one."""
-    db = scope.db
-    if name is None:
-        name = scope.caller.stated_name
-    if name is not None:
-        name = valid_name(name)
-    valid_label(description or "", "description")
-    swarm_name = scope.swarm_name(joining=True)
-    known = swarm_table.find(db, swarm_name)
-    if known and scope.unasked:
-        permissions.require_own_swarm(db, scope.caller, known, is_open=True)
-    if root is not None:
-        permissions.require_own_root(db, scope.caller, root, known)
-    sign = scope.sign_of_agent()
-    selves = permissions.selves(db, scope.caller) if sign else []
-    if any(own.binding.has_runner for own in selves):
-        if binding.mode is not Mode.HEADLESS:  # the terminal around it is the user's
-            raise Conflict(
-                f'You have joined already, as "{selves[-1].name}". Go on with your work.'
-            )
-        binding = Binding(Mode.HEADLESS)
-    is_member = bool(selves)
-    selves += permissions.former_selves(db, scope.caller) if sign else []
-    dead = probes.dead_holder(db, swarm_name, name) if name else []
-    if known:
-        plugins.decider(db, known.id).before_name(name)
-    with db.write():
-        swarm = swarm_table.ensure(db, swarm_name, root)
-        members = agent_table.members(db, swarm.id)
-        own = [agent for agent in members if agent.binding.is_shared_with(binding)]
-        name = name or (own[-1].name if own else free_name(db, swarm.id))
-        holder = agent_table.by_name(db, swarm.id, name)
-        if holder and not binding.host and binding.mode is Mode.HEADLESS:
-            _keep_own_record(holder, selves)
-        if sign and not (holder and holder in own):
-            _keep_from_agents(name, holder, sign, is_member=is_member)
-            if holder and not holder.binding.is_shared_with(binding):
-                _keep_from_peers(holder, selves, dead)
-        if holder and not (force or holder in own or _acts_as(scope, holder)):
-            require_vacant(holder, dead)
-        labelled = agent_table.in_pane(db, binding.pane)
-        if holder:
-            labelled.append(holder)
-        binding = _make_room(db, binding, [agent for agent in own if agent != holder])
-        agent = take_name(db, swarm.id, name, binding, description)
-        with suppress(FileNotFoundError):  # the folder has been deleted
-            agent_table.set_cwd(db, agent, os.getcwd())
-    confirm_name(db, agent)
-    labels.put(agent, replacing=labelled)
-    dispatch.now(db, [agent.id])
-    return agent
-
-
-def free_name(db: Database, swarm_id: int) -> str:
-    """A name for a member that has chosen none."""
-    if not agent_table.members(db, swarm_id):
-        return "Lead"
-    taken = agent_table.name_keys(db, swarm_id)  # it must not inherit a former member's mail
-    choices = (f"{tree}{lap if lap > 1 else ''}" for lap in count(1) for tree in _NAMES.split())
-    return next(name for name in choices if name_key(name) not in taken)
-
-
-def _keep_from_agents(name: str, holder: Agent | None, sign: str, *, is_member: bool) -> None:
-    """An agent that took the person's mailbox would get their questions, and shut them out."""
-    is_the_persons = holder and holder.left_at and not holder.binding.host
-    if names_human(name) and (is_member or is_the_persons):
-        raise Conflict(f'"{HUMAN}" is the user\'s name, and {sign}. Choose another.')
-
-
-def _keep_own_record(holder: Agent, selves: list[Agent]) -> None:
-    """Its row shows who an agent is, and would no longer as a name that anyone may drive."""
-    is_traced = holder.binding.host or holder.binding.mode in (Mode.AGENT, Mode.PUSH)
-    if is_traced and any(own.id == holder.id for own in selves):
-        raise Conflict(f'"{holder.name}" is your own name. Give a headless member another one.')
-
-
-def _keep_from_peers(holder: Agent, selves: list[Agent], dead: Sequence[Agent]) -> None:
-    """A name brings its mail and its tasks, so only a newcomer gets one, and never by force."""
-    is_programs = holder.binding.mode is not Mode.HEADLESS and not holder.binding.is_imported
-    if not is_programs or any(own.id == holder.id for own in selves):
-        return
-    if not (holder.left_at or probes.is_among(holder, dead)):
-        _refuse_if_elsewhere(holder)
-        raise Conflict(
-            f'"{holder.name}" is already in swarm "{holder.swarm}". Choose another name, or ask '
-            f"your user to remove its holder: swarm reap --name {holder.name} --force"
-        )
-    for own in selves:
-        if own.swarm_id == holder.swarm_id:
-            raise Conflict(
-                f'You joined as "{own.name}", and "{holder.name}" is the name of another member, '
-                "whose mail waits for it. Choose a new name."
-            )
-
-
-def _acts_as(scope: Scope, holder: Agent) -> bool:
-    """A script may join again as the headless member that it drives."""
-    stated = scope.caller.stated_name or ""
-    return holder.binding.mode is Mode.HEADLESS and name_key(stated) == name_key(holder.name)
-
-
-def _make_room(db: Database, binding: Binding, others: list[Agent]) -> Binding:
-    """A program has one name in a swarm. Headless members give way, and are driven with --as."""
-    for other in others:
-        if other.binding.mode is Mode.HEADLESS:
-            agent_table.rebind(db, other, Binding(Mode.HEADLESS))
-        elif binding.mode is Mode.HEADLESS:
-            return Binding(Mode.HEADLESS)
-        else:
-            remove(db, other, "renamed")
-    return binding

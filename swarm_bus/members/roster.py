@@ -1,4 +1,7 @@
-"""Members as the API shows them."""
+"""Members as the API shows them, and clearing away those that are dead.
+
+Not knowing whether a member is alive is never grounds for removing it.
+"""
 
 import time
 from collections.abc import Sequence
@@ -56,6 +59,39 @@ def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Me
     return [_completed(db, agent, member) for agent, member in zip(agents, members, strict=True)]
 
 
+def survivors(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Member]:
+    """Describe members, clearing away those that are both dead and long silent."""
+    kept = []
+    for agent, member in zip(agents, describe(db, agents, me), strict=True):
+        is_abandoned = member.state is State.GONE and _is_forgotten(db, agent)
+        removed = _remove(db, agent) if is_abandoned else False
+        if not removed:
+            kept.append(member)
+    return kept
+
+
+def reap(scope: Scope, name: str | None, *, force: bool, every_swarm: bool) -> list[Member]:
+    """Remove and return the dead members or, by force, a named one."""
+    db = scope.db
+    if force and name is None:
+        raise Invalid("--force removes one member. Say which with --name.")
+    if every_swarm:
+        agents = agent_table.named(db, name) if name else agent_table.everyone(db)
+    else:
+        swarm_id = scope.swarm().id
+        agents = agent_table.members(db, swarm_id) if name is None else [scope.member_here(name)]
+    seen = describe(db, agents, None)
+    reaped = []
+    for agent, member in zip(agents, seen, strict=True):
+        if not (force or member.state is State.GONE):
+            continue
+        if _remove(db, agent):
+            reaped.append(member)
+    if name is not None and seen and not reaped:
+        raise Conflict(f'"{seen[0].name}" is not known to be dead. To remove it, add --force.')
+    return reaped
+
+
 def _completed(db: Database, agent: Agent, member: Member) -> Member:
     transport = plugins.transport(agent.binding.mode)
     return transport.describe(db, agent, member) if transport else member
@@ -82,42 +118,6 @@ def _since(agent: Agent, state: State) -> datetime | None:
     if state is State.UNKNOWN and not agent.hooked:
         return moment(agent.joined_at)
     return None
-
-
-# Removing members that are dead. Not knowing is never grounds for it.
-
-
-def reap(scope: Scope, name: str | None, *, force: bool, every_swarm: bool) -> list[Member]:
-    """Remove and return the dead members or, by force, a named one."""
-    db = scope.db
-    if force and name is None:
-        raise Invalid("--force removes one member. Say which with --name.")
-    if every_swarm:
-        agents = agent_table.named(db, name) if name else agent_table.everyone(db)
-    else:
-        swarm_id = scope.swarm().id
-        agents = agent_table.members(db, swarm_id) if name is None else [scope.member_here(name)]
-    seen = describe(db, agents, None)
-    reaped = []
-    for agent, member in zip(agents, seen, strict=True):
-        if not (force or member.state is State.GONE):
-            continue
-        if _remove(db, agent):
-            reaped.append(member)
-    if name is not None and seen and not reaped:
-        raise Conflict(f'"{seen[0].name}" is not known to be dead. To remove it, add --force.')
-    return reaped
-
-
-def survivors(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Member]:
-    """Describe members, clearing away those that are both dead and long silent."""
-    kept = []
-    for agent, member in zip(agents, describe(db, agents, me), strict=True):
-        is_abandoned = member.state is State.GONE and _is_forgotten(db, agent)
-        removed = _remove(db, agent) if is_abandoned else False
-        if not removed:
-            kept.append(member)
-    return kept
 
 
 def _is_forgotten(db: Database, dead: Agent) -> bool:

@@ -1,4 +1,4 @@
-"""The `swarms` table: named swarms, each with its own members and mail."""
+"""The `swarms` table, which has the named swarms, with `watches`: those that want a supervisor."""
 
 import os
 import time
@@ -123,7 +123,7 @@ def _select(db: Database, where: str, *params: object) -> list[Swarm]:
     ]
 
 
-# The `watches` table: the swarms that want a supervisor. Triggers add its rows.
+# Triggers add the rows of `watches`.
 
 
 def wanting_supervisor(db: Database) -> list[int]:

@@ -46,7 +46,7 @@ class Topology(NamedTuple):
             return None
         return self.leads.get(name_key(name), self.head)
 
-    def links(self, one: str, other: str) -> bool:
+    def allows(self, one: str, other: str) -> bool:
         """Whether two names in the swarm may deal with each other."""
         if self.kind == MESH or names_human(one) or names_human(other):
             return True
@@ -58,7 +58,7 @@ class Topology(NamedTuple):
 
     def require(self, sender: Agent, reader: Agent) -> None:
         """Refuse to skip a step, and name that step. Other swarms are outside the topology."""
-        if sender.swarm_id == reader.swarm_id and not self.links(sender.name, reader.name):
+        if sender.swarm_id == reader.swarm_id and not self.allows(sender.name, reader.name):
             step = self._next_step(sender.name, reader.name)
             raise Conflict(
                 f"This team's topology is {self.kind}, so {sender.name} cannot reach "

@@ -256,7 +256,7 @@ def can_take(
     return (
         profile.suits(task)
         and profile.has_room(load)
-        and topology.links(task.creator, name)
+        and topology.allows(task.creator, name)
         and (task.id, name) not in declined
     )
 
@@ -287,5 +287,5 @@ def require_reach(db: Database, creator: Agent, skill: str, skilled: Sequence[Ag
     profiles = agent_table.profiles_in(db, creator.swarm_id)
     able = [each for each in skilled if skill in profiles[each.id].skills]
     topology = team_table.topology(db, creator.swarm_id)
-    if able and not any(topology.links(creator.name, each.name) for each in able):
+    if able and not any(topology.allows(creator.name, each.name) for each in able):
         topology.require(creator, able[0])
