@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, cast
 
-from swarm_bus.delivery import briefing, budget, dispatch, handover, mailbox, outage
+from swarm_bus.delivery import brief, budget, dispatch, handover, mailbox, outage
 from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.events import RUNNERS_HOOK, HookEvent, Kind
@@ -99,10 +99,10 @@ class Hook:
         elif self.event.origin != "launch":  # whose first words say all that matters
             has_forgotten = self.event.origin not in ("launch", "resume")
             for agent in self.members:
-                briefing.put_off(self.db, agent, has_forgotten=has_forgotten)
+                brief.put_off(self.db, agent, has_forgotten=has_forgotten)
 
     def _briefing(self, agent: Agent) -> str:
-        return briefing.in_full(
+        return brief.in_full(
             self.db,
             agent,
             self.event.cwd,
@@ -116,9 +116,7 @@ class Hook:
             for agent in self.members:
                 handover.confirm(self.db, agent, self.event.prompt)
             room = handover.MAX_BYTES // len(self.members)
-            briefings = [
-                briefing.give(self.db, agent, self.event.cwd, room) for agent in self.members
-            ]
+            briefings = [brief.give(self.db, agent, self.event.cwd, room) for agent in self.members]
         self._hand_over(self.members, briefings)
 
     def _catch_up(self) -> None:

@@ -8,7 +8,7 @@ import click
 from swarm_bus.cli import output
 from swarm_bus.cli.output import clock, report, wants_json
 from swarm_bus.cli.parser import command, complete_member, long_duration, number, open_bus
-from swarm_bus.delivery.wording import attached
+from swarm_bus.delivery.message_texts import attached
 from swarm_bus.model import Kind, Message, moment
 from swarm_bus.util.text import inert
 

@@ -20,7 +20,7 @@ from swarm_bus.cli.parser import (
     text_options,
 )
 from swarm_bus.cli.quick_send import progress, receipt_text
-from swarm_bus.delivery.wording import in_full
+from swarm_bus.delivery.message_texts import in_full
 from swarm_bus.errors import Invalid, WaitTimeout
 from swarm_bus.model import Receipt
 from swarm_bus.util.text import inert

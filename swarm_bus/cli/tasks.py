@@ -23,7 +23,7 @@ from swarm_bus.cli.parser import (
 )
 from swarm_bus.model import Task, TaskState, Wording
 from swarm_bus.util.text import inert
-from swarm_bus.work import task_wording
+from swarm_bus.work import task_texts
 
 _UNCOMMITTED = (
     "Warning: this checkout has uncommitted changes, which the recorded commit lacks. "
@@ -300,7 +300,7 @@ def _details(task: Task) -> list[str]:
     """The paragraphs for a task's body, what it builds on, and its comments."""
     paragraphs = [
         inert(task.body or "").strip("\n"),
-        inert("\n".join(task_wording.builds_on(task.builds_on))),
+        inert("\n".join(task_texts.builds_on(task.builds_on))),
         *(_quoted(f"{each.by} commented, {clock(each.at)}", each.text) for each in task.comments),
     ]
     return [paragraph for paragraph in paragraphs if paragraph]
@@ -321,6 +321,6 @@ def _row(task: Task) -> tuple[str, ...]:
     if task.skill and task.state is TaskState.OPEN:
         notes.append(f"awaits a member with room and the skill {task.skill}")
     if task.blocked_by:
-        notes.append(f"waits for {task_wording.listed(task.blocked_by)}")
+        notes.append(f"waits for {task_texts.listed(task.blocked_by)}")
     title = f"{task.title} ({'; '.join(notes)})" if notes else task.title
-    return f"Task {task.id}", task.state, task.owner or "", title + task_wording.place(task)
+    return f"Task {task.id}", task.state, task.owner or "", title + task_texts.place(task)

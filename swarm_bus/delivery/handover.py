@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from swarm_bus.delivery import mailbox, wording
+from swarm_bus.delivery import mailbox, message_texts
 from swarm_bus.model import Stage
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, delivery_table, markers
@@ -37,11 +37,11 @@ def offer(db: Database, agent: Agent, room: int) -> Iterator[list[str]]:
 
 def confirm(db: Database, agent: Agent, prompt: str) -> None:
     """Mark as read what the prompt holds in full. An id alone proves nothing."""
-    messages = mailbox.among(db, agent, wording.ids_in(prompt))
+    messages = mailbox.among(db, agent, message_texts.ids_in(prompt))
     shown = [
         message
         for message in messages
-        if any(line in prompt for line in wording.either_way(message))
+        if any(line in prompt for line in message_texts.either_way(message))
     ]
     mailbox.advance(db, agent, shown, Stage.READ)
 
@@ -84,11 +84,11 @@ def _pack(mail: list[Pending], room: int) -> tuple[list[Pending], list[Pending],
     for pending in mail:
         message = pending.message
         fits = not message.remote and len(message.body.encode()) <= _MAX_WHOLE
-        line = wording.in_full(message) if fits else ""
+        line = message_texts.in_full(message) if fits else ""
         if not fits or len(line.encode()) > _MAX_WHOLE + 400:  # escapes make text longer
             if pending.stage is Stage.SENT:
                 continue
-            fits, line = False, wording.pointer(message)
+            fits, line = False, message_texts.pointer(message)
         room -= len(line.encode()) + 1
         if room < 0:
             break

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from swarm_bus.delivery import wording
+from swarm_bus.delivery import message_texts
 from swarm_bus.model import AlertKind, Kind, Message
 from swarm_bus.model.agent import HUMAN, Agent
 from swarm_bus.store import (
@@ -50,7 +50,7 @@ def raise_again(db: Database, asker: Agent, since: float) -> None:
 
 def _raise(db: Database, asker: Agent, question: Message) -> None:
     next_step = f"Answer with `swarm reply {question.id} TEXT`."
-    held = wording.tasks_held_by(
+    held = message_texts.tasks_held_by(
         asker.name, task_table.in_swarm(db, asker.swarm_id, finished=False)
     )
     text = f"{asker.name} asks: {_quote(question)}\n{next_step}{held}"

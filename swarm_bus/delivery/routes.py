@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from swarm_bus import terminals
-from swarm_bus.delivery import briefing, budget, gate, mailbox, probes, wording
+from swarm_bus.delivery import brief, budget, gate, mailbox, message_texts, probes
 from swarm_bus.delivery.gate import Facts
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts import HOSTS
@@ -65,7 +65,7 @@ def post_to_socket(db: Database, agent: Agent, post: Waker) -> bool | None:
     with db.write():
         mailbox.advance(db, agent, messages, Stage.SENDING)
         _note_line(db, agent, LineStage.POSTED, [line])
-        briefing.prepare(db, agent, messages)
+        brief.prepare(db, agent, messages)
     if not post(line):
         with db.write():
             mailbox.advance(db, agent, messages, Stage.QUEUED)
@@ -93,7 +93,7 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
     with db.write():
         mailbox.advance(db, agent, messages, Stage.SENDING)
         _note_line(db, agent, LineStage.PASTED, [*unseen, whole])
-        briefing.prepare(db, agent, messages)
+        brief.prepare(db, agent, messages)
     try:
         line = _paste(db, agent, binding, pane, whole, unseen)
     except TransportError as error:
@@ -139,7 +139,9 @@ def erase(db: Database, agent: Agent, binding: Binding, pane: Pane, facts: Facts
         if not returned:
             _note_refused(db, agent)
         elif erased:
-            mailbox.mark_unread(db, agent, wording.ids_in(line), Stage.QUEUED, TYPED_NOT_TAKEN)
+            mailbox.mark_unread(
+                db, agent, message_texts.ids_in(line), Stage.QUEUED, TYPED_NOT_TAKEN
+            )
         certain = stage is LineStage.PASTED or (stage is LineStage.ENTERED and returned is False)
         if erased and certain:
             _note_unseen(db, agent, binding, probes.typed_in_box(facts.view, agent.typed))
@@ -187,7 +189,7 @@ def _note_unseen(db: Database, agent: Agent, binding: Binding, erased: str) -> N
     firsts = [
         message
         for message in _unread_in_line(db, agent)
-        if wording.in_brief(message._replace(repeat=False), _active_text(binding)) in erased
+        if message_texts.in_brief(message._replace(repeat=False), _active_text(binding)) in erased
     ]
     mailbox.mark_unseen(db, agent, firsts)
 
@@ -215,8 +217,8 @@ def wake(db: Database, agent: Agent, binding: Binding) -> bool:
     messages = mailbox.messages_of(mail)
     if not messages:
         return False
-    parts = [] if agent.hooked else wording.batch(messages)
-    line = " ".join(parts) or wording.new_mail(messages)
+    parts = [] if agent.hooked else message_texts.batch(messages)
+    line = " ".join(parts) or message_texts.new_mail(messages)
     carried = mail[: len(parts)]
     with mailbox.claim(db, agent, carried):
         tried = _try_wakers(wakers(db.home, binding), agent.wakers_tried, line)
@@ -225,7 +227,7 @@ def wake(db: Database, agent: Agent, binding: Binding) -> bool:
             if tried is None:
                 mailbox.advance(db, agent, [message], stage)
             else:
-                whole = wording.is_typeable(message)
+                whole = message_texts.is_typeable(message)
                 mailbox.advance(db, agent, [message], Stage.SENT, _UNCONFIRMED, exposed=whole)
         if tried is not None:
             budget.spend(db, agent)
@@ -252,7 +254,7 @@ def await_answer(db: Database, agent: Agent, binding: Binding) -> None:
 def notify_person(db: Database, agent: Agent) -> None:
     """Print a notice as output on the person's terminal. The mail stays in the inbox."""
     messages = mailbox.messages_of(mailbox.queued(db, agent, _AT_ONCE))
-    text = "".join(f"{wording.in_brief(message)}\r\n" for message in messages)
+    text = "".join(f"{message_texts.in_brief(message)}\r\n" for message in messages)
     path = processes.tty_path(processes.pid_of(agent.binding.process or "0"))
     try:
         tty.write(path or "", f"\r\n{text}")
@@ -278,7 +280,7 @@ def _has_answered(db: Database, agent: Agent, binding: Binding) -> bool:
     recorded = [
         message
         for message in messages
-        if any(_is_recorded(binding, line) for line in wording.either_way(message))
+        if any(_is_recorded(binding, line) for line in message_texts.either_way(message))
     ]
     mailbox.advance(db, agent, recorded, Stage.READ)
     return recorded == messages
@@ -374,7 +376,7 @@ def _is_recorded(binding: Binding, line: str) -> bool | None:
 def _next_line(db: Database, agent: Agent, binding: Binding) -> tuple[list[Message], str]:
     """As much of the waiting mail as fits on one line, and that line."""
     waiting = mailbox.messages_of(mailbox.queued(db, agent, _FITS_ON_A_LINE))
-    parts = wording.batch(waiting, _active_text(binding))
+    parts = message_texts.batch(waiting, _active_text(binding))
     return waiting[: len(parts)], " ".join(parts)
 
 
@@ -402,7 +404,9 @@ def _note_line(db: Database, agent: Agent, stage: LineStage, texts: list[str]) -
 
 
 def _note_taken(db: Database, agent: Agent, binding: Binding, messages: list[Message]) -> None:
-    whole = [message for message in messages if wording.is_typeable(message, _active_text(binding))]
+    whole = [
+        message for message in messages if message_texts.is_typeable(message, _active_text(binding))
+    ]
     pointed = [message for message in messages if message not in whole]
     mailbox.advance(db, agent, whole, Stage.READ)
     mailbox.advance(db, agent, pointed, Stage.SENT, _POINTED)
@@ -412,7 +416,9 @@ def _note_taken(db: Database, agent: Agent, binding: Binding, messages: list[Mes
 def _note_refused(db: Database, agent: Agent) -> None:
     """The line started no turn. Unless the user's hook forbade that, try another route."""
     if stage_of(agent) is LineStage.SUBMITTED:
-        mailbox.mark_unread(db, agent, wording.ids_in(agent.typed or ""), Stage.SENT, _BLOCKED)
+        mailbox.mark_unread(
+            db, agent, message_texts.ids_in(agent.typed or ""), Stage.SENT, _BLOCKED
+        )
     elif stage_of(agent) is LineStage.ENTERED:
         mailbox.advance(db, agent, _unread_in_line(db, agent), Stage.QUEUED)
         _pause_typing(db, agent, _LONG_REST)
@@ -431,7 +437,7 @@ def _typed_lines(agent: Agent) -> list[str]:
 
 
 def _unread_in_line(db: Database, agent: Agent) -> list[Message]:
-    return mailbox.among(db, agent, wording.ids_in(agent.typed or ""))
+    return mailbox.among(db, agent, message_texts.ids_in(agent.typed or ""))
 
 
 def _poll(question: Callable[[], bool | None]) -> bool | None:

@@ -7,7 +7,7 @@ Every start goes the same way, be it for `swarm up`, `spawn`, `run` or `restart`
 3. `program` gets the folder ready, and says what is to run there. That is written to a start file.
 4. A `launcher` opens a place in which a keeper starts a process from that file. The process takes
    the reserved name.
-5. When the process ends, its keeper reports to `endings`. After a crash it waits, so that
+5. When the process ends, its keeper reports to `exits`. After a crash it waits, so that
    `spawn.restart` has only to write the start file again.
 
 There are two launchers. With `tabs`, the place is a terminal's tab, `keeper` runs in it, and the

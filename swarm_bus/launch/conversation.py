@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from swarm_bus.delivery import briefing, mailbox, usage
+from swarm_bus.delivery import brief, mailbox, usage
 from swarm_bus.hosts import HOSTS
 from swarm_bus.launch.spec import CUSTOM, MemberSpec
 from swarm_bus.model import Kind, Message, Stage, State
@@ -54,7 +54,7 @@ def first_words(db: Database, agent: Agent, spec: MemberSpec, parent: str | None
     if held:
         welcome += f" Unfinished tasks came with the name: {held}. See `swarm task show ID`."
         idle = "Carry on with them."
-    circumstances = briefing.circumstances(agent, read_only=spec.read_only)
+    circumstances = brief.circumstances(agent, read_only=spec.read_only)
     parts = [welcome, *circumstances, spec.persona, spec.prompt or idle]
     return "\n\n".join(filter(None, parts))
 

@@ -59,7 +59,7 @@ class Launcher(ABC):
     """One way to run members' programs.
 
     It gives each member a keeper: a process that waits for the member's start file, starts a child
-    that calls `become_member`, and passes the child's exit status to `endings.record`.
+    that calls `become_member`, and passes the child's exit status to `exits.record`.
     """
 
     terminal = ""

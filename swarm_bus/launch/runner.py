@@ -18,7 +18,7 @@ from tempfile import TemporaryFile
 from threading import Thread
 from typing import NamedTuple
 
-from swarm_bus.delivery import budget, gate, mailbox, outage, router, usage, wording
+from swarm_bus.delivery import budget, gate, mailbox, message_texts, outage, router, usage
 from swarm_bus.errors import SwarmError
 from swarm_bus.hosts import HOSTS, IS_AGENT
 from swarm_bus.hosts.base import Host
@@ -208,7 +208,7 @@ class _CustomTurns(_Turns):
         with mailbox.locked(self._db, agent, _LOCK_WAIT):
             mail = mailbox.messages_of(mailbox.queued(self._db, agent, _AT_ONCE))
             mailbox.advance(self._db, agent, mail, Stage.SENT, "with its program", exposed=True)
-        parts = [words or self._spec.persona, *map(wording.in_full, mail)]
+        parts = [words or self._spec.persona, *map(message_texts.in_full, mail)]
         prompt = "\n".join(filter(None, parts))
         lines: list[str] = []
 
@@ -246,7 +246,7 @@ class _HostTurns(_Turns):
         db = self._db
         sessions = self._host.sessions
         mail = mailbox.messages_of(mailbox.queued(db, agent, _AT_ONCE))
-        call = wording.new_mail(mail) if mail else None
+        call = message_texts.new_mail(mail) if mail else None
         session = agent.binding.session if sessions.can_resume(agent.binding) else None
         if not session:
             words = conversation.first_words(db, agent, self._spec)

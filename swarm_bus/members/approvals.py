@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from swarm_bus import terminals
-from swarm_bus.delivery import dispatch, probes, wording
+from swarm_bus.delivery import dispatch, message_texts, probes
 from swarm_bus.errors import Conflict, TransportError, WaitTimeout
 from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.events import ToolCall
@@ -116,10 +116,9 @@ class Approval:
         task = next((task.id for task in unfinished if task.owner == name), None)
         with db.write():
             alert_id = alert_table.next_id(db)
+            held = message_texts.tasks_held_by(name, unfinished)
             next_step = f"Answer with `swarm approve {alert_id}` or `swarm deny {alert_id} REASON`."
-            text = (
-                f"{name} asks to use {shown}\n{next_step}{wording.tasks_held_by(name, unfinished)}"
-            )
+            text = f"{name} asks to use {shown}\n{next_step}{held}"
             concern = Concern(AlertKind.APPROVAL, str(alert_id), text, name, task)
             alert = alert_table.raise_once(db, self._agent.swarm_id, concern)
             assert alert  # no other has that cause

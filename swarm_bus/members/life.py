@@ -21,7 +21,7 @@ from contextlib import suppress
 from itertools import count
 
 from swarm_bus import plugins
-from swarm_bus.delivery import briefing, dispatch, mailbox, probes, questions
+from swarm_bus.delivery import brief, dispatch, mailbox, probes, questions
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.identity import permissions
@@ -289,7 +289,7 @@ def occupy(
         agent_table.set_due(db, agent.id, mailbox.wants_waking(db, agent))
         agent = agent_table.rebind(db, agent, binding)
         if session and not HOSTS[binding.host or ""].events.hears_of_resume:
-            briefing.put_off(db, agent, has_forgotten=False)
+            brief.put_off(db, agent, has_forgotten=False)
         return agent
 
 

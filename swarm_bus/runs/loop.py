@@ -31,7 +31,7 @@ from swarm_bus.store import (
 )
 from swarm_bus.store.run_table import RunResult, StoredRun
 from swarm_bus.supervisor.loop import TICK, Supervisor
-from swarm_bus.system import config, scripts
+from swarm_bus.system import children, config
 from swarm_bus.system.background import Worker
 from swarm_bus.teams import Endpoint, Team, merged_branch, up
 from swarm_bus.util.text import excerpt, inert
@@ -84,7 +84,7 @@ class RunLoop:
             outcome = RunResult(RunState.FAILED, f"It could not go on: {error}.")
             raise
         finally:
-            with scripts.undisturbed(), ExitStack() as steps:  # each is taken, the last first
+            with children.undisturbed(), ExitStack() as steps:  # each is taken, the last first
                 steps.callback(self._supervision.end)
                 steps.callback(run_table.end, self._db, self._run.id, outcome)
                 steps.callback(self._endpoints.remove)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from swarm_bus.delivery import wording
+from swarm_bus.delivery import message_texts
 from swarm_bus.model import Alert, AlertKind, State, Task, Vote
 from swarm_bus.work import stuck, votes
 from swarm_bus.work.stuck import Diagnosis, Why
@@ -91,7 +91,7 @@ def _once_idle(situation: Situation) -> NextStep:
     if reminders:
         return NextStep(reminders=reminders)
     return NextStep(
-        f"The team has stopped, and left {wording.listed_tasks(situation.tasks)} unfinished."
+        f"The team has stopped, and left {message_texts.listed_tasks(situation.tasks)} unfinished."
     )
 
 
@@ -132,7 +132,7 @@ def _reminders(situation: Situation, stuck_tasks: Sequence[Diagnosis]) -> list[R
         key = f"unfinished {task.id} {situation.moved_at[task.id]}"
         if key in situation.sent:
             continue
-        start = f"Everyone is idle, and task {wording.titled_task(task)}"
+        start = f"Everyone is idle, and task {message_texts.titled_task(task)}"
         if why is Why.OWNER_HALTED and task.owner in names:
             text = f"{start} is yours. Finish it and run `swarm task done {task.id}`, or reject it."
             reminders.append(Reminder(task.owner, text, key))

@@ -23,7 +23,7 @@ from swarm_bus.model import (
 )
 from swarm_bus.util.page import Item, Page, Section
 from swarm_bus.util.text import excerpt, plural
-from swarm_bus.work.task_wording import place
+from swarm_bus.work.task_texts import place
 
 _MAX_ITEMS = 50
 _MAX_COMMITS = 10

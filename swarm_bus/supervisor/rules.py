@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import count, takewhile
 
-from swarm_bus.delivery import budget, wording
+from swarm_bus.delivery import budget, message_texts
 from swarm_bus.launch.exits import Cause, Ending
 from swarm_bus.model import AlertKind, State, Task
 from swarm_bus.model.agent import Agent, Failure, Profile
@@ -368,7 +368,7 @@ class _Rules:
             situation = "No agent is running"
         else:
             return
-        text = texts.standstill(situation, stranded) + wording.tasks_waiting(
+        text = texts.standstill(situation, stranded) + message_texts.tasks_waiting(
             stranded, self.rows.tasks
         )
         self._about_tasks(Concern(AlertKind.STALLED, cause, text, task=first.id), stranded)
@@ -385,7 +385,7 @@ class _Rules:
         """Raise a concern about a member, naming the tasks that it holds up."""
         name = member.agent.name
         held = self._held_by(member)
-        text += wording.tasks_held_by(name, self.rows.tasks)
+        text += message_texts.tasks_held_by(name, self.rows.tasks)
         concern = Concern(kind, cause, text, name, held[0].id if held else None)
         # Only the person may answer a dialog, and the member itself has had its notice.
         for_others = [

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from swarm_bus.delivery.wording import listed_tasks, titled_task
+from swarm_bus.delivery.message_texts import listed_tasks, titled_task
 from swarm_bus.launch.exits import Cause, Ending
 from swarm_bus.model import State, Task
 from swarm_bus.model.agent import HUMAN, Failure

@@ -10,9 +10,10 @@ import os
 import select
 import signal
 import sys
+import threading
 import time
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
 import psutil
@@ -113,6 +114,18 @@ def _is_leaderless(session: int) -> bool:
 def _is_alive(process: psutil.Process) -> bool:
     """A zombie is not."""
     return process.is_running() and processes.look(process.pid) is not None
+
+
+@contextmanager
+def undisturbed() -> Iterator[None]:
+    """Ignore the signals that raise `KeyboardInterrupt`, so that a clean-up runs to its end."""
+    with ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():  # no other gets them
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) is signal.default_int_handler:
+                    signal.signal(number, lambda *_: None)  # SIG_IGN would pass to children
+                    undo.callback(signal.signal, number, signal.default_int_handler)
+        yield
 
 
 if __name__ == "__main__":

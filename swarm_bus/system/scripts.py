@@ -3,10 +3,9 @@
 import os
 import signal
 import subprocess
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import Self
 
@@ -92,15 +91,3 @@ class Script:
     def _signal(self, number: signal.Signals) -> None:
         with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of zombies
             os.killpg(self._shell.pid, number)
-
-
-@contextmanager
-def undisturbed() -> Iterator[None]:
-    """Ignore the signals that raise `KeyboardInterrupt`, so that a clean-up runs to its end."""
-    with ExitStack() as undo:
-        if threading.current_thread() is threading.main_thread():  # no other gets them
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                if signal.getsignal(number) is signal.default_int_handler:
-                    signal.signal(number, lambda *_: None)  # SIG_IGN would pass to children
-                    undo.callback(signal.signal, number, signal.default_int_handler)
-        yield

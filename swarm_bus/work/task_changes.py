@@ -10,7 +10,7 @@ from swarm_bus.store import Database, agent_table, event_table, task_table, team
 from swarm_bus.store.team_table import Topology
 from swarm_bus.util.limits import name_key
 from swarm_bus.util.text import plural
-from swarm_bus.work import task_wording
+from swarm_bus.work import task_texts
 
 FINISHED = frozenset({TaskState.DONE, TaskState.CANCELLED})
 
@@ -96,7 +96,7 @@ class Change:
         # The user's word keeps its mark, and `claim` shows what the task builds on.
         is_plain = task.blocked_by or self.by_user
         earlier = [] if is_plain else self._builds_on(task)
-        self.tell(task, " ".join([task_wording.assigned(task), *earlier]), worker.name)
+        self.tell(task, " ".join([task_texts.assigned(task), *earlier]), worker.name)
 
     def place_by_skill(self) -> None:
         """Assign the ready tasks that await a skill, as far as anyone has it and the room."""
@@ -147,7 +147,7 @@ class Change:
             self.post(task, f"Task {task.id} {news}", names, are_own_words=True)
             return
         are_own_words = is_own_title and not quotes_others
-        self.post(task, task_wording.about(task, news), names, are_own_words=are_own_words)
+        self.post(task, task_texts.about(task, news), names, are_own_words=are_own_words)
 
     def post(
         self, task: Task, text: str, names: Iterable[str | None], *, are_own_words: bool
@@ -162,7 +162,7 @@ class Change:
                 self.told.append(agent.id)
 
     def _builds_on(self, task: Task) -> list[str]:
-        return task_wording.builds_on(task_table.outcomes_before(self.db, self.row(task.id)))
+        return task_texts.builds_on(task_table.outcomes_before(self.db, self.row(task.id)))
 
 
 def get(db: Database, swarm_id: int, task_id: int) -> Task:
@@ -198,8 +198,8 @@ def give(db: Database, task_id: int, worker: Agent) -> None:
     task_table.set_state(db, row, TaskState.ASSIGNED, worker.id)
     task_table.add_step(db, row, "swarm", "assigned", f"to {worker.name}")
     record_event(db, worker.swarm_id, get(db, worker.swarm_id, task.id), "swarm", "assigned")
-    earlier = task_wording.builds_on(task_table.outcomes_before(db, row))
-    text = task_wording.about(task, " ".join([task_wording.assigned(task), *earlier]))
+    earlier = task_texts.builds_on(task_table.outcomes_before(db, row))
+    text = task_texts.about(task, " ".join([task_texts.assigned(task), *earlier]))
     mailbox.post(db, None, [worker], text, kind=Kind.NOTICE)
 
 

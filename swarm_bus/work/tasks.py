@@ -13,7 +13,7 @@ from swarm_bus.store import Database, agent_table, alert_table, launch_table, ta
 from swarm_bus.store.launch_table import Dropped
 from swarm_bus.util.limits import from_now, valid_label, valid_text
 from swarm_bus.util.text import plural
-from swarm_bus.work import task_changes, task_wording
+from swarm_bus.work import task_changes, task_texts
 from swarm_bus.work.task_changes import FINISHED, Change, get, record_event
 
 URGENT = 2
@@ -88,8 +88,7 @@ class Tasks:
             if not pending:
                 return [self.show(task.id) for task in named] or self.list()
         raise WaitTimeout(
-            f"Time ran out waiting for task {task_wording.listed(pending)}. "
-            "`swarm report` says why."
+            f"Time ran out waiting for task {task_texts.listed(pending)}. `swarm report` says why."
         )
 
     # Describing
@@ -181,7 +180,7 @@ class Tasks:
             change.step(change.get(task_id).id, task_table.COMMENTED, text)
             task = change.in_full(task_id)
             readers = [task.owner, task.creator, *(each.by for each in task.comments)]
-            notice = f"Comment on task {task.id}: {task_wording.quote(task, text)}"
+            notice = f"Comment on task {task.id}: {task_texts.quote(task, text)}"
             change.post(task, notice, readers, are_own_words=True)
             return task
 
@@ -280,14 +279,12 @@ class Tasks:
             task = change.move(
                 task.id, "done", TaskState.DONE, me, note and valid_text(note, "note")
             )
-            change.tell(task, task_wording.done(task, note), task.creator, has_reason=bool(note))
+            change.tell(task, task_texts.done(task, note), task.creator, has_reason=bool(note))
             for later in change.followers(task):
                 if later.id in waiting:
                     change.announce_if_ready(later)
                 else:
-                    news = (
-                        f"builds on task {task.id}, which is done again{task_wording.place(task)}."
-                    )
+                    news = f"builds on task {task.id}, which is done again{task_texts.place(task)}."
                     change.tell(later, news, later.owner)
             return change.in_full(task_id)
 
@@ -323,8 +320,8 @@ class Tasks:
             owner = author if author and self._takes_back(author, task) else None
             state = TaskState.ASSIGNED if owner else TaskState.OPEN
             task = change.move(task.id, "reopened", state, owner, reason or None)
-            why = f" Reason: {task_wording.quote(task, reason)}" if reason else ""
-            yours = f"is reopened, and yours again. {task_wording.next_step(task)}"
+            why = f" Reason: {task_texts.quote(task, reason)}" if reason else ""
+            yours = f"is reopened, and yours again. {task_texts.next_step(task)}"
             change.tell(task, yours + why, task.owner, has_reason=bool(reason))
             if task.creator != task.owner:
                 news = f"is reopened, and {task.owner or 'nobody'} has it.{why}"
@@ -423,7 +420,7 @@ def _valid_states(names: str | Sequence[str]) -> set[TaskState]:
 def _require_ready(task: Task) -> None:
     if task.blocked_by:
         raise Conflict(
-            f"Task {task.id} waits for task {task_wording.listed(task.blocked_by)} to be done. "
+            f"Task {task.id} waits for task {task_texts.listed(task.blocked_by)} to be done. "
             f"If it need not: swarm task after {task.id} {task.blocked_by[0]} --drop"
         )
 

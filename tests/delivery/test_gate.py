@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from swarm_bus.delivery import wording
+from swarm_bus.delivery import message_texts
 from swarm_bus.delivery.gate import Facts, Route, decide
 from swarm_bus.hosts.base.sessions import View
 from swarm_bus.model import Kind, Message, State, moment
@@ -109,11 +109,11 @@ pieces = [
 @given(st.lists(st.sampled_from(pieces) | st.text(max_size=3), max_size=80).map("".join))
 def test_what_is_typed_is_one_inert_line(body):
     message = Message(12, "u", "Alice", body, Kind.MESSAGE, None, False, moment(0))
-    line = wording.in_brief(message)
+    line = message_texts.in_brief(message)
     assert line.isprintable()
-    assert len(line) <= wording.MAX_LINE
+    assert len(line) <= message_texts.MAX_LINE
     assert line.startswith("[SWARM from Alice]: ")
     assert line.count("[SWARM from") == 1
-    assert wording.ids_in(line) == {12}
+    assert message_texts.ids_in(line) == {12}
     assert not re.search(r"\s@\S|\$[a-zA-Z]", line)
     assert line == f"[SWARM from Alice]: {body} [#12]" or "`swarm show 12`" in line

@@ -8,7 +8,7 @@ from unittest import mock
 import psutil
 import pytest
 
-from swarm_bus.delivery import briefing, mailbox, usage
+from swarm_bus.delivery import brief, mailbox, usage
 from swarm_bus.errors import Conflict, TransportError
 from swarm_bus.launch import exits, spawn
 from swarm_bus.launch.conversation import CARRY_ON
@@ -374,7 +374,7 @@ def test_a_launch_stores_no_secret_and_a_briefing_fits_a_hook(world, dev):
     dev.write_team(prompt="李" * 30_000)
     dev.run("up", env={"ANTHROPIC_API_KEY": "s3cret"})
     assert world.run("grep", "-r", "s3cret", world.state).returncode == 1
-    said = briefing.in_full(dev.db, dev.agent, "", has_forgotten=True, room=9500)
+    said = brief.in_full(dev.db, dev.agent, "", has_forgotten=True, room=9500)
     assert 9490 < len(said.encode()) <= 9500
     assert said.endswith("李…")
-    assert "李" not in briefing.in_full(dev.db, dev.agent, "", has_forgotten=False, room=9500)
+    assert "李" not in brief.in_full(dev.db, dev.agent, "", has_forgotten=False, room=9500)

@@ -6,7 +6,7 @@ import pytest
 
 from swarm_bus import Bus
 from swarm_bus.a2a import handler
-from swarm_bus.delivery.wording import in_full
+from swarm_bus.delivery.message_texts import in_full
 from swarm_bus.errors import Invalid, NotFound
 from tests.support.manual import blocks
 

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from swarm_bus.delivery import briefing
+from swarm_bus.delivery import brief
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.store import agent_table
 from swarm_bus.util.limits import MAX_BODY_BYTES
@@ -79,7 +79,7 @@ def test_a_briefing_lists_the_keys(world, alice):
     alice.notes.set("schema", "secret"), alice.notes.set("api", "secret")
     db = world.database()
     [agent] = agent_table.everyone(db)
-    told = briefing.in_full(db, agent, str(world.project), has_forgotten=True, room=9000)
+    told = brief.in_full(db, agent, str(world.project), has_forgotten=True, room=9000)
     assert "KEY`): api, schema" in told
     assert "secret" not in told
 

@@ -208,7 +208,7 @@ class BaseScreens(ABC):
     escapes = 1
     """How many presses of Escape end a turn."""
     active_text: str | None = None
-    """A pattern for what it acts on in a prompt, beyond what `wording` keeps from every host."""
+    """A pattern for what it acts on in a prompt, beyond what is kept from every host."""
     enter_delay = 0.0
     """How long a paste must have shown, for Enter to submit it."""
 

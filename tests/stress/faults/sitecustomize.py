@@ -41,7 +41,7 @@ for sabotage in os.environ.get("STRESS_SABOTAGE", "").split(","):
         case "out of order":
             wrap("swarm_bus.delivery.mailbox.unread", lambda real, *a, **k: real(*a, **k)[::-1])
         case "unmarked repeat":
-            wrap("swarm_bus.delivery.wording.in_full", lambda real, m: f"{real(m)} {real(m)}")
+            wrap("swarm_bus.delivery.message_texts.in_full", lambda real, m: f"{real(m)} {real(m)}")
         case "stray key":  # a gate that never makes mail wait
             from swarm_bus.delivery.gate import Decision, Route
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from swarm_bus import plugins
-from swarm_bus.delivery import mailbox, wording
+from swarm_bus.delivery import mailbox, message_texts
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Message
 from swarm_bus.model.agent import HUMAN, Agent
@@ -88,7 +88,7 @@ def prepare(db: Database, agent: Agent, typed: list[Message]) -> None:
         and agent_table.briefed(db, agent) == event_table.last_roster_change(db, agent.swarm_id)
         and mailbox.count(db, agent) == len(typed)
         and not binding.owed_briefing
-        and all(wording.is_typeable(message, host.screens.active_text) for message in typed)
+        and all(message_texts.is_typeable(message, host.screens.active_text) for message in typed)
         and len(agent_table.in_session(db, binding.host, binding.session)) == 1  # in no other swarm
     ):
         answer = host.events.prepare_context(_reminder(agent))
