@@ -10,7 +10,7 @@ from swarm_bus.store import migrations
 from swarm_bus.system.background import Worker
 from swarm_bus.system.paths import Home
 from swarm_bus.terminals.base import ReadsAndTypes
-from tests.support import warm
+from tests.support import ROOT, warm
 from tests.support.agents import Hosts
 from tests.support.drivers import DRIVERS, drivers_with
 from tests.support.host_drivers import HOST_DRIVERS
@@ -34,6 +34,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="Add the tests in tests/slow.txt.")
     parser.addoption("--thorough", action="store_true", help="Run every test, on every host.")
 
 
@@ -43,9 +44,23 @@ def pytest_collection_modifyitems(config, items):
         if "hosts" in item.fixturenames:
             item.add_marker(pytest.mark.agents)
     if not config.getoption("thorough"):
-        left_out = [item for item in items if _is_for_a_thorough_run(item)]
-        config.hook.pytest_deselected(items=left_out)
+        slow = set() if config.getoption("slow") or _names_tests(config) else _slow_tests()
+        left_out = {
+            item
+            for item in items
+            if _is_for_a_thorough_run(item) or item.nodeid.partition("[")[0] in slow
+        }
+        config.hook.pytest_deselected(items=list(left_out))
         items[:] = [item for item in items if item not in left_out]
+
+
+def _slow_tests():
+    return set((ROOT / "tests/slow.txt").read_text().splitlines())
+
+
+def _names_tests(config):
+    """Whoever names a file or a test wants it run, however slow it is."""
+    return config.args_source == pytest.Config.ArgsSource.ARGS or config.getoption("keyword")
 
 
 def _is_for_a_thorough_run(item):
@@ -62,7 +77,7 @@ def _is_for_a_thorough_run(item):
 @pytest.fixture(autouse=True)
 def world(monkeypatch):
     """No test sees the real home or environment, not even through the API in this process."""
-    made = World()
+    made = World(quick=True)
     monkeypatch.chdir(made.project)
     monkeypatch.setattr(migrations, "upgrade", warm.copy_or_upgrade)
     with mock.patch.dict(os.environ, made.env, clear=True):

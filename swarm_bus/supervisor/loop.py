@@ -31,9 +31,10 @@ from swarm_bus.supervisor.records import (
 )
 from swarm_bus.supervisor.watch import Watch, read_rows
 from swarm_bus.system.background import Worker
+from swarm_bus.util.pace import pause
 from swarm_bus.work import leases, task_changes, votes
 
-TICK = 2.0
+TICK = pause(2.0)
 _SLEPT = 5.0  # the clock is this far out between ticks only if the machine has slept
 _TRIAL = 60.0  # before one that cannot see its members makes way for another, which may see them
 

@@ -35,10 +35,11 @@ from swarm_bus.supervisor.records import Rows, SwarmFacts, Watched
 from swarm_bus.supervisor.rules import RESTART_WINDOW
 from swarm_bus.system import config, git, processes
 from swarm_bus.system.config import Config
+from swarm_bus.util.pace import pause
 
-_ROUTINE = 15.0  # between looks at a member that gives no sign
+_ROUTINE = pause(15.0)  # between looks at a member that gives no sign
 _RECENT_MESSAGES = 5000
-_WHILE_BUSY = 3.0  # between looks at one that gives many
+_WHILE_BUSY = pause(3.0)  # between looks at one that gives many
 _SIGN_LAG = gate.HOOK_LAG + 1  # for so long after a sign, what it means may not show yet
 
 

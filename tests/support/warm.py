@@ -51,7 +51,7 @@ def _server():
     server = subprocess.Popen(
         [sys.executable, "-P", __file__, str(theirs.fileno())],
         pass_fds=[theirs.fileno()],
-        env={"LANG": os.environ["LANG"], "HOME": os.devnull},
+        env={name: os.environ[name] for name in ("LANG", "SWARM_TEST_PACE")} | {"HOME": os.devnull},
         cwd="/",
         **pipes,
     )

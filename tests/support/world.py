@@ -19,6 +19,7 @@ from tests.support import warm
 
 VENV_BIN = Path(sys.executable).parent
 LANG = "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8"
+QUICK = {"SWARM_TEST_PACE": "0.5"}
 OUTER_ENV = dict(os.environ)
 # Runs a command once it has lost its ancestors, and writes its exit status to a file.
 _ORPHAN = """
@@ -46,7 +47,9 @@ SYSTEM_PATH = _system_path()
 
 
 class World:
-    def __init__(self):
+    def __init__(self, *, quick=False):
+        """A `quick` one runs commands in a warm fork, and swarm looks again twice as often."""
+        self.is_quick = quick
         # Short, for sockets. Not under /tmp, where Codex's sandbox may write and so hide faults.
         self.root = Path(tempfile.mkdtemp(prefix="sw", dir="/var/tmp")).resolve()
         self.home, self.project, self.bin = (self.root / n for n in ("home", "project", "bin"))
@@ -64,6 +67,8 @@ class World:
             "SHELL": "/bin/bash",
             "TEST_WORLD": str(self.root),
         }
+        if quick:
+            self.env |= QUICK
         # Codex runs commands in a login shell, whose system profile resets PATH.
         (self.home / ".bash_profile").write_text(f"export PATH={shlex.quote(self.env['PATH'])}\n")
         self.desktop = self.root / "desktop"
@@ -108,7 +113,8 @@ class World:
         """In a fork, unless the test has changed how the program starts."""
         env = self.env | (options.get("env") or {})
         is_usual = (
-            shutil.which("swarm", path=env["PATH"]) == str(VENV_BIN / "swarm")
+            self.is_quick
+            and shutil.which("swarm", path=env["PATH"]) == str(VENV_BIN / "swarm")
             and not any(name.startswith(("PYTHON", "LC_")) for name in env)
             and env["LANG"] == LANG
             and options.keys() <= {"env", "cwd", "input", "timeout"}
