@@ -113,3 +113,10 @@ def test_the_index_lists_every_page():
     index = ROOT / "docs/README.md"
     linked = {index.parent / path for path in re.findall(r"\]\(([^)#]*)", index.read_text())}
     assert set(PAGES) - linked == {ROOT / "README.md", index}
+
+
+def test_the_architecture_page_names_files_that_exist():
+    page = (ROOT / "docs/internals/architecture.md").read_text()
+    paths = [f"/{path.relative_to(ROOT)}" for path in ROOT.glob("[!.]*/**/*.py")]
+    named = re.findall(r"`([\w/]+\.py)`", page)
+    assert [name for name in named if not any(path.endswith(f"/{name}") for path in paths)] == []

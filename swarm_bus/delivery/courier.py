@@ -11,10 +11,11 @@ from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table
 from swarm_bus.system import background, log
 from swarm_bus.system.background import Worker
+from swarm_bus.util import pace
 
 _LIFETIME = 12 * 3600
 _SHORTEST_PAUSE = 0.05
-_LONGEST_PAUSE = 2.0
+_LONGEST_PAUSE = pace.pause(2.0)
 _FORWARDER_PAUSE = 0.2  # a forwarder paces its own calls
 
 

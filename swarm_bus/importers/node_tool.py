@@ -76,6 +76,9 @@ def _tables(path: str) -> dict[str, list[Row]]:
     """Read a copy: even a read-only connection leaves files beside a WAL database."""
     if not os.path.isfile(path):
         raise NotFound(f"There is no database at {path}. Give the path of the Node tool's.")
+    with open(path, "rb") as file:  # before a wrong file of any size is copied
+        if file.read(6) not in (b"SQLite", b""):
+            raise Invalid(f"{path} cannot be read: file is not a database. Check the path.")
     with tempfile.TemporaryDirectory() as folder:
         copy = shutil.copyfile(path, os.path.join(folder, "copy"))
         with suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""_Candidate members' work on one branch. None of the user's checkouts is touched."""
+"""Gathering members' work on one branch. None of the user's checkouts is touched."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
