@@ -102,10 +102,12 @@ class Posted(NamedTuple):
 
 
 class RunState(StrEnum):
+    QUEUED = "queued"
     RUNNING = "running"
     DONE = "done"
     FAILED = "failed"
     TIMEOUT = "timeout"
+    CANCELLED = "cancelled"
 
 
 class Contribution(NamedTuple):
@@ -127,7 +129,7 @@ class LeftOut(NamedTuple):
 
 
 class Run(NamedTuple):
-    """One job that a team was given by `run`."""
+    """One request to a team, from `run` or `up --prompt`."""
 
     id: int
     swarm: str
@@ -152,3 +154,7 @@ class Run(NamedTuple):
     checked: bool = False
     """The check has passed on `commit`, or in the team's folder if the work is there."""
     left_out: tuple[LeftOut, ...] = ()
+    base: str | None = None
+    """The full id of the commit that it started from, if it is in a repository."""
+    cost: float | None = None
+    """An estimate in dollars, if the price of every model is known."""

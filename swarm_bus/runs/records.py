@@ -111,6 +111,8 @@ def in_brief(db: Database, run: StoredRun) -> Run:
         commit=outcome.commit,
         checked=outcome.checked,
         left_out=outcome.left_out,
+        base=run.base,
+        cost=run.cost,
     )
 
 

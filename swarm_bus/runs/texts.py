@@ -34,10 +34,12 @@ _PRIVATE = {
     AlertKind.QUESTION: "It has a question.",
 }
 _STATES = {
+    RunState.QUEUED: "is queued",
     RunState.RUNNING: "is running",
     RunState.DONE: "is done",
     RunState.FAILED: "has failed",
     RunState.TIMEOUT: "has timed out",
+    RunState.CANCELLED: "was cancelled",
 }
 _JOB = 500  # characters
 

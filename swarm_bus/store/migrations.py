@@ -35,6 +35,7 @@ STEPS = [
     "0020_earlier_texts.sql",
     "0021_first_rows.sql",
     "0022_binding_columns.sql",
+    "0023_run_life.sql",
 ]
 _REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}

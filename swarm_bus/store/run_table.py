@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 from swarm_bus.errors import NotFound
@@ -11,8 +12,17 @@ from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database
 
 _SELECT = """SELECT r.id, swarm_id, s.name, entry, process, started_at, ended_at, job,
-                    state, error, branch, passed, commit_id, checked, left_out
+                    state, error, branch, passed, commit_id, checked, left_out,
+                    base, cost, iteration
              FROM runs r JOIN swarms s ON s.id = swarm_id"""
+
+
+class Place(StrEnum):
+    """Where a run's members are."""
+
+    FOREGROUND = "foreground"
+    BACKGROUND = "background"
+    TABS = "tabs"
 
 
 class RunRequest(NamedTuple):
@@ -33,6 +43,15 @@ class RunRequest(NamedTuple):
     """Where it keeps the secrets that the job or the tasks hold, for a later report to mask."""
     check: str | None = None
     """The team's, when the run last began. It is compared with the file's, and never run."""
+    place: Place = Place.FOREGROUND
+    terminal: str = "auto"
+    """Where its tabs open, if it has any."""
+    env_file: str | None = None
+    """Where `secrets` keeps its environment until it ends, unless it is in the foreground."""
+    deadline: float | None = None
+    """When a run in the background times out."""
+    follow_up: str | None = None
+    """The words with which the person last sent it back."""
 
 
 class RunResult(NamedTuple):
@@ -56,6 +75,11 @@ class StoredRun(NamedTuple):
     ended_at: float | None
     job: RunRequest
     outcome: RunResult
+    base: str | None = None
+    """The full id of the commit that it starts from."""
+    cost: float | None = None
+    iteration: int = 0
+    """Which try at the check this is. It is 0 until the members have started."""
 
 
 def next_id(db: Database) -> int:
@@ -95,6 +119,21 @@ def every(db: Database, swarm_id: int | None = None) -> list[StoredRun]:
     """The runs of one swarm, or of all, oldest first."""
     sql = f"{_SELECT} WHERE swarm_id = coalesce(?, swarm_id) ORDER BY r.id"
     return [_run(row) for row in db.rows(sql, swarm_id)]
+
+
+def running_in(db: Database, swarm_id: int) -> StoredRun | None:
+    """The run that a swarm is at work on. One in the foreground may have been killed."""
+    sql = f"{_SELECT} WHERE swarm_id = ? AND ended_at IS NULL AND state = ? ORDER BY r.id DESC"
+    row = db.row(sql, swarm_id, RunState.RUNNING)
+    return _run(row) if row else None
+
+
+def set_base(db: Database, run_id: int, commit: str | None) -> None:
+    db.update("runs", run_id, base=commit)
+
+
+def set_cost(db: Database, run_id: int, cost: float | None) -> None:
+    db.update("runs", run_id, cost=cost)
 
 
 def values_files(db: Database) -> set[str]:
@@ -150,7 +189,9 @@ def _set_outcome(db: Database, run_id: int, outcome: RunResult, ended_at: float 
 
 
 def _run(row: Any) -> StoredRun:
-    *fields, job, state, error, branch, check, commit, checked, left = row
+    *fields, job, state, error, branch, check, commit, checked, left, base, cost, iteration = row
     left_out = tuple(LeftOut(*each) for each in json.loads(left))
     outcome = RunResult(RunState(state), error, branch, check, commit, bool(checked), left_out)
-    return StoredRun._make([*fields, RunRequest(**json.loads(job)), outcome])
+    request = RunRequest(**json.loads(job))
+    request = request._replace(place=Place(request.place))
+    return StoredRun._make([*fields, request, outcome, base, cost, iteration])

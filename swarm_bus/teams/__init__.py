@@ -69,3 +69,5 @@ class Team(NamedTuple):
     """The member that gets the job. Empty in a team that has no local member."""
     remarks: list[str]
     """What the person should hear before it starts, such as a key that has no effect."""
+    max_iterations: int | None = None
+    """How often a run's check may fail, if the file says."""

@@ -32,6 +32,7 @@ TOP: Shapes = {
     "description": _TEXT,
     "prompt": _TEXT,
     "entry": _TEXT,
+    "max_iterations": _NUMBER,
     "personas": _TABLE,
     "agents": _LIST,
     **SETTINGS,

@@ -100,6 +100,7 @@ class _TeamReader:
             prompt=job or None,
             entry=entry,
             remarks=self._remarks,
+            max_iterations=self._top.get("max_iterations"),
         )
 
     def _member_tables(self) -> list[Table]:
@@ -203,8 +204,8 @@ class _TeamReader:
 
     def _settings(self, top: Table) -> TeamSettings:
         settings = TeamSettings(**{key: top[key] for key in top.keys() & keys.SETTINGS})
-        for key in ("max_tokens", "max_tasks"):
-            if top.get(key, 1) < 1:
+        for key in ("max_tokens", "max_tasks", "max_iterations"):
+            if self._top.get(key, 1) < 1:
                 self._problems.add(0, key, f'Make "{key}" above 0, or leave it out.')
         coordination = settings.coordination.strip().lower()
         if coordination not in ("managed", "autonomous"):
