@@ -52,7 +52,12 @@ def init(origin: str) -> None:
     written = open_bus().init(origin)
     for text in written.notes:
         _warn(text)
-    report(written, f"Wrote {written.path}. Edit it, and check it with `swarm up --dry-run`.")
+    chosen = {"setup": written.setup, "check": written.check}
+    lines = [f"  {key}: {one_line(line)}" for key, line in chosen.items() if line]
+    if lines:
+        lines.insert(0, f"Chosen from {' and '.join(written.sources)}, and not yet run:")
+    lines.append(f"Wrote {written.path}. Edit it, and check it with `swarm up --dry-run`.")
+    report(written, "\n".join(lines))
 
 
 @command()

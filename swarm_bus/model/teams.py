@@ -70,7 +70,12 @@ class Written(NamedTuple):
 
     path: str
     notes: tuple[str, ...]
-    """What in its origin it leaves out."""
+    """What in its origin it leaves out, and what is left for you to fill in."""
+    setup: str | None = None
+    check: str | None = None
+    """These two are what it proposes for the project."""
+    sources: tuple[str, ...] = ()
+    """The project's files from which it took them."""
 
 
 class Stopped(NamedTuple):

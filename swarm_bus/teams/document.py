@@ -13,7 +13,7 @@ from swarm_bus.errors import Conflict, Invalid, NotFound, suggest
 from swarm_bus.importers import skwad
 from swarm_bus.model import Written
 from swarm_bus.system.config import parse_toml, read_text
-from swarm_bus.teams import TeamSource
+from swarm_bus.teams import TeamSource, proposal
 from swarm_bus.teams.values import Values
 from swarm_bus.util.text import one_line
 
@@ -121,7 +121,15 @@ def write_new(origin: str) -> Written:
     if not loaded.template and not loaded.is_converted:
         start = shlex.join(["swarm", "up", loaded.title])
         raise Invalid(f"{loaded.title} needs no converting. Start it with `{start}`.")
-    text = loaded.text if loaded.template else _as_toml(loaded)
+    has_place = "\n# check = " in loaded.text and loaded.template
+    found = proposal.propose(os.getcwd()) if has_place else proposal.Proposal()
+    text = _with_proposal(loaded.text, found) if loaded.template else _as_toml(loaded)
+    notes = [*loaded.remarks, *found.remarks]
+    if has_place and not found.check:
+        notes.append(
+            "No committed Makefile, package.json, pyproject.toml, Cargo.toml or go.mod tells how "
+            'to run the tests. Set "check", or the team\'s work stays unchecked.'
+        )
     path = os.path.abspath(DEFAULT_PATH)
     try:
         with open(path, "x", encoding="utf-8") as file:
@@ -130,7 +138,26 @@ def write_new(origin: str) -> Written:
         raise Conflict(f"{path} exists already, and was left alone. Move it first.") from None
     except OSError as error:
         raise Invalid(f"Cannot write {path}: {error.strerror}.") from error
-    return Written(path, tuple(loaded.remarks))
+    return Written(path, tuple(notes), found.setup, found.check, found.sources)
+
+
+def _with_proposal(text: str, found: proposal.Proposal) -> str:
+    """A template with its examples replaced. Members may run this project's tests, not others."""
+
+    def quoted(words: str) -> str:
+        return tomlkit.string(words.replace("${", "$${")).as_string()
+
+    lines = []
+    for line in text.splitlines():
+        if found.setup and line.startswith("# setup = "):
+            line = f"setup = {quoted(found.setup)}"
+        elif found.check and line.startswith("# check = "):
+            line = f"check = {quoted(found.check)}"
+        elif found.check and line.startswith('    "Bash(make test *)"'):
+            tests = [each for each in found.check.split(" && ") if not each.startswith("cd ")]
+            line = "    " + " ".join(f"{quoted(f'Bash({each} *)')}," for each in tests)
+        lines.append(line)
+    return "\n".join([*lines, ""])
 
 
 def _source(origin: str) -> TeamSource:

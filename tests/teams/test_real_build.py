@@ -7,7 +7,7 @@ from pathlib import Path
 from swarm_bus.worktrees import Worktrees
 from tests.launch.test_real_spawn import tab_of
 from tests.supervisor.test_supervisor import await_alert
-from tests.support import ROOT, need, wait_for
+from tests.support import need, wait_for
 from tests.support.players import Players, commit, run
 from tests.support.terminals import TmuxServer
 
@@ -48,6 +48,23 @@ def test_a_check_may_outlast_the_leads_shell_tool(world, hosts):
     assert world.git("show", "swarm-merged/default:work.txt") == "1"
 
 
+LEAD_MERGES = """
+name = "build"
+check = "make test"
+[[agents]]
+name = "Lead"
+allowed_tools = ["Bash(swarm diff *)", "Bash(swarm merge *)"]
+[[agents]]
+name = "Backend"
+agent = "codex"
+worktree = true
+[[agents]]
+name = "Tests"
+worktree = true
+allowed_tools = [
+    "Edit(./**)", "Bash(make test)", "Bash(git add *)", "Bash(git commit *)", "Bash(git merge *)"
+]
+"""
 TESTS = "import calc\n\nassert calc.add(1, 2) == 3\n"
 CALCULATOR = {
     "Makefile": f"test:\n\t{sys.executable} -B test_calc.py\n",
@@ -123,7 +140,7 @@ def test_the_build_team_takes_a_job_to_one_checked_branch(world, hosts):
     world.swarm("install")
     tmux = TmuxServer(world)
     hosts.start("codex", tmux.open(), "--no-daemon").submit("/exit")  # the hooks are trusted now
-    world.commit({**CALCULATOR, "swarm.toml": (ROOT / "examples/build.toml").read_text()})
+    world.commit({**CALCULATOR, "swarm.toml": LEAD_MERGES})
     checkout = world.git("status", "--porcelain=2", "--branch")
     players = Players(hosts, cues(world.project))
 

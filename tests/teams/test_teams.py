@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.support import ROOT, wait_for
+from tests.support import wait_for
 from tests.support.peers import Echo
 from tests.support.puppet import Puppet
 from tests.support.stubs import started
@@ -16,9 +16,11 @@ def states(results):
     return {each["name"]: each["state"] for each in results}
 
 
-def test_the_example_comes_up(world):
-    world.commit({"swarm.toml": (ROOT / "examples/build.toml").read_text()})
-    assert world.swarm("up").count('joined swarm "build"') == 3
+def test_the_team_that_init_writes_comes_up(world):
+    world.commit({"Makefile": "setup:\n\ttouch ready\ntest:\n\ttest -f ready\n"})
+    world.swarm("init")
+    assert world.swarm("up").count('joined swarm "dev"') == 3
+    assert (world.project / ".swarm/worktrees/dev/Coder/ready").exists()
 
 
 def test_a_template_comes_up_in_the_current_folder(world):
