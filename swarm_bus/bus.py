@@ -21,7 +21,7 @@ from swarm_bus.mail import messages
 from swarm_bus.store import Database, agent_table, swarm_table, tokens
 from swarm_bus.system.paths import Home
 from swarm_bus.terminals import labels
-from swarm_bus.util.limits import require_name, valid_label
+from swarm_bus.util.limits import LEASE_MINUTES, require_name, valid_label
 
 if TYPE_CHECKING:
     from swarm_bus.backup.cleanup import Cleanup
@@ -460,7 +460,7 @@ class Bus:
 
     def unread(self) -> int:
         """How many of your messages are unread."""
-        return mailbox.count(self._db, self._scope.speaker())
+        return mailbox.count(self._db, self._scope.me_or_human())
 
     def show(self, message_id: int) -> model.Message:
         """One message with its deliveries. For a recipient, this reads it."""
@@ -540,7 +540,7 @@ class Bus:
         return Votes(self._scope)
 
     def lease(
-        self, paths: str | Sequence[str], *, seconds: float = 1800, reason: str = ""
+        self, paths: str | Sequence[str], *, seconds: float = LEASE_MINUTES * 60, reason: str = ""
     ) -> list[model.Lease]:
         """Lease paths or globs, relative to the current folder: all of them, or none."""
         from swarm_bus.work import leases

@@ -23,6 +23,7 @@ from swarm_bus.hosts import IS_AGENT
 from swarm_bus.identity.caller import server_environment
 from swarm_bus.model import Task, to_json
 from swarm_bus.operations import OPERATIONS, Operation, Tool
+from swarm_bus.util.limits import LEASE_MINUTES
 
 T = TypeVar("T")
 TaskAction = Literal[
@@ -339,7 +340,7 @@ class Tools:
         self,
         ctx: Context,
         paths: tuple[str, ...] = (),
-        seconds: float = 1800,
+        seconds: float = LEASE_MINUTES * 60,
         reason: str = "",
         skip: int = 0,
     ) -> str | list[str]:

@@ -5,12 +5,20 @@ import click
 from swarm_bus.cli.output import clock, report, table
 from swarm_bus.cli.parser import WordsCommand, command, duration, open_bus
 from swarm_bus.model import Lease
+from swarm_bus.util.limits import LEASE_MINUTES
 from swarm_bus.util.text import one_line, plural
 
 
 @command(cls=WordsCommand)
 @click.argument("paths", metavar="PATH_OR_GLOB...", nargs=-1, required=True)
-@click.option("--for", "seconds", type=duration, default="30m", show_default=True, help="How long.")
+@click.option(
+    "--for",
+    "seconds",
+    type=duration,
+    default=f"{LEASE_MINUTES}m",
+    show_default=True,
+    help="How long.",
+)
 @click.option("--reason", metavar="TEXT", default="", help="What others are told.")
 def lease(paths: tuple[str, ...], seconds: float, reason: str) -> None:
     """Keep other members' edit tools off some files.

@@ -32,7 +32,7 @@ def now(db: Database, agent_ids: Iterable[int]) -> None:
         _try(db, local[0])
     elif local:
         _side_by_side(db.home, local)
-    revive_watchers(db)  # the caller may now wait for a long time, or never close
+    revive_supervisors_and_links(db)  # the caller may now wait for a long time, or never close
 
 
 def _try(db: Database, agent_id: int) -> None:
@@ -96,10 +96,10 @@ def settings_allow(db: Database, agent_ids: Sequence[int]) -> bool:
 def revive(db: Database) -> None:
     """Start each background process that is needed and missing, say after a crash."""
     revive_couriers(db)
-    revive_watchers(db)
+    revive_supervisors_and_links(db)
 
 
-def revive_watchers(db: Database) -> None:
+def revive_supervisors_and_links(db: Database) -> None:
     """Start the supervisors, and the plug-ins' jobs, that are missing."""
     try:
         jobs = [*map(supervisor_for, swarm_table.wanting_supervisor(db)), *plugins.jobs(db)]

@@ -32,7 +32,7 @@ def offer(db: Database, agent: Agent, room: int) -> Iterator[list[str]]:
         with mailbox.claim(db, agent, whole + pointed):
             yield lines
         if held:
-            _settle(db, agent, whole, pointed)
+            _record(db, agent, whole, pointed)
 
 
 def confirm(db: Database, agent: Agent, prompt: str) -> None:
@@ -64,7 +64,7 @@ def settle_attached(db: Database, agent: Agent, *, was_answered: bool) -> None:
         agent_table.set_attached_at(db, agent, 0)
 
 
-def _settle(db: Database, agent: Agent, whole: list[Pending], pointed: list[Pending]) -> None:
+def _record(db: Database, agent: Agent, whole: list[Pending], pointed: list[Pending]) -> None:
     """Record what the hook has said, and whether it has left anything to do."""
     with db.write():
         mailbox.advance(db, agent, mailbox.messages_of(whole), Stage.READ)

@@ -28,7 +28,7 @@ from swarm_bus.system.processes import Process
 from swarm_bus.util.screen import Screen
 
 _RESERVATION = 120.0
-LONGEST_REST = 600.0
+LONGEST_PAUSE = 600.0
 _PaneScreens = dict[Pane, Screen]
 
 
@@ -59,7 +59,7 @@ def observe_all(home: Home, agents: Sequence[Agent]) -> list[Observation]:
 
 def has_declined(binding: Binding) -> bool:
     """Whether the agent is not to be typed to for now, as it did not take the last line."""
-    return 0 < binding.typing_paused_until - time.time() <= LONGEST_REST
+    return 0 < binding.typing_paused_until - time.time() <= LONGEST_PAUSE
 
 
 def approval_lock(home: Home, agent: Agent) -> str:

@@ -28,9 +28,9 @@ POSTED_NOT_TAKEN = "handed to the agent, not yet taken"
 _BLOCKED = "typed, but a hook blocked the prompt; unread in the inbox"
 _POINTED = "a pointer was typed; the text is unread"
 _FITS_ON_A_LINE = 40
-_LONG_REST = 60.0
+_LONG_PAUSE = 60.0
 _SPARE_KEYS = 4  # for the line break that an Enter may have become
-_SHORT_REST = 5.0
+_SHORT_PAUSE = 5.0
 _ANSWER_WAIT = 1.5
 _AT_ONCE = 40
 _UNCONFIRMED = "handed to the agent, unconfirmed"
@@ -111,7 +111,7 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
         return _submit(db, agent, binding, messages, enter, LineStage.ENTERED)
     mailbox.advance(db, agent, messages, Stage.QUEUED, exposed=True)  # a person could submit it
     if shown is None:
-        _pause_typing(db, agent, _SHORT_REST * 4 ** len(unseen))
+        _pause_typing(db, agent, _SHORT_PAUSE * 4 ** len(unseen))
     return False
 
 
@@ -135,7 +135,7 @@ def erase(db: Database, agent: Agent, binding: Binding, pane: Pane, facts: Facts
     ):
         return  # the host was only slow to act on Enter, as the next review finds
     with db.write():
-        _pause_typing(db, agent, 0 if erased else _LONG_REST)
+        _pause_typing(db, agent, 0 if erased else _LONG_PAUSE)
         if not returned:
             _note_refused(db, agent)
         elif erased:
@@ -196,7 +196,7 @@ def _note_unseen(db: Database, agent: Agent, binding: Binding, erased: str) -> N
 
 def _pause_typing(db: Database, agent: Agent, seconds: float) -> None:
     """Type nothing for a while. Native wakes go on."""
-    until = time.time() + min(seconds, probes.LONGEST_REST)
+    until = time.time() + min(seconds, probes.LONGEST_PAUSE)
     agent_table.set_typing_paused(db, agent, until)
 
 
@@ -421,7 +421,7 @@ def _note_refused(db: Database, agent: Agent) -> None:
         )
     elif stage_of(agent) is LineStage.ENTERED:
         mailbox.advance(db, agent, _unread_in_line(db, agent), Stage.QUEUED)
-        _pause_typing(db, agent, _LONG_REST)
+        _pause_typing(db, agent, _LONG_PAUSE)
     elif stage_of(agent) is LineStage.POSTED:
         mailbox.advance(db, agent, _unread_in_line(db, agent), Stage.QUEUED)
         agent_table.set_deaf(db, agent)

@@ -104,7 +104,7 @@ class Scope:
             problem = f'You have not joined swarm "{swarm.name}".'
         raise NotJoined(f"{problem} Run `swarm join NAME`, or act as a member with --as NAME.")
 
-    def speaker(self) -> Agent:
+    def me_or_human(self) -> Agent:
         """Like `me`, but the person needs no joining."""
         agent = self.me_if_joined() or self._human_if_caller()
         if agent:

@@ -23,6 +23,7 @@ class MemberSpec(NamedTuple):
 
     name: str | None = None
     agent: str = DEFAULT_HOST
+    """The name of a host, or "custom" for a program that is none of them."""
     cwd: str | None = None
     prompt: str | None = None
     autonomous: bool = False

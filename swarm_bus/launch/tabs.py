@@ -127,7 +127,7 @@ def _record_and_wait(db: Database, path: str, status: int) -> None:
         return
     agent = exits.record(db, path, status)
     if agent:
-        dispatch.revive_watchers(db)  # no other command or hook may come
+        dispatch.revive_supervisors_and_links(db)  # no other command or hook may come
         if exits.cause_of(status) is not exits.Cause.CRASHED:
             return
         how = exits.describe(status)

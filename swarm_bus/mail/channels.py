@@ -26,9 +26,9 @@ class Channels:
         name = valid_channel(channel)
         body = messages.body_with(body, attach)
         db = self._db
-        me = self._scope.speaker()
+        me = self._scope.me_or_human()
         from_user = self._scope.is_user(me)
-        with messages.copies(self._scope, attach) as files, db.write():
+        with messages.copied_attachments(self._scope, attach) as files, db.write():
             name = channel_table.ensure(db, me.swarm_id, name)
             recipients, unwoken = mentions.readers_of_post(db, me, name, body)
             message_id = mailbox.post(
@@ -47,7 +47,7 @@ class Channels:
     def subscribe(self, channel: str) -> Channel:
         """Get its posts from now on. `Bus.log` has the earlier ones."""
         name = valid_channel(channel)
-        me = self._scope.speaker()
+        me = self._scope.me_or_human()
         if not me.binding.is_local:
             raise Invalid(f"{me.name} is an A2A member, and gets only posts that mention it.")
         channel_table.subscribe(self._db, me, name)
@@ -55,7 +55,7 @@ class Channels:
 
     def unsubscribe(self, channel: str) -> Channel:
         """Get no more of its posts, but for those that mention you."""
-        channel_table.unsubscribe(self._db, self._scope.speaker(), self.get(channel).name)
+        channel_table.unsubscribe(self._db, self._scope.me_or_human(), self.get(channel).name)
         return self.get(channel)
 
     def get(self, channel: str) -> Channel:

@@ -23,7 +23,7 @@ def reading(
 ) -> Iterator[list[Message]]:
     """Yield the caller's unread mail, which is read if the block ends well."""
     db = scope.db
-    me = scope.speaker()
+    me = scope.me_or_human()
     began = time.time()
     if wait:
         dispatch.revive(db)  # what is awaited may need a courier that has died
@@ -62,7 +62,7 @@ def asking(scope: Scope, to: str, body: str, timeout: float) -> Iterator[Message
     """Yield the reply. While this waits, no other route touches it."""
     valid_body(body)
     db = scope.db
-    me = scope.speaker()
+    me = scope.me_or_human()
     from_user = scope.is_user(me)
     began = time.time()
     with ExitStack() as stack:

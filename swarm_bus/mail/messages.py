@@ -39,10 +39,10 @@ def send(
     if not names:
         raise Invalid("No recipient was named. `swarm members` lists who is there.")
     db = scope.db
-    me = scope.speaker()
+    me = scope.me_or_human()
     from_user = scope.is_user(me)
     swarm = scope.swarm()
-    with copies(scope, attach) as files, db.write():
+    with copied_attachments(scope, attach) as files, db.write():
         earlier = None if key is None else _sent_before(db, me, key, body, names, files)
         if earlier:
             return earlier
@@ -64,9 +64,9 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool, attach: Path
     body = body_with(body, attach)
     db = scope.db
     scope = scope.about_message(message_id)
-    me = scope.addressee_of(message_id) or scope.speaker()
+    me = scope.addressee_of(message_id) or scope.me_or_human()
     from_user = scope.is_user(me)
-    with copies(scope, attach) as files, db.write():
+    with copied_attachments(scope, attach) as files, db.write():
         original = mailbox.get(db, me.swarm_id, message_id)
         author = mailbox.sender_of(db, message_id)
         if not author and original.sender != message_table.SWARM_ITSELF:
@@ -114,7 +114,7 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool, attach: Path
 def broadcast(scope: Scope, body: str, *, quiet: bool) -> Receipt:
     valid_body(body)
     db = scope.db
-    me = scope.speaker()
+    me = scope.me_or_human()
     from_user = scope.is_user(me)
     with db.write():
         topology = team_table.topology(db, me.swarm_id)
@@ -174,7 +174,7 @@ def body_with(body: str, attach: Paths) -> str:
     return valid_body(body)
 
 
-def copies(scope: Scope, attach: Paths) -> "AbstractContextManager[list[Draft]]":
+def copied_attachments(scope: Scope, attach: Paths) -> "AbstractContextManager[list[Draft]]":
     """The files, copied for a message that the block stores."""
     paths = [attach] if isinstance(attach, str | os.PathLike) else attach
     if not paths:

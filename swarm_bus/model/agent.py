@@ -31,7 +31,7 @@ class Mode(StrEnum):
     AGENT = "agent"  # one of the hosts
     PUSH = "push"  # another program, which asked to be typed to
     PERSON = "person"  # a shell
-    HEADLESS = "headless"
+    HEADLESS = "headless"  # joined with --headless: it asks for its mail, and is never woken
     A2A = "a2a"  # an endpoint that swarm calls
     CALLER = "caller"  # someone who has called `swarm serve`, and is no member
     LINKED = "linked"  # on another machine of the same swarm
@@ -198,7 +198,7 @@ class Agent(NamedTuple):
     wakers_tried: int
     """How many of its host's ways of waking it have been tried, with no answer since."""
     typed: str | None
-    """A line that was pasted into its input box and not seen to leave it."""
+    """The last line of mail that was typed or sent to its host, and how far that has got."""
     cwd: str | None
     """Where it joined or was started, or where its hooks last said that it works."""
     activity_since: float | None

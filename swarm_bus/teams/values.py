@@ -11,7 +11,7 @@ from swarm_bus.system import shell
 from swarm_bus.system.config import MAX_DEPTH
 from swarm_bus.util.limits import PLACEHOLDER, VALUE_NAME, valid_text
 
-JOB = "prompt"
+JOB = "prompt"  # the value that holds what the team is asked to do
 REPO = "repo"
 _MAX_FILLED = 16 * 1024 * 1024
 _PREFIX = "SWARM_VALUE_"

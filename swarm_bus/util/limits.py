@@ -12,6 +12,7 @@ MAX_NAME = 64
 MAX_KEY = 200
 MAX_LABEL = 500
 MAX_MEMBERS = 1000  # in a team file
+LEASE_MINUTES = 30  # unless its holder says how long
 MAX_SECONDS = 100 * 365 * 86400
 MAX_FILE_BYTES = 25 * 1024 * 1024
 MAX_FILES = 20  # in one message

@@ -26,7 +26,7 @@ class Notes:
         valid_note_key(key)
         if not valid_text(text, "note").strip():
             raise Invalid("The note is empty. Give some text, or use `swarm note delete`.")
-        me = self._scope.speaker()
+        me = self._scope.me_or_human()
         with plugins.decider(self._db, me.swarm_id).change():
             _require_version(key, note_table.find(self._db, me.swarm_id, key), if_version)
             return note_table.write(self._db, me, key, text)
@@ -59,7 +59,7 @@ class Notes:
     def delete(self, key: str, *, if_version: int | None = None) -> Note:
         """Delete a note, and return it as it was. It stays in `history`."""
         self._scope.refuse_empty_names()
-        me = self._scope.speaker()
+        me = self._scope.me_or_human()
         with plugins.decider(self._db, me.swarm_id).change():
             note = self.get(key)
             _require_version(key, note, if_version)

@@ -47,7 +47,7 @@ class Tasks:
 
         `mine` keeps those that you hold or did or, for the person, those that they added.
         """
-        me = self._scope.speaker() if mine else None
+        me = self._scope.me_or_human() if mine else None
         return task_table.in_swarm(
             self._db,
             self._scope.swarm().id,
@@ -112,7 +112,7 @@ class Tasks:
         _valid_title(title)
         valid_text(body, "body")
         skill = None if skill is None else valid_skill(skill)
-        with self._change(self._scope.speaker(), needs_skill=bool(skill)) as change:
+        with self._change(self._scope.me_or_human(), needs_skill=bool(skill)) as change:
             self._require_room(change.me.swarm_id)
             for earlier in after:
                 change.get(earlier)
@@ -153,7 +153,7 @@ class Tasks:
         title = None if title is None else _valid_title(title)
         body = None if body is None else valid_text(body, "body")
         rank = None if priority is None else _valid_priority(priority)
-        with self._change(self._scope.speaker()) as change:
+        with self._change(self._scope.me_or_human()) as change:
             old = change.in_full(change.unfinished(task_id).id)
             if title is not None or body is not None:
                 _require_right_to_reword(old, change.me)
@@ -176,7 +176,7 @@ class Tasks:
     def comment(self, task_id: int, text: str) -> Task:
         """Add to a task. Its owner and creator are told, and whoever has commented before."""
         _valid_comment(text)
-        with self._change(self._scope.speaker()) as change:
+        with self._change(self._scope.me_or_human()) as change:
             change.step(change.get(task_id).id, task_table.COMMENTED, text)
             task = change.in_full(task_id)
             readers = [task.owner, task.creator, *(each.by for each in task.comments)]
@@ -187,7 +187,7 @@ class Tasks:
     @plugins.retried
     def after(self, task_id: int, earlier_id: int, *, drop: bool = False) -> Task:
         """Make a task wait for another or, with `drop`, stop waiting for it."""
-        with self._change(self._scope.speaker()) as change:
+        with self._change(self._scope.me_or_human()) as change:
             old = change.unfinished(task_id)
             change.get(earlier_id)
             if drop:
@@ -212,7 +212,7 @@ class Tasks:
         """
         if steal and task_id is None:
             raise Invalid("To steal a task, give its id.")
-        dead = _dead_owners(self._db, self._scope.speaker(), task_id)
+        dead = _dead_owners(self._db, self._scope.me_or_human(), task_id)
         if not steal:
             reopen_orphans(self._db, dead)
         with self._change(self._scope.me()) as change:
@@ -244,7 +244,7 @@ class Tasks:
     @plugins.retried
     def handoff(self, task_id: int, to: str) -> Task:
         """Pass a task that you own or made, or that is open, to a member. The person passes any."""
-        me = self._scope.speaker()
+        me = self._scope.me_or_human()
         reopen_orphans(self._db, _dead_owners(self._db, me, task_id))
         with self._change(me) as change:
             task = change.unfinished(task_id)
@@ -291,7 +291,7 @@ class Tasks:
     @plugins.retried
     def cancel(self, task_id: int) -> Task:
         """Drop a task. What comes after it stays blocked, since its work was not done."""
-        with self._change(self._scope.speaker()) as change:
+        with self._change(self._scope.me_or_human()) as change:
             task = change.unfinished(task_id)
             change.tell(task, "is cancelled.", task.owner, task.creator)
             for later in change.followers(task):
@@ -308,7 +308,7 @@ class Tasks:
         What comes after it waits for it again, unless that is already claimed or done.
         """
         valid_text(reason, "reason")
-        with self._change(self._scope.speaker()) as change:
+        with self._change(self._scope.me_or_human()) as change:
             task = change.get(task_id)
             if task.state not in FINISHED:
                 raise Conflict(f"Task {task.id} is still {task.state}, so it cannot be reopened.")

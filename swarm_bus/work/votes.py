@@ -42,7 +42,7 @@ class Votes:
         _check(question, options, quorum, timeout)
         deadline = from_now(timeout)
         db = self._db
-        me = self._scope.speaker()
+        me = self._scope.me_or_human()
         from_user = self._scope.is_user(me)
         dead = probes.dead_among(db, [each for each in self._members() if each.id != me.id])
         with plugins.decider(db, me.swarm_id).change():
@@ -62,14 +62,14 @@ class Votes:
                 text = _request_text(vote)
                 mailbox.post(db, me, asked, text, kind=Kind.NOTICE, from_user=from_user)
         dispatch.now(db, [each.id for each in asked])
-        dispatch.revive_watchers(db)  # which keeps the deadline
+        dispatch.revive_supervisors_and_links(db)  # which keeps the deadline
         return vote
 
     @plugins.retried
     def cast(self, vote_id: int, option: str) -> Vote:
         """Cast your one ballot, for good."""
         db = self._db
-        me = self._scope.speaker()
+        me = self._scope.me_or_human()
         if me.binding.is_endpoint:
             raise Invalid(f"{me.name} is an A2A member, and cannot vote.")
         with plugins.decider(db, me.swarm_id).change():
