@@ -36,6 +36,7 @@ STEPS = [
     "0021_first_rows.sql",
     "0022_binding_columns.sql",
     "0023_run_life.sql",
+    "0024_dialogs.sql",
 ]
 _REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}
