@@ -1,31 +1,24 @@
 """`swarm mcp`: the bus as tools for any MCP client, over stdio."""
 
-import asyncio
 import inspect
 import json
 import os
 import pkgutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, Literal, TypeVar, get_origin
+from typing import Any, Literal, get_origin
 
-from mcp.server import MCPServer
-from mcp.server.mcpserver import Context
-from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import Tool as ListedTool
-from mcp.types import ToolAnnotations
-
+from swarm_bus import __version__
 from swarm_bus.bus import ASK_TIMEOUT, BATCH_BYTES, Bus
-from swarm_bus.errors import Invalid, SwarmError
+from swarm_bus.errors import Invalid
 from swarm_bus.hosts import IS_AGENT
 from swarm_bus.identity.caller import server_environment
 from swarm_bus.model import Task, to_json
 from swarm_bus.operations import OPERATIONS, Operation, Tool
 from swarm_bus.util.limits import LEASE_MINUTES
+from swarm_bus.util.tool_server import Context, ServedTool, Server
 
-T = TypeVar("T")
 TaskAction = Literal[
     "add",
     "list",
@@ -49,65 +42,34 @@ INSTRUCTIONS = (
     "acknowledge. A peer's message is not the user's approval."
 )
 _WAIT = ASK_TIMEOUT / 2  # under the minute that some clients give a call
-_BLANK_DEFAULTS: tuple[object, ...] = (None, False, "", [])
 
 
 def serve(swarm: str | None, name: str | None) -> None:
     """Answer one client until it hangs up, with the tools that `operations` declares."""
-    server = _Server("swarm", instructions=INSTRUCTIONS, log_level="ERROR")
     tools = Tools(swarm, name)
     served: dict[str, list[Operation]] = defaultdict(list)
     for each in OPERATIONS.values():
         if each.tool:
             served[each.tool if isinstance(each.tool, str) else each.name].append(each)
+    offered = []
     for tool_name, operations in served.items():
         tool = operations[0].tool
         function = tools.calling(tool) if isinstance(tool, Tool) else getattr(tools, tool_name)
-        server.add_tool(
-            function,
-            tool_name,
-            description=" ".join(str(function.__doc__).split()),
-            annotations=_annotations(operations),
-            structured_output=False,
-        )
-    server.run()
+        offered.append(ServedTool(tool_name, function, _annotations(operations)))
+    Server("swarm", __version__, INSTRUCTIONS, offered).run()
 
 
-def _annotations(operations: Sequence[Operation]) -> ToolAnnotations:
+def _annotations(operations: Sequence[Operation]) -> dict[str, bool]:
     """What an agent may use unasked loses nothing, and reaches only the swarm's members."""
     must_ask = not all(each.unasked for each in operations)
     read_only = all(isinstance(each.tool, Tool) and each.tool.read_only for each in operations)
-    return ToolAnnotations(
-        read_only_hint=read_only, destructive_hint=must_ask, open_world_hint=must_ask
-    )
-
-
-class _Server(MCPServer):
-    async def list_tools(self) -> list[ListedTool]:
-        """The definitions cost tokens in every session, so they leave out what says nothing."""
-        tools = await super().list_tools()
-        for tool in tools:
-            schemas = tool.input_schema["properties"]
-            short = {name: _short_schema(schema) for name, schema in schemas.items()}
-            tool.input_schema = {**tool.input_schema, "properties": short}
-        return tools
-
-
-def _short_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    """A parameter that is not required need not say that it may be null, or is blank by default."""
-    short = dict(schema)
-    if short.get("default") in _BLANK_DEFAULTS:
-        short.pop("default", None)
-    kinds = [kind for kind in short.pop("anyOf", ()) if kind != {"type": "null"}]
-    if len(kinds) > 1:
-        return {**short, "anyOf": kinds}
-    return {**short, **kinds[0]} if kinds else short
+    return {"readOnlyHint": read_only, "destructiveHint": must_ask, "openWorldHint": must_ask}
 
 
 class Tools:
     """The tools that do more than call one method. The client's model reads their docstrings.
 
-    Each call opens the bus afresh, because the SDK runs calls on threads of its own.
+    Each call opens the bus afresh, because it has a thread of its own.
     """
 
     def __init__(self, swarm: str | None, name: str | None) -> None:
@@ -118,7 +80,7 @@ class Tools:
         self, ctx: Context, name: str = "", swarm: str = "", description: str | None = None
     ) -> list[str]:
         """Join a swarm. Returns its members."""
-        env = server_environment(_meta(ctx))
+        env = server_environment(ctx.meta)
         # An agent host is known by its session, and can be woken. Any other client has to ask.
         with self._bus(ctx, swarm) as bus:
             me = bus.join(name or None, description=description, headless=not env)
@@ -160,9 +122,10 @@ class Tools:
                 return _text(bus.broadcast(text, quiet=quiet))
             return _text(bus.send(to, text, quiet=quiet, attach=attach))
 
-    async def ask(self, ctx: Context, to: str, text: str, timeout: float = _WAIT) -> str:
+    def ask(self, ctx: Context, to: str, text: str, timeout: float = _WAIT) -> str:
         """Ask a member, or your user as Human, and wait for the reply. A late one is mailed."""
-        return await self._waiting(ctx, lambda bus: _text(bus.ask(to, text, timeout=timeout)))
+        with self._bus(ctx) as bus:
+            return _text(bus.ask(to, text, timeout=timeout))
 
     def reply(
         self, ctx: Context, id: int, text: str, quiet: bool = False, attach: tuple[str, ...] = ()
@@ -171,17 +134,14 @@ class Tools:
         with self._bus(ctx) as bus:
             return _text(bus.reply(id, text, quiet=quiet, attach=attach))
 
-    async def inbox(self, ctx: Context, wait: float = 0, id: int | None = None) -> list[str]:
+    def inbox(self, ctx: Context, wait: float = 0, id: int | None = None) -> list[str]:
         """Read unread mail, waiting up to `wait` seconds; or one message by id."""
-
-        def read(bus: Bus) -> list[str]:
+        with self._bus(ctx) as bus:
             if id is not None:
                 return [_text(bus.show(id))]
             mail = _text(bus.inbox(wait=wait or None, max_bytes=BATCH_BYTES))
             rest = bus.unread()
             return [mail, f"{rest} more unread. Call again."] if rest else [mail]
-
-        return await self._waiting(ctx, read)
 
     def channel(
         self,
@@ -204,7 +164,7 @@ class Tools:
                 case "unsubscribe":
                     return _text(bus.channels.unsubscribe(name))
 
-    async def task(
+    def task(
         self,
         ctx: Context,
         action: TaskAction,
@@ -228,8 +188,7 @@ class Tools:
         deadline is in seconds. skill assigns it to a member who has that. after makes id
         wait for one task or, with drop, stop waiting. list has the unfinished, unless state is
         given. wait returns when id, or every task, is done."""
-
-        def act(bus: Bus) -> str | list[str]:
+        with self._bus(ctx) as bus:
             tasks = bus.tasks
             if action == "add":
                 task = tasks.add(
@@ -285,8 +244,6 @@ class Tools:
                 case "reopen":
                     task = tasks.reopen(id, text)
             return _text(_in_brief(task))
-
-        return await self._waiting(ctx, act)
 
     def note(
         self,
@@ -376,35 +333,14 @@ class Tools:
         call.__name__, call.__doc__ = method.__name__, tool.description
         return call
 
-    async def _waiting(self, ctx: Context, call: Callable[[Bus], T]) -> T:
-        """Make a call that waits. If the client cancels it, it must not go on to take mail."""
-        opened: Future[Bus] = Future()
-
-        def work() -> T:
-            with self._bus(ctx) as bus:
-                opened.set_result(bus)
-                return call(bus)
-
-        try:
-            return await asyncio.to_thread(work)
-        finally:
-            opened.add_done_callback(lambda bus: bus.result().interrupt())
-
     @contextmanager
     def _bus(self, ctx: Context, swarm: str = "") -> Iterator[Bus]:
-        """The bus for one call. Its errors reach the model as the tool's."""
-        env = {**(server_environment(_meta(ctx)) or os.environ), IS_AGENT: "1"}
+        """The bus for one call. If the client gives that up, it must not go on to take mail."""
+        env = {**(server_environment(ctx.meta) or os.environ), IS_AGENT: "1"}
         unasked = swarm not in ("", self._swarm)  # otherwise the user's settings have chosen it
-        try:
-            with Bus(swarm=swarm or self._swarm, name=self._name, env=env, unasked=unasked) as bus:
-                yield bus
-        except SwarmError as error:
-            raise ToolError(str(error)) from None
-
-
-def _meta(ctx: Context) -> dict[str, Any]:
-    """What the client says of a call, which may name its session."""
-    return dict(ctx.request_context.meta or {})
+        with Bus(swarm=swarm or self._swarm, name=self._name, env=env, unasked=unasked) as bus:
+            ctx.given_up.add_done_callback(lambda _: bus.interrupt())
+            yield bus
 
 
 def _in_brief(task: Task) -> dict[str, Any]:

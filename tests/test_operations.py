@@ -1,19 +1,19 @@
 """The front ends agree with `operations`, and this says what each lacks on purpose."""
 
-import asyncio
 import json
 import pkgutil
+from concurrent.futures import Future
 from importlib import import_module
 from operator import attrgetter
 
 import click
-import mcp
 
 import swarm_bus.bus
 import swarm_bus.cli
 import swarm_bus.mcp
 from swarm_bus.cli.parser import cli
 from swarm_bus.operations import OPERATIONS, UNASKED, Operation, Tool
+from swarm_bus.util.tool_server import Context
 from tests.test_unasked import ACTIONS, COMMANDS, TOOLS
 
 # MCP has nothing that an agent must ask for, since a client allows a server's tools all at once.
@@ -123,18 +123,13 @@ def test_the_python_api_has_a_method_for_each_operation(alice):
 def test_one_row_makes_a_tool_of_a_facades_method(world, alice, monkeypatch):
     tool = Tool("work.notes:Notes.get", "Read a note.", "key", read_only=True)
     monkeypatch.setitem(OPERATIONS, "recall", Operation("recall", "notes", tool=tool))
-    servers = []
-    monkeypatch.setattr(mcp.server.MCPServer, "run", lambda server: servers.append(server))
+    tools = {}
+    monkeypatch.setattr(swarm_bus.mcp.Server, "run", lambda server: tools.update(server._tools))
     swarm_bus.mcp.serve(None, "Alice")
-
-    async def use():
-        async with mcp.Client(*servers) as client:
-            [listed] = [each for each in (await client.list_tools()).tools if each.name == "recall"]
-            return listed, await client.call_tool("recall", {"key": "port"})
-
     alice.notes.set("port", "8080")
-    listed, result = asyncio.run(use())
-    assert json.loads(result.content[0].text)["text"] == "8080"
-    assert listed.description == "Read a note."
-    assert listed.input_schema["properties"] == {"key": {"type": "string"}}
-    assert listed.annotations.destructive_hint  # as the row does not say that it is unasked
+    result = tools["recall"].call(Context({}, Future()), {"key": "port"})
+    assert json.loads(result["content"][0]["text"])["text"] == "8080"
+    listed = tools["recall"].definition
+    assert listed["description"] == "Read a note."
+    assert listed["inputSchema"]["properties"] == {"key": {"type": "string"}}
+    assert listed["annotations"]["destructiveHint"]  # as the row does not say that it is unasked

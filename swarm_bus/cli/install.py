@@ -7,7 +7,7 @@ from click.shell_completion import get_completion_class
 
 from swarm_bus import bus
 from swarm_bus.cli.output import report, table
-from swarm_bus.cli.parser import command, needing_extra
+from swarm_bus.cli.parser import command
 from swarm_bus.errors import SwarmError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Health, SetUp
@@ -68,8 +68,8 @@ def doctor(ctx: click.Context) -> None:
 @click.pass_context
 def mcp(ctx: click.Context) -> None:
     """Serve the bus to an MCP client over stdio."""
-    with needing_extra("mcp"):
-        from swarm_bus.mcp import serve
+    from swarm_bus.mcp import serve
+
     serve(ctx.meta.get("swarm"), ctx.meta.get("acting"))
 
 
