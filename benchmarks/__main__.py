@@ -2,7 +2,7 @@ import os
 import sys
 from contextlib import ExitStack
 
-from benchmarks import commands, latency, machines, runs, size, supervision, tasks, timeline
+from benchmarks import commands, latency, machines, merges, runs, size, supervision, tasks, timeline
 from tests.support.world import World
 
 GROUPS = [
@@ -16,6 +16,7 @@ GROUPS = [
     supervision.idle_supervisor,
     supervision.crash,
     runs.overhead,
+    merges.many_members,
     machines.across_machines,
     machines.many_machines,
     size.many_leases,

@@ -94,7 +94,7 @@ def _of_worktrees(trees: Worktrees, agents: Sequence[Agent], start: float) -> It
         # A rebase makes commits that no reflog lists, and a fast-forward brings in the others'.
         ahead = set(repo.git("rev-list", "--first-parent", "--no-merges", tip, "^HEAD").split())
         ahead -= set(work.dropped(tree, tip))
-        has_landed = repo.contains("HEAD", work.last_copy(tip))
+        has_landed = work.has_landed(tip)
         others = {id for name, ids in made.items() if name != tree.name for id in ids}
         commits = _among(repo, tip, made[tree.name] | (ahead - others), start)
         yield Branch(

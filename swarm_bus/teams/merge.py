@@ -90,10 +90,10 @@ def gather(
 def _still_own(
     project: Project, members: Sequence[Worktree], earlier: Sequence[merged_branch.Merge]
 ) -> Iterator[merged_branch.Merge]:
-    """The earlier merges, each with its work less any commits that the user has since dropped."""
+    """The earlier merges, each with its work less the commits that have landed or were dropped."""
     by_name = {member.name: member for member in members}
     for each in earlier:
-        if each.name in by_name:
+        if each.name in by_name and project.is_of_this_job(by_name[each.name], each.work):
             dropped = project.own.dropped(by_name[each.name], each.work)
             commit, conflicts = project.own.moved(each.work, dropped)
             if not conflicts:
@@ -179,6 +179,11 @@ def _listed(paths: Sequence[str]) -> str:
     return excerpt(", ".join(paths), _LISTED)
 
 
+def _whose(several: Sequence[Work]) -> str:
+    names = list(dict.fromkeys(work.name for work in several))
+    return f"{names[0]}'s work" if len(names) == 1 else f"the work of {_listed(names)}"
+
+
 class _Candidate:
     """What the merged branch is to hold: the base, and whatever merges and passes the check.
 
@@ -193,6 +198,7 @@ class _Candidate:
         self._earlier = earlier
         self._checker = checker
         self._taken: dict[str, Work] = {}
+        self._merges: dict[tuple[str, Work], tuple[str, tuple[str, ...]]] = {}
         self.tip = base
         self.clashes: dict[str, Clash] = {}
         self.failures: dict[str, FailedCheck] = {}
@@ -200,13 +206,15 @@ class _Candidate:
     def gather(self, kept: Sequence[Work], offered: Sequence[Work]) -> None:
         """Take what is `kept` from earlier merges, and then as much as can be of what is offered.
 
-        In that order, new work never pushes out what has been accepted.
+        All is tried together first. If that fails it goes in that order, so that new work never
+        pushes out what has been accepted.
         """
         latest = {work.name: work for work in (*kept, *offered)}
         adding_nothing = {name: work for name, work in latest.items() if not self._adds(work)}
         kept = [work for work in kept if work.name not in adding_nothing and self._adds(work)]
         waiting = {work.name: work for work in offered if work.name not in adding_nothing}
-        if not self._take_together(kept):
+        self._take_together(self._without_conflicts([*kept, *waiting.values()]))
+        if not self._take_together(kept, "what was merged before"):
             accepted = {work.name: work for work in kept}
             self._take_each(list(accepted.values()))
             waiting = accepted | waiting
@@ -230,21 +238,39 @@ class _Candidate:
         """The members of whose work some has been taken."""
         return sorted(self._taken)
 
-    def _take_together(self, several: Sequence[Work]) -> bool:
+    def _without_conflicts(self, several: Sequence[Work]) -> list[Work]:
+        """Those that git can merge with the tip, one after the other. That takes no check."""
+        tip = self.tip
+        fitting = []
+        for work in several:
+            tip, conflicts = self._merge(tip, work)
+            if not conflicts:
+                fitting.append(work)
+        return fitting
+
+    def _take_together(self, several: Sequence[Work], what: str = "") -> bool:
         """Take all after a single check, or else none."""
         tip = self.tip
         for work in several:
             tip, conflicts = self._merge(tip, work)
             if conflicts:
                 return False
-        if tip != self.tip and self._checker.run(tip, "what was merged before"):
+        if tip != self.tip and self._checker.run(tip, what or _whose(several)):
             return False
         self.tip = tip
         self._taken |= {work.name: work for work in several}
         return True
 
+    def _take_by_halves(self, several: Sequence[Work]) -> None:
+        """Halve what fails, until the work at fault stands alone."""
+        if not self._take_together(self._without_conflicts(several)) and len(several) > 1:
+            middle = len(several) // 2
+            self._take_by_halves(several[:middle])
+            self._take_by_halves(several[middle:])
+
     def _take_each(self, several: Sequence[Work]) -> None:
         """What is left out is tried again once the tip has grown: tests may need later code."""
+        self._take_by_halves(several)
         tried_on: dict[Work, str] = {}
         waiting = list(several)
         while any(tried_on.get(work) != self.tip for work in waiting):
@@ -262,7 +288,7 @@ class _Candidate:
             rivals = self._rivals(work, conflicts)
             self.clashes[work.name] = Clash(work.name, work.branch, rivals, conflicts, work.commit)
             return False
-        failure = self._checker.run(tip, f"{work.name}'s work") if tip != self.tip else None
+        failure = self._checker.run(tip, _whose([work])) if tip != self.tip else None
         if failure:
             base_fails = self.tip == self._base and bool(self._checker.run(self.tip, "the base"))
             self.failures[work.name] = FailedCheck(*work, *failure, base_fails)
@@ -273,6 +299,11 @@ class _Candidate:
 
     def _merge(self, onto: str, work: Work) -> tuple[str, tuple[str, ...]]:
         """A commit that has both, or else the files in conflict. An earlier one is used again."""
+        if (onto, work) not in self._merges:
+            self._merges[onto, work] = self._find_or_make_merge(onto, work)
+        return self._merges[onto, work]
+
+    def _find_or_make_merge(self, onto: str, work: Work) -> tuple[str, tuple[str, ...]]:
         if self._repo.contains(onto, work.commit):
             return onto, ()
         for merge in self._earlier:

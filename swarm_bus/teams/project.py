@@ -160,7 +160,7 @@ class Project:
         """
         if not member.is_whole:
             return []
-        moves = self.repo.head_moves(member.folder)
+        moves = member.since_renewal() or self.repo.head_moves(member.folder)
         made = {commit for commit, how in moves if how.startswith(MAKING)}
         switches = (re.fullmatch(_SWITCH, how) for _, how in moves)
         visited = {place for switch in switches if switch for place in switch.groups()}
@@ -177,9 +177,15 @@ class Project:
         """Whether it has changes in its worktree, or has put some in the stash."""
         if member.is_dirty():
             return True
-        stashed = self.repo.git("stash", "list", "--format=%gs").splitlines()
-        own = f"WIP on {member.branch}: ", f"On {member.branch}: "
-        return any(entry.startswith(own) for entry in stashed)
+        entries = self.repo.git("stash", "list", "--format=%P%x09%gs").splitlines()
+        own = f"\tWIP on {member.branch}: ", f"\tOn {member.branch}: "
+        stashed_on = [entry.split()[0] for entry in entries if any(each in entry for each in own)]
+        return any(self.is_of_this_job(member, commit) for commit in stashed_on)
+
+    def is_of_this_job(self, member: Worktree, commit: str) -> bool:
+        """Whether the member has been on a commit, or on its original, since it last began anew."""
+        visits = member.since_renewal()
+        return not visits or any(commit in (each, self.own.last_copy(each)) for each, _ in visits)
 
     def _values(self, file: str | None) -> dict[str, str]:
         """What `--set` gave the rules. If a backup has lost it, they say what they lack."""

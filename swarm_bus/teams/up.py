@@ -31,7 +31,7 @@ from swarm_bus.teams import Endpoint, Team, TeamSource, team_file
 from swarm_bus.teams.values import JOB
 from swarm_bus.util.limits import name_key
 from swarm_bus.work import tasks
-from swarm_bus.worktrees import setup
+from swarm_bus.worktrees import renewal, setup
 
 _PATIENCE = 900
 
@@ -161,6 +161,7 @@ def _bring_up(
                 f"That is over {cap} agents. Raise max_agents in {db.home.file('config.toml')}."
             )
     stored = swarm_table.ensure(db, scope.swarm_name(), root, team.description)
+    renewal.renew(stored.name, team.agents, news, in_use=live, only_landed=not fresh)
     save_settings(db, stored.id, team)
     if fresh and not live:  # a new job, with the whole of max_tokens before it
         conversation_table.forget_all(db, stored.id)

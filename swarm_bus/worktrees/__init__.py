@@ -15,11 +15,14 @@ from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import WORKTREES
 from swarm_bus.util.limits import name_key
 from swarm_bus.worktrees import git_records
-from swarm_bus.worktrees.worktree import Worktree
+from swarm_bus.worktrees.worktree import RENEWAL, Worktree
 
 # What the names of branches begin with.
 _MEMBERS = "swarm/"
 _MERGED = "swarm-merged/"
+_RUNS = "swarm-run/"
+_EARLIER = "swarm-earlier/"
+_SWARMS = _MEMBERS, _MERGED, _RUNS, _EARLIER
 
 
 class Worktrees:
@@ -33,6 +36,10 @@ class Worktrees:
         """What its members' branches begin with."""
         self.target = _MERGED + _ref(swarm)
         """The branch on which `merge` gathers the work."""
+        self.runs_prefix = f"{_RUNS}{_ref(swarm)}/"
+        """What its runs' branches begin with."""
+        self.earlier_prefix = f"{_EARLIER}{_ref(swarm)}/"
+        """What the branches begin with that keep the work of earlier jobs."""
 
     @classmethod
     def nearest(cls, swarm: Swarm) -> Self:
@@ -89,16 +96,17 @@ class Worktrees:
         A detached HEAD or one of swarm's branches is only being looked at, and will be left.
         """
         ref = self.repo.attempt("symbolic-ref", "--quiet", "HEAD").stdout.strip()
-        if not ref or ref.removeprefix("refs/heads/").startswith((_MEMBERS, _MERGED)):
+        if not ref or ref.removeprefix("refs/heads/").startswith(_SWARMS):
             return False
         return self.repo.contains(ref, commit)
 
     def is_unused(self, branch: str) -> bool:
-        """Whether a branch has never moved, and a branch or tag of the user's has its commit."""
-        if len(self.repo.moves(branch)) != 1:
+        """Whether a branch is where it began, and a branch or tag of the user's has its commit."""
+        moves = [how for _, how in self.repo.moves(branch)]
+        if len(moves) != 1 and moves[:1] != [RENEWAL]:
             return False
-        not_swarms = f"--exclude={_MEMBERS}*", f"--exclude={_MERGED}*", "--branches"
-        holders = *not_swarms, "--remotes", "--tags"
+        not_swarms = (f"--exclude={prefix}*" for prefix in _SWARMS)
+        holders = *not_swarms, "--branches", "--remotes", "--tags"
         return not self.repo.git("rev-list", "-1", f"refs/heads/{branch}", "--not", *holders, "--")
 
     def other_swarms(self) -> list[str]:

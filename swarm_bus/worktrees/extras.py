@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path, PurePath
 
 from swarm_bus.errors import SwarmError
-from swarm_bus.system.git import Repository
+from swarm_bus.system.git import Repository, looking_into
 from swarm_bus.system.paths import WORKTREES, is_within
 from swarm_bus.util.text import one_line, printable
 from swarm_bus.worktrees import git_records
@@ -52,6 +52,25 @@ def fill(
     for path in sorted(ignored):
         _copy(repo, folder, path)
     return [path for path in wanted if path not in ignored]
+
+
+def follow_submodules(repo: Repository, checkout: str, folder: str) -> None:
+    """Once a folder has moved to another commit, move its submodules too. Nothing is forced."""
+    _clone_submodules(repo, checkout, folder)
+    staged = repo.git(*looking_into(folder), "ls-files", "-z", "--stage")
+    for path, commit in submodule_commits(staged).items():
+        source, target = os.path.join(checkout, path), os.path.join(folder, path)
+        named = git_records.named_by(target)
+        if not (named and is_within(named, repo.git_dir)):
+            continue  # swarm has not cloned it
+        there = looking_into(target)
+        if repo.git(*there, "rev-parse", "HEAD") != commit:
+            fetch = "fetch", "--no-recurse-submodules", source, commit
+            repo.attempt(*there, "-c", "protocol.file.allow=always", *fetch)
+            done = repo.attempt(*there, "checkout", "--no-overwrite-ignore", "--detach", commit)
+            if done.returncode:
+                raise CheckoutFailed(f"git could not update {one_line(target)}.", done.stderr)
+        follow_submodules(repo, source, target)
 
 
 def checkout_hook(repo: Repository, checkout: str, commit: str) -> str | None:
@@ -275,6 +294,7 @@ class MadeFiles:
                 if digest:
                     self._digests[path] = digest
             draft = self._manifest.with_suffix(".new")
+            draft.parent.mkdir(exist_ok=True)
             draft.write_text(json.dumps(self._digests))
             draft.replace(self._manifest)
 

@@ -1,13 +1,16 @@
 """Telling a member's own work from what it was given: the user's commits, and `setup`'s files.
 
 Once the user amends or rebases the commit that a member began from, git counts the old one as the
-member's work. So the member's own commits are copied to the base, and its branch stays as it is.
+member's work. It does the same with a member's commits that have landed by a squash or a rebase.
+So the member's other commits are copied to the base, and its branch stays as it is.
 """
 
 import json
 import os
 import re
+from collections.abc import Mapping
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -15,7 +18,7 @@ from typing import NamedTuple
 from swarm_bus.system.git import NO_HOOKS
 from swarm_bus.worktrees import Worktrees, extras
 from swarm_bus.worktrees.extras import MadeFiles
-from swarm_bus.worktrees.worktree import Worktree
+from swarm_bus.worktrees.worktree import RENEWAL, Worktree
 
 # A reflog's entries for the moves that lead to a commit which was there already.
 _NOT_MAKING = (
@@ -51,21 +54,26 @@ class OwnWork:
         self._file = Path(self._repo.git_dir, "swarm-copies.json")
 
     def dropped(self, member: Worktree, work: str) -> list[str]:
-        """The user's commits that the work has and the base has not, oldest first."""
+        """The commits that the work has and the base has not, but that are not to be merged.
+
+        They are the user's, or have landed in another form. The oldest comes first.
+        """
         ahead = self._ahead(work)
         if not ahead:
             return []
-        is_swarms = self._repo.tip(member.branch) and self._repo.made_by_swarm(member.branch)
-        start = [member.visits()[-1][0]] if is_swarms else []
-        former = "".join(f"{commit}\n" for commit in [*start, *self._former_bases])
-        users = set(self._repo.git("rev-list", "--stdin", f"^{self._base}", input=former).split())
-        if users.isdisjoint(ahead):
-            return []
-        own: set[str] = set()
-        for commit, parents in ahead.items():
-            if commit not in users or commit in self._made or own.intersection(parents):
-                own.add(commit)
-        return [commit for commit in ahead if commit not in own]
+        gone = {*self._users(member, ahead), *self._landed(work, ahead)}
+        return [commit for commit in ahead if commit in gone]
+
+    def has_landed(self, work: str) -> bool:
+        """Whether the base has taken all of the work, by a merge, a squash or a rebase."""
+        repo = self._repo
+        if any(repo.contains(self._base, form) for form in {work, self.last_copy(work)}):
+            return True
+        ahead = self._ahead(work)
+        has_caught_up = any(len(parents) > 1 for parents in ahead.values())
+        if (has_caught_up or self._changed_by(work)) and not repo.adds_to(self._base, work):
+            return True
+        return work in self._landed(work, ahead)
 
     def given_files(self, member: Worktree, work: str) -> GivenFiles:
         """A copy of the user's file counts even if a later commit deletes it: it may hold a key."""
@@ -128,6 +136,85 @@ class OwnWork:
     def last_copy(self, commit: str) -> str:
         """What `moved` last made of a member's commit, or else the commit itself."""
         return self._remembered(f"copy of {commit}") or commit
+
+    def _landed(self, work: str, ahead: Mapping[str, list[str]]) -> set[str]:
+        """The work's commits that the base has taken under other ids since the two parted.
+
+        Members may change each other's lines, so the merge of them all may be what has landed.
+        """
+        repo = self._repo
+        news = self._news(work)
+        if not (news and ahead):
+            return set()
+        first = next(iter(ahead))
+        merges = [each for form in {first, self.last_copy(first)} for each in self._merges_of(form)]
+        landed: set[str] = set()
+        for commit in dict.fromkeys([*merges, *reversed([*ahead])]):
+            copy = self.last_copy(commit)
+            if commit in landed:
+                continue
+            if (
+                copy in landed
+                or (copy != commit and repo.contains(self._base, copy))
+                or any(self._is_among(form, news) for form in {commit, copy})
+            ):
+                landed.update(self._ahead(commit))
+        return landed
+
+    def _merges_of(self, commit: str) -> list[str]:
+        """Where the merged branch has been while it held the commit."""
+        ref = f"refs/heads/{self._trees.target}"
+        tips = self._repo.git("rev-list", "--walk-reflogs", "--ignore-missing", ref, "--").split()
+        query = "rev-list", "--stdin", "--ancestry-path", f"^{commit}"
+        later = self._repo.git(*query, input="\n".join([commit, *tips, ""])).split()
+        return [tip for tip in tips if tip in later]
+
+    def _news(self, work: str) -> dict[str, set[str]]:
+        """The base's commits that the work lacks, oldest first, and the files that each changed."""
+        form = "--first-parent", "--reverse", "--no-show-signature", "--format=%x00%H", "-z"
+        files = "--name-only", "--no-renames", "--no-relative", "--diff-merges=first-parent"
+        fields = self._repo.git("log", *form, *files, self._base, f"^{work}", "--").split("\0")
+        news: dict[str, set[str]] = {}
+        changed: set[str] = set()
+        for before, field in pairwise(fields):
+            if not before:
+                changed = news[field] = set()
+            elif field:
+                changed.add(field if changed else field.removeprefix("\n"))
+        return news
+
+    def _is_among(self, work: str, news: Mapping[str, set[str]]) -> bool:
+        """Whether one of those commits had all of the work's changes, whatever has come since."""
+        files = self._changed_by(work)
+        untouched = set(files)
+        for commit, changed in news.items():
+            untouched -= changed
+            could_be = not untouched and not files.isdisjoint(changed)
+            if could_be and not self._repo.adds_to(commit, work):
+                return True
+        return False
+
+    def _changed_by(self, work: str) -> set[str]:
+        """The files that the work has changed since it parted from the base."""
+        options = "--name-only", "--no-renames", "--no-relative", "--ignore-submodules=none", "-z"
+        listed = self._repo.attempt("diff", *options, f"{self._base}...{work}", "--").stdout
+        return set(listed.split("\0")[:-1])
+
+    def _users(self, member: Worktree, ahead: Mapping[str, list[str]]) -> list[str]:
+        """Those of the commits that the member was given as its base."""
+        is_swarms = self._repo.tip(member.branch) and self._repo.made_by_swarm(member.branch)
+        visits = member.visits()
+        start = [commit for commit, how in visits if how == RENEWAL]
+        start += [visits[-1][0]] if is_swarms else []
+        former = "".join(f"{commit}\n" for commit in [*start, *self._former_bases])
+        users = set(self._repo.git("rev-list", "--stdin", f"^{self._base}", input=former).split())
+        if users.isdisjoint(ahead):
+            return []
+        own: set[str] = set()
+        for commit, parents in ahead.items():
+            if commit not in users or commit in self._made or own.intersection(parents):
+                own.add(commit)
+        return [commit for commit in ahead if commit not in own]
 
     @cached_property
     def _former_bases(self) -> list[str]:

@@ -101,12 +101,18 @@ def _unmerged_work(trees: Worktrees, tree: Worktree) -> str | None:
         return "it has uncommitted changes"
     if not (repo.contains(tip, head) or trees.user_has(head)):
         return f"it has commits that are neither on {tree.branch} nor on your branch"
-    forms = {tip, OwnWork(trees).last_copy(tip)}
-    holders = "HEAD", repo.tip(trees.target)
-    is_merged = any(repo.contains(holder, form) for holder in holders for form in forms)
-    if not (is_merged or trees.is_unused(tree.branch)):
+    own = OwnWork(trees)
+    is_merged = any(
+        repo.contains(repo.tip(trees.target), form) for form in {tip, own.last_copy(tip)}
+    )
+    if not (is_merged or own.has_landed(tip) or trees.is_unused(tree.branch)):
         return "it has commits that are not merged"
     return None
+
+
+def is_with_user(trees: Worktrees, work: str) -> bool:
+    """Whether the work has landed on a branch of the user's own, which they have checked out."""
+    return trees.user_has("HEAD") and OwnWork(trees).has_landed(work)
 
 
 def _delete_branch(trees: Worktrees, tree: Worktree) -> bool:
@@ -116,8 +122,7 @@ def _delete_branch(trees: Worktrees, tree: Worktree) -> bool:
     tip = repo.tip(branch)
     if not (tip and repo.made_by_swarm(branch)):
         return False
-    forms = {tip, OwnWork(trees).last_copy(tip)}
-    if not (any(map(trees.user_has, forms)) or trees.is_unused(branch)):
+    if not (is_with_user(trees, tip) or trees.is_unused(branch)):
         return False
     _keep_dropped_commits(trees, branch, tree.visits())
     deletion = repo.attempt("branch", "-D", branch)  # git refuses one that is checked out

@@ -8,7 +8,7 @@ folder, files marked skip-worktree or assume-unchanged, or what a clean filter s
 import filecmp
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -37,11 +37,19 @@ _NO_SHORTCUTS = ("core.ignoreStat", "core.sparseCheckout", "core.splitIndex")
 _UNFILTERED = ":(attr:!filter !ident)"
 
 
+def under_way(git_dir: str | None, but: Collection[str] = ()) -> str | None:
+    """What has been begun in a worktree and not ended, apart from what the files in `but` mark."""
+    for name, reason in _REASONS_BY_FILE.items():
+        if git_dir and name not in but and os.path.exists(os.path.join(git_dir, name)):
+            return reason
+    return None
+
+
 def in_git_dir(repo: Repository, git_dir: str, made: MadeFiles) -> str | None:
     """What would be lost with git's record of a worktree, as a reason to keep it."""
-    for name, reason in _REASONS_BY_FILE.items():
-        if os.path.exists(os.path.join(git_dir, name)):
-            return reason
+    reason = under_way(git_dir)
+    if reason:
+        return reason
     if not made.hold_submodules():
         return "it has submodules whose repositories may hold work, and would go with it"
     there = f"--git-dir={git_dir}"

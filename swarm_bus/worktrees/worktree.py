@@ -13,6 +13,8 @@ from swarm_bus.worktrees.extras import Caches, MadeFiles
 
 _UNTRACKED = "?? "
 _EDITED = " M "
+RENEWAL = "reset: swarm moves it to the base"
+"""What the reflogs say where a member has begun anew."""
 
 
 class Worktree:
@@ -58,15 +60,19 @@ class Worktree:
         entries = (line.partition(" ") for line in lines if line)
         return [(commit, how) for commit, _, how in entries]
 
+    def since_renewal(self) -> list[tuple[str, str]] | None:
+        """Its `visits` back to where it last began anew, if it ever has."""
+        visits = self.visits()
+        moves = [how for _, how in visits]
+        return visits[: moves.index(RENEWAL) + 1] if RENEWAL in moves else None
+
     def edited(self) -> set[str]:
         """The tracked files that differ from its index."""
         entries = self._status("--untracked-files=no")
         return {entry.removeprefix(_EDITED) for entry in entries if entry.startswith(_EDITED)}
 
-    def is_dirty(self) -> bool:
-        """Whether `git status` shows a change, other than a cache or what swarm has done."""
-        if not self.is_whole or self._unfinished.exists():
-            return False
+    def changes(self) -> list[str]:
+        """The paths that `git status` shows, other than a cache's or what swarm has done."""
         caches = Caches(self.folder)
         made = MadeFiles(self.folder, self.git_dir)
 
@@ -76,8 +82,17 @@ class Worktree:
                 return caches.hold(path) or made.hold(path)
             return state == _EDITED and made.hold(path)
 
-        if not all(map(is_nobodys_work, self._status("--untracked-files=all"))):
+        entries = self._status("--untracked-files=all")
+        return [entry[3:] for entry in entries if not is_nobodys_work(entry)]
+
+    def is_dirty(self) -> bool:
+        """Whether it has `changes`, or a submodule has."""
+        if not self.is_whole or self._unfinished.exists():
+            return False
+        if self.changes():
             return True
+        caches = Caches(self.folder)
+        made = MadeFiles(self.folder, self.git_dir)
         inner = unsaved_work.in_submodules(self._repo, self.folder)
         return not all(caches.hold(path) or made.hold(path) for path in inner)
 

@@ -154,9 +154,9 @@ def test_what_has_passed_is_checked_again_only_after_a_change(world, team):
     team.commit("Ben", ben="2")
     team.merge()
     team.merge()
-    assert team.runs() == 2
+    assert team.runs() == 1
     world.commit({"user.txt": "3"})
-    assert (team.merge().merged, team.runs()) == (("Ann", "Ben"), 3)
+    assert (team.merge().merged, team.runs()) == (("Ann", "Ben"), 2)
     team.rules(check="! [ -e ann.txt ]")
     merged = team.merge("Ben")
     assert (merged.merged, [each.name for each in merged.failed]) == (("Ben",), ["Ann"])
@@ -211,7 +211,7 @@ def test_a_check_that_hangs_is_ended(world, team):
 
 @pytest.fixture
 def slow(world, team):
-    """A merge in which Ann has passed, and Ben's check waits for the file `go`."""
+    """A merge of Ann's and Ben's work, whose check waits for the file `go`."""
     wait = 'touch "$TEST_WORLD/begun"; until [ -e "$TEST_WORLD/go" ]; do sleep 0.05; done'
     team.rules(check=f"if [ -e ben.txt ]; then {wait}; fi; {NO_BUGS}")
     team.commit("Ann", ann="1")
@@ -230,7 +230,7 @@ def test_a_merge_that_is_cut_short_leaves_nothing_and_goes_on(world, team, slow,
     assert world.git("branch", "--list", TARGET) == ""
     assert ".swarm" not in world.git("status", "--porcelain")
     (world.root / "go").touch()
-    assert (team.merge().merged, team.runs()) == (("Ann", "Ben"), 2)
+    assert (team.merge().merged, team.runs()) == (("Ann", "Ben"), 1)
     assert not team.has_scratch()
 
 
@@ -240,7 +240,7 @@ def test_a_check_holds_up_another_merge_and_no_start(world, team, slow):
     second = world.start("swarm", "merge")
     assert second.stdout.readline() == "Waiting for another merge to end\n"
     (world.root / "go").touch()
-    assert (slow.wait(), second.wait(), team.runs()) == (0, 0, 2)
+    assert (slow.wait(), second.wait(), team.runs()) == (0, 0, 1)
 
 
 def test_a_branch_that_the_user_takes_up_during_a_check_stays(world, team, slow):
