@@ -282,6 +282,14 @@ class Bus:
         for_agent = bool(self._scope.sign_of_agent())
         return panes.read(self._db, member, lines, previous=previous, for_agent=for_agent)
 
+    def transcript(
+        self, name: str, *, run: int | None = None, lines: int | None = None
+    ) -> list[model.TranscriptEntry]:
+        """What a member was told, said and did, in one run or ever. `lines` keeps the last few."""
+        from swarm_bus.members import transcript
+
+        return transcript.read(self._scope, name, run, lines)
+
     # Teams
 
     def up(

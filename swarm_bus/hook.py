@@ -129,14 +129,16 @@ class Hook:
                     self._note(State.BUSY)
 
     def _stops_at_limit(self) -> bool:
-        """End the turn if a team has used its `max_tokens`, and return whether one has."""
+        """End the turn if a team has reached a limit, and return whether one has."""
         funded = self._with_tokens_left(self.members)
         agent = next((agent for agent in self.members if agent not in funded), None)
         if not agent:
             return False
         from swarm_bus.launch import control, token_limit
 
-        reply = self.host.events.end_turn(self.event, "The team has used its max_tokens.")
+        reply = self.host.events.end_turn(
+            self.event, "The team has used its max_tokens or max_cost."
+        )
         if agent.binding.has_runner:
             control.stop_at_limit(self.db, agent)
             time.sleep(_RUNNER_WAIT)
@@ -249,7 +251,7 @@ class Hook:
         ]
 
     def _with_tokens_left(self, agents: list[Agent]) -> list[Agent]:
-        """Those whose team has not used its `max_tokens`."""
+        """Those whose team has reached neither its `max_tokens` nor its `max_cost`."""
         if not agents:
             return []
         from swarm_bus.delivery import usage

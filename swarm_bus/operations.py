@@ -115,6 +115,8 @@ SECTIONS = {
         Operation("run", "runs"),
         Operation("runs", "runs"),
         Operation("report", "runs"),
+        # It shows what another's tools have read, which the caller's own host may not allow.
+        Operation("transcript", "runs"),
     ),
     "Swarms": (
         Operation("create", "swarms"),

@@ -13,6 +13,7 @@ from swarm_bus.cli import output
 from swarm_bus.cli.parser import (
     body_from,
     command,
+    complete_member,
     duration,
     interrupt_on_termination,
     long_duration,
@@ -21,11 +22,12 @@ from swarm_bus.cli.parser import (
 )
 from swarm_bus.cli.teams import team_options
 from swarm_bus.errors import SwarmError, WaitTimeout
-from swarm_bus.model import Run, RunState, to_json
+from swarm_bus.model import Role, Run, RunState, TranscriptEntry, to_json
 from swarm_bus.runs import texts
 from swarm_bus.util.page import Page, as_markdown, lines_of
-from swarm_bus.util.text import excerpt, one_line, printable
+from swarm_bus.util.text import excerpt, one_line, plural, printable
 
+_TOOL_LINES = 20
 format_option = click.option(
     "--format",
     "form",
@@ -159,6 +161,30 @@ def report(since: float | None, run_id: int | None, form: str | None, pr: int | 
     else:
         run = bus.runs.get(run_id)
         output.report(run, render(texts.page_of_run(run)))
+
+
+@command()
+@click.argument("agent", shell_complete=complete_member)
+@click.option("--run", "run_id", type=number, metavar="ID", help="Only what it did in this run.")
+@click.option("--lines", type=click.IntRange(1), metavar="N", help="Only the last N entries.")
+def transcript(agent: str, run_id: int | None, lines: int | None) -> None:
+    """Show what a member was told, said and did, also after it has stopped."""
+    entries = open_bus().transcript(agent, run=run_id, lines=lines)
+    text = "\n".join(line for entry in entries for line in _entry_as_text(entry))
+    output.report(entries, text or "It has had no turn in that time.")
+
+
+def _entry_as_text(entry: TranscriptEntry) -> list[str]:
+    """A bar before each line keeps the text from passing for another entry."""
+    who = f"{entry.role} {entry.tool or ''}".strip()
+    lines = lines_of(entry.text.strip("\n"))
+    shown = lines[:_TOOL_LINES] if entry.role is Role.TOOL else lines
+    rest = len(lines) - len(shown)
+    return [
+        one_line(f"{output.clock(entry.at)}  {who}{' returned' if entry.is_result else ''}"),
+        *(f"  | {line}" for line in shown),
+        *([f"  And {plural(rest, 'more line')}: --json has them all."] if rest else []),
+    ]
 
 
 def as_text(page: Page) -> str:

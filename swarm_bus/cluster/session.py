@@ -286,7 +286,7 @@ def _compose_heartbeat(db: Database, swarm_id: int) -> records.Heartbeat:
             host=member.host,
             cwd=member.cwd and member.cwd[-MAX_LABEL:],
             branch=member.branch and member.branch[:MAX_LABEL],
-            usage=member.usage,
+            usage=member.usage[:2] if member.usage else None,
             holdup=mask(waiting.reason)[:MAX_LABEL] if waiting else None,
         )
         reports.append(report)

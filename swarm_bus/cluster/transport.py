@@ -35,13 +35,14 @@ class LinkTransport(Transport):
     def describe(self, db: Database, agent: Agent, member: Member) -> Member:
         report = _last_report(db, agent)
         since = None if member.state is State.UNKNOWN else report.get("since")
+        tokens = report.get("usage")
         return member._replace(
             machine=agent.binding.machine,
             host=report.get("host"),
             cwd=report.get("cwd"),
             branch=report.get("branch"),
             since=moment(since) if since else None,
-            usage=Usage(*report["usage"]) if report.get("usage") else None,
+            usage=Usage(tokens[0], tokens[1], cached=None) if tokens else None,
         )
 
 

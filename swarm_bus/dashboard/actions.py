@@ -9,6 +9,7 @@ from swarm_bus.dashboard.feed import HISTORY, Viewer
 from swarm_bus.errors import Invalid, NotJoined, SwarmError
 from swarm_bus.model import Alert, AlertKind, Kind, Launch
 from swarm_bus.model.agent import names_human
+from swarm_bus.util.text import dollars
 
 # A key that cannot be taken back is a capital, so that words typed into the wrong pane do no harm.
 APPROVE = "Y"
@@ -106,6 +107,8 @@ def for_alert(alert: Alert) -> dict[str, Shortcut]:
         shortcuts["N"] = Shortcut("deny", _deny(alert))
     elif alert.kind is AlertKind.FAILED and alert.agent:
         shortcuts["m"] = Shortcut("continue", _message(alert.swarm, alert.agent, "continue"))
+    elif alert.kind is AlertKind.BUDGET and "Raise max_cost" in alert.text:
+        shortcuts["t"] = Shortcut("allow more dollars", _allow_dollars(alert.swarm))
     elif alert.kind is AlertKind.BUDGET:
         shortcuts["t"] = Shortcut("allow more tokens", _allow_tokens(alert.swarm))
     if alert.agent:
@@ -204,6 +207,18 @@ def _hand_off(swarm: str, task: int) -> Action:
         return f"Task {task} is now {bus.tasks.handoff(task, name.strip()).owner}'s."
 
     return Action(swarm, act, f"Who is to have task {task}?", speaks=True)
+
+
+def _allow_dollars(swarm: str) -> Action:
+    def act(bus: Bus, text: str) -> str:
+        try:
+            limit = float(text.strip().removeprefix("$"))
+        except ValueError:
+            raise Invalid("Give a number of dollars, such as 12.50.") from None
+        bus.control.set_max_cost(limit)
+        return f"max_cost is {dollars(limit)}, until `swarm up` next reads the team file."
+
+    return Action(swarm, act, "The new max_cost, in dollars.")
 
 
 def _allow_tokens(swarm: str) -> Action:

@@ -124,7 +124,7 @@ def _member(member: Member, name_width: int) -> Text:
         ("paused  " if member.mode is Availability.PAUSED else "", "yellow"),
         f"{doing}  " if doing else "",
         (f"{', '.join(member.skills)}  " if member.skills else "", "italic"),
-        (f"{_rounded(sum(member.usage))} tokens" if member.usage else "", "dim"),
+        (f"{_rounded(member.usage.tokens)} tokens" if member.usage else "", "dim"),
     )
 
 

@@ -41,7 +41,7 @@ class Facts(NamedTuple):
     cut_off: bool = False
     """The hold is that this process cannot reach the terminal."""
     tokens_spent: bool = False
-    """The team has reached its `max_tokens`."""
+    """The team has reached its `max_tokens` or its `max_cost`."""
     declined: bool = False
     """It has just failed to take a line that was typed."""
     leftover: bool = False
@@ -96,7 +96,7 @@ def decide(facts: Facts) -> Decision:
     if facts.leftover and is_between_turns(facts) and not _pane_obstacle(facts):
         return Decision(Route.ERASE, "an earlier line is being taken back")
     if facts.tokens_spent:
-        return Decision(Route.WAIT, "the team has used its max_tokens, so nobody is woken")
+        return Decision(Route.WAIT, "the team has used its max_tokens or max_cost")
     if facts.in_loop:
         return Decision(Route.WAIT, "held, as it is woken again and again and no work moves")
     if facts.budget_spent:

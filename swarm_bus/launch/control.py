@@ -1,6 +1,7 @@
 """Dealing with one member's program, from wherever the caller is."""
 
 import time
+from collections.abc import Callable
 
 from swarm_bus import terminals
 from swarm_bus.delivery import dispatch, gate, probes
@@ -12,6 +13,7 @@ from swarm_bus.members import approvals, panes
 from swarm_bus.model import Spawned, State, Stopped
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, launch_table, team_table
+from swarm_bus.store.team_table import TeamSettings
 from swarm_bus.system import locks, log
 from swarm_bus.terminals.base import Focuses, ReadsAndTypes
 
@@ -63,14 +65,22 @@ class Control:
         """Change the team's limit, until `up` next reads it from the team file."""
         if limit < 1:
             raise Invalid("max_tokens has to be above 0.")
+        self._change_settings(lambda settings: settings._replace(max_tokens=limit))
+
+    def set_max_cost(self, dollars: float) -> None:
+        """Like `set_max_tokens`."""
+        if not 0 < dollars < float("inf"):
+            raise Invalid("max_cost has to be above 0.")
+        self._change_settings(lambda settings: settings._replace(max_cost=dollars))
+
+    def _change_settings(self, change: Callable[[TeamSettings], TeamSettings]) -> None:
         swarm_id = self._scope.swarm().id
         with self._db.write():
-            settings = team_table.load(self._db, swarm_id)
-            team_table.save(self._db, swarm_id, settings._replace(max_tokens=limit))
+            team_table.save(self._db, swarm_id, change(team_table.load(self._db, swarm_id)))
 
 
 def stop_at_limit(db: Database, agent: Agent) -> None:
-    """End a turn at the team's `max_tokens`. A runner sees the notice, and does that itself.
+    """End a turn at the team's limit. A runner sees the notice, and does that itself.
 
     Where no key can be pressed, a program that swarm has started is ended. It can be resumed.
     """
@@ -84,7 +94,7 @@ def stop_at_limit(db: Database, agent: Agent) -> None:
                 time.sleep(_KEY_WAIT)
                 agent_table.set_activity(db, agent, State.IDLE)  # a host may run no hook for it
         except SwarmError as error:
-            log.write(db.home, f"stopping {agent.name} at max_tokens: {error}")
+            log.write(db.home, f"stopping {agent.name} at the limit: {error}")
             last = launch_table.find(db, agent)
             if last and last.process and last.process == agent.binding.process:
                 stop.end_program(last.process)

@@ -1,4 +1,4 @@
-"""Holding a team to its `max_tokens`: who may start under it, and whose turn was stopped at it."""
+"""A team's `max_tokens` and `max_cost`: who may start under them, and whose turn was stopped."""
 
 import json
 import os
@@ -15,13 +15,13 @@ from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database
 from swarm_bus.system import config
 
-_STOPPED = "Your last turn was stopped, as the team had used its max_tokens. Go on from there."
+_STOPPED = "Your last turn was stopped, as the team had reached its limit. Go on from there."
 
 
 def require_countable(
-    limit: int | None, spec: MemberSpec, env: Mapping[str, str], *, needs_hooks: bool
+    limit: str | None, spec: MemberSpec, env: Mapping[str, str], *, needs_hooks: bool
 ) -> None:
-    """Refuse to start, under a limit, a member whose tokens would not count.
+    """Refuse to start, under the limit with this key, a member whose tokens would not count.
 
     One that `needs_hooks` relies on those that are installed. A runner brings its own.
     """
@@ -31,12 +31,12 @@ def require_countable(
     name = spec.name or "This member"
     if not host:
         raise Invalid(
-            f"{name} is a custom command, whose tokens max_tokens cannot count. If it wraps a "
-            'host, name that in "agent". Otherwise take max_tokens out of the team file.'
+            f"{name} is a custom command, whose tokens {limit} cannot count. If it wraps a "
+            f'host, name that in "agent". Otherwise take {limit} out of the team file.'
         )
     if needs_hooks and not _has_hooks(host, {**env, **spec.env}, spec.cwd or "."):
         raise Invalid(
-            f"Without swarm's hooks in {host.title}, max_tokens cannot count {name}'s tokens. "
+            f"Without swarm's hooks in {host.title}, {limit} cannot count {name}'s tokens. "
             f"Run `swarm install --host {host.name}`."
         )
 

@@ -48,10 +48,18 @@ class Swarm(NamedTuple):
 
 
 class Usage(NamedTuple):
-    """Tokens, as a host has recorded them. `input` includes those that a cache supplied."""
+    """Tokens, as a host has recorded them, and what they would cost."""
 
     input: int
     output: int
+    cached: int | None = 0
+    """The part of `input` that a cache supplied. Unknown for a member on another machine."""
+    cost: float | None = None
+    """An estimate in dollars at API prices, unless a model's price is unknown."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output
 
 
 class Delivery(NamedTuple):

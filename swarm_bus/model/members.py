@@ -1,6 +1,7 @@
 """Members, and where they are."""
 
 from datetime import datetime
+from enum import StrEnum
 from typing import NamedTuple
 
 from swarm_bus.model.mail import Availability, State, Usage
@@ -88,3 +89,22 @@ class Link(NamedTuple):
     dropped: int
     """Records that were forged, replayed, malformed or oversized."""
     machines: tuple[Machine, ...]
+
+
+class Role(StrEnum):
+    USER = "user"
+    """Whatever the model was told: a prompt, mail or a briefing."""
+    AGENT = "agent"
+    TOOL = "tool"
+
+
+class TranscriptEntry(NamedTuple):
+    """One thing that a member was told, said or did."""
+
+    at: datetime
+    role: Role
+    text: str
+    """For a tool, its command line or its arguments, or else its result."""
+    tool: str | None = None
+    """As the host names it."""
+    is_result: bool = False

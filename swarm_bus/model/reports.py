@@ -158,3 +158,5 @@ class Run(NamedTuple):
     """The full id of the commit that it started from, if it is in a repository."""
     cost: float | None = None
     """An estimate in dollars, if the price of every model is known."""
+    usage: Usage | None = None
+    """The sum of what is known of its members. Left out of lists."""

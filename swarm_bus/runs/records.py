@@ -117,11 +117,13 @@ def in_brief(db: Database, run: StoredRun) -> Run:
 
 
 def in_full(db: Database, run: StoredRun) -> Run:
-    """Tokens are counted by the swarm, and so are unknown once that has had a later run."""
-    is_latest = run_table.every(db, run.swarm_id)[-1].id == run.id
-    used = usage.in_swarm(db, run.swarm_id) if is_latest else {}
+    is_queued = run.outcome.state is RunState.QUEUED
+    used = {} if is_queued else usage.between(db, run.swarm_id, run.started_at, run.ended_at)
+    total = usage.combined(used.values())
     answers = run_table.answers(db, run.id).items()
     return in_brief(db, run)._replace(
+        usage=total,
+        cost=total.cost if total else None,
         agents=tuple(Contribution(name, answer, used.get(name)) for name, answer in answers),
         tasks=tuple(task_table.in_swarm(db, run.swarm_id, finished=True)),
     )

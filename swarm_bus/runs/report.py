@@ -1,7 +1,7 @@
 """What `swarm report` shows. Gathering it removes no member, and marks nothing read."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from swarm_bus.delivery import mailbox, usage
 from swarm_bus.errors import SwarmError
@@ -74,7 +74,7 @@ def gather(db: Database, swarm: Swarm, since: float | None) -> Report:
         restarts=_restarts(db, swarm, start),
         cleared=tuple(alert_table.cleared_since(db, swarm.id, start)),
         members=_standings(members, used),
-        usage=_sum(used.values()) if used else None,
+        usage=usage.combined(used.values()),
         max_tokens=team_table.load(db, swarm.id).max_tokens,
     )
 
@@ -108,7 +108,7 @@ def _in_words(found: Diagnosis, states: Mapping[str, State]) -> Unfinished:
             assert found.alert
             why = f"{task.owner} {_TROUBLES[found.alert]}"
         case Why.OUT_OF_TOKENS:
-            why = f"{task.owner} is not woken, as the team has used its max_tokens"
+            why = f"{task.owner} is not woken, as the team has used its max_tokens or max_cost"
         case Why.AFTER_CANCELLED:
             way_out = f"To free it: swarm task after {task.id} {found.earlier} --drop"
             why = f"waits for task {found.earlier}, which was cancelled. {way_out}"
@@ -155,7 +155,3 @@ def _standings(members: Sequence[Member], used: Mapping[str, Usage]) -> tuple[St
     }
     former = [name for name in used if name not in present]
     return (*present.values(), *(Standing(name, None, None, used[name]) for name in former))
-
-
-def _sum(usages: Collection[Usage]) -> Usage:
-    return Usage(sum(each.input for each in usages), sum(each.output for each in usages))

@@ -71,7 +71,7 @@ def judge(situation: Situation) -> NextStep:
     if looping:
         return NextStep(f"{looping} was woken again and again, while no task or commit moved.")
     if stuck.is_out_of_tokens(alerts):
-        return NextStep("The team has used its max_tokens, with work left.")
+        return NextStep("The team has used its max_tokens or max_cost, with work left.")
     return _once_idle(situation) if is_quiet else NextStep()
 
 

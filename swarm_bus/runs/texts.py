@@ -227,7 +227,7 @@ def _tokens(found: Report) -> str:
     if not found.usage:
         return ""
     limit = f", of the {found.max_tokens:,} allowed" if found.max_tokens else ""
-    return f"{sum(found.usage):,} tokens since the team began{limit}."
+    return f"{found.usage.tokens:,} tokens since the team began{limit}."
 
 
 def _when(time: datetime) -> str:

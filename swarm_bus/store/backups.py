@@ -44,6 +44,7 @@ _PARTS = {
     "conversations",
     "note_versions",
     "profiles",
+    "replies",
     "requests",
     "subscriptions",
     "task_bodies",

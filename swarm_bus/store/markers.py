@@ -60,7 +60,7 @@ def sync(db: Database) -> None:
         f"""SELECT id, host, session, process,
                EXISTS (SELECT 1 FROM deliveries WHERE agent_id = agents.id AND {UNREAD}),
                swarm_id IN (SELECT swarm_id FROM team_settings
-                            WHERE key = 'max_tokens' AND value != 'null')
+                            WHERE key IN ('max_tokens', 'max_cost') AND value != 'null')
             FROM agents WHERE left_at IS NULL AND session IS NOT NULL"""
     )
     wanted = _awaiting_session(db)

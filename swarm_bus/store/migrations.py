@@ -37,6 +37,7 @@ STEPS = [
     "0022_binding_columns.sql",
     "0023_run_life.sql",
     "0024_dialogs.sql",
+    "0025_replies.sql",
 ]
 _REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}

@@ -18,6 +18,7 @@ class TeamSettings(NamedTuple):
     """The keys at the top of the team file, and where that is. A new field needs no migration."""
 
     max_tokens: int | None = None
+    max_cost: float | None = None
     max_tasks: int | None = None
     coordination: str = "managed"
     file: str | None = None
@@ -31,6 +32,13 @@ class TeamSettings(NamedTuple):
     topology: str = MESH
     head: str = ""
     leads: Mapping[str, str] = {}
+
+    @property
+    def limit(self) -> str | None:
+        """The key of a limit on what the team may use, if it has any."""
+        if self.max_tokens is not None:
+            return "max_tokens"
+        return None if self.max_cost is None else "max_cost"
 
 
 class Topology(NamedTuple):

@@ -7,6 +7,7 @@ from swarm_bus.launch.exits import Ending
 from swarm_bus.model import AlertKind, State, Task, Vote
 from swarm_bus.model.agent import Agent, Failure, Profile
 from swarm_bus.store.alert_table import Concern
+from swarm_bus.store.conversation_table import Spent
 from swarm_bus.store.delivery_table import Undelivered
 from swarm_bus.store.team_table import Topology
 from swarm_bus.system.config import Config
@@ -37,6 +38,7 @@ class Rows(NamedTuple):
     read_only: Set[int] = frozenset()
     """The ids of the agents that can change no file."""
     max_tokens: int | None = None
+    max_cost: float | None = None
     votes: Sequence[Vote] = ()
     """Those that are open."""
     profiles: Mapping[int, Profile] = {}
@@ -84,10 +86,14 @@ class SwarmFacts(NamedTuple):
     """When a task or a commit last moved, or the person wrote. Asked only after many wakes."""
     is_overspending: bool = False
     """Tokens have been used since the last look, though the limit had been reached by then."""
+    cost: float = 0
+    """In dollars. Counted only under `max_cost`, as is the next."""
+    without_price: Mapping[str, str] = {}
+    """By a member's name, a model of its whose price is unknown."""
 
     @property
     def is_budget_spent(self) -> bool:
-        return self.rows.max_tokens is not None and self.tokens_used >= self.rows.max_tokens
+        return Spent(self.tokens_used, self.cost).reaches(self.rows.max_tokens, self.rows.max_cost)
 
 
 # The actions that the rules can ask for.
@@ -98,7 +104,7 @@ class RestartMember(NamedTuple):
 
 
 class StopTurn(NamedTuple):
-    """For a turn that no hook has stopped at the team's `max_tokens`."""
+    """For a turn that no hook has stopped at the team's limit."""
 
     agent: Agent
 

@@ -185,12 +185,17 @@ class _Rules:
         is_busy = member.state is State.BUSY
         if is_busy and self.facts.is_overspending:
             self.actions.append(StopTurn(agent))
-        if not self.rows.max_tokens or agent.binding.session or agent.binding.has_runner:
+        model = self.facts.without_price.get(agent.name)
+        if model is not None and not self.rows.max_tokens:
+            text = texts.without_price(agent.name, model)
+            self.concerns.append(Concern(AlertKind.BUDGET, f"price {agent.id}", text, agent.name))
+        has_limit = self.rows.max_tokens or self.rows.max_cost
+        if not has_limit or agent.binding.session or agent.binding.has_runner:
             return
         cause = f"uncounted {agent.id}"
         has_worked = is_busy and self._time_since(member.since) >= _FIRST_HOOK
         if has_worked or self._is_open(AlertKind.BUDGET, cause):
-            text = texts.uncounted(agent.name)
+            text = texts.uncounted(agent.name, "max_tokens" if self.rows.max_tokens else "max_cost")
             self.concerns.append(Concern(AlertKind.BUDGET, cause, text, agent.name))
 
     def _loop(self, member: Watched) -> bool:
@@ -299,10 +304,15 @@ class _Rules:
                 self.awaits_deadline = True
 
     def _budget(self) -> None:
-        limit = self.rows.max_tokens
-        if limit and self.facts.is_budget_spent and self.facts.members:
-            text = texts.budget(self.facts.tokens_used, limit)
-            self.concerns.append(Concern(AlertKind.BUDGET, str(limit), text))
+        if not self.facts.members:
+            return
+        max_tokens, max_cost = self.rows.max_tokens, self.rows.max_cost
+        if max_tokens and self.facts.tokens_used >= max_tokens:
+            text = texts.budget(self.facts.tokens_used, max_tokens)
+            self.concerns.append(Concern(AlertKind.BUDGET, str(max_tokens), text))
+        elif max_cost and self.facts.cost >= max_cost:
+            text = texts.cost(self.facts.cost, max_cost)
+            self.concerns.append(Concern(AlertKind.BUDGET, f"${max_cost}", text))
 
     def _share_out(self) -> int:
         """Give ready tasks to members with nothing to do, and return how many were given.

@@ -8,7 +8,7 @@ from swarm_bus.launch.exits import Cause, Ending
 from swarm_bus.model import State, Task
 from swarm_bus.model.agent import HUMAN, Failure
 from swarm_bus.store.delivery_table import Undelivered
-from swarm_bus.util.text import plural
+from swarm_bus.util.text import dollars, plural
 
 
 def died(name: str, how: str, restarts: int = 0) -> str:
@@ -21,7 +21,8 @@ def died(name: str, how: str, restarts: int = 0) -> str:
 
 def died_over_budget(name: str, how: str) -> str:
     return (
-        f"{name} {how}, and is not started again, as the team has used its max_tokens. "
+        f"{name} {how}, and is not started again, "
+        "as the team has used its max_tokens or max_cost. "
         f"Raise that, and then run `swarm restart {name}`."
     )
 
@@ -115,9 +116,23 @@ def budget(used: int, limit: int) -> str:
     )
 
 
-def uncounted(name: str) -> str:
+def cost(used: float, limit: float) -> str:
     return (
-        f"{name} runs none of swarm's hooks, so max_tokens neither counts nor stops it. "
+        f"The team has used about {dollars(used)} of its {dollars(limit)}, so nobody is woken any "
+        "more. Raise max_cost in the team file, and run `swarm up`."
+    )
+
+
+def without_price(name: str, model: str) -> str:
+    return (
+        f'swarm knows no price for {name}\'s model "{model[:80]}", so max_cost neither counts nor '
+        "stops it. Put max_tokens in the team file too, and run `swarm up`."
+    )
+
+
+def uncounted(name: str, limit: str) -> str:
+    return (
+        f"{name} runs none of swarm's hooks, so {limit} neither counts nor stops it. "
         f"Run `swarm doctor`, do as it says, and then run `swarm restart {name}`."
     )
 

@@ -21,6 +21,7 @@ from swarm_bus.store import (
     Database,
     agent_table,
     alert_table,
+    conversation_table,
     delivery_table,
     event_table,
     launch_table,
@@ -31,6 +32,7 @@ from swarm_bus.store import (
     team_table,
     vote_table,
 )
+from swarm_bus.store.conversation_table import Spent
 from swarm_bus.supervisor.records import Rows, SwarmFacts, Watched
 from swarm_bus.supervisor.rules import RESTART_WINDOW
 from swarm_bus.system import config, git, processes
@@ -70,7 +72,8 @@ class Watch:
         self._rows = Rows()
         self._stamp: object = None
         self._looks: dict[int, _Look] = {}
-        self._tokens_used = 0
+        self._spent = Spent()
+        self._without_price: dict[str, str] = {}
         self._progress_at = 0.0
 
     @property
@@ -94,19 +97,31 @@ class Watch:
             self._looks[agent.id] = self._look(agent, seen.facts, signs[agent.id], now)
         self._looks = {agent.id: self._looks[agent.id] for agent in agents}
         self._excuse_dialogs(now)
-        limit, used_before = self._rows.max_tokens, self._tokens_used
+        before = self._spent
         if due or has_changed:
-            self._tokens_used = usage.total(self.db, self.swarm_id) if limit else 0
+            self._count_spending()
             self._progress_at = self._last_progress(now)
+        was_spent = before.reaches(self._rows.max_tokens, self._rows.max_cost)
         return SwarmFacts(
             self._rows,
             [self._member(agent, signs[agent.id]) for agent in agents],
             self._config,
-            self._tokens_used,
+            self._spent.tokens,
             self.awake_since,
             self._progress_at,
-            is_overspending=limit is not None and limit <= used_before < self._tokens_used,
+            is_overspending=was_spent and before.tokens < self._spent.tokens,
+            cost=self._spent.cost,
+            without_price=self._without_price,
         )
+
+    def _count_spending(self) -> None:
+        """Under `max_cost`, this stores the prices by which senders and hooks go."""
+        self._spent, self._without_price = Spent(), {}
+        has_max_cost = self._rows.max_cost is not None
+        if has_max_cost or self._rows.max_tokens is not None:
+            self._spent = usage.spent(self.db, self.swarm_id, with_prices=has_max_cost)
+        if has_max_cost:
+            self._without_price = conversation_table.models_without_price(self.db, self.swarm_id)
 
     def _excuse_dialogs(self, now: float) -> None:
         """A dialog's time does not run while an approval alert stands for it."""
@@ -212,6 +227,7 @@ def read_rows(db: Database, swarm_id: int) -> Rows:
         is_autonomous=settings.coordination == "autonomous",
         read_only={agent.id for agent in agents if _is_read_only(db, agent)},
         max_tokens=settings.max_tokens,
+        max_cost=settings.max_cost,
         votes=vote_table.in_swarm(db, swarm_id, closed=False),
         elsewhere={agent.name for agent in members if agent.binding.machine},
         profiles=agent_table.profiles_in(db, swarm_id),

@@ -25,7 +25,13 @@ _LIST = (list,)
 _TABLE = (dict,)
 _TEXT_OR_LIST = (str, list)
 
-SETTINGS = {"max_tokens": _NUMBER, "max_tasks": _NUMBER, "coordination": _TEXT, "topology": _TEXT}
+SETTINGS = {
+    "max_tokens": _NUMBER,
+    "max_cost": (int, float),
+    "max_tasks": _NUMBER,
+    "coordination": _TEXT,
+    "topology": _TEXT,
+}
 RULES = {"base": _TEXT, "setup": _TEXT, "check": _TEXT, "check_timeout": _TEXT}
 TOP: Shapes = {
     "name": _TEXT,
@@ -101,7 +107,8 @@ class Problems:
             if key not in shapes:
                 self.add(number, key, f'Unknown key "{key[:80]}".{_advice(key, shapes)}')
             elif type(value) not in shapes[key]:  # to `isinstance`, true is a number
-                wanted = " or ".join(_SHAPES[shape] for shape in shapes[key])
+                names = (_SHAPES[shape] for shape in shapes[key])
+                wanted = "a number, with no quotes" if float in shapes[key] else " or ".join(names)
                 self.add(number, key, f'"{key}" should be {wanted}.')
             elif key != "agents" and type(value) is list and set(map(type, value)) - {str}:
                 self.add(number, key, f'Put each of the "{key}" in quotes.')

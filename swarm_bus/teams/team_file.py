@@ -204,8 +204,8 @@ class _TeamReader:
 
     def _settings(self, top: Table) -> TeamSettings:
         settings = TeamSettings(**{key: top[key] for key in top.keys() & keys.SETTINGS})
-        for key in ("max_tokens", "max_tasks", "max_iterations"):
-            if self._top.get(key, 1) < 1:
+        for key in ("max_tokens", "max_cost", "max_tasks", "max_iterations"):
+            if not 0 < self._top.get(key, 1) < float("inf"):
                 self._problems.add(0, key, f'Make "{key}" above 0, or leave it out.')
         coordination = settings.coordination.strip().lower()
         if coordination not in ("managed", "autonomous"):

@@ -150,9 +150,7 @@ def _bring_up(
     root = _root(team, known, in_use=bool(live))
     missing = [spec for spec in team.agents if name_key(spec.name or "") not in live]
     for spec in missing:
-        token_limit.require_countable(
-            team.settings.max_tokens, spec, scope.caller.env, needs_hooks=True
-        )
+        token_limit.require_countable(team.settings.limit, spec, scope.caller.env, needs_hooks=True)
     if missing:
         panes.server_for(scope, terminal)
         cap = config.load(db.home).max_agents
@@ -166,7 +164,7 @@ def _bring_up(
     if fresh and not live:  # a new job, with the whole of max_tokens before it
         conversation_table.forget_all(db, stored.id)
     if usage.is_spent(db, stored.id):
-        news("The team has used its max_tokens, so nobody is woken. Raise it, and run this again.")
+        news("The team has used its max_tokens or max_cost, so nobody is woken. Raise it.")
     swarm = stored.name
     # No agent starts meanwhile, since it would find its team incomplete.
     broken = setup.prepare_all(swarm, [spec for spec in missing if spec.worktree], news)

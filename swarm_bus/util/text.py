@@ -36,6 +36,11 @@ def excerpt(text: str, length: int) -> str:
     return line if len(line) <= length else f"{line[:length]}…"
 
 
+def dollars(amount: float) -> str:
+    """To the cent, but a smaller amount does not pass for nothing."""
+    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
+
+
 def plural(count: int, noun: str) -> str:
     """Such as "1 task" or "2 tasks"."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

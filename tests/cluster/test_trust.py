@@ -170,7 +170,8 @@ def test_states_and_alerts_are_shown_and_no_approval_crosses(laptop, odd, alice)
     [alert] = wait_for(alice.alerts.list)
     assert (alert.machine, alert.text[:6]) == ("odd", "On odd")
     eve = alice.member("Eve")
-    assert (eve.state, eve.host, eve.usage, eve.pid) == ("blocked", "codex", (3, 4), None)
+    assert (eve.state, eve.host, eve.pid) == ("blocked", "codex", None)
+    assert eve.usage == (3, 4, None, None)
     assert alice.send("Eve", "hello").deliveries[0].reason == "on odd: a dialog"
     with pytest.raises(Conflict, match="on that machine"):
         laptop.person().alerts.approve(alert.id)

@@ -21,7 +21,12 @@ def test_usage_is_unknown_until_a_reply_is_on_record(world, puppet, alice, trans
     assert alice.member("Bob").usage is None
     cache = {"cache_read_input_tokens": 50, "cache_creation_input_tokens": 5}
     append(transcript, line(puppet.session, "a", cache=cache))
-    assert world.json("members")[0]["usage"] == {"input": 155, "output": 7}
+    assert world.json("members")[0]["usage"] == {
+        "input": 155,
+        "output": 7,
+        "cached": 50,
+        "cost": None,
+    }
 
 
 def test_a_reply_counts_once_wherever_the_reading_stops(puppet, alice, transcript):

@@ -2,7 +2,6 @@
 
 import pytest
 
-from swarm_bus.model import Usage
 from tests.support import wait_for
 from tests.support.host_drivers import HOST_DRIVERS
 from tests.support.model import USAGE
@@ -11,14 +10,19 @@ from tests.support.terminals import TmuxServer
 pytestmark = pytest.mark.parametrize("kind", HOST_DRIVERS)
 
 
+def tokens_of(bus, name):
+    usage = bus.member(name).usage
+    return usage and (usage.input, usage.output)
+
+
 def test_usage_adds_up_over_a_subagent_and_a_clear(world, hosts, kind, alice):
     def served():
         turns = len(bob.model.turns())
-        return Usage(turns * USAGE["input_tokens"], turns * USAGE["output_tokens"])
+        return turns * USAGE["input_tokens"], turns * USAGE["output_tokens"]
 
     def await_count():
         bob.until(lambda: alice.member("Bob").state == "idle")
-        bob.until(lambda: alice.member("Bob").usage == served())
+        bob.until(lambda: tokens_of(alice, "Bob") == served())
 
     world.swarm("install", "--host", kind)
     bob = hosts.start(kind, TmuxServer(world).open()).join("Bob")
@@ -52,12 +56,12 @@ def test_max_tokens_holds_mail_and_the_count_runs_until_a_fresh_start(world, hos
     alice = world.member("Alice")
     alice.send("Dev", "within the budget")
     dev.hears("within the budget")
-    dev.until(lambda: alice.member("Dev").usage == (200, 14))
+    dev.until(lambda: tokens_of(alice, "Dev") == (200, 14))
     assert "max_tokens" in world.swarm("--as", "Alice", "send", "Dev", "over the budget")
     assert len(dev.model.turns()) == 2
     up(max_tokens=1_000_000)
     dev.hears("over the budget")
-    dev.until(lambda: alice.member("Dev").usage == (300, 21))
+    dev.until(lambda: tokens_of(alice, "Dev") == (300, 21))
 
     world.swarm("down")
     up(1_000_000)
@@ -66,4 +70,4 @@ def test_max_tokens_holds_mail_and_the_count_runs_until_a_fresh_start(world, hos
     wait_for(lambda: alice.member("Dev").usage.input == 100 * len(dev.model.turns()))
     world.swarm("down")
     up(1_000_000, "--fresh")
-    wait_for(lambda: alice.member("Dev").usage == (100, 7))
+    wait_for(lambda: tokens_of(alice, "Dev") == (100, 7))

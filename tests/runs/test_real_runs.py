@@ -74,7 +74,7 @@ def test_a_team_splits_a_job_commits_and_reports(world, hosts):
     )
     for part in found["agents"]:
         replies = len(players.requests[part["name"]])
-        assert part["usage"] == {"input": 100 * replies, "output": 7 * replies}
+        assert (part["usage"]["input"], part["usage"]["output"]) == (100 * replies, 7 * replies)
     assert players.conversation("Front").count("Port 42") == 1
     assert "You plan." in players.conversation("Lead")
     assert players.requests["Back"][-1].body["model"] == "gpt-6-luna"

@@ -24,6 +24,14 @@ RESHAPED = {
         "requests.their_id": "substr(their_id, 1, length(their_id) - 65)",
         "requests.cancelled": "cancelled > 1",
     },
+    "18": {
+        "conversations.tallies": "json(bookmarks)",
+        **{
+            f"conversations.{kind}": f"""(SELECT coalesce(sum({kind}), 0) FROM replies r
+                WHERE (r.swarm_id, r.session) = (conversations.swarm_id, conversations.session))"""
+            for kind in ("input", "output")
+        },
+    },
 }
 
 # Each key of its own that a release put in `details`: a value, and the fields that it becomes.
@@ -126,7 +134,10 @@ def test_every_row_survives_with_every_value(world, sample):
 
     columns = sample.columns()
     places = ("agents.details", "conversations.details")  # the next test follows what leaves these
-    before = rows_of(sample, dict.fromkeys(places, hosts_part("details")))
+    kept = dict.fromkeys(places, hosts_part("details"))
+    kept["conversations.tallies"] = """(SELECT json_group_object(key, json_array(
+        json_extract(value, '$[0]'), json_extract(value, '$[1]'))) FROM json_each(tallies))"""
+    before = rows_of(sample, kept)
     last_ids = sample.rows("SELECT name, seq FROM sqlite_sequence")
     db = world.database()
     assert rows_of(db, RESHAPED.get(sample.name.removesuffix("-full"), {})) == before

@@ -65,6 +65,7 @@ class GeminiHandler(Handler):
             return
         time.sleep(self.server.delay)
         reply = _reply(_part(next(self.server.counter), script))
+        reply["usageMetadata"]["cachedContentTokenCount"] = self.server.cached
         if "HOLD" in script:
             self.server.gate.acquire()
         self.answer(200, f"data: {json.dumps(reply)}\n\n", "text/event-stream")

@@ -8,7 +8,8 @@ from swarm_bus.model import moment, to_json
 
 def line(session, reply, input=100, output=7, age=0, **extra):
     tokens = {"input_tokens": input, "output_tokens": output, **extra.pop("cache", {})}
-    entry = {"type": "assistant", "sessionId": session, "message": {"id": reply, "usage": tokens}}
+    message = {"id": reply, "usage": tokens, **extra.pop("message", {})}
+    entry = {"type": "assistant", "sessionId": session, "message": message}
     return json.dumps({**entry, "timestamp": to_json(moment(time.time() - age)), **extra}) + "\n"
 
 

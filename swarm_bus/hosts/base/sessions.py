@@ -84,6 +84,10 @@ class BaseSessions(ABC):
         """Search for the session's transcript, and return its path or nothing."""
         return ""
 
+    @abstractmethod
+    def events(self, transcript: str) -> Iterator["Event"]:
+        """What happened in a session, oldest first. An event may be given more than once."""
+
     def session_of_server(
         self, process: Process, env: Mapping[str, str], meta: Mapping[str, Any]
     ) -> str | None:
@@ -130,6 +134,25 @@ def newest_first(tail: bytes, *marks: bytes) -> Iterator[dict[str, Any]]:
                 yield json.loads(line)
 
 
+def oldest_first(path: str) -> Iterator[dict[str, Any]]:
+    """All the entries of a JSON transcript. The file may be gone, and a partial line is none."""
+    with suppress(OSError), open(path, "rb") as file:
+        for line in file:
+            if line.startswith(b"{"):
+                with suppress(ValueError):
+                    yield json.loads(line)
+
+
+def text_in(content: object) -> str:
+    """The words in a message's content, which is a text or a list of texts and blocks."""
+    match content:
+        case str(text) | {"text": str(text)}:
+            return text
+        case list(blocks):
+            return "\n".join(filter(None, map(text_in, blocks)))
+    return ""
+
+
 def time_of(entry: Mapping[str, Any]) -> float:
     """When a transcript's entry was written, or 0 if it does not say."""
     try:
@@ -154,6 +177,30 @@ def entries_with(tail: bytes, text: str) -> list[bytes]:
     return [entry for entry in tail.split(b"\n") if escaped in entry]
 
 
+class Said(NamedTuple):
+    """Words that the model was given or, if it is `by_agent`, that it answered."""
+
+    at: float
+    text: str
+    by_agent: bool = False
+
+
+class Called(NamedTuple):
+    at: float
+    call_id: str
+    tool: str
+    arguments: object
+
+
+class Returned(NamedTuple):
+    at: float
+    call_id: str
+    text: str
+
+
+Event = Said | Called | Returned
+
+
 class Reply(NamedTuple):
     """One answer of the model's, as one line of a transcript describes it."""
 
@@ -163,6 +210,14 @@ class Reply(NamedTuple):
     input: int
     """With the tokens that were read from a cache, or written to one."""
     output: int
+    model: str = ""
+    """Nothing, where an earlier line has named it."""
+    cached: int = 0
+    """The part of `input` that was read from a cache."""
+    written: int = 0
+    """The part of `input` that was written to a cache."""
+    written_for_an_hour: int = 0
+    """The part of `written` that is kept longer, at a higher price."""
 
 
 class BaseTokens(ABC):
@@ -184,6 +239,10 @@ class BaseTokens(ABC):
                     return
                 offset += len(line)
                 yield line, offset
+
+    def model_in(self, line: bytes) -> str | None:
+        """The model that a line names for the replies that follow, if those do not name it."""
+        return None
 
     def subagents_beside(self, transcript: str) -> list[str]:
         """The subagents' transcripts that can be found from the place of the session's own."""

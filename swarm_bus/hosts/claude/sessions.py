@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -14,13 +14,19 @@ from swarm_bus.hosts.base.sessions import (
     BaseSessions,
     BaseTokens,
     BoxedScreens,
+    Called,
+    Event,
     Reply,
+    Returned,
+    Said,
     View,
     Waker,
     entries_with,
     has_spinner_in_title,
     newest_first,
+    oldest_first,
     starts_at_edge,
+    text_in,
     time_of,
     time_of_last,
     transcript_tail,
@@ -51,6 +57,11 @@ class Sessions(BaseSessions):
 
     def transcript(self, binding: Binding) -> str:
         return _transcript(binding)
+
+    def events(self, transcript: str) -> Iterator[Event]:
+        for entry in oldest_first(transcript):
+            if not entry.get("isSidechain"):
+                yield from _events_in(entry)
 
     def wakers(self, binding: Binding) -> list[Waker]:
         path = _own_record(binding).get("messagingSocketPath")
@@ -167,6 +178,23 @@ def _blocks_of(entry: dict[str, Any]) -> list[Any]:
     return []
 
 
+def _events_in(entry: dict[str, Any]) -> Iterator[Event]:
+    at = time_of(entry)
+    match entry:
+        case {"type": "user" | "assistant" as role, "message": {"content": content}}:
+            yield Said(at, text_in(content), by_agent=role == "assistant")
+        case {"attachment": {"type": "hook_additional_context", "content": content}}:
+            yield Said(at, text_in(content))
+        case {"attachment": {"type": "queued_command", "prompt": content}}:
+            yield Said(at, text_in(content))
+    for block in _blocks_of(entry) if _is_in_conversation(entry) else []:
+        match block:
+            case {"type": "tool_use", "id": str(call), "name": str(tool), "input": arguments}:
+                yield Called(at, call, tool, arguments)
+            case {"type": "tool_result", "tool_use_id": str(call)}:
+                yield Returned(at, call, text_in(block.get("content")))
+
+
 def _is_in_conversation(entry: dict[str, Any]) -> bool:
     return entry.get("type") in ("user", "assistant") and not entry.get("isSidechain")
 
@@ -246,11 +274,16 @@ class Tokens(BaseTokens):
         if entry["type"] != "assistant" or is_copy:
             return None
         tokens = entry["message"]["usage"]
+        by_lifetime = tokens.get("cache_creation") or {}
         return Reply(
             id=entry["message"]["id"],
             at=datetime.fromisoformat(entry["timestamp"]).timestamp(),
             input=sum(int(tokens.get(kind) or 0) for kind in _KINDS_OF_INPUT),
             output=int(tokens["output_tokens"]),
+            model=str(entry["message"].get("model") or ""),
+            cached=int(tokens.get("cache_read_input_tokens") or 0),
+            written=int(tokens.get("cache_creation_input_tokens") or 0),
+            written_for_an_hour=int(by_lifetime.get("ephemeral_1h_input_tokens") or 0),
         )
 
     def subagents_beside(self, transcript: str) -> list[str]:

@@ -4,7 +4,8 @@ import json
 import os
 import re
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -14,12 +15,18 @@ from swarm_bus.hosts.base.sessions import (
     BaseSessions,
     BaseTokens,
     BoxedScreens,
+    Called,
+    Event,
     Reply,
+    Returned,
+    Said,
     Waker,
     entries_with,
     has_spinner_in_title,
     newest_first,
+    oldest_first,
     starts_at_edge,
+    text_in,
     time_of,
     time_of_last,
     transcript_tail,
@@ -44,6 +51,7 @@ _FINAL = (
 )
 _PASSING_REFUSALS = (408, 429)  # of the statuses that blame the request
 _RESET = r"[Tt]ry again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)"
+_OWN_CONTEXT = ("<environment_context>", "# AGENTS.md instructions")  # in the user's name
 _STATUS_ROW = r"[•◦] .*\((\d+[hms] ?)+(•|…)|[•◦] Working\b.*…$"
 _CHOICE = r"› \d+\. "
 _QUEUE_HEADING = "• (Messages to be|Queued )"
@@ -65,6 +73,12 @@ class Sessions(BaseSessions):
 
     def transcript(self, binding: Binding) -> str:
         return _transcript(binding.details["folder"], binding.session)
+
+    def events(self, transcript: str) -> Iterator[Event]:
+        for entry in oldest_first(transcript):
+            event = entry.get("type") == "response_item" and _event_in(entry)
+            if event:
+                yield event
 
     def wakers(self, binding: Binding) -> list[Waker]:
         if not binding.session:
@@ -212,6 +226,27 @@ def _is_reply(entry: dict[str, Any]) -> bool:
     return False
 
 
+def _event_in(entry: dict[str, Any]) -> Event | None:
+    """A developer's messages are Codex's own instructions, but for what swarm's hooks say."""
+    at = time_of(entry)
+    match entry.get("payload"):
+        case {"type": "message", "role": role, "content": content}:
+            text = text_in(content)
+            is_given = not text.startswith(_OWN_CONTEXT) if role == "user" else text[:6] == "[SWARM"
+            if role == "assistant" or is_given:
+                return Said(at, text, by_agent=role == "assistant")
+        case {"type": "function_call", "call_id": str(call), "name": str(tool)}:
+            arguments = entry["payload"].get("arguments", "")
+            with suppress(ValueError, TypeError):
+                arguments = json.loads(arguments)
+            return Called(at, call, tool, arguments)
+        case {"type": "custom_tool_call", "call_id": str(call), "name": str(tool), "input": text}:
+            return Called(at, call, tool, text)
+        case {"call_id": str(call), "output": output}:
+            return Returned(at, call, text_in(output))
+    return None
+
+
 def _unless_left(binding: Binding, waker: Waker, text: str) -> bool:
     """The daemon keeps a thread for a minute after /exit, and would run a turn that nobody sees."""
     if _has_just_let_go(binding) or (_began_in_a_terminal(binding) and _has_no_window(binding)):
@@ -309,13 +344,21 @@ class Tokens(BaseTokens):
         counts = entry["payload"]["info"]
         if not counts:  # the line is only about rate limits
             return None
+        tokens = counts["last_token_usage"]
         # A fork's total starts from its origin's, so it only serves to tell replies apart.
         return Reply(
             id=str(counts["total_token_usage"]["total_tokens"]),
             at=datetime.fromisoformat(entry["timestamp"]).timestamp(),
-            input=int(counts["last_token_usage"]["input_tokens"]),
-            output=int(counts["last_token_usage"]["output_tokens"]),
+            input=int(tokens["input_tokens"]),
+            output=int(tokens["output_tokens"]),
+            cached=int(tokens.get("cached_input_tokens") or 0),
+            written=int(tokens.get("cache_write_input_tokens") or 0),
         )
+
+    def model_in(self, line: bytes) -> str | None:
+        if b'"type":"turn_context"' not in line:
+            return None
+        return str(json.loads(line)["payload"]["model"])
 
     def subagent_in(self, line: bytes) -> str | None:
         if b'"type":"SubAgentActivity"' not in line:

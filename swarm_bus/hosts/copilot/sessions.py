@@ -16,11 +16,17 @@ from swarm_bus.hosts.base.sessions import (
     BaseScreens,
     BaseSessions,
     BaseTokens,
+    Called,
+    Event,
     Reply,
+    Returned,
+    Said,
     View,
     Waker,
     entries_with,
     newest_first,
+    oldest_first,
+    text_in,
     time_of,
     time_of_last,
     transcript_tail,
@@ -46,8 +52,8 @@ _AFTER = {
     "user.message": State.BUSY,
     "assistant.turn_start": State.BUSY,
 }
-_REPLIES = """SELECT id, created_at, input_tokens, output_tokens FROM assistant_usage_events
-    WHERE session_id = ? AND id > ? ORDER BY id"""
+_REPLIES = """SELECT id, created_at, model, input_tokens, output_tokens, cache_read_tokens,
+    cache_write_tokens FROM assistant_usage_events WHERE session_id = ? AND id > ? ORDER BY id"""
 # The box's top, the start of its first row, and its bottom. It has the second look where the
 # terminal has told it its colours.
 _FRAMES = (("───", "❯", "───"), ("╻▄▄", "┃", "╹▀▀"))
@@ -67,6 +73,10 @@ class Sessions(BaseSessions):
     def transcript(self, binding: Binding) -> str:
         path = _log_of(binding, binding.session)
         return path if os.path.exists(path) else ""
+
+    def events(self, transcript: str) -> Iterator[Event]:
+        own = (entry for entry in oldest_first(transcript) if not entry.get("agentId"))
+        return filter(None, map(_event_in, own))
 
     def wakers(self, binding: Binding) -> list[Waker]:
         folder = os.path.join(binding.details["folder"], "swarm")
@@ -179,6 +189,24 @@ def _own_events(tail: bytes) -> Iterator[dict[str, Any]]:
     return (event for event in events if "type" in event and not event.get("agentId"))
 
 
+def _event_in(entry: dict[str, Any]) -> Event | None:
+    at = time_of(entry)
+    match entry.get("type"), entry.get("data"):
+        case "user.message", {"content": str(text)}:
+            return Said(at, text)
+        case "hook.end", {"output": {"additionalContext": str(text)}}:
+            return Said(at, text)
+        case "assistant.message", {"content": str(text)}:
+            return Said(at, text, by_agent=True)
+        case "tool.execution_start", {"toolCallId": str(call), "toolName": str(tool)}:
+            return Called(at, call, tool, entry["data"].get("arguments"))
+        case "tool.execution_complete", {"toolCallId": str(call), "result": {"content": text}}:
+            return Returned(at, call, text_in(text))
+        case "tool.execution_complete", {"toolCallId": str(call), "error": {"message": text}}:
+            return Returned(at, call, text_in(text))
+    return None
+
+
 def _state_in(tail: bytes) -> State | None:
     events = _own_events(tail)
     is_answered = False
@@ -235,9 +263,10 @@ class Tokens(BaseTokens):
                 yield json.dumps(row).encode(), row[0]
 
     def reply(self, binding: Binding, line: bytes) -> Reply | None:
-        number, written, tokens_in, tokens_out = json.loads(line)
-        at = datetime.fromisoformat(written).replace(tzinfo=UTC).timestamp()
-        return Reply(str(number), at, int(tokens_in or 0), int(tokens_out or 0))
+        number, created_at, model, *counts = json.loads(line)
+        at = datetime.fromisoformat(created_at).replace(tzinfo=UTC).timestamp()
+        tokens_in, tokens_out, cached, written = (int(count or 0) for count in counts)
+        return Reply(str(number), at, tokens_in, tokens_out, model, cached, written)
 
 
 class Screens(BaseScreens):

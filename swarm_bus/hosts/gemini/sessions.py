@@ -4,17 +4,24 @@ import glob
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import takewhile
+from typing import Any
 
 from swarm_bus.hosts.base.sessions import (
     BaseScreens,
     BaseSessions,
     BaseTokens,
+    Called,
+    Event,
     Reply,
+    Returned,
+    Said,
     View,
     entries_with,
+    oldest_first,
+    text_in,
     time_of,
     time_of_last,
     transcript_tail,
@@ -58,6 +65,10 @@ class Sessions(BaseSessions):
             return max(paths, key=os.path.getsize, default="")
         except OSError:
             return ""
+
+    def events(self, transcript: str) -> Iterator[Event]:
+        for entry in oldest_first(transcript):
+            yield from _events_in(entry)
 
     def report(self, binding: Binding) -> State | None:
         """No hook runs when the user ends a turn.
@@ -105,6 +116,21 @@ class Sessions(BaseSessions):
         return transcript.has_reply(self.transcript(binding))
 
 
+def _events_in(entry: dict[str, Any]) -> Iterator[Event]:
+    at = time_of(entry)
+    text = text_in(entry.get("content"))
+    if entry.get("type") in ("user", "gemini") and not text.startswith("<session_context>"):
+        yield Said(at, text, by_agent=entry["type"] == "gemini")
+    for call in entry.get("toolCalls") or []:
+        match call:
+            case {"id": str(call_id), "name": str(tool), "args": arguments}:
+                yield Called(at, call_id, tool, arguments)
+        match call:
+            case {"id": str(call_id), "result": [{"functionResponse": {"response": result}}, *_]}:
+                words = text_in(result.get("output") or result.get("error"))
+                yield Returned(time_of(call), call_id, words)
+
+
 class Tokens(BaseTokens):
     """Gemini CLI writes a reply's line again whenever one of its tool calls moves on."""
 
@@ -118,6 +144,8 @@ class Tokens(BaseTokens):
             at=time_of(entry),
             input=int(tokens["input"]) + int(tokens.get("tool") or 0),
             output=int(tokens["output"]) + int(tokens.get("thoughts") or 0),
+            model=str(entry.get("model") or ""),
+            cached=int(tokens.get("cached") or 0),
         )
 
     def subagents_beside(self, transcript: str) -> list[str]:

@@ -11,7 +11,18 @@ from typing import Any, NamedTuple
 from unicodedata import east_asian_width
 from urllib.parse import quote
 
-from swarm_bus.hosts.base.sessions import BaseScreens, BaseSessions, BaseTokens, Reply, View
+from swarm_bus.hosts.base.sessions import (
+    BaseScreens,
+    BaseSessions,
+    BaseTokens,
+    Called,
+    Event,
+    Reply,
+    Returned,
+    Said,
+    View,
+    text_in,
+)
 from swarm_bus.hosts.opencode import events
 from swarm_bus.model import State
 from swarm_bus.model.agent import Binding, Failure
@@ -59,6 +70,16 @@ class Sessions(BaseSessions):
 
     def transcript(self, binding: Binding) -> str:
         return _history(binding).path if self.can_resume(binding) else ""
+
+    def events(self, transcript: str) -> Iterator[Event]:
+        for at, role, part in History.at(transcript).parts():
+            match part:
+                case {"type": "text", "text": str(text)}:
+                    yield Said(at, text, by_agent=role == "assistant")
+                case {"type": "tool", "callID": str(call), "tool": str(tool), "state": dict(state)}:
+                    yield Called(at, call, tool, state.get("input"))
+                    if state.get("status") in ("completed", "error"):
+                        yield Returned(at, call, text_in(state.get("output") or state.get("error")))
 
     def can_resume(self, binding: Binding) -> bool:
         return _history(binding).began_at() is not None
@@ -120,10 +141,20 @@ class History(NamedTuple):
         )
         return rows[0][0] / 1000 if rows else None
 
-    def steps_after(self, milliseconds: int) -> list[tuple[str, int, str]]:
-        """The id, time and tokens of each later reply. A fork's copies are older than the fork."""
+    def parts(self) -> list[tuple[float, str, Any]]:
+        """The time, the role and the data of each part of each message, oldest first."""
+        rows = self._ask(
+            """SELECT part.time_created, json_extract(message.data, '$.role'), part.data
+               FROM part JOIN message ON message.id = message_id
+               WHERE part.session_id = ? ORDER BY part.time_created, part.id"""
+        )
+        return [(at / 1000, role, json.loads(data)) for at, role, data in rows]
+
+    def steps_after(self, milliseconds: int) -> list[tuple[str, int, str, str]]:
+        """The id, time, tokens and model of each later reply. A fork's copies are older than it."""
         return self._ask(
-            """SELECT part.id, part.time_created, json_extract(part.data, '$.tokens')
+            """SELECT part.id, part.time_created, json_extract(part.data, '$.tokens'),
+                      json_extract(message.data, '$.modelID')
                FROM part JOIN message ON message.id = message_id
                          JOIN session ON session.id = part.session_id
                WHERE part.session_id = ? AND part.time_created > ?
@@ -156,17 +187,20 @@ class Tokens(BaseTokens):
     """OpenCode stores the tokens of each reply in its database, from which lines are made up."""
 
     def lines(self, transcript: str, offset: int) -> Iterator[tuple[bytes, int]]:
-        for step, at, tokens in History.at(transcript).steps_after(offset):
-            yield json.dumps([step, at, tokens]).encode(), at
+        for step, at, tokens, model in History.at(transcript).steps_after(offset):
+            yield json.dumps([step, at, tokens, model]).encode(), at
 
     def reply(self, binding: Binding, line: bytes) -> Reply | None:
-        step, at, stored = json.loads(line)
+        step, at, stored, model = json.loads(line)
         tokens = json.loads(stored)
         return Reply(
             id=step,
             at=at / 1000,
             input=int(tokens["input"] + tokens["cache"]["read"] + tokens["cache"]["write"]),
             output=int(tokens["output"] + tokens["reasoning"]),
+            model=model or "",
+            cached=int(tokens["cache"]["read"]),
+            written=int(tokens["cache"]["write"]),
         )
 
     def subagents_beside(self, transcript: str) -> list[str]:
