@@ -57,10 +57,20 @@ class Cleanup:
     def prune(
         self, older_than: float, *, every_swarm: bool = False, dry_run: bool = False
     ) -> dict[str, int]:
-        """Delete old history for good, and count the messages, tasks and events that went."""
+        """Delete old history for good, and count the messages, tasks and events that went.
+
+        Runs go too, with their branches and worktrees if those have landed. A dry run counts only
+        the runs.
+        """
+        from swarm_bus.runs import removal as runs
+
         with backup_files.history_lock(self._db.home):
             swarm_id = None if every_swarm else self._chosen().id
-            counts = _prune(self._db, swarm_id, older_than, dry_run=dry_run)
+            before = time.time() - older_than
+            counts = _prune(self._db, swarm_id, before, dry_run=dry_run)
+            also_here = not self._scope.chosen
+            of_runs = runs.prune(self._db, swarm_id, before, also_here=also_here, dry_run=dry_run)
+            counts |= {kind: count for kind, count in of_runs.items() if count}
             if not dry_run:
                 _free_attachments(self._db)
             return counts
@@ -108,11 +118,8 @@ class _Table(Protocol):
     ) -> int: ...
 
 
-def _prune(
-    db: Database, swarm_id: int | None, older_than: float, *, dry_run: bool
-) -> dict[str, int]:
+def _prune(db: Database, swarm_id: int | None, before: float, *, dry_run: bool) -> dict[str, int]:
     """Prune one swarm or all. Return how many rows of each kind went or, in a dry run, would go."""
-    before = time.time() - older_than
     if not dry_run:
         import_log.note_unrecorded(db, swarm_id)
     counts = {

@@ -72,8 +72,9 @@ def _age(text: str) -> float:
 def prune(older_than: float, every_swarm: bool, yes: bool) -> None:
     """Delete old history, for good.
 
-    That is messages, finished tasks, notes' earlier versions, alerts and events. Unread mail,
-    questions that await an answer, and unfinished work are kept.
+    That is messages, finished tasks, notes' earlier versions, alerts, events and runs. A run's
+    branch and worktrees go with it if their work has landed. Unread mail, questions that await an
+    answer, and unfinished work are kept.
     """
     bus = open_bus()
 
@@ -83,7 +84,9 @@ def prune(older_than: float, every_swarm: bool, yes: bool) -> None:
             return ""
         where = "every swarm" if every_swarm else f'swarm "{bus.swarm().name}"'
         cutoff = clock(moment(time.time() - older_than))
-        return f"This deletes for good, in {where}, from before {cutoff}: {output.amounts(counts)}"
+        with_runs = "A run's branch and worktrees go with it if their work has landed."
+        text = f"This deletes for good, in {where}, from before {cutoff}: {output.amounts(counts)}"
+        return f"{text}\n{with_runs}" if "runs" in counts else text
 
     output.ask(preview, yes=yes)
     counts = bus.cleanup.prune(older_than, every_swarm=every_swarm)

@@ -104,7 +104,8 @@ def amounts(counts: Mapping[str, int]) -> str:
     parts = {}
     for kind, count in counts.items():
         noun = kind.replace("_", " ")
-        parts[kind] = f"{count} {noun.removesuffix('s') if count == 1 else noun}"
+        one = noun.removesuffix("es" if noun.endswith("ches") else "s")
+        parts[kind] = f"{count} {one if count == 1 else noun}"
     if "unread_messages" in parts:
         del parts["unread_messages"]
         parts["messages"] += f" ({counts['unread_messages']} unread)"

@@ -142,11 +142,17 @@ def watch(ctx: click.Context, after: int | None) -> None:
 
 
 @command()
-@click.argument("agent", shell_complete=complete_member)
+@click.argument("agent", required=False, shell_complete=complete_member)
+@click.option("--run", "run_id", type=number, metavar="ID", help="Show what this run has merged.")
 @click.option("--stat", is_flag=True, help="Only count the changes in each file.")
-def diff(agent: str, stat: bool) -> None:
-    """Show what a member has changed in its worktree."""
-    changes = open_bus().diff(agent, stat=stat)
+def diff(agent: str | None, run_id: int | None, stat: bool) -> None:
+    """Show what a member has changed in its worktree, or what a run has changed."""
+    if run_id is not None:
+        changes = open_bus().runs.diff(run_id, agent, stat=stat)
+    elif agent is not None:
+        changes = open_bus().diff(agent, stat=stat)
+    else:
+        raise click.UsageError("Name a member, or give a run's id with --run.")
     text = changes.patch or f"{changes.name} has committed nothing that the base lacks.\n"
     if changes.uncommitted or changes.untracked:
         text += f"\nNot committed, and so not for merging:\n{changes.uncommitted}"

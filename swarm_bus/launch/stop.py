@@ -141,6 +141,13 @@ def _remove_worktrees(db: Database, swarm: Swarm) -> removal.Removed:
         trees = Worktrees.nearest(swarm)
     except (NotFound, Invalid):  # there is no repository, or it has no commit
         return removal.Removed()
+    return clear_worktrees(db, swarm, trees)
+
+
+def clear_worktrees(
+    db: Database, swarm: Swarm, trees: Worktrees, *, only_landed: bool = False
+) -> removal.Removed:
+    """Remove those that no living member has, and that hold nothing of their own."""
     with trees.locked():  # a member who is spawned from now on waits for its worktree
         members = [agent for agent in agent_table.members(db, swarm.id) if agent.binding.is_local]
         dead = probes.dead_among(db, members)
@@ -148,7 +155,7 @@ def _remove_worktrees(db: Database, swarm: Swarm) -> removal.Removed:
         known = [
             tree.name for tree in trees.every() if agent_table.by_name(db, swarm.id, tree.name)
         ]
-        return removal.remove_spent(trees, known=known, in_use=in_use)
+        return removal.remove_spent(trees, known=known, in_use=in_use, only_landed=only_landed)
 
 
 def _tabs(db: Database, swarm_id: int) -> list[_Tab]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.identity.scope import Scope
-from swarm_bus.model import Posted, Run
+from swarm_bus.model import Diff, Posted, Run
 from swarm_bus.runs import records
 from swarm_bus.store import run_table, secrets, task_table
 from swarm_bus.store.run_table import RunRequest, StoredRun
@@ -87,6 +87,12 @@ class Runs:
 
     def get(self, run_id: int) -> Run:
         return self._mask().record(records.in_full(self._db, run_table.get(self._db, run_id)))
+
+    def diff(self, run_id: int, name: str | None = None, *, stat: bool = False) -> Diff:
+        """What a run has merged, or one member's part in it. With `stat`, only the counts."""
+        from swarm_bus.runs import branch
+
+        return branch.diff(self._db, run_table.get(self._db, run_id), name, stat=stat)
 
     def post(self, run_id: int, pr: int) -> Posted:
         """Put a run's report on a GitHub pull request, in place of the same team's earlier one."""

@@ -40,7 +40,7 @@ def branches(db: Database, swarm: Swarm, start: float) -> list[Branch]:
         return []
     agents = agent_table.past_and_present(db, swarm.id)
     found: list[Branch] = []
-    for trees in _repositories(swarm, agents):
+    for trees in repositories(swarm, agents):
         found += _of_worktrees(trees, agents, start)
     found += _of_other_checkouts(agents, _stays(db, swarm, agents), start)
     return [branch for branch in found if branch.commits or branch.uncommitted]
@@ -70,7 +70,7 @@ def _was_made_for(commit: Commit, task: Finished) -> bool:
     return task.begun_at.replace(microsecond=0) <= commit.at <= task.at  # git counts in seconds
 
 
-def _repositories(swarm: Swarm, agents: Sequence[Agent]) -> list[Worktrees]:
+def repositories(swarm: Swarm, agents: Sequence[Agent]) -> list[Worktrees]:
     """The swarm's worktrees in each repository that may have some."""
     folders = [agent.cwd for agent in agents if agent.cwd and _is_in_worktree(agent)]
     found = {}

@@ -9,6 +9,7 @@ from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.model import LeftOut, Merged, RunState
+from swarm_bus.runs import branch
 from swarm_bus.store import run_table
 from swarm_bus.store.run_table import RunResult, StoredRun
 from swarm_bus.system import checkouts
@@ -44,6 +45,8 @@ class Result(NamedTuple):
     omissions: Sequence[Omission] = ()
     branches: Sequence[str] = ()
     """The members' branches that have work, in a run that merges nothing."""
+    branch: str | None = None
+    """The run's own, which has the `commit`, if any work was merged."""
 
     def request(self) -> str:
         """The problem, in words for the entry member."""
@@ -52,18 +55,17 @@ class Result(NamedTuple):
 
     def outcome(self) -> RunResult:
         """How the run ends, if it ends with this."""
-        merged = self.merged
-        branch = merged.branch if merged and _has_work(merged) else None
+        merged, own = self.merged, self.branch
         problems = [*(each.problem for each in self.omissions), self.problem]
         if not any(problems):
-            return RunResult(RunState.DONE, None, branch, self.check, self.commit, bool(self.check))
+            return RunResult(RunState.DONE, None, own, self.check, self.commit, bool(self.check))
         left_out = [each.who for each in self.omissions]
         if merged:
             left_out += [LeftOut(each.name, "conflict") for each in merged.conflicts]
             left_out += [LeftOut(each.name, "check") for each in merged.failed]
         error = " ".join(filter(None, problems))
-        commit = self.commit if branch else None
-        return RunResult(RunState.FAILED, error, branch, commit=commit, left_out=tuple(left_out))
+        commit = self.commit if own else None
+        return RunResult(RunState.FAILED, error, own, commit=commit, left_out=tuple(left_out))
 
 
 class Collector:
@@ -149,7 +151,9 @@ class Collector:
         if problem or omissions or _has_work(merged) or not is_in_folder:
             omissions += map(_without_worktree, in_checkout)
             output = merged.failed[0].output if merged.failed else ""
-            return Result(problem, output, merged.check, merged.commit, merged, omissions)
+            own = branch.put(project.trees, self._run, merged.commit) if _has_work(merged) else None
+            result = Result(problem, output, merged.check, merged.commit, merged, omissions)
+            return result._replace(branch=own)
         return self._check_folder() if in_checkout else self._check_base(project)
 
     def _missing_from(self, commit: str) -> list[edits.Missing]:

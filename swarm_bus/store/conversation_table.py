@@ -88,6 +88,11 @@ def forget_all(db: Database, swarm_id: int) -> None:
     db.run("UPDATE conversations SET counted_from = ? WHERE swarm_id = ?", time.time(), swarm_id)
 
 
+def delete_ended(db: Database, swarm_id: int, before: float) -> None:
+    """Those that were over by a time, with their replies. The hosts' transcripts stay."""
+    db.run("DELETE FROM conversations WHERE swarm_id = ? AND until < ?", swarm_id, before)
+
+
 def every_of(db: Database, agent: Agent) -> list[Conversation]:
     """Those that have been had under a member's name."""
     return _select(db, "agent_id = ? AND swarm_id = ?", agent.id, agent.swarm_id)

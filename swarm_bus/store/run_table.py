@@ -108,6 +108,12 @@ def end(db: Database, run_id: int, outcome: RunResult) -> None:
     _set_outcome(db, run_id, outcome, time.time())
 
 
+def delete(db: Database, run: StoredRun) -> bool:
+    """Unless it has been resumed since it was read."""
+    sql = "DELETE FROM runs WHERE id = ? AND process = ? AND ended_at IS ?"
+    return bool(db.run(sql, run.id, run.process, run.ended_at))
+
+
 def get(db: Database, run_id: int) -> StoredRun:
     row = db.row(f"{_SELECT} WHERE r.id = ?", run_id)
     if not row:

@@ -29,14 +29,14 @@ class Merge(NamedTuple):
     name: str
 
 
-def merges(repo: Repository, tip: str, base: str) -> list[Merge]:
+def merges(repo: Repository, tip: str, base: str | None) -> list[Merge]:
     """Those that end in the tip and that the base lacks, oldest first."""
     if not tip:
         return []
     form = "--first-parent", "--no-show-signature", "--format=%H %P %s"
     pattern = r"(\w+) (\w+) (\w+) " + _SUBJECT.format(r"(\S+)")
     found = []
-    for line in repo.git("log", *form, tip, f"^{base}", "--").split("\n"):
+    for line in repo.git("log", *form, f"{base}..{tip}" if base else tip, "--").split("\n"):
         fields = re.fullmatch(pattern, line)
         if not fields:
             break

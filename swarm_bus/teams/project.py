@@ -14,7 +14,7 @@ from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Diff
 from swarm_bus.store import agent_table, secrets, team_table
 from swarm_bus.system import locks
-from swarm_bus.system.git import MAKING, NOT_INTO_SUBMODULES, looking_into
+from swarm_bus.system.git import MAKING, NOT_INTO_SUBMODULES, Repository, looking_into
 from swarm_bus.system.paths import WORKTREES, is_within
 from swarm_bus.teams import MergeRules, TeamSource, team_file
 from swarm_bus.teams.document import DEFAULT_PATH
@@ -218,35 +218,40 @@ def diff(scope: Scope, name: str, *, stat: bool) -> Diff:
     """What `merge` would take, since the member parted from the base, and what it would not."""
     project = Project(scope)
     repo = project.repo
-    form = "--stat=120" if stat else "--patch"
-
-    def compare(folder: str, *what: str) -> str:
-        command = *looking_into(folder), "diff", *_PLAIN, *_PREFIXES, NOT_INTO_SUBMODULES
-        return repo.git(*command, *what, "--")
-
     with project.trees.locked():
         member = project.named([name])[0]
         work = project.work_of(member)
         dropped = project.own.dropped(member, work.commit)
         if not dropped:
             project.require_related(work)
-        span = project.own.span(work.commit, dropped)
-        files = compare(repo.root, "--name-only", "-z", span).split("\0")[:-1]
+        files, patch = changes(repo, project.own.span(work.commit, dropped), stat=stat)
         is_dirty = member.is_dirty()
         untracked = repo.git(*looking_into(member.folder), *_UNTRACKED) if is_dirty else ""
         return Diff(
             name=member.name,
             branch=member.branch,
             commit=work.commit,
-            files=tuple(files),
-            patch=_ended(compare(repo.root, form, span)),
-            uncommitted=_ended(compare(member.folder, form, "HEAD")) if is_dirty else "",
+            files=files,
+            patch=patch,
+            uncommitted=_patch(repo, member.folder, "HEAD", stat) if is_dirty else "",
             untracked=tuple(untracked.split("\0")[:-1]),
         )
 
 
-def _ended(patch: str) -> str:
+def changes(repo: Repository, span: str, *, stat: bool) -> tuple[tuple[str, ...], str]:
+    """The files that differ between two commits, and the patch or its counts."""
+    files = _compare(repo, repo.root, "--name-only", "-z", span).split("\0")[:-1]
+    return tuple(files), _patch(repo, repo.root, span, stat)
+
+
+def _compare(repo: Repository, folder: str, *what: str) -> str:
+    command = *looking_into(folder), "diff", *_PLAIN, *_PREFIXES, NOT_INTO_SUBMODULES
+    return repo.git(*command, *what, "--")
+
+
+def _patch(repo: Repository, folder: str, span: str, stat: bool) -> str:
     """`git apply` needs the end of the last line, which `Repository.git` takes off."""
+    patch = _compare(repo, folder, "--stat=120" if stat else "--patch", span)
     return f"{patch}\n" if patch else ""
 
 

@@ -19,7 +19,7 @@ from swarm_bus.worktrees import git_records
 _INCLUDE_FILE = ".worktreeinclude"
 _SUBMODULE_MODE = "160000 "
 _END_OF_OUTPUT = 4000
-_TAG = "CACHEDIR._TAG"
+_TAG = "CACHEDIR.TAG"
 _SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"  # see https://bford.info/cachedir/
 _IN_GIT_DIR = ".git/"
 _LINK = "link to "

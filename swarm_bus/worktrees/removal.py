@@ -25,10 +25,13 @@ class Removed(NamedTuple):
     """The folders that went with the worktrees only because they were caches."""
 
 
-def remove_spent(trees: Worktrees, *, known: Collection[str], in_use: Collection[str]) -> Removed:
+def remove_spent(
+    trees: Worktrees, *, known: Collection[str], in_use: Collection[str], only_landed: bool = False
+) -> Removed:
     """Clean up after all members but those `in_use`. The caller holds the worktrees' lock.
 
-    `known` are the worktrees whose names a member of the swarm has, or once had.
+    `known` are the worktrees whose names a member of the swarm has, or once had. With
+    `only_landed`, it is not enough that a member's work is on the merged branch.
     """
     busy = {name_key(name) for name in in_use}
     removed = []
@@ -40,13 +43,17 @@ def remove_spent(trees: Worktrees, *, known: Collection[str], in_use: Collection
             if tree.exists:
                 kept.append(Kept(tree.name, "it is in use"))
             continue
+        if only_landed and not _is_spent(trees, tree.branch):
+            kept.append(Kept(tree.name, "its work has not landed"))
+            continue
         if tree.exists:
             reason = _remove(trees, tree, caches, had_member=tree.name in known)
             if reason:
                 kept.append(Kept(tree.name, reason))
                 continue
             removed.append(tree.name)
-        if _delete_branch(trees, tree):
+        is_spent = _is_spent(trees, tree.branch) and trees.repo.made_by_swarm(tree.branch)
+        if is_spent and delete_branch(trees, tree.branch, _visited(tree)):
             branches.append(tree.branch)
     if not kept:
         commit_access.close_access(trees)
@@ -67,7 +74,7 @@ def _remove(trees: Worktrees, tree: Worktree, caches: list[str], *, had_member: 
         if reason:
             return reason
         held = Caches(tree.folder).outermost()
-        visits = tree.visits()
+        visits = _visited(tree)
         reason = tree.remove()
         if reason:
             return reason
@@ -78,11 +85,15 @@ def _remove(trees: Worktrees, tree: Worktree, caches: list[str], *, had_member: 
         return str(error)
 
 
-def _keep_dropped_commits(trees: Worktrees, branch: str, visits: list[tuple[str, str]]) -> None:
+def _visited(tree: Worktree) -> list[str]:
+    return [commit for commit, _ in tree.visits()]
+
+
+def _keep_dropped_commits(trees: Worktrees, branch: str, visits: list[str], *going: str) -> None:
     """Copy what only the member's reflogs hold to one that stays, where git expires it as usual."""
     repo = trees.repo
-    visited = "".join(f"{commit}\n" for commit, _ in visits)
-    holders = "--branches", "--remotes", "--tags"
+    visited = "".join(f"{commit}\n" for commit in visits)
+    holders = *going, "--branches", "--remotes", "--tags"
     dropped = repo.git("rev-list", "--stdin", "--not", *holders, input=visited).split()
     if not dropped:
         return
@@ -115,15 +126,13 @@ def is_with_user(trees: Worktrees, work: str) -> bool:
     return trees.user_has("HEAD") and OwnWork(trees).has_landed(work)
 
 
-def _delete_branch(trees: Worktrees, tree: Worktree) -> bool:
-    """A branch goes only once the user's own has it, since each merge makes the target afresh."""
-    repo = trees.repo
-    branch = tree.branch
-    tip = repo.tip(branch)
-    if not (tip and repo.made_by_swarm(branch)):
-        return False
-    if not (is_with_user(trees, tip) or trees.is_unused(branch)):
-        return False
-    _keep_dropped_commits(trees, branch, tree.visits())
-    deletion = repo.attempt("branch", "-D", branch)  # git refuses one that is checked out
-    return deletion.returncode == 0
+def delete_branch(trees: Worktrees, branch: str, visited: list[str]) -> bool:
+    """Delete a branch, unless it is checked out. The commits that it has `visited` stay a while."""
+    _keep_dropped_commits(trees, branch, visited, f"--exclude={branch}")
+    return trees.repo.attempt("branch", "-D", branch).returncode == 0
+
+
+def _is_spent(trees: Worktrees, branch: str) -> bool:
+    """The merged branch does not count here, since each merge makes it afresh."""
+    tip = trees.repo.tip(branch)
+    return bool(tip) and (is_with_user(trees, tip) or trees.is_unused(branch))

@@ -17,6 +17,17 @@ from swarm_bus.worktrees.worktree import Worktree
 
 SETUP_TIMEOUT = 1800
 _REPORT_EVERY = 15
+# These ignore .gitignore and look into hidden folders. Each has its settings' files, and the cure.
+_RUNNERS = {
+    "vitest": (
+        "vite*.config.*",
+        'put this in its `test` settings: exclude: [...configDefaults.exclude, "**/.swarm/**"]',
+    ),
+    "jest": (
+        "jest.config.*",
+        'put this in its settings: modulePathIgnorePatterns: ["<rootDir>/.swarm/"]',
+    ),
+}
 
 
 class WorktreeSpec(Protocol):
@@ -76,7 +87,21 @@ def prepare_all(
                         tell(f"{name}: {news}")
             if busy:
                 pulse()
+    ready = {member.cwd or "." for member in members if member.name not in failures}
+    for checkout in {git.Repository(folder).root for folder in ready}:
+        for advice in _exclusions(Path(checkout)):
+            tell(advice)
     return failures
+
+
+def _exclusions(checkout: Path) -> Iterator[str]:
+    """Advice on each test runner that the project uses, and that would collect the worktrees."""
+    manifest = checkout / "package.json"
+    for runner, (pattern, line) in _RUNNERS.items():
+        if manifest.is_file() and f'"{runner}"'.encode() in manifest.read_bytes():
+            files = (file for file in (manifest, *checkout.glob(pattern)) if file.is_file())
+            if not any(b".swarm" in file.read_bytes() for file in files):
+                yield f"{runner} in your checkout also finds the members' tests. To stop it, {line}"
 
 
 def _steps(swarm: str, member: WorktreeSpec) -> Generator[str | None]:

@@ -276,7 +276,7 @@ def test_branches_are_gathered_and_each_run_has_its_own(world):
     work = "echo $SWARM_NAME > $SWARM_AGENT_NAME; git add -A; git commit -qm work"
     write_team(world, *(member(name, work, worktree=True, prompt="go") for name in "AB"))
     assert report(world)["branch"] is None
-    assert report(world, "--merge")["branch"] == "swarm-merged/t-2"
+    assert report(world, "--merge")["branch"] == "swarm-run/t-2/2"
     assert world.git("show", "swarm-merged/t-2:A", "swarm-merged/t-2:B") == "t-2\nt-2\n"
     assert world.git("log", "--oneline").count("\n") == 1
 

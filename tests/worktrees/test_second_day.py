@@ -5,6 +5,7 @@ import pytest
 from swarm_bus.errors import Conflict
 from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.worktrees import renewal, setup
+from tests.support import ROOT
 from tests.support.runs import write_team
 from tests.teams.test_merging import TARGET
 from tests.teams.test_merging import team as team
@@ -188,3 +189,23 @@ def test_up_moves_landed_work_on_and_fresh_sets_the_rest_aside(world, stub):
     world.swarm("up", "--fresh")
     assert head(world, ben) == head(world)
     assert world.git("show", f"{earlier(world)[0]}:ben.txt") == "1"
+
+
+@pytest.mark.parametrize(
+    ("runner", "settings"), [("vitest", "vite.config.ts"), ("jest", "jest.config.js")]
+)
+def test_a_runner_that_collects_worktrees_gets_the_line_that_excludes_them(world, runner, settings):
+    def advice():
+        told = []
+        setup.prepare_all("t", specs(world), told.append)
+        return told
+
+    world.commit({"package.json": "{}"})
+    assert advice() == []
+    world.commit({"package.json": f'{{"devDependencies": {{"{runner}": "*"}}}}'})
+    [said] = advice()
+    line = said.partition(": ")[2]
+    assert said.startswith(runner)
+    assert f"`{line}`" in (ROOT / "docs/guides/worktrees.md").read_text()
+    (world.project / settings).write_text(line)
+    assert advice() == []

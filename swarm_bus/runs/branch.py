@@ -1,0 +1,97 @@
+"""A run's own branch: putting the result there, showing it, and deleting it once it has landed."""
+
+from contextlib import suppress
+from itertools import count
+
+from swarm_bus.errors import Invalid, NotFound
+from swarm_bus.model import Diff
+from swarm_bus.runs import commits
+from swarm_bus.store import Database, agent_table, run_table, swarm_table
+from swarm_bus.store.run_table import StoredRun
+from swarm_bus.system.git import Repository
+from swarm_bus.teams import merged_branch, project
+from swarm_bus.teams.merged_branch import Merge
+from swarm_bus.util.limits import name_key
+from swarm_bus.worktrees import Worktrees, removal
+
+
+def put(trees: Worktrees, run: StoredRun, commit: str) -> str:
+    """Move the run's branch to a commit, and return its name.
+
+    It gets another if the user has taken the branch up, or if a run in another state folder had
+    the same number.
+    """
+    repo = trees.repo
+    first = f"{trees.runs_prefix}{run.id}"
+    names = (f"{first}-{number}" if number > 1 else first for number in count(1))
+    with trees.locked():
+        name = next(name for name in names if not repo.tip(name) or _is_its_own(repo, run, name))
+        repo.require_room(name)
+        move = "update-ref", "--create-reflog", "-m", _signature(run)
+        repo.git(*move, f"refs/heads/{name}", commit, repo.tip(name))
+    return name
+
+
+def remove_landed(trees: Worktrees, run: StoredRun) -> int:
+    """Delete the run's branches whose work the user has taken, and return how many that was."""
+    repo = trees.repo
+    with trees.locked():
+        landed = [
+            name
+            for name in repo.branches(trees.runs_prefix)
+            if _is_its_own(repo, run, name) and removal.is_with_user(trees, repo.tip(name))
+        ]
+        return sum(removal.delete_branch(trees, name, [repo.tip(name)]) for name in landed)
+
+
+def diff(db: Database, run: StoredRun, name: str | None = None, *, stat: bool) -> Diff:
+    """What the run has added to the base, or one member's part in that."""
+    commit = run.outcome.commit
+    if not commit:
+        raise NotFound(
+            f"Run {run.id} has merged nothing. "
+            f"For a member's own branch: swarm diff AGENT --swarm {run.swarm}"
+        )
+    repos = (trees.repo for trees in repositories(db, run))
+    repo = next((each for each in repos if each.resolve(f"{commit}^{{commit}}")), None)
+    if not repo:
+        raise NotFound(f"{run.job.folder} no longer has {commit[:12]}, the commit of run {run.id}.")
+    merges = _merges(db, repo, run, commit) if run.outcome.branch else []
+    base = merges[0].onto if merges else commit
+    if name is not None:
+        members = [*run_table.answers(db, run.id), *(merge.name for merge in merges)]
+        if name_key(name) not in map(name_key, members):
+            known = ", ".join(dict.fromkeys(members))
+            raise NotFound(f'Run {run.id} had no member "{name[:80]}". It had: {known}.')
+        own = [merge.work for merge in merges if name_key(merge.name) == name_key(name)]
+        commit = own[-1] if own else base
+    files, patch = project.changes(repo, f"{base}...{commit}", stat=stat)
+    return Diff(name or f"Run {run.id}", run.outcome.branch or "", commit, files, patch, "", ())
+
+
+def repositories(db: Database, run: StoredRun) -> list[Worktrees]:
+    """Its swarm's worktrees, in each repository in which it may have worked."""
+    agents = agent_table.past_and_present(db, run.swarm_id)
+    found = commits.repositories(swarm_table.get(db, run.swarm), agents)
+    with suppress(NotFound, Invalid):
+        found.append(Worktrees(run.job.folder, run.swarm))
+    return list({trees.repo.root: trees for trees in found}.values())
+
+
+def _merges(db: Database, repo: Repository, run: StoredRun, commit: str) -> list[Merge]:
+    """The run's own. The user may have taken another run's while this one was at work."""
+    base = run.base if run.base and repo.resolve(f"{run.base}^{{commit}}") else None
+    merges = merged_branch.merges(repo, commit, base)
+    others = {other.outcome.commit for other in run_table.every(db)} - {commit}
+    ends = [place + 1 for place, merge in enumerate(merges) if merge.commit in others]
+    return merges[max(ends, default=0) :]
+
+
+def _is_its_own(repo: Repository, run: StoredRun, branch: str) -> bool:
+    """Whether nothing but this run has ever moved a branch, and nobody has it checked out."""
+    moves = {how for _, how in repo.moves(branch)}
+    return moves == {_signature(run)} and not repo.checkout_of(branch)
+
+
+def _signature(run: StoredRun) -> str:
+    return f"swarm run {run.id}, started at {run.started_at}"

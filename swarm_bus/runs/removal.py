@@ -1,0 +1,55 @@
+"""Deleting old runs, with those of their branches and worktrees whose work has landed."""
+
+import os
+from collections import Counter
+
+from swarm_bus.errors import SwarmError
+from swarm_bus.launch import stop
+from swarm_bus.model import RunState
+from swarm_bus.runs import branch, records
+from swarm_bus.store import Database, conversation_table, run_table, secrets, swarm_table
+from swarm_bus.store.run_table import StoredRun
+from swarm_bus.system import log
+from swarm_bus.system.paths import is_within
+
+
+def prune(
+    db: Database, swarm_id: int | None, before: float, *, also_here: bool, dry_run: bool
+) -> dict[str, int]:
+    """Delete the runs that were over by a time, in one swarm or in all, and count what went.
+
+    Most runs have a swarm of their own, so `also_here` adds those that were started in this folder.
+    """
+    old = [
+        run
+        for run in run_table.every(db)
+        if swarm_id in (None, run.swarm_id)
+        or (also_here and is_within(os.getcwd(), run.job.folder))
+        if (run.ended_at or run.started_at) < before
+        and records.in_brief(db, run).state not in (RunState.QUEUED, RunState.RUNNING)
+    ]
+    if dry_run:
+        return {"runs": len(old)}
+    counts: Counter[str] = Counter()
+    for run in old:
+        if run_table.delete(db, run):
+            counts["runs"] += 1
+            left = [each.started_at for each in run_table.every(db, run.swarm_id)]
+            conversation_table.delete_ended(db, run.swarm_id, min([before, *left]))
+            try:
+                _clear_repositories(db, run, counts)
+            except SwarmError as error:  # the other runs are still to go
+                log.write(db.home, f"What run {run.id} has in git is kept. {error}")
+    if old:
+        secrets.forget_unused_variables(db)
+    return counts
+
+
+def _clear_repositories(db: Database, run: StoredRun, counts: Counter[str]) -> None:
+    """A swarm's worktrees serve all of its runs, and so go with the last."""
+    for trees in branch.repositories(db, run):
+        if not run_table.every(db, run.swarm_id):
+            swarm = swarm_table.get(db, run.swarm)
+            removed = stop.clear_worktrees(db, swarm, trees, only_landed=True)
+            counts.update(worktrees=len(removed.worktrees), branches=len(removed.branches))
+        counts["branches"] += branch.remove_landed(trees, run)
