@@ -21,6 +21,11 @@ _UNATTENDED = (
     "answer is kept: if you have given a result and are woken again, end with all of it again."
 )
 _READ_ONLY = "You can read files and use swarm, but can change no file: give text as arguments."
+_TOOLS = (
+    "You have swarm's MCP tools. Use them wherever a text names a swarm command: `send` for "
+    "`swarm send`, `task` for `swarm task`, and so on. They need no quoting. Use the command only "
+    "where you have no such tool."
+)
 
 
 def put_off(db: Database, agent: Agent, *, has_forgotten: bool) -> None:
@@ -60,18 +65,27 @@ def in_full(db: Database, agent: Agent, cwd: str, *, has_forgotten: bool, room: 
 
 
 def circumstances(agent: Agent, *, read_only: bool) -> list[str]:
-    """What to tell a member that is unattended or read-only, with the guide to swarm.
+    """What to tell a member that swarm has started, about how it works here.
 
-    The first may have no skill installed, and the second may not load one.
+    One that is unattended may have no skill installed, and one that is read-only may not load one.
+    So they get the guide to swarm.
     """
-    lines = [_UNATTENDED] if agent.binding.has_runner else []
-    if read_only:
-        lines.append(_READ_ONLY)
-    if not (lines and agent.binding.host):
+    if not agent.binding.host:
         return []
     from swarm_bus.hosts import assets
 
-    return [*lines, assets.guide()]
+    lines = [_UNATTENDED] if agent.binding.has_runner else []
+    if read_only:
+        lines.append(_READ_ONLY)
+    tools = [_TOOLS] if has_tools(agent, read_only=read_only) else []
+    return [*lines, *tools, assets.guide()] if lines else tools
+
+
+def has_tools(agent: Agent, *, read_only: bool) -> bool:
+    """Whether a member that swarm starts is given its MCP tools."""
+    host = HOSTS.get(agent.binding.host or "")
+    in_tab = not agent.binding.has_runner
+    return bool(host and host.commands.can_have_tools(read_only=read_only, in_tab=in_tab))
 
 
 def prepare(db: Database, agent: Agent, typed: list[Message]) -> None:

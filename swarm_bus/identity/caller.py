@@ -210,6 +210,7 @@ def server_environment(meta: Mapping[str, Any]) -> dict[str, str] | None:
             return anonymous_session(env) | {
                 host.tool_variable: "1",
                 host.session_variable: session or "",
+                **host.variables_of_call(meta),
             }
     return None
 

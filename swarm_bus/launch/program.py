@@ -7,6 +7,7 @@ from pathlib import Path
 from shutil import which
 from tempfile import TemporaryDirectory
 
+from swarm_bus.delivery import brief
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.commands import Options
@@ -59,6 +60,7 @@ def options_for(agent: Agent, spec: MemberSpec, cwd: str, settings: LaunchSettin
     if spec.worktree:
         access = commit_access.open_access(Worktrees(spec.cwd or ".", agent.swarm), agent.name)
     return Options(
+        with_tools=brief.has_tools(agent, read_only=spec.read_only),
         prompt=None,
         autonomous=spec.autonomous,
         extra_arguments=spec.args,

@@ -44,7 +44,11 @@ class Dev:
         """Run a command that starts Dev, and return its result with the stub's arguments."""
         (self.world.root / "Dev").unlink(missing_ok=True)
         result = self.world.json(*command, **options)
-        return result[0] if command[0] == "up" else result, started(self.world, "Dev")["argv"]
+        argv = started(self.world, "Dev")["argv"]
+        argv = [
+            word for word in argv if not word.startswith(("--mcp-config", "--allowedTools=mcp"))
+        ]
+        return result[0] if command[0] == "up" else result, argv
 
     @property
     def agent(self):
@@ -181,7 +185,8 @@ def test_a_restart_keeps_the_membership_and_fresh_drops_only_the_conversation(wo
     assert dev.run("restart", "Dev")[1] == [f"--resume={SESSION}", "--", CARRY_ON]
     result, argv = dev.run("restart", "Dev", "--fresh")
     assert (result["resumed"], argv[0]) == (False, "--")
-    assert argv[1].endswith("name: 1. See `swarm task show ID`.\n\nbe the tester")
+    assert "name: 1. See `swarm task show ID`.\n\n" in argv[1]
+    assert argv[1].endswith("\n\nbe the tester")
     assert (alice.tasks.show(1).owner, len(alice.leases())) == ("Dev", 1)
     assert dev.agent.joined_at == joined_at
     events = [each for each in alice.events(before, timeout=0) if each.type != "state"]

@@ -34,7 +34,8 @@ def test_spawning_beside_the_caller(world, terminal):
     order = ["--name", "Dev", "--cwd", folder, "--prompt", NASTY, "--autonomous", "--", "-x", NASTY]
     assert '"Dev" joined swarm "default"' in lead.run("swarm", "spawn", *order)
     child = started(world, "Dev")
-    assert child["argv"][:-1] == ["--dangerously-skip-permissions", "-x", NASTY, "--"]
+    assert child["argv"][0] == "--dangerously-skip-permissions"
+    assert child["argv"][2:-1] == ["--allowedTools=mcp__swarm", "-x", NASTY, "--"]
     assert child["argv"][-1].endswith(f"\n{NASTY}")
     assert (child["cwd"], child["env"]["SWARM_HOME"]) == (str(folder), str(world.state))
     assert not [name for name in child["env"] if name.startswith("CLAUDE")]

@@ -85,6 +85,10 @@ class Host:
         """Whether a command's environment shows that a subagent runs it."""
         return False
 
+    def variables_of_call(self, meta: Mapping[str, object]) -> dict[str, str]:
+        """Those that `is_subagent` needs, from what the host says with a call of an MCP tool."""
+        return {}
+
     @cached_property
     def commands(self) -> "BaseCommands":
         return cast("BaseCommands", self._module("commands").Commands())

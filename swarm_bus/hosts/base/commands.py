@@ -5,6 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from swarm_bus.hosts.base.events import Kind
+from swarm_bus.operations import OPERATIONS
+from swarm_bus.system import programs
+
+SERVER = "swarm"
+"""The name under which a session gets swarm's MCP server."""
+TOOLS = sorted(
+    {op.tool if isinstance(op.tool, str) else op.name for op in OPERATIONS.values() if op.tool}
+)
 
 
 class OutsidePaths(NamedTuple):
@@ -46,6 +54,8 @@ class Options(NamedTuple):
     """The host itself keeps it from changing files, whatever the user's settings allow."""
     scratch: str = ""
     """With no terminal: a folder for the host's files, which goes when its runner does."""
+    with_tools: bool = False
+    """This session alone gets swarm's MCP tools, and may use them unasked."""
 
 
 class CommandLine(NamedTuple):
@@ -69,6 +79,10 @@ class BaseCommands(ABC):
     """How those of its arguments start that would undo `read_only`."""
     overruled_flags: tuple[str, ...] = ()
     """The same for those that it overrules in `extra_arguments`, but never sees in a command."""
+
+    def can_have_tools(self, *, read_only: bool, in_tab: bool) -> bool:
+        """Whether such a session can be given swarm's MCP tools, with no change to any settings."""
+        return False
 
     def renew_login(self, env: Mapping[str, str]) -> None:
         """Before a start: renew a login that programs would spoil by each renewing it at once."""
@@ -121,6 +135,12 @@ class BaseOneTurn(ABC):
     @abstractmethod
     def decode(self, event: Mapping[str, Any]) -> OutputLine:
         """What a line of the output tells. One of an unknown shape tells nothing."""
+
+
+def tool_server() -> dict[str, Any]:
+    """How to start this very swarm's MCP server. It takes its variables from the host's process."""
+    command, *arguments = programs.own("swarm_bus", "mcp")
+    return {"command": command, "args": arguments}
 
 
 def describe_call(tool: object, arguments: object, file_key: str = "file_path") -> str:

@@ -9,17 +9,20 @@ from typing import Any
 
 from swarm_bus.errors import SwarmError
 from swarm_bus.hosts.base.commands import (
+    SERVER,
     BaseCommands,
     BaseOneTurn,
     CommandLine,
     Options,
     OutputLine,
     describe_call,
+    tool_server,
 )
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.base.install import ONE_TURN_HOOKS, grouped
 from swarm_bus.hosts.claude import BYPASS_FLAG, HOST, settings
 from swarm_bus.hosts.claude.install import TOOL_HOOKS, rules_allowing
+from swarm_bus.hosts.claude.rules import MANAGED
 from swarm_bus.operations import UNASKED
 from swarm_bus.system.git import Repository
 
@@ -33,6 +36,10 @@ _NO_CMUX_HOOKS = {"CMUX_CLAUDE_HOOKS_DISABLED": "1"}
 class Commands(BaseCommands):
     can_allow_tools = True
     loosening_flags = (BYPASS_FLAG, "--allow-dangerously", "--allowedTools", "--allowed-tools")
+
+    def can_have_tools(self, *, read_only: bool, in_tab: bool) -> bool:
+        """Where an organisation lists the servers, it refuses to start with another."""
+        return not any(os.path.exists(os.path.join(each, "managed-mcp.json")) for each in MANAGED)
 
     def interactive(self, options: Options) -> CommandLine:
         line = _for_any_session(options)
@@ -77,6 +84,10 @@ def _for_any_session(
     Of a folder that is not trusted, it takes only CLAUDE.md and the rules that refuse.
     """
     flags = [BYPASS_FLAG] if options.autonomous else []
+    if options.with_tools:
+        server = tool_server() | {"alwaysLoad": True}  # or the model would have to search for them
+        flags.append(f"--mcp-config={json.dumps({'mcpServers': {SERVER: server}})}")
+        flags.append(f"--allowedTools=mcp__{SERVER}")
     if not is_trusted:
         flags += settings.flags_loading("user", options)
     flags += [f"--allowedTools={tool}" for tool in options.allowed_tools]

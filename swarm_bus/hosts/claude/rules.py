@@ -10,7 +10,7 @@ from swarm_bus.hosts.claude import HOST
 from swarm_bus.system import checkouts
 from swarm_bus.system.config import read_text
 
-_MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
+MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
 
 
 class Rules(rules.BaseRules):
@@ -43,7 +43,7 @@ class Rules(rules.BaseRules):
         for project in {*rules.folders_around(self.folder), checkouts.main_of(self.folder)}:
             for name in ("settings.json", "settings.local.json"):
                 yield project, rules.settings_in(os.path.join(project, ".claude", name))
-        for managed in _MANAGED:
+        for managed in MANAGED:
             for name in ("managed-settings.json", *glob("*.d/*.json", root_dir=managed)):
                 yield managed, rules.settings_in(os.path.join(managed, name))
         for given in rules.values_of(argv, "--settings", "--managed-settings"):

@@ -36,5 +36,8 @@ class Codex(Host):
         thread = env.get(self.session_variable)
         return env.get("CODEX_SESSION_ID", thread) != thread
 
+    def variables_of_call(self, meta: Mapping[str, object]) -> dict[str, str]:
+        return {"CODEX_SESSION_ID": str(meta["sessionId"])} if "sessionId" in meta else {}
+
 
 HOST = Codex()

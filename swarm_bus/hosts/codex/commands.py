@@ -8,11 +8,13 @@ from typing import Any
 
 from swarm_bus.errors import TransportError
 from swarm_bus.hosts.base.commands import (
+    SERVER,
     BaseCommands,
     BaseOneTurn,
     CommandLine,
     Options,
     OutputLine,
+    tool_server,
 )
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.base.install import ONE_TURN_HOOKS, grouped
@@ -35,6 +37,9 @@ class Commands(BaseCommands):
 
     def renew_login(self, env: Mapping[str, str]) -> None:
         server.renew_login(env)
+
+    def can_have_tools(self, *, read_only: bool, in_tab: bool) -> bool:
+        return True
 
     def interactive(self, options: Options) -> CommandLine:
         self.renew_login(options.env)
@@ -71,6 +76,8 @@ class OneTurn(BaseOneTurn):
                 return OutputLine(session=session)
             case {"type": "item.started", "item": {"command": str(command)}}:
                 return OutputLine(action=re.sub(r"^\S*sh -l?c ", "Bash ", command))
+            case {"type": "item.started", "item": {"server": str(name), "tool": str(tool)}}:
+                return OutputLine(action=f"mcp__{name}__{tool}")
             case {"type": "item.completed", "item": {"changes": [{"path": str(path)}, *_]}}:
                 return OutputLine(action=f"apply_patch {path}")
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
@@ -83,6 +90,8 @@ class OneTurn(BaseOneTurn):
 def _for_any_session(options: Options) -> list[str]:
     """All but the prompt and the conversation."""
     flags = ["--yolo"] if options.autonomous else []
+    if options.with_tools:
+        flags.append(setting(f"mcp_servers.{SERVER}", tool_server()))
     if options.model:
         flags.append(f"--model={options.model}")
     if options.read_only:

@@ -1,27 +1,36 @@
 """Copilot CLI's command lines: for a tab, and for one turn with no terminal."""
 
+import json
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from swarm_bus.hosts.base.commands import (
+    SERVER,
+    TOOLS,
     BaseCommands,
     BaseOneTurn,
     CommandLine,
     Options,
     OutputLine,
     describe_call,
+    tool_server,
 )
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.copilot import PLUGIN_VARIABLES, PROMPT_FLAG, permit
 
 _PLUGIN = os.path.join(os.path.dirname(__file__), "plugin")
 _HOOKS: tuple[Kind, ...] = ("start", "enter", "prompt", "edit", "tool")
+# A call does not tell whether a subagent makes it, which must not take its parent's mail or name.
+_TOOLS = [name for name in TOOLS if name not in ("inbox", "join", "leave")]
 
 
 class Commands(BaseCommands):
     can_allow_tools = True
     loosening_flags = ("--yolo", "--allow-all", "--allow-tool", "--assisted-approval")
+
+    def can_have_tools(self, *, read_only: bool, in_tab: bool) -> bool:
+        return not read_only
 
     def interactive(self, options: Options) -> CommandLine:
         line = _for_any_session(options)
@@ -62,6 +71,9 @@ class OneTurn(BaseOneTurn):
 def _for_any_session(options: Options, hooks: Mapping[str, str] = {}) -> CommandLine:
     """All but the prompt and the conversation. `hooks` has commands for the plugin, by event."""
     flags = ["--allow-all"] if options.autonomous else []
+    if options.with_tools:
+        servers = {"mcpServers": {SERVER: tool_server() | {"tools": _TOOLS}}}
+        flags += [f"--additional-mcp-config={json.dumps(servers)}", f"--allow-tool={SERVER}"]
     flags += [f"--allow-tool={tool}" for tool in options.allowed_tools]
     if options.model:
         flags.append(f"--model={options.model}")

@@ -9,12 +9,14 @@ from typing import Any
 
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts.base.commands import (
+    SERVER,
     BaseCommands,
     BaseOneTurn,
     CommandLine,
     Options,
     OutputLine,
     describe_call,
+    tool_server,
 )
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.base.install import grouped
@@ -37,6 +39,10 @@ class Commands(BaseCommands):
     can_allow_tools = True
     loosening_flags = ("--yolo", "-y", "--approval", "--admin", "--allowed-tools", "--allowedTools")
 
+    def can_have_tools(self, *, read_only: bool, in_tab: bool) -> bool:
+        """Only settings can name a server, and only a runner gives it settings of its own."""
+        return not (read_only or in_tab)
+
     def interactive(self, options: Options) -> CommandLine:
         resume = [f"--resume={options.resume}"] if options.resume else []
         prompt = [] if options.prompt is None else [f"--prompt-interactive={options.prompt}"]
@@ -57,7 +63,7 @@ class OneTurn(BaseOneTurn):
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
         arguments = ["--output-format=stream-json", *_for_any_session(options)]
         folder = Path(options.scratch, "home")
-        _make_home(folder, options.env, grouped(_HOOKS, hook_for))
+        _make_home(folder, options, grouped(_HOOKS, hook_for))
         return CommandLine(arguments, overrides={HOST.folder_variable: str(folder)})
 
     def decode(self, event: Mapping[str, Any]) -> OutputLine:
@@ -108,15 +114,15 @@ def _require_policy_to_hold() -> None:
         raise Invalid(f"Gemini CLI cannot load {READ_ONLY}. Install swarm at a path with no comma.")
 
 
-def _make_home(home: Path, env: Mapping[str, str], hooks: Mapping[str, Sequence[object]]) -> None:
-    """Make a home for one runner: the user's own, but for its hooks, variables and policy.
+def _make_home(home: Path, options: Options, hooks: Mapping[str, Sequence[object]]) -> None:
+    """Make a home for one runner: the user's own, but for its hooks, tools, variables and policy.
 
     No flag gives a session hooks. So the settings are a copy, and everything else is a link.
     """
-    users = Path(HOST.folder(env))
+    users = Path(HOST.folder(options.env))
     own = home / users.name
     policy = own / POLICY
-    settings = _own_settings(users / SETTINGS, hooks)
+    settings = _own_settings(users / SETTINGS, hooks, with_tools=options.with_tools)
     for lasting in ("tmp", "history"):  # conversations have to outlast the runner
         (users / lasting).mkdir(parents=True, exist_ok=True)
     home.mkdir(mode=0o700, parents=True)  # the settings may hold secrets
@@ -130,12 +136,16 @@ def _make_home(home: Path, env: Mapping[str, str], hooks: Mapping[str, Sequence[
             (home / name).symlink_to(users.parent / name)
 
 
-def _own_settings(path: Path, hooks: Mapping[str, Sequence[object]]) -> dict[str, Any]:
+def _own_settings(
+    path: Path, hooks: Mapping[str, Sequence[object]], *, with_tools: bool
+) -> dict[str, Any]:
     text = read_text(str(path)) if path.exists() else ""
     try:
         settings = dict(json.loads(jsonc.strict(text).strip() or "{}"))
         for trigger, groups in hooks.items():
             settings.setdefault("hooks", {}).setdefault(trigger, []).extend(groups)
+        if with_tools:
+            settings.setdefault("mcpServers", {})[SERVER] = tool_server() | {"trust": True}
         redaction = settings.setdefault("security", {}).setdefault(_REDACTION, {})
         redaction.setdefault("allowed", []).extend(_NEEDED)
     except (ValueError, TypeError, AttributeError) as error:

@@ -5,12 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from swarm_bus.hosts.base.commands import (
+    SERVER,
+    TOOLS,
     BaseCommands,
     BaseOneTurn,
     CommandLine,
     Options,
     OutputLine,
     describe_call,
+    tool_server,
 )
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.opencode import events, install
@@ -23,6 +26,9 @@ _KINDS: tuple[Kind, ...] = ("start", "prompt", "tool", "edit", "shell")
 
 class Commands(BaseCommands):
     loosening_flags = ("--auto", "--yolo", "--dangerously", "--pure", "--attach")
+
+    def can_have_tools(self, *, read_only: bool, in_tab: bool) -> bool:
+        return not read_only
 
     def interactive(self, options: Options) -> CommandLine:
         if options.resume:  # with --session it ignores --prompt, so the plugin gives that
@@ -83,5 +89,10 @@ def _for_any_session(options: Options, plugin_options: Mapping[str, object]) -> 
     if settings:
         added.append(install.PERMISSIONS)
         plugin_options = {**plugin_options, "allowed": UNASKED, "readOnly": options.read_only}
+    if options.with_tools:
+        server = tool_server()
+        command = [server["command"], *server["args"]]
+        settings["mcp"] = {SERVER: {"type": "local", "command": command}}
+        plugin_options = {**plugin_options, "tools": [f"{SERVER}_{name}" for name in TOOLS]}
     env = install.variables(options.env, plugin_options, added, settings) if plugin_options else {}
     return CommandLine([*flags, *options.extra_arguments], overrides=env)

@@ -61,7 +61,7 @@ def variables(
     own = env.get(_SETTINGS, "")
     restored = {PLUGIN_OPTIONS: "", _SETTINGS: own}
     found = {PLUGIN_OPTIONS: json.dumps({**plugin_options, "env": restored})}
-    if not plugins:
+    if not settings:
         return found
     try:
         merged: dict[str, Any] = json.loads(jsonc.strict(own or "{}"))

@@ -79,6 +79,13 @@ function addRules(permission) {
   return true
 }
 
+/** Where every tool needs asking for, allow swarm's, unless the user has a rule about them. */
+function allowTools(permission) {
+  const hasOwnRule = Object.keys(permission).some((name) => name.startsWith("swarm"))
+  if (permission["*"] !== "ask" || hasOwnRule) return
+  for (const tool of given.tools ?? []) permission[tool] = "allow"
+}
+
 export const SwarmPermissions = async () => {
   if (!allowed) return {}
   let hasAddedRules = false
@@ -87,6 +94,7 @@ export const SwarmPermissions = async () => {
       // A read-only member is started with no shell, so that it has none unless this plugin runs.
       if (given.readOnly) delete permission["bash*"]
       hasAddedRules = addRules(permission)
+      allowTools(permission)
     },
     "shell.env": async (_, { env }) => void Object.assign(env, given.env),
     "tool.execute.before": async ({ tool }, { args }) => {
