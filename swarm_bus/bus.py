@@ -303,17 +303,22 @@ class Bus:
         template: str | None = None,
         values: Mapping[str, str] | None = None,
         note: Callable[[str], None] = lambda _: None,
+        prompt: str | None = None,
     ) -> list[model.Spawned]:
         """Start whoever is missing from a team file. One who fails does not stop the others.
 
         Each goes on with the conversation and the tasks that it had, unless `fresh` is set.
         `news` gets a line now and then while worktrees are being set up. `values` fill the
         `${NAME}`s of the file or the `template`, and `note` hears what in it has no effect.
-        """
-        from swarm_bus.teams import TeamSource, up
 
-        source = TeamSource(path, template, values or {})
-        return up.up(self._scope, source, terminal, progress, fresh=fresh, news=news, note=note)
+        A `prompt` starts a run, or queues one if the team is busy. `runs` then has it.
+        """
+        from swarm_bus.runs import tabs
+        from swarm_bus.teams import TeamSource
+
+        given = {} if prompt is None else {"prompt": prompt}
+        source = TeamSource(path, template, {**(values or {}), **given})
+        return tabs.up(self._scope, source, terminal, progress, fresh=fresh, news=news, note=note)
 
     def plan(
         self,
@@ -334,15 +339,15 @@ class Bus:
         return document.write_new(origin)
 
     def down(self, *, clean: bool = False) -> model.Closed:
-        """Close the tabs that swarm opened. `clean` also removes fully merged worktrees."""
-        from swarm_bus.launch import stop
+        """Close swarm's tabs, and end their runs. `clean` also removes merged worktrees."""
+        from swarm_bus.runs import tabs
 
         self._refuse_empty_names()
-        return stop.down(self._scope, clean=clean)
+        return tabs.down(self._scope, clean=clean)
 
     @property
     def runs(self) -> Runs:
-        """Having a team do one job with no terminal."""
+        """Having a team do one job, and awaiting, cancelling or looking up any run."""
         from swarm_bus.runs.api import Runs
 
         return Runs(self._scope)

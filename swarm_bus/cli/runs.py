@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import IO
 
 import click
+from click.core import ParameterSource
 
 from swarm_bus.cli import output
 from swarm_bus.cli.parser import (
-    body_from,
     command,
     complete_member,
     duration,
@@ -20,7 +20,7 @@ from swarm_bus.cli.parser import (
     number,
     open_bus,
 )
-from swarm_bus.cli.teams import team_options
+from swarm_bus.cli.teams import prompt_from, prompt_options, team_options
 from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.model import Role, Run, RunState, TranscriptEntry, to_json
 from swarm_bus.runs import texts
@@ -39,16 +39,22 @@ format_option = click.option(
 @command()
 @click.argument("file", required=False)
 @team_options
-@click.option("--prompt", metavar="TEXT", help="The job, for the team's entry member.")
-@click.option("--prompt-file", metavar="PATH", help="Read the job from a file, or with - stdin.")
-@click.option("--timeout", type=duration, metavar="DURATION", help="Then end it, with status 3.")
+@prompt_options
+@click.option("--detach", is_flag=True, help="Return at once, and let it go on in the background.")
+@click.option(
+    "--timeout",
+    type=duration,
+    metavar="DURATION",
+    help="Then end it, with status 3. With --wait, end only the wait.",
+)
 @click.option("--read-only", is_flag=True, help="Let no member change a file.")
 @click.option("--merge", is_flag=True, help="Gather the members' branches at the end.")
 @click.option(
     "--max-iterations",
     type=click.IntRange(1),
     metavar="N",
-    help="Run the team's check up to N times, handing each failure back. By default, once.",
+    help="Run the team's check up to N times, handing each failure back. By default, as the "
+    "team file says, or else once, or 3 times with --detach.",
 )
 @click.option(
     "--output",
@@ -60,12 +66,15 @@ format_option = click.option(
 @format_option
 @click.option("--output-file", metavar="PATH", help="Write to this file, and not to stdout.")
 @click.option("--resume", "run_id", type=number, metavar="ID", help="Go on with this run.")
+@click.option("--wait", "awaited", type=number, metavar="ID", help="Wait for this run's result.")
+@click.option("--cancel", "cancelled", type=number, metavar="ID", help="End this run.")
 def run(
     file: str | None,
     template: str | None,
     values: dict[str, str],
     prompt: str | None,
     prompt_file: str | None,
+    detach: bool,
     timeout: float | None,
     read_only: bool,
     merge: bool,
@@ -74,20 +83,29 @@ def run(
     form: str | None,
     output_file: str | None,
     run_id: int | None,
+    awaited: int | None,
+    cancelled: int | None,
 ) -> None:
     """Have a team do one job with no terminal, and print the result.
 
     The team is in FILE, by default swarm.toml. Progress goes to stderr.
     """
     _choose_format(form)
-    if prompt is not None and prompt_file is not None:
-        raise click.UsageError("Give --prompt or --prompt-file, not both.")
+    _refuse_beside("awaited", "timeout", "whose", "form", "output_file")
+    _refuse_beside("cancelled", "form")
+    if detach and (output_file or whose != "entry" or form == "markdown"):
+        raise click.UsageError("--detach prints no result. Give these options to --wait.")
+    if awaited is not None and whose == "raw":
+        raise click.UsageError("--output raw is only for a run in the foreground.")
     if run_id is not None and (file or template or values):
         raise click.UsageError("--resume takes the team and its values from that run.")
     if whose == "raw" and (output.wants_json() or form == "markdown"):
         raise click.UsageError("--output raw has a format of its own.")
-    if prompt_file is not None:
-        prompt = body_from((), prompt_file, "prompt")
+    if cancelled is not None:
+        ended = open_bus().runs.cancel(cancelled)
+        output.report(ended, f"{texts.headline(ended)}.")
+        return
+    prompt = prompt_from(prompt, prompt_file)
     interrupt_on_termination()
     with _Destination(output_file) as destination:
 
@@ -96,7 +114,9 @@ def run(
                 destination.write(json.dumps({"agent": name, "line": line}))
 
         runs = open_bus().runs
-        if run_id is None:
+        if awaited is not None:
+            ended = runs.wait(awaited, timeout=timeout)
+        elif run_id is None:
             ended = runs.start(
                 file,
                 template=template,
@@ -105,7 +125,8 @@ def run(
                 timeout=timeout,
                 read_only=read_only,
                 merge=merge,
-                max_iterations=max_iterations or 1,
+                max_iterations=max_iterations,
+                detach=detach,
                 progress=_progress,
                 raw=raw,
             )
@@ -117,9 +138,13 @@ def run(
                 read_only=read_only,
                 merge=merge,
                 max_iterations=max_iterations,
+                detach=detach,
                 progress=_progress,
                 raw=raw,
             )
+        if detach:
+            output.report(ended, f"To wait for it: swarm run --wait {ended.id}")
+            return
         if whose != "raw":
             destination.write(_result(ended, whose, form))
     _conclude(ended)
@@ -203,6 +228,20 @@ def as_text(page: Page) -> str:
     return "\n".join(lines)
 
 
+def _refuse_beside(name: str, *allowed: str) -> None:
+    """If the option with this name is given, refuse any other that is not `allowed`."""
+    context = click.get_current_context()
+    given = {
+        each.name: each.opts[0]
+        for each in context.command.params
+        if each.name in context.params
+        and context.get_parameter_source(each.name) is ParameterSource.COMMANDLINE
+    }
+    others = [flag for other, flag in given.items() if other not in (name, *allowed)]
+    if name in given and others:
+        raise click.UsageError(f"{given[name]} cannot be combined with {others[0]}.")
+
+
 def _choose_format(form: str | None) -> None:
     """--format json is --json."""
     if output.wants_json() and form not in (None, "json"):
@@ -255,7 +294,7 @@ def _result(ended: Run, whose: str, form: str | None) -> str:
 
 def _conclude(ended: Run) -> None:
     """Say how it has ended, as the error that sets the exit status unless it is done."""
-    line = f"{texts.headline(ended)}. {texts.outcome(ended)}"
+    line = f"{texts.headline(ended)}. {texts.outcome(ended)}".rstrip()
     if ended.state is RunState.DONE:
         _progress(line)
         return

@@ -10,7 +10,15 @@ import click
 
 from swarm_bus.cli import output
 from swarm_bus.cli.output import report, wants_json
-from swarm_bus.cli.parser import F, command, complete_member, needing_extra, number, open_bus
+from swarm_bus.cli.parser import (
+    F,
+    body_from,
+    command,
+    complete_member,
+    needing_extra,
+    number,
+    open_bus,
+)
 from swarm_bus.cli.tabs import outcome, terminal_option
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.model import Clash, FailedCheck, Merged, Plan, Spawned, to_json
@@ -29,6 +37,20 @@ def team_options(function: F) -> F:
     )(function)
     template_help = "Use a built-in team in place of a file: review or dev."
     return click.option("--team", "template", metavar="TEMPLATE", help=template_help)(function)
+
+
+def prompt_options(function: F) -> F:
+    """--prompt and --prompt-file, for `prompt_from`."""
+    file_help = "Read the job from a file, or with - stdin."
+    function = click.option("--prompt-file", metavar="PATH", help=file_help)(function)
+    prompt_help = "The job, for the team's entry member."
+    return click.option("--prompt", metavar="TEXT", help=prompt_help)(function)
+
+
+def prompt_from(prompt: str | None, prompt_file: str | None) -> str | None:
+    if prompt is not None and prompt_file is not None:
+        raise click.UsageError("Give --prompt or --prompt-file, not both.")
+    return prompt if prompt_file is None else body_from((), prompt_file, "prompt")
 
 
 def _values(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -63,6 +85,7 @@ def init(origin: str) -> None:
 @command()
 @click.argument("file", required=False)
 @team_options
+@prompt_options
 @terminal_option
 @click.option("--fresh", is_flag=True, help="Resume no conversation, and give back no task.")
 @click.option("--dry-run", is_flag=True, help="Check the team and show it, but start nothing.")
@@ -70,16 +93,22 @@ def up(
     file: str | None,
     template: str | None,
     values: dict[str, str],
+    prompt: str | None,
+    prompt_file: str | None,
     terminal: str,
     fresh: bool,
     dry_run: bool,
 ) -> None:
     """Start whoever is missing from a team.
 
-    By default that is the one in swarm.toml.
+    By default that is the one in swarm.toml. A prompt starts a run, or queues one if the team is
+    busy.
     """
     if file is not None and template is not None:
         raise click.UsageError("Give a file or --team, not both.")
+    prompt = prompt_from(prompt, prompt_file)
+    if prompt is not None:
+        values = {**values, "prompt": prompt}
     if dry_run:
         _show_plan(open_bus().plan(file, template=template, values=values))
         return

@@ -100,9 +100,11 @@ def revive(db: Database) -> None:
 
 
 def revive_supervisors_and_links(db: Database) -> None:
-    """Start the supervisors, and the plug-ins' jobs, that are missing."""
+    """Start the supervisors, the runs' processes and the plug-ins' jobs that are missing."""
     try:
-        jobs = [*map(supervisor_for, swarm_table.wanting_supervisor(db)), *plugins.jobs(db)]
+        runs = swarm_table.runs_wanting_process(db)
+        swarms = {*swarm_table.wanting_supervisor(db), *runs}
+        jobs = [*map(run_for, runs.values()), *map(supervisor_for, swarms), *plugins.jobs(db)]
     except SwarmError as error:
         log.write(db.home, str(error))
         return
@@ -135,6 +137,10 @@ def courier_for(agent_id: int) -> Job:
 
 def supervisor_for(swarm_id: int) -> Job:
     return Job("supervisor", "swarm_bus.supervisor", swarm_id)
+
+
+def run_for(run_id: int) -> Job:
+    return Job("run", "swarm_bus.runs", run_id)
 
 
 def courier_lock(home: Home, agent_id: int) -> str:

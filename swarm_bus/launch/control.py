@@ -47,11 +47,7 @@ class Control:
 
     def interrupt(self, name: str) -> bool:
         """End a member's turn, as Escape does. Returns False if it was in none."""
-        agent = self._scope.member_here(name)
-        was_in_turn = press_escape(self._db, agent)
-        if was_in_turn:
-            _await_rest(self._db, agent)
-        return was_in_turn
+        return interrupt(self._db, self._scope.member_here(name))
 
     def focus(self, name: str) -> str | None:
         """Bring a member's tab to the front. If no window shows it, returns a command that will."""
@@ -77,6 +73,14 @@ class Control:
         swarm_id = self._scope.swarm().id
         with self._db.write():
             team_table.save(self._db, swarm_id, change(team_table.load(self._db, swarm_id)))
+
+
+def interrupt(db: Database, agent: Agent) -> bool:
+    """Press Escape, and wait for the turn to end. Returns False if the member was in none."""
+    was_in_turn = press_escape(db, agent)
+    if was_in_turn:
+        _await_rest(db, agent)
+    return was_in_turn
 
 
 def stop_at_limit(db: Database, agent: Agent) -> None:

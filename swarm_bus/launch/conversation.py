@@ -101,7 +101,8 @@ def _words_on_return(
     db: Database, agent: Agent, spec: MemberSpec, before: Agent, last: LastLaunch
 ) -> str | None:
     """What a resumed agent has to be told. One with nothing to do is told nothing."""
-    if spec.prompt and spec.prompt != MemberSpec(**last.settings.spec).prompt:
+    had = MemberSpec(**last.settings.spec).prompt or ""  # which may end with an earlier run's job
+    if spec.prompt and spec.prompt != had and not had.startswith(f"{spec.prompt.rstrip()}\n\n"):
         return f"Your instructions have changed. They are now:\n\n{spec.prompt}"
     if last.pending_words and (not before.hooked or _still_held(db, agent, last)):
         return last.pending_words

@@ -11,7 +11,7 @@ from swarm_bus.errors import SwarmError
 from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.members import panes
 from swarm_bus.model.agent import Agent
-from swarm_bus.store import Database, agent_table, event_table, launch_table
+from swarm_bus.store import Database, agent_table, event_table, launch_table, run_table
 from swarm_bus.store.launch_table import LastLaunch
 from swarm_bus.system import processes
 
@@ -87,15 +87,25 @@ def of(db: Database, agent: Agent) -> Ending:
     last = await_status(db, agent)
     if not last:
         return Ending(Cause.UNKNOWN, "has ended")
+    may_restart = MemberSpec(**last.settings.spec).restart
+    is_needed = may_restart and is_in_run_in_tabs(db, agent)
     if last.status is None:
         if processes.is_running(last.keeper) is False:
-            return Ending(Cause.CLOSED, "ended with its tab")
+            return Ending(Cause.CLOSED, "ended with its tab", is_needed)
         return Ending(Cause.UNKNOWN, "has ended")
     if _was_declined(agent, last):
         return Ending(Cause.EXITED, "was refused at a dialog as it started", at=last.ended_at)
     cause = cause_of(last.status)
-    should_restart = cause is Cause.CRASHED and MemberSpec(**last.settings.spec).restart
+    should_restart = {Cause.CRASHED: may_restart, Cause.CLOSED: is_needed}.get(cause, False)
     return Ending(cause, describe(last.status), should_restart, last.ended_at)
+
+
+def is_in_run_in_tabs(db: Database, agent: Agent) -> bool:
+    """Such a run outlasts its tabs and its terminal."""
+    run = run_table.running_in(db, agent.swarm_id)
+    if not run or run.job.place is not run_table.Place.TABS:
+        return False
+    return agent.name in run_table.answers(db, run.id)
 
 
 def _was_declined(agent: Agent, last: LastLaunch) -> bool:

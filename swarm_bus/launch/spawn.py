@@ -86,9 +86,7 @@ def start(scope: Scope, spec: MemberSpec, launcher: Launcher, *, resume: bool = 
             tabs.require_closed(db, swarm, name)
         waiting = _waiting_file(db, holder, launcher)
         agent = life.reserve(db, swarm.id, name, binding, spec.description)
-        for channel in spec.channels:
-            channel_table.subscribe(db, agent, channel)
-        profiles.revise(db, agent, skills=spec.skills, capacity=spec.capacity)
+        _give_role(db, agent, spec)
         parent = next((caller.name for caller in callers if caller.swarm_id == swarm.id), None)
         settings = settings._replace(env_file=secrets.keep_variables(db, spec.env))
         first_turn = _record_start(db, agent, settings, holder if resume else None, parent=parent)
@@ -112,15 +110,22 @@ def _inherited_variables() -> list[str]:
 
 
 def restart(
-    db: Database, agent: Agent, fresh: bool = False, own_pane: Pane | None = None
+    db: Database,
+    agent: Agent,
+    fresh: bool = False,
+    own_pane: Pane | None = None,
+    new_spec: MemberSpec | None = None,
 ) -> Started:
     """Start a member again as swarm last did, ending its program first if that still runs.
 
     It starts in its own tab or, if that has gone, in a new one. `poll` can tell how it turns out.
-    If nothing comes of it, the member is dead again.
+    If nothing comes of it, the member is dead again. A `new_spec` is for a new job, and such a
+    start is not reported as a restart.
     """
     last = _last_launch(db, agent)
-    spec = checked(MemberSpec(**last.settings.spec), last.settings.variables)
+    settings = last.settings
+    spec = new_spec or MemberSpec(**settings.spec)
+    spec = checked(spec, {**settings.variables, **spec.env})
     _require_own(db, agent, last)
     dead = probes.dead_among(db, agent_table.members(db, agent.swarm_id)) if agent.left_at else []
     stop.note_rests(db, [agent])
@@ -134,19 +139,20 @@ def restart(
             agent = life.reserve(db, agent.swarm_id, agent.name, binding, None)
         else:
             agent = life.renew(db, before, binding)
-        first_turn = _record_start(db, agent, last.settings, before, fresh=fresh)
-        event_table.record(
-            db,
-            agent.swarm_id,
-            "restart",
-            name=agent.name,
-            resumed=bool(first_turn.session),
-            status=last.status,
-        )
+        if new_spec:
+            _give_role(db, agent, spec)
+            env_file = secrets.keep_variables(db, spec.env)
+            settings = settings._replace(spec=spec.for_a_row(), env_file=env_file)
+        first_turn = _record_start(db, agent, settings, before, fresh=fresh)
+        if not new_spec:
+            resumed = bool(first_turn.session)
+            event_table.record(
+                db, agent.swarm_id, "restart", name=agent.name, resumed=resumed, status=last.status
+            )
     waiting = None if before.left_at else exits.waiting_file(last)
     try:
         launcher = _same_launcher(db, agent, last, waiting, own_pane)
-        started = _launch(db, agent, last.settings, first_turn, launcher, waiting)
+        started = _launch(db, agent, settings, first_turn, launcher, waiting)
     except BaseException:
         life.cancel_return(db, agent, before)
         raise
@@ -224,6 +230,12 @@ def _binding_for(spec: MemberSpec, settings: LaunchSettings) -> Binding:
     return Binding(
         Mode.AGENT, host.name if host else None, details=details, has_runner=settings.has_runner
     )
+
+
+def _give_role(db: Database, agent: Agent, spec: MemberSpec) -> None:
+    for channel in spec.channels:
+        channel_table.subscribe(db, agent, channel)
+    profiles.revise(db, agent, skills=spec.skills, capacity=spec.capacity)
 
 
 def _require_room(db: Database, swarm_id: int, swarm: str, dead: Sequence[Agent]) -> None:

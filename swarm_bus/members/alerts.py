@@ -6,7 +6,7 @@ An alert is announced in the members' terminals, on the desktop, and through `no
 import json
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from html import escape
 from shutil import which
@@ -91,15 +91,16 @@ class Alerts:
         return alert
 
 
-def announce(db: Database, alert: Alert) -> None:
+def announce(db: Database, alert: Alert, more: Mapping[str, object] = {}) -> None:
     """Tell the person of an alert. This returns at once, and a way that fails is logged.
 
-    The process stays until the work is done, which takes `NOTIFY_TIMEOUT` at most.
+    The process stays until the work is done, which takes `NOTIFY_TIMEOUT` at most. `notify` gets
+    `more` keys beside the alert's.
     """
     title = f"swarm {alert.swarm}: {alert.kind}"
     text = excerpt(alert.text, _SHOWN)
     servers = _terminals_of(db, alert)
-    ways: list[Callable[[], None]] = [partial(_run_notify, db.home, alert)]
+    ways: list[Callable[[], None]] = [partial(_run_notify, db.home, to_json(alert) | dict(more))]
     ways += [partial(server.notify, title, text) for server in servers]
     if not any(server.notifies_desktop for server in servers):
         ways.append(partial(notify_desktop, title, text))
@@ -118,13 +119,13 @@ def _terminals_of(db: Database, alert: Alert) -> Sequence[Notifies]:
     return [server for server in servers if isinstance(server, Notifies)]
 
 
-def _run_notify(home: Home, alert: Alert) -> None:
+def _run_notify(home: Home, alert: Mapping[str, object]) -> None:
     """Hand the alert to the user's own program, if they have named one."""
     command = config.load(home).notify
     if not command:
         return
     argv = [os.path.expanduser(command[0]), *command[1:]]
-    done = programs.run(argv, stdin=json.dumps(to_json(alert)) + "\n", timeout=NOTIFY_TIMEOUT)
+    done = programs.run(argv, stdin=json.dumps(alert) + "\n", timeout=NOTIFY_TIMEOUT)
     if done.returncode:
         raise TransportError(f"{argv[0]} exited with status {done.returncode}: {done.stderr[:500]}")
 

@@ -125,6 +125,7 @@ class AlertKind(StrEnum):
     BUDGET = "budget"
     LOOP = "loop"
     LINK = "link"
+    FINISHED = "finished"  # a run has ended. This is announced, and never stored.
 
 
 class Alert(NamedTuple):

@@ -1,19 +1,26 @@
-"""`Bus.runs`: starting, resuming and looking up runs."""
+"""`Bus.runs`: starting, resuming, awaiting, cancelling and looking up runs."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from swarm_bus.errors import Conflict, Invalid, NotFound
+from swarm_bus.delivery import dispatch
+from swarm_bus.errors import Conflict, Invalid, NotFound, WaitTimeout
 from swarm_bus.identity.scope import Scope
-from swarm_bus.model import Diff, Posted, Run
+from swarm_bus.model import Diff, Posted, Run, RunState
 from swarm_bus.runs import records
-from swarm_bus.store import run_table, secrets, task_table
-from swarm_bus.store.run_table import RunRequest, StoredRun
-from swarm_bus.util.secrets import Mask, Secret, quoted_in
+from swarm_bus.store import agent_table, run_table, secrets
+from swarm_bus.store.run_table import Place, RunRequest, RunResult, StoredRun
+from swarm_bus.system import processes
+from swarm_bus.teams.values import JOB
+from swarm_bus.util.secrets import Mask
 
 if TYPE_CHECKING:
     from swarm_bus.teams import Team
+
+_POLL = 0.1
+_CLOSING = 30.0  # for a cancelled run to end its members
 
 _Say = Callable[[str], None]
 _Raw = Callable[[str, str], None]
@@ -43,17 +50,22 @@ class Runs:
         timeout: float | None = None,
         read_only: bool = False,
         merge: bool = False,
-        max_iterations: int = 1,
+        max_iterations: int | None = None,
+        detach: bool = False,
         progress: _Say = _ignore,
         raw: _Raw = _ignore,
     ) -> Run:
-        """Have a team do one job with no terminal, and return once it has ended."""
-        _check(prompt, max_iterations)
-        job = RunRequest(os.getcwd(), path, template, prompt, read_only, merge, max_iterations)
+        """Have a team do one job with no terminal, and return once it has ended.
+
+        With `detach` this returns at once, and the run goes on in the background.
+        """
+        _check(values.get(JOB) if prompt is None else prompt, max_iterations)
+        job = RunRequest(os.getcwd(), path, template, prompt, read_only, merge, max_iterations or 0)
         team = records.team_for(self._scope, job, values)
+        job = _with_timeout(job, timeout)._replace(place=_place(detach))
         run = records.begin(self._scope, team, job, values)
         progress(f'Run {run.id} has started, in swarm "{run.swarm}"')
-        return self._run(run, team, timeout, progress, raw)
+        return self._run(run, team, progress, raw)
 
     def resume(
         self,
@@ -64,26 +76,64 @@ class Runs:
         read_only: bool = False,
         merge: bool = False,
         max_iterations: int | None = None,
+        detach: bool = False,
         progress: _Say = _ignore,
         raw: _Raw = _ignore,
     ) -> Run:
-        """Go on with a run's conversations and tasks. A `prompt` goes to the entry member."""
-        from swarm_bus.launch import runners
+        """Go on with a run's conversations and tasks. A `prompt` goes to the entry member.
 
+        A run that was in tabs goes on there.
+        """
+        _check(prompt, max_iterations)
         run = run_table.get(self._db, run_id)
-        job = run.job._replace(
+        is_in_tabs = run.job.place is Place.TABS
+        if is_in_tabs and read_only:
+            raise Invalid(f"Run {run.id} is in tabs, and cannot be made read-only. Start another.")
+        job = _with_timeout(run.job, timeout)._replace(
             read_only=run.job.read_only or read_only,
             merge=merge or (run.job.merge and not read_only),
-            max_iterations=run.job.max_iterations if max_iterations is None else max_iterations,
+            max_iterations=max_iterations or run.job.max_iterations,
+            place=Place.TABS if is_in_tabs else _place(detach),
         )
-        _check(prompt, job.max_iterations)
         if os.getcwd() != job.folder:
             raise Conflict(f"Run {run.id} was started in {job.folder}. Resume it there.")
-        team = records.team_for(self._scope, job, records.values_of(self._db, run))
-        run = records.resume(self._db, run, team, job)
-        runners.clear_after_killed(self._db, run.swarm_id)
+        values = records.values_of(self._db, run)
+        team = records.team_for(self._scope, job, values)
+        run = records.resume(self._scope, run, team, job, prompt)
+        if run.job.prompt != job.prompt:
+            team = records.team_for(self._scope, run.job, values)
         progress(f'Run {run.id} goes on, in swarm "{run.swarm}"')
-        return self._run(run, team, timeout, progress, raw, resume=True, prompt=prompt)
+        found = self._run(run, team, progress, raw)
+        return self.wait(run.id) if is_in_tabs and not detach else found
+
+    def wait(self, run_id: int, *, timeout: float | None = None) -> Run:
+        """Return a run once it has ended. `WaitTimeout` ends only the wait."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while not records.has_ended(run_table.get(self._db, run_id)):
+            dispatch.revive_supervisors_and_links(self._db)
+            if time.monotonic() >= deadline or self._db.interrupted:
+                raise WaitTimeout(
+                    f"Run {run_id} has not ended yet, and goes on. "
+                    f"To wait again: swarm run --wait {run_id}"
+                )
+            time.sleep(_POLL)
+        return self.get(run_id)
+
+    def cancel(self, run_id: int) -> Run:
+        """End a run that is queued or going on. What its members have done is kept."""
+        from swarm_bus.runs import members
+
+        db = self._db
+        run = run_table.get(db, run_id)
+        if records.has_ended(run):
+            raise Conflict(f"Run {run.id} has ended already. See: swarm report --run {run.id}")
+        records.end(db, run, RunResult(RunState.CANCELLED))
+        if run.job.place is not Place.TABS:
+            self._await_runners(run)
+        elif run.outcome.state is RunState.RUNNING:
+            members.halt(db, run)
+        dispatch.revive_supervisors_and_links(db)
+        return self.get(run_id)
 
     def get(self, run_id: int) -> Run:
         return self._mask().record(records.in_full(self._db, run_table.get(self._db, run_id)))
@@ -112,56 +162,53 @@ class Runs:
     def _mask(self) -> Mask:
         return secrets.mask(self._db.home, self._scope.caller.env)
 
-    def _remember_quoted(self, run: StoredRun, known: Sequence[Secret]) -> None:
-        """Tasks stay exact, and whoever posts the report may not know the secrets in them."""
-        db = self._db
-        texts = [run.job.prompt]
-        for listed in task_table.in_swarm(db, run.swarm_id, finished=True):
-            task = task_table.find(db, run.swarm_id, listed.id) or listed
-            texts += [task.title, *(step.note for step in task.history)]
-        quoted = quoted_in("\n".join(filter(None, texts)), known)
-        if quoted:
-            with db.write():
-                run_table.set_quoted_file(db, run.id, secrets.keep_variables(db, quoted))
+    def _await_runners(self, run: StoredRun) -> None:
+        """The run's process ends them. If that has died, what is left is cleared away here."""
+        from swarm_bus.launch import runners
 
-    def _run(
-        self,
-        run: StoredRun,
-        team: "Team",
-        timeout: float | None,
-        progress: _Say,
-        raw: _Raw,
-        *,
-        resume: bool = False,
-        prompt: str | None = None,
-    ) -> Run:
-        from swarm_bus.runs.loop import Listeners, RunLoop
+        deadline = time.monotonic() + _CLOSING
+        while processes.may_be_alive(run.process) and time.monotonic() < deadline:
+            members = agent_table.members(self._db, run.swarm_id)
+            if not any(agent.binding.has_runner for agent in members):
+                return
+            time.sleep(_POLL)
+        runners.clear_after_killed(self._db, run.swarm_id)
 
+    def _run(self, run: StoredRun, team: "Team", progress: _Say, raw: _Raw) -> Run:
+        """See a run in the foreground through. Any other gets a process of its own."""
         for remark in team.remarks:
             progress(f"Note: {remark}")
+        if run.job.place is not Place.FOREGROUND:
+            dispatch.revive_supervisors_and_links(self._db)
+            return self.get(run.id)
+        from swarm_bus.runs.loop import Listeners, RunLoop
+
         scope = Scope(self._db, self._scope.caller, run.swarm)
-        envs = (spec.env for spec in team.agents)
-        known = [*secrets.known(self._db.home, scope.caller.env, *envs)]
-        mask = Mask(known)
+        mask = secrets.mask(self._db.home, scope.caller.env, *(spec.env for spec in team.agents))
         listeners = Listeners(
             lambda line: progress(mask(line)), lambda name, line: raw(name, mask(line))
         )
-        loop = RunLoop(scope, run, team, timeout, listeners)
         try:
-            loop.run(resume=resume, prompt=prompt)
+            RunLoop(scope, run, team, listeners).run()
         except KeyboardInterrupt:
             progress(f"Run {run.id} was interrupted. To go on: swarm run --resume {run.id}")
             raise
-        finally:
-            self._remember_quoted(run, known)
         try:
             return self.get(run.id)
         except NotFound:
             raise Conflict(f'Run {run.id} has ended: "{run.swarm}" was reset or deleted.') from None
 
 
-def _check(prompt: str | None, max_iterations: int) -> None:
-    if prompt is not None and not prompt.strip():
-        raise Invalid("The prompt is empty. Say what the job is, or leave it out.")
-    if max_iterations < 1:
+def _place(detach: bool) -> Place:
+    return Place.BACKGROUND if detach else Place.FOREGROUND
+
+
+def _with_timeout(job: RunRequest, timeout: float | None) -> RunRequest:
+    deadline = None if timeout is None else time.time() + timeout
+    return job._replace(timeout=timeout, deadline=deadline)
+
+
+def _check(prompt: str | None, max_iterations: int | None) -> None:
+    records.require_prompt(prompt)
+    if max_iterations is not None and max_iterations < 1:
         raise Invalid("max_iterations has to be above 0.")

@@ -1,4 +1,4 @@
-"""Seeing a run through: keeping its members, supervising them, and saying when it is over."""
+"""Seeing a run through: starting its members, waiting until they are idle, and checking."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,73 +9,106 @@ from swarm_bus import plugins
 from swarm_bus.delivery import dispatch, mailbox, probes
 from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import exits, spawn
 from swarm_bus.launch.runner import TurnProgress
-from swarm_bus.launch.runners import Runners
-from swarm_bus.members import life
 from swarm_bus.model import Kind, LeftOut, RunState, State
 from swarm_bus.model.agent import Agent, Mode
-from swarm_bus.runs import rules
+from swarm_bus.runs import members, records, rules
+from swarm_bus.runs.members import InTabs, Members, WithRunners
 from swarm_bus.runs.result import Collector, Result
-from swarm_bus.runs.rules import RunMember, Situation
+from swarm_bus.runs.rules import NextStep, RunMember, Situation
 from swarm_bus.store import (
     Database,
     agent_table,
     alert_table,
     delivery_table,
-    launch_table,
     message_table,
     run_table,
     task_table,
     vote_table,
 )
-from swarm_bus.store.run_table import RunResult, StoredRun
+from swarm_bus.store.run_table import Place, RunResult, StoredRun
 from swarm_bus.supervisor.loop import TICK, Supervisor
 from swarm_bus.system import children, config
 from swarm_bus.system.background import Worker
-from swarm_bus.teams import Endpoint, Team, merged_branch, up
-from swarm_bus.util.text import excerpt, inert
+from swarm_bus.teams import Team, merged_branch
+from swarm_bus.util.text import excerpt
 from swarm_bus.work import votes
-from swarm_bus.worktrees import setup
 
-_POLL = 0.02
 _NEWS = 160  # characters
+_SUPERVISORS_TURN = 2 * TICK + 1  # by then, one in another process has done what it can
+
+
+def _ignore(*_: str) -> None:
+    """Nobody listens."""
 
 
 class Listeners(NamedTuple):
-    progress: Callable[[str], None]
+    progress: Callable[[str], None] = _ignore
     """Gets lines for the person."""
-    raw: Callable[[str, str], None]
+    raw: Callable[[str, str], None] = _ignore
     """Gets a member's name, and a line of its program's own output."""
 
 
+class _NoLongerOurs(Exception):
+    """Another process has ended the run, or sees it through now."""
+
+
+def await_turn(db: Database, worker: Worker) -> bool:
+    """Wait until the worker's run is not behind another or a busy team. False if it has ended."""
+    idle_since = time.monotonic()
+    while not worker.is_over:
+        run = run_table.get(db, worker.job.subject)
+        if run.outcome.state is not RunState.QUEUED:
+            return not run.ended_at
+        is_first = records.unfinished(db, run.swarm_id)[:1] == [run]
+        if not is_first or members.is_busy(db, run.swarm_id):
+            idle_since = time.monotonic()
+        elif time.monotonic() - idle_since >= members.SETTLING:
+            return True
+        dispatch.revive_supervisors_and_links(db)
+        time.sleep(TICK)
+    return False
+
+
 class RunLoop:
-    """Starts the members, waits until they are idle, and checks. `scope` is the run's swarm."""
+    """`scope` is the run's swarm. A run that is not in the foreground has a `worker`."""
 
     def __init__(
-        self, scope: Scope, run: StoredRun, team: Team, timeout: float | None, listeners: Listeners
+        self,
+        scope: Scope,
+        run: StoredRun,
+        team: Team,
+        listeners: Listeners | None = None,
+        worker: Worker | None = None,
     ) -> None:
         self._scope = scope
         self._db = scope.db
         self._run = run
-        self._team = team
-        self._timeout = timeout
-        self._began = time.monotonic()
-        self._listeners = listeners
-        self._runners = Runners(scope.db, scope.caller.env, self._hear)
+        self._listeners = listeners or Listeners()
+        self._worker = worker
+        is_in_tabs = run.job.place is Place.TABS
+        self._members: Members = (
+            InTabs(scope, team) if is_in_tabs else WithRunners(scope, team, self._hear)
+        )
         self._collector = Collector(scope, run, team, self._say, self._pulse)
-        self._endpoints = _Endpoints(scope, run)
-        self._supervision = _Supervision(scope.db, run.swarm_id, listeners.progress)
+        self._supervision = _Supervision(scope.db, run, self._listeners.progress)
+        self._stamp: object = None
+        self._turns: dict[int, float | None] = {}
+        """By each member's id, when its activity last changed."""
+        self._verdict: object = None
+        self._verdict_since = 0.0
 
-    def run(self, *, resume: bool, prompt: str | None = None) -> None:
-        """Return once the outcome is stored and no process is left. `prompt` goes to the entry."""
-        outcome = RunResult(RunState.FAILED, "It was interrupted.")
+    def run(self) -> None:
+        """Return once the outcome is stored, and no runner is left."""
+        outcome: RunResult | None = RunResult(RunState.FAILED, "It was interrupted.")
         try:
             self._supervision.begin()
-            self._start_members(resume)
-            if prompt:
-                self._tell(self._run.entry, prompt)
+            self._members.prepare(self._run, self._say, self._wait)
+            self._collector.watch_checkout()
+            self._members.start(self._run, self._say)
             outcome = self._work_and_check()
+        except _NoLongerOurs:
+            outcome = None
         except WaitTimeout as error:
             outcome = RunResult(RunState.TIMEOUT, str(error))
         except SwarmError as error:
@@ -86,28 +119,13 @@ class RunLoop:
         finally:
             with children.undisturbed(), ExitStack() as steps:  # each is taken, the last first
                 steps.callback(self._supervision.end)
-                steps.callback(run_table.end, self._db, self._run.id, outcome)
-                steps.callback(self._endpoints.remove)
-                steps.callback(self._runners.close)
-
-    def _start_members(self, resume: bool) -> None:
-        swarm = self._run.swarm
-        specs = self._team.agents
-        in_worktrees = [spec for spec in specs if spec.worktree]
-        broken = setup.prepare_all(swarm, in_worktrees, self._say, self._wait)
-        for name, error in broken.items():
-            output = error.output if isinstance(error, setup.SetupFailed) else ""
-            self._quote(output)
-            raise SwarmError(f"{name} could not start: {error}")
-        self._collector.watch_checkout()
-        for endpoint in self._team.endpoints:
-            self._endpoints.register(endpoint)
-        for spec in specs:
-            spawn.start(self._scope, spec, self._runners, resume=resume)
+                if outcome:
+                    steps.callback(records.end, self._db, self._run, outcome)
+                steps.callback(self._members.close)
 
     def _work_and_check(self) -> RunResult:
         job = self._run.job
-        iteration = 1
+        iteration = self._run.iteration or 1
         asked: set[LeftOut] = set()
         while True:
             result = self._gather_when_idle()
@@ -123,13 +141,15 @@ class RunLoop:
             if not result.problem:
                 return result.outcome()
             self._say(result.problem)
-            self._quote(result.output)
+            members.quote(result.output, self._say)
             if iteration >= job.max_iterations:
                 return result.outcome()
             iteration += 1
             asked.clear()
             self._say(f"Iteration {iteration} of {job.max_iterations}")
-            self._tell(self._run.entry, result.request())
+            with self._db.write():
+                run_table.set_iteration(self._db, self._run.id, iteration)
+                self._tell(self._run.entry, result.request())
 
     def _gather_when_idle(self) -> Result:
         """Gather and check the work, and do so again for as long as more was done meanwhile."""
@@ -145,8 +165,7 @@ class RunLoop:
     def _await_idle(self) -> object:
         """Once the team has nothing to do, return something that any further work will change."""
         self._await_completion()
-        turns = {agent.id: agent.activity_since for agent in self._runners.members()}
-        return turns, self._collector.heads()
+        return self._turns, self._collector.heads()
 
     def _hand_back(self, result: Result, asked: set[LeftOut]) -> bool:
         """Tell members of work that is left out, if they have not been `asked` already."""
@@ -163,14 +182,18 @@ class RunLoop:
         judged = None
         while True:
             self._pulse()
-            stamp = db.stamp(), self._supervision.next_tick  # time alone can change the answer
+            # Time alone can change the answer, and screens are not read at every write.
+            is_in_tabs = self._run.job.place is Place.TABS
+            stamp = None if is_in_tabs else db.stamp(), self._supervision.next_tick
             if stamp == judged:
                 continue
             judged = stamp
-            step = rules.judge(situation(db, self._run))
+            step = self._judge()
             if step.reminders or step.failure:
                 self._supervision.tick()  # which may yet give out a task
-                step = rules.judge(situation(db, self._run))
+                step = self._judge()
+            if not self._has_held(step):
+                continue
             if step.failure:
                 raise SwarmError(step.failure)
             if step.is_complete:
@@ -182,6 +205,25 @@ class RunLoop:
             for vote_id in step.votes_to_close:
                 votes.close(db, self._run.swarm_id, vote_id)
 
+    def _judge(self) -> NextStep:
+        """The store is read at one moment, so that no mail is missed on its way."""
+        with ExitStack() as moment:
+            if self._run.job.place is not Place.TABS:  # whose screens take too long to read
+                moment.enter_context(self._db.write())
+            seen = self._members.look(self._run)
+            self._turns = {agent.id: agent.activity_since for agent, _ in seen}
+            return rules.judge(situation(self._db, self._run, seen))
+
+    def _has_held(self, step: NextStep) -> bool:
+        """Whether the step has been the next one for long enough to be taken."""
+        verdict = step, self._turns
+        if verdict != self._verdict:
+            self._verdict, self._verdict_since = verdict, time.monotonic()
+        patience = self._members.settling
+        if (step.reminders or step.failure) and not self._supervision.is_ours:
+            patience = max(patience, _SUPERVISORS_TURN)
+        return time.monotonic() - self._verdict_since >= patience
+
     def _pulse(self) -> None:
         """Supervise, if that is due, and pause for a moment."""
         self._wait()
@@ -189,11 +231,18 @@ class RunLoop:
             self._supervision.tick()
 
     def _wait(self) -> None:
-        if self._db.interrupted:
+        db = self._db
+        job = self._run.job
+        if db.interrupted:
             raise SwarmError("It was interrupted.")
-        if self._timeout is not None and time.monotonic() - self._began >= self._timeout:
-            raise WaitTimeout(f"It did not end within {self._timeout:g} s.")
-        self._runners.tend(_POLL)
+        if job.deadline is not None and time.time() >= job.deadline:
+            raise WaitTimeout(f"It did not end within {job.timeout:g} s.")
+        if self._worker and self._worker.is_over:
+            raise _NoLongerOurs
+        before, self._stamp = self._stamp, db.stamp()
+        if self._stamp != before and run_table.get(db, self._run.id).ended_at:
+            raise _NoLongerOurs
+        self._members.wait()
 
     def _tell(self, name: str, text: str, key: str | None = None, *, remote: bool = False) -> None:
         reader = agent_table.by_name(self._db, self._run.swarm_id, name)
@@ -209,23 +258,19 @@ class RunLoop:
     def _say(self, line: str) -> None:
         self._listeners.progress(line)
 
-    def _quote(self, output: str) -> None:
-        for line in inert(output).splitlines():
-            self._say(f"| {line}")
 
-
-def situation(db: Database, run: StoredRun) -> Situation:
-    """What a run is judged on. It is read at one moment, so that no mail is missed on its way."""
+def situation(db: Database, run: StoredRun, seen: Sequence[tuple[Agent, RunMember]]) -> Situation:
+    """What a run is judged on."""
     with db.write():
         everyone = agent_table.members(db, run.swarm_id)
-        members = [agent for agent in everyone if agent.binding.has_runner]
         endpoints = [agent for agent in everyone if agent.binding.mode is Mode.A2A]
         linked = [agent for agent in everyone if agent.binding.machine]
-        has_mail = any(mailbox.wants_waking(db, agent) for agent in members + endpoints)
+        readers = [*(agent for agent, _ in seen), *endpoints]
+        has_mail = any(mailbox.wants_waking(db, agent) for agent in readers)
         tasks = task_table.in_swarm(db, run.swarm_id, finished=False)
         return Situation(
             entry=run.entry,
-            members=[*(_member(db, agent) for agent in members), *_unreached(db, endpoints)],
+            members=[*(member for _, member in seen), *_unreached(db, endpoints)],
             has_mail=has_mail or any(mailbox.awaits_answers(db, agent) for agent in endpoints),
             tasks=tasks,
             moved_at=task_table.last_moves(db, run.swarm_id),
@@ -233,18 +278,8 @@ def situation(db: Database, run: StoredRun) -> Situation:
             sent=message_table.keyed_notices(db, run.swarm_id),
             votes=vote_table.in_swarm(db, run.swarm_id, closed=False),
             elsewhere={agent.name for agent in linked if not probes.is_away(db, agent)},
+            outlasts_outages=run.job.place is Place.TABS,
         )
-
-
-def _member(db: Database, agent: Agent) -> RunMember:
-    last = launch_table.find(db, agent)
-    if last and last.status is not None and not agent.binding.is_reserved:
-        ending = exits.of(db, agent)
-        return RunMember(agent.name, State.GONE, ending.detail, is_lost=not ending.should_restart)
-    failure = agent.binding.failure
-    if failure and agent.activity is State.FAILED:
-        return RunMember(agent.name, State.FAILED, f"failed: {failure.summary}", failure.is_final)
-    return RunMember(agent.name, agent.activity)
 
 
 def _unreached(db: Database, endpoints: Sequence[Agent]) -> Iterator[RunMember]:
@@ -258,19 +293,30 @@ def _unreached(db: Database, endpoints: Sequence[Agent]) -> Iterator[RunMember]:
 
 
 class _Supervision:
-    """A supervisor in the run's own process, which ends with it. `say` gets each new alert."""
+    """A run in the foreground is its own supervisor. `say` gets each new alert.
 
-    def __init__(self, db: Database, swarm_id: int, say: Callable[[str], None]) -> None:
+    Any other has one in another process, and each of the two starts the other if it dies.
+    """
+
+    def __init__(self, db: Database, run: StoredRun, say: Callable[[str], None]) -> None:
         self._db = db
-        self._swarm_id = swarm_id
+        self._swarm_id = run.swarm_id
+        self._is_in_foreground = run.job.place is Place.FOREGROUND
         self._say = say
         self._worker: Worker | None = None
         self._supervisor: Supervisor | None = None
         self._last_alert = 0
         self.next_tick = 0.0
 
+    @property
+    def is_ours(self) -> bool:
+        return bool(self._supervisor)
+
     def begin(self) -> None:
         """Become the swarm's supervisor, unless one that has outlived a killed run still is."""
+        if not self._is_in_foreground:
+            dispatch.revive(self._db)
+            return
         self._worker = Worker.begin(self._db.home, dispatch.supervisor_for(self._swarm_id))
         self._supervisor = Supervisor(self._db, self._worker) if self._worker else None
 
@@ -293,26 +339,3 @@ class _Supervision:
     def _tick_if_ours(self) -> None:
         if self._supervisor and not self._supervisor.tick():
             self._supervisor = None
-
-
-class _Endpoints:
-    """A team's A2A members, which leave with its run unless they were there before."""
-
-    def __init__(self, scope: Scope, run: StoredRun) -> None:
-        self._scope = scope
-        self._db = scope.db
-        self._run = run
-        self._names: list[str] = []
-
-    def register(self, endpoint: Endpoint) -> None:
-        before = agent_table.by_name(self._db, self._run.swarm_id, endpoint.name)
-        failure = up.register(self._scope, self._run.swarm, endpoint).error
-        if failure:
-            raise SwarmError(f"{endpoint.name} could not be registered: {failure}")
-        if not before or before.left_at:
-            self._names.append(endpoint.name)
-
-    def remove(self) -> None:
-        for agent in agent_table.members(self._db, self._run.swarm_id):
-            if agent.name in self._names and agent.binding.mode is Mode.A2A:
-                life.remove(self._db, agent, "its run has ended")

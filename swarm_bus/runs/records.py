@@ -1,15 +1,20 @@
 """A run's record: reading its team, choosing its swarm, storing it, and reading it back."""
 
 import os
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 
-from swarm_bus.delivery import usage
-from swarm_bus.errors import Conflict, Invalid, NotFound
+from swarm_bus.delivery import mailbox, usage
+from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
+from swarm_bus.launch.launcher import anonymous
 from swarm_bus.launch.spec import MemberSpec
-from swarm_bus.model import Contribution, Run, RunState, moment
+from swarm_bus.members import alerts, transcript
+from swarm_bus.model import Alert, AlertKind, Contribution, Kind, Run, RunState, Task, Usage, moment
 from swarm_bus.model.agent import Agent
+from swarm_bus.runs import texts
 from swarm_bus.store import (
     Database,
     agent_table,
@@ -20,12 +25,17 @@ from swarm_bus.store import (
     swarm_table,
     task_table,
 )
-from swarm_bus.store.run_table import RunRequest, RunResult, StoredRun
+from swarm_bus.store.run_table import Place, RunRequest, RunResult, StoredRun
 from swarm_bus.system import config, git, processes, programs
+from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
 from swarm_bus.teams import Team, TeamSource, team_file, up
 from swarm_bus.teams.values import REPO
+from swarm_bus.util.secrets import quoted_in
 from swarm_bus.util.text import excerpt
+
+_UNWATCHED_ITERATIONS = 3
+_ANSWER = 1000  # characters of the result, in a notification
 
 
 def team_for(scope: Scope, job: RunRequest, values: Mapping[str, str]) -> Team:
@@ -40,7 +50,7 @@ def team_for(scope: Scope, job: RunRequest, values: Mapping[str, str]) -> Team:
     specs = up.specs_with_job(team)
     if not specs:
         raise Invalid("A run needs a member on this machine. Add one to the team.")
-    if job.merge and not any(spec.worktree for spec in specs):
+    if job.merge and job.place is Place.FOREGROUND and not _has_worktrees(team):
         raise Invalid("No member has a worktree, so there is nothing to --merge.")
     cap = config.load(scope.db.home).max_agents
     if len(specs) > cap:
@@ -49,12 +59,42 @@ def team_for(scope: Scope, job: RunRequest, values: Mapping[str, str]) -> Team:
     return team._replace(agents=specs)
 
 
+def team_of(scope: Scope, run: StoredRun) -> Team:
+    """The team of a run that goes on in another process. Its check is still the same."""
+    team = team_for(scope, run.job, values_of(scope.db, run))
+    _require_same_check(run, team)
+    return team
+
+
+def on_base(team: Team, run: StoredRun) -> Team:
+    """The team, with the run's own commit as the base of each worktree in its repository."""
+    if not run.base:
+        return team
+    root = Repository(_folder_of(team)).root
+    return team._replace(
+        agents=[
+            spec._replace(base=run.base)
+            if spec.worktree and Repository(spec.cwd or team.folder).root == root
+            else spec
+            for spec in team.agents
+        ]
+    )
+
+
+def require_prompt(prompt: str | None) -> None:
+    if prompt is not None and not prompt.strip():
+        raise Invalid("The prompt is empty. Say what the job is, or leave it out.")
+
+
+# A run's life
+
+
 def begin(scope: Scope, team: Team, job: RunRequest, values: Mapping[str, str]) -> StoredRun:
-    """Record a new run."""
+    """Record a new run that has a swarm to itself."""
     db = scope.db
     name = scope.stated_swarm() or team.name or scope.swarm_name()
     with db.write():
-        job = job._replace(title=name, file=team.settings.file, check=team.rules.check)
+        job = job._replace(title=name)
         if not scope.stated_swarm() and _is_used(db, name):
             name = f"{name}-{run_table.next_id(db)}"
         root = job.folder if _is_free(db, job.folder) else None
@@ -63,24 +103,149 @@ def begin(scope: Scope, team: Team, job: RunRequest, values: Mapping[str, str]) 
         has_work = task_table.in_swarm(db, swarm.id, finished=False)
         if not has_work and not any(spec.prompt for spec in team.agents):
             raise Invalid("The team has nothing to do. Give it a job with --prompt.")
-        conversation_table.forget_all(db, swarm.id)  # it has the whole of max_tokens before it
-        job = job._replace(values_file=secrets.keep_variables(db, values))
-        run_id = run_table.add(db, swarm.id, job, team.entry, _this_process())
-        return _with_team(db, run_id, team)
+        return leave_queue(db, enqueue(scope, swarm.id, team, job, values), team)
 
 
-def resume(db: Database, run: StoredRun, team: Team, job: RunRequest) -> StoredRun:
-    """Record that a run goes on, in this process."""
+def enqueue(
+    scope: Scope, swarm_id: int, team: Team, job: RunRequest, values: Mapping[str, str]
+) -> StoredRun:
+    """Record a new run, at the end of its swarm's queue."""
+    db = scope.db
+    is_watched = job.place is Place.FOREGROUND
+    with db.write():
+        job = job._replace(
+            title=job.title or scope.swarm_name(),
+            file=team.settings.file,
+            prompt=team.job,
+            check=team.rules.check,
+            max_iterations=job.max_iterations
+            or team.max_iterations
+            or (1 if is_watched else _UNWATCHED_ITERATIONS),
+            merge=job.merge or not (is_watched or job.read_only or not _has_worktrees(team)),
+            values_file=secrets.keep_variables(db, values),
+            env_file=_keep_environment(scope, job),
+        )
+        return run_table.get(db, run_table.add(db, swarm_id, job, team.entry, _this_process()))
+
+
+def leave_queue(db: Database, run: StoredRun, team: Team) -> StoredRun:
+    """Record that a run starts now, from today's base, unless it has been cancelled."""
+    base = _base_of(team)
+    with db.write():
+        run = run_table.get(db, run.id)
+        if run.ended_at:
+            return run
+        conversation_table.forget_all(db, run.swarm_id)  # it has the whole of max_tokens before it
+        return _set_running(db, run._replace(base=base, started_at=time.time()), team)
+
+
+def resume(
+    scope: Scope, run: StoredRun, team: Team, job: RunRequest, words: str | None = None
+) -> StoredRun:
+    """Record that a run goes on. The person's `words` go to the entry member."""
+    db = scope.db
     with db.write():
         _require_no_run(db, run.swarm_id)
-        latest = run_table.every(db, run.swarm_id)[-1]
-        if latest.id != run.id:
+        latest = last_begun(db, run.swarm_id)
+        if latest and latest.id > run.id:
             raise Conflict(f'Run {latest.id} has had swarm "{run.swarm}" since. Resume that one.')
         if not job.read_only:  # or it has none
             _require_same_check(run, team)
-        job = job._replace(check=team.rules.check)
-        run_table.reopen(db, run.id, job, team.entry, _this_process())
-        return _with_team(db, run.id, team)
+        job = job._replace(check=team.rules.check, env_file=_keep_environment(scope, job))
+        entry = agent_table.by_name(db, run.swarm_id, team.entry)
+        if words and entry and run.iteration:
+            mailbox.post(db, None, [entry], words, kind=Kind.NOTICE)
+            job = job._replace(follow_up=words)
+        elif words:  # it has yet to hear of the job
+            job = job._replace(prompt="\n\n".join(filter(None, [job.prompt, words])))
+        if not run.iteration:
+            run = run._replace(base=_base_of(team))
+        return _set_running(db, run._replace(job=job, iteration=min(run.iteration, 1)), team)
+
+
+def take_over(db: Database, run: StoredRun) -> None:
+    """Record that this process sees the run through."""
+    run_table.set_process(db, run.id, _this_process())
+
+
+def end(db: Database, run: StoredRun, outcome: RunResult) -> None:
+    """Store how a run has ended and tell the person, unless another process has done that."""
+    try:
+        run = run_table.get(db, run.id)
+    except NotFound:  # its swarm was reset or deleted
+        return
+    answers = _answers_in_tabs(db, run)
+    used = usage.combined(_usage_of(db, run).values())
+    with db.write():
+        run = run_table.get(db, run.id)
+        if run.ended_at:
+            return
+        for agent, answer in answers:
+            run_table.set_answer(db, agent, answer)
+        _remember_quoted(db, run)
+        run_table.end(db, run.id, outcome)
+        run_table.set_cost(db, run.id, used.cost if used else None)
+        run = run_table.get(db, run.id)
+        run_table.set_job(db, run.id, run.job._replace(env_file=None))
+        ended = secrets.mask(db.home).record(in_brief(db, run))
+    _announce(db, ended)
+    secrets.forget_unused_variables(db)
+
+
+def _answers_in_tabs(db: Database, run: StoredRun) -> list[tuple[Agent, str]]:
+    """A runner stores its member's answer itself."""
+    if run.job.place is not Place.TABS or run.outcome.state is not RunState.RUNNING:
+        return []
+    agents = (agent_table.by_name(db, run.swarm_id, name) for name in run_table.answers(db, run.id))
+    found = ((each, transcript.last_answer(db, each, run.started_at)) for each in agents if each)
+    mask = secrets.mask(db.home)
+    return [(agent, mask(answer)) for agent, answer in found if answer]
+
+
+def _remember_quoted(db: Database, run: StoredRun) -> None:
+    """Tasks stay exact, and whoever posts the report may not know the secrets in them."""
+    words = [run.job.prompt]
+    for listed in task_table.in_swarm(db, run.swarm_id, finished=True):
+        task = task_table.find(db, run.swarm_id, listed.id) or listed
+        words += [task.title, *(step.note for step in task.history)]
+    quoted = quoted_in("\n".join(filter(None, words)), [*secrets.known(db.home)])
+    if quoted:
+        run_table.set_quoted_file(db, run.id, secrets.keep_variables(db, quoted))
+
+
+def _announce(db: Database, run: Run) -> None:
+    answer = run.result and f"{run.entry} says: {excerpt(run.result, _ANSWER)}"
+    parts = [f"{texts.headline(run)}.", texts.outcome(run), answer]
+    text = "\n".join(filter(None, [*parts, f"See: swarm report --run {run.id}"]))
+    at = run.ended_at or run.started_at
+    alert = Alert(0, run.swarm, AlertKind.FINISHED, run.entry, text, at, None, None, None)
+    alerts.announce(db, alert, {"run": run.id, "state": run.state})
+
+
+# Reading it back
+
+
+def unfinished(db: Database, swarm_id: int) -> list[StoredRun]:
+    """The swarm's run that is going on, if any, and then those in its queue."""
+    return [run for run in run_table.every(db, swarm_id) if not has_ended(run)]
+
+
+def last_begun(db: Database, swarm_id: int) -> StoredRun | None:
+    """The latest of the swarm's runs that have left the queue."""
+    runs = reversed(run_table.every(db, swarm_id))
+    return next((run for run in runs if _has_begun(db, run)), None)
+
+
+def has_ended(run: StoredRun) -> bool:
+    return _outcome_of(run).state not in (RunState.QUEUED, RunState.RUNNING)
+
+
+def environment_of(db: Database, run: StoredRun) -> dict[str, str]:
+    """The variables with which a run in the background or in tabs was started."""
+    try:
+        return secrets.load_variables(db, run.job.env_file)
+    except NotFound:
+        raise NotFound("A backup does not keep its environment.") from None
 
 
 def values_of(db: Database, run: StoredRun) -> dict[str, str]:
@@ -117,21 +282,45 @@ def in_brief(db: Database, run: StoredRun) -> Run:
 
 
 def in_full(db: Database, run: StoredRun) -> Run:
-    is_queued = run.outcome.state is RunState.QUEUED
-    used = {} if is_queued else usage.between(db, run.swarm_id, run.started_at, run.ended_at)
+    used = _usage_of(db, run)
     total = usage.combined(used.values())
     answers = run_table.answers(db, run.id).items()
     return in_brief(db, run)._replace(
         usage=total,
         cost=total.cost if total else None,
         agents=tuple(Contribution(name, answer, used.get(name)) for name, answer in answers),
-        tasks=tuple(task_table.in_swarm(db, run.swarm_id, finished=True)),
+        tasks=tuple(_tasks_of(db, run)),
     )
 
 
+def _has_begun(db: Database, run: StoredRun) -> bool:
+    """It gets its members as it leaves the queue."""
+    return bool(run_table.answers(db, run.id))
+
+
+def _usage_of(db: Database, run: StoredRun) -> dict[str, Usage]:
+    if not _has_begun(db, run):
+        return {}
+    return usage.between(db, run.swarm_id, run.started_at, run.ended_at)
+
+
+def _tasks_of(db: Database, run: StoredRun) -> list[Task]:
+    """Those that were finished in its time and, unless a later run has them, the unfinished."""
+    if not _has_begun(db, run):
+        return []
+    end = moment(run.ended_at or time.time())
+    finished = task_table.finished_since(db, run.swarm_id, run.started_at)
+    own = {task.id for task in finished if task.at <= end}
+    latest = last_begun(db, run.swarm_id)
+    if latest and latest.id == run.id:
+        own.update(task_table.unfinished_ids(db, run.swarm_id))
+    return [task for task in task_table.in_swarm(db, run.swarm_id, finished=True) if task.id in own]
+
+
 def _outcome_of(run: StoredRun) -> RunResult:
-    """A run that was killed has stored none."""
-    if run.outcome.state is RunState.RUNNING and not processes.may_be_alive(run.process):
+    """A run in the foreground that was killed has stored none. Any other goes on."""
+    is_running = run.outcome.state is RunState.RUNNING
+    if is_running and run.job.place is Place.FOREGROUND and not processes.may_be_alive(run.process):
         return RunResult(RunState.FAILED, "It was killed.")
     return run.outcome
 
@@ -189,11 +378,35 @@ def _require_same_check(run: StoredRun, team: Team) -> None:
     )
 
 
-def _with_team(db: Database, run_id: int, team: Team) -> StoredRun:
-    run = run_table.get(db, run_id)
-    run_table.add_members(db, run_id, [spec.name or "" for spec in team.agents])
+def _set_running(db: Database, run: StoredRun, team: Team) -> StoredRun:
+    run_table.set_running(db, run._replace(entry=team.entry, process=_this_process()))
+    run_table.add_members(db, run.id, [spec.name or "" for spec in team.agents])
     up.save_settings(db, run.swarm_id, team)
-    return run
+    return run_table.get(db, run.id)
+
+
+def _keep_environment(scope: Scope, job: RunRequest) -> str | None:
+    if job.place is Place.FOREGROUND:
+        return None
+    env = anonymous(scope.caller.env)
+    env.pop(programs.MARK, None)  # or the run would end with the member that has started it
+    return secrets.keep_variables(scope.db, env)
+
+
+def _has_worktrees(team: Team) -> bool:
+    return any(spec.worktree for spec in team.agents)
+
+
+def _folder_of(team: Team) -> str:
+    """A folder in the repository that a run merges."""
+    return next((spec.cwd or team.folder for spec in team.agents if spec.worktree), team.folder)
+
+
+def _base_of(team: Team) -> str | None:
+    with suppress(SwarmError):  # a team with no worktrees needs no repository
+        base = team.rules.base if _has_worktrees(team) else None
+        return Repository(_folder_of(team)).commit_of(base or "HEAD")
+    return None
 
 
 def _is_used(db: Database, name: str) -> bool:
@@ -220,9 +433,11 @@ def _is_of_killed_run(agent: Agent) -> bool:
 
 
 def _require_no_run(db: Database, swarm_id: int) -> None:
-    for run in run_table.every(db, swarm_id):
-        if _outcome_of(run).state is RunState.RUNNING:
-            raise Conflict(f'Run {run.id} is still running in swarm "{run.swarm}". Let it end.')
+    for run in unfinished(db, swarm_id):
+        raise Conflict(
+            f'Run {run.id} is still {run.outcome.state} in swarm "{run.swarm}". Let it end, or '
+            f"cancel it: swarm run --cancel {run.id}"
+        )
 
 
 def _this_process() -> str:

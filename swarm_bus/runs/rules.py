@@ -40,6 +40,8 @@ class Situation(NamedTuple):
     """Those that are open."""
     elsewhere: Collection[str] = ()
     """The names of the members on other machines, unless those are away."""
+    outlasts_outages: bool = False
+    """A member whose turns fail is waited for, for as long as the supervisor tries again."""
 
 
 class Reminder(NamedTuple):
@@ -99,11 +101,8 @@ def _member_lost(situation: Situation) -> str | None:
     """The supervisor raises these alerts only once it has tried what it can."""
     if all(member.name != situation.entry for member in situation.members):
         return f"{situation.entry} was stopped, or has left."
-    given_up = {
-        alert.agent
-        for alert in situation.alerts
-        if alert.kind in (AlertKind.FAILED, AlertKind.DIED)
-    }
+    final = [AlertKind.DIED] if situation.outlasts_outages else [AlertKind.DIED, AlertKind.FAILED]
+    given_up = {alert.agent for alert in situation.alerts if alert.kind in final}
     for member in situation.members:
         if member.trouble and (member.is_lost or member.name in given_up):
             return f"{member.name} {member.trouble}."

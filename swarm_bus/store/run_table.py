@@ -34,7 +34,8 @@ class RunRequest(NamedTuple):
     prompt: str | None = None
     read_only: bool = False
     merge: bool = False
-    max_iterations: int = 1
+    max_iterations: int = 0
+    """0 until the run is stored, if that is left to the team file."""
     title: str = ""
     """The team's name, to which its swarm's may add a number."""
     values_file: str | None = None
@@ -48,8 +49,9 @@ class RunRequest(NamedTuple):
     """Where its tabs open, if it has any."""
     env_file: str | None = None
     """Where `secrets` keeps its environment until it ends, unless it is in the foreground."""
+    timeout: float | None = None
     deadline: float | None = None
-    """When a run in the background times out."""
+    """When that will have passed."""
     follow_up: str | None = None
     """The words with which the person last sent it back."""
 
@@ -88,20 +90,43 @@ def next_id(db: Database) -> int:
 
 
 def add(db: Database, swarm_id: int, job: RunRequest, entry: str, process: str) -> int:
+    """A run is queued until it is set running."""
     return db.insert(
         "runs",
         swarm_id=swarm_id,
         job=json.dumps(job._asdict()),
         entry=entry,
         process=process,
-        state=RunState.RUNNING,
+        state=RunState.QUEUED,
         started_at=time.time(),
     )
 
 
-def reopen(db: Database, run_id: int, job: RunRequest, entry: str, process: str) -> None:
-    db.update("runs", run_id, job=json.dumps(job._asdict()), entry=entry, process=process)
-    _set_outcome(db, run_id, RunResult(RunState.RUNNING), None)
+def set_running(db: Database, run: StoredRun) -> None:
+    """Store a run as it starts or goes on."""
+    set_job(db, run.id, run.job)
+    db.update(
+        "runs",
+        run.id,
+        entry=run.entry,
+        process=run.process,
+        started_at=run.started_at,
+        base=run.base,
+        iteration=run.iteration,
+    )
+    _set_outcome(db, run.id, RunResult(RunState.RUNNING), None)
+
+
+def set_job(db: Database, run_id: int, job: RunRequest) -> None:
+    db.update("runs", run_id, job=json.dumps(job._asdict()))
+
+
+def set_process(db: Database, run_id: int, process: str) -> None:
+    db.update("runs", run_id, process=process)
+
+
+def set_iteration(db: Database, run_id: int, iteration: int) -> None:
+    db.update("runs", run_id, iteration=iteration)
 
 
 def end(db: Database, run_id: int, outcome: RunResult) -> None:
@@ -134,16 +159,13 @@ def running_in(db: Database, swarm_id: int) -> StoredRun | None:
     return _run(row) if row else None
 
 
-def set_base(db: Database, run_id: int, commit: str | None) -> None:
-    db.update("runs", run_id, base=commit)
-
-
 def set_cost(db: Database, run_id: int, cost: float | None) -> None:
     db.update("runs", run_id, cost=cost)
 
 
 def values_files(db: Database) -> set[str]:
-    sql = "SELECT json_extract(job, '$.values_file'), json_extract(job, '$.quoted_file') FROM runs"
+    sql = """SELECT json_extract(job, '$.values_file'), json_extract(job, '$.quoted_file'),
+                    json_extract(job, '$.env_file') FROM runs"""
     return {name for row in db.rows(sql) for name in row if name}
 
 
@@ -157,10 +179,11 @@ def add_members(db: Database, run_id: int, names: Sequence[str]) -> None:
 
 
 def set_answer(db: Database, agent: Agent, answer: str) -> None:
-    """Keep a member's answer with the latest run of its swarm."""
-    sql = """UPDATE run_members SET answer = ?
-             WHERE name = ? AND run_id = (SELECT max(id) FROM runs WHERE swarm_id = ?)"""
-    db.run(sql, answer, agent.name, agent.swarm_id)
+    """Keep a member's answer with the run that its swarm is at work on."""
+    run = running_in(db, agent.swarm_id)
+    if run:
+        sql = "UPDATE run_members SET answer = ? WHERE name = ? AND run_id = ?"
+        db.run(sql, answer, agent.name, run.id)
 
 
 def answers(db: Database, run_id: int) -> dict[str, str | None]:

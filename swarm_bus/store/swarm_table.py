@@ -130,6 +130,14 @@ def wanting_supervisor(db: Database) -> list[int]:
     return [swarm_id for (swarm_id,) in db.rows("SELECT swarm FROM watches")]
 
 
+def runs_wanting_process(db: Database) -> dict[int, int]:
+    """By its swarm's id, the id of each first unfinished run in the background or in tabs."""
+    sql = """SELECT swarm_id, min(id) FROM runs
+             WHERE ended_at IS NULL AND json_extract(job, '$.place') != 'foreground'
+             GROUP BY swarm_id"""
+    return dict(db.rows(sql))
+
+
 def end_watch(db: Database, swarm_id: int) -> None:
     db.run("DELETE FROM watches WHERE swarm = ?", swarm_id)
 

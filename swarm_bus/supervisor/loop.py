@@ -9,7 +9,7 @@ from swarm_bus.launch import control, spawn
 from swarm_bus.members import alerts, approvals
 from swarm_bus.model import AlertKind, Kind, State
 from swarm_bus.model.agent import Agent
-from swarm_bus.store import Database, agent_table, alert_table, swarm_table
+from swarm_bus.store import Database, agent_table, alert_table, run_table, swarm_table
 from swarm_bus.store.alert_table import Concern
 from swarm_bus.supervisor import rules, texts
 from swarm_bus.supervisor.records import (
@@ -30,6 +30,7 @@ from swarm_bus.supervisor.records import (
     Tell,
 )
 from swarm_bus.supervisor.watch import Watch, read_rows
+from swarm_bus.system import background, processes
 from swarm_bus.system.background import Worker
 from swarm_bus.util.pace import pause
 from swarm_bus.work import leases, task_changes, votes
@@ -58,6 +59,8 @@ class Supervisor:
             self._watch.awake_since = now
         began = time.monotonic()
         db.require_in_place()
+        if not self._keep_run_going():
+            return True
         approvals.clear_abandoned(db, self._swarm_id)
         facts = self._watch.facts(now)
         decisions = rules.decide(facts, now)
@@ -72,6 +75,19 @@ class Supervisor:
         self._rested_at = now + time.monotonic() - began
         return True
 
+    def _keep_run_going(self) -> bool:
+        """Start the process of the swarm's run if that has died.
+
+        Returns False until it is back. It brings back the members too, with the run's variables.
+        """
+        db = self._db
+        run_id = swarm_table.runs_wanting_process(db).get(self._swarm_id)
+        if run_id is None:
+            return True
+        background.ensure(db.home, dispatch.run_for(run_id))
+        run = run_table.running_in(db, self._swarm_id)
+        return not run or run.id != run_id or processes.may_be_alive(run.process)
+
     def _retire(self, decided_on: Rows) -> bool:
         """Give the job up and return True, unless the rows have changed since the decision.
 
@@ -79,6 +95,8 @@ class Supervisor:
         """
         with self._db.write():
             if read_rows(self._db, self._swarm_id) != decided_on:
+                return False
+            if self._swarm_id in swarm_table.runs_wanting_process(self._db):
                 return False
             swarm_table.end_watch(self._db, self._swarm_id)
             self._worker.end()

@@ -244,7 +244,8 @@ def _is_read_only(db: Database, agent: Agent) -> bool:
 def _ending_of(db: Database, agent: Agent) -> Ending | None:
     """How a dead member ended, or None while its tab has yet to say.
 
-    Only a tab that still waits gets a restart. Any other was closed by the person or the machine.
+    Only a tab that still waits gets a restart. Any other was closed by the person or the machine,
+    and is opened again only for a run.
     """
     ending = exits.of(db, agent)
     last = launch_table.find(db, agent)
@@ -252,7 +253,8 @@ def _ending_of(db: Database, agent: Agent) -> Ending | None:
     is_its_tab = bool(last and last.process == agent.binding.process)
     if ending.cause is Cause.UNKNOWN and is_waiting and is_its_tab:
         return None
-    return ending._replace(should_restart=ending.should_restart and is_waiting)
+    has_place = is_waiting or exits.is_in_run_in_tabs(db, agent)
+    return ending._replace(should_restart=ending.should_restart and has_place)
 
 
 def _traces_of(agent: Agent) -> list[str]:

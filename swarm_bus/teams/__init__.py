@@ -71,3 +71,5 @@ class Team(NamedTuple):
     """What the person should hear before it starts, such as a key that has no effect."""
     max_iterations: int | None = None
     """How often a run's check may fail, if the file says."""
+    job: str | None = None
+    """The request, as the person has given it or else as the file has it."""

@@ -58,6 +58,7 @@ class _TeamReader:
     def team(self) -> Team:
         written = self._member_tables()
         job = self._job()
+        request = self._given.get(JOB, job)
         top = self._filled(self._top, "name", "description", "entry", "personas", *keys.SETTINGS)
         tables = [self._filled_member(*numbered) for numbered in enumerate(written, 1)]
         rules = self._rules()
@@ -100,6 +101,7 @@ class _TeamReader:
             prompt=job or None,
             entry=entry,
             remarks=self._remarks,
+            job=request if request and request.strip() else None,
             max_iterations=self._top.get("max_iterations"),
         )
 

@@ -1,19 +1,19 @@
-"""`swarm up`: starting those of a team who are not running, or saying who would start."""
+"""Starting a team in tabs, or saying who would start."""
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 
-from swarm_bus.delivery import probes, usage
+from swarm_bus.delivery import dispatch, mailbox, probes, usage
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch import spawn, token_limit
 from swarm_bus.launch.spec import MemberSpec, check_words, folder_for
 from swarm_bus.launch.tabs import Tabs
 from swarm_bus.members import panes
-from swarm_bus.model import Launch, Plan, PlannedMember, Spawned, State, Swarm
+from swarm_bus.model import Kind, Launch, Plan, PlannedMember, Spawned, State, Swarm
 from swarm_bus.model.agent import Mode
 from swarm_bus.store import (
     Database,
@@ -28,42 +28,14 @@ from swarm_bus.system import config, locks
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
 from swarm_bus.teams import Endpoint, Team, TeamSource, team_file
-from swarm_bus.teams.values import JOB
 from swarm_bus.util.limits import name_key
 from swarm_bus.work import tasks
 from swarm_bus.worktrees import renewal, setup
 
 _PATIENCE = 900
 
-
-def up(
-    scope: Scope,
-    source: TeamSource,
-    terminal: str,
-    progress: Callable[[Spawned], None],
-    *,
-    fresh: bool,
-    news: Callable[[str], None],
-    note: Callable[[str], None],
-) -> list[Spawned]:
-    """Start whoever is missing, and tell `progress` of each member once its outcome is known.
-
-    Before that, `note` gets the remarks on the file, and `news` how the worktrees are coming on.
-    """
-    team = team_file.read(source, scope.caller.env)
-    for text in team.remarks:
-        note(text)
-    team = team._replace(agents=specs_with_job(team))
-    scope = Scope(scope.db, scope.caller, _swarm_name(scope, team))
-    results = []
-    with _one_at_a_time(scope):
-        known = swarm_table.find(scope.db, scope.swarm_name())
-        if known and JOB in source.values and name_key(team.entry) in _live(scope.db, known):
-            note(f"{team.entry} is running already, and did not get the job. Use `swarm send`.")
-        for result in _bring_up(scope, team, terminal, fresh, news):
-            progress(result)
-            results.append(result)
-    return results
+Start = Spawned | spawn.Started
+"""A member's start: its outcome if that is known at once, or else what `outcomes` waits for."""
 
 
 def plan(scope: Scope, source: TeamSource) -> Plan:
@@ -74,7 +46,7 @@ def plan(scope: Scope, source: TeamSource) -> Plan:
         for each in team.endpoints
     ]
     return Plan(
-        name=_swarm_name(scope, team),
+        name=swarm_name(scope, team),
         agents=tuple(members),
         entry=team.entry or None,
         setup=team.rules.setup,
@@ -125,12 +97,12 @@ def register(scope: Scope, swarm: str, endpoint: Endpoint) -> Spawned:
     return Spawned(endpoint.name, swarm, Launch.REGISTERED, endpoint.url)
 
 
-def _swarm_name(scope: Scope, team: Team) -> str:
+def swarm_name(scope: Scope, team: Team) -> str:
     return scope.chosen or team.name or scope.swarm_name()
 
 
 @contextmanager
-def _one_at_a_time(scope: Scope) -> Iterator[None]:
+def one_at_a_time(scope: Scope) -> Iterator[None]:
     """A second `up` waits for the first, and then starts whoever is still missing."""
     name = scope.swarm_name()
     digest = sha256(os.fsencode(name_key(name))).hexdigest()  # a name may be too long for a file
@@ -140,56 +112,100 @@ def _one_at_a_time(scope: Scope) -> Iterator[None]:
         yield
 
 
-def _bring_up(
-    scope: Scope, team: Team, terminal: str, fresh: bool, news: Callable[[str], None]
-) -> Iterator[Spawned]:
-    """Prepare the worktrees, then open all the tabs, and then wait for those together."""
+def check_room(scope: Scope, team: Team, terminal: str) -> None:
+    """Refuse a team whose missing members cannot be started. This changes nothing."""
     db = scope.db
-    known = swarm_table.find(db, scope.swarm_name())
-    live = _live(db, known) if known else {}
-    root = _root(team, known, in_use=bool(live))
-    missing = [spec for spec in team.agents if name_key(spec.name or "") not in live]
+    running = live(scope)
+    missing = _missing(team, running)
     for spec in missing:
         token_limit.require_countable(team.settings.limit, spec, scope.caller.env, needs_hooks=True)
     if missing:
         panes.server_for(scope, terminal)
         cap = config.load(db.home).max_agents
-        if len(missing) + len(live) > cap:
+        if len(missing) + len(running) > cap:
             raise Conflict(
                 f"That is over {cap} agents. Raise max_agents in {db.home.file('config.toml')}."
             )
-    stored = swarm_table.ensure(db, scope.swarm_name(), root, team.description)
-    renewal.renew(stored.name, team.agents, news, in_use=live, only_landed=not fresh)
-    save_settings(db, stored.id, team)
-    if fresh and not live:  # a new job, with the whole of max_tokens before it
-        conversation_table.forget_all(db, stored.id)
-    if usage.is_spent(db, stored.id):
+
+
+def ensure_swarm(scope: Scope, team: Team) -> Swarm:
+    known = swarm_table.find(scope.db, scope.swarm_name())
+    root = _root(team, known, in_use=bool(live(scope)))
+    return swarm_table.ensure(scope.db, scope.swarm_name(), root, team.description)
+
+
+def renew(scope: Scope, team: Team, news: Callable[[str], None], *, fresh: bool) -> None:
+    """Outside a run, move those who are not running on to today's base."""
+    swarm = scope.swarm()
+    running = live(scope)
+    renewal.renew(swarm.name, team.agents, news, in_use=running, only_landed=not fresh)
+    if fresh and not running:  # a new job, with the whole of max_tokens before it
+        conversation_table.forget_all(scope.db, swarm.id)
+
+
+def start(
+    scope: Scope,
+    team: Team,
+    terminal: str,
+    news: Callable[[str], None],
+    *,
+    fresh: bool = False,
+    everyone: bool = False,
+) -> list[Start]:
+    """Prepare the worktrees, and then open the tabs of those who are missing.
+
+    With `everyone`, those who are running begin a new conversation too, in the tabs that they have.
+    """
+    db = scope.db
+    swarm = scope.swarm()
+    running = live(scope)
+    wanted = team.agents if everyone else _missing(team, running)
+    if usage.is_spent(db, swarm.id):
         news("The team has used its max_tokens or max_cost, so nobody is woken. Raise it.")
-    swarm = stored.name
     # No agent starts meanwhile, since it would find its team incomplete.
-    broken = setup.prepare_all(swarm, [spec for spec in missing if spec.worktree], news)
+    broken = setup.prepare_all(swarm.name, [spec for spec in wanted if spec.worktree], news)
     # These go first, since an agent's prompt may have it write to one at once.
-    yield from (register(scope, swarm, endpoint) for endpoint in team.endpoints)
-    started = []
+    starts: list[Start] = [register(scope, swarm.name, endpoint) for endpoint in team.endpoints]
     for spec in team.agents:
         name = spec.name or ""
+        state = running.get(name_key(name))
         try:
             if name in broken:
                 raise broken[name]
-            if spec in missing:
+            if not state:
                 if fresh:
-                    tasks.reopen_orphans(db, probes.dead_holder(db, swarm, name))
+                    tasks.reopen_orphans(db, probes.dead_holder(db, swarm.name, name))
                 tabs = Tabs.for_caller(scope, terminal)
-                started.append(spawn.start(scope, spec, tabs, resume=not fresh))
+                starts.append(spawn.start(scope, spec, tabs, resume=not fresh))
+            elif everyone:
+                starts.append(_start_over(scope, spec))
             else:
-                _require_no_wider(db, swarm, spec)
-                blocked = live[name_key(name)] is State.BLOCKED
-                yield Spawned(name, swarm, Launch.DIALOG if blocked else Launch.PRESENT)
+                _require_no_wider(db, swarm.name, spec)
+                outcome = Launch.DIALOG if state is State.BLOCKED else Launch.PRESENT
+                starts.append(Spawned(name, swarm.name, outcome))
         except setup.SetupFailed as error:
-            yield Spawned(name, swarm, Launch.FAILED, error=str(error), output=error.output)
+            failed = Spawned(name, swarm.name, Launch.FAILED, error=str(error))
+            starts.append(failed._replace(output=error.output))
         except SwarmError as error:
-            yield Spawned(name, swarm, Launch.FAILED, error=str(error))
-    yield from _outcomes(db, started)
+            starts.append(Spawned(name, swarm.name, Launch.FAILED, error=str(error)))
+    return starts
+
+
+def _start_over(scope: Scope, spec: MemberSpec) -> Start:
+    """A session that the person has started is theirs. It goes on, and gets its prompt as mail."""
+    db = scope.db
+    agent = scope.member_here(spec.name or "")
+    last = launch_table.find(db, agent)
+    if last and agent.binding.process in (None, last.process):
+        return spawn.restart(db, agent, fresh=True, new_spec=spec)
+    if spec.prompt:
+        mailbox.post(db, None, [agent], spec.prompt, kind=Kind.NOTICE)
+        dispatch.now(db, [agent.id])
+    return Spawned(agent.name, agent.swarm, Launch.PRESENT)
+
+
+def _missing(team: Team, running: Collection[str]) -> list[MemberSpec]:
+    return [spec for spec in team.agents if name_key(spec.name or "") not in running]
 
 
 def _require_no_wider(db: Database, swarm: str, spec: MemberSpec) -> None:
@@ -212,12 +228,12 @@ def _require_no_wider(db: Database, swarm: str, spec: MemberSpec) -> None:
         )
 
 
-def _live(db: Database, swarm: Swarm) -> dict[str, State]:
+def live(scope: Scope) -> dict[str, State]:
     """The state of each agent that is not known to be dead, by its name's key."""
-    agents = [
-        agent for agent in agent_table.members(db, swarm.id) if agent.binding.mode is Mode.AGENT
-    ]
-    pairs = zip(agents, probes.states(db, agents), strict=True)
+    swarm = swarm_table.find(scope.db, scope.swarm_name())
+    members = agent_table.members(scope.db, swarm.id) if swarm else []
+    agents = [agent for agent in members if agent.binding.mode is Mode.AGENT]
+    pairs = zip(agents, probes.states(scope.db, agents), strict=True)
     return {name_key(agent.name): state for agent, state in pairs if state is not State.GONE}
 
 
@@ -239,8 +255,10 @@ def _root(team: Team, known: Swarm | None, *, in_use: bool) -> str:
     return team.folder
 
 
-def _outcomes(db: Database, pending: list[spawn.Started]) -> Iterator[Spawned]:
+def outcomes(db: Database, starts: Sequence[Start]) -> Iterator[Spawned]:
     """Each start's outcome, in the order in which they become known."""
+    yield from (each for each in starts if isinstance(each, Spawned))
+    pending = [each for each in starts if isinstance(each, spawn.Started)]
     while pending:
         time.sleep(spawn.POLL)
         for started in list(pending):

@@ -110,21 +110,21 @@ def watch(db: Database, run_id: int, name: str, checkout: str, *, has_worktree: 
 def noting(db: Database, agent: Agent) -> Iterator[list[str]]:
     """Note what changes during a turn, if its member is watched. The list is for its tool calls."""
     tool_calls: list[str] = []
-    runs = run_table.every(db, agent.swarm_id)
-    stored = run_table.edits(db, runs[-1].id).get(agent.name) if runs else None
-    if not stored:
+    run = run_table.running_in(db, agent.swarm_id)
+    stored = run_table.edits(db, run.id).get(agent.name) if run else None
+    if not run or not stored:
         yield tool_calls
         return
     edits = Edits(*json.loads(stored))
     repo = Repository(edits.checkout)
     now = _snapshot(repo)
     edits = edits.up_to(now)._replace(before_turn=now)
-    run_table.set_edits(db, runs[-1].id, agent.name, json.dumps(edits))
+    run_table.set_edits(db, run.id, agent.name, json.dumps(edits))
     try:
         yield tool_calls
     finally:
         edits = edits.up_to(_snapshot(repo), tool_calls)
-        run_table.set_edits(db, runs[-1].id, agent.name, json.dumps(edits))
+        run_table.set_edits(db, run.id, agent.name, json.dumps(edits))
 
 
 def missing_from(

@@ -34,3 +34,24 @@ def finish(world, *args, code=0, **options):
 
 def report(world, *args, code=0, **options):
     return json.loads(finish(world, "--format", "json", *args, code=code, **options).stdout)
+
+
+def notifications(world):
+    """Set `notify`, and return a function that lists what it was told of runs that have ended."""
+    file = world.home / "notified"
+    file.touch()
+    world.configure(f"notify = {json.dumps(['sh', '-c', f'cat >> {file}'])}")
+
+    def finished():
+        told = map(json.loads, file.read_text().splitlines())
+        return [each for each in told if each["kind"] == "finished"]
+
+    return finished
+
+
+def awaited(world, run_id, code=0, timeout=80):
+    """The run, once it has ended."""
+    wait = "--wait", str(run_id), "--timeout", str(timeout), "--json"
+    done = world.run("swarm", "run", *wait, timeout=timeout + 30)
+    assert done.returncode == code, done.stdout + done.stderr + world.log()
+    return json.loads(done.stdout)

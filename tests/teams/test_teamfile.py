@@ -30,10 +30,12 @@ def test_the_entry_member_alone_gets_the_job(world):
     assert "roof" not in started(world, "A")["argv"][-1]
 
 
-def test_a_job_for_a_member_that_runs_already_is_not_dropped_in_silence(world):
+def test_a_job_for_a_member_that_runs_already_is_the_next_run(world):
     write(world, PAIR)
     assert world.run("swarm", "up", "--set", "prompt=one").stderr == ""
-    assert "did not get the job" in world.run("swarm", "up", "--set", "prompt=two").stderr
+    assert "Run 2 is queued" in world.swarm("up", "--set", "prompt=two")
+    runs = [(each["prompt"], each["state"]) for each in world.json("runs")]
+    assert runs == [("one", "running"), ("two", "queued")]
 
 
 @pytest.mark.parametrize(
