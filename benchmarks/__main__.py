@@ -16,6 +16,7 @@ GROUPS = [
     supervision.idle_supervisor,
     supervision.crash,
     runs.overhead,
+    runs.waiting_tasks,
     merges.many_members,
     machines.across_machines,
     machines.many_machines,

@@ -38,6 +38,7 @@ STEPS = [
     "0023_run_life.sql",
     "0024_dialogs.sql",
     "0025_replies.sql",
+    "0026_blocked_tasks.sql",
 ]
 _REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}

@@ -21,8 +21,10 @@ COMMENTED = "commented"
 _UNFINISHED = "state IN ('open', 'assigned', 'claimed')"
 _BLOCKERS = """task_order JOIN tasks earlier ON earlier.id = after_id
                WHERE task_id = t.id AND earlier.state != 'done' AND NOT overtaken"""
-_IS_READY = f"NOT EXISTS (SELECT 1 FROM {_BLOCKERS})"
+_IS_READY = "NOT blocked"  # which triggers keep up to date
+_NEXT_OPEN = 50
 _NEEDS_ONE_OF = "skill IN (SELECT value FROM json_each(?))"
+_AMONG = "number IN (SELECT value FROM json_each(?))"
 _BEST_FIRST = "priority DESC, deadline IS NULL, deadline, t.number"
 # Joins the finished task `t` to the step `s` that made it so.
 _LAST_STEP = """task_steps s ON s.rowid = (
@@ -118,6 +120,31 @@ def in_swarm(
         ORDER BY {order} LIMIT coalesce(?, -1))"""
     wanted = json.dumps(list(states or TaskState))
     return _select(db, swarm_id, chosen, swarm_id, wanted, owner_id, creator_id, limit, order=order)
+
+
+def next_up(db: Database, swarm_id: int) -> list[Task]:
+    """The unfinished tasks that may move next, best first. The cost is the same however many wait.
+
+    They are those with a deadline, and the ready ones that have an owner, need a skill, or are
+    among the best of the open ones.
+    """
+    ready = f"SELECT number FROM tasks t INDEXED BY ready_tasks WHERE swarm_id = ?1 AND {_IS_READY}"
+    sql = f"""SELECT * FROM ({ready} AND state = 'open' ORDER BY {_BEST_FIRST} LIMIT {_NEXT_OPEN})
+              UNION ALL {ready} AND state IN ('assigned', 'claimed')
+              UNION ALL SELECT number FROM tasks INDEXED BY tasks_with_skill
+                  WHERE swarm_id = ?1 AND state = 'open' AND skill IS NOT NULL AND {_IS_READY}
+              UNION ALL SELECT number FROM tasks INDEXED BY tasks_with_deadline
+                  WHERE swarm_id = ?1 AND {_UNFINISHED} AND deadline IS NOT NULL"""
+    ids = [task_id for (task_id,) in db.rows(sql, swarm_id)]
+    return _select(db, swarm_id, _AMONG, json.dumps(ids), order=_BEST_FIRST)
+
+
+def texts_in(db: Database, swarm_id: int) -> list[str]:
+    """Every task's title, and the notes in its history."""
+    sql = f"""SELECT title FROM tasks WHERE swarm_id = ?1
+              UNION ALL SELECT note FROM tasks JOIN task_steps ON task_id = id
+              WHERE swarm_id = ?1 AND action != '{COMMENTED}' AND note IS NOT NULL"""
+    return [text for (text,) in db.rows(sql, swarm_id)]
 
 
 def finished_since(db: Database, swarm_id: int, start: float) -> list[Finished]:
