@@ -18,7 +18,8 @@ _LINE_BYTES = 1000
 _UNATTENDED = (
     "This is an unattended run: nobody answers questions, and a refused tool call stays refused. "
     "It ends once every member has ended its turn, and no mail or task is left. Only your last "
-    "answer is kept: if you have given a result and are woken again, end with all of it again."
+    "answer is kept: if you have given a result and are woken again, end with all of it again. "
+    "Wait for a command whose result you need: one in the background may end with your turn."
 )
 _READ_ONLY = "You can read files and use swarm, but can change no file: give text as arguments."
 _TOOLS = (
@@ -59,9 +60,22 @@ def in_full(db: Database, agent: Agent, cwd: str, *, has_forgotten: bool, room: 
     prompt = "\n\n".join(filter(None, [spec.get("persona"), spec.get("prompt")]))
     if prompt:
         lines.append(f"You were started with these instructions. Redo nothing:\n{inert(prompt)}")
+    if has_forgotten:
+        lines += _request(db, agent, but=prompt)
     if launch:
         lines += circumstances(agent, read_only=spec.get("read_only", False))
     return _cut("\n".join(lines), room)
+
+
+def _request(db: Database, agent: Agent, *, but: str) -> list[str]:
+    """What a run has asked of its entry member, `but` for what it is told in other words."""
+    from swarm_bus.store import run_table
+
+    run = run_table.running_in(db, agent.swarm_id)
+    if not run or run.entry != agent.name:
+        return []
+    parts = {"The user's request": run.job.prompt, "The user has since added": run.job.follow_up}
+    return [f"{label}:\n{inert(text)}" for label, text in parts.items() if text and text not in but]
 
 
 def circumstances(agent: Agent, *, read_only: bool) -> list[str]:

@@ -238,6 +238,9 @@ class _HostTurns(_Turns):
         super().__init__(db, start, settings, files)
         self._host = host
         self._heard = OutputLine()
+        self._lingers = False
+        self._is_over = False
+        """It has answered, and would only wait for a command that it has left running."""
         self._stamp: object = None
         self._losses = 0
         """How many conversations in a row have failed before the host had saved them."""
@@ -255,13 +258,15 @@ class _HostTurns(_Turns):
         argv = [*self._start.argv, *self._line.arguments, *resuming]
         began = time.time()
         self._heard = OutputLine()
+        self._lingers = self._is_over = False
         env = self._line.added_to(self._env)
         self._host.commands.renew_login(env)
         ended = _run_once(argv, env, prompt, self._hear, self._stop_at_limit)
         if self._is_stopped():
             return _Result()
         self._follow()  # its transcript may not have been there before
-        if ended.status or self._heard.error or not self._heard.session:
+        has_crashed = ended.status and not self._is_over
+        if has_crashed or self._heard.error or not self._heard.session:
             return _Result(failure=self._after_failure(ended, began))
         self._losses = 0
         if mail and mailbox.messages_of(mailbox.queued(db, agent, 1)) == mail[:1]:
@@ -310,6 +315,8 @@ class _HostTurns(_Turns):
         return anonymous(self._start.env) | {IS_AGENT: "1"}
 
     def _hear(self, line: str) -> None:
+        if self._is_over:
+            return
         heard = OutputLine()
         with suppress(ValueError):
             heard = self._host.one_turn.decode(json.loads(line))
@@ -320,6 +327,11 @@ class _HostTurns(_Turns):
         if heard.action:
             self.actions.append(heard.action)
         _tell_progress(TurnProgress(heard.action, line))
+        if heard.lingers is not None:
+            self._lingers = heard.lingers
+        if heard.answer is not None and self._lingers:
+            self._is_over = True
+            self._files.end_programs()
 
     def _follow(self) -> None:
         if self._heard.session:

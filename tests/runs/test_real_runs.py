@@ -287,3 +287,14 @@ def test_a_command_cannot_open_a_read_only_sandbox(world, hosts):
     command = ["codex", "-s", "danger-full-access"]
     write_team(world, {"name": "A", "agent": "codex", "command": command, "read_only": True})
     assert "read-only member" in finish(world, "--prompt", "go", code=1).stderr
+
+
+def test_a_server_in_the_background_does_not_hold_up_the_answer(world, hosts):
+    write_team(world, {"name": "A", "allowed_tools": ["Bash(sleep *)"]})
+    server = {"command": "sleep 600", "run_in_background": True}
+    cues = {"Serve": [{"TOOL": f"Bash {json.dumps(server)}"}, *say("It is up.")]}
+    players = Players(hosts, {"A": cues})
+    assert report(world, "--prompt", "Serve", "--timeout", "60")["result"] == "It is up."
+    assert "running in background" in players.results("A")[0]
+    finish(world, "--resume", "1", "--prompt", "Again")
+    assert "It is up." in players.conversation("A")

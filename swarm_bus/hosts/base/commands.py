@@ -104,6 +104,8 @@ class OutputLine(NamedTuple):
     error: str | None = None
     is_final: bool = False
     """Trying again cannot mend that error."""
+    lingers: bool | None = None
+    """Whether commands in the background, and nothing else, now keep it alive past its answer."""
 
 
 class BaseOneTurn(ABC):

@@ -66,6 +66,9 @@ class OneTurn(BaseOneTurn):
                 return OutputLine(session=session)
             case {"type": "system", "subtype": "permission_denied", "tool_name": str(tool)}:
                 return OutputLine(action=f"was refused {tool}, which needs a permission")
+            case {"type": "system", "subtype": "background_tasks_changed", "tasks": list(tasks)}:
+                kinds = {task.get("task_type") for task in tasks}  # a subagent is worth the wait
+                return OutputLine(lingers=kinds == {"local_bash"})
             case {"message": {"content": [*_, {"type": "tool_use", "name": tool} as call]}}:
                 return OutputLine(action=describe_call(tool, call.get("input")))
             case {"type": "result", "is_error": True}:
