@@ -13,12 +13,24 @@ from rich.text import Text
 
 from tests.support import ROOT
 from tests.support.agents import Hosts
+from tests.support.runs import write_team
 from tests.support.terminals import TmuxServer
 from tests.support.world import World
 
 
+def finish_a_run(world, hosts):
+    steps = iter([{"RUN": "echo 1 > flag"}, {"RUN": "git add flag"}, {"RUN": "git commit -m Flag"}])
+    model = hosts.models["claude"]
+    model.react = lambda _: next(steps, None)
+    coder = {"name": "Coder", "worktree": True, "allowed_tools": ["Bash"]}
+    write_team(world, coder, name="cli", check="test -e flag")
+    world.swarm("run", "--prompt", "Add a --json flag to the export command")
+
+
 def stage(world, size):
     hosts = Hosts(world)
+    hosts.models["claude"].name = "claude-sonnet-4-5"
+    world.commit({"README.md": "# ridge\n"})
     world.swarm("install")
     world.swarm("create", "ridge", "--root", world.project)
     tmux = TmuxServer(world)
@@ -41,17 +53,18 @@ def stage(world, size):
             lambda: all(m["state"] == "idle" and not m["unread"] for m in world.json("members"))
         )
         agent.run(f"swarm {command}")
+    finish_a_run(world, hosts)
     tester.say("ASK{{touch fixtures.db}}")
     tester.pane.shows("esc to cancel")
     dev.run("swarm send Tester 'Expiry is now checked in one place: Session.is_live().'")
     dev.say("HOLD{{}}")
     watch = tmux.open("env", "COLORTERM=truecolor", "swarm", "watch", size=size)
-    for text in ("Alerts (1)", "NEEDS YOU", "is_live", "busy"):
+    for text in ("Alerts (1)", "checked", "NEEDS YOU", "is_live", "busy"):
         watch.shows(text)
     return tmux.tmux("capture-pane", "-p", "-e", "-N", "-t", watch.id)
 
 
-def main(columns=112, rows=26, output=ROOT / "docs/dashboard.svg"):
+def main(columns=112, rows=29, output=ROOT / "docs/dashboard.svg"):
     world = World()
     os.environ.clear()
     try:

@@ -49,6 +49,9 @@ class Bus:
 
     `unasked` is for a call that an agent may make with no dialog. It keeps agents, and nobody
     else, out of other projects' swarms.
+
+    Looking up prices takes half a second, once in a process. Without `with_cost`, a member's
+    `usage.cost` may be None for that reason.
     """
 
     def __init__(
@@ -61,12 +64,14 @@ class Bus:
         pid: int | None = None,
         human_by_default: bool = False,
         unasked: bool = False,
+        with_cost: bool = True,
     ) -> None:
         env = os.environ if env is None else env
         self._db = Database(Home(os.fspath(home)) if home else Home.find(env))
         self._scope = Scope(
             self._db, Caller(env, pid or os.getpid(), name), swarm, human_by_default, unasked
         )
+        self._with_cost = with_cost
         self._stated_home = env.get("SWARM_HOME") if home is None else os.fspath(home)
 
     def __enter__(self) -> Self:
@@ -163,7 +168,8 @@ class Bus:
     def member(self, name: str) -> model.Member:
         from swarm_bus.members import roster
 
-        return roster.describe(self._db, [self._scope.member(name)], self._scope.me_if_joined())[0]
+        agent, me = self._scope.member(name), self._scope.me_if_joined()
+        return roster.describe(self._db, [agent], me, with_cost=self._with_cost)[0]
 
     def members(self, *, skill: str | None = None) -> list[model.Member]:
         """Who is there. Members that are dead and have been silent for 30 minutes are removed."""
@@ -172,7 +178,8 @@ class Bus:
 
         wanted = None if skill is None else valid_skill(skill)
         agents = agent_table.members(self._db, self.swarm().id)
-        found = roster.survivors(self._db, agents, self._scope.me_if_joined())
+        me = self._scope.me_if_joined()
+        found = roster.survivors(self._db, agents, me, with_cost=self._with_cost)
         return [member for member in found if not wanted or wanted in member.skills]
 
     def member_names(self) -> list[str]:
@@ -375,11 +382,19 @@ class Bus:
         return merge.merge(self._scope, _several(names), progress, confirm)
 
     def report(self, *, since: float | None = None) -> model.Report:
-        """What needs the person, what is stuck and what was done. `since` is in seconds ago."""
+        """The runs, what needs the person, and what is stuck or done. `since` is in seconds ago."""
         from swarm_bus.runs import report
         from swarm_bus.store import secrets
 
-        found = report.gather(self._db, self.swarm(), since)
+        found = report.of_swarm(self._scope, since)
+        return secrets.mask(self._db.home, self._scope.caller.env).record(found)
+
+    def reports(self, *, since: float | None = None) -> list[model.Report]:
+        """A report on every swarm. Those that wait for the person come first."""
+        from swarm_bus.runs import report
+        from swarm_bus.store import secrets
+
+        found = report.of_every_swarm(self._db, since)
         return secrets.mask(self._db.home, self._scope.caller.env).record(found)
 
     def post_report(self, pr: int, *, since: float | None = None) -> model.Posted:
@@ -605,7 +620,7 @@ class Bus:
         token = self._token(token_env)
         agent = endpoints.register(self._scope, name, url, description, token, insecure=insecure)
         dispatch.now(self._db, [agent.id])
-        return roster.describe(self._db, [agent], None)[0]
+        return roster.describe(self._db, [agent], None, with_cost=self._with_cost)[0]
 
     def unregister_a2a(self, name: str) -> bool:
         """Remove an A2A member, and return whether a token was deleted with it."""

@@ -102,6 +102,7 @@ def open_bus() -> Bus:
         pid=os.getppid(),
         human_by_default=True,
         unasked=ctx.find_root().invoked_subcommand in UNASKED,
+        with_cost=bool(ctx.meta.get("json")),  # no text shows a member's cost, but the report
     )
     return ctx.with_resource(bus)
 

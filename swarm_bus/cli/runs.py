@@ -166,18 +166,27 @@ def runs() -> None:
     "--since", type=long_duration, metavar="DURATION", help="Leave out what was over by then."
 )
 @click.option("--run", "run_id", type=number, metavar="ID", help="Report on this run instead.")
+@click.option("--all", "every_swarm", is_flag=True, help="Report on every swarm.")
 @format_option
 @click.option(
     "--pr", type=number, metavar="NUMBER", help="Post it on this GitHub pull request, through gh."
 )
-def report(since: float | None, run_id: int | None, form: str | None, pr: int | None) -> None:
-    """Say what needs you, what is stuck and what was finished."""
+def report(
+    since: float | None, run_id: int | None, every_swarm: bool, form: str | None, pr: int | None
+) -> None:
+    """Say how each run went, what needs you, and what is stuck or finished."""
     _choose_format(form)
     if since is not None and run_id is not None:
         raise click.UsageError("Give --since or --run, not both.")
+    if every_swarm and (run_id is not None or pr is not None):
+        raise click.UsageError("--all goes with neither --run nor --pr.")
     bus = open_bus()
     render = as_markdown if form == "markdown" else as_text
-    if pr is not None:
+    if every_swarm:
+        reports = bus.reports(since=since)
+        pages = [render(texts.page_of(each)) for each in reports]
+        output.report(reports, "\n\n".join(pages) or "There is no swarm yet.")
+    elif pr is not None:
         posted = bus.post_report(pr, since=since) if run_id is None else bus.runs.post(run_id, pr)
         output.report(posted, f"{'Updated' if posted.updated else 'Posted'} {posted.url}")
     elif run_id is None:

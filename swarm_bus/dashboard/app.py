@@ -99,7 +99,7 @@ class Dashboard(App[None]):
         self._alert = AlertPanel()
         self._members = OptionList(id="members")
         self._line = Line()
-        panels = ("work", "talk", "screen")
+        panels = ("runs", "work", "talk", "screen")
         self._texts = {name: Static(id=name) for name in ("title", "notice", "hint", *panels)}
         self._panels = {
             name: VerticalScroll(self._texts[name], id=f"{name}-panel") for name in panels
@@ -109,6 +109,7 @@ class Dashboard(App[None]):
         yield self._texts["title"]
         yield self._alerts
         yield self._alert
+        yield self._panels["runs"]
         yield Container(self._members, self._panels["work"], id="top")
         yield Container(self._panels["talk"], self._panels["screen"], id="bottom")
         yield self._texts["notice"]
@@ -117,6 +118,7 @@ class Dashboard(App[None]):
 
     def on_mount(self) -> None:
         self._members.border_title = "Members"
+        self._panels["runs"].border_title = "Runs"
         self._panels["work"].border_title = "Tasks and leases"
         self._texts["work"].update(render.work(*self._picture.work))
         self._texts["talk"].update(render.conversation(()))
@@ -137,6 +139,8 @@ class Dashboard(App[None]):
         member = self._selected()
         self._picture = new
         self._show_title()
+        if new.runs != old.runs:
+            self._show_runs()
         if new.work != old.work:
             self._texts["work"].update(render.work(*new.work))
         if new.screen != old.screen:
@@ -281,7 +285,12 @@ class Dashboard(App[None]):
         self._panels["screen"].border_title = Text(f"{focus.peek}'s screen")
         self.query_one("#bottom").set_class(bool(focus.peek), "peeking")
         self._show_title()
+        self._show_runs()
         self._alerts.show(self._picture.alerts, focus.swarm)
+
+    def _show_runs(self) -> None:
+        self._texts["runs"].update(render.runs(self._picture.runs, self._focus.swarm))
+        self._panels["runs"].set_class(not self._picture.runs, "empty")
 
     def _show_title(self) -> None:
         picture = self._picture

@@ -9,9 +9,21 @@ from typing import NamedTuple
 
 from swarm_bus.bus import Bus
 from swarm_bus.errors import Invalid, NotFound, SwarmError
-from swarm_bus.model import Alert, AlertKind, Lease, Member, Message, Note, Task, Vote
+from swarm_bus.model import (
+    Alert,
+    AlertKind,
+    Lease,
+    Member,
+    Message,
+    Note,
+    Run,
+    RunState,
+    Task,
+    Vote,
+)
 
 HISTORY = 80
+_ENDED_RUNS = 3
 _EVIDENCE_LINES = 14
 _TICK = 0.2
 _PROBE_EVERY = 2.5
@@ -24,7 +36,7 @@ class Viewer(NamedTuple):
     name: str | None
     pid: int | None
 
-    def bus(self, swarm: str) -> Bus:
+    def bus(self, swarm: str | None) -> Bus:
         return Bus(swarm=swarm, name=self.name, pid=self.pid, human_by_default=True)
 
 
@@ -45,6 +57,8 @@ class Picture(NamedTuple):
     swarms: Sequence[str] = ()
     alerts: Sequence[Alert] = ()
     """Of every swarm."""
+    runs: Sequence[Run] = ()
+    """Also of every swarm, since a detached run has a swarm of its own."""
     unread: Mapping[str, int] = {}
     """The person's mail, by swarm."""
     members: Sequence[Member] = ()
@@ -115,6 +129,7 @@ class Feed(Thread):
         picture = self._shown._replace(
             swarms=[swarm.name for swarm in bus.swarms()],
             alerts=bus.alerts.list(every_swarm=True),
+            runs=self._runs(),
             unread=bus.alerts.unread(),
             messages=_history(bus, focus),
             tasks=bus.tasks.list(finished=False),
@@ -130,6 +145,14 @@ class Feed(Thread):
             screen = str(error)
         evidence = self._evidence(focus.alert) if focus.alert else None
         self._publish(picture._replace(members=bus.members(), screen=screen, evidence=evidence))
+
+    def _runs(self) -> list[Run]:
+        """Those that have not ended, in their order, and then the last few, newest first."""
+        with self._viewer.bus(None) as bus:
+            runs = bus.runs.list()
+        open_states = (RunState.RUNNING, RunState.QUEUED)
+        ended = [run for run in reversed(runs) if run.state not in open_states]
+        return [run for run in runs if run.state in open_states] + ended[:_ENDED_RUNS]
 
     def _evidence(self, alert: Alert) -> tuple[int, str] | None:
         """A question or a request says all that there is to say. For the rest, a screen may."""

@@ -15,12 +15,15 @@ from swarm_bus.model import (
     Member,
     Message,
     Note,
+    Run,
+    RunState,
     Stage,
     State,
     Task,
     Vote,
 )
-from swarm_bus.util.text import inert, one_line, plural, printable
+from swarm_bus.runs import texts
+from swarm_bus.util.text import dollars, inert, one_line, plural, printable
 
 MAX_LINES = 6
 MAX_CHARACTERS = 600
@@ -35,6 +38,12 @@ _STATES = {
     State.FAILED: ("! failed", "bold red"),
     State.GONE: ("× gone", "dim"),
     State.UNKNOWN: ("? unknown", "dim"),
+}
+_RUN_STYLES = {
+    RunState.RUNNING: "yellow",
+    RunState.DONE: "green",
+    RunState.FAILED: "bold red",
+    RunState.TIMEOUT: "bold red",
 }
 _STAGES = {Stage.READ: "dim", Stage.FAILED: "bold red"}
 
@@ -78,6 +87,11 @@ def alert_in_full(alert: Alert, screen: str) -> Text:
     return text
 
 
+def runs(found: Sequence[Run], swarm: str) -> Text:
+    """A line for each. Those of other swarms say so."""
+    return Text("\n").join(_run(run, swarm) for run in found)
+
+
 def roster(members: Sequence[Member]) -> list[Text]:
     width = max((cell_len(member.name) for member in members), default=0)
     return [_member(member, width) for member in members]
@@ -112,6 +126,19 @@ def work(
     return Text("\n").join(lines) or Text("No tasks or leases.", "dim")
 
 
+def _run(run: Run, swarm: str) -> Text:
+    cost = None if run.cost is None else dollars(run.cost)
+    facts = ", ".join(filter(None, [texts.standing(run), cost]))
+    return Text.assemble(
+        (f"run {run.id} ", "dim"),
+        (f"{run.state:9}", _RUN_STYLES.get(run.state, "dim")),
+        (f" {(run.ended_at or run.started_at).astimezone():%a %H:%M} ", "dim"),
+        (f"{facts}  " if facts else "", "bold"),
+        ("" if run.swarm == swarm else f"{run.swarm}: ", "bold"),
+        one_line((run.prompt or "")[:MAX_CHARACTERS]),
+    )
+
+
 def _member(member: Member, name_width: int) -> Text:
     state, style = _STATES[member.state]
     doing = one_line(member.status or member.description)
@@ -125,6 +152,7 @@ def _member(member: Member, name_width: int) -> Text:
         f"{doing}  " if doing else "",
         (f"{', '.join(member.skills)}  " if member.skills else "", "italic"),
         (f"{_rounded(member.usage.tokens)} tokens" if member.usage else "", "dim"),
+        (f", {dollars(member.usage.cost)}" if member.usage and member.usage.cost else "", "dim"),
     )
 
 

@@ -20,12 +20,13 @@ MARGIN = 60.0  # the reply that runs `swarm join` precedes the join, and transcr
 _ODD_SHAPE = (ValueError, LookupError, TypeError, AttributeError)
 
 
-def of_members(db: Database, agents: Sequence[Agent]) -> list[Usage | None]:
+def of_members(db: Database, agents: Sequence[Agent], *, with_cost: bool) -> list[Usage | None]:
     """What has been used under each member's name, where that is known."""
     _catch_up(db, conversation_table.unsettled_of(db, [agent.id for agent in agents]))
     counted = {}
     for swarm_id in {agent.swarm_id for agent in agents}:
-        _price(db, swarm_id)
+        if with_cost:
+            _price(db, swarm_id)
         counted[swarm_id] = conversation_table.usage_by_member(db, swarm_id)
     return [counted[agent.swarm_id].get(agent.name) for agent in agents]
 
@@ -57,10 +58,10 @@ def combined(usages: Collection[Usage]) -> Usage | None:
     )
 
 
-def spent(db: Database, swarm_id: int, *, with_prices: bool) -> Spent:
-    """What counts against the team's limits. `with_prices` looks up those of the new replies."""
+def spent(db: Database, swarm_id: int, *, with_cost: bool) -> Spent:
+    """What counts against the team's limits. `with_cost` looks up the new replies' prices."""
     _catch_up(db, conversation_table.unsettled_in(db, swarm_id))
-    if with_prices:
+    if with_cost:
         _price(db, swarm_id)
     return conversation_table.spent(db, swarm_id)
 
@@ -70,7 +71,7 @@ def is_spent(db: Database, swarm_id: int) -> bool:
     settings = team_table.load(db, swarm_id)
     if not settings.limit:
         return False
-    return spent(db, swarm_id, with_prices=False).reaches(settings.max_tokens, settings.max_cost)
+    return spent(db, swarm_id, with_cost=False).reaches(settings.max_tokens, settings.max_cost)
 
 
 def _price(db: Database, swarm_id: int) -> None:

@@ -22,10 +22,12 @@ from swarm_bus.terminals import labels
 GRACE = 30 * 60
 
 
-def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Member]:
+def describe(
+    db: Database, agents: Sequence[Agent], me: Agent | None, *, with_cost: bool = False
+) -> list[Member]:
     """Probe the members, and say how each stands."""
     states = probes.states(db, agents)
-    usages = usage.of_members(db, agents)
+    usages = usage.of_members(db, agents, with_cost=with_cost)
     swarm_ids = {agent.swarm_id for agent in agents}
     held = {each: task_table.ids_held_by(db, each) for each in swarm_ids}
     profiles = {each: agent_table.profiles_in(db, each) for each in swarm_ids}
@@ -59,10 +61,12 @@ def describe(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Me
     return [_completed(db, agent, member) for agent, member in zip(agents, members, strict=True)]
 
 
-def survivors(db: Database, agents: Sequence[Agent], me: Agent | None) -> list[Member]:
+def survivors(
+    db: Database, agents: Sequence[Agent], me: Agent | None, *, with_cost: bool
+) -> list[Member]:
     """Describe members, clearing away those that are both dead and long silent."""
     kept = []
-    for agent, member in zip(agents, describe(db, agents, me), strict=True):
+    for agent, member in zip(agents, describe(db, agents, me, with_cost=with_cost), strict=True):
         is_abandoned = member.state is State.GONE and _is_forgotten(db, agent)
         removed = _remove(db, agent) if is_abandoned else False
         if not removed:

@@ -24,6 +24,8 @@ def read(scope: Scope, name: str, run_id: int | None, lines: int | None) -> list
     start, end = 0.0, _EVER
     if run_id is not None:
         run = run_table.get(db, run_id)
+        if not run_table.answers(db, run.id):  # it gets its members as it leaves the queue
+            raise Conflict(f"Run {run.id} has not begun. `swarm runs` says how it stands.")
         start, end = run.started_at, run.ended_at or _EVER
         scope = Scope(db, scope.caller, run.swarm)
     agent = agent_table.by_name(db, scope.swarm().id, name)

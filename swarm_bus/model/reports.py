@@ -70,6 +70,14 @@ class Standing(NamedTuple):
     machine: str | None = None
 
 
+class Waiting(NamedTuple):
+    """Another swarm that has something for the person."""
+
+    swarm: str
+    alerts: int
+    messages: int
+
+
 class Report(NamedTuple):
     """How a swarm stands, and what it has done."""
 
@@ -91,6 +99,12 @@ class Report(NamedTuple):
     max_tokens: int | None
     git_error: str | None = None
     """Why the branches and commits are unknown, if git has failed."""
+    runs: tuple["Run", ...] = ()
+    """The newest first."""
+    earlier_runs: int = 0
+    """How many more there are."""
+    elsewhere: tuple[Waiting, ...] = ()
+    max_cost: float | None = None
 
 
 class Posted(NamedTuple):
@@ -128,6 +142,17 @@ class LeftOut(NamedTuple):
     `other_repository`, `conflict` and `check`."""
 
 
+class Change(NamedTuple):
+    """The size of what a run has merged."""
+
+    files: int
+    added: int
+    """Lines, as are those `removed`."""
+    removed: int
+    landed: bool
+    """The user's branch has it by now."""
+
+
 class Run(NamedTuple):
     """One request to a team, from `run` or `up --prompt`."""
 
@@ -159,4 +184,7 @@ class Run(NamedTuple):
     cost: float | None = None
     """An estimate in dollars, if the price of every model is known."""
     usage: Usage | None = None
-    """The sum of what is known of its members. Left out of lists."""
+    """The sum of what is known of its members. Left out of lists, as are the next two."""
+    change: Change | None = None
+    take: str | None = None
+    """The command that takes the work of a run that is done, while there is any to take."""

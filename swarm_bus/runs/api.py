@@ -136,7 +136,9 @@ class Runs:
         return self.get(run_id)
 
     def get(self, run_id: int) -> Run:
-        return self._mask().record(records.in_full(self._db, run_table.get(self._db, run_id)))
+        from swarm_bus.runs import report
+
+        return self._mask().record(report.of_run(self._db, run_table.get(self._db, run_id)))
 
     def diff(self, run_id: int, name: str | None = None, *, stat: bool = False) -> Diff:
         """What a run has merged, or one member's part in it. With `stat`, only the counts."""

@@ -4,7 +4,7 @@ from contextlib import suppress
 from itertools import count
 
 from swarm_bus.errors import Invalid, NotFound
-from swarm_bus.model import Diff
+from swarm_bus.model import Change, Diff
 from swarm_bus.runs import commits
 from swarm_bus.store import Database, agent_table, run_table, swarm_table
 from swarm_bus.store.run_table import StoredRun
@@ -46,16 +46,8 @@ def remove_landed(trees: Worktrees, run: StoredRun) -> int:
 
 def diff(db: Database, run: StoredRun, name: str | None = None, *, stat: bool) -> Diff:
     """What the run has added to the base, or one member's part in that."""
-    commit = run.outcome.commit
-    if not commit:
-        raise NotFound(
-            f"Run {run.id} has merged nothing. "
-            f"For a member's own branch: swarm diff AGENT --swarm {run.swarm}"
-        )
-    repos = (trees.repo for trees in repositories(db, run))
-    repo = next((each for each in repos if each.resolve(f"{commit}^{{commit}}")), None)
-    if not repo:
-        raise NotFound(f"{run.job.folder} no longer has {commit[:12]}, the commit of run {run.id}.")
+    trees, commit = _find_commit(db, run)
+    repo = trees.repo
     merges = _merges(db, repo, run, commit) if run.outcome.branch else []
     base = merges[0].onto if merges else commit
     if name is not None:
@@ -69,6 +61,16 @@ def diff(db: Database, run: StoredRun, name: str | None = None, *, stat: bool) -
     return Diff(name or f"Run {run.id}", run.outcome.branch or "", commit, files, patch, "", ())
 
 
+def change(db: Database, run: StoredRun) -> tuple[Repository, Change]:
+    """Where the run's work is, and the size of what `diff` shows."""
+    trees, commit = _find_commit(db, run)
+    merges = _merges(db, trees.repo, run, commit)
+    base = merges[0].onto if merges else commit
+    counts = project.line_counts(trees.repo, f"{base}...{commit}")
+    added, removed = sum(each[0] for each in counts), sum(each[1] for each in counts)
+    return trees.repo, Change(len(counts), added, removed, removal.is_with_user(trees, commit))
+
+
 def repositories(db: Database, run: StoredRun) -> list[Worktrees]:
     """Its swarm's worktrees, in each repository in which it may have worked."""
     agents = agent_table.past_and_present(db, run.swarm_id)
@@ -76,6 +78,19 @@ def repositories(db: Database, run: StoredRun) -> list[Worktrees]:
     with suppress(NotFound, Invalid):
         found.append(Worktrees(run.job.folder, run.swarm))
     return list({trees.repo.root: trees for trees in found}.values())
+
+
+def _find_commit(db: Database, run: StoredRun) -> tuple[Worktrees, str]:
+    commit = run.outcome.commit
+    if not commit:
+        raise NotFound(
+            f"Run {run.id} has merged nothing. "
+            f"For a member's own branch: swarm diff AGENT --swarm {run.swarm}"
+        )
+    for trees in repositories(db, run):
+        if trees.repo.resolve(f"{commit}^{{commit}}"):
+            return trees, commit
+    raise NotFound(f"{run.job.folder} no longer has {commit[:12]}, the commit of run {run.id}.")
 
 
 def _merges(db: Database, repo: Repository, run: StoredRun, commit: str) -> list[Merge]:

@@ -135,7 +135,7 @@ def leave_queue(db: Database, run: StoredRun, team: Team) -> StoredRun:
         run = run_table.get(db, run.id)
         if run.ended_at:
             return run
-        conversation_table.forget_all(db, run.swarm_id)  # it has the whole of max_tokens before it
+        conversation_table.count_anew(db, run.swarm_id)  # it has the whole of max_tokens before it
         return _set_running(db, run._replace(base=base, started_at=time.time()), team)
 
 

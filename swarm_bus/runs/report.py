@@ -1,10 +1,14 @@
 """What `swarm report` shows. Gathering it removes no member, and marks nothing read."""
 
+import os
+import shlex
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from swarm_bus.delivery import mailbox, usage
 from swarm_bus.errors import SwarmError
+from swarm_bus.identity.scope import Scope
 from swarm_bus.launch import exits
 from swarm_bus.members import approvals, roster
 from swarm_bus.model import (
@@ -15,6 +19,8 @@ from swarm_bus.model import (
     Message,
     Report,
     Restart,
+    Run,
+    RunState,
     Standing,
     State,
     Swarm,
@@ -22,17 +28,30 @@ from swarm_bus.model import (
     TaskState,
     Unfinished,
     Usage,
+    Waiting,
     moment,
 )
 from swarm_bus.model.agent import HUMAN
-from swarm_bus.runs import commits
-from swarm_bus.store import Database, agent_table, alert_table, event_table, task_table, team_table
+from swarm_bus.runs import branch, commits, records
+from swarm_bus.store import (
+    Database,
+    agent_table,
+    alert_table,
+    event_table,
+    run_table,
+    swarm_table,
+    task_table,
+    team_table,
+)
+from swarm_bus.store.run_table import StoredRun
+from swarm_bus.system.paths import is_within
 from swarm_bus.util.limits import MAX_LABEL, from_now
 from swarm_bus.util.text import excerpt
 from swarm_bus.work import stuck
 from swarm_bus.work.stuck import Diagnosis, Why
 from swarm_bus.work.task_changes import FINISHED
 
+_MAX_RUNS = 10
 # What an alert about a task's owner means for the task. Each completes "Dev …".
 _TROUBLES = {
     AlertKind.LOOP: "has its mail held, as it was woken again and again",
@@ -48,10 +67,66 @@ _HALTS = {
 }
 
 
-def gather(db: Database, swarm: Swarm, since: float | None) -> Report:
+def of_swarm(scope: Scope, since: float | None) -> Report:
+    """Unless a swarm was named, this also has the runs that were started here in other swarms."""
+    db = scope.db
+    swarm = scope.swarm()
+    here = None if scope.stated_swarm() else os.getcwd()
+    runs = [
+        run
+        for run in run_table.every(db)
+        if run.swarm_id == swarm.id or (here and _is_of_project(run, here, swarm))
+    ]
+    others = (_waiting(db, each) for each in swarm_table.every(db) if each.id != swarm.id)
+    elsewhere = tuple(each for each in others if each.alerts or each.messages)
+    return _gather(db, swarm, runs, since)._replace(elsewhere=elsewhere)
+
+
+def of_every_swarm(db: Database, since: float | None) -> list[Report]:
+    """Those that wait for the person come first."""
+    swarms = swarm_table.every(db)
+    reports = [_gather(db, each, run_table.every(db, each.id), since) for each in swarms]
+    return sorted(reports, key=lambda each: not (each.alerts or each.mail))
+
+
+def of_run(db: Database, stored: StoredRun) -> Run:
+    """A run in full, with what git says of its work now. If git fails, that is left unknown."""
+    run = records.in_full(db, stored)
+    with suppress(SwarmError, OSError):
+        if run.branch:
+            repo, change = branch.change(db, stored)
+            run = run._replace(change=change)
+            if run.state is RunState.DONE and not change.landed:
+                where = [] if is_within(os.getcwd(), repo.root) else ["-C", repo.root]
+                is_in_place = repo.tip(run.branch or "") == run.commit
+                work = run.branch if is_in_place else run.commit
+                run = run._replace(take=shlex.join(["git", *where, "merge", work or ""]))
+        elif run.state is RunState.DONE and not run.commit and _has_unmerged_work(db, stored):
+            run = run._replace(take=f"swarm merge --swarm {run.swarm}")
+    return run
+
+
+def _has_unmerged_work(db: Database, run: StoredRun) -> bool:
+    if run.job.read_only:
+        return False
+    found = commits.branches(db, swarm_table.get(db, run.swarm), run.started_at)
+    end = moment(run.ended_at or time.time())
+    return any(each.unmerged and any(made.at <= end for made in each.commits) for each in found)
+
+
+def _is_of_project(run: StoredRun, here: str, swarm: Swarm) -> bool:
+    return is_within(here, run.job.folder) or is_within(run.job.folder, swarm.root or here)
+
+
+def _waiting(db: Database, swarm: Swarm) -> Waiting:
+    alerts = approvals.without_abandoned(db, swarm.id, alert_table.open_in(db, swarm.id))
+    return Waiting(swarm.name, len(alerts), len(_mail_for_the_person(db, swarm, alerts)))
+
+
+def _gather(db: Database, swarm: Swarm, runs: Sequence[StoredRun], since: float | None) -> Report:
     """How things stand now, and what has happened in the last `since` seconds, or ever."""
     start = 0.0 if since is None else from_now(-since)
-    members = roster.describe(db, agent_table.members(db, swarm.id), None)
+    members = roster.describe(db, agent_table.members(db, swarm.id), None, with_cost=True)
     alerts = approvals.without_abandoned(db, swarm.id, alert_table.open_in(db, swarm.id))
     states = {member.name: member.state for member in members}
     unfinished = stuck.diagnose(_unfinished(db, swarm), states, alerts)
@@ -60,6 +135,8 @@ def gather(db: Database, swarm: Swarm, since: float | None) -> Report:
     except SwarmError as error:  # the rest of the report is still wanted
         branches, git_error = [], str(error)
     used = usage.in_swarm(db, swarm.id)
+    settings = team_table.load(db, swarm.id)
+    recent = [run for run in reversed(runs) if not run.ended_at or run.ended_at >= start]
     return Report(
         swarm=swarm.name,
         at=moment(time.time()),
@@ -75,7 +152,10 @@ def gather(db: Database, swarm: Swarm, since: float | None) -> Report:
         cleared=tuple(alert_table.cleared_since(db, swarm.id, start)),
         members=_standings(members, used),
         usage=usage.combined(used.values()),
-        max_tokens=team_table.load(db, swarm.id).max_tokens,
+        max_tokens=settings.max_tokens,
+        max_cost=settings.max_cost,
+        runs=tuple(of_run(db, run) for run in recent[:_MAX_RUNS]),
+        earlier_runs=len(recent[_MAX_RUNS:]),
     )
 
 

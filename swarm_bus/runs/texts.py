@@ -20,13 +20,15 @@ from swarm_bus.model import (
     TaskState,
     Unfinished,
     Usage,
+    Waiting,
 )
 from swarm_bus.util.page import Item, Page, Section
-from swarm_bus.util.text import excerpt, plural
+from swarm_bus.util.text import dollars, excerpt, plural
 from swarm_bus.work.task_texts import place
 
 _MAX_ITEMS = 50
 _MAX_COMMITS = 10
+_RUNS_IN_SUMMARY = 3
 _MAX_QUOTE = 2000
 _MAX_PAST_ALERT = 100
 _PRIVATE = {
@@ -41,15 +43,19 @@ _STATES = {
     RunState.TIMEOUT: "has timed out",
     RunState.CANCELLED: "was cancelled",
 }
+_USAGE_HEADINGS = ("Member", "Input", "Cached", "Output", "Cost")
 _JOB = 500  # characters
 
 
 def page_of(found: Report) -> Page:
     """The report as a page, with the long lists cut."""
     placed = {commit for task in found.finished for commit in task.commits}
+    earlier = found.earlier_runs and f"And {found.earlier_runs} earlier: `swarm runs` lists them."
     sections = [
+        Section("Runs", [_run(run, found.swarm) for run in found.runs], footer=earlier or ""),
         Section("Needs you", [_alert(alert) for alert in found.alerts]),
         _newest("Mail for you", [_mail(message) for message in found.mail]),
+        _first("Other swarms that wait for you", [_waiting(each) for each in found.elsewhere]),
         _first("Stuck", [_unfinished(task) for task in found.stuck]),
         _first("Under way", [_unfinished(task) for task in found.under_way]),
         _newest("Finished", [_finished(task) for task in found.finished]),
@@ -73,12 +79,14 @@ def page_of(found: Report) -> Page:
 
 def page_of_run(run: Run) -> Page:
     """The result comes first, and then what it rests on."""
+    cost = _cost(run.usage) if run.usage else ""
     others = [each for each in run.agents if each.name != run.entry and each.result]
     sections = [
         Section("Result", text=run.result or "", footer=_if_silent(run)),
         *(Section(f"{each.name}'s last answer", text=each.result or "") for each in others),
+        Section("The work", [Item(line) for line in _size_and_next_step(run)]),
         Section("Tasks", [_task(task) for task in run.tasks]),
-        Section("Tokens", rows=[("Member", "Input", "Output"), *map(_tokens_of_run, run.agents)]),
+        Section("Tokens", rows=[_USAGE_HEADINGS, *map(_tokens_of_run, run.agents)], footer=cost),
     ]
     job = run.prompt and f"The job: {excerpt(run.prompt, _JOB)}"
     return Page(
@@ -108,13 +116,23 @@ def outcome(run: Run) -> str:
     return " ".join(filter(None, parts))
 
 
+def standing(run: Run) -> str:
+    """A word or two on the work of a run that is done. One that did nothing must not look fine."""
+    if run.state is not RunState.DONE:
+        return ""
+    if _changed_nothing(run):
+        return "nothing changed"
+    return "checked" if run.checked else "unchecked"
+
+
 def for_others(found: Report) -> Report:
-    """Without the person's mail, and without what members have asked them to allow."""
+    """Without the person's mail, runs and other swarms, or what they were asked to allow."""
 
     def bare(alerts: Sequence[Alert]) -> tuple[Alert, ...]:
         return tuple(each._replace(text=_PRIVATE.get(each.kind, each.text)) for each in alerts)
 
     mail = tuple(each._replace(body="") for each in found.mail)
+    found = found._replace(runs=(), earlier_runs=0, elsewhere=())
     return found._replace(alerts=bare(found.alerts), cleared=bare(found.cleared), mail=mail)
 
 
@@ -125,9 +143,78 @@ def _summary(found: Report) -> str:
         counts.append(f"{len(found.stuck)} stuck")
     if found.under_way:
         counts.append(f"{len(found.under_way)} under way")
-    waiting = [(len(found.alerts), "alert"), (len(found.mail), "message")]
-    yours = " and ".join(plural(count, noun) for count, noun in waiting if count)
-    return f"{', '.join(counts)}. {yours or 'No alert or mail'} for you."
+    yours = _alerts_and_mail(len(found.alerts), len(found.mail)) or "No alert or mail"
+    sentences = [f"{_verdict(run)}." for run in found.runs[:_RUNS_IN_SUMMARY]]
+    sentences.append(f"{', '.join(counts)}.")
+    if found.elsewhere:
+        names = ", ".join(f'"{each.swarm}"' for each in found.elsewhere[:_MAX_ITEMS])
+        sentences.append(f"{yours} for you here. You are needed in {names}.")
+    else:
+        sentences.append(f"{yours} for you.")
+    return " ".join(sentences)
+
+
+def _alerts_and_mail(alerts: int, messages: int) -> str:
+    waiting = [(alerts, "alert"), (messages, "message")]
+    return " and ".join(plural(count, noun) for count, noun in waiting if count)
+
+
+def _waiting(other: Waiting) -> Item:
+    what = _alerts_and_mail(other.alerts, other.messages)
+    return Item(f'"{other.swarm}" has {what}: swarm report --swarm {other.swarm}')
+
+
+def _changed_nothing(run: Run) -> bool:
+    """Its commit is the base. Without a commit, there may be work that swarm has not merged."""
+    return bool(run.commit and not run.branch)
+
+
+def _verdict(run: Run) -> str:
+    if run.state is not RunState.DONE:
+        return headline(run)
+    if _changed_nothing(run):
+        return f"Run {run.id} has ended with nothing changed"
+    return f"{headline(run)}, {'and checked' if run.checked else 'but unchecked'}"
+
+
+def _run(run: Run, swarm: str) -> Item:
+    """What was asked, the answer, and then what swarm itself saw."""
+    where = "" if run.swarm == swarm else f', in swarm "{run.swarm}"'
+    job = f": {excerpt(run.prompt, _JOB)}" if run.prompt else ""
+    line = f"{_verdict(run)} ({_when(run.ended_at or run.started_at)}{where}){job}"
+    if run.state is RunState.QUEUED:
+        return Item(line)
+    item = _quoting(line, run.result or "", f"swarm report --run {run.id}")
+    facts = [_if_silent(run), outcome(run), _cost(run.usage), *_size_and_next_step(run)]
+    return item._replace(below=[*item.below, *filter(None, facts)])
+
+
+def _size_and_next_step(run: Run) -> list[str]:
+    if run.state in (RunState.QUEUED, RunState.RUNNING):
+        return []
+    change = run.change
+    lines = []
+    if change:
+        size = f"{plural(change.files, 'file')}, +{change.added:,} -{change.removed:,}"
+        lines.append(f"The change: {size}. To read it: swarm diff --run {run.id}")
+    elif run.branch:
+        lines.append("The size of the change is unknown, as git cannot show it.")
+    elif not run.commit and not run.take:
+        lines.append("Nothing was merged. Any work is where the members left it.")
+    if run.take:
+        return [*lines, f"To take it: {run.take}"]
+    if change and change.landed:
+        return [*lines, "Your branch has it."]
+    return [*lines, f"To see what happened: swarm transcript {run.entry} --run {run.id}"]
+
+
+def _cost(usage: Usage | None) -> str:
+    if not usage:
+        return "The cost is unknown."
+    tokens = f"{usage.tokens:,} tokens"
+    if usage.cost is None:
+        return f"The cost of its {tokens} is unknown, as a model has no known price."
+    return f"The cost: about {dollars(usage.cost)} at API prices, for {tokens}."
 
 
 def _first(title: str, items: Sequence[Item]) -> Section:
@@ -212,22 +299,29 @@ def _members(members: Sequence[Standing]) -> list[tuple[str, ...]]:
         (_with_machine(each), each.state or "left", str(each.unread or ""), *_counts(each.usage))
         for each in members
     ]
-    return [("Name", "State", "Unread", "Tokens in", "Tokens out"), *rows] if rows else []
+    headings = "Name", "State", "Unread", "Tokens in", "Cached", "Tokens out", "Cost"
+    return [headings, *rows] if rows else []
 
 
 def _with_machine(member: Standing) -> str:
     return f"{member.name} on {member.machine}" if member.machine else member.name
 
 
-def _counts(usage: Usage | None) -> tuple[str, str]:
-    return (f"{usage.input:,}", f"{usage.output:,}") if usage else ("unknown", "unknown")
+def _counts(usage: Usage | None) -> tuple[str, ...]:
+    tokens = (usage.input, usage.cached, usage.output) if usage else (None, None, None)
+    cost = dollars(usage.cost) if usage and usage.cost is not None else "unknown"
+    return *("unknown" if count is None else f"{count:,}" for count in tokens), cost
 
 
 def _tokens(found: Report) -> str:
     if not found.usage:
         return ""
     limit = f", of the {found.max_tokens:,} allowed" if found.max_tokens else ""
-    return f"{found.usage.tokens:,} tokens since the team began{limit}."
+    text = f"{found.usage.tokens:,} tokens since the team or its latest run began{limit}."
+    if found.usage.cost is None:
+        return text
+    limit = f", of the {dollars(found.max_cost)} allowed" if found.max_cost else ""
+    return f"{text} That is about {dollars(found.usage.cost)} at API prices{limit}."
 
 
 def _when(time: datetime) -> str:
@@ -246,5 +340,5 @@ def _task(task: Task) -> Item:
     return Item(f"{task.id}  {task.title} ({task.state}{owner})")
 
 
-def _tokens_of_run(part: Contribution) -> tuple[str, str, str]:
+def _tokens_of_run(part: Contribution) -> tuple[str, ...]:
     return part.name, *_counts(part.usage)

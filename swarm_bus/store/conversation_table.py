@@ -83,7 +83,7 @@ def end(db: Database, agent: Agent) -> None:
     db.rows(sql, time.time(), agent.id)
 
 
-def forget_all(db: Database, swarm_id: int) -> None:
+def count_anew(db: Database, swarm_id: int) -> None:
     """What has been used so far no longer counts against the team's limits."""
     db.run("UPDATE conversations SET counted_from = ? WHERE swarm_id = ?", time.time(), swarm_id)
 

@@ -119,7 +119,7 @@ class Watch:
         self._spent, self._without_price = Spent(), {}
         has_max_cost = self._rows.max_cost is not None
         if has_max_cost or self._rows.max_tokens is not None:
-            self._spent = usage.spent(self.db, self.swarm_id, with_prices=has_max_cost)
+            self._spent = usage.spent(self.db, self.swarm_id, with_cost=has_max_cost)
         if has_max_cost:
             self._without_price = conversation_table.models_without_price(self.db, self.swarm_id)
 

@@ -244,6 +244,12 @@ def changes(repo: Repository, span: str, *, stat: bool) -> tuple[tuple[str, ...]
     return tuple(files), _patch(repo, repo.root, span, stat)
 
 
+def line_counts(repo: Repository, span: str) -> list[tuple[int, int]]:
+    """The lines added and removed in each file that differs. A binary file has none."""
+    rows = (row.split("\t") for row in _compare(repo, repo.root, "--numstat", span).split("\n"))
+    return [(int(row[0].strip("-") or 0), int(row[1].strip("-") or 0)) for row in rows if row[0]]
+
+
 def _compare(repo: Repository, folder: str, *what: str) -> str:
     command = *looking_into(folder), "diff", *_PLAIN, *_PREFIXES, NOT_INTO_SUBMODULES
     return repo.git(*command, *what, "--")

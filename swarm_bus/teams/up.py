@@ -140,7 +140,7 @@ def renew(scope: Scope, team: Team, news: Callable[[str], None], *, fresh: bool)
     running = live(scope)
     renewal.renew(swarm.name, team.agents, news, in_use=running, only_landed=not fresh)
     if fresh and not running:  # a new job, with the whole of max_tokens before it
-        conversation_table.forget_all(scope.db, swarm.id)
+        conversation_table.count_anew(scope.db, swarm.id)
 
 
 def start(

@@ -79,7 +79,7 @@ def test_the_count_starts_anew_and_what_came_before_stays_on_record(world, alice
     reply("a", 100_000, 0, age=5, message=SONNET)
     assert usage.in_swarm(db, swarm_id)["Bob"].cost == pytest.approx(0.3)
     assert usage.is_spent(db, swarm_id)
-    conversation_table.forget_all(db, swarm_id)
+    conversation_table.count_anew(db, swarm_id)
     assert not usage.is_spent(db, swarm_id)
     reply("b", 1000, 0, age=-1, message=SONNET)
     assert usage.in_swarm(db, swarm_id)["Bob"].cost == pytest.approx(0.003)
@@ -93,7 +93,7 @@ def test_the_person_hears_of_a_model_that_max_cost_cannot_count(world, alice, re
     assert 'no price for Bob\'s model "homemade"' in alert
 
 
-def test_neither_send_nor_a_hook_loads_the_prices(world, puppet, alice, reply):
+def test_send_and_the_check_of_the_limit_load_no_prices(world, puppet, alice, reply):
     world.swarm("install", "--host", "claude")
     alice.control.set_max_cost(5)
     reply("a", message=SONNET)
@@ -103,6 +103,8 @@ def test_neither_send_nor_a_hook_loads_the_prices(world, puppet, alice, reply):
     imports = world.run("swarm", "--as", "Alice", "send", "Bob", "hello", env=timed).stderr
     assert "swarm_bus.delivery.usage" in imports
     assert "genai_prices" not in imports
+    assert "genai_prices" not in world.run("swarm", "members", env=timed).stderr
+    assert world.json("members")[0]["usage"]["cost"] == pytest.approx(0.000405)
 
 
 @pytest.mark.parametrize("value", [0, -1.5, "5", True])

@@ -5,7 +5,8 @@ import pytest
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.members import transcript
 from swarm_bus.operations import OPERATIONS
-from swarm_bus.store import agent_table
+from swarm_bus.store import agent_table, run_table
+from swarm_bus.store.run_table import RunRequest
 from tests.support.transcripts import append, line
 
 
@@ -62,6 +63,13 @@ def test_what_cannot_be_shown_is_an_error(puppet, alice):
         alice.transcript("Bob", run=7)
     with pytest.raises(Invalid, match="above 0"):
         alice.transcript("Bob", lines=0)
+
+
+def test_a_queued_run_does_not_show_the_work_of_the_one_before_it(world, alice, say):
+    run_id = run_table.add(world.database(), alice.swarm().id, RunRequest("/"), "Bob", "1@1")
+    say("for the run before")
+    with pytest.raises(Conflict, match="has not begun"):
+        alice.transcript("Bob", run=run_id)
 
 
 def test_an_agent_must_ask_since_it_shows_what_anothers_tools_have_read():

@@ -1,0 +1,90 @@
+"""The runs in `report`, and the swarms other than one's own."""
+
+import shlex
+
+import pytest
+
+from swarm_bus.runs import texts
+from tests.runs.test_passes import COMMIT, GO, NO_BUGS, dev
+from tests.support.runs import report, write_team
+from tests.support.viewer import watch
+
+WORK = f"printf 'b\\nc\\n' > a.txt; echo d > d.txt; {COMMIT}; echo Both are in."
+
+
+@pytest.fixture
+def repository(world):
+    world.commit({"a.txt": "a\n"})
+
+
+def test_it_leads_with_the_run_and_the_command_that_takes_it(world, repository):
+    write_team(world, dev(WORK), check=NO_BUGS)
+    run = report(world, "--prompt", "Add the letters")
+    page = world.swarm("report")
+    expected = [
+        "Run 1 is done, and checked. 0 tasks done.",
+        "RUNS",
+        "Add the letters",
+        "| Both are in.",
+        f"It has passed: {NO_BUGS}",
+        "The cost is unknown.",
+        "The change: 2 files, +3 -1. To read it: swarm diff --run 1",
+        f"To take it: git merge {run['branch']}\n",
+    ]
+    assert sorted(expected, key=(page + "\n").index) == expected
+    assert world.json("report")["runs"] == [world.json("report", "--run", "1")]
+    assert f"To take it: git merge {run['branch']}" in world.swarm("report", "--run", "1")
+    assert world.json("report", "--since", "0s")["runs"] == []
+    assert texts.for_others(world.bus(swarm="t").report()).runs == ()
+
+    take = world.json("report", "--run", "1", cwd=world.home)["take"]
+    world.git(*shlex.split(take)[1:], cwd=world.home)
+    assert (world.project / "d.txt").exists()
+    [taken] = world.json("report")["runs"]
+    assert (taken["take"], taken["change"]["landed"], taken["change"]["added"]) == (None, True, 3)
+    assert "Your branch has it." in world.swarm("report")
+
+
+def test_a_run_that_did_nothing_does_not_look_fine_from_any_swarm_here(world, repository):
+    write_team(world, dev("echo I could not start."), check=NO_BUGS)
+    report(world, *GO)
+    write_team(world, dev(f"echo bug > a.txt; {COMMIT}"), check=NO_BUGS)
+    report(world, *GO, code=1)
+    page = world.swarm("report")
+    assert page.splitlines()[1].startswith(
+        "Run 2 has failed. Run 1 has ended with nothing changed."
+    )
+    assert "| I could not start." in page
+    assert "To see what happened: swarm transcript Dev --run 1" in page
+    assert "To take it" not in page
+    assert [run["id"] for run in world.json("report", "--swarm", "t")["runs"]] == [1]
+    assert world.json("report", cwd=world.home)["runs"] == []
+
+    async def script(viewer):
+        await viewer.sees("Runs", "run 2 failed", "run 1 done", "nothing changed")
+
+    watch(world, script)
+
+
+def test_work_that_was_not_merged_is_taken_with_merge(world, repository):
+    write_team(world, dev(WORK))
+    report(world, *GO)
+    page = world.swarm("report")
+    assert "Run 1 is done, but unchecked." in page
+    assert "To take it: swarm merge --swarm t" in page
+
+
+def test_it_says_when_another_swarm_waits_for_the_person(world, alice):
+    world.member("Idle", "calm")
+    assert "No alert or mail for you." in world.swarm("report", "--swarm", "default")
+    world.member("Dev", "shop").send("Human", "Which port?")
+    page = world.swarm("report", "--swarm", "default")
+    assert 'No alert or mail for you here. You are needed in "shop".' in page
+    assert '"shop" has 1 message: swarm report --swarm shop' in page
+    found = world.bus(swarm="default").report()
+    assert (found.elsewhere, texts.for_others(found).elsewhere) == ((("shop", 0, 1),), ())
+
+    first, *others = (each["swarm"] for each in world.json("report", "--all"))
+    assert (first, sorted(others)) == ("shop", ["calm", "default"])
+    assert "| Which port?" in world.swarm("report", "--all")
+    assert world.run("swarm", "report", "--all", "--run", "1").returncode == 2
