@@ -3,9 +3,9 @@
 import json
 import re
 
-from tests.support import wait_for
 from tests.support.manual import blocks
 from tests.support.players import Players, run, say
+from tests.support.runs import awaited
 from tests.support.terminals import TmuxServer
 
 _, TALK, OVERNIGHT, REVIEW, _ = (block.splitlines() for block in blocks("README.md", "sh"))
@@ -63,10 +63,10 @@ def a_team_works_overnight(world, hosts):
     Players(hosts, cues)
     up, report, merge = OVERNIGHT
     as_the_person(world, up)
-    wait_for(lambda: world.json("task", "list", "--state", "done"), 120)
+    awaited(world, 1, timeout=120)
     assert re.search("(?s)FINISHED.*The flag", as_the_person(world, report))
     as_the_person(world, merge)
-    assert world.git("show", "swarm-merged/dev:flag") == "1\n"
+    assert (world.project / "flag").read_text() == "1\n"
     world.swarm("down")
 
 
