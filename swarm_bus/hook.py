@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from swarm_bus.store.alert_table import Verdict
 
 PATIENCE = 3.0
+_LEAST_ROOM = 100
 _MAX_ERROR = 1000
 _RUNNER_WAIT = 10.0  # the host waits for its hook, while the runner ends them both
 _ANSWERED = "answered"
@@ -88,6 +89,8 @@ class Hook:
         return caller.in_session(self.db, patient=False)
 
     def _start(self) -> None:
+        if self.event.origin == "launch" and self._introduce():
+            return
         if self.event.origin == "launch" or self.event.prompt:  # a spawned agent starts with one
             self._note(State.BUSY)
         elif self.event.origin == "compaction":  # it can come in the middle of a turn
@@ -100,6 +103,25 @@ class Hook:
             has_forgotten = self.event.origin not in ("launch", "resume")
             for agent in self.members:
                 brief.put_off(self.db, agent, has_forgotten=has_forgotten)
+
+    def _introduce(self) -> bool:
+        """If swarm has started the agent with no prompt, say who it is, and return True."""
+        from swarm_bus.store import launch_table
+
+        agent = self.members[0]
+        last = launch_table.find(self.db, agent)
+        if not last or not last.began_in_silence or agent.binding.has_runner:
+            return False
+        from swarm_bus.launch import conversation
+        from swarm_bus.launch.spec import MemberSpec
+
+        # Some hosts run this hook only with their first prompt.
+        self._note(State.BUSY if agent.typed else State.IDLE)
+        words = conversation.introduction(self.db, agent, MemberSpec(**last.settings.spec))
+        room = max(handover.MAX_BYTES - len(os.fsencode(words)), _LEAST_ROOM)
+        briefing = brief.in_full(self.db, agent, self.event.cwd, has_forgotten=False, room=room)
+        self._say([words, briefing])
+        return True
 
     def _briefing(self, agent: Agent) -> str:
         return brief.in_full(

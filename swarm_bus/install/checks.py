@@ -168,6 +168,16 @@ def _host(host: Host, home: Home, env: Mapping[str, str]) -> Iterator[Check]:
         yield _check(f"{host.name} {ability}", f"not available: {reason}")
 
 
+def runs_hooks(host: Host, home: Home, env: Mapping[str, str]) -> bool:
+    """Whether a host has swarm's hooks as they are now, and is not known to pass them over."""
+    try:
+        found = {each.name: each.health for each in _installed(Installation(host, home, env))}
+    except (SwarmError, OSError):
+        return False
+    is_trusted = found.get(f"{host.name} hook trust") is not Health.FAIL
+    return found[f"{host.name} hooks"] is Health.OK and is_trusted
+
+
 def _installed(installation: Installation) -> Iterator[Check]:
     """Check what `swarm install` writes, and that the host will run the hooks."""
     settings = installation.settings()

@@ -32,31 +32,43 @@ class FirstTurn(NamedTuple):
     """What to say at the next start, if no hook tells how far this one got."""
     held: str | None = None
     """Words that have to wait, since the team's tokens are spent or only mail reaches it."""
+    is_idle: bool = False
+    """It has nothing to do yet, and the prompt only says who it is."""
 
 
 def new(db: Database, agent: Agent, spec: MemberSpec, parent: str | None = None) -> FirstTurn:
     """A new conversation. With a runner and nothing to do, it begins only when mail comes."""
     if spec.agent == CUSTOM and not agent.binding.has_runner:  # only mail can reach it
         return FirstTurn(None, pending_words=spec.prompt, held=spec.prompt)
-    may_wait = agent.binding.has_runner and not spec.prompt and not tasks.held_by(db, agent)
-    return FirstTurn(None if may_wait else first_words(db, agent, spec, parent))
+    is_idle = not spec.prompt and not _has_work(db, agent)
+    if is_idle and agent.binding.has_runner:
+        return FirstTurn(None)
+    return FirstTurn(first_words(db, agent, spec, parent), is_idle=is_idle)
 
 
 def first_words(db: Database, agent: Agent, spec: MemberSpec, parent: str | None = None) -> str:
     """Who the agent is, and then the user's words."""
+    idle = "" if agent.binding.has_runner else _IDLE
+    job = spec.prompt or ("Carry on with your tasks." if _has_work(db, agent) else idle)
+    return "\n\n".join(filter(None, [introduction(db, agent, spec, parent), job]))
+
+
+def introduction(db: Database, agent: Agent, spec: MemberSpec, parent: str | None = None) -> str:
+    """Who the agent is, and how it works here."""
     by = f', started by "{parent}"' if parent else ""
     welcome = (
         f'You have joined swarm "{agent.swarm}" as "{agent.name}"{by}. Mail from its members '
         "arrives by itself; write with `swarm send NAME 'text'`, as the swarm skill describes."
     )
-    idle = "" if agent.binding.has_runner else _IDLE
     held = ", ".join(str(task.id) for task in tasks.held_by(db, agent))
     if held:
         welcome += f" Unfinished tasks came with the name: {held}. See `swarm task show ID`."
-        idle = "Carry on with them."
     circumstances = brief.circumstances(agent, read_only=spec.read_only)
-    parts = [welcome, *circumstances, spec.persona, spec.prompt or idle]
-    return "\n\n".join(filter(None, parts))
+    return "\n\n".join(filter(None, [welcome, *circumstances, spec.persona]))
+
+
+def _has_work(db: Database, agent: Agent) -> bool:
+    return any(not task.blocked_by for task in tasks.held_by(db, agent))
 
 
 def resumed(
@@ -74,6 +86,8 @@ def resumed(
         mailbox.mark_unread(db, agent, lost, Stage.QUEUED, "its turn was cut short")
     if session and before.left_at and processes.is_running(before.binding.process):
         obstacle = "is still open in another tab"
+    if last.began_in_silence and not session:  # it has had no conversation
+        return new(db, agent, spec)
     if obstacle:
         return new(db, agent, spec)._replace(note=f"its conversation {obstacle}")
     words = _words_on_return(db, agent, spec, before, last)
@@ -107,8 +121,7 @@ def _words_on_return(
     if last.pending_words and (not before.hooked or _still_held(db, agent, last)):
         return last.pending_words
     was_in_turn = before.hooked and before.activity is not State.IDLE
-    has_work = any(not task.blocked_by for task in tasks.held_by(db, agent))
-    return CARRY_ON if was_in_turn or has_work else None
+    return CARRY_ON if was_in_turn or _has_work(db, agent) else None
 
 
 def hold_first_words(

@@ -77,6 +77,10 @@ class Launcher(ABC):
     def open(self, agent: Agent, path: str) -> "Opened | None":
         """Give the member a keeper for this start file. Return the tab, if one was opened."""
 
+    def can_wake_unprompted(self) -> bool:
+        """Whether mail reaches an agent of its that has had no turn, and so may have no session."""
+        return True
+
     def can_reuse(self, last: LastLaunch) -> bool:
         """Whether the keeper of that start, if it still waits, may serve a new one."""
         return False

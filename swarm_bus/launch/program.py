@@ -7,7 +7,7 @@ from pathlib import Path
 from shutil import which
 from tempfile import TemporaryDirectory
 
-from swarm_bus.delivery import brief
+from swarm_bus.delivery import brief, handover
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.commands import Options
@@ -15,7 +15,7 @@ from swarm_bus.launch.conversation import FirstTurn
 from swarm_bus.launch.launcher import FOLDER, Launcher, StartFile, anonymous, inherited
 from swarm_bus.launch.spec import MemberSpec, program_for
 from swarm_bus.model.agent import Agent
-from swarm_bus.store import Database, secrets
+from swarm_bus.store import Database, launch_table, secrets
 from swarm_bus.store.launch_table import LaunchSettings
 from swarm_bus.system.paths import Home
 from swarm_bus.system.scripts import Script
@@ -24,6 +24,7 @@ from swarm_bus.worktrees import Worktrees, commit_access, setup
 # It stands for swarm's arguments. No host knows it, so a real one that is reached starts nothing.
 _MARK = "--swarm-is-checking-this-command"
 _PATIENCE = 30
+_ROSTER_ROOM = 1000
 
 
 def prepare(
@@ -43,10 +44,23 @@ def prepare(
     if not host:
         env["SWARM_NAME"] = agent.swarm  # no hook or session tells which swarm is meant
         argv += spec.args  # a host's are among its options
+    elif first_turn.is_idle and launcher.can_wake_unprompted():
+        words = first_turn.prompt or ""
+        if _hooks_can_say(words, host, db.home, {**anonymous(os.environ), **env}):
+            first_turn = first_turn._replace(prompt=None)
+            launch_table.drop_pending_words(db, agent)
     start = StartFile(
         agent.id, agent.reserved_at, argv, cwd, env, first_turn.session, first_turn.prompt
     )
     return launcher.complete(agent, start, lambda: options_for(agent, spec, cwd, settings))
+
+
+def _hooks_can_say(words: str, host: Host, home: Home, env: Mapping[str, str]) -> bool:
+    """A hook costs no turn. Where none would run, or it would cut them, the words take a prompt."""
+    from swarm_bus.install import checks
+
+    fits = len(os.fsencode(words)) + _ROSTER_ROOM <= handover.MAX_BYTES
+    return fits and checks.runs_hooks(host, home, env)
 
 
 def spec_of(db: Database, settings: LaunchSettings) -> MemberSpec:

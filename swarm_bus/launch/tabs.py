@@ -26,7 +26,7 @@ from swarm_bus.store import Database, backup_files, launch_table
 from swarm_bus.store.launch_table import LastLaunch
 from swarm_bus.system import log, programs
 from swarm_bus.system.processes import is_running
-from swarm_bus.terminals.base import Opened, OpensTabs, Tab
+from swarm_bus.terminals.base import Opened, OpensTabs, ReadsAndTypes, Tab
 from swarm_bus.util.limits import name_key
 from swarm_bus.util.text import one_line
 
@@ -66,6 +66,9 @@ class Tabs(Launcher):
         title = f"{agent.swarm}/{agent.name}"
         tab = Tab(command, title, self._beside, f"swarm-{agent.swarm}", env)
         return terminals.kind(self.terminal)(self.server).require(OpensTabs).open(tab)
+
+    def can_wake_unprompted(self) -> bool:
+        return issubclass(terminals.kind(self.terminal), ReadsAndTypes)
 
     def can_reuse(self, last: LastLaunch) -> bool:
         return last.settings.server == self.server

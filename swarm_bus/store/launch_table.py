@@ -62,6 +62,11 @@ class LastLaunch(NamedTuple):
     """From the latest time that the member's program ended. It outlasts the next start."""
     dropped: list[Dropped]
 
+    @property
+    def began_in_silence(self) -> bool:
+        """It was started with no prompt, so a hook has to tell a new conversation who it is."""
+        return self.pending_words is None and self.session is None
+
 
 def find(db: Database, agent: Agent) -> LastLaunch | None:
     row = db.row(
@@ -101,6 +106,10 @@ def begin(
         pending_words,
         settings.env_file,
     )
+
+
+def drop_pending_words(db: Database, agent: Agent) -> None:
+    db.run("UPDATE launches SET reprise = NULL WHERE agent_id = ?", agent.id)
 
 
 def occupy(db: Database, agent: Agent, start_file: str, folder: str, keeper: str | None) -> None:

@@ -96,7 +96,8 @@ class Change:
         # The user's word keeps its mark, and `claim` shows what the task builds on.
         is_plain = task.blocked_by or self.by_user
         earlier = [] if is_plain else self._builds_on(task)
-        self.tell(task, " ".join([task_texts.assigned(task), *earlier]), worker.name)
+        news = " ".join([task_texts.assigned(task), *earlier])
+        self.tell(task, news, worker.name, quiet=bool(task.blocked_by))
 
     def place_by_skill(self) -> None:
         """Assign the ready tasks that await a skill, as far as anyone has it and the room."""
@@ -137,27 +138,43 @@ class Change:
         *names: str | None,
         quotes_others: bool = False,
         has_reason: bool = False,
+        quiet: bool = False,
     ) -> None:
         """Send news of a task. Another's title or note must not pass for the user's words.
 
         So where the news has the user's own reason or note, another's title is left out.
+        News that a member has to wait is `quiet`: it is not worth a turn.
         """
         is_own_title = task.creator == self.me.name
         if self.by_user and has_reason and not is_own_title:
-            self.post(task, f"Task {task.id} {news}", names, are_own_words=True)
+            self.post(task, f"Task {task.id} {news}", names, are_own_words=True, quiet=quiet)
             return
         are_own_words = is_own_title and not quotes_others
-        self.post(task, task_texts.about(task, news), names, are_own_words=are_own_words)
+        self.post(
+            task, task_texts.about(task, news), names, are_own_words=are_own_words, quiet=quiet
+        )
 
     def post(
-        self, task: Task, text: str, names: Iterable[str | None], *, are_own_words: bool
+        self,
+        task: Task,
+        text: str,
+        names: Iterable[str | None],
+        *,
+        are_own_words: bool,
+        quiet: bool = False,
     ) -> None:
         """Send one notice to each of these, other than the member who makes the change."""
         from_user = self.by_user and are_own_words
         for agent in map(self.named, dict.fromkeys(names)):
             if agent and agent.id != self.me.id:
                 self.notices[task.id] = mailbox.post(
-                    self.db, self.me, [agent], text, kind=Kind.NOTICE, from_user=from_user
+                    self.db,
+                    self.me,
+                    [agent],
+                    text,
+                    kind=Kind.NOTICE,
+                    from_user=from_user,
+                    quiet=quiet,
                 )
                 self.told.append(agent.id)
 

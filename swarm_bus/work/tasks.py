@@ -169,7 +169,7 @@ class Tasks:
             if changed:
                 task = change.step(task_id, "edited", changed)
                 news = f"was edited ({changed}). See `swarm task show {task_id}`."
-                change.tell(task, news, task.owner)
+                change.tell(task, news, task.owner, quiet=bool(task.blocked_by))
             return change.in_full(task_id)
 
     @plugins.retried
@@ -322,7 +322,9 @@ class Tasks:
             task = change.move(task.id, "reopened", state, owner, reason or None)
             why = f" Reason: {task_texts.quote(task, reason)}" if reason else ""
             yours = f"is reopened, and yours again. {task_texts.next_step(task)}"
-            change.tell(task, yours + why, task.owner, has_reason=bool(reason))
+            change.tell(
+                task, yours + why, task.owner, has_reason=bool(reason), quiet=bool(task.blocked_by)
+            )
             if task.creator != task.owner:
                 news = f"is reopened, and {task.owner or 'nobody'} has it.{why}"
                 change.tell(task, news, task.creator, has_reason=bool(reason))
@@ -339,7 +341,7 @@ class Tasks:
             task_table.add_order(self._db, change.row(later.id), change.row(task.id))
             if not later.blocked_by:
                 news = f"waits for task {task.id} again; you will be told when it is ready."
-                change.tell(later, news, later.owner or later.creator)
+                change.tell(later, news, later.owner or later.creator, quiet=True)
 
     def _takes_back(self, author: Agent, task: Task) -> bool:
         is_there = not author.left_at and not author.binding.is_endpoint

@@ -241,7 +241,7 @@ def test_it_starts_with_its_prompt_and_gets_mail_sent_at_once(world, hosts, driv
 def test_it_starts_autonomous_and_gets_mail_while_idle(world, hosts, driver, tmux, alice):
     driver.allow_autonomy()
     world.swarm("install", "--host", driver.name)
-    _, dev = spawn(world, hosts, tmux, driver.name, "--autonomous")
+    _, dev = spawn(world, hosts, tmux, driver.name, "--autonomous", "--prompt=hello")
     dev.review_hooks()
     dev.await_rest()
     dev.run("touch ../outside-the-project")

@@ -49,7 +49,7 @@ def test_a_run_has_a_transcript_and_a_cost(world, hosts, kind):
 @each_host
 def test_a_tabs_transcript_has_its_mail_and_outlasts_down(world, hosts, kind):
     world.swarm("install", "--host", kind)
-    write_team(world, {"name": "Dev", "agent": kind})
+    write_team(world, {"name": "Dev", "agent": kind, "prompt": "hello"})
     tmux = TmuxServer(world)
     tmux.open()
     world.swarm("up", env=tmux.outside)

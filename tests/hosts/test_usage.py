@@ -42,6 +42,7 @@ def test_usage_adds_up_over_a_subagent_and_a_clear(world, hosts, kind, alice):
 def test_max_tokens_holds_mail_and_the_count_runs_until_a_fresh_start(world, hosts, kind):
     def up(max_tokens, *options):
         team = f'max_tokens = {max_tokens}\n[[agents]]\nname = "Dev"\nagent = "{kind}"\n'
+        team += 'prompt = "hello"'
         (world.project / "swarm.toml").write_text(team)
         world.swarm("up", *options, env=tmux.outside)
 

@@ -25,7 +25,7 @@ def test_a_role_holds_in_a_pane(world, hosts, alice, kind):
     world.swarm("install")
     tmux = TmuxServer(world)
     tmux.open()
-    role = "--persona", "You are wary.", "--model", MODELS[kind], "--read-only"
+    role = "--persona", "You are wary.", "--model", MODELS[kind], "--read-only", "--prompt=hello"
     world.swarm("spawn", "--name", "Bob", "--agent", kind, *role, env=tmux.outside)
     bob = hosts.running_in(kind, tab_of(tmux, "Bob"))
     bob.review_hooks()

@@ -21,7 +21,8 @@ def spawned(world, hosts, tmux, kind):
     """Dev, at rest in a tab that swarm has opened and that nobody looks at."""
     world.swarm("install", "--host", kind)
     tmux.open()
-    world.swarm("spawn", "--agent", kind, "--name", "Dev", "-s", "ridge", env=tmux.outside)
+    who = "--agent", kind, "--name", "Dev", "--prompt", "hello"
+    world.swarm("spawn", *who, "-s", "ridge", env=tmux.outside)
     [pane] = [pane for pane in tmux.panes() if pane.title() == "ridge/Dev"]
     dev = hosts.running_in(kind, pane)
     dev.review_hooks()

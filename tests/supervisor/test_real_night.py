@@ -126,8 +126,9 @@ def test_a_night_of_troubles_ends_with_every_task_done_or_in_an_alert(world, hos
     alice.tasks.add("step 1")
     for number, name in enumerate(["Limited", "Cleared", "Asking", "Killed"], 2):
         alice.tasks.add(f"step {number}", to=name, after=[number - 1])
-    until(lambda: all(each.state == "idle" and not each.unread for each in alice.members()[1:]))
+    until(lambda: all(each.state == "idle" for each in alice.members()[1:]))
     for model in hosts.models.values():
+        assert model.turns() == []  # none has anything to do yet
         model.react = work
     hosts.models["codex"].outage = "rate"
     alice.tasks.handoff(1, "Killed")
@@ -136,7 +137,7 @@ def test_a_night_of_troubles_ends_with_every_task_done_or_in_an_alert(world, hos
     os.kill(pid_of(world, "Killed"), signal.SIGKILL)
     until(lambda: state_of(1) == "done")
 
-    until(lambda: "Continue where you left off" in str(hosts.models["codex"].turns()[-1].fresh))
+    until(lambda: "Continue where you left off" in str(hosts.models["codex"].turns()[-1:]))
     hosts.models["codex"].outage = None
     until(lambda: state_of(3) == "claimed" and alice.member("Cleared").state == "idle")
 
