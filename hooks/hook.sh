@@ -13,6 +13,7 @@ home=@HOME@
 session_key=@SESSION_KEY@
 launch_mark=@LAUNCH_MARK@
 subagent_mark=@SUBAGENT_MARK@
+question_mark=@QUESTION_MARK@
 @SLEEPING@
 
 host=$1 event=$2
@@ -25,6 +26,7 @@ blank() { [ ! -L "$1" ] && [ ! -s "$1" ] && { [ -f "$1" ] || [ ! -e "$1" ]; }; }
 # The id is near the start. Cutting the input short first keeps a large one cheap.
 session=$input
 [ "${#input}" -lt 4000 ] || session=$(printf '%.2000s' "$input")
+start=$session
 case $session in *"$session_key"*) ;; *) exit 0 ;; esac
 session=${session#*"$session_key"}
 session=${session#*\"}
@@ -65,7 +67,8 @@ prompt)
     ;;
 tool)
     true 2>/dev/null >"$marker" # the new time stamp shows that any dialog has closed
-    exists "$marker".mail.* || exit 0
+    case $start in *"$question_mark"*) asks=$question_mark ;; *) asks= ;; esac
+    [ -n "$asks" ] || exists "$marker".mail.* || exit 0
     ;;
 edit)
     # The time stamp of the leases file is when the last lease ends. swarm keeps nothing in these

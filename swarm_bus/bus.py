@@ -444,18 +444,23 @@ class Bus:
         """Answer a message's sender. That ends their `ask`, or completes an A2A caller's task."""
         return messages.reply(self._scope, message_id, body, quiet=quiet, attach=attach)
 
-    def ask(self, to: str, body: str, *, timeout: float = ASK_TIMEOUT) -> model.Message:
-        """Send, and return the reply. After `WaitTimeout`, a late reply comes as ordinary mail."""
-        with self.asking(to, body, timeout=timeout) as answer:
+    def ask(
+        self, to: str, body: str, *, timeout: float = ASK_TIMEOUT, options: Sequence[str] = ()
+    ) -> model.Message:
+        """Send, and return the reply. After `WaitTimeout`, a late reply comes as ordinary mail.
+
+        `options` are answers to choose from. The reply may be any text all the same.
+        """
+        with self.asking(to, body, timeout=timeout, options=options) as answer:
             return answer
 
     def asking(
-        self, to: str, body: str, *, timeout: float = ASK_TIMEOUT
+        self, to: str, body: str, *, timeout: float = ASK_TIMEOUT, options: Sequence[str] = ()
     ) -> AbstractContextManager[model.Message]:
         """Like `ask`, but the reply stays unread if the `with` block raises."""
         from swarm_bus.mail import inbox
 
-        return inbox.asking(self._scope, to, body, timeout)
+        return inbox.asking(self._scope, to, body, timeout, options)
 
     def broadcast(self, body: str, *, quiet: bool = False) -> model.Receipt:
         """Send to everyone else who is a member now, as far as the team's topology allows."""

@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from swarm_bus.delivery import brief, budget, dispatch, handover, mailbox, outage
 from swarm_bus.hosts import HOSTS
@@ -19,9 +19,6 @@ from swarm_bus.model.agent import Agent, Failure
 from swarm_bus.store import Database, agent_table, markers
 from swarm_bus.system import log
 from swarm_bus.system.paths import Home
-
-if TYPE_CHECKING:
-    from swarm_bus.store.alert_table import Verdict
 
 PATIENCE = 3.0
 _LEAST_ROOM = 100
@@ -176,6 +173,10 @@ class Hook:
     def _tool(self) -> None:
         self._end_outage()
         self._note(State.BUSY)
+        if self.event.questions:
+            from swarm_bus.members import approvals
+
+            approvals.pass_on(self.db, self.members[-1], self.event.questions)
         self._hand_over(self._within_budget(self.members), [])
 
     def _stop(self) -> None:
@@ -210,22 +211,21 @@ class Hook:
 
     def _approval(self) -> None:
         """Let the person answer the request from elsewhere. This may wait for days."""
-        from swarm_bus.members.approvals import Approval
+        from swarm_bus.members.approvals import Dialog
 
-        if not self.event.from_subagent:
+        if self._shows_dialog():
             self._note(State.BLOCKED)
-        request = self.event.request
-        if request:
-            holds_back = self.host.events.holds_dialog_back(self.event, os.environ)
-            approval = Approval(self.db, self.members[-1], self.host, request, holds_back)
-            approval.seek(_is_heard, self._give_verdict)
+        if self.event.request:
+            Dialog(
+                self.db, self.members[-1], self.host, self.event, _is_heard, self._reply
+            ).settle()
 
-    def _give_verdict(self, verdict: "Verdict") -> None:
-        if verdict.allowed:
-            _print(self.host.events.grant(self.event))
-        else:
-            reason = f"The user has denied this. {verdict.reason}".rstrip()
-            _print(self.host.events.refuse(self.event, reason))
+    def _shows_dialog(self) -> bool:
+        """A runner's turn goes on whatever comes of a request, and so does a subagent's parent."""
+        return not (self.event.from_subagent or self.members[-1].binding.has_runner)
+
+    def _reply(self, reply: str) -> None:
+        _print(reply)
         if not self.event.from_subagent:
             self.members = self._identify()
             self._note(State.BUSY)

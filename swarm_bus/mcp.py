@@ -122,10 +122,17 @@ class Tools:
                 return _text(bus.broadcast(text, quiet=quiet))
             return _text(bus.send(to, text, quiet=quiet, attach=attach))
 
-    def ask(self, ctx: Context, to: str, text: str, timeout: float = _WAIT) -> str:
+    def ask(
+        self,
+        ctx: Context,
+        to: str,
+        text: str,
+        timeout: float = _WAIT,
+        options: tuple[str, ...] = (),
+    ) -> str:
         """Ask a member, or your user as Human, and wait for the reply. A late one is mailed."""
         with self._bus(ctx) as bus:
-            return _text(bus.ask(to, text, timeout=timeout))
+            return _text(bus.ask(to, text, timeout=timeout, options=options))
 
     def reply(
         self, ctx: Context, id: int, text: str, quiet: bool = False, attach: tuple[str, ...] = ()

@@ -53,7 +53,9 @@ COMMANDS = {
     "help": Use("NAMES"),
     "send": Use("TO TEXT --file --attach --quiet --key", FILE, sends="mail, also to other swarms"),
     "broadcast": Use("TEXT --file --quiet", FILE, sends="mail to the swarm"),
-    "ask": Use("TO TEXT --file --timeout", f"{FILE}; the reply", sends="mail, or an alert"),
+    "ask": Use(
+        "TO TEXT --file --timeout --option", f"{FILE}; the reply", sends="mail, or an alert"
+    ),
     "reply": Use("MESSAGE_ID TEXT --file --attach --quiet", FILE, sends="mail to the sender"),
     "inbox": Use("--peek --wait --all", "its own mail", "marks that read"),
     "show": Use("MESSAGE_ID", "a message of the swarm", "marks its own read"),
@@ -110,7 +112,7 @@ TOOLS = {
     "members": ("set_status skill skip", "members, status"),
     "profile": ("skills capacity mode", "profile"),
     "send": ("to text quiet attach", "send, broadcast, post"),
-    "ask": ("to text timeout", "ask"),
+    "ask": ("to text timeout options", "ask"),
     "reply": ("id text quiet attach", "reply"),
     "inbox": ("wait id", "inbox, show"),
     "channel": ("action name limit skip", "channels, log, subscribe, unsubscribe"),

@@ -35,10 +35,16 @@ def alerts(every_swarm: bool) -> None:
 
 @command()
 @alert_id
-def approve(alert_id: int) -> None:
-    """Allow the request that an alert shows, this once."""
-    alert = open_bus().alerts.approve(alert_id)
-    report(alert, f"Approved. {alert.agent} goes ahead.")
+@click.option(
+    "--always",
+    is_flag=True,
+    help="Also allow that member the same request for the rest of the run.",
+)
+def approve(alert_id: int, always: bool) -> None:
+    """Allow the request that an alert shows."""
+    alert = open_bus().alerts.approve(alert_id, always=always)
+    again = ", and may do the same again unasked" if always else ""
+    report(alert, f"Approved. {alert.agent} goes ahead{again}.")
 
 
 @command(cls=TextCommand)

@@ -62,10 +62,18 @@ def broadcast(text: tuple[str, ...], file: str | None, quiet: bool) -> None:
 @click.argument("to", metavar="AGENT", shell_complete=complete_member)
 @text_options
 @click.option("--timeout", type=duration, help="How long to wait; then exit 3.  [default: 100s]")
-def ask(to: str, text: tuple[str, ...], file: str | None, timeout: float | None) -> None:
+@click.option("--option", "options", metavar="TEXT", multiple=True, help="An answer to offer.")
+def ask(
+    to: str,
+    text: tuple[str, ...],
+    file: str | None,
+    timeout: float | None,
+    options: tuple[str, ...],
+) -> None:
     """Send a question, wait for the reply, and print it."""
     body = body_from(text, file)
-    with open_bus().asking(to, body, timeout=ASK_TIMEOUT if timeout is None else timeout) as answer:
+    wait = ASK_TIMEOUT if timeout is None else timeout
+    with open_bus().asking(to, body, timeout=wait, options=options) as answer:
         report(answer, in_full(answer))
 
 

@@ -61,13 +61,13 @@ def in_full(db: Database, agent: Agent, cwd: str, *, has_forgotten: bool, room: 
     if prompt:
         lines.append(f"You were started with these instructions. Redo nothing:\n{inert(prompt)}")
     if has_forgotten:
-        lines += _request(db, agent, but=prompt)
+        lines += request(db, agent, but=prompt)
     if launch:
         lines += circumstances(agent, read_only=spec.get("read_only", False))
     return _cut("\n".join(lines), room)
 
 
-def _request(db: Database, agent: Agent, *, but: str) -> list[str]:
+def request(db: Database, agent: Agent, *, but: str) -> list[str]:
     """What a run has asked of its entry member, `but` for what it is told in other words."""
     from swarm_bus.store import run_table
 

@@ -86,6 +86,28 @@ def post(
     return message_id
 
 
+def ask(
+    db: Database,
+    sender: Agent,
+    asked: Agent,
+    body: str,
+    options: Sequence[str],
+    *,
+    from_user: bool = False,
+) -> int:
+    """Post a question with the answers that it offers, and return its id."""
+    from swarm_bus.delivery import questions
+    from swarm_bus.store import alert_table
+    from swarm_bus.util.limits import valid_body
+
+    text = valid_body(questions.with_options(body, options))
+    with db.write():
+        question = post(db, sender, [asked], text, kind=Kind.QUESTION, from_user=from_user)
+        if options:
+            alert_table.set_options(db, question, options)
+    return question
+
+
 def _with_one_person(db: Database, recipients: Sequence[Agent]) -> list[Agent]:
     """Mail for Human goes to every machine, so Human@MACHINE needs no mailbox of its own."""
     meant = (
@@ -313,6 +335,11 @@ def mark_unread(db: Database, agent: Agent, ids: set[int], stage: Stage, reason:
         for message_id in sorted(ids):
             delivery_table.put_back(db, agent, message_id, stage, reason)
         markers.flag_mail(db.home, agent)
+
+
+def keep_for_next_turn(db: Database, agent: Agent) -> None:
+    """After an interrupt: let none of the mail that waits now start a turn."""
+    delivery_table.make_quiet(db, agent, "it was interrupted: waits for its next turn")
 
 
 def mark_unseen(db: Database, agent: Agent, messages: Sequence[Message]) -> None:

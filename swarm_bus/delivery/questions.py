@@ -1,4 +1,4 @@
-"""The alert that stands for as long as a question to the person waits for its answer."""
+"""A question's options, and the alert that stands while the person has yet to answer one."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,12 @@ from swarm_bus.store.delivery_table import Wait
 from swarm_bus.util.text import excerpt, one_line
 
 _QUOTED = 500  # characters
+
+
+def with_options(body: str, options: Sequence[str]) -> str:
+    """A question's text, which shows its options to any reader."""
+    listed = "".join(f"\n- {option}" for option in options)
+    return f"{body.rstrip()}\nOptions:{listed}" if options else body
 
 
 def follow(db: Database, sender: Agent, recipients: Sequence[Agent], message: Message) -> None:
@@ -46,6 +52,7 @@ def raise_again(db: Database, asker: Agent, since: float) -> None:
         question = message_table.find(db, asker.swarm_id, alert.message)
         if question and not delivery_table.answer_to(db, Wait(question.id, asker.id, human.id)):
             _raise(db, asker, question)
+            alert_table.set_options(db, question.id, alert.options)
 
 
 def _raise(db: Database, asker: Agent, question: Message) -> None:

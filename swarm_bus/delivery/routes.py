@@ -139,9 +139,12 @@ def erase(db: Database, agent: Agent, binding: Binding, pane: Pane, facts: Facts
         if not returned:
             _note_refused(db, agent)
         elif erased:
+            has_new_mail = mailbox.wants_waking(db, agent)
             mailbox.mark_unread(
                 db, agent, message_texts.ids_in(line), Stage.QUEUED, TYPED_NOT_TAKEN
             )
+            if not has_new_mail:
+                mailbox.keep_for_next_turn(db, agent)
         certain = stage is LineStage.PASTED or (stage is LineStage.ENTERED and returned is False)
         if erased and certain:
             _note_unseen(db, agent, binding, probes.typed_in_box(facts.view, agent.typed))

@@ -30,6 +30,7 @@ def script(home: Home, for_host: ScriptPlan) -> str:
         "@SESSION_KEY@": shlex.quote(f'"{for_host.session_key}"'),
         "@LAUNCH_MARK@": shlex.quote(for_host.launch_mark),
         "@SUBAGENT_MARK@": shlex.quote(for_host.subagent_mark),
+        "@QUESTION_MARK@": shlex.quote(for_host.question_mark),
         "@SLEEPING@": for_host.sleeping,
     }
     template = (ASSETS / "hooks" / "hook.sh").read_text(encoding="utf-8")

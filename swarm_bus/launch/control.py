@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from swarm_bus import terminals
-from swarm_bus.delivery import dispatch, gate, probes
+from swarm_bus.delivery import dispatch, gate, mailbox, probes
 from swarm_bus.errors import Conflict, Invalid, SwarmError, WaitTimeout
 from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
@@ -46,7 +46,10 @@ class Control:
         return spawn.settle(self._db, spawn.restart(self._db, agent, fresh, own_pane))
 
     def interrupt(self, name: str) -> bool:
-        """End a member's turn, as Escape does. Returns False if it was in none."""
+        """End a member's turn, as Escape does. Returns False if it was in none.
+
+        The member then stays stopped until it gets new mail or a prompt.
+        """
         return interrupt(self._db, self._scope.member_here(name))
 
     def focus(self, name: str) -> str | None:
@@ -77,7 +80,10 @@ class Control:
 
 def interrupt(db: Database, agent: Agent) -> bool:
     """Press Escape, and wait for the turn to end. Returns False if the member was in none."""
-    was_in_turn = press_escape(db, agent)
+    with mailbox.locked(db, agent, _INTERRUPT_WAIT):
+        was_in_turn = press_escape(db, agent)
+        if was_in_turn:
+            mailbox.keep_for_next_turn(db, agent)
     if was_in_turn:
         _await_rest(db, agent)
     return was_in_turn
@@ -149,7 +155,7 @@ def _await_rest(db: Database, agent: Agent) -> None:
 
 
 def _has_left_turn(db: Database, agent: Agent) -> bool:
-    """Waiting mail may have begun its next turn already, of which its hooks then tell."""
+    """New mail may have begun its next turn already, of which its hooks then tell."""
     if agent_table.reload(db, agent.id).activity_at != agent.activity_at:
         return True
     facts = probes.observe(db.home, agent).facts

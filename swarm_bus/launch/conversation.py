@@ -17,6 +17,7 @@ CARRY_ON = (
     "has stopped, so check how far it got."
 )
 _IDLE = "There is nothing to do until mail comes: just say that you are ready."
+_CHECK = "To run the team's check, give exactly this line. With more in it, it may be refused:"
 
 
 class FirstTurn(NamedTuple):
@@ -64,6 +65,8 @@ def introduction(db: Database, agent: Agent, spec: MemberSpec, parent: str | Non
     if held:
         welcome += f" Unfinished tasks came with the name: {held}. See `swarm task show ID`."
     circumstances = brief.circumstances(agent, read_only=spec.read_only)
+    if spec.check and not spec.read_only and spec.agent != CUSTOM:
+        circumstances.append(f"{_CHECK}\n{spec.check}")
     return "\n\n".join(filter(None, [welcome, *circumstances, spec.persona]))
 
 

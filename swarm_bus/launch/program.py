@@ -83,6 +83,7 @@ def options_for(agent: Agent, spec: MemberSpec, cwd: str, settings: LaunchSettin
         folder=cwd,
         env={**anonymous(os.environ), **settings.variables, **spec.env},
         own_variables=list(spec.env),
+        check=None if spec.read_only else spec.check,
         model=spec.model,
         read_only=spec.read_only,
     )

@@ -49,6 +49,8 @@ class MemberSpec(NamedTuple):
     skills: Sequence[str] | None = None
     """Like `capacity`, None leaves what the name's profile has."""
     capacity: int | None = None
+    check: str | None = None
+    """The team's. Unless the member is read-only, it may run exactly this line unasked."""
 
     def for_a_row(self) -> dict[str, Any]:
         return {field: value for field, value in self._asdict().items() if field != "env"}

@@ -1,7 +1,7 @@
 """Reading one's mail by command, and waiting for the answer to a question."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from swarm_bus.delivery import dispatch, mailbox
@@ -13,7 +13,7 @@ from swarm_bus.model import Kind, Message
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, delivery_table, team_table
 from swarm_bus.store.delivery_table import MailFilter, Wait
-from swarm_bus.util.limits import valid_body
+from swarm_bus.util.limits import valid_body, valid_label
 from swarm_bus.util.text import inert
 
 
@@ -58,9 +58,13 @@ def showing(scope: Scope, message_id: int) -> Iterator[Message]:
 
 
 @contextmanager
-def asking(scope: Scope, to: str, body: str, timeout: float) -> Iterator[Message]:
+def asking(
+    scope: Scope, to: str, body: str, timeout: float, options: Sequence[str]
+) -> Iterator[Message]:
     """Yield the reply. While this waits, no other route touches it."""
     valid_body(body)
+    if isinstance(options, str) or not all(valid_label(each, "option").strip() for each in options):
+        raise Invalid("Give each option as a text of its own, and leave none empty.")
     db = scope.db
     me = scope.me_or_human()
     from_user = scope.is_user(me)
@@ -71,7 +75,7 @@ def asking(scope: Scope, to: str, body: str, timeout: float) -> Iterator[Message
             if asked.id == me.id:
                 raise Invalid("You cannot answer while you wait. Ask another member.")
             team_table.topology(db, me.swarm_id).require(me, asked)
-            question = mailbox.post(db, me, [asked], body, kind=Kind.QUESTION, from_user=from_user)
+            question = mailbox.ask(db, me, asked, body, options, from_user=from_user)
             wait = Wait(question, me.id, asked.id)
             stack.enter_context(delivery_table.announce_wait(db.home, wait))
         dispatch.now(db, [asked.id])

@@ -58,9 +58,13 @@ class Alerts:
                 counts[swarm.name] = count
         return counts
 
-    def approve(self, alert_id: int) -> Alert:
-        """Allow, this once, the request that an alert shows. Only the person may."""
-        return self._decide(alert_id, Verdict(allowed=True))
+    def approve(self, alert_id: int, *, always: bool = False) -> Alert:
+        """Allow the request that an alert shows. Only the person may.
+
+        `always` allows that member the same request for the rest of the run or, outside a run,
+        until its program ends.
+        """
+        return self._decide(alert_id, Verdict(allowed=True, always=always))
 
     def deny(self, alert_id: int, reason: str = "") -> Alert:
         """Refuse the request that an alert shows. The agent is told why, and its turn goes on."""

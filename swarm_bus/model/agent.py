@@ -47,6 +47,17 @@ class Pane(NamedTuple):
     """Tells one run of the server from the next, where pane ids get reused."""
 
 
+_TOO_LONG = (
+    "prompt is too long",
+    "context window",
+    "context length",
+    "context_length_exceeded",
+    "input token count",
+    "prompt token count",
+)
+"""How hosts and their models' services say that a conversation no longer fits."""
+
+
 class Failure(NamedTuple):
     """A turn that ended on an error, as any host may report it."""
 
@@ -57,6 +68,12 @@ class Failure(NamedTuple):
     """Trying again cannot help until a person has acted, as with a login or a bill."""
     resets_at: float | None = None
     """When a usage limit ends, if the host says."""
+
+    @property
+    def is_outgrown(self) -> bool:
+        """Whether the conversation is too long for the model, so that only a new one helps."""
+        text = self.text.lower()
+        return any(words in text for words in _TOO_LONG)
 
     @property
     def summary(self) -> str:

@@ -142,3 +142,5 @@ class Alert(NamedTuple):
     cleared_at: datetime | None
     machine: str | None = None
     """The other machine that has raised it, and on which it has to be dealt with."""
+    options: tuple[str, ...] = ()
+    """The answers that a question offers. Any other may be given too."""

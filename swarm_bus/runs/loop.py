@@ -10,7 +10,7 @@ from swarm_bus.delivery import dispatch, mailbox, probes
 from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch.runner import TurnProgress
-from swarm_bus.model import Kind, LeftOut, RunState, State
+from swarm_bus.model import Alert, AlertKind, Kind, LeftOut, RunState, State
 from swarm_bus.model.agent import Agent, Mode
 from swarm_bus.runs import members, records, rules
 from swarm_bus.runs.members import InTabs, Members, WithRunners
@@ -24,6 +24,7 @@ from swarm_bus.store import (
     message_table,
     run_table,
     task_table,
+    team_table,
     vote_table,
 )
 from swarm_bus.store.run_table import Place, RunResult, StoredRun
@@ -267,6 +268,8 @@ def situation(db: Database, run: StoredRun, seen: Sequence[tuple[Agent, RunMembe
         linked = [agent for agent in everyone if agent.binding.machine]
         readers = [*(agent for agent, _ in seen), *endpoints]
         has_mail = any(mailbox.wants_waking(db, agent) for agent in readers)
+        alerts = alert_table.open_in(db, run.swarm_id)
+        has_mail = has_mail or _awaits_person(db, run, alerts)
         tasks = task_table.in_swarm(db, run.swarm_id, finished=False)
         return Situation(
             entry=run.entry,
@@ -274,12 +277,21 @@ def situation(db: Database, run: StoredRun, seen: Sequence[tuple[Agent, RunMembe
             has_mail=has_mail or any(mailbox.awaits_answers(db, agent) for agent in endpoints),
             tasks=tasks,
             moved_at=task_table.last_moves(db, run.swarm_id),
-            alerts=alert_table.open_in(db, run.swarm_id),
+            alerts=alerts,
             sent=message_table.keyed_notices(db, run.swarm_id),
             votes=vote_table.in_swarm(db, run.swarm_id, closed=False),
             elsewhere={agent.name for agent in linked if not probes.is_away(db, agent)},
             outlasts_outages=run.job.place is Place.TABS,
         )
+
+
+def _awaits_person(db: Database, run: StoredRun, alerts: Sequence[Alert]) -> bool:
+    """Whether a member has asked the person something, and `approval_timeout` has yet to pass."""
+    asked = [alert.since.timestamp() for alert in alerts if alert.kind is AlertKind.QUESTION]
+    if not asked or run.job.place is Place.FOREGROUND:
+        return False
+    timeout = team_table.load(db, run.swarm_id).approval_timeout
+    return max(asked) > max(run.started_at, time.time() - timeout)
 
 
 def _unreached(db: Database, endpoints: Sequence[Agent]) -> Iterator[RunMember]:

@@ -14,7 +14,7 @@ from swarm_bus.launch.runner import TurnProgress
 from swarm_bus.launch.runners import Runners
 from swarm_bus.members import life
 from swarm_bus.model import RunState, Spawned, Stage, State, TaskState
-from swarm_bus.model.agent import HUMAN, Agent, Mode
+from swarm_bus.model.agent import HUMAN, Agent, Failure, Mode
 from swarm_bus.runs import records
 from swarm_bus.runs.rules import RunMember
 from swarm_bus.store import Database, agent_table, launch_table, run_table, task_table
@@ -122,8 +122,7 @@ class WithRunners(Members):
             return _ended(self._db, agent)
         failure = agent.binding.failure
         if failure and agent.activity is State.FAILED:
-            trouble = f"failed: {failure.summary}"
-            return RunMember(agent.name, State.FAILED, trouble, failure.is_final)
+            return _failed(agent, failure)
         return RunMember(agent.name, agent.activity)
 
 
@@ -244,12 +243,16 @@ def _in_tab(db: Database, agent: Agent, facts: gate.Facts) -> RunMember:
     if state is State.GONE:
         return _ended(db, agent)
     if state is State.FAILED and facts.failure:
-        trouble = f"failed: {facts.failure.summary}"
-        return RunMember(agent.name, state, trouble, facts.failure.is_final)
+        return _failed(agent, facts.failure)
     if agent.binding.is_reserved or (facts.starting and not agent.hooked):
         return RunMember(agent.name, None)
     is_idle = state is State.IDLE or not agent.binding.host  # any other program shows no turns
     return RunMember(agent.name, State.IDLE if is_idle else State.BUSY)
+
+
+def _failed(agent: Agent, failure: Failure) -> RunMember:
+    is_lost = failure.is_final and not failure.is_outgrown  # which gets a new conversation
+    return RunMember(agent.name, State.FAILED, f"failed: {failure.summary}", is_lost)
 
 
 def _ended(db: Database, agent: Agent) -> RunMember:

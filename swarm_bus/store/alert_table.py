@@ -12,7 +12,8 @@ from swarm_bus.model import Alert, AlertKind, moment
 from swarm_bus.store import Database, event_table
 
 _SELECT = """
-    SELECT a.id, s.name, kind, agent, text, since, task_id, message_id, cleared_at, machine
+    SELECT a.id, s.name, kind, agent, text, since, task_id, message_id, cleared_at, machine,
+           options
     FROM alerts a JOIN swarms s ON s.id = swarm_id
 """
 _SPENT = "cleared_at < ?1 AND swarm_id = coalesce(?2, swarm_id)"
@@ -56,6 +57,15 @@ def raise_once(db: Database, swarm_id: int, concern: Concern) -> Alert | None:
         about = {"kind": concern.kind, "agent": concern.agent, "text": concern.text}
         event_table.record(db, swarm_id, "alert", alert=alert_id, **about)
         return by_id(db, alert_id)
+
+
+def set_options(db: Database, message_id: int, options: Sequence[str]) -> None:
+    """Add the answers that a question offers, in the transaction that raises its alert."""
+    from swarm_bus.store import secrets
+
+    masked = json.dumps(list(map(secrets.mask(db.home), options)))
+    sql = "UPDATE alerts SET options = ? WHERE message_id = ? AND cleared_at IS NULL"
+    db.run(sql, masked, message_id)
 
 
 def next_id(db: Database) -> int:
@@ -132,26 +142,38 @@ def delete_spent(db: Database, swarm_id: int | None, before: float, ids: Sequenc
 
 
 def _alert(row: Any) -> Alert:
-    id, swarm, kind, agent, text, since, task, message, cleared_at, machine = row
+    id, swarm, kind, agent, text, since, task, message, cleared_at, machine, options = row
     cleared = moment(cleared_at) if cleared_at else None
-    return Alert(
-        id, swarm, AlertKind(kind), agent, text, moment(since), task, message, cleared, machine
-    )
+    alert = Alert(id, swarm, AlertKind(kind), agent, text, moment(since), task, message, cleared)
+    return alert._replace(machine=machine, options=tuple(json.loads(options)))
 
 
-# The `approvals` table: for each alert of that kind, the hook that waits and what it is told.
+# The `approvals` table: for each alert that stands for a dialog, the hook that waits behind it and
+# what that is told.
 
 
 class Verdict(NamedTuple):
     allowed: bool
     reason: str = ""
+    always: bool = False
+    """The member may make the same request again, unasked."""
+
+
+class Sameness(NamedTuple):
+    """What a later request has to share with one that was allowed always."""
+
+    request: str
+    period: str
+    """The run or, outside one, the member's process."""
 
 
 class Waiting(NamedTuple):
-    """An approval whose alert is open."""
+    """A hook whose alert is open."""
 
+    alert: int
     swarm_id: int
     agent: str
+    kind: AlertKind
     cause: str
     process: str
     """The hook."""
@@ -159,21 +181,33 @@ class Waiting(NamedTuple):
     """The host shows no dialog while the hook waits."""
 
 
-def add_approval(db: Database, alert_id: int, process: str, *, holds_back: bool) -> None:
-    db.insert("approvals", alert_id=alert_id, process=process, holds_back=holds_back)
+def add_approval(
+    db: Database, alert_id: int, process: str, same: Sameness, *, holds_back: bool
+) -> None:
+    fields = same._asdict()
+    db.insert("approvals", alert_id=alert_id, process=process, holds_back=holds_back, **fields)
+
+
+def is_always_allowed(db: Database, swarm_id: int, name: str, same: Sameness) -> bool:
+    sql = """SELECT 1 FROM approvals JOIN alerts ON alert_id = id
+             WHERE always AND allowed AND handed_over AND request = ? AND period = ?
+             AND swarm_id = ? AND agent = ?"""
+    return bool(db.value(sql, *same, swarm_id, name))
 
 
 def waiting_approval(db: Database, swarm_id: int | None) -> list[Waiting]:
     """In one swarm, or in all."""
-    sql = """SELECT swarm_id, agent, cause, process, holds_back
+    sql = """SELECT id, swarm_id, agent, kind, cause, process, holds_back
              FROM alerts JOIN approvals ON alert_id = id
              WHERE cleared_at IS NULL AND swarm_id = coalesce(?, swarm_id)"""
-    return [Waiting(*row) for row in db.rows(sql, swarm_id)]
+    rows = map(Waiting._make, db.rows(sql, swarm_id))
+    return [each._replace(kind=AlertKind(each.kind)) for each in rows]
 
 
 def decide(db: Database, alert_id: int, verdict: Verdict) -> bool:
     """Store a verdict and return True, unless there is one already or the alert has cleared."""
-    sql = """UPDATE approvals SET allowed = ?, reason = ? WHERE alert_id = ? AND allowed IS NULL
+    sql = """UPDATE approvals SET allowed = ?, reason = ?, always = ?
+             WHERE alert_id = ? AND allowed IS NULL
              AND EXISTS (SELECT 1 FROM alerts WHERE id = alert_id AND cleared_at IS NULL)"""
     return bool(db.run(sql, *verdict, alert_id))
 

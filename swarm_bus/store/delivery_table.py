@@ -242,6 +242,12 @@ def clear_exposed(db: Database, agent: Agent, message_id: int) -> None:
     db.run(f"UPDATE deliveries SET exposed = 0 WHERE {_THIS_DELIVERY}", message_id, agent.id)
 
 
+def make_quiet(db: Database, agent: Agent, reason: str) -> None:
+    """Have the agent's queued mail wake it no more."""
+    queued = f"{_UNREAD_BY} AND state = 'queued'"
+    db.run(f"UPDATE deliveries SET quiet = 1, reason = ? WHERE {queued}", reason, agent.id)
+
+
 def requeue_sent(db: Database, agent: Agent) -> None:
     """Queue again what was sent to the agent, and not read."""
     sent = f"{_UNREAD_BY} AND state = 'sent'"

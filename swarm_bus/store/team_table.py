@@ -20,11 +20,13 @@ class TeamSettings(NamedTuple):
     max_tokens: int | None = None
     max_cost: float | None = None
     max_tasks: int | None = None
+    approval_timeout: float = 15 * 60
+    """The seconds for which a member's dialog waits for the person, during a run."""
     coordination: str = "managed"
     file: str | None = None
     template: str | None = None
     had_check: bool = False
-    """The check itself is never stored: `merge` reads it from the file."""
+    """`merge` reads the check itself from the file, and runs no stored one."""
     lines: str | None = None
     """The digest of the `setup` and `check` with which the user started the team."""
     values_file: str | None = None

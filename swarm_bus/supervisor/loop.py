@@ -3,7 +3,7 @@
 import time
 
 from swarm_bus import plugins
-from swarm_bus.delivery import dispatch, handover, mailbox, outage, probes, questions
+from swarm_bus.delivery import brief, dispatch, handover, mailbox, outage, probes, questions
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.launch import control, spawn
 from swarm_bus.members import alerts, approvals
@@ -124,7 +124,7 @@ def _carry_out(db: Database, swarm_id: int, rows: Rows, decisions: Decisions) ->
         if _is_unchanged(db, agent) and probes.states(db, [agent]) == [State.BUSY]:
             control.stop_at_limit(db, agent)
     for restart in restarts:
-        _restart(db, restart.agent)
+        _restart(db, *restart)
     for alert in alert_table.take_unannounced(db, swarm_id):
         alerts.announce(db, alert)
 
@@ -170,10 +170,13 @@ def _is_unchanged(db: Database, agent: Agent) -> bool:
     return probes.is_among(now, [agent]) and now.activity_at == agent.activity_at
 
 
-def _restart(db: Database, agent: Agent) -> None:
+def _restart(db: Database, agent: Agent, has_outgrown: bool) -> None:
     """If that cannot be done, the alert also keeps it from being tried again."""
     try:
-        spawn.restart(db, agent)
+        started = spawn.restart(db, agent, fresh=has_outgrown)
+        if has_outgrown:
+            job = brief.request(db, agent, but=started.first_turn.prompt or "")
+            mailbox.notify(db, started.agent, "\n".join([texts.NEW_CONVERSATION, *job]))
     except (SwarmError, OSError) as error:
         if isinstance(error, Conflict) and not _is_unchanged(db, agent):
             return  # someone else has seen to it

@@ -32,6 +32,8 @@ class Rows(NamedTuple):
     lease_holders: Set[str] = frozenset()
     alerts: Sequence[Concern] = ()
     """Those that are open, whoever raised them."""
+    asking: Set[str] = frozenset()
+    """The names of the members whose dialog one of those stands for."""
     sent: Mapping[str, float] = {}
     """When each notice that the rules asked for was stored, by its key."""
     is_autonomous: bool = False
@@ -70,6 +72,11 @@ class Watched(NamedTuple):
     """Of one that is gone. None until its tab has recorded how."""
     restarts: Sequence[float] = ()
     """Of one that is gone: when it has lately been started again after a crash."""
+    new_starts: Sequence[float] | None = None
+    """Of one that has outgrown its conversation: when it has lately been given a new one.
+
+    None if swarm cannot start it again.
+    """
 
 
 class SwarmFacts(NamedTuple):
@@ -101,6 +108,8 @@ class SwarmFacts(NamedTuple):
 
 class RestartMember(NamedTuple):
     agent: Agent
+    has_outgrown: bool = False
+    """Its conversation is too long for its model, and so it gets a new one."""
 
 
 class StopTurn(NamedTuple):

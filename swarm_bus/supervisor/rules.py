@@ -140,10 +140,24 @@ class _Rules:
         has_moved_on = member.state is State.IDLE and self.now > member.active_at + _SETTLED
         if has_moved_on or (member.replied_at or 0) > began:
             self.actions.append(EndOutage(agent))
+        elif failure and failure.is_outgrown:
+            self._outgrown(member, failure, began)
         elif failure:
             self._failed(member, failure, began)
         else:  # it is trying again, which is no recovery yet
             self.concerns += self._open_about(member, AlertKind.FAILED)
+
+    def _outgrown(self, member: Watched, failure: Failure, began: float) -> None:
+        """Give it a new conversation, unless its first words were too long already."""
+        agent = member.agent
+        cause = f"{agent.id} {began} outgrown"
+        starts = member.new_starts
+        may_start = starts is not None and len(starts) < MOST_RESTARTS and member.replied_at
+        if may_start and self.may_wake and not self._is_open(AlertKind.FAILED, cause):
+            self.actions.append(RestartMember(agent, has_outgrown=True))
+        else:
+            text = texts.outgrown(agent.name, failure, can_restart=starts is not None)
+            self._about(member, AlertKind.FAILED, cause, text)
 
     def _failed(self, member: Watched, failure: Failure, began: float) -> None:
         agent = member.agent
@@ -220,7 +234,7 @@ class _Rules:
     # Nothing is happening
 
     def _stall(self, member: Watched) -> None:
-        if self._open_about(member, AlertKind.APPROVAL):
+        if self._open_about(member, AlertKind.APPROVAL) or member.agent.name in self.rows.asking:
             return
         if member.state is State.BLOCKED:
             self._dialog(member)

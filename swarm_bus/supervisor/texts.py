@@ -47,6 +47,20 @@ def failed(name: str, failure: Failure, retry_at: float) -> str:
     )
 
 
+def outgrown(name: str, failure: Failure, *, can_restart: bool) -> str:
+    step = f"run `swarm restart {name} --fresh`" if can_restart else "clear it in its tab"
+    return (
+        f"{name}'s conversation is too long for its model: {failure.summary}. "
+        f"For a new one, {step}. It is then told of its tasks."
+    )
+
+
+NEW_CONVERSATION = (
+    "Your conversation grew too long for the model, so this is a new one. Redo nothing: see how "
+    "far you got with `swarm task list`, `swarm log`, `git status` and `git log`, and carry on."
+)
+
+
 def dialog(name: str, failure: Failure | None) -> str:
     after = f", after its turn failed: {failure.summary}" if failure else ""
     return f"{name} waits at a dialog{after}. Answer it in its tab: `swarm focus {name}`."

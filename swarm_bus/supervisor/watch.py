@@ -124,10 +124,9 @@ class Watch:
             self._without_price = conversation_table.models_without_price(self.db, self.swarm_id)
 
     def _excuse_dialogs(self, now: float) -> None:
-        """A dialog's time does not run while an approval alert stands for it."""
-        asking = {alert.agent for alert in self._rows.alerts if alert.kind is AlertKind.APPROVAL}
+        """A dialog's time does not run while another alert stands for it."""
         for agent_id, look in self._looks.items():
-            if look.member.agent.name in asking:
+            if look.member.agent.name in self._rows.asking:
                 self._looks[agent_id] = look._replace(member=look.member._replace(since=now))
 
     def _last_progress(self, now: float) -> float:
@@ -181,6 +180,8 @@ class Watch:
             member = self._with_ending(member, before and before.member, now)
         elif host and (seen.failure or agent.binding.outage_since or agent.binding.attached_at):
             member = member._replace(replied_at=host.sessions.replied_at(agent.binding))
+        if seen.failure and seen.failure.is_outgrown:
+            member = member._replace(new_starts=_new_starts(self.db, agent, now))
         return _Look(now, member, _traces_of(agent), seen)
 
     def _with_ending(self, member: Watched, before: Watched | None, now: float) -> Watched:
@@ -223,6 +224,7 @@ def read_rows(db: Database, swarm_id: int) -> Rows:
         undelivered={agent_id: first for agent_id, first in mail.items() if first},
         lease_holders={lease.holder for lease in lease_table.unexpired(db, swarm_id)},
         alerts=alert_table.open_concerns(db, swarm_id),
+        asking={each.agent for each in alert_table.waiting_approval(db, swarm_id)},
         sent=message_table.keyed_notices(db, swarm_id),
         is_autonomous=settings.coordination == "autonomous",
         read_only={agent.id for agent in agents if _is_read_only(db, agent)},
@@ -234,6 +236,15 @@ def read_rows(db: Database, swarm_id: int) -> Rows:
         topology=team_table.topology(db, swarm_id),
         wakes=agent_table.wakes_in(db, swarm_id),
     )
+
+
+def _new_starts(db: Database, agent: Agent, now: float) -> list[float] | None:
+    last = launch_table.find(db, agent)
+    if not (last and last.process == agent.binding.process and exits.waiting_file(last)):
+        return None
+    events = event_table.of_types(db, agent.swarm_id, ["restart"], since=now - RESTART_WINDOW)
+    own = [event for event in events if event.data["name"] == agent.name]
+    return [event.at.timestamp() for event in own if not event.data["resumed"]]
 
 
 def _is_read_only(db: Database, agent: Agent) -> bool:

@@ -29,6 +29,7 @@ SETTINGS = {
     "max_tokens": _NUMBER,
     "max_cost": (int, float),
     "max_tasks": _NUMBER,
+    "approval_timeout": _TEXT,
     "coordination": _TEXT,
     "topology": _TEXT,
 }

@@ -74,9 +74,7 @@ class _TeamReader:
         reader = MemberReader(self._document, self._problems, personas, self._env)
         members = [reader.read(*numbered) for numbered in enumerate(tables, 1)]
         agents = [
-            self._with_base_and_setup(rules, member)
-            for member in members
-            if isinstance(member, MemberSpec)
+            self._with_rules(rules, member) for member in members if isinstance(member, MemberSpec)
         ]
         entry = self._entry(top, agents, job)
         kind, head, leads = member_tables.read_topology(
@@ -200,15 +198,21 @@ class _TeamReader:
         tables = [table for table in self._top.get("agents", []) if isinstance(table, dict)]
         return {name for each in tables if type(each.get("env")) is dict for name in each["env"]}
 
-    def _with_base_and_setup(self, rules: MergeRules, spec: MemberSpec) -> MemberSpec:
+    def _with_rules(self, rules: MergeRules, spec: MemberSpec) -> MemberSpec:
         env = {**spec.env, **self._setup_variables} if spec.worktree else spec.env
-        return spec._replace(base=rules.base, setup=rules.setup, env=env)
+        # Without the values that are passed to it, the same line would be another command.
+        has_values = all(name in env for name in rules.variables if name in (rules.check or ""))
+        check = rules.check if has_values else None
+        return spec._replace(base=rules.base, setup=rules.setup, check=check, env=env)
 
     def _settings(self, top: Table) -> TeamSettings:
         settings = TeamSettings(**{key: top[key] for key in top.keys() & keys.SETTINGS})
         for key in ("max_tokens", "max_cost", "max_tasks", "max_iterations"):
             if not 0 < self._top.get(key, 1) < float("inf"):
                 self._problems.add(0, key, f'Make "{key}" above 0, or leave it out.')
+        if "approval_timeout" in top:
+            with self._problems.at(0, "approval_timeout"):
+                settings = settings._replace(approval_timeout=seconds(top["approval_timeout"]))
         coordination = settings.coordination.strip().lower()
         if coordination not in ("managed", "autonomous"):
             self._problems.add(0, "coordination", '"coordination" is "managed" or "autonomous".')

@@ -87,3 +87,13 @@ def test_nothing_is_read_from_another_projects_swarm(world, alice):
     world.bus().create("api", root=str(other))
     sent = world.member("Carol", "api").send("Carol", "see", attach=[other / "plans"])
     with_client(world, use)
+
+
+def test_a_question_with_options(world, alice):
+    async def use(_, call):
+        await call("join", name="Bob")
+        await call("ask", to="Human", text="which?", options=["a", "b"], timeout=0)
+        return world.bus().alerts.list()
+
+    [alert] = with_client(world, use)
+    assert alert.options == ("a", "b")

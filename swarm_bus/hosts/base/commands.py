@@ -49,6 +49,8 @@ class Options(NamedTuple):
     """With which variables it finds its program and its settings."""
     own_variables: Sequence[str] = ()
     """The names of those that were given for this member, and not just inherited."""
+    check: str | None = None
+    """A line that it may run unasked, for a host whose requests no `approval` hook answers."""
     model: str | None = None
     read_only: bool = False
     """The host itself keeps it from changing files, whatever the user's settings allow."""

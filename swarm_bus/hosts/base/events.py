@@ -38,6 +38,15 @@ class ToolCall(NamedTuple):
     arguments: Mapping[str, object]
 
 
+class Question(NamedTuple):
+    """What a model asks its user, through a tool of its host's."""
+
+    text: str
+    options: Sequence[str] = ()
+    detail: str = ""
+    """What else the user needs in order to choose."""
+
+
 class HookEvent(NamedTuple):
     """Something that has happened in a session. What a host does not tell keeps its default."""
 
@@ -55,7 +64,7 @@ class HookEvent(NamedTuple):
     prompt: str = ""
     """Of a `prompt`, or of a `start` that comes with one."""
     command: str = ""
-    """Of a `shell` that runs a command line."""
+    """Of a `shell` that runs a command line, or an `approval` that asks for nothing but that."""
     is_mcp_call: bool = False
     """Of a `shell` that runs no command line, but swarm's MCP `inbox`, `join` or `leave`."""
     files: Sequence[str] = ()
@@ -69,7 +78,11 @@ class HookEvent(NamedTuple):
     is_final: bool = False
     """Of a `fail`: trying again cannot help."""
     request: ToolCall | None = None
-    """Of an `approval`, unless its dialog asks for more than a yes or a no."""
+    """Of an `approval`."""
+    needs_dialog: bool = False
+    """Of an `approval` that wants a choice which only its own dialog can offer."""
+    questions: Sequence[Question] = ()
+    """Of an `approval` that waits for their answers, or of a `tool` that expects those as mail."""
 
 
 class BaseEvents(ABC):
@@ -112,6 +125,10 @@ class BaseEvents(ABC):
         """The reply to an `approval` that stops the call, and tells the model why."""
         raise NotImplementedError
 
+    def answer(self, event: HookEvent, answers: Sequence[str]) -> str:
+        """The reply to an `approval` that gives the model an answer to each of its questions."""
+        raise NotImplementedError
+
     def holds_dialog_back(self, event: HookEvent, env: Mapping[str, str]) -> bool:
         """Whether the user is asked only once an `approval` hook has ended with no reply."""
         return True
@@ -123,9 +140,6 @@ class BaseEvents(ABC):
 
 class ClaudeLikeEvents(BaseEvents):
     """Hooks that get one flat JSON object, and reply inside `hookSpecificOutput`."""
-
-    question_tools: tuple[str, ...] = ()
-    """Tools whose dialogs come as permission requests, but want an answer or a choice."""
 
     @abstractmethod
     def edited_files(self, tool_input: dict[str, Any]) -> list[str]:
@@ -149,7 +163,7 @@ class ClaudeLikeEvents(BaseEvents):
             return event._replace(command=str(data.get("tool_input", {}).get("command", "")))
         if kind == "edit":
             return event._replace(files=self.edited_files(data["tool_input"]))
-        if kind == "approval" and data["tool_name"] not in self.question_tools:
+        if kind == "approval":
             given = data["tool_input"]
             arguments = given if isinstance(given, dict) else {"input": given}
             return event._replace(request=ToolCall(data["tool_name"], arguments))
@@ -166,6 +180,9 @@ class ClaudeLikeEvents(BaseEvents):
 
     def grant(self, event: HookEvent) -> str:
         return _reply(event.trigger, decision={"behavior": "allow"})
+
+    def grant_with(self, event: HookEvent, arguments: Mapping[str, object]) -> str:
+        return _reply(event.trigger, decision={"behavior": "allow", "updatedInput": arguments})
 
     def refuse(self, event: HookEvent, reason: str) -> str:
         return _reply(event.trigger, decision={"behavior": "deny", "message": reason})

@@ -89,6 +89,8 @@ class ScriptPlan(NamedTuple):
     sleeping: str = "may_sleep() { false; }"
     """Shell code for the `wait` event. It defines `may_sleep` and, if that can be true, `host_pid`
     and `wake_with WORDS`, which starts a turn."""
+    question_mark: str = ""
+    """Text that is near the start of the input of a `tool`, if the model has asked its user."""
 
 
 class InstallPlan(NamedTuple):

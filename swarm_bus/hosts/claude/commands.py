@@ -21,7 +21,7 @@ from swarm_bus.hosts.base.commands import (
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.base.install import ONE_TURN_HOOKS, grouped
 from swarm_bus.hosts.claude import BYPASS_FLAG, HOST, settings
-from swarm_bus.hosts.claude.install import TOOL_HOOKS, rules_allowing
+from swarm_bus.hosts.claude.install import APPROVAL_HOOK, TOOL_HOOKS, rules_allowing
 from swarm_bus.hosts.claude.rules import MANAGED
 from swarm_bus.operations import UNASKED
 from swarm_bus.system.git import Repository
@@ -53,7 +53,7 @@ class OneTurn(BaseOneTurn):
 
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
         allowed = [*options.allowed_tools, *rules_allowing(UNASKED)]
-        hooks = grouped([*ONE_TURN_HOOKS, *TOOL_HOOKS], hook_for)
+        hooks = grouped([*ONE_TURN_HOOKS, *TOOL_HOOKS, APPROVAL_HOOK], hook_for)
         is_trusted = options.read_only or _is_trusted(options)  # the first loads even less
         options = options._replace(allowed_tools=allowed)
         line = _for_any_session(options, hooks, is_trusted=is_trusted)

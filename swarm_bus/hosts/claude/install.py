@@ -27,9 +27,10 @@ TOOL_HOOKS = (
     HookPlan("PreToolUse", "shell", "Bash|mcp__swarm__(inbox|join|leave)"),
     HookPlan("PreToolUse", "edit", "Edit|Write|MultiEdit|NotebookEdit"),
 )
+APPROVAL_HOOK = HookPlan("PermissionRequest", "approval", options={"timeout": WEEK})
 _HOOKS = (
     *COMMON_HOOKS,
-    HookPlan("PermissionRequest", "approval", options={"timeout": WEEK}),
+    APPROVAL_HOOK,
     HookPlan("StopFailure", "fail"),
     *TOOL_HOOKS,
     # "async" keeps a version that lacks "asyncRewake" from waiting for the hook.

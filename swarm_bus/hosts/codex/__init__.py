@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from swarm_bus.hosts.base import Host
 
+QUESTION_TOOL = "request_user_input_async"  # it returns at once, and the answer is a later prompt
 NO_CMUX_HOOKS = "CMUX_CODEX_HOOKS_DISABLED"
 """Set to 1, it keeps the Cmux app's shim around `codex` from adding flags of its own."""
 

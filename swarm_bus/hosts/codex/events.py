@@ -6,14 +6,19 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from swarm_bus.hosts.base.events import ClaudeLikeEvents, HookEvent, Kind
+from swarm_bus.hosts.base.events import ClaudeLikeEvents, HookEvent, Kind, Question
+from swarm_bus.hosts.codex import QUESTION_TOOL
 
 _FILE_IN_PATCH = r"(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)"
 
 
 class Events(ClaudeLikeEvents):
+    """No request has a `command`: Codex asks only to leave its sandbox, which is more than that."""
+
     def decode(self, kind: Kind, payload: bytes) -> HookEvent:
         event = super().decode(kind, payload)
+        if kind == "tool" and QUESTION_TOOL.encode() in payload:
+            return event._replace(questions=_questions_in(json.loads(payload)))
         if not event.request or event.request.tool != "Bash":
             return event
         arguments = event.request.arguments
@@ -26,6 +31,13 @@ class Events(ClaudeLikeEvents):
 
     def continue_turn(self, event: HookEvent, words: str) -> str:
         return json.dumps({"decision": "block", "reason": words})
+
+
+def _questions_in(data: dict[str, Any]) -> list[Question]:
+    if data.get("tool_name") != QUESTION_TOOL:
+        return []
+    asked = data["tool_input"]["questions"]
+    return [Question(each["title"], each.get("options") or ()) for each in asked]
 
 
 def _folder_of(command: object, data: dict[str, Any]) -> str:

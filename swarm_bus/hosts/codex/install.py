@@ -21,7 +21,7 @@ from swarm_bus.hosts.base.install import (
     SettingsPlan,
     handlers_for,
 )
-from swarm_bus.hosts.codex import HOST, NO_CMUX_HOOKS, server
+from swarm_bus.hosts.codex import HOST, NO_CMUX_HOOKS, QUESTION_TOOL, server
 from swarm_bus.model import Check, Health
 
 _WAITING = "Awaiting approval: see swarm alerts"  # it shows in place of the dialog
@@ -46,7 +46,7 @@ class Install(BaseInstall):
         rule = f'prefix_rule(pattern=["swarm", {json.dumps(allowed)}], decision="allow")'
         return InstallPlan(
             skills_home=os.path.expanduser("~/.agents"),  # whatever CODEX_HOME is
-            script=CLAUDE_LIKE_SCRIPT,
+            script=CLAUDE_LIKE_SCRIPT._replace(question_mark=f'"{QUESTION_TOOL}"'),
             settings=SettingsPlan("hooks.json", _TrustedByPosition(), hooks),
             rule_files={"rules/swarm.rules": f"# Written by `swarm install`.\n{rule}\n"},
         )

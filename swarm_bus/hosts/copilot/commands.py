@@ -81,8 +81,8 @@ def _for_any_session(options: Options, hooks: Mapping[str, str] = {}) -> Command
     if options.read_only:
         # These beat every allow rule. Only the hook lets a command by, so without it none runs.
         flags += ["--deny-tool=write", permit.DENY_SHELL]
-    if not (hooks or options.read_only):
+    if not (hooks or options.read_only or options.check):
         return CommandLine(flags)
-    commands = {**hooks, "permit": permit.hook_command(read_only=options.read_only)}
+    commands = {**hooks, "permit": permit.hook_command(options.check, read_only=options.read_only)}
     env = {f"{PLUGIN_VARIABLES}{event.upper()}": command for event, command in commands.items()}
     return CommandLine([*flags, f"--plugin-dir={_PLUGIN}"], overrides=env)

@@ -17,6 +17,7 @@ from swarm_bus.operations import UNASKED
 
 DENY_SHELL = "--deny-tool=shell"
 _READ_ONLY = "read-only"
+_CHECK = "check"
 _REFUSAL = (
     "You are read-only. Use the tools that view and search, or plain calls of swarm, cat, ls and "
     "git status, diff, log, show or blame, on this folder and with no pipes."
@@ -29,12 +30,14 @@ _HERE_DOCUMENT = r"<<[ ]?'(?P<end>\w+)'\n(?:(?!(?P=end)(?:\n|\Z))[^\n]*\n)*+(?P=
 _END = rf"(?:{_HERE_DOCUMENT}(?:\n|\Z)|&&|\|\||;|\n|\Z)"
 
 
-def hook_command(*, read_only: bool = False) -> str:
-    """The shell code that runs this. Unless all is to be checked, only a call of swarm does."""
+def hook_command(check: str | None = None, *, read_only: bool = False) -> str:
+    """The shell code that runs this. Unless another line matters, only a call of swarm does."""
     from swarm_bus.system import programs
 
     if read_only:
         return shlex.join(programs.own(__name__, _READ_ONLY))
+    if check:
+        return only_if('"command":"', shlex.join(programs.own(__name__, _CHECK, check)))
     return only_if('"command":"swarm ', shlex.join(programs.own(__name__)))
 
 
@@ -49,6 +52,16 @@ def allows(request: Mapping[str, Any], argv: Sequence[str], *, read_only: bool) 
                 and (_is_harmless(words) or (read_only and _only_reads(words, folder)))
                 for words in commands
             )
+    return False
+
+
+def is_check(request: Mapping[str, Any], argv: Sequence[str], check: str) -> bool:
+    """Whether a request is to run exactly the team's check, and the user denies no part of that."""
+    match request:
+        case {"toolName": "bash", "toolInput": {"command": str(line)}}:
+            words = {"", *re.findall(r"[\w./-]+", check)}
+            denied = _denied_programs(argv, read_only=False)
+            return line.strip() == check.strip() and denied.isdisjoint(words)
     return False
 
 
@@ -95,7 +108,9 @@ def _denied_programs(argv: Sequence[str], *, read_only: bool) -> set[str]:
 
 def main() -> None:
     read_only = sys.argv[1:] == [_READ_ONLY]
-    if allows(json.load(sys.stdin.buffer), arguments_around(), read_only=read_only):
+    check = sys.argv[2] if sys.argv[1:2] == [_CHECK] else None
+    request, argv = json.load(sys.stdin.buffer), arguments_around()
+    if allows(request, argv, read_only=read_only) or (check and is_check(request, argv, check)):
         sys.stdout.write(json.dumps({"behavior": "allow"}))
     elif read_only:
         sys.stdout.write(json.dumps({"behavior": "deny", "message": _REFUSAL}))

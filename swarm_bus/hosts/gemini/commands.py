@@ -21,7 +21,14 @@ from swarm_bus.hosts.base.commands import (
 from swarm_bus.hosts.base.events import Kind
 from swarm_bus.hosts.base.install import grouped
 from swarm_bus.hosts.gemini import HOST
-from swarm_bus.hosts.gemini.install import IN_TURN_HOOKS, POLICY, SETTINGS, hook, policy_allowing
+from swarm_bus.hosts.gemini.install import (
+    IN_TURN_HOOKS,
+    POLICY,
+    SETTINGS,
+    hook,
+    policy_allowing,
+    rule_allowing,
+)
 from swarm_bus.operations import UNASKED
 from swarm_bus.system.config import read_text
 from swarm_bus.system.programs import MARK
@@ -127,7 +134,8 @@ def _make_home(home: Path, options: Options, hooks: Mapping[str, Sequence[object
         (users / lasting).mkdir(parents=True, exist_ok=True)
     home.mkdir(mode=0o700, parents=True)  # the settings may hold secrets
     policy.parent.mkdir(parents=True)
-    policy.write_text(policy_allowing(UNASKED), encoding="utf-8")
+    check = rule_allowing(options.check) if options.check else ""
+    policy.write_text(policy_allowing(UNASKED) + check, encoding="utf-8")
     (own / SETTINGS).write_text(json.dumps(settings), encoding="utf-8")
     _link_the_rest(users / policy.parent.name, policy.parent)
     _link_the_rest(users, own)

@@ -1,6 +1,7 @@
 """What Gemini CLI needs: hooks in its settings, and a policy file."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from swarm_bus.hosts.gemini import HOST
 from swarm_bus.model import Check, Health
 
 SETTINGS = "settings.json"
+_ALLOW = 'decision = "allow"\npriority = 0\nmodes = ["default", "autoEdit"]'
 POLICY = "policies/swarm.toml"
 _NAME = "swarm"  # shown while a hook runs
 _EDITS = "^(write_file|replace)$"
@@ -72,20 +74,26 @@ class Install(BaseInstall):
         return Check(name, Health.OK, "hooks are on, in the folders that you trust")
 
 
+def rule_allowing(line: str) -> str:
+    """Lets it run exactly this. It would still ask about the parts of a line that has several."""
+    field = json.dumps({"command": line.strip()}, ensure_ascii=False, separators=(",", ":"))[1:-1]
+    pattern = json.dumps(rf"\x00{re.escape(field)}\x00", ensure_ascii=False)
+    return f'\n[[rule]]\ntoolName = "run_shell_command"\nargsPattern = {pattern}\n{_ALLOW}\n'
+
+
 def policy_allowing(commands: Sequence[str]) -> str:
     """Lets it run these commands of swarm's, and load its skills. The user's rules outrank it."""
     prefixes = json.dumps([f"swarm {command}" for command in commands])
     skills = "|".join(Path(path).parent.name for path in assets.skills())
-    verdict = 'decision = "allow"\npriority = 0\nmodes = ["default", "autoEdit"]'
     return f"""\
 # Written by `swarm install`.
 [[rule]]
 toolName = "run_shell_command"
 commandPrefix = {prefixes}
-{verdict}
+{_ALLOW}
 
 [[rule]]
 toolName = "activate_skill"
 argsPattern = '\\x00"name":"({skills})"'
-{verdict}
+{_ALLOW}
 """

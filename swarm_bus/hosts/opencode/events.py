@@ -36,7 +36,12 @@ class Events(BaseEvents):
         if kind == "approval":
             asked = {"permission": f"{data['permission']} for {', '.join(data['patterns'])}"}
             tool = data.get("tool", data["permission"])
-            return event._replace(request=ToolCall(tool, asked | arguments))
+            is_plain = data["permission"] == "bash" and arguments.get("workdir") in (
+                None,
+                event.cwd,
+            )
+            command = str(arguments.get("command", "")) if is_plain else ""
+            return event._replace(request=ToolCall(tool, asked | arguments), command=command)
         if kind == "fail":
             failure = failure_of(data["error"], 0)
             return event._replace(error=failure.text, is_final=failure.is_final)
