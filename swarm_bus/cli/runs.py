@@ -174,7 +174,7 @@ def runs() -> None:
 def report(
     since: float | None, run_id: int | None, every_swarm: bool, form: str | None, pr: int | None
 ) -> None:
-    """Say how each run went, what needs you, and what is stuck or finished."""
+    """Say how each run went, what needs you and what is stuck."""
     _choose_format(form)
     if since is not None and run_id is not None:
         raise click.UsageError("Give --since or --run, not both.")
@@ -202,7 +202,7 @@ def report(
 @click.option("--run", "run_id", type=number, metavar="ID", help="Only what it did in this run.")
 @click.option("--lines", type=click.IntRange(1), metavar="N", help="Only the last N entries.")
 def transcript(agent: str, run_id: int | None, lines: int | None) -> None:
-    """Show what a member was told, said and did, also after it has stopped."""
+    """Show what a member was told, said and did."""
     entries = open_bus().transcript(agent, run=run_id, lines=lines)
     text = "\n".join(line for entry in entries for line in _entry_as_text(entry))
     output.report(entries, text or "It has had no turn in that time.")
