@@ -175,7 +175,7 @@ def watch(ctx: click.Context, after: int | None) -> None:
 @click.option("--run", "run_id", type=number, metavar="ID", help="Show what this run has merged.")
 @click.option("--stat", is_flag=True, help="Only count the changes in each file.")
 def diff(agent: str | None, run_id: int | None, stat: bool) -> None:
-    """Show what a member has changed in its worktree, or what a run has changed."""
+    """Show what a member or a run has changed."""
     if run_id is not None:
         changes = open_bus().runs.diff(run_id, agent, stat=stat)
     elif agent is not None:
