@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from swarm_bus import plugins
 from swarm_bus.delivery import gate, mailbox, probes, usage
-from swarm_bus.errors import SwarmError
+from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch import control, exits, runners, spawn, stop
 from swarm_bus.launch.runner import TurnProgress
@@ -19,6 +19,7 @@ from swarm_bus.runs import records
 from swarm_bus.runs.rules import RunMember
 from swarm_bus.store import Database, agent_table, launch_table, run_table, task_table
 from swarm_bus.store.run_table import Place, StoredRun
+from swarm_bus.system import scripts
 from swarm_bus.teams import Endpoint, Team, up
 from swarm_bus.util.text import inert
 from swarm_bus.work.task_changes import Change
@@ -30,7 +31,6 @@ SETTLING = 3.0
 """Between a prompt and its turn, a member in a tab can look idle for a moment."""
 
 Say = Callable[[str], None]
-Pulse = Callable[[], None]
 
 
 class Members(ABC):
@@ -45,7 +45,7 @@ class Members(ABC):
         self._team = team
 
     @abstractmethod
-    def prepare(self, run: StoredRun, say: Say, pulse: Pulse) -> None:
+    def prepare(self, run: StoredRun, say: Say, pulse: scripts.Pulse) -> None:
         """Do whatever has to come before `start`."""
 
     @abstractmethod
@@ -74,7 +74,7 @@ class WithRunners(Members):
         self._endpoints: list[str] = []
         """The team's A2A members that leave with the run, since they were not there before."""
 
-    def prepare(self, run: StoredRun, say: Say, pulse: Pulse) -> None:
+    def prepare(self, run: StoredRun, say: Say, pulse: scripts.Pulse) -> None:
         runners.clear_after_killed(self._db, run.swarm_id)
         records.take_over(self._db, run)
         specs = records.on_base(self._team, run).agents
@@ -131,14 +131,12 @@ class InTabs(Members):
 
     settling = SETTLING
 
-    def prepare(self, run: StoredRun, say: Say, pulse: Pulse) -> None:
+    def prepare(self, run: StoredRun, say: Say, pulse: scripts.Pulse) -> None:
         if not run.iteration:
             records.take_over(self._db, run)
 
     def start(self, run: StoredRun, say: Say) -> None:
         with up.one_at_a_time(self._scope):
-            if run_table.get(self._db, run.id).ended_at:  # while it waited for that
-                return
             up.check_room(self._scope, self._team, run.job.terminal)
             starts = open_tabs(self._scope, run, self._team, say)
             records.take_over(self._db, run)
@@ -157,15 +155,22 @@ class InTabs(Members):
 def open_tabs(scope: Scope, run: StoredRun, team: Team, say: Say) -> list[up.Start]:
     """Start a run's members: all of them anew, or those who are missing if it has begun before."""
     db = scope.db
+
+    def pulse() -> None:
+        if run_table.get(db, run.id).ended_at:
+            raise Conflict(f"Run {run.id} was ended before its members had started.")
+        scripts.pause()
+
+    pulse()
     if run.iteration:
-        return up.start(scope, team, run.job.terminal, say)
+        return up.start(scope, team, run.job.terminal, say, pulse=pulse)
     earlier = [each for each in run_table.every(db, run.swarm_id) if each.id < run.id]
     begun = [each for each in earlier if each.iteration and each.job.place is Place.TABS]
     if begun and begun[-1].outcome.state is not RunState.DONE:
         _drop_work(db, begun[-1])
     team = records.on_base(team, run)
     renewal.renew(run.swarm, team.agents, say)
-    starts = up.start(scope, team, run.job.terminal, say, fresh=True, everyone=True)
+    starts = up.start(scope, team, run.job.terminal, say, fresh=True, everyone=True, pulse=pulse)
     if not any(isinstance(each, Spawned) and each.error for each in starts):
         run_table.set_iteration(db, run.id, 1)
     return starts

@@ -24,7 +24,7 @@ from swarm_bus.store import (
     swarm_table,
     team_table,
 )
-from swarm_bus.system import config, locks
+from swarm_bus.system import config, locks, scripts
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
 from swarm_bus.teams import Endpoint, Team, TeamSource, team_file
@@ -151,6 +151,7 @@ def start(
     *,
     fresh: bool = False,
     everyone: bool = False,
+    pulse: scripts.Pulse = scripts.pause,
 ) -> list[Start]:
     """Prepare the worktrees, and then open the tabs of those who are missing.
 
@@ -163,7 +164,8 @@ def start(
     if usage.is_spent(db, swarm.id):
         news("The team has used its max_tokens or max_cost, so nobody is woken. Raise it.")
     # No agent starts meanwhile, since it would find its team incomplete.
-    broken = setup.prepare_all(swarm.name, [spec for spec in wanted if spec.worktree], news)
+    broken = setup.prepare_all(swarm.name, [spec for spec in wanted if spec.worktree], news, pulse)
+    pulse()  # the last chance to call it off
     # These go first, since an agent's prompt may have it write to one at once.
     starts: list[Start] = [register(scope, swarm.name, endpoint) for endpoint in team.endpoints]
     for spec in team.agents:

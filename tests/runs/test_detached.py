@@ -191,3 +191,14 @@ def test_bad_input_starts_nothing(world, args, keys, words):
 )
 def test_waiting_and_cancelling_take_no_job(world, args):
     assert "cannot be combined" in world.swarm("run", *args, code=2)
+
+
+def test_a_run_in_tabs_that_is_cancelled_during_setup_starts_nobody(world):
+    world.commit({"a": "a"})
+    write_team(world, member("A", "true", worktree=True), setup="touch ~/began; sleep 600")
+    starting = world.start("swarm", "up", *GO)
+    wait_for((world.home / "began").exists)
+    world.swarm("run", "--cancel", "1")
+    assert starting.wait(30) == 1
+    assert world.json("members") == []
+    assert [each["state"] for each in world.json("runs")] == ["cancelled"]
