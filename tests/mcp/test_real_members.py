@@ -106,3 +106,12 @@ def test_a_projects_server_of_the_same_name_gets_no_call(world, hosts):
     finish(world, "--prompt", "the job")
     assert "ours" in [each.body for each in world.bus(swarm="t").log()]
     assert not (world.root / "started").exists()
+
+
+@pytest.mark.thorough
+def test_opencode_needs_no_approval_where_it_asks_before_everything(world, hosts):
+    hosts.drivers["opencode"].write_settings({"permission": {"*": "ask"}})
+    write_team(world, {"name": "A", "agent": "opencode"})
+    Players(hosts, {"A": {"the job": [call("opencode", "send", to="Human", text="unasked")]}})
+    finish(world, "--prompt", "the job")
+    assert "unasked" in [each.body for each in world.bus(swarm="t").log()]
