@@ -52,6 +52,7 @@ def processor_time_with(world, waiting):
     """Of the run's own process, up to where its member has done the first tasks of a long list."""
     with_chains(world, DONE + waiting)
     world.member("Alice").leave()
+    (world.state / "config.toml").write_text("wakes = 1000\n")
     script = f"""id=$(grep -o 'claim [0-9]*' | cut -c7-)
                  [ $id -le {DONE} ] && exec swarm task done $id; touch ~/reached; sleep 600"""
     write_team(world, {"name": "A", "command": ["sh", "-c", script]}, coordination="autonomous")

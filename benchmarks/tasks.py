@@ -8,10 +8,11 @@ CHAIN = 10
 
 def with_chains(world, count):
     """A swarm in which each task but the first of a chain comes after the one before."""
-    tasks = world.member("Alice").tasks
-    for number in range(count):
-        after = [number] if number % CHAIN else []  # ids start at 1
-        tasks.add(f"step {number}", body="specification " * 70, after=after)
+    alice = world.member("Alice")
+    with alice._db.write():  # one transaction is far quicker to set up
+        for number in range(count):
+            after = [number] if number % CHAIN else []  # ids start at 1
+            alice.tasks.add(f"step {number}", body="specification " * 70, after=after)
     return world
 
 

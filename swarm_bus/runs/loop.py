@@ -189,10 +189,11 @@ class RunLoop:
             if stamp == judged:
                 continue
             judged = stamp
-            step = self._judge()
+            step = self._judge(every_task=False)
             if step.reminders or step.failure:
                 self._supervision.tick()  # which may yet give out a task
-                step = self._judge()
+            if step != NextStep():
+                step = self._judge(every_task=True)
             if not self._has_held(step):
                 continue
             if step.failure:
@@ -206,14 +207,14 @@ class RunLoop:
             for vote_id in step.votes_to_close:
                 votes.close(db, self._run.swarm_id, vote_id)
 
-    def _judge(self) -> NextStep:
+    def _judge(self, *, every_task: bool) -> NextStep:
         """The store is read at one moment, so that no mail is missed on its way."""
         with ExitStack() as moment:
             if self._run.job.place is not Place.TABS:  # whose screens take too long to read
                 moment.enter_context(self._db.write())
             seen = self._members.look(self._run)
             self._turns = {agent.id: agent.activity_since for agent, _ in seen}
-            return rules.judge(situation(self._db, self._run, seen))
+            return rules.judge(situation(self._db, self._run, seen, every_task=every_task))
 
     def _has_held(self, step: NextStep) -> bool:
         """Whether the step has been the next one for long enough to be taken."""
@@ -260,8 +261,14 @@ class RunLoop:
         self._listeners.progress(line)
 
 
-def situation(db: Database, run: StoredRun, seen: Sequence[tuple[Agent, RunMember]]) -> Situation:
-    """What a run is judged on."""
+def situation(
+    db: Database,
+    run: StoredRun,
+    seen: Sequence[tuple[Agent, RunMember]],
+    *,
+    every_task: bool = True,
+) -> Situation:
+    """What a run is judged on. The tasks that may move next are enough to tell that it goes on."""
     with db.write():
         everyone = agent_table.members(db, run.swarm_id)
         endpoints = [agent for agent in everyone if agent.binding.mode is Mode.A2A]
@@ -270,13 +277,18 @@ def situation(db: Database, run: StoredRun, seen: Sequence[tuple[Agent, RunMembe
         has_mail = any(mailbox.wants_waking(db, agent) for agent in readers)
         alerts = alert_table.open_in(db, run.swarm_id)
         has_mail = has_mail or _awaits_person(db, run, alerts)
-        tasks = task_table.in_swarm(db, run.swarm_id, finished=False)
+        if has_mail or any(member.activity is State.BUSY for _, member in seen):
+            tasks = []  # they count only once nobody is at work
+        elif every_task:
+            tasks = task_table.in_swarm(db, run.swarm_id, finished=False)
+        else:
+            tasks = task_table.next_up(db, run.swarm_id)
         return Situation(
             entry=run.entry,
             members=[*(member for _, member in seen), *_unreached(db, endpoints)],
             has_mail=has_mail or any(mailbox.awaits_answers(db, agent) for agent in endpoints),
             tasks=tasks,
-            moved_at=task_table.last_moves(db, run.swarm_id),
+            moved_at=task_table.last_moves(db, run.swarm_id, tasks),
             alerts=alerts,
             sent=message_table.keyed_notices(db, run.swarm_id),
             votes=vote_table.in_swarm(db, run.swarm_id, closed=False),

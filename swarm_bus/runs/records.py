@@ -100,7 +100,7 @@ def begin(scope: Scope, team: Team, job: RunRequest, values: Mapping[str, str]) 
         root = job.folder if _is_free(db, job.folder) else None
         swarm = swarm_table.ensure(db, name, root, team.description)
         _require_no_run(db, swarm.id)
-        has_work = task_table.in_swarm(db, swarm.id, finished=False)
+        has_work = task_table.unfinished_ids(db, swarm.id)
         if not has_work and not any(spec.prompt for spec in team.agents):
             raise Invalid("The team has nothing to do. Give it a job with --prompt.")
         return leave_queue(db, enqueue(scope, swarm.id, team, job, values), team)
@@ -204,10 +204,7 @@ def _answers_in_tabs(db: Database, run: StoredRun) -> list[tuple[Agent, str]]:
 
 def _remember_quoted(db: Database, run: StoredRun) -> None:
     """Tasks stay exact, and whoever posts the report may not know the secrets in them."""
-    words = [run.job.prompt]
-    for listed in task_table.in_swarm(db, run.swarm_id, finished=True):
-        task = task_table.find(db, run.swarm_id, listed.id) or listed
-        words += [task.title, *(step.note for step in task.history)]
+    words = [run.job.prompt, *task_table.texts_in(db, run.swarm_id)]
     quoted = quoted_in("\n".join(filter(None, words)), [*secrets.known(db.home)])
     if quoted:
         run_table.set_quoted_file(db, run.id, secrets.keep_variables(db, quoted))

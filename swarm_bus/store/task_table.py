@@ -222,21 +222,22 @@ def owner_ids(db: Database, swarm_id: int, task_id: int | None) -> set[int]:
     return {owner_id for (owner_id,) in db.rows(sql, swarm_id, task_id) if owner_id}
 
 
-def last_moves(db: Database, swarm_id: int) -> dict[int, float]:
-    """When each unfinished task's state or owner last changed, or 0."""
+def last_moves(db: Database, swarm_id: int, tasks: Sequence[Task]) -> dict[int, float]:
+    """When the state or owner of each of these tasks last changed, or 0."""
     sql = f"""SELECT number, (
                  SELECT coalesce(max(at), 0) FROM task_steps
                  WHERE task_id = tasks.id AND action NOT IN ('{COMMENTED}', 'edited'))
-             FROM tasks WHERE swarm_id = ? AND {_UNFINISHED}"""
-    return dict(db.rows(sql, swarm_id))
+             FROM tasks WHERE swarm_id = ? AND {_AMONG}"""
+    return dict(db.rows(sql, swarm_id, json.dumps([task.id for task in tasks])))
 
 
-def declined(db: Database, swarm_id: int) -> set[tuple[int, str]]:
-    """Each open task's id, with the name of each member that has chosen to give it up."""
-    sql = """SELECT number, who FROM tasks JOIN task_steps ON task_id = id
-             WHERE swarm_id = ? AND state = 'open'
+def declined(db: Database, swarm_id: int, tasks: Sequence[Task]) -> set[tuple[int, str]]:
+    """The id of each open one of these, with the name of each member that chose to give it up."""
+    ids = [task.id for task in tasks if task.state is TaskState.OPEN]
+    sql = f"""SELECT number, who FROM tasks JOIN task_steps ON task_id = id
+             WHERE swarm_id = ? AND {_AMONG}
                AND (action = 'rejected' OR (action = 'released' AND note IS NULL))"""
-    return set(db.rows(sql, swarm_id))
+    return set(db.rows(sql, swarm_id, json.dumps(ids)))
 
 
 def add(

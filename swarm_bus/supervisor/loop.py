@@ -64,6 +64,9 @@ class Supervisor:
         approvals.clear_abandoned(db, self._swarm_id)
         facts = self._watch.facts(now)
         decisions = rules.decide(facts, now)
+        if rules.needs_every_task(facts, decisions):
+            facts = self._watch.with_every_task(facts)
+            decisions = rules.decide(facts, now)
         if self._worker.is_over:  # looking takes a while, and a successor would do the same
             return False
         _carry_out(db, self._swarm_id, facts.rows, decisions)

@@ -23,6 +23,8 @@ class Rows(NamedTuple):
     """The members that are agent programs on this machine. No other is watched."""
     tasks: Sequence[Task] = ()
     """Those that are unfinished, best first."""
+    has_every_task: bool = True
+    """Or else only those that may move next."""
     moved_at: Mapping[int, float] = {}
     """When the state or owner of each of them last changed."""
     declined: Set[tuple[int, str]] = frozenset()

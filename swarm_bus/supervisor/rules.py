@@ -46,6 +46,18 @@ def decide(facts: SwarmFacts, now: float) -> Decisions:
     return _Rules(facts, now).decide()
 
 
+def needs_every_task(facts: SwarmFacts, decisions: Decisions) -> bool:
+    """Whether the tasks that the facts leave out could change the decisions, or their wording.
+
+    They cannot while the team is at work and nothing is wrong.
+    """
+    rows = facts.rows
+    states = {member.state for member in facts.members}
+    is_at_work = State.BUSY in states or rows.undelivered or decisions.actions
+    is_wrong = decisions.concerns or rows.alerts or State.GONE in states
+    return not rows.has_every_task and bool(is_wrong or not is_at_work)
+
+
 def death_of(agent: Agent) -> str:
     """The cause of the alert for this holder of the name, in this process."""
     return f"{agent.id} {agent.binding.process or agent.reserved_at}"

@@ -88,7 +88,7 @@ class Watch:
         stamp = self.db.stamp()
         has_changed = stamp != self._stamp
         if has_changed:
-            self._rows = read_rows(self.db, self.swarm_id)
+            self._rows = read_rows(self.db, self.swarm_id, every_task=False)
             self._stamp = stamp
         agents = self._rows.agents
         signs = {agent.id: self._last_sign(agent, now) for agent in agents}
@@ -122,6 +122,11 @@ class Watch:
             self._spent = usage.spent(self.db, self.swarm_id, with_cost=has_max_cost)
         if has_max_cost:
             self._without_price = conversation_table.models_without_price(self.db, self.swarm_id)
+
+    def with_every_task(self, facts: SwarmFacts) -> SwarmFacts:
+        """The last facts, with the tasks that they left out. Those stay until the store changes."""
+        self._rows = _with_tasks(self.db, self.swarm_id, facts.rows, every_task=True)
+        return facts._replace(rows=self._rows)
 
     def _excuse_dialogs(self, now: float) -> None:
         """A dialog's time does not run while another alert stands for it."""
@@ -210,17 +215,13 @@ class Watch:
         )
 
 
-def read_rows(db: Database, swarm_id: int) -> Rows:
+def read_rows(db: Database, swarm_id: int, *, every_task: bool = True) -> Rows:
     members = agent_table.members(db, swarm_id)
     agents = [agent for agent in members if agent.binding.mode is Mode.AGENT]
     mail = {agent.id: delivery_table.first_undelivered(db, agent) for agent in agents}
-    tasks = task_table.in_swarm(db, swarm_id, finished=False)
     settings = team_table.load(db, swarm_id)
-    return Rows(
+    rows = Rows(
         agents=agents,
-        tasks=tasks,
-        moved_at=task_table.last_moves(db, swarm_id),
-        declined=task_table.declined(db, swarm_id),
         undelivered={agent_id: first for agent_id, first in mail.items() if first},
         lease_holders={lease.holder for lease in lease_table.unexpired(db, swarm_id)},
         alerts=alert_table.open_concerns(db, swarm_id),
@@ -235,6 +236,20 @@ def read_rows(db: Database, swarm_id: int) -> Rows:
         profiles=agent_table.profiles_in(db, swarm_id),
         topology=team_table.topology(db, swarm_id),
         wakes=agent_table.wakes_in(db, swarm_id),
+    )
+    return _with_tasks(db, swarm_id, rows, every_task=every_task)
+
+
+def _with_tasks(db: Database, swarm_id: int, rows: Rows, *, every_task: bool) -> Rows:
+    if every_task:
+        tasks = task_table.in_swarm(db, swarm_id, finished=False)
+    else:
+        tasks = task_table.next_up(db, swarm_id)
+    return rows._replace(
+        tasks=tasks,
+        has_every_task=every_task,
+        moved_at=task_table.last_moves(db, swarm_id, tasks),
+        declined=task_table.declined(db, swarm_id, tasks),
     )
 
 

@@ -243,11 +243,12 @@ def pair(db: Database, swarm_id: int, probed: Sequence[Agent]) -> list[tuple[Tas
     profiles = agent_table.profiles_in(db, swarm_id)
     loads = task_table.loads(db, swarm_id)
     topology = team_table.topology(db, swarm_id)
-    declined = task_table.declined(db, swarm_id)
     free = [each for each in members if profiles[each.id].has_room(loads[each.id])]
     skills = {skill for each in free for skill in profiles[each.id].skills}
     pairs = []
-    for task in task_table.awaiting_skills(db, swarm_id, skills):
+    waiting = task_table.awaiting_skills(db, swarm_id, skills)
+    declined = task_table.declined(db, swarm_id, waiting)
+    for task in waiting:
         fit = [
             each
             for each in free
