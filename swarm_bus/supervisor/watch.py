@@ -130,8 +130,11 @@ class Watch:
 
     def _excuse_dialogs(self, now: float) -> None:
         """A dialog's time does not run while another alert stands for it."""
+        rows = self._rows
+        approvals = (alert.agent for alert in rows.alerts if alert.kind is AlertKind.APPROVAL)
+        asking = {*rows.asking, *approvals}
         for agent_id, look in self._looks.items():
-            if look.member.agent.name in self._rows.asking:
+            if look.member.agent.name in asking:
                 self._looks[agent_id] = look._replace(member=look.member._replace(since=now))
 
     def _last_progress(self, now: float) -> float:
