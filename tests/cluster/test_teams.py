@@ -8,6 +8,7 @@ from swarm_bus.model import AlertKind, State
 from swarm_bus.runs import loop, rules
 from swarm_bus.store import alert_table
 from swarm_bus.store.alert_table import Concern
+from swarm_bus.store.run_table import Place
 from tests.support import wait_for
 from tests.support.stubs import started
 
@@ -30,9 +31,10 @@ def test_a_member_that_is_started_again_is_told_of_the_tasks_that_it_gets_back(
 
 def test_a_run_waits_for_work_on_another_machine_whatever_its_budget(alice, bob):
     def verdict():
-        run = SimpleNamespace(swarm_id=swarm_id, entry="Alice")
+        job = SimpleNamespace(place=Place.FOREGROUND)
+        run = SimpleNamespace(swarm_id=swarm_id, entry="Alice", job=job)
         idle = [rules.RunMember("Alice", State.IDLE)]
-        return rules.judge(loop.situation(alice._db, run)._replace(members=idle))
+        return rules.judge(loop.situation(alice._db, run, [])._replace(members=idle))
 
     swarm_id = alice.swarm().id
     alice.tasks.add("Job", to="Bob")

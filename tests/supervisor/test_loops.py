@@ -1,5 +1,6 @@
 """Members that keep waking each other, and other ways in which tokens run away."""
 
+import os
 import time
 
 import pytest
@@ -12,6 +13,7 @@ from swarm_bus.store.delivery_table import Undelivered
 from swarm_bus.supervisor import rules
 from swarm_bus.supervisor.records import Rows, StopTurn, SwarmFacts
 from swarm_bus.supervisor.watch import Watch
+from swarm_bus.system import processes
 from swarm_bus.system.config import Config
 from tests.supervisor.test_supervisor_rules import T, member
 from tests.support import wait_for
@@ -109,6 +111,8 @@ def test_a_dialog_that_was_just_answered_raises_no_alert(world, unsupervised, pu
     puppet.set(mode="dialog")
     wait_for(lambda: world.bus().member("Bob").state == "blocked")
     alert_table.raise_once(db, 1, Concern(AlertKind.APPROVAL, "1", "Bob asks", "Bob"))
+    hook = processes.look(os.getpid()).key
+    alert_table.add_approval(db, 1, hook, alert_table.Sameness("make", "1"), holds_back=False)
     assert kinds_at(0) == kinds_at(60) == []
     alert_table.clear(db, 1, AlertKind.APPROVAL, "1")
     assert kinds_at(62) == []
