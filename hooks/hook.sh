@@ -72,8 +72,8 @@ tool)
     ;;
 edit)
     # The time stamp of the leases file is when the last lease ends. swarm keeps nothing in these
-    # two files, so one that is not blank is the user's.
-    if blank "$home/leases" && blank "$home/now"; then
+    # two files, so one that is not blank is the user's. A run in tabs hears of every edit.
+    if ! exists "$marker.edits" && blank "$home/leases" && blank "$home/now"; then
         true 2>/dev/null >"$home/now"
         # shellcheck disable=SC3013
         [ "$home/leases" -nt "$home/now" ] || exit 0

@@ -6,7 +6,7 @@ This front end does not go through `Bus`: it runs on every prompt, so it loads a
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import cast
 
@@ -16,7 +16,7 @@ from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.events import RUNNERS_HOOK, HookEvent, Kind
 from swarm_bus.model import State
 from swarm_bus.model.agent import Agent, Failure
-from swarm_bus.store import Database, agent_table, markers
+from swarm_bus.store import Database, agent_table, markers, run_table
 from swarm_bus.system import log
 from swarm_bus.system.paths import Home
 
@@ -185,6 +185,10 @@ class Hook:
         wanted = self._with_tokens_left(wanted)
         continues = self._may_continue() and self._hand_over(self._within_budget(wanted), [])
         self._note(State.BUSY if continues else State.IDLE)
+        for agent, run_id in self._watched():
+            from swarm_bus.worktrees import edits
+
+            edits.forget_unchanged(self.db, run_id, agent.name)
 
     def _fail(self) -> None:
         from swarm_bus.store import secrets
@@ -244,6 +248,10 @@ class Hook:
             if lease:
                 self._deny(f"[SWARM] {leases.refusal(lease)}")
                 return
+        for agent, run_id in self._watched():
+            from swarm_bus.worktrees import edits
+
+            edits.note_files(self.db, run_id, agent.name, paths)
         if not self.event.takes_context:
             return
         warnings = [
@@ -253,6 +261,14 @@ class Hook:
         ]
         if warnings:
             self._say(warnings)
+
+    def _watched(self) -> Iterator[tuple[Agent, int]]:
+        """The members whose edits a run in tabs follows, each with the run's id."""
+        for agent in self.members:
+            run = run_table.running_in(self.db, agent.swarm_id)
+            is_in_tabs = run and run.job.place is run_table.Place.TABS
+            if run and is_in_tabs and agent.name in run_table.edits(self.db, run.id):
+                yield agent, run.id
 
     def _shell(self) -> None:
         """Keep a subagent from its parent's mail. Its commands carry the parent's session id."""

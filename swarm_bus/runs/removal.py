@@ -7,7 +7,14 @@ from swarm_bus.errors import SwarmError
 from swarm_bus.launch import stop
 from swarm_bus.model import RunState
 from swarm_bus.runs import branch, records
-from swarm_bus.store import Database, conversation_table, run_table, secrets, swarm_table
+from swarm_bus.store import (
+    Database,
+    conversation_table,
+    run_table,
+    secrets,
+    swarm_table,
+    team_table,
+)
 from swarm_bus.store.run_table import StoredRun
 from swarm_bus.system import log
 from swarm_bus.system.paths import is_within
@@ -32,7 +39,7 @@ def prune(
         return {"runs": len(old)}
     counts: Counter[str] = Counter()
     for run in old:
-        if run_table.delete(db, run):
+        if _delete(db, run):
             counts["runs"] += 1
             left = [each.started_at for each in run_table.every(db, run.swarm_id)]
             conversation_table.delete_ended(db, run.swarm_id, min([before, *left]))
@@ -43,6 +50,15 @@ def prune(
     if old:
         secrets.forget_unused_variables(db)
     return counts
+
+
+def _delete(db: Database, run: StoredRun) -> bool:
+    """`up` has to know afterwards, too, that a team file's own prompt has had its run."""
+    with db.write():
+        is_deleted = run_table.delete(db, run)
+        if is_deleted and run.job.prompt:
+            team_table.remember_job(db, run.swarm_id, run.job.prompt)
+    return is_deleted
 
 
 def _clear_repositories(db: Database, run: StoredRun, counts: Counter[str]) -> None:

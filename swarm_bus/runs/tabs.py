@@ -11,8 +11,10 @@ from swarm_bus.launch import stop
 from swarm_bus.model import Closed, Launch, RunState, Spawned
 from swarm_bus.runs import members, records
 from swarm_bus.runs.members import Say
-from swarm_bus.store import Database, run_table, secrets
+from swarm_bus.runs.result import Collector
+from swarm_bus.store import Database, run_table, secrets, team_table
 from swarm_bus.store.run_table import Place, RunRequest, RunResult, StoredRun
+from swarm_bus.system import scripts
 from swarm_bus.system.background import Worker
 from swarm_bus.teams import Team, TeamSource, team_file
 from swarm_bus.teams import up as team_up
@@ -122,7 +124,8 @@ class _Up:
         if JOB in self._source.values:
             return True
         prompts = {run.job.prompt for run in run_table.every(self._db, swarm_id)}
-        return bool(self._team.job) and self._team.job not in prompts
+        job = self._team.job
+        return bool(job and job not in prompts and not team_table.has_had(self._db, swarm_id, job))
 
     def _add(self, swarm_id: int, fresh: bool) -> StoredRun | None:
         team = self._team
@@ -160,6 +163,7 @@ class _Up:
             run = records.leave_queue(db, run, team)
         self._news(f"Run {run.id} {state}. To wait for it: swarm run --wait {run.id}")
         try:
+            Collector(self._scope, run, team, self._news, scripts.pause).watch_checkout()
             starts = members.open_tabs(self._scope, run, team, self._news)
         except BaseException as error:
             _fail(db, run, str(error) or "It was interrupted.")

@@ -60,12 +60,14 @@ def sync(db: Database) -> None:
         f"""SELECT id, host, session, process,
                EXISTS (SELECT 1 FROM deliveries WHERE agent_id = agents.id AND {UNREAD}),
                swarm_id IN (SELECT swarm_id FROM team_settings
-                            WHERE key IN ('max_tokens', 'max_cost') AND value != 'null')
+                            WHERE key IN ('max_tokens', 'max_cost') AND value != 'null'),
+               swarm_id IN (SELECT swarm_id FROM runs
+                            WHERE ended_at IS NULL AND json_extract(job, '$.place') = 'tabs')
             FROM agents WHERE left_at IS NULL AND session IS NOT NULL"""
     )
     wanted = _awaiting_session(db)
     kept = set()  # the script makes these itself
-    for agent_id, host, session, process, has_mail, has_limit in rows:
+    for agent_id, host, session, process, has_mail, has_limit, has_run in rows:
         name = _name(host, session)
         if name:
             wanted.add(name)
@@ -73,6 +75,8 @@ def sync(db: Database) -> None:
                 wanted.add(f"{name}.mail.{agent_id}")
             if has_limit:
                 wanted.add(f"{name}.mail.{_NOBODY}")
+            if has_run:
+                wanted.add(f"{name}.edits")
             kept |= {f"{_waiter(process)}.bell", f"{_waiter(process)}.pid"}
     with suppress(OSError):
         found = set(os.listdir(db.home.folder("sessions")))
@@ -119,7 +123,7 @@ def _is_marker(path: str) -> bool:
     if re.fullmatch(rf"{session}\.answer", name):
         return _is_empty_or_matches(path, rb"\[#\d+\]\n.+\n")
     is_private_and_empty = stat.S_IMODE(file.st_mode) == 0o600 and not file.st_size
-    return is_private_and_empty and bool(re.fullmatch(rf"{session}(\.mail\.\d+)?", name))
+    return is_private_and_empty and bool(re.fullmatch(rf"{session}(\.mail\.\d+|\.edits)?", name))
 
 
 def _is_empty_or_matches(path: str, pattern: bytes) -> bool:

@@ -12,6 +12,8 @@ from swarm_bus.util.limits import name_key
 MESH = "mesh"
 STAR = "star"
 HIERARCHICAL = "hierarchical"
+_PAST_JOB = "past job "
+"""Begins the key of a row that outlasts the settings. The rest is the digest of a prompt."""
 
 
 class TeamSettings(NamedTuple):
@@ -98,6 +100,23 @@ def topology(db: Database, swarm_id: int) -> Topology:
     return Topology(settings.topology, settings.head, settings.leads)
 
 
+def remember_job(db: Database, swarm_id: int, prompt: str) -> None:
+    """Keep in mind that a prompt has had a run, when that is deleted."""
+    if not has_had(db, swarm_id, prompt):
+        db.insert("team_settings", swarm_id=swarm_id, key=_key_of(prompt), value="true")
+
+
+def has_had(db: Database, swarm_id: int, prompt: str) -> bool:
+    sql = "SELECT 1 FROM team_settings WHERE swarm_id = ? AND key = ?"
+    return bool(db.value(sql, swarm_id, _key_of(prompt)))
+
+
+def _key_of(prompt: str) -> str:
+    from hashlib import sha256
+
+    return _PAST_JOB + sha256(json.dumps(prompt).encode()).hexdigest()
+
+
 def values_files(db: Database) -> set[str]:
     rows = db.rows("SELECT value FROM team_settings WHERE key = 'values_file' AND value != 'null'")
     return {json.loads(value) for (value,) in rows}
@@ -105,7 +124,8 @@ def values_files(db: Database) -> set[str]:
 
 def save(db: Database, swarm_id: int, settings: TeamSettings) -> None:
     with db.write():
-        db.run("DELETE FROM team_settings WHERE swarm_id = ?", swarm_id)
+        sql = "DELETE FROM team_settings WHERE swarm_id = ? AND key NOT GLOB ?"
+        db.run(sql, swarm_id, f"{_PAST_JOB}*")
         for key, value in settings._asdict().items():
             db.insert("team_settings", swarm_id=swarm_id, key=key, value=json.dumps(value))
         markers.sync(db)

@@ -2,6 +2,7 @@
 
 The user may be at work there too, so only what changes during a member's turn can be its own.
 Where that is too little to go by, one of the turn's tool calls has to name what has changed.
+In a tab, only the files that its edit tools have named to its hooks can be.
 """
 
 import hashlib
@@ -9,7 +10,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import PurePath
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from typing import NamedTuple
 from swarm_bus.errors import SwarmError
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, run_table
+from swarm_bus.system import checkouts
 from swarm_bus.system.git import MAKING, NOT_INTO_SUBMODULES, Repository, looking_into
 from swarm_bus.worktrees import unsaved_work
 from swarm_bus.worktrees.extras import Caches
@@ -49,6 +51,16 @@ class Edits(NamedTuple):
     stashes: list[str]
     before_turn: Snapshot | None = None
     """Kept while a turn goes on, in case that is killed."""
+    heads: Mapping[str, str] = {}
+    """For each of the files that a hook has noted, the checkout's commit at the time."""
+
+    def with_commits(self, repo: Repository, now: Snapshot) -> "Edits":
+        """With the commits in the checkout that have taken in a file since a hook noted it."""
+        found = set(self.commits)
+        for path, head in self.heads.items():
+            since = "rev-list", "--ignore-missing", "--all", f"^{head}"
+            found |= {*repo.git(*since, "--", f":(literal){path}").split()} & {*now.commits}
+        return self._replace(commits=sorted(found))
 
     def up_to(self, now: Snapshot, tool_calls: Sequence[str] = ()) -> "Edits":
         """With what has changed since the last turn began, unless that has been counted."""
@@ -77,7 +89,11 @@ class Edits(NamedTuple):
 
     def files_changed(self, now: Snapshot) -> list[str]:
         """Those that it has changed, and that are neither committed nor as they were before."""
-        return sorted(path for path, was in self.files.items() if now.files.get(path, was) != was)
+        return sorted(
+            path
+            for path, was in self.files.items()
+            if now.files.get(path, was) not in (was, f"{_UNTRACKED}{was}")
+        )
 
     def _is_own(self, path: str, before: str | None, calls: str) -> bool:
         file = PurePath(path)
@@ -127,6 +143,33 @@ def noting(db: Database, agent: Agent) -> Iterator[list[str]]:
         run_table.set_edits(db, run.id, agent.name, json.dumps(edits))
 
 
+def note_files(db: Database, run_id: int, name: str, paths: Sequence[str]) -> None:
+    """Note how files in the checkout are, just before a watched member's tool edits them."""
+    edits = _load(db, run_id, name)
+    own = {os.path.relpath(path, edits.checkout) for path in paths if _is_in(path, edits.checkout)}
+    new = {path: _digest(os.path.join(edits.checkout, path)) for path in own - {*edits.files}}
+    if not new:
+        return
+    heads = dict.fromkeys(new, Repository(edits.checkout).resolve("HEAD"))
+    with db.write():  # its tools may run side by side
+        edits = _load(db, run_id, name)
+        edits = edits._replace(files={**new, **edits.files}, heads={**heads, **edits.heads})
+        run_table.set_edits(db, run_id, name, json.dumps(edits))
+
+
+def forget_unchanged(db: Database, run_id: int, name: str) -> None:
+    """After a turn in a tab: where an edit was refused or undone, the file is the user's again."""
+    with db.write():
+        edits = _load(db, run_id, name)
+        files = {
+            path: was
+            for path, was in edits.files.items()
+            if _digest(os.path.join(edits.checkout, path)) != was
+        }
+        heads = {path: head for path, head in edits.heads.items() if path in files}
+        run_table.set_edits(db, run_id, name, json.dumps(edits._replace(files=files, heads=heads)))
+
+
 def missing_from(
     db: Database, run_id: int, repo: Repository, commit: str, heads: Sequence[str] = ()
 ) -> list[Missing]:
@@ -143,6 +186,7 @@ def missing_from(
         edits = Edits(*json.loads(text)).up_to(now)
         if edits.checkout != repo.root:
             continue
+        edits = edits.with_commits(repo, now)
         commits = [
             each
             for each in edits.commits
@@ -181,12 +225,22 @@ def _has_work(edits: Edits) -> bool:
         return False
     repo = Repository(edits.checkout)
     now = _snapshot(repo)
-    edits = edits.up_to(now)
+    edits = edits.up_to(now).with_commits(repo, now)
     return bool(
         edits.files_changed(now)
         or any(map(repo.is_on_a_ref, edits.commits))
         or {*edits.stashes} & {*now.stashes}
     )
+
+
+def _load(db: Database, run_id: int, name: str) -> Edits:
+    return Edits(*json.loads(run_table.edits(db, run_id)[name]))
+
+
+def _is_in(path: str, checkout: str) -> bool:
+    """Whether a file, which may be new, is in the checkout and not in a worktree inside that."""
+    folder = next(each for each in PurePath(path).parents if os.path.isdir(each))
+    return checkouts.top_of(str(folder)) == checkout
 
 
 def _mentions(calls: str, name: str) -> bool:
