@@ -250,7 +250,7 @@ class Bus:
         spec = MemberSpec(name, agent, cwd, prompt, autonomous, args, worktree, restart=restart)
         spec = spec._replace(persona=persona, model=model, read_only=read_only)
         tabs = Tabs.for_caller(self._scope, terminal)
-        return spawn.settle(self._db, spawn.start(self._scope, spec, tabs))
+        return spawn.await_outcome(self._db, spawn.start(self._scope, spec, tabs))
 
     @property
     def control(self) -> Control:

@@ -43,7 +43,7 @@ class Control:
         self._scope.refuse_empty_names()
         agent = self._scope.member_or_former(name)
         own_pane = self._scope.caller.binding().pane
-        return spawn.settle(self._db, spawn.restart(self._db, agent, fresh, own_pane))
+        return spawn.await_outcome(self._db, spawn.restart(self._db, agent, fresh, own_pane))
 
     def interrupt(self, name: str) -> bool:
         """End a member's turn, as Escape does. Returns False if it was in none.

@@ -31,7 +31,7 @@ class FirstTurn(NamedTuple):
     """Why an earlier conversation is not resumed."""
     pending_words: str | None = CARRY_ON
     """What to say at the next start, if no hook tells how far this one got."""
-    held: str | None = None
+    words_to_mail: str | None = None
     """Words that have to wait, since the team's tokens are spent or only mail reaches it."""
     is_idle: bool = False
     """It has nothing to do yet, and the prompt only says who it is."""
@@ -40,7 +40,7 @@ class FirstTurn(NamedTuple):
 def new(db: Database, agent: Agent, spec: MemberSpec, parent: str | None = None) -> FirstTurn:
     """A new conversation. With a runner and nothing to do, it begins only when mail comes."""
     if spec.agent == CUSTOM and not agent.binding.has_runner:  # only mail can reach it
-        return FirstTurn(None, pending_words=spec.prompt, held=spec.prompt)
+        return FirstTurn(None, pending_words=spec.prompt, words_to_mail=spec.prompt)
     is_idle = not spec.prompt and not _has_work(db, agent)
     if is_idle and agent.binding.has_runner:
         return FirstTurn(None)
@@ -61,9 +61,9 @@ def introduction(db: Database, agent: Agent, spec: MemberSpec, parent: str | Non
         f'You have joined swarm "{agent.swarm}" as "{agent.name}"{by}. Mail from its members '
         "arrives by itself; write with `swarm send NAME 'text'`, as the swarm skill describes."
     )
-    held = ", ".join(str(task.id) for task in tasks.held_by(db, agent))
-    if held:
-        welcome += f" Unfinished tasks came with the name: {held}. See `swarm task show ID`."
+    task_ids = ", ".join(str(task.id) for task in tasks.held_by(db, agent))
+    if task_ids:
+        welcome += f" Unfinished tasks came with the name: {task_ids}. See `swarm task show ID`."
     circumstances = brief.circumstances(agent, read_only=spec.read_only)
     if spec.check and not spec.read_only and spec.agent != CUSTOM:
         circumstances.append(f"{_CHECK}\n{spec.check}")
@@ -95,7 +95,7 @@ def resumed(
         return new(db, agent, spec)._replace(note=f"its conversation {obstacle}")
     words = _words_on_return(db, agent, spec, before, last)
     if usage.is_spent(db, agent.swarm_id):
-        return FirstTurn(None, session, pending_words=words, held=words)
+        return FirstTurn(None, session, pending_words=words, words_to_mail=words)
     return FirstTurn(words, session, pending_words=words)
 
 
@@ -134,8 +134,8 @@ def hold_first_words(
     if last:
         outdated = _still_held(db, agent, last)
         mailbox.advance(db, agent, outdated, Stage.FAILED, "withdrawn: it was started again")
-    if first_turn.held:
-        mailbox.post(db, None, [agent], _as_notice(first_turn.held), kind=Kind.NOTICE)
+    if first_turn.words_to_mail:
+        mailbox.post(db, None, [agent], _as_notice(first_turn.words_to_mail), kind=Kind.NOTICE)
 
 
 def _still_held(db: Database, agent: Agent, last: LastLaunch) -> list[Message]:

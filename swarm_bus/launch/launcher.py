@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 FAILED = 125
 """The exit status of a process that could not start the agent."""
-FOLDER = "tickets"
+START_FILES = "tickets"
 """Where the start files are, in the state folder."""
 _OWN_VARIABLES = ("SWARM_AGENT_NAME", "SWARM_ID", "SWARM_NAME")
 
@@ -68,7 +68,7 @@ class Launcher(ABC):
     """Which of that terminal's servers."""
 
     @abstractmethod
-    def complete(
+    def add_arguments(
         self, agent: Agent, start: StartFile, options: Callable[[], "Options"]
     ) -> StartFile:
         """Add to a start file whatever this way of running the program needs."""
@@ -87,7 +87,7 @@ class Launcher(ABC):
 
 
 def new_path(home: Home) -> str:
-    return os.path.join(home.folder(FOLDER), f"{os.urandom(8).hex()}.json")
+    return os.path.join(home.folder(START_FILES), f"{os.urandom(8).hex()}.json")
 
 
 def home_of(path: str) -> Home:

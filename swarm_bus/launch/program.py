@@ -12,7 +12,7 @@ from swarm_bus.errors import Invalid
 from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.commands import Options
 from swarm_bus.launch.conversation import FirstTurn
-from swarm_bus.launch.launcher import FOLDER, Launcher, StartFile, anonymous, inherited
+from swarm_bus.launch.launcher import START_FILES, Launcher, StartFile, anonymous, inherited
 from swarm_bus.launch.spec import MemberSpec, program_for
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, launch_table, secrets
@@ -22,7 +22,7 @@ from swarm_bus.system.scripts import Script
 from swarm_bus.worktrees import Worktrees, commit_access, setup
 
 # It stands for swarm's arguments. No host knows it, so a real one that is reached starts nothing.
-_MARK = "--swarm-is-checking-this-command"
+_PROBE_FLAG = "--swarm-is-checking-this-command"
 _PATIENCE = 30
 _ROSTER_ROOM = 1000
 
@@ -52,7 +52,7 @@ def prepare(
     start = StartFile(
         agent.id, agent.reserved_at, argv, cwd, env, first_turn.session, first_turn.prompt
     )
-    return launcher.complete(agent, start, lambda: options_for(agent, spec, cwd, settings))
+    return launcher.add_arguments(agent, start, lambda: options_for(agent, spec, cwd, settings))
 
 
 def _hooks_can_say(words: str, host: Host, home: Home, env: Mapping[str, str]) -> bool:
@@ -97,8 +97,8 @@ def _require_limits_kept(
     A script can add anything to its host's command line. So the command is run once beforehand,
     with a stand-in for the host first on the PATH, to see which arguments arrive there.
     """
-    calls = [words for words in _calls(home, host, command, folder, env) if _MARK in words]
-    if not calls or any(words[-1] != _MARK or "--" in words for words in calls):
+    calls = [words for words in _calls(home, host, command, folder, env) if _PROBE_FLAG in words]
+    if not calls or any(words[-1] != _PROBE_FLAG or "--" in words for words in calls):
         raise Invalid(
             f'This "command" may keep a read-only member\'s limits from {host.title}. Have it run '
             f'{host.name} from the PATH, with its own arguments last, as in: exec {host.name} "$@"'
@@ -119,12 +119,12 @@ def _calls(
     path = env.get("PATH", os.defpath)
     if command[0] == which(host.name, path=path):
         command = [host.name, *command[1:]]
-    with TemporaryDirectory(dir=home.folder(FOLDER)) as own:
+    with TemporaryDirectory(dir=home.folder(START_FILES)) as own:
         stand_in = Path(own, host.name)
         stand_in.write_text(f"#!/bin/sh\nprintf '%s\\0' \"$@\" >{shlex.quote(own)}/call.$$\n")
         stand_in.chmod(0o700)
         variables = {**env, "PATH": os.pathsep.join([own, path])}
-        with Script(shlex.join([*command, _MARK]), folder, variables, _PATIENCE) as script:
+        with Script(shlex.join([*command, _PROBE_FLAG]), folder, variables, _PATIENCE) as script:
             script.wait()
         return [
             os.fsdecode(call.read_bytes()).split("\0")[:-1] for call in Path(own).glob("call.*")

@@ -47,7 +47,9 @@ class Runners(Launcher):
         self._hear = hear
         self._members: list[_Member] = []
 
-    def complete(self, agent: Agent, start: StartFile, options: Callable[[], Options]) -> StartFile:
+    def add_arguments(
+        self, agent: Agent, start: StartFile, options: Callable[[], Options]
+    ) -> StartFile:
         """The runner makes its host's command line itself, when a turn first needs it."""
         return start._replace(env=start.env | {"SWARM_NAME": agent.swarm})
 

@@ -84,7 +84,7 @@ def start(scope: Scope, spec: MemberSpec, launcher: Launcher, *, resume: bool = 
         life.require_vacant(holder, dead)
         if spec.worktree or not holder:  # a name that was given up or reaped is otherwise free
             tabs.require_closed(db, swarm, name)
-        waiting = _waiting_file(db, holder, launcher)
+        kept_file = _waiting_file(db, holder, launcher)
         agent = life.reserve(db, swarm.id, name, binding, spec.description)
         _give_role(db, agent, spec)
         parent = next((caller.name for caller in callers if caller.swarm_id == swarm.id), None)
@@ -93,7 +93,7 @@ def start(scope: Scope, spec: MemberSpec, launcher: Launcher, *, resume: bool = 
     secrets.forget_unused_variables(db)
     life.confirm_name(db, agent)
     with _undone_on(BaseException, db, agent):  # Ctrl-C too: nothing runs yet
-        return _launch(db, agent, settings, first_turn, launcher, waiting)
+        return _launch(db, agent, settings, first_turn, launcher, kept_file)
 
 
 def _waiting_file(db: Database, holder: Agent | None, launcher: Launcher) -> str | None:
@@ -149,14 +149,14 @@ def restart(
             event_table.record(
                 db, agent.swarm_id, "restart", name=agent.name, resumed=resumed, status=last.status
             )
-    waiting = None if before.left_at else exits.waiting_file(last)
+    kept_file = None if before.left_at else exits.waiting_file(last)
     try:
-        launcher = _same_launcher(db, agent, last, waiting, own_pane)
-        started = _launch(db, agent, settings, first_turn, launcher, waiting)
+        launcher = _same_launcher(db, agent, last, kept_file, own_pane)
+        started = _launch(db, agent, settings, first_turn, launcher, kept_file)
     except BaseException:
         life.cancel_return(db, agent, before)
         raise
-    if waiting and before.binding.process:
+    if kept_file and before.binding.process:
         stop.end_program(before.binding.process)
     return started._replace(is_restart=True)
 
@@ -167,14 +167,14 @@ def _identity(agent: Agent) -> tuple[object, ...]:
 
 
 def _same_launcher(
-    db: Database, agent: Agent, last: LastLaunch, waiting: str | None, own_pane: Pane | None
+    db: Database, agent: Agent, last: LastLaunch, kept_file: str | None, own_pane: Pane | None
 ) -> Launcher:
-    """The launcher of the `last` start. It has to open nothing if a keeper is `waiting`."""
+    """The launcher of the `last` start. It opens nothing if a keeper waits for `kept_file`."""
     settings = last.settings
     if not settings.has_runner:
-        beside = None if waiting else _neighbour(db, agent, last, own_pane)
+        beside = None if kept_file else _neighbour(db, agent, last, own_pane)
         return tabs.Tabs(settings.terminal, settings.server, beside, os.environ)
-    if not waiting:
+    if not kept_file:
         raise Conflict(f'"{agent.name}" was in a run. Start it again with `swarm run --resume`.')
     from swarm_bus.launch.runners import Runners
 
@@ -286,14 +286,14 @@ def _launch(
     settings: LaunchSettings,
     first_turn: FirstTurn,
     launcher: Launcher,
-    waiting: str | None,
+    kept_file: str | None,
 ) -> Started:
-    """Write a reserved member's start file: for the keeper that is `waiting`, or for a new one."""
+    """Write a reserved member's start file: the `kept_file` of a waiting keeper, or a new one."""
     start_file = program.prepare(db, agent, settings, first_turn, launcher)
-    path = waiting or new_path(db.home)
+    path = kept_file or new_path(db.home)
     start_file.write(path)
     try:
-        opened = None if waiting else launcher.open(agent, path)
+        opened = None if kept_file else launcher.open(agent, path)
     except BaseException:
         _discard([path])
         raise
@@ -304,7 +304,7 @@ def _launch(
 # How a start turns out.
 
 
-def settle(db: Database, started: Started) -> Spawned:
+def await_outcome(db: Database, started: Started) -> Spawned:
     """Watch a started agent until there is something true to say of it."""
     while True:
         spawned = poll(db, started)

@@ -51,7 +51,9 @@ class Tabs(Launcher):
         server, beside = panes.server_for(scope, terminal)
         return cls(terminals.name_of(server), server.server, beside, scope.caller.env)
 
-    def complete(self, agent: Agent, start: StartFile, options: Callable[[], Options]) -> StartFile:
+    def add_arguments(
+        self, agent: Agent, start: StartFile, options: Callable[[], Options]
+    ) -> StartFile:
         host = HOSTS.get(agent.binding.host or "")
         if not host:
             return start

@@ -182,7 +182,7 @@ def start(
             elif everyone:
                 starts.append(_start_over(scope, spec))
             else:
-                _require_no_wider(db, swarm.name, spec)
+                _refuse_stale_permissions(db, swarm.name, spec)
                 outcome = Launch.DIALOG if state is State.BLOCKED else Launch.PRESENT
                 starts.append(Spawned(name, swarm.name, outcome))
         except setup.SetupFailed as error:
@@ -210,7 +210,7 @@ def _missing(team: Team, running: Collection[str]) -> list[MemberSpec]:
     return [spec for spec in team.agents if name_key(spec.name or "") not in running]
 
 
-def _require_no_wider(db: Database, swarm: str, spec: MemberSpec) -> None:
+def _refuse_stale_permissions(db: Database, swarm: str, spec: MemberSpec) -> None:
     """A running member keeps what it was allowed at its start, whatever the file says now."""
     agent = agent_table.find(db, swarm, spec.name or "")
     launch = launch_table.find(db, agent) if agent else None
