@@ -376,7 +376,8 @@ def _require_same_check(run: StoredRun, team: Team) -> None:
 
 
 def _set_running(db: Database, run: StoredRun, team: Team) -> StoredRun:
-    run_table.set_running(db, run._replace(entry=team.entry, process=_this_process()))
+    job = run.job._replace(checked_out=_checked_out(team))
+    run_table.set_running(db, run._replace(job=job, entry=team.entry, process=_this_process()))
     run_table.add_members(db, run.id, [spec.name or "" for spec in team.agents])
     up.save_settings(db, run.swarm_id, team)
     return run_table.get(db, run.id)
@@ -403,6 +404,12 @@ def _base_of(team: Team) -> str | None:
     with suppress(SwarmError):  # a team with no worktrees needs no repository
         base = team.rules.base if _has_worktrees(team) else None
         return Repository(_folder_of(team)).commit_of(base or "HEAD")
+    return None
+
+
+def _checked_out(team: Team) -> str | None:
+    with suppress(SwarmError):  # a team with no worktrees needs no repository
+        return Repository(_folder_of(team)).ask("symbolic-ref", "--quiet", "HEAD")
     return None
 
 

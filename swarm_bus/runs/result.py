@@ -166,7 +166,11 @@ class Collector:
         """One for each repository that has worktrees. Only the first is merged."""
         folders = dict.fromkeys(self._folders)
         projects = (Project(self._scope, folder, self._rules) for folder in folders)
-        return list({project.repo.root: project for project in projects}.values())
+        found = list({project.repo.root: project for project in projects}.values())
+        began_on = self._run.job.checked_out
+        if found and began_on and not self._rules.base and found[0].repo.resolve(began_on):
+            found[0].rules = self._rules._replace(base=began_on)  # the user may have switched since
+        return found
 
     def _check_base(self, project: Project) -> Result:
         """Nobody has changed anything, or the user has taken it all already."""

@@ -44,6 +44,8 @@ class RunRequest(NamedTuple):
     """Where it keeps the secrets that the job or the tasks hold, for a later report to mask."""
     check: str | None = None
     """The team's, when the run last began. It is compared with the file's, and never run."""
+    checked_out: str | None = None
+    """The full name of the branch that the person was on, when the run last began."""
     place: Place = Place.FOREGROUND
     terminal: str = "auto"
     """Where its tabs open, if it has any."""

@@ -202,3 +202,16 @@ def test_a_run_in_tabs_that_is_cancelled_during_setup_starts_nobody(world):
     assert starting.wait(30) == 1
     assert world.json("members") == []
     assert [each["state"] for each in world.json("runs")] == ["cancelled"]
+
+
+def test_a_branch_that_you_switch_to_meanwhile_stays_out_of_the_result(world):
+    dev = member("Dev", f"{AFTER_GO}; touch b; {COMMIT}", worktree=True)
+    write_team(world, dev, check="[ ! -e unfinished ]")
+    world.commit({"a": "a"})
+    detach(world, *GO)
+    wait_for((world.home / "began").exists)
+    world.commit({"a": "newer"})
+    world.git("switch", "-c", "mine")
+    world.commit({"unfinished": ""})
+    (world.home / "go").touch()
+    assert world.git("diff", "--name-only", "main", awaited(world, 1)["branch"]) == "b\n"
