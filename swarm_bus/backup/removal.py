@@ -32,7 +32,7 @@ def preview_removal(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
     """What `remove_each` would take."""
     _require_unlinked(db, swarm)
     counts = backups.count_rows(db, swarm.id, whole=whole)
-    return Removal(swarm, counts, _token_holders(db, swarm), open_tabs=open_for(db, swarm))
+    return Removal(swarm, counts, _token_holders(db, swarm), open_tabs=_lasting_tabs(db, swarm))
 
 
 def remove_each(db: Database, swarms: Sequence[Swarm], *, whole: bool) -> list[Removal]:
@@ -99,7 +99,7 @@ def _remove(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
     unfinished = _unfinished_backup(db, swarm)
     file = unfinished or backup_files.next_file(db, swarm.name)
     token_holders = _token_holders(db, swarm)
-    tabs = open_for(db, swarm)
+    tabs = _lasting_tabs(db, swarm)
     with backups.writing(db, file, swarm.id) as backup, _naming_backup(swarm, file.name):
         older = backup.older_rows()
         if older:
@@ -123,6 +123,12 @@ def _remove(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
         return removal._replace(backup=file.name)
     os.unlink(file.path)  # or a second reset would hide the backup that the first one made
     return removal
+
+
+def _lasting_tabs(db: Database, swarm: Swarm) -> tuple[str, ...]:
+    """A member with no terminal ends with its run."""
+    ending = {each.name for each in agent_table.members(db, swarm.id) if each.binding.has_runner}
+    return tuple(name for name in open_for(db, swarm) if name not in ending)
 
 
 def _require_unlinked(db: Database, swarm: Swarm) -> None:

@@ -151,6 +151,8 @@ class Change(NamedTuple):
     removed: int
     landed: bool
     """The user's branch has it by now."""
+    other_commits: int = 0
+    """How many of those that it was built on the user's branch lacks."""
 
 
 class Run(NamedTuple):

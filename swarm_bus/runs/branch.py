@@ -68,7 +68,9 @@ def change(db: Database, run: StoredRun) -> tuple[Repository, Change]:
     base = merges[0].onto if merges else commit
     counts = project.line_counts(trees.repo, f"{base}...{commit}")
     added, removed = sum(each[0] for each in counts), sum(each[1] for each in counts)
-    return trees.repo, Change(len(counts), added, removed, removal.is_with_user(trees, commit))
+    landed = removal.is_with_user(trees, commit)
+    others = int(trees.repo.git("rev-list", "--count", base, "^HEAD", "--"))
+    return trees.repo, Change(len(counts), added, removed, landed, others)
 
 
 def repositories(db: Database, run: StoredRun) -> list[Worktrees]:

@@ -78,20 +78,20 @@ def page_of(found: Report) -> Page:
 
 
 def page_of_run(run: Run) -> Page:
-    """The result comes first, and then what it rests on."""
+    """The job and its result come first, and then what that rests on."""
     cost = _cost(run.usage) if run.usage else ""
     others = [each for each in run.agents if each.name != run.entry and each.result]
     sections = [
+        Section("The job", [Item(excerpt(run.prompt, _JOB))] if run.prompt else []),
         Section("Result", text=run.result or "", footer=_if_silent(run)),
         *(Section(f"{each.name}'s last answer", text=each.result or "") for each in others),
         Section("The work", [Item(line) for line in _size_and_next_step(run)]),
         Section("Tasks", [_task(task) for task in run.tasks]),
         Section("Tokens", rows=[_USAGE_HEADINGS, *map(_tokens_of_run, run.agents)], footer=cost),
     ]
-    job = run.prompt and f"The job: {excerpt(run.prompt, _JOB)}"
     return Page(
         title=headline(run),
-        summary=" ".join(filter(None, [outcome(run), job])) or f'In swarm "{run.swarm}".',
+        summary=outcome(run) or f'In swarm "{run.swarm}".',
         sections=[each for each in sections if each.text or each.items or each.rows or each.footer],
     )
 
@@ -201,7 +201,12 @@ def _size_and_next_step(run: Run) -> list[str]:
         lines.append("The size of the change is unknown, as git cannot show it.")
     elif not run.commit and not run.take:
         lines.append("Nothing was merged. Any work is where the members left it.")
+        if run.state is not RunState.DONE:
+            lines.append("A later run in the same worktrees moves it to a swarm-earlier/ branch.")
     if run.take:
+        if change and change.other_commits:
+            others = plural(change.other_commits, "commit")
+            lines.append(f"It is built on {others} that your branch lacks, which a merge adds too.")
         return [*lines, f"To take it: {run.take}"]
     if change and change.landed:
         return [*lines, "Your branch has it."]

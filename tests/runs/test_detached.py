@@ -215,3 +215,11 @@ def test_a_branch_that_you_switch_to_meanwhile_stays_out_of_the_result(world):
     world.commit({"unfinished": ""})
     (world.home / "go").touch()
     assert world.git("diff", "--name-only", "main", awaited(world, 1)["branch"]) == "b\n"
+
+
+def test_deleting_its_swarm_leaves_no_tab_to_close(world):
+    write_team(world, member("A", AFTER_GO))
+    detach(world, *GO)
+    wait_for((world.home / "began").exists)
+    assert "stays open" not in world.swarm("delete", "t", "--yes")
+    nothing_runs(world)

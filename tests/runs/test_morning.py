@@ -88,3 +88,12 @@ def test_it_says_when_another_swarm_waits_for_the_person(world, alice):
     assert (first, sorted(others)) == ("shop", ["calm", "default"])
     assert "| Which port?" in world.swarm("report", "--all")
     assert world.run("swarm", "report", "--all", "--run", "1").returncode == 2
+
+
+def test_it_says_what_else_the_merge_would_add(world, repository):
+    world.commit({"regretted": ""})
+    write_team(world, dev(WORK), check="true")
+    assert report(world, *GO)["change"]["other_commits"] == 0
+    world.git("reset", "--hard", "HEAD~")
+    assert "built on 1 commit that your branch lacks" in world.swarm("report")
+    assert "It has passed: true\n" in world.swarm("report", "--run", "1")
