@@ -21,12 +21,13 @@ from swarm_bus.store import Database, agent_table, launch_table, run_table, task
 from swarm_bus.store.run_table import Place, StoredRun
 from swarm_bus.system import scripts
 from swarm_bus.teams import Endpoint, Team, up
-from swarm_bus.util.text import inert
+from swarm_bus.util.text import inert, one_line
 from swarm_bus.work.task_changes import Change
 from swarm_bus.worktrees import renewal, setup
 
 _POLL = 0.02
 _POLL_TABS = 0.2
+_END_OF_OUTPUT = 300  # characters
 SETTLING = 3.0
 """Between a prompt and its turn, a member in a tab can look idle for a moment."""
 
@@ -82,8 +83,11 @@ class WithRunners(Members):
             renewal.renew(run.swarm, specs, say, in_use=up.live(self._scope))
         broken = setup.prepare_all(run.swarm, [spec for spec in specs if spec.worktree], say, pulse)
         for name, error in broken.items():
-            quote(error.output if isinstance(error, setup.SetupFailed) else "", say)
-            raise SwarmError(f"{name} could not start: {error}")
+            output = error.output if isinstance(error, setup.SetupFailed) else ""
+            quote(output, say)
+            raise _not_started(
+                name, str(error), "" if run.job.place is Place.FOREGROUND else output
+            )
 
     def start(self, run: StoredRun, say: Say) -> None:
         for endpoint in self._team.endpoints:
@@ -179,7 +183,13 @@ def open_tabs(scope: Scope, run: StoredRun, team: Team, say: Say) -> list[up.Sta
 def require_started(outcomes: Sequence[Spawned]) -> None:
     for each in outcomes:
         if each.error:
-            raise SwarmError(f"{each.name} could not start: {each.error}")
+            raise _not_started(each.name, each.error, each.output)
+
+
+def _not_started(name: str, error: str, output: str | None) -> SwarmError:
+    """`output` is what `setup` wrote, where nobody may have been watching."""
+    said = f" It said: {one_line(output[-_END_OF_OUTPUT:])}" if output else ""
+    return SwarmError(f"{name} could not start: {error}{said}")
 
 
 def is_busy(db: Database, swarm_id: int) -> bool:

@@ -223,3 +223,11 @@ def test_deleting_its_swarm_leaves_no_tab_to_close(world):
     wait_for((world.home / "began").exists)
     assert "stays open" not in world.swarm("delete", "t", "--yes")
     nothing_runs(world)
+
+
+@pytest.mark.parametrize("command", [["run", "--detach"], ["up"]])
+def test_its_error_has_what_a_failed_setup_said(world, command):
+    world.commit({"a": "a"})
+    write_team(world, member("A", "true", worktree=True), setup="echo no space left; false")
+    world.run("swarm", *command, *GO)
+    assert awaited(world, 1, code=1)["error"].endswith("It said: no space left")
