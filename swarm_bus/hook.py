@@ -16,7 +16,7 @@ from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.events import RUNNERS_HOOK, HookEvent, Kind
 from swarm_bus.model import State
 from swarm_bus.model.agent import Agent, Failure
-from swarm_bus.store import Database, agent_table, markers, run_table
+from swarm_bus.store import Database, agent_table, markers
 from swarm_bus.system import log
 from swarm_bus.system.paths import Home
 
@@ -264,6 +264,8 @@ class Hook:
 
     def _watched(self) -> Iterator[tuple[Agent, int]]:
         """The members whose edits a run in tabs follows, each with the run's id."""
+        from swarm_bus.store import run_table
+
         for agent in self.members:
             run = run_table.running_in(self.db, agent.swarm_id)
             is_in_tabs = run and run.job.place is run_table.Place.TABS
