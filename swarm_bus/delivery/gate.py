@@ -70,7 +70,7 @@ class Route(Enum):
     TYPE = auto()  # type it into the input box
     ERASE = auto()  # first take swarm's earlier line out of the box
     WAKE = auto()  # start a turn with no key pressed, so that a hook hands it over
-    NOTICE = auto()  # print it on a person's terminal
+    PRINT = auto()  # print it on a person's terminal
     WAIT = auto()  # worth trying again soon
     INBOX = auto()  # nothing will change unless the member acts
 
@@ -89,7 +89,7 @@ def decide(facts: Facts) -> Decision:
         return Decision(Route.INBOX, "waits in the inbox")
     if facts.mode is Mode.PERSON:
         if state is State.IDLE:
-            return Decision(Route.NOTICE)
+            return Decision(Route.PRINT)
         return Decision(Route.WAIT, "waits in the inbox: another program has the terminal")
     if state is State.BLOCKED:
         return Decision(Route.WAIT, "dialog open")

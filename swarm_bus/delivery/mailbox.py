@@ -26,7 +26,7 @@ from swarm_bus.store.delivery_table import ALL, MailFilter, Pending
 from swarm_bus.system import locks
 
 if TYPE_CHECKING:
-    from swarm_bus.store.attachments import Draft
+    from swarm_bus.store.attachments import CopiedFile
 
 _UNTRIED = "waits in the inbox"
 _KEPT = "kept for whoever next joins under this name"
@@ -117,7 +117,7 @@ def _with_one_person(db: Database, recipients: Sequence[Agent]) -> list[Agent]:
     return list({agent.id: agent for agent in meant}.values())
 
 
-def attach(db: Database, message_id: int, files: "Sequence[Draft]") -> None:
+def attach(db: Database, message_id: int, files: "Sequence[CopiedFile]") -> None:
     """Give a message its files, as the last step of the transaction that posts it."""
     if files:
         from swarm_bus.store import attachments

@@ -74,7 +74,7 @@ def _by_socket(db: Database, agent: Agent) -> tuple[Binding, Facts, Decision] | 
     decision = gate.decide(facts._replace(has_socket=True))
     if decision.route is not Route.SOCKET or binding != agent.binding:
         return None
-    taken = routes.post_to_socket(db, agent, post)
+    taken = routes.send_to_socket(db, agent, post)
     if taken is None:
         return None
     return binding, facts, decision if taken else Decision(Route.WAIT, routes.POSTED_NOT_TAKEN)
@@ -135,7 +135,7 @@ def _take_route(db: Database, agent: Agent, binding: Binding, facts: Facts) -> D
             return decision if taken else Decision(Route.WAIT, routes.TYPED_NOT_TAKEN)
         if decision.route is Route.ERASE and binding.pane:
             routes.erase(db, agent, binding, binding.pane, facts)
-        elif decision.route is Route.NOTICE:
+        elif decision.route is Route.PRINT:
             routes.notify_person(db, agent)
         elif decision.route is Route.WAKE:
             woken = routes.wake(db, agent, binding)

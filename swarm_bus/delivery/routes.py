@@ -54,7 +54,7 @@ def socket_for(db: Database, agent: Agent) -> Waker | None:
     return post if waiting and not any(each.message.from_user for each in waiting) else None
 
 
-def post_to_socket(db: Database, agent: Agent, post: Waker) -> bool | None:
+def send_to_socket(db: Database, agent: Agent, post: Waker) -> bool | None:
     """Post waiting mail, and return whether it was taken. None if it must go another way.
 
     The caller holds the locks.
@@ -343,7 +343,7 @@ def _submit(
     enter: Callable[[], object] | None,
     stage: LineStage,
 ) -> bool:
-    """Press any Enter, and return whether the line was taken. If not, it stays at `step`."""
+    """Press any Enter, and return whether the line was taken. If not, it stays at `stage`."""
     pressed_at = time.time()
 
     def is_taken() -> bool | None:

@@ -227,7 +227,7 @@ def anonymous_session(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def track(db: Database, agent: Agent) -> Agent | None:
-    """Keep a member of a shared process with its window. None if it is too soon to tell."""
+    """Where one process serves many sessions, follow a member to its next. None if too soon."""
     binding = agent.binding
     host = HOSTS.get(binding.host or "")
     if not host or not binding.session or binding.process:

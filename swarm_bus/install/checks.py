@@ -32,7 +32,7 @@ _REINSTALL = "Run `swarm install`."
 _ROUTES = {
     Route.TYPE: "typed into its pane",
     Route.WAKE: "a native wake, with no keystrokes",
-    Route.NOTICE: "a notice on this terminal, then `swarm inbox`",
+    Route.PRINT: "a notice on this terminal, then `swarm inbox`",
 }
 
 

@@ -12,12 +12,12 @@ from swarm_bus.identity.files import Files
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Attachment, Message
 from swarm_bus.store import attachments
-from swarm_bus.store.attachments import Draft
+from swarm_bus.store.attachments import CopiedFile
 from swarm_bus.util import limits
 from swarm_bus.util.limits import FileToAttach
 
 
-def copied(scope: Scope, paths: Sequence[str]) -> AbstractContextManager[list[Draft]]:
+def copied(scope: Scope, paths: Sequence[str]) -> AbstractContextManager[list[CopiedFile]]:
     """Copy the files for a message. All are checked before any is read."""
     if len(paths) > limits.MAX_FILES:
         raise Invalid(f"A message takes {limits.MAX_FILES} attachments. Send an archive instead.")

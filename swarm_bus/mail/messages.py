@@ -23,7 +23,7 @@ from swarm_bus.store.delivery_table import Wait
 from swarm_bus.util.limits import name_key, valid_body, valid_label
 
 if TYPE_CHECKING:
-    from swarm_bus.store.attachments import Draft
+    from swarm_bus.store.attachments import CopiedFile
 
 _CALLERS = "remote"  # what follows the @ in the name of a caller from another machine
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -174,7 +174,7 @@ def body_with(body: str, attach: Paths) -> str:
     return valid_body(body)
 
 
-def copied_attachments(scope: Scope, attach: Paths) -> "AbstractContextManager[list[Draft]]":
+def copied_attachments(scope: Scope, attach: Paths) -> "AbstractContextManager[list[CopiedFile]]":
     """The files, copied for a message that the block stores."""
     paths = [attach] if isinstance(attach, str | os.PathLike) else attach
     if not paths:
@@ -185,7 +185,7 @@ def copied_attachments(scope: Scope, attach: Paths) -> "AbstractContextManager[l
 
 
 def _sent_before(
-    db: Database, me: Agent, key: str, body: str, names: list[str], files: "list[Draft]"
+    db: Database, me: Agent, key: str, body: str, names: list[str], files: "list[CopiedFile]"
 ) -> Receipt | None:
     """The receipt of the same message, if the sender has already stored it under the key."""
     earlier = message_table.by_key(db, me, valid_label(key, "key"))

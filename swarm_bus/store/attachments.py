@@ -31,7 +31,7 @@ _DRAFT = r"draft-[0-9a-f]{32}"
 _DRAFT_LIFETIME = 86400
 
 
-class Draft(NamedTuple):
+class CopiedFile(NamedTuple):
     """A copy that is whole and on the disk, but belongs to no message yet."""
 
     name: str
@@ -42,13 +42,13 @@ class Draft(NamedTuple):
 
 
 @contextmanager
-def drafted(home: Home, files: Iterable[FileToAttach]) -> Iterator[list[Draft]]:
+def drafted(home: Home, files: Iterable[FileToAttach]) -> Iterator[list[CopiedFile]]:
     """Copy files in, which needs no lock. Those that the block does not `add` are removed."""
     drafts = []
     try:
         for name, content in files:
             path = home.file(ATTACHMENTS, f"draft-{os.urandom(16).hex()}")
-            drafts.append(Draft(file_label(name), len(content), _file_name(content), path))
+            drafts.append(CopiedFile(file_label(name), len(content), _file_name(content), path))
             _write(home, path, content)
         yield drafts
     finally:
@@ -57,7 +57,7 @@ def drafted(home: Home, files: Iterable[FileToAttach]) -> Iterator[list[Draft]]:
                 os.unlink(draft.path)
 
 
-def add(db: Database, message_id: int, drafts: Sequence[Draft]) -> None:
+def add(db: Database, message_id: int, drafts: Sequence[CopiedFile]) -> None:
     """The caller holds the write lock, so the files are in place before the rows are seen."""
     for position, (name, size, file, _) in enumerate(drafts):
         db.insert(
@@ -87,7 +87,7 @@ def delete_stale_drafts(home: Home) -> None:
                 os.unlink(entry.path)
 
 
-def _keep_file(home: Home, drafts: Iterable[Draft]) -> None:
+def _keep_file(home: Home, drafts: Iterable[CopiedFile]) -> None:
     """Give drafts their lasting names. The caller holds the write lock, as it does to delete."""
     for draft in drafts:
         os.replace(draft.path, home.file(ATTACHMENTS, draft.file))

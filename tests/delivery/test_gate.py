@@ -48,7 +48,7 @@ RATE_LIMIT = Failure(0, "429\nslow down.", is_final=False)
         ({"failure": RATE_LIMIT, "retrying": True, "view": DRAFT}, Route.WAIT, "draft"),
         ({"in_outage": True}, Route.WAIT, "until its model answers"),
         ({"tokens_spent": True}, Route.WAIT, "max_tokens"),
-        ({"mode": Mode.PERSON}, Route.NOTICE, ""),
+        ({"mode": Mode.PERSON}, Route.PRINT, ""),
         ({"mode": Mode.HEADLESS}, Route.INBOX, "inbox"),
     ],
 )
@@ -85,7 +85,7 @@ def test_typing_needs_an_empty_idle_box_in_a_live_foreground_agent(change):
         assert (facts.mode, facts.alive, facts.foreground) == (Mode.AGENT, True, True)
         assert (facts.view.state, facts.view.draft, facts.hold) == (State.IDLE, "", None)
         assert facts.reported not in (State.BUSY, State.BLOCKED, State.GONE)
-    elif verdict.route is not Route.NOTICE:
+    elif verdict.route is not Route.PRINT:
         assert verdict.reason
 
 
