@@ -105,6 +105,7 @@ def revive_supervisors_and_links(db: Database) -> None:
         runs = swarm_table.runs_wanting_process(db)
         swarms = {*swarm_table.wanting_supervisor(db), *runs}
         jobs = [*map(run_for, runs.values()), *map(supervisor_for, swarms), *plugins.jobs(db)]
+        jobs += map(notification_for, swarm_table.runs_with_news(db))
     except SwarmError as error:
         log.write(db.home, str(error))
         return
@@ -141,6 +142,10 @@ def supervisor_for(swarm_id: int) -> Job:
 
 def run_for(run_id: int) -> Job:
     return Job("run", "swarm_bus.runs", run_id)
+
+
+def notification_for(run_id: int) -> Job:
+    return Job("notification", "swarm_bus.runs.notification", run_id)
 
 
 def courier_lock(home: Home, agent_id: int) -> str:

@@ -95,11 +95,11 @@ class Alerts:
         return alert
 
 
-def announce(db: Database, alert: Alert, more: Mapping[str, object] = {}) -> None:
+def announce(db: Database, alert: Alert, more: Mapping[str, object] = {}) -> list[Thread]:
     """Tell the person of an alert. This returns at once, and a way that fails is logged.
 
-    The process stays until the work is done, which takes `NOTIFY_TIMEOUT` at most. `notify` gets
-    `more` keys beside the alert's.
+    The process stays until the returned threads are done, which takes `NOTIFY_TIMEOUT` at most.
+    `notify` gets `more` keys beside the alert's.
     """
     title = f"swarm {alert.swarm}: {alert.kind}"
     text = excerpt(alert.text, _SHOWN)
@@ -108,8 +108,10 @@ def announce(db: Database, alert: Alert, more: Mapping[str, object] = {}) -> Non
     ways += [partial(server.notify, title, text) for server in servers]
     if not any(server.notifies_desktop for server in servers):
         ways.append(partial(notify_desktop, title, text))
-    for way in ways:
-        Thread(target=_attempt, args=(db.home, alert, way), daemon=False).start()
+    threads = [Thread(target=_attempt, args=(db.home, alert, way), daemon=False) for way in ways]
+    for thread in threads:
+        thread.start()
+    return threads
 
 
 def _terminals_of(db: Database, alert: Alert) -> Sequence[Notifies]:

@@ -11,10 +11,10 @@ from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch.launcher import anonymous
 from swarm_bus.launch.spec import MemberSpec
-from swarm_bus.members import alerts, transcript
-from swarm_bus.model import Alert, AlertKind, Contribution, Kind, Run, RunState, Task, Usage, moment
+from swarm_bus.members import transcript
+from swarm_bus.model import Contribution, Kind, Run, RunState, Task, Usage, moment
 from swarm_bus.model.agent import Agent
-from swarm_bus.runs import texts
+from swarm_bus.runs import notification
 from swarm_bus.store import (
     Database,
     agent_table,
@@ -35,7 +35,6 @@ from swarm_bus.util.secrets import quoted_in
 from swarm_bus.util.text import excerpt
 
 _UNWATCHED_ITERATIONS = 3
-_ANSWER = 1000  # characters of the result, in a notification
 
 
 def team_for(scope: Scope, job: RunRequest, values: Mapping[str, str]) -> Team:
@@ -187,8 +186,9 @@ def end(db: Database, run: StoredRun, outcome: RunResult) -> None:
         run_table.set_cost(db, run.id, used.cost if used else None)
         run = run_table.get(db, run.id)
         run_table.set_job(db, run.id, run.job._replace(env_file=None))
-        ended = secrets.mask(db.home).record(in_brief(db, run))
-    _announce(db, ended)
+        sender = notification.store(db, secrets.mask(db.home).record(in_brief(db, run)))
+    if sender:
+        notification.send(db, sender)
     secrets.forget_unused_variables(db)
 
 
@@ -208,15 +208,6 @@ def _remember_quoted(db: Database, run: StoredRun) -> None:
     quoted = quoted_in("\n".join(filter(None, words)), [*secrets.known(db.home)])
     if quoted:
         run_table.set_quoted_file(db, run.id, secrets.keep_variables(db, quoted))
-
-
-def _announce(db: Database, run: Run) -> None:
-    answer = run.result and f"{run.entry} says: {excerpt(run.result, _ANSWER)}"
-    parts = [f"{texts.headline(run)}.", texts.outcome(run), answer]
-    text = "\n".join(filter(None, [*parts, f"See: swarm report --run {run.id}"]))
-    at = run.ended_at or run.started_at
-    alert = Alert(0, run.swarm, AlertKind.FINISHED, run.entry, text, at, None, None, None)
-    alerts.announce(db, alert, {"run": run.id, "state": run.state})
 
 
 # Reading it back

@@ -39,6 +39,7 @@ STEPS = [
     "0024_dialogs.sql",
     "0025_replies.sql",
     "0026_blocked_tasks.sql",
+    "0027_run_news.sql",
 ]
 _REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}

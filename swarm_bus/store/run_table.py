@@ -165,6 +165,21 @@ def set_cost(db: Database, run_id: int, cost: float | None) -> None:
     db.update("runs", run_id, cost=cost)
 
 
+def news(db: Database, run_id: int) -> str | None:
+    """The notification of its end, if that has yet to go out."""
+    text: str | None = db.value("SELECT news FROM runs WHERE id = ?", run_id)
+    return text
+
+
+def set_news(db: Database, run_id: int, text: str) -> None:
+    db.update("runs", run_id, news=text)
+
+
+def clear_news(db: Database, run_id: int, text: str | None) -> None:
+    """Unless the run has been resumed, and has ended again."""
+    db.run("UPDATE runs SET news = NULL WHERE id = ? AND news = ?", run_id, text)
+
+
 def values_files(db: Database) -> set[str]:
     sql = """SELECT json_extract(job, '$.values_file'), json_extract(job, '$.quoted_file'),
                     json_extract(job, '$.env_file') FROM runs"""

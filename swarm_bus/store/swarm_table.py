@@ -138,6 +138,16 @@ def runs_wanting_process(db: Database) -> dict[int, int]:
     return dict(db.rows(sql))
 
 
+def runs_with_news(db: Database, supervised_in: int | None = None) -> list[int]:
+    """The ids of those whose notification has yet to go out.
+
+    Given a swarm, only its runs in the background or in tabs.
+    """
+    sql = """SELECT id FROM runs WHERE news IS NOT NULL
+             AND (?1 IS NULL OR swarm_id = ?1 AND json_extract(job, '$.place') != 'foreground')"""
+    return [run_id for (run_id,) in db.rows(sql, supervised_in)]
+
+
 def end_watch(db: Database, swarm_id: int) -> None:
     db.run("DELETE FROM watches WHERE swarm = ?", swarm_id)
 

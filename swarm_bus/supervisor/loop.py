@@ -84,6 +84,8 @@ class Supervisor:
         Returns False until it is back. It brings back the members too, with the run's variables.
         """
         db = self._db
+        for ended in swarm_table.runs_with_news(db, self._swarm_id):
+            background.ensure(db.home, dispatch.notification_for(ended))
         run_id = swarm_table.runs_wanting_process(db).get(self._swarm_id)
         if run_id is None:
             return True
@@ -100,6 +102,8 @@ class Supervisor:
             if read_rows(self._db, self._swarm_id) != decided_on:
                 return False
             if self._swarm_id in swarm_table.runs_wanting_process(self._db):
+                return False
+            if swarm_table.runs_with_news(self._db, self._swarm_id):
                 return False
             swarm_table.end_watch(self._db, self._swarm_id)
             self._worker.end()
