@@ -4,11 +4,13 @@ import json
 
 import pytest
 
+from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Invalid, WaitTimeout
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import RunState
 from swarm_bus.store import run_table, swarm_table
 from swarm_bus.store.run_table import Place, RunRequest, RunResult
+from swarm_bus.system.background import Worker
 from swarm_bus.teams import TeamSource, team_file
 from tests.support import wait_for
 from tests.support.runs import awaited, write_team
@@ -42,10 +44,14 @@ def alert_of(world, dev, kind, count=1):
 
 
 def begin_run(world):
-    """Only the record of a run, which is all that a hook looks at."""
+    """Only the record of a run, which is all that a hook looks at. Its process is kept away."""
     db = world.database()
     job = RunRequest(str(world.project), place=Place.TABS)
-    return run_table.add(db, swarm_table.get(db, "t").id, job, "Dev", "")
+    worker = Worker.begin(db.home, dispatch.run_for(1))
+    world.cleanup.callback(worker.end)
+    run = run_table.add(db, swarm_table.get(db, "t").id, job, "Dev", "")
+    run_table.set_running(db, run_table.get(db, run))
+    return run
 
 
 def ask_user(*texts):
