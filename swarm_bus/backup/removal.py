@@ -95,6 +95,9 @@ def _remove(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
 
     A removal that was cut short goes on into the same backup, so that one holds everything.
     """
+    from swarm_bus.runs import records
+    from swarm_bus.runs.removal import announce_cut_short
+
     _require_unlinked(db, swarm)
     unfinished = _unfinished_backup(db, swarm)
     file = unfinished or backup_files.next_file(db, swarm.name)
@@ -108,11 +111,14 @@ def _remove(db: Database, swarm: Swarm, *, whole: bool) -> Removal:
         with db.write():
             backup.save(whole=whole)
             members = agent_table.members(db, swarm.id)
+            cut_short = records.unfinished(db, swarm.id)
             if whole:
                 backups.delete_outliving(db, swarm.id)
                 swarm_table.delete(db, swarm)
             else:
                 swarm_table.empty(db, swarm)
+        for run in cut_short:
+            announce_cut_short(db, run)
         secrets.forget_unused_variables(db)
         for agent in members:
             labels.remove(agent)

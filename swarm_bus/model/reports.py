@@ -190,3 +190,5 @@ class Run(NamedTuple):
     change: Change | None = None
     take: str | None = None
     """The command that takes the work of a run that is done, while there is any to take."""
+    earlier_branch: str | None = None
+    """What it had merged before, if it then went on and ended with no `branch`."""

@@ -44,8 +44,22 @@ def remove_landed(trees: Worktrees, run: StoredRun) -> int:
         return sum(removal.delete_branch(trees, name, [repo.tip(name)]) for name in landed)
 
 
+def with_earlier_work(db: Database, run: StoredRun) -> StoredRun:
+    """A run that went on, and ended with nothing merged, still has what it had merged before."""
+    if run.outcome.branch or not run.ended_at or not (run.job.merge or run.job.check):
+        return run
+    for trees in repositories(db, run):
+        for name in reversed(trees.repo.branches(trees.runs_prefix)):
+            is_named_for_it = f"{name}-".startswith(f"{trees.runs_prefix}{run.id}-")
+            if is_named_for_it and _has_moved_alone(trees.repo, run, name):
+                outcome = run.outcome._replace(branch=name, commit=trees.repo.tip(name))
+                return run._replace(outcome=outcome)
+    return run
+
+
 def diff(db: Database, run: StoredRun, name: str | None = None, *, stat: bool) -> Diff:
     """What the run has added to the base, or one member's part in that."""
+    run = with_earlier_work(db, run)
     trees, commit = _find_commit(db, run)
     repo = trees.repo
     merges = _merges(db, repo, run, commit) if run.outcome.branch else []
@@ -106,8 +120,11 @@ def _merges(db: Database, repo: Repository, run: StoredRun, commit: str) -> list
 
 def _is_its_own(repo: Repository, run: StoredRun, branch: str) -> bool:
     """Whether nothing but this run has ever moved a branch, and nobody has it checked out."""
-    moves = {how for _, how in repo.moves(branch)}
-    return moves == {_signature(run)} and not repo.checkout_of(branch)
+    return _has_moved_alone(repo, run, branch) and not repo.checkout_of(branch)
+
+
+def _has_moved_alone(repo: Repository, run: StoredRun, branch: str) -> bool:
+    return {how for _, how in repo.moves(branch)} == {_signature(run)}
 
 
 def _signature(run: StoredRun) -> str:

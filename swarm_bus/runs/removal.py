@@ -1,11 +1,13 @@
 """Deleting old runs, with those of their branches and worktrees whose work has landed."""
 
 import os
+import time
 from collections import Counter
 
 from swarm_bus.errors import SwarmError
 from swarm_bus.launch import stop
-from swarm_bus.model import RunState
+from swarm_bus.members import alerts
+from swarm_bus.model import Alert, AlertKind, RunState, moment
 from swarm_bus.runs import branch, records
 from swarm_bus.store import (
     Database,
@@ -50,6 +52,14 @@ def prune(
     if old:
         secrets.forget_unused_variables(db)
     return counts
+
+
+def announce_cut_short(db: Database, run: StoredRun) -> None:
+    """Tell the person of an unfinished run that has gone with its swarm, and has no record left."""
+    text = f'Run {run.id} was cancelled.\nSwarm "{run.swarm}" was reset or deleted.'
+    now = moment(time.time())
+    alert = Alert(0, run.swarm, AlertKind.FINISHED, run.entry, text, now, None, None, None)
+    alerts.announce(db, alert, {"run": run.id, "state": RunState.CANCELLED})
 
 
 def _delete(db: Database, run: StoredRun) -> bool:

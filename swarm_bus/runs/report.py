@@ -101,6 +101,9 @@ def of_run(db: Database, stored: StoredRun) -> Run:
                 is_in_place = repo.tip(run.branch or "") == run.commit
                 work = run.branch if is_in_place else run.commit
                 run = run._replace(take=shlex.join(["git", *where, "merge", work or ""]))
+        elif (earlier := branch.with_earlier_work(db, stored)).outcome.branch:
+            run = run._replace(earlier_branch=earlier.outcome.branch)
+            run = run._replace(change=branch.change(db, earlier)[1])
         elif run.state is RunState.DONE and not run.commit and _has_unmerged_work(db, stored):
             run = run._replace(take=f"swarm merge --swarm {run.swarm}")
     return run

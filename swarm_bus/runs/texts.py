@@ -97,6 +97,8 @@ def page_of_run(run: Run) -> Page:
 
 
 def headline(run: Run) -> str:
+    if run.state is RunState.DONE and _changed_nothing(run):
+        return f"Run {run.id} has ended with nothing changed"
     return f"Run {run.id} {_STATES[run.state]}"
 
 
@@ -107,6 +109,9 @@ def outcome(run: Run) -> str:
     if run.branch:
         whose = "What was merged" if run.left_out else "The work"
         parts.append(f"{whose} is on {', at '.join(filter(None, [run.branch, commit]))}.")
+    elif run.earlier_branch:
+        parts.append(f"What it had merged earlier is on {run.earlier_branch}.")
+        parts.append("It has merged nothing since.")
     elif commit:
         parts.append(f"Nobody has added anything to {commit}.")
     if run.check:
@@ -166,14 +171,12 @@ def _waiting(other: Waiting) -> Item:
 
 def _changed_nothing(run: Run) -> bool:
     """Its commit is the base. Without a commit, there may be work that swarm has not merged."""
-    return bool(run.commit and not run.branch)
+    return bool(run.commit and not run.branch and not run.earlier_branch)
 
 
 def _verdict(run: Run) -> str:
-    if run.state is not RunState.DONE:
+    if run.state is not RunState.DONE or _changed_nothing(run):
         return headline(run)
-    if _changed_nothing(run):
-        return f"Run {run.id} has ended with nothing changed"
     return f"{headline(run)}, {'and checked' if run.checked else 'but unchecked'}"
 
 
@@ -282,8 +285,15 @@ def _branch(branch: Branch, placed: set[Commit]) -> Item:
 
 
 def _merge_hint(found: Report) -> str:
-    if not any(branch.unmerged for branch in found.branches):
+    """Not for work that the swarm's latest run has merged, and offers already."""
+    unmerged = [branch for branch in found.branches if branch.unmerged]
+    if not unmerged:
         return ""
+    run = next((run for run in found.runs if run.swarm == found.swarm), None)
+    if run and run.branch and run.take and run.ended_at:
+        newer = [made for each in unmerged for made in each.commits if made.at > run.ended_at]
+        if not newer:
+            return ""
     return f"To gather them for review: swarm merge --swarm {found.swarm}"
 
 

@@ -70,3 +70,23 @@ def test_prune_leaves_a_run_that_is_at_work(world):
     write_team(world, member("A", "swarm prune --all --older-than 0 --json"))
     assert '"runs"' not in finish(world, "--prompt", "go").stdout
     assert len(world.json("runs")) == 1
+
+
+def test_a_resumed_run_that_fails_still_shows_what_it_had_merged(world):
+    run(world, "one")
+    write_team(world, member("A", "sleep 600", worktree=True), member("B", "true"), check="true")
+    found = report(world, "--resume", "1", "--prompt", "two", "--timeout", "1", code=3)
+    assert (found["earlier_branch"], found["take"]) == ("swarm-run/t/1", None)
+    page = world.swarm("report")
+    assert "What it had merged earlier is on swarm-run/t/1." in page
+    assert "Nothing was merged" not in page
+    assert "+++ b/one" in world.swarm("diff", "--run", "1")
+
+
+def test_resuming_a_run_that_has_landed_does_not_disown_its_work(world):
+    shell(world, f"git merge {run(world, 'one')['branch']}", world.project)
+    assert "Nobody has added" not in finish(world, "--resume", "1").stderr
+    page = world.swarm("report")
+    assert "Run 1 is done, and checked." in page
+    assert "Your branch has it." in page
+    assert world.bus().runs.diff(1).files == ("one",)

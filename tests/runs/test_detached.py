@@ -46,6 +46,7 @@ def test_a_run_in_the_foreground_that_changes_nothing_tells_too(world):
     write_team(world, member("Dev", "echo I could not start.", worktree=True), check="true")
     finish(world, *GO)
     [news] = told()
+    assert news["text"].startswith("Run 1 has ended with nothing changed.")
     assert "Nobody has added anything" in news["text"]
     assert "I could not start." in news["text"]
 
@@ -231,3 +232,16 @@ def test_its_error_has_what_a_failed_setup_said(world, command):
     write_team(world, member("A", "true", worktree=True), setup="echo no space left; false")
     world.run("swarm", *command, *GO)
     assert awaited(world, 1, code=1)["error"].endswith("It said: no space left")
+
+
+@pytest.mark.parametrize("command", [["delete", "t"], ["reset", "--swarm", "t"]])
+def test_removing_its_swarm_tells_once(world, command):
+    told = notifications(world)
+    write_team(world, member("A", AFTER_GO))
+    detach(world, *GO)
+    wait_for((world.home / "began").exists)
+    world.swarm(*command, "--yes")
+    nothing_runs(world)
+    [news] = told()
+    assert (news["run"], news["state"]) == (1, "cancelled")
+    assert "was reset or deleted" in news["text"]

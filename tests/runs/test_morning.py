@@ -1,6 +1,7 @@
 """The runs in `report`, and the swarms other than one's own."""
 
 import shlex
+import time
 
 import pytest
 
@@ -97,3 +98,12 @@ def test_it_says_what_else_the_merge_would_add(world, repository):
     world.git("reset", "--hard", "HEAD~")
     assert "built on 1 commit that your branch lacks" in world.swarm("report")
     assert "It has passed: true\n" in world.swarm("report", "--run", "1")
+
+
+def test_it_offers_to_gather_only_what_the_run_has_not_merged(world, repository):
+    write_team(world, dev(WORK), check="true")
+    report(world, *GO)
+    assert "swarm merge" not in world.swarm("report")
+    later = "commit", "--allow-empty", "-m", "later", "--date", f"@{int(time.time()) + 1}"
+    world.git(*later, cwd=world.project / ".swarm/worktrees/t/Dev")
+    assert "To gather them for review: swarm merge" in world.swarm("report")
