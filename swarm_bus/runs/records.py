@@ -14,7 +14,7 @@ from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.members import transcript
 from swarm_bus.model import Contribution, Kind, Run, RunState, Task, Usage, moment
 from swarm_bus.model.agent import Agent
-from swarm_bus.runs import notification
+from swarm_bus.runs import branch, notification
 from swarm_bus.store import (
     Database,
     agent_table,
@@ -175,6 +175,11 @@ def end(db: Database, run: StoredRun, outcome: RunResult) -> None:
         return
     answers = _answers_in_tabs(db, run)
     used = usage.combined(_usage_of(db, run).values())
+    earlier = None
+    if outcome.commit and not outcome.branch:  # it must not pass for one that never did anything
+        with suppress(SwarmError, OSError):
+            as_ended = run._replace(outcome=outcome, ended_at=time.time())
+            earlier = branch.with_earlier_work(db, as_ended).outcome.branch
     with db.write():
         run = run_table.get(db, run.id)
         if run.ended_at:
@@ -186,7 +191,8 @@ def end(db: Database, run: StoredRun, outcome: RunResult) -> None:
         run_table.set_cost(db, run.id, used.cost if used else None)
         run = run_table.get(db, run.id)
         run_table.set_job(db, run.id, run.job._replace(env_file=None))
-        sender = notification.store(db, secrets.mask(db.home).record(in_brief(db, run)))
+        ended = in_brief(db, run)._replace(earlier_branch=earlier)
+        sender = notification.store(db, secrets.mask(db.home).record(ended))
     if sender:
         notification.send(db, sender)
     secrets.forget_unused_variables(db)

@@ -93,6 +93,7 @@ def of_run(db: Database, stored: StoredRun) -> Run:
     """A run in full, with what git says of its work now. If git fails, that is left unknown."""
     run = records.in_full(db, stored)
     with suppress(SwarmError, OSError):
+        earlier = branch.with_earlier_work(db, stored)
         if run.branch:
             repo, change = branch.change(db, stored)
             run = run._replace(change=change)
@@ -101,7 +102,7 @@ def of_run(db: Database, stored: StoredRun) -> Run:
                 is_in_place = repo.tip(run.branch or "") == run.commit
                 work = run.branch if is_in_place else run.commit
                 run = run._replace(take=shlex.join(["git", *where, "merge", work or ""]))
-        elif (earlier := branch.with_earlier_work(db, stored)).outcome.branch:
+        elif earlier.outcome.branch:
             run = run._replace(earlier_branch=earlier.outcome.branch)
             run = run._replace(change=branch.change(db, earlier)[1])
         elif run.state is RunState.DONE and not run.commit and _has_unmerged_work(db, stored):

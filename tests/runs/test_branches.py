@@ -4,7 +4,7 @@ import pytest
 
 from swarm_bus.errors import NotFound
 from tests.runs.test_running import member
-from tests.support.runs import finish, report, write_team
+from tests.support.runs import finish, notifications, report, write_team
 from tests.worktrees.test_worktrees import shell
 
 WORK = 'f=$(echo "$heard" | tail -n 1); echo 1 > "$f"; git add -A; git commit -qm work'
@@ -85,7 +85,9 @@ def test_a_resumed_run_that_fails_still_shows_what_it_had_merged(world):
 
 def test_resuming_a_run_that_has_landed_does_not_disown_its_work(world):
     shell(world, f"git merge {run(world, 'one')['branch']}", world.project)
+    told = notifications(world)
     assert "Nobody has added" not in finish(world, "--resume", "1").stderr
+    assert "What it had merged earlier" in told()[-1]["text"]
     page = world.swarm("report")
     assert "Run 1 is done, and checked." in page
     assert "Your branch has it." in page

@@ -1,5 +1,8 @@
 """Runs in the background: awaiting and cancelling them, and going on after any death."""
 
+from contextlib import suppress
+
+import psutil
 import pytest
 
 from tests.runs.test_running import HANG, hanging, member, on
@@ -103,10 +106,12 @@ def test_it_survives_the_death_of_any_process(world, victim):
 
 def reboot(world):
     for process in world.processes("swarm_bus"):
-        process.suspend()
+        with suppress(psutil.NoSuchProcess):
+            process.suspend()
     while left := world.processes():
         for process in left:
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
         wait_for(lambda: not set(left) & set(world.processes()))
 
 
