@@ -74,7 +74,8 @@ class Project:
             self.world.run("sh", "-ec", script, cwd=folder, env={"N": str(next(self.numbers))})
 
     @contextmanager
-    def losing_nothing(self):
+    def losing_nothing(self, may_move=False):
+        """A worktree that moves to the base may have a file replaced, if a commit holds it."""
         on_refs, anywhere = self.commits("--glob=refs/*"), self.commits("--all")
         branches, files = self.own_branches(), self.files()
         yield
@@ -83,7 +84,9 @@ class Project:
         assert branches == self.own_branches()
         committed = self.world.git("rev-list", "--objects", "--glob=refs/*")
         for path, content in files.items():
-            if path.exists() or ".swarm" not in path.parts:
+            in_worktree = path.is_relative_to(self.world.project / ".swarm/worktrees/t")
+            has_moved = may_move and in_worktree and path.exists() and path.read_bytes() != content
+            if not has_moved and (path.exists() or ".swarm" not in path.parts):
                 assert path.read_bytes() == content
             elif content != REMADE:
                 assert sha1(b"blob %d\0%s" % (len(content), content)).hexdigest() in committed, path
@@ -109,7 +112,7 @@ def play(world, chance, home_edits, done):
             edit(user)
             chance.choice([install, uninstall])()
             user.check()
-        with project.losing_nothing():
+        with project.losing_nothing(may_move=True):
             done.update(spawned.state for spawned in bus.up())
         for name in chance.choices("AB", k=3):
             project.act(IN_A_WORKTREE, world.project / ".swarm/worktrees/t" / name)
