@@ -2,8 +2,8 @@
 
     scripts/test --slow --junitxml=times.xml && .venv/bin/python -m scripts.slow_tests times.xml
 
-The quick run gets a share of the whole run's time. It has the main jobs with real agents, the
-quickest test of every other file, and then as many more as fit, the quickest first.
+The quick run gets a share of the whole run's time. It has the main jobs with real agents, each
+file's quickest test unless that is slow too, and then as many more as fit, the quickest first.
 """
 
 import sys
@@ -12,7 +12,8 @@ from pathlib import Path
 from statistics import mean
 from xml.etree import ElementTree
 
-SHARE = 0.18
+SHARE = 0.15
+LONGEST = 5  # seconds, for a file's quickest test
 ALWAYS = {
     "tests/runs/test_real_runs.py::test_a_team_splits_a_job_commits_and_reports",
     "tests/teams/test_real_templates.py::test_dev",
@@ -36,7 +37,7 @@ def main(report):
     took = times(report)
     quickest_first = sorted(took, key=lambda test: mean(took[test]))
     first_of_file = {test.partition("::")[0]: test for test in reversed(quickest_first)}
-    quick = ALWAYS | {test for file, test in first_of_file.items() if "test_real_" not in file}
+    quick = ALWAYS | {test for test in first_of_file.values() if sum(took[test]) < LONGEST}
     left = SHARE * sum(map(sum, took.values())) - sum(sum(took[test]) for test in quick)
     for test in quickest_first:
         if test not in quick and sum(took[test]) <= left:
