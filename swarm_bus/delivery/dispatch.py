@@ -5,6 +5,7 @@ A member is due while it has mail that a route should bring. Nothing here can un
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from swarm_bus import plugins
 from swarm_bus.delivery import mailbox
@@ -105,12 +106,18 @@ def revive_supervisors_and_links(db: Database) -> None:
         runs = swarm_table.runs_wanting_process(db)
         swarms = {*swarm_table.wanting_supervisor(db), *runs}
         jobs = [*map(run_for, runs.values()), *map(supervisor_for, swarms), *plugins.jobs(db)]
-        jobs += map(notification_for, swarm_table.runs_with_news(db))
+        unannounced = swarm_table.runs_with_news(db)
     except SwarmError as error:
         log.write(db.home, str(error))
         return
     for job in jobs:
         background.ensure(db.home, job)
+    for run_id in unannounced:
+        background.ensure(db.home, notification_for(run_id), partial(_has_news, db, run_id))
+
+
+def _has_news(db: Database, run_id: int) -> bool:
+    return run_id in swarm_table.runs_with_news(db)
 
 
 def revive_plugins(db: Database) -> None:

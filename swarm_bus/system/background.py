@@ -74,8 +74,11 @@ class Worker:
         os.close(self.descriptor)
 
 
-def ensure(home: Home, job: Job) -> None:
-    """Start a worker for the job, unless it has a fit one. This never fails its caller."""
+def ensure(home: Home, job: Job, is_undone: Callable[[], bool] = lambda: True) -> None:
+    """Start a worker for the job, unless it has a fit one. This never fails its caller.
+
+    `is_undone` is asked under the job's lock, since a worker may have finished a moment ago.
+    """
     try:
         worker = Worker.begin(home, job)
         if not worker:
@@ -84,7 +87,8 @@ def ensure(home: Home, job: Job) -> None:
 
         try:
             arguments = home.root, str(job.subject), str(worker.descriptor)
-            programs.detach(programs.own(job.module, *arguments), keep=[worker.descriptor])
+            if is_undone():
+                programs.detach(programs.own(job.module, *arguments), keep=[worker.descriptor])
         finally:
             worker.end()  # the worker has inherited the lock
     except (SwarmError, OSError):

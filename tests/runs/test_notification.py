@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from swarm_bus.delivery import dispatch
+from swarm_bus.store import swarm_table
+from swarm_bus.system import programs
 from tests.runs.test_running import member
 from tests.support import wait_for
 from tests.support.runs import write_team
@@ -26,3 +29,12 @@ def test_a_kill_just_after_the_end_does_not_lose_it(world, is_detached):
     [news] = map(json.loads, (world.home / "told").read_text().splitlines())
     assert (news["kind"], news["run"], news["state"]) == ("finished", 1, "done")
     assert "Built." in news["text"]
+
+
+def test_no_process_is_started_for_news_that_has_just_gone_out(world, monkeypatch):
+    answers = iter([[1], []])
+    monkeypatch.setattr(swarm_table, "runs_with_news", lambda _: next(answers))
+    started = []
+    monkeypatch.setattr(programs, "detach", lambda argv, **_: started.append(argv))
+    dispatch.revive_supervisors_and_links(world.database())
+    assert (started, list(answers)) == ([], [])
