@@ -5,7 +5,6 @@ A member is due while it has mail that a route should bring. Nothing here can un
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import partial
 
 from swarm_bus import plugins
 from swarm_bus.delivery import mailbox
@@ -113,11 +112,13 @@ def revive_supervisors_and_links(db: Database) -> None:
     for job in jobs:
         background.ensure(db.home, job)
     for run_id in unannounced:
-        background.ensure(db.home, notification_for(run_id), partial(_has_news, db, run_id))
+        revive_notification(db, run_id)
 
 
-def _has_news(db: Database, run_id: int) -> bool:
-    return run_id in swarm_table.runs_with_news(db)
+def revive_notification(db: Database, run_id: int) -> None:
+    """Have a run's notification sent, unless that is under way or has just happened."""
+    job = notification_for(run_id)
+    background.ensure(db.home, job, lambda: run_id in swarm_table.runs_with_news(db))
 
 
 def revive_plugins(db: Database) -> None:

@@ -85,7 +85,7 @@ class Supervisor:
         """
         db = self._db
         for ended in swarm_table.runs_with_news(db, self._swarm_id):
-            background.ensure(db.home, dispatch.notification_for(ended))
+            dispatch.revive_notification(db, ended)
         run_id = swarm_table.runs_wanting_process(db).get(self._swarm_id)
         if run_id is None:
             return True
