@@ -315,17 +315,21 @@ class Bus:
         """Start whoever is missing from a team file. One who fails does not stop the others.
 
         Each goes on with the conversation and the tasks that it had, unless `fresh` is set.
-        `news` gets a line now and then while worktrees are being set up. `values` fill the
-        `${NAME}`s of the file or the `template`, and `note` hears what in it has no effect.
+        `values` fill the `${NAME}`s of the file or the `template`.
+
+        `progress` gets each member's outcome, `news` each line about the run and the worktrees,
+        and `note` each warning about a part of the file that has no effect.
 
         A `prompt` starts a run, or queues one if the team is busy. `runs` then has it.
         """
-        from swarm_bus.runs import tabs
+        from swarm_bus.runs import up_and_down
         from swarm_bus.teams import TeamSource
 
         given = {} if prompt is None else {"prompt": prompt}
         source = TeamSource(path, template, {**(values or {}), **given})
-        return tabs.up(self._scope, source, terminal, progress, fresh=fresh, news=news, note=note)
+        return up_and_down.up(
+            self._scope, source, terminal, on_member=progress, fresh=fresh, say=news, warn=note
+        )
 
     def plan(
         self,
@@ -347,10 +351,10 @@ class Bus:
 
     def down(self, *, clean: bool = False) -> model.Closed:
         """Close swarm's tabs, and end their runs. `clean` also removes merged worktrees."""
-        from swarm_bus.runs import tabs
+        from swarm_bus.runs import up_and_down
 
         self._refuse_empty_names()
-        return tabs.down(self._scope, clean=clean)
+        return up_and_down.down(self._scope, clean=clean)
 
     @property
     def runs(self) -> Runs:

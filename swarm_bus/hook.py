@@ -268,7 +268,7 @@ class Hook:
 
         for agent in self.members:
             run = run_table.running_in(self.db, agent.swarm_id)
-            is_in_tabs = run and run.job.place is run_table.Place.TABS
+            is_in_tabs = run and run.request.place is run_table.Place.TABS
             if run and is_in_tabs and agent.name in run_table.edits(self.db, run.id):
                 yield agent, run.id
 

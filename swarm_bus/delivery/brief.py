@@ -74,7 +74,10 @@ def request(db: Database, agent: Agent, *, but: str) -> list[str]:
     run = run_table.running_in(db, agent.swarm_id)
     if not run or run.entry != agent.name:
         return []
-    parts = {"The user's request": run.job.prompt, "The user has since added": run.job.follow_up}
+    parts = {
+        "The user's request": run.request.prompt,
+        "The user has since added": run.request.follow_up,
+    }
     return [f"{label}:\n{inert(text)}" for label, text in parts.items() if text and text not in but]
 
 

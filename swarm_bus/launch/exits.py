@@ -103,7 +103,7 @@ def of(db: Database, agent: Agent) -> Ending:
 def is_in_run_in_tabs(db: Database, agent: Agent) -> bool:
     """Such a run outlasts its tabs and its terminal."""
     run = run_table.running_in(db, agent.swarm_id)
-    if not run or run.job.place is not run_table.Place.TABS:
+    if not run or run.request.place is not run_table.Place.TABS:
         return False
     return agent.name in run_table.answers(db, run.id)
 

@@ -110,7 +110,7 @@ class Dialog:
     def _is_timed(self) -> bool:
         """Whether the member is at work on a run that the person can be asked about."""
         run = run_table.running_in(self._db, self._agent.swarm_id) if self._launch else None
-        return bool(run and run.job.place != Place.FOREGROUND)
+        return bool(run and run.request.place != Place.FOREGROUND)
 
     def _is_overdue(self) -> bool:
         return time.time() >= self._asked_at + self._timeout and self._is_timed()

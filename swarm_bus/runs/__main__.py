@@ -25,13 +25,13 @@ def see_through(worker: Worker) -> None:
 
 def _go_on(db: Database, worker: Worker) -> None:
     run = run_table.get(db, worker.job.subject)
-    if run.ended_at or run.job.place is Place.FOREGROUND:
+    if run.ended_at or run.request.place is Place.FOREGROUND:
         return
     try:
         env = records.environment_of(db, run)
         os.environ.clear()
         os.environ.update(env)
-        os.chdir(run.job.folder)
+        os.chdir(run.request.folder)
         if not loop.await_turn(db, worker):
             return
         scope = Scope(db, Caller(env, os.getpid()), run.swarm)

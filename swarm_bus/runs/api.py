@@ -60,10 +60,12 @@ class Runs:
         With `detach` this returns at once, and the run goes on in the background.
         """
         _check(values.get(JOB) if prompt is None else prompt, max_iterations)
-        job = RunRequest(os.getcwd(), path, template, prompt, read_only, merge, max_iterations or 0)
-        team = records.team_for(self._scope, job, values)
-        job = _with_timeout(job, timeout)._replace(place=_place(detach))
-        run = records.begin(self._scope, team, job, values)
+        request = RunRequest(
+            os.getcwd(), path, template, prompt, read_only, merge, max_iterations or 0
+        )
+        team = records.team_for(self._scope, request, values)
+        request = _with_timeout(request, timeout)._replace(place=_place(detach))
+        run = records.begin(self._scope, team, request, values)
         progress(f'Run {run.id} has started, in swarm "{run.swarm}"')
         return self._run(run, team, progress, raw)
 
@@ -86,22 +88,22 @@ class Runs:
         """
         _check(prompt, max_iterations)
         run = run_table.get(self._db, run_id)
-        is_in_tabs = run.job.place is Place.TABS
+        is_in_tabs = run.request.place is Place.TABS
         if is_in_tabs and read_only:
             raise Invalid(f"Run {run.id} is in tabs, and cannot be made read-only. Start another.")
-        job = _with_timeout(run.job, timeout)._replace(
-            read_only=run.job.read_only or read_only,
-            merge=merge or (run.job.merge and not read_only),
-            max_iterations=max_iterations or run.job.max_iterations,
+        request = _with_timeout(run.request, timeout)._replace(
+            read_only=run.request.read_only or read_only,
+            merge=merge or (run.request.merge and not read_only),
+            max_iterations=max_iterations or run.request.max_iterations,
             place=Place.TABS if is_in_tabs else _place(detach),
         )
-        if os.getcwd() != job.folder:
-            raise Conflict(f"Run {run.id} was started in {job.folder}. Resume it there.")
+        if os.getcwd() != request.folder:
+            raise Conflict(f"Run {run.id} was started in {request.folder}. Resume it there.")
         values = records.values_of(self._db, run)
-        team = records.team_for(self._scope, job, values)
-        run = records.resume(self._scope, run, team, job, prompt)
-        if run.job.prompt != job.prompt:
-            team = records.team_for(self._scope, run.job, values)
+        team = records.team_for(self._scope, request, values)
+        run = records.resume(self._scope, run, team, request, prompt)
+        if run.request.prompt != request.prompt:
+            team = records.team_for(self._scope, run.request, values)
         progress(f'Run {run.id} goes on, in swarm "{run.swarm}"')
         found = self._run(run, team, progress, raw)
         return self.wait(run.id) if is_in_tabs and not detach else found
@@ -128,7 +130,7 @@ class Runs:
         if records.has_ended(run):
             raise Conflict(f"Run {run.id} has ended already. See: swarm report --run {run.id}")
         records.end(db, run, RunResult(RunState.CANCELLED))
-        if run.job.place is not Place.TABS:
+        if run.request.place is not Place.TABS:
             self._await_runners(run)
         elif run.outcome.state is RunState.RUNNING:
             members.halt(db, run)
@@ -151,7 +153,7 @@ class Runs:
         from swarm_bus import forge
         from swarm_bus.runs import texts
 
-        key = f"run of {run_table.get(self._db, run_id).job.title}"
+        key = f"run of {run_table.get(self._db, run_id).request.title}"
         page = texts.page_of_run(self.get(run_id))
         return forge.post(page, pr, key, self._scope.caller.env)
 
@@ -180,7 +182,7 @@ class Runs:
         """See a run in the foreground through. Any other gets a process of its own."""
         for remark in team.remarks:
             progress(f"Note: {remark}")
-        if run.job.place is not Place.FOREGROUND:
+        if run.request.place is not Place.FOREGROUND:
             dispatch.revive_supervisors_and_links(self._db)
             return self.get(run.id)
         from swarm_bus.runs.loop import Listeners, RunLoop
@@ -205,9 +207,9 @@ def _place(detach: bool) -> Place:
     return Place.BACKGROUND if detach else Place.FOREGROUND
 
 
-def _with_timeout(job: RunRequest, timeout: float | None) -> RunRequest:
+def _with_timeout(request: RunRequest, timeout: float | None) -> RunRequest:
     deadline = None if timeout is None else time.time() + timeout
-    return job._replace(timeout=timeout, deadline=deadline)
+    return request._replace(timeout=timeout, deadline=deadline)
 
 
 def _check(prompt: str | None, max_iterations: int | None) -> None:

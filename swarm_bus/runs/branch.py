@@ -46,7 +46,7 @@ def remove_landed(trees: Worktrees, run: StoredRun) -> int:
 
 def with_earlier_work(db: Database, run: StoredRun) -> StoredRun:
     """A run that went on, and ended with nothing merged, still has what it had merged before."""
-    if run.outcome.branch or not run.ended_at or not (run.job.merge or run.job.check):
+    if run.outcome.branch or not run.ended_at or not (run.request.merge or run.request.check):
         return run
     for trees in repositories(db, run):
         for name in reversed(trees.repo.branches(trees.runs_prefix)):
@@ -92,7 +92,7 @@ def repositories(db: Database, run: StoredRun) -> list[Worktrees]:
     agents = agent_table.past_and_present(db, run.swarm_id)
     found = commits.repositories(swarm_table.get(db, run.swarm), agents)
     with suppress(NotFound, Invalid):
-        found.append(Worktrees(run.job.folder, run.swarm))
+        found.append(Worktrees(run.request.folder, run.swarm))
     return list({trees.repo.root: trees for trees in found}.values())
 
 
@@ -106,7 +106,7 @@ def _find_commit(db: Database, run: StoredRun) -> tuple[Worktrees, str]:
     for trees in repositories(db, run):
         if trees.repo.resolve(f"{commit}^{{commit}}"):
             return trees, commit
-    raise NotFound(f"{run.job.folder} no longer has {commit[:12]}, the commit of run {run.id}.")
+    raise NotFound(f"{run.request.folder} no longer has {commit[:12]}, the commit of run {run.id}.")
 
 
 def _merges(db: Database, repo: Repository, run: StoredRun, commit: str) -> list[Merge]:

@@ -87,7 +87,7 @@ class RunLoop:
         self._run = run
         self._listeners = listeners or Listeners()
         self._worker = worker
-        is_in_tabs = run.job.place is Place.TABS
+        is_in_tabs = run.request.place is Place.TABS
         self._members: Members = (
             InTabs(scope, team) if is_in_tabs else WithRunners(scope, team, self._hear)
         )
@@ -125,7 +125,7 @@ class RunLoop:
                 steps.callback(self._members.close)
 
     def _work_and_check(self) -> RunResult:
-        job = self._run.job
+        request = self._run.request
         iteration = self._run.iteration or 1
         asked: set[LeftOut] = set()
         while True:
@@ -143,11 +143,11 @@ class RunLoop:
                 return result.outcome()
             self._say(result.problem)
             members.quote(result.output, self._say)
-            if iteration >= job.max_iterations:
+            if iteration >= request.max_iterations:
                 return result.outcome()
             iteration += 1
             asked.clear()
-            self._say(f"Iteration {iteration} of {job.max_iterations}")
+            self._say(f"Iteration {iteration} of {request.max_iterations}")
             with self._db.write():
                 run_table.set_iteration(self._db, self._run.id, iteration)
                 self._tell(self._run.entry, result.request())
@@ -184,7 +184,7 @@ class RunLoop:
         while True:
             self._pulse()
             # Time alone can change the answer, and screens are not read at every write.
-            is_in_tabs = self._run.job.place is Place.TABS
+            is_in_tabs = self._run.request.place is Place.TABS
             stamp = None if is_in_tabs else db.stamp(), self._supervision.next_tick
             if stamp == judged:
                 continue
@@ -210,7 +210,7 @@ class RunLoop:
     def _judge(self, *, every_task: bool) -> NextStep:
         """The store is read at one moment, so that no mail is missed on its way."""
         with ExitStack() as moment:
-            if self._run.job.place is not Place.TABS:  # whose screens take too long to read
+            if self._run.request.place is not Place.TABS:  # whose screens take too long to read
                 moment.enter_context(self._db.write())
             seen = self._members.look(self._run)
             self._turns = {agent.id: agent.activity_since for agent, _ in seen}
@@ -234,11 +234,11 @@ class RunLoop:
 
     def _wait(self) -> None:
         db = self._db
-        job = self._run.job
+        request = self._run.request
         if db.interrupted:
             raise SwarmError("It was interrupted.")
-        if job.deadline is not None and time.time() >= job.deadline:
-            raise WaitTimeout(f"It did not end within {job.timeout:g} s.")
+        if request.deadline is not None and time.time() >= request.deadline:
+            raise WaitTimeout(f"It did not end within {request.timeout:g} s.")
         if self._worker and self._worker.is_over:
             raise _NoLongerOurs
         before, self._stamp = self._stamp, db.stamp()
@@ -293,14 +293,14 @@ def situation(
             sent=message_table.keyed_notices(db, run.swarm_id),
             votes=vote_table.in_swarm(db, run.swarm_id, closed=False),
             elsewhere={agent.name for agent in linked if not probes.is_away(db, agent)},
-            outlasts_outages=run.job.place is Place.TABS,
+            outlasts_outages=run.request.place is Place.TABS,
         )
 
 
 def _awaits_person(db: Database, run: StoredRun, alerts: Sequence[Alert]) -> bool:
     """Whether a member has asked the person something, and `approval_timeout` has yet to pass."""
     asked = [alert.since.timestamp() for alert in alerts if alert.kind is AlertKind.QUESTION]
-    if not asked or run.job.place is Place.FOREGROUND:
+    if not asked or run.request.place is Place.FOREGROUND:
         return False
     timeout = team_table.load(db, run.swarm_id).approval_timeout
     return max(asked) > max(run.started_at, time.time() - timeout)
@@ -325,7 +325,7 @@ class _Supervision:
     def __init__(self, db: Database, run: StoredRun, say: Callable[[str], None]) -> None:
         self._db = db
         self._swarm_id = run.swarm_id
-        self._is_in_foreground = run.job.place is Place.FOREGROUND
+        self._is_in_foreground = run.request.place is Place.FOREGROUND
         self._say = say
         self._worker: Worker | None = None
         self._supervisor: Supervisor | None = None

@@ -86,7 +86,7 @@ class WithRunners(Members):
             output = error.output if isinstance(error, setup.SetupFailed) else ""
             quote(output, say)
             raise _not_started(
-                name, str(error), "" if run.job.place is Place.FOREGROUND else output
+                name, str(error), "" if run.request.place is Place.FOREGROUND else output
             )
 
     def start(self, run: StoredRun, say: Say) -> None:
@@ -141,7 +141,7 @@ class InTabs(Members):
 
     def start(self, run: StoredRun, say: Say) -> None:
         with up.one_at_a_time(self._scope):
-            up.check_room(self._scope, self._team, run.job.terminal)
+            up.check_room(self._scope, self._team, run.request.terminal)
             starts = open_tabs(self._scope, run, self._team, say)
             records.take_over(self._db, run)
             require_started(list(up.outcomes(self._db, starts)))
@@ -167,14 +167,16 @@ def open_tabs(scope: Scope, run: StoredRun, team: Team, say: Say) -> list[up.Sta
 
     pulse()
     if run.iteration:
-        return up.start(scope, team, run.job.terminal, say, pulse=pulse)
+        return up.start(scope, team, run.request.terminal, say, pulse=pulse)
     earlier = [each for each in run_table.every(db, run.swarm_id) if each.id < run.id]
-    begun = [each for each in earlier if each.iteration and each.job.place is Place.TABS]
+    begun = [each for each in earlier if each.iteration and each.request.place is Place.TABS]
     if begun and begun[-1].outcome.state is not RunState.DONE:
         _drop_work(db, begun[-1])
     team = records.on_base(team, run)
     renewal.renew(run.swarm, team.agents, say)
-    starts = up.start(scope, team, run.job.terminal, say, fresh=True, everyone=True, pulse=pulse)
+    starts = up.start(
+        scope, team, run.request.terminal, say, fresh=True, everyone=True, pulse=pulse
+    )
     if not any(isinstance(each, Spawned) and each.error for each in starts):
         run_table.set_iteration(db, run.id, 1)
     return starts

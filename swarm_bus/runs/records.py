@@ -37,19 +37,19 @@ from swarm_bus.util.text import excerpt
 _UNWATCHED_ITERATIONS = 3
 
 
-def team_for(scope: Scope, job: RunRequest, values: Mapping[str, str]) -> Team:
+def team_for(scope: Scope, request: RunRequest, values: Mapping[str, str]) -> Team:
     """The team as it is to run, if it can."""
     env = scope.caller.env
-    given = {**values, "prompt": job.prompt} if job.prompt else values
+    given = {**values, "prompt": request.prompt} if request.prompt else values
     team = team_file.read(
-        TeamSource(job.file, job.template, given), env, is_trusted=not job.read_only
+        TeamSource(request.file, request.template, given), env, is_trusted=not request.read_only
     )
-    if job.read_only:
-        team = _made_read_only(team, job, values)
+    if request.read_only:
+        team = _made_read_only(team, request, values)
     specs = up.specs_with_job(team)
     if not specs:
         raise Invalid("A run needs a member on this machine. Add one to the team.")
-    if job.merge and job.place is Place.FOREGROUND and not _has_worktrees(team):
+    if request.merge and request.place is Place.FOREGROUND and not _has_worktrees(team):
         raise Invalid("No member has a worktree, so there is nothing to --merge.")
     cap = config.load(scope.db.home).max_agents
     if len(specs) > cap:
@@ -60,7 +60,7 @@ def team_for(scope: Scope, job: RunRequest, values: Mapping[str, str]) -> Team:
 
 def team_of(scope: Scope, run: StoredRun) -> Team:
     """The team of a run that goes on in another process. Its check is still the same."""
-    team = team_for(scope, run.job, values_of(scope.db, run))
+    team = team_for(scope, run.request, values_of(scope.db, run))
     _require_same_check(run, team)
     return team
 
@@ -88,43 +88,44 @@ def require_prompt(prompt: str | None) -> None:
 # A run's life
 
 
-def begin(scope: Scope, team: Team, job: RunRequest, values: Mapping[str, str]) -> StoredRun:
+def begin(scope: Scope, team: Team, request: RunRequest, values: Mapping[str, str]) -> StoredRun:
     """Record a new run that has a swarm to itself."""
     db = scope.db
     name = scope.stated_swarm() or team.name or scope.swarm_name()
     with db.write():
-        job = job._replace(title=name)
+        request = request._replace(title=name)
         if not scope.stated_swarm() and _is_used(db, name):
             name = f"{name}-{run_table.next_id(db)}"
-        root = job.folder if _is_free(db, job.folder) else None
+        root = request.folder if _is_free(db, request.folder) else None
         swarm = swarm_table.ensure(db, name, root, team.description)
         _require_no_run(db, swarm.id)
         has_work = task_table.unfinished_ids(db, swarm.id)
         if not has_work and not any(spec.prompt for spec in team.agents):
             raise Invalid("The team has nothing to do. Give it a job with --prompt.")
-        return leave_queue(db, enqueue(scope, swarm.id, team, job, values), team)
+        return leave_queue(db, enqueue(scope, swarm.id, team, request, values), team)
 
 
 def enqueue(
-    scope: Scope, swarm_id: int, team: Team, job: RunRequest, values: Mapping[str, str]
+    scope: Scope, swarm_id: int, team: Team, request: RunRequest, values: Mapping[str, str]
 ) -> StoredRun:
     """Record a new run, at the end of its swarm's queue."""
     db = scope.db
-    is_watched = job.place is Place.FOREGROUND
+    is_watched = request.place is Place.FOREGROUND
     with db.write():
-        job = job._replace(
-            title=job.title or scope.swarm_name(),
+        request = request._replace(
+            title=request.title or scope.swarm_name(),
             file=team.settings.file,
             prompt=team.job,
             check=team.rules.check,
-            max_iterations=job.max_iterations
+            max_iterations=request.max_iterations
             or team.max_iterations
             or (1 if is_watched else _UNWATCHED_ITERATIONS),
-            merge=job.merge or not (is_watched or job.read_only or not _has_worktrees(team)),
+            merge=request.merge
+            or not (is_watched or request.read_only or not _has_worktrees(team)),
             values_file=secrets.keep_variables(db, values),
-            env_file=_keep_environment(scope, job),
+            env_file=_keep_environment(scope, request),
         )
-        return run_table.get(db, run_table.add(db, swarm_id, job, team.entry, _this_process()))
+        return run_table.get(db, run_table.add(db, swarm_id, request, team.entry, _this_process()))
 
 
 def leave_queue(db: Database, run: StoredRun, team: Team) -> StoredRun:
@@ -139,7 +140,7 @@ def leave_queue(db: Database, run: StoredRun, team: Team) -> StoredRun:
 
 
 def resume(
-    scope: Scope, run: StoredRun, team: Team, job: RunRequest, words: str | None = None
+    scope: Scope, run: StoredRun, team: Team, request: RunRequest, words: str | None = None
 ) -> StoredRun:
     """Record that a run goes on. The person's `words` go to the entry member."""
     db = scope.db
@@ -148,18 +149,22 @@ def resume(
         latest = last_begun(db, run.swarm_id)
         if latest and latest.id > run.id:
             raise Conflict(f'Run {latest.id} has had swarm "{run.swarm}" since. Resume that one.')
-        if not job.read_only:  # or it has none
+        if not request.read_only:  # or it has none
             _require_same_check(run, team)
-        job = job._replace(check=team.rules.check, env_file=_keep_environment(scope, job))
+        request = request._replace(
+            check=team.rules.check, env_file=_keep_environment(scope, request)
+        )
         entry = agent_table.by_name(db, run.swarm_id, team.entry)
         if words and entry and run.iteration:
             mailbox.post(db, None, [entry], words, kind=Kind.NOTICE)
-            job = job._replace(follow_up=words)
+            request = request._replace(follow_up=words)
         elif words:  # it has yet to hear of the job
-            job = job._replace(prompt="\n\n".join(filter(None, [job.prompt, words])))
+            request = request._replace(prompt="\n\n".join(filter(None, [request.prompt, words])))
         if not run.iteration:
             run = run._replace(base=_base_of(team))
-        return _set_running(db, run._replace(job=job, iteration=min(run.iteration, 1)), team)
+        return _set_running(
+            db, run._replace(request=request, iteration=min(run.iteration, 1)), team
+        )
 
 
 def take_over(db: Database, run: StoredRun) -> None:
@@ -190,7 +195,7 @@ def end(db: Database, run: StoredRun, outcome: RunResult) -> None:
         run_table.end(db, run.id, outcome)
         run_table.set_cost(db, run.id, used.cost if used else None)
         run = run_table.get(db, run.id)
-        run_table.set_job(db, run.id, run.job._replace(env_file=None))
+        run_table.set_request(db, run.id, run.request._replace(env_file=None))
         ended = in_brief(db, run)._replace(earlier_branch=earlier)
         sender = notification.store(db, secrets.mask(db.home).record(ended))
     if sender:
@@ -200,7 +205,7 @@ def end(db: Database, run: StoredRun, outcome: RunResult) -> None:
 
 def _answers_in_tabs(db: Database, run: StoredRun) -> list[tuple[Agent, str]]:
     """A runner stores its member's answer itself."""
-    if run.job.place is not Place.TABS or run.outcome.state is not RunState.RUNNING:
+    if run.request.place is not Place.TABS or run.outcome.state is not RunState.RUNNING:
         return []
     agents = (agent_table.by_name(db, run.swarm_id, name) for name in run_table.answers(db, run.id))
     found = ((each, transcript.last_answer(db, each, run.started_at)) for each in agents if each)
@@ -210,7 +215,7 @@ def _answers_in_tabs(db: Database, run: StoredRun) -> list[tuple[Agent, str]]:
 
 def _remember_quoted(db: Database, run: StoredRun) -> None:
     """Tasks stay exact, and whoever posts the report may not know the secrets in them."""
-    words = [run.job.prompt, *task_table.texts_in(db, run.swarm_id)]
+    words = [run.request.prompt, *task_table.texts_in(db, run.swarm_id)]
     quoted = quoted_in("\n".join(filter(None, words)), [*secrets.known(db.home)])
     if quoted:
         run_table.set_quoted_file(db, run.id, secrets.keep_variables(db, quoted))
@@ -237,7 +242,7 @@ def has_ended(run: StoredRun) -> bool:
 def environment_of(db: Database, run: StoredRun) -> dict[str, str]:
     """The variables with which a run in the background or in tabs was started."""
     try:
-        return secrets.load_variables(db, run.job.env_file)
+        return secrets.load_variables(db, run.request.env_file)
     except NotFound:
         raise NotFound("A backup does not keep its environment.") from None
 
@@ -245,7 +250,7 @@ def environment_of(db: Database, run: StoredRun) -> dict[str, str]:
 def values_of(db: Database, run: StoredRun) -> dict[str, str]:
     """What `--set` gave."""
     try:
-        return secrets.load_variables(db, run.job.values_file)
+        return secrets.load_variables(db, run.request.values_file)
     except NotFound:
         raise NotFound(
             f"Run {run.id} cannot go on: a backup keeps no --set values. "
@@ -260,7 +265,7 @@ def in_brief(db: Database, run: StoredRun) -> Run:
         swarm=run.swarm,
         state=outcome.state,
         error=outcome.error,
-        prompt=run.job.prompt,
+        prompt=run.request.prompt,
         entry=run.entry,
         result=run_table.answers(db, run.id).get(run.entry),
         started_at=moment(run.started_at),
@@ -314,22 +319,26 @@ def _tasks_of(db: Database, run: StoredRun) -> list[Task]:
 def _outcome_of(run: StoredRun) -> RunResult:
     """A run in the foreground that was killed has stored none. Any other goes on."""
     is_running = run.outcome.state is RunState.RUNNING
-    if is_running and run.job.place is Place.FOREGROUND and not processes.may_be_alive(run.process):
+    if (
+        is_running
+        and run.request.place is Place.FOREGROUND
+        and not processes.may_be_alive(run.process)
+    ):
         return RunResult(RunState.FAILED, "It was killed.")
     return run.outcome
 
 
-def _made_read_only(team: Team, job: RunRequest, values: Mapping[str, str]) -> Team:
+def _made_read_only(team: Team, request: RunRequest, values: Mapping[str, str]) -> Team:
     """For `run --read-only`, which is meant for a branch that the user does not trust.
 
     The team is refused if a member could still run the branch's code, or read outside it.
     """
-    if job.merge:
+    if request.merge:
         raise Invalid("Read-only members change nothing, so there is nothing to --merge.")
-    chosen = [job.folder, os.path.dirname(team.settings.file or ""), values.get(REPO)]
+    chosen = [request.folder, os.path.dirname(team.settings.file or ""), values.get(REPO)]
     folders = [os.path.realpath(os.path.expanduser(each)) for each in chosen if each]
     for spec in team.agents:
-        folder = os.path.realpath(spec.cwd or job.folder)
+        folder = os.path.realpath(spec.cwd or request.folder)
         if not any(is_within(folder, each) for each in folders):
             raise Invalid(
                 f"{spec.name} would read {folder}, which is outside this folder and the team "
@@ -362,26 +371,29 @@ def _require_no_project_code(spec: MemberSpec, folder: str) -> None:
 def _require_same_check(run: StoredRun, team: Team) -> None:
     """Only the user may put another in its place, as they have if the run was over by then."""
     file = team.settings.file
-    if not file or run.job.check in (None, team.rules.check):
+    if not file or run.request.check in (None, team.rules.check):
         return
     if team.rules.check and run.ended_at and os.path.getmtime(file) > run.ended_at:
         return
     raise Conflict(
-        f"Run {run.id} began with the check `{excerpt(run.job.check or '', 200)}`, which {file} "
+        f"Run {run.id} began with the check `{excerpt(run.request.check or '', 200)}`, "
+        f"which {file} "
         "no longer has. Put it back, or start a new run."
     )
 
 
 def _set_running(db: Database, run: StoredRun, team: Team) -> StoredRun:
-    job = run.job._replace(checked_out=_checked_out(team))
-    run_table.set_running(db, run._replace(job=job, entry=team.entry, process=_this_process()))
+    request = run.request._replace(checked_out=_checked_out(team))
+    run_table.set_running(
+        db, run._replace(request=request, entry=team.entry, process=_this_process())
+    )
     run_table.add_members(db, run.id, [spec.name or "" for spec in team.agents])
     up.save_settings(db, run.swarm_id, team)
     return run_table.get(db, run.id)
 
 
-def _keep_environment(scope: Scope, job: RunRequest) -> str | None:
-    if job.place is Place.FOREGROUND:
+def _keep_environment(scope: Scope, request: RunRequest) -> str | None:
+    if request.place is Place.FOREGROUND:
         return None
     env = anonymous(scope.caller.env)
     env.pop(programs.MARK, None)  # or the run would end with the member that has started it

@@ -33,7 +33,7 @@ def prune(
         run
         for run in run_table.every(db)
         if swarm_id in (None, run.swarm_id)
-        or (also_here and is_within(os.getcwd(), run.job.folder))
+        or (also_here and is_within(os.getcwd(), run.request.folder))
         if (run.ended_at or run.started_at) < before
         and records.in_brief(db, run).state not in (RunState.QUEUED, RunState.RUNNING)
     ]
@@ -66,8 +66,8 @@ def _delete(db: Database, run: StoredRun) -> bool:
     """`up` has to know afterwards, too, that a team file's own prompt has had its run."""
     with db.write():
         is_deleted = run_table.delete(db, run)
-        if is_deleted and run.job.prompt:
-            team_table.remember_job(db, run.swarm_id, run.job.prompt)
+        if is_deleted and run.request.prompt:
+            team_table.remember_job(db, run.swarm_id, run.request.prompt)
     return is_deleted
 
 

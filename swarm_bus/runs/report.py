@@ -111,7 +111,7 @@ def of_run(db: Database, stored: StoredRun) -> Run:
 
 
 def _has_unmerged_work(db: Database, run: StoredRun) -> bool:
-    if run.job.read_only:
+    if run.request.read_only:
         return False
     found = commits.branches(db, swarm_table.get(db, run.swarm), run.started_at)
     end = moment(run.ended_at or time.time())
@@ -119,7 +119,7 @@ def _has_unmerged_work(db: Database, run: StoredRun) -> bool:
 
 
 def _is_of_project(run: StoredRun, here: str, swarm: Swarm) -> bool:
-    return is_within(here, run.job.folder) or is_within(run.job.folder, swarm.root or here)
+    return is_within(here, run.request.folder) or is_within(run.request.folder, swarm.root or here)
 
 
 def _waiting(db: Database, swarm: Swarm) -> Waiting:

@@ -85,7 +85,7 @@ class Collector:
         self._rules = team.rules
         self._say = say
         self._pulse = pulse
-        self._merges = run.job.merge or bool(team.rules.check)
+        self._merges = run.request.merge or bool(team.rules.check)
         self._folders = [spec.cwd or team.folder for spec in team.agents if spec.worktree]
         self._repo: Repository | None = None
         with suppress(SwarmError):  # a team with no worktrees needs no repository
@@ -167,7 +167,7 @@ class Collector:
         folders = dict.fromkeys(self._folders)
         projects = (Project(self._scope, folder, self._rules) for folder in folders)
         found = list({project.repo.root: project for project in projects}.values())
-        began_on = self._run.job.checked_out
+        began_on = self._run.request.checked_out
         if found and began_on and not self._rules.base and found[0].repo.resolve(began_on):
             found[0].rules = self._rules._replace(base=began_on)  # the user may have switched since
         return found

@@ -26,7 +26,7 @@ class Place(StrEnum):
 
 
 class RunRequest(NamedTuple):
-    """What a run was asked to do. It is stored by its fields' names."""
+    """What a run was asked to do. The column `job` stores it, by its fields' names."""
 
     folder: str
     file: str | None = None
@@ -77,7 +77,7 @@ class StoredRun(NamedTuple):
     process: str
     started_at: float
     ended_at: float | None
-    job: RunRequest
+    request: RunRequest
     outcome: RunResult
     base: str | None = None
     """The full id of the commit that it starts from."""
@@ -91,12 +91,12 @@ def next_id(db: Database) -> int:
     return int(db.value("SELECT seq FROM sqlite_sequence WHERE name = 'runs'") or 0) + 1
 
 
-def add(db: Database, swarm_id: int, job: RunRequest, entry: str, process: str) -> int:
+def add(db: Database, swarm_id: int, request: RunRequest, entry: str, process: str) -> int:
     """A run is queued until it is set running."""
     return db.insert(
         "runs",
         swarm_id=swarm_id,
-        job=json.dumps(job._asdict()),
+        job=json.dumps(request._asdict()),
         entry=entry,
         process=process,
         state=RunState.QUEUED,
@@ -106,7 +106,7 @@ def add(db: Database, swarm_id: int, job: RunRequest, entry: str, process: str) 
 
 def set_running(db: Database, run: StoredRun) -> None:
     """Store a run as it starts or goes on."""
-    set_job(db, run.id, run.job)
+    set_request(db, run.id, run.request)
     db.update(
         "runs",
         run.id,
@@ -119,8 +119,8 @@ def set_running(db: Database, run: StoredRun) -> None:
     _set_outcome(db, run.id, RunResult(RunState.RUNNING), None)
 
 
-def set_job(db: Database, run_id: int, job: RunRequest) -> None:
-    db.update("runs", run_id, job=json.dumps(job._asdict()))
+def set_request(db: Database, run_id: int, request: RunRequest) -> None:
+    db.update("runs", run_id, job=json.dumps(request._asdict()))
 
 
 def set_process(db: Database, run_id: int, process: str) -> None:

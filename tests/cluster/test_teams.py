@@ -31,8 +31,8 @@ def test_a_member_that_is_started_again_is_told_of_the_tasks_that_it_gets_back(
 
 def test_a_run_waits_for_work_on_another_machine_whatever_its_budget(alice, bob):
     def verdict():
-        job = SimpleNamespace(place=Place.FOREGROUND)
-        run = SimpleNamespace(swarm_id=swarm_id, entry="Alice", job=job)
+        request = SimpleNamespace(place=Place.FOREGROUND)
+        run = SimpleNamespace(swarm_id=swarm_id, entry="Alice", request=request)
         idle = [rules.RunMember("Alice", State.IDLE)]
         return rules.judge(loop.situation(alice._db, run, [])._replace(members=idle))
 

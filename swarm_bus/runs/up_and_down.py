@@ -1,4 +1,8 @@
-"""`swarm up` and `swarm down`, and what they mean for the runs of a team in tabs."""
+"""`swarm up` and `swarm down`. They are here because `up` with a job starts a run.
+
+This decides which run starts, goes on or ends. `teams/up.py` starts the members, and
+`launch/stop.py` stops them.
+"""
 
 import os
 from collections.abc import Callable, Iterator
@@ -27,27 +31,27 @@ def up(
     scope: Scope,
     source: TeamSource,
     terminal: str,
-    progress: Callable[[Spawned], None],
+    on_member: Callable[[Spawned], None],
     *,
     fresh: bool,
-    news: Say,
-    note: Say,
+    say: Say,
+    warn: Say,
 ) -> list[Spawned]:
     """Start whoever is missing and, if there is a job, a run.
 
-    `progress` hears of each member once its outcome is known. Before that, `note` gets the remarks
-    on the file, and `news` what becomes of the job and how the worktrees are coming on.
+    `on_member` is called for each member, once its outcome is known. Before that, `warn` gets each
+    remark on the team file, and `say` each line of progress about the run and the worktrees.
     """
     records.require_prompt(source.values.get(JOB))
     team = team_file.read(source, scope.caller.env)
     for text in team.remarks:
-        note(text)
+        warn(text)
     team_up.specs_with_job(team)  # refuses a job that is too long
     scope = Scope(scope.db, scope.caller, team_up.swarm_name(scope, team))
     results = []
     with team_up.one_at_a_time(scope):
-        for result in _Up(scope, source, team, terminal, news).outcomes(fresh=fresh):
-            progress(result)
+        for result in _Up(scope, source, team, terminal, say).outcomes(fresh=fresh):
+            on_member(result)
             results.append(result)
     dispatch.revive_supervisors_and_links(scope.db)
     return results
@@ -58,21 +62,23 @@ def down(scope: Scope, *, clean: bool) -> Closed:
     for run in reversed(records.unfinished(scope.db, scope.swarm().id)):
         if run.outcome.state is RunState.QUEUED:
             records.end(scope.db, run, RunResult(RunState.CANCELLED))
-        elif run.job.place is Place.TABS:
+        elif run.request.place is Place.TABS:
             records.end(scope.db, run, RunResult(RunState.FAILED, _CLOSED))
     return stop.down(scope, clean=clean)
 
 
 class _Up:
+    """One `swarm up`, from choosing its run to the outcome of each member."""
+
     def __init__(
-        self, scope: Scope, source: TeamSource, team: Team, terminal: str, news: Say
+        self, scope: Scope, source: TeamSource, team: Team, terminal: str, say: Say
     ) -> None:
         self._scope = scope
         self._db = scope.db
         self._source = source
         self._team = team
         self._terminal = terminal
-        self._news = news
+        self._say = say
 
     def outcomes(self, *, fresh: bool) -> Iterator[Spawned]:
         db = self._db
@@ -92,38 +98,38 @@ class _Up:
                 return
         if run:
             state = "is queued, as the team is busy" if _is_queued(run) else "goes on"
-            self._news(f"Run {run.id} {state}. To wait for it: swarm run --wait {run.id}")
+            self._say(f"Run {run.id} {state}. To wait for it: swarm run --wait {run.id}")
         running = next(filter(_has_begun, records.unfinished(db, swarm.id)), None)
-        if running and running.job.place is not Place.TABS:  # which has the members' names
+        if running and running.request.place is not Place.TABS:  # that run's members hold the names
             yield from (
                 Spawned(each.name or "", swarm.name, Launch.PRESENT) for each in team.agents
             )
             return
-        team = _with_job(team, running.job.prompt if running else None)
+        team = _with_job(team, running.request.prompt if running else None)
         if not running:
-            team_up.renew(self._scope, team, self._news, fresh=fresh)
-        starts = team_up.start(self._scope, team, self._terminal, self._news, fresh=fresh)
+            team_up.renew(self._scope, team, self._say, fresh=fresh)
+        starts = team_up.start(self._scope, team, self._terminal, self._say, fresh=fresh)
         yield from team_up.outcomes(db, starts)
 
     def _earlier_run(self, swarm_id: int) -> StoredRun | None:
         """The unfinished run that has this job or, with no new job, one that `down` has ended."""
         job = self._team.job
         for run in records.unfinished(self._db, swarm_id):
-            if run.job.prompt == job and run.job.place is Place.TABS:
+            if run.request.prompt == job and run.request.place is Place.TABS:
                 return run
         last = records.last_begun(self._db, swarm_id)
-        if not last or last.job.place is not Place.TABS:
+        if not last or last.request.place is not Place.TABS:
             return None
         if records.unfinished(self._db, swarm_id) or last.outcome.state is not RunState.FAILED:
             return None
         was_closed = last.outcome.error == _CLOSED and not self._is_new_job(swarm_id)
-        return last if was_closed or last.job.prompt == job else None
+        return last if was_closed or last.request.prompt == job else None
 
     def _is_new_job(self, swarm_id: int) -> bool:
-        """A job that is given is, and the file's own is until it has had a run."""
+        """A job from `--prompt` is always new. The file's own is new until it has had a run."""
         if JOB in self._source.values:
             return True
-        prompts = {run.job.prompt for run in run_table.every(self._db, swarm_id)}
+        prompts = {run.request.prompt for run in run_table.every(self._db, swarm_id)}
         job = self._team.job
         return bool(job and job not in prompts and not team_table.has_had(self._db, swarm_id, job))
 
@@ -131,11 +137,12 @@ class _Up:
         team = self._team
         if not (self._is_new_job(swarm_id) or (fresh and team.job)):
             return None
-        job = self._from_here(RunRequest("", prompt=team.job, place=Place.TABS))
-        return records.enqueue(self._scope, swarm_id, team, job, self._source.values)
+        request = self._from_here(RunRequest("", prompt=team.job, place=Place.TABS))
+        return records.enqueue(self._scope, swarm_id, team, request, self._source.values)
 
-    def _from_here(self, job: RunRequest) -> RunRequest:
-        return job._replace(
+    def _from_here(self, request: RunRequest) -> RunRequest:
+        """The request, with the folder, the team file and the terminal of this `up`."""
+        return request._replace(
             folder=os.getcwd(),
             file=self._team.settings.file,
             template=self._source.template,
@@ -146,8 +153,8 @@ class _Up:
         if not run.ended_at:
             return run
         values_file = secrets.keep_variables(self._db, self._source.values)
-        job = self._from_here(run.job)._replace(values_file=values_file)
-        return records.resume(self._scope, run, self._team, job)
+        request = self._from_here(run.request)._replace(values_file=values_file)
+        return records.resume(self._scope, run, self._team, request)
 
     def _is_next(self, run: StoredRun) -> bool:
         db = self._db
@@ -155,16 +162,16 @@ class _Up:
         return is_first and not (_is_queued(run) and members.is_busy(db, run.swarm_id))
 
     def _start(self, run: StoredRun) -> Iterator[Spawned]:
-        """Start it from here, where the person sees how that goes. Its own process then goes on."""
+        """Start the run here, where the person can watch. Its own process then takes over."""
         db = self._db
-        team = _with_job(self._team, run.job.prompt)
+        team = _with_job(self._team, run.request.prompt)
         state = "has started" if _is_queued(run) else "goes on"
         if _is_queued(run):
             run = records.leave_queue(db, run, team)
-        self._news(f"Run {run.id} {state}. To wait for it: swarm run --wait {run.id}")
+        self._say(f"Run {run.id} {state}. To wait for it: swarm run --wait {run.id}")
         try:
-            Collector(self._scope, run, team, self._news, scripts.pause).watch_checkout()
-            starts = members.open_tabs(self._scope, run, team, self._news)
+            Collector(self._scope, run, team, self._say, scripts.pause).watch_checkout()
+            starts = members.open_tabs(self._scope, run, team, self._say)
         except BaseException as error:
             _fail(db, run, str(error) or "It was interrupted.")
             raise
@@ -179,7 +186,7 @@ class _Up:
 
 
 def _with_job(team: Team, job: str | None) -> Team:
-    """The team as it is to start, when this job and no other is under way."""
+    """The team with this job, or with none, in its entry member's prompt."""
     team = team if job == team.job else team._replace(prompt=job)
     return team._replace(agents=team_up.specs_with_job(team))
 
