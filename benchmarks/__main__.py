@@ -2,7 +2,18 @@ import os
 import sys
 from contextlib import ExitStack
 
-from benchmarks import commands, latency, machines, merges, runs, size, supervision, tasks, timeline
+from benchmarks import (
+    against,
+    commands,
+    latency,
+    machines,
+    merges,
+    runs,
+    size,
+    supervision,
+    tasks,
+    timeline,
+)
 from tests.support.world import World
 
 GROUPS = [
@@ -41,7 +52,10 @@ def run(group):
         group(new_world)
 
 
-print("| Work | Median | Ratio | Target |\n|---|---|---|---|")
-for group in GROUPS:
-    if group.__name__ in sys.argv[1:] or not sys.argv[1:]:
+chosen = [group for group in GROUPS if group.__name__ in sys.argv[1:] or not sys.argv[1:]]
+if other := os.environ.pop("BENCH_AGAINST", None):
+    against.compare(other, os.path.basename(other), [group.__name__ for group in chosen])
+else:
+    print("| Work | Median | Ratio | Target |\n|---|---|---|---|")
+    for group in chosen:
         run(group)
