@@ -22,7 +22,6 @@ from swarm_bus.system.paths import Home
 
 PATIENCE = 3.0
 _LEAST_ROOM = 100
-_MAX_ERROR = 1000
 _RUNNER_WAIT = 10.0  # the host waits for its hook, while the runner ends them both
 _ANSWERED = "answered"
 """What the script calls a prompt to which it has given the prepared answer."""
@@ -191,14 +190,10 @@ class Hook:
             edits.forget_unchanged(self.db, run_id, agent.name)
 
     def _fail(self) -> None:
-        from swarm_bus.store import secrets
-
-        error = secrets.mask(self.db.home)(self.event.error)
-        failure = Failure(time.time(), error[:_MAX_ERROR], self.event.is_final)
-        with self.db.write():
-            self._note(State.FAILED)
-            for agent in self.members:
-                agent_table.set_failure(self.db, agent, failure)
+        failure = Failure(time.time(), self.event.error, self.event.is_final)
+        self._note(None)
+        for agent in self.members:
+            outage.report(self.db, agent, failure)
 
     def _end_outage(self) -> None:
         """The event shows that the model has answered."""
@@ -319,12 +314,13 @@ class Hook:
         is_swarms = agent.binding.has_runner or "[SWARM" in self.event.prompt
         return self.event.kind == "prompt" and not is_swarms
 
-    def _note(self, activity: State) -> None:
-        """Record what the members are doing, where, and with which permissions."""
+    def _note(self, activity: State | None) -> None:
+        """Record what the members are doing, if given, and where, and with which permissions."""
         permissions = self.event.permissions
         with self.db.write():
             for agent in self.members:
-                agent_table.set_activity(self.db, agent, activity)
+                if activity:
+                    agent_table.set_activity(self.db, agent, activity)
                 if self.event.cwd:
                     agent_table.set_cwd(self.db, agent, self.event.cwd)
                 if permissions:

@@ -10,5 +10,5 @@ One message goes through these modules, in this order:
     handover  gives it to the model from a hook: at a prompt, after a tool call, or as a turn ends
 
 A wake is anything that makes an idle agent start a turn. `budget` limits wakes, `usage` counts
-tokens, and `outage` holds mail after a failed turn. `message_texts` and `brief` word it all.
+tokens, and `outage` stores a failed turn and holds mail. `message_texts` and `brief` word it all.
 """

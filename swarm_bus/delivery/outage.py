@@ -1,4 +1,6 @@
-"""A member's mail from a failed turn until its model answers again.
+"""A failed turn, and the member's mail from then until its model answers again.
+
+Whoever sees a turn fail only reports it. The supervisor's rules decide what follows.
 
 Most hosts keep a failed turn's prompt in the conversation, and the model gets it with the next. So
 mail that went with that turn is not sent again. It counts as unread until the model has answered,
@@ -6,16 +8,39 @@ and so is not lost if the conversation is. Other mail waits, and only a request 
 Where a host has dropped that prompt, its mail waits with the rest.
 """
 
+from collections.abc import Sequence
+
 from swarm_bus.delivery import mailbox
 from swarm_bus.hosts import HOSTS
-from swarm_bus.model import Kind, Stage
-from swarm_bus.model.agent import Agent
+from swarm_bus.model import Kind, Stage, State
+from swarm_bus.model.agent import Agent, Failure
 from swarm_bus.store import Database, agent_table, delivery_table
 from swarm_bus.store.delivery_table import MailFilter
 
 _UNANSWERED = "in its conversation, but the turn failed: waits for the model"
 _DROPPED = "the turn failed, and was taken back: waits for the model"
 _CONTINUE = "Your last turn ended on an error. Continue where you left off."
+_MAX_ERROR = 4000
+_MOST_LOSSES = 3
+
+
+def report(db: Database, agent: Agent, failure: Failure, losses: Sequence[float] = ()) -> None:
+    """Store that the member's turn has failed, and why.
+
+    If its conversation was lost with it, `losses` has when each such turn in a row began.
+    """
+    from swarm_bus.store import secrets  # which would delay every hook
+
+    text = secrets.mask(db.home)(failure.text)[:_MAX_ERROR]
+    # The supervisor counts the tries of each conversation apart, and so would never give up.
+    is_final = failure.is_final or len(losses) > _MOST_LOSSES
+    with db.write():
+        if losses:
+            handed = delivery_table.read_since(db, agent, losses[-1])
+            mailbox.mark_unread(db, agent, handed, Stage.QUEUED, "its conversation was lost")
+        agent_table.set_failure(db, agent, failure._replace(text=text, is_final=is_final))
+        agent_table.set_activity(db, agent, State.FAILED)
+        _withdraw_retry(db, agent, "that try has failed")  # before its hooks ran
 
 
 def begin(db: Database, agent: Agent, failed_at: float, replied_at: float | None) -> None:
@@ -43,7 +68,7 @@ def has_retry_waiting(db: Database, agent: Agent) -> bool:
     return bool(passing and mailbox.among(db, agent, passing))
 
 
-def withdraw_retry(db: Database, agent: Agent, why: str) -> None:
+def _withdraw_retry(db: Database, agent: Agent, why: str) -> None:
     """Take back any request to continue that has not reached the member."""
     waiting = mailbox.among(db, agent, agent.binding.let_through or set())
     mailbox.advance(db, agent, waiting, Stage.FAILED, f"withdrawn: {why}")
@@ -56,6 +81,6 @@ def end(db: Database, agent: Agent) -> Agent:
     with db.write():
         kept = mailbox.unread(db, agent, only=MailFilter(reason=_UNANSWERED))
         mailbox.advance(db, agent, mailbox.messages_of(kept), Stage.READ)
-        withdraw_retry(db, agent, "it went on by itself")
+        _withdraw_retry(db, agent, "it went on by itself")
         agent_table.end_outage(db, agent)
         return agent_table.reload(db, agent.id)

@@ -102,9 +102,9 @@ def _observe(home: Home, agent: Agent, screens: _PaneScreens) -> Observation:
         return Observation(binding, facts._replace(alive=False if lapsed else None, starting=True))
     with suppress(OSError, TransportError):  # say, from another container, whose panes differ too
         binding, facts = _with_process(binding, facts)
+    stored = agent.binding.failure if facts.hooked is State.FAILED else None
     if binding.has_runner:  # which reports every turn, so that nothing else need be asked
-        failure = _failure_from_hook(agent, facts)
-        return Observation(binding, facts._replace(has_runner=True, failure=failure))
+        return Observation(binding, facts._replace(has_runner=True, failure=stored))
     host = HOSTS.get(binding.host or "")
     if host and facts.alive is False and host.sessions.is_resumed(binding):
         # It is somewhere else now. A native wake finds it, and its hook then tells where.
@@ -116,7 +116,7 @@ def _observe(home: Home, agent: Agent, screens: _PaneScreens) -> Observation:
         failure = None if reported is State.BUSY else host.sessions.failure(binding)
         facts = facts._replace(
             view=view,
-            failure=_masked(home, failure or _failure_from_hook(agent, facts)),
+            failure=_masked(home, failure or stored),
             reported=reported,
             starting=facts.starting and not reported,
             leftover=bool(typed_in_box(view, agent.typed)),
@@ -174,10 +174,6 @@ def _hook_age(home: Home, agent: Agent) -> float:
     if agent.activity is State.BLOCKED and locks.is_held(approval_lock(home, agent)):
         return 0
     return abs(time.time() - agent.activity_at)
-
-
-def _failure_from_hook(agent: Agent, facts: Facts) -> Failure | None:
-    return agent.binding.failure if facts.hooked is State.FAILED else None
 
 
 def _masked(home: Home, failure: Failure | None) -> Failure | None:

@@ -29,8 +29,8 @@ from swarm_bus.launch.launcher import FAILED, StartFile, anonymous, become_membe
 from swarm_bus.launch.runner_files import Relay, RunnerFiles
 from swarm_bus.members import life
 from swarm_bus.model import Stage, State
-from swarm_bus.model.agent import Agent, Failure
-from swarm_bus.store import Database, agent_table, delivery_table, launch_table, run_table, secrets
+from swarm_bus.model.agent import Agent, Binding, Failure
+from swarm_bus.store import Database, agent_table, launch_table, run_table, secrets
 from swarm_bus.store.launch_table import LaunchSettings
 from swarm_bus.system import children
 from swarm_bus.worktrees import edits
@@ -40,7 +40,6 @@ _POLL = 0.05
 _COMPLAINT_BYTES = 1000
 _AT_ONCE = 40
 _LOCK_WAIT = 3.0
-_MOST_LOSSES = 3
 
 
 def main() -> None:
@@ -86,6 +85,7 @@ class _Runner:
         self._turns: _Turns = _HostTurns(*needs, host) if host else _CustomTurns(*needs)
         self._process = agent.binding.process
         self._waits_for: str | None = None
+        self._losses: list[float] = []
 
     def serve(self) -> None:
         """Take turns for as long as this process is the member."""
@@ -147,14 +147,13 @@ class _Runner:
 
     def _record(self, result: "_Result") -> None:
         db = self._db
+        self._losses = [*self._losses, result.lost_since] if result.lost_since else []
         with db.write():
             agent = self._member()
             if not agent:
                 return
             if result.failure:
-                agent_table.set_failure(db, agent, result.failure)
-                agent_table.set_activity(db, agent, State.FAILED)
-                outage.withdraw_retry(db, agent, "that try has failed")  # before its hooks ran
+                outage.report(db, agent, result.failure, self._losses)
                 return
             if result.answer:
                 run_table.set_answer(db, agent, result.answer)
@@ -166,6 +165,8 @@ class _Result(NamedTuple):
 
     answer: str | None = None
     failure: Failure | None = None
+    lost_since: float | None = None
+    """When it began, if it has failed before the host had saved its conversation."""
 
 
 class _Turns(ABC):
@@ -242,8 +243,6 @@ class _HostTurns(_Turns):
         self._is_over = False
         """It has answered, and would only wait for a command that it has left running."""
         self._stamp: object = None
-        self._losses = 0
-        """How many conversations in a row have failed before the host had saved them."""
 
     def take_turn(self, agent: Agent, words: str | None) -> _Result:
         db = self._db
@@ -267,8 +266,9 @@ class _HostTurns(_Turns):
         self._follow()  # its transcript may not have been there before
         has_crashed = ended.status and not self._is_over
         if has_crashed or self._heard.error or not self._heard.session:
-            return _Result(failure=self._after_failure(ended, began))
-        self._losses = 0
+            binding = agent_table.reload(db, agent.id).binding
+            failure = self._failure(binding, ended, began)
+            return _Result(None, failure, None if sessions.can_resume(binding) else began)
         if mail and mailbox.messages_of(mailbox.queued(db, agent, 1)) == mail[:1]:
             # Its hooks are off, and another turn would bring it no nearer.
             mailbox.advance(db, agent, mail, Stage.SENT, "announced; unread in the inbox")
@@ -337,21 +337,9 @@ class _HostTurns(_Turns):
         if self._heard.session:
             life.enter_session(self._db, self._start.agent_id, self._heard.session)
 
-    def _after_failure(self, ended: "_Exit", began: float) -> Failure:
-        """If the conversation is lost, the next one is to get its mail."""
-        agent = agent_table.reload(self._db, self._start.agent_id)
-        failure = self._failure(agent, ended, began)
-        if self._host.sessions.can_resume(agent.binding):
-            self._losses = 0
-            return failure
-        handed = delivery_table.read_since(self._db, agent, began)
-        mailbox.mark_unread(self._db, agent, handed, Stage.QUEUED, "its conversation was lost")
-        self._losses += 1  # the supervisor counts the tries of each conversation apart
-        return failure._replace(is_final=failure.is_final or self._losses > _MOST_LOSSES)
-
-    def _failure(self, agent: Agent, ended: "_Exit", began: float) -> Failure:
+    def _failure(self, binding: Binding, ended: "_Exit", began: float) -> Failure:
         """The transcript tells best whether trying again can help."""
-        recorded = self._host.sessions.failure(agent.binding)
+        recorded = self._host.sessions.failure(binding)
         if recorded and recorded.at >= began:
             return recorded
         cannot_start = ended.status >= 0 and not (self._heard.session or self._heard.action)

@@ -59,7 +59,7 @@ _TOO_LONG = (
 
 
 class Failure(NamedTuple):
-    """A turn that ended on an error, as any host may report it."""
+    """A turn that ended on an error, as every host and launcher reports it."""
 
     at: float
     text: str
@@ -74,6 +74,11 @@ class Failure(NamedTuple):
         """Whether the conversation is too long for the model, so that only a new one helps."""
         text = self.text.lower()
         return any(words in text for words in _TOO_LONG)
+
+    @property
+    def needs_person(self) -> bool:
+        """Whether neither another try nor a new conversation can help."""
+        return self.is_final and not self.is_outgrown
 
     @property
     def summary(self) -> str:

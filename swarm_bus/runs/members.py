@@ -122,12 +122,9 @@ class WithRunners(Members):
 
     def _member(self, agent: Agent) -> RunMember:
         last = launch_table.find(self._db, agent)
-        if last and last.status is not None and not agent.binding.is_reserved:
-            return _ended(self._db, agent)
-        failure = agent.binding.failure
-        if failure and agent.activity is State.FAILED:
-            return _failed(agent, failure)
-        return RunMember(agent.name, agent.activity)
+        has_ended = last and last.status is not None and not agent.binding.is_reserved
+        state = State.GONE if has_ended else agent.activity
+        return _run_member(self._db, agent, state, agent.binding.failure)
 
 
 class InTabs(Members):
@@ -257,21 +254,20 @@ def _in_tabs(db: Database, swarm_id: int) -> list[tuple[Agent, RunMember]]:
 
 def _in_tab(db: Database, agent: Agent, facts: gate.Facts) -> RunMember:
     state = gate.state_of(facts)
-    if state is State.GONE:
-        return _ended(db, agent)
-    if state is State.FAILED and facts.failure:
-        return _failed(agent, facts.failure)
+    if state in (State.GONE, State.FAILED):
+        return _run_member(db, agent, state, facts.failure)
     if agent.binding.is_reserved or (facts.starting and not agent.hooked):
         return RunMember(agent.name, None)
     is_idle = state is State.IDLE or not agent.binding.host  # any other program shows no turns
     return RunMember(agent.name, State.IDLE if is_idle else State.BUSY)
 
 
-def _failed(agent: Agent, failure: Failure) -> RunMember:
-    is_lost = failure.is_final and not failure.is_outgrown  # which gets a new conversation
-    return RunMember(agent.name, State.FAILED, f"failed: {failure.summary}", is_lost)
-
-
-def _ended(db: Database, agent: Agent) -> RunMember:
-    ending = exits.of(db, agent)
-    return RunMember(agent.name, State.GONE, ending.detail, is_lost=not ending.should_restart)
+def _run_member(
+    db: Database, agent: Agent, state: State | None, failure: Failure | None
+) -> RunMember:
+    if state is State.GONE:
+        ending = exits.of(db, agent)
+        return RunMember(agent.name, state, ending.detail, is_lost=not ending.should_restart)
+    if state is State.FAILED and failure:
+        return RunMember(agent.name, state, f"failed: {failure.summary}", failure.needs_person)
+    return RunMember(agent.name, state)

@@ -18,7 +18,7 @@ class RunMember(NamedTuple):
     trouble: str | None = None
     """Why its last turn failed, or how it has ended."""
     is_lost: bool = False
-    """It has ended, and will not be started again."""
+    """Nothing will be tried: it is not started again, or its failure needs the person."""
 
 
 class Situation(NamedTuple):

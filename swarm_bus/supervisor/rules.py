@@ -142,6 +142,7 @@ class _Rules:
     # A turn has failed
 
     def _outage(self, member: Watched) -> None:
+        """Decide what follows, whichever launcher runs the member."""
         agent = member.agent
         began = agent.binding.outage_since
         failure = member.failure if member.state is State.FAILED else None
@@ -180,12 +181,12 @@ class _Rules:
         retry_at = last_try + self._back_off(len(retries))
         if failure.resets_at:
             retry_at = max(retry_at, failure.resets_at + RESET_MARGIN)
-        is_due = member.called_at > last_try or (self.now >= retry_at and not failure.is_final)
+        is_due = member.called_at > last_try or (self.now >= retry_at and not failure.needs_person)
         if is_due and self.may_wake and not member.retrying:
             self.actions.append(Retry(agent, f"retry {outage} {len(retries)}"))
-        cause = f"{outage} {'final' if failure.is_final else 'passing'}"
+        cause = f"{outage} {'final' if failure.needs_person else 'passing'}"
         if (
-            failure.is_final
+            failure.needs_person
             or sum(at < failure.at for at in retries) >= QUIET_RETRIES
             or (failure.resets_at or 0) > self.now + self.stall_after
             or (member.retrying and self._time_since(last_try) >= self.stall_after)

@@ -39,7 +39,7 @@ def not_restarted(name: str, error: str) -> str:
 def failed(name: str, failure: Failure, retry_at: float) -> str:
     start = f"{name}'s turn failed: {failure.summary}."
     retry = f"`swarm send {name} continue --as {HUMAN}`"  # nobody else's mail tries again
-    if failure.is_final:
+    if failure.needs_person:
         return f"{start} Mend that, and then run {retry}."
     return (
         f"{start} It is asked to continue at {_clock(retry_at)}, and then until it does. "
