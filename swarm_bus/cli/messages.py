@@ -19,7 +19,7 @@ from swarm_bus.cli.parser import (
     open_bus,
     text_options,
 )
-from swarm_bus.cli.quick_send import progress, receipt_text
+from swarm_bus.cli.quick_send import delivery_text, receipt_text
 from swarm_bus.delivery.message_texts import in_full
 from swarm_bus.errors import Invalid, WaitTimeout
 from swarm_bus.model import Receipt
@@ -121,7 +121,7 @@ def show(message_id: int) -> None:
         lines = [in_full(message), "", f"Written {clock(message.created_at)}"]
         for delivery in message.deliveries:
             when = delivery.read_at or delivery.sent_at
-            lines.append(progress(delivery) + (f" at {clock(when)}" if when else ""))
+            lines.append(delivery_text(delivery) + (f" at {clock(when)}" if when else ""))
         report(message, "\n".join(lines))
 
 

@@ -1,6 +1,6 @@
-"""A plain `swarm send` or `broadcast`, without click, which takes longer to load than a push takes.
+"""A plain `swarm send` or `broadcast`. It skips click, whose import takes longer than a delivery.
 
-This only recognises; it never refuses. Anything with a flag in it, but for --as, is left to click.
+A command line with any flag but --as, or with a mistake in it, is left to `cli/messages.py`.
 """
 
 import os
@@ -41,16 +41,16 @@ def _deliver(name: str | None, send: Callable[[Bus], Receipt]) -> None:
         print(receipt_text(send(bus)), flush=True)
 
 
-# Receipts are worded here for every command that sends, since this module cannot import theirs.
+# Every command that sends prints these texts. They are here since the other modules import click.
 
 
 def receipt_text(receipt: Receipt) -> str:
     """A line for each recipient."""
-    lines = [f"#{receipt.id} {progress(delivery)}" for delivery in receipt.deliveries]
+    lines = [f"#{receipt.id} {delivery_text(delivery)}" for delivery in receipt.deliveries]
     return "\n".join(lines) or f"#{receipt.id} Stored, but there is nobody for it to reach."
 
 
-def progress(delivery: Delivery) -> str:
+def delivery_text(delivery: Delivery) -> str:
     """Where a message stands with one recipient, and why."""
     line = f"{_VERBS[delivery.state]} {delivery.to}"
     if delivery.reason and delivery.state is not Stage.SENDING:

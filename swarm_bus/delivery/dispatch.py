@@ -18,7 +18,7 @@ _MAX_THREADS = 32
 
 
 def now(db: Database, agent_ids: Iterable[int]) -> None:
-    """Try these members at once, side by side, and leave the rest to couriers."""
+    """Try these members at once, side by side, and leave what cannot go now to couriers."""
     wanted = set(agent_ids)
     due = {agent_id: mode for agent_id, mode in _due(db) if agent_id in wanted}
     can_start = bool(due) and settings_allow(db, list(due))
@@ -32,7 +32,7 @@ def now(db: Database, agent_ids: Iterable[int]) -> None:
         _try(db, local[0])
     elif local:
         _side_by_side(db.home, local)
-    revive_supervisors_and_links(db)  # the caller may now wait for a long time, or never close
+    revive_supervisors_and_links(db)  # the caller may not close its bus for a long time
 
 
 def _try(db: Database, agent_id: int) -> None:

@@ -13,7 +13,7 @@ from swarm_bus.model.agent import Failure, Mode
 HOOK_LAG = 2.0  # a host's screen and files can be this far behind its hooks
 _HOOK_TRUST = 15.0  # Esc fires no hook, so an idle screen outweighs a "busy" older than this
 START_UP = 10.0  # Codex draws an input box before its first-run dialogs
-_SETTLE = 1.0  # a woken agent takes a moment to look busy
+_BUSY_LAG = 1.0  # a woken agent takes a moment to look busy
 _WAKE_PATIENCE = 12.0  # Codex without its daemon takes up to 9 s to answer
 
 GONE = "gone"
@@ -27,6 +27,7 @@ class Facts(NamedTuple):
     alive: bool | None = None
     """None when the probe was denied or timed out, or there is nothing to probe."""
     foreground: bool = False
+    """Its program, and no other, gets the keys that are typed on its terminal."""
     starting: bool = False
     reported: State | None = None
     """What the host's own files say."""
@@ -39,19 +40,21 @@ class Facts(NamedTuple):
     hold: str | None = None
     """Why the terminal cannot be read or typed into now."""
     cut_off: bool = False
-    """The hold is that this process cannot reach the terminal."""
+    """The reason in `hold` is that this process cannot reach the terminal."""
     tokens_spent: bool = False
     """The team has reached its `max_tokens` or its `max_cost`."""
     declined: bool = False
     """It has just failed to take a line that was typed."""
     leftover: bool = False
-    """The box holds just what swarm pasted earlier."""
+    """The input box holds what swarm pasted earlier, and nothing else."""
     has_socket: bool = False
     """Its host has a message socket that suits the mail, and needs no look at the screen."""
     wakers: int = 0
+    """How many ways there are to wake it with no key pressed."""
     wakers_tried: int = 0
     since_wake: float = float("inf")
     budget_spent: bool = False
+    """It has been woken as often as `wakes` in config.toml allows."""
     in_loop: bool = False
     """It has spent two wake budgets, and no task or commit has moved."""
     failure: Failure | None = None
@@ -66,7 +69,7 @@ class Facts(NamedTuple):
 
 
 class Route(Enum):
-    SOCKET = auto()  # post it to the host's message socket
+    SOCKET = auto()  # write it to the host's message socket
     TYPE = auto()  # type it into the input box
     ERASE = auto()  # first take swarm's earlier line out of the box
     WAKE = auto()  # start a turn with no key pressed, so that a hook hands it over
@@ -110,7 +113,7 @@ def decide(facts: Facts) -> Decision:
 def _for_agent(facts: Facts, state: State) -> Decision:
     unanswered = facts.hooked is None or facts.hook_age > facts.since_wake
     if state is State.BUSY or (
-        unanswered and facts.since_wake < _SETTLE and not facts.wakers_tried
+        unanswered and facts.since_wake < _BUSY_LAG and not facts.wakers_tried
     ):
         return Decision(Route.WAIT, "busy")
     if (facts.failure or facts.in_outage) and not facts.retrying:

@@ -14,17 +14,17 @@ _MAX_WHOLE = 8_500
 _UNSEEN = "its prompt was blocked or taken back; unread in the inbox"
 _LOCK_WAIT = 3.0
 _FOOTER_ROOM = 80
-_AT_ONCE = 300
-# Once pointed to, what a hook cannot carry is left to `swarm inbox`.
+_MAX_MESSAGES = 300
+# A message that is too long for a hook gets one pointer, and is then left to `swarm inbox`.
 _FOR_HOOKS = MailFilter(skip_sent_over=_MAX_WHOLE)
 
 
 @contextmanager
 def offer(db: Database, agent: Agent, room: int) -> Iterator[list[str]]:
-    """Yield as much mail as fits in `room` bytes. It is read if the block ends well."""
+    """Yield the mail that fits in `room` bytes. It counts as read unless the block raises."""
     with mailbox.locked(db, agent, _LOCK_WAIT) as held:
         only = _FOR_HOOKS._replace(ids=agent.binding.let_through)
-        waiting = mailbox.unread(db, agent, _AT_ONCE, only) if held else []
+        waiting = mailbox.unread(db, agent, _MAX_MESSAGES, only) if held else []
         whole, pointed, lines = _pack(waiting, room - _FOOTER_ROOM)
         left = mailbox.count(db, agent) - len(lines) if lines else 0
         if left and not agent.binding.outage_since:
@@ -47,13 +47,16 @@ def confirm(db: Database, agent: Agent, prompt: str) -> None:
 
 
 def note_attached(db: Database, agent: Agent, at: float) -> None:
-    """Hosts run the prompt hook on Enter, so the prompt may yet be blocked or taken back."""
+    """Record that a hook has added mail to a prompt of the user's.
+
+    Hosts run that hook on Enter, so the prompt may yet be blocked or taken back, with the mail.
+    """
     if not agent.binding.attached_at:
         agent_table.set_attached_at(db, agent, at)
 
 
 def settle_attached(db: Database, agent: Agent, *, was_answered: bool) -> None:
-    """Once the member rests: unless its model has answered since, that mail is unread again."""
+    """Make such mail unread again, unless the model has answered since it was added."""
     since = agent.binding.attached_at
     if not since:
         return

@@ -1,4 +1,4 @@
-"""Posting mail, and the protocol by which every route claims it.
+"""Storing mail, and the protocol by which every route claims it.
 
 Whoever hands mail over holds the recipient's lock meanwhile. That keeps the order, and it means
 that a delivery found `sending` by the lock's next holder was left by a crash.
@@ -31,11 +31,11 @@ if TYPE_CHECKING:
 _UNTRIED = "waits in the inbox"
 _KEPT = "kept for whoever next joins under this name"
 _FRAME_BYTES = 200  # what is printed around a body, as text or as JSON
-_AT_ONCE = 2000  # deliveries in one transaction
-_BREATH = 0.03  # SQLite's lock is not fair: a waiting writer needs a gap to get in
+_PER_TRANSACTION = 2000  # deliveries
+_GAP = 0.03  # SQLite's lock is not fair: a waiting writer needs a gap to get in
 
 
-# Posting
+# Storing
 
 
 def post(
@@ -60,7 +60,7 @@ def post(
     """
     swarm_id = next(filter(None, [*recipients, sender])).swarm_id
     with db.write():
-        recipients = _with_one_person(db, recipients)
+        recipients = _with_one_human(db, recipients)
         message_id = message_table.add(
             db,
             swarm_id,
@@ -75,7 +75,7 @@ def post(
         )
         for agent in recipients:
             is_quiet = quiet or agent.id in quiet_for
-            _address(db, message_id, agent, is_quiet and not agent.binding.is_endpoint)
+            _queue_for(db, message_id, agent, is_quiet and not agent.binding.is_endpoint)
         event_table.record(db, swarm_id, "message", message=message_id)
         if sender and (
             sender.is_human_elsewhere or any(each.is_human for each in (sender, *recipients))
@@ -95,7 +95,7 @@ def ask(
     *,
     from_user: bool = False,
 ) -> int:
-    """Post a question with the answers that it offers, and return its id."""
+    """Store a question with the answers that it offers, and return its id."""
     from swarm_bus.delivery import questions
     from swarm_bus.store import alert_table
     from swarm_bus.util.limits import valid_body
@@ -108,8 +108,8 @@ def ask(
     return question
 
 
-def _with_one_person(db: Database, recipients: Sequence[Agent]) -> list[Agent]:
-    """Mail for Human goes to every machine, so Human@MACHINE needs no mailbox of its own."""
+def _with_one_human(db: Database, recipients: Sequence[Agent]) -> list[Agent]:
+    """Put Human in place of any Human@MACHINE, since mail for Human goes to every machine."""
     meant = (
         agent_table.human(db, agent.swarm_id) if agent.is_human_elsewhere else agent
         for agent in recipients
@@ -118,7 +118,7 @@ def _with_one_person(db: Database, recipients: Sequence[Agent]) -> list[Agent]:
 
 
 def attach(db: Database, message_id: int, files: "Sequence[CopiedFile]") -> None:
-    """Give a message its files, as the last step of the transaction that posts it."""
+    """Give a message its files, as the last step of the transaction that stores it."""
     if files:
         from swarm_bus.store import attachments
 
@@ -134,7 +134,7 @@ def notify(db: Database, agent: Agent, text: str) -> None:
         post(db, None, [agent], text, kind=Kind.NOTICE)
 
 
-def _address(db: Database, message_id: int, agent: Agent, quiet: bool) -> None:
+def _queue_for(db: Database, message_id: int, agent: Agent, quiet: bool) -> None:
     """Queue a message for one recipient, and tell its hooks and the router."""
     delivery_table.add(db, message_id, agent, quiet=quiet, reason=_first_reason(db, agent, quiet))
     if agent.left_at is None and not agent.binding.machine:
@@ -145,6 +145,7 @@ def _address(db: Database, message_id: int, agent: Agent, quiet: bool) -> None:
 
 
 def _first_reason(db: Database, agent: Agent, quiet: bool) -> str:
+    """What a new delivery is said to wait for, until a route has been tried."""
     if agent.left_at and agent.is_human:
         return "waits in the user's inbox"
     if agent.left_at and agent.binding.mode is not Mode.CALLER:
@@ -239,7 +240,7 @@ def awaits_answers(db: Database, agent: Agent) -> bool:
 
 
 def wants_waking(db: Database, agent: Agent) -> bool:
-    """Whether mail waits that nothing has announced yet, and whose sender wanted a wake."""
+    """Whether it has queued mail that is not quiet, and of which it has not been told."""
     return delivery_table.any_unannounced(db, agent)
 
 
@@ -312,10 +313,10 @@ def advance(
 
     `exposed` says that the agent may have seen them, so that a later copy is marked as a repeat.
     """
-    for start in range(0, len(messages), _AT_ONCE):
+    for start in range(0, len(messages), _PER_TRANSACTION):
         if start:
-            time.sleep(_BREATH)
-        ids = [message.id for message in messages[start : start + _AT_ONCE]]
+            time.sleep(_GAP)
+        ids = [message.id for message in messages[start : start + _PER_TRANSACTION]]
         with db.write():
             delivery_table.advance(db, agent, ids, stage, reason, exposed=exposed)
             if stage is Stage.READ and agent.binding.session:

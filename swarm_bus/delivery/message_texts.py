@@ -79,7 +79,7 @@ def batch(messages: Sequence[Message], active: str | None = None) -> list[str]:
 
 
 def new_mail(messages: Sequence[Message]) -> str:
-    """Wakes an agent whose prompt hook will attach the mail."""
+    """Wakes an agent whose prompt hook will hand the mail over."""
     newest = messages[-1]  # named because Claude Code drops a text that it has just had
     return f"[SWARM] New mail, up to #{newest.id}. If none is attached, run `swarm inbox`."
 

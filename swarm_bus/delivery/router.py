@@ -31,17 +31,20 @@ def attempt(db: Database, agent_id: int) -> Remaining:
     agent = agent_table.by_id(db, agent_id)
     if not agent or agent.left_at:
         return Remaining.NOTHING
-    if agent.binding.has_runner:  # which looks out for mail itself
+    if agent.binding.has_runner:  # a runner fetches its own mail
         agent_table.set_due(db, agent_id, False)
         return Remaining.NOTHING
-    with mailbox.locked(db, agent, _LOCK_WAIT) as mine, _pane_lock(db, agent.binding.pane) as free:
-        if not (mine and free):
+    with (
+        mailbox.locked(db, agent, _LOCK_WAIT) as has_mailbox,
+        _pane_lock(db, agent.binding.pane) as has_pane,
+    ):
+        if not (has_mailbox and has_pane):
             mailbox.explain(db, agent, "behind another delivery")
             return Remaining.RETRY
         agent = agent_table.reload(db, agent_id)  # the lock's last holder may have changed it
         if agent.left_at or not _has_work(db, agent):
             return _note_remaining(db, agent_id)
-        tracked = caller.track(db, agent)
+        tracked = caller.track(db, agent)  # it may have moved to a new conversation
         if not tracked:
             mailbox.explain(db, agent, "a new conversation has opened, which may be its own")
             return Remaining.RETRY
@@ -50,7 +53,7 @@ def attempt(db: Database, agent_id: int) -> Remaining:
             return _stop_trying(db, tracked, decision.reason)
         mailbox.explain(db, agent, decision.reason or "busy")
     # The lock is free again, so the agent's hook can take the mail.
-    if decision.route in (Route.TYPE, Route.SOCKET) and not routes.await_record(
+    if decision.route in (Route.TYPE, Route.SOCKET) and not routes.await_transcript(
         db, tracked, binding
     ):
         return attempt(db, agent_id)  # to find out why, before the sender is told
@@ -62,19 +65,19 @@ def attempt(db: Database, agent_id: int) -> Remaining:
 
 def _by_socket(db: Database, agent: Agent) -> tuple[Binding, Facts, Decision] | None:
     """None if the mail cannot go through the host's message socket now."""
-    post = routes.socket_for(db, agent)
-    if not post:
+    write_to_socket = routes.socket_for(db, agent)
+    if not write_to_socket:
         return None
     must_look = routes.may_be_in_box(agent)
     binding, facts = survey(
         db, agent, probes.observe if must_look else probes.observe_without_screen
     )
     if must_look and (facts.leftover or facts.hold):
-        return None  # a new line would replace the record by which the last is taken back
+        return None  # swarm would forget the typed line, which it may still have to erase
     decision = gate.decide(facts._replace(has_socket=True))
     if decision.route is not Route.SOCKET or binding != agent.binding:
         return None
-    taken = routes.send_to_socket(db, agent, post)
+    taken = routes.send_to_socket(db, agent, write_to_socket)
     if taken is None:
         return None
     return binding, facts, decision if taken else Decision(Route.WAIT, routes.POSTED_NOT_TAKEN)

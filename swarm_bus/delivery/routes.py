@@ -1,7 +1,8 @@
 """The routes that the gate can choose: the host's message socket, typing, a wake and a notice.
 
 The first two send one line of mail. The member's row keeps that line, and the `LineStage` that it
-has reached. Until the line is settled, a courier looks again.
+has reached. The host has taken a line once that has become a prompt. A line is settled once swarm
+knows whether it was taken, and until then a courier looks again.
 """
 
 import time
@@ -27,12 +28,12 @@ TYPED_NOT_TAKEN = "typed, not yet taken"
 POSTED_NOT_TAKEN = "handed to the agent, not yet taken"
 _BLOCKED = "typed, but a hook blocked the prompt; unread in the inbox"
 _POINTED = "a pointer was typed; the text is unread"
-_FITS_ON_A_LINE = 40
+_MAX_ON_A_LINE = 40
 _LONG_PAUSE = 60.0
 _SPARE_KEYS = 4  # for the line break that an Enter may have become
 _SHORT_PAUSE = 5.0
 _ANSWER_WAIT = 1.5
-_AT_ONCE = 40
+_MAX_MESSAGES = 40
 _UNCONFIRMED = "handed to the agent, unconfirmed"
 
 
@@ -42,31 +43,34 @@ _UNCONFIRMED = "handed to the agent, unconfirmed"
 def socket_for(db: Database, agent: Agent) -> Waker | None:
     """The host's message socket, if the waiting mail can take it.
 
-    The model is told that such text is not its user's, so theirs is always typed.
+    The host tells its model that text from the socket is not the user's. So a message from the
+    user never goes this way.
     """
     binding = agent.binding
     host = HOSTS.get(binding.host or "")
     is_deaf = binding.deaf_process == binding.process
     if not host or not agent.hooked or is_deaf or stage_of(agent) is not LineStage.SETTLED:
         return None
-    post = host.sessions.message_socket(binding)
-    waiting = mailbox.queued(db, agent, _FITS_ON_A_LINE) if post else []
-    return post if waiting and not any(each.message.from_user for each in waiting) else None
+    write_to_socket = host.sessions.message_socket(binding)
+    waiting = mailbox.queued(db, agent, _MAX_ON_A_LINE) if write_to_socket else []
+    return (
+        write_to_socket if waiting and not any(each.message.from_user for each in waiting) else None
+    )
 
 
-def send_to_socket(db: Database, agent: Agent, post: Waker) -> bool | None:
-    """Post waiting mail, and return whether it was taken. None if it must go another way.
+def send_to_socket(db: Database, agent: Agent, write_to_socket: Waker) -> bool | None:
+    """Send waiting mail, and return whether it was taken. None if it must go another way.
 
     The caller holds the locks.
     """
     messages, line = _next_line(db, agent, agent.binding)
-    if not messages or any(message.from_user for message in messages):  # it has only just come
+    if not messages or any(message.from_user for message in messages):  # it came a moment ago
         return None
     with db.write():
         mailbox.advance(db, agent, messages, Stage.SENDING)
         _note_line(db, agent, LineStage.POSTED, [line])
         brief.prepare(db, agent, messages)
-    if not post(line):
+    if not write_to_socket(line):
         with db.write():
             mailbox.advance(db, agent, messages, Stage.QUEUED)
             _note_line(db, agent, LineStage.SETTLED, [])
@@ -89,13 +93,13 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
     if not messages:
         return False
     # An agent that has stalled will show every earlier paste when it goes on.
-    unseen = _typed_lines(agent) if stage_of(agent) is LineStage.PASTED else []
+    stalled_pastes = _typed_lines(agent) if stage_of(agent) is LineStage.PASTED else []
     with db.write():
         mailbox.advance(db, agent, messages, Stage.SENDING)
-        _note_line(db, agent, LineStage.PASTED, [*unseen, whole])
+        _note_line(db, agent, LineStage.PASTED, [*stalled_pastes, whole])
         brief.prepare(db, agent, messages)
     try:
-        line = _paste(db, agent, binding, pane, whole, unseen)
+        line = _paste(db, agent, binding, pane, whole, stalled_pastes)
     except TransportError as error:
         # Unless the terminal said no, the paste may have landed. Then the box will show it.
         mailbox.advance(db, agent, messages, Stage.QUEUED, exposed=not isinstance(error, Refused))
@@ -110,13 +114,13 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
         enter = partial(terminals.of(pane).require(ReadsAndTypes).enter, pane)
         return _submit(db, agent, binding, messages, enter, LineStage.ENTERED)
     mailbox.advance(db, agent, messages, Stage.QUEUED, exposed=True)  # a person could submit it
-    if shown is None:
-        _pause_typing(db, agent, _SHORT_PAUSE * 4 ** len(unseen))
+    if shown is None:  # the paste has not shown in time
+        _pause_typing(db, agent, _SHORT_PAUSE * 4 ** len(stalled_pastes))
     return False
 
 
 def may_be_in_box(agent: Agent) -> bool:
-    """Whether the last line was typed. Esc puts such a line back in the box, but no posted one."""
+    """Whether the last line was typed, so that Esc can put it back in the input box."""
     return bool(agent.typed) and not agent.binding.was_posted
 
 
@@ -124,14 +128,14 @@ def erase(db: Database, agent: Agent, binding: Binding, pane: Pane, facts: Facts
     """Take swarm's own text, which is all that the box holds, out of it again."""
     stage = stage_of(agent)
     line = _typed_lines(agent)[-1]
-    # An early Esc takes a prompt out of the conversation.
-    returned = _is_recorded(binding, line)
+    # If the transcript has the line, it was a prompt, and an early Esc has put it back in the box.
+    returned = _is_in_transcript(binding, line)
     terminals.of(pane).require(ReadsAndTypes).erase(pane, len(agent.typed or "") + _SPARE_KEYS)
     erased = _watch(db, agent, _is_box_empty)
     if (
         stage is LineStage.ENTERED
         and not returned
-        and _poll(lambda: _is_recorded(binding, line) or None)
+        and _poll(lambda: _is_in_transcript(binding, line) or None)
     ):
         return  # the host was only slow to act on Enter, as the next review finds
     with db.write():
@@ -147,12 +151,12 @@ def erase(db: Database, agent: Agent, binding: Binding, pane: Pane, facts: Facts
                 mailbox.keep_for_next_turn(db, agent)
         certain = stage is LineStage.PASTED or (stage is LineStage.ENTERED and returned is False)
         if erased and certain:
-            _note_unseen(db, agent, binding, probes.typed_in_box(facts.view, agent.typed))
+            _note_erased_unseen(db, agent, binding, probes.typed_in_box(facts.view, agent.typed))
         _note_line(db, agent, LineStage.SETTLED, [] if erased else _typed_lines(agent))
 
 
 def _paste(
-    db: Database, agent: Agent, binding: Binding, pane: Pane, line: str, unseen: list[str]
+    db: Database, agent: Agent, binding: Binding, pane: Pane, line: str, stalled_pastes: list[str]
 ) -> str:
     """Paste a line in the host's pieces, each once the last shows, and return how much has gone."""
     terminal = terminals.of(pane).require(ReadsAndTypes)
@@ -164,7 +168,7 @@ def _paste(
             break
         pasted += piece
         if len(pieces) > 1:  # so that even a part of the line can be taken back
-            _note_line(db, agent, LineStage.PASTED, [*unseen, pasted])
+            _note_line(db, agent, LineStage.PASTED, [*stalled_pastes, pasted])
         terminal.paste(pane, piece)
     return pasted
 
@@ -184,27 +188,28 @@ def _is_box_empty(facts: Facts) -> bool | None:
     return True if facts.view.state is not State.UNKNOWN and not facts.view.draft else None
 
 
-def _note_unseen(db: Database, agent: Agent, binding: Binding, erased: str) -> None:
-    """No model saw the erased text, so what was no repeat in it is still none.
+def _note_erased_unseen(db: Database, agent: Agent, binding: Binding, erased: str) -> None:
+    """No model saw the erased text, so its messages will not be marked as repeats.
 
-    An earlier line that was not in the box may have been entered by a sender that then crashed.
+    That goes only for what was in the box. An earlier line may have been entered, by a sender that
+    then crashed.
     """
-    firsts = [
+    never_shown = [
         message
         for message in _unread_in_line(db, agent)
         if message_texts.in_brief(message._replace(repeat=False), _active_text(binding)) in erased
     ]
-    mailbox.mark_unseen(db, agent, firsts)
+    mailbox.mark_unseen(db, agent, never_shown)
 
 
 def _pause_typing(db: Database, agent: Agent, seconds: float) -> None:
-    """Type nothing for a while. Native wakes go on."""
+    """Type nothing for a while. Wakes that press no key go on."""
     until = time.time() + min(seconds, probes.LONGEST_PAUSE)
     agent_table.set_typing_paused(db, agent, until)
 
 
-def _watch(db: Database, agent: Agent, judge: Callable[[Facts], bool | None]) -> bool | None:
-    return _poll(lambda: judge(probes.observe(db.home, agent).facts))
+def _watch(db: Database, agent: Agent, test: Callable[[Facts], bool | None]) -> bool | None:
+    return _poll(lambda: test(probes.observe(db.home, agent).facts))
 
 
 # Waking an agent, and telling a person
@@ -216,7 +221,7 @@ def wake(db: Database, agent: Agent, binding: Binding) -> bool:
     A host may hold such a text for a long time, so where hooks can supply the mail it says only
     that there is some: the mail stays queued, and a late wake repeats nothing.
     """
-    mail = mailbox.queued(db, agent, _AT_ONCE)
+    mail = mailbox.queued(db, agent, _MAX_MESSAGES)
     messages = mailbox.messages_of(mail)
     if not messages:
         return False
@@ -243,7 +248,7 @@ def wakers(home: Home, binding: Binding) -> list[Waker]:
     host = HOSTS.get(binding.host or "")
     found = host.sessions.wakers(binding) if host else []
     if markers.has_waiter(home, binding):
-        found.append(lambda _: markers.rouse_waiter(home, binding))
+        found.append(lambda _: markers.wake_waiter(home, binding))
     return found
 
 
@@ -256,7 +261,7 @@ def await_answer(db: Database, agent: Agent, binding: Binding) -> None:
 
 def notify_person(db: Database, agent: Agent) -> None:
     """Print a notice as output on the person's terminal. The mail stays in the inbox."""
-    messages = mailbox.messages_of(mailbox.queued(db, agent, _AT_ONCE))
+    messages = mailbox.messages_of(mailbox.queued(db, agent, _MAX_MESSAGES))
     text = "".join(f"{message_texts.in_brief(message)}\r\n" for message in messages)
     path = processes.tty_path(processes.pid_of(agent.binding.process or "0"))
     try:
@@ -279,24 +284,24 @@ def _has_answered(db: Database, agent: Agent, binding: Binding) -> bool:
     if agent.hooked:
         return not mailbox.wants_waking(db, agent)
     handed = MailFilter(reason=_UNCONFIRMED, exposed=True)
-    messages = mailbox.messages_of(mailbox.unread(db, agent, _AT_ONCE, handed))
+    messages = mailbox.messages_of(mailbox.unread(db, agent, _MAX_MESSAGES, handed))
     recorded = [
         message
         for message in messages
-        if any(_is_recorded(binding, line) for line in message_texts.either_way(message))
+        if any(_is_in_transcript(binding, line) for line in message_texts.either_way(message))
     ]
     mailbox.advance(db, agent, recorded, Stage.READ)
     return recorded == messages
 
 
-# Following a line that was posted or typed, until the host is known to have it or not
+# Following a line that was typed or went by the socket, until it is settled
 
 
 def stage_of(agent: Agent) -> LineStage:
     return agent.binding.line_stage if agent.typed else LineStage.SETTLED
 
 
-def await_record(db: Database, agent: Agent, binding: Binding) -> bool:
+def await_transcript(db: Database, agent: Agent, binding: Binding) -> bool:
     """Wait for the transcript to show a line that was taken, and return whether it does.
 
     No lock may be held meanwhile: the host writes it only when swarm's prompt hook has answered.
@@ -307,7 +312,7 @@ def await_record(db: Database, agent: Agent, binding: Binding) -> bool:
         current = now.binding if now.binding.host else binding  # the hook may have followed /clear
         if stage_of(now) is not LineStage.SUBMITTED:
             return True
-        if _is_recorded(current, _typed_lines(now)[-1]) is False:
+        if _is_in_transcript(current, _typed_lines(now)[-1]) is False:
             return None
         with db.write():
             if agent_table.reload(db, agent.id) == now:
@@ -322,11 +327,11 @@ def review(db: Database, agent: Agent, binding: Binding, facts: Facts) -> None:
     stage = stage_of(agent)
     if stage is LineStage.SETTLED or facts.leftover:
         return
-    recorded = _is_recorded(binding, _typed_lines(agent)[-1])
+    recorded = _is_in_transcript(binding, _typed_lines(agent)[-1])
     with db.write():
         if recorded:
             _note_taken(db, agent, binding, _unread_in_line(db, agent))
-        elif not _is_past_taking(facts, stage):
+        elif not _will_not_take(facts, stage):
             return
         elif stage is LineStage.PASTED and mailbox.wants_waking(db, agent):
             return  # it may still show
@@ -348,7 +353,7 @@ def _submit(
 
     def is_taken() -> bool | None:
         """Only a host that keeps no transcript is judged by its screen."""
-        recorded = _is_recorded(binding, agent.typed or "")
+        recorded = _is_in_transcript(binding, agent.typed or "")
         if recorded or binding.mode is Mode.PUSH or _hook_has_run(db, agent, pressed_at):
             return True
         return _is_box_empty(probes.observe(db.home, agent).facts) if recorded is None else None
@@ -370,7 +375,7 @@ def _submit(
     return taken
 
 
-def _is_recorded(binding: Binding, line: str) -> bool | None:
+def _is_in_transcript(binding: Binding, line: str) -> bool | None:
     """Whether the host's transcript has a line as a prompt. None if there is no transcript."""
     host = HOSTS.get(binding.host or "")
     return host.sessions.has_prompt(binding, line) if host else None
@@ -378,7 +383,7 @@ def _is_recorded(binding: Binding, line: str) -> bool | None:
 
 def _next_line(db: Database, agent: Agent, binding: Binding) -> tuple[list[Message], str]:
     """As much of the waiting mail as fits on one line, and that line."""
-    waiting = mailbox.messages_of(mailbox.queued(db, agent, _FITS_ON_A_LINE))
+    waiting = mailbox.messages_of(mailbox.queued(db, agent, _MAX_ON_A_LINE))
     parts = message_texts.batch(waiting, _active_text(binding))
     return waiting[: len(parts)], " ".join(parts)
 
@@ -389,7 +394,7 @@ def _hook_has_run(db: Database, agent: Agent, since: float) -> bool:
     return noted or markers.has_answered(db.home, agent.binding)
 
 
-def _is_past_taking(facts: Facts, stage: LineStage) -> bool:
+def _will_not_take(facts: Facts, stage: LineStage) -> bool:
     """Whether the agent has been idle for so long that it will not take the line any more."""
     if stage is LineStage.POSTED or (
         stage is LineStage.SUBMITTED and facts.reported and not facts.view

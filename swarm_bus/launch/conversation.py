@@ -50,8 +50,8 @@ def new(db: Database, agent: Agent, spec: MemberSpec, parent: str | None = None)
 def first_words(db: Database, agent: Agent, spec: MemberSpec, parent: str | None = None) -> str:
     """Who the agent is, and then the user's words."""
     idle = "" if agent.binding.has_runner else _IDLE
-    job = spec.prompt or ("Carry on with your tasks." if _has_work(db, agent) else idle)
-    return "\n\n".join(filter(None, [introduction(db, agent, spec, parent), job]))
+    instructions = spec.prompt or ("Carry on with your tasks." if _has_work(db, agent) else idle)
+    return "\n\n".join(filter(None, [introduction(db, agent, spec, parent), instructions]))
 
 
 def introduction(db: Database, agent: Agent, spec: MemberSpec, parent: str | None = None) -> str:
@@ -81,7 +81,7 @@ def resumed(
     session = before.binding.session or last.session
     earlier = MemberSpec(**last.settings.spec)
     obstacle = _obstacle(spec, earlier, agent.binding._replace(session=session))
-    if spec.agent == CUSTOM:  # which has none
+    if spec.agent == CUSTOM:  # a custom program has no conversation
         is_done = agent.binding.has_runner and before.activity is State.IDLE
         return FirstTurn(None) if is_done else new(db, agent, spec)
     if before.activity is State.BUSY and HOSTS[spec.agent].takes_back_turns:
@@ -121,24 +121,24 @@ def _words_on_return(
     had = MemberSpec(**last.settings.spec).prompt or ""  # which may end with an earlier run's job
     if spec.prompt and spec.prompt != had and not had.startswith(f"{spec.prompt.rstrip()}\n\n"):
         return f"Your instructions have changed. They are now:\n\n{spec.prompt}"
-    if last.pending_words and (not before.hooked or _still_held(db, agent, last)):
+    if last.pending_words and (not before.hooked or _unread_first_words(db, agent, last)):
         return last.pending_words
     was_in_turn = before.hooked and before.activity is not State.IDLE
     return CARRY_ON if was_in_turn or _has_work(db, agent) else None
 
 
-def hold_first_words(
+def mail_first_words(
     db: Database, agent: Agent, first_turn: FirstTurn, last: LastLaunch | None
 ) -> None:
-    """Leave the words that have to wait as mail, in place of any from the `last` start."""
+    """Send as mail the first words that cannot be a prompt, in place of the `last` start's."""
     if last:
-        outdated = _still_held(db, agent, last)
+        outdated = _unread_first_words(db, agent, last)
         mailbox.advance(db, agent, outdated, Stage.FAILED, "withdrawn: it was started again")
     if first_turn.words_to_mail:
         mailbox.post(db, None, [agent], _as_notice(first_turn.words_to_mail), kind=Kind.NOTICE)
 
 
-def _still_held(db: Database, agent: Agent, last: LastLaunch) -> list[Message]:
+def _unread_first_words(db: Database, agent: Agent, last: LastLaunch) -> list[Message]:
     """The unread mail that stands for the words of the last start."""
     if not last.pending_words:
         return []

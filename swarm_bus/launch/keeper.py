@@ -1,7 +1,7 @@
 """The first process in a spawned tab. It does for the agent what a shell would, and no more.
 
 On Ctrl-Z an agent gives up the keyboard and waits for `fg`. There is no shell here in which to type
-that, so the agent runs as a job of its own, and is continued as soon as it stops.
+that, so the agent has its own process group, and is continued as soon as it stops.
 
 Its one argument is a start file. If that is there again after the agent has ended, the next agent
 starts in this tab. It stays for as long as the tab, and so imports little.
@@ -25,7 +25,7 @@ _AFTER_AGENT = "swarm_bus.launch.tabs"
 def main() -> None:
     path = sys.argv[1]
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C closes a tab whose agent has ended
-    _guard(path)
+    _start_guard(path)
     while True:
         # Terminals open a new split in this folder. If it cannot be entered, the child says why.
         with suppress(OSError), open(path, "rb") as file:
@@ -41,8 +41,8 @@ def main() -> None:
         print(tty.MAIN_SCREEN + tty.BLANK_SCREEN, end="", flush=True)
 
 
-def _guard(path: str) -> None:
-    """Have all that the agents started ended once this process has gone, however it goes."""
+def _start_guard(path: str) -> None:
+    """Start a guard, which ends whatever the agents started once this process has gone."""
     watched, _held_open = os.pipe()
     sweep = programs.own("swarm_bus.system.children", path)
     argv = ["/bin/sh", "-c", 'read -r _; exec "$@"', "sh", *sweep]
@@ -54,7 +54,7 @@ def _guard(path: str) -> None:
 
 
 def _run(argv: list[str], path: str) -> int:
-    """Run the agent as the foreground job, and return its status or its negated signal."""
+    """Run the agent in the foreground, and return its status or its negated signal."""
     env = os.environ | {programs.MARK: path}
     agent = subprocess.Popen(argv, env=env, process_group=0, preexec_fn=_take_keyboard)
     while True:
@@ -72,7 +72,7 @@ def _run(argv: list[str], path: str) -> int:
 
 @contextmanager
 def _lending_terminal() -> Iterator[None]:
-    """After the block, take the terminal back as it was, but for what it shows."""
+    """After the block, take the keyboard back and restore the terminal's modes."""
     modes = termios.tcgetattr(sys.stdin)
     yield
     _take_keyboard()
@@ -82,7 +82,7 @@ def _lending_terminal() -> Iterator[None]:
 
 
 def _take_keyboard() -> None:
-    """Make this process's group the terminal's foreground job."""
+    """Put this process's group in the terminal's foreground."""
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # or asking from the background would stop it
     with suppress(OSError):  # the tab may have been closed
         os.tcsetpgrp(sys.stdin.fileno(), os.getpgrp())

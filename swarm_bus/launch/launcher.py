@@ -1,4 +1,4 @@
-"""The interface behind which a member runs, and the start file that tells it what to run.
+"""What every launcher does, and the start file that says what a member is to run.
 
 Run as a program on a start file, this module becomes the agent. So it imports little.
 """
@@ -78,7 +78,7 @@ class Launcher(ABC):
         """Give the member a keeper for this start file. Return the tab, if one was opened."""
 
     def can_wake_unprompted(self) -> bool:
-        """Whether mail reaches an agent of its that has had no turn, and so may have no session."""
+        """Whether mail can wake an agent that has had no turn yet, and so may have no session."""
         return True
 
     def can_reuse(self, last: LastLaunch) -> bool:

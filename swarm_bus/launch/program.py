@@ -56,7 +56,7 @@ def prepare(
 
 
 def _hooks_can_say(words: str, host: Host, home: Home, env: Mapping[str, str]) -> bool:
-    """A hook costs no turn. Where none would run, or it would cut them, the words take a prompt."""
+    """Whether a hook can give the agent its first words whole, which saves it a turn."""
     from swarm_bus.install import checks
 
     fits = len(os.fsencode(words)) + _ROSTER_ROOM <= handover.MAX_BYTES

@@ -50,7 +50,7 @@ class Started(NamedTuple):
     cwd: str
     deadline: float
     is_restart: bool = False
-    """If it fails, it is left as a dead member, where any other start is taken back."""
+    """A restart that fails leaves a dead member. Any other start that fails is undone."""
 
 
 def start(scope: Scope, spec: MemberSpec, launcher: Launcher, *, resume: bool = False) -> Started:
@@ -82,9 +82,9 @@ def start(scope: Scope, spec: MemberSpec, launcher: Launcher, *, resume: bool = 
         name = spec.name or life.free_name(db, swarm.id)
         holder = agent_table.by_name(db, swarm.id, name)
         life.require_vacant(holder, dead)
-        if spec.worktree or not holder:  # a name that was given up or reaped is otherwise free
+        if spec.worktree or not holder:  # a name that was given up or removed is otherwise free
             tabs.require_closed(db, swarm, name)
-        kept_file = _waiting_file(db, holder, launcher)
+        reused_file = _reusable_file(db, holder, launcher)
         agent = life.reserve(db, swarm.id, name, binding, spec.description)
         _give_role(db, agent, spec)
         parent = next((caller.name for caller in callers if caller.swarm_id == swarm.id), None)
@@ -93,11 +93,11 @@ def start(scope: Scope, spec: MemberSpec, launcher: Launcher, *, resume: bool = 
     secrets.forget_unused_variables(db)
     life.confirm_name(db, agent)
     with _undone_on(BaseException, db, agent):  # Ctrl-C too: nothing runs yet
-        return _launch(db, agent, settings, first_turn, launcher, kept_file)
+        return _launch(db, agent, settings, first_turn, launcher, reused_file)
 
 
-def _waiting_file(db: Database, holder: Agent | None, launcher: Launcher) -> str | None:
-    """The start file of the name's holder, if that has crashed where the launcher can go on."""
+def _reusable_file(db: Database, holder: Agent | None, launcher: Launcher) -> str | None:
+    """The start file that a keeper waits for, if the name's last holder has crashed."""
     last = launch_table.find(db, holder) if holder and not holder.left_at else None
     if not last or last.status is None or not launcher.can_reuse(last):
         return None
@@ -149,14 +149,14 @@ def restart(
             event_table.record(
                 db, agent.swarm_id, "restart", name=agent.name, resumed=resumed, status=last.status
             )
-    kept_file = None if before.left_at else exits.waiting_file(last)
+    reused_file = None if before.left_at else exits.waiting_file(last)
     try:
-        launcher = _same_launcher(db, agent, last, kept_file, own_pane)
-        started = _launch(db, agent, settings, first_turn, launcher, kept_file)
+        launcher = _same_launcher(db, agent, last, reused_file, own_pane)
+        started = _launch(db, agent, settings, first_turn, launcher, reused_file)
     except BaseException:
         life.cancel_return(db, agent, before)
         raise
-    if kept_file and before.binding.process:
+    if reused_file and before.binding.process:
         stop.end_program(before.binding.process)
     return started._replace(is_restart=True)
 
@@ -167,14 +167,14 @@ def _identity(agent: Agent) -> tuple[object, ...]:
 
 
 def _same_launcher(
-    db: Database, agent: Agent, last: LastLaunch, kept_file: str | None, own_pane: Pane | None
+    db: Database, agent: Agent, last: LastLaunch, reused_file: str | None, own_pane: Pane | None
 ) -> Launcher:
-    """The launcher of the `last` start. It opens nothing if a keeper waits for `kept_file`."""
+    """The `last` start's launcher. It opens nothing if a keeper waits for `reused_file`."""
     settings = last.settings
     if not settings.has_runner:
-        beside = None if kept_file else _neighbour(db, agent, last, own_pane)
+        beside = None if reused_file else _neighbour(db, agent, last, own_pane)
         return tabs.Tabs(settings.terminal, settings.server, beside, os.environ)
-    if not kept_file:
+    if not reused_file:
         raise Conflict(f'"{agent.name}" was in a run. Start it again with `swarm run --resume`.')
     from swarm_bus.launch.runners import Runners
 
@@ -275,7 +275,7 @@ def _record_start(
             first_turn = conversation.new(db, agent, spec, parent)
     if before and first_turn.session:
         questions.raise_again(db, agent, since=before.reserved_at)
-    conversation.hold_first_words(db, agent, first_turn, last)
+    conversation.mail_first_words(db, agent, first_turn, last)
     launch_table.begin(db, agent, settings, first_turn.session, first_turn.pending_words)
     return first_turn
 
@@ -286,18 +286,18 @@ def _launch(
     settings: LaunchSettings,
     first_turn: FirstTurn,
     launcher: Launcher,
-    kept_file: str | None,
+    reused_file: str | None,
 ) -> Started:
-    """Write a reserved member's start file: the `kept_file` of a waiting keeper, or a new one."""
+    """Write a reserved member's start file, and open its tab unless a keeper awaits the file."""
     start_file = program.prepare(db, agent, settings, first_turn, launcher)
-    path = kept_file or new_path(db.home)
+    path = reused_file or new_path(db.home)
     start_file.write(path)
     try:
-        opened = None if kept_file else launcher.open(agent, path)
+        opened = None if reused_file else launcher.open(agent, path)
     except BaseException:
         _discard([path])
         raise
-    dispatch.now(db, [agent.id])  # for mail that came with the name
+    dispatch.now(db, [agent.id])  # mail may have been waiting under this name
     return Started(agent, first_turn, opened, path, start_file.cwd, time.monotonic() + PATIENCE)
 
 
@@ -305,7 +305,7 @@ def _launch(
 
 
 def await_outcome(db: Database, started: Started) -> Spawned:
-    """Watch a started agent until there is something true to say of it."""
+    """Watch a started agent until it is known how its start has turned out."""
     while True:
         spawned = poll(db, started)
         if spawned:
@@ -359,7 +359,7 @@ def _outcome(db: Database, started: Started) -> Launch | None:
     state = gate.state_of(facts)
     if state is State.GONE:
         way_out = " To drop its conversation, add --fresh." if started.first_turn.session else ""
-        raise SwarmError(f'"{agent.name}" exited as it started. {_last_words(db, agent)}{way_out}')
+        raise SwarmError(f'"{agent.name}" exited as it started. {_exit_clue(db, agent)}{way_out}')
     if state is State.BLOCKED:
         agent_table.set_began_on_dialog(db, agent)
         return Launch.DIALOG
@@ -375,7 +375,7 @@ def _is_running(facts: Facts) -> bool:
     return facts.view.state is State.BUSY or (facts.view.state is State.IDLE and not facts.starting)
 
 
-def _last_words(db: Database, agent: Agent) -> str:
+def _exit_clue(db: Database, agent: Agent) -> str:
     """The best clue to why an agent exited."""
     host = HOSTS.get(agent.binding.host or "")
     version = host.check_version(os.environ) if host else None
@@ -391,7 +391,7 @@ def _last_words(db: Database, agent: Agent) -> str:
 
 @contextmanager
 def _undone_on(failure: type[BaseException], db: Database, agent: Agent) -> Iterator[None]:
-    """If the block fails so, take back the reservation and any tab that it has."""
+    """If the block raises `failure`, give up the reserved name and close any tab that it has."""
     try:
         yield
     except failure:

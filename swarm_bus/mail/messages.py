@@ -25,7 +25,7 @@ from swarm_bus.util.limits import name_key, valid_body, valid_label
 if TYPE_CHECKING:
     from swarm_bus.store.attachments import CopiedFile
 
-_CALLERS = "remote"  # what follows the @ in the name of a caller from another machine
+_CALLER_SUFFIX = "remote"  # what follows the @ in the name of a caller from another machine
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _ASKER_WAIT = 1.0
 
@@ -141,14 +141,14 @@ def addressee(db: Database, own: Swarm, address: str, *, may_have_left: bool = F
     if "@" not in address:
         return agent_table.recipient(db, own, address)
     name, _, swarm_name = address.strip().rpartition("@")
-    if name_key(swarm_name) == _CALLERS or agent_table.by_name(db, own.id, address):
+    if name_key(swarm_name) == _CALLER_SUFFIX or agent_table.by_name(db, own.id, address):
         return agent_table.get(db, own, address)
     if not (name and swarm_name):
         raise NotFound(f'"{address[:80]}" is no address. Write NAME, or NAME@SWARM.')
     swarm = swarm_table.get(db, swarm_name)
     if swarm.id == own.id or names_human(name):  # every swarm has the same person
         return agent_table.recipient(db, own, name)
-    if name_key(own.name) == _CALLERS:
+    if name_key(own.name) == _CALLER_SUFFIX:
         raise Invalid(
             f'Mail from a swarm named "{own.name}" would pass for that of another machine. '
             "Write from a swarm with another name."

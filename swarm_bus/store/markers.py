@@ -161,7 +161,7 @@ def has_waiter(home: Home, binding: Binding) -> bool:
     return os.path.exists(_waiter_pipe(home, binding))
 
 
-def rouse_waiter(home: Home, binding: Binding) -> bool:
+def wake_waiter(home: Home, binding: Binding) -> bool:
     """Have the sleeping hook wake its session, and return whether it was listening."""
     return _tell_waiter(_waiter_pipe(home, binding), b"\n")
 

@@ -72,4 +72,4 @@ class Team(NamedTuple):
     max_iterations: int | None = None
     """How often a run's check may fail, if the file says."""
     job: str | None = None
-    """The request, as the person has given it or else as the file has it."""
+    """What the team is asked to do: the person's `--prompt`, or else the file's `prompt`."""

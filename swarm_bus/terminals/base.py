@@ -44,6 +44,11 @@ class Opened(NamedTuple):
     """A file to remove once the tab has started."""
 
 
+def numbered_pane(terminal: str, server: str | None, number: str) -> Pane | None:
+    """The pane that a terminal's variables name, if they give a server and a whole number."""
+    return Pane(terminal, server, number) if server and number.isdigit() else None
+
+
 class Terminal(ABC):
     """One terminal server. A method that cannot reach it raises `TransportError`."""
 

@@ -26,6 +26,7 @@ from swarm_bus.terminals.base import (
     ReadsAndTypes,
     Refused,
     Tab,
+    numbered_pane,
 )
 from swarm_bus.util.screen import Screen
 
@@ -57,9 +58,7 @@ class Kitty(ReadsAndTypes, OpensTabs, ArrangesTabs, Focuses):
 
     @classmethod
     def here(cls, env: Mapping[str, str]) -> Pane | None:
-        server = cls.available(env)
-        window = env["KITTY_WINDOW_ID"]
-        return Pane("kitty", server, window) if server and window.isdigit() else None
+        return numbered_pane("kitty", cls.available(env), env["KITTY_WINDOW_ID"])
 
     @classmethod
     def available(cls, env: Mapping[str, str]) -> str | None:

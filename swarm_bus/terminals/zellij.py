@@ -29,6 +29,7 @@ from swarm_bus.terminals.base import (
     Refused,
     Tab,
     Wanted,
+    numbered_pane,
 )
 from swarm_bus.util.screen import Screen
 
@@ -55,9 +56,7 @@ class BasicZellij(OpensTabs, Focuses):
 
     @classmethod
     def here(cls, env: Mapping[str, str]) -> Pane | None:
-        server = cls.available(env)
-        pane = env["ZELLIJ_PANE_ID"]
-        return Pane("zellij", server, pane) if server and pane.isdigit() else None
+        return numbered_pane("zellij", cls.available(env), env["ZELLIJ_PANE_ID"])
 
     @classmethod
     def available(cls, env: Mapping[str, str]) -> str | None:

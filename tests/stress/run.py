@@ -34,7 +34,7 @@ STEPS = [
     "delivery.mailbox.explain",
     "terminals.tmux.Tmux.paste",
     "terminals.tmux.Tmux.enter",
-    "delivery.lines._note_taken",
+    "delivery.routes._note_taken",
     "delivery.dispatch.start_courier",
 ]
 

@@ -267,7 +267,11 @@ class BaseScreens(ABC):
     escapes = 1
     """How many presses of Escape end a turn."""
     active_text: str | None = None
-    """A pattern for what it acts on in a prompt, beyond what is kept from every host."""
+    """A regular expression for text that this host would act on if it were typed, such as `@file`.
+
+    A message that matches is not typed: its reader gets a pointer. `delivery/message_texts.py`
+    has the pattern that all hosts share, so this has only what is special to one.
+    """
     enter_delay = 0.0
     """How long a paste must have shown, for Enter to submit it."""
 
