@@ -198,7 +198,7 @@ class Hook:
     def _end_outage(self) -> None:
         """The event shows that the model has answered."""
         for agent in self.members:
-            handover.settle_attached(self.db, agent, was_answered=True)
+            handover.settle_mail_with_prompt(self.db, agent, was_answered=True)
         self.members = [outage.end(self.db, agent) for agent in self.members]
 
     def _may_continue(self) -> bool:
@@ -303,7 +303,7 @@ class Hook:
                 if mail and is_a_wake:
                     budget.spend(self.db, agent)
                 if mail and self._is_users_prompt(agent):
-                    handover.note_attached(self.db, agent, time.time())
+                    handover.note_mail_with_prompt(self.db, agent, time.time())
                 lines = lines + mail
             if lines:
                 self._say(lines)

@@ -46,7 +46,7 @@ def confirm(db: Database, agent: Agent, prompt: str) -> None:
     mailbox.advance(db, agent, shown, Stage.READ)
 
 
-def note_attached(db: Database, agent: Agent, at: float) -> None:
+def note_mail_with_prompt(db: Database, agent: Agent, at: float) -> None:
     """Record that a hook has added mail to a prompt of the user's.
 
     Hosts run that hook on Enter, so the prompt may yet be blocked or taken back, with the mail.
@@ -55,7 +55,7 @@ def note_attached(db: Database, agent: Agent, at: float) -> None:
         agent_table.set_attached_at(db, agent, at)
 
 
-def settle_attached(db: Database, agent: Agent, *, was_answered: bool) -> None:
+def settle_mail_with_prompt(db: Database, agent: Agent, *, was_answered: bool) -> None:
     """Make such mail unread again, unless the model has answered since it was added."""
     since = agent.binding.attached_at
     if not since:

@@ -80,7 +80,7 @@ def _by_socket(db: Database, agent: Agent) -> tuple[Binding, Facts, Decision] | 
     taken = routes.send_to_socket(db, agent, write_to_socket)
     if taken is None:
         return None
-    return binding, facts, decision if taken else Decision(Route.WAIT, routes.POSTED_NOT_TAKEN)
+    return binding, facts, decision if taken else Decision(Route.WAIT, routes.SOCKET_NOT_TAKEN)
 
 
 def _by_any_route(db: Database, agent: Agent) -> tuple[Binding, Facts, Decision]:
@@ -130,7 +130,7 @@ def _take_route(db: Database, agent: Agent, binding: Binding, facts: Facts) -> D
     decision = gate.decide(facts)
     if decision.route not in (Route.ERASE, Route.INBOX) and not mailbox.wants_waking(db, agent):
         return Decision(Route.WAIT)
-    if decision.route in (Route.TYPE, Route.WAKE) and routes.stage_of(agent) is LineStage.POSTED:
+    if decision.route in (Route.TYPE, Route.WAKE) and routes.stage_of(agent) is LineStage.ON_SOCKET:
         return Decision(Route.WAIT, "behind a message that it has not taken")
     try:
         if decision.route is Route.TYPE and binding.pane:

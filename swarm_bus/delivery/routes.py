@@ -25,7 +25,7 @@ from swarm_bus.terminals.base import ReadsAndTypes, Refused
 
 _PATIENCE = 2.0
 TYPED_NOT_TAKEN = "typed, not yet taken"
-POSTED_NOT_TAKEN = "handed to the agent, not yet taken"
+SOCKET_NOT_TAKEN = "handed to the agent, not yet taken"
 _BLOCKED = "typed, but a hook blocked the prompt; unread in the inbox"
 _POINTED = "a pointer was typed; the text is unread"
 _MAX_ON_A_LINE = 40
@@ -68,7 +68,7 @@ def send_to_socket(db: Database, agent: Agent, write_to_socket: Waker) -> bool |
         return None
     with db.write():
         mailbox.advance(db, agent, messages, Stage.SENDING)
-        _note_line(db, agent, LineStage.POSTED, [line])
+        _note_line(db, agent, LineStage.ON_SOCKET, [line])
         brief.prepare(db, agent, messages)
     if not write_to_socket(line):
         with db.write():
@@ -77,7 +77,7 @@ def send_to_socket(db: Database, agent: Agent, write_to_socket: Waker) -> bool |
             markers.drop_answer(db.home, agent.binding)
         return None
     agent = agent._replace(typed=line)
-    return _submit(db, agent, agent.binding, messages, None, LineStage.POSTED)
+    return _submit(db, agent, agent.binding, messages, None, LineStage.ON_SOCKET)
 
 
 # Typing: paste, look again, and press Enter. A line that is found in the box later is erased, and
@@ -370,7 +370,7 @@ def _submit(
             if taken:
                 _note_taken(db, agent, binding, messages)
             else:
-                reason = POSTED_NOT_TAKEN if stage is LineStage.POSTED else TYPED_NOT_TAKEN
+                reason = SOCKET_NOT_TAKEN if stage is LineStage.ON_SOCKET else TYPED_NOT_TAKEN
                 mailbox.advance(db, agent, messages, Stage.SENT, reason, exposed=True)
     return taken
 
@@ -396,7 +396,7 @@ def _hook_has_run(db: Database, agent: Agent, since: float) -> bool:
 
 def _will_not_take(facts: Facts, stage: LineStage) -> bool:
     """Whether the agent has been idle for so long that it will not take the line any more."""
-    if stage is LineStage.POSTED or (
+    if stage is LineStage.ON_SOCKET or (
         stage is LineStage.SUBMITTED and facts.reported and not facts.view
     ):
         return gate.is_between_turns(facts) and facts.since_wake > _PATIENCE
@@ -430,7 +430,7 @@ def _note_refused(db: Database, agent: Agent) -> None:
     elif stage_of(agent) is LineStage.ENTERED:
         mailbox.advance(db, agent, _unread_in_line(db, agent), Stage.QUEUED)
         _pause_typing(db, agent, _LONG_PAUSE)
-    elif stage_of(agent) is LineStage.POSTED:
+    elif stage_of(agent) is LineStage.ON_SOCKET:
         mailbox.advance(db, agent, _unread_in_line(db, agent), Stage.QUEUED)
         agent_table.set_deaf(db, agent)
 

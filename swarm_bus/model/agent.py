@@ -91,11 +91,11 @@ class Failure(NamedTuple):
 class LineStage(StrEnum):
     """How far the last line of mail has got on its way into a session."""
 
-    PASTED = "pasted"
-    ENTERED = "entered"
-    POSTED = "posted"  # to its host's message socket, with no key pressed
+    PASTED = "pasted"  # into the input box
+    ENTERED = "entered"  # Enter has been pressed
+    ON_SOCKET = "posted"  # written to its host's message socket, with no key pressed
     SUBMITTED = "submitted"  # the prompt hook saw it, but one of the user's may yet block it
-    SETTLED = ""
+    SETTLED = ""  # what became of it is known, or there is no such line
 
 
 OwedBriefing = Literal["resumed", "forgotten"]
@@ -113,7 +113,7 @@ class Binding(NamedTuple):
     session: str | None = None
     process: str | None = None
     login: str | None = None
-    """The process that leads the session on the member's tty."""
+    """The first process on the member's tty, which is usually its login shell."""
     pane: Pane | None = None
     details: dict[str, str] = {}  # noqa: RUF012
     """What the host's adapter keeps for itself, to find and wake this session. Never a secret."""
@@ -154,10 +154,10 @@ class Binding(NamedTuple):
     was_posted: bool = False
     """The last line went to its host's message socket, and was not typed."""
     deaf_process: str | None = None
-    """A process that has ignored a line which was posted to it."""
+    """A process that has ignored a line on its message socket, which is not tried again."""
     typing_paused_until: float = 0
     attached_at: float = 0
-    """When mail went with a prompt of the user's that the model may not have got, or 0."""
+    """When a hook added mail to a user's prompt that the model may not have got, or 0."""
     outage_at: float | None = None
     """When a turn failed, in `outage_session`. Read it through `outage_since`."""
     outage_session: str | None = None
@@ -220,7 +220,7 @@ class Agent(NamedTuple):
     wakers_tried: int
     """How many of its host's ways of waking it have been tried, with no answer since."""
     typed: str | None
-    """The last line of mail that was typed or sent to its host, and how far that has got."""
+    """The last line of mail that was typed or sent to its host. See `Binding.line_stage`."""
     cwd: str | None
     """Where it joined or was started, or where its hooks last said that it works."""
     activity_since: float | None

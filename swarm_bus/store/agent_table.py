@@ -315,8 +315,8 @@ def set_due(db: Database, agent_id: int, due: bool) -> None:
 def set_line(db: Database, agent: Agent, line: str | None, stage: LineStage) -> None:
     """Store the last line of mail, how far it has got, and by which way it set out."""
     db.update("agents", agent.id, typed=line, line_stage=stage)
-    if stage in (LineStage.PASTED, LineStage.POSTED):
-        db.update("agents", agent.id, was_posted=stage is LineStage.POSTED)
+    if stage in (LineStage.PASTED, LineStage.ON_SOCKET):
+        db.update("agents", agent.id, was_posted=stage is LineStage.ON_SOCKET)
 
 
 def set_deaf(db: Database, agent: Agent) -> None:

@@ -25,7 +25,7 @@ from swarm_bus.supervisor.records import (
     RestartMember,
     Retry,
     Rows,
-    SettleAttached,
+    SettleMailWithPrompt,
     StopTurn,
     Tell,
 )
@@ -163,8 +163,8 @@ def _apply(db: Database, swarm_id: int, action: Action) -> None:
             outage.retry(db, agent, key)
         case EndOutage(agent):
             outage.end(db, agent)
-        case SettleAttached(agent, was_answered):
-            handover.settle_attached(db, agent, was_answered=was_answered)
+        case SettleMailWithPrompt(agent, was_answered):
+            handover.settle_mail_with_prompt(db, agent, was_answered=was_answered)
         case Give(task_id, agent):
             with plugins.decider(db, swarm_id).change_if_possible():
                 task_changes.give(db, task_id, agent)

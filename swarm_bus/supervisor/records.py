@@ -147,7 +147,7 @@ class EndOutage(NamedTuple):
     agent: Agent
 
 
-class SettleAttached(NamedTuple):
+class SettleMailWithPrompt(NamedTuple):
     """Say what became of mail that went with a prompt of the user's."""
 
     agent: Agent
@@ -177,7 +177,7 @@ class CloseVote(NamedTuple):
 Action = (
     RestartMember
     | StopTurn
-    | SettleAttached
+    | SettleMailWithPrompt
     | EndLeases
     | DropQuestions
     | BeginOutage

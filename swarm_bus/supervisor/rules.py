@@ -20,7 +20,7 @@ from swarm_bus.supervisor.records import (
     Give,
     RestartMember,
     Retry,
-    SettleAttached,
+    SettleMailWithPrompt,
     StopTurn,
     SwarmFacts,
     Tell,
@@ -95,7 +95,7 @@ class _Rules:
                 self._gone(member)
             else:
                 self._outage(member)
-                self._attached(member)
+                self._mail_with_prompt(member)
                 self._spending(member)
                 if not self._loop(member):
                     self._stall(member)
@@ -199,11 +199,11 @@ class _Rules:
         first = self.facts.config.retry_after
         return float(min(first * 2 ** min(tries, 20), max(first, LONGEST_BACK_OFF)))
 
-    def _attached(self, member: Watched) -> None:
+    def _mail_with_prompt(self, member: Watched) -> None:
         since = member.agent.binding.attached_at
         if since and member.state is State.IDLE and not member.agent.binding.outage_since:
             was_answered = (member.replied_at or 0) > since
-            self.actions.append(SettleAttached(member.agent, was_answered))
+            self.actions.append(SettleMailWithPrompt(member.agent, was_answered))
 
     # Too much is happening
 
