@@ -1,6 +1,7 @@
 """Commands that set agent hosts up, and show how swarm is used."""
 
 import os
+from contextlib import suppress
 
 import click
 from click.shell_completion import get_completion_class
@@ -65,11 +66,15 @@ def doctor(ctx: click.Context) -> None:
 
 
 @command()
+@click.option("--in-parent-group", is_flag=True, hidden=True)
 @click.pass_context
-def mcp(ctx: click.Context) -> None:
+def mcp(ctx: click.Context, in_parent_group: bool) -> None:
     """Serve the bus to an MCP client over stdio."""
     from swarm_bus.mcp import serve
 
+    if in_parent_group:
+        with suppress(OSError):  # it leads a session, and so must stay
+            os.setpgid(0, os.getpgid(os.getppid()))
     serve(ctx.meta.get("swarm"), ctx.meta.get("acting"))
 
 

@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 
 from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base import Host
@@ -72,6 +73,19 @@ def is_spent(db: Database, swarm_id: int) -> bool:
     if not settings.limit:
         return False
     return spent(db, swarm_id, with_cost=False).reaches(settings.max_tokens, settings.max_cost)
+
+
+@cache
+def load_prices_meanwhile() -> None:
+    """For a process that waits now, and will be waited for when it needs the prices."""
+    from threading import Thread
+
+    def load() -> None:
+        import genai_prices  # the package first, as `_cost` does, or their locks could cross
+
+        genai_prices.data_snapshot.get_snapshot()
+
+    Thread(target=load).start()
 
 
 def _price(db: Database, swarm_id: int) -> None:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from swarm_bus import plugins
-from swarm_bus.delivery import dispatch, mailbox, probes
+from swarm_bus.delivery import dispatch, mailbox, probes, usage
 from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch.runner import TurnProgress
@@ -254,6 +254,8 @@ class RunLoop:
     def _hear(self, name: str, heard: TurnProgress) -> None:
         if heard.news:
             self._say(f"{name}: {excerpt(heard.news, _NEWS)}")
+        if heard.news and heard.line:  # a host's tool call, so there is a reply to price
+            usage.load_prices_meanwhile()
         if heard.line is not None:
             self._listeners.raw(name, heard.line)
 

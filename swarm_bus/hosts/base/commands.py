@@ -141,9 +141,9 @@ class BaseOneTurn(ABC):
         """What a line of the output tells. One of an unknown shape tells nothing."""
 
 
-def tool_server() -> dict[str, Any]:
+def tool_server(*flags: str) -> dict[str, Any]:
     """How to start this very swarm's MCP server. It takes its variables from the host's process."""
-    command, *arguments = programs.own("swarm_bus", "mcp")
+    command, *arguments = programs.own("swarm_bus", "mcp", *flags)
     return {"command": command, "args": arguments}
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +42,8 @@ class Commands(BaseCommands):
 
     def interactive(self, options: Options) -> CommandLine:
         self.renew_login(options.env)
-        flags = ["--no-daemon", *_for_any_session(options)]  # only then does it keep to its pane
+        flags = ["--no-daemon"]  # only then does it keep to its pane
+        flags += _for_any_session(options, server.Inquiry(options.env), tool_server())
         prompt = [] if options.prompt is None else [options.prompt]
         if options.resume:
             return CommandLine(["resume", *flags, "--", options.resume, *prompt])
@@ -58,10 +58,13 @@ class OneTurn(BaseOneTurn):
     def command_line(self, options: Options, hook_for: Callable[[Kind], str]) -> CommandLine:
         flags = ["--json", "--skip-git-repo-check", setting("approval_policy", "never")]
         flags.append(setting("allow_login_shell", False))  # which would reset the PATH
-        with ThreadPoolExecutor() as pool:  # each of the two has to start Codex and ask it
-            hook_flags = pool.submit(_hook_flags, options, hook_for)
-            own_flags = _for_any_session(options)
-        flags += [*hook_flags.result(), *own_flags]
+        hooks = grouped([*ONE_TURN_HOOKS, EDIT_HOOK], hook_for)
+        hook_flags = [setting(f"hooks.{trigger}", groups) for trigger, groups in hooks.items()]
+        inquiry = server.Inquiry(options.env, hook_flags)
+        # As it exits, Codex waits up to 2 s for the process group that it gave a server to empty.
+        # It reaps the server only afterwards, so one that stays in that group costs all of it.
+        own_flags = _for_any_session(options, inquiry, tool_server("--in-parent-group"))
+        flags += [*_trusted(hook_flags, inquiry), *own_flags]
         if options.read_only:
             flags.append("--ignore-rules")  # a command that one allows runs in no sandbox
             flags += _flags_distrusting(options)
@@ -87,16 +90,16 @@ class OneTurn(BaseOneTurn):
         return OutputLine()
 
 
-def _for_any_session(options: Options) -> list[str]:
+def _for_any_session(options: Options, inquiry: server.Inquiry, tools: object) -> list[str]:
     """All but the prompt and the conversation."""
     flags = ["--yolo"] if options.autonomous else []
     if options.with_tools:
-        flags.append(setting(f"mcp_servers.{SERVER}", tool_server()))
+        flags.append(setting(f"mcp_servers.{SERVER}", tools))
     if options.model:
         flags.append(f"--model={options.model}")
     if options.read_only:
-        return [*flags, *sandbox.arguments_for_reading(options)]
-    return [*flags, *(sandbox.arguments_granting(options) or options.extra_arguments)]
+        return [*flags, *sandbox.arguments_for_reading(options, inquiry)]
+    return [*flags, *(sandbox.arguments_granting(options, inquiry) or options.extra_arguments)]
 
 
 def _flags_distrusting(options: Options) -> list[str]:
@@ -111,12 +114,10 @@ def _flags_distrusting(options: Options) -> list[str]:
     return [setting("projects", projects)] if projects else []
 
 
-def _hook_flags(options: Options, hook_for: Callable[[Kind], str]) -> list[str]:
+def _trusted(flags: list[str], inquiry: server.Inquiry) -> list[str]:
     """Add swarm's hooks and trust them, for this session. Others stay as untrusted as they are."""
-    hooks = grouped([*ONE_TURN_HOOKS, EDIT_HOOK], hook_for)
-    flags = [setting(f"hooks.{trigger}", groups) for trigger, groups in hooks.items()]
     try:
-        listed = server.listed_hooks(options.env, flags)
+        listed = inquiry.hooks()
     except TransportError:
         return []  # its first turn then fails too, and says why
     ours = (hook for hook in listed if hook["source"] == "sessionFlags")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from swarm_bus.errors import Invalid, TransportError
 from swarm_bus.hosts.base.commands import Options, OutsidePaths
-from swarm_bus.hosts.codex import server
+from swarm_bus.hosts.codex.server import Inquiry
 from swarm_bus.system.paths import is_within
 
 OTHER_SANDBOXES = ("--yolo", "--dangerously-bypass-approvals-and-sandbox", "--approve-for-me")
@@ -32,12 +32,12 @@ class _Choice(NamedTuple):
     """Without `--sandbox`, which would overrule a profile."""
 
 
-def arguments_granting(options: Options) -> list[str] | None:
+def arguments_granting(options: Options, inquiry: Inquiry) -> list[str] | None:
     """The user's arguments with `options.access` added, or None if that is not to be granted."""
     access = options.access
     if not access or options.autonomous:
         return None
-    choice = _choice_in(options)
+    choice = _choice_in(options, inquiry)
     profile = _writing(choice.settings) if choice else None
     if not profile:
         access = OutsidePaths([], [], access.relay)
@@ -48,9 +48,9 @@ def arguments_granting(options: Options) -> list[str] | None:
     return [*options.extra_arguments, f"--add-dir={access.relay}"] if access.relay else None
 
 
-def arguments_for_reading(options: Options) -> list[str]:
+def arguments_for_reading(options: Options, inquiry: Inquiry) -> list[str]:
     """The user's arguments, with a sandbox that cannot be left and opens nothing but a relay."""
-    choice = _choice_in(options)
+    choice = _choice_in(options, inquiry)
     if not choice:
         raise Invalid(
             "Codex does not tell its settings, so read_only may fail. Check its config.toml."
@@ -77,7 +77,7 @@ def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _choice_in(options: Options) -> _Choice | None:
+def _choice_in(options: Options, inquiry: Inquiry) -> _Choice | None:
     """None if it cannot be told, or is no sandbox to which a profile applies."""
     parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("-s", "--sandbox")
@@ -88,7 +88,7 @@ def _choice_in(options: Options) -> _Choice | None:
         if given.profile or set(OTHER_SANDBOXES).intersection(rest):
             return None
         overrides = [f"--config={each}" for each in given.config]
-        settings = server.settings(options.folder, overrides, options.env)
+        settings = inquiry.settings(options.folder, overrides)
     except (ArgumentError, TransportError):
         return None
     if given.sandbox:

@@ -1,4 +1,4 @@
-"""Talking to Codex's app server: the running daemon, or one started for a single question."""
+"""Talking to Codex's app server: the running daemon, or one started for a few questions."""
 
 import fcntl
 import json
@@ -6,7 +6,7 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
@@ -16,6 +16,7 @@ from swarm_bus.hosts.codex import HOST
 
 LOG_LAG = 12.0  # the daemon writes its log every ten seconds
 _RENEWS_WITHIN = 300.0  # Codex renews a login that has less time than this left
+_SETTINGS, _HOOKS = "config/read", "hooks/list"
 _HELLO = {"clientInfo": {"name": "swarm", "version": __version__}}
 
 
@@ -30,9 +31,9 @@ def start_turn(folder: str, thread: str, text: str) -> bool:
         with unix_connect(path, compression=None, open_timeout=3, close_timeout=0.2) as daemon:
             replies = iter(lambda: daemon.recv(timeout=5), None)
             daemon.send(_request("initialize", _HELLO))
-            _result("initialize", replies)
+            _result("initialize", _results(["initialize"], replies))
             daemon.send(_request("turn/start", turn))
-            _result("turn/start", replies)
+            _result("turn/start", _results(["turn/start"], replies))
     except (OSError, WebSocketException, TransportError):
         return False
     return True
@@ -40,13 +41,31 @@ def start_turn(folder: str, thread: str, text: str) -> bool:
 
 def listed_hooks(env: Mapping[str, str], flags: Sequence[str] = ()) -> list[dict[str, Any]]:
     """Every hook that Codex would load here, with whether it is enabled and trusted."""
-    places = _ask("hooks/list", {}, env, flags)["data"]
-    return [hook for place in places for hook in place["hooks"]]
+    return Inquiry(env, flags).hooks()
 
 
-def settings(folder: str, flags: Sequence[str], env: Mapping[str, str]) -> dict[str, Any]:
-    """What all of its configuration comes to, for a session in this folder."""
-    return dict(_ask("config/read", {"cwd": folder}, env, flags)["config"])
+class Inquiry:
+    """What Codex is asked before a session. A server is slow to start, so one answers it all."""
+
+    def __init__(self, env: Mapping[str, str], hook_flags: Sequence[str] = ()) -> None:
+        self._env = env
+        self._hook_flags = hook_flags
+        self._results: dict[str, Any] = {}
+
+    def settings(self, folder: str, flags: Sequence[str]) -> dict[str, Any]:
+        """What all of its configuration comes to, for a session in this folder."""
+        questions = {_SETTINGS: {"cwd": folder}}
+        if self._hook_flags and not flags:  # a hook among those would pass for one of ours
+            questions[_HOOKS], flags = {}, self._hook_flags
+        self._results = _ask(questions, self._env, flags)
+        return dict(_result(_SETTINGS, self._results)["config"])
+
+    def hooks(self) -> list[dict[str, Any]]:
+        """Those of `hook_flags`, and of its files."""
+        if _HOOKS not in self._results:
+            self._results = _ask({_HOOKS: {}}, self._env, self._hook_flags)
+        places = _result(_HOOKS, self._results)["data"]
+        return [hook for place in places for hook in place["hooks"]]
 
 
 def renew_login(env: Mapping[str, str]) -> None:
@@ -80,15 +99,16 @@ def _one_at_a_time(env: Mapping[str, str]) -> Iterator[None]:
 
 
 def _ask(
-    method: str, params: Mapping[str, object], env: Mapping[str, str], flags: Sequence[str] = ()
-) -> Any:
-    """Start a server for one request, and return the result."""
+    questions: Mapping[str, Mapping[str, object]], env: Mapping[str, str], flags: Sequence[str]
+) -> dict[str, Any]:
+    """Start a server for these methods and their parameters, and return each one's result."""
     from swarm_bus.system.programs import converse
 
-    questions = f"{_request('initialize', _HELLO)}\n{_request(method, params)}\n"
+    requests = {"initialize": _HELLO, **questions}
+    lines = "".join(f"{_request(method, params)}\n" for method, params in requests.items())
     argv = ["codex", "app-server", *flags]
-    with _one_at_a_time(env), converse(argv, questions, env=env, timeout=20) as replies:
-        return _result(method, replies)
+    with _one_at_a_time(env), converse(argv, lines, env=env, timeout=20) as replies:
+        return _results(questions, replies)
 
 
 def window_of(folder: str, thread: str) -> str | None:
@@ -139,15 +159,22 @@ def _request(method: str, params: Mapping[str, object]) -> str:
     return json.dumps({"id": method, "method": method, "params": params})
 
 
-def _result(method: str, replies: Iterable[str | bytes | None]) -> Any:
-    """The result of a request, from among the server's other lines."""
+def _results(methods: Collection[str], replies: Iterable[str | bytes | None]) -> dict[str, Any]:
+    """The requests' results, from among the server's other lines. A refusal's is None."""
+    results = {}
     for line in replies:
         try:
             reply = json.loads(line or "")
         except ValueError:
             continue
-        if reply.get("id") == method and "result" in reply:
-            return reply["result"]
-        if reply.get("id") == method:
+        if reply.get("id") in methods:
+            results[reply["id"]] = reply.get("result")
+        if len(results) == len(methods):
             break
-    raise TransportError(f"Codex did not answer {method}.")
+    return results
+
+
+def _result(method: str, results: Mapping[str, Any]) -> Any:
+    if results.get(method) is None:
+        raise TransportError(f"Codex did not answer {method}.")
+    return results[method]
