@@ -146,7 +146,7 @@ def down(clean: bool) -> None:
     lines += [f"Left {name}'s tab open: {why}" for name, why in closed.tabs_kept]
     lines += [f"Removed {name}'s worktree" for name in closed.worktrees_removed]
     lines += [f"Deleted the cache {one_line(folder)}" for folder in closed.caches_removed]
-    lines += [f"Deleted {branch}, which your branch contains" for branch in closed.branches_deleted]
+    lines += [f"Deleted {branch}, whose work has landed" for branch in closed.branches_deleted]
     lines += [f"Kept {name}'s worktree: {one_line(why)}" for name, why in closed.worktrees_kept]
     lines += [f'Swarm "{name}" is still up: swarm down --swarm {name}' for name in closed.still_up]
     report(closed, "\n".join(lines))

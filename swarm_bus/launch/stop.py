@@ -16,7 +16,7 @@ from swarm_bus.launch.tabs import open_for
 from swarm_bus.members import life
 from swarm_bus.model import Closed, Kept, State, Stopped, Swarm
 from swarm_bus.model.agent import Agent, Mode, Pane
-from swarm_bus.store import Database, agent_table, launch_table, swarm_table
+from swarm_bus.store import Database, agent_table, launch_table, swarm_table, team_table
 from swarm_bus.system import locks, processes, tty
 from swarm_bus.terminals import labels
 from swarm_bus.terminals.base import ArrangesTabs
@@ -138,7 +138,7 @@ def _await_couriers(db: Database, former_members: list[Agent]) -> None:
 
 def _remove_worktrees(db: Database, swarm: Swarm) -> removal.Removed:
     try:
-        trees = Worktrees.nearest(swarm)
+        trees = Worktrees.nearest(swarm, team_table.load(db, swarm.id).base)
     except (NotFound, Invalid):  # there is no repository, or it has no commit
         return removal.Removed()
     return clear_worktrees(db, swarm, trees)

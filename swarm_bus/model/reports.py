@@ -21,8 +21,10 @@ class Branch(NamedTuple):
     members: tuple[str, ...]
     commits: tuple[Commit, ...]
     unmerged: int | None = None
-    """How many of its commits the user's branch lacks. Known only for a member's worktree."""
+    """How many of its commits have not landed. Known only for a member's worktree."""
     uncommitted: bool | None = None
+    base: str | None = None
+    """The branch on which they are to land, if the team file names one."""
 
 
 class Finished(NamedTuple):
@@ -150,9 +152,11 @@ class Change(NamedTuple):
     """Lines, as are those `removed`."""
     removed: int
     landed: bool
-    """The user's branch has it by now."""
+    """The `base` has it by now, or with none the user's branch."""
     other_commits: int = 0
-    """How many of those that it was built on the user's branch lacks."""
+    """How many of those that it was built on that branch lacks."""
+    base: str | None = None
+    """The branch on which it is to land, if the team file names one."""
 
 
 class Run(NamedTuple):
@@ -192,3 +196,7 @@ class Run(NamedTuple):
     """The command that takes the work of a run that is done, while there is any to take."""
     earlier_branch: str | None = None
     """What it had merged before, if it then went on and ended with no `branch`."""
+    unchanged: bool = False
+    """It is done, its team has no worktrees, and git saw no change in the checkout."""
+    checkout_changes: tuple[str, ...] = ()
+    """The files of the user's checkout that changed, by anyone's hand, outside its result."""

@@ -6,7 +6,7 @@ from itertools import count
 from swarm_bus.errors import Invalid, NotFound
 from swarm_bus.model import Change, Diff
 from swarm_bus.runs import commits
-from swarm_bus.store import Database, agent_table, run_table, swarm_table
+from swarm_bus.store import Database, agent_table, run_table, swarm_table, team_table
 from swarm_bus.store.run_table import StoredRun
 from swarm_bus.system.git import Repository
 from swarm_bus.teams import merged_branch, project
@@ -83,16 +83,19 @@ def change(db: Database, run: StoredRun) -> tuple[Repository, Change]:
     counts = project.line_counts(trees.repo, f"{base}...{commit}")
     added, removed = sum(each[0] for each in counts), sum(each[1] for each in counts)
     landed = removal.is_with_user(trees, commit)
-    others = int(trees.repo.git("rev-list", "--count", base, "^HEAD", "--"))
-    return trees.repo, Change(len(counts), added, removed, landed, others)
+    others = int(
+        trees.repo.git("rev-list", "--count", base, f"^{trees.base_branch or 'HEAD'}", "--")
+    )
+    return trees.repo, Change(len(counts), added, removed, landed, others, trees.base_branch)
 
 
 def repositories(db: Database, run: StoredRun) -> list[Worktrees]:
     """Its swarm's worktrees, in each repository in which it may have worked."""
     agents = agent_table.past_and_present(db, run.swarm_id)
-    found = commits.repositories(swarm_table.get(db, run.swarm), agents)
+    base = team_table.load(db, run.swarm_id).base
+    found = commits.repositories(swarm_table.get(db, run.swarm), agents, base)
     with suppress(NotFound, Invalid):
-        found.append(Worktrees(run.request.folder, run.swarm))
+        found.append(Worktrees(run.request.folder, run.swarm, base))
     return list({trees.repo.root: trees for trees in found}.values())
 
 

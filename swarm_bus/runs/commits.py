@@ -14,7 +14,7 @@ from typing import NamedTuple
 from swarm_bus.errors import Invalid, NotFound
 from swarm_bus.model import Branch, Commit, Finished, Swarm, TaskState, moment
 from swarm_bus.model.agent import Agent, Mode
-from swarm_bus.store import Database, agent_table, event_table
+from swarm_bus.store import Database, agent_table, event_table, team_table
 from swarm_bus.system import checkouts
 from swarm_bus.system.git import MAKING, Repository
 from swarm_bus.system.paths import WORKTREES
@@ -40,7 +40,7 @@ def branches(db: Database, swarm: Swarm, start: float) -> list[Branch]:
         return []
     agents = agent_table.past_and_present(db, swarm.id)
     found: list[Branch] = []
-    for trees in repositories(swarm, agents):
+    for trees in repositories(swarm, agents, team_table.load(db, swarm.id).base):
         found += _of_worktrees(trees, agents, start)
     found += _of_other_checkouts(agents, _stays(db, swarm, agents), start)
     return [branch for branch in found if branch.commits or branch.uncommitted]
@@ -70,13 +70,13 @@ def _was_made_for(commit: Commit, task: Finished) -> bool:
     return task.begun_at.replace(microsecond=0) <= commit.at <= task.at  # git counts in seconds
 
 
-def repositories(swarm: Swarm, agents: Sequence[Agent]) -> list[Worktrees]:
+def repositories(swarm: Swarm, agents: Sequence[Agent], base: str | None) -> list[Worktrees]:
     """The swarm's worktrees in each repository that may have some."""
     folders = [agent.cwd for agent in agents if agent.cwd and _is_in_worktree(agent)]
     found = {}
     for folder in filter(None, [swarm.root, *folders]):
         with suppress(NotFound, Invalid):  # it is in no repository, or in an empty one
-            trees = Worktrees(folder, swarm.name)
+            trees = Worktrees(folder, swarm.name, base)
             found[trees.repo.root] = trees
     return list(found.values())
 
@@ -85,14 +85,15 @@ def _of_worktrees(trees: Worktrees, agents: Sequence[Agent], start: float) -> It
     repo = trees.repo
     names = {name_key(agent.name): agent.name for agent in agents}
     own = [tree for tree in trees.every() if name_key(tree.name) in names]
-    work = OwnWork(trees)
+    work = OwnWork(trees, trees.base_branch)
+    not_landed = f"^{trees.base_branch or 'HEAD'}", "--"
     made = {tree.name: _made_on(repo, tree.branch) for tree in own}
     for tree in own:
         tip = tree.head()
         if not tip:
             continue
         # A rebase makes commits that no reflog lists, and a fast-forward brings in the others'.
-        ahead = set(repo.git("rev-list", "--first-parent", "--no-merges", tip, "^HEAD").split())
+        ahead = set(repo.git("rev-list", "--first-parent", "--no-merges", tip, *not_landed).split())
         ahead -= set(work.dropped(tree, tip))
         has_landed = work.has_landed(tip)
         others = {id for name, ids in made.items() if name != tree.name for id in ids}
@@ -103,6 +104,7 @@ def _of_worktrees(trees: Worktrees, agents: Sequence[Agent], start: float) -> It
             commits=commits,
             unmerged=0 if has_landed else len(ahead - others),
             uncommitted=tree.is_dirty(),
+            base=trees.base_branch,
         )
 
 

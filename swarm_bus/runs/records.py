@@ -14,7 +14,7 @@ from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.members import transcript
 from swarm_bus.model import Contribution, Kind, Run, RunState, Task, Usage, moment
 from swarm_bus.model.agent import Agent
-from swarm_bus.runs import branch, notification
+from swarm_bus.runs import branch, checkout, notification
 from swarm_bus.store import (
     Database,
     agent_table,
@@ -92,6 +92,7 @@ def begin(scope: Scope, team: Team, request: RunRequest, values: Mapping[str, st
     """Record a new run that has a swarm to itself."""
     db = scope.db
     name = scope.stated_swarm() or team.name or scope.swarm_name()
+    before = checkout.describe(team, _folder_of(team))
     with db.write():
         request = request._replace(title=name)
         if not scope.stated_swarm() and _is_used(db, name):
@@ -102,7 +103,7 @@ def begin(scope: Scope, team: Team, request: RunRequest, values: Mapping[str, st
         has_work = task_table.unfinished_ids(db, swarm.id)
         if not has_work and not any(spec.prompt for spec in team.agents):
             raise Invalid("The team has nothing to do. Give it a job with --prompt.")
-        return leave_queue(db, enqueue(scope, swarm.id, team, request, values), team)
+        return _start(db, enqueue(scope, swarm.id, team, request, values), team, before)
 
 
 def enqueue(
@@ -130,11 +131,17 @@ def enqueue(
 
 def leave_queue(db: Database, run: StoredRun, team: Team) -> StoredRun:
     """Record that a run starts now, from today's base, unless it has been cancelled."""
+    return _start(db, run, team, checkout.describe(team, _folder_of(team)))
+
+
+def _start(db: Database, run: StoredRun, team: Team, before: str | None) -> StoredRun:
+    """`before` describes the checkout, which can take too long to do in a transaction."""
     base = _base_of(team)
     with db.write():
         run = run_table.get(db, run.id)
         if run.ended_at:
             return run
+        run_table.set_checkout(db, run.id, before)
         conversation_table.count_anew(db, run.swarm_id)  # it has the whole of max_tokens before it
         return _set_running(db, run._replace(base=base, started_at=time.time()), team)
 
@@ -144,6 +151,7 @@ def resume(
 ) -> StoredRun:
     """Record that a run goes on. The person's `words` go to the entry member."""
     db = scope.db
+    before = None if run.iteration else checkout.describe(team, _folder_of(team))
     with db.write():
         _require_no_run(db, run.swarm_id)
         latest = last_begun(db, run.swarm_id)
@@ -162,6 +170,7 @@ def resume(
             request = request._replace(prompt="\n\n".join(filter(None, [request.prompt, words])))
         if not run.iteration:
             run = run._replace(base=_base_of(team))
+            run_table.set_checkout(db, run.id, before)
         return _set_running(
             db, run._replace(request=request, iteration=min(run.iteration, 1)), team
         )
@@ -275,6 +284,8 @@ def in_brief(db: Database, run: StoredRun) -> Run:
         commit=outcome.commit,
         checked=outcome.checked,
         left_out=outcome.left_out,
+        unchanged=outcome.unchanged,
+        checkout_changes=outcome.checkout_changes,
         base=run.base,
         cost=run.cost,
     )

@@ -44,6 +44,7 @@ from swarm_bus.store import (
     team_table,
 )
 from swarm_bus.store.run_table import StoredRun
+from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
 from swarm_bus.util.limits import MAX_LABEL, from_now
 from swarm_bus.util.text import excerpt
@@ -98,16 +99,25 @@ def of_run(db: Database, stored: StoredRun) -> Run:
             repo, change = branch.change(db, stored)
             run = run._replace(change=change)
             if run.state is RunState.DONE and not change.landed:
-                where = [] if is_within(os.getcwd(), repo.root) else ["-C", repo.root]
                 is_in_place = repo.tip(run.branch or "") == run.commit
                 work = run.branch if is_in_place else run.commit
-                run = run._replace(take=shlex.join(["git", *where, "merge", work or ""]))
+                run = run._replace(take=_merge_command(repo, work or "", change.base))
         elif earlier.outcome.branch:
             run = run._replace(earlier_branch=earlier.outcome.branch)
             run = run._replace(change=branch.change(db, earlier)[1])
         elif run.state is RunState.DONE and not run.commit and _has_unmerged_work(db, stored):
             run = run._replace(take=f"swarm merge --swarm {run.swarm}")
     return run
+
+
+def _merge_command(repo: Repository, work: str, base: str | None) -> str:
+    """It merges into the base, if that is a local branch, and else into what is checked out."""
+    local = base if base and repo.tip(base) else None
+    holder = repo.checkout_of(local) if local else None
+    folder = holder or repo.root
+    git = ["git"] if is_within(os.getcwd(), folder) else ["git", "-C", folder]
+    switch = [[*git, "switch", local]] if local and not holder else []
+    return " && ".join(map(shlex.join, [*switch, [*git, "merge", work]]))
 
 
 def _has_unmerged_work(db: Database, run: StoredRun) -> bool:

@@ -9,7 +9,7 @@ from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.model import LeftOut, Merged, RunState
-from swarm_bus.runs import branch
+from swarm_bus.runs import branch, checkout
 from swarm_bus.store import run_table
 from swarm_bus.store.run_table import RunResult, StoredRun
 from swarm_bus.system import checkouts
@@ -47,6 +47,8 @@ class Result(NamedTuple):
     """The members' branches that have work, in a run that merges nothing."""
     branch: str | None = None
     """The run's own, which has the `commit`, if any work was merged."""
+    unchanged: bool = False
+    checkout_changes: tuple[str, ...] = ()
 
     def request(self) -> str:
         """The problem, in words for the entry member."""
@@ -58,7 +60,8 @@ class Result(NamedTuple):
         merged, own = self.merged, self.branch
         problems = [*(each.problem for each in self.omissions), self.problem]
         if not any(problems):
-            return RunResult(RunState.DONE, None, own, self.check, self.commit, bool(self.check))
+            done = RunResult(RunState.DONE, None, own, self.check, self.commit, bool(self.check))
+            return done._replace(unchanged=self.unchanged, checkout_changes=self.checkout_changes)
         left_out = [each.who for each in self.omissions]
         if merged:
             left_out += [LeftOut(each.name, "conflict") for each in merged.conflicts]
@@ -98,12 +101,10 @@ class Collector:
     def watch_checkout(self) -> None:
         """Before anyone starts: note what members do outside their worktrees."""
         for spec in self._team.agents:
-            checkout = self._checkout_of(spec) if self._merges and not spec.read_only else None
-            if checkout:
+            root = self._checkout_of(spec) if self._merges and not spec.read_only else None
+            if root:
                 name = spec.name or ""
-                edits.watch(
-                    self._scope.db, self._run.id, name, checkout, has_worktree=spec.worktree
-                )
+                edits.watch(self._scope.db, self._run.id, name, root, has_worktree=spec.worktree)
 
     def _checkout_of(self, spec: MemberSpec) -> str | None:
         """The checkout in which a member's changes could escape the check, if there is one."""
@@ -124,11 +125,22 @@ class Collector:
         return [tree.head() for project in self._projects() for tree in project.trees.every()]
 
     def collect(self) -> Result:
+        """The result, and what has become of the user's checkout. That fails no run."""
+        db, run_id = self._scope.db, self._run.id
+        # This comes first, since a check in the team's folder may write there.
+        unchanged = not self._folders and checkout.is_unchanged(db, run_id, self._team)
+        result = self._merge_and_check()
+        if self._folders and (result.commit or not self._merges):
+            changes = checkout.changes_beyond(db, run_id, result.commit or "HEAD")
+            return result._replace(checkout_changes=changes)
+        return result._replace(unchanged=unchanged)
+
+    def _merge_and_check(self) -> Result:
         """Work in worktrees is checked by merging it. Otherwise it is in the team's own folder."""
         projects = self._projects()
         root = self._repo.root if self._repo else None
         far = edits.changed_outside(self._scope.db, self._run.id, root) if self._merges else {}
-        unseen = [_in_other_checkout(name, checkout) for name, checkout in far.items()]
+        unseen = [_in_other_checkout(name, place) for name, place in far.items()]
         if not projects:
             aside = [*_set_aside(self._missing_from("HEAD"), in_folder=True), *unseen]
             return Result(omissions=aside) if aside else self._check_folder()
@@ -263,9 +275,9 @@ def _in_other_repositories(projects: Sequence[Project]) -> Iterator[Omission]:
                 )
 
 
-def _in_other_checkout(name: str, checkout: str) -> Omission:
+def _in_other_checkout(name: str, place: str) -> Omission:
     problem = (
-        f"{name}'s work in {checkout} is left out: a run merges and checks one repository. "
+        f"{name}'s work in {place} is left out: a run merges and checks one repository. "
         "Give that work a run of its own, there."
     )
     return Omission(LeftOut(name, "other_repository"), problem, "")

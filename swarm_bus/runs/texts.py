@@ -23,7 +23,7 @@ from swarm_bus.model import (
     Waiting,
 )
 from swarm_bus.util.page import Item, Page, Section
-from swarm_bus.util.text import dollars, excerpt, plural
+from swarm_bus.util.text import dollars, excerpt, one_line, plural
 from swarm_bus.work.task_texts import place
 
 _MAX_ITEMS = 50
@@ -45,6 +45,7 @@ _STATES = {
 }
 _USAGE_HEADINGS = ("Member", "Input", "Cached", "Output", "Cost")
 _JOB = 500  # characters
+_MAX_FILES = 10
 
 
 def page_of(found: Report) -> Page:
@@ -98,7 +99,7 @@ def page_of_run(run: Run) -> Page:
 
 def headline(run: Run) -> str:
     if run.state is RunState.DONE and _changed_nothing(run):
-        return f"Run {run.id} has ended with nothing changed"
+        return f"Run {run.id} has ended with {_nothing(run)}"
     return f"Run {run.id} {_STATES[run.state]}"
 
 
@@ -114,8 +115,15 @@ def outcome(run: Run) -> str:
         parts.append("It has merged nothing since.")
     elif commit:
         parts.append(f"Nobody has added anything to {commit}.")
+    if run.checkout_changes:
+        files, rest = run.checkout_changes[:_MAX_FILES], run.checkout_changes[_MAX_FILES:]
+        listed = ", ".join(map(one_line, files)) + (f" and {len(rest)} more" if rest else "")
+        parts.append(
+            "Your checkout has changed since the run began, and the changes to these files were "
+            f"neither merged nor checked: {listed}.",
+        )
     if run.check:
-        parts.append(f"It has passed: {run.check}")
+        parts.append(f"{'The result' if run.checkout_changes else 'It'} has passed: {run.check}")
     elif run.branch and run.state is RunState.DONE:
         parts.append("It is unchecked, as the team has no check.")
     return " ".join(filter(None, parts))
@@ -126,8 +134,9 @@ def standing(run: Run) -> str:
     if run.state is not RunState.DONE:
         return ""
     if _changed_nothing(run):
-        return "nothing changed"
-    return "checked" if run.checked else "unchecked"
+        return _nothing(run)
+    checked = "checked" if run.checked else "unchecked"
+    return f"{checked}, checkout changed" if run.checkout_changes else checked
 
 
 def for_others(found: Report) -> Report:
@@ -171,12 +180,18 @@ def _waiting(other: Waiting) -> Item:
 
 def _changed_nothing(run: Run) -> bool:
     """Its commit is the base. Without a commit, there may be work that swarm has not merged."""
-    return bool(run.commit and not run.branch and not run.earlier_branch)
+    return run.unchanged or bool(run.commit and not run.branch and not run.earlier_branch)
+
+
+def _nothing(run: Run) -> str:
+    return "nothing merged" if run.checkout_changes else "nothing changed"
 
 
 def _verdict(run: Run) -> str:
     if run.state is not RunState.DONE or _changed_nothing(run):
         return headline(run)
+    if run.checked and run.checkout_changes:
+        return f"{headline(run)}, and checked without the changes in your checkout"
     return f"{headline(run)}, {'and checked' if run.checked else 'but unchecked'}"
 
 
@@ -202,17 +217,18 @@ def _size_and_next_step(run: Run) -> list[str]:
         lines.append(f"The change: {size}. To read it: swarm diff --run {run.id}")
     elif run.branch:
         lines.append("The size of the change is unknown, as git cannot show it.")
-    elif not run.commit and not run.take:
+    elif not (run.commit or run.take or run.unchanged):
         lines.append("Nothing was merged. Any work is where the members left it.")
         if run.state is not RunState.DONE:
             lines.append("A later run in the same worktrees moves it to a swarm-earlier/ branch.")
     if run.take:
         if change and change.other_commits:
             others = plural(change.other_commits, "commit")
-            lines.append(f"It is built on {others} that your branch lacks, which a merge adds too.")
+            base = change.base or "your branch"
+            lines.append(f"It is built on {others} that {base} lacks, which a merge adds too.")
         return [*lines, f"To take it: {run.take}"]
     if change and change.landed:
-        return [*lines, "Your branch has it."]
+        return [*lines, f"{change.base or 'Your branch'} has it."]
     return [*lines, f"To see what happened: swarm transcript {run.entry} --run {run.id}"]
 
 
@@ -277,7 +293,7 @@ def _branch(branch: Branch, placed: set[Commit]) -> Item:
     """The commits that are `placed` under a task are only counted here."""
     facts = [plural(len(branch.commits), "commit")]
     if branch.unmerged:
-        facts.append(f"{branch.unmerged} not in your branch")
+        facts.append(f"{branch.unmerged} not in {branch.base or 'your branch'}")
     if branch.uncommitted:
         facts.append("uncommitted changes")
     line = f"{branch.name} ({', '.join(branch.members)}): {', '.join(facts)}"

@@ -40,6 +40,7 @@ STEPS = [
     "0025_replies.sql",
     "0026_blocked_tasks.sql",
     "0027_run_news.sql",
+    "0028_run_checkout.sql",
 ]
 _REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}

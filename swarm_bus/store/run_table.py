@@ -13,7 +13,7 @@ from swarm_bus.store import Database
 
 _SELECT = """SELECT r.id, swarm_id, s.name, entry, process, started_at, ended_at, job,
                     state, error, branch, passed, commit_id, checked, left_out,
-                    base, cost, iteration
+                    base, cost, iteration, unchanged, checkout_changes
              FROM runs r JOIN swarms s ON s.id = swarm_id"""
 
 
@@ -67,6 +67,8 @@ class RunResult(NamedTuple):
     commit: str | None = None
     checked: bool = False
     left_out: tuple[LeftOut, ...] = ()
+    unchanged: bool = False
+    checkout_changes: tuple[str, ...] = ()
 
 
 class StoredRun(NamedTuple):
@@ -165,6 +167,16 @@ def set_cost(db: Database, run_id: int, cost: float | None) -> None:
     db.update("runs", run_id, cost=cost)
 
 
+def checkout(db: Database, run_id: int) -> str | None:
+    """How the user's checkout was as the run began, as JSON, if that is known."""
+    text: str | None = db.value("SELECT checkout FROM runs WHERE id = ?", run_id)
+    return text
+
+
+def set_checkout(db: Database, run_id: int, text: str | None) -> None:
+    db.update("runs", run_id, checkout=text)
+
+
 def news(db: Database, run_id: int) -> str | None:
     """The notification of its end, if that has yet to go out."""
     text: str | None = db.value("SELECT news FROM runs WHERE id = ?", run_id)
@@ -230,14 +242,18 @@ def _set_outcome(db: Database, run_id: int, outcome: RunResult, ended_at: float 
         commit_id=outcome.commit,
         checked=outcome.checked,
         left_out=json.dumps(outcome.left_out),
+        unchanged=outcome.unchanged,
+        checkout_changes=json.dumps(outcome.checkout_changes),
         ended_at=ended_at,
     )
 
 
 def _run(row: Any) -> StoredRun:
-    *fields, job, state, error, branch, check, commit, checked, left, base, cost, iteration = row
+    *rest, unchanged, paths = row
+    *fields, job, state, error, branch, check, commit, checked, left, base, cost, iteration = rest
     left_out = tuple(LeftOut(*each) for each in json.loads(left))
     outcome = RunResult(RunState(state), error, branch, check, commit, bool(checked), left_out)
+    outcome = outcome._replace(unchanged=bool(unchanged), checkout_changes=tuple(json.loads(paths)))
     request = RunRequest(**json.loads(job))
     request = request._replace(place=Place(request.place))
     return StoredRun._make([*fields, request, outcome, base, cost, iteration])

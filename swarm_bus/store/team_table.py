@@ -36,6 +36,7 @@ class TeamSettings(NamedTuple):
     topology: str = MESH
     head: str = ""
     leads: Mapping[str, str] = {}
+    base: str | None = None
 
     @property
     def limit(self) -> str | None:

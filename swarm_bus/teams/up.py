@@ -75,7 +75,7 @@ def save_settings(db: Database, swarm_id: int, team: Team) -> None:
     with db.write():
         values_file = secrets.keep_variables(db, team.rules.values)
         settings = team.settings._replace(values_file=values_file, lines=team.rules.digest)
-        team_table.save(db, swarm_id, settings)
+        team_table.save(db, swarm_id, settings._replace(base=team.rules.base))
     secrets.forget_unused_variables(db)
 
 

@@ -7,6 +7,7 @@ deleting swarm's state cannot touch them.
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Self
 
 from swarm_bus.errors import Invalid, NotFound
@@ -28,8 +29,10 @@ _SWARMS = _MEMBERS, _MERGED, _RUNS, _EARLIER
 class Worktrees:
     """One swarm's worktrees in one repository."""
 
-    def __init__(self, folder: str, swarm: str) -> None:
+    def __init__(self, folder: str, swarm: str, base: str | None = None) -> None:
+        """`base` is the team file's, for those who ask whether work has landed."""
         self.repo = Repository(folder)
+        self._base = base
         self._place = f"{WORKTREES}/{swarm}"
         self._folder = os.path.realpath(os.path.join(self.repo.root, self._place))
         self.prefix = f"{_MEMBERS}{_ref(swarm)}/"
@@ -42,13 +45,24 @@ class Worktrees:
         """What the branches begin with that keep the work of earlier jobs."""
 
     @classmethod
-    def nearest(cls, swarm: Swarm) -> Self:
+    def nearest(cls, swarm: Swarm, base: str | None = None) -> Self:
         """Those around the current folder or, if it has none, around the swarm's root."""
         with suppress(NotFound, Invalid):
-            here = cls(os.getcwd(), swarm.name)
+            here = cls(os.getcwd(), swarm.name, base)
             if here.every():
                 return here
-        return cls(swarm.root or os.getcwd(), swarm.name)
+        return cls(swarm.root or os.getcwd(), swarm.name, base)
+
+    @cached_property
+    def base_branch(self) -> str | None:
+        """The base, if work can land on it: it is a branch of the user's, or of a remote's."""
+        if not self._base:
+            return None
+        query = "rev-parse", "--verify", "--quiet", "--symbolic-full-name", self._base
+        ref = self.repo.attempt(*query).stdout.strip()
+        is_branch = ref.startswith(("refs/heads/", "refs/remotes/")) and self._base != "HEAD"
+        is_swarms = ref.removeprefix("refs/heads/").startswith(_SWARMS)
+        return self._base if is_branch and not is_swarms else None
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -133,13 +133,13 @@ def noting(db: Database, agent: Agent) -> Iterator[list[str]]:
         return
     edits = Edits(*json.loads(stored))
     repo = Repository(edits.checkout)
-    now = _snapshot(repo)
+    now = snapshot(repo)
     edits = edits.up_to(now)._replace(before_turn=now)
     run_table.set_edits(db, run.id, agent.name, json.dumps(edits))
     try:
         yield tool_calls
     finally:
-        edits = edits.up_to(_snapshot(repo), tool_calls)
+        edits = edits.up_to(snapshot(repo), tool_calls)
         run_table.set_edits(db, run.id, agent.name, json.dumps(edits))
 
 
@@ -180,7 +180,7 @@ def missing_from(
     stored = run_table.edits(db, run_id)
     if not stored:
         return []
-    now = _snapshot(repo)
+    now = snapshot(repo)
     found = []
     for name, text in stored.items():
         edits = Edits(*json.loads(text)).up_to(now)
@@ -224,7 +224,7 @@ def _has_work(edits: Edits) -> bool:
     if not os.path.isdir(edits.checkout):
         return False
     repo = Repository(edits.checkout)
-    now = _snapshot(repo)
+    now = snapshot(repo)
     edits = edits.up_to(now).with_commits(repo, now)
     return bool(
         edits.files_changed(now)
@@ -252,7 +252,7 @@ def _new(now: Sequence[str], before: Sequence[str]) -> list[str]:
     return sorted({*now} - {*before})
 
 
-def _snapshot(repo: Repository) -> Snapshot:
+def snapshot(repo: Repository) -> Snapshot:
     options = "--porcelain", "-z", "--no-renames", "--untracked-files=all", NOT_INTO_SUBMODULES
     entries = repo.git(*looking_into(repo.root), "status", *options).split("\0")[:-1]
     with suppress(SwarmError):  # the user may not have fetched a submodule's commit

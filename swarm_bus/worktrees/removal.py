@@ -112,7 +112,7 @@ def _unmerged_work(trees: Worktrees, tree: Worktree) -> str | None:
         return "it has uncommitted changes"
     if not (repo.contains(tip, head) or trees.user_has(head)):
         return f"it has commits that are neither on {tree.branch} nor on your branch"
-    own = OwnWork(trees)
+    own = OwnWork(trees, trees.base_branch)
     is_merged = any(
         repo.contains(repo.tip(trees.target), form) for form in {tip, own.last_copy(tip)}
     )
@@ -122,8 +122,9 @@ def _unmerged_work(trees: Worktrees, tree: Worktree) -> str | None:
 
 
 def is_with_user(trees: Worktrees, work: str) -> bool:
-    """Whether the work has landed on a branch of the user's own, which they have checked out."""
-    return trees.user_has("HEAD") and OwnWork(trees).has_landed(work)
+    """Whether the work has landed on the base or, with none, on the user's checked-out branch."""
+    base = trees.base_branch
+    return bool(base or trees.user_has("HEAD")) and OwnWork(trees, base).has_landed(work)
 
 
 def delete_branch(trees: Worktrees, branch: str, visited: list[str]) -> bool:

@@ -76,3 +76,10 @@ def test_the_files_prompt_is_not_repeated_once_its_run_is_pruned(world, up):
         assert world.json("runs") == []
     write_team(world, {"name": "A"}, prompt="Another job")
     assert "Run 2" in up("true")
+
+
+def test_a_write_through_a_shell_is_named_and_blamed_on_nobody(world, up):
+    write_team(world, {"name": "A", "worktree": True}, check="true")
+    up("echo new > $top/b; echo new > a; git commit -qam Work", "--prompt", "go")
+    assert awaited(world, 1)["left_out"] == []
+    assert "neither merged nor checked: b." in world.swarm("report")

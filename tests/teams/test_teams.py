@@ -173,7 +173,7 @@ def test_a_tab_in_another_pid_namespace_holds_up_no_other(world):
         'Closed 1 tab of swarm "default": B',
         "Left A's tab open: it runs in another sandbox or container. Run this there",
         "Removed B's worktree",
-        "Deleted swarm/default/B, which your branch contains",
+        "Deleted swarm/default/B, whose work has landed",
         "Kept A's worktree: it is in use",
     ]
     assert [member["name"] for member in world.json("members")] == ["A"]
