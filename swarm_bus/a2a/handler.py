@@ -265,7 +265,7 @@ def receive_call(
         if agent.left_at:
             raise NotFound("That member has left.")
         earlier = request_table.find(db, agent, follows or "")
-        message_id = mailbox.post(
+        message_id = mailbox.add(
             db,
             _caller(db, agent.swarm_id, caller),
             [agent],

@@ -194,7 +194,7 @@ def _tell_of_new_context(db: Database, agent: Agent, message: Message) -> None:
             f"{agent.name} limits the length of a conversation, so #{message.id} began a new "
             "conversation. It may not remember your earlier mail."
         )
-        mailbox.post(db, None, [sender], text, kind=Kind.NOTICE, quiet=True)
+        mailbox.add(db, None, [sender], text, kind=Kind.NOTICE, quiet=True)
 
 
 def _pass_on(db: Database, agent: Agent, message_id: int, progress: TaskProgress) -> bool:
@@ -243,7 +243,7 @@ def _answer(
         return None
     author = agent if remote else None
     channel = mailbox.get(db, agent.swarm_id, message_id).channel if remote else None
-    return mailbox.post(
+    return mailbox.add(
         db, author, [sender], text, kind=kind, reply_to=message_id, remote=remote, channel=channel
     )
 

@@ -42,7 +42,7 @@ class EndpointTransport(Transport):
         for message_id in call_table.abandon_all(db, agent):
             sender = mailbox.sender_of(db, message_id)
             if sender:
-                mailbox.post(db, None, [sender], text, kind=Kind.NOTICE, reply_to=message_id)
+                mailbox.add(db, None, [sender], text, kind=Kind.NOTICE, reply_to=message_id)
 
 
 class CallerTransport(Transport):

@@ -121,7 +121,7 @@ def _take_mail(origin: Origin, mail: records.Mail) -> None:
         raise Invalid("its message has neither a sender nor a reader")
     is_believed = origin.is_here or origin.link.is_trusted
     with attachments.drafted(db.home, _files_of(mail)) as drafts:
-        message_id = mailbox.post(
+        message_id = mailbox.add(
             db,
             sender,
             readers,

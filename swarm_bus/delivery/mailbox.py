@@ -38,7 +38,7 @@ _GAP = 0.03  # SQLite's lock is not fair: a waiting writer needs a gap to get in
 # Storing
 
 
-def post(
+def add(
     db: Database,
     sender: Agent | None,
     recipients: Sequence[Agent],
@@ -102,7 +102,7 @@ def ask(
 
     text = valid_body(questions.with_options(body, options))
     with db.write():
-        question = post(db, sender, [asked], text, kind=Kind.QUESTION, from_user=from_user)
+        question = add(db, sender, [asked], text, kind=Kind.QUESTION, from_user=from_user)
         if options:
             alert_table.set_options(db, question, options)
     return question
@@ -131,7 +131,7 @@ def attach(db: Database, message_id: int, files: "Sequence[CopiedFile]") -> None
 def notify(db: Database, agent: Agent, text: str) -> None:
     """Send a notice of swarm's own. Only members on this machine get those."""
     if agent.binding.is_local:
-        post(db, None, [agent], text, kind=Kind.NOTICE)
+        add(db, None, [agent], text, kind=Kind.NOTICE)
 
 
 def _queue_for(db: Database, message_id: int, agent: Agent, quiet: bool) -> None:

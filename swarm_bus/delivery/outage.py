@@ -58,7 +58,7 @@ def begin(db: Database, agent: Agent, failed_at: float, replied_at: float | None
 def retry(db: Database, agent: Agent, key: str) -> None:
     """Ask the member to continue. The notice is stored under `key`."""
     with db.write():
-        notice = mailbox.post(db, None, [agent], _CONTINUE, kind=Kind.NOTICE, key=key)
+        notice = mailbox.add(db, None, [agent], _CONTINUE, kind=Kind.NOTICE, key=key)
         agent_table.set_retry(db, agent, notice)
 
 

@@ -135,7 +135,7 @@ def mail_first_words(
         outdated = _unread_first_words(db, agent, last)
         mailbox.advance(db, agent, outdated, Stage.FAILED, "withdrawn: it was started again")
     if first_turn.words_to_mail:
-        mailbox.post(db, None, [agent], _as_notice(first_turn.words_to_mail), kind=Kind.NOTICE)
+        mailbox.add(db, None, [agent], _as_notice(first_turn.words_to_mail), kind=Kind.NOTICE)
 
 
 def _unread_first_words(db: Database, agent: Agent, last: LastLaunch) -> list[Message]:

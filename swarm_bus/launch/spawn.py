@@ -128,7 +128,7 @@ def restart(
     spec = checked(spec, {**settings.variables, **spec.env})
     _require_own(db, agent, last)
     dead = probes.dead_among(db, agent_table.members(db, agent.swarm_id)) if agent.left_at else []
-    stop.note_rests(db, [agent])
+    stop.note_ended_turns(db, [agent])
     binding = _binding_for(spec, last.settings)
     with db.write():
         before = agent_table.reload(db, agent.id)

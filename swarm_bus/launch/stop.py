@@ -41,7 +41,7 @@ def down(scope: Scope, *, clean: bool) -> Closed:
     """Close the swarm's tabs. The caller's own comes last, since that ends this process too."""
     db = scope.db
     swarm = scope.swarm()
-    note_rests(db, agent_table.members(db, swarm.id))
+    note_ended_turns(db, agent_table.members(db, swarm.id))
     with db.write():
         tabs = _tabs(db, swarm.id)
         seen = {tab.process for tab in tabs if tab.running is not None}
@@ -78,7 +78,7 @@ def down(scope: Scope, *, clean: bool) -> Closed:
 def stop(db: Database, agent: Agent) -> Stopped:
     """End one member's program. A tab of the user's stays open."""
     _require_stoppable(db, agent)
-    note_rests(db, [agent])
+    note_ended_turns(db, [agent])
     with db.write():
         held = tuple(task.id for task in tasks.held_by(db, agent))
         if not life.remove_if_unchanged(db, agent, "stopped"):
@@ -120,7 +120,7 @@ def end_program(process: str) -> None:
     _close([_Tab("", process, None, occupant=process, running=True)])
 
 
-def note_rests(db: Database, agents: list[Agent]) -> None:
+def note_ended_turns(db: Database, agents: list[Agent]) -> None:
     """Record the end of turns that no hook has reported, so that a resume does not take them up."""
     in_turn = [agent for agent in agents if agent.hooked and agent.activity is not State.IDLE]
     for agent, state in zip(in_turn, probes.states(db, in_turn), strict=True):

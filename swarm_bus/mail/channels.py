@@ -31,7 +31,7 @@ class Channels:
         with messages.copied_attachments(self._scope, attach) as files, db.write():
             name = channel_table.ensure(db, me.swarm_id, name)
             recipients, unwoken = mentions.readers_of_post(db, me, name, body)
-            message_id = mailbox.post(
+            message_id = mailbox.add(
                 db,
                 me,
                 recipients,

@@ -53,7 +53,7 @@ def send(
         topology = team_table.topology(db, me.swarm_id)
         for agent in recipients:
             topology.require(me, agent)
-        message_id = mailbox.post(
+        message_id = mailbox.add(
             db, me, recipients, body, quiet=quiet, key=key, from_user=from_user
         )
         mailbox.attach(db, message_id, files)
@@ -89,7 +89,7 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool, attach: Path
             raise Invalid(f"{author.name} is no member, and gets no reply. Use `swarm send`.")
         elif me.id not in delivery_table.recipient_ids(db, message_id):  # else it is an answer
             team_table.topology(db, me.swarm_id).require(me, author)
-        answer = mailbox.post(
+        answer = mailbox.add(
             db,
             me,
             recipients,
@@ -120,7 +120,7 @@ def broadcast(scope: Scope, body: str, *, quiet: bool) -> Receipt:
         topology = team_table.topology(db, me.swarm_id)
         others = [agent for agent in agent_table.members(db, me.swarm_id) if agent.id != me.id]
         recipients = [agent for agent in others if topology.allows(me.name, agent.name)]
-        message_id = mailbox.post(
+        message_id = mailbox.add(
             db, me, recipients, body, kind=Kind.BROADCAST, quiet=quiet, from_user=from_user
         )
     return deliver(db, message_id, recipients)

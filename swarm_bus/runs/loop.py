@@ -249,7 +249,7 @@ class RunLoop:
     def _tell(self, name: str, text: str, key: str | None = None, *, remote: bool = False) -> None:
         reader = agent_table.by_name(self._db, self._run.swarm_id, name)
         if reader:
-            mailbox.post(self._db, None, [reader], text, kind=Kind.NOTICE, key=key, remote=remote)
+            mailbox.add(self._db, None, [reader], text, kind=Kind.NOTICE, key=key, remote=remote)
 
     def _hear(self, name: str, heard: TurnProgress) -> None:
         if heard.news:

@@ -164,7 +164,7 @@ def resume(
         )
         entry = agent_table.by_name(db, run.swarm_id, team.entry)
         if words and entry and run.iteration:
-            mailbox.post(db, None, [entry], words, kind=Kind.NOTICE)
+            mailbox.add(db, None, [entry], words, kind=Kind.NOTICE)
             request = request._replace(follow_up=words)
         elif words:  # it has yet to hear of the job
             request = request._replace(prompt="\n\n".join(filter(None, [request.prompt, words])))

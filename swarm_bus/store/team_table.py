@@ -14,6 +14,8 @@ STAR = "star"
 HIERARCHICAL = "hierarchical"
 _PAST_JOB = "past job "
 """Begins the key of a row that outlasts the settings. The rest is the digest of a prompt."""
+_KEYS = {"commands_digest": "lines"}
+"""The fields that are stored under another key than their name."""
 
 
 class TeamSettings(NamedTuple):
@@ -29,10 +31,10 @@ class TeamSettings(NamedTuple):
     template: str | None = None
     had_check: bool = False
     """`merge` reads the check itself from the file, and runs no stored one."""
-    lines: str | None = None
+    commands_digest: str | None = None
     """The digest of the `setup` and `check` with which the user started the team."""
     values_file: str | None = None
-    """Where `secrets` keeps the values that it takes to read that."""
+    """Where `secrets` keeps the `--set` values that are needed to read those two again."""
     topology: str = MESH
     head: str = ""
     leads: Mapping[str, str] = {}
@@ -92,8 +94,8 @@ class Topology(NamedTuple):
 def load(db: Database, swarm_id: int) -> TeamSettings:
     """A swarm that no team file has started has the defaults."""
     rows = db.rows("SELECT key, value FROM team_settings WHERE swarm_id = ?", swarm_id)
-    known = {key: json.loads(value) for key, value in rows if key in TeamSettings._fields}
-    return TeamSettings(**known)
+    fields = {_KEYS.get(name, name): name for name in TeamSettings._fields}
+    return TeamSettings(**{fields[key]: json.loads(value) for key, value in rows if key in fields})
 
 
 def topology(db: Database, swarm_id: int) -> Topology:
@@ -127,6 +129,7 @@ def save(db: Database, swarm_id: int, settings: TeamSettings) -> None:
     with db.write():
         sql = "DELETE FROM team_settings WHERE swarm_id = ? AND key NOT GLOB ?"
         db.run(sql, swarm_id, f"{_PAST_JOB}*")
-        for key, value in settings._asdict().items():
+        for name, value in settings._asdict().items():
+            key = _KEYS.get(name, name)
             db.insert("team_settings", swarm_id=swarm_id, key=key, value=json.dumps(value))
         markers.sync(db)

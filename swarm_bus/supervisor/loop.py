@@ -144,7 +144,7 @@ def _apply(db: Database, swarm_id: int, action: Action) -> None:
             # The text may quote a task's title.
             remote = plugins.decider(db, swarm_id).has_untrusted_text()
             text = action.text
-            mailbox.post(db, None, [reader], text, kind=Kind.NOTICE, key=action.key, remote=remote)
+            mailbox.add(db, None, [reader], text, kind=Kind.NOTICE, key=action.key, remote=remote)
         return
     if isinstance(action, CloseVote):
         with plugins.decider(db, swarm_id).change_if_possible():

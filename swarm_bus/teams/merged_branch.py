@@ -144,7 +144,7 @@ def tell_left_out(scope: Scope, merged: Merged) -> tuple[str, ...]:
             if merger and merger.id != reader.id:
                 text += f" Then tell {merger.name}, who merges."
             if key not in sent:
-                mailbox.post(db, None, [reader], text, kind=Kind.NOTICE, key=key)
+                mailbox.add(db, None, [reader], text, kind=Kind.NOTICE, key=key)
             readers[work.name] = reader.id
     dispatch.now(db, readers.values())
     return tuple(readers)

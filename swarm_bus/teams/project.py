@@ -71,7 +71,10 @@ class Project:
     def unknown_lines(self) -> str:
         """The lines that a check would run, in words, unless the team was started with them."""
         rules = self.rules
-        if not rules.check or rules.digest == team_table.load(self._db, self.swarm.id).lines:
+        if (
+            not rules.check
+            or rules.digest == team_table.load(self._db, self.swarm.id).commands_digest
+        ):
             return ""
         lines = {"setup": rules.setup, "check": rules.check}
         listed = indent("\n".join(f"{key}: {line}" for key, line in lines.items() if line), "  ")

@@ -32,7 +32,7 @@ from swarm_bus.util.limits import name_key
 from swarm_bus.work import tasks
 from swarm_bus.worktrees import renewal, setup
 
-_PATIENCE = 900
+_LOCK_WAIT = 900
 
 Start = Spawned | spawn.Started
 """A member's start: its outcome if that is known at once, or else what `outcomes` waits for."""
@@ -74,7 +74,9 @@ def save_settings(db: Database, swarm_id: int, team: Team) -> None:
     """Record what the supervisor, `task add` and `merge` need to know of the team."""
     with db.write():
         values_file = secrets.keep_variables(db, team.rules.values)
-        settings = team.settings._replace(values_file=values_file, lines=team.rules.digest)
+        settings = team.settings._replace(
+            values_file=values_file, commands_digest=team.rules.digest
+        )
         team_table.save(db, swarm_id, settings._replace(base=team.rules.base))
     secrets.forget_unused_variables(db)
 
@@ -106,7 +108,7 @@ def one_at_a_time(scope: Scope) -> Iterator[None]:
     """A second `up` waits for the first, and then starts whoever is still missing."""
     name = scope.swarm_name()
     digest = sha256(os.fsencode(name_key(name))).hexdigest()  # a name may be too long for a file
-    with locks.holding(scope.db.home.lock(f"up-{digest[:16]}"), _PATIENCE) as held:
+    with locks.holding(scope.db.home.lock(f"up-{digest[:16]}"), _LOCK_WAIT) as held:
         if not held:
             raise Conflict(f'Another `swarm up` is still starting "{name}". Let it end first.')
         yield
@@ -134,12 +136,12 @@ def ensure_swarm(scope: Scope, team: Team) -> Swarm:
     return swarm_table.ensure(scope.db, scope.swarm_name(), root, team.description)
 
 
-def renew(scope: Scope, team: Team, news: Callable[[str], None], *, fresh: bool) -> None:
-    """Outside a run, move those who are not running on to today's base."""
+def renew(scope: Scope, team: Team, say: Callable[[str], None], *, fresh: bool) -> None:
+    """Outside a run, move the worktrees of members that are not running to the latest base."""
     swarm = scope.swarm()
     running = live(scope)
-    renewal.renew(swarm.name, team.agents, news, in_use=running, only_landed=not fresh)
-    if fresh and not running:  # a new job, with the whole of max_tokens before it
+    renewal.renew(swarm.name, team.agents, say, in_use=running, only_landed=not fresh)
+    if fresh and not running:  # a new job, for which max_tokens counts from zero
         conversation_table.count_anew(scope.db, swarm.id)
 
 
@@ -147,7 +149,7 @@ def start(
     scope: Scope,
     team: Team,
     terminal: str,
-    news: Callable[[str], None],
+    say: Callable[[str], None],
     *,
     fresh: bool = False,
     everyone: bool = False,
@@ -162,18 +164,20 @@ def start(
     running = live(scope)
     wanted = team.agents if everyone else _missing(team, running)
     if usage.is_spent(db, swarm.id):
-        news("The team has used its max_tokens or max_cost, so nobody is woken. Raise it.")
+        say("The team has used its max_tokens or max_cost, so nobody is woken. Raise it.")
     # No agent starts meanwhile, since it would find its team incomplete.
-    broken = setup.prepare_all(swarm.name, [spec for spec in wanted if spec.worktree], news, pulse)
-    pulse()  # the last chance to call it off
-    # These go first, since an agent's prompt may have it write to one at once.
+    setup_errors = setup.prepare_all(
+        swarm.name, [spec for spec in wanted if spec.worktree], say, pulse
+    )
+    pulse()  # raises if the run has been cancelled meanwhile
+    # Endpoints go first, since an agent's prompt may have it write to one at once.
     starts: list[Start] = [register(scope, swarm.name, endpoint) for endpoint in team.endpoints]
     for spec in team.agents:
         name = spec.name or ""
         state = running.get(name_key(name))
         try:
-            if name in broken:
-                raise broken[name]
+            if name in setup_errors:
+                raise setup_errors[name]
             if not state:
                 if fresh:
                     tasks.reopen_orphans(db, probes.dead_holder(db, swarm.name, name))
@@ -194,14 +198,17 @@ def start(
 
 
 def _start_over(scope: Scope, spec: MemberSpec) -> Start:
-    """A session that the person has started is theirs. It goes on, and gets its prompt as mail."""
+    """Restart a running member on a new conversation, if swarm started its program.
+
+    A program that the person started is left running, and gets its prompt as mail.
+    """
     db = scope.db
     agent = scope.member_here(spec.name or "")
     last = launch_table.find(db, agent)
     if last and agent.binding.process in (None, last.process):
         return spawn.restart(db, agent, fresh=True, new_spec=spec)
     if spec.prompt:
-        mailbox.post(db, None, [agent], spec.prompt, kind=Kind.NOTICE)
+        mailbox.add(db, None, [agent], spec.prompt, kind=Kind.NOTICE)
         dispatch.now(db, [agent.id])
     return Spawned(agent.name, agent.swarm, Launch.PRESENT)
 
@@ -240,7 +247,7 @@ def live(scope: Scope) -> dict[str, State]:
 
 
 def _root(team: Team, known: Swarm | None, *, in_use: bool) -> str:
-    """Where the swarm belongs. It follows its team to another project, once that one is down."""
+    """The swarm's project folder. It can change only while none of the members is running."""
     if known and known.root:
         places = [team.folder, *(spec.cwd for spec in team.agents if spec.cwd)]
         if any(is_within(place, known.root) for place in places) and os.path.isdir(known.root):

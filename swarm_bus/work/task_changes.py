@@ -167,7 +167,7 @@ class Change:
         from_user = self.by_user and are_own_words
         for agent in map(self.named, dict.fromkeys(names)):
             if agent and agent.id != self.me.id:
-                self.notices[task.id] = mailbox.post(
+                self.notices[task.id] = mailbox.add(
                     self.db,
                     self.me,
                     [agent],
@@ -217,7 +217,7 @@ def give(db: Database, task_id: int, worker: Agent) -> None:
     record_event(db, worker.swarm_id, get(db, worker.swarm_id, task.id), "swarm", "assigned")
     earlier = task_texts.builds_on(task_table.outcomes_before(db, row))
     text = task_texts.about(task, " ".join([task_texts.assigned(task), *earlier]))
-    mailbox.post(db, None, [worker], text, kind=Kind.NOTICE)
+    mailbox.add(db, None, [worker], text, kind=Kind.NOTICE)
 
 
 # Who has the skill and the room for a task.

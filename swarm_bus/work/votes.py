@@ -60,7 +60,7 @@ class Votes:
             asked = [each for each in voters if each.id != me.id]
             if asked:
                 text = _request_text(vote)
-                mailbox.post(db, me, asked, text, kind=Kind.NOTICE, from_user=from_user)
+                mailbox.add(db, me, asked, text, kind=Kind.NOTICE, from_user=from_user)
         dispatch.now(db, [each.id for each in asked])
         dispatch.revive_supervisors_and_links(db)  # which keeps the deadline
         return vote
@@ -172,7 +172,7 @@ def close(db: Database, swarm_id: int, vote_id: int) -> list[int]:
         opener = agent_table.by_name(db, swarm_id, vote.opener)
         if not opener:
             return []
-        mailbox.post(db, None, [opener], _result_text(vote), kind=Kind.NOTICE)
+        mailbox.add(db, None, [opener], _result_text(vote), kind=Kind.NOTICE)
         return [opener.id]
 
 

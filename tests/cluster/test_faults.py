@@ -148,7 +148,7 @@ def test_a_farewell_does_not_overtake_the_last_mail(laptop, server, alice, bob):
     with alice._db.write():
         swarm_id = alice.swarm().id
         me, reader = (agent_table.by_name(alice._db, swarm_id, name) for name in ("Alice", "Bob"))
-        mailbox.post(alice._db, me, [reader], "last")
+        mailbox.add(alice._db, me, [reader], "last")
         copies.queue(alice._db, swarm_id, records.Farewell())
     laptop.swarm("links")
     wait_for(lambda: len(bob.members()) == 1 and bob.unread())

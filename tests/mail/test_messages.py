@@ -170,7 +170,7 @@ def backlog(world, alice, bob):
     sender, reader = (alice._scope.member(name) for name in ("Alice", "Bob"))
     with db.write():
         for number in range(5000):
-            mailbox.post(db, sender, [reader], f"note {number} " + "x" * 200)
+            mailbox.add(db, sender, [reader], f"note {number} " + "x" * 200)
 
 
 def test_a_backlog_comes_in_batches_and_the_rest_stays_unread(world, bob, backlog):

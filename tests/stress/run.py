@@ -29,7 +29,7 @@ PANES = {"Hooked1": True, "Hooked2": True, "Bare1": False, "Bare2": False}
 READERS = ["Inbox1", "Inbox2"]
 SENDERS = 3
 STEPS = [
-    "delivery.mailbox.post",
+    "delivery.mailbox.add",
     "delivery.mailbox.advance",
     "delivery.mailbox.explain",
     "terminals.tmux.Tmux.paste",
