@@ -4,6 +4,8 @@ import os
 import shlex
 import shutil
 
+from swarm_bus.hosts.codex.sandbox import setting
+from swarm_bus.hosts.codex.server import Inquiry
 from tests.support import wait_for
 from tests.support.runs import finish, write_team
 
@@ -18,6 +20,16 @@ def test_one_server_tells_codexs_settings_and_its_hooks(world, hosts):
     write_team(world, {"name": "Lead", "agent": "codex"})
     finish(world, "--prompt", "hello")
     assert (world.home / "starts").read_text().split() == ["app-server", "exec"]
+
+
+def test_a_hook_among_a_members_arguments_is_not_listed_with_swarms(world, hosts):
+    def hook(trigger, command):
+        return setting(f"hooks.{trigger}", [{"hooks": [{"type": "command", "command": command}]}])
+
+    inquiry = Inquiry(world.env, [hook("SessionStart", "ours")])
+    given = [hook("Stop", "theirs"), setting("model", "other")]
+    assert inquiry.settings(str(world.project), given)["model"] == "other"
+    assert [each["command"] for each in inquiry.hooks()] == ["ours"]
 
 
 def test_codex_has_no_process_group_to_wait_for_as_it_exits(world, hosts):
