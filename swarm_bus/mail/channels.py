@@ -3,8 +3,9 @@
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid, NotFound, suggest
 from swarm_bus.identity.scope import Scope
-from swarm_bus.mail import mentions, messages
-from swarm_bus.model import Channel, Receipt
+from swarm_bus.mail import messages
+from swarm_bus.model import Receipt
+from swarm_bus.model.members import Channel
 from swarm_bus.store import channel_table
 from swarm_bus.util.limits import valid_channel
 
@@ -23,6 +24,8 @@ class Channels:
 
         With `quiet`, not even those are woken.
         """
+        from swarm_bus.mail import mentions
+
         name = valid_channel(channel)
         body = messages.body_with(body, attach)
         db = self._db

@@ -24,7 +24,7 @@ from swarm_bus.model.agent import (
     Profile,
     names_human,
 )
-from swarm_bus.store import Database, conversation_table, event_table, markers, slots
+from swarm_bus.store import Database, event_table, markers, slots
 from swarm_bus.util.limits import name_key
 
 _SELECT = f"""
@@ -176,6 +176,8 @@ def enrol(
     db: Database, swarm_id: int, name: str, binding: Binding, description: str | None
 ) -> Agent:
     """Make the name's row a member's, with this binding. A name that has none gets one."""
+    from swarm_bus.store import conversation_table
+
     now = time.time()
     with db.write():
         fresh = {"name": name, "joined_at": now, "heartbeat": now, **_columns(binding)}
@@ -227,6 +229,8 @@ def human(db: Database, swarm_id: int) -> Agent:
 
 def rebind(db: Database, agent: Agent, binding: Binding) -> Agent:
     """Change where a member runs, and nothing else of it."""
+    from swarm_bus.store import conversation_table
+
     moved = agent._replace(binding=binding)
     with db.write():
         db.update("agents", agent.id, **_columns(binding))
@@ -242,6 +246,8 @@ def clear_activity(db: Database, agent: Agent) -> None:
 
 def retire(db: Database, agent: Agent, why: str) -> None:
     """Mark the row as no longer a member's."""
+    from swarm_bus.store import conversation_table
+
     with db.write():
         db.update("agents", agent.id, left_at=time.time(), due=False)
         conversation_table.end(db, agent)

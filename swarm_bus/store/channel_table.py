@@ -1,7 +1,8 @@
 """The `channels` and `subscriptions` tables. A post is a message that bears its channel's name."""
 
-from swarm_bus.model import Channel, moment
+from swarm_bus.model import moment
 from swarm_bus.model.agent import Agent
+from swarm_bus.model.members import Channel
 from swarm_bus.store import Database, agent_table, event_table
 from swarm_bus.util.limits import name_key
 
