@@ -82,7 +82,7 @@ class Hook:
         caller = Caller.in_hook(self.host.name, self.event.session)
         if caller.inside and caller.inside.host is not self.host:
             return []  # one host may load another's settings, and run their hooks
-        return caller.in_session(self.db, patient=False)
+        return caller.in_session(self.db, may_wait=False)
 
     def _start(self) -> None:
         if self.event.origin == "launch" and self._introduce():

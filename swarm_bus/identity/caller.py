@@ -90,8 +90,11 @@ class Caller:
             return [agent for agent in named if agent in own or self._may_be(agent)]
         return own or [agent for agent in self.on_terminal(db) if self._may_be(agent)]
 
-    def in_session(self, db: Database, patient: bool = True) -> list[Agent]:
-        """The members that the agent session is. They follow it through /clear and resume."""
+    def in_session(self, db: Database, may_wait: bool = True) -> list[Agent]:
+        """The members that the agent session is. They follow it through /clear and resume.
+
+        It may take a moment to learn which session a member's window shows. A hook cannot wait.
+        """
         if not self.inside:
             return []
         host, session, process = self.inside
@@ -101,7 +104,7 @@ class Caller:
             if not found and not session:
                 return self._of_runner(db, host, process)
         elif not found and not self.trusts_environment:
-            found = _in_window(db, host, session, patient)
+            found = _in_window(db, host, session, may_wait)
         return [self._follow(db, agent, self.inside) for agent in found]
 
     def binding(self, *, headless: bool = False, push: bool = False) -> Binding:
@@ -239,12 +242,12 @@ def track(db: Database, agent: Agent) -> Agent | None:
     return agent if now == binding else agent_table.rebind(db, agent, now)
 
 
-def _in_window(db: Database, host: Host, session: str | None, patient: bool) -> list[Agent]:
+def _in_window(db: Database, host: Host, session: str | None, may_wait: bool) -> list[Agent]:
     """The members whose window now shows this session."""
     while True:
         shared = agent_table.without_process(db, host.name)
         tracked = [track(db, agent) for agent in shared]
-        if all(tracked) or not patient:
+        if all(tracked) or not may_wait:
             return [agent for agent in tracked if agent and agent.binding.session == session]
         time.sleep(0.2)
 

@@ -87,6 +87,7 @@ class Message(NamedTuple):
     kind: Kind
     reply_to: int | None
     remote: bool
+    """Its text is an A2A agent's or an untrusted machine's, and so is never put into a prompt."""
     created_at: datetime
     repeat: bool = False
     """An earlier attempt may already have shown this body to the reader."""

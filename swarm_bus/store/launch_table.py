@@ -70,8 +70,8 @@ class LastLaunch(NamedTuple):
 
 def find(db: Database, agent: Agent) -> LastLaunch | None:
     row = db.row(
-        """SELECT "order", variables, terminal, server, env_file, session, reprise, ticket, folder,
-                  process, keeper, status, ended_at, last_screen, dropped
+        """SELECT spec, variables, terminal, server, env_file, session, pending_words, start_file,
+                  folder, process, keeper, status, ended_at, last_screen, dropped
            FROM launches WHERE agent_id = ?""",
         agent.id,
     )
@@ -93,10 +93,10 @@ def begin(
     """Note that a start is under way. What is known of the last process stays until `occupy`."""
     db.run(
         """INSERT INTO launches
-               (agent_id, "order", variables, terminal, server, session, reprise, env_file)
+               (agent_id, spec, variables, terminal, server, session, pending_words, env_file)
            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
-           ON CONFLICT (agent_id) DO UPDATE SET "order" = ?2, variables = ?3, terminal = ?4,
-               server = ?5, session = ?6, reprise = ?7, env_file = ?8, dropped = '[]'""",
+           ON CONFLICT (agent_id) DO UPDATE SET spec = ?2, variables = ?3, terminal = ?4,
+               server = ?5, session = ?6, pending_words = ?7, env_file = ?8, dropped = '[]'""",
         agent.id,
         json.dumps(settings.spec),
         json.dumps(settings.variables),
@@ -109,13 +109,13 @@ def begin(
 
 
 def drop_pending_words(db: Database, agent: Agent) -> None:
-    db.run("UPDATE launches SET reprise = NULL WHERE agent_id = ?", agent.id)
+    db.run("UPDATE launches SET pending_words = NULL WHERE agent_id = ?", agent.id)
 
 
 def occupy(db: Database, agent: Agent, start_file: str, folder: str, keeper: str | None) -> None:
     """Note that the member's process has started, and under which keeper."""
     db.run(
-        """UPDATE launches SET ticket = ?, folder = ?, process = ?, keeper = ?,
+        """UPDATE launches SET start_file = ?, folder = ?, process = ?, keeper = ?,
                status = NULL, ended_at = NULL
            WHERE agent_id = ?""",
         start_file,
@@ -149,7 +149,9 @@ def env_files(db: Database) -> set[str]:
 
 def started_from(db: Database, start_file: str) -> int | None:
     """The id of the member whose latest process was started from this file."""
-    agent_id: int | None = db.value("SELECT agent_id FROM launches WHERE ticket = ?", start_file)
+    agent_id: int | None = db.value(
+        "SELECT agent_id FROM launches WHERE start_file = ?", start_file
+    )
     return agent_id
 
 

@@ -41,6 +41,7 @@ STEPS = [
     "0026_blocked_tasks.sql",
     "0027_run_news.sql",
     "0028_run_checkout.sql",
+    "0029_launch_columns.sql",
 ]
 _REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}

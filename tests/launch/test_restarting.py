@@ -117,7 +117,7 @@ def test_a_tab_outlasts_a_crash_and_starts_the_next_agent(world, terminal, dev):
 def test_only_a_crash_asks_for_a_restart_and_keeps_the_tab(world, tmux, dev, script, cause):
     world.script("claude", f"{STUB}; echo last words; {script}")
     dev.run("spawn", "--name", "Dev", env=tmux.outside)
-    dev.db.run("""UPDATE launches SET "order" = json_set("order", '$.restart', json('true'))""")
+    dev.db.run("""UPDATE launches SET spec = json_set(spec, '$.restart', json('true'))""")
     agent = dev.agent
     tmux.panes()[0].type("\x04")
     wait_for(lambda: not psutil.pid_exists(int(agent.binding.process.partition("@")[0])))
@@ -135,7 +135,7 @@ def test_only_a_crash_asks_for_a_restart_and_keeps_the_tab(world, tmux, dev, scr
 def test_who_is_to_restart(world, command, restarts):
     (world.project / "swarm.toml").write_text('[[agents]]\nname = "Dev"')
     world.swarm(*command)
-    assert json.loads(world.database().value('SELECT "order" FROM launches'))["restart"] is restarts
+    assert json.loads(world.database().value("SELECT spec FROM launches"))["restart"] is restarts
 
 
 def test_a_closed_tab_is_no_crash_and_restart_opens_one_beside_the_team(world, tmux, puppet, dev):

@@ -25,6 +25,9 @@ RESHAPED = {
         "requests.cancelled": "cancelled > 1",
     },
     "18": {
+        "launches.order": "spec",
+        "launches.reprise": "pending_words",
+        "launches.ticket": "start_file",
         "conversations.tallies": "json(bookmarks)",
         **{
             f"conversations.{kind}": f"""(SELECT coalesce(sum({kind}), 0) FROM replies r
