@@ -86,7 +86,7 @@ def start(scope: Scope, spec: MemberSpec, launcher: Launcher, *, resume: bool = 
             tabs.require_closed(db, swarm, name)
         reused_file = _reusable_file(db, holder, launcher)
         agent = life.reserve(db, swarm.id, name, binding, spec.description)
-        _give_role(db, agent, spec)
+        _set_channels_and_profile(db, agent, spec)
         parent = next((caller.name for caller in callers if caller.swarm_id == swarm.id), None)
         settings = settings._replace(env_file=secrets.keep_variables(db, spec.env))
         first_turn = _record_start(db, agent, settings, holder if resume else None, parent=parent)
@@ -140,7 +140,7 @@ def restart(
         else:
             agent = life.renew(db, before, binding)
         if new_spec:
-            _give_role(db, agent, spec)
+            _set_channels_and_profile(db, agent, spec)
             env_file = secrets.keep_variables(db, spec.env)
             settings = settings._replace(spec=spec.for_a_row(), env_file=env_file)
         first_turn = _record_start(db, agent, settings, before, fresh=fresh)
@@ -232,7 +232,7 @@ def _binding_for(spec: MemberSpec, settings: LaunchSettings) -> Binding:
     )
 
 
-def _give_role(db: Database, agent: Agent, spec: MemberSpec) -> None:
+def _set_channels_and_profile(db: Database, agent: Agent, spec: MemberSpec) -> None:
     for channel in spec.channels:
         channel_table.subscribe(db, agent, channel)
     profiles.revise(db, agent, skills=spec.skills, capacity=spec.capacity)
