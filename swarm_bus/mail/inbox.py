@@ -8,10 +8,11 @@ from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Invalid, TransportError, WaitTimeout
 from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
+from swarm_bus.identity.topology import topology_of
 from swarm_bus.mail import messages
 from swarm_bus.model import Kind, Message
 from swarm_bus.model.agent import Agent
-from swarm_bus.store import Database, agent_table, delivery_table, team_table
+from swarm_bus.store import Database, agent_table, delivery_table
 from swarm_bus.store.delivery_table import MailFilter, Wait
 from swarm_bus.util.limits import valid_body, valid_label
 from swarm_bus.util.text import inert
@@ -74,7 +75,7 @@ def asking(
             asked = messages.addressee(db, scope.swarm(), to)
             if asked.id == me.id:
                 raise Invalid("You cannot answer while you wait. Ask another member.")
-            team_table.topology(db, me.swarm_id).require(me, asked)
+            topology_of(db, me.swarm_id).require(me, asked)
             question = mailbox.ask(db, me, asked, body, options, from_user=from_user)
             wait = Wait(question, me.id, asked.id)
             stack.enter_context(delivery_table.announce_wait(db.home, wait))

@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
+from swarm_bus.identity.topology import topology_of
 from swarm_bus.model.agent import HUMAN, Agent
-from swarm_bus.store import Database, agent_table, channel_table, team_table
+from swarm_bus.store import Database, agent_table, channel_table
 from swarm_bus.util.limits import MAX_NAME, is_name_character, name_key
 
 _FENCE = re.compile(r"[ \t>]*(?:[-*+] +|\d+[.)] +)?(`{3,}(?=[^`]*$)|~{3,})")
@@ -35,7 +36,7 @@ def readers_of_post(
         agent_table.human(db, poster.swarm_id)
     subscribed = channel_table.subscribers(db, poster.swarm_id, channel).keys()
     everyone = agent_table.past_and_present(db, poster.swarm_id)
-    topology = team_table.topology(db, poster.swarm_id)
+    topology = topology_of(db, poster.swarm_id)
     named = [agent for agent in everyone if agent.is_reachable and name_key(agent.name) in keys]
     answered_ids = {agent.id for agent in answered}
     for agent in named:

@@ -9,6 +9,7 @@ from swarm_bus import plugins
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.identity.scope import Scope
+from swarm_bus.identity.topology import topology_of
 from swarm_bus.model import Kind, Message, Receipt, Stage, Swarm
 from swarm_bus.model.agent import Agent, names_human
 from swarm_bus.store import (
@@ -17,7 +18,6 @@ from swarm_bus.store import (
     delivery_table,
     message_table,
     swarm_table,
-    team_table,
 )
 from swarm_bus.store.delivery_table import Wait
 from swarm_bus.util.limits import name_key, valid_body, valid_label
@@ -25,7 +25,7 @@ from swarm_bus.util.limits import name_key, valid_body, valid_label
 if TYPE_CHECKING:
     from swarm_bus.store.attachments import CopiedFile
 
-_CALLER_SUFFIX = "remote"  # what follows the @ in the name of a caller from another machine
+_CALLER_SUFFIX = "remote"  # what follows the @ in the name of an A2A caller
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _ASKER_WAIT = 1.0
 
@@ -50,7 +50,7 @@ def send(
         recipients = list({agent.id: agent for agent in found}.values())
         if len({agent.swarm_id for agent in recipients}) > 1:
             raise Invalid("A message goes to the members of one swarm. Send one to each.")
-        topology = team_table.topology(db, me.swarm_id)
+        topology = topology_of(db, me.swarm_id)
         for agent in recipients:
             topology.require(me, agent)
         message_id = mailbox.add(
@@ -88,7 +88,7 @@ def reply(scope: Scope, message_id: int, body: str, *, quiet: bool, attach: Path
         elif author.is_stranger_elsewhere:
             raise Invalid(f"{author.name} is no member, and gets no reply. Use `swarm send`.")
         elif me.id not in delivery_table.recipient_ids(db, message_id):  # else it is an answer
-            team_table.topology(db, me.swarm_id).require(me, author)
+            topology_of(db, me.swarm_id).require(me, author)
         answer = mailbox.add(
             db,
             me,
@@ -117,7 +117,7 @@ def broadcast(scope: Scope, body: str, *, quiet: bool) -> Receipt:
     me = scope.me_or_human()
     from_user = scope.is_user(me)
     with db.write():
-        topology = team_table.topology(db, me.swarm_id)
+        topology = topology_of(db, me.swarm_id)
         others = [agent for agent in agent_table.members(db, me.swarm_id) if agent.id != me.id]
         recipients = [agent for agent in others if topology.allows(me.name, agent.name)]
         message_id = mailbox.add(

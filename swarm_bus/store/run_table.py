@@ -216,7 +216,7 @@ def set_answer(db: Database, agent: Agent, answer: str) -> None:
 
 
 def answers(db: Database, run_id: int) -> dict[str, str | None]:
-    """By name, in the team's order."""
+    """The run's members, in the team's order, each with its last answer if it has given one."""
     sql = "SELECT name, answer FROM run_members WHERE run_id = ? ORDER BY rowid"
     return dict(db.rows(sql, run_id))
 

@@ -4,14 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from swarm_bus.errors import Conflict
-from swarm_bus.model.agent import Agent, names_human
 from swarm_bus.store import Database, markers
-from swarm_bus.util.limits import name_key
 
-MESH = "mesh"
-STAR = "star"
-HIERARCHICAL = "hierarchical"
 _PAST_JOB = "past job "
 """Begins the key of a row that outlasts the settings. The rest is the digest of a prompt."""
 _KEYS = {"commands_digest": "lines"}
@@ -27,6 +21,7 @@ class TeamSettings(NamedTuple):
     approval_timeout: float = 15 * 60
     """The seconds for which a member's dialog waits for the person, during a run."""
     coordination: str = "managed"
+    """With "autonomous", the supervisor assigns ready tasks. Otherwise the members do."""
     file: str | None = None
     template: str | None = None
     had_check: bool = False
@@ -35,7 +30,7 @@ class TeamSettings(NamedTuple):
     """The digest of the `setup` and `check` with which the user started the team."""
     values_file: str | None = None
     """Where `secrets` keeps the `--set` values that are needed to read those two again."""
-    topology: str = MESH
+    topology: str = "mesh"
     head: str = ""
     leads: Mapping[str, str] = {}
     base: str | None = None
@@ -48,59 +43,11 @@ class TeamSettings(NamedTuple):
         return None if self.max_cost is None else "max_cost"
 
 
-class Topology(NamedTuple):
-    """Who may write and hand work to whom. A star is a hierarchy with only one level."""
-
-    kind: str = MESH
-    head: str = ""
-    leads: Mapping[str, str] = {}
-    """By a name's key, whom it reports to. All others report to the head."""
-
-    def lead_of(self, name: str) -> str | None:
-        if self.kind == MESH or name_key(name) == name_key(self.head):
-            return None
-        return self.leads.get(name_key(name), self.head)
-
-    def allows(self, one: str, other: str) -> bool:
-        """Whether two names in the swarm may deal with each other."""
-        if self.kind == MESH or names_human(one) or names_human(other):
-            return True
-        return (
-            name_key(one) == name_key(other)
-            or self._reports_to(one, other)
-            or self._reports_to(other, one)
-        )
-
-    def require(self, sender: Agent, reader: Agent) -> None:
-        """Refuse to skip a step, and name that step. Other swarms are outside the topology."""
-        if sender.swarm_id == reader.swarm_id and not self.allows(sender.name, reader.name):
-            step = self._next_step(sender.name, reader.name)
-            raise Conflict(
-                f"This team's topology is {self.kind}, so {sender.name} cannot reach "
-                f"{reader.name} directly. Ask {step}. If {step} has left, ask Human."
-            )
-
-    def _reports_to(self, name: str, lead: str) -> bool:
-        return name_key(self.lead_of(name) or "") == name_key(lead)
-
-    def _next_step(self, sender: str, reader: str) -> str | None:
-        """Down if the reader is somewhere below the sender, and otherwise up."""
-        above: str | None = reader
-        while above and not self._reports_to(above, sender):
-            above = self.lead_of(above)
-        return above or self.lead_of(sender)
-
-
 def load(db: Database, swarm_id: int) -> TeamSettings:
     """A swarm that no team file has started has the defaults."""
     rows = db.rows("SELECT key, value FROM team_settings WHERE swarm_id = ?", swarm_id)
     fields = {_KEYS.get(name, name): name for name in TeamSettings._fields}
     return TeamSettings(**{fields[key]: json.loads(value) for key, value in rows if key in fields})
-
-
-def topology(db: Database, swarm_id: int) -> Topology:
-    settings = load(db, swarm_id)
-    return Topology(settings.topology, settings.head, settings.leads)
 
 
 def remember_job(db: Database, swarm_id: int, prompt: str) -> None:

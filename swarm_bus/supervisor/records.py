@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
+from swarm_bus.identity.topology import Topology
 from swarm_bus.launch.exits import Ending
 from swarm_bus.model import AlertKind, State, Task, Vote
 from swarm_bus.model.agent import Agent, Failure, Profile
 from swarm_bus.store.alert_table import Concern
 from swarm_bus.store.conversation_table import Spent
 from swarm_bus.store.delivery_table import Undelivered
-from swarm_bus.store.team_table import Topology
 from swarm_bus.system.config import Config
 
 OTHERS_KINDS = (AlertKind.QUESTION, AlertKind.APPROVAL, AlertKind.LINK)

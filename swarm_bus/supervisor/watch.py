@@ -13,6 +13,7 @@ from typing import NamedTuple
 from swarm_bus.delivery import gate, outage, probes, usage
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts import HOSTS
+from swarm_bus.identity.topology import topology_of
 from swarm_bus.launch import exits
 from swarm_bus.launch.exits import Cause, Ending
 from swarm_bus.model import AlertKind, State
@@ -237,7 +238,7 @@ def read_rows(db: Database, swarm_id: int, *, every_task: bool = True) -> Rows:
         votes=vote_table.in_swarm(db, swarm_id, closed=False),
         elsewhere={agent.name for agent in members if agent.binding.machine},
         profiles=agent_table.profiles_in(db, swarm_id),
-        topology=team_table.topology(db, swarm_id),
+        topology=topology_of(db, swarm_id),
         wakes=agent_table.wakes_in(db, swarm_id),
     )
     return _with_tasks(db, swarm_id, rows, every_task=every_task)

@@ -8,6 +8,7 @@ from typing import Any
 
 from swarm_bus.errors import Invalid, NotFound, suggest
 from swarm_bus.hosts import HOSTS
+from swarm_bus.identity.topology import HIERARCHICAL, MESH, STAR, Topology
 from swarm_bus.launch.spec import (
     CUSTOM,
     MemberSpec,
@@ -19,7 +20,6 @@ from swarm_bus.launch.spec import (
 )
 from swarm_bus.model.agent import valid_capacity, valid_skills
 from swarm_bus.store import tokens
-from swarm_bus.store.team_table import HIERARCHICAL, MESH, STAR, Topology
 from swarm_bus.teams import Endpoint, keys
 from swarm_bus.teams.document import ParsedFile
 from swarm_bus.teams.keys import Problems

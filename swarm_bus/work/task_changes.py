@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Sequence
 
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Conflict, NotFound
+from swarm_bus.identity.topology import Topology, topology_of
 from swarm_bus.model import Availability, Kind, Task, TaskState
 from swarm_bus.model.agent import Agent, Profile
-from swarm_bus.store import Database, agent_table, event_table, task_table, team_table
-from swarm_bus.store.team_table import Topology
+from swarm_bus.store import Database, agent_table, event_table, task_table
 from swarm_bus.util.limits import name_key
 from swarm_bus.util.text import plural
 from swarm_bus.work import task_texts
@@ -242,7 +242,7 @@ def pair(db: Database, swarm_id: int, probed: Sequence[Agent]) -> list[tuple[Tas
         return []
     profiles = agent_table.profiles_in(db, swarm_id)
     loads = task_table.loads(db, swarm_id)
-    topology = team_table.topology(db, swarm_id)
+    topology = topology_of(db, swarm_id)
     free = [each for each in members if profiles[each.id].has_room(loads[each.id])]
     skills = {skill for each in free for skill in profiles[each.id].skills}
     pairs = []
@@ -304,6 +304,6 @@ def require_reach(db: Database, creator: Agent, skill: str, skilled: Sequence[Ag
     """Refuse a task that only members beyond its creator's reach could be given."""
     profiles = agent_table.profiles_in(db, creator.swarm_id)
     able = [each for each in skilled if skill in profiles[each.id].skills]
-    topology = team_table.topology(db, creator.swarm_id)
+    topology = topology_of(db, creator.swarm_id)
     if able and not any(topology.allows(creator.name, each.name) for each in able):
         topology.require(creator, able[0])

@@ -7,6 +7,7 @@ from swarm_bus import plugins
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict, Invalid, NotFound, WaitTimeout
 from swarm_bus.identity.scope import Scope
+from swarm_bus.identity.topology import topology_of
 from swarm_bus.model import AlertKind, Stage, Task, TaskState, Wording
 from swarm_bus.model.agent import Agent, names_human, valid_skill
 from swarm_bus.store import Database, agent_table, alert_table, launch_table, task_table, team_table
@@ -359,7 +360,7 @@ class Tasks:
         agent = self._scope.member(name)
         if agent.binding.is_endpoint:
             raise Invalid(f'"{agent.name}" is an A2A member, and cannot claim tasks. Use ask.')
-        team_table.topology(self._db, me.swarm_id).require(me, agent)
+        topology_of(self._db, me.swarm_id).require(me, agent)
         task_changes.require_room(self._db, agent, task)
         return agent
 
