@@ -284,7 +284,7 @@ def _in_inbox(agent: Agent) -> str:
 
 
 def _answers(wait: Wait) -> str:
-    """The condition for what ends an `ask`: the asked member's replies, or swarm's excuse.
+    """What ends an `ask`, in SQL: the asked member's reply, or a notice that none will come.
 
     The person may answer from any machine.
     """
