@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from swarm_bus import plugins
-from swarm_bus.cluster import link_table, nats, outbox, reader
+from swarm_bus.cluster import connection, link_table, nats, outbox, reader
 from swarm_bus.cluster.session import LinkSession
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Invalid, StorageError, SwarmError
@@ -42,7 +42,8 @@ class Linker:
             link = reader.link_of(db, self._swarm_id)
             swarm = swarm_table.name_of(db, self._swarm_id) or ""
             try:
-                async with nats.connect(nats.to_hub(db.home, link), swarm, cluster) as server:
+                async with connection.connect(connection.to_hub(db.home, link), cluster) as client:
+                    server = nats.HubConnection(client, swarm)
                     self._has_connected = True
                     cluster = list(dict.fromkeys([*cluster, *server.other_servers]))
                     await LinkSession(db, self._swarm_id, server, signer).run()

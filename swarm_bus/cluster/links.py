@@ -37,7 +37,7 @@ from swarm_bus.util.limits import MAX_NAME, name_key, valid_name
 from swarm_bus.work import tasks
 
 if TYPE_CHECKING:
-    from swarm_bus.cluster.nats import HubAccess
+    from swarm_bus.cluster.connection import HubAccess
     from swarm_bus.cluster.reader import Survey
 
 _HUB = "hub"
@@ -65,7 +65,7 @@ class Links:
 
         With `trust`, text from other machines is shown to agents as local text is.
         """
-        from swarm_bus.cluster.nats import HubAccess, valid_url
+        from swarm_bus.cluster.connection import HubAccess, valid_url
 
         self._scope.refuse_empty_names()
         url = valid_url(url)

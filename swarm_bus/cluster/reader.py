@@ -7,7 +7,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 
-from swarm_bus.cluster import effects, link_table, machine_table, nats, outbox_table, records
+from swarm_bus.cluster import (
+    connection,
+    effects,
+    link_table,
+    machine_table,
+    nats,
+    outbox_table,
+    records,
+)
 from swarm_bus.cluster.link_table import LinkRow
 from swarm_bus.cluster.nats import Frame, LogEntry
 from swarm_bus.cluster.outbox_table import FRAME_BYTES
@@ -133,8 +141,9 @@ class Survey:
         self._parts: defaultdict[str, list[bytes]] = defaultdict(list)
         self._heard: defaultdict[str, int] = defaultdict(int)
 
-    async def make(self, access: nats.HubAccess, swarm: str) -> None:
-        async with nats.connect(access, swarm) as server:
+    async def make(self, access: connection.HubAccess, swarm: str) -> None:
+        async with connection.connect(access) as client:
+            server = nats.HubConnection(client, swarm)
             self.length = await server.length()
             entries = await server.follow(0)
             position = 0

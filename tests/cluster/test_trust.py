@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 import pytest
 
-from swarm_bus.cluster import nats, records
+from swarm_bus.cluster import connection, nats, records
 from swarm_bus.cluster.nats import Signer
 from swarm_bus.cluster.outbox_table import FRAME_BYTES
 from swarm_bus.errors import Conflict, Invalid
@@ -21,7 +21,7 @@ LOG, BEATS = nats.subjects_of("default")
 
 class Stranger:
     def __init__(self, hub, name="odd"):
-        self.access = nats.HubAccess(hub.url, TOKEN)
+        self.access = connection.HubAccess(hub.url, TOKEN)
         self.name = name
         self.signer = Signer("ab" * 32)
         self.number = 0
@@ -32,8 +32,8 @@ class Stranger:
 
     def publish(self, *frames, subject=LOG):
         async def send():
-            async with nats.connect(self.access, "default") as server:
-                await server.publish(subject, frames)
+            async with connection.connect(self.access) as client:
+                await nats.HubConnection(client, "default").publish(subject, frames)
 
         asyncio.run(send())
 
