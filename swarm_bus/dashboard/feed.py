@@ -93,8 +93,8 @@ class Feed(Thread):
         """Publish a picture whenever it changes, until None is requested."""
         while True:
             try:
-                with self._viewer.bus(self._focus.swarm) as bus:
-                    request = self._watch(bus)
+                with self._viewer.bus(self._focus.swarm) as bus, self._viewer.bus(None) as whole:
+                    request = self._watch(bus, whole)
             except SwarmError as error:
                 self._publish(self._shown._replace(error=str(error)))
                 request = self._focus
@@ -104,10 +104,10 @@ class Feed(Thread):
                 return
             self._focus = request
 
-    def _watch(self, bus: Bus) -> Focus | None:
+    def _watch(self, bus: Bus, whole: Bus) -> Focus | None:
         """Keep the picture fresh until the next request, and return that.
 
-        The more that a look has cost, the later comes the next one.
+        `whole` names no swarm. The more that a look has cost, the later comes the next one.
         """
         seen = -1
         looked_at = 0.0
@@ -119,17 +119,17 @@ class Feed(Thread):
                 seen = latest
                 looked_at = time.monotonic()
                 spent_before = time.thread_time()
-                self._look(bus)
+                self._look(bus, whole)
                 rest = (time.thread_time() - spent_before) / _SHARE
             with suppress(Empty):
                 return self.requests.get(timeout=_TICK)
 
-    def _look(self, bus: Bus) -> None:
+    def _look(self, bus: Bus, whole: Bus) -> None:
         focus = self._focus
         picture = self._shown._replace(
             swarms=[swarm.name for swarm in bus.swarms()],
             alerts=bus.alerts.list(every_swarm=True),
-            runs=self._runs(),
+            runs=_runs(whole),
             unread=bus.alerts.unread(),
             messages=_history(bus, focus),
             tasks=bus.tasks.list(finished=False),
@@ -146,14 +146,6 @@ class Feed(Thread):
         evidence = self._evidence(focus.alert) if focus.alert else None
         self._publish(picture._replace(members=bus.members(), screen=screen, evidence=evidence))
 
-    def _runs(self) -> list[Run]:
-        """Those that have not ended, in their order, and then the last few, newest first."""
-        with self._viewer.bus(None) as bus:
-            runs = bus.runs.list()
-        open_states = (RunState.RUNNING, RunState.QUEUED)
-        ended = [run for run in reversed(runs) if run.state not in open_states]
-        return [run for run in runs if run.state in open_states] + ended[:_ENDED_RUNS]
-
     def _evidence(self, alert: Alert) -> tuple[int, str] | None:
         """A question or a request says all that there is to say. For the rest, a screen may."""
         if not alert.agent or alert.kind in (AlertKind.QUESTION, AlertKind.APPROVAL):
@@ -166,6 +158,14 @@ class Feed(Thread):
         if picture != self._shown:
             self._shown = picture
             self._show(picture)
+
+
+def _runs(bus: Bus) -> list[Run]:
+    """Those that have not ended, in their order, and then the last few, newest first."""
+    runs = bus.runs.list()
+    open_states = (RunState.RUNNING, RunState.QUEUED)
+    ended = [run for run in reversed(runs) if run.state not in open_states]
+    return [run for run in runs if run.state in open_states] + ended[:_ENDED_RUNS]
 
 
 def _history(bus: Bus, focus: Focus) -> list[Message]:

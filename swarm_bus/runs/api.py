@@ -161,7 +161,9 @@ class Runs:
         """Oldest first: those of the swarm that was named, or else all."""
         swarm_id = self._scope.swarm().id if self._scope.chosen else None
         runs = run_table.every(self._db, swarm_id)
-        return self._mask().record([records.in_brief(self._db, run) for run in runs])
+        return (
+            self._mask().record([records.in_brief(self._db, run) for run in runs]) if runs else []
+        )
 
     def _mask(self) -> Mask:
         return secrets.mask(self._db.home, self._scope.caller.env)
