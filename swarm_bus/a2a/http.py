@@ -4,7 +4,6 @@ This and `endpoints` need only httpx. `client` loads the much larger SDK.
 """
 
 import asyncio
-import ipaddress
 import json
 import re
 from collections.abc import AsyncIterator
@@ -12,6 +11,7 @@ from collections.abc import AsyncIterator
 import httpx
 
 from swarm_bus.errors import Invalid, TransportError
+from swarm_bus.util.network import is_loopback
 
 DEDUPLICATES = "urn:swarm-agent-bus:deduplicates-messages"
 """A card with this extension promises to store a repeated messageId once."""
@@ -76,13 +76,6 @@ def _is_web_address(url: httpx.URL) -> bool:
     has_plain_host = bool(url.host and re.fullmatch(rb"[\w.:-]+", url.raw_host))
     has_valid_port = 0 < (url.port or 1) < 65536
     return has_plain_host and has_valid_port and url.scheme in ("http", "https")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def require_privacy(url: httpx.URL, consent: str = "--insecure") -> None:

@@ -35,6 +35,7 @@ from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, tokens
 from swarm_bus.system.paths import Home
 from swarm_bus.util.limits import name_key, valid_name
+from swarm_bus.util.network import is_loopback
 
 _PREFIX = "/agents/{swarm}/{name}"
 _CARD_LIFETIME = 60
@@ -100,7 +101,7 @@ def _require_privacy(host: str, public_url: str) -> None:
         http.require_privacy(public)
         if public.scheme == "https":
             return
-    if not http.is_loopback(host):
+    if not is_loopback(host):
         raise Invalid(
             "Callers on other machines would send the token unencrypted. Leave out --host and use "
             "an SSH tunnel, or give the https:// address of your proxy as --public-url. If you "

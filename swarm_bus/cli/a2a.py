@@ -3,14 +3,17 @@
 import click
 
 from swarm_bus.cli.output import report, table
-from swarm_bus.cli.parser import command, complete_member, listening_options, open_bus
+from swarm_bus.cli.parser import (
+    command,
+    complete_member,
+    insecure_option,
+    listening_options,
+    open_bus,
+)
 from swarm_bus.model import State
 
 token_option = click.option(
     "--token-env", metavar="VAR", help="The environment variable that holds the bearer token."
-)
-insecure_option = click.option(
-    "--insecure", is_flag=True, help="Let the token cross the network unencrypted."
 )
 
 

@@ -10,16 +10,17 @@ import click
 from swarm_bus.cli.output import clock, report, table
 from swarm_bus.cli.parser import (
     command,
+    insecure_option,
     interrupt_on_termination,
     listening_options,
     needing_extra,
     open_bus,
 )
 from swarm_bus.model import Link, Machine
+from swarm_bus.util.network import is_loopback
 from swarm_bus.util.text import plural
 
 _VARIABLE = "SWARM_HUB_TOKEN"
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 token_option = click.option(
     "--token-env", metavar="VAR", help="The environment variable that holds the hub's token."
@@ -32,29 +33,31 @@ token_option = click.option(
 def hub(host: str, port: int, token_env: str | None) -> None:
     """Run the server through which machines share a swarm.
 
-    Without --token-env, a token is generated and kept in the state folder.
+    Without --token-env, a token is generated and kept in the state folder. With a --host that
+    other machines can reach, it speaks only TLS, with a certificate of its own.
     """
     bus = open_bus()
     swarm = bus.swarm().name
 
     def announce(port: int, token_in: str) -> None:
         name = socket.gethostname() if host in ("0.0.0.0", "::") else host
-        url = f"nats://[{name}]:{port}" if ":" in name else f"nats://{name}:{port}"
+        address = f"[{name}]:{port}" if ":" in name else f"{name}:{port}"
+        pin = None if is_loopback(host) else bus.links.hub_pin()
+        url = f"tls://{address}" if pin else f"nats://{address}"
         variable = token_env or _VARIABLE
-        line = shlex.join(["swarm", "link", url, "--swarm", swarm, "--token-env", variable])
+        words = ["swarm", "link", url, "--swarm", swarm, "--token-env", variable]
+        line = shlex.join([*words, "--pin", pin] if pin else words)
         lines = [f"The hub is at {url}. On each machine, this one too, run:"]
         if not token_env:
             lines.append(
                 f'  export {variable}="$(cat {shlex.quote(token_in)})"   # or a copy of it'
             )
         lines.append(f"  {line}")
-        if host in _LOOPBACK:
+        if not pin:
             lines.append(
                 f"Others reach it through a tunnel: ssh -N -L {port}:{host}:{port} THIS_HOST"
             )
-        else:
-            lines.append("Its traffic is not encrypted. Keep it to a network that you trust.")
-        report({"url": url, "token_in": token_in, "command": line}, "\n".join(lines))
+        report({"url": url, "token_in": token_in, "pin": pin, "command": line}, "\n".join(lines))
 
     interrupt_on_termination()
     with suppress(KeyboardInterrupt):
@@ -66,6 +69,8 @@ def hub(host: str, port: int, token_env: str | None) -> None:
 @token_option
 @click.option("--creds", metavar="FILE", help="A NATS credentials file.")
 @click.option("--ca", metavar="FILE", help="Use TLS, and trust this certificate authority.")
+@click.option("--pin", metavar="FINGERPRINT", help="Use TLS, and trust only this certificate.")
+@insecure_option
 @click.option("--machine", metavar="NAME", help="What to call this one. By default, its host name.")
 @click.option(
     "--trust", is_flag=True, help="Show agents text from other machines as local text is."
@@ -75,17 +80,26 @@ def link(
     token_env: str | None,
     creds: str | None,
     ca: str | None,
+    pin: str | None,
+    insecure: bool,
     machine: str | None,
     trust: bool,
 ) -> None:
     """Share this swarm with other machines.
 
     URL is that of a hub, or of any NATS cluster. Run it again to change the address, the
-    token or --trust.
+    token, --pin or --trust.
     """
     with needing_extra("nats"):
         made = open_bus().links.link(
-            url, token_env=token_env, creds=creds, ca=ca, machine=machine, trust=trust
+            url,
+            token_env=token_env,
+            creds=creds,
+            ca=ca,
+            pin=pin,
+            insecure=insecure,
+            machine=machine,
+            trust=trust,
         )
     others = ", ".join(each.name for each in made.machines) or "none yet"
     text = (

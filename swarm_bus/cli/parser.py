@@ -194,6 +194,11 @@ def attach_option(function: F) -> F:
     return click.option("--attach", metavar="PATH", multiple=True, help=text)(function)
 
 
+insecure_option = click.option(
+    "--insecure", is_flag=True, help="Let the token cross the network unencrypted."
+)
+
+
 def listening_options(default_port: int) -> Callable[[F], F]:
     """A server's --host and --port."""
     host = click.option(

@@ -6,6 +6,7 @@ import re
 import ssl
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -18,6 +19,7 @@ from swarm_bus.cluster.link_table import LinkRow
 from swarm_bus.errors import Invalid, TransportError
 from swarm_bus.store import tokens
 from swarm_bus.system.paths import Home
+from swarm_bus.util.network import is_loopback
 
 PORT = 4222
 TIMEOUT = 4
@@ -29,10 +31,33 @@ class HubAccess(NamedTuple):
     token: str | None = None
     creds: str | None = None
     ca: str | None = None
+    pin: str | None = None
+    is_insecure: bool = False
+
+    @property
+    def asks_for_tls(self) -> bool:
+        return bool(self.pin or self.ca or "tls://" in self.url)
+
+    def would_expose_secret(self, url: str) -> bool:
+        """Without TLS. This is asked for each server, as a cluster names more of them."""
+        is_far = not is_loopback(urlsplit(url).hostname or "")
+        return bool(self.token or self.creds) and is_far and not self.is_insecure
 
 
 def to_hub(home: Home, link: LinkRow) -> HubAccess:
-    return HubAccess(link.url, tokens.kept(home, link.token_file), link.creds, link.ca)
+    token = tokens.kept(home, link.token_file)
+    return HubAccess(link.url, token, link.creds, link.ca, link.pin, bool(link.is_insecure))
+
+
+def valid_pin(text: str) -> str:
+    """A fingerprint in its one spelling. `swarm hub`, openssl and browsers each have their own."""
+    digits = re.sub(r"^(sha-?256)?(fingerprint)?[=/]*", "", re.sub(r"[\s:]", "", text.lower()))
+    if not re.fullmatch("[0-9a-f]{64}", digits):
+        raise Invalid(
+            "--pin takes a certificate's SHA-256 fingerprint, which has 64 hex digits. "
+            "Copy it from the line that `swarm hub` prints."
+        )
+    return digits
 
 
 def valid_url(text: str) -> str:
@@ -61,8 +86,12 @@ async def connect(access: HubAccess, also: Sequence[str] = ()) -> AsyncIterator[
     try:
         yield client
     finally:
-        with suppress(TransportError), translated():
-            await asyncio.wait_for(client.close(), TIMEOUT)
+        await _close(client)
+
+
+async def _close(client: Client) -> None:
+    with suppress(TransportError), translated():
+        await asyncio.wait_for(client.close(), TIMEOUT)
 
 
 async def _first_to_answer(access: HubAccess, urls: list[str]) -> Client:
@@ -78,27 +107,74 @@ async def _client_of(access: HubAccess, url: str) -> Client:
         """Whatever matters also fails a call."""
 
     client = Client()
-    with translated():
-        wants_tls = access.ca or "tls://" in access.url
-        await client.connect(
-            url,
-            error_cb=ignore,
-            allow_reconnect=False,
-            connect_timeout=TIMEOUT,
-            max_reconnect_attempts=1,
-            reconnect_time_wait=0,
-            token=access.token,
-            user_credentials=_credentials(access.creds) if access.creds else None,
-            tls=_tls(access.ca) if wants_tls else None,
-        )
+    needs_tls = access.asks_for_tls or access.would_expose_secret(url)
+    try:
+        with translated(), _tls_explained(access):
+            await client.connect(
+                url,
+                error_cb=ignore,
+                allow_reconnect=False,
+                connect_timeout=TIMEOUT,
+                max_reconnect_attempts=1,
+                reconnect_time_wait=0,
+                token=access.token,
+                user_credentials=_credentials(access.creds) if access.creds else None,
+                tls=_tls(access) if needs_tls else None,
+            )
+    except TransportError:
+        await _close(client)
+        raise
     return client
 
 
-def _tls(ca: str | None) -> ssl.SSLContext:
+def _tls(access: HubAccess) -> ssl.SSLContext:
+    if access.pin:
+        return _pinned(access.pin)
     try:
-        return ssl.create_default_context(cafile=ca)
+        return ssl.create_default_context(cafile=access.ca)
     except ssl.SSLError:
-        raise Invalid(f"{ca} holds no certificate. Give --ca a file in PEM format.") from None
+        raise Invalid(
+            f"{access.ca} holds no certificate. Give --ca a file in PEM format."
+        ) from None
+
+
+def _pinned(pin: str) -> ssl.SSLContext:
+    """The check is a part of the handshake, so nothing is ever sent to another certificate."""
+
+    class Pinned(ssl.SSLObject):
+        def do_handshake(self) -> None:
+            super().do_handshake()
+            if sha256(self.getpeercert(binary_form=True) or b"").hexdigest() != pin:
+                raise ssl.SSLCertVerificationError
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    context.sslobject_class = Pinned
+    return context
+
+
+@contextmanager
+def _tls_explained(access: HubAccess) -> Iterator[None]:
+    step = "Link with the line that `swarm hub` prints, which has its --pin"
+    try:
+        yield
+    except ssl.SSLCertVerificationError as error:
+        if access.pin:
+            raise TransportError(f"its certificate is not the pinned one. {step}") from error
+        raise TransportError(
+            f"its certificate is not trusted ({error.verify_message.rstrip('.')}). "
+            f"{step}, or give --ca"
+        ) from error
+    except nats.errors.SecureConnWantedError as error:
+        if access.asks_for_tls:
+            raise TransportError(
+                "it offers no TLS, so nothing was sent to it. Check the address"
+            ) from error
+        raise TransportError(
+            "it offers no TLS, so the token or credentials would travel unencrypted. Turn on its "
+            "TLS, or use an SSH tunnel. If you trust the network, link with --insecure"
+        ) from error
 
 
 def _credentials(path: str) -> RawCredentials:

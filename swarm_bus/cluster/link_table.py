@@ -38,6 +38,10 @@ class LinkRow(NamedTuple):
     trouble_since: float = 0
     """When the present trouble began, or the last one ended."""
     dropped: int = 0
+    pin: str | None = None
+    """The SHA-256 digest, in hex, of the one certificate that the hub may show."""
+    is_insecure: bool = False
+    """The token or credentials may cross the network unencrypted."""
 
 
 def find(db: Database, swarm_id: int) -> LinkRow | None:
@@ -52,7 +56,7 @@ def add(db: Database, link: LinkRow) -> None:
 
 def redirect(db: Database, link: LinkRow) -> None:
     """Take over how a link reaches its hub, and keep all that it has read."""
-    fields = "url", "is_trusted", "token_file", "creds", "ca", "trouble"
+    fields = "url", "is_trusted", "token_file", "creds", "ca", "pin", "is_insecure", "trouble"
     update(db, link.swarm_id, **{field: getattr(link, field) for field in fields})
 
 

@@ -58,19 +58,26 @@ class Links:
         token_env: str | None = None,
         creds: str | None = None,
         ca: str | None = None,
+        pin: str | None = None,
+        insecure: bool = False,
         machine: str | None = None,
         trust: bool = False,
     ) -> Link:
         """Make this swarm one with those of the same name at a hub, until `unlink`.
 
+        `pin` is the fingerprint of the one certificate to trust. A token or credentials go to
+        another machine without TLS only with `insecure`.
         With `trust`, text from other machines is shown to agents as local text is.
         """
-        from swarm_bus.cluster.connection import HubAccess, valid_url
+        from swarm_bus.cluster.connection import HubAccess, valid_pin, valid_url
 
         self._scope.refuse_empty_names()
         url = valid_url(url)
         token = None if token_env is None else self._from(token_env)
-        access = HubAccess(url, token, _existing_file(creds), _existing_file(ca))
+        if pin is not None and ca is not None:
+            raise Invalid("--pin and --ca each say which certificate to trust. Give only one.")
+        pin = None if pin is None else valid_pin(pin)
+        access = HubAccess(url, token, _existing_file(creds), _existing_file(ca), pin, insecure)
         name = valid_name(self._scope.swarm_name())
         swarm_id = _link(self._db, name, access, machine, trust=trust)
         return self._describe(self._row(swarm_id))
@@ -90,7 +97,10 @@ class Links:
     def run_hub(
         self, host: str, port: int, token_env: str | None, ready: Callable[[int, str], None]
     ) -> None:
-        """Serve until interrupted. `ready` is told the port, and where the token is."""
+        """Serve until interrupted. `ready` is told the port, and where the token is.
+
+        Unless `host` is a loopback address, it speaks only TLS: see `hub_pin`.
+        """
         from swarm_bus.cluster import hub
 
         home = self._db.home
@@ -101,7 +111,13 @@ class Links:
         with locks.holding(home.lock(_HUB)) as is_alone:
             if not is_alone:
                 raise Conflict("A hub is running on this state folder already.")
-            hub.run(home.folder(_HUB), host, port, token, lambda port: ready(port, source))
+            hub.run(home, host, port, token, lambda port: ready(port, source))
+
+    def hub_pin(self) -> str:
+        """The fingerprint of the certificate that `run_hub` shows to other machines."""
+        from swarm_bus.cluster import hub
+
+        return hub.fingerprint(self._db.home)
 
     def _from(self, variable: str) -> str:
         return tokens.from_variable(self._scope.caller.env, variable)
@@ -179,6 +195,8 @@ def _link(
             token_file=tokens.keep(db.home, access.token),
             creds=access.creds,
             ca=access.ca,
+            pin=access.pin,
+            is_insecure=access.is_insecure,
             history_end=survey.length,
             exported=event_table.latest_id(db),
             owes_board=any(outbox_table.every_item(db, swarm_id)),

@@ -42,6 +42,7 @@ STEPS = [
     "0027_run_news.sql",
     "0028_run_checkout.sql",
     "0029_launch_columns.sql",
+    "0030_link_privacy.sql",
 ]
 _REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}

@@ -82,7 +82,7 @@ def test_a_link_that_cannot_be_made_stores_nothing(world, hub, laptop):
         (TransportError, "wants some", hub.url, {}),
         (TransportError, "nothing is listening", f"127.0.0.1:{free_ports(1)[0]}", {}),
         (TransportError, "JetStream is off", Server(world, jetstream=None).url, right),
-        (TransportError, "secure", hub.url.replace("nats:", "tls:"), right),
+        (TransportError, "offers no TLS", hub.url.replace("nats:", "tls:"), right),
         (Invalid, "Keep secrets out", f"nats://{TOKEN}@127.0.0.1:{hub.port}", {}),
         (Invalid, "nats://HOST", "http://127.0.0.1", {}),
         (Invalid, "nats://HOST", "127.0.0.1:port", {}),

@@ -1,0 +1,10 @@
+"""Telling this machine's own addresses from those that others can reach."""
+
+import ipaddress
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
