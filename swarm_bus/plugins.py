@@ -8,14 +8,10 @@ A plug-in is loaded only for a member or a swarm that needs it. Each base class 
 does without one, so a plug-in overrides only what it does differently.
 """
 
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import wraps
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol
 
-from swarm_bus.errors import Conflict
 from swarm_bus.model import State
 from swarm_bus.model.agent import Agent, Mode
 from swarm_bus.store import Database, swarm_table
@@ -23,15 +19,13 @@ from swarm_bus.system.background import Job
 
 if TYPE_CHECKING:
     from swarm_bus.model import Check, Member, Message
+    from swarm_bus.model.changes import Change, Verdict
 
-P = ParamSpec("P")
-T = TypeVar("T")
 _TRANSPORTS: dict[str, tuple[str, str]] = {
     Mode.A2A: ("swarm_bus.a2a.transport", "EndpointTransport"),
     Mode.CALLER: ("swarm_bus.a2a.transport", "CallerTransport"),
     Mode.LINKED: ("swarm_bus.cluster.transport", "LinkTransport"),
 }
-_RETRY_FOR = 60.0
 
 
 def transport(mode: str) -> "Transport | None":
@@ -111,23 +105,28 @@ class Decider:
         self.db = db
         self.swarm_id = swarm_id
 
-    @contextmanager
-    def change(self) -> Iterator[None]:
-        """A change to tasks, notes or votes, which has taken effect on leaving the block.
+    def decide(self, make: "Callable[[], Change]") -> "Verdict":
+        """Have a change to tasks, notes or votes judged, and raise the refusal if there is one.
 
-        The function that makes it has to be `retried`.
+        `make` is called once, under the write lock, which the caller must not hold.
         """
-        # The swarm may have been linked before the write lock was had.
-        with self.db.write(), decider(self.db, self.swarm_id).change_if_possible():
-            yield
+        with self.db.write():
+            if self.swarm_id not in swarm_table.linked(self.db):  # it may have just been linked
+                return self._apply(make())
+        return decider(self.db, self.swarm_id).decide(make)
 
-    @contextmanager
-    def change_if_possible(self) -> Iterator[bool]:
-        """A change that is a part of another transaction. Yields whether it takes effect at once.
+    def propose(self, change: "Change") -> "Verdict | None":
+        """The same as a part of another transaction, which cannot wait for other machines.
 
-        If it does not, nobody waits for it, and it may come to nothing.
+        With no verdict, the change is judged later, and may come to nothing.
         """
-        yield True
+        return self._apply(change)
+
+    def _apply(self, change: "Change") -> "Verdict":
+        verdict: Verdict = import_module("swarm_bus.work.rule").apply_here(
+            self.db, self.swarm_id, change
+        )
+        return verdict
 
     def before_name(self, name: str | None) -> None:
         """A name is about to be taken. This may wait, and so comes before the write lock."""
@@ -153,23 +152,3 @@ class Decider:
     def checks(self) -> "list[Check]":
         """What `swarm doctor` says of it."""
         return []
-
-
-class Overtaken(Conflict):
-    """Another machine's change came first, so this one has had no effect."""
-
-
-def retried(change: Callable[P, T]) -> Callable[P, T]:
-    """Make a change again, on things as they now are, for as long as it is overtaken."""
-
-    @wraps(change)
-    def until_first(*args: P.args, **kwargs: P.kwargs) -> T:
-        deadline = time.monotonic() + _RETRY_FOR
-        while True:
-            try:
-                return change(*args, **kwargs)
-            except Overtaken:
-                if time.monotonic() > deadline:
-                    raise
-
-    return until_first

@@ -6,13 +6,16 @@ in short steps that keep no sender waiting.
 
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Protocol
 
+from swarm_bus import plugins
 from swarm_bus.backup import removal
 from swarm_bus.errors import NotFound, StorageError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.importers import import_log
 from swarm_bus.model import Backup, Removal, Restored, Swarm
+from swarm_bus.model.changes import Change, Prune, PruneNotes
 from swarm_bus.store import (
     Database,
     alert_table,
@@ -122,16 +125,49 @@ def _prune(db: Database, swarm_id: int | None, before: float, *, dry_run: bool) 
     """Prune one swarm or all. Return how many rows of each kind went or, in a dry run, would go."""
     if not dry_run:
         import_log.note_unrecorded(db, swarm_id)
+    swarm_ids = [swarm_id] if swarm_id else [each.id for each in swarm_table.every(db)]
+    tasks = sum(_prune_tasks(db, each, before, dry_run=dry_run) for each in swarm_ids)
+    versions = sum(_prune_notes(db, each, before, dry_run=dry_run) for each in swarm_ids)
     counts = {
         "messages": _prune_rows(db, message_table, swarm_id, before, dry_run=dry_run),
-        "tasks": _prune_rows(db, task_table, swarm_id, before, dry_run=dry_run),
+        "tasks": tasks,
         "events": _prune_events(db, swarm_id, before, dry_run=dry_run),
     }
     rarer = {
         "alerts": _prune_rows(db, alert_table, swarm_id, before, dry_run=dry_run),
-        "note_versions": _prune_rows(db, note_table, swarm_id, before, dry_run=dry_run),
+        "note_versions": versions,
     }
     return counts | {kind: count for kind, count in rarer.items() if count}
+
+
+def _prune_tasks(db: Database, swarm_id: int, before: float, *, dry_run: bool) -> int:
+    """In a linked swarm they go on every machine, and so only while the hub is there."""
+    ids = task_table.spent_ids(db, swarm_id, before)
+    if dry_run:
+        return len(ids)
+    decider = plugins.decider(db, swarm_id)
+    starts = range(0, len(ids), _ROWS_AT_ONCE)
+    batches = [Prune(tuple(ids[start : start + _ROWS_AT_ONCE]), before) for start in starts]
+    if decider.machine():
+        makers = (partial(Change, None, time.time(), each) for each in batches)
+        return sum(decider.decide(make).number for make in makers)
+    deleted = []
+
+    def steps() -> Iterator[None]:
+        for batch in batches:
+            verdict = plugins.decider(db, swarm_id).propose(Change(None, time.time(), batch))
+            deleted.append(verdict.number if verdict else 0)
+            yield
+
+    db.write_in_turns(steps())
+    return sum(deleted)
+
+
+def _prune_notes(db: Database, swarm_id: int, before: float, *, dry_run: bool) -> int:
+    decider = plugins.decider(db, swarm_id)
+    if decider.machine() and not dry_run and note_table.spent_ids(db, swarm_id, before):
+        return decider.decide(lambda: Change(None, time.time(), PruneNotes(before))).number
+    return _prune_rows(db, note_table, swarm_id, before, dry_run=dry_run)
 
 
 def _prune_rows(

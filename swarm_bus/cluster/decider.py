@@ -8,7 +8,7 @@ makes a change need not know of other machines.
 A member joins at once, and the log then says whether it keeps its name.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -17,13 +17,14 @@ from swarm_bus.cluster import link_table, machine_table, outbox_table
 from swarm_bus.cluster.link_table import CATCHING_UP, CONNECTING, LinkRow
 from swarm_bus.errors import Invalid, TransportError, WaitTimeout
 from swarm_bus.model.agent import Agent, names_human
-from swarm_bus.plugins import Decider, Overtaken
+from swarm_bus.plugins import Decider
 from swarm_bus.store import Database, agent_table, event_table, swarm_table
 from swarm_bus.system import background, locks
 from swarm_bus.util.limits import MAX_LINKED_BYTES
 
 if TYPE_CHECKING:
     from swarm_bus.model import Check
+    from swarm_bus.model.changes import Change, Verdict
 
 _VERDICT_WAIT = 20.0  # a cluster takes about 8 s to replace its leader
 _CONNECTION_WAIT = 10.0
@@ -34,35 +35,30 @@ _MOST_NOTICES = 1_000_000
 class HubDecider(Decider):
     """The swarm may be unlinked at any moment, so each step looks its link up afresh."""
 
-    @contextmanager
-    def change(self) -> Iterator[None]:
+    def decide(self, make: "Callable[[], Change]") -> "Verdict":
         db = self.db
-        if db.is_writing:
-            with self.change_if_possible():
-                yield
-            return
         await_connection(db, self.swarm_id)
         # Of two changes from this machine at once, one would be sure to lose.
         with locks.holding(db.home.lock(f"board-{self.swarm_id}"), _VERDICT_WAIT):
-            with db.write():
-                link = self._link()
-                if not link:
-                    raise Overtaken("The swarm has just been unlinked. Try again.")
-                if link.trouble:
-                    raise _hub_is_away(link.trouble)
-                with _proposing(db, link) as proposed:
-                    yield
-            for record_id in proposed:
-                _await_verdict(db, self.swarm_id, record_id)
+            while True:
+                with db.write():
+                    link = self._link()
+                    if not link:
+                        return self._apply(make())
+                    if link.trouble:
+                        raise _hub_is_away(link.trouble)
+                    with _proposing(db, link) as proposed:
+                        verdict = self._apply(make())
+                if all(_await_verdict(db, self.swarm_id, each) for each in proposed):
+                    return verdict
 
-    @contextmanager
-    def change_if_possible(self) -> Iterator[bool]:
+    def propose(self, change: "Change") -> "Verdict | None":
         link = self._link()
-        if not link or self.db.is_rehearsing:
-            yield not link
-            return
+        if not link:
+            return super().propose(change)
         with _proposing(self.db, link):
-            yield False
+            self._apply(change)
+        return None
 
     def before_name(self, name: str | None) -> None:
         if not name or self._lacks(name):
@@ -168,13 +164,11 @@ def _proposing(db: Database, link: LinkRow) -> Iterator[list[int]]:
         proposed.append(copies.queue(db, link.swarm_id, board))
 
 
-def _await_verdict(db: Database, swarm_id: int, record_id: int) -> None:
+def _await_verdict(db: Database, swarm_id: int, record_id: int) -> bool:
     for _ in changes_until_verdict(db, swarm_id):
         has_won = outbox_table.has_won(db, record_id)
-        if has_won:
-            return
         if has_won is not None:
-            raise Overtaken("Other machines keep changing the team's work first. Try again.")
+            return has_won
     if outbox_table.withdraw(db, record_id):
         raise _hub_is_away(None)
     raise WaitTimeout(

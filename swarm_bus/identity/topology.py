@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from swarm_bus.errors import Conflict
-from swarm_bus.model.agent import Agent, names_human
+from swarm_bus.model.agent import Agent, names_person
 from swarm_bus.store import Database, team_table
 from swarm_bus.util.limits import name_key
 
@@ -28,7 +28,7 @@ class Topology(NamedTuple):
 
     def allows(self, one: str, other: str) -> bool:
         """Whether two names in the swarm may deal with each other."""
-        if self.kind == MESH or names_human(one) or names_human(other):
+        if self.kind == MESH or names_person(one) or names_person(other):
             return True
         return (
             name_key(one) == name_key(other)
@@ -39,11 +39,14 @@ class Topology(NamedTuple):
     def require(self, sender: Agent, reader: Agent) -> None:
         """Refuse to skip a step, and name that step. Other swarms are outside the topology."""
         if sender.swarm_id == reader.swarm_id and not self.allows(sender.name, reader.name):
-            step = self._next_step(sender.name, reader.name)
-            raise Conflict(
-                f"This team's topology is {self.kind}, so {sender.name} cannot reach "
-                f"{reader.name} directly. Ask {step}. If {step} has left, ask Human."
-            )
+            raise self.refusal(sender.name, reader.name)
+
+    def refusal(self, sender: str, reader: str) -> Conflict:
+        step = self._next_step(sender, reader)
+        return Conflict(
+            f"This team's topology is {self.kind}, so {sender} cannot reach "
+            f"{reader} directly. Ask {step}. If {step} has left, ask Human."
+        )
 
     def _reports_to(self, name: str, lead: str) -> bool:
         return name_key(self.lead_of(name) or "") == name_key(lead)
@@ -57,5 +60,5 @@ class Topology(NamedTuple):
 
 
 def topology_of(db: Database, swarm_id: int) -> Topology:
-    settings = team_table.load(db, swarm_id)
-    return Topology(settings.topology, settings.head, settings.leads)
+    limits = team_table.limits(db, swarm_id)
+    return Topology(limits.topology, limits.head, limits.leads)

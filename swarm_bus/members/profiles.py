@@ -1,13 +1,14 @@
 """Changing what work a member takes."""
 
+import time
 from collections.abc import Sequence
 
 from swarm_bus import plugins
 from swarm_bus.delivery import dispatch
+from swarm_bus.model import changes
 from swarm_bus.model.agent import Agent, valid_capacity, valid_mode, valid_skills
-from swarm_bus.store import Database, agent_table
-from swarm_bus.work import task_changes
-from swarm_bus.work.task_changes import Change
+from swarm_bus.store import Database, agent_table, task_table
+from swarm_bus.work import tasks
 
 
 def revise(
@@ -32,8 +33,10 @@ def revise(
 
 def offer_work(db: Database, agent: Agent) -> None:
     """Hand out the tasks that have waited for a member such as this one."""
-    change = Change(db, agent)
-    change.skilled = task_changes.living_with_skills(db, agent.swarm_id)
-    with db.write(), plugins.decider(db, agent.swarm_id).change_if_possible():
-        change.place_by_skill()
-    dispatch.now(db, change.told)
+    skilled = tasks.living_with_skills(db, agent.swarm_id)
+    with db.write():
+        if not task_table.any_needs_skill(db, agent.swarm_id):
+            return
+        change = changes.Change(agent.name, time.time(), changes.Offer(), skilled=skilled)
+        verdict = plugins.decider(db, agent.swarm_id).propose(change)
+    dispatch.now(db, verdict.told if verdict else ())

@@ -3,7 +3,7 @@
 These records are no part of the API, which shows a `Member`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -23,6 +23,11 @@ _MAX_CAPACITY = 10_000
 
 def names_human(name: str) -> bool:
     return name.strip().casefold() == HUMAN.casefold()
+
+
+def names_person(name: str) -> bool:
+    """Whether it is Human, or Human@MACHINE."""
+    return names_human(name.partition("@")[0])
 
 
 class Mode(StrEnum):
@@ -277,6 +282,24 @@ class Profile(NamedTuple):
 
     def suits(self, task: "Task") -> bool:
         return task.skill is None or task.skill in self.skills
+
+
+class Limits(NamedTuple):
+    """The settings that hold on every machine of a linked team."""
+
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    max_tasks: int | None = None
+    topology: str = "mesh"
+    head: str = ""
+    leads: Mapping[str, str] = {}
+
+    @property
+    def limit(self) -> str | None:
+        """The key of a limit on what the team may use, if it has any."""
+        if self.max_tokens is not None:
+            return "max_tokens"
+        return None if self.max_cost is None else "max_cost"
 
 
 def valid_skill(text: str) -> str:

@@ -13,8 +13,9 @@ from swarm_bus.launch import control, exits, runners, spawn, stop
 from swarm_bus.launch.runner import TurnProgress
 from swarm_bus.launch.runners import Runners
 from swarm_bus.members import life
-from swarm_bus.model import RunState, Spawned, Stage, State, TaskState
+from swarm_bus.model import RunState, Spawned, Stage, State
 from swarm_bus.model.agent import HUMAN, Agent, Failure, Mode
+from swarm_bus.model.changes import Cancel, Change
 from swarm_bus.runs import records
 from swarm_bus.runs.rules import RunMember
 from swarm_bus.store import Database, agent_table, launch_table, run_table, task_table
@@ -22,7 +23,6 @@ from swarm_bus.store.run_table import Place, StoredRun
 from swarm_bus.system import scripts
 from swarm_bus.teams import Endpoint, Team, up
 from swarm_bus.util.text import inert, one_line
-from swarm_bus.work.task_changes import Change
 from swarm_bus.worktrees import renewal, setup
 
 _POLL = 0.02
@@ -224,12 +224,12 @@ def quote(output: str, say: Say) -> None:
 def _drop_work(db: Database, run: StoredRun) -> None:
     """Cancel the tasks and withdraw the mail that a run has left, but for the person's own."""
     why = f"run {run.id} has ended"
-    left = task_table.in_swarm(db, run.swarm_id, finished=False)
-    with plugins.decider(db, run.swarm_id).change_if_possible():
-        for task in left:
+    with db.write():
+        for task in task_table.in_swarm(db, run.swarm_id, finished=False):
             if task.creator != HUMAN:
-                change = Change(db, agent_table.human(db, run.swarm_id))
-                change.move(task.id, "cancelled", TaskState.CANCELLED, None, why)
+                person = agent_table.human(db, run.swarm_id)
+                change = Change(person.name, time.time(), Cancel(task.id, why))
+                plugins.decider(db, run.swarm_id).propose(change)
     for agent in agent_table.past_and_present(db, run.swarm_id):
         if launch_table.find(db, agent):
             unread = mailbox.messages_of(mailbox.unread(db, agent))

@@ -43,6 +43,7 @@ STEPS = [
     "0028_run_checkout.sql",
     "0029_launch_columns.sql",
     "0030_link_privacy.sql",
+    "0031_shared_state.sql",
 ]
 _REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}

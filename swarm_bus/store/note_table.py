@@ -1,12 +1,10 @@
 """The `notes` table, and `note_versions`, which has what each write has replaced."""
 
 import json
-import time
 from collections.abc import Sequence
 from typing import Any
 
 from swarm_bus.model import Note, moment
-from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, event_table
 from swarm_bus.util.limits import name_key
 
@@ -33,6 +31,17 @@ def as_stored(db: Database, swarm_id: int, key: str) -> Note:
     return _note(db.row(sql, swarm_id, name_key(key)))
 
 
+def at_version(db: Database, swarm_id: int, key: str, version: int) -> Note | None:
+    sql = """SELECT name, text, version, author, updated_at FROM notes
+             WHERE swarm_id = ?1 AND key = ?2 AND version = ?3
+             UNION ALL
+             SELECT name, old.text, old.version, old.author, old.updated_at
+             FROM notes JOIN note_versions old ON note_id = notes.id
+             WHERE swarm_id = ?1 AND key = ?2 AND old.version = ?3"""
+    row = db.row(sql, swarm_id, name_key(key), version)
+    return _note(row) if row else None
+
+
 def history(db: Database, swarm_id: int, key: str, limit: int | None) -> list[Note]:
     """A key's versions, the newest first. One that has deleted it has no text."""
     sql = """SELECT name, text, version, author, updated_at FROM (
@@ -54,7 +63,7 @@ def put(db: Database, swarm_id: int, note: Note) -> None:
               WHERE swarm_id = ? AND key = ? AND NOT EXISTS (
                   SELECT 1 FROM note_versions old WHERE note_id = notes.id
                   AND old.version = notes.version AND old.text IS notes.text)"""
-    db.run(keep, time.time(), swarm_id, name_key(note.key))
+    db.run(keep, note.at.timestamp(), swarm_id, name_key(note.key))
     sql = """INSERT INTO notes (swarm_id, name, key, version, author, updated_at, text)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (swarm_id, key)
              DO UPDATE SET version = ?4, author = ?5, updated_at = ?6, text = ?7"""
@@ -65,13 +74,12 @@ def put(db: Database, swarm_id: int, note: Note) -> None:
     )
 
 
-def write(db: Database, author: Agent, key: str, text: str | None) -> Note:
-    """Store a key's next version, which with no text deletes it. The caller holds the lock."""
+def write(db: Database, swarm_id: int, key: str, text: str | None, by: str, at: float) -> int:
+    """Store a key's next version, which with no text deletes it, and return its number."""
     sql = "SELECT name, version FROM notes WHERE swarm_id = ? AND key = ?"
-    spelt, version = db.row(sql, author.swarm_id, name_key(key)) or (key, 0)
-    note = Note(spelt, text, version + 1, author.name, moment(time.time()))
-    put(db, author.swarm_id, note)
-    return note
+    spelt, version = db.row(sql, swarm_id, name_key(key)) or (key, 0)
+    put(db, swarm_id, Note(spelt, text, version + 1, by, moment(at)))
+    return int(version + 1)
 
 
 def spent_ids(db: Database, swarm_id: int | None, before: float) -> list[int]:

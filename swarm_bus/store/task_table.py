@@ -17,7 +17,11 @@ Row = NewType("Row", int)
 
 COMMENTED = "commented"
 """The action of the steps that are a task's comments."""
+EDITED = "edited"
+REORDERED = "reordered"
+"""No history shows these steps. They tell which of two copies of a task has the newer order."""
 
+_IS_MOVE = f"action NOT IN ('{COMMENTED}', '{EDITED}', '{REORDERED}')"
 _UNFINISHED = "state IN ('open', 'assigned', 'claimed')"
 _BLOCKERS = """task_order JOIN tasks earlier ON earlier.id = after_id
                WHERE task_id = t.id AND earlier.state != 'done' AND NOT overtaken"""
@@ -29,13 +33,15 @@ _BEST_FIRST = "priority DESC, deadline IS NULL, deadline, t.number"
 # Joins the finished task `t` to the step `s` that made it so.
 _LAST_STEP = """task_steps s ON s.rowid = (
     SELECT max(rowid) FROM task_steps WHERE task_id = t.id AND action = t.state)"""
-# Whether the task `old` may be pruned. ?1 is the cutoff, and ?2 the swarm's id or NULL for all.
+# Whether the task `old` may be pruned. ?1 is the cutoff, and ?2 the swarm's id.
 _SPENT = """
-    swarm_id = coalesce(?2, swarm_id) AND state IN ('done', 'cancelled')
+    swarm_id = ?2 AND state IN ('done', 'cancelled')
     AND NOT EXISTS (SELECT 1 FROM task_steps WHERE task_id = old.id AND at >= ?1)
     AND NOT EXISTS (
         SELECT 1 FROM task_order JOIN tasks later ON later.id = task_id
         WHERE after_id = old.id AND later.state NOT IN ('done', 'cancelled'))"""
+
+_CHOSEN_AND_SPENT = f"number IN (SELECT value FROM json_each(?3)) AND {_SPENT}"
 
 
 class TaskRow(NamedTuple):
@@ -55,14 +61,13 @@ def row_of(db: Database, swarm_id: int, task_id: int) -> Row:
     )
 
 
-def find(db: Database, swarm_id: int, task_id: int) -> Task | None:
-    """One task, with its history."""
+def find(db: Database, swarm_id: int, task_id: int, *, with_history: bool = True) -> Task | None:
     found = _select(db, swarm_id, f"number = {int(task_id)}")  # as text, it can be of any size
-    if not found:
-        return None
+    if not found or not with_history:
+        return next(iter(found), None)
     sql = """SELECT at, who, action, note FROM task_steps
-             WHERE task_id = ? AND action != ? ORDER BY rowid"""
-    steps = db.rows(sql, row_of(db, swarm_id, task_id), COMMENTED)
+             WHERE task_id = ? AND action NOT IN (?, ?) ORDER BY rowid"""
+    steps = db.rows(sql, row_of(db, swarm_id, task_id), COMMENTED, REORDERED)
     return found[0]._replace(history=tuple(Step(moment(at), *rest) for at, *rest in steps))
 
 
@@ -75,6 +80,19 @@ def as_stored(db: Database, row: Row) -> TaskRow:
         after={number: bool(overtaken) for number, overtaken in db.rows(order, row)},
         steps=db.rows(steps, row),
     )
+
+
+def description(db: Database, row: Row) -> dict[str, Any]:
+    """What an edit can change."""
+    title, *rest = db.row("SELECT title, priority, deadline FROM tasks WHERE id = ?", row)
+    values = title, _body(db, row), *rest
+    return dict(zip(("title", "body", "priority", "deadline"), values, strict=True))
+
+
+def commenters(db: Database, row: Row) -> list[str]:
+    sql = """SELECT who FROM task_steps WHERE task_id = ? AND action = ?
+             GROUP BY who ORDER BY min(rowid)"""
+    return [who for (who,) in db.rows(sql, row, COMMENTED)]
 
 
 def with_details(db: Database, swarm_id: int, task: Task) -> Task:
@@ -168,6 +186,11 @@ def unfinished_ids(db: Database, swarm_id: int) -> list[int]:
     return [id for (id,) in db.rows(sql, swarm_id)]
 
 
+def count_unfinished(db: Database, swarm_id: int) -> int:
+    sql = f"SELECT count(*) FROM tasks WHERE swarm_id = ? AND {_UNFINISHED}"
+    return int(db.value(sql, swarm_id))
+
+
 def ids_held_by(db: Database, swarm_id: int) -> dict[int, tuple[int, ...]]:
     """The ids of the unfinished tasks, by the id of the member that holds them."""
     sql = f"""SELECT owner_id, json_group_array(number) FROM tasks
@@ -217,16 +240,16 @@ def loads(db: Database, swarm_id: int) -> Counter[int]:
 
 def owner_ids(db: Database, swarm_id: int, task_id: int | None) -> set[int]:
     """Who holds this unfinished task or, with no id, any."""
-    sql = f"""SELECT owner_id FROM tasks
-              WHERE {_UNFINISHED} AND swarm_id = ? AND number = coalesce(?, number)"""
-    return {owner_id for (owner_id,) in db.rows(sql, swarm_id, task_id) if owner_id}
+    which = "state != 'open'" if task_id is None else f"number = {int(task_id)}"
+    sql = f"SELECT owner_id FROM tasks WHERE {_UNFINISHED} AND swarm_id = ? AND {which}"
+    return {owner_id for (owner_id,) in db.rows(sql, swarm_id) if owner_id}
 
 
 def last_moves(db: Database, swarm_id: int, tasks: Sequence[Task]) -> dict[int, float]:
     """When the state or owner of each of these tasks last changed, or 0."""
     sql = f"""SELECT number, (
                  SELECT coalesce(max(at), 0) FROM task_steps
-                 WHERE task_id = tasks.id AND action NOT IN ('{COMMENTED}', 'edited'))
+                 WHERE task_id = tasks.id AND {_IS_MOVE})
              FROM tasks WHERE swarm_id = ? AND {_AMONG}"""
     return dict(db.rows(sql, swarm_id, json.dumps([task.id for task in tasks])))
 
@@ -249,9 +272,11 @@ def add(
     deadline: float | None,
     creator: int,
     skill: str | None = None,
+    task_id: int | None = None,
 ) -> int:
-    """Store an open task, and return its id."""
-    return db.insert(
+    """Store an open task, and return its id. A linked swarm gives that, for all its machines."""
+    place = {"id" if task_id > _highest_id(db) else "alias": task_id} if task_id else {}
+    row = db.insert(
         "tasks",
         swarm_id=swarm_id,
         title=title,
@@ -259,7 +284,16 @@ def add(
         deadline=deadline,
         creator_id=creator,
         skill=skill,
+        **place,
     )
+    return task_id or row
+
+
+def last_shared_id(db: Database, swarm_id: int) -> int:
+    """The highest id that a linked swarm has given out, or 0."""
+    sql = """SELECT max(coalesce((SELECT max(number) FROM tasks WHERE swarm_id = ?1), 0),
+                        coalesce((SELECT max(number) FROM pruned_tasks WHERE swarm_id = ?1), 0))"""
+    return int(db.value(sql, swarm_id))
 
 
 def add_shared(db: Database, swarm_id: int, task_id: int, creator: int) -> None:
@@ -286,7 +320,7 @@ def set_priority(db: Database, row: Row, priority: int) -> None:
     db.update("tasks", row, priority=priority)
 
 
-def reword(db: Database, row: Row, title: str, body: str) -> None:
+def reword(db: Database, row: Row, title: str, body: str, at: float | None = None) -> None:
     """Replace a task's texts, and keep those that it had. A link may bring the same ones twice."""
     old = db.value("SELECT title FROM tasks WHERE id = ?", row), _body(db, row)
     if old == (title, body):
@@ -294,7 +328,8 @@ def reword(db: Database, row: Row, title: str, body: str) -> None:
     if any(old):
         sql = "DELETE FROM task_wordings WHERE task_id = ? AND title = ? AND body = ?"
         db.run(sql, row, *old)
-        db.insert("task_wordings", task_id=row, replaced_at=time.time(), title=old[0], body=old[1])
+        at = at or time.time()
+        db.insert("task_wordings", task_id=row, replaced_at=at, title=old[0], body=old[1])
     db.update("tasks", row, title=title)
     set_body(db, row, body)
 
@@ -324,7 +359,8 @@ def add_step(
     db: Database, row: Row, who: str, action: str, note: str | None, at: float | None = None
 ) -> None:
     """Add to a task's history."""
-    db.insert("task_steps", task_id=row, at=at or time.time(), who=who, action=action, note=note)
+    at = time.time() if at is None else at
+    db.insert("task_steps", task_id=row, at=at, who=who, action=action, note=note)
 
 
 def drop_moves_after(db: Database, row: Row, at: float) -> None:
@@ -362,16 +398,26 @@ def comes_after(db: Database, row: Row, earlier: Row) -> bool:
     return bool(db.value(sql, row, earlier))
 
 
-def spent_ids(db: Database, swarm_id: int | None, before: float) -> list[int]:
-    """The long finished tasks that no unfinished one comes after, in one swarm or in all."""
-    sql = f"SELECT id FROM tasks AS old WHERE {_SPENT} ORDER BY id"
+def spent_ids(db: Database, swarm_id: int, before: float) -> list[int]:
+    """The long finished tasks that no unfinished one comes after."""
+    sql = f"SELECT number FROM tasks AS old WHERE {_SPENT} ORDER BY number"
     return [id for (id,) in db.rows(sql, before, swarm_id)]
 
 
-def delete_spent(db: Database, swarm_id: int | None, before: float, ids: Sequence[int]) -> int:
+def delete_spent(db: Database, swarm_id: int, before: float, ids: Sequence[int]) -> int:
     """Delete those of the tasks that are still spent, and return how many that was."""
-    sql = f"DELETE FROM tasks AS old WHERE id IN (SELECT value FROM json_each(?3)) AND {_SPENT}"
+    sql = f"DELETE FROM tasks AS old INDEXED BY tasks_by_number WHERE {_CHOSEN_AND_SPENT}"
     return db.run(sql, before, swarm_id, json.dumps(ids))
+
+
+def note_pruned(db: Database, swarm_id: int, before: float, ids: Sequence[int]) -> None:
+    """Keep in mind which tasks `delete_spent` will take, so that no copy brings them back."""
+    sql = f"""INSERT OR REPLACE INTO pruned_tasks
+              SELECT swarm_id, number,
+                  coalesce((SELECT at FROM task_steps WHERE task_id = old.id ORDER BY rowid), 0),
+                  coalesce((SELECT max(at) FROM task_steps WHERE task_id = old.id), 0)
+              FROM tasks AS old INDEXED BY tasks_by_number WHERE {_CHOSEN_AND_SPENT}"""
+    db.run(sql, before, swarm_id, json.dumps(ids))
 
 
 def _highest_id(db: Database) -> int:
@@ -445,5 +491,5 @@ def _flag(stored: int | None) -> bool | None:
 def last_move_in(db: Database, swarm_id: int) -> float:
     """When the state or owner of any of the swarm's tasks last changed, or 0."""
     sql = f"""SELECT max(at) FROM tasks JOIN task_steps ON task_id = tasks.id
-              WHERE swarm_id = ? AND action NOT IN ('{COMMENTED}', 'edited')"""
+              WHERE swarm_id = ? AND {_IS_MOVE}"""
     return float(db.value(sql, swarm_id) or 0)

@@ -1,9 +1,13 @@
-"""The `team_settings` table: what a team file says of the team as a whole."""
+"""The `team_settings` table: what a team file says of the team as a whole.
+
+In a linked swarm, `shared_limits` has the limits of each machine's file.
+"""
 
 import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from swarm_bus.model.agent import Limits
 from swarm_bus.store import Database, markers
 
 _PAST_JOB = "past job "
@@ -37,10 +41,11 @@ class TeamSettings(NamedTuple):
 
     @property
     def limit(self) -> str | None:
-        """The key of a limit on what the team may use, if it has any."""
-        if self.max_tokens is not None:
-            return "max_tokens"
-        return None if self.max_cost is None else "max_cost"
+        return self.limits.limit
+
+    @property
+    def limits(self) -> Limits:
+        return Limits._make(getattr(self, field) for field in Limits._fields)
 
 
 def load(db: Database, swarm_id: int) -> TeamSettings:
@@ -79,4 +84,43 @@ def save(db: Database, swarm_id: int, settings: TeamSettings) -> None:
         for name, value in settings._asdict().items():
             key = _KEYS.get(name, name)
             db.insert("team_settings", swarm_id=swarm_id, key=key, value=json.dumps(value))
+        markers.sync(db)
+
+
+def limits(db: Database, swarm_id: int) -> Limits:
+    """Those that hold here: this machine's own, narrowed by those of the team's other machines."""
+    sql = """SELECT limits FROM shared_limits JOIN links ON links.id = swarm_id
+             WHERE swarm_id = ? AND shared_limits.machine != links.machine
+             ORDER BY shared_limits.machine"""
+    others = (Limits(*json.loads(stored)) for (stored,) in db.rows(sql, swarm_id))
+    return strictest(load(db, swarm_id).limits, *others)
+
+
+def strictest(*several: Limits) -> Limits:
+    """The lowest of each amount, and the first topology that is not a mesh."""
+    shaped = next((each for each in several if each.topology != "mesh"), several[0])
+    return shaped._replace(
+        max_tokens=min((each.max_tokens for each in several if each.max_tokens), default=None),
+        max_cost=min((each.max_cost for each in several if each.max_cost), default=None),
+        max_tasks=min((each.max_tasks for each in several if each.max_tasks), default=None),
+    )
+
+
+def shared_limits(db: Database, swarm_id: int) -> dict[str, Limits]:
+    """As the log has them, in the order of the machines' names."""
+    sql = "SELECT machine, limits FROM shared_limits WHERE swarm_id = ? ORDER BY machine"
+    return {machine: Limits(*json.loads(stored)) for machine, stored in db.rows(sql, swarm_id)}
+
+
+def share_limits(db: Database, swarm_id: int, machine: str, new: Limits) -> None:
+    drop_limits(db, swarm_id, machine)
+    if new != Limits():
+        db.insert("shared_limits", swarm_id=swarm_id, machine=machine, limits=json.dumps(new))
+        markers.sync(db)
+
+
+def drop_limits(db: Database, swarm_id: int, machine: str | None) -> None:
+    """Those of one machine, or of all."""
+    sql = "DELETE FROM shared_limits WHERE swarm_id = ? AND machine = coalesce(?, machine)"
+    if db.run(sql, swarm_id, machine):
         markers.sync(db)

@@ -7,7 +7,7 @@ from swarm_bus.delivery import brief, dispatch, handover, mailbox, outage, probe
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.launch import control, spawn
 from swarm_bus.members import alerts, approvals
-from swarm_bus.model import AlertKind, Kind, State
+from swarm_bus.model import AlertKind, Kind, State, changes
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, alert_table, run_table, swarm_table
 from swarm_bus.store.alert_table import Concern
@@ -33,7 +33,7 @@ from swarm_bus.supervisor.watch import Watch, read_rows
 from swarm_bus.system import background, processes
 from swarm_bus.system.background import Worker
 from swarm_bus.util.pace import pause
-from swarm_bus.work import leases, task_changes, votes
+from swarm_bus.work import leases, votes
 
 TICK = pause(2.0)
 _SLEPT = 5.0  # the clock is this far out between ticks only if the machine has slept
@@ -147,8 +147,7 @@ def _apply(db: Database, swarm_id: int, action: Action) -> None:
             mailbox.add(db, None, [reader], text, kind=Kind.NOTICE, key=action.key, remote=remote)
         return
     if isinstance(action, CloseVote):
-        with plugins.decider(db, swarm_id).change_if_possible():
-            votes.settle(db, swarm_id, action.vote_id, action.dead)
+        plugins.decider(db, swarm_id).propose(votes.closing(db, action.vote_id, action.dead))
         return
     if not _is_unchanged(db, action.agent):
         return
@@ -166,8 +165,8 @@ def _apply(db: Database, swarm_id: int, action: Action) -> None:
         case SettleMailWithPrompt(agent, was_answered):
             handover.settle_mail_with_prompt(db, agent, was_answered=was_answered)
         case Give(task_id, agent):
-            with plugins.decider(db, swarm_id).change_if_possible():
-                task_changes.give(db, task_id, agent)
+            change = changes.Change(None, time.time(), changes.Give(task_id, agent.name))
+            plugins.decider(db, swarm_id).propose(change)
 
 
 def _is_unchanged(db: Database, agent: Agent) -> bool:

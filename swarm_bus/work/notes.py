@@ -1,13 +1,16 @@
 """`Bus.notes`: what a team has agreed on, by key."""
 
+import time
 from collections.abc import Sequence
 
 from swarm_bus import plugins
 from swarm_bus.errors import Conflict, Invalid, NotFound, suggest
 from swarm_bus.identity.scope import Scope
-from swarm_bus.model import Note
+from swarm_bus.model import Note, changes
+from swarm_bus.model.changes import Change, Verdict
 from swarm_bus.store import note_table
-from swarm_bus.util.limits import valid_note_key, valid_text
+from swarm_bus.util.limits import valid_note_key
+from swarm_bus.work.team import Team
 
 
 class Notes:
@@ -20,16 +23,10 @@ class Notes:
         self._scope = scope
         self._db = scope.db
 
-    @plugins.retried
     def set(self, key: str, text: str, *, if_version: int | None = None) -> Note:
         """Write a note's next version. Nobody is told."""
-        valid_note_key(key)
-        if not valid_text(text, "note").strip():
-            raise Invalid("The note is empty. Give some text, or use `swarm note delete`.")
-        me = self._scope.me_or_human()
-        with plugins.decider(self._db, me.swarm_id).change():
-            _require_version(key, note_table.find(self._db, me.swarm_id, key), if_version)
-            return note_table.write(self._db, me, key, text)
+        version = self._write(changes.Write(key, text, if_version))
+        return self._version(key, version)
 
     def get(self, key: str) -> Note:
         note = note_table.find(self._db, self._scope.swarm().id, valid_note_key(key))
@@ -55,20 +52,37 @@ class Notes:
             f'There is no note "{key}" in swarm "{swarm.name}".{near} `swarm note list` has them.'
         )
 
-    @plugins.retried
     def delete(self, key: str, *, if_version: int | None = None) -> Note:
         """Delete a note, and return it as it was. It stays in `history`."""
         self._scope.refuse_empty_names()
-        me = self._scope.me_or_human()
-        with plugins.decider(self._db, me.swarm_id).change():
-            note = self.get(key)
-            _require_version(key, note, if_version)
-            note_table.write(self._db, me, key, None)
-        return note
+        self._scope.me_or_human()
+        self.get(key)  # whose refusal says more than the rule's
+        return self._version(key, self._write(changes.Write(key, None, if_version)) - 1)
 
     def list(self) -> list[Note]:
         """The swarm's notes by key, without their texts."""
         return note_table.every(self._db, self._scope.swarm().id)
+
+    def _write(self, what: changes.Write) -> int:
+        changes.check(what)
+        me = self._scope.me_or_human()
+        decider = plugins.decider(self._db, me.swarm_id)
+        return decider.decide(lambda: Change(me.name, time.time(), what)).number
+
+    def _version(self, key: str, version: int) -> Note:
+        """Others may have written the note since."""
+        return note_table.at_version(self._db, self._scope.swarm().id, key, version) or self.get(
+            key
+        )
+
+
+def write(team: Team, me: str, at: float, what: changes.Write) -> Verdict:
+    """The part of `rule` for notes."""
+    note = note_table.find(team.db, team.swarm_id, what.key)
+    if not note and what.text is None:
+        raise NotFound(f'There is no note "{what.key}" now. `swarm note list` has those that are.')
+    _require_version(what.key, note, what.if_version)
+    return Verdict(note_table.write(team.db, team.swarm_id, what.key, what.text, me, at))
 
 
 def _require_version(key: str, note: Note | None, expected: int | None) -> None:

@@ -4,41 +4,48 @@ from collections.abc import Collection, Iterable, Sequence
 
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Conflict, NotFound
-from swarm_bus.identity.topology import Topology, topology_of
+from swarm_bus.identity.topology import Topology
 from swarm_bus.model import Availability, Kind, Task, TaskState
-from swarm_bus.model.agent import Agent, Profile
+from swarm_bus.model.agent import Profile, names_person
+from swarm_bus.model.changes import Change, Offer
 from swarm_bus.store import Database, agent_table, event_table, task_table
-from swarm_bus.util.limits import name_key
 from swarm_bus.util.text import plural
 from swarm_bus.work import task_texts
+from swarm_bus.work.team import Team
 
 FINISHED = frozenset({TaskState.DONE, TaskState.CANCELLED})
+_SWARM = "swarm"
 
 
-class Change:
-    """One member's change to the tasks, and whom it has told."""
+class Editor:
+    """Carries out one change to the tasks, and knows whom it has told."""
 
-    def __init__(self, db: Database, me: Agent, by_user: bool = False) -> None:
-        self.db = db
-        self.me = me
-        self.by_user = by_user
+    def __init__(self, team: Team, me: str | None, change: Change) -> None:
+        self.team = team
+        self.db = team.db
+        self.me = me or _SWARM
+        self.at = change.at
+        self.by_user = change.by_user and names_person(self.me)
+        self.skilled = team.workers(change.skilled)
         self.told: list[int] = []
         """The ids of the members who have been sent a notice."""
         self.notices: dict[int, int] = {}
         """The id of the last notice about each task."""
-        self.skilled: Sequence[Agent] = ()
-        """The living members who have skills, if a task may await one."""
+        self._member = me
 
     # Looking
 
+    def find(self, task_id: int) -> Task | None:
+        return task_table.find(self.db, self.team.swarm_id, task_id, with_history=False)
+
     def get(self, task_id: int) -> Task:
-        return get(self.db, self.me.swarm_id, task_id)
+        return get(self.db, self.team.swarm_id, task_id, with_history=False)
 
     def row(self, task_id: int) -> task_table.Row:
-        return task_table.row_of(self.db, self.me.swarm_id, task_id)
+        return task_table.row_of(self.db, self.team.swarm_id, task_id)
 
-    def in_full(self, task_id: int) -> Task:
-        return task_table.with_details(self.db, self.me.swarm_id, self.get(task_id))
+    def is_me(self, name: str | None) -> bool:
+        return self.team.is_same(name, self._member)
 
     def unfinished(self, task_id: int) -> Task:
         """The task, which must be neither done nor cancelled."""
@@ -56,57 +63,83 @@ class Change:
     def require_owner(self, task: Task) -> None:
         if task.owner is None:
             raise Conflict(f"Task {task.id} is not yours. Claim it first.")
-        if self.is_anothers(task):
+        if not self.is_me(task.owner):
             raise Conflict(f"Task {task.id} is {task.owner}'s. Ask them to hand it off.")
-
-    def is_anothers(self, task: Task) -> bool:
-        return task.owner is not None and name_key(task.owner) != name_key(self.me.name)
 
     def followers(self, task: Task) -> Sequence[Task]:
         """The unfinished tasks that come directly after this one."""
-        return task_table.followers(self.db, self.me.swarm_id, self.row(task.id))
+        return task_table.followers(self.db, self.team.swarm_id, self.row(task.id))
 
-    def named(self, name: str | None) -> Agent | None:
-        """Who has this name, or last had it."""
-        return agent_table.by_name(self.db, self.me.swarm_id, name) if name else None
+    def obstacle(self, name: str, task: Task) -> str | None:
+        """Why a member cannot be given a task. One that still waits for others takes up no room."""
+        profile = self.team.profile(name)
+        if profile.mode is Availability.PAUSED:
+            way_out = f"swarm profile --mode available --as {name}"
+            return f"{name} is paused, and gets no new task. To change that: {way_out}"
+        if task.blocked_by or not profile.capacity:
+            return None
+        if profile.has_room(task_table.loads(self.db, self.team.swarm_id)[self.team.row(name).id]):
+            return None
+        most = plural(profile.capacity, "task")
+        return f"{name} takes only {most} at once (its capacity), and has to finish one first."
+
+    def require_room(self, name: str, task: Task) -> None:
+        """A member always has room for what is its own already."""
+        why_not = None if self.team.is_same(task.owner, name) else self.obstacle(name, task)
+        if why_not:
+            raise Conflict(why_not)
 
     # Changing
 
     def step(self, task_id: int, action: str, note: str | None = None) -> Task:
         """Put what has just been done to a task into its history and the event stream."""
-        task_table.add_step(self.db, self.row(task_id), self.me.name, action, note)
+        task_table.add_step(self.db, self.row(task_id), self.me, action, note, self.at)
         task = self.get(task_id)
-        record_event(self.db, self.me.swarm_id, task, self.me.name, action)
+        self.record_event(task, self.me, action)
         return task
+
+    def record_event(self, task: Task, by: str, action: str) -> None:
+        record_event(self.db, self.team.swarm_id, task, by, action)
 
     def move(
         self,
         task_id: int,
         action: str,
         state: TaskState,
-        owner: Agent | None,
+        owner: str | None,
         note: str | None = None,
     ) -> Task:
         """Set a task's state and owner, as one step."""
-        task_table.set_state(self.db, self.row(task_id), state, owner.id if owner else None)
+        owner_id = self.team.row(owner).id if owner else None
+        task_table.set_state(self.db, self.row(task_id), state, owner_id)
         return self.step(task_id, action, note)
 
-    def assign(self, task: Task, worker: Agent) -> None:
-        task = self.move(task.id, "assigned", TaskState.ASSIGNED, worker, f"to {worker.name}")
+    def assign(self, task: Task, name: str) -> None:
+        to = f"to {self.team.shared(name)}"
+        task = self.move(task.id, "assigned", TaskState.ASSIGNED, name, to)
         # The user's word keeps its mark, and `claim` shows what the task builds on.
         is_plain = task.blocked_by or self.by_user
         earlier = [] if is_plain else self._builds_on(task)
         news = " ".join([task_texts.assigned(task), *earlier])
-        self.tell(task, news, worker.name, quiet=bool(task.blocked_by))
+        self.tell(task, news, name, quiet=bool(task.blocked_by))
+
+    def give(self, task_id: int, name: str) -> None:
+        """Assign a task in swarm's own name, unless that has stopped being possible."""
+        task, worker = self.find(task_id), self.team.worker(name)
+        if not task or not worker or task.state is not TaskState.OPEN or task.blocked_by:
+            return
+        if not self.obstacle(name, task) and self.team.topology().allows(task.creator, name):
+            swarm = Editor(self.team, None, Change(None, self.at, Offer()))
+            swarm.assign(task, worker.name)
+            self.told += swarm.told
 
     def place_by_skill(self) -> None:
         """Assign the ready tasks that await a skill, as far as anyone has it and the room."""
-        for task, worker in pair(self.db, self.me.swarm_id, self.skilled):
-            if task.creator == self.me.name != worker.name:
-                self.assign(task, worker)
+        for task, name in self._pairs() if self.skilled else ():
+            if self.is_me(task.creator) and not self.is_me(name):
+                self.assign(task, name)
             else:
-                give(self.db, task.id, worker)
-                self.told.append(worker.id)
+                self.give(task.id, name)
 
     def put_back(self, task: Task, action: str, why: str | None = None) -> None:
         """Take an unfinished task from its owner."""
@@ -117,6 +150,30 @@ class Change:
         heir = self.get(task.id).owner
         news = f"has passed to {heir}" if heir else "is open again"
         self.tell(task, f"{news}: {cause}", task.creator, has_reason=action == "rejected")
+
+    def _pairs(self) -> list[tuple[Task, str]]:
+        """For each ready task that awaits a skill, the least loaded member who can take it."""
+        db, team = self.db, self.team
+        by_row = task_table.loads(db, team.swarm_id)
+        loads = {each.name: by_row[team.row(each.name).id] for each in self.skilled}
+        topology = team.topology()
+        free = [each for each in self.skilled if each.profile.has_room(loads[each.name])]
+        skills = {skill for each in free for skill in each.profile.skills}
+        pairs = []
+        waiting = task_table.awaiting_skills(db, team.swarm_id, skills)
+        declined = task_table.declined(db, team.swarm_id, waiting)
+        for task in waiting:
+            fit = [
+                name
+                for name, profile in free
+                if can_take(task, name, profile, loads[name], topology, declined)
+            ]
+            if fit:
+                # Whoever added it most likely meant it for another.
+                chosen = min(fit, key=lambda name: (team.is_same(name, task.creator), loads[name]))
+                loads[chosen] += 1
+                pairs.append((task, chosen))
+        return pairs
 
     # Telling
 
@@ -145,7 +202,7 @@ class Change:
         So where the news has the user's own reason or note, another's title is left out.
         News that a member has to wait is `quiet`: it is not worth a turn.
         """
-        is_own_title = task.creator == self.me.name
+        is_own_title = task.creator == self.me  # as it is spelt here, which bears the mark
         if self.by_user and has_reason and not is_own_title:
             self.post(task, f"Task {task.id} {news}", names, are_own_words=True, quiet=quiet)
             return
@@ -164,15 +221,18 @@ class Change:
         quiet: bool = False,
     ) -> None:
         """Send one notice to each of these, other than the member who makes the change."""
+        team = self.team
         from_user = self.by_user and are_own_words
-        for agent in map(self.named, dict.fromkeys(names)):
-            if agent and agent.id != self.me.id:
+        for name in dict.fromkeys(names) if team.makes_notices else ():
+            agent = agent_table.by_name(self.db, team.swarm_id, name) if name else None
+            if agent and not self.is_me(agent.name):
                 self.notices[task.id] = mailbox.add(
                     self.db,
-                    self.me,
+                    team.row(self._member) if self._member else None,
                     [agent],
                     text,
                     kind=Kind.NOTICE,
+                    remote=not from_user and team.has_untrusted_text(),
                     from_user=from_user,
                     quiet=quiet,
                 )
@@ -182,8 +242,8 @@ class Change:
         return task_texts.builds_on(task_table.outcomes_before(self.db, self.row(task.id)))
 
 
-def get(db: Database, swarm_id: int, task_id: int) -> Task:
-    task = task_table.find(db, swarm_id, task_id)
+def get(db: Database, swarm_id: int, task_id: int, *, with_history: bool = True) -> Task:
+    task = task_table.find(db, swarm_id, task_id, with_history=with_history)
     if not task:
         raise NotFound(f"There is no task {task_id} in this swarm. `swarm task list` shows them.")
     return task
@@ -204,64 +264,6 @@ def record_event(db: Database, swarm_id: int, task: Task, by: str, action: str) 
     )
 
 
-def give(db: Database, task_id: int, worker: Agent) -> None:
-    """Assign a task in swarm's own name, unless that has stopped being possible."""
-    task = task_table.find(db, worker.swarm_id, task_id)
-    if not task or task.state is not TaskState.OPEN or task.blocked_by:
-        return
-    if obstacle(db, worker, task):
-        return
-    row = task_table.row_of(db, worker.swarm_id, task.id)
-    task_table.set_state(db, row, TaskState.ASSIGNED, worker.id)
-    task_table.add_step(db, row, "swarm", "assigned", f"to {worker.name}")
-    record_event(db, worker.swarm_id, get(db, worker.swarm_id, task.id), "swarm", "assigned")
-    earlier = task_texts.builds_on(task_table.outcomes_before(db, row))
-    text = task_texts.about(task, " ".join([task_texts.assigned(task), *earlier]))
-    mailbox.add(db, None, [worker], text, kind=Kind.NOTICE)
-
-
-# Who has the skill and the room for a task.
-
-
-def living_with_skills(db: Database, swarm_id: int) -> list[Agent]:
-    """Probe the members who have any skill. That must not be done under the write lock."""
-    from swarm_bus.delivery import probes
-
-    profiles = agent_table.profiles_in(db, swarm_id)
-    members = [each for each in agent_table.members(db, swarm_id) if not each.binding.is_endpoint]
-    skilled = [each for each in members if profiles[each.id].skills]
-    dead = probes.dead_among(db, skilled)
-    living = [each for each in skilled if not probes.is_among(each, dead)]
-    return [each for each in living if not probes.is_away(db, each)]
-
-
-def pair(db: Database, swarm_id: int, probed: Sequence[Agent]) -> list[tuple[Task, Agent]]:
-    """For each ready task that awaits a skill, the least loaded member who can take it, if any."""
-    members = agent_table.with_ids(db, [each.id for each in probed])
-    if not members:
-        return []
-    profiles = agent_table.profiles_in(db, swarm_id)
-    loads = task_table.loads(db, swarm_id)
-    topology = topology_of(db, swarm_id)
-    free = [each for each in members if profiles[each.id].has_room(loads[each.id])]
-    skills = {skill for each in free for skill in profiles[each.id].skills}
-    pairs = []
-    waiting = task_table.awaiting_skills(db, swarm_id, skills)
-    declined = task_table.declined(db, swarm_id, waiting)
-    for task in waiting:
-        fit = [
-            each
-            for each in free
-            if can_take(task, each.name, profiles[each.id], loads[each.id], topology, declined)
-        ]
-        if fit:
-            # Whoever added it most likely meant it for another.
-            chosen = min(fit, key=lambda each: (each.name == task.creator, loads[each.id]))
-            loads[chosen.id] += 1
-            pairs.append((task, chosen))
-    return pairs
-
-
 def can_take(
     task: Task,
     name: str,
@@ -277,33 +279,3 @@ def can_take(
         and topology.allows(task.creator, name)
         and (task.id, name) not in declined
     )
-
-
-def obstacle(db: Database, worker: Agent, task: Task) -> str | None:
-    """Why a member cannot be given a task. One that still waits for others takes up no room."""
-    profile = agent_table.profile_of(db, worker)
-    if profile.mode is Availability.PAUSED:
-        way_out = f"swarm profile --mode available --as {worker.name}"
-        return f"{worker.name} is paused, and gets no new task. To change that: {way_out}"
-    if task.blocked_by or not profile.capacity:
-        return None
-    if profile.has_room(task_table.loads(db, worker.swarm_id)[worker.id]):
-        return None
-    most = plural(profile.capacity, "task")
-    return f"{worker.name} takes only {most} at once (its capacity), and has to finish one first."
-
-
-def require_room(db: Database, worker: Agent, task: Task) -> None:
-    """A member always has room for what is its own already."""
-    why_not = None if task.owner == worker.name else obstacle(db, worker, task)
-    if why_not:
-        raise Conflict(why_not)
-
-
-def require_reach(db: Database, creator: Agent, skill: str, skilled: Sequence[Agent]) -> None:
-    """Refuse a task that only members beyond its creator's reach could be given."""
-    profiles = agent_table.profiles_in(db, creator.swarm_id)
-    able = [each for each in skilled if skill in profiles[each.id].skills]
-    topology = topology_of(db, creator.swarm_id)
-    if able and not any(topology.allows(creator.name, each.name) for each in able):
-        topology.require(creator, able[0])

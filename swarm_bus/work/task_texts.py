@@ -30,6 +30,11 @@ def done(task: Task, note: str | None) -> str:
     return f"is done: {note}{place(task)}" if note else f"is done{place(task)}."
 
 
+def gone(name: str, why: str) -> str:
+    """The note on the step by which a member that has gone releases a task."""
+    return f"{name} is gone ({why})"
+
+
 def place(work: Task | Outcome | Finished) -> str:
     """Where a done task's work is, in brackets. Nothing if that is not known."""
     if not work.commit:

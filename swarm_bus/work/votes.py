@@ -8,14 +8,15 @@ from swarm_bus import plugins
 from swarm_bus.delivery import dispatch, mailbox, probes
 from swarm_bus.errors import Conflict, Invalid, NotFound, TransportError
 from swarm_bus.identity.scope import Scope
-from swarm_bus.model import Kind, Vote, VoteState
-from swarm_bus.model.agent import Agent
+from swarm_bus.model import Kind, Vote, VoteState, changes
+from swarm_bus.model.agent import Agent, names_person
+from swarm_bus.model.changes import Change, Verdict
 from swarm_bus.store import Database, agent_table, event_table, vote_table
-from swarm_bus.util.limits import from_now, name_key, valid_label
+from swarm_bus.util.limits import from_now, name_key
 from swarm_bus.util.text import plural
+from swarm_bus.work.team import Team
 
 TIMEOUT = 600.0
-MAX_OPTIONS = 20
 
 
 class Votes:
@@ -25,7 +26,6 @@ class Votes:
         self._scope = scope
         self._db = scope.db
 
-    @plugins.retried
     def open(
         self,
         question: str,
@@ -39,48 +39,36 @@ class Votes:
         By default the quorum is more than half of them, and they have ten minutes.
         """
         timeout = TIMEOUT if timeout is None else timeout
-        _check(question, options, quorum, timeout)
-        deadline = from_now(timeout)
+        if not timeout > 0:
+            raise Invalid("Make the timeout above 0, or leave it out.")
+        several = () if isinstance(options, str) else tuple(options)
+        what = changes.OpenVote(question, several, quorum, from_now(timeout))
+        changes.check(what)
         db = self._db
         me = self._scope.me_or_human()
-        from_user = self._scope.is_user(me)
+        by_user = self._scope.is_user(me)
         dead = probes.dead_among(db, [each for each in self._members() if each.id != me.id])
-        with plugins.decider(db, me.swarm_id).change():
-            voters = [each for each in self._members() if not probes.is_among(each, dead)]
-            if not voters:
-                raise Conflict("Nobody is there to vote. `swarm members` shows who is gone.")
-            quorum = quorum or len(voters) // 2 + 1
-            if quorum > len(voters) + 1:  # the person may vote too
-                raise Invalid(f"That quorum is out of reach, with {plural(len(voters), 'voter')}.")
-            vote_id = vote_table.add(
-                db, me, question, options, voters=voters, quorum=quorum, deadline=deadline
-            )
-            vote = self._get(vote_id)
-            record_event(db, me.swarm_id, vote, me.name, "opened")
-            asked = [each for each in voters if each.id != me.id]
-            if asked:
-                text = _request_text(vote)
-                mailbox.add(db, me, asked, text, kind=Kind.NOTICE, from_user=from_user)
-        dispatch.now(db, [each.id for each in asked])
+
+        def make() -> Change:
+            voters = [each.name for each in self._members() if not probes.is_among(each, dead)]
+            return Change(me.name, time.time(), what._replace(voters=tuple(voters)), by_user)
+
+        verdict = plugins.decider(db, me.swarm_id).decide(make)
+        vote = self._get(verdict.number)
+        dispatch.now(db, verdict.told)
         dispatch.revive_supervisors_and_links(db)  # which keeps the deadline
         return vote
 
-    @plugins.retried
     def cast(self, vote_id: int, option: str) -> Vote:
         """Cast your one ballot, for good."""
         db = self._db
         me = self._scope.me_or_human()
-        if me.binding.is_endpoint:
-            raise Invalid(f"{me.name} is an A2A member, and cannot vote.")
-        with plugins.decider(db, me.swarm_id).change():
-            vote = self._get(vote_id)
-            is_in_time = vote.state is VoteState.OPEN and time.time() < vote.deadline.timestamp()
-            if is_in_time:
-                if not vote_table.cast(db, vote_id, me, _chosen(vote, option)):
-                    raise Conflict(f"You have cast your ballot in vote {vote_id}, and it stands.")
-                record_event(db, me.swarm_id, vote, me.name, "cast")
+        what = changes.Cast(vote_id, option.encode(errors="replace").decode())
+        verdict = plugins.decider(db, me.swarm_id).decide(
+            lambda: Change(me.name, time.time(), what)
+        )
         vote = self.show(vote_id)
-        if not is_in_time:
+        if not verdict.number:
             raise Conflict(f"Vote {vote_id} has closed, and is {standing_text(vote)}.")
         return vote
 
@@ -93,8 +81,9 @@ class Votes:
         dead = probes.dead_among(self._db, awaited)
         if is_over(vote, {each.name for each in dead}, time.time()):
             with suppress(TransportError):  # with the hub away, it is shown as it stands
-                told = settle(self._db, self._scope.swarm().id, vote_id, dead)
-                dispatch.now(self._db, told)
+                decider = plugins.decider(self._db, self._scope.swarm().id)
+                verdict = decider.decide(lambda: closing(self._db, vote_id, dead))
+                dispatch.now(self._db, verdict.told)
         return self._get(vote_id)
 
     def list(self, *, closed: bool = True) -> Sequence[Vote]:
@@ -102,10 +91,7 @@ class Votes:
         return vote_table.in_swarm(self._db, self._scope.swarm().id, closed=closed)
 
     def _get(self, vote_id: int) -> Vote:
-        vote = vote_table.find(self._db, self._scope.swarm().id, vote_id)
-        if not vote:
-            raise NotFound(f"There is no vote {vote_id} in this swarm. `swarm vote list` has them.")
-        return vote
+        return _get(self._db, self._scope.swarm().id, vote_id)
 
     def _members(self) -> Sequence[Agent]:
         """Those who can vote."""
@@ -113,18 +99,11 @@ class Votes:
         return [agent for agent in members if not agent.binding.is_endpoint]
 
 
-def _check(question: str, options: Sequence[str], quorum: int | None, timeout: float) -> None:
-    if not valid_label(question, "question").strip():
-        raise Invalid("The question is empty. Say what is to be decided.")
-    if isinstance(options, str) or not 2 <= len(options) <= MAX_OPTIONS:
-        raise Invalid(f"Give from 2 to {MAX_OPTIONS} options.")
-    keys = {name_key(valid_label(option, "option")) for option in options}
-    if "" in keys or len(keys) < len(options):
-        raise Invalid("An option is empty, or is there twice. Make each one differ.")
-    if quorum is not None and quorum < 1:
-        raise Invalid("Make the quorum 1 or more, or leave it out.")
-    if not timeout > 0:
-        raise Invalid("Make the timeout above 0, or leave it out.")
+def _get(db: Database, swarm_id: int, vote_id: int) -> Vote:
+    vote = vote_table.find(db, swarm_id, vote_id)
+    if not vote:
+        raise NotFound(f"There is no vote {vote_id} in this swarm. `swarm vote list` has them.")
+    return vote
 
 
 def _chosen(vote: Vote, option: str) -> str:
@@ -144,36 +123,84 @@ def is_over(vote: Vote, dead: Collection[str], now: float) -> bool:
     return now >= vote.deadline.timestamp() or all(name in dead for name in vote.waiting)
 
 
-@plugins.retried
-def settle(db: Database, swarm_id: int, vote_id: int, dead: Sequence[Agent]) -> list[int]:
-    """Close a vote if it is over, and return who was told. `dead` is from a moment ago."""
-    with plugins.decider(db, swarm_id).change():
-        members = agent_table.members(db, swarm_id)
-        still_dead = [agent for agent in members if probes.is_among(agent, dead)]
-        vote = vote_table.find(db, swarm_id, vote_id)
-        names = {agent.name for agent in still_dead}
-        if not vote or vote.state is not VoteState.OPEN or not is_over(vote, names, time.time()):
-            return []
-        for agent in still_dead:
-            vote_table.excuse(db, vote_id, agent)
-        return close(db, swarm_id, vote_id)
+def closing(db: Database, vote_id: int, dead: Sequence[Agent]) -> Change:
+    """The change that closes a vote if it is over. `dead` is from a moment ago."""
+    members = agent_table.with_ids(db, [each.id for each in dead])
+    still_dead = tuple(each.name for each in members if probes.is_among(each, dead))
+    return Change(None, time.time(), changes.CloseVote(vote_id, still_dead))
 
 
-@plugins.retried
-def close(db: Database, swarm_id: int, vote_id: int) -> list[int]:
-    """Count the ballots of a vote that is still open, and return who was told."""
-    with plugins.decider(db, swarm_id).change():
-        vote = vote_table.find(db, swarm_id, vote_id)
-        if not vote or vote.state is not VoteState.OPEN:
-            return []
-        vote = _counted(vote)
-        vote_table.set_outcome(db, swarm_id, vote.id, vote.state, vote.winner)
-        record_event(db, swarm_id, vote, "swarm", "closed")
-        opener = agent_table.by_name(db, swarm_id, vote.opener)
-        if not opener:
-            return []
-        mailbox.add(db, None, [opener], _result_text(vote), kind=Kind.NOTICE)
-        return [opener.id]
+def close(db: Database, swarm_id: int, vote_id: int) -> None:
+    """Count the ballots of a vote that is still open."""
+    change = Change(None, time.time(), changes.CloseVote(vote_id, at_once=True))
+    with db.write():
+        plugins.decider(db, swarm_id).propose(change)
+
+
+# The part of `rule` for votes
+
+
+def add(team: Team, me: str, change: Change, what: changes.OpenVote) -> Verdict:
+    db = team.db
+    voters = [team.row(each.name) for each in team.workers(what.voters)]
+    if not voters:
+        raise Conflict("Nobody is there to vote. `swarm members` shows who is gone.")
+    quorum = what.quorum or len(voters) // 2 + 1
+    if quorum > len(voters) + 1:  # the person may vote too
+        raise Invalid(f"That quorum is out of reach, with {plural(len(voters), 'voter')}.")
+    opener = team.row(me)
+    vote_id = vote_table.add(
+        db,
+        opener,
+        what.question,
+        what.options,
+        voters=voters,
+        quorum=quorum,
+        deadline=what.deadline,
+    )
+    vote = _get(db, team.swarm_id, vote_id)
+    record_event(db, team.swarm_id, vote, me, "opened")
+    asked = [each for each in voters if each.id != opener.id and team.makes_notices]
+    if asked:
+        text = _request_text(vote)
+        mailbox.add(db, opener, asked, text, kind=Kind.NOTICE, from_user=change.by_user)
+    return Verdict(vote_id, tuple(each.id for each in asked))
+
+
+def add_ballot(team: Team, me: str, at: float, cast: changes.Cast) -> Verdict:
+    """The verdict has no number if the ballot is too late."""
+    if not names_person(me) and not team.worker(me):
+        raise Invalid(f"{me} is an A2A member, and cannot vote.")
+    vote = _get(team.db, team.swarm_id, cast.vote)
+    if vote.state is not VoteState.OPEN or at >= vote.deadline.timestamp():
+        return Verdict()
+    if not vote_table.cast(team.db, vote.id, team.row(me), _chosen(vote, cast.option)):
+        raise Conflict(f"You have cast your ballot in vote {vote.id}, and it stands.")
+    record_event(team.db, team.swarm_id, vote, me, "cast")
+    return Verdict(vote.id)
+
+
+def count(team: Team, at: float, what: changes.CloseVote) -> Verdict:
+    db, swarm_id = team.db, team.swarm_id
+    vote = vote_table.find(db, swarm_id, what.vote)
+    if not vote or vote.state is not VoteState.OPEN:
+        return Verdict()
+    ballots = vote_table.as_stored(db, swarm_id, vote.id).ballots
+    awaited = (team.worker(name) for name, choice in ballots.items() if choice is None)
+    vote = vote._replace(waiting=tuple(each.name for each in awaited if each))
+    dead = [each.name for each in team.workers(what.dead)]
+    if not (what.at_once or is_over(vote, dead, at)):
+        return Verdict()
+    for name in dead:
+        vote_table.excuse(db, vote.id, team.row(name))
+    vote = _counted(vote)
+    vote_table.set_outcome(db, swarm_id, vote.id, vote.state, vote.winner)
+    record_event(db, swarm_id, vote, "swarm", "closed")
+    if not team.makes_notices:
+        return Verdict(vote.id)
+    opener, remote = team.row(vote.opener), team.has_untrusted_text()
+    mailbox.add(db, None, [opener], _result_text(vote), kind=Kind.NOTICE, remote=remote)
+    return Verdict(vote.id, (opener.id,))
 
 
 def record_event(db: Database, swarm_id: int, vote: Vote, by: str, action: str) -> None:

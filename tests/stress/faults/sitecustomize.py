@@ -52,7 +52,7 @@ for sabotage in os.environ.get("STRESS_SABOTAGE", "").split(","):
             wrap("swarm_bus.delivery.gate.decide", impatient)
         case "finished twice":
             wrap(
-                "swarm_bus.work.task_changes.Change.unfinished",
+                "swarm_bus.work.task_changes.Editor.unfinished",
                 lambda _, change, id: change.get(id),
             )
         case "lost commit":  # finishing a task takes its commit back
