@@ -1,6 +1,5 @@
 import os
 import sys
-from contextlib import ExitStack
 
 from benchmarks import (
     against,
@@ -14,7 +13,7 @@ from benchmarks import (
     tasks,
     timeline,
 )
-from tests.support.world import World
+from benchmarks.measure import run
 
 GROUPS = [
     latency.to_the_model,
@@ -31,6 +30,9 @@ GROUPS = [
     merges.many_members,
     machines.across_machines,
     machines.many_machines,
+    machines.racing_machines,
+    machines.large_join,
+    machines.hubs_disk,
     size.many_leases,
     tasks.many_tasks,
     size.long_jobs,
@@ -38,18 +40,6 @@ GROUPS = [
     timeline.one_push,
     timeline.many_looks,
 ]
-
-
-def run(group):
-    with ExitStack() as worlds:
-
-        def new_world():
-            worlds.callback((world := World()).close)
-            os.environ.clear()
-            os.environ.update(world.env)
-            return world
-
-        group(new_world)
 
 
 chosen = [group for group in GROUPS if group.__name__ in sys.argv[1:] or not sys.argv[1:]]

@@ -2,6 +2,9 @@
 
 Each checkout runs its own benchmarks, in a process of its own. The two take turns for every
 timed sample, so that drift hits both alike. Whatever is not sampled runs in both at once.
+
+The groups in `SAME_CODE` load the whole machine. So there the sides run one after the other, and
+both run this checkout's benchmark, each on its own package.
 """
 
 import json
@@ -13,6 +16,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parents[1]
 TOLERANCE = 1.05
+SAME_CODE = {"many_machines", "racing_machines", "large_join", "hubs_disk"}
 
 
 class Side:
@@ -47,6 +51,9 @@ def compare(other, name, groups):
     print(f"| Work | Now | At {name} | Ratio | |\n|---|---|---|---|---|", flush=True)
     shuffle = random.Random(1).shuffle
     for group in groups:
+        if group in SAME_CODE:
+            compare_in_turn(Path(other), group)
+            continue
         now, then = sides = Side(HERE, group), Side(Path(other), group)
         while ready := [side for side in sides if side.reaches("ready")]:
             shuffle(ready)
@@ -61,6 +68,41 @@ def compare(other, name, groups):
             cost = 1 / ratio if unit == "a second" else ratio
             figures = f"{new:.1f} {unit} | {old:.1f} {unit} | {ratio:.2f} ×"
             print(f"| {work} | {figures} | {'WORSE' * (cost > TOLERANCE)} |", flush=True)
+
+
+def compare_in_turn(other, group):
+    sides = []
+    for checkout in (HERE, other):
+        sides.append(side := Side(checkout, group))
+        side.reaches("the end")
+        if side.process.wait():
+            sys.exit(f"{group} failed in {checkout}")
+    for new_row, old_row in zip(*(side.rows for side in sides), strict=True):
+        (work, new, shown, target, gain), (_, old, shown_then, *_) = new_row, old_row
+        ratio = new / old if old else float("nan")
+        if gain:
+            target = f"at least {gain} ×, {'met' if ratio >= gain else 'MISSED'}"
+        times = f"{ratio:.2f} ×" if old else ""
+        print(f"| {work} | {shown} | {shown_then} | {times} | {target} |", flush=True)
+
+
+def be_a_side_with_this_code(group):
+    """Run a group of this checkout, on the package of the Python that runs this."""
+    import swarm_bus  # noqa: F401 (before this checkout's can be found)
+
+    sys.path.insert(0, str(HERE))
+    from benchmarks import measure
+
+    def row(work, value, base=None, base_name="", target=None, unit="ms", gain=None, **more):
+        shown = measure.figure(value, unit, **more)
+        shown += f", {value / base:.1f} × {base_name}" if base else ""
+        bound = measure.judged(value, base, target, unit, **more)
+        print(json.dumps([work, value, shown, bound, gain]), flush=True)
+
+    measure.row = row
+    from benchmarks import machines
+
+    measure.run(getattr(machines, group))
 
 
 def be_a_side():
@@ -98,4 +140,7 @@ def be_a_side():
 
 
 if __name__ == "__main__":
-    be_a_side()
+    if sys.argv[1] in SAME_CODE:
+        be_a_side_with_this_code(sys.argv[1])
+    else:
+        be_a_side()

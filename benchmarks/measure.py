@@ -1,13 +1,30 @@
 """Timing whole processes, and printing the results."""
 
+import os
 import random
 import statistics
 import sys
 import time
 from collections import defaultdict
+from contextlib import ExitStack
+
+from tests.support.world import World
 
 ROUNDS = 41
 QUICK_ROUNDS = 151  # for single commands, where more rounds cost little
+
+
+def run(group):
+    """Run a group of benchmarks. It is given a function that makes a world."""
+    with ExitStack() as worlds:
+
+        def new_world():
+            worlds.callback((world := World()).close)
+            os.environ.clear()
+            os.environ.update(world.env)
+            return world
+
+        group(new_world)
 
 
 def timed(world, *argv, input=""):
@@ -43,13 +60,23 @@ def medians(contenders, rounds=QUICK_ROUNDS, between=lambda: None):
     return {name: statistics.median(values[1:]) for name, values in samples.items()}
 
 
-def row(work, value, base=None, base_name="", target=None, unit="ms"):
-    """Print one line of the table. A target bounds the ratio or, with no base, the value."""
-    score = value / base if base else value
-    against = f"{score:.2f} × {base_name} ({base:.1f} {unit})" if base else ""
-    bound = (
-        f"{target} {'×' if base else unit}, {'met' if score <= target else 'MISSED'}"
-        if target
-        else ""
-    )
-    print(f"| {work} | {value:.1f} {unit} | {against} | {bound} |", flush=True)
+def row(work, value, base=None, base_name="", target=None, unit="ms", **more):
+    """Print one line of the table. A target bounds the ratio or, with no base, the value.
+
+    `cut_short` says why the work was not finished, and then no target is met. `gain` is how many
+    times another commit's value it should reach, and counts only beside that commit.
+    """
+    against = f"{value / base:.2f} × {base_name} ({base:.1f} {unit})" if base else ""
+    shown, bound = figure(value, unit, **more), judged(value, base, target, unit, **more)
+    print(f"| {work} | {shown} | {against} | {bound} |", flush=True)
+
+
+def figure(value, unit, cut_short="", **_):
+    return f"{value:.1f} {unit}" + (f" ({cut_short})" if cut_short else "")
+
+
+def judged(value, base, target, unit, cut_short="", **_):
+    if target is None:
+        return ""
+    is_met = not cut_short and (value / base if base else value) <= target
+    return f"{target} {'×' if base else unit}, {'met' if is_met else 'MISSED'}"
