@@ -1,4 +1,4 @@
-"""The fault run for several machines: three of them, on a cluster of three servers.
+"""The fault run for several machines: three of them, on a cluster of three servers, over TLS.
 
 Each machine sends numbered mail to the others and works through a shared task list, while links and
 servers are killed. It prints what it did and what is wrong as JSON, and exits 1 if anything is.
@@ -30,9 +30,11 @@ NAMES = ["a", "b", "c"]
 class Run:
     def __init__(self, world, options):
         self.world, self.options = world, options
-        self.servers = cluster(world)
+        pin = world.bus().links.hub_pin()
+        pem = str(world.state / "tokens/hub.pem")
+        self.servers = cluster(world, tls={"cert_file": pem, "key_file": pem})
         self.machines = [
-            Machine(world, name).link_once_ready(server)
+            Machine(world, name).link_once_ready(server, pin=pin)
             for name, server in zip(NAMES, self.servers, strict=True)
         ]
         self.buses = [machine.member(machine.name.upper()) for machine in self.machines]

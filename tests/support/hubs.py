@@ -56,11 +56,11 @@ class Server:
         self.process.wait()
 
 
-def cluster(world, size=3):
+def cluster(world, size=3, **settings):
     addresses = [f"127.0.0.1:{port}" for port in free_ports(size)]
     routes = [f"nats://{address}" for address in addresses]
     return [
-        Server(world, cluster={"name": "c", "listen": address, "routes": routes})
+        Server(world, cluster={"name": "c", "listen": address, "routes": routes}, **settings)
         for address in addresses
     ]
 
@@ -88,12 +88,12 @@ class Machine:
         self.bus().links.link(server.url, token_env="HUB_TOKEN", machine=self.name, **options)
         return self
 
-    def link_once_ready(self, server):
+    def link_once_ready(self, server, **options):
         """A cluster first has to choose its leaders."""
 
         def attempt():
             with suppress(TransportError):
-                return self.link(server)
+                return self.link(server, **options)
 
         return wait_for(attempt, timeout=90)
 
