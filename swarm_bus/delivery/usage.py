@@ -61,6 +61,13 @@ def combined(usages: Collection[Usage]) -> Usage | None:
 
 def spent(db: Database, swarm_id: int, *, with_cost: bool) -> Spent:
     """What counts against the team's limits. `with_cost` looks up the new replies' prices."""
+    here = spent_here(db, swarm_id, with_cost=with_cost)
+    elsewhere = conversation_table.spent_elsewhere(db, swarm_id)
+    return Spent(here.tokens + elsewhere.tokens, here.cost + elsewhere.cost)
+
+
+def spent_here(db: Database, swarm_id: int, *, with_cost: bool) -> Spent:
+    """This machine's part of that."""
     _catch_up(db, conversation_table.unsettled_in(db, swarm_id))
     if with_cost:
         _price(db, swarm_id)
@@ -69,10 +76,10 @@ def spent(db: Database, swarm_id: int, *, with_cost: bool) -> Spent:
 
 def is_spent(db: Database, swarm_id: int) -> bool:
     """Whether the team has a `max_tokens` or a `max_cost`, and has reached it."""
-    settings = team_table.load(db, swarm_id)
-    if not settings.limit:
+    limits = team_table.limits(db, swarm_id)
+    if not limits.limit:
         return False
-    return spent(db, swarm_id, with_cost=False).reaches(settings.max_tokens, settings.max_cost)
+    return spent(db, swarm_id, with_cost=False).reaches(limits.max_tokens, limits.max_cost)
 
 
 @cache

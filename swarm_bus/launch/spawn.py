@@ -69,7 +69,7 @@ def start(scope: Scope, spec: MemberSpec, launcher: Launcher, *, resume: bool = 
     callers = scope.caller.memberships(db)
     known = swarm_table.find(db, swarm_name)
     if known:
-        limit = team_table.load(db, known.id).limit
+        limit = team_table.limits(db, known.id).limit
         token_limit.require_countable(limit, spec, env, needs_hooks=not settings.has_runner)
     members = agent_table.members(db, known.id) if known else []
     dead = probes.dead_among(db, [agent for agent in members if agent.binding.is_local])

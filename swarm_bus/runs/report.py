@@ -149,7 +149,7 @@ def _gather(db: Database, swarm: Swarm, runs: Sequence[StoredRun], since: float 
     except SwarmError as error:  # the rest of the report is still wanted
         branches, git_error = [], str(error)
     used = usage.in_swarm(db, swarm.id)
-    settings = team_table.load(db, swarm.id)
+    limits = team_table.limits(db, swarm.id)
     recent = [run for run in reversed(runs) if not run.ended_at or run.ended_at >= start]
     return Report(
         swarm=swarm.name,
@@ -166,8 +166,8 @@ def _gather(db: Database, swarm: Swarm, runs: Sequence[StoredRun], since: float 
         cleared=tuple(alert_table.cleared_since(db, swarm.id, start)),
         members=_standings(members, used),
         usage=usage.combined(used.values()),
-        max_tokens=settings.max_tokens,
-        max_cost=settings.max_cost,
+        max_tokens=limits.max_tokens,
+        max_cost=limits.max_cost,
         runs=tuple(of_run(db, run) for run in recent[:_MAX_RUNS]),
         earlier_runs=len(recent[_MAX_RUNS:]),
     )

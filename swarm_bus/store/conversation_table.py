@@ -86,6 +86,10 @@ def end(db: Database, agent: Agent) -> None:
 def count_anew(db: Database, swarm_id: int) -> None:
     """What has been used so far no longer counts against the team's limits."""
     db.run("UPDATE conversations SET counted_from = ? WHERE swarm_id = ?", time.time(), swarm_id)
+    sql = (
+        "UPDATE spent_elsewhere SET earlier_tokens = tokens, earlier_cost = cost WHERE swarm_id = ?"
+    )
+    db.run(sql, swarm_id)
 
 
 def delete_ended(db: Database, swarm_id: int, before: float) -> None:
@@ -157,6 +161,22 @@ def spent(db: Database, swarm_id: int) -> Spent:
     sql = f"""SELECT coalesce(sum(input + output), 0), total(cost) FROM {_REPLIES}
               WHERE swarm_id = ? AND {_COUNTS}"""
     return Spent(*db.row(sql, swarm_id))
+
+
+def spent_elsewhere(db: Database, swarm_id: int) -> Spent:
+    """By the other machines of a linked team, as they last said."""
+    sql = """SELECT coalesce(sum(tokens - earlier_tokens), 0), total(cost - earlier_cost)
+             FROM spent_elsewhere JOIN links ON links.id = swarm_id WHERE swarm_id = ?"""
+    return Spent(*db.row(sql, swarm_id))
+
+
+def note_spent(db: Database, swarm_id: int, machine: str, spent: Spent) -> None:
+    """A machine whose count has fallen has begun to count anew."""
+    sql = """INSERT INTO spent_elsewhere (swarm_id, machine, tokens, cost) VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT (swarm_id, machine) DO UPDATE SET tokens = ?3, cost = ?4,
+                 earlier_tokens = iif(?3 < tokens, 0, earlier_tokens),
+                 earlier_cost = iif(?3 < tokens, 0, min(?4, earlier_cost))"""
+    db.run(sql, swarm_id, machine, *spent)
 
 
 def models_without_price(db: Database, swarm_id: int) -> dict[str, str]:

@@ -60,7 +60,9 @@ def sync(db: Database) -> None:
         f"""SELECT id, host, session, process,
                EXISTS (SELECT 1 FROM deliveries WHERE agent_id = agents.id AND {UNREAD}),
                swarm_id IN (SELECT swarm_id FROM team_settings
-                            WHERE key IN ('max_tokens', 'max_cost') AND value != 'null'),
+                            WHERE key IN ('max_tokens', 'max_cost') AND value != 'null'
+                            UNION SELECT swarm_id FROM shared_limits
+                            WHERE json_extract(limits, '$[0]') OR json_extract(limits, '$[1]')),
                swarm_id IN (SELECT swarm_id FROM runs
                             WHERE ended_at IS NULL AND json_extract(job, '$.place') = 'tabs')
             FROM agents WHERE left_at IS NULL AND session IS NOT NULL"""

@@ -82,6 +82,26 @@ def write(db: Database, swarm_id: int, key: str, text: str | None, by: str, at: 
     return int(version + 1)
 
 
+def overwrite(db: Database, swarm_id: int, key: str, versions: Sequence[Sequence[Any]]) -> None:
+    """Make a note what it is on other machines, which with no versions is nothing.
+
+    Each has its number, author, time, text and time of replacement. The present one is the last.
+    """
+    db.run("DELETE FROM notes WHERE swarm_id = ? AND key = ?", swarm_id, name_key(key))
+    if not versions:
+        return
+    *earlier, (version, by, at, text, _) = versions
+    fields = {"version": version, "author": by, "updated_at": at, "text": text}
+    note_id = db.insert("notes", swarm_id=swarm_id, name=key, key=name_key(key), **fields)
+    sql = """INSERT INTO note_versions (note_id, version, author, updated_at, text, replaced_at)
+             VALUES (?, ?, ?, ?, ?, ?)"""
+    for each in earlier:
+        db.rows(sql, note_id, *each)
+    event_table.record(
+        db, swarm_id, "note", name=by, key=key, version=version, deleted=text is None
+    )
+
+
 def spent_ids(db: Database, swarm_id: int | None, before: float) -> list[int]:
     """The versions that were replaced before a time, in one swarm or in all."""
     sql = """SELECT old.id FROM note_versions old JOIN notes ON notes.id = note_id

@@ -7,11 +7,11 @@ another machine. No number is above the highest id so far, so a new row's is alw
 import json
 import time
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, NewType
 
 from swarm_bus.model import Comment, Finished, Outcome, Step, Task, TaskState, Wording, moment
-from swarm_bus.store import Database
+from swarm_bus.store import Database, slots
 
 Row = NewType("Row", int)
 
@@ -308,6 +308,41 @@ def renumber(db: Database, row: Row) -> None:
     db.update("tasks", row, alias=_highest_id(db))
 
 
+def set_ids(db: Database, ids: Mapping[Row, int]) -> None:
+    """Give tasks other ids, which they may have from each other."""
+    for row in ids:
+        db.update("tasks", row, alias=-row)
+    for row, task_id in ids.items():
+        db.update("tasks", row, alias=task_id)
+    sql = "UPDATE sqlite_sequence SET seq = max(seq, ?) WHERE name = 'tasks'"
+    db.run(sql, max(ids.values(), default=0))
+
+
+def overwrite(
+    db: Database,
+    row: Row,
+    order: Mapping[Row, bool],
+    steps: Iterable[Sequence[object]],
+    wordings: Iterable[Sequence[object]],
+    **columns: object,
+) -> None:
+    """Make a task what it is on other machines."""
+    db.update("tasks", row, **columns)
+    parts: dict[str, Iterable[Sequence[object]]] = {
+        "task_order": order.items(),
+        "task_steps": steps,
+        "task_wordings": wordings,
+    }
+    for table, new in parts.items():
+        db.rows(f"DELETE FROM {table} WHERE task_id = ?", row)
+        for each in new:
+            db.rows(f"INSERT INTO {table} VALUES (?, {slots(each)})", row, *each)
+
+
+def delete(db: Database, row: Row) -> None:
+    db.run("DELETE FROM tasks WHERE id = ?", row)
+
+
 def set_skill(db: Database, row: Row, skill: str | None) -> None:
     db.update("tasks", row, skill=skill)
 
@@ -418,6 +453,12 @@ def note_pruned(db: Database, swarm_id: int, before: float, ids: Sequence[int]) 
                   coalesce((SELECT max(at) FROM task_steps WHERE task_id = old.id), 0)
               FROM tasks AS old INDEXED BY tasks_by_number WHERE {_CHOSEN_AND_SPENT}"""
     db.run(sql, before, swarm_id, json.dumps(ids))
+
+
+def set_pruned(db: Database, swarm_id: int, new: Iterable[Sequence[object]]) -> None:
+    db.run("DELETE FROM pruned_tasks WHERE swarm_id = ?", swarm_id)
+    for each in new:
+        db.rows("INSERT OR REPLACE INTO pruned_tasks VALUES (?, ?, ?, ?)", swarm_id, *each)
 
 
 def _highest_id(db: Database) -> int:

@@ -79,6 +79,10 @@ def renumber(db: Database, swarm_id: int, vote_id: int) -> None:
     db.run(sql, swarm_id, vote_id, _next_number(db, swarm_id))
 
 
+def delete(db: Database, swarm_id: int, vote_id: int) -> None:
+    db.run("DELETE FROM votes WHERE swarm_id = ? AND number = ?", swarm_id, vote_id)
+
+
 def cast(db: Database, vote_id: int, voter: Agent, choice: str) -> bool:
     """Store a ballot and return True, unless the voter has cast one."""
     sql = f"""INSERT INTO ballots VALUES ({_ROW}, ?3, ?4)

@@ -224,6 +224,7 @@ def read_rows(db: Database, swarm_id: int, *, every_task: bool = True) -> Rows:
     agents = [agent for agent in members if agent.binding.mode is Mode.AGENT]
     mail = {agent.id: delivery_table.first_undelivered(db, agent) for agent in agents}
     settings = team_table.load(db, swarm_id)
+    limits = team_table.limits(db, swarm_id)
     rows = Rows(
         agents=agents,
         undelivered={agent_id: first for agent_id, first in mail.items() if first},
@@ -233,8 +234,8 @@ def read_rows(db: Database, swarm_id: int, *, every_task: bool = True) -> Rows:
         sent=message_table.keyed_notices(db, swarm_id),
         is_autonomous=settings.coordination == "autonomous",
         read_only={agent.id for agent in agents if _is_read_only(db, agent)},
-        max_tokens=settings.max_tokens,
-        max_cost=settings.max_cost,
+        max_tokens=limits.max_tokens,
+        max_cost=limits.max_cost,
         votes=vote_table.in_swarm(db, swarm_id, closed=False),
         elsewhere={agent.name for agent in members if agent.binding.machine},
         profiles=agent_table.profiles_in(db, swarm_id),
