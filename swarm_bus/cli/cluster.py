@@ -138,4 +138,6 @@ def _entry(link: Link) -> str:
 
 def _row(machine: Machine) -> tuple[str, str, str, str]:
     standing = "present" if machine.present else f"last seen {clock(machine.last_seen)}"
+    if machine.behind:
+        standing = "on an earlier release: upgrade it"
     return machine.name, machine.key[:16], standing, ", ".join(machine.members)

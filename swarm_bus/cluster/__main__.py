@@ -27,11 +27,11 @@ class Linker:
         self._has_connected = False
 
     async def run(self) -> None:
-        link_table.set_trouble(self._db, self._swarm_id, link_table.CONNECTING)
+        if reader.link_of(self._db, self._swarm_id).trouble != link_table.COPIED:
+            link_table.set_trouble(self._db, self._swarm_id, link_table.CONNECTING)
         tasks = [asyncio.create_task(job) for job in (self._stay_connected(), self._tend())]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        with suppress(reader.Unlinked):
-            done.pop().result()
+        done.pop().result()
 
     async def _stay_connected(self) -> None:
         db = self._db
@@ -40,6 +40,10 @@ class Linker:
         while True:
             began = time.monotonic()
             link = reader.link_of(db, self._swarm_id)
+            if link.trouble == link_table.COPIED:  # until it is linked again
+                self._has_connected = True
+                await asyncio.sleep(_BETWEEN_TRIES)
+                continue
             swarm = swarm_table.name_of(db, self._swarm_id) or ""
             try:
                 async with connection.connect(connection.to_hub(db.home, link), cluster) as client:
@@ -47,6 +51,12 @@ class Linker:
                     self._has_connected = True
                     cluster = list(dict.fromkeys([*cluster, *server.other_servers]))
                     await LinkSession(db, self._swarm_id, server, signer).run()
+            except nats.Adrift:
+                self._note_trouble(link_table.CATCHING_UP)
+                continue
+            except reader.Outdated as error:
+                self._note_trouble(str(error))
+                await asyncio.sleep(_TRIAL)
             except (SwarmError, OSError) as error:
                 self._note_trouble(str(error).rstrip("."))
             await asyncio.sleep(max(0, began + _BETWEEN_TRIES - time.monotonic()))
@@ -62,6 +72,7 @@ class Linker:
         db = self._db
         trial_ends = time.monotonic() + _TRIAL
         settings = Config()
+        waits = None
         while not self._worker.is_over:
             db.require_in_place()
             with suppress(Invalid):
@@ -69,13 +80,14 @@ class Linker:
             with suppress(StorageError), db.write():  # a full disk or a held database may pass
                 link = reader.link_of(db, self._swarm_id)
                 outbox.tend(db, link, settings.stall_after)
+                waits = outbox.explain_waits(db, link, waits)
             dispatch.revive(db)
             self._worker.declare(able=self._has_connected or time.monotonic() < trial_ends)
             await asyncio.sleep(_TICK)
 
 
 def run(worker: Worker) -> None:
-    with Database(worker.home) as db:
+    with Database(worker.home) as db, suppress(reader.Unlinked):
         asyncio.run(Linker(db, worker).run())
 
 

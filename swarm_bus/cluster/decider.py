@@ -1,25 +1,23 @@
 """What a command waits for the hub to decide: a change to the board, or who has a name.
 
-The board is a swarm's tasks, notes and votes. On one machine a change to it is a transaction. In a
-linked swarm that transaction is only rehearsed, and what it would do goes into the log as the
-board's next version. Every machine, this one too, applies the first such record. So the code that
-makes a change need not know of other machines.
+The board is a swarm's tasks, notes and votes. A change to it goes into the log, where every machine
+judges it by one rule, and the command waits for this machine's verdict.
 
 A member joins at once, and the log then says whether it keeps its name.
 """
 
+import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from swarm_bus import plugins
 from swarm_bus.cluster import link_table, machine_table, outbox_table
 from swarm_bus.cluster.link_table import CATCHING_UP, CONNECTING, LinkRow
-from swarm_bus.errors import Invalid, TransportError, WaitTimeout
+from swarm_bus.errors import Conflict, Invalid, NotFound, TransportError, WaitTimeout
 from swarm_bus.model.agent import Agent, names_human
 from swarm_bus.plugins import Decider
-from swarm_bus.store import Database, agent_table, event_table, swarm_table
-from swarm_bus.system import background, locks
+from swarm_bus.store import Database, agent_table, swarm_table
+from swarm_bus.system import background
 from swarm_bus.util.limits import MAX_LINKED_BYTES
 
 if TYPE_CHECKING:
@@ -29,7 +27,8 @@ if TYPE_CHECKING:
 _VERDICT_WAIT = 20.0  # a cluster takes about 8 s to replace its leader
 _CONNECTION_WAIT = 10.0
 _BETWEEN_REVIVALS = 1.0
-_MOST_NOTICES = 1_000_000
+_POLL = 0.003
+_REFUSALS = {each.__name__: each for each in (Conflict, Invalid, NotFound)}
 
 
 class HubDecider(Decider):
@@ -38,27 +37,28 @@ class HubDecider(Decider):
     def decide(self, make: "Callable[[], Change]") -> "Verdict":
         db = self.db
         await_connection(db, self.swarm_id)
-        # Of two changes from this machine at once, one would be sure to lose.
-        with locks.holding(db.home.lock(f"board-{self.swarm_id}"), _VERDICT_WAIT):
-            while True:
-                with db.write():
-                    link = self._link()
-                    if not link:
-                        return self._apply(make())
-                    if link.trouble:
-                        raise _hub_is_away(link.trouble)
-                    with _proposing(db, link) as proposed:
-                        verdict = self._apply(make())
-                if all(_await_verdict(db, self.swarm_id, each) for each in proposed):
-                    return verdict
+        with db.write():
+            link = self._link()
+            if not link:
+                return self._apply(make())
+            if link.trouble:
+                raise _hub_is_away(link.trouble)
+            record_id = self._queue(make())
+        return _await_verdict(db, self.swarm_id, record_id)
 
     def propose(self, change: "Change") -> "Verdict | None":
         link = self._link()
         if not link:
             return super().propose(change)
-        with _proposing(self.db, link):
-            self._apply(change)
+        if not link.trouble:
+            self._queue(change)
         return None
+
+    def _queue(self, change: "Change") -> int:
+        from swarm_bus.cluster import copies, records
+        from swarm_bus.model import changes
+
+        return copies.queue(self.db, self.swarm_id, records.Change(changes.encode(change)))
 
     def before_name(self, name: str | None) -> None:
         if not name or self._lacks(name):
@@ -106,6 +106,8 @@ class HubDecider(Decider):
         if not all(map(find_spec, ("nats", "nacl"))):
             fix = "Run ./install.sh, or in a clone: pip install '.[nats]'"
             return [Check("link", Health.FAIL, f"{where}: the extra `nats` is missing.", fix)]
+        if link_table.is_own_fault(link.trouble):
+            return [Check("link", Health.FAIL, f"{where}: not connected.", f"{link.trouble}.")]
         if link.trouble:
             fix = "Start the hub. If its address or token has changed, run `swarm link` again."
             return [Check("link", Health.WARN, f"{where}: not connected ({link.trouble}).", fix)]
@@ -132,7 +134,7 @@ def await_connection(db: Database, swarm_id: int) -> None:
 def changes_until_verdict(db: Database, swarm_id: int) -> Iterator[None]:
     """Like `Database.changes`, for as long as a verdict may take. A link that dies is revived."""
     for _ in range(int(_VERDICT_WAIT / _BETWEEN_REVIVALS)):
-        yield from db.changes(_BETWEEN_REVIVALS)
+        yield from db.changes(_BETWEEN_REVIVALS, _POLL)
         _revive(db, swarm_id)
 
 
@@ -141,34 +143,20 @@ def _revive(db: Database, swarm_id: int) -> None:
         background.ensure(db.home, plugins.link_job(swarm_id))
 
 
-@contextmanager
-def _proposing(db: Database, link: LinkRow) -> Iterator[list[int]]:
-    """Afterwards the list has the id of the record in the outbox, if there is anything to say."""
-    from swarm_bus.cluster import copies
+def _await_verdict(db: Database, swarm_id: int, record_id: int) -> "Verdict":
+    from swarm_bus.model.changes import Verdict
 
-    proposed: list[int] = []
-    start = event_table.latest_id(db)
-    with db.rehearsal():
-        outbox_table.watch_board(db)
-        yield proposed
-        items = outbox_table.touched_items(db)
-        board = copies.of_board(db, link, items)
-        for event in event_table.after(db, link.swarm_id, start, _MOST_NOTICES):
-            message_id = event.data["message"] if event.type == "message" else None
-            notice = isinstance(message_id, int) and copies.of_message(
-                db, link.swarm_id, message_id
-            )
-            if notice:
-                board.notices.append(notice)
-    if any(items) and not link.trouble:
-        proposed.append(copies.queue(db, link.swarm_id, board))
-
-
-def _await_verdict(db: Database, swarm_id: int, record_id: int) -> bool:
     for _ in changes_until_verdict(db, swarm_id):
-        has_won = outbox_table.has_won(db, record_id)
-        if has_won is not None:
-            return has_won
+        match json.loads(outbox_table.verdict_on(db, record_id) or "null"):
+            case {"refusal": kind, "text": text}:
+                raise _REFUSALS.get(kind, Conflict)(text)
+            case {"number": number, "told": told}:
+                return Verdict(number, tuple(told))
+            case {}:
+                raise WaitTimeout(
+                    "The link began anew before it could confirm that. It may have taken effect, "
+                    "so look before you repeat it."
+                )
     if outbox_table.withdraw(db, record_id):
         raise _hub_is_away(None)
     raise WaitTimeout(
@@ -178,6 +166,8 @@ def _await_verdict(db: Database, swarm_id: int, record_id: int) -> bool:
 
 
 def _hub_is_away(trouble: str | None) -> TransportError:
+    if link_table.is_own_fault(trouble):
+        return TransportError(f"Nothing was changed, because {trouble}.")
     return TransportError(
         f"That needs the hub, which is away ({trouble or 'it does not answer'}). "
         "Nothing was changed. Try again later; `swarm links` shows when it is back."

@@ -8,6 +8,12 @@ from swarm_bus.store import Database
 # The troubles that pass by themselves.
 CONNECTING = "connecting"
 CATCHING_UP = "catching up"
+# Those that the hub cannot end.
+UPGRADE = "upgrade swarm on this machine"
+COPIED = (
+    "this state folder is a copy of one that is in use. Here, run `swarm unlink --force`, "
+    "and link again with another --machine"
+)
 
 
 class LinkRow(NamedTuple):
@@ -20,17 +26,17 @@ class LinkRow(NamedTuple):
     creds: str | None
     ca: str | None
     history_end: int
-    """The position of the last frame that the log had before the link was made."""
+    """The position of the last batch that the log had before the link was made."""
     exported: int
     """The id of the last event that has been looked at for the outbox."""
     owes_board: bool
     """There may be tasks, notes or votes here that the log lacks."""
     position: int = 0
-    """Of the last frame that has been read from the log."""
+    """Of the last batch that has been read from the log."""
     anchor: bytes | None = None
-    """That frame's digest. If the log has another there now, it is not the log that was read."""
+    """That batch's digest. If the log has another there now, it is not the log that was read."""
     version: int = 0
-    """Of the board: the tasks, notes and votes."""
+    """Of the tasks, notes and votes in the log of an earlier release."""
     has_their_text: bool = False
     """Another machine has written to the board."""
     trouble: str | None = None
@@ -42,6 +48,22 @@ class LinkRow(NamedTuple):
     """The SHA-256 digest, in hex, of the one certificate that the hub may show."""
     is_insecure: bool = False
     """The token or credentials may cross the network unencrypted."""
+    log: str = ""
+    """The identity of the log that `position` is in."""
+    changed: int = 0
+    """The position of the last batch that may have changed the tasks, notes or votes."""
+    backlog: int = 0
+    """How many bytes of changes have been read since this machine last trimmed the log."""
+    is_adrift: bool = False
+    """The shared rows are not those of `position`, and have to be taken from a survey."""
+    numbered: int = 0
+    """The highest number that this database knows it has given to a record."""
+    earlier: int | None = 0
+    """The position in the log of an earlier release, until the rest of that has been read."""
+    made_at: float = 0
+    place: str = ""
+    """The host and the path of the state folder."""
+    placed_at: float = 0
 
 
 def find(db: Database, swarm_id: int) -> LinkRow | None:
@@ -70,6 +92,11 @@ def set_trouble(db: Database, swarm_id: int, trouble: str | None) -> None:
                  trouble_since = iif(trouble IS NULL OR ?1 IS NULL, ?2, trouble_since)
              WHERE id = ?3 AND trouble IS NOT ?1"""
     db.run(sql, trouble, time.time(), swarm_id)
+
+
+def is_own_fault(trouble: str | None) -> bool:
+    """Whether the trouble is with this machine, and names its own next step."""
+    return bool(trouble and trouble.endswith((UPGRADE, COPIED)))
 
 
 def count_drop(db: Database, swarm_id: int) -> None:

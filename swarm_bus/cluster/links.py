@@ -30,6 +30,7 @@ from swarm_bus.store import (
     event_table,
     note_table,
     swarm_table,
+    team_table,
     tokens,
 )
 from swarm_bus.system import background, config, locks
@@ -38,7 +39,7 @@ from swarm_bus.work import tasks
 
 if TYPE_CHECKING:
     from swarm_bus.cluster.connection import HubAccess
-    from swarm_bus.cluster.reader import Survey
+    from swarm_bus.cluster.snapshots import Survey
 
 _HUB = "hub"
 _PATIENCE = 30.0  # with no progress
@@ -142,6 +143,7 @@ class Links:
                 present=not trouble and transport.is_present(peer),
                 last_seen=moment(peer.seen_at),
                 members=tuple(each.name for each in members if each.binding.machine == peer.name),
+                behind=bool(peer.is_behind),
             )
             for peer in machine_table.others(db, link.swarm_id)
         ]
@@ -169,24 +171,26 @@ def _link(
     db: Database, swarm_name: str, access: "HubAccess", machine: str | None, *, trust: bool
 ) -> int:
     """Link a swarm, or change how it reaches its hub. Returns its id, once it is up to date."""
-    import asyncio
-
-    from swarm_bus.cluster import nats, reader
+    from swarm_bus.cluster import nats, snapshots
 
     machine = None if machine is None else nats.valid_machine(machine)
-    survey = reader.Survey()
     try:
-        asyncio.run(survey.make(access, swarm_name))
+        survey = snapshots.survey(access, swarm_name, {})
     except TransportError as error:
         raise TransportError(f"Cannot use the hub at {access.url}: {error}.") from None
     key = nats.signer(db.home).key
+    known = {each.name: each for each in survey.snapshot.machines}
+    is_new = all(each.key != key for each in known.values())
+    notes = _notes_in(survey) if is_new else {}
     with db.write():
         swarm_id = swarm_table.ensure(db, swarm_name).id
         old = link_table.find(db, swarm_id)
         if old and machine not in (None, old.machine):
             raise Conflict(f'This machine is linked as "{old.machine}". Run `swarm unlink` first.')
-        machine = _own_name(survey, old.machine if old else machine, key)
-        _refuse_clashes(db, swarm_id, survey, machine, with_notes=not old)
+        machine = _own_name(
+            {name: each.key for name, each in known.items()}, old.machine if old else machine, key
+        )
+        _refuse_clashes(db, swarm_id, survey, machine, {} if old else notes)
         new = LinkRow(
             swarm_id=swarm_id,
             url=access.url,
@@ -197,9 +201,13 @@ def _link(
             ca=access.ca,
             pin=access.pin,
             is_insecure=access.is_insecure,
-            history_end=survey.length,
+            history_end=survey.snapshot.position,
             exported=event_table.latest_id(db),
-            owes_board=any(outbox_table.every_item(db, swarm_id)),
+            owes_board=True,
+            log=survey.log,
+            numbered=known[machine].heard if machine in known else 0,
+            made_at=time.time(),
+            placed_at=time.time(),
             trouble=link_table.CONNECTING,
             trouble_since=time.time(),
         )
@@ -207,7 +215,6 @@ def _link(
             link_table.redirect(db, new)
         else:
             link_table.add(db, new)
-            outbox.introduce(db, new)
     if old:
         tokens.discard(db.home, old.token_file)
     background.replace(db.home, plugins.link_job(swarm_id))
@@ -227,33 +234,43 @@ def _existing_file(path: str | None) -> str | None:
     return whole
 
 
-def _own_name(survey: "Survey", wanted: str | None, key: str) -> str:
+def _own_name(keys: dict[str, str], wanted: str | None, key: str) -> str:
     """By default the name that it had before, or else the host's."""
     if wanted:
-        if survey.keys.get(wanted, key) != key:
+        if keys.get(wanted, key) != key:
             raise Conflict(f'Another machine is known as "{wanted}". Choose another --machine.')
         return wanted
-    earlier = [name for name, its_key in survey.keys.items() if its_key == key]
+    earlier = [name for name, its_key in keys.items() if its_key == key]
     if earlier:
         return earlier[-1]
     label = re.sub(r"[^a-z0-9-]", "", socket.gethostname().partition(".")[0].lower())
     host = label.strip("-")[: MAX_NAME // 2] or "machine"
-    return f"{host}-{key[:6]}" if host in (*survey.keys, "remote") else host
+    return f"{host}-{key[:6]}" if host in (*keys, "remote") else host
+
+
+def _notes_in(survey: "Survey") -> dict[str, set[str | None]]:
+    """By each note's key, the texts that it has had."""
+    from swarm_bus.cluster import board
+
+    notes = board.decode(survey.snapshot.board.encode()).notes
+    return {name_key(key): {each.text for each in versions} for key, versions in notes.items()}
 
 
 def _refuse_clashes(
-    db: Database, swarm_id: int, survey: "Survey", machine: str, *, with_notes: bool
+    db: Database, swarm_id: int, survey: "Survey", machine: str, notes: dict[str, set[str | None]]
 ) -> None:
+    machines = survey.snapshot.machines
+    holders = {name_key(each.name): peer.name for peer in machines for each in peer.members}
     for agent in filter(outbox.is_shared, agent_table.members(db, swarm_id)):
-        holder = survey.holders.get(name_key(agent.name), machine)
+        holder = holders.get(name_key(agent.name), machine)
         if holder != machine:
             raise Conflict(
                 f'"{agent.name}" is a member both here and on {holder}, so nothing was linked. '
                 "Have one of them leave, or join under another name."
             )
-    for listed in note_table.every(db, swarm_id) if with_notes else ():
-        theirs = survey.notes.get(name_key(listed.key))
-        if theirs and hash(note_table.as_stored(db, swarm_id, listed.key).text) not in theirs:
+    for listed in note_table.every(db, swarm_id) if notes else ():
+        theirs = notes.get(name_key(listed.key))
+        if theirs and note_table.as_stored(db, swarm_id, listed.key).text not in theirs:
             raise Conflict(
                 f'The team has another note "{listed.key}", so nothing was linked. '
                 "Copy yours to another key, and delete it."
@@ -271,6 +288,8 @@ def _await_readiness(db: Database, swarm_id: int, key: str) -> None:
             if not link:
                 break
             _require_own_name(db, link, key)
+            if link_table.is_own_fault(link.trouble):
+                raise TransportError(f"Nothing is shared, because {link.trouble}.")
             unsent = outbox_table.count_after(db, swarm_id, outbox.logged(db, link))
             if not (link.trouble or link.owes_board or unsent):
                 return
@@ -313,6 +332,7 @@ def _forget(db: Database, link: LinkRow) -> None:
         theirs = [each for each in raised if each.machine or each.kind is AlertKind.LINK]
         alert_table.replace(db, swarm_id, theirs, [])
         link_table.delete(db, swarm_id)
+        team_table.drop_limits(db, swarm_id, None)
         elsewhere = [each for each in agent_table.members(db, swarm_id) if each.binding.machine]
         life.remove_together(db, elsewhere, "unlinked")
         for owner in tasks.departed_owners(db, swarm_id):
@@ -326,7 +346,7 @@ def _say_farewell(db: Database, link: LinkRow) -> bool:
         return False
     record_id = copies.queue(db, link.swarm_id, records.Farewell())
     for _ in decider.changes_until_verdict(db, link.swarm_id):
-        if outbox_table.has_won(db, record_id):
+        if outbox_table.verdict_on(db, record_id):
             return True
     with db.write():
         if not outbox_table.withdraw(db, record_id):  # it may yet arrive, and has to be undone

@@ -1,4 +1,4 @@
-"""What a link knows of each machine: the tables `machines`, `record_parts` and `name_holders`."""
+"""What a link knows of each machine: the tables `machines` and `name_holders`."""
 
 import json
 import time
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from swarm_bus.store import Database
 from swarm_bus.util.limits import name_key
 
-_COLUMNS = "name, key, heard, stamp, has_left, confirmed, seen_at, beat"
+_COLUMNS = "name, key, heard, stamp, has_left, confirmed, seen_at, beat, is_behind"
 
 
 class MachineRow(NamedTuple):
@@ -16,15 +16,17 @@ class MachineRow(NamedTuple):
     key: str
     """As the log first showed it."""
     heard: int
-    """The number of its last frame that has been taken."""
+    """The number of its last record that has been taken."""
     stamp: int
-    """The highest on any of its frames."""
+    """The highest on any of its batches."""
     has_left: bool
     confirmed: int
-    """The number of this machine's last frame that it has taken."""
+    """The number of this machine's last record that it has taken."""
     seen_at: float
     beat: int
     """The stamp on its last heartbeat, or 0."""
+    is_behind: bool
+    """It was last seen on a release with an earlier log."""
 
 
 class Holder(NamedTuple):
@@ -37,6 +39,11 @@ def find(db: Database, swarm_id: int, name: str) -> MachineRow | None:
     return MachineRow._make(row) if row else None
 
 
+def every(db: Database, swarm_id: int) -> list[MachineRow]:
+    sql = f"SELECT {_COLUMNS} FROM machines WHERE swarm_id = ? ORDER BY name"
+    return [MachineRow._make(row) for row in db.rows(sql, swarm_id)]
+
+
 def others(db: Database, swarm_id: int) -> list[MachineRow]:
     """By name, without this machine and those that have left."""
     sql = f"""SELECT {_COLUMNS} FROM machines WHERE swarm_id = ?1 AND NOT has_left
@@ -45,26 +52,33 @@ def others(db: Database, swarm_id: int) -> list[MachineRow]:
 
 
 def heard(db: Database, swarm_id: int) -> dict[str, int]:
-    """By each machine's name, the number of its last frame that has been taken."""
+    """By each machine's name, the number of its last record that has been taken."""
     return dict(db.rows("SELECT name, heard FROM machines WHERE swarm_id = ?", swarm_id))
 
 
 def pin(db: Database, swarm_id: int, name: str, key: str) -> MachineRow:
     """The machine of this name. One that is new gets this key, for good."""
-    sql = "INSERT OR IGNORE INTO machines (swarm_id, name, key, seen_at) VALUES (?, ?, ?, ?)"
-    db.run(sql, swarm_id, name, key, time.time())
     peer = find(db, swarm_id, name)
-    assert peer
-    return peer
+    if not peer:
+        sql = "INSERT OR IGNORE INTO machines (swarm_id, name, key, seen_at) VALUES (?, ?, ?, ?)"
+        db.run(sql, swarm_id, name, key, time.time())
+    return peer or pin(db, swarm_id, name, key)
 
 
-def note_frame(db: Database, swarm_id: int, name: str, *, heard: int, stamp: int) -> None:
-    sql = "UPDATE machines SET heard = ?, stamp = max(stamp, ?) WHERE swarm_id = ? AND name = ?"
-    db.run(sql, heard, stamp, swarm_id, name)
+def note_batch(db: Database, swarm_id: int, name: str, *, heard: int, stamp: int) -> None:
+    sql = """UPDATE machines SET heard = ?1, stamp = max(stamp, ?2),
+                 is_behind = is_behind AND NOT ?1
+             WHERE swarm_id = ?3 AND name = ?4"""
+    db.rows(sql, heard, stamp, swarm_id, name)
 
 
-def forget_stamps(db: Database, swarm_id: int) -> None:
-    db.run("UPDATE machines SET stamp = 0 WHERE swarm_id = ?", swarm_id)
+def forget_log(db: Database, swarm_id: int) -> None:
+    db.run("UPDATE machines SET heard = 0, stamp = 0 WHERE swarm_id = ?", swarm_id)
+
+
+def note_behind(db: Database, swarm_id: int, name: str) -> None:
+    sql = "UPDATE machines SET is_behind = 1 WHERE swarm_id = ? AND name = ? AND NOT is_behind"
+    db.run(sql, swarm_id, name)
 
 
 def set_left(db: Database, swarm_id: int, name: str, has_left: bool) -> None:
@@ -76,35 +90,26 @@ def note_beat(
     db: Database, swarm_id: int, name: str, beat: int, confirmed: int, reports: Mapping[str, object]
 ) -> None:
     """`reports` has what it says of each of its members, by the name's key."""
-    sql = """UPDATE machines SET seen_at = ?, beat = ?, confirmed = ?, reports = ?
+    sql = """UPDATE machines SET seen_at = ?, beat = ?, confirmed = ?, reports = ?, is_behind = 0
              WHERE swarm_id = ? AND name = ?"""
-    db.run(sql, time.time(), beat, confirmed, json.dumps(reports), swarm_id, name)
+    db.run(
+        sql, time.time(), beat, confirmed, json.dumps(reports, ensure_ascii=False), swarm_id, name
+    )
 
 
 def report_on(db: Database, swarm_id: int, machine: str, name: str) -> dict[str, Any]:
     """What a machine last said of one of its members, if anything."""
-    sql = """SELECT value FROM machines, json_each(reports) report
-             WHERE swarm_id = ? AND name = ? AND report.key = ?"""
-    found: dict[str, Any] = json.loads(db.value(sql, swarm_id, machine, name_key(name)) or "{}")
+    sql = "SELECT json_extract(reports, ?) FROM machines WHERE swarm_id = ? AND name = ?"
+    path = f"$.{json.dumps(name_key(name), ensure_ascii=False)}"
+    found: dict[str, Any] = json.loads(db.value(sql, path, swarm_id, machine) or "{}")
     return found
 
 
-# Records that take several frames
-
-
-def count_parts(db: Database, swarm_id: int, machine: str) -> int:
-    sql = "SELECT count(*) FROM record_parts WHERE swarm_id = ? AND machine = ?"
-    return int(db.value(sql, swarm_id, machine))
-
-
-def add_part(db: Database, swarm_id: int, machine: str, part: int, data: bytes) -> None:
-    db.insert("record_parts", swarm_id=swarm_id, machine=machine, part=part, data=data)
-
-
-def take_parts(db: Database, swarm_id: int, machine: str) -> bytes:
-    """Delete the parts, and return them joined."""
-    sql = "DELETE FROM record_parts WHERE swarm_id = ? AND machine = ? RETURNING part, data"
-    return b"".join(data for _, data in sorted(db.rows(sql, swarm_id, machine)))
+def holdups(db: Database, swarm_id: int) -> list[tuple[str, str]]:
+    """What each member's mail waits for, as its machine last said."""
+    sql = """SELECT report.key, json_extract(value, '$.holdup')
+             FROM machines, json_each(reports) report WHERE swarm_id = ?"""
+    return db.rows(sql, swarm_id)
 
 
 # Names
@@ -125,6 +130,15 @@ def held_by(db: Database, swarm_id: int, machine: str) -> list[str]:
     """The keys of the names that a machine holds."""
     sql = "SELECT key FROM name_holders WHERE swarm_id = ? AND machine = ?"
     return [key for (key,) in db.rows(sql, swarm_id, machine)]
+
+
+def claims_of(db: Database, swarm_id: int, machine: str) -> list[bytes]:
+    sql = "SELECT record FROM name_holders WHERE swarm_id = ? AND machine = ? ORDER BY key"
+    return [record for (record,) in db.rows(sql, swarm_id, machine)]
+
+
+def release_all(db: Database, swarm_id: int) -> None:
+    db.run("DELETE FROM name_holders WHERE swarm_id = ?", swarm_id)
 
 
 def hold(db: Database, swarm_id: int, name: str, holder: Holder) -> None:

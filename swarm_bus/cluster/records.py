@@ -1,26 +1,39 @@
 """The records of a swarm's log. Each refuses, as it is made, what no command would have accepted.
 
 Members are named as on every machine, and the person as Human@MACHINE. A later release may add
-fields and kinds, since a reader passes over those that it does not know.
+fields that change no verdict, since a reader passes over those. At a kind that it does not know,
+a reader stops.
 """
 
 import json
-from dataclasses import asdict, dataclass, field
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any, get_args
 from uuid import UUID
 
 from swarm_bus.errors import Invalid
-from swarm_bus.model import AlertKind, Availability, Kind, Stage, State, TaskState, VoteState
-from swarm_bus.model.agent import names_human, valid_capacity, valid_skill, valid_skills
+from swarm_bus.model import (
+    AlertKind,
+    Availability,
+    Kind,
+    Stage,
+    State,
+    changes,
+)
+from swarm_bus.model.agent import names_human, valid_capacity, valid_skills
 from swarm_bus.util import limits
-from swarm_bus.util.limits import valid_channel, valid_label, valid_name, valid_note_key, valid_text
+from swarm_bus.util.limits import valid_channel, valid_label, valid_name
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 MAX_BYTES = 96 * 1024 * 1024
+BATCH = 200  # records
+SEPARATOR = b"\n\n"  # between the records of a batch
 _MAX_ID = 10**9  # a higher one could use up the ids of every swarm on the machine
+_MAX_NUMBER = 2**62
 _MAX_TIME = 10**11  # well before the year 9999, which is the last that can be shown
 
 
@@ -106,109 +119,53 @@ class Receipt:
 
 
 @dataclass
-class TaskStep:
-    at: float
-    by: str
-    action: str
-    note: str | None
+class Change:
+    """To the tasks, notes or votes. Every machine judges it by the rule in `work/`."""
 
-    def __post_init__(self) -> None:
-        _check_time(self.at)
-        _check_author(self.by)
-        valid_name(self.action)
-        valid_text(self.note or "", "note")
+    text: str
 
 
 @dataclass
-class Task:
-    id: int
-    title: str
-    body: str
-    state: TaskState
-    owner: str | None
-    creator: str
-    priority: int
-    deadline: float | None
-    skill: str | None
-    commit: str | None
-    branch: str | None
-    uncommitted: bool | None
-    after: dict[int, bool]
-    """By each earlier task's id, whether this one has overtaken it."""
-    steps: list[TaskStep]
+class Machine:
+    """What is known of one."""
 
-    def __post_init__(self) -> None:
-        _check_ids(self.id, *self.after)
-        _check_time(self.deadline)
-        _check_author(self.creator)
-        for text in (self.title, self.commit, self.branch):
-            valid_label(text or "", "title, commit or branch")
-        valid_text(self.body, "body")
-        _check_author(self.owner or self.creator)
-        self.skill = None if self.skill is None else valid_skill(self.skill)
-        if not self.steps:
-            raise Invalid("The task has no history.")
-
-
-@dataclass
-class Note:
+    name: str
     key: str
-    text: str | None
-    version: int
-    by: str
-    at: float
+    heard: int
+    has_left: bool
+    members: list[Member]
 
     def __post_init__(self) -> None:
-        valid_note_key(self.key)
-        valid_text(self.text or "", "note")
-        _check_ids(self.version)
-        _check_author(self.by)
-        _check_time(self.at)
+        self.name = limits.name_key(valid_name(self.name))
+        if not (re.fullmatch("[0-9a-f]{64}", self.key) and 0 <= self.heard < _MAX_NUMBER):
+            raise Invalid("A machine's key or number is malformed.")
 
 
 @dataclass
-class Vote:
-    id: int
-    opener: str
-    question: str
-    options: list[str]
-    quorum: int
-    deadline: float
-    state: VoteState
-    winner: str | None
-    ballots: dict[str, str | None]
+class Merge:
+    """What a machine brings to a log that may lack it."""
 
-    def __post_init__(self) -> None:
-        _check_ids(self.id, self.quorum)
-        _check_time(self.deadline)
-        for name in (self.opener, *self.ballots):
-            _check_author(name)
-        for text in (self.question, *self.options):
-            valid_label(text, "question or option")
-        if not self.options or {self.winner, *self.ballots.values()} - {None, *self.options}:
-            raise Invalid("The vote lacks an option that it needs.")
+    board: str
+    machines: list[Machine]
+    """These count only while the log has nothing of their own, so that absent is not gone."""
+
+
+Record = Hello | Farewell | Member | Departure | Mail | Receipt | Change | Merge
 
 
 @dataclass
-class Board:
-    """The tasks, notes and votes that a change touches, as it leaves them, and its notices.
+class Snapshot:
+    """The shared state at one position of the log. It is kept in the hub's object store."""
 
-    Of those with the same version, the first in the log takes effect.
-    """
-
-    version: int
-    tasks: list[Task]
-    notes: list[Note]
-    votes: list[Vote]
-    notices: list[Mail]
-    is_whole: bool = False
-    """It has all that its machine has."""
+    position: int
+    anchor: str
+    changed: int
+    board: str
+    machines: list[Machine]
 
     def __post_init__(self) -> None:
-        _check_ids(self.version)
-
-
-Record = Hello | Farewell | Member | Departure | Mail | Receipt | Board
+        if not 0 <= self.changed <= self.position < _MAX_NUMBER:
+            raise Invalid("A position is out of range.")
 
 
 @dataclass
@@ -249,29 +206,58 @@ class Heartbeat:
     """It is not in the log, since only the latest counts."""
 
     heard: dict[str, int]
-    """By each machine's name, the number of its last frame that has been taken."""
+    """By each machine's name, the number of its last record that has been taken."""
     members: list[MemberReport]
     alerts: list[Alert]
+    log: str = ""
+    """The identity of the log that it reads. The next two are as in `LinkRow`."""
+    position: int = 0
+    changed: int = 0
+    digest: str = ""
+    """Of its tasks, notes and votes at that position."""
+    since: tuple[float, float] = (0, 0)
+    """When its state folder came to be where it is, and when its process began."""
 
 
-def encode(record: Record | Heartbeat) -> bytes:
+def encode(record: Record | Heartbeat | Snapshot) -> bytes:
     """The name of its kind, and on the next line its fields."""
-    fields = json.dumps(asdict(record), ensure_ascii=False, separators=(",", ":"))
+    fields = json.dumps(record, default=vars, ensure_ascii=False, separators=(",", ":"))
     return f"{type(record).__name__}\n{fields}".encode(errors="replace")
 
 
-def decode(encoded: bytes) -> Record | Heartbeat | None:
-    """From bytes that anyone may have written. None for a kind that this release does not know."""
+def decode(encoded: bytes) -> Record | Heartbeat | Snapshot:
+    """From bytes that anyone may have written."""
     from pydantic import ValidationError
 
     kind, _, fields = encoded.partition(b"\n")
     if kind not in _kinds():
-        return None
+        raise Invalid("it is of no known kind")
     try:
-        record: Record | Heartbeat = _kinds()[kind].validate_json(fields)
+        record: Record | Heartbeat | Snapshot = _kinds()[kind].validate_json(fields)
     except (ValidationError, Invalid):
         raise Invalid(f"its {kind.decode()} is malformed, or past a limit") from None
     return record
+
+
+def kind_of(encoded: bytes) -> str:
+    return encoded[:40].partition(b"\n")[0].decode(errors="replace")
+
+
+def is_work(encoded: bytes) -> bool:
+    return encoded.startswith((b"Change\n", b"Merge\n"))
+
+
+def is_mail(encoded: bytes) -> bool:
+    return encoded.startswith((b"Mail\n", b"Receipt\n"))
+
+
+def is_of_later_release(encoded: bytes) -> bool:
+    if encoded.startswith(b"Change\n"):
+        with suppress(Invalid):
+            change = decode(encoded)
+            return isinstance(change, Change) and changes.decode(change.text) is None
+    kind = re.match(rb"([A-Z][A-Za-z]{0,38})\n", encoded)
+    return bool(kind and kind[1] not in _kinds())
 
 
 @cache
@@ -279,19 +265,16 @@ def _kinds() -> "dict[bytes, TypeAdapter[Any]]":
     """Made late, since a command only writes records, and pydantic is slow to load."""
     from pydantic import TypeAdapter
 
-    return {kind.__name__.encode(): TypeAdapter(kind) for kind in (*get_args(Record), Heartbeat)}
+    return {
+        kind.__name__.encode(): TypeAdapter(kind)
+        for kind in (*get_args(Record), Heartbeat, Snapshot)
+    }
 
 
 def _members_name(name: str) -> str:
     if names_human(name):
         raise Invalid("No machine can hold the person's name.")
     return valid_name(name)
-
-
-def _check_author(name: str) -> None:
-    for part in name.split("@", 1):
-        if valid_name(part) != part:
-            raise Invalid("A name is not spelt as it would be stored.")
 
 
 def _check_ids(*ids: int) -> None:

@@ -50,6 +50,10 @@ def is_present(peer: MachineRow) -> bool:
     return bool(peer.beat) and abs(time.time() - peer.seen_at) < AWAY_AFTER
 
 
+def is_missed(peer: MachineRow) -> bool:
+    return abs(time.time() - peer.seen_at) >= AWAY_AFTER
+
+
 def _last_report(db: Database, agent: Agent) -> dict[str, Any]:
     """What its machine last said of a member. The keys are those of `records.MemberReport`."""
     return machine_table.report_on(db, agent.swarm_id, str(agent.binding.machine), agent.name)
@@ -57,9 +61,13 @@ def _last_report(db: Database, agent: Agent) -> dict[str, Any]:
 
 def _obstacle(db: Database, agent: Agent) -> str | None:
     link = link_table.find(db, agent.swarm_id)
+    if link and link_table.is_own_fault(link.trouble):
+        return f"nothing is shared: {link.trouble}"
     if not link or link.trouble:
         return "the hub is away: it goes when that is back"
     peer = machine_table.find(db, agent.swarm_id, str(agent.binding.machine))
-    if not peer or abs(time.time() - peer.seen_at) >= AWAY_AFTER:
+    if peer and peer.is_behind:
+        return f"{peer.name} is on an earlier release: it arrives when that is upgraded"
+    if not peer or is_missed(peer):
         return f"{agent.binding.machine} is away: it arrives when that is back"
     return None

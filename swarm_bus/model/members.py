@@ -69,6 +69,8 @@ class Machine(NamedTuple):
     present: bool
     last_seen: datetime
     members: tuple[str, ...]
+    behind: bool = False
+    """It is on an earlier release, and shares nothing until it is upgraded."""
 
 
 class Link(NamedTuple):

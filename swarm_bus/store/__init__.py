@@ -14,7 +14,7 @@ from typing import Any
 from swarm_bus.errors import Invalid, StorageError
 from swarm_bus.system.paths import Home
 
-VERSION = 31  # the number of `migrations.STEPS`
+VERSION = 32  # the number of `migrations.STEPS`
 PATIENCE = 30.0
 UNREAD = "state IN ('queued', 'sending', 'sent')"  # spelt as in the index that serves it
 START_AFRESH = (
@@ -24,8 +24,8 @@ START_AFRESH = (
 # An endpoint has no inbox: mail that it may have got is never repeated, and waits for nothing.
 UNCONFIRMED = "(state = 'sent' AND agent_id IN (SELECT id FROM agents WHERE mode = 'a2a'))"
 _POLL = 0.04
-_TURN = 0.2  # how long a long job holds the write lock at a time
-_GAP = 0.11  # SQLite's lock is not fair, and a writer who waits for it looks every 0.1 s
+TURN = 0.2  # how long a long job holds the write lock at a time
+GAP = 0.11  # SQLite's lock is not fair, and a writer who waits for it looks every 0.1 s
 _ALONE = nullcontext()
 _WAL_BYTES = 4 << 20  # the size at which SQLite itself would checkpoint
 
@@ -169,15 +169,15 @@ class Database:
         """Do a long job, letting other writers in now and then, wherever it yields."""
         while True:
             with self.write():
-                deadline = time.monotonic() + _TURN
+                deadline = time.monotonic() + TURN
                 for _ in steps:
                     if time.monotonic() > deadline:
                         break
                 else:
                     return
-            time.sleep(_GAP)
+            time.sleep(GAP)
 
-    def changes(self, timeout: float | None) -> Iterator[None]:
+    def changes(self, timeout: float | None, poll: float = _POLL) -> Iterator[None]:
         """Yield now, and again whenever another connection has written, until time is up."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         seen = None
@@ -190,7 +190,7 @@ class Database:
             left = deadline - time.monotonic()
             if left <= 0:
                 return
-            time.sleep(min(_POLL, left))
+            time.sleep(min(poll, left))
 
     def first_fault(self) -> str | None:
         """Read the whole file, and return SQLite's words for any damage that it finds."""

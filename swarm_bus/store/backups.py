@@ -305,8 +305,11 @@ class Tables:
         """The swarm's rows. `whole` includes those that outlive a reset.
 
         The event that marks a removal as unfinished is not one of them, and is never saved.
+        Nor is a link, which must not come back with a backup.
         """
         owned = self.cascade("swarms", f"id = {swarm_id}")
+        for table in self.cascade("links", f"id = {swarm_id}"):
+            del owned[table]
         owned["events"] = f"({owned['events']} AND type != '{event_table.REMOVING}')"
         return (owned | self.outliving(swarm_id)) if whole else owned
 

@@ -28,6 +28,11 @@ def after(db: Database, swarm_id: int, event_id: int, limit: int) -> list[Event]
     return [_event(row) for row in db.rows(sql, swarm_id, event_id, limit)]
 
 
+def any_after(db: Database, swarm_id: int, event_id: int, types: Collection[str]) -> bool:
+    sql = f"SELECT 1 FROM events WHERE swarm_id = ? AND id > ? AND type IN ({slots(types)}) LIMIT 1"
+    return bool(db.value(sql, swarm_id, event_id, *types))
+
+
 def count_messages_after(db: Database, swarm_id: int, event_id: int) -> int:
     sql = "SELECT count(*) FROM events WHERE swarm_id = ? AND id > ? AND type = 'message'"
     return int(db.value(sql, swarm_id, event_id))

@@ -177,7 +177,7 @@ def test_others_write_during_a_long_reset_and_nothing_is_lost(world, monkeypatch
         db.run("UPDATE deliveries SET state = 'read' WHERE message_id = 850")
 
     with monkeypatch.context() as patch:
-        patch.setattr(store, "_TURN", 0)
+        patch.setattr(store, "TURN", 0)
         patch.setattr(store.time, "sleep", between_turns)
         world.bus().reset()
     assert len(sent) > 5
@@ -190,7 +190,7 @@ def test_others_write_during_a_long_reset_and_nothing_is_lost(world, monkeypatch
 KILLED = """
 import os, sys, time
 from swarm_bus import Bus, store
-store._TURN, turns = 0, iter(range(6))
+store.TURN, turns = 0, iter(range(6))
 time.sleep = lambda _: next(turns, None) is None and os._exit(9)
 cleanup = Bus().cleanup
 cleanup.reset() if sys.argv[1] == "reset" else cleanup.restore("default")
@@ -227,7 +227,7 @@ CTRL_C = """
 import os, signal, time
 from swarm_bus import cli, store
 signal.signal(signal.SIGINT, signal.default_int_handler)
-store._TURN, turns = 0, iter(range(4))
+store.TURN, turns = 0, iter(range(4))
 time.sleep = lambda _: next(turns, None) is None and os.kill(os.getpid(), signal.SIGINT)
 cli.main()
 """

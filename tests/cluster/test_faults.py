@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from swarm_bus.cluster import copies, records, transport
-from swarm_bus.cluster.session import Stall
+from swarm_bus.cluster.nats import Stall
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import TransportError
 from swarm_bus.store import agent_table

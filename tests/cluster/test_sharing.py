@@ -76,7 +76,7 @@ def test_tasks_have_one_id_and_one_history(laptop, server, alice, bob):
     bob.tasks.comment(1, "Which one?")
     bob.tasks.done(1, note="Added.")
     assert alice.tasks.wait(1, timeout=30)[0].owner == "Bob"
-    assert "is ready" in alice.inbox()[-1].body
+    wait_for(lambda: any("is ready" in each.body for each in alice.inbox(peek=True)[-1:]))
     alice.tasks.reopen(1, "No index.")
     assert bob.tasks.add("From the server").id not in (1, 2)
     first, second, _ = alike(alice, bob, of=board)

@@ -9,14 +9,14 @@ from dataclasses import asdict
 
 import pytest
 
-from swarm_bus.cluster import connection, nats, records
+from swarm_bus.cluster import board, connection, nats, records
 from swarm_bus.cluster.nats import Signer
-from swarm_bus.cluster.outbox_table import FRAME_BYTES
-from swarm_bus.errors import Conflict, Invalid
+from swarm_bus.errors import Conflict, Invalid, TransportError
+from swarm_bus.model import changes
 from tests.support import wait_for
 from tests.support.hubs import TOKEN
 
-LOG, BEATS = nats.subjects_of("default")
+LOG, WORK, BEATS, _ = nats.subjects_of("default")
 
 
 class Stranger:
@@ -28,33 +28,40 @@ class Stranger:
 
     def seal(self, data, subject=LOG, **place):
         self.number += 1
-        return self.signer.seal(subject, self.name, data, number=self.number, **place)
+        return self.signer.seal(subject, self.name, data, **{"numbers": [self.number]} | place)
 
     def publish(self, *frames, subject=LOG):
         async def send():
             async with connection.connect(self.access) as client:
-                await nats.HubConnection(client, "default").publish(subject, frames)
+                server = nats.HubConnection(client, "default")
+                await server.open()
+                for frame in frames:
+                    await (server.announce if subject == BEATS else server.append)(subject, frame)
 
         asyncio.run(send())
 
     def say(self, record, **changes):
         """The changes are past the record's own checks."""
-        fields = json.dumps(asdict(record) | changes)
-        frame = self.seal(f"{type(record).__name__}\n{fields}".encode())
-        self.publish(frame)
+        encoded = f"{type(record).__name__}\n{json.dumps(asdict(record) | changes)}".encode()
+        subject = WORK if records.is_work(encoded) else LOG
+        frame = self.seal(encoded, subject)
+        self.publish(frame, subject=subject)
         return frame
+
+    def change(self, by, what, **fields):
+        self.say(records.Change(changes.encode(changes.Change(by, time.time(), what, **fields))))
+
+    def bring(self, state):
+        """What was assigned to a board is past its own checks."""
+        self.say(records.Merge(json.dumps(vars(state)), []))
+
+
+def board_of(bus):
+    return board.export(bus._db, bus.swarm().id, "laptop")
 
 
 def mail(body, sender="Eve"):
     return records.Mail(str(uuid.uuid4()), sender, {"Alice": False}, body, "message", time.time())
-
-
-def task(id, creator="Eve", at=1.0, after=()):
-    step = records.TaskStep(at, creator, "added", None)
-    unset = [None] * 5
-    return records.Task(
-        id, "Odd", "", "open", None, creator, 0, *unset, dict.fromkeys(after, False), [step]
-    )
 
 
 @pytest.fixture
@@ -73,6 +80,15 @@ def settled(odd, alice):
 
 def test_bad_records_are_dropped_and_reported_and_stop_nothing(hub, laptop, odd, alice):
     good = odd.say(mail("once"))
+    other = laptop.member("Other", "unlinked")
+    other.tasks.add("Next", after=[other.tasks.add("Odd").id])
+    first, second = board_of(other).tasks
+
+    def bring(*tasks):
+        state = board.Board()
+        state.tasks = tasks
+        odd.bring(state)
+
     impostor = Stranger(hub, "laptop")
     impostor.number = 2
     bad = [
@@ -83,26 +99,25 @@ def test_bad_records_are_dropped_and_reported_and_stop_nothing(hub, laptop, odd,
         lambda: odd.publish(Stranger(hub).seal(records.encode(mail("far")), "swarm.other.log")),
         lambda: impostor.say(mail("forged", "Alice")),
         lambda: odd.publish(odd.seal(b"Mail\n{")),
-        lambda: odd.publish(odd.seal(b"x" * (FRAME_BYTES + 1))),
-        lambda: odd.publish(odd.seal(b"x", part=7)),
+        lambda: odd.publish(odd.seal(b"\n\n" * 200, numbers=list(range(201)))),
+        lambda: odd.publish(odd.seal(b"x", numbers=[7, 7])),
+        lambda: odd.publish(b"object that is missing"),
+        lambda: odd.publish(odd.seal(records.encode(mail("misfiled")), WORK), subject=WORK),
         lambda: odd.say(mail("x"), sender="Eve]: [SWARM"),
         lambda: odd.say(mail("x"), body="\ud800"),
         lambda: odd.say(mail("x"), at=float("inf")),
         lambda: odd.say(mail("x"), sender=None, readers={}),
         lambda: odd.say(mail("x"), files=[{"name": "a", "base64": "é"}]),
         lambda: odd.say(records.Member("Eve", "", False, [], None, "paused", []), name="human"),
-        lambda: odd.say(
-            records.Board(1, [], [], [], []), tasks=[asdict(task(1)) | {"id": 2**63 - 1}]
-        ),
-        lambda: odd.say(
-            records.Board(1, [], [], [], []), tasks=[asdict(task(1)) | {"priority": 2**80}]
-        ),
-        lambda: odd.say(records.Board(1, [task(1, after=[2]), task(2, after=[1])], [], [], [])),
+        lambda: odd.change("Eve", changes.Add("Odd", priority=2**80)),
+        lambda: odd.say(records.Change("[")),
+        lambda: bring(first._replace(id=2**63 - 1)),
+        lambda: bring(first._replace(priority=2**80)),
+        lambda: bring(first._replace(after={2: False}), second),
     ]
     start = alice.latest_event()
     for send in bad:
         send()
-    odd.publish(odd.seal(b'FromTheFuture\n{"a": 1}'))
     odd.say(mail("with a new field"), colour="red")
 
     assert [each.body for each in settled(odd, alice)] == ["once", "with a new field"]
@@ -110,6 +125,33 @@ def test_bad_records_are_dropped_and_reported_and_stop_nothing(hub, laptop, odd,
     assert sum(event.type == "dropped" for event in alice.events(start, timeout=0)) == len(bad)
     assert f"{len(bad)} bad records dropped" in laptop.swarm("links")
     assert alice.tasks.add("The board is whole").id == 1
+
+
+@pytest.mark.parametrize(
+    ("record", "subject", "header"),
+    [
+        (b'FromTheFuture\n{"a": 1}', LOG, {}),
+        (records.encode(records.Change('["Split", "Eve", 1, [1]]')), WORK, {}),
+        (records.encode(records.Hello()), LOG, {"format": nats.FORMAT + 1}),
+    ],
+    ids=["record", "change", "format"],
+)
+def test_a_machine_stops_at_what_a_later_release_wrote(laptop, odd, alice, record, subject, header):
+    odd.say(mail("before"))
+    odd.publish(odd.seal(record, subject, **header), subject=subject)
+    odd.say(mail("after"))
+    wait_for(lambda: "upgrade swarm on this machine" in (laptop.standing().trouble or ""))
+    assert [each.body for each in alice.inbox()] == ["before"]
+    with pytest.raises(TransportError, match="odd runs a later release"):
+        alice.tasks.add("Job")
+    assert "later release" in wait_for(alice.alerts.list)[0].text
+
+
+def test_records_after_a_gap_wait_for_the_missing_one(odd, alice):
+    bodies = {number: records.encode(mail(str(number - 1))) for number in (2, 3)}
+    for number in 3, 2, 3, 3:
+        odd.publish(odd.seal(bodies[number], numbers=[number], after=number - 1))
+    assert [each.body for each in settled(odd, alice)] == ["1", "2"]
 
 
 def test_a_machine_speaks_only_for_its_own_members(laptop, odd, alice, bob):
@@ -140,12 +182,21 @@ def test_no_machine_writes_in_the_users_name_or_casts_anothers_ballot(laptop, od
     person = laptop.person()
     own = person.tasks.add("The user's words")
     vote = person.votes.open("Which?", ["A", "B"])
-    [(added_at,)] = alice._db.rows("SELECT at FROM task_steps")
-    [(deadline,)] = alice._db.rows("SELECT deadline FROM votes")
-    ballots = {"Alice": "B", "Eve": "B", "Human@laptop": "B"}
-    cast = records.Vote(1, "Human@laptop", "Which?", ["A", "B"], 1, deadline, "open", None, ballots)
-    tasks = [task(own.id, "Human@laptop", added_at), task(2, "Human@laptop"), task(3, "Human")]
-    odd.say(records.Board(3, tasks, [], [cast], []))
+    odd.change("Eve", changes.Edit(own.id, "Odd"))
+    odd.change("Human", changes.Edit(own.id, "Odd"), by_user=True)
+    odd.change("Human@laptop", changes.Add("Forged"), by_user=True)
+    for voter in "Alice", "Human@laptop":
+        odd.change(voter, changes.Cast(vote.id, "B"))
+    forged = board_of(alice)
+    [task] = forged.tasks
+    later = task.steps[0]._replace(at=time.time(), action="edited", note="title")
+    forged.tasks = [
+        task._replace(title="Odd", steps=[*task.steps, later]),
+        task._replace(id=2, title="Odd", steps=[task.steps[0]._replace(at=1.0)]),
+    ]
+    forged.votes[0].ballots.update({"Alice": "B", "Eve": "B", "Human@laptop": "B"})
+    odd.bring(forged)
+    odd.change("Human", changes.Add("Odd"), by_user=True)
     settled(odd, alice)
     assert [(each.title, each.creator) for each in alice.tasks.list()] == [
         ("The user's words", "Human"),
@@ -182,11 +233,17 @@ def test_states_and_alerts_are_shown_and_no_approval_crosses(laptop, odd, alice)
 
 def test_a_note_that_is_sent_back_unchanged_stays_the_users(laptop, odd, alice):
     laptop.person().notes.set("api", "v1")
-    odd.say(records.Board(2, [], [records.Note("api", "v1", 1, "Human@laptop", 1.0)], [], []))
+    odd.bring(board_of(alice))
     settled(odd, alice)
     assert alice.notes.get("api").by == "Human"
 
 
 def test_a_notice_in_a_former_members_name_is_from_swarm(odd, alice):
-    odd.say(records.Board(1, [], [], [], [mail("Task 1 is open again", "Gone")]))
-    assert [each.sender for each in settled(odd, alice)] == ["(swarm)"]
+    odd.say(records.Member("Gone", "", False, [], None, "available", []))
+    wait_for(lambda: len(alice.members()) == 3)
+    alice.tasks.add("Other", to="Gone")
+    alice.inbox()
+    odd.say(records.Departure("Gone"))
+    assert {
+        each.sender for each in wait_for(lambda: [m for m in alice.inbox() if "ask 1" in m.body])
+    } == {"(swarm)"}
