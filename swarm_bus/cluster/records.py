@@ -34,6 +34,7 @@ BATCH = 200  # records
 SEPARATOR = b"\n\n"  # between the records of a batch
 _MAX_ID = 10**9  # a higher one could use up the ids of every swarm on the machine
 _MAX_NUMBER = 2**62
+_MAX_SPENT = 10**15  # so that the sum over all machines can be stored
 _MAX_TIME = 10**11  # well before the year 9999, which is the last that can be shown
 
 
@@ -217,6 +218,12 @@ class Heartbeat:
     """Of its tasks, notes and votes at that position."""
     since: tuple[float, float] = (0, 0)
     """When its state folder came to be where it is, and when its process began."""
+    spent: tuple[int, float] = (0, 0)
+    """The tokens and the dollars that its members have used of the team's limits."""
+
+    def __post_init__(self) -> None:
+        if not all(0 <= each < _MAX_SPENT for each in self.spent):
+            raise Invalid("An amount is out of range.")
 
 
 def encode(record: Record | Heartbeat | Snapshot) -> bytes:

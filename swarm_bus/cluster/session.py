@@ -26,7 +26,7 @@ from swarm_bus.cluster import (
 from swarm_bus.cluster.link_table import LinkRow
 from swarm_bus.cluster.nats import HubConnection, Signed, Signer, Stall
 from swarm_bus.cluster.snapshots import Survey
-from swarm_bus.delivery import dispatch
+from swarm_bus.delivery import dispatch, usage
 from swarm_bus.errors import Invalid, TransportError
 from swarm_bus.members import roster
 from swarm_bus.model import AlertKind
@@ -36,11 +36,14 @@ from swarm_bus.store import (
     alert_table,
     backup_files,
     backups,
+    conversation_table,
     delivery_table,
     event_table,
     secrets,
+    team_table,
 )
 from swarm_bus.store.alert_table import Concern
+from swarm_bus.store.conversation_table import Spent
 from swarm_bus.util.limits import MAX_LABEL, name_key
 from swarm_bus.util.text import excerpt
 
@@ -447,7 +450,10 @@ def _compose_heartbeat(db: Database, swarm_id: int) -> records.Heartbeat:
         if not each.machine and each.kind not in _RAISED_EVERYWHERE
         if each.agent or each.kind is AlertKind.BUDGET
     ]
-    return records.Heartbeat(machine_table.heard(db, swarm_id), reports, alerts[:_MOST_ALERTS])
+    has_max_cost = team_table.limits(db, swarm_id).max_cost is not None
+    spent = usage.spent_here(db, swarm_id, with_cost=has_max_cost)
+    heard = machine_table.heard(db, swarm_id)
+    return records.Heartbeat(heard, reports, alerts[:_MOST_ALERTS], spent=spent)
 
 
 def _is_of_original(link: LinkRow, beat: records.Heartbeat) -> bool:
@@ -482,6 +488,7 @@ def _take_heartbeat(db: Database, link: LinkRow, signed: Signed) -> records.Hear
     if name != link.machine:
         for report in own:
             _note_report(db, swarm_id, report)
+        conversation_table.note_spent(db, swarm_id, name, Spent(*beat.spent))
         _take_alerts(db, swarm_id, name, beat.alerts[:_MOST_ALERTS])
     return beat
 
