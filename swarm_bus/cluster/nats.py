@@ -392,11 +392,17 @@ class HubConnection:
                 spent.append(name)
         with translated():
             await self._jetstream.purge_stream(self._stream, position)
-            for name in dict.fromkeys(spent):
-                with suppress(NotFoundError):
-                    await self._objects.delete(name)
-                marker = f"$O.{self._bucket}.M.{urlsafe_b64encode(name.encode()).decode()}"
-                await self._jetstream.purge_stream(f"OBJ_{self._bucket}", subject=marker)
+        for name in dict.fromkeys(spent):
+            await self._delete(name)
+
+    async def _delete(self, name: str) -> None:
+        """The client's own `delete` purges, after which 2.9 still counts the bytes as used."""
+        stream = f"OBJ_{self._bucket}"
+        with translated(), suppress(NotFoundError):
+            chunks = (await self._objects.get_info(name)).nuid
+            for end in f"C.{chunks}", f"M.{urlsafe_b64encode(name.encode()).decode()}":
+                async for message in self.stored(stream, f"$O.{self._bucket}.{end}"):
+                    await self._jetstream.delete_msg(stream, message.metadata.sequence.stream)
 
     async def _move_mail(self, end: int) -> list[str]:
         """A server of version 2.9 frees the disk only for what is purged from a stream's start.
