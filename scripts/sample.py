@@ -221,9 +221,8 @@ def add_team(world):
 
 
 def add_link(world):
-    """With mail and a task from the other machine, half of a record, and one that is unsent."""
-    room = {"store_dir": str(world.root / "hub"), "max_file_store": 400_000}
-    hub = Server(world, jetstream=room)
+    """With mail and a task from the other machine, and a record that is unsent."""
+    hub = Server(world)
     world.env |= {"SWARM_NAME": "linked", "HUB_TOKEN": TOKEN}
     far = Machine(world, "far").link(hub)
     remy = far.member("Remy")
@@ -237,8 +236,6 @@ def add_link(world):
     os.kill(remy.member("Gone").pid, signal.SIGKILL)
     wait_for(lambda: lin.unread() and lin.alerts.list(), 90)
     lin.tasks.claim()
-    remy.send("Lin", "x" * 600_000)
-    wait_for(lambda: world.database().value("SELECT 1 FROM record_parts"))
     hub.kill()
     lin.send("Remy", "not yet sent")
     wait_for(lambda: lin.links.list()[0].trouble and lin.links.list()[0].unsent)
