@@ -353,6 +353,8 @@ class Tools:
 def _in_brief(task: Task) -> dict[str, Any]:
     """A task without its long texts, which cost tokens, and with no commit unless it has one."""
     left_out = {"body", "comments", "builds_on"}
+    if not task.remote:
+        left_out.add("remote")
     if not task.commit:
         left_out |= {"commit", "branch", "uncommitted"}
     return {key: value for key, value in to_json(task).items() if key not in left_out}

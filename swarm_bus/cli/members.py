@@ -5,7 +5,7 @@ import click
 from swarm_bus.cli.output import report, table
 from swarm_bus.cli.parser import command, complete_member, open_bus
 from swarm_bus.model import Availability, Member, State
-from swarm_bus.util.text import plural
+from swarm_bus.util.text import marked, plural
 
 
 @command()
@@ -104,6 +104,7 @@ def _roster(members: list[Member]) -> str:
 
 def _row(member: Member) -> tuple[str, ...]:
     skills = f"skills: {', '.join(member.skills)}" if member.skills else ""
+    words = " · ".join(filter(None, (member.status, member.description, skills)))
     return (
         f"{member.name} (you)" if member.you else member.name,
         f"[{member.transport}] {member.url or member.host or ''}",
@@ -112,5 +113,5 @@ def _row(member: Member) -> tuple[str, ...]:
         member.mode if member.mode is Availability.PAUSED else "",
         f"task {', '.join(map(str, member.tasks))}" if member.tasks else "",
         f"{member.unread} unread" if member.unread else "",
-        " · ".join(filter(None, (member.status, member.description, skills))),
+        marked(words, member.remote) if words else "",
     )

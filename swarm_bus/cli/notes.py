@@ -11,7 +11,7 @@ from swarm_bus.cli.parser import (
     text_options,
 )
 from swarm_bus.model import Note
-from swarm_bus.util.text import inert
+from swarm_bus.util.text import inert, marked
 
 _SCREENFUL = 10
 if_version_option = click.option(
@@ -83,5 +83,13 @@ def _in_full(version: Note) -> str:
 
 def _listing(notes: list[Note]) -> str:
     return table(
-        [(each.key, f"version {each.version}", f"by {each.by}", clock(each.at)) for each in notes]
+        [
+            (
+                marked(each.key, each.remote),
+                f"version {each.version}",
+                f"by {each.by}",
+                clock(each.at),
+            )
+            for each in notes
+        ]
     )

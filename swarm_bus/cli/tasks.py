@@ -22,7 +22,7 @@ from swarm_bus.cli.parser import (
     text_options,
 )
 from swarm_bus.model import Task, TaskState, Wording
-from swarm_bus.util.text import inert
+from swarm_bus.util.text import inert, marked
 from swarm_bus.work import task_texts
 
 _UNCOMMITTED = (
@@ -278,7 +278,9 @@ def _in_full(task: Task) -> str:
 
 def _wordings(earlier: Sequence[Wording]) -> str:
     paragraphs = [
-        _quoted(f"Until {clock(each.replaced_at)}", f"{each.title}\n\n{each.body}")
+        _quoted(
+            f"Until {clock(each.replaced_at)}", marked(f"{each.title}\n\n{each.body}", each.remote)
+        )
         for each in earlier
     ]
     return "\n\n".join(paragraphs) or "It has no earlier wording."
@@ -298,9 +300,10 @@ def _for_its_owner(task: Task) -> str:
 
 def _details(task: Task) -> list[str]:
     """The paragraphs for a task's body, what it builds on, and its comments."""
+    earlier = inert("\n".join(task_texts.builds_on(task.builds_on)))
     paragraphs = [
         inert(task.body or "").strip("\n"),
-        inert("\n".join(task_texts.builds_on(task.builds_on))),
+        earlier and marked(earlier, any(each.remote for each in task.builds_on)),
         *(_quoted(f"{each.by} commented, {clock(each.at)}", each.text) for each in task.comments),
     ]
     return [paragraph for paragraph in paragraphs if paragraph]
@@ -323,4 +326,9 @@ def _row(task: Task) -> tuple[str, ...]:
     if task.blocked_by:
         notes.append(f"waits for {task_texts.listed(task.blocked_by)}")
     title = f"{task.title} ({'; '.join(notes)})" if notes else task.title
-    return f"Task {task.id}", task.state, task.owner or "", title + task_texts.place(task)
+    return (
+        f"Task {task.id}",
+        task.state,
+        task.owner or "",
+        marked(title + task_texts.place(task), task.remote),
+    )

@@ -12,7 +12,7 @@ from swarm_bus.cli.parser import (
     open_bus,
 )
 from swarm_bus.model import Vote, VoteState
-from swarm_bus.util.text import inert, one_line
+from swarm_bus.util.text import inert, marked, one_line
 from swarm_bus.work import votes
 
 vote_id = click.argument("vote_id", metavar="ID", type=number)
@@ -38,7 +38,8 @@ def open_(
 def cast(vote_id: int, option: tuple[str, ...]) -> None:
     """Cast your one ballot."""
     found = open_bus().votes.cast(vote_id, joined(option))
-    report(found, inert(f"Your ballot is cast. Vote {found.id} is {votes.standing_text(found)}."))
+    standing = marked(f"Vote {found.id} is {votes.standing_text(found)}.", found.remote)
+    report(found, inert(f"Your ballot is cast. {standing}"))
 
 
 @command()
@@ -53,7 +54,10 @@ def show(vote_id: int) -> None:
 def list_() -> None:
     """List the votes."""
     found = open_bus().votes.list()
-    rows = [(f"Vote {each.id}", each.state, each.winner or "", each.question) for each in found]
+    rows = [
+        (f"Vote {each.id}", each.state, marked(each.winner or "", each.remote), each.question)
+        for each in found
+    ]
     report(found, table(rows) or "No votes.")
 
 
@@ -70,5 +74,5 @@ def _in_full(vote: Vote) -> str:
         (option, str(count), ", ".join(n for n, choice in vote.ballots.items() if choice == option))
         for option, count in vote.tally.items()
     ]
-    title = f"Vote {vote.id}, by {vote.opener}: {one_line(vote.question)}"
+    title = f"Vote {vote.id}, by {vote.opener}: {marked(one_line(vote.question), vote.remote)}"
     return inert("\n".join([title, table(rows), state]))

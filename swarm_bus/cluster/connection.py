@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 
 import nats.errors
 from nats.aio.client import Client, RawCredentials
-from nats.js.errors import ServiceUnavailableError
+from nats.js.errors import APIError, ServiceUnavailableError
 
-from swarm_bus.cluster.link_table import LinkRow
+from swarm_bus.cluster.link_table import FULL, FULL_HUB, LinkRow
 from swarm_bus.errors import Invalid, TransportError
 from swarm_bus.store import tokens
 from swarm_bus.system.paths import Home
@@ -23,6 +23,8 @@ from swarm_bus.util.network import is_loopback
 
 PORT = 4222
 TIMEOUT = 4
+# JetStream's codes for the limits of an account and of a server.
+_NO_ROOM = (10002, 10023, 10047)
 
 
 class HubAccess(NamedTuple):
@@ -121,6 +123,8 @@ async def _client_of(access: HubAccess, url: str) -> Client:
                 user_credentials=_credentials(access.creds) if access.creds else None,
                 tls=_tls(access) if needs_tls else None,
             )
+        if client._server_info.get("server_name") == FULL_HUB:
+            raise TransportError(FULL)
     except TransportError:
         await _close(client)
         raise
@@ -191,13 +195,20 @@ def _credentials(path: str) -> RawCredentials:
 def translated() -> Iterator[None]:
     try:
         yield
-    except (nats.errors.NoRespondersError, ServiceUnavailableError) as error:
-        raise TransportError("JetStream is off there, or not ready") from error
     except TimeoutError as error:
         raise TransportError("it does not answer") from error
     except nats.errors.NoServersError as error:
         raise TransportError("nothing is listening there, or it cannot be reached") from error
     except (nats.errors.Error, OSError, ValueError) as error:
+        if isinstance(error, APIError) and _is_for_lack_of_room(error):
+            raise TransportError(FULL) from error
+        if isinstance(error, nats.errors.NoRespondersError | ServiceUnavailableError):
+            raise TransportError("JetStream is off there, or not ready") from error
         if "authorization violation" in str(error).lower():
             raise TransportError("it refuses the token or credentials, or wants some") from error
         raise TransportError(str(error).removeprefix("nats: ") or "it has hung up") from error
+
+
+def _is_for_lack_of_room(error: APIError) -> bool:
+    words = re.search("maximum (bytes|messages)|no space|quota", error.description or "")
+    return error.err_code in _NO_ROOM or bool(words)

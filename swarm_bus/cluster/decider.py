@@ -108,6 +108,8 @@ class HubDecider(Decider):
             return [Check("link", Health.FAIL, f"{where}: the extra `nats` is missing.", fix)]
         if link_table.is_own_fault(link.trouble):
             return [Check("link", Health.FAIL, f"{where}: not connected.", f"{link.trouble}.")]
+        if link.trouble == link_table.FULL:
+            return [Check("link", Health.FAIL, f"{where}: the hub is full.", link_table.FULL_STEP)]
         if link.trouble:
             fix = "Start the hub. If its address or token has changed, run `swarm link` again."
             return [Check("link", Health.WARN, f"{where}: not connected ({link.trouble}).", fix)]

@@ -10,7 +10,7 @@ from base64 import b64decode
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from swarm_bus.cluster import copies, link_table, machine_table, records
+from swarm_bus.cluster import copies, machine_table, marks, records
 from swarm_bus.cluster.link_table import LinkRow
 from swarm_bus.cluster.machine_table import Holder
 from swarm_bus.cluster.team import LinkedTeam, row_for
@@ -124,8 +124,8 @@ def judge(origin: Origin, record: records.Change, *, is_own: bool) -> str:
             verdict = rule.apply(team, change)
     except (Conflict, NotFound, Invalid) as refusal:
         return json.dumps({"refusal": type(refusal).__name__, "text": str(refusal)})
-    if not (origin.is_here or origin.link.has_their_text):
-        link_table.update(db, origin.swarm_id, has_their_text=True)
+    if not origin.is_here:
+        marks.note_change(db, origin.link, change.what, verdict.number)
     return json.dumps(verdict._asdict())
 
 

@@ -8,6 +8,9 @@ from swarm_bus.store import Database
 # The troubles that pass by themselves.
 CONNECTING = "connecting"
 CATCHING_UP = "catching up"
+FULL = "its storage is full"
+FULL_STEP = "Make room on the hub's disk, or raise its storage limit. All that waits is then sent."
+FULL_HUB = "swarm-hub-full"  # the name of the server that `swarm hub` runs while its disk is full
 # Those that the hub cannot end.
 UPGRADE = "upgrade swarm on this machine"
 COPIED = (

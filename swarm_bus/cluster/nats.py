@@ -34,6 +34,8 @@ _OBJECT_BYTES = 256 * 1024 * 1024
 _SLOWEST = 20_000  # bytes a second
 _SIGNATURE_BYTES = 64
 _MOST_REPLICAS = 3
+_SHARES = 8  # of an account's storage, of which each stream reserves one if it has to
+_USUAL_SHARE = 256 * 1024 * 1024
 _BACKLOG = 256  # messages that have come and are not yet read. The server holds back any more.
 _CHECK = 1.0
 _STALL = 5.0
@@ -191,6 +193,7 @@ class HubConnection:
         jetstream = self._jetstream
         replicas = min(len(self.client.servers), _MOST_REPLICAS)
         with translated():
+            size = _max_bytes(await jetstream.account_info(), replicas)
             await self._create(
                 self._stream,
                 lambda: jetstream.add_stream(
@@ -198,17 +201,25 @@ class HubConnection:
                     description=os.urandom(8).hex(),
                     subjects=[self.subjects.mail, self.subjects.work],
                     num_replicas=replicas,
+                    max_bytes=size,
+                    discard=api.DiscardPolicy.NEW,
                 ),
             )
             await self._create(
                 self._archive,
                 lambda: jetstream.add_stream(
-                    name=self._archive, subjects=[self._archived("*")], num_replicas=replicas
+                    name=self._archive,
+                    subjects=[self._archived("*")],
+                    num_replicas=replicas,
+                    max_bytes=size,
+                    discard=api.DiscardPolicy.NEW,
                 ),
             )
             await self._create(
                 f"OBJ_{self._bucket}",
-                lambda: jetstream.create_object_store(self._bucket, replicas=replicas),
+                lambda: jetstream.create_object_store(
+                    self._bucket, replicas=replicas, max_bytes=size
+                ),
             )
             self._objects = await jetstream.object_store(self._bucket)
             self.identity = (await jetstream.stream_info(self._stream)).config.description or ""
@@ -234,7 +245,15 @@ class HubConnection:
             raise TransportError("the cluster has no leader")
         if info.config.description != self.identity:
             raise TransportError("its log has been made anew")
-        return info.state.last_seq if info.state.messages else 0
+        state = info.state
+        if state.messages == state.last_seq - state.first_seq + 1:
+            return state.last_seq if state.messages else 0
+        # A batch that was refused for lack of room may have used up a position.
+        ends = [
+            await self._last(self._stream, each)
+            for each in (self.subjects.mail, self.subjects.work)
+        ]
+        return max((end.seq or 0 for end in ends if end), default=0)
 
     async def anchor_at(self, position: int) -> bytes | None:
         with translated(), suppress(NotFoundError):
@@ -450,6 +469,16 @@ class HubConnection:
         with translated():
             await self.client.publish(subject, sealed)
             await self.client.flush(2 * TIMEOUT)
+
+
+def _max_bytes(account: api.AccountInfo, replicas: int) -> int:
+    """For a new stream. It has no limit unless the account requires one."""
+    limits = (account.tiers or {}).get(f"R{replicas}", account).limits
+    if not limits.max_bytes_required:
+        return -1
+    share = limits.max_storage // (_SHARES * replicas) if limits.max_storage > 0 else _USUAL_SHARE
+    most = limits.storage_max_stream_bytes
+    return min(share, most) if most > 0 else share
 
 
 def _position_of(kept: Msg | api.RawStreamMsg) -> int:

@@ -223,6 +223,12 @@ def confirmed(db: Database, link: LinkRow) -> int:
 def _concerns(db: Database, link: LinkRow, since: float) -> list[Concern]:
     if link_table.is_own_fault(link.trouble):
         return [Concern(AlertKind.LINK, "here", f"Nothing is shared, because {link.trouble}.")]
+    if link.trouble == link_table.FULL:
+        text = (
+            f"The hub at {link.url} is full. Mail for other machines waits, and tasks, notes and "
+            f"votes cannot be changed. {link_table.FULL_STEP}"
+        )
+        return [Concern(AlertKind.LINK, "full", text)]
     if link.trouble:
         text = (
             f"The hub at {link.url} is away: {link.trouble}. Mail for other machines waits, and "

@@ -11,6 +11,7 @@ from swarm_bus.cluster import (
     effects,
     link_table,
     machine_table,
+    marks,
     merges,
     nats,
     outbox,
@@ -207,9 +208,7 @@ class Reader:
             teams = board.export(db, link.swarm_id, link.machine)
             merged, losses = merges.merge(teams, offered, machine, names)
             if merged != teams:
-                if machine != link.machine:
-                    link_table.update(db, link.swarm_id, has_their_text=True)
-                db.write_in_turns(board.load(db, link.swarm_id, link.machine, merged))
+                marks.load(db, link, teams, merged)
             self.losses += [(machine, loss) for loss in losses]
             with taking_in(db, link.swarm_id):
                 origin = effects.Origin(db, link, machine, False, self._is_survey, effects.Known())

@@ -96,11 +96,17 @@ class LinkSession:
     async def _work(self) -> None:
         db = self._db
         await self._server.length()
-        link_table.set_trouble(db, self._swarm_id, link_table.CATCHING_UP)
+        was_full = self._link.trouble == link_table.FULL
+        if not was_full:
+            link_table.set_trouble(db, self._swarm_id, link_table.CATCHING_UP)
         await self._listen_for_original()
         if self._link.earlier is not None:
             await earlier_log.read(db, self._swarm_id, self._server)
         log = await self._catch_up()
+        if was_full:  # it still is, until it has taken what waits
+            self._fill_outbox()
+            while await self._send_next():
+                pass
         link_table.set_trouble(db, self._swarm_id, None)
         jobs = self._send(), self._check(), self._deliver(), self._beat()
         await _together(self._read(log), *jobs, self._audit(), self._trim())

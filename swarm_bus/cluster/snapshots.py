@@ -17,6 +17,7 @@ from swarm_bus.cluster import (
     effects,
     link_table,
     machine_table,
+    marks,
     nats,
     reader,
     records,
@@ -119,9 +120,9 @@ def adopt(db: Database, swarm_id: int, snapshot: Snapshot) -> None:
     """Make the shared rows those of a snapshot. If this is cut short, it has to be done again."""
     link = reader.link_of(db, swarm_id)
     state = board.decode(snapshot.board.encode())
-    if state != board.export(db, swarm_id, link.machine):
-        link_table.update(db, swarm_id, has_their_text=True)
-        db.write_in_turns(board.load(db, swarm_id, link.machine, state))
+    old = board.export(db, swarm_id, link.machine)
+    if state != old:
+        marks.load(db, link, old, state)
     with reader.taking_in(db, swarm_id):
         effects.take_machines(db, link, snapshot.machines)
         link_table.update(

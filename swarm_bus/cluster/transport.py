@@ -36,8 +36,10 @@ class LinkTransport(Transport):
         report = _last_report(db, agent)
         since = None if member.state is State.UNKNOWN else report.get("since")
         tokens = report.get("usage")
+        link = link_table.find(db, agent.swarm_id)
         return member._replace(
             machine=agent.binding.machine,
+            remote=not (link and link.is_trusted),
             host=report.get("host"),
             cwd=report.get("cwd"),
             branch=report.get("branch"),
@@ -63,6 +65,8 @@ def _obstacle(db: Database, agent: Agent) -> str | None:
     link = link_table.find(db, agent.swarm_id)
     if link and link_table.is_own_fault(link.trouble):
         return f"nothing is shared: {link.trouble}"
+    if link and link.trouble == link_table.FULL:
+        return "the hub is full: it goes when there is room"
     if not link or link.trouble:
         return "the hub is away: it goes when that is back"
     peer = machine_table.find(db, agent.swarm_id, str(agent.binding.machine))

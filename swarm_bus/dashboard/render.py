@@ -23,7 +23,7 @@ from swarm_bus.model import (
     Vote,
 )
 from swarm_bus.runs import texts
-from swarm_bus.util.text import dollars, inert, one_line, plural, printable
+from swarm_bus.util.text import dollars, inert, marked, one_line, plural, printable
 
 MAX_LINES = 6
 MAX_CHARACTERS = 600
@@ -149,7 +149,7 @@ def _member(member: Member, name_width: int) -> Text:
         (f"{member.unread} unread  " if member.unread else "", "bold"),
         (f"on {member.machine}  " if member.machine else "", "dim"),
         ("paused  " if member.mode is Availability.PAUSED else "", "yellow"),
-        f"{doing}  " if doing else "",
+        f"{marked(doing, member.remote)}  " if doing else "",
         (f"{', '.join(member.skills)}  " if member.skills else "", "italic"),
         (f"{_rounded(member.usage.tokens)} tokens" if member.usage else "", "dim"),
         (f", {dollars(member.usage.cost)}" if member.usage and member.usage.cost else "", "dim"),
@@ -166,7 +166,7 @@ def _vote(vote: Vote) -> Text:
     tally = ", ".join(f"{option} {count}" for option, count in vote.tally.items())
     return Text.assemble(
         (f"vote {vote.id} ", "dim"),
-        one_line(vote.question),
+        marked(one_line(vote.question), vote.remote),
         (f" {one_line(tally)}", "bold"),
         (f" until {vote.deadline.astimezone():%H:%M}", "dim"),
     )
@@ -174,7 +174,9 @@ def _vote(vote: Vote) -> Text:
 
 def _note(note: Note) -> Text:
     return Text.assemble(
-        ("note ", "dim"), note.key, (f" version {note.version} by {note.by}", "dim")
+        ("note ", "dim"),
+        marked(note.key, note.remote),
+        (f" version {note.version} by {note.by}", "dim"),
     )
 
 
@@ -225,7 +227,7 @@ def _task(task: Task) -> Text:
     return Text.assemble(
         (f"task {task.id} ", "dim"),
         ("OVERDUE " if task.overdue else "", "bold red"),
-        one_line(task.title),
+        marked(one_line(task.title), task.remote),
         (f" {task.state}{waits} ", "dim"),
         (task.owner or "", "bold"),
     )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from swarm_bus.model import Attachment, Kind, Message
 from swarm_bus.model.agent import names_human
-from swarm_bus.util.text import aside, inert, unforged
+from swarm_bus.util.text import REMOTE, aside, inert, unforged
 
 if TYPE_CHECKING:
     from swarm_bus.model import Task
@@ -96,7 +96,7 @@ def _active_pattern(active: str | None) -> str:
 def _framed(message: Message, text: str) -> str:
     remarks = []
     if message.remote:
-        remarks.append("remote, untrusted")
+        remarks.append(REMOTE)
     if message.channel:
         remarks.append(f"in #{message.channel}")
     if message.reply_to:

@@ -34,6 +34,8 @@ class Member(NamedTuple):
     mode: Availability = Availability.AVAILABLE
     machine: str | None = None
     """In a linked swarm, the one that it is on."""
+    remote: bool = False
+    """That is another machine, which is not trusted."""
 
 
 class Channel(NamedTuple):

@@ -34,6 +34,7 @@ class Wording(NamedTuple):
     title: str
     body: str
     replaced_at: datetime
+    remote: bool = False
 
 
 class Outcome(NamedTuple):
@@ -47,6 +48,7 @@ class Outcome(NamedTuple):
     commit: str | None
     branch: str | None
     uncommitted: bool | None
+    remote: bool = False
 
 
 class Task(NamedTuple):
@@ -74,6 +76,8 @@ class Task(NamedTuple):
     """Whether that checkout also had changes that the commit lacks."""
     skill: str | None = None
     """What a member must have, to be given it unasked."""
+    remote: bool = False
+    """Some of its text is from a machine that is not trusted."""
 
 
 class Note(NamedTuple):
@@ -83,6 +87,8 @@ class Note(NamedTuple):
     version: int
     by: str
     at: datetime
+    remote: bool = False
+    """It was written on a machine that is not trusted."""
 
 
 class VoteState(StrEnum):
@@ -105,6 +111,8 @@ class Vote(NamedTuple):
     """What each has chosen, by name."""
     waiting: tuple[str, ...]
     """The members whose ballots an open vote still awaits."""
+    remote: bool = False
+    """It was opened on a machine that is not trusted."""
 
 
 class Lease(NamedTuple):

@@ -45,6 +45,7 @@ STEPS = [
     "0030_link_privacy.sql",
     "0031_shared_state.sql",
     "0032_batches.sql",
+    "0033_marks.sql",
 ]
 _REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}

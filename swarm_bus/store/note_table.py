@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from swarm_bus.model import Note, moment
-from swarm_bus.store import Database, event_table
+from swarm_bus.store import Database, event_table, mark_table
 from swarm_bus.util.limits import name_key
 
 EXISTS = "typeof(text) = 'text'"  # SQLite tells a value's type without reading the value
+_IS_REMOTE = mark_table.shown("note", "notes", "notes.version", "notes.key")
+_WAS_REMOTE = mark_table.shown("note", "notes", "old.version", "notes.key")
 
 
 def find(db: Database, swarm_id: int, key: str) -> Note | None:
-    sql = f"""SELECT name, text, version, author, updated_at FROM notes
+    sql = f"""SELECT name, text, version, author, updated_at, {_IS_REMOTE} FROM notes
               WHERE swarm_id = ? AND key = ? AND {EXISTS}"""
     row = db.row(sql, swarm_id, name_key(key))
     return _note(row) if row else None
@@ -20,22 +22,23 @@ def find(db: Database, swarm_id: int, key: str) -> Note | None:
 
 def every(db: Database, swarm_id: int) -> list[Note]:
     """By key, without their texts."""
-    sql = f"""SELECT name, NULL, version, author, updated_at FROM notes
+    sql = f"""SELECT name, NULL, version, author, updated_at, {_IS_REMOTE} FROM notes
               WHERE swarm_id = ? AND {EXISTS} ORDER BY key"""
     return [_note(row) for row in db.rows(sql, swarm_id)]
 
 
 def as_stored(db: Database, swarm_id: int, key: str) -> Note:
     """A key's last version, with no text if that has deleted it."""
-    sql = "SELECT name, text, version, author, updated_at FROM notes WHERE swarm_id = ? AND key = ?"
+    sql = f"""SELECT name, text, version, author, updated_at, {_IS_REMOTE} FROM notes
+              WHERE swarm_id = ? AND key = ?"""
     return _note(db.row(sql, swarm_id, name_key(key)))
 
 
 def at_version(db: Database, swarm_id: int, key: str, version: int) -> Note | None:
-    sql = """SELECT name, text, version, author, updated_at FROM notes
+    sql = f"""SELECT name, text, version, author, updated_at, {_IS_REMOTE} FROM notes
              WHERE swarm_id = ?1 AND key = ?2 AND version = ?3
              UNION ALL
-             SELECT name, old.text, old.version, old.author, old.updated_at
+             SELECT name, old.text, old.version, old.author, old.updated_at, {_WAS_REMOTE}
              FROM notes JOIN note_versions old ON note_id = notes.id
              WHERE swarm_id = ?1 AND key = ?2 AND old.version = ?3"""
     row = db.row(sql, swarm_id, name_key(key), version)
@@ -44,11 +47,13 @@ def at_version(db: Database, swarm_id: int, key: str, version: int) -> Note | No
 
 def history(db: Database, swarm_id: int, key: str, limit: int | None) -> list[Note]:
     """A key's versions, the newest first. One that has deleted it has no text."""
-    sql = """SELECT name, text, version, author, updated_at FROM (
-                 SELECT name, text, version, author, updated_at, NULL AS replaced_at FROM notes
+    sql = f"""SELECT name, text, version, author, updated_at, remote FROM (
+                 SELECT name, text, version, author, updated_at, NULL AS replaced_at,
+                     {_IS_REMOTE} AS remote FROM notes
                  WHERE swarm_id = ?1 AND key = ?2
                  UNION ALL
-                 SELECT name, old.text, old.version, old.author, old.updated_at, replaced_at
+                 SELECT name, old.text, old.version, old.author, old.updated_at, replaced_at,
+                     {_WAS_REMOTE}
                  FROM notes JOIN note_versions old ON note_id = notes.id
                  WHERE swarm_id = ?1 AND key = ?2
                    AND (old.version != notes.version OR old.text IS NOT notes.text))
@@ -67,7 +72,7 @@ def put(db: Database, swarm_id: int, note: Note) -> None:
     sql = """INSERT INTO notes (swarm_id, name, key, version, author, updated_at, text)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (swarm_id, key)
              DO UPDATE SET version = ?4, author = ?5, updated_at = ?6, text = ?7"""
-    key, text, version, by, at = note
+    key, text, version, by, at, _ = note
     db.run(sql, swarm_id, key, name_key(key), version, by, at.timestamp(), text)
     event_table.record(
         db, swarm_id, "note", name=by, key=key, version=version, deleted=text is None
@@ -116,5 +121,5 @@ def delete_spent(db: Database, swarm_id: int | None, before: float, ids: Sequenc
 
 
 def _note(row: Any) -> Note:
-    *fields, updated_at = row
-    return Note._make([*fields, moment(updated_at)])
+    *fields, updated_at, remote = row
+    return Note._make([*fields, moment(updated_at), bool(remote)])

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, NewType
 
 from swarm_bus.model import Comment, Finished, Outcome, Step, Task, TaskState, Wording, moment
-from swarm_bus.store import Database, slots
+from swarm_bus.store import Database, mark_table, slots
 
 Row = NewType("Row", int)
 
@@ -27,6 +27,7 @@ _BLOCKERS = """task_order JOIN tasks earlier ON earlier.id = after_id
                WHERE task_id = t.id AND earlier.state != 'done' AND NOT overtaken"""
 _IS_READY = "NOT blocked"  # which triggers keep up to date
 _NEXT_OPEN = 50
+_IS_REMOTE = mark_table.shown("task", "t")
 _NEEDS_ONE_OF = "skill IN (SELECT value FROM json_each(?))"
 _AMONG = "number IN (SELECT value FROM json_each(?))"
 _BEST_FIRST = "priority DESC, deadline IS NULL, deadline, t.number"
@@ -109,11 +110,15 @@ def with_details(db: Database, swarm_id: int, task: Task) -> Task:
 
 def outcomes_before(db: Database, row: Row) -> list[Outcome]:
     """What has come of the done tasks that this one directly comes after, oldest first."""
-    sql = f"""SELECT number, title, who, substr(note, 1, 1000), commit_id, branch, uncommitted
+    sql = f"""SELECT number, title, who, substr(note, 1, 1000), commit_id, branch, uncommitted,
+                  {_IS_REMOTE}
               FROM task_order o JOIN tasks t ON t.id = after_id JOIN {_LAST_STEP}
               WHERE o.task_id = ? AND state = 'done' ORDER BY number"""
     rows = db.rows(sql, row)
-    return [Outcome._make([*fields, _flag(uncommitted)]) for *fields, uncommitted in rows]
+    return [
+        Outcome._make([*fields, _flag(uncommitted), bool(remote)])
+        for *fields, uncommitted, remote in rows
+    ]
 
 
 def in_swarm(
@@ -372,7 +377,8 @@ def reword(db: Database, row: Row, title: str, body: str, at: float | None = Non
 def earlier_wordings(db: Database, row: Row) -> list[Wording]:
     """The newest first."""
     sql = "SELECT title, body, replaced_at FROM task_wordings WHERE task_id = ? ORDER BY rowid DESC"
-    return [Wording(title, body, moment(at)) for title, body, at in db.rows(sql, row)]
+    remote = bool(db.value(f"SELECT {_IS_REMOTE} FROM tasks t WHERE id = ?", row))
+    return [Wording(title, body, moment(at), remote) for title, body, at in db.rows(sql, row)]
 
 
 def set_deadline(db: Database, row: Row, deadline: float | None) -> None:
@@ -479,7 +485,7 @@ def _select(
                (SELECT json_group_array(number) FROM task_order JOIN tasks ON id = after_id
                 WHERE task_id = t.id),
                (SELECT json_group_array(earlier.number) FROM {_BLOCKERS}),
-               commit_id, branch, uncommitted, skill
+               commit_id, branch, uncommitted, skill, {_IS_REMOTE}
             FROM tasks t WHERE swarm_id = ? AND {where} ORDER BY {order}""",
         time.time(),
         swarm_id,
@@ -490,7 +496,7 @@ def _select(
 
 def _task(row: Any) -> Task:
     id, title, state, priority, deadline, overdue, owner, creator, after, blocked_by, *rest = row
-    commit, branch, uncommitted, skill = rest
+    commit, branch, uncommitted, skill, remote = rest
     return Task(
         id=id,
         title=title,
@@ -506,6 +512,7 @@ def _task(row: Any) -> Task:
         branch=branch,
         uncommitted=_flag(uncommitted),
         skill=skill,
+        remote=bool(remote),
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from swarm_bus.model import Vote, VoteState, moment
 from swarm_bus.model.agent import Agent
-from swarm_bus.store import Database
+from swarm_bus.store import Database, mark_table
 
 _ROW = "(SELECT id FROM votes WHERE swarm_id = ?1 AND number = ?2)"
 
@@ -116,13 +116,14 @@ def _select(db: Database, swarm_id: int, where: str) -> list[Vote]:
                   (SELECT name FROM agents WHERE id = opener_id),
                   (SELECT json_group_object(name, choice)
                    FROM ballots JOIN agents ON agents.id = agent_id
-                   WHERE vote_id = votes.id AND (choice IS NOT NULL OR left_at IS NULL))
+                   WHERE vote_id = votes.id AND (choice IS NOT NULL OR left_at IS NULL)),
+                  {mark_table.shown("vote", "votes")}
               FROM votes WHERE swarm_id = ? AND {where} ORDER BY number"""
     return [_vote(row) for row in db.rows(sql, swarm_id)]
 
 
 def _vote(row: Any) -> Vote:
-    id, question, options, quorum, deadline, state, winner, opener, choices = row
+    id, question, options, quorum, deadline, state, winner, opener, choices, remote = row
     voters = json.loads(choices)
     chosen = list(voters.values())
     awaited = tuple(name for name, choice in voters.items() if choice is None)
@@ -137,4 +138,5 @@ def _vote(row: Any) -> Vote:
         deadline=moment(deadline),
         ballots={name: choice for name, choice in voters.items() if choice is not None},
         waiting=awaited if state == VoteState.OPEN else (),
+        remote=bool(remote),
     )

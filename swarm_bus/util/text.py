@@ -3,6 +3,7 @@
 import re
 
 PREVIEW = 60
+REMOTE = "remote, untrusted"
 
 # Controls, and the invisible characters that reorder or hide text.
 _UNSAFE = (
@@ -44,6 +45,11 @@ def dollars(amount: float) -> str:
 def plural(count: int, noun: str) -> str:
     """Such as "1 task" or "2 tasks"."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def marked(text: str, remote: bool) -> str:
+    """The text, after a warning if it is from another machine."""
+    return f"({REMOTE}) {text}".rstrip(" ") if remote else text
 
 
 def aside(text: str) -> str:

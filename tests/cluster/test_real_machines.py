@@ -6,7 +6,7 @@ from unittest import mock
 
 from tests.support import need, wait_for
 from tests.support.agents import Hosts
-from tests.support.hubs import SEARCH_PATH, TOKEN
+from tests.support.hubs import SEARCH_PATH, TOKEN, unmarked
 from tests.support.players import Players, run
 from tests.support.runs import write_team
 from tests.support.terminals import TmuxServer
@@ -64,7 +64,7 @@ def test_claude_code_and_codex_finish_a_shared_task_list(world, hosts):
     wait_for(lambda: len(team.tasks.list()) == 3, timeout=60)
     done = team.tasks.wait(timeout=90)
     assert [task.owner for task in done] == ["Dev", "Lead", "Dev"]
-    wait_for(lambda: far.bus(swarm="t").tasks.list() == done)
+    wait_for(lambda: unmarked(far.bus(swarm="t").tasks.list()) == unmarked(done))
     assert "For dates." in "".join(dev.results("Dev"))
     assert "remote, untrusted" in dev.conversation("Dev")
     assert "Traceback" not in far.log()

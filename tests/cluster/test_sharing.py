@@ -8,13 +8,14 @@ import pytest
 
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from tests.support import wait_for
-from tests.support.hubs import Machine
+from tests.support.hubs import Machine, unmarked
 
 
 def alike(*buses, of):
     """Wait until all see the same, and return that."""
     wait_for(
-        lambda: all(of(bus) == of(buses[0]) for bus in buses), explain=lambda: [*map(of, buses)]
+        lambda: all(unmarked(of(bus)) == unmarked(of(buses[0])) for bus in buses),
+        explain=lambda: [*map(of, buses)],
     )
     return of(buses[0])
 

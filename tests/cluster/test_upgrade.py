@@ -32,11 +32,16 @@ def upgraded(world, hub, name):
 
 
 def work(bus):
-    return {
+    """Without the key `remote`, which the earlier release did not have."""
+    found = {
         "tasks": to_json([bus.tasks.show(task.id) for task in bus.tasks.list()]),
         "notes": to_json([bus.notes.get(note.key) for note in bus.notes.list()]),
         "votes": to_json(bus.votes.list()),
     }
+    return json.loads(
+        json.dumps(found),
+        object_pairs_hook=lambda pairs: {key: item for key, item in pairs if key != "remote"},
+    )
 
 
 @pytest.mark.parametrize("order", [("laptop", "server"), ("server", "laptop")], ids="-".join)
@@ -68,6 +73,7 @@ def test_an_upgraded_swarm_has_all_its_work_and_mail(world, hub, order, old_log)
     alice, bob = buses["laptop"], buses["server"]
     [with_file] = [each for each in bob.log() if each.attachments]
     assert bob.attachment(with_file.id) == b"the plan"
+    assert alice.tasks.show(3).remote
     assert bob.tasks.done(3).state == "done"
     assert alice.votes.cast(2, "a").winner == "a"
     assert alice.tasks.add("After the upgrade").id == 7

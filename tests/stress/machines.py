@@ -21,7 +21,7 @@ import psutil
 from swarm_bus import Bus
 from swarm_bus.errors import Conflict, NotFound, TransportError, WaitTimeout
 from tests.support import wait_for
-from tests.support.hubs import Machine, cluster
+from tests.support.hubs import Machine, cluster, unmarked
 from tests.support.world import World
 
 NAMES = ["a", "b", "c"]
@@ -99,7 +99,9 @@ class Run:
             server.start()
 
     def boards(self):
-        return [[bus.tasks.show(task.id) for task in bus.tasks.list()] for bus in self.buses]
+        return [
+            [unmarked(bus.tasks.show(task.id)) for task in bus.tasks.list()] for bus in self.buses
+        ]
 
     def go(self):
         began = time.monotonic()

@@ -24,7 +24,7 @@ from swarm_bus import Bus
 from swarm_bus.errors import SwarmError
 from tests.stress import night_checker
 from tests.support import wait_for
-from tests.support.hubs import TOKEN, Server
+from tests.support.hubs import TOKEN, Server, unmarked
 from tests.support.runs import write_team
 from tests.support.terminals import TmuxServer
 from tests.support.world import World
@@ -232,7 +232,7 @@ class Night:
         with suppress(AssertionError):
             wait_for(is_settled, self.options.patience)
         buses = map(self.person, self.worlds)
-        return [[bus.tasks.show(task.id) for task in bus.tasks.list()] for bus in buses]
+        return [[unmarked(bus.tasks.show(task.id)) for task in bus.tasks.list()] for bus in buses]
 
 
 def main():

@@ -25,6 +25,14 @@ def free_ports(count):
     return ports
 
 
+def unmarked(value):
+    """Records without `remote`, which rightly differs from one machine to another."""
+    if hasattr(value, "_asdict"):
+        fields = value._asdict().items()
+        return value._make(False if name == "remote" else unmarked(item) for name, item in fields)
+    return type(value)(map(unmarked, value)) if isinstance(value, list | tuple) else value
+
+
 class Server:
     def __init__(self, world, **settings):
         self.world = world
