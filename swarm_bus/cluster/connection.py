@@ -1,6 +1,7 @@
 """Reaching a hub: its address, credentials and TLS. This needs the extra `nats`."""
 
 import asyncio
+import logging
 import random
 import re
 import ssl
@@ -25,6 +26,9 @@ PORT = 4222
 TIMEOUT = 4
 # JetStream's codes for the limits of an account and of a server.
 _NO_ROOM = (10002, 10023, 10047)
+
+# The way in which nats-py starts TLS makes asyncio print a warning whenever a connection ends.
+logging.getLogger("asyncio").addFilter(lambda record: "eof_received()" not in str(record.msg))
 
 
 class HubAccess(NamedTuple):

@@ -92,6 +92,12 @@ def test_a_server_that_a_cluster_names_needs_tls_as_well():
     assert tunnel.would_expose_secret(f"nats://{FAR}:4222")
 
 
+def test_linking_over_tls_prints_no_warning(world, tls_hub, certificate):
+    argv = "link", tls_hub.url, "--pin", certificate[1], "--token-env", "HUB_TOKEN"
+    done = world.run("swarm", *argv, env=Machine(world, "one").env)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_a_pin_holds_under_any_host_name_and_as_openssl_prints_it(world, tls_hub, certificate):
     file, pin = certificate
     argv = need("openssl"), "x509", "-noout", "-fingerprint", "-sha256", "-in", file
