@@ -130,7 +130,7 @@ class _Merger:
             )
             self._lose(loser, step, " ".join(filter(None, [step.action + work, step.note])))
         loser.dropped.update(loser.moves)
-        was_taken = any(_weight(step) < 0 for step in winner.moves) and weight(winner)[0] > 1
+        was_taken = weight(winner)[0] > 1 and _weight(winner.moves[0]) < 0
         if was_taken and loser.task.owner and not loser.moves:
             self.losses.append(
                 f"Task {ours.task.id} was {loser.task.owner}'s, and has been taken over on a "

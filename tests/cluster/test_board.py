@@ -24,6 +24,7 @@ from swarm_bus.model.changes import (
     Finish,
     OpenVote,
     Prune,
+    Release,
     Reopen,
     Reorder,
     Write,
@@ -206,6 +207,20 @@ def test_work_that_was_done_while_unlinked_is_kept(both):
     assert merged(a, b) == []
     assert (b.task(1).state, b.task(1).owner) == ("claimed", "Alice")
     assert (a.task(2).state, a.task(2).title, a.task(2).priority) == ("done", "better", 2)
+
+
+@pytest.mark.parametrize("has_passed_it_on", [False, True])
+def test_a_takeover_is_reported_only_of_the_owner_who_lost_the_task(both, has_passed_it_on):
+    a, b = both
+    do(both, "Alice", Add("job"))
+    do(both, "Bob" if has_passed_it_on else "Alice", Claim(1))
+    if has_passed_it_on:
+        do([b], "Bob", Release(1))
+        do([b], "Alice", Claim(1))
+    do([b], None, Abandon("Alice", (1,), "unlinked"), sender="b")
+    do([b], "Bob", Claim(1))
+    _, losses = merges.merge(a.board, b.board, "b", ["bob"])
+    assert any("taken over" in loss for loss in losses) != has_passed_it_on
 
 
 def test_a_losing_change_becomes_a_comment_and_is_reported(both):
