@@ -86,6 +86,7 @@ def _take(db: Database, link: LinkRow, machine: str, encoded: bytes) -> None:
                 effects.apply(origin, mail)
         elif not (is_known or records.is_of_later_release(encoded)):
             effects.apply(origin, records.decode(encoded))
+        origin.known.store(db)
 
 
 def _notices(db: Database, link: LinkRow, encoded: bytes) -> list[Any]:

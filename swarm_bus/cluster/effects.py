@@ -6,6 +6,7 @@ same verdicts. No record names a path or a program, or is taken for the user's w
 
 import binascii
 import json
+import time
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -29,6 +30,7 @@ from swarm_bus.store import (
     message_table,
     team_table,
 )
+from swarm_bus.store.message_table import PassingMail
 from swarm_bus.system import log
 from swarm_bus.terminals import labels
 from swarm_bus.util import limits
@@ -37,16 +39,26 @@ from swarm_bus.work import rule
 
 
 class Known:
-    """What one transaction has looked up for its mail, until the members change."""
+    """What has been looked up for mail, and the mail that is yet to be stored."""
 
     def __init__(self) -> None:
         self.rows: dict[str, Agent] = {}
         self.holds: dict[tuple[str, str], bool] = {}
-        self.reasons: dict[tuple[int, bool], str] = {}
+        self.passing: dict[str, PassingMail] = {}
+        """By uuid. Most mail is between other machines, and is stored many at a time."""
 
     def forget(self) -> None:
-        for found in (self.rows, self.holds, self.reasons):
-            found.clear()
+        self.rows.clear()
+        self.holds.clear()
+
+    def forget_members_here(self) -> None:
+        """Between transactions any command may change those, and only the log changes the rest."""
+        self.rows = {name: row for name, row in self.rows.items() if _is_elsewhere(row)}
+
+    def store(self, db: Database) -> None:
+        if self.passing:
+            mailbox.add_passing(db, list(self.passing.values()))
+            self.passing.clear()
 
 
 class Origin(NamedTuple):
@@ -88,6 +100,9 @@ class Origin(NamedTuple):
 
 def apply(origin: Origin, record: object) -> None:
     """For the records that are about members or mail. One that fails leaves nothing."""
+    if isinstance(record, records.Mail) and _put_aside(origin, record):
+        return
+    origin.known.store(origin.db)
     is_reusable = False
     try:
         with origin.db.attempt():
@@ -132,6 +147,35 @@ def judge(origin: Origin, record: records.Change, *, is_own: bool) -> str:
 # Every machine stores all mail, so that the history is whole and unread mail follows a name.
 
 
+def _put_aside(origin: Origin, mail: records.Mail) -> bool:
+    """Keep plain mail between members elsewhere for `Known.store`, and return whether it is that."""
+    is_plain = not (mail.files or mail.channel or mail.reply_to)
+    if not (is_plain and mail.sender and origin.holds(mail.sender)):
+        return False
+    sender = origin.row(mail.sender)
+    readers = {origin.row(name).id: is_quiet for name, is_quiet in mail.readers.items()}
+    rows = [sender, *map(origin.row, mail.readers)]
+    if not all(map(_is_elsewhere, rows)):
+        return False
+    passing = origin.known.passing
+    if not (mail.uuid in passing or message_table.shared_id(origin.db, origin.swarm_id, mail.uuid)):
+        passing[mail.uuid] = PassingMail(
+            mail.uuid,
+            origin.machine,
+            sender,
+            {row.id: (readers[row.id], f"going to {row.binding.machine}") for row in rows[1:]},
+            mail.body,
+            mail.kind,
+            mail.is_outside_text or not origin.link.is_trusted,
+            mail.at if origin.is_history else time.time(),
+        )
+    return True
+
+
+def _is_elsewhere(row: Agent) -> bool:
+    return bool(row.binding.machine) and not row.left_at
+
+
 def _take_mail(origin: Origin, mail: records.Mail) -> None:
     db = origin.db
     if message_table.shared_id(db, origin.swarm_id, mail.uuid):
@@ -163,7 +207,6 @@ def _take_mail(origin: Origin, mail: records.Mail) -> None:
             from_user=mail.from_user and origin.is_here,
             channel=channel,
             quiet_for=quiet,
-            reasons=origin.known.reasons,
         )
         mailbox.attach(db, message_id, drafts)
     at = mail.at if origin.is_history else None

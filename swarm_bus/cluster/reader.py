@@ -85,6 +85,7 @@ class Reader:
         """What merges have set aside: the machine that brought it, and a sentence on each."""
         self._offer: tuple[str, records.Merge] | None = None
         self._backlog = 0
+        self._known = effects.Known()
 
     def read(self, entries: Sequence[LogEntry]) -> None:
         """Apply batches, many in a transaction, and note how far that has got."""
@@ -109,7 +110,8 @@ class Reader:
     def _read_some(self, link: LinkRow, waiting: deque[LogEntry]) -> None:
         db = self._db
         deadline = time.monotonic() + TURN
-        known = effects.Known()
+        known = self._known
+        known.forget_members_here()
         last = None
         self._backlog = link.backlog
         try:
@@ -120,6 +122,7 @@ class Reader:
                 last = entry
         finally:
             if last and db.is_writing:
+                known.store(db)
                 place = {"position": last.position, "anchor": last.anchor}
                 link_table.update(db, link.swarm_id, backlog=self._backlog, **place)
                 self.position = last.position
@@ -189,6 +192,7 @@ class Reader:
                 link_table.update(db, origin.swarm_id, is_adrift=True)  # until all of it is stored
                 self._offer = origin.machine, record
             case records.Change():
+                origin.known.store(db)
                 if own_id:  # its notices are news to the other machines
                     outbox.pass_over(db, origin.swarm_id)
                 verdict = effects.judge(origin, record, is_own=bool(own_id))
@@ -211,6 +215,7 @@ class Reader:
                 marks.load(db, link, teams, merged)
             self.losses += [(machine, loss) for loss in losses]
             with taking_in(db, link.swarm_id):
-                origin = effects.Origin(db, link, machine, False, self._is_survey, effects.Known())
+                origin = effects.Origin(db, link, machine, False, self._is_survey, self._known)
                 effects.take_hearsay(origin, offer.machines)
+                self._known.forget()
         link_table.update(db, link.swarm_id, is_adrift=False)

@@ -52,8 +52,9 @@ BEAT = 3.0
 TRIM_BYTES = 256 * 1024  # of changes, or as many as the last snapshot had, before the next one
 _POLL = 0.02
 _BRISK_POLL = 0.003  # for a second after a change, since one is seldom alone
-_LINGER = 0.008  # for each batch that the log has had in the last second
-_LONGEST_LINGER = 0.5
+_LINGER = 0.02  # for each batch that the log has had in the last second
+_LONGEST_LINGER = 1.0
+_UNHURRIED = 6  # batches a second that cause no lingering
 _SOONEST_BEAT = 0.3
 _CHECK = 1.0
 _STALL = 5.0
@@ -75,7 +76,7 @@ class LinkSession:
         self._signer = signer
         self._sent = 0
         """The number of the last record that the hub has acknowledged."""
-        self._arrivals: deque[float] = deque(maxlen=int(_LONGEST_LINGER / _LINGER))
+        self._arrivals: deque[float] = deque(maxlen=round(_LONGEST_LINGER / _LINGER) + _UNHURRIED)
         self._positions: dict[str, int] = {}
         """How far each other machine has read."""
         self._disputes: set[tuple[str, str]] = set()
@@ -215,7 +216,7 @@ class LinkSession:
     def _linger(self) -> float:
         """The busier the log, the longer mail is gathered, since a batch costs every machine."""
         since = time.monotonic() - 1
-        return _LINGER * max(0, sum(at > since for at in self._arrivals) - 2)
+        return _LINGER * max(0, sum(at > since for at in self._arrivals) - _UNHURRIED)
 
     async def _hear(self) -> None:
         db = self._db

@@ -52,16 +52,13 @@ def add(
     from_user: bool = False,
     channel: str | None = None,
     quiet_for: Container[int] = (),
-    reasons: dict[tuple[int, bool], str] | None = None,
 ) -> int:
     """Store a message with its deliveries, and return its id. With no sender it is swarm's own.
 
     `quiet_for` has the ids of recipients whom it does not wake, though it wakes the others.
-    `reasons` keeps what each one's mail waits for, where a transaction stores many messages.
     The recipients are all of one swarm, in which the message is stored.
     """
     swarm_id = next(filter(None, [*recipients, sender])).swarm_id
-    reasons = {} if reasons is None else reasons
     with db.write():
         recipients = _with_one_human(db, recipients)
         message_id = message_table.add(
@@ -77,10 +74,8 @@ def add(
             channel=channel,
         )
         for agent in recipients:
-            is_quiet = (quiet or agent.id in quiet_for) and not agent.binding.is_endpoint
-            if (agent.id, is_quiet) not in reasons:
-                reasons[agent.id, is_quiet] = _first_reason(db, agent, is_quiet)
-            _queue_for(db, message_id, agent, is_quiet, reasons[agent.id, is_quiet])
+            is_quiet = quiet or agent.id in quiet_for
+            _queue_for(db, message_id, agent, is_quiet and not agent.binding.is_endpoint)
         event_table.record(db, swarm_id, "message", message=message_id)
         if sender and (
             sender.is_human_elsewhere or any(each.is_human for each in (sender, *recipients))
@@ -89,6 +84,21 @@ def add(
 
             questions.follow(db, sender, recipients, get(db, swarm_id, message_id))
     return message_id
+
+
+def add_passing(db: Database, mail: Sequence[message_table.PassingMail]) -> None:
+    """Store mail between members of other machines, which wakes nobody here.
+
+    It takes few statements, since the search index is written out after each one.
+    """
+    ids = message_table.add_passing(db, mail)
+    deliveries = [
+        (message_id, reader_id, *waiting)
+        for message_id, each in zip(ids, mail, strict=True)
+        for reader_id, waiting in each.readers.items()
+    ]
+    delivery_table.add_many(db, deliveries)
+    event_table.record_messages(db, mail[0].sender.swarm_id, ids)
 
 
 def ask(
@@ -139,9 +149,9 @@ def notify(db: Database, agent: Agent, text: str) -> None:
         add(db, None, [agent], text, kind=Kind.NOTICE)
 
 
-def _queue_for(db: Database, message_id: int, agent: Agent, quiet: bool, reason: str) -> None:
+def _queue_for(db: Database, message_id: int, agent: Agent, quiet: bool) -> None:
     """Queue a message for one recipient, and tell its hooks and the router."""
-    delivery_table.add(db, message_id, agent, quiet=quiet, reason=reason)
+    delivery_table.add(db, message_id, agent, quiet=quiet, reason=_first_reason(db, agent, quiet))
     if agent.left_at is None and not agent.binding.machine:
         markers.flag_mail(db.home, agent)
         has_a_route = agent.binding.mode is not Mode.HEADLESS or agent.binding.process

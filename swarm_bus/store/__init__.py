@@ -7,7 +7,7 @@ waiting for others to write. Code outside the store opens transactions, and runs
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from typing import Any
 
@@ -26,6 +26,7 @@ UNCONFIRMED = "(state = 'sent' AND agent_id IN (SELECT id FROM agents WHERE mode
 _POLL = 0.04
 TURN = 0.2  # how long a long job holds the write lock at a time
 GAP = 0.11  # SQLite's lock is not fair, and a writer who waits for it looks every 0.1 s
+_AT_ONCE = 64  # rows in one statement
 _ALONE = nullcontext()
 _WAL_BYTES = 4 << 20  # the size at which SQLite itself would checkpoint
 
@@ -113,6 +114,18 @@ class Database:
         columns = ", ".join(values)
         self.rows(f"INSERT INTO {table} ({columns}) VALUES ({slots(values)})", *values.values())
         return int(self.value("SELECT last_insert_rowid()"))
+
+    def insert_many(self, table: str, columns: str, rows: Sequence[Sequence[object]]) -> list[int]:
+        """Add rows, many with each statement, and return their ids in order."""
+        ids: list[int] = []
+        for start in range(0, len(rows), _AT_ONCE):
+            some = rows[start : start + _AT_ONCE]
+            values = ", ".join([f"({slots(some[0])})"] * len(some))
+            params = [value for row in some for value in row]
+            self.rows(f"INSERT INTO {table} ({columns}) VALUES {values}", *params)
+            last = int(self.value("SELECT last_insert_rowid()"))
+            ids += range(last - len(some) + 1, last + 1)
+        return ids
 
     def update(self, table: str, row_id: int, **values: object) -> None:
         changes = ", ".join(f"{column} = ?" for column in values)

@@ -192,6 +192,11 @@ def add(db: Database, message_id: int, agent: Agent, *, quiet: bool, reason: str
     db.insert("deliveries", message_id=message_id, agent_id=agent.id, quiet=quiet, reason=reason)
 
 
+def add_many(db: Database, rows: Sequence[tuple[int, int, bool, str]]) -> None:
+    """Each has the ids of a message and its recipient, whether it is quiet, and the reason."""
+    db.insert_many("deliveries", "message_id, agent_id, quiet, reason", rows)
+
+
 def add_imported(db: Database, message_id: int, agent: Agent, *, read: bool, exposed: bool) -> None:
     """Add a delivery from another tool. If it is unread, it wakes nobody."""
     db.insert(

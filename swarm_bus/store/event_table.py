@@ -22,6 +22,12 @@ def record(db: Database, swarm_id: int, type: str, **data: object) -> None:
     db.insert("events", swarm_id=swarm_id, type=type, at=time.time(), data=json.dumps(data))
 
 
+def record_messages(db: Database, swarm_id: int, message_ids: Collection[int]) -> None:
+    now = time.time()
+    rows = [(swarm_id, "message", now, json.dumps({"message": each})) for each in message_ids]
+    db.insert_many("events", "swarm_id, type, at, data", rows)
+
+
 def after(db: Database, swarm_id: int, event_id: int, limit: int) -> list[Event]:
     """The swarm's next events, oldest first."""
     sql = "SELECT id, type, at, data FROM events WHERE swarm_id = ? AND id > ? ORDER BY id LIMIT ?"

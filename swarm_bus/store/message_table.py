@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from swarm_bus.model import Attachment, Kind, Message, moment
 from swarm_bus.model.agent import Agent
@@ -74,6 +74,29 @@ def add(
         created_at=time.time(),
         body=body,
     )
+
+
+class PassingMail(NamedTuple):
+    """A message between members of other machines."""
+
+    uuid: str
+    machine: str
+    sender: Agent
+    readers: dict[int, tuple[bool, str]]
+    """By each one's id, whether it is quiet for them, and what it waits for."""
+    body: str
+    kind: Kind
+    remote: bool
+    at: float
+
+
+def add_passing(db: Database, mail: Sequence[PassingMail]) -> list[int]:
+    columns = "uuid, machine, swarm_id, sender, sender_id, body, kind, remote, created_at"
+    rows = [
+        (uuid, machine, sender.swarm_id, sender.name, sender.id, *rest)
+        for uuid, machine, sender, _, *rest in mail
+    ]
+    return db.insert_many("messages", columns, rows)
 
 
 def find(db: Database, swarm_id: int, message_id: int) -> Message | None:

@@ -51,10 +51,12 @@ def valid_name(name: str) -> str:
 
 
 def is_name_character(character: str) -> bool:
+    if character.isalnum() or character in "-_.":
+        return True
     from unicodedata import category
 
     # Marks count as letters: many scripts cannot spell a word without them.
-    return character.isalnum() or character in "-_." or category(character).startswith("M")
+    return category(character).startswith("M")
 
 
 def valid_channel(name: str) -> str:
