@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 import pytest
 
-from swarm_bus.cluster import board, connection, nats, records
+from swarm_bus.cluster import board, connection, earlier_log, nats, records
 from swarm_bus.cluster.nats import Signer
 from swarm_bus.errors import Conflict, Invalid, TransportError
 from swarm_bus.model import changes
@@ -247,3 +247,42 @@ def test_a_notice_in_a_former_members_name_is_from_swarm(odd, alice):
     assert {
         each.sender for each in wait_for(lambda: [m for m in alice.inbox() if "ask 1" in m.body])
     } == {"(swarm)"}
+
+
+def test_mail_between_others_is_stored_once_and_in_order(odd, alice, bob):
+    between = [mail(body) for body in ("first", "a \x00 in it", "last")]
+    for each in between:
+        each.readers = {"Bob": False}
+    batch = [between[0], mail("for Alice"), between[1], between[1], between[2]]
+    odd.publish(
+        odd.seal(records.SEPARATOR.join(map(records.encode, batch)), numbers=[*range(2, 7)])
+    )
+    odd.number = 6
+    odd.say(between[0])
+    settled(odd, alice)
+    log = alice.log()
+    assert [each.body for each in log] == ["first", "for Alice", "a \x00 in it", "last", "the end"]
+    last = alice.show(log[3].id)
+    assert (last.sender, last.remote, last.uuid) == ("Eve", True, between[2].uuid)
+    assert [(each.to, each.state) for each in last.deliveries] == [("Bob", "queued")]
+    assert [
+        each.data["message"] for each in alice.events(0, timeout=0) if each.type == "message"
+    ] == [each.id for each in log]
+
+
+def test_a_machine_on_the_earlier_release_is_named_and_told(hub, laptop, alice):
+    subject = earlier_log.beats_of("default")
+    beat = Signer("cd" * 32).seal(subject, "old", b"Heartbeat\n{}")
+
+    async def answer():
+        async with connection.connect(connection.HubAccess(hub.url, TOKEN)) as client:
+            subscription = await client.subscribe(subject)
+            await client.publish(subject, beat)
+            await subscription.next_msg(30)
+            return nats.unseal(subject, (await subscription.next_msg(30)).data)
+
+    [alert] = records.decode(asyncio.run(answer()).data).alerts
+    assert "this one is behind" in alert.text
+    assert [(each.name, each.behind) for each in laptop.standing().machines] == [("old", True)]
+    assert "on an earlier release" in laptop.swarm("links")
+    assert wait_for(alice.alerts.list)[0].text.startswith("old is on an earlier release")
