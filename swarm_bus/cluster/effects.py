@@ -148,7 +148,7 @@ def judge(origin: Origin, record: records.Change, *, is_own: bool) -> str:
 
 
 def _put_aside(origin: Origin, mail: records.Mail) -> bool:
-    """Keep plain mail between members elsewhere for `Known.store`, and return whether it is that."""
+    """Keep plain mail between members elsewhere for `Known.store`, and say whether it is that."""
     is_plain = not (mail.files or mail.channel or mail.reply_to)
     if not (is_plain and mail.sender and origin.holds(mail.sender)):
         return False
