@@ -158,7 +158,7 @@ def _put_aside(origin: Origin, mail: records.Mail) -> bool:
     if not all(map(_is_elsewhere, rows)):
         return False
     passing = origin.known.passing
-    if not (mail.uuid in passing or message_table.shared_id(origin.db, origin.swarm_id, mail.uuid)):
+    if not (mail.uuid in passing or message_table.has_had(origin.db, origin.swarm_id, mail.uuid)):
         passing[mail.uuid] = PassingMail(
             mail.uuid,
             origin.machine,
@@ -178,7 +178,7 @@ def _is_elsewhere(row: Agent) -> bool:
 
 def _take_mail(origin: Origin, mail: records.Mail) -> None:
     db = origin.db
-    if message_table.shared_id(db, origin.swarm_id, mail.uuid):
+    if message_table.has_had(db, origin.swarm_id, mail.uuid):
         return
     sender = origin.row(origin.speaker(mail.sender)) if mail.sender else None
     channel = mail.channel and channel_table.ensure(db, origin.swarm_id, mail.channel)

@@ -106,5 +106,12 @@ def count_drop(db: Database, swarm_id: int) -> None:
     db.run("UPDATE links SET dropped = dropped + 1 WHERE id = ?", swarm_id)
 
 
+def past(db: Database, swarm_id: int) -> tuple[str | None, str | None]:
+    """The hub of the swarm's last link, and this machine's name there."""
+    row = db.row("SELECT url, machine FROM past_links WHERE swarm_id = ?", swarm_id)
+    return (row[0], row[1]) if row else (None, None)
+
+
 def delete(db: Database, swarm_id: int) -> None:
+    db.run("REPLACE INTO past_links SELECT id, url, machine FROM links WHERE id = ?", swarm_id)
     db.run("DELETE FROM links WHERE id = ?", swarm_id)

@@ -28,6 +28,8 @@ from swarm_bus.store import (
     agent_table,
     alert_table,
     event_table,
+    mark_table,
+    message_table,
     note_table,
     swarm_table,
     team_table,
@@ -187,9 +189,9 @@ def _link(
         old = link_table.find(db, swarm_id)
         if old and machine not in (None, old.machine):
             raise Conflict(f'This machine is linked as "{old.machine}". Run `swarm unlink` first.')
-        machine = _own_name(
-            {name: each.key for name, each in known.items()}, old.machine if old else machine, key
-        )
+        last_url, last_name = link_table.past(db, swarm_id)
+        keys = {name: each.key for name, each in known.items()}
+        machine = _own_name(keys, old.machine if old else machine, last_name, key)
         _refuse_clashes(db, swarm_id, survey, machine, {} if old else notes)
         new = LinkRow(
             swarm_id=swarm_id,
@@ -204,6 +206,7 @@ def _link(
             history_end=survey.snapshot.position,
             exported=event_table.latest_id(db),
             owes_board=True,
+            has_their_text=bool(mark_table.every(db, swarm_id)),
             log=survey.log,
             numbered=known[machine].heard if machine in known else 0,
             made_at=time.time(),
@@ -215,6 +218,9 @@ def _link(
             link_table.redirect(db, new)
         else:
             link_table.add(db, new)
+            if is_new and last_url != access.url:  # another team, which gets no earlier mail
+                message_table.take_owed(db, swarm_id)
+            outbox.pay_debts(db, new)
     if old:
         tokens.discard(db.home, old.token_file)
     background.replace(db.home, plugins.link_job(swarm_id))
@@ -234,15 +240,20 @@ def _existing_file(path: str | None) -> str | None:
     return whole
 
 
-def _own_name(keys: dict[str, str], wanted: str | None, key: str) -> str:
-    """By default the name that it had before, or else the host's."""
+def _own_name(keys: dict[str, str], wanted: str | None, last: str | None, key: str) -> str:
+    """By default the name that it had before, or else the host's. A copy has the same key."""
     if wanted:
         if keys.get(wanted, key) != key:
             raise Conflict(f'Another machine is known as "{wanted}". Choose another --machine.')
         return wanted
     earlier = [name for name, its_key in keys.items() if its_key == key]
+    if last and last in earlier:
+        return last
+    if len(earlier) > 1:
+        names = " and ".join(f'"{name}"' for name in earlier)
+        raise Conflict(f"This machine, or a copy, has linked as {names}. Choose with --machine.")
     if earlier:
-        return earlier[-1]
+        return earlier[0]
     label = re.sub(r"[^a-z0-9-]", "", socket.gethostname().partition(".")[0].lower())
     host = label.strip("-")[: MAX_NAME // 2] or "machine"
     return f"{host}-{key[:6]}" if host in (*keys, "remote") else host
@@ -314,7 +325,7 @@ def _unlink(db: Database, swarm_id: int, *, force: bool) -> None:
     if link and not (_say_farewell(db, link) or force):
         raise TransportError(
             f"The hub is away ({link.trouble or 'it does not answer'}), so it cannot be told. "
-            "With --force, mail that waits for it is never sent, and the names here stay taken."
+            "With --force, mail waits and the names here stay taken, until you link again."
         )
     if link:
         _forget(db, link)
@@ -331,6 +342,7 @@ def _forget(db: Database, link: LinkRow) -> None:
         ]
         theirs = [each for each in raised if each.machine or each.kind is AlertKind.LINK]
         alert_table.replace(db, swarm_id, theirs, [])
+        outbox.keep_debts(db, swarm_id)
         link_table.delete(db, swarm_id)
         team_table.drop_limits(db, swarm_id, None)
         elsewhere = [each for each in agent_table.members(db, swarm_id) if each.binding.machine]

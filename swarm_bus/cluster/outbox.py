@@ -99,6 +99,32 @@ def offer(db: Database, link: LinkRow) -> None:
         number(db, link, with_changes=False)  # their verdicts need the team's state
 
 
+def keep_debts(db: Database, swarm_id: int) -> None:
+    """Note which mail and receipts the log may lack, before the outbox goes with its link."""
+    export(db, swarm_id)
+    message_table.owe_unread(db, swarm_id)
+    for uuid, is_message in outbox_table.unlogged_mail(db, swarm_id):
+        message_id = message_table.shared_id(db, swarm_id, uuid)
+        if message_id:
+            message_table.owe(db, message_id, is_unsent=is_message)
+
+
+def pay_debts(db: Database, link: LinkRow) -> None:
+    """Queue what `keep_debts` has noted, for a new link to the same team."""
+    swarm_id = link.swarm_id
+    here = {each.name for each in agent_table.members(db, swarm_id) if is_shared(each)}
+    for message_id in message_table.take_owed(db, swarm_id):
+        is_unsent = not message_table.shared_uuid(db, message_id)
+        mail = copies.of_message(db, swarm_id, message_id) if is_unsent else None
+        if mail:
+            message_table.mark_shared(db, message_id, link.machine, mail.uuid)
+            copies.queue(db, swarm_id, mail)
+        for each in delivery_table.of_message(db, message_id):
+            receipt = each.to in here and _receipt(db, message_id, each.to, each.state)
+            if receipt:
+                copies.queue(db, swarm_id, receipt)
+
+
 def notice_restoration(db: Database, link: LinkRow) -> None:
     """Put things right if the log has records of this machine's that this database never made."""
     if logged(db, link) > link.numbered:

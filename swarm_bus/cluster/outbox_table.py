@@ -107,6 +107,15 @@ def begin_anew(db: Database, swarm_id: int) -> None:
     db.run("UPDATE outbox SET number = NULL, verdict = NULL WHERE swarm_id = ?", swarm_id)
 
 
+def unlogged_mail(db: Database, swarm_id: int) -> list[tuple[str, bool]]:
+    """For each message or receipt that has not come back: its uuid, and whether it is a message."""
+    sql = f"""SELECT json_extract(CAST(substr(record, instr(record, x'0a')) AS TEXT), '$.uuid'),
+                     {_KIND} = 'Mail'
+              FROM outbox WHERE swarm_id = ? AND verdict IS NULL AND {_KIND} IN ('Mail', 'Rece')
+              ORDER BY 2"""
+    return db.rows(sql, swarm_id)
+
+
 def withdraw(db: Database, record_id: int) -> bool:
     """Take a record back and return True, unless it may have been sent."""
     return bool(db.run("DELETE FROM outbox WHERE id = ? AND number IS NULL", record_id))

@@ -13,6 +13,7 @@ from swarm_bus.cluster import (
     board,
     connection,
     earlier_log,
+    heartbeats,
     link_table,
     machine_table,
     nats,
@@ -23,32 +24,22 @@ from swarm_bus.cluster import (
     snapshots,
     transport,
 )
+from swarm_bus.cluster.heartbeats import BEAT
 from swarm_bus.cluster.link_table import LinkRow
-from swarm_bus.cluster.nats import HubConnection, Signed, Signer, Stall
+from swarm_bus.cluster.nats import HubConnection, Signer, Stall
 from swarm_bus.cluster.snapshots import Survey
-from swarm_bus.delivery import dispatch, usage
-from swarm_bus.errors import Invalid, TransportError
-from swarm_bus.members import roster
-from swarm_bus.model import AlertKind
+from swarm_bus.delivery import dispatch
+from swarm_bus.errors import TransportError
 from swarm_bus.store import (
     Database,
     agent_table,
-    alert_table,
     backup_files,
     backups,
-    conversation_table,
-    delivery_table,
     event_table,
-    secrets,
-    team_table,
 )
-from swarm_bus.store.alert_table import Concern
-from swarm_bus.store.conversation_table import Spent
-from swarm_bus.util.limits import MAX_LABEL, name_key
 from swarm_bus.util.text import excerpt
 
 T = TypeVar("T")
-BEAT = 3.0
 TRIM_BYTES = 256 * 1024  # of changes, or as many as the last snapshot had, before the next one
 _POLL = 0.02
 _BRISK_POLL = 0.003  # for a second after a change, since one is seldom alone
@@ -61,11 +52,6 @@ _STALL = 5.0
 _PEER_STALL = 4 * BEAT
 _SHOWN_IN_HEARTBEATS = ("join", "state", "status", "alert", "cleared")
 _BATCH_BYTES = nats.MESSAGE_BYTES // 2
-_BEGAN = time.time()
-_MOST_ALERTS = 50
-_ALERT_LENGTH = 1000
-# A question raises its alert wherever it arrives, and each machine sees for itself what is overdue.
-_RAISED_EVERYWHERE = (AlertKind.QUESTION, AlertKind.OVERDUE, AlertKind.LINK)
 
 
 class LinkSession:
@@ -193,7 +179,9 @@ class LinkSession:
         for machine in dict.fromkeys(machine for machine, _ in losses):
             text = " ".join(loss for each, loss in losses if each == machine)
             preface = f"{machine} and the team had changed the same things apart. "
-            outbox.report(self._db, self._swarm_id, preface + excerpt(text, _ALERT_LENGTH))
+            outbox.report(
+                self._db, self._swarm_id, preface + excerpt(text, heartbeats.ALERT_LENGTH)
+            )
         losses.clear()
 
     # From the hub
@@ -229,12 +217,12 @@ class LinkSession:
                 for message in some:
                     with reader.dropping_if_bad(db, self._swarm_id, "a heartbeat"):
                         signed = nats.unseal(subject, message.data)
-                        beat = _take_heartbeat(db, link, signed)
+                        beat = heartbeats.take(db, link, signed)
                         if beat:
                             beats[signed.header.machine] = beat
                 self._compare(link, beats)
             own = beats.get(link.machine)
-            if own and _is_of_original(link, own):
+            if own and heartbeats.is_of_original(link, own):
                 raise TransportError(link_table.COPIED)
             await asyncio.sleep(_SOONEST_BEAT)
 
@@ -387,12 +375,12 @@ class LinkSession:
         subject = self._server.subjects.beats
         while True:
             told = event_table.latest_id(db)
-            beat = await self._aside(lambda db: _compose_heartbeat(db, self._swarm_id))
+            beat = await self._aside(lambda db: heartbeats.compose(db, self._swarm_id))
             with db.write():
                 link = self._link
                 beat.digest = board.digest(db, self._swarm_id, link.machine)
             beat.log, beat.position, beat.changed = link.log, link.position, link.changed
-            beat.since = link.placed_at, _BEGAN
+            beat.since = link.placed_at, heartbeats.BEGAN
             sealed = self._signer.seal(subject, link.machine, records.encode(beat))
             await self._server.announce(subject, sealed)
             for _ in range(round(BEAT / _SOONEST_BEAT)):
@@ -427,103 +415,3 @@ def _back_up(db: Database, swarm: str, link: LinkRow) -> str:
         with backups.writing(db, file, link.swarm_id):
             backup_files.use_up_number(db, file)
     return file.name
-
-
-# Heartbeats: telling the other machines how the members here stand, and hearing the same of theirs.
-
-
-def _compose_heartbeat(db: Database, swarm_id: int) -> records.Heartbeat:
-    """This probes the members, which may take a while."""
-    agents = list(filter(outbox.is_shared, agent_table.members(db, swarm_id)))
-    mask = secrets.mask(db.home)
-    reports = []
-    for agent, member in zip(agents, roster.describe(db, agents, None), strict=True):
-        waiting = delivery_table.first_undelivered(db, agent)
-        report = records.MemberReport(
-            name=member.name,
-            state=member.state,
-            status=member.status and mask(member.status)[:MAX_LABEL],
-            since=member.since.timestamp() if member.since else None,
-            host=member.host,
-            cwd=member.cwd and member.cwd[-MAX_LABEL:],
-            branch=member.branch and member.branch[:MAX_LABEL],
-            usage=member.usage[:2] if member.usage else None,
-            holdup=mask(waiting.reason)[:MAX_LABEL] if waiting else None,
-        )
-        reports.append(report)
-    alerts = [
-        records.Alert(each.id, each.kind, each.agent, each.task, each.text[:_ALERT_LENGTH])
-        for each in alert_table.open_in(db, swarm_id)
-        if not each.machine and each.kind not in _RAISED_EVERYWHERE
-        if each.agent or each.kind is AlertKind.BUDGET
-    ]
-    has_max_cost = team_table.limits(db, swarm_id).max_cost is not None
-    spent = usage.spent_here(db, swarm_id, with_cost=has_max_cost)
-    heard = machine_table.heard(db, swarm_id)
-    return records.Heartbeat(heard, reports, alerts[:_MOST_ALERTS], spent=spent)
-
-
-def _is_of_original(link: LinkRow, beat: records.Heartbeat) -> bool:
-    """For a heartbeat in this machine's name. A process that is replaced may beat once more."""
-    placed_at, began = beat.since
-    if placed_at != link.placed_at:
-        return placed_at < link.placed_at
-    return began < _BEGAN < time.time() - 2 * BEAT
-
-
-def _take_heartbeat(db: Database, link: LinkRow, signed: Signed) -> records.Heartbeat | None:
-    """A machine counts only once the log has shown its key. The caller holds the write lock."""
-    swarm_id = link.swarm_id
-    name = signed.header.machine
-    peer = machine_table.find(db, swarm_id, name)
-    if not peer or peer.has_left:
-        return None
-    if peer.key != signed.header.key:
-        raise Invalid(f"it is forged, since {name} has another key")
-    if signed.header.format > nats.FORMAT:
-        return None
-    if signed.header.stamp <= peer.beat and name != link.machine:
-        raise Invalid(f"it is a replay of one of {name}'s")
-    beat = records.decode(signed.data)
-    if not isinstance(beat, records.Heartbeat):
-        return None
-    held = machine_table.held_by(db, swarm_id, name)
-    own = [each for each in beat.members if name_key(each.name) in held]
-    reports = {name_key(each.name): vars(each) for each in own}
-    confirmed = beat.heard.get(link.machine, 0) if beat.log == link.log else peer.confirmed
-    machine_table.note_beat(db, swarm_id, name, signed.header.stamp, confirmed, reports)
-    if name != link.machine:
-        for report in own:
-            _note_report(db, swarm_id, report)
-        conversation_table.note_spent(db, swarm_id, name, Spent(*beat.spent))
-        _take_alerts(db, swarm_id, name, beat.alerts[:_MOST_ALERTS])
-    return beat
-
-
-def _note_report(db: Database, swarm_id: int, report: records.MemberReport) -> None:
-    agent = agent_table.by_name(db, swarm_id, report.name)
-    if not agent or agent.left_at or not agent.binding.machine:
-        return
-    agent_table.beat(db, agent)
-    if report.status != agent.status:
-        agent_table.set_status(db, agent, report.status)
-    if report.state is not agent.activity:
-        agent_table.set_activity(db, agent, report.state)
-
-
-def _take_alerts(db: Database, swarm_id: int, machine: str, alerts: list[records.Alert]) -> None:
-    preface = f"On {machine}, where any command for it has to be run: "
-    concerns = [
-        Concern(
-            alert.kind,
-            f"{machine} {alert.id}",
-            preface + excerpt(alert.text, _ALERT_LENGTH),
-            alert.agent,
-            alert.task,
-            machine=machine,
-        )
-        for alert in alerts
-        if alert.kind not in _RAISED_EVERYWHERE
-        if not alert.agent or machine_table.holds(db, swarm_id, machine, alert.agent)
-    ]
-    alert_table.replace(db, swarm_id, alert_table.open_concerns(db, swarm_id, machine), concerns)

@@ -121,6 +121,12 @@ def shared_id(db: Database, swarm_id: int, uuid: str) -> int | None:
     return message_id
 
 
+def has_had(db: Database, swarm_id: int, uuid: str) -> bool:
+    """Whether a shared message is here, or has been pruned."""
+    sql = "SELECT 1 FROM pruned_mail WHERE swarm_id = ? AND uuid = ?"
+    return bool(shared_id(db, swarm_id, uuid) or db.value(sql, swarm_id, uuid))
+
+
 def shared_uuid(db: Database, message_id: int | None) -> str | None:
     """What other machines know a message by, if they do."""
     sql = "SELECT uuid FROM messages WHERE id = ? AND machine IS NOT NULL"
@@ -134,6 +140,25 @@ def mark_shared(
     sql = """UPDATE messages SET machine = ?, uuid = ?, created_at = coalesce(?, created_at)
              WHERE id = ?"""
     db.run(sql, machine, uuid, created_at, message_id)
+
+
+def owe(db: Database, message_id: int, *, is_unsent: bool) -> None:
+    """A link ends, and its log lacks this message, or else a receipt for it."""
+    sql = "UPDATE messages SET is_owed = 1, machine = iif(?, NULL, machine) WHERE id = ?"
+    db.run(sql, is_unsent, message_id)
+
+
+def owe_unread(db: Database, swarm_id: int) -> None:
+    """A link ends, so the receipts for the shared mail that is unread will not be sent."""
+    sql = f"""UPDATE messages SET is_owed = 1 WHERE swarm_id = ? AND machine IS NOT NULL
+              AND id IN (SELECT message_id FROM deliveries WHERE {UNREAD})"""
+    db.run(sql, swarm_id)
+
+
+def take_owed(db: Database, swarm_id: int) -> list[int]:
+    """The ids of the messages that were owed until now, oldest first."""
+    sql = "UPDATE messages SET is_owed = 0 WHERE swarm_id = ? AND is_owed RETURNING id"
+    return sorted(id for (id,) in db.rows(sql, swarm_id))
 
 
 def keyed_notices(db: Database, swarm_id: int) -> dict[str, float]:
@@ -167,8 +192,11 @@ def spent_ids(db: Database, swarm_id: int | None, before: float) -> list[int]:
 
 def delete_spent(db: Database, swarm_id: int | None, before: float, ids: Sequence[int]) -> int:
     """Delete those of the messages that are still spent, and return how many that was."""
-    sql = f"DELETE FROM messages AS old WHERE id IN (SELECT value FROM json_each(?3)) AND {_SPENT}"
-    return db.run(sql, before, swarm_id, json.dumps(ids))
+    chosen = f"FROM messages AS old WHERE id IN (SELECT value FROM json_each(?3)) AND {_SPENT}"
+    params = before, swarm_id, json.dumps(ids)
+    shared = f"SELECT swarm_id, uuid {chosen} AND machine IS NOT NULL"
+    db.run(f"INSERT OR IGNORE INTO pruned_mail {shared}", *params)
+    return db.run(f"DELETE {chosen}", *params)
 
 
 def add_imported(

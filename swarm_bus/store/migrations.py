@@ -46,6 +46,7 @@ STEPS = [
     "0031_shared_state.sql",
     "0032_batches.sql",
     "0033_marks.sql",
+    "0034_relinks.sql",
 ]
 _REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}

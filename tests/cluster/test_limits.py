@@ -2,9 +2,11 @@
 
 import pytest
 
+from swarm_bus.cluster import heartbeats, records
 from swarm_bus.delivery import usage
 from swarm_bus.errors import Conflict, NotFound
-from swarm_bus.store import conversation_table, team_table
+from swarm_bus.model import AlertKind
+from swarm_bus.store import alert_table, conversation_table, team_table
 from swarm_bus.store.conversation_table import Spent
 from tests.support import wait_for
 
@@ -61,3 +63,18 @@ def test_a_task_is_pruned_on_every_machine(alice, bob):
         bob.tasks.add("Later", after=[1])
     assert bob.tasks.add("Later").id == 2
     assert [task.id for task in bob.tasks.list()] == [2]
+
+
+def test_the_person_hears_once_that_the_budget_is_spent(world):
+    bus = world.member("Alice")
+    db, swarm_id = bus._db, bus.swarm().id
+
+    def shown_after_heartbeats():
+        for machine in ("one", "two", "one"):
+            spent = records.Alert(1, AlertKind.BUDGET, None, None, "Spent.")
+            heartbeats._take_alerts(db, swarm_id, machine, [spent])
+        return [each.machine for each in alert_table.open_in(db, swarm_id)]
+
+    assert shown_after_heartbeats() == ["one"]
+    db.run("UPDATE agents SET mode = 'agent' WHERE name = 'Alice'")  # its supervisor will tell
+    assert shown_after_heartbeats() == []

@@ -29,6 +29,7 @@ RESHAPED = {
         "launches.reprise": "pending_words",
         "launches.ticket": "start_file",
         "conversations.tallies": "json(bookmarks)",
+        "links.position": "earlier",
         **{
             f"conversations.{kind}": f"""(SELECT coalesce(sum({kind}), 0) FROM replies r
                 WHERE (r.swarm_id, r.session) = (conversations.swarm_id, conversations.session))"""
@@ -136,10 +137,16 @@ def test_every_row_survives_with_every_value(world, sample):
         return found
 
     columns = sample.columns()
+    columns.pop("record_parts", None)  # the hub has these, and the link reads them there again
+    columns.pop("outbox", None)  # see the test of what a link had to send
     places = ("agents.details", "conversations.details")  # the next test follows what leaves these
     kept = dict.fromkeys(places, hosts_part("details"))
     kept["conversations.tallies"] = """(SELECT json_group_object(key, json_array(
         json_extract(value, '$[0]'), json_extract(value, '$[1]'))) FROM json_each(tallies))"""
+    kept["links.trouble"] = "'connecting'"  # to a new log, of which nobody has confirmed anything
+    kept["machines.confirmed"] = "iif(name IN (SELECT machine FROM links), confirmed, 0)"
+    if "links" in columns:
+        columns["links"].remove("trouble_since")
     before = rows_of(sample, kept)
     last_ids = sample.rows("SELECT name, seq FROM sqlite_sequence")
     db = world.database()
@@ -269,10 +276,21 @@ def test_its_runs_and_its_crashed_member_are_reported(world, sample):
 
 @whole_folder
 def test_its_link_keeps_its_key_and_what_it_had_to_send(world, sample):
+    """A notice that was part of a change is now mail. Members and tasks are told anew from rows."""
+    old = [record.partition(b"\n") for (record,) in sample.rows("SELECT record FROM outbox")]
+    [notice] = [
+        notice
+        for kind, _, fields in old
+        if kind == b"Board"
+        for notice in json.loads(fields)["notices"]
+    ]
+    [mail] = [json.loads(fields) for kind, _, fields in old if kind == b"Mail"]
+    kept = world.database().rows("SELECT record FROM outbox ORDER BY id")
+    assert [json.loads(record.removeprefix(b"Mail")) for (record,) in kept] == [notice, mail]
     [link] = world.bus(swarm="linked").links.list()
     assert (link.machine, link.unsent, [each.name for each in link.machines]) == (
         "near",
-        1,
+        2,
         ["far"],
     )
     assert [link.key] == [key for _, _, key, _ in sample.readings()["linked"]["links"]]

@@ -31,6 +31,7 @@ CREATE TABLE outbox (
     verdict  TEXT,                           -- JSON. NULL until it has come back through the log.
     record   BLOB NOT NULL
 );
+INSERT INTO sqlite_sequence SELECT 'outbox', seq FROM sqlite_sequence WHERE name = 'earlier_outbox';
 INSERT INTO outbox (swarm_id, event, at, is_work, record)
 SELECT swarm_id, event, at, 0, record FROM (
     SELECT id, 0 AS place, swarm_id, event, at, record FROM earlier_outbox
