@@ -34,6 +34,8 @@ _OBJECT_BYTES = 256 * 1024 * 1024
 _SLOWEST = 20_000  # bytes a second
 _SIGNATURE_BYTES = 64
 _MOST_REPLICAS = 3
+_NO_STREAM = 10059  # JetStream's code
+_SECOND_LOOKS = 15  # at a missing object, a second apart
 _SHARES = 8  # of an account's storage, of which each stream reserves one if it has to
 _USUAL_SHARE = 256 * 1024 * 1024
 _BACKLOG = 256  # messages that have come and are not yet read. The server holds back any more.
@@ -302,7 +304,23 @@ class HubConnection:
         sealed = await self.get(name) if name else data
         if name and not sealed and subject == self.subjects.work:
             await self._require_untrimmed(position)
+        if name and not sealed:
+            sealed = await self._get_once_settled(name)
         return LogEntry(position, subject, sealed, sha256(data).digest())
+
+    async def _get_once_settled(self, name: str) -> bytes:
+        """As its leaders change, a cluster may deny having an object that other machines get."""
+        for _ in range(_SECOND_LOOKS):
+            with translated():
+                store = await self._jetstream.stream_info(f"OBJ_{self._bucket}")
+            if store.config.num_replicas == 1:
+                return await self.get(name)
+            if not (store.cluster and store.cluster.leader):
+                raise TransportError("the cluster has no leader")
+            await asyncio.sleep(_CHECK)
+            if sealed := await self.get(name):
+                return sealed
+        return b""
 
     async def stored(self, stream: str, subject: str, after: int = 0) -> AsyncGenerator[Msg]:
         """The messages that a stream has on a subject by now."""
@@ -318,8 +336,12 @@ class HubConnection:
                         return
 
     async def _last(self, stream: str, subject: str) -> api.RawStreamMsg | None:
-        with translated(), suppress(NotFoundError):
-            return await self._jetstream.get_last_msg(stream, subject)
+        with translated():
+            try:
+                return await self._jetstream.get_last_msg(stream, subject)
+            except NotFoundError as error:
+                if error.err_code == _NO_STREAM and stream in (self._stream, self._archive):
+                    raise  # `open` has seen it, so it is away, and not empty
         return None
 
     @asynccontextmanager

@@ -135,6 +135,12 @@ class Run:
         boards = self.boards()
         problems = mail_problems(sent, got) + task_problems(boards, work)
         problems += [each.log()[-3000:] for each in self.machines if "Traceback" in each.log()]
+        problems += [
+            line
+            for each in self.machines
+            for line in each.log().splitlines()
+            if "dropped" in line or "differed" in line
+        ]
         return {
             "messages": sum(len(bodies) for each in sent.values() for bodies in each.values()),
             "tasks": len(boards[0]),
