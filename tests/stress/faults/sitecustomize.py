@@ -76,3 +76,12 @@ for sabotage in os.environ.get("STRESS_SABOTAGE", "").split(","):
             wrap("swarm_bus.supervisor.rules._Rules._gone", lambda *_: None)
             wrap("swarm_bus.supervisor.rules._Rules._standstill", lambda *_: None)
             wrap("swarm_bus.work.tasks._dead_owners", lambda *_: [])
+        case "own clock":  # each machine judges a change at its own time
+            wrap(
+                "swarm_bus.work.rule.apply",
+                lambda real, team, change: real(team, change._replace(at=time.time())),
+            )
+        case "every claim wins":
+            wrap("swarm_bus.work.task_changes.Editor.is_me", lambda *_: True)
+        case "no merge":  # the team's state replaces what a machine brings
+            wrap("swarm_bus.cluster.merges.merge", lambda _, teams, *rest: (teams, []))
