@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from swarm_bus.cluster import board_table
 from swarm_bus.cluster.team import row_for, shared_name
+from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid
-from swarm_bus.model import TaskState, VoteState, changes
+from swarm_bus.model import Kind, TaskState, VoteState, changes
 from swarm_bus.model.agent import HUMAN, Limits, names_human
-from swarm_bus.store import Database, note_table, task_table, team_table, vote_table
+from swarm_bus.store import Database, agent_table, note_table, task_table, team_table, vote_table
 from swarm_bus.store.task_table import Row
 from swarm_bus.util.limits import (
     MAX_BODY_BYTES,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 MAX_ID = 10**9  # a higher one could use up the ids of every swarm on the machine
 _AT_ONCE = 500
+_MAX_NEWS = 50
 
 
 class Step(NamedTuple):
@@ -74,8 +76,8 @@ class Task(NamedTuple):
 class Pruned(NamedTuple):
     id: int
     added_at: float
-    latest_at: float
-    """A copy with a later step has been changed since."""
+    seen: list[float]
+    """The times of its steps. A copy with any other has been changed apart."""
 
 
 class Version(NamedTuple):
@@ -111,6 +113,8 @@ class Board:
     pruned: list[Pruned] = field(default_factory=list)
     limits: dict[str, Limits] = field(default_factory=dict)
     """By machine."""
+    pruned_versions: list[float] = field(default_factory=list)
+    """When the pruned versions of notes were written."""
 
     def __post_init__(self) -> None:
         _check_tasks(self.tasks)
@@ -118,7 +122,8 @@ class Board:
         _check_votes(self.votes)
         for each in self.pruned:
             _check_ids(each.id)
-            changes.check_times(each.added_at, each.latest_at)
+            changes.check_times(each.added_at, *each.seen)
+        changes.check_times(*self.pruned_versions)
         for machine, limits in self.limits.items():
             changes.check_names(machine)
             changes.check(limits)
@@ -173,8 +178,9 @@ def export(db: Database, swarm_id: int, here: str) -> Board:
         [_shared_task(task, here) for task in tasks],
         {key: _shared_note(each, here) for key, each in _notes(db, swarm_id).items()},
         [_shared_vote(vote, here) for vote in _votes(db, swarm_id)],
-        list(map(Pruned._make, board_table.pruned(db, swarm_id))),
+        [Pruned(id, at, json.loads(seen)) for id, at, seen in board_table.pruned(db, swarm_id)],
         team_table.shared_limits(db, swarm_id),
+        note_table.pruned(db, swarm_id),
     )
 
 
@@ -278,6 +284,7 @@ def load(db: Database, swarm_id: int, here: str, board: Board) -> Iterator[None]
     yield from loader.notes(board.notes)
     yield from loader.votes(board.votes)
     task_table.set_pruned(db, swarm_id, board.pruned)
+    note_table.set_pruned(db, swarm_id, board.pruned_versions)
     team_table.drop_limits(db, swarm_id, None)
     for machine, limits in board.limits.items():
         team_table.share_limits(db, swarm_id, machine, limits)
@@ -288,6 +295,44 @@ def load(db: Database, swarm_id: int, here: str, board: Board) -> Iterator[None]
 
 def _batches(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
     return (rows[start : start + _AT_ONCE] for start in range(0, len(rows), _AT_ONCE))
+
+
+def _news(before: Sequence[Task], after: Sequence[Task]) -> Iterator[tuple[str | None, str]]:
+    """Who has to hear what, when the tasks change from one state to another."""
+    now, had = same_tasks(before, after), same_tasks(after, before)
+    was_blocked, blocked = _blocked(before), _blocked(after)
+    for old in before:
+        if old.id not in now and old.state not in task_changes.FINISHED:
+            for name in (old.owner, old.creator):
+                yield name, f"What was task {old.id} is no longer there. Stop work on it."
+    for task in after:
+        was = had.get(task.id)
+        is_live = task.state not in task_changes.FINISHED
+        standing = f"Task {task.id} is {task.state}, and {task.owner or 'nobody'} has it."
+        if not was:
+            yield task.owner if is_live else None, standing
+            continue
+        if was.id != task.id:
+            for name in (was.owner, task.creator):
+                yield name, f"Task {was.id} is now task {task.id}."
+        if (was.state, was.owner) != (task.state, task.owner):
+            is_lost = was.owner != task.owner or not is_live
+            for name in (was.owner, task.owner, task.creator):
+                yield (
+                    name,
+                    standing + (" Stop work on it." if is_lost and name == was.owner else ""),
+                )
+        if is_live and was.id in was_blocked and task.id not in blocked:
+            yield task.owner or task.creator, f"Task {task.id} is ready."
+
+
+def _blocked(tasks: Sequence[Task]) -> set[int]:
+    done = {task.id for task in tasks if task.state is TaskState.DONE}
+    return {
+        task.id
+        for task in tasks
+        if not all(overtaken or each in done for each, overtaken in task.after.items())
+    }
 
 
 class _Loader:
@@ -317,6 +362,21 @@ class _Loader:
             task, old = by_id[task_id], had.get(task_id)
             if moved or not old or _shared_task(old, self._here) != task:
                 self._store_task(task, old, rows)
+        self._tell(_news([_shared_task(each, self._here) for each in stored.values()], tasks))
+
+    def _tell(self, news: Iterator[tuple[str | None, str]]) -> None:
+        """Each machine tells its own members, in one notice each, which quotes nobody's text."""
+        lines: dict[str, list[str]] = {}
+        for name, line in dict.fromkeys(news):
+            if name:
+                lines.setdefault(name, []).append(line)
+        for name, told in lines.items():
+            is_person = name == shared_name(HUMAN, self._here)
+            agent = agent_table.by_name(self._db, self._swarm_id, HUMAN if is_person else name)
+            if agent and agent.is_reachable and not agent.binding.machine:
+                rest = ["`swarm task list` has the rest."] if len(told) > _MAX_NEWS else []
+                text = ["The tasks here were merged with the team's.", *told[:_MAX_NEWS], *rest]
+                mailbox.add(self._db, None, [agent], "\n".join(text), kind=Kind.NOTICE)
 
     def _store_task(self, task: Task, old: Task | None, rows: dict[int, Row]) -> None:
         db, swarm_id = self._db, self._swarm_id

@@ -42,7 +42,7 @@ def tasks(db: Database, rows: Collection[Row]) -> list[Any]:
 
 
 def pruned(db: Database, swarm_id: int) -> list[Any]:
-    sql = "SELECT number, added_at, latest_at FROM pruned_tasks WHERE swarm_id = ? ORDER BY 1, 2"
+    sql = "SELECT number, added_at, seen FROM pruned_tasks WHERE swarm_id = ? ORDER BY 1, 2"
     return db.rows(sql, swarm_id)
 
 

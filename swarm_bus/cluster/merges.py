@@ -5,7 +5,7 @@ clocks say. Where both have, the later change wins, and the other is kept as a c
 """
 
 import heapq
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from graphlib import CycleError
 from itertools import count, pairwise
 from typing import Any
@@ -25,8 +25,9 @@ from swarm_bus.model import TaskState, VoteState
 from swarm_bus.model.agent import HUMAN, names_person
 from swarm_bus.store.task_table import COMMENTED, EDITED, REORDERED
 from swarm_bus.util.limits import name_key
+from swarm_bus.work.task_changes import FINISHED
 
-_LOST = "Set aside for a later change on another machine: "
+_LOST = "Set aside for a change on another machine: "
 _PROGRESS = "state", "owner", "commit", "branch", "uncommitted"
 _WORDS = "title", "body"
 
@@ -34,33 +35,39 @@ _WORDS = "title", "body"
 def merge(
     teams: Board, offered: Board, sender: str, names: Collection[str]
 ) -> tuple[Board, list[str]]:
-    """The team's board with what a machine offers, and a sentence for each change that has lost.
+    """The team's board with what a machine offers, and a sentence for all that had to yield.
 
     `names` are the keys of the names that the machine holds. What the team has keeps its id. The
     sentences quote nobody's text, and so are fit for an alert.
     """
-    merger = _Merger(shared_name(HUMAN, sender), names)
-    tasks, pruned = merger.tasks(teams, offered)
-    notes = merger.notes(teams.notes, offered.notes)
-    votes = merger.votes(teams.votes, offered.votes)
+    merger = _Merger(teams, offered, sender, names)
+    tasks, pruned = merger.tasks()
+    notes, votes = merger.notes(), merger.votes()
+    versions = sorted({*teams.pruned_versions, *offered.pruned_versions})
     # Each machine tells a log its own limits. Until then, the first to return stands in.
     limits = offered.limits if teams == Board() else teams.limits
-    return Board(tasks, notes, votes, pruned, limits), list(dict.fromkeys(merger.losses))
+    return Board(tasks, notes, votes, pruned, limits, versions), list(dict.fromkeys(merger.losses))
 
 
 class _Merger:
-    def __init__(self, person: str, names: Collection[str]) -> None:
-        self._person = person
+    def __init__(self, teams: Board, offered: Board, sender: str, names: Collection[str]) -> None:
+        self._teams = teams
+        self._offered = offered
+        self._our_pruned = set(teams.pruned_versions)
+        self._their_pruned = set(offered.pruned_versions)
+        self._sender = sender
+        self._person = shared_name(HUMAN, sender)
         self._names = names
         self.losses: list[str] = []
 
     # Tasks
 
-    def tasks(self, teams: Board, offered: Board) -> tuple[list[Task], list[Pruned]]:
-        gone = {
-            each.added_at: each
-            for each in sorted([*teams.pruned, *offered.pruned], key=lambda each: each.latest_at)
-        }
+    def tasks(self) -> tuple[list[Task], list[Pruned]]:
+        teams, offered = self._teams, self._offered
+        gone = {each.added_at: each for each in offered.pruned}
+        for each in teams.pruned:
+            seen = {*each.seen, *gone.get(each.added_at, each).seen}
+            gone[each.added_at] = each._replace(seen=sorted(seen))
         same = same_tasks(offered.tasks, teams.tasks)
         fresh = [
             task for task in offered.tasks if task.id not in same and not _is_pruned(task, gone)
@@ -71,9 +78,8 @@ class _Merger:
         free = count(max((each.id for each in everything), default=0) + 1)
         ids = {task_id: task.id for task_id, task in same.items()}
         for task in fresh:
-            ids[task.id] = (
-                task.id if taken.get(task.id, task.added_at) == task.added_at else next(free)
-            )
+            is_free = taken.get(task.id, task.added_at) == task.added_at
+            ids[task.id] = task.id if is_free else self._new_id("Task", task.id, free)
         ours = {task.id: task for task in teams.tasks}
         theirs = {ids[task.id]: _renumbered(task, ids) for task in offered.tasks if task.id in ids}
         both = ours.keys() & theirs.keys()
@@ -91,9 +97,27 @@ class _Merger:
             for earlier in ours[each].after.keys() & theirs[each].after
         }
         self._break_cycles(tasks, agreed)
-        for task in tasks.values():
-            gone.pop(task.added_at, None)
-        return list(tasks.values()), sorted(gone.values())
+        own = [(task.id, task) for task in teams.tasks]
+        for task_id, task in [*own, *((ids.get(each.id, 0), each) for each in offered.tasks)]:
+            is_new = task_id in tasks and task_id not in both and task.state not in FINISHED
+            if is_new and len(tasks[task_id].after) < len(task.after):
+                self.losses.append(f"Task {task_id} waits no longer for one that has been pruned.")
+        kept = [self._unpruned(task, gone.pop(task.added_at, None)) for task in tasks.values()]
+        return kept, sorted(gone.values())
+
+    def _new_id(self, kind: str, old: int, free: Iterator[int]) -> int:
+        new = next(free)
+        self.losses.append(f"{kind} {old} of {self._sender} is now {kind.lower()} {new}.")
+        return new
+
+    def _unpruned(self, task: Task, pruned: Pruned | None) -> Task:
+        """It stays, though one side has pruned it. That side's last steps may have gone with it."""
+        last = max(pruned.seen if pruned else (), default=task.added_at)
+        if any(step.at == last for step in task.steps):
+            return task
+        self._report(task.id)
+        comment = Step(last, "swarm", COMMENTED, f"{_LOST}finished, and then pruned")
+        return task._replace(steps=[*task.steps, comment])
 
     def _task(self, ours: Task, theirs: Task, shared_ids: Collection[int]) -> Task:
         if ours == theirs:
@@ -118,6 +142,9 @@ class _Merger:
         """The side whose state and owner stand. The other's moves leave the history."""
 
         def weight(side: _Side) -> tuple[int, float]:
+            other = theirs if side is ours else ours
+            if side.has_taken_over and other.task.owner and side.task.state not in FINISHED:
+                return -1, 0  # the owner was never gone
             return max(((_weight(step), step.at) for step in side.moves), default=(0, 0))
 
         winner, loser = (theirs, ours) if weight(theirs) > weight(ours) else (ours, theirs)
@@ -130,11 +157,10 @@ class _Merger:
             )
             self._lose(loser, step, " ".join(filter(None, [step.action + work, step.note])))
         loser.dropped.update(loser.moves)
-        was_taken = weight(winner)[0] > 1 and _weight(winner.moves[0]) < 0
-        if was_taken and loser.task.owner and not loser.moves:
+        if winner.has_taken_over and loser.task.owner and not loser.moves:
             self.losses.append(
-                f"Task {ours.task.id} was {loser.task.owner}'s, and has been taken over on a "
-                "machine that was not linked."
+                f"Task {ours.task.id} was {loser.task.owner}'s, and has been taken over and "
+                "finished on a machine that was not linked."
             )
         return winner
 
@@ -171,7 +197,7 @@ class _Merger:
 
     def _report(self, task_id: int) -> None:
         self.losses.append(
-            f"Task {task_id} was changed on two machines apart, and the later change stands. "
+            f"Task {task_id} was changed on two machines apart, and only one change stands. "
             f"`swarm task show {task_id}` has the other as a comment."
         )
 
@@ -198,26 +224,30 @@ class _Merger:
 
     # Notes
 
-    def notes(
-        self, teams: dict[str, list[Version]], offered: dict[str, list[Version]]
-    ) -> dict[str, list[Version]]:
-        merged = {name_key(key): (key, versions) for key, versions in teams.items()}
-        for spelt, theirs in offered.items():
+    def notes(self) -> dict[str, list[Version]]:
+        merged = {name_key(key): (key, versions) for key, versions in self._teams.notes.items()}
+        for spelt, theirs in self._offered.notes.items():
             key, ours = merged.get(name_key(spelt), (spelt, []))
             merged[name_key(key)] = key, self._note(key, ours, theirs) if ours else theirs
         return dict(merged[key] for key in sorted(merged))
 
     def _note(self, key: str, ours: list[Version], theirs: list[Version]) -> list[Version]:
-        if _has_replaced(ours, theirs[-1]):
+        def we_saw(version: Version) -> bool:
+            return _has_seen(ours, self._our_pruned, version)
+
+        def they_saw(version: Version) -> bool:
+            return _has_seen(theirs, self._their_pruned, version)
+
+        if we_saw(theirs[-1]):
             return ours
-        is_conflict = not _has_replaced(theirs, ours[-1])
+        is_conflict = not they_saw(ours[-1])
         loser, winner = ours, theirs
         if is_conflict:  # a deletion has no say about a text that it never saw
             loser, winner = sorted(
                 (theirs, ours), key=lambda each: (each[-1].text is not None, each[-1].at)
             )
         last, lost = winner[-1], loser[-1]
-        is_related = any(_has_replaced(ours, each) for each in theirs)
+        is_related = any(map(we_saw, theirs)) or any(map(they_saw, ours))
         if is_conflict and last.text != lost.text and (lost.text or is_related):
             self.losses.append(
                 f"Note {key} was changed on two machines apart, and its latest text stands. "
@@ -226,6 +256,7 @@ class _Merger:
         earlier = {
             (each.at, each.text): each
             for each in [lost._replace(replaced_at=last.at), *loser[:-1], *winner[:-1]]
+            if each.at not in self._our_pruned
         }
         # Whoever has read the losing text must not pass a check of its version.
         last = last._replace(number=max(last.number, lost.number + 1))
@@ -233,7 +264,8 @@ class _Merger:
 
     # Votes
 
-    def votes(self, teams: Sequence[Vote], offered: Sequence[Vote]) -> list[Vote]:
+    def votes(self) -> list[Vote]:
+        teams, offered = self._teams.votes, self._offered.votes
         merged = {vote.id: vote for vote in teams}
         known = {(vote.deadline, vote.question): vote for vote in teams}
         free = count(max((vote.id for vote in [*teams, *offered]), default=0) + 1)
@@ -242,18 +274,15 @@ class _Merger:
             if ours and ours.options == vote.options:
                 merged[ours.id] = self._vote(ours, vote)
             else:
-                vote_id = next(free) if vote.id in merged else vote.id
+                vote_id = self._new_id("Vote", vote.id, free) if vote.id in merged else vote.id
                 merged[vote_id] = vote._replace(id=vote_id)
         return [merged[each] for each in sorted(merged)]
 
     def _vote(self, ours: Vote, theirs: Vote) -> Vote:
-        """A vote that is closed stays as it was counted. No ballot of the team's is replaced."""
+        """An open vote gains the sender's own ballots. Only the rule closes it, when it is over."""
         cast, offered = _cast(ours), _cast(theirs)
-        is_open = ours.state is VoteState.OPEN
         merged = ours
-        if is_open and theirs.state is not VoteState.OPEN and cast.items() <= offered.items():
-            merged = ours._replace(state=theirs.state, winner=theirs.winner, ballots=theirs.ballots)
-        elif is_open:
+        if ours.state is VoteState.OPEN:
             own = {name_key(self._person), *self._names} - cast.keys()
             new = {
                 name: choice
@@ -267,10 +296,11 @@ class _Merger:
                 if name_key(name) not in replaced
             }
             merged = ours._replace(ballots=dict(sorted((ballots | new).items())))
-        is_overruled = theirs.state is not VoteState.OPEN and (theirs.state, theirs.winner) != (
-            merged.state,
-            merged.winner,
-        )
+        if ours.state is VoteState.OPEN:
+            is_alike = all(merged.ballots.values()) and offered == _cast(merged)
+        else:
+            is_alike = theirs.winner == ours.winner
+        is_overruled = theirs.state is not VoteState.OPEN and not is_alike
         if is_overruled or not offered.items() <= _cast(merged).items():
             self.losses.append(
                 f"Vote {ours.id} went on apart on two machines, and some of the other's ballots or "
@@ -287,6 +317,8 @@ class _Side:
         self.news = news
         """The steps that the other copy has not heard of."""
         self.moves = list(filter(_is_move, news))
+        self.has_taken_over = bool(self.moves) and _weight(self.moves[0]) < 0
+        """Whether its moves begin with the release that unlinking makes."""
         self.dropped: set[Step] = set()
         self.comments: list[Step] = []
         """On its changes that have lost."""
@@ -353,10 +385,9 @@ def _weight(move: Step) -> int:
 
 
 def _is_pruned(task: Task, gone: dict[float, Pruned]) -> bool:
+    """Whether a side has pruned it that had seen all of its steps."""
     pruned = gone.get(task.added_at)
-    if not pruned:
-        return False
-    return all(step.at <= pruned.latest_at or _weight(step) < 2 for step in task.steps)
+    return bool(pruned and {step.at for step in task.steps if _weight(step) > 1} <= {*pruned.seen})
 
 
 def _renumbered(task: Task, ids: dict[int, int]) -> Task:
@@ -365,10 +396,13 @@ def _renumbered(task: Task, ids: dict[int, int]) -> Task:
     return task._replace(id=ids[task.id], after=dict(sorted(after.items())))
 
 
-def _has_replaced(versions: Sequence[Version], other: Version) -> bool:
-    """Whether a note is that version or comes from it. Its oldest ones may have been pruned."""
-    is_pruned = other.number < versions[0].number and other.at < versions[0].at
-    return is_pruned or any((each.at, each.text) == (other.at, other.text) for each in versions)
+def _has_seen(versions: list[Version], pruned: Collection[float], other: Version) -> bool:
+    """Whether a note is that version or comes from it."""
+    first = versions[0]
+    if not pruned and other.number < first.number and other.at < first.at:
+        return True  # an earlier release kept no history
+    had = ((each.at, each.text) for each in versions)
+    return other.at in pruned or (other.at, other.text) in had
 
 
 def _cast(vote: Vote) -> dict[str, str]:

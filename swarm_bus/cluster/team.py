@@ -81,10 +81,6 @@ class LinkedTeam(Team):
     def next_task_id(self) -> int:
         return task_table.last_shared_id(self.db, self.swarm_id) + 1
 
-    def prune(self, task_ids: Sequence[int], before: float) -> int:
-        task_table.note_pruned(self.db, self.swarm_id, before, task_ids)
-        return super().prune(task_ids, before)
-
     def has_untrusted_text(self) -> bool:
         return plugins.decider(self.db, self.swarm_id).has_untrusted_text()
 

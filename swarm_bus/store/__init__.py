@@ -14,7 +14,7 @@ from typing import Any
 from swarm_bus.errors import Invalid, StorageError
 from swarm_bus.system.paths import Home
 
-VERSION = 34  # the number of `migrations.STEPS`
+VERSION = 35  # the number of `migrations.STEPS`
 PATIENCE = 30.0
 UNREAD = "state IN ('queued', 'sending', 'sent')"  # spelt as in the index that serves it
 START_AFRESH = (
@@ -51,7 +51,6 @@ class Database:
         """Another thread may set this, to end a wait in `changes`."""
         self.reading: set[int] = set()
         """The members whose mail this connection's caller is in the middle of reading."""
-        self.is_rehearsing = False
         self._changes_seen = 0
         try:
             home.folder()
@@ -170,13 +169,9 @@ class Database:
     @contextmanager
     def rehearsal(self) -> Iterator[None]:
         """A part of a transaction that is always undone."""
-        self.is_rehearsing = True
-        try:
-            with self.attempt():
-                yield
-                self.rows("ROLLBACK TO attempt")
-        finally:
-            self.is_rehearsing = False
+        with self.attempt():
+            yield
+            self.rows("ROLLBACK TO attempt")
 
     def write_in_turns(self, steps: Iterator[None]) -> None:
         """Do a long job, letting other writers in now and then, wherever it yields."""

@@ -51,6 +51,7 @@ _PARTS = {
     "past_links",
     "pruned_mail",
     "pruned_tasks",
+    "pruned_versions",
     "shared_limits",
     "spent_elsewhere",
     "task_bodies",

@@ -116,8 +116,23 @@ def spent_ids(db: Database, swarm_id: int | None, before: float) -> list[int]:
 
 def delete_spent(db: Database, swarm_id: int | None, before: float, ids: Sequence[int]) -> int:
     """Delete those versions, which stay spent once they are, and return how many that was."""
-    sql = "DELETE FROM note_versions WHERE id IN (SELECT value FROM json_each(?))"
-    return db.run(sql, json.dumps(ids))
+    chosen = "IN (SELECT value FROM json_each(?))"
+    sql = f"""INSERT OR IGNORE INTO pruned_versions SELECT swarm_id, old.updated_at
+              FROM note_versions old JOIN notes ON notes.id = note_id WHERE old.id {chosen}"""
+    db.run(sql, json.dumps(ids))
+    return db.run(f"DELETE FROM note_versions WHERE id {chosen}", json.dumps(ids))
+
+
+def pruned(db: Database, swarm_id: int) -> list[float]:
+    """When the pruned versions were written, which tells a merge that they have been seen."""
+    sql = "SELECT written_at FROM pruned_versions WHERE swarm_id = ? ORDER BY 1"
+    return [at for (at,) in db.rows(sql, swarm_id)]
+
+
+def set_pruned(db: Database, swarm_id: int, times: Sequence[float]) -> None:
+    db.run("DELETE FROM pruned_versions WHERE swarm_id = ?", swarm_id)
+    for at in times:
+        db.rows("INSERT OR IGNORE INTO pruned_versions VALUES (?, ?)", swarm_id, at)
 
 
 def _note(row: Any) -> Note:

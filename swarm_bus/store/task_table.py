@@ -8,7 +8,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, NewType
+from typing import Any, NewType
 
 from swarm_bus.model import Comment, Finished, Outcome, Step, Task, TaskState, Wording, moment
 from swarm_bus.store import Database, mark_table, slots
@@ -45,16 +45,6 @@ _SPENT = """
 _CHOSEN_AND_SPENT = f"number IN (SELECT value FROM json_each(?3)) AND {_SPENT}"
 
 
-class TaskRow(NamedTuple):
-    """What a `Task` does not show, or shows only rounded."""
-
-    deadline: float | None
-    body: str
-    after: dict[int, bool]
-    """By each earlier task's id, whether this one has overtaken it."""
-    steps: list[tuple[float, str, str, str | None]]
-
-
 def row_of(db: Database, swarm_id: int, task_id: int) -> Row:
     """Of a task that is known to be there."""
     return Row(
@@ -70,17 +60,6 @@ def find(db: Database, swarm_id: int, task_id: int, *, with_history: bool = True
              WHERE task_id = ? AND action NOT IN (?, ?) ORDER BY rowid"""
     steps = db.rows(sql, row_of(db, swarm_id, task_id), COMMENTED, REORDERED)
     return found[0]._replace(history=tuple(Step(moment(at), *rest) for at, *rest in steps))
-
-
-def as_stored(db: Database, row: Row) -> TaskRow:
-    order = "SELECT number, overtaken FROM task_order JOIN tasks ON id = after_id WHERE task_id = ?"
-    steps = "SELECT at, who, action, note FROM task_steps WHERE task_id = ? ORDER BY rowid"
-    return TaskRow(
-        deadline=db.value("SELECT deadline FROM tasks WHERE id = ?", row),
-        body=_body(db, row),
-        after={number: bool(overtaken) for number, overtaken in db.rows(order, row)},
-        steps=db.rows(steps, row),
-    )
 
 
 def description(db: Database, row: Row) -> dict[str, Any]:
@@ -301,18 +280,6 @@ def last_shared_id(db: Database, swarm_id: int) -> int:
     return int(db.value(sql, swarm_id))
 
 
-def add_shared(db: Database, swarm_id: int, task_id: int, creator: int) -> None:
-    """Store an empty task under an id that it already has on another machine."""
-    place = {"id": task_id} if task_id > _highest_id(db) else {"alias": task_id}
-    db.insert("tasks", swarm_id=swarm_id, title="", priority=0, creator_id=creator, **place)
-
-
-def renumber(db: Database, row: Row) -> None:
-    """Free a task's id for another."""
-    db.run("UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'tasks'")
-    db.update("tasks", row, alias=_highest_id(db))
-
-
 def set_ids(db: Database, ids: Mapping[Row, int]) -> None:
     """Give tasks other ids, which they may have from each other."""
     for row in ids:
@@ -346,10 +313,6 @@ def overwrite(
 
 def delete(db: Database, row: Row) -> None:
     db.run("DELETE FROM tasks WHERE id = ?", row)
-
-
-def set_skill(db: Database, row: Row, skill: str | None) -> None:
-    db.update("tasks", row, skill=skill)
 
 
 def set_state(db: Database, row: Row, state: TaskState, owner_id: int | None) -> None:
@@ -404,12 +367,6 @@ def add_step(
     db.insert("task_steps", task_id=row, at=at, who=who, action=action, note=note)
 
 
-def drop_moves_after(db: Database, row: Row, at: float) -> None:
-    """Cut a task's history short. Its comments stay."""
-    sql = "DELETE FROM task_steps WHERE task_id = ? AND at > ? AND action != ?"
-    db.run(sql, row, at, COMMENTED)
-
-
 def add_order(db: Database, row: Row, earlier: Row) -> None:
     """Make a task wait for another, even one that it had overtaken."""
     sql = "INSERT OR REPLACE INTO task_order (task_id, after_id) VALUES (?, ?)"
@@ -446,25 +403,31 @@ def spent_ids(db: Database, swarm_id: int, before: float) -> list[int]:
 
 
 def delete_spent(db: Database, swarm_id: int, before: float, ids: Sequence[int]) -> int:
-    """Delete those of the tasks that are still spent, and return how many that was."""
-    sql = f"DELETE FROM tasks AS old INDEXED BY tasks_by_number WHERE {_CHOSEN_AND_SPENT}"
-    return db.run(sql, before, swarm_id, json.dumps(ids))
+    """Delete those of the tasks that are still spent, and return how many that was.
+
+    The times of their steps are kept, so that no other machine's copy brings them back.
+    """
+    chosen = f"tasks AS old INDEXED BY tasks_by_number WHERE {_CHOSEN_AND_SPENT}"
+    steps = "SELECT at FROM task_steps WHERE task_id = ? ORDER BY rowid"
+    for row, task_id in db.rows(
+        f"SELECT id, number FROM {chosen}", before, swarm_id, json.dumps(ids)
+    ):
+        times = [at for (at,) in db.rows(steps, row)] or [0.0]
+        _add_pruned(db, swarm_id, task_id, times[0], sorted(set(times)))
+    return db.run(f"DELETE FROM {chosen}", before, swarm_id, json.dumps(ids))
 
 
-def note_pruned(db: Database, swarm_id: int, before: float, ids: Sequence[int]) -> None:
-    """Keep in mind which tasks `delete_spent` will take, so that no copy brings them back."""
-    sql = f"""INSERT OR REPLACE INTO pruned_tasks
-              SELECT swarm_id, number,
-                  coalesce((SELECT at FROM task_steps WHERE task_id = old.id ORDER BY rowid), 0),
-                  coalesce((SELECT max(at) FROM task_steps WHERE task_id = old.id), 0)
-              FROM tasks AS old INDEXED BY tasks_by_number WHERE {_CHOSEN_AND_SPENT}"""
-    db.run(sql, before, swarm_id, json.dumps(ids))
-
-
-def set_pruned(db: Database, swarm_id: int, new: Iterable[Sequence[object]]) -> None:
+def set_pruned(db: Database, swarm_id: int, new: Iterable[tuple[int, float, list[float]]]) -> None:
     db.run("DELETE FROM pruned_tasks WHERE swarm_id = ?", swarm_id)
     for each in new:
-        db.rows("INSERT OR REPLACE INTO pruned_tasks VALUES (?, ?, ?, ?)", swarm_id, *each)
+        _add_pruned(db, swarm_id, *each)
+
+
+def _add_pruned(
+    db: Database, swarm_id: int, task_id: int, added_at: float, seen: list[float]
+) -> None:
+    sql = "INSERT OR REPLACE INTO pruned_tasks VALUES (?, ?, ?, ?)"
+    db.rows(sql, swarm_id, task_id, added_at, json.dumps(seen))
 
 
 def _highest_id(db: Database) -> int:

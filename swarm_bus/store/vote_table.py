@@ -73,12 +73,6 @@ def set_ballots(
         db.run(f"INSERT INTO ballots VALUES ({_ROW}, ?3, ?4)", swarm_id, vote_id, voter_id, choice)
 
 
-def renumber(db: Database, swarm_id: int, vote_id: int) -> None:
-    """Free a vote's id for another."""
-    sql = f"UPDATE votes SET number = ?3 WHERE id = {_ROW}"
-    db.run(sql, swarm_id, vote_id, _next_number(db, swarm_id))
-
-
 def delete(db: Database, swarm_id: int, vote_id: int) -> None:
     db.run("DELETE FROM votes WHERE swarm_id = ? AND number = ?", swarm_id, vote_id)
 

@@ -9,7 +9,7 @@ from swarm_bus.errors import Invalid
 from swarm_bus.model import changes
 from swarm_bus.model.agent import Limits
 from swarm_bus.model.changes import Change, Verdict
-from swarm_bus.store import Database, note_table
+from swarm_bus.store import Database, note_table, task_table
 from swarm_bus.work.team import Team
 
 
@@ -24,7 +24,7 @@ def apply(team: Team, change: Change) -> Verdict:
             team.set_limits(what)
             return Verdict()
         case changes.Prune():
-            return Verdict(team.prune(what.tasks, what.before))
+            return Verdict(task_table.delete_spent(team.db, team.swarm_id, what.before, what.tasks))
         case changes.PruneNotes(before):
             spent = note_table.spent_ids(team.db, team.swarm_id, before)
             return Verdict(note_table.delete_spent(team.db, team.swarm_id, before, spent))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from swarm_bus.errors import Conflict, NotFound
 from swarm_bus.identity.topology import Topology, topology_of
 from swarm_bus.model.agent import Agent, Limits, Profile
-from swarm_bus.store import Database, agent_table, task_table, team_table
+from swarm_bus.store import Database, agent_table, team_table
 from swarm_bus.util.limits import name_key
 
 
@@ -88,9 +88,6 @@ class Team:
     def next_task_id(self) -> int | None:
         """None lets the store choose."""
         return None
-
-    def prune(self, task_ids: Sequence[int], before: float) -> int:
-        return task_table.delete_spent(self.db, self.swarm_id, before, task_ids)
 
     def has_untrusted_text(self) -> bool:
         """Whether a notice may quote a machine that is not trusted."""

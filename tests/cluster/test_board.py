@@ -218,7 +218,7 @@ def test_a_takeover_is_reported_only_of_the_owner_who_lost_the_task(both, has_pa
         do([b], "Bob", Release(1))
         do([b], "Alice", Claim(1))
     do([b], None, Abandon("Alice", (1,), "unlinked"), sender="b")
-    do([b], "Bob", Claim(1))
+    finish([b], "Bob", 1)
     _, losses = merges.merge(a.board, b.board, "b", ["bob"])
     assert any("taken over" in loss for loss in losses) != has_passed_it_on
 
@@ -246,7 +246,7 @@ def test_two_tasks_with_one_id_are_both_kept_and_the_person_keeps_the_mark(both)
     do([a], "Alice", Add("here"))
     do([b], "Human", Add("there"), sender="b")
     do([b], "Bob", Add("next", after=(1,)))
-    assert merged(a, b) == []
+    assert merged(a, b) == ["Task 1 of b is now task 3."]
     assert [(task.title, list(task.after)) for task in a.board.tasks] == [
         ("here", []),
         ("next", [3]),
@@ -340,3 +340,70 @@ def test_a_long_chain_is_loaded_in_short_steps(both):
     began = time.process_time()
     assert a.digest
     assert time.process_time() - began < 0.1
+
+
+def prune_here(copy, what):
+    with copy.db.write():
+        rule.apply_here(copy.db, copy.swarm, Change(None, time.time(), what))
+
+
+def test_a_live_claim_stands_against_one_on_an_unlinked_copy(both):
+    a, b = both
+    do(both, "Alice", Add("job"))
+    do(both, "Alice", Claim(1))
+    do([b], None, Abandon("Alice", (1,), "unlinked"), sender="b")
+    do([b], "Bob", Claim(1))
+    [loss] = merged(a, b)
+    assert "swarm task show 1" in loss
+    assert (b.task(1).owner, b.task(1).comments[0].by) == ("Alice", "Bob")
+
+
+def test_a_prune_takes_no_step_that_it_never_saw(both):
+    a, b = both
+    do(both, "Alice", Add("job"))
+    finish([b], "Bob", 1)
+    do([a], "Alice", Cancel(1))
+    do([a], None, Prune((1,), time.time() + 1))
+    [loss] = merged(a, b)
+    assert "swarm task show 1" in loss
+    assert (a.task(1).state, a.task(1).history[-1].note) == ("done", "all green")
+
+
+def test_what_an_unlinked_copy_has_pruned_stays_away(both):
+    a, b = both
+    do(both, "Alice", Add("job"))
+    do([b], "Bob", Cancel(1))
+    prune_here(b, Prune((1,), time.time() + 1))
+    do([a], "Alice", Add("next", after=(1,)))
+    [loss] = merged(a, b)
+    assert "Task 2 waits no longer" in loss
+    assert [task.id for task in a.board.tasks] == [2]
+
+
+@pytest.mark.parametrize("last", ["third", None])
+@pytest.mark.parametrize("has_written", [False, True])
+def test_pruning_a_notes_history_hides_no_conflict_and_makes_none(both, has_written, last):
+    a, b = both
+    do(both, "Alice", Write("plan", "first"))
+    if has_written:
+        do([b], "Bob", Write("plan", "Bob's"))
+    for text in ("second", last):
+        do([a], "Alice", Write("plan", text))
+    prune_here(a, changes.PruneNotes(time.time() + 1))
+    assert len(merged(a, b)) == has_written
+    assert {each.text for each in a.board.notes["plan"]} == (
+        {last, "Bob's"} if has_written else {last}
+    )
+
+
+def test_a_merge_closes_no_vote_and_takes_only_its_senders_ballots(both):
+    a, b = both
+    do(both, "Alice", OpenVote("q", ("y", "n"), 1, time.time() + 60, ("Alice", "Bob")))
+    do([b], "Bob", Cast(1, "n"))
+    do([b], None, CloseVote(1, dead=("Alice",)), sender="b")
+    [closed] = b.board.votes
+    for offered in (closed, closed._replace(ballots={"Alice": "n", "Bob": "n"})):
+        state, [loss] = merges.merge(a.board, board.Board(votes=[offered]), "b", ["bob"])
+        [vote] = state.votes
+        assert (vote.state, vote.ballots) == ("open", {"Alice": None, "Bob": "n"})
+        assert "swarm vote show 1" in loss
