@@ -28,7 +28,7 @@ CREATE TABLE spent_elsewhere (
 
 -- A linked swarm keeps a digest of each task, until anything of the task changes.
 CREATE TABLE task_digests (
-    task_id INTEGER PRIMARY KEY REFERENCES tasks ON DELETE CASCADE,
+    task_id INTEGER NOT NULL UNIQUE REFERENCES tasks ON DELETE CASCADE,
     digest  INTEGER NOT NULL
 );
 CREATE TRIGGER digest_after_task AFTER UPDATE ON tasks BEGIN

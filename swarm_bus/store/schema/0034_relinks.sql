@@ -2,7 +2,7 @@
 
 -- The hub of its last link, and this machine's name there.
 CREATE TABLE past_links (
-    swarm_id INTEGER PRIMARY KEY REFERENCES swarms ON DELETE CASCADE,
+    swarm_id INTEGER NOT NULL UNIQUE REFERENCES swarms ON DELETE CASCADE,
     url      TEXT NOT NULL,
     machine  TEXT NOT NULL
 );
