@@ -172,7 +172,9 @@ def test_a_newcomer_gets_the_history_and_keeps_what_it_had(world, hub, laptop, a
     tasks = {task.title: task for task in alike(alice, bob, carol, of=board)}
     assert (tasks["The team's"].id, tasks["Next"].after) == (1, (tasks["Carol's"].id,))
     assert (alice.notes.get("own").text, carol.notes.get("api").text) == ("kept", "v1")
-    assert ([each.body for each in carol.log()], late.person().inbox()) == (["old news"], [])
+    moved = "The tasks here were merged with the team's.\nTask 1 is now task 3."
+    assert [each.body for each in carol.log()] == ["old news", moved]
+    assert late.person().inbox() == []
     alice.send("Carol", "trusted")
     assert not carol.inbox(wait=30)[0].remote
 
