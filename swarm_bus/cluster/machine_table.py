@@ -76,6 +76,11 @@ def forget_log(db: Database, swarm_id: int) -> None:
     db.run("UPDATE machines SET heard = 0, stamp = 0 WHERE swarm_id = ?", swarm_id)
 
 
+def forget_stamps(db: Database, swarm_id: int) -> None:
+    """So that batches which are read again are not taken for replays."""
+    db.run("UPDATE machines SET stamp = 0 WHERE swarm_id = ?", swarm_id)
+
+
 def note_behind(db: Database, swarm_id: int, name: str) -> None:
     sql = "UPDATE machines SET is_behind = 1 WHERE swarm_id = ? AND name = ? AND NOT is_behind"
     db.run(sql, swarm_id, name)

@@ -159,6 +159,10 @@ class LinkSession:
         """The rows stay as they are until the team's are known, with this machine's merged in."""
         db = self._db
         found = await self._survey()
+        if self._link.dropped:  # the snapshot counts the mail behind any gap as taken
+            with db.write():
+                machine_table.forget_stamps(db, self._swarm_id)
+                link_table.update(db, self._swarm_id, position=0, anchor=None)
         log = reader.Reader(db, self._swarm_id, self._server.subjects)
         log.only_mail_to = found.snapshot.position
         await snapshots.read_to(log, self._server, found.snapshot.position)

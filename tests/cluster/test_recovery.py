@@ -99,6 +99,21 @@ def test_a_machine_that_differs_is_backed_up_and_takes_the_teams_state(laptop, s
     assert (server.bus().tasks.show(1).title, server.bus().links.list()) == ("Spoilt", [])
 
 
+def test_a_repair_brings_the_mail_of_a_batch_that_one_machine_dropped(server, alice, bob):
+    wait_for(lambda: server.standing().connected and not server.standing().unsent)
+    server.kill_link()
+    alice.send("Bob", "dropped")
+    alice.tasks.add("Job")  # which waits until the log has both
+    place = alice._db.row("SELECT position, anchor FROM links")
+    bob._db.run("UPDATE links SET position = ?, anchor = ?, dropped = 1", *place)
+    alice.send("Bob", "after the gap")
+
+    server.swarm("links")
+    wait_for(bob.tasks.list)
+    wait_for(lambda: len(bob.log()) == 2, 20, explain=bob.log)
+    assert [each.body for each in bob.inbox()] == ["dropped", "after the gap"]
+
+
 def test_the_log_is_trimmed_and_others_start_from_the_snapshot(world, hub, server, alice, bob):
     alice.tasks.add("Job")
     wait_for(lambda: server.standing().connected and bob.tasks.list())
