@@ -159,6 +159,15 @@ class Change(NamedTuple):
     """The branch on which it is to land, if the team file names one."""
 
 
+class ForgeItem(NamedTuple):
+    """An issue or a pull request."""
+
+    number: int
+    url: str
+    state: str
+    """`open`, `closed` or, for a pull request, `merged`, as far as swarm has seen."""
+
+
 class Run(NamedTuple):
     """One request to a team, from `run` or `up --prompt`."""
 
@@ -200,3 +209,7 @@ class Run(NamedTuple):
     """It is done, its team has no worktrees, and git saw no change in the checkout."""
     checkout_changes: tuple[str, ...] = ()
     """The files of the user's checkout that changed, by anyone's hand, outside its result."""
+    issue: ForgeItem | None = None
+    pr: ForgeItem | None = None
+    forge_error: str | None = None
+    """Why its work has not been pushed, or its pull request or issue not been written to."""

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from swarm_bus.delivery import mailbox, usage
@@ -27,6 +27,7 @@ from swarm_bus.store import (
 )
 from swarm_bus.store.run_table import Place, RunRequest, RunResult, StoredRun
 from swarm_bus.system import config, git, processes, programs
+from swarm_bus.system.background import Worker
 from swarm_bus.system.git import Repository
 from swarm_bus.system.paths import is_within
 from swarm_bus.teams import Team, TeamSource, team_file, up
@@ -41,9 +42,8 @@ def team_for(scope: Scope, request: RunRequest, values: Mapping[str, str]) -> Te
     """The team as it is to run, if it can."""
     env = scope.caller.env
     given = {**values, "prompt": request.prompt} if request.prompt else values
-    team = team_file.read(
-        TeamSource(request.file, request.template, given), env, is_trusted=not request.read_only
-    )
+    source = TeamSource(request.file, request.template, given, request.base)
+    team = team_file.read(source, env, is_trusted=not request.read_only)
     if request.read_only:
         team = _made_read_only(team, request, values)
     specs = up.specs_with_job(team)
@@ -69,7 +69,7 @@ def on_base(team: Team, run: StoredRun) -> Team:
     """The team, with the run's own commit as the base of each worktree in its repository."""
     if not run.base:
         return team
-    root = Repository(_folder_of(team)).root
+    root = Repository(folder_of(team)).root
     return team._replace(
         agents=[
             spec._replace(base=run.base)
@@ -88,11 +88,17 @@ def require_prompt(prompt: str | None) -> None:
 # A run's life
 
 
-def begin(scope: Scope, team: Team, request: RunRequest, values: Mapping[str, str]) -> StoredRun:
-    """Record a new run that has a swarm to itself."""
+def begin(
+    scope: Scope,
+    team: Team,
+    request: RunRequest,
+    values: Mapping[str, str],
+    also: Callable[[StoredRun], None] = lambda _: None,
+) -> StoredRun:
+    """Record a new run that has a swarm to itself, in one transaction with what `also` stores."""
     db = scope.db
     name = scope.stated_swarm() or team.name or scope.swarm_name()
-    before = checkout.describe(team, _folder_of(team))
+    before = checkout.describe(team, folder_of(team))
     with db.write():
         request = request._replace(title=name)
         if not scope.stated_swarm() and _is_used(db, name):
@@ -103,7 +109,9 @@ def begin(scope: Scope, team: Team, request: RunRequest, values: Mapping[str, st
         has_work = task_table.unfinished_ids(db, swarm.id)
         if not has_work and not any(spec.prompt for spec in team.agents):
             raise Invalid("The team has nothing to do. Give it a job with --prompt.")
-        return _start(db, enqueue(scope, swarm.id, team, request, values), team, before)
+        run = enqueue(scope, swarm.id, team, request, values)
+        also(run)
+        return _start(db, run, team, before)
 
 
 def enqueue(
@@ -131,7 +139,7 @@ def enqueue(
 
 def leave_queue(db: Database, run: StoredRun, team: Team) -> StoredRun:
     """Record that a run starts now, from today's base, unless it has been cancelled."""
-    return _start(db, run, team, checkout.describe(team, _folder_of(team)))
+    return _start(db, run, team, checkout.describe(team, folder_of(team)))
 
 
 def _start(db: Database, run: StoredRun, team: Team, before: str | None) -> StoredRun:
@@ -151,7 +159,7 @@ def resume(
 ) -> StoredRun:
     """Record that a run goes on. The person's `words` go to the entry member."""
     db = scope.db
-    before = None if run.iteration else checkout.describe(team, _folder_of(team))
+    before = None if run.iteration else checkout.describe(team, folder_of(team))
     with db.write():
         _require_no_run(db, run.swarm_id)
         latest = last_begun(db, run.swarm_id)
@@ -189,11 +197,7 @@ def end(db: Database, run: StoredRun, outcome: RunResult) -> None:
         return
     answers = _answers_in_tabs(db, run)
     used = usage.combined(_usage_of(db, run).values())
-    earlier = None
-    if outcome.commit and not outcome.branch:  # it must not pass for one that never did anything
-        with suppress(SwarmError, OSError):
-            as_ended = run._replace(outcome=outcome, ended_at=time.time())
-            earlier = branch.with_earlier_work(db, as_ended).outcome.branch
+    earlier = earlier_branch(db, run._replace(outcome=outcome, ended_at=time.time()))
     with db.write():
         run = run_table.get(db, run.id)
         if run.ended_at:
@@ -205,11 +209,25 @@ def end(db: Database, run: StoredRun, outcome: RunResult) -> None:
         run_table.set_cost(db, run.id, used.cost if used else None)
         run = run_table.get(db, run.id)
         run_table.set_request(db, run.id, run.request._replace(env_file=None))
-        ended = in_brief(db, run)._replace(earlier_branch=earlier)
-        sender = notification.store(db, secrets.mask(db.home).record(ended))
+        is_for_forge = run_table.on_forge(db, run.id).is_live
+        sender = None if is_for_forge else store_news(db, run, earlier)
     if sender:
         notification.send(db, sender)
     secrets.forget_unused_variables(db)
+
+
+def earlier_branch(db: Database, run: StoredRun) -> str | None:
+    """A run that has merged nothing since it went on must not pass for one that never did."""
+    if run.outcome.commit and not run.outcome.branch:
+        with suppress(SwarmError, OSError):
+            return branch.with_earlier_work(db, run).outcome.branch
+    return None
+
+
+def store_news(db: Database, run: StoredRun, earlier: str | None) -> Worker | None:
+    """The notification of its end. That of a run for a pull request waits for the link."""
+    ended = in_brief(db, run)._replace(earlier_branch=earlier)
+    return notification.store(db, secrets.mask(db.home).record(ended))
 
 
 def _answers_in_tabs(db: Database, run: StoredRun) -> list[tuple[Agent, str]]:
@@ -269,6 +287,7 @@ def values_of(db: Database, run: StoredRun) -> dict[str, str]:
 
 def in_brief(db: Database, run: StoredRun) -> Run:
     outcome = _outcome_of(run)
+    forge = run_table.on_forge(db, run.id)
     return Run(
         id=run.id,
         swarm=run.swarm,
@@ -288,6 +307,9 @@ def in_brief(db: Database, run: StoredRun) -> Run:
         checkout_changes=outcome.checkout_changes,
         base=run.base,
         cost=run.cost,
+        issue=forge.issue,
+        pr=forge.pr,
+        forge_error=forge.trouble,
     )
 
 
@@ -415,7 +437,7 @@ def _has_worktrees(team: Team) -> bool:
     return any(spec.worktree for spec in team.agents)
 
 
-def _folder_of(team: Team) -> str:
+def folder_of(team: Team) -> str:
     """A folder in the repository that a run merges."""
     return next((spec.cwd or team.folder for spec in team.agents if spec.worktree), team.folder)
 
@@ -423,13 +445,13 @@ def _folder_of(team: Team) -> str:
 def _base_of(team: Team) -> str | None:
     with suppress(SwarmError):  # a team with no worktrees needs no repository
         base = team.rules.base if _has_worktrees(team) else None
-        return Repository(_folder_of(team)).commit_of(base or "HEAD")
+        return Repository(folder_of(team)).commit_of(base or "HEAD")
     return None
 
 
 def _checked_out(team: Team) -> str | None:
     with suppress(SwarmError):  # a team with no worktrees needs no repository
-        return Repository(_folder_of(team)).ask("symbolic-ref", "--quiet", "HEAD")
+        return Repository(folder_of(team)).ask("symbolic-ref", "--quiet", "HEAD")
     return None
 
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from swarm_bus.errors import NotFound
-from swarm_bus.model import LeftOut, RunState
+from swarm_bus.model import ForgeItem, LeftOut, RunState
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database
 
@@ -15,6 +15,7 @@ _SELECT = """SELECT r.id, swarm_id, s.name, entry, process, started_at, ended_at
                     state, error, branch, passed, commit_id, checked, left_out,
                     base, cost, iteration, unchanged, checkout_changes
              FROM runs r JOIN swarms s ON s.id = swarm_id"""
+LIVE_CLAIM = "state IN ('working', 'open')"
 
 
 class Place(StrEnum):
@@ -56,6 +57,8 @@ class RunRequest(NamedTuple):
     """When that will have passed."""
     follow_up: str | None = None
     """The words with which the person last sent it back."""
+    base: str | None = None
+    """The remote's branch that takes the place of the team's base, for a pull request."""
 
 
 class RunResult(NamedTuple):
@@ -69,6 +72,16 @@ class RunResult(NamedTuple):
     left_out: tuple[LeftOut, ...] = ()
     unchanged: bool = False
     checkout_changes: tuple[str, ...] = ()
+
+
+class OnForge(NamedTuple):
+    """What the `claims` table, which is the forge's, says of a run."""
+
+    issue: ForgeItem | None = None
+    pr: ForgeItem | None = None
+    trouble: str | None = None
+    is_live: bool = False
+    """Its pull request is open, or is yet to be."""
 
 
 class StoredRun(NamedTuple):
@@ -192,9 +205,33 @@ def clear_news(db: Database, run_id: int, text: str | None) -> None:
     db.run("UPDATE runs SET news = NULL WHERE id = ? AND news = ?", run_id, text)
 
 
+def on_forge(db: Database, run_id: int) -> OnForge:
+    sql = f"""SELECT issue, issue_url, pr, pr_url, state, trouble, {LIVE_CLAIM}
+              FROM claims WHERE run_id = ?"""
+    row = db.row(sql, run_id)
+    if not row:
+        return OnForge()
+    issue, issue_url, pr, pr_url, state, trouble, is_live = row
+    is_closed = state == "merged" or (state == "closed" and not pr)
+    return OnForge(
+        ForgeItem(issue, issue_url, "closed" if is_closed else "open") if issue else None,
+        ForgeItem(pr, pr_url, state) if pr else None,
+        trouble,
+        bool(is_live),
+    )
+
+
+def has_forge_work(db: Database) -> bool:
+    """Whether an issue, a pull request or a backlog is being followed."""
+    sql = f"SELECT 1 FROM claims WHERE {LIVE_CLAIM} UNION ALL SELECT 1 FROM backlogs LIMIT 1"
+    return bool(db.value(sql))
+
+
 def values_files(db: Database) -> set[str]:
     sql = """SELECT json_extract(job, '$.values_file'), json_extract(job, '$.quoted_file'),
-                    json_extract(job, '$.env_file') FROM runs"""
+                    json_extract(job, '$.env_file') FROM runs
+             UNION ALL SELECT env_file, NULL, NULL FROM claims
+             UNION ALL SELECT env_file, NULL, NULL FROM backlogs"""
     return {name for row in db.rows(sql) for name in row if name}
 
 

@@ -38,6 +38,8 @@ class TeamSettings(NamedTuple):
     head: str = ""
     leads: Mapping[str, str] = {}
     base: str | None = None
+    forge: str = "github"
+    auto_merge: bool = False
 
     @property
     def limit(self) -> str | None:

@@ -19,6 +19,8 @@ class TeamSource(NamedTuple):
     template: str | None = None
     values: Mapping[str, str] = {}
     """For its `${NAME}`s. The one named `prompt` is the job, whether the file uses it or not."""
+    base: str | None = None
+    """It takes the place of the file's."""
 
 
 class Endpoint(NamedTuple):

@@ -32,6 +32,8 @@ SETTINGS = {
     "approval_timeout": _TEXT,
     "coordination": _TEXT,
     "topology": _TEXT,
+    "forge": _TEXT,
+    "auto_merge": _SWITCH,
 }
 RULES = {"base": _TEXT, "setup": _TEXT, "check": _TEXT, "check_timeout": _TEXT}
 TOP: Shapes = {

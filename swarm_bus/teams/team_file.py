@@ -43,6 +43,7 @@ class _TeamReader:
             document = document._replace(folder=self._values.fill(f"${{{REPO}}}"))
         self._document = document
         self._given = source.values
+        self._base = source.base
         self._env = env
         self._problems = Problems(document)
         self._top = self._problems.valid_fields(0, document.top, keys.TOP)
@@ -62,6 +63,7 @@ class _TeamReader:
         top = self._filled(self._top, "name", "description", "entry", "personas", *keys.SETTINGS)
         tables = [self._filled_member(*numbered) for numbered in enumerate(written, 1)]
         rules = self._rules()
+        rules = rules._replace(base=self._base or rules.base)
         self._require_values("--set NAME=VALUE")
         self._remarks += [f'Nothing uses the value "{name}".' for name in self._values.unused()]
         with self._problems.at(0, "name"):
@@ -216,8 +218,12 @@ class _TeamReader:
         coordination = settings.coordination.strip().lower()
         if coordination not in ("managed", "autonomous"):
             self._problems.add(0, "coordination", '"coordination" is "managed" or "autonomous".')
+        forge = settings.forge.strip().lower()
+        if forge not in ("github", "gitea"):
+            self._problems.add(0, "forge", '"forge" is "github" or "gitea".')
         return settings._replace(
             coordination=coordination,
+            forge=forge,
             file=self._document.path,
             template=self._document.template,
             had_check="check" in self._top,

@@ -163,7 +163,8 @@ def test_a_new_table_needs_no_code_and_an_older_backup_is_upgraded(world, monkey
 def test_the_schema_lets_every_row_be_traced_to_its_swarm_and_return(world):
     db = world.database()
     of_a_link = {"links", "machines", "name_holders", "outbox"}  # which no backup may bring back
-    assert set(tables(db)) - of_a_link == set(Tables(db.rows).of_swarm(1, whole=True))
+    of_a_forge = {"claims", "backlogs"}  # which outlive any swarm
+    assert set(tables(db)) - of_a_link - of_a_forge == set(Tables(db.rows).of_swarm(1, whole=True))
     for name, sql in db.rows("SELECT name, sql FROM sqlite_master WHERE type = 'table'"):
         if name in tables(db):
             assert sql.count("INTEGER PRIMARY KEY") == sql.count("AUTOINCREMENT"), name

@@ -4,7 +4,7 @@ from swarm_bus.teams import document, keys
 
 HARMLESS = """
 name description prompt entry personas agents base check_timeout coordination topology
-max_tokens max_cost max_tasks max_iterations approval_timeout
+max_tokens max_cost max_tasks max_iterations approval_timeout forge auto_merge
 agent persona model read_only worktree restart channels skills capacity reports_to
 """
 REFUSED = "endpoint token_env insecure cwd"  # an A2A member, and a folder outside the team's
