@@ -8,7 +8,7 @@ from swarm_bus.errors import SwarmError
 from swarm_bus.identity.caller import Caller
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import RunState
-from swarm_bus.runs import loop, records
+from swarm_bus.runs import forge, loop, records
 from swarm_bus.store import Database, run_table
 from swarm_bus.store.run_table import Place, RunResult
 from swarm_bus.system import background
@@ -20,6 +20,8 @@ def see_through(worker: Worker) -> None:
         with suppress(SwarmError):  # the run has the error, unless it was deleted
             _go_on(db, worker)
         worker.end()
+        with suppress(SwarmError):  # the forge's own job tries again
+            forge.publish(db, worker.job.subject)
         dispatch.revive(db)  # for the next in the queue
 
 

@@ -36,6 +36,10 @@ from swarm_bus.util.secrets import quoted_in
 from swarm_bus.util.text import excerpt
 
 _UNWATCHED_ITERATIONS = 3
+_FOR_PULL_REQUEST = (
+    "swarm pushes the committed work and opens the pull request, so do neither yourself. Your last "
+    "answer becomes its description: tell a reviewer what has changed and why."
+)
 
 
 def team_for(scope: Scope, request: RunRequest, values: Mapping[str, str]) -> Team:
@@ -46,6 +50,9 @@ def team_for(scope: Scope, request: RunRequest, values: Mapping[str, str]) -> Te
     team = team_file.read(source, env, is_trusted=not request.read_only)
     if request.read_only:
         team = _made_read_only(team, request, values)
+    if request.base:
+        words = team.prompt, request.material, _FOR_PULL_REQUEST if team.job else None
+        team = team._replace(prompt="\n\n".join(filter(None, words)))
     specs = up.specs_with_job(team)
     if not specs:
         raise Invalid("A run needs a member on this machine. Add one to the team.")
@@ -293,7 +300,7 @@ def in_brief(db: Database, run: StoredRun) -> Run:
         swarm=run.swarm,
         state=outcome.state,
         error=outcome.error,
-        prompt=run.request.prompt,
+        prompt="\n\n".join(filter(None, [run.request.prompt, run.request.material])) or None,
         entry=run.entry,
         result=run_table.answers(db, run.id).get(run.entry),
         started_at=moment(run.started_at),

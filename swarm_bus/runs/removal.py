@@ -27,6 +27,7 @@ def prune(
 ) -> dict[str, int]:
     """Delete the runs that were over by a time, in one swarm or in all, and count what went.
 
+    A run is not over while its pull request is open, or is yet to be.
     Most runs have a swarm of their own, so `also_here` adds those that were started in this folder.
     """
     old = [
@@ -36,6 +37,7 @@ def prune(
         or (also_here and is_within(os.getcwd(), run.request.folder))
         if (run.ended_at or run.started_at) < before
         and records.in_brief(db, run).state not in (RunState.QUEUED, RunState.RUNNING)
+        and not run_table.on_forge(db, run.id).is_live
     ]
     if dry_run:
         return {"runs": len(old)}

@@ -98,7 +98,7 @@ def of_run(db: Database, stored: StoredRun) -> Run:
         if run.branch:
             repo, change = branch.change(db, stored)
             run = run._replace(change=change)
-            if run.state is RunState.DONE and not change.landed:
+            if run.state is RunState.DONE and not change.landed and not run.pr:
                 is_in_place = repo.tip(run.branch or "") == run.commit
                 work = run.branch if is_in_place else run.commit
                 run = run._replace(take=_merge_command(repo, work or "", change.base))

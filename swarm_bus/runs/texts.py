@@ -7,6 +7,7 @@ from swarm_bus.model import (
     Alert,
     AlertKind,
     Branch,
+    Change,
     Commit,
     Contribution,
     Finished,
@@ -80,7 +81,7 @@ def page_of(found: Report) -> Page:
 
 def page_of_run(run: Run) -> Page:
     """The job and its result come first, and then what that rests on."""
-    cost = _cost(run.usage) if run.usage else ""
+    price = cost_of(run.usage) if run.usage else ""
     others = [each for each in run.agents if each.name != run.entry and each.result]
     sections = [
         Section("The job", [Item(excerpt(run.prompt, _JOB))] if run.prompt else []),
@@ -88,7 +89,7 @@ def page_of_run(run: Run) -> Page:
         *(Section(f"{each.name}'s last answer", text=each.result or "") for each in others),
         Section("The work", [Item(line) for line in _size_and_next_step(run)]),
         Section("Tasks", [_task(task) for task in run.tasks]),
-        Section("Tokens", rows=[_USAGE_HEADINGS, *map(_tokens_of_run, run.agents)], footer=cost),
+        Section("Tokens", rows=[_USAGE_HEADINGS, *map(_tokens_of_run, run.agents)], footer=price),
     ]
     return Page(
         title=headline(run),
@@ -126,7 +127,11 @@ def outcome(run: Run) -> str:
         parts.append(f"{'The result' if run.checkout_changes else 'It'} has passed: {run.check}")
     elif run.branch and run.state is RunState.DONE:
         parts.append("It is unchecked, as the team has no check.")
-    return " ".join(filter(None, parts))
+    if run.pr:
+        parts.append(f"Pull request {run.pr.number} is {run.pr.state}: {run.pr.url}")
+    elif run.issue:
+        parts.append(f"It is for issue {run.issue.number}: {run.issue.url}")
+    return " ".join(filter(None, [*parts, run.forge_error]))
 
 
 def standing(run: Run) -> str:
@@ -203,7 +208,7 @@ def _run(run: Run, swarm: str) -> Item:
     if run.state is RunState.QUEUED:
         return Item(line)
     item = _quoting(line, run.result or "", f"swarm report --run {run.id}")
-    facts = [_if_silent(run), outcome(run), _cost(run.usage), *_size_and_next_step(run)]
+    facts = [_if_silent(run), outcome(run), cost_of(run.usage), *_size_and_next_step(run)]
     return item._replace(below=[*item.below, *filter(None, facts)])
 
 
@@ -213,8 +218,7 @@ def _size_and_next_step(run: Run) -> list[str]:
     change = run.change
     lines = []
     if change:
-        size = f"{plural(change.files, 'file')}, +{change.added:,} -{change.removed:,}"
-        lines.append(f"The change: {size}. To read it: swarm diff --run {run.id}")
+        lines.append(f"The change: {size(change)}. To read it: swarm diff --run {run.id}")
     elif run.branch:
         lines.append("The size of the change is unknown, as git cannot show it.")
     elif not (run.commit or run.take or run.unchanged):
@@ -227,12 +231,18 @@ def _size_and_next_step(run: Run) -> list[str]:
             base = change.base or "your branch"
             lines.append(f"It is built on {others} that {base} lacks, which a merge adds too.")
         return [*lines, f"To take it: {run.take}"]
+    if run.pr and run.state is RunState.DONE:
+        return lines
     if change and change.landed:
         return [*lines, f"{change.base or 'Your branch'} has it."]
     return [*lines, f"To see what happened: swarm transcript {run.entry} --run {run.id}"]
 
 
-def _cost(usage: Usage | None) -> str:
+def size(change: Change) -> str:
+    return f"{plural(change.files, 'file')}, +{change.added:,} -{change.removed:,}"
+
+
+def cost_of(usage: Usage | None) -> str:
     if not usage:
         return "The cost is unknown."
     tokens = f"{usage.tokens:,} tokens"

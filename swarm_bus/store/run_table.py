@@ -59,6 +59,8 @@ class RunRequest(NamedTuple):
     """The words with which the person last sent it back."""
     base: str | None = None
     """The remote's branch that takes the place of the team's base, for a pull request."""
+    material: str | None = None
+    """An issue, quoted. It follows the entry member's prompt, and is no value of the team's."""
 
 
 class RunResult(NamedTuple):

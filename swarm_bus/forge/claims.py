@@ -1,0 +1,380 @@
+"""Taking on an issue or a pull request, and bringing the end of its run to the forge.
+
+Each step compares the claim with the run and the forge, and does what is missing. So it can be
+killed at any point and repeated, with nothing done twice.
+"""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
+
+from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError
+from swarm_bus.forge import access, claim_table, remote, texts
+from swarm_bus.forge.access import Access
+from swarm_bus.forge.claim_table import Claim, ClaimState
+from swarm_bus.forge.client import Client, Issue, Outage
+from swarm_bus.identity.scope import Scope
+from swarm_bus.launch.launcher import anonymous
+from swarm_bus.model import Run, RunState
+from swarm_bus.runs import notification, records, report
+from swarm_bus.store import Database, run_table, secrets
+from swarm_bus.store.run_table import RunRequest, RunResult, StoredRun
+from swarm_bus.system import git, locks, programs
+from swarm_bus.system.git import Repository
+from swarm_bus.teams import Team, TeamSource, team_file
+from swarm_bus.teams.values import JOB
+from swarm_bus.util.secrets import Mask
+
+MAX_ISSUE = 20_000  # characters
+_MAX_SOURCE = 10 * MAX_ISSUE  # with its markup
+
+
+def environment_of(db: Database, claim: Claim) -> dict[str, str]:
+    """The person's variables, with the token."""
+    try:
+        return secrets.load_variables(db, claim.env_file)
+    except NotFound:
+        raise NotFound(f"The token for {claim.repository} is no longer kept.") from None
+
+
+def access_of(db: Database, claim: Claim) -> Access:
+    return _same_access(claim, environment_of(db, claim))
+
+
+def client_of(db: Database, claim: Claim) -> Client:
+    return Client(access_of(db, claim))
+
+
+def _same_access(claim: Claim, env: Mapping[str, str]) -> Access:
+    found = access.find(claim.forge, claim.folder, env)
+    if found.url.casefold() != claim.repository.casefold():
+        raise Conflict(
+            f"Run {claim.run_id} is for {claim.repository}, but origin or GH_REPO now names "
+            f"{found.url}. Put that back."
+        )
+    return found
+
+
+# Taking it on
+
+
+def take(
+    scope: Scope,
+    request: RunRequest,
+    values: Mapping[str, str],
+    issue: int | Issue | None,
+    *,
+    label_event: str | None = None,
+    backlog_id: int | None = None,
+) -> tuple[StoredRun, Team]:
+    """Record a run that is to end in a pull request, once nothing is known to be in its way."""
+    db = scope.db
+    number = issue.number if isinstance(issue, Issue) else issue
+    if number is not None:
+        own = request.prompt or values.get(JOB)
+        job = f"Resolve issue #{number}." + (f"\n\n{own}" if own else "")
+        request = request._replace(prompt=job)
+    team, stated_base = team_and_base(scope, request, values)
+    folder = Repository(records.folder_of(team)).root
+    with Client(access.find(team.settings.forge, folder, scope.caller.env)) as client:
+        base = _fetch_base(client, folder, stated_base)
+        settings, url = team.settings, client.access.url
+        claim = Claim(0, 0, settings.forge, url, folder, base, settings.auto_merge, time.time())
+        claim = claim._replace(label_event=label_event, backlog_id=backlog_id)
+        if issue is not None:
+            claim = _with_issue(db, client, claim, issue)
+            request = request._replace(material=texts.material(claim.title or "", claim.text or ""))
+        request = request._replace(base=remote.tracking_ref(client.access, base), merge=True)
+
+    def store(run: StoredRun) -> None:
+        _require_free(db, claim)
+        claim_table.add(db, claim._replace(run_id=run.id, env_file=_keep_environment(scope)))
+
+    team = records.team_for(scope, request, values)
+    return records.begin(scope, team, request, values, store), team
+
+
+def team_and_base(
+    scope: Scope, request: RunRequest, values: Mapping[str, str]
+) -> tuple[Team, str | None]:
+    """The team, if it can make a pull request, and its file's base, which may not be here yet."""
+    if request.read_only:
+        raise Invalid("Read-only members change nothing, so there would be no pull request.")
+    team = records.team_for(scope, request._replace(base="HEAD", merge=False), values)
+    if not any(spec.worktree and not spec.read_only for spec in team.agents):
+        raise Invalid(
+            "No member of this team commits on a branch, so there would be no pull request. "
+            "Give a member that may write `worktree = true`."
+        )
+    given = {**values, JOB: request.prompt} if request.prompt else values
+    source = TeamSource(request.file, request.template, given)
+    return team, team_file.rules(source, scope.caller.env).base
+
+
+def _fetch_base(client: Client, folder: str, stated: str | None) -> str:
+    """Fetch the branch to aim at, and return its name, if the work could be pushed."""
+    found, where = client.repository(), client.access
+    if found.can_push is False:
+        raise Conflict(f"This token may not push to {where.url}. {where.how_to_log_in}")
+    base = (stated or found.default_branch).removeprefix("refs/heads/")
+    base = base.removeprefix("refs/remotes/").removeprefix("origin/")
+    if not remote.head(folder, where, base):
+        raise NotFound(
+            f'{where.url} has no branch "{base[:80]}" for a pull request to aim at. '
+            'Push it, or name another as "base" in the team file.'
+        )
+    remote.fetch(folder, where, base)
+    # The forge tells what the account may do, and only git what this token or key may.
+    trial = f"swarm-run/{os.urandom(8).hex()}"
+    remote.push(folder, where, remote.tracking_ref(where, base), trial, dry_run=True)
+    return base
+
+
+def _with_issue(db: Database, client: Client, claim: Claim, given: int | Issue) -> Claim:
+    issue = _open_issue(client, given)
+    title = " ".join(texts.visible(issue.title, is_markdown=False).split())
+    text = texts.visible(issue.body) if len(issue.body) <= _MAX_SOURCE else issue.body
+    if len(title) + len(text) > MAX_ISSUE:
+        raise Invalid(
+            f"Issue {issue.number} is over {MAX_ISSUE:,} characters long. Shorten it, or split it."
+        )
+    claim = claim._replace(issue=issue.number, issue_url=issue.url, title=title, text=text)
+    _require_free(db, claim)
+    for comment in client.own_comments(issue.number):  # which another machine may have left
+        earlier = texts.pull_marked_in(comment.body)
+        pull = client.pull(earlier) if earlier else None
+        if pull and pull.state == "open":
+            raise Conflict(f"Issue {issue.number} has a pull request: {pull.url}. Close it first.")
+    return claim
+
+
+def _open_issue(client: Client, given: int | Issue) -> Issue:
+    issue = given if isinstance(given, Issue) else client.issue(given)
+    if issue.is_pull:
+        raise Invalid(f"{issue.url} is a pull request. Give the number of an issue.")
+    if issue.state != "open":
+        raise Conflict(f"Issue {issue.number} is closed. Reopen it first: {issue.url}")
+    return issue
+
+
+def _require_free(db: Database, claim: Claim) -> None:
+    holder = claim_table.of_issue(db, claim.repository, claim.issue) if claim.issue else None
+    if not holder or not holder.is_live or holder.id == claim.id:
+        return
+    if holder.pr:
+        raise Conflict(f"Issue {claim.issue} has a pull request: {holder.pr_url}. Close it first.")
+    raise Conflict(
+        f"Run {holder.run_id} has taken issue {claim.issue}. See: swarm report --run "
+        f"{holder.run_id}"
+    )
+
+
+def _keep_environment(scope: Scope) -> str | None:
+    env = anonymous(scope.caller.env)
+    env.pop(programs.MARK, None)
+    return secrets.keep_variables(scope.db, env)
+
+
+@contextmanager
+def reopened(scope: Scope, run_id: int) -> Iterator[None]:
+    """Around the resuming of a run: its end will go to the forge again, with today's token."""
+    db = scope.db
+    claim = claim_table.of_run(db, run_id)
+    if not claim:
+        raise Conflict(f"Run {run_id} came from another state folder. Start a new run.")
+    with Client(_same_access(claim, scope.caller.env)) as client:
+        state = client.pull(claim.pr).state if claim.pr else "open"
+        if state != "open":
+            raise Conflict(f"{claim.pr_url} is {state}. For more work, start a new run.")
+        if claim.issue:
+            _open_issue(client, claim.issue)
+        _require_free(db, claim)
+        remote.fetch(claim.folder, client.access, claim.base)
+    with _alone(db, claim):
+        yield
+        with db.write():
+            state = ClaimState.OPEN if claim.pr else ClaimState.WORKING
+            kept = _keep_environment(scope)
+            claim_table.update(db, claim.id, state=state, env_file=kept, trouble=None)
+    secrets.forget_unused_variables(db)
+
+
+# The end of its run
+
+
+def is_due(db: Database, claim: Claim) -> bool:
+    """Whether `publish` has anything to do."""
+    try:
+        run = run_table.get(db, claim.run_id)
+    except NotFound:
+        return claim.state is ClaimState.WORKING
+    is_new = not run.ended_at or run.ended_at != claim.reported
+    return claim.is_live and records.has_ended(run) and is_new
+
+
+def publish_run(db: Database, run_id: int) -> None:
+    claim = claim_table.of_run(db, run_id)
+    if claim:
+        publish(db, claim)
+
+
+def publish(db: Database, claim: Claim, client: Client | None = None) -> Claim:
+    """Push a run's work and open its pull request, or say why there is none. Then tell the person.
+
+    What goes wrong becomes the claim's `trouble`. After an outage, this is still due.
+    """
+    with _alone(db, claim):
+        claim = claim_table.get(db, claim.id)
+        if not is_due(db, claim):
+            return claim
+        try:
+            run = run_table.get(db, claim.run_id)
+        except NotFound:  # its swarm was reset or deleted
+            claim_table.update(db, claim.id, state=ClaimState.FAILED)
+        else:
+            if not run.ended_at:
+                records.end(db, run, RunResult(RunState.FAILED, records.in_brief(db, run).error))
+            _publish(db, claim, run_table.get(db, run.id), client)
+    secrets.forget_unused_variables(db)
+    return claim_table.get(db, claim.id)
+
+
+def _publish(db: Database, claim: Claim, run: StoredRun, client: Client | None) -> None:
+    mask = secrets.mask(db.home)
+    trouble, is_over = None, True
+    try:
+        with ExitStack() as stack:
+            if run.outcome.state is not RunState.CANCELLED:
+                client = client or stack.enter_context(client_of(db, claim))
+                mask = secrets.mask(db.home, {"FORGE_TOKEN": client.access.token})
+                _Delivery(db, claim, run, client, mask).complete()
+    except Outage as error:
+        trouble, is_over = f"{mask(str(error))} swarm keeps trying.", False
+        if claim.trouble:
+            return
+    except SwarmError as error:
+        trouble = f"{mask(str(error))} To try again: swarm run --resume {run.id}"
+    earlier = records.earlier_branch(db, run)
+    with db.write():
+        claim = claim_table.update(db, claim.id, trouble=trouble)
+        if is_over:
+            state = ClaimState.FAILED if claim.state is ClaimState.WORKING else claim.state
+            claim_table.update(db, claim.id, state=state, reported=run.ended_at)
+        sender = records.store_news(db, run, earlier)
+    if sender:
+        notification.send(db, sender)
+
+
+@contextmanager
+def _alone(db: Database, claim: Claim) -> Iterator[None]:
+    with locks.holding(db.home.lock(f"claim-{claim.id}"), git.PATIENCE) as held:
+        if not held:
+            raise Conflict(f"Another process is still pushing run {claim.run_id}. Try again.")
+        yield
+
+
+class _Delivery:
+    """One try at bringing one end of a run to the forge."""
+
+    def __init__(
+        self, db: Database, claim: Claim, run: StoredRun, client: Client, mask: Mask
+    ) -> None:
+        self._db = db
+        self._claim = claim
+        self._stored = run
+        self._client = client
+        self._mask = mask
+        self._run: Run = mask.record(report.of_run(db, run))
+
+    def complete(self) -> None:
+        claim, outcome = self._claim, self._stored.outcome
+        if claim.pr:
+            if self._client.pull(claim.pr).state != "open":
+                return  # whoever follows it sees to the rest
+        elif claim.issue and self._client.issue(claim.issue).state != "open" and not claim.pushed:
+            self._set(state=ClaimState.CLOSED)
+            raise Conflict(f"Issue {claim.issue} has been closed, so nothing was pushed.")
+        if outcome.state is not RunState.DONE or not (outcome.branch and outcome.commit):
+            self._explain()
+            return
+        try:
+            if self._push(outcome.branch, outcome.commit):
+                self._open(outcome.commit)
+        except Outage:
+            raise
+        except SwarmError as error:
+            with suppress(SwarmError):  # the person hears of the first
+                self._explain(self._mask(str(error)))
+            raise
+
+    def _push(self, own: str, commit: str) -> bool:
+        """False if the pull request has commits that the work has yet to take in."""
+        claim, where = self._claim, self._client.access
+        repo = Repository(claim.folder)
+        branch = claim.branch or self._name_branch(own)
+        head = remote.head(claim.folder, where, branch)
+        if head and not repo.resolve(f"{head}^{{commit}}"):
+            remote.fetch(claim.folder, where, branch)
+        if head and not repo.contains(commit, head) and not repo.contains(head, commit):
+            if claim.pr:
+                return False
+            branch, head = self._name_branch(own), None  # someone else has taken the name
+        if not head or not repo.contains(head, commit):
+            remote.push(claim.folder, where, commit, branch)
+        self._set(pushed=commit)
+        return True
+
+    def _name_branch(self, own: str) -> str:
+        """The name of the run's branch, unless a run in another state folder has used that."""
+        names = (f"{own}-{number}" if number > 1 else own for number in count(1))
+        name = next(
+            name
+            for name in names
+            if not remote.head(self._claim.folder, self._client.access, name)
+            and not self._client.find_pull(name)
+        )
+        self._set(branch=name)
+        return name
+
+    def _open(self, commit: str) -> None:
+        claim, client, run = self._claim, self._client, self._run
+        request = self._stored.request
+        log = "log", "--no-show-signature", "--reverse", "-z", "--format=%B", "--no-merges"
+        messages = Repository(claim.folder).git(*log, commit, f"^{request.base}", "--")
+        subjects = [each.partition("\n")[0] for each in self._public(messages).split("\0")[:-1]]
+        closed = texts.other_issues_closed(claim, messages, request.prompt or "")
+        pull = client.pull(claim.pr) if claim.pr else client.find_pull(claim.branch or "")
+        if not pull:
+            title = texts.title(claim, self._public(run.prompt or ""), subjects or [commit])
+            body = self._public(texts.description(claim, run, subjects, closed))
+            is_draft = not run.checked or bool(closed)
+            pull = client.open_pull(claim.branch or "", claim.base, title, body, draft=is_draft)
+        elif claim.pr and closed:
+            mark = f"<!-- swarm: closes {len(closed)} more -->"
+            if texts.would_close(closed) not in pull.body and not self._has_said(claim.pr, mark):
+                client.edit_pull(claim.pr, draft=True)
+                client.comment(claim.pr, f"{mark}\n{texts.would_close(closed)}")
+        self._set(pr=pull.number, pr_url=pull.url, state=ClaimState.OPEN)
+        self._say(texts.mark_of_pull(pull.number), f"swarm has opened #{pull.number} for this.")
+
+    def _explain(self, refusal: str | None = None) -> None:
+        if not self._claim.pr:
+            mark = texts.mark_of_end(self._stored.ended_at or 0)
+            self._say(mark, self._public(texts.why_no_pull(self._run, refusal)))
+
+    def _say(self, mark: str, text: str) -> None:
+        """On the issue, if there is one, and once."""
+        if self._claim.issue and not self._has_said(self._claim.issue, mark):
+            self._client.comment(self._claim.issue, f"{mark}\n{text}")
+
+    def _has_said(self, number: int, mark: str) -> bool:
+        return any(each.body.startswith(mark) for each in self._client.own_comments(number))
+
+    def _public(self, text: str) -> str:
+        """Without secrets, or the place of the user's checkout."""
+        return self._mask(text).replace(self._claim.folder, ".")
+
+    def _set(self, **fields: object) -> None:
+        self._claim = claim_table.update(self._db, self._claim.id, **fields)
