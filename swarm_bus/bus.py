@@ -403,11 +403,11 @@ class Bus:
 
     def post_report(self, pr: int, *, since: float | None = None) -> model.Posted:
         """Put the report on a GitHub pull request, in place of this swarm's earlier one there."""
-        from swarm_bus import forge
+        from swarm_bus.forge.report import post
         from swarm_bus.runs import texts
 
         found = texts.for_others(self.report(since=since))
-        return forge.post(texts.page_of(found), pr, found.swarm, self._scope.caller.env)
+        return post(texts.page_of(found), pr, found.swarm, self._scope.caller.env)
 
     def events(
         self, after: int | None = None, *, timeout: float | None = None

@@ -13,6 +13,8 @@ from swarm_bus.terminals.base import ReadsAndTypes
 from tests.support import ROOT, warm
 from tests.support.agents import Hosts
 from tests.support.drivers import DRIVERS, drivers_with
+from tests.support.gitea import Gitea, server
+from tests.support.github import GitHub
 from tests.support.host_drivers import HOST_DRIVERS
 from tests.support.puppet import Puppet
 from tests.support.stubs import STUB
@@ -132,3 +134,26 @@ def stub(world):
     """Something that passes for both hosts, for spawning."""
     for name in ("claude", "codex"):
         world.script(name, STUB)
+
+
+@pytest.fixture(scope="session")
+def gitea_server():
+    with server() as running:
+        yield running
+
+
+@pytest.fixture
+def gitea(world, gitea_server):
+    """A repository on a real Gitea, as the project's `origin`."""
+    return Gitea(world, gitea_server)
+
+
+@pytest.fixture
+def github(world):
+    """The same on a stand-in for GitHub."""
+    return GitHub(world)
+
+
+@pytest.fixture(params=["gitea", "github"])
+def forge(request):
+    return request.getfixturevalue(request.param)

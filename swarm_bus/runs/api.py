@@ -150,12 +150,12 @@ class Runs:
 
     def post(self, run_id: int, pr: int) -> Posted:
         """Put a run's report on a GitHub pull request, in place of the same team's earlier one."""
-        from swarm_bus import forge
+        from swarm_bus.forge.report import post
         from swarm_bus.runs import texts
 
         key = f"run of {run_table.get(self._db, run_id).request.title}"
         page = texts.page_of_run(self.get(run_id))
-        return forge.post(page, pr, key, self._scope.caller.env)
+        return post(page, pr, key, self._scope.caller.env)
 
     def list(self) -> list[Run]:
         """Oldest first: those of the swarm that was named, or else all."""

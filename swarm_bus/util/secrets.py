@@ -12,6 +12,16 @@ Secret = tuple[str, str]
 
 TOKEN = "token"
 """The name of each of swarm's own."""
+FORGE_TOKENS = (
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "GITEA_TOKEN",
+    "GITEA_SERVER_TOKEN",
+    "FORGEJO_TOKEN",
+    "SWARM_FORGE_TOKEN",
+)
 _SHORTEST = 8  # masking a value as short as a word would take real words with it
 _SHORTEST_START = 12  # the same, for what is left of one where a text has been cut short
 _SECRET_NAME = (
@@ -31,6 +41,11 @@ def in_variables(env: Mapping[str, str]) -> Iterator[Secret]:
             yield name, value
         else:
             yield from ((f"{name}_PASSWORD", each) for each in re.findall(_PASSWORD_IN_URL, value))
+
+
+def without_forge(env: Mapping[str, str]) -> dict[str, str]:
+    """An environment without the tokens of GitHub and Gitea, to which only swarm talks."""
+    return {name: value for name, value in env.items() if name not in FORGE_TOKENS}
 
 
 class Mask:

@@ -56,7 +56,7 @@ def test_a_secret_is_found_however_it_is_shown(text, shown):
 
 
 def test_a_request_for_approval_is_masked_and_is_not_posted(world, puppet):
-    github = GitHub(world)
+    github = GitHub(world).with_pull_request(7)
     world.swarm("install", "--host", "claude")
     bob = Asker(world, puppet)
     bob.start_hook(env={"API_KEY": KEY}, command=f"deploy --with {KEY}")
@@ -69,9 +69,9 @@ def test_a_request_for_approval_is_masked_and_is_not_posted(world, puppet):
     wait_for(lambda: len(alice.alerts.list()) > 1 and "my diagnosis" in world.swarm("report"))
     world.swarm("report", "--pr", "7")
     world.person("deny", str(alert.id))
-    [while_open] = github.bodies()
+    [while_open] = github.comments(7)
     world.swarm("report", "--pr", "7")
-    for body in (while_open, *github.bodies()):
+    for body in (while_open, *github.comments(7)):
         assert "approval" in body
         assert [word for word in ("deploy", "salary", "diagnosis") if word in body] == []
 
@@ -103,7 +103,7 @@ def test_a_report_masks_swarms_own_token_and_mail_and_tasks_stay_exact(world, al
 
 @pytest.mark.parametrize("output", ["entry", "raw"])
 def test_a_run_is_masked_even_for_a_later_command_that_lacks_the_key(world, output):
-    github = GitHub(world)
+    github = GitHub(world).with_pull_request(7)
     task = 'swarm task add "Try $API_KEY"; swarm task claim 1; swarm task done 1 --note "$API_KEY"'
     write_team(world, {"name": "A", "command": ["sh", "-c", f'({task}) >&2; echo "is $API_KEY"']})
     done = finish(world, "--prompt", "go", "--output", output, env={"API_KEY": KEY})
@@ -111,14 +111,14 @@ def test_a_run_is_masked_even_for_a_later_command_that_lacks_the_key(world, outp
     assert KEY not in done.stdout + done.stderr
     world.swarm("report", "--run", "1", "--pr", "7")
     world.swarm("report", "--pr", "7")
-    for body in github.bodies():
+    for body in github.comments(7):
         assert "Try" in body
         assert KEY not in body
     assert KEY in world.swarm("task", "show", "1")
 
 
 def test_a_quoted_key_is_still_masked_once_its_members_name_has_passed_on(world, tmux):
-    github = GitHub(world)
+    github = GitHub(world).with_pull_request(7)
     script = 'swarm task add "Try $API_KEY"; swarm leave; touch ~/left'
     write_team(world, {"name": "Dev", "command": ["sh", "-c", script], "restart": False})
     with (world.project / "swarm.toml").open("a") as file:
@@ -128,7 +128,7 @@ def test_a_quoted_key_is_still_masked_once_its_members_name_has_passed_on(world,
     wait_for((world.home / "left").exists)
     world.member("Dev", "t")
     world.swarm("report", "--pr", "7")
-    [body] = github.bodies()
+    [body] = github.comments(7)
     assert "Try" in body
     assert KEY not in body
     [kept] = world.state.glob("environments/*")
