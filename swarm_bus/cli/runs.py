@@ -40,6 +40,10 @@ format_option = click.option(
 @click.argument("file", required=False)
 @team_options
 @prompt_options
+@click.option(
+    "--issue", type=number, metavar="NUMBER", help="Take the job from this issue, and --open-pr."
+)
+@click.option("--open-pr", is_flag=True, help="Push the work, and open a pull request for it.")
 @click.option("--detach", is_flag=True, help="Return at once, and let it go on in the background.")
 @click.option(
     "--timeout",
@@ -74,6 +78,8 @@ def run(
     values: dict[str, str],
     prompt: str | None,
     prompt_file: str | None,
+    issue: int | None,
+    open_pr: bool,
     detach: bool,
     timeout: float | None,
     read_only: bool,
@@ -99,6 +105,8 @@ def run(
         raise click.UsageError("--output raw is only for a run in the foreground.")
     if run_id is not None and (file or template or values):
         raise click.UsageError("--resume takes the team and its values from that run.")
+    if run_id is not None and (issue is not None or open_pr):
+        raise click.UsageError("--resume takes the issue and the pull request from that run.")
     if whose == "raw" and (output.wants_json() or form == "markdown"):
         raise click.UsageError("--output raw has a format of its own.")
     if cancelled is not None:
@@ -122,6 +130,8 @@ def run(
                 template=template,
                 prompt=prompt,
                 values=values,
+                issue=issue,
+                open_pr=open_pr,
                 timeout=timeout,
                 read_only=read_only,
                 merge=merge,
@@ -304,6 +314,8 @@ def _result(ended: Run, whose: str, form: str | None) -> str:
 def _conclude(ended: Run) -> None:
     """Say how it has ended, as the error that sets the exit status unless it is done."""
     line = f"{texts.headline(ended)}. {texts.outcome(ended)}".rstrip()
+    if ended.state is RunState.DONE and ended.forge_error:
+        raise SwarmError(line)
     if ended.state is RunState.DONE:
         _progress(line)
         return
@@ -312,4 +324,9 @@ def _conclude(ended: Run) -> None:
 
 
 def _in_short(each: Run) -> str:
-    return excerpt(each.error or each.prompt or "", 60)
+    links = {"issue": each.issue, "pull request": each.pr}
+    named = ", ".join(
+        f"{kind} {item.number} ({item.state})" for kind, item in links.items() if item
+    )
+    said = each.error or each.forge_error or (None if each.issue else each.prompt)
+    return ": ".join(filter(None, [named, excerpt(said or "", 60)]))

@@ -9,7 +9,7 @@ from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict, Invalid, NotFound, WaitTimeout
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Diff, Posted, Run, RunState
-from swarm_bus.runs import records
+from swarm_bus.runs import forge, records
 from swarm_bus.store import agent_table, run_table, secrets
 from swarm_bus.store.run_table import Place, RunRequest, RunResult, StoredRun
 from swarm_bus.system import processes
@@ -47,6 +47,8 @@ class Runs:
         template: str | None = None,
         prompt: str | None = None,
         values: Mapping[str, str] = {},
+        issue: int | None = None,
+        open_pr: bool = False,
         timeout: float | None = None,
         read_only: bool = False,
         merge: bool = False,
@@ -57,15 +59,20 @@ class Runs:
     ) -> Run:
         """Have a team do one job with no terminal, and return once it has ended.
 
-        With `detach` this returns at once, and the run goes on in the background.
+        With `detach` this returns at once, and the run goes on in the background. With `open_pr`
+        its work becomes a pull request. So does that for an `issue`, which is then the job.
         """
         _check(values.get(JOB) if prompt is None else prompt, max_iterations)
         request = RunRequest(
             os.getcwd(), path, template, prompt, read_only, merge, max_iterations or 0
         )
-        team = records.team_for(self._scope, request, values)
-        request = _with_timeout(request, timeout)._replace(place=_place(detach))
-        run = records.begin(self._scope, team, request, values)
+        timed = _with_timeout(request, timeout)._replace(place=_place(detach))
+        if open_pr or issue is not None:
+            run, team = forge.claims().take(self._scope, timed, values, issue)
+            dispatch.revive_plugins(self._db)
+        else:
+            team = records.team_for(self._scope, request, values)
+            run = records.begin(self._scope, team, timed, values)
         progress(f'Run {run.id} has started, in swarm "{run.swarm}"')
         return self._run(run, team, progress, raw)
 
@@ -101,7 +108,8 @@ class Runs:
             raise Conflict(f"Run {run.id} was started in {request.folder}. Resume it there.")
         values = records.values_of(self._db, run)
         team = records.team_for(self._scope, request, values)
-        run = records.resume(self._scope, run, team, request, prompt)
+        with forge.reopened(self._scope, run.id):
+            run = records.resume(self._scope, run, team, request, prompt)
         if run.request.prompt != request.prompt:
             team = records.team_for(self._scope, run.request, values)
         progress(f'Run {run.id} goes on, in swarm "{run.swarm}"')
@@ -119,6 +127,7 @@ class Runs:
                     f"To wait again: swarm run --wait {run_id}"
                 )
             time.sleep(_POLL)
+        forge.publish(self._db, run_id)
         return self.get(run_id)
 
     def cancel(self, run_id: int) -> Run:
@@ -134,6 +143,7 @@ class Runs:
             self._await_runners(run)
         elif run.outcome.state is RunState.RUNNING:
             members.halt(db, run)
+        forge.publish(db, run_id)
         dispatch.revive_supervisors_and_links(db)
         return self.get(run_id)
 
@@ -150,12 +160,11 @@ class Runs:
 
     def post(self, run_id: int, pr: int) -> Posted:
         """Put a run's report on a GitHub pull request, in place of the same team's earlier one."""
-        from swarm_bus.forge.report import post
         from swarm_bus.runs import texts
 
         key = f"run of {run_table.get(self._db, run_id).request.title}"
         page = texts.page_of_run(self.get(run_id))
-        return post(page, pr, key, self._scope.caller.env)
+        return forge.report().post(page, pr, key, self._scope.caller.env)
 
     def list(self) -> list[Run]:
         """Oldest first: those of the swarm that was named, or else all."""
@@ -199,6 +208,7 @@ class Runs:
         except KeyboardInterrupt:
             progress(f"Run {run.id} was interrupted. To go on: swarm run --resume {run.id}")
             raise
+        forge.publish(self._db, run.id)
         try:
             return self.get(run.id)
         except NotFound:

@@ -6,9 +6,11 @@ from importlib import import_module
 from typing import Protocol
 
 from swarm_bus.identity.scope import Scope
+from swarm_bus.model import Posted
 from swarm_bus.store import Database, run_table
 from swarm_bus.store.run_table import RunRequest, StoredRun
 from swarm_bus.teams import Team
+from swarm_bus.util.page import Page
 
 
 class Claims(Protocol):
@@ -21,6 +23,17 @@ class Claims(Protocol):
     def reopened(self, scope: Scope, run_id: int) -> AbstractContextManager[None]: ...
 
     def publish_run(self, db: Database, run_id: int) -> None: ...
+
+
+class Report(Protocol):
+    """What they need of `forge/report.py`."""
+
+    def post(self, page: Page, number: int, key: str, env: Mapping[str, str]) -> Posted: ...
+
+
+def report() -> Report:
+    found: Report = import_module("swarm_bus.forge.report")
+    return found
 
 
 def claims() -> Claims:
