@@ -20,6 +20,7 @@ from swarm_bus.store import Database, agent_table, launch_table
 from swarm_bus.store.launch_table import LastLaunch, OpenedTab
 from swarm_bus.system import processes
 from swarm_bus.system.paths import Home
+from swarm_bus.util.secrets import without_forge
 
 if TYPE_CHECKING:
     from swarm_bus.hosts.base.commands import Options
@@ -124,10 +125,11 @@ def _take_name(start: StartFile, path: str) -> Agent:
 
 
 def inherited(host: Host | None) -> dict[str, str]:
-    """What a member gets of this process's variables. A host gets no other host's key."""
+    """What a member gets of this process's variables: no forge's token, no other host's key."""
     keys = {name for each in HOSTS.values() for name in each.key_variables}
     foreign = keys - set(host.key_variables) if host else set()
-    return {name: value for name, value in anonymous(os.environ).items() if name not in foreign}
+    env = without_forge(anonymous(os.environ))
+    return {name: value for name, value in env.items() if name not in foreign}
 
 
 def anonymous(env: Mapping[str, str]) -> dict[str, str]:

@@ -19,6 +19,7 @@ from swarm_bus.store import Database, launch_table, secrets
 from swarm_bus.store.launch_table import LaunchSettings
 from swarm_bus.system.paths import Home
 from swarm_bus.system.scripts import Script
+from swarm_bus.util.secrets import without_forge
 from swarm_bus.worktrees import Worktrees, commit_access, setup
 
 # It stands for swarm's arguments. No host knows it, so a real one that is reached starts nothing.
@@ -81,7 +82,7 @@ def options_for(agent: Agent, spec: MemberSpec, cwd: str, settings: LaunchSettin
         allowed_tools=spec.allowed_tools,
         access=access,
         folder=cwd,
-        env={**anonymous(os.environ), **settings.variables, **spec.env},
+        env={**without_forge(anonymous(os.environ)), **settings.variables, **spec.env},
         own_variables=list(spec.env),
         check=None if spec.read_only else spec.check,
         model=spec.model,

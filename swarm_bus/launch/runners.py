@@ -19,6 +19,7 @@ from swarm_bus.members import life
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, launch_table
 from swarm_bus.system import children, processes, programs
+from swarm_bus.util.secrets import without_forge
 
 _RUNNER = "swarm_bus.launch.runner"
 
@@ -89,7 +90,7 @@ class Runners(Launcher):
             self._pass_on(member, lines)
 
     def _start(self, member: _Member) -> None:
-        env = anonymous(self._env) | {programs.MARK: member.start_file}
+        env = without_forge(anonymous(self._env)) | {programs.MARK: member.start_file}
         member.runner = subprocess.Popen(
             programs.own(_RUNNER, member.start_file),
             stdin=subprocess.PIPE,

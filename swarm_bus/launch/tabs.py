@@ -28,6 +28,7 @@ from swarm_bus.system import log, programs
 from swarm_bus.system.processes import is_running
 from swarm_bus.terminals.base import Opened, OpensTabs, ReadsAndTypes, Tab
 from swarm_bus.util.limits import name_key
+from swarm_bus.util.secrets import without_forge
 from swarm_bus.util.text import one_line
 
 _POLL = 0.2
@@ -62,7 +63,7 @@ class Tabs(Launcher):
         return start._replace(argv=[*start.argv, *line.arguments], env=line.added_to(start.env))
 
     def open(self, agent: Agent, path: str) -> Opened:
-        env = anonymous(self._env)
+        env = without_forge(anonymous(self._env))
         env.pop(programs.MARK, None)  # or the tab would end with the member that asks for it
         command = programs.own(keeper.__name__, path)
         title = f"{agent.swarm}/{agent.name}"

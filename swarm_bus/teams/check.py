@@ -22,6 +22,7 @@ from swarm_bus.system.programs import MARK
 from swarm_bus.system.scripts import Pulse, Script
 from swarm_bus.teams import MergeRules
 from swarm_bus.teams.project import Project
+from swarm_bus.util.secrets import without_forge
 from swarm_bus.util.text import excerpt
 from swarm_bus.worktrees import extras, git_records
 from swarm_bus.worktrees.extras import Caches, CheckoutFailed
@@ -178,7 +179,7 @@ def run_line(
 
 
 def _variables(rules: MergeRules, env: Mapping[str, str]) -> dict[str, str]:
-    return {**undirected(anonymous(env)), **rules.variables}
+    return {**undirected(without_forge(anonymous(env))), **rules.variables}
 
 
 def _require_room(failure: CheckFailure, folders: Sequence[str], needed: int = 0) -> None:

@@ -10,6 +10,7 @@ from swarm_bus.launch.spec import MAX_PROMPT_BYTES
 from swarm_bus.system import shell
 from swarm_bus.system.config import MAX_DEPTH
 from swarm_bus.util.limits import PLACEHOLDER, VALUE_NAME, valid_text
+from swarm_bus.util.secrets import FORGE_TOKENS
 
 JOB = "prompt"  # the value that holds what the team is asked to do
 REPO = "repo"
@@ -30,7 +31,7 @@ class Values:
         if not given.get(REPO, ".").strip():
             raise Invalid(f'The value of "{REPO}" is empty. Give a folder, or leave it out.')
         self._given = given
-        self._variables = variables
+        self._variables = set(variables) - set(FORGE_TOKENS)  # which no command line inherits
         self._filled = 0
         self.known = {**given, REPO: os.path.abspath(os.path.expanduser(given.get(REPO, ".")))}
         self.used: set[str] = set()

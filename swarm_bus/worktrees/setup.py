@@ -9,7 +9,7 @@ from typing import Protocol
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.system import git, locks
 from swarm_bus.system.scripts import Pulse, Script, pause
-from swarm_bus.util.secrets import Mask, in_variables
+from swarm_bus.util.secrets import Mask, in_variables, without_forge
 from swarm_bus.util.text import excerpt, one_line
 from swarm_bus.worktrees import Worktrees, extras, git_records
 from swarm_bus.worktrees.extras import MadeFiles
@@ -154,7 +154,8 @@ def _run_hook(
 
 
 def _run(what: str, line: str, folder: str, env: Mapping[str, str]) -> Iterator[str | None]:
-    with Script(line, folder, {**git.undirected(os.environ), **env}, SETUP_TIMEOUT) as script:
+    inherited = git.undirected(without_forge(os.environ))
+    with Script(line, folder, {**inherited, **env}, SETUP_TIMEOUT) as script:
         yield f"running {what}"
         reports = 1
         while not script.is_over():
