@@ -68,6 +68,7 @@ class Issue:
     created_at: float
     updated_at: float
     is_pull: bool
+    closed_at: float | None
 
 
 @dataclass(frozen=True)
@@ -261,6 +262,27 @@ class Client:
         renamed = bool(since & {"renamed", "change_title"})
         by = _login(last, "user" if self._is_gitea else "actor")
         return Labelled(last["id"], by, _time(last["created_at"]), renamed)
+
+    def edited_at(self, number: int) -> float:
+        """When an issue's text was last edited, or 0 if it was not or the forge does not tell.
+
+        Neither REST API has this. Gitea's web page has it, but takes no token.
+        """
+        if self._is_gitea:
+            address = f"{self.access.url}/issues/{_number(number)}/content-history/list"
+            with suppress(TransportError):
+                entries = (each["name"] for each in self._http.get(address).data["results"] or ())
+                times = re.findall(r'<relative-time [^>]*datetime="([^"]+)"', "".join(entries))
+                return max(map(_time, times), default=0)
+            return 0
+        owner, _, name = self.access.repo.partition("/")
+        issue = f"issue(number: {_number(number)}) {{ lastEditedAt }}"
+        repository = f"repository(owner: $owner, name: $name) {{ {issue} }}"
+        query = f"query($owner: String!, $name: String!) {{ {repository} }}"
+        with suppress(Refused):
+            found = self._http.graphql(query, owner=owner, name=name)["repository"]["issue"]
+            return _time(found["lastEditedAt"]) if found["lastEditedAt"] else 0
+        return 0
 
     def comments(self, number: int) -> list[Comment]:
         return [_comment(each) for each in self._list(f"/issues/{_number(number)}/comments")]
@@ -480,6 +502,7 @@ def _issue(raw: Any) -> Issue:
         created_at=_time(raw["created_at"]),
         updated_at=_time(raw["updated_at"]),
         is_pull=bool(raw.get("pull_request")),
+        closed_at=_time(raw["closed_at"]) if raw.get("closed_at") else None,
     )
 
 

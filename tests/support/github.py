@@ -156,7 +156,9 @@ class GitHub(Forge):
             if title is not None:
                 self._happen(number, "renamed", by, rename={"from": issue["title"], "to": title})
                 issue["title"] = title
-            issue |= {"updated_at": _now()} | ({} if body is None else {"body": body})
+            issue |= {"updated_at": _now()}
+            if body is not None:
+                issue |= {"body": body, "_edited_at": _now()}
 
     def comment(self, number, body, by=None):
         with self._lock:
@@ -181,7 +183,7 @@ class GitHub(Forge):
         with self._lock:
             if "pull_request" in self._issues[number]:
                 self._pull(number)  # its head stays where it is now
-            self._issues[number]["state"] = "closed"
+            self._issues[number] |= {"state": "closed", "closed_at": _now()}
             self._happen(number, "closed", None)
 
     def state(self, number):
@@ -419,6 +421,10 @@ class GitHub(Forge):
     def _graphql(self, query, variables):
         if query == "query { viewer { login } }":
             return {"data": {"viewer": {"login": self.bot}}}
+        edits = re.search(r"issue\(number: (\d+)\) { lastEditedAt }", query)
+        if edits and "{owner}/{name}".format(**variables) == self.repo:
+            issue = {"lastEditedAt": self._found(edits[1]).get("_edited_at")}
+            return {"data": {"repository": {"issue": issue}}}
         names = "convertPullRequestToDraft|markPullRequestReadyForReview"
         change = re.search(rf"({names})\(input: {{pullRequestId: \$id}}\)", query)[1]
         self._found(variables["id"].removeprefix("PR_"))["draft"] = change.endswith("Draft")
