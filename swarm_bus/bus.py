@@ -26,6 +26,7 @@ from swarm_bus.util.limits import LEASE_MINUTES, require_name, valid_label
 if TYPE_CHECKING:
     from swarm_bus.backup.cleanup import Cleanup
     from swarm_bus.cluster.links import Links
+    from swarm_bus.forge.backlog import Backlogs
     from swarm_bus.launch.control import Control
     from swarm_bus.mail.channels import Channels
     from swarm_bus.members.alerts import Alerts
@@ -362,6 +363,13 @@ class Bus:
         from swarm_bus.runs.api import Runs
 
         return Runs(self._scope)
+
+    @property
+    def backlogs(self) -> Backlogs:
+        """Turning the issues that have a label into runs and pull requests."""
+        from swarm_bus.forge.backlog import Backlogs
+
+        return Backlogs(self._scope)
 
     def diff(self, name: str, *, stat: bool = False) -> model.Diff:
         """What a member has changed in its worktree. With `stat`, the patches are only counts."""

@@ -114,6 +114,7 @@ SECTIONS = {
         Operation("merge", "teams"),
         Operation("run", "runs"),
         Operation("runs", "runs"),
+        Operation("backlog", "backlog"),
         Operation("report", "runs"),
         # It shows what another's tools have read, which the caller's own host may not allow.
         Operation("transcript", "runs"),

@@ -64,6 +64,7 @@ METHODS = {
     "profile": "set_profile",
     "watch": "events",
     "run": "runs.start",
+    "backlog": "backlogs.take",
     "restore": "cleanup.restore",
     "import": "import_from",
     "hub": "links.run_hub",

@@ -97,8 +97,8 @@ def run(
     The team is in FILE, by default swarm.toml. Progress goes to stderr.
     """
     _choose_format(form)
-    _refuse_beside("awaited", "timeout", "whose", "form", "output_file")
-    _refuse_beside("cancelled", "form")
+    refuse_beside("awaited", "timeout", "whose", "form", "output_file")
+    refuse_beside("cancelled", "form")
     if detach and (output_file or whose != "entry" or form == "markdown"):
         raise click.UsageError("--detach prints no result. Give these options to --wait.")
     if awaited is not None and whose == "raw":
@@ -137,7 +137,7 @@ def run(
                 merge=merge,
                 max_iterations=max_iterations,
                 detach=detach,
-                progress=_progress,
+                progress=show_progress,
                 raw=raw,
             )
         else:
@@ -149,7 +149,7 @@ def run(
                 merge=merge,
                 max_iterations=max_iterations,
                 detach=detach,
-                progress=_progress,
+                progress=show_progress,
                 raw=raw,
             )
         if detach:
@@ -247,7 +247,7 @@ def as_text(page: Page) -> str:
     return "\n".join(lines)
 
 
-def _refuse_beside(name: str, *allowed: str) -> None:
+def refuse_beside(name: str, *allowed: str) -> None:
     """If the option with this name is given, refuse any other that is not `allowed`."""
     context = click.get_current_context()
     given = {
@@ -292,7 +292,7 @@ class _Destination(ExitStack):
             click.echo(printable(text), self._file)
 
 
-def _progress(line: str) -> None:
+def show_progress(line: str) -> None:
     """The work goes on when nobody reads this any more."""
     try:
         click.echo(one_line(line), err=True)
@@ -317,7 +317,7 @@ def _conclude(ended: Run) -> None:
     if ended.state is RunState.DONE and ended.forge_error:
         raise SwarmError(line)
     if ended.state is RunState.DONE:
-        _progress(line)
+        show_progress(line)
         return
     error = WaitTimeout if ended.state is RunState.TIMEOUT else SwarmError
     raise error(f"{line} To go on: swarm run --resume {ended.id}")

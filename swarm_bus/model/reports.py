@@ -168,6 +168,45 @@ class ForgeItem(NamedTuple):
     """`open`, `closed` or, for a pull request, `merged`, as far as swarm has seen."""
 
 
+class IssueState(StrEnum):
+    OPENED = "opened"
+    """Its run has opened a pull request."""
+    FAILED = "failed"
+    """Its run has ended, and no pull request will come of that."""
+    UNPUBLISHED = "unpublished"
+    """Its run has ended while the forge was out of reach. swarm keeps trying."""
+    NOT_STARTED = "not_started"
+    """An error has kept it from being taken."""
+    PASSED_OVER = "passed_over"
+    WOULD_TAKE = "would_take"
+    RUNNING = "running"
+    QUEUED = "queued"
+
+
+class BacklogIssue(NamedTuple):
+    """What has become of a labelled issue."""
+
+    number: int
+    url: str
+    state: IssueState
+    reason: str
+    run: int | None = None
+    pr: ForgeItem | None = None
+
+
+class Backlog(NamedTuple):
+    """A label whose issues are taken in the background."""
+
+    repository: str
+    label: str
+    folder: str
+    parallel: int
+    max_runs: int | None
+    taken: int
+    error: str | None
+    """What went wrong at the last look."""
+
+
 class Run(NamedTuple):
     """One request to a team, from `run` or `up --prompt`."""
 
