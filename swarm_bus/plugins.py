@@ -1,8 +1,8 @@
-"""The three points at which A2A and the cluster plug into the bus.
+"""The three points at which A2A, the cluster and the forge plug into the bus.
 
     transport  reaches a member that is not on this machine   a2a/, cluster/
     decider    has the last word on what a swarm shares       cluster/
-    jobs       are background processes that must be running  cluster/
+    jobs       are background processes that must be running  cluster/, forge/
 
 A plug-in is loaded only for a member or a swarm that needs it. Each base class does what the bus
 does without one, so a plug-in overrides only what it does differently.
@@ -26,6 +26,7 @@ _TRANSPORTS: dict[str, tuple[str, str]] = {
     Mode.CALLER: ("swarm_bus.a2a.transport", "CallerTransport"),
     Mode.LINKED: ("swarm_bus.cluster.transport", "LinkTransport"),
 }
+FORGE_JOB = Job("forge", "swarm_bus.forge.job", 0)
 
 
 def transport(mode: str) -> "Transport | None":
@@ -47,7 +48,8 @@ def decider(db: Database, swarm_id: int) -> "Decider":
 
 def jobs(db: Database) -> list[Job]:
     """The background processes that plug-ins need. Any command starts those that are missing."""
-    return [link_job(swarm_id) for swarm_id in swarm_table.linked(db)]
+    links = [link_job(swarm_id) for swarm_id in swarm_table.linked(db)]
+    return [*links, FORGE_JOB] if swarm_table.has_forge_work(db) else links
 
 
 def link_job(swarm_id: int) -> Job:

@@ -126,6 +126,7 @@ class AlertKind(StrEnum):
     BUDGET = "budget"
     LOOP = "loop"
     LINK = "link"
+    FORGE = "forge"
     FINISHED = "finished"  # a run has ended. This is announced, and never stored.
 
 

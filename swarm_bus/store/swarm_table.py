@@ -9,6 +9,7 @@ from swarm_bus.store import Database, agent_table, event_table, markers, slots, 
 from swarm_bus.system.paths import WORKTREES, is_within
 from swarm_bus.util.limits import name_key, valid_label, valid_name
 
+LIVE_CLAIM = "state IN ('working', 'open')"
 DEFAULT = "default"
 
 
@@ -150,6 +151,12 @@ def runs_with_news(db: Database, supervised_in: int | None = None) -> list[int]:
 
 def end_watch(db: Database, swarm_id: int) -> None:
     db.run("DELETE FROM watches WHERE swarm = ?", swarm_id)
+
+
+def has_forge_work(db: Database) -> bool:
+    """Whether an issue, a pull request or a backlog is being followed."""
+    sql = f"SELECT 1 FROM claims WHERE {LIVE_CLAIM} UNION ALL SELECT 1 FROM backlogs LIMIT 1"
+    return bool(db.value(sql))
 
 
 def linked(db: Database) -> list[int]:

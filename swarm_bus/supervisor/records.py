@@ -12,8 +12,8 @@ from swarm_bus.store.conversation_table import Spent
 from swarm_bus.store.delivery_table import Undelivered
 from swarm_bus.system.config import Config
 
-OTHERS_KINDS = (AlertKind.QUESTION, AlertKind.APPROVAL, AlertKind.LINK)
-"""These alerts are raised and cleared elsewhere: by a question and its answer, or by the link."""
+OTHERS_KINDS = (AlertKind.QUESTION, AlertKind.APPROVAL, AlertKind.LINK, AlertKind.FORGE)
+"""These alerts are raised and cleared elsewhere: by a question and its answer, or by a plug-in."""
 
 
 class Rows(NamedTuple):
