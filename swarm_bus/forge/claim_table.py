@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from swarm_bus.errors import NotFound
 from swarm_bus.store import Database
-from swarm_bus.store.run_table import LIVE_CLAIM
+from swarm_bus.store.swarm_table import LIVE_CLAIM
 
 
 class ClaimState(StrEnum):

@@ -26,6 +26,7 @@ from swarm_bus.system.git import Repository
 from swarm_bus.teams import Team, TeamSource, team_file
 from swarm_bus.teams.values import JOB
 from swarm_bus.util.secrets import Mask
+from swarm_bus.worktrees import Worktrees
 
 MAX_ISSUE = 20_000  # characters
 _MAX_SOURCE = 10 * MAX_ISSUE  # with its markup
@@ -185,19 +186,25 @@ def reopened(scope: Scope, run_id: int) -> Iterator[None]:
     if not claim:
         raise Conflict(f"Run {run_id} came from another state folder. Start a new run.")
     with Client(_same_access(claim, scope.caller.env)) as client:
-        state = client.pull(claim.pr).state if claim.pr else "open"
-        if state != "open":
-            raise Conflict(f"{claim.pr_url} is {state}. For more work, start a new run.")
+        pull = client.pull(claim.pr) if claim.pr else None
+        if pull and pull.state != "open":
+            raise Conflict(f"{claim.pr_url} is {pull.state}. For more work, start a new run.")
         if claim.issue:
             _open_issue(client, claim.issue)
         _require_free(db, claim)
-        remote.fetch(claim.folder, client.access, claim.base)
+        remote.fetch(claim.folder, client.access, claim.base, *([pull.branch] if pull else []))
+    run = run_table.get(db, run_id)
+    trees = Worktrees(claim.folder, run.swarm)
+    if pull and records.has_ended(run):
+        head = trees.repo.resolve(remote.tracking_ref(client.access, pull.branch))
+        if trees.repo.contains(head, claim.pushed or ""):
+            remote.bring_up_to(trees, head)
     with _alone(db, claim):
         yield
         with db.write():
             state = ClaimState.OPEN if claim.pr else ClaimState.WORKING
             kept = _keep_environment(scope)
-            claim_table.update(db, claim.id, state=state, env_file=kept, trouble=None)
+            claim_table.update(db, claim.id, state=state, env_file=kept, trouble=None, tries=0)
     secrets.forget_unused_variables(db)
 
 
@@ -346,9 +353,9 @@ class _Delivery:
         subjects = [each.partition("\n")[0] for each in self._public(messages).split("\0")[:-1]]
         closed = texts.other_issues_closed(claim, messages, request.prompt or "")
         pull = client.pull(claim.pr) if claim.pr else client.find_pull(claim.branch or "")
+        body = self._public(texts.description(claim, run, subjects, closed))
         if not pull:
             title = texts.title(claim, self._public(run.prompt or ""), subjects or [commit])
-            body = self._public(texts.description(claim, run, subjects, closed))
             is_draft = not run.checked or bool(closed)
             pull = client.open_pull(claim.branch or "", claim.base, title, body, draft=is_draft)
         elif claim.pr and closed:
@@ -356,11 +363,18 @@ class _Delivery:
             if texts.would_close(closed) not in pull.body and not self._has_said(claim.pr, mark):
                 client.edit_pull(claim.pr, draft=True)
                 client.comment(claim.pr, f"{mark}\n{texts.would_close(closed)}")
+        if claim.pr:
+            is_ready = run.checked and not closed and texts.UNCHECKED in pull.body
+            body = texts.with_facts_of(body, pull.body)
+            client.edit_pull(claim.pr, body=body, draft=False if is_ready else None)
         self._set(pr=pull.number, pr_url=pull.url, state=ClaimState.OPEN)
         self._say(texts.mark_of_pull(pull.number), f"swarm has opened #{pull.number} for this.")
 
     def _explain(self, refusal: str | None = None) -> None:
-        if not self._claim.pr:
+        if self._claim.pr:
+            body = self._client.pull(self._claim.pr).body
+            self._client.edit_pull(self._claim.pr, body=texts.with_cost_of(self._run, body))
+        else:
             mark = texts.mark_of_end(self._stored.ended_at or 0)
             self._say(mark, self._public(texts.why_no_pull(self._run, refusal)))
 

@@ -6,8 +6,10 @@ import re
 from swarm_bus.errors import SwarmError
 from swarm_bus.forge.access import Access, Refused
 from swarm_bus.forge.client import Outage
-from swarm_bus.system.git import Repository
+from swarm_bus.system.git import Repository, looking_into
+from swarm_bus.teams import merged_branch
 from swarm_bus.util.text import excerpt
+from swarm_bus.worktrees import Worktrees
 
 _SAID = 500  # characters
 _REFUSAL = (
@@ -45,6 +47,28 @@ def push(folder: str, access: Access, commit: str, branch: str, *, dry_run: bool
         _git(repo, access, "lfs", "push", access.remote, commit)  # its hook does not run
     options = ["--no-follow-tags", "--no-recurse-submodules", *(["--dry-run"] if dry_run else [])]
     _git(repo, access, "push", *options, access.remote, f"{commit}:refs/heads/{branch}")
+
+
+def bring_up_to(trees: Worktrees, head: str) -> list[str]:
+    """Add the pull request's commits to each worktree, and name the members who must do so.
+
+    Whatever they do next then builds on those commits, so that it can be pushed without force.
+    """
+    repo = trees.repo
+    behind = []
+    with trees.locked():
+        for tree in trees.every():
+            own = tree.head()
+            if not tree.is_whole or repo.contains(own, head):
+                continue
+            files, conflicts = repo.combine(own, head)
+            target = head
+            if not conflicts and not repo.contains(head, own):
+                target = merged_branch.commit(repo, files, head, own, tree.name)
+            forward = "merge", "--ff-only", "--no-overwrite-ignore", "--no-autostash", target
+            if conflicts or repo.attempt(*looking_into(tree.folder), *forward).returncode:
+                behind.append(tree.name)
+    return behind
 
 
 def _git(repo: Repository, access: Access, command: str, *args: str) -> str:

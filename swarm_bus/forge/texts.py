@@ -14,6 +14,10 @@ from swarm_bus.util.text import one_line, unforged
 
 ISSUE_MARK = "<!-- swarm: issue"
 """It begins each comment that swarm leaves on an issue."""
+UNCHECKED = "It is unchecked, as the team has no check. So this is a draft."
+
+_FACTS = "<!-- swarm: rewritten after each push, from here to the cost -->"
+_SIGNATURE = r"Made by swarm\. [^\r\n]*"
 _TITLE = 100  # characters
 _ANSWER = 10_000
 _MOST_COMMITS = 20
@@ -157,15 +161,29 @@ def description(claim: Claim, run: Run, subjects: Sequence[str], closed: Sequenc
     listed = [f"- {harmless(one_line(each)[:_TITLE])}" for each in subjects[:_MOST_COMMITS]]
     rest = [f"- And {len(subjects) - _MOST_COMMITS} more"] if subjects[_MOST_COMMITS:] else []
     size = f" ({texts.size(run.change)})" if run.change else ""
-    blocks += [_words(run.result or ""), f"The commits{size}:", "\n".join([*listed, *rest])]
+    blocks += [_words(run.result or ""), _FACTS, f"The commits{size}:", "\n".join([*listed, *rest])]
     blocks.append("## How it was checked")
     if run.checked:
         check = "\n".join(f"    {line}" for line in (run.check or "").splitlines())
         blocks += [f"The team's check passed on {run.commit}:", harmless(check)]
     else:
-        blocks.append("It is unchecked, as the team has no check. So this is a draft.")
-    blocks += [would_close(closed), "---", f"Made by swarm. {texts.cost_of(run.usage)}"]
+        blocks.append(UNCHECKED)
+    blocks += [would_close(closed), "---", _signature(run)]
     return "\n\n".join(filter(None, blocks))
+
+
+def with_facts_of(new: str, old: str) -> str:
+    """An old description with a new one's commits, check and cost. Its other words stay."""
+    facts = re.search(rf"(?s){_FACTS}.*\n{_SIGNATURE}", old)
+    return old.replace(facts[0], new[new.index(_FACTS) :]) if facts else old
+
+
+def with_cost_of(run: Run, old: str) -> str:
+    return re.sub(f"(?m)^{_SIGNATURE}", lambda _: _signature(run), old)
+
+
+def _signature(run: Run) -> str:
+    return f"Made by swarm. {texts.cost_of(run.usage)}"
 
 
 def would_close(closed: Sequence[str]) -> str:

@@ -10,12 +10,12 @@ from swarm_bus.errors import NotFound
 from swarm_bus.model import ForgeItem, LeftOut, RunState
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database
+from swarm_bus.store.swarm_table import LIVE_CLAIM
 
 _SELECT = """SELECT r.id, swarm_id, s.name, entry, process, started_at, ended_at, job,
                     state, error, branch, passed, commit_id, checked, left_out,
                     base, cost, iteration, unchanged, checkout_changes
              FROM runs r JOIN swarms s ON s.id = swarm_id"""
-LIVE_CLAIM = "state IN ('working', 'open')"
 
 
 class Place(StrEnum):
@@ -221,12 +221,6 @@ def on_forge(db: Database, run_id: int) -> OnForge:
         trouble,
         bool(is_live),
     )
-
-
-def has_forge_work(db: Database) -> bool:
-    """Whether an issue, a pull request or a backlog is being followed."""
-    sql = f"SELECT 1 FROM claims WHERE {LIVE_CLAIM} UNION ALL SELECT 1 FROM backlogs LIMIT 1"
-    return bool(db.value(sql))
 
 
 def values_files(db: Database) -> set[str]:
