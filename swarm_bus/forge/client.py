@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from itertools import count
+from threading import Lock
 from typing import Any, Literal, NamedTuple, Self
 from urllib.parse import quote
 
@@ -21,11 +22,12 @@ from swarm_bus.util.network import is_loopback
 from swarm_bus.util.text import excerpt
 
 _MAX_NUMBER = 2**31 - 1
-_MAX_REMEMBERED = 2000
+_MAX_REMEMBERED = 5000
 _MAX_ATTEMPTS = 6
 _PAGE = 100
 _ADDED = "label", "1"  # in Gitea's timeline
 _RECHECK_CONFLICT = 900
+_EAGER_READS = 5  # of one pull request in an hour. After them, a moved base waits for the recheck.
 _DRAFT = r"(?i)^(WIP:|\[WIP\]) *"  # Gitea's only mark of a draft is in its title
 _PASSED = ("success", "neutral", "skipped", "warning")
 _REVIEW_STATES = {
@@ -139,15 +141,28 @@ class LineComment:
     body: str
 
 
+class _Reading(NamedTuple):
+    """An open pull request as last read, what it then depended on, and when it was read lately."""
+
+    pull: Pull
+    own: object
+    base: str | None
+    times: tuple[float, ...]
+
+    def is_due(self, base: str, now: float) -> bool:
+        is_eager = len(self.times) < _EAGER_READS or now - self.times[0] >= 3600
+        return (is_eager and base != self.base) or now - self.times[-1] >= _RECHECK_CONFLICT
+
+
 class Client:
-    """One repository. Keep it while polling: GitHub does not count what it has answered before."""
+    """One repository, for one thread. Keep it while polling, so that unchanged answers are free."""
 
     def __init__(self, access: Access, patience: float = 120) -> None:
         self.access = access
         self._is_gitea = access.kind == "gitea"
         self._http = _Connection(access, patience)
         self._repo = f"{self._http.api}/repos/{access.repo}"
-        self._pulls: dict[int, tuple[object, Pull]] = {}
+        self._pulls: dict[int, _Reading] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -327,20 +342,22 @@ class Client:
         """A pull request as it is now.
 
         GitHub's answer describes the whole repository too, so any push there makes it count
-        again. An open one is therefore read only when something that it depends on has changed.
+        again. So an open one is read only when it has changed, or a conflict may have arisen.
         """
-        stamp = None
-        before, known = self._pulls.pop(number, (None, None))
-        if known:
-            tips = self._tip(known.branch), self._tip(known.base)
-            age = (time.monotonic() + number * 60) // _RECHECK_CONFLICT
-            stamp = self._get(f"/issues/{number}"), tips, age
-            if stamp == before and tips[0] == known.head:
-                self._pulls[number] = stamp, known
-                return known
+        now = time.monotonic()
+        own = base = None
+        last = self._pulls.get(number)
+        if last:
+            head, base = self._tip(last.pull.branch), self._tip(last.pull.base)
+            own = self._get(f"/issues/{number}")
+            if (own, head) == (last.own, last.pull.head) and not last.is_due(base, now):
+                return last.pull
         found = self._pull(self._get(f"/pulls/{_number(number)}"))
         if not self._is_gitea and found.state == "open" and found.conflict is not None:
-            self._pulls[number] = stamp, found
+            earlier = last.times[1 - _EAGER_READS :] if last else ()
+            self._pulls[number] = _Reading(found, own, base, (*earlier, now))
+        elif last:
+            self._pulls[number] = last._replace(own=None)
         return found
 
     def open_pull(self, branch: str, base: str, title: str, body: str, draft: bool = False) -> Pull:
@@ -542,6 +559,11 @@ class _Answer(NamedTuple):
     next_page: str | None
 
 
+_answers: dict[tuple[str, str], _Answer] = {}
+"""By token and address. Clients share them, so what they all watch counts once when it changes."""
+_remembering = Lock()
+
+
 class _Connection:
     """Requests with the token, which goes to the API's own origin and nowhere else."""
 
@@ -549,7 +571,6 @@ class _Connection:
         self._access = access
         self._patience = patience
         self._limited_until = 0.0
-        self._answers: dict[str, _Answer] = {}
         self._site = httpx.URL(access.site)
         self._headers = {"Authorization": f"Bearer {access.token}"}
         if access.kind == "gitea":
@@ -570,7 +591,8 @@ class _Connection:
         self._session.close()
 
     def get(self, url: str) -> _Answer:
-        known = self._answers.get(url)
+        key = self._access.token, url
+        known = _answers.get(key)
         condition = {"If-None-Match": known.etag} if known and known.etag else {}
         response = self._request("GET", url, headers=condition)
         if known and response.status_code == 304:
@@ -578,11 +600,12 @@ class _Connection:
         else:
             following = response.links.get("next", {}).get("url")
             answer = _Answer(self._json(response), response.headers.get("ETag"), following)
-        self._answers.pop(url, None)
-        if answer.etag:
-            self._answers[url] = answer
-        if len(self._answers) > _MAX_REMEMBERED:
-            del self._answers[next(iter(self._answers))]
+        with _remembering:
+            _answers.pop(key, None)
+            if answer.etag:
+                _answers[key] = answer
+            if len(_answers) > _MAX_REMEMBERED:
+                del _answers[next(iter(_answers))]
         return answer
 
     def pages(self, url: str, key: str = "", query: dict[str, str] | None = None) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from werkzeug import Response
@@ -207,24 +208,30 @@ def test_a_full_page_that_is_unchanged_may_have_gained_a_successor(github):
     assert client.comments(number)[-1].body == "The last"
 
 
-def test_following_fifty_pull_requests_costs_under_a_thousand_requests_an_hour(github):
-    """Someone pushes to the repository every minute, which changes each pull request's ETag."""
-    sha = github.push("side", {"a": "1"})
-    tree = f"{sha}^{{tree}}"
-    numbers = []
-    for each in range(50):
-        commit = github.git("commit-tree", tree, "-p", sha, "-m", str(each)).strip()
-        github.git("branch", f"b{each}", commit)
-        numbers.append((github.open_issue("Job"), github.open_pull(f"b{each}")))
-    client = github.client()
-    costs = []
-    for minute in range(4):
-        github.git("branch", f"other{minute}", sha)
-        before = github.counted
-        for issue, number in numbers:
-            client.issue(issue), client.checks(client.pull(number).head), client.reviews(number)
-        costs.append(github.counted - before)
-    first, second, *later = costs
-    rechecks = 4 * len(numbers)
-    assert first + second + rechecks < 700
-    assert min(later) < 5
+@pytest.mark.parametrize("count", [2, pytest.param(50, marks=pytest.mark.thorough)])
+def test_following_fifty_pull_requests_costs_under_a_thousand_requests_an_hour(
+    github, monkeypatch, count
+):
+    """At its dearest: the first hour, with a client for each, and a base that moves each minute."""
+    clock = SimpleNamespace(monotonic=lambda: 60 * minute, time=time.time, sleep=time.sleep)
+    monkeypatch.setattr("swarm_bus.forge.client.time", clock)
+
+    def commit_on(branch, message):
+        made = github.git("commit-tree", "main^{tree}", "-p", "main", "-m", message).strip()
+        github.git("update-ref", f"refs/heads/{branch}", made)
+
+    followed = []
+    for each in range(count):
+        commit_on(f"b{each}", f"Work {each}")
+        followed.append((github.client(), github.open_issue("Job"), github.open_pull(f"b{each}")))
+    bases = []
+    for minute in range(60):
+        commit_on("main", f"News {minute}")
+        for client, issue, number in followed:
+            pull = client.pull(number)
+            client.issue(issue), client.checks(pull.head), client.reviews(number)
+        bases.append(pull.base_head)
+    print(f"{github.counted} counted, of {len(github.requests)}")
+    assert (github.counted - 60) * 50 / count + 60 < 1000  # the base counts once for all
+    assert len(set(bases[:5])) == 5
+    assert all(bases[minute] != bases[minute + 15] for minute in range(45))
