@@ -12,13 +12,12 @@ from contextlib import chdir, contextmanager, suppress
 
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Invalid, NotFound, SwarmError
-from swarm_bus.forge import access, backlog_table, claim_table, claims, texts
+from swarm_bus.forge import access, backlog_table, claim_table, claims, follow, texts
 from swarm_bus.forge.backlog_table import StoredBacklog
 from swarm_bus.forge.claim_table import Claim, ClaimState
-from swarm_bus.forge.client import Client, Issue, Labelled
+from swarm_bus.forge.client import Client, Issue, Labelled, Outage
 from swarm_bus.identity.caller import Caller
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch.launcher import anonymous
 from swarm_bus.members import alerts
 from swarm_bus.model import (
     Alert,
@@ -33,7 +32,7 @@ from swarm_bus.model import (
 from swarm_bus.runs import records
 from swarm_bus.store import Database, run_table, secrets
 from swarm_bus.store.run_table import Place, RunRequest
-from swarm_bus.system import locks, log, programs
+from swarm_bus.system import locks, log
 from swarm_bus.system.git import Repository
 
 _POLL = 0.2
@@ -106,11 +105,9 @@ class Backlogs:
         return [_describe(self._db, each) for each in backlog_table.every(self._db)]
 
     def _keep(self, backlog: StoredBacklog, values: Mapping[str, str]) -> StoredBacklog:
-        env = anonymous(self._scope.caller.env)
-        env.pop(programs.MARK, None)  # or its runs would end with the member that has started it
-        env |= {_VALUE + key: value for key, value in values.items()}
+        marked = {_VALUE + key: value for key, value in values.items()}
         with self._db.write():
-            kept = backlog._replace(env_file=secrets.keep_variables(self._db, env))
+            kept = backlog._replace(env_file=claims.keep_environment(self._scope, marked))
             kept = backlog_table.put(self._db, kept)
         secrets.forget_unused_variables(self._db)
         return kept
@@ -122,6 +119,8 @@ def take_for_all(db: Database) -> None:
         try:
             backlog, trouble = _look(db, backlog)
         except (SwarmError, OSError) as error:
+            if isinstance(error, Outage) and error.retry_at:  # a rate limit passes by itself
+                continue
             trouble = str(error)
         trouble = trouble and secrets.mask(db.home)(trouble)
         backlog_table.save(db, backlog._replace(trouble=trouble))
@@ -176,7 +175,7 @@ def _connect(
                 "swarm backlog --off"
             )
         if will_push:
-            claims._fetch_base(client, folder, base)
+            claims.fetch_base(client, folder, base)
         yield client
 
 
@@ -207,10 +206,13 @@ class _Taker:
     def take(self, issues: Iterable[Issue]) -> list[BacklogIssue]:
         """Start as many runs as there is room for. The other issues are `queued`."""
         found: list[BacklogIssue] = []
+        behind = []
         for issue in issues:
-            is_behind = bool(found) and found[-1].state is IssueState.QUEUED
-            found.append(_outcome(issue, IssueState.QUEUED) if is_behind else self._take(issue))
-        return found
+            if found and found[-1].state is IssueState.QUEUED:
+                behind.append(self._under_way(issue) or _outcome(issue, IssueState.QUEUED))
+            else:
+                found.append(self._take(issue))
+        return found + behind
 
     def see_through(
         self, issues: list[Issue], progress: Callable[[str], None]
@@ -233,14 +235,14 @@ class _Taker:
         """The lock keeps two backlogs from filling one free place, or from judging one issue."""
         digest = hashlib.sha256(self._backlog.repository.casefold().encode()).hexdigest()
         with locks.holding(self._db.home.lock(f"backlog-{digest[:16]}"), wait=float("inf")):
-            claim = claim_table.of_issue(self._db, self._backlog.repository, listed.number)
-            if claim and claim.state is ClaimState.WORKING and not self._dry_run:
-                return _of_claim(self._db, _outcome(listed, IssueState.RUNNING), claim)
+            under_way = self._under_way(listed)
+            if under_way:
+                return under_way
             try:
                 self._require_runs_left()
                 if not self._dry_run and self._running() >= self._backlog.parallel:
                     return _outcome(listed, IssueState.QUEUED)
-                issue, labelled = self._accept(listed.number, claim)
+                issue, labelled = self._accept(listed.number)
                 if self._dry_run:
                     self._taken += 1
                     return _outcome(issue, IssueState.WOULD_TAKE, f"{labelled.by} has labelled it.")
@@ -250,21 +252,28 @@ class _Taker:
             except SwarmError as error:
                 return _outcome(listed, IssueState.NOT_STARTED, str(error))
 
-    def _accept(self, number: int, claim: Claim | None) -> tuple[Issue, Labelled]:
+    def _under_way(self, issue: Issue) -> BacklogIssue | None:
+        """A run that an earlier start has left is waited for, but not one of `run --issue`."""
+        claim = claim_table.of_issue(self._db, self._backlog.repository, issue.number)
+        if not claim or claim.state is not ClaimState.WORKING:
+            return None
+        is_awaited = claim.label_event and not self._dry_run
+        state = IssueState.RUNNING if is_awaited else IssueState.PASSED_OVER
+        return _of_claim(self._db, _outcome(issue, state), claim)
+
+    def _accept(self, number: int) -> tuple[Issue, Labelled]:
         """The issue as it is to be copied, if it may be taken.
 
         It is read after its label and before its edits, so no change can slip in between.
         """
         client, label = self._client, self._backlog.label
-        if claim and claim.state is ClaimState.WORKING:
-            raise _PassedOver(f"Run {claim.run_id} has it.")
         labelled = client.labelled(number, label)
         issue = client.issue(number)
         if issue.state != "open" or label.casefold() not in map(str.casefold, issue.labels):
             raise _PassedOver("It has been closed, or has lost the label.")
         if not labelled:
             raise _PassedOver(f"The forge does not say who has labelled it. {_AGAIN}")
-        self._require_untaken(number, labelled, claim)
+        self._require_untaken(number, labelled)
         if not client.can_write(labelled.by):
             raise _PassedOver(
                 f"It was labelled by {labelled.by or 'a deleted account'}, who has no write "
@@ -286,8 +295,9 @@ class _Taker:
             or self._client.edited_at(issue.number) >= labelled.at
         )
 
-    def _require_untaken(self, number: int, labelled: Labelled, claim: Claim | None) -> None:
+    def _require_untaken(self, number: int, labelled: Labelled) -> None:
         """An issue is taken again only for a label that was added after its last attempt ended."""
+        claim = claim_table.of_issue(self._db, self._backlog.repository, number)
         said = [x for x in self._client.own_comments(number) if x.body.startswith(texts.ISSUE_MARK)]
         pulls = {texts.pull_marked_in(each.body) for each in said} | {claim and claim.pr}
         for pull in (self._client.issue(each) for each in pulls if each):
@@ -301,6 +311,9 @@ class _Taker:
         since = labelled.at + 1 if claim else labelled.at
         if any(each.created_at >= since for each in said):
             raise _PassedOver(f"swarm has had it, and has commented on it. {_AGAIN}")
+        if claim and claim.is_live and not self._dry_run:  # nobody has seen yet that it is closed
+            with suppress(NotFound):  # or has just now
+                follow.advance(self._db, claim)
 
     def _start(self, issue: Issue, labelled: Labelled) -> BacklogIssue:
         db, backlog = self._db, self._backlog

@@ -80,7 +80,7 @@ def take(
     team, stated_base = team_and_base(scope, request, values)
     folder = Repository(records.folder_of(team)).root
     with Client(access.find(team.settings.forge, folder, scope.caller.env)) as client:
-        base = _fetch_base(client, folder, stated_base)
+        base = fetch_base(client, folder, stated_base)
         settings, url = team.settings, client.access.url
         claim = Claim(0, 0, settings.forge, url, folder, base, settings.auto_merge, time.time())
         claim = claim._replace(label_event=label_event, backlog_id=backlog_id)
@@ -91,7 +91,7 @@ def take(
 
     def store(run: StoredRun) -> None:
         _require_free(db, claim)
-        claim_table.add(db, claim._replace(run_id=run.id, env_file=_keep_environment(scope)))
+        claim_table.add(db, claim._replace(run_id=run.id, env_file=keep_environment(scope)))
 
     team = records.team_for(scope, request, values)
     return records.begin(scope, team, request, values, store), team
@@ -114,7 +114,7 @@ def team_and_base(
     return team, team_file.rules(source, scope.caller.env).base
 
 
-def _fetch_base(client: Client, folder: str, stated: str | None) -> str:
+def fetch_base(client: Client, folder: str, stated: str | None) -> str:
     """Fetch the branch to aim at, and return its name, if the work could be pushed."""
     found, where = client.repository(), client.access
     if found.can_push is False:
@@ -172,10 +172,11 @@ def _require_free(db: Database, claim: Claim) -> None:
     )
 
 
-def _keep_environment(scope: Scope) -> str | None:
+def keep_environment(scope: Scope, more: Mapping[str, str] = {}) -> str | None:
+    """Call this in the transaction that records the name which it returns."""
     env = anonymous(scope.caller.env)
     env.pop(programs.MARK, None)
-    return secrets.keep_variables(scope.db, env)
+    return secrets.keep_variables(scope.db, {**env, **more})
 
 
 @contextmanager
@@ -203,7 +204,7 @@ def reopened(scope: Scope, run_id: int) -> Iterator[None]:
         yield
         with db.write():
             state = ClaimState.OPEN if claim.pr else ClaimState.WORKING
-            kept = _keep_environment(scope)
+            kept = keep_environment(scope)
             claim_table.update(db, claim.id, state=state, env_file=kept, trouble=None, tries=0)
     secrets.forget_unused_variables(db)
 
