@@ -410,12 +410,14 @@ class Bus:
         return secrets.mask(self._db.home, self._scope.caller.env).record(found)
 
     def post_report(self, pr: int, *, since: float | None = None) -> model.Posted:
-        """Put the report on a GitHub pull request, in place of this swarm's earlier one there."""
+        """Put the report on a pull request, in place of this swarm's earlier one there."""
         from swarm_bus.forge.report import post
         from swarm_bus.runs import texts
+        from swarm_bus.store import team_table
 
         found = texts.for_others(self.report(since=since))
-        return post(texts.page_of(found), pr, found.swarm, self._scope.caller.env)
+        kind = team_table.load(self._db, self._scope.swarm().id).forge
+        return post(texts.page_of(found), pr, found.swarm, kind, self._scope.caller.env)
 
     def events(
         self, after: int | None = None, *, timeout: float | None = None

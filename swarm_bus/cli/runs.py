@@ -178,9 +178,7 @@ def runs() -> None:
 @click.option("--run", "run_id", type=number, metavar="ID", help="Report on this run instead.")
 @click.option("--all", "every_swarm", is_flag=True, help="Report on every swarm.")
 @format_option
-@click.option(
-    "--pr", type=number, metavar="NUMBER", help="Post it on this GitHub pull request, through gh."
-)
+@click.option("--pr", type=number, metavar="NUMBER", help="Post it on this pull request.")
 def report(
     since: float | None, run_id: int | None, every_swarm: bool, form: str | None, pr: int | None
 ) -> None:

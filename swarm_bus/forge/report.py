@@ -13,11 +13,11 @@ from swarm_bus.util.page import Page, as_markdown, shortened
 MAX_COMMENT_BYTES = 65_536  # GitHub counts characters, of which there are never more
 
 
-def post(page: Page, number: int, key: str, env: Mapping[str, str]) -> Posted:
+def post(page: Page, number: int, key: str, kind: str, env: Mapping[str, str]) -> Posted:
     """Post the page, in place of the last one that this account posted there with the same key."""
     marker = f"<!-- swarm report: {quote(key, safe='')} -->"
     body = _within_limit(marker, page)
-    with Client(access.find("github", os.getcwd(), env)) as client:
+    with Client(access.find(kind, os.getcwd(), env)) as client:
         client.pull(number)  # an issue would take the comment too
         # Anyone can write the marker, and a reply can quote it: it proves nothing by itself.
         own = client.own_comments(number)

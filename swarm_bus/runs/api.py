@@ -10,7 +10,7 @@ from swarm_bus.errors import Conflict, Invalid, NotFound, WaitTimeout
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Diff, Posted, Run, RunState
 from swarm_bus.runs import forge, records
-from swarm_bus.store import agent_table, run_table, secrets
+from swarm_bus.store import agent_table, run_table, secrets, team_table
 from swarm_bus.store.run_table import Place, RunRequest, RunResult, StoredRun
 from swarm_bus.system import processes
 from swarm_bus.teams.values import JOB
@@ -159,12 +159,14 @@ class Runs:
         return branch.diff(self._db, run_table.get(self._db, run_id), name, stat=stat)
 
     def post(self, run_id: int, pr: int) -> Posted:
-        """Put a run's report on a GitHub pull request, in place of the same team's earlier one."""
+        """Put a run's report on a pull request, in place of the same team's earlier one."""
         from swarm_bus.runs import texts
 
-        key = f"run of {run_table.get(self._db, run_id).request.title}"
+        run = run_table.get(self._db, run_id)
+        key = f"run of {run.request.title}"
+        kind = team_table.load(self._db, run.swarm_id).forge
         page = texts.page_of_run(self.get(run_id))
-        return forge.report().post(page, pr, key, self._scope.caller.env)
+        return forge.report().post(page, pr, key, kind, self._scope.caller.env)
 
     def list(self) -> list[Run]:
         """Oldest first: those of the swarm that was named, or else all."""

@@ -28,7 +28,9 @@ class Claims(Protocol):
 class Report(Protocol):
     """What they need of `forge/report.py`."""
 
-    def post(self, page: Page, number: int, key: str, env: Mapping[str, str]) -> Posted: ...
+    def post(
+        self, page: Page, number: int, key: str, kind: str, env: Mapping[str, str]
+    ) -> Posted: ...
 
 
 def report() -> Report:

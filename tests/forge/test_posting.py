@@ -6,6 +6,7 @@ from markdown_it import MarkdownIt
 from swarm_bus.errors import Invalid
 from swarm_bus.forge.report import post
 from swarm_bus.util.page import Item, Page, Section
+from tests.support.runs import finish, write_team
 
 
 @pytest.fixture
@@ -51,13 +52,25 @@ def test_a_long_page_is_cut_to_the_limit_and_keeps_its_shape(world, github, fill
         Section("Tasks", [Item(f"@job {number}", "a note") for number in range(5000)]),
         Section("Members", rows=[["Name"], ["Dev"]], footer="All of it."),
     ]
-    post(Page("Page", "Summary", sections), 7, "a --> key", world.env)
+    post(Page("Page", "Summary", sections), 7, "a --> key", "github", world.env)
     [body] = github.comments(7)
     assert 65_000 < len(body.encode()) <= 65_536
     shown = MarkdownIt("commonmark").enable("table").render(body)
     assert shown.startswith("<!-- swarm report: a%20--%3E%20key -->\n<h1>")
     assert shown.count("<p>Cut short, for length.</p>") == 2
     assert shown.endswith("<td>Dev</td>\n</tr>\n</tbody>\n</table>\n<p>All of it.</p>\n")
+
+
+def test_a_team_on_gitea_posts_there(world, gitea):
+    gitea.push("side", {"a": "1"})
+    number = gitea.open_pull("side")
+    write_team(world, {"name": "A", "command": ["echo", "All is well."]}, forge="gitea")
+    finish(world, "--prompt", "go")
+    for args in (["--run", "1"], ["--swarm", "t"]):
+        posted = [world.json("report", *args, "--pr", str(number)) for _ in range(2)]
+        assert [each["updated"] for each in posted] == [False, True]
+    of_run, _ = gitea.comments(number)
+    assert "All is well." in of_run
 
 
 def test_a_failure_says_why_and_posts_nothing(world, github, alice):
