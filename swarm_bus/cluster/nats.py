@@ -318,7 +318,8 @@ class HubConnection:
             if not (store.cluster and store.cluster.leader):
                 raise TransportError("the cluster has no leader")
             await asyncio.sleep(_CHECK)
-            if sealed := await self.get(name):
+            sealed = await self.get(name)
+            if sealed:
                 return sealed
         return b""
 

@@ -120,6 +120,8 @@ class Gitea(Forge):
         self._owners_remote = re.sub("//", f"//{self.owner}:{PASSWORD}@", self.url)
         self._labels = {}
         self._connect({"GITEA_TOKEN": self.token})
+        # Gitea takes in a push later, and has no pull requests until it has seen the first.
+        wait_for(lambda: self._try(None, "GET", "pulls").is_success)
 
     def api(self, by, method, path, /, **fields):
         """A path with no slash in front is within the repository."""
