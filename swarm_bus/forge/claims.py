@@ -26,7 +26,7 @@ from swarm_bus.system.git import Repository
 from swarm_bus.teams import Team, TeamSource, team_file
 from swarm_bus.teams.values import JOB
 from swarm_bus.util.secrets import Mask
-from swarm_bus.worktrees import Worktrees
+from swarm_bus.worktrees import Worktrees, own_work
 
 MAX_ISSUE = 20_000  # characters
 _MAX_SOURCE = 10 * MAX_ISSUE  # with its markup
@@ -263,7 +263,7 @@ def _publish(db: Database, claim: Claim, run: StoredRun, client: Client | None) 
         if claim.trouble:
             return
     except SwarmError as error:
-        trouble = f"{mask(str(error))} To try again: swarm run --resume {run.id}"
+        trouble = f"{mask(str(error))} To try again, use `swarm run --resume {run.id}`."
     earlier = records.earlier_branch(db, run)
     with db.write():
         claim = claim_table.update(db, claim.id, trouble=trouble)
@@ -330,9 +330,21 @@ class _Delivery:
                 return False
             branch, head = self._name_branch(own), None  # someone else has taken the name
         if not head or not repo.contains(head, commit):
+            self._require_none_of_users(repo, commit, head)
             remote.push(claim.folder, where, commit, branch)
         self._set(pushed=commit)
         return True
+
+    def _require_none_of_users(self, repo: Repository, commit: str, head: str | None) -> None:
+        """A member may have merged the user's own branch, with what they have not pushed."""
+        published = f"--glob={remote.tracking_ref(self._client.access, '*')}", head
+        new = repo.git("rev-list", commit, "--not", *filter(None, published))
+        private = own_work.made_in(repo.head_moves(repo.root)).intersection(new.split())
+        if private:
+            raise Conflict(
+                f"The work has {min(private)[:8]}, a commit from the user's own checkout that is "
+                "not on the forge. So nothing was pushed. Push that first, or start a new run."
+            )
 
     def _name_branch(self, own: str) -> str:
         """The name of the run's branch, unless a run in another state folder has used that."""

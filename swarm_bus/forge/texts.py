@@ -29,7 +29,7 @@ _BLANK = (
     "\ufff0-\ufff8\U000e0000-\U000e0fff]"
 )
 _CLOSES = r"\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing))\b[\W_]{1,10}?"
-_REFERENCE = r"(?:(?:[\w.-]+/[\w.-]+)?[#!]|GH-|https?://\S+/(?:issues|pulls?)/)\d+"
+_REFERENCE = r"(?:(?:[\w.-]{1,100}/[\w.-]{1,100})?[#!]|GH-|https?://\S+/(?:issues|pulls?)/)\d+"
 # Where a mention, a reference, a tag, an entity, a picture or a link's definition would begin.
 _LIVE = r"@(?=\S)|#(?=\d)|<(?=[a-zA-Z/!?])|&(?=#|\w+;)|!(?=[\[\d])|\](?=:)"
 

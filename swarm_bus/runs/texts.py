@@ -106,7 +106,11 @@ def headline(run: Run) -> str:
 
 def outcome(run: Run) -> str:
     """What there is to know beyond its state, if anything."""
-    parts = [run.error]
+    parts = [run.error, run.forge_error]
+    if run.pr:
+        parts.append(f"Pull request {run.pr.number} ({run.pr.url}) is {run.pr.state}.")
+    elif run.issue:
+        parts.append(f"It is for issue {run.issue.number} ({run.issue.url}).")
     commit = run.commit and f"commit {run.commit[:8]}"
     if run.branch:
         whose = "What was merged" if run.left_out else "The work"
@@ -127,11 +131,7 @@ def outcome(run: Run) -> str:
         parts.append(f"{'The result' if run.checkout_changes else 'It'} has passed: {run.check}")
     elif run.branch and run.state is RunState.DONE:
         parts.append("It is unchecked, as the team has no check.")
-    if run.pr:
-        parts.append(f"Pull request {run.pr.number} is {run.pr.state}: {run.pr.url}")
-    elif run.issue:
-        parts.append(f"It is for issue {run.issue.number}: {run.issue.url}")
-    return " ".join(filter(None, [*parts, run.forge_error]))
+    return " ".join(filter(None, parts))
 
 
 def standing(run: Run) -> str:

@@ -8,7 +8,7 @@ So the member's other commits are copied to the base, and its branch stays as it
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -32,6 +32,15 @@ _PEOPLE = {
     "GIT_COMMITTER_EMAIL": "%ce",
 }
 _LINK_MODE = "120000 "
+
+
+def made_in(visits: Iterable[tuple[str, str]]) -> set[str]:
+    """The commits that were made in a checkout, of those that its reflog lists with their moves."""
+    return {
+        commit
+        for commit, how in visits
+        if not re.fullmatch(_NOT_MAKING, how) and not how.endswith(f" onto {commit}")
+    }
 
 
 class GivenFiles(NamedTuple):
@@ -228,12 +237,9 @@ class OwnWork:
     def _made(self) -> set[str]:
         """The members' commits. They stay theirs if the user takes them and then steps back."""
         visits = (visit for tree in self._trees.every() for visit in tree.visits())
-        made = {
-            commit
-            for commit, how in visits
-            if not re.fullmatch(_NOT_MAKING, how) and not how.endswith(f" onto {commit}")
+        return made_in(visits) | {
+            new for key, new in self._copies.items() if key.startswith("copy of ")
         }
-        return made | {new for key, new in self._copies.items() if key.startswith("copy of ")}
 
     @cached_property
     def _copies(self) -> dict[str, str]:

@@ -23,6 +23,7 @@ PASSWORD = "not-a-secret-1"
 SETTINGS = """
 [server]
 HTTP_ADDR = 127.0.0.1
+LFS_START_SERVER = true
 HTTP_PORT = {port}
 ROOT_URL = http://127.0.0.1:{port}/
 DISABLE_SSH = true
