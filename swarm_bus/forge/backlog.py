@@ -125,12 +125,14 @@ def take_for_all(db: Database) -> None:
         trouble = trouble and secrets.mask(db.home)(trouble)
         backlog_table.save(db, backlog._replace(trouble=trouble))
         if trouble and not backlog.trouble:
-            text = f'Issues labelled "{backlog.label}" in {backlog.repository} wait. {trouble}'
-            log.write(db.home, text)
-            now = moment(time.time())
-            alerts.announce(
-                db, Alert(0, "backlog", AlertKind.FORGE, None, text, now, None, None, None)
-            )
+            _tell(db, f'Issues labelled "{backlog.label}" in {backlog.repository} wait. {trouble}')
+
+
+def _tell(db: Database, text: str) -> None:
+    """A backlog has no swarm, so this is announced as an alert is, and kept only in the log."""
+    log.write(db.home, text)
+    now = moment(time.time())
+    alerts.announce(db, Alert(0, "backlog", AlertKind.FORGE, None, text, now, None, None, None))
 
 
 def _look(db: Database, backlog: StoredBacklog) -> tuple[StoredBacklog, str | None]:
@@ -144,7 +146,13 @@ def _look(db: Database, backlog: StoredBacklog) -> tuple[StoredBacklog, str | No
     with chdir(backlog.folder), _connect(scope, backlog, values, 0) as client:
         issues = client.issues(backlog.label)
         due = [each for each in issues if (each.number, each.updated_at) not in backlog.settled]
-        found = _Taker(scope, backlog, values, client).take(due)
+        taker = _Taker(scope, backlog, values, client)
+        found = taker.take(due)
+    for each in found:
+        if each.number in taker.refused and each.number not in backlog.refused:
+            _tell(db, f"{each.url} is passed over. {each.reason}")
+    waiting = {each.number for each in issues} - {each.number for each in found if each.run}
+    refused = tuple(sorted(waiting & {*backlog.refused, *taker.refused}))
     unsettled = {each.number for each in found if each.state is not IssueState.PASSED_OVER}
     settled = tuple(
         (each.number, each.updated_at)
@@ -152,7 +160,7 @@ def _look(db: Database, backlog: StoredBacklog) -> tuple[StoredBacklog, str | No
         if each.number not in unsettled and each.updated_at < time.time() - _SETTLING
     )
     errors = (f"#{x.number}: {x.reason}" for x in found if x.state is IssueState.NOT_STARTED)
-    return backlog._replace(settled=settled), next(errors, None)
+    return backlog._replace(refused=refused, settled=settled), next(errors, None)
 
 
 @contextmanager
@@ -183,6 +191,10 @@ class _PassedOver(Exception):
     """Its text is the reason."""
 
 
+class _Untrusted(_PassedOver):
+    """Nobody with write access is known to have asked for the issue as it is now."""
+
+
 class _Taker:
     """Takes one backlog's issues."""
 
@@ -202,6 +214,7 @@ class _Taker:
         self._client = client
         self._dry_run = dry_run
         self._taken = 0
+        self.refused: set[int] = set()
 
     def take(self, issues: Iterable[Issue]) -> list[BacklogIssue]:
         """Start as many runs as there is room for. The other issues are `queued`."""
@@ -244,10 +257,13 @@ class _Taker:
                     return _outcome(listed, IssueState.QUEUED)
                 issue, labelled = self._accept(listed.number)
                 if self._dry_run:
+                    claims.copy_of(issue)
                     self._taken += 1
                     return _outcome(issue, IssueState.WOULD_TAKE, f"{labelled.by} has labelled it.")
                 return self._start(issue, labelled)
             except _PassedOver as reason:
+                if isinstance(reason, _Untrusted):
+                    self.refused.add(listed.number)
                 return _outcome(listed, IssueState.PASSED_OVER, str(reason))
             except SwarmError as error:
                 return _outcome(listed, IssueState.NOT_STARTED, str(error))
@@ -272,15 +288,15 @@ class _Taker:
         if issue.state != "open" or label.casefold() not in map(str.casefold, issue.labels):
             raise _PassedOver("It has been closed, or has lost the label.")
         if not labelled:
-            raise _PassedOver(f"The forge does not say who has labelled it. {_AGAIN}")
+            raise _Untrusted(f"The forge does not say who has labelled it. {_AGAIN}")
         self._require_untaken(number, labelled)
         if not client.can_write(labelled.by):
-            raise _PassedOver(
+            raise _Untrusted(
                 f"It was labelled by {labelled.by or 'a deleted account'}, who has no write "
                 "access. Someone who has must remove the label and add it again."
             )
         if not client.can_write(issue.author) and self._is_updated(issue, labelled):
-            raise _PassedOver(
+            raise _Untrusted(
                 "Its author has no write access, and it was updated after it was labelled. "
                 f"Read it as it is now. {_AGAIN}"
             )
@@ -311,6 +327,9 @@ class _Taker:
         since = labelled.at + 1 if claim else labelled.at
         if any(each.created_at >= since for each in said):
             raise _PassedOver(f"swarm has had it, and has commented on it. {_AGAIN}")
+        unmarked = claims.open_pull_for(self._client, number)
+        if unmarked:
+            raise _PassedOver(f"It has pull request #{unmarked.number}, which is open.")
         if claim and claim.is_live and not self._dry_run:  # nobody has seen yet that it is closed
             with suppress(NotFound):  # or has just now
                 follow.advance(self._db, claim)
@@ -376,7 +395,9 @@ def _of_claim(db: Database, issue: BacklogIssue, claim: Claim) -> BacklogIssue:
     issue = issue._replace(run=claim.run_id)
     if claim.pr and claim.pr_url:
         pr = ForgeItem(claim.pr, claim.pr_url, claim.state.value)
-        return issue._replace(state=IssueState.OPENED, reason=pr.url, pr=pr)
+        return issue._replace(
+            state=IssueState.OPENED, reason=f"{pr.url} {claim.trouble or ''}".strip(), pr=pr
+        )
     if claim.state is ClaimState.WORKING:
         return issue._replace(reason=f"Run {claim.run_id} has it.")
     try:

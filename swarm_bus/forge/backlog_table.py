@@ -23,6 +23,8 @@ class StoredBacklog(NamedTuple):
     """Where `secrets` keeps the person's environment and the team's values."""
     trouble: str | None = None
     """Why it could not take an issue at its last look. The person has been told."""
+    refused: tuple[int, ...] = ()
+    """The issues that wait for a new label. The person has been told."""
     settled: tuple[tuple[int, float], ...] = ()
     """Each issue that was passed over, and its last update. It is read again after another."""
 
@@ -59,8 +61,9 @@ def every(db: Database) -> list[StoredBacklog]:
     found = []
     for backlog_id, request in db.rows("SELECT id, request FROM backlogs ORDER BY id"):
         fields = json.loads(request)
-        settled = tuple(map(tuple, fields["settled"]))
-        found.append(StoredBacklog(**fields | {"id": backlog_id, "settled": settled}))
+        fields["refused"] = tuple(fields["refused"])
+        fields["settled"] = tuple(map(tuple, fields["settled"]))
+        found.append(StoredBacklog(**fields | {"id": backlog_id}))
     return found
 
 

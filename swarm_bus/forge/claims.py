@@ -14,7 +14,7 @@ from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError
 from swarm_bus.forge import access, claim_table, remote, texts
 from swarm_bus.forge.access import Access
 from swarm_bus.forge.claim_table import Claim, ClaimState
-from swarm_bus.forge.client import Client, Issue, Outage
+from swarm_bus.forge.client import Client, Issue, Outage, Pull
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch.launcher import anonymous
 from swarm_bus.model import Run, RunState
@@ -135,20 +135,33 @@ def fetch_base(client: Client, folder: str, stated: str | None) -> str:
 
 def _with_issue(db: Database, client: Client, claim: Claim, given: int | Issue) -> Claim:
     issue = _open_issue(client, given)
+    title, text = copy_of(issue)
+    claim = claim._replace(issue=issue.number, issue_url=issue.url, title=title, text=text)
+    _require_free(db, claim)
+    pull = open_pull_for(client, issue.number)
+    if pull:
+        raise Conflict(f"Issue {issue.number} has a pull request: {pull.url}. Close it first.")
+    return claim
+
+
+def copy_of(issue: Issue) -> tuple[str, str]:
+    """Its visible title and text, unless they are too long."""
     title = " ".join(texts.visible(issue.title, is_markdown=False).split())
     text = texts.visible(issue.body) if len(issue.body) <= _MAX_SOURCE else issue.body
     if len(title) + len(text) > MAX_ISSUE:
         raise Invalid(
             f"Issue {issue.number} is over {MAX_ISSUE:,} characters long. Shorten it, or split it."
         )
-    claim = claim._replace(issue=issue.number, issue_url=issue.url, title=title, text=text)
-    _require_free(db, claim)
-    for comment in client.own_comments(issue.number):  # which another machine may have left
-        earlier = texts.pull_marked_in(comment.body)
-        pull = client.pull(earlier) if earlier else None
-        if pull and pull.state == "open":
-            raise Conflict(f"Issue {issue.number} has a pull request: {pull.url}. Close it first.")
-    return claim
+    return title, text
+
+
+def open_pull_for(client: Client, number: int) -> Pull | None:
+    """One that any state folder has opened. That may have been lost before it could comment."""
+    marked = {texts.pull_marked_in(each.body) for each in client.own_comments(number)}
+    for pull in client.open_pulls():
+        if pull.number in marked or pull.body.splitlines()[:1] == [f"Closes #{number}"]:
+            return pull
+    return None
 
 
 def _open_issue(client: Client, given: int | Issue) -> Issue:

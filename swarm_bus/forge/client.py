@@ -333,10 +333,14 @@ class Client:
         numbers = [
             each["number"]
             for each in self._list("/pulls", state="all", **only)
-            if self._branch_of(each) == branch
-            and (each["head"]["repo"] or {}).get("id") == each["base"]["repo"]["id"]
+            if self._branch_of(each) == branch and not _is_from_fork(each)
         ]
         return self.pull(max(numbers)) if numbers else None
+
+    def open_pulls(self) -> list[Pull]:
+        """Those from this repository's own branches, and so from people with write access."""
+        found = self._list("/pulls", state="open")
+        return [self._pull(each) for each in found if not _is_from_fork(each)]
 
     def pull(self, number: int) -> Pull:
         """A pull request as it is now.
@@ -505,6 +509,10 @@ def _time(text: str) -> float:
 def _login(raw: Any, key: str = "user") -> str:
     """An account that has been deleted has none."""
     return str((raw.get(key) or {}).get("login", ""))
+
+
+def _is_from_fork(pull: Any) -> bool:
+    return bool((pull["head"]["repo"] or {}).get("id") != pull["base"]["repo"]["id"])
 
 
 def _issue(raw: Any) -> Issue:

@@ -9,6 +9,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from swarm_bus.forge import step
 from swarm_bus.forge.client import Client
 from tests.runs.test_running import member
 from tests.support import wait_for
@@ -192,10 +193,38 @@ def test_only_a_new_label_takes_an_issue_again(world, forge, state_folder):
     assert [pull.state for pull in forge.pulls()] == ["closed", "open"]
 
 
+def test_a_pull_request_counts_though_its_comment_was_never_made(world, forge):
+    team(world, forge)
+    [number] = labelled(forge, 1)
+    forge.push("swarm-run/t/1", {"file": "1"})
+    pull = forge.client().open_pull("swarm-run/t/1", "main", "Job", f"Closes #{number}\n\nDone.")
+    assert f"#{pull.number}, which is open" in preview(world)[0].reason
+    assert pull.url in world.swarm("run", "--issue", str(number), code=1)
+
+
+def test_following_tells_once_of_a_refused_issue_and_of_trouble(world, github):
+    def looks():
+        return sum(path.endswith("/issues") for _, path, _ in github.requests)
+
+    team(world, github)
+    github.label(github.open_issue("Job"), "swarm", by=github.stranger)
+    backlog(world, "--follow")
+    wait_for(lambda: "no write access" in world.desktop.read_text())
+    kill_all(world)
+    before = looks()
+    for is_down in (False, False, True, True):
+        github.down = is_down
+        step.take(world.database().home, step.BACKLOGS)
+    told = world.desktop.read_text()
+    assert (looks() - before, told.count("no write access"), told.count("HTTP 503")) == (2, 1, 1)
+    assert "HTTP 503" in world.json("backlog", "--list")[0]["error"]
+
+
 def test_an_issue_that_cannot_be_taken_holds_up_no_other(world, github):
     team(world, github)
     github.open_issue("Long", "word " * 9000, labels=["swarm"])
     labelled(github, 1)
+    assert [each.state for each in preview(world)] == ["not_started", "would_take"]
     found = backlog(world, "--swarm", "mine", code=1)
     assert (states(found), "Shorten" in found[0]["reason"]) == (["not_started", "opened"], True)
     assert [run["swarm"] for run in world.json("runs")] == ["mine-1"]
