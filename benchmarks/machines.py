@@ -269,7 +269,7 @@ def hubs_disk(new_world):
         time.sleep(0.5)
         made, elapsed = sum(each.count() for each in changers), time.perf_counter() - start
         sizes.append(megabytes_in(hub.folder / "jetstream"))
-        if elapsed > PATIENCE and made / elapsed * 15 * PATIENCE < CHANGES:
+        if elapsed > PATIENCE and made / elapsed * 45 * PATIENCE < CHANGES:
             cut_short = f"cut short at {made:,} changes, after {elapsed:.0f} s"
     end_all(world)
     # A log that is never trimmed would be twice as large. The margin is for where a look falls.
