@@ -303,12 +303,16 @@ class _Taker:
         return issue, labelled
 
     def _is_updated(self, issue: Issue, labelled: Labelled) -> bool:
-        """Labelling is an update too, so another in the same second shows only in the history."""
+        """Labelling is an update too, so another in the same second shows only in the history.
+
+        The forge may note that update a second late. Only the history can tell it from an edit.
+        """
+        edited_at = self._client.edited_at(issue.number)
         return (
-            issue.updated_at > labelled.at
+            issue.updated_at > (labelled.at if edited_at is None else labelled.at + 1)
+            or (edited_at or 0) >= labelled.at
             or labelled.renamed_since
             or self._client.labelled(issue.number, self._backlog.label) != labelled
-            or self._client.edited_at(issue.number) >= labelled.at
         )
 
     def _require_untaken(self, number: int, labelled: Labelled) -> None:

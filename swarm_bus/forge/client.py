@@ -278,8 +278,8 @@ class Client:
         by = _login(last, "user" if self._is_gitea else "actor")
         return Labelled(last["id"], by, _time(last["created_at"]), renamed)
 
-    def edited_at(self, number: int) -> float:
-        """When an issue's text was last edited, or 0 if it was not or the forge does not tell.
+    def edited_at(self, number: int) -> float | None:
+        """When an issue's text was last edited: 0 if never, and None if the forge does not tell.
 
         Neither REST API has this. Gitea's web page has it, but takes no token.
         """
@@ -289,7 +289,7 @@ class Client:
                 entries = (each["name"] for each in self._http.get(address).data["results"] or ())
                 times = re.findall(r'<relative-time [^>]*datetime="([^"]+)"', "".join(entries))
                 return max(map(_time, times), default=0)
-            return 0
+            return None
         owner, _, name = self.access.repo.partition("/")
         issue = f"issue(number: {_number(number)}) {{ lastEditedAt }}"
         repository = f"repository(owner: $owner, name: $name) {{ {issue} }}"
@@ -297,7 +297,7 @@ class Client:
         with suppress(Refused):
             found = self._http.graphql(query, owner=owner, name=name)["repository"]["issue"]
             return _time(found["lastEditedAt"]) if found["lastEditedAt"] else 0
-        return 0
+        return None
 
     def comments(self, number: int) -> list[Comment]:
         return [_comment(each) for each in self._list(f"/issues/{_number(number)}/comments")]

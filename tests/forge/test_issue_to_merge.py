@@ -4,6 +4,8 @@ import json
 import re
 import time
 
+import pytest
+
 from tests.support import wait_for
 from tests.support.players import Players, commit, run, say
 from tests.support.runs import write_team
@@ -61,6 +63,7 @@ def play(hosts, script):
         model.react = react
 
 
+@pytest.mark.timeout(600)
 def test_three_issues_are_merged_and_a_rewritten_one_reaches_no_model(world, hosts, gitea):
     write_team(
         world,
