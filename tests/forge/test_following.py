@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import ExitStack, closing
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -208,14 +209,28 @@ def test_a_merge_by_a_person_leaves_work_that_has_not_landed(world, github):
 
 
 def test_an_outage_is_told_once_and_clears(world, github):
+    Followed(world, github)
     it = Followed(world, github)
-    github.down = True
-    [alert] = until(it.alerts)
+    github.down = down = MagicMock()  # which is true, and counts the requests that ask
+    until(lambda: down.__bool__.call_count >= 8 and it.alerts())
+    [alert] = it.alerts()
     assert "does not answer" in alert
     github.down = False
     until(lambda: not it.alerts())
     it.review("Look")
     it.answers(1)
+
+
+def test_one_pull_requests_trouble_holds_up_no_other(world, github):
+    broken, sound = Followed(world, github), Followed(world, github)
+    with Database(Home(str(world.state))) as db:
+        (world.state / "environments" / claim_table.live(db)[0].env_file).unlink()
+    broken.review("Look")
+    sound.review("Look")
+    sound.answers(1)
+    [alert] = until(sound.alerts)
+    assert "no longer kept" in alert
+    assert "swarm delete t" in alert
 
 
 def test_a_deleted_run_is_no_longer_followed(world, github):
@@ -225,8 +240,11 @@ def test_a_deleted_run_is_no_longer_followed(world, github):
     assert world.state_files_with(github.token) == []
 
 
-def test_fifty_pull_requests_cost_under_a_thousand_requests_an_hour(world, github, monkeypatch):
-    """The first hour is the dearest. Each has a check and a review, and the base moves in it."""
+@pytest.mark.parametrize(
+    "count", [2, pytest.param(50, marks=[pytest.mark.thorough, pytest.mark.timeout(1800)])]
+)
+def test_fifty_cost_under_a_thousand_requests_an_hour(world, github, monkeypatch, count):
+    """The first hour is the dearest. Each has a check and a review, and the base keeps moving."""
     it = Followed(world, github)
     until(lambda: world.processes(JOB))[0].kill()
     until(lambda: not world.processes("swarm_bus."))
@@ -235,7 +253,7 @@ def test_fifty_pull_requests_cost_under_a_thousand_requests_an_hour(world, githu
         [first] = claim_table.live(db)
         claims = [first]
         run = run_table.get(db, first.run_id)
-        for number in range(49):
+        for number in range(count - 1):
             name = f"work-{number}"
             made = "commit-tree", "-p", "main", "-m", name, f"{it.head}^{{tree}}"
             github.git("update-ref", f"refs/heads/{name}", github.git(*made).strip())
@@ -257,17 +275,19 @@ def test_fifty_pull_requests_cost_under_a_thousand_requests_an_hour(world, githu
         followers = [stack.enter_context(closing(job.Follower(db, each))) for each in claims]
         clock = [time.monotonic()]
         monkeypatch.setattr("swarm_bus.forge.client.time", FakeTime(clock))
-        before, hour, polls, pushes = github.counted, 0.0, 0, [1800]
+        before, hour, polls = github.counted, 0.0, 0
         while hour < 3600:
-            if pushes and hour > pushes[0]:
-                github.push("main", {f"news-{pushes.pop(0)}": "1"})
-            wait = min([each.poll() for each in followers])
+            if polls % 10 == 9:
+                github.push("main", {f"news-{polls}": "1"})
+            with monkeypatch.context() as patch:  # or the stand-in reads every branch each time
+                patch.setattr(github, "_tips", github._tips().copy)
+                wait = min([each.poll() for each in followers])
             assert wait <= 60
             hour, clock[0], polls = hour + wait, clock[0] + wait, polls + 1
         cost = github.counted - before
     print(f"{cost} counted requests in {polls} polls of each")
     assert "following run" not in world.log()
-    assert 50 < cost < 1000
+    assert count < cost < count * 1000 / 50
 
 
 class FakeTime:
