@@ -20,7 +20,7 @@ from swarm_bus.launch.launcher import anonymous
 from swarm_bus.model import Run, RunState
 from swarm_bus.runs import notification, records, report
 from swarm_bus.store import Database, run_table, secrets
-from swarm_bus.store.run_table import RunRequest, RunResult, StoredRun
+from swarm_bus.store.run_table import Place, RunRequest, RunResult, StoredRun
 from swarm_bus.system import git, locks, programs
 from swarm_bus.system.git import Repository
 from swarm_bus.teams import Team, TeamSource, team_file
@@ -30,6 +30,14 @@ from swarm_bus.worktrees import Worktrees, own_work
 
 MAX_ISSUE = 20_000  # characters
 _MAX_SOURCE = 10 * MAX_ISSUE  # with its markup
+REWRITTEN = (
+    "Someone has rewritten its branch, and swarm would bring old commits back. "
+    "Finish it on the forge, or close it and start a new run."
+)
+
+
+class _Final(Conflict):
+    """Resuming the run would not help."""
 
 
 def environment_of(db: Database, claim: Claim) -> dict[str, str]:
@@ -211,8 +219,9 @@ def reopened(scope: Scope, run_id: int) -> Iterator[None]:
     trees = Worktrees(claim.folder, run.swarm)
     if pull and records.has_ended(run):
         head = trees.repo.resolve(remote.tracking_ref(client.access, pull.branch))
-        if trees.repo.contains(head, claim.pushed or ""):
-            remote.bring_up_to(trees, head)
+        if not trees.repo.contains(head, claim.pushed or ""):
+            raise Conflict(f"Run {run_id} cannot add to {claim.pr_url}. {REWRITTEN}")
+        remote.bring_up_to(trees, head)
     with _alone(db, claim):
         yield
         with db.write():
@@ -275,6 +284,8 @@ def _publish(db: Database, claim: Claim, run: StoredRun, client: Client | None) 
         trouble, is_over = f"{mask(str(error))} swarm keeps trying.", False
         if claim.trouble:
             return
+    except _Final as error:
+        trouble = mask(str(error))
     except SwarmError as error:
         trouble = f"{mask(str(error))} To try again, use `swarm run --resume {run.id}`."
     earlier = records.earlier_branch(db, run)
@@ -312,8 +323,10 @@ class _Delivery:
     def complete(self) -> None:
         claim, outcome = self._claim, self._stored.outcome
         if claim.pr:
-            if self._client.pull(claim.pr).state != "open":
-                return  # whoever follows it sees to the rest
+            state = self._client.pull(claim.pr).state
+            if state != "open":
+                self._hold_back(_Final(f"{claim.pr_url} is {state}, so nothing was pushed."))
+                return
         elif claim.issue and self._client.issue(claim.issue).state != "open" and not claim.pushed:
             self._set(state=ClaimState.CLOSED)
             raise Conflict(f"Issue {claim.issue} has been closed, so nothing was pushed.")
@@ -331,15 +344,20 @@ class _Delivery:
             raise
 
     def _push(self, own: str, commit: str) -> bool:
-        """False if the pull request has commits that the work has yet to take in."""
+        """False if the pull request has lost commits, or has some that the work lacks."""
         claim, where = self._claim, self._client.access
         repo = Repository(claim.folder)
         branch = claim.branch or self._name_branch(own)
         head = remote.head(claim.folder, where, branch)
         if head and not repo.resolve(f"{head}^{{commit}}"):
             remote.fetch(claim.folder, where, branch)
+        if claim.pushed and (head or claim.pr) and not repo.contains(head or "", claim.pushed):
+            self._hold_back(_Final(f"Nothing was pushed to {branch}. {REWRITTEN}"))
+            return False
         if head and not repo.contains(commit, head) and not repo.contains(head, commit):
             if claim.pr:
+                lack = "Nothing was pushed, as the pull request has commits that the work lacks."
+                self._hold_back(Conflict(f"{lack} Ask the team to merge {head}."))
                 return False
             branch, head = self._name_branch(own), None  # someone else has taken the name
         if not head or not repo.contains(head, commit):
@@ -348,14 +366,19 @@ class _Delivery:
         self._set(pushed=commit)
         return True
 
+    def _hold_back(self, why: Conflict) -> None:
+        """Tell a person who waits. In the background, following the pull request sees to it."""
+        if self._stored.request.place is not Place.BACKGROUND or not self._claim.pr:
+            raise why
+
     def _require_none_of_users(self, repo: Repository, commit: str, head: str | None) -> None:
         """A member may have merged the user's own branch, with what they have not pushed."""
         published = f"--glob={remote.tracking_ref(self._client.access, '*')}", head
         new = repo.git("rev-list", commit, "--not", *filter(None, published))
-        private = own_work.made_in(repo.head_moves(repo.root)).intersection(new.split())
+        private = own_work.of_user(Worktrees(repo.root, self._stored.swarm), new.split())
         if private:
             raise Conflict(
-                f"The work has {min(private)[:8]}, a commit from the user's own checkout that is "
+                f"The work has {min(private)[:8]}, a commit of the user's own that is "
                 "not on the forge. So nothing was pushed. Push that first, or start a new run."
             )
 
@@ -374,9 +397,11 @@ class _Delivery:
     def _open(self, commit: str) -> None:
         claim, client, run = self._claim, self._client, self._run
         request = self._stored.request
-        log = "log", "--no-show-signature", "--reverse", "-z", "--format=%B", "--no-merges"
-        messages = Repository(claim.folder).git(*log, commit, f"^{request.base}", "--")
-        subjects = [each.partition("\n")[0] for each in self._public(messages).split("\0")[:-1]]
+        log = "log", "--no-show-signature", "--reverse", "-z", "--format=%B"
+        repo, span = Repository(claim.folder), (commit, f"^{request.base}", "--")
+        messages = repo.git(*log, *span)
+        listed = self._public(repo.git(*log, "--no-merges", *span))
+        subjects = [each.partition("\n")[0] for each in listed.split("\0")[:-1]]
         closed = texts.other_issues_closed(claim, messages, request.prompt or "")
         pull = client.pull(claim.pr) if claim.pr else client.find_pull(claim.branch or "")
         body = self._public(texts.description(claim, run, subjects, closed))

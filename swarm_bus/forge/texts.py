@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from html.parser import HTMLParser
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
 
 from swarm_bus.forge.claim_table import Claim
 from swarm_bus.model import Run, RunState
@@ -28,6 +29,16 @@ _BLANK = (
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2065\u2800\u3164\ufe00-\ufe0f\uffa0"
     "\ufff0-\ufff8\U000e0000-\U000e0fff]"
 )
+# HTML's elements whose content a forge drops, or a browser may not show. A name that is no
+# element, as in `List<T>`, hides nothing.
+_UNSHOWN = (
+    "applet|audio|button|canvas|datalist|dialog|frame|frameset|head|iframe|math|meter|noembed"
+    "|noframes|noscript|nostyle|object|optgroup|option|plaintext|progress|rp|script|select|style"
+    "|svg|template|textarea|title|video|xmp"
+)
+_DRAWN = r"(?i)language-(math|mermaid|geojson|topojson|stl)\b"
+_FORMULA = r"(?s)\$\$.*?(?:\$\$|\Z)|\$(?:(?!\n\n).)*\$(?!\d)"
+_DOLLAR_IN_CODE = "\ue000"
 _CLOSES = r"\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing))\b[\W_]{1,10}?"
 _REFERENCE = r"(?:(?:[\w.-]{1,100}/[\w.-]{1,100})?[#!]|GH-|https?://\S+/(?:issues|pulls?)/)\d+"
 # Where a mention, a reference, a tag, an entity, a picture or a link's definition would begin.
@@ -40,16 +51,21 @@ _LIVE = r"@(?=\S)|#(?=\d)|<(?=[a-zA-Z/!?])|&(?=#|\w+;)|!(?=[\[\d])|\](?=:)"
 def visible(text: str, *, is_markdown: bool = True) -> str:
     """What a person sees of a text on the forge's page, and the addresses of its links.
 
-    Comments, alt text, titles, attributes and invisible characters are left out. Code stays whole.
+    Comments, alt text, titles, attributes and invisible characters are left out, and so is what
+    may not show: footnotes, formulas, diagrams and embedded content. Code stays whole.
     """
     text = _without_invisible(text)
     if not is_markdown:
         return text
-    html = MarkdownIt("commonmark").enable("table").render(text)
+    markdown = MarkdownIt("commonmark").enable("table")
+    markdown.block.ruler.before("table", "footnote", _skip_footnote, {"alt": ["paragraph"]})
+    html = markdown.render(text)
     page = _Page()
     # The parser is not closed, since it would then give up an unfinished tag as text.
     page.feed(re.sub(r"(?s)<!--.*?(-->|\Z)", "", html) + "\n")
-    return _without_invisible(page.text).strip("\n").rstrip()
+    # In a formula, only a command or a comment can hide anything.
+    text = re.sub(_FORMULA, lambda it: "(a formula)" if {*"\\%"} & {*it[0]} else it[0], page.text)
+    return _without_invisible(text.replace(_DOLLAR_IN_CODE, "$")).strip("\n").rstrip()
 
 
 def quoted(text: str, *, is_markdown: bool = True) -> str:
@@ -75,6 +91,17 @@ def _without_invisible(text: str) -> str:
     return "".join(c for c in text if c in "\n\t" or unicodedata.category(c) not in _UNSEEN)
 
 
+def _skip_footnote(state: StateBlock, first: int, end: int, only_asking: bool) -> bool:
+    """A rule for the parser. A footnote goes on until a paragraph that is not indented."""
+    line = state.src[state.bMarks[first] + state.tShift[first] : state.eMarks[first]]
+    if state.is_code_block(first) or not re.match(r"\[\^.*\]:", line):
+        return False
+    if not only_asking:
+        later = (n for n in range(first + 1, end) if state.isEmpty(n - 1) and not state.isEmpty(n))
+        state.line = next((n for n in later if state.sCount[n] <= state.blkIndent), end)
+    return True
+
+
 class _Page(HTMLParser):
     """Gathers a page's text, with enough of Markdown's marks to keep its shape."""
 
@@ -85,18 +112,27 @@ class _Page(HTMLParser):
         self._link = ""
         self._link_at = 0
         self._in_block = False
+        self._in_code = False
+
+    def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        """In HTML, the slash closes nothing."""
+        self.handle_starttag(tag, attrs)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = dict(attrs)
         style = (given.get("style") or "").replace(" ", "").lower()
         hides = "hidden" in given or "display:none" in style or "visibility:hidden" in style
-        hides = hides or tag in ("script", "style", "template", "noscript", "iframe", "rp")
+        hides = hides or bool(
+            re.fullmatch(_UNSHOWN, tag) or re.search(_DRAWN, given.get("class") or "")
+        )
         if (hides and tag not in ("img", "br", "hr", "input")) or tag in self._hidden:
             self._hidden.append(tag)
         elif tag == "a":
             self._link, self._link_at = given.get("href") or "", len(self.text)
         elif tag == "pre":
             self._in_block = True
+        elif tag == "code":
+            self._in_code = True
         marks = {"li": "- ", "img": "(a picture)", "br": "\n", "pre": "```\n"}
         self._add("`" if tag == "code" and not self._in_block else marks.get(tag, ""))
 
@@ -108,16 +144,18 @@ class _Page(HTMLParser):
             if words and words != self._link and re.fullmatch(r"https?://\S+", self._link):
                 self._add(f" ({self._link})")
         elif tag == "pre":
-            self._in_block = False
+            self._in_block = self._in_code = False
             self._add("```\n")
         elif tag == "code" and not self._in_block:
+            self._in_code = False
             self._add("`")
         elif re.fullmatch(r"p|[ou]l|h\d|table|div|summary", tag):
             self._add("\n")
 
     def handle_data(self, data: str) -> None:
         if self._in_block or data.strip() or not self.text.endswith(("\n\n", "- ")):
-            self._add(data)
+            is_code = self._in_block or self._in_code
+            self._add(data.replace("$", _DOLLAR_IN_CODE) if is_code else data)
 
     def _add(self, text: str) -> None:
         if not self._hidden:

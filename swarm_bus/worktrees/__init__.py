@@ -24,6 +24,8 @@ _MERGED = "swarm-merged/"
 _RUNS = "swarm-run/"
 _EARLIER = "swarm-earlier/"
 _SWARMS = _MEMBERS, _MERGED, _RUNS, _EARLIER
+USERS_BRANCHES = *(f"--exclude={prefix}*" for prefix in _SWARMS), "--branches"
+"""For `git rev-list`."""
 
 
 class Worktrees:
@@ -119,8 +121,7 @@ class Worktrees:
         moves = [how for _, how in self.repo.moves(branch)]
         if len(moves) != 1 and moves[:1] != [RENEWAL]:
             return False
-        not_swarms = (f"--exclude={prefix}*" for prefix in _SWARMS)
-        holders = *not_swarms, "--branches", "--remotes", "--tags"
+        holders = *USERS_BRANCHES, "--remotes", "--tags"
         return not self.repo.git("rev-list", "-1", f"refs/heads/{branch}", "--not", *holders, "--")
 
     def other_swarms(self) -> list[str]:

@@ -16,7 +16,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from swarm_bus.system.git import NO_HOOKS
-from swarm_bus.worktrees import Worktrees, extras
+from swarm_bus.system.paths import WORKTREES
+from swarm_bus.worktrees import USERS_BRANCHES, Worktrees, extras
 from swarm_bus.worktrees.extras import MadeFiles
 from swarm_bus.worktrees.worktree import RENEWAL, Worktree
 
@@ -41,6 +42,19 @@ def made_in(visits: Iterable[tuple[str, str]]) -> set[str]:
         for commit, how in visits
         if not re.fullmatch(_NOT_MAKING, how) and not how.endswith(f" onto {commit}")
     }
+
+
+def of_user(trees: Worktrees, commits: Iterable[str]) -> set[str]:
+    """Those that were made in a checkout of the user's, or that a branch of the user's has.
+
+    The members' own stay theirs if the user takes them, and so do the merges that join them.
+    """
+    repo = trees.repo
+    folders = {repo.root, *(each for each in repo.checkouts() if f"/{WORKTREES}/" not in each)}
+    made = made_in(move for folder in folders for move in repo.head_moves(folder))
+    held = set(repo.git("rev-list", "--no-merges", *USERS_BRANCHES, "--").split())
+    visits = (each for tree in trees.every() for each in tree.since_renewal() or tree.visits())
+    return (made | (held - made_in(visits))).intersection(commits)
 
 
 class GivenFiles(NamedTuple):

@@ -25,6 +25,18 @@ HIDDEN = {
     "fence's language": "```text EVIL\ncode\n```",
     "spare cell": "| a |\n|---|\n| b | EVIL |",
     "instruction": "<?EVIL?>",
+    "footnote": "[^x]: EVIL words\nEVIL\n\n    EVIL",
+    "footnote after a line": "a\n[^x y]: EVIL words",
+    "footnote in a list": "- > [^x]: EVIL words\nEVIL",
+    "formula": "$\\phantom{EVIL}$ and $`\\phantom{EVIL}`$",
+    "comment in a formula": "$$\nx\n\n% EVIL\n$$",
+    "formula in a fence": "```math\n\\phantom{EVIL}\n```",
+    "diagram": "```mermaid\n%% EVIL\n```",
+    "element that only seems closed": "a <object/>EVIL",
+    **{
+        f"<{tag}>": f"a <{tag}>EVIL</{tag}>"
+        for tag in ("object", "noembed", "title", "video", "svg")
+    },
 }
 
 
@@ -44,6 +56,11 @@ def test_code_lists_and_links_are_kept():
     code = '```\n<div title="x"><!-- y -->\n\n\n    z && ${prompt}\n```'
     written = f"Use `<b>` in é:\n\n- one\n- [two](https://x.test/2)\n\n{code}"
     assert texts.visible(written) == written.replace("[two]", "two ")
+
+
+def test_what_only_looks_like_hidden_text_is_kept():
+    written = "$5 is 10% of $50, and `$a\\b$`\n\n```\n[^x]: $a\\b$\n```"
+    assert texts.visible(f"[^y]: gone\n\nA List<T> costs {written}") == f"A List costs {written}"
 
 
 def test_no_quoted_line_passes_for_another_senders():
