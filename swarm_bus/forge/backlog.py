@@ -15,7 +15,9 @@ from swarm_bus.errors import Invalid, NotFound, SwarmError
 from swarm_bus.forge import access, backlog_table, claim_table, claims, follow, texts
 from swarm_bus.forge.backlog_table import StoredBacklog
 from swarm_bus.forge.claim_table import Claim, ClaimState
-from swarm_bus.forge.client import Client, Issue, Labelled, Outage
+from swarm_bus.forge.client import Client
+from swarm_bus.forge.connection import Outage
+from swarm_bus.forge.items import Issue, Labelled
 from swarm_bus.identity.caller import Caller
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import alerts
@@ -24,7 +26,6 @@ from swarm_bus.model import (
     AlertKind,
     Backlog,
     BacklogIssue,
-    ForgeItem,
     IssueState,
     RunState,
     moment,
@@ -40,6 +41,7 @@ _PATIENCE = 3700  # a rate limit lasts an hour at most
 _SETTLING = 120  # after which no second change can have the time of an issue's last update
 _VALUE = "="  # marks the team's values among the variables, in whose names it cannot be
 _AGAIN = "To have it taken, remove the label and add it again."
+_AGAIN_OR_CLOSE = "Close the issue or, if more is to be done, remove the label and add it again."
 
 
 class Backlogs:
@@ -324,7 +326,9 @@ class _Taker:
             if pull.state == "open":
                 raise _PassedOver(f"It has pull request #{pull.number}, which is open.")
             if (pull.closed_at or 0) > labelled.at:
-                raise _PassedOver(f"Its pull request #{pull.number} has been closed. {_AGAIN}")
+                end = self._client.pull(pull.number).state
+                step = _AGAIN_OR_CLOSE if end == "merged" else _AGAIN
+                raise _PassedOver(f"Its pull request #{pull.number} has been {end}. {step}")
         if claim and claim.label_event == str(labelled.id):
             raise _PassedOver(f"Run {claim.run_id} has had it. {_AGAIN}")
         # Only a claim can tell that a comment of the label's own second was for an earlier label.
@@ -397,8 +401,8 @@ def _outcome(issue: Issue, state: IssueState, reason: str = "It waits its turn."
 
 def _of_claim(db: Database, issue: BacklogIssue, claim: Claim) -> BacklogIssue:
     issue = issue._replace(run=claim.run_id)
-    if claim.pr and claim.pr_url:
-        pr = ForgeItem(claim.pr, claim.pr_url, claim.state.value)
+    pr = run_table.on_forge(db, claim.run_id).pr
+    if pr:
         return issue._replace(
             state=IssueState.OPENED, reason=f"{pr.url} {claim.trouble or ''}".strip(), pr=pr
         )
@@ -410,7 +414,7 @@ def _of_claim(db: Database, issue: BacklogIssue, claim: Claim) -> BacklogIssue:
         why = ended.error or ("It was cancelled." if is_cancelled else "It has changed nothing.")
     except NotFound:
         why = "It has been deleted."
-    if claim.state is ClaimState.CLOSED:
+    if claim.state is ClaimState.ISSUE_CLOSED:
         why = "The issue has been closed."
     reason = f"Run {claim.run_id}: {claim.trouble or why}"
     return issue._replace(state=IssueState.FAILED, reason=reason)

@@ -15,9 +15,11 @@ class ClaimState(StrEnum):
     OPEN = "open"
     MERGED = "merged"
     CLOSED = "closed"
-    """Someone has closed the issue or the pull request."""
+    """Someone has closed the pull request."""
+    ISSUE_CLOSED = "issue_closed"
+    """Someone has closed the issue, and has left any pull request open."""
     FAILED = "failed"
-    """Its run has ended, and no pull request has come of that."""
+    """Its run has ended with no pull request, or has been deleted."""
 
 
 class Claim(NamedTuple):
@@ -30,7 +32,7 @@ class Claim(NamedTuple):
     folder: str
     """The root of the user's checkout."""
     base: str
-    """The remote's branch that the pull request aims at."""
+    """The remote's branch to open the pull request against. From then on, ask the pull request."""
     auto_merge: bool
     taken_at: float
     env_file: str | None = None

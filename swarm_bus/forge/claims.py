@@ -14,7 +14,9 @@ from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError
 from swarm_bus.forge import access, claim_table, remote, texts
 from swarm_bus.forge.access import Access
 from swarm_bus.forge.claim_table import Claim, ClaimState
-from swarm_bus.forge.client import Client, Issue, Outage, Pull
+from swarm_bus.forge.client import Client
+from swarm_bus.forge.connection import Outage
+from swarm_bus.forge.items import Issue, Pull
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch.launcher import anonymous
 from swarm_bus.model import Run, RunState
@@ -54,6 +56,15 @@ def access_of(db: Database, claim: Claim) -> Access:
 
 def client_of(db: Database, claim: Claim) -> Client:
     return Client(access_of(db, claim))
+
+
+def mask_of(db: Database, client: Client) -> Mask:
+    return secrets.mask(db.home, {"FORGE_TOKEN": client.access.token})
+
+
+def public(claim: Claim, mask: Mask, text: str) -> str:
+    """A text for the forge, without secrets or the place of the user's checkout."""
+    return mask(text).replace(claim.folder, ".")
 
 
 def _same_access(claim: Claim, env: Mapping[str, str]) -> Access:
@@ -201,8 +212,11 @@ def keep_environment(scope: Scope, more: Mapping[str, str] = {}) -> str | None:
 
 
 @contextmanager
-def reopened(scope: Scope, run_id: int) -> Iterator[None]:
-    """Around the resuming of a run: its end will go to the forge again, with today's token."""
+def reopened(scope: Scope, run_id: int) -> Iterator[str]:
+    """Around the resuming of a run: its end will go to the forge again, with today's token.
+
+    It gives the base, which someone may have changed on the pull request.
+    """
     db = scope.db
     claim = claim_table.of_run(db, run_id)
     if not claim:
@@ -214,7 +228,8 @@ def reopened(scope: Scope, run_id: int) -> Iterator[None]:
         if claim.issue:
             _open_issue(client, claim.issue)
         _require_free(db, claim)
-        remote.fetch(claim.folder, client.access, claim.base, *([pull.branch] if pull else []))
+        base = pull.base if pull else claim.base
+        remote.fetch(claim.folder, client.access, base, *([pull.branch] if pull else []))
     run = run_table.get(db, run_id)
     trees = Worktrees(claim.folder, run.swarm)
     if pull and records.has_ended(run):
@@ -223,7 +238,7 @@ def reopened(scope: Scope, run_id: int) -> Iterator[None]:
             raise Conflict(f"Run {run_id} cannot add to {claim.pr_url}. {REWRITTEN}")
         remote.bring_up_to(trees, head)
     with _alone(db, claim):
-        yield
+        yield remote.tracking_ref(client.access, base)
         with db.write():
             state = ClaimState.OPEN if claim.pr else ClaimState.WORKING
             kept = keep_environment(scope)
@@ -278,7 +293,7 @@ def _publish(db: Database, claim: Claim, run: StoredRun, client: Client | None) 
         with ExitStack() as stack:
             if run.outcome.state is not RunState.CANCELLED:
                 client = client or stack.enter_context(client_of(db, claim))
-                mask = secrets.mask(db.home, {"FORGE_TOKEN": client.access.token})
+                mask = mask_of(db, client)
                 _Delivery(db, claim, run, client, mask).complete()
     except Outage as error:
         trouble, is_over = f"{mask(str(error))} swarm keeps trying.", False
@@ -328,7 +343,7 @@ class _Delivery:
                 self._hold_back(_Final(f"{claim.pr_url} is {state}, so nothing was pushed."))
                 return
         elif claim.issue and self._client.issue(claim.issue).state != "open" and not claim.pushed:
-            self._set(state=ClaimState.CLOSED)
+            self._set(state=ClaimState.ISSUE_CLOSED)
             raise Conflict(f"Issue {claim.issue} has been closed, so nothing was pushed.")
         if outcome.state is not RunState.DONE or not (outcome.branch and outcome.commit):
             self._explain()
@@ -438,8 +453,7 @@ class _Delivery:
         return any(each.body.startswith(mark) for each in self._client.own_comments(number))
 
     def _public(self, text: str) -> str:
-        """Without secrets, or the place of the user's checkout."""
-        return self._mask(text).replace(self._claim.folder, ".")
+        return public(self._claim, self._mask, text)
 
     def _set(self, **fields: object) -> None:
         self._claim = claim_table.update(self._db, self._claim.id, **fields)

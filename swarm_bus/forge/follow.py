@@ -12,8 +12,10 @@ from contextlib import suppress
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict, NotFound
 from swarm_bus.forge import claim_table, claims, remote, rules, texts
+from swarm_bus.forge.access import Refused
 from swarm_bus.forge.claim_table import Claim, ClaimState
-from swarm_bus.forge.client import Client, Pull, Refused
+from swarm_bus.forge.client import Client
+from swarm_bus.forge.items import Pull
 from swarm_bus.forge.rules import Action, Cause, Facts, Move
 from swarm_bus.identity.caller import Caller
 from swarm_bus.identity.scope import Scope
@@ -31,6 +33,7 @@ from swarm_bus.worktrees import Worktrees, removal
 
 _QUOTED = 8000  # characters of each cause
 _ANSWER = 20_000
+_UNFINISHED = Action.RESUME, Action.CATCH_UP, Action.ALERT
 
 
 class Observer:
@@ -105,20 +108,22 @@ def advance(db: Database, claim: Claim) -> None:
     with claims.client_of(db, claim) as client:
         facts = Observer(db, client).look(claim.id)
         claim, pull = facts.claim, facts.pull
+        run = run_table.get(db, claim.run_id)
         move = rules.judge(facts)
-        if pull and move.action in (Action.RESUME, Action.CATCH_UP, Action.ALERT):
-            remote.fetch(claim.folder, client.access, claim.base, pull.branch)
+        by_hand = facts._replace(claim=claim._replace(auto_merge=False))
+        if move != rules.judge(by_hand) and not _may_still_merge(db, run):
+            claim_table.update(db, claim.id, auto_merge=False)
+            return
+        if pull and move.action in _UNFINISHED:
+            remote.fetch(claim.folder, client.access, pull.base, pull.branch)
             repo = Repository(claim.folder)
             if _fetched(client, repo, pull.branch) != pull.head:
                 return  # the forge has yet to notice a push, and the facts will change
-            conflicts = repo.combine(_fetched(client, repo, claim.base), pull.head)[1]
+            conflicts = repo.combine(_fetched(client, repo, pull.base), pull.head)[1]
             move = rules.judge(facts._replace(has_conflict=bool(conflicts)))
-            is_resume = move.action in (Action.RESUME, Action.CATCH_UP)
-            if is_resume and not repo.contains(pull.head, claim.pushed or ""):
-                why = "Someone has rewritten its branch, and swarm would bring old commits back."
-                move = Move(Action.ALERT, why=why)
+            if move.action in _UNFINISHED and not repo.contains(pull.head, claim.pushed or ""):
+                move = Move(Action.ALERT, why=claims.REWRITTEN)
         set_alert(db, claim, move)
-        run = run_table.get(db, claim.run_id)
         if move.action is Action.PUBLISH:
             claims.publish(db, claim, client)
         elif move.action in (Action.DROP, Action.CLEAN_UP):
@@ -131,13 +136,19 @@ def advance(db: Database, claim: Claim) -> None:
             client.merge(pull.number, pull.head)
 
 
+def _may_still_merge(db: Database, run: StoredRun) -> bool:
+    """The person may have turned `auto_merge` off since the run began."""
+    team, _ = claims.team_and_base(_scope(db, run), run.request, records.values_of(db, run))
+    return team.settings.auto_merge
+
+
 def set_alert(db: Database, claim: Claim, move: Move) -> None:
     """A pull request has one alert for as long as swarm can do no more for it."""
-    text = move.action is Action.ALERT and (
-        f"{claim.pr_url} needs you. {move.why} Finish it there, close it, or send the run back: "
-        f"swarm run --resume {claim.run_id} --prompt '…'"
-    )
-    alert(db, claim, f"pull request {claim.id}", text or None)
+    text = f"{claim.pr_url} needs you. {move.why}"
+    if move.why != claims.REWRITTEN:  # which has its own advice
+        resume = f"swarm run --resume {claim.run_id} --prompt '…'"
+        text += f" Finish it there, close it, or send the run back: {resume}"
+    alert(db, claim, f"pull request {claim.id}", text if move.action is Action.ALERT else None)
 
 
 def alert(db: Database, claim: Claim, cause: str, text: str | None) -> None:
@@ -164,7 +175,9 @@ def _resume(
     scope = _scope(db, run)
     timeout = run.request.timeout
     request = run.request._replace(
-        place=Place.BACKGROUND, deadline=None if timeout is None else time.time() + timeout
+        base=remote.tracking_ref(client.access, pull.base),
+        place=Place.BACKGROUND,
+        deadline=None if timeout is None else time.time() + timeout,
     )
     team = records.team_for(scope, request, records.values_of(db, run))
     trees = Worktrees(claim.folder, run.swarm)
@@ -218,7 +231,7 @@ def _request(
         elif cause.text:
             yield f"This is from {cause.title}.\n{texts.quoted(cause.text[:_QUOTED])}"
         elif cause.key.startswith("conflict"):
-            base = _fetched(client, repo, claim.base)
+            base = _fetched(client, repo, pull.base)
             yield (
                 "It is in conflict with the base, which has been fetched. One member with a "
                 f"worktree must run `git merge {base}` there, resolve each "
@@ -235,13 +248,14 @@ def _request(
 def _answer(db: Database, client: Client, claim: Claim, run: StoredRun, pull: Pull) -> None:
     mark = f"<!-- swarm: answer {len(claim.answered)} of run {run.id} -->"
     if not any(each.body.startswith(mark) for each in client.own_comments(pull.number)):
-        found = secrets.mask(db.home).record(records.in_brief(db, run))
+        mask = claims.mask_of(db, client)
+        found = mask.record(records.in_brief(db, run))
         if found.state is RunState.DONE:
             words = found.result or ""
         else:
             words = f"The run did not finish. {found.error or f'It was {found.state}.'}"
         lead = texts.harmless(f"On {claim.reply}:")
-        answer = texts.harmless(words[:_ANSWER])
+        answer = texts.harmless(claims.public(claim, mask, words)[:_ANSWER])
         client.comment(pull.number, f"{mark}\n{lead}\n\n{answer}\n\nLast pushed: {claim.pushed}")
     claim_table.update(db, claim.id, reply=None)
 
@@ -254,14 +268,15 @@ def _end(db: Database, client: Client, claim: Claim, run: StoredRun, pull: Pull 
     if not records.has_ended(run):
         with suppress(Conflict):  # it has just ended
             Runs(_scope(db, run)).cancel(run.id)
-    is_merged = pull is not None and pull.state == "merged"
-    if pull and is_merged:
-        remote.fetch(claim.folder, client.access, claim.base)
-        _clean_up(db, claim, run)
+    if pull and pull.state == "merged":
+        if remote.head(claim.folder, client.access, pull.base):  # or nothing shows what has landed
+            remote.fetch(claim.folder, client.access, pull.base)
+            _clean_up(db, claim, run, remote.tracking_ref(client.access, pull.base))
         if claim.branch and remote.head(claim.folder, client.access, claim.branch) == pull.head:
             with suppress(Refused):  # the repository's rules keep it
                 client.delete_branch(claim.branch)
-    let_go(db, claim, ClaimState.MERGED if is_merged else ClaimState.CLOSED)
+    state = ClaimState(pull.state) if pull and pull.state != "open" else ClaimState.ISSUE_CLOSED
+    let_go(db, claim, state)
 
 
 def let_go(db: Database, claim: Claim, state: ClaimState) -> None:
@@ -278,9 +293,9 @@ def outage_of(claim: Claim) -> str:
     return f"outage {claim.repository}"
 
 
-def _clean_up(db: Database, claim: Claim, run: StoredRun) -> None:
+def _clean_up(db: Database, claim: Claim, run: StoredRun, base: str) -> None:
     """Only worktrees and branches go that swarm has made, and whose work the base has."""
-    trees = Worktrees(claim.folder, run.swarm, run.request.base)
+    trees = Worktrees(claim.folder, run.swarm, base)
     stop.clear_worktrees(db, swarm_table.get(db, run.swarm), trees, only_landed=True)
     branch.remove_landed(trees, run)
     with trees.locked(), suppress(Conflict):  # the person has taken the branch up

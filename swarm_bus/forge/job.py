@@ -14,8 +14,10 @@ from swarm_bus import plugins
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import SwarmError
 from swarm_bus.forge import backlog_table, claim_table, claims, follow, rules, step
+from swarm_bus.forge.access import Refused
 from swarm_bus.forge.claim_table import Claim, ClaimState
-from swarm_bus.forge.client import Client, Outage, Refused
+from swarm_bus.forge.client import Client
+from swarm_bus.forge.connection import Outage
 from swarm_bus.forge.rules import Action, Facts
 from swarm_bus.store import Database, swarm_table
 from swarm_bus.system import background, log
@@ -60,8 +62,7 @@ class Follower:
     def _look_and_step(self) -> None:
         db = self._db
         if not follow.run_of(db, self._claim):  # the person has deleted it
-            state = ClaimState.CLOSED if self._claim.pr else ClaimState.FAILED
-            follow.let_go(db, self._claim, state)
+            follow.let_go(db, self._claim, ClaimState.FAILED)
             return
         if not self._client:
             self._client = claims.client_of(db, self._claim)

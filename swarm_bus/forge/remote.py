@@ -5,7 +5,7 @@ import re
 
 from swarm_bus.errors import SwarmError
 from swarm_bus.forge.access import Access, Refused
-from swarm_bus.forge.client import Outage
+from swarm_bus.forge.connection import Outage
 from swarm_bus.system.git import Repository, looking_into
 from swarm_bus.teams import merged_branch
 from swarm_bus.util.text import excerpt

@@ -4,7 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from swarm_bus.forge.claim_table import Claim
-from swarm_bus.forge.client import Check, Pull
+from swarm_bus.forge.items import Check, Pull
 from swarm_bus.model import RunState
 from swarm_bus.store.run_table import RunResult
 
@@ -12,7 +12,7 @@ TRIES = 3
 SETTLING = 20.0
 """Seconds before a merge, in which a slow check can still say that it exists."""
 CHECKS_PATIENCE = 600.0
-"""Seconds after which a commit that no check has reported on is put before the person."""
+"""Seconds after which a commit that is not ready to be merged is put before the person."""
 
 
 class Cause(NamedTuple):
@@ -96,14 +96,26 @@ def judge(facts: Facts) -> Move:
         return Move(Action.ALERT, why=f"Its run did not finish. {why}")
     if not (claim.auto_merge and outcome.checked) or pull.draft or facts.has_objection:
         return Move(Action.WAIT)
-    if pull.head != outcome.commit:
-        is_new = pull.head != claim.pushed and commits.key not in claim.answered
-        return Move(Action.CATCH_UP, (commits,)) if is_new else Move(Action.WAIT)
-    if not facts.checks and facts.are_checks_overdue:
-        return Move(Action.ALERT, why="No check has reported on it, so swarm does not merge it.")
-    is_green = {check.state for check in facts.checks} == {"passed"}
-    is_ready = is_green and pull.conflict is False and facts.has_settled
-    return Move(Action.MERGE if is_ready else Action.WAIT)
+    if pull.head not in (outcome.commit, claim.pushed) and commits.key not in claim.answered:
+        return Move(Action.CATCH_UP, (commits,))
+    obstacle = _obstacle(facts, pull)
+    if obstacle and facts.are_checks_overdue:
+        return Move(Action.ALERT, why=f"swarm does not merge it while {obstacle}.")
+    return Move(Action.MERGE if facts.has_settled and not obstacle else Action.WAIT)
+
+
+def _obstacle(facts: Facts, pull: Pull) -> str | None:
+    """What a merge waits for, when nothing has failed."""
+    states = {check.state for check in facts.checks}
+    if pull.head != facts.outcome.commit:
+        return "its last commit is not the one that passed the team's check"
+    if "pending" in states:
+        return "a check has not finished"
+    if "passed" not in states:
+        return "no check has passed on it"
+    if pull.conflict is not False:
+        return "the forge does not say that it is free of conflicts"
+    return None
 
 
 def _standing(facts: Facts, pull: Pull) -> list[Cause]:
@@ -114,5 +126,5 @@ def _standing(facts: Facts, pull: Pull) -> list[Cause]:
         if each.state == "failed"
     ]
     if facts.has_conflict:
-        causes.append(Cause(f"conflict {pull.head}", f"the conflict with {pull.base}"))
+        causes.append(Cause(f"conflict {pull.head} {pull.base}", f"the conflict with {pull.base}"))
     return causes

@@ -6,7 +6,7 @@ import sys
 
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.forge import claim_table, claims, follow
-from swarm_bus.forge.client import Outage
+from swarm_bus.forge.connection import Outage
 from swarm_bus.store import Database, secrets
 from swarm_bus.system import git, locks, log, programs
 from swarm_bus.system.paths import Home

@@ -107,8 +107,9 @@ class Runs:
         if os.getcwd() != request.folder:
             raise Conflict(f"Run {run.id} was started in {request.folder}. Resume it there.")
         values = records.values_of(self._db, run)
-        team = records.team_for(self._scope, request, values)
-        with forge.reopened(self._scope, run.id):
+        with forge.reopened(self._scope, run.id) as base:
+            request = request._replace(base=base)
+            team = records.team_for(self._scope, request, values)
             run = records.resume(self._scope, run, team, request, prompt)
         if run.request.prompt != request.prompt:
             team = records.team_for(self._scope, run.request, values)

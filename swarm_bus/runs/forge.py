@@ -20,7 +20,7 @@ class Claims(Protocol):
         self, scope: Scope, request: RunRequest, values: Mapping[str, str], issue: int | None
     ) -> tuple[StoredRun, Team]: ...
 
-    def reopened(self, scope: Scope, run_id: int) -> AbstractContextManager[None]: ...
+    def reopened(self, scope: Scope, run_id: int) -> AbstractContextManager[str]: ...
 
     def publish_run(self, db: Database, run_id: int) -> None: ...
 
@@ -43,8 +43,8 @@ def claims() -> Claims:
     return found
 
 
-def reopened(scope: Scope, run_id: int) -> AbstractContextManager[None]:
-    """Around the resuming of any run."""
+def reopened(scope: Scope, run_id: int) -> AbstractContextManager[str | None]:
+    """Around the resuming of any run. It gives the base that a pull request aims at now."""
     has_claim = run_table.get(scope.db, run_id).request.base
     return claims().reopened(scope, run_id) if has_claim else nullcontext()
 

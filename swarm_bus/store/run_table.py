@@ -214,10 +214,10 @@ def on_forge(db: Database, run_id: int) -> OnForge:
     if not row:
         return OnForge()
     issue, issue_url, pr, pr_url, state, trouble, is_live = row
-    is_closed = state == "merged" or (state == "closed" and not pr)
+    is_closed = state in ("merged", "issue_closed")
     return OnForge(
         ForgeItem(issue, issue_url, "closed" if is_closed else "open") if issue else None,
-        ForgeItem(pr, pr_url, state) if pr else None,
+        ForgeItem(pr, pr_url, state if state in ("merged", "closed") else "open") if pr else None,
         trouble,
         bool(is_live),
     )

@@ -7,7 +7,9 @@ from types import SimpleNamespace
 import pytest
 from werkzeug import Response
 
-from swarm_bus.forge.client import Client, Outage, Refused
+from swarm_bus.forge.access import Refused
+from swarm_bus.forge.client import Client
+from swarm_bus.forge.connection import Outage
 from tests.support import wait_for
 from tests.support.github import serve
 

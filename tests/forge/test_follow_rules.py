@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from swarm_bus.forge.claim_table import Claim
-from swarm_bus.forge.client import Check, Pull
+from swarm_bus.forge.items import Check, Pull
 from swarm_bus.forge.rules import Action, Cause, Facts, judge
 from swarm_bus.model import RunState
 from swarm_bus.store.run_table import RunResult
@@ -15,6 +15,7 @@ PULL = Pull(2, "url", "Title", "", "open", False, "work", "a", "main", "b", 0, F
 DONE = RunResult(RunState.DONE, None, "work", "true", "a", True)
 GREEN = Check("1", "ci", "passed", "", "")
 RED = replace(GREEN, name="lint", state="failed")
+PENDING, NEUTRAL = replace(RED, state="pending"), replace(RED, state="neutral")
 READY = Facts(CLAIM, DONE, pull=PULL, checks=(GREEN,), has_settled=True)
 
 
@@ -32,7 +33,13 @@ READY = Facts(CLAIM, DONE, pull=PULL, checks=(GREEN,), has_settled=True)
         ({"has_settled": False}, Action.WAIT),
         ({"checks": ()}, Action.WAIT),
         ({"checks": (), "are_checks_overdue": True}, Action.ALERT),
-        ({"checks": (GREEN, replace(RED, state="pending"))}, Action.WAIT),
+        ({"checks": (GREEN, PENDING)}, Action.WAIT),
+        ({"checks": (GREEN, PENDING), "are_checks_overdue": True}, Action.ALERT),
+        ({"checks": (GREEN, NEUTRAL)}, Action.MERGE),
+        ({"checks": (NEUTRAL,)}, Action.WAIT),
+        ({"checks": (NEUTRAL,), "are_checks_overdue": True}, Action.ALERT),
+        ({"pull": replace(PULL, conflict=None), "are_checks_overdue": True}, Action.ALERT),
+        ({"are_checks_overdue": True}, Action.MERGE),
         ({"checks": (GREEN, RED)}, Action.RESUME),
         ({"checks": (RED,), "claim": CLAIM._replace(answered=("check a lint",))}, Action.ALERT),
         ({"remarks": (Cause("review 1", "a review"),)}, Action.RESUME),

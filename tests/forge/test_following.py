@@ -175,7 +175,9 @@ def test_a_branch_that_was_rewritten_is_left_to_the_person(world, github):
     other = github.push("other", {"other": "1"})
     github.git("update-ref", f"refs/heads/{it.branch}", other)
     it.review("Look")
-    assert "rewritten" in until(it.alerts)[0]
+    [alert] = until(it.alerts)
+    assert "rewritten" in alert
+    assert "--resume" not in alert
     assert it.head == other
 
 

@@ -15,7 +15,7 @@ from urllib.parse import urlencode
 from werkzeug import Request, Response
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from swarm_bus.forge.client import Pull
+from swarm_bus.forge.items import Pull
 from tests.support.forges import Forge
 
 REPO = "/repos/acme/shop"
