@@ -45,6 +45,7 @@ def test_a_commit_that_was_removed_during_a_try_is_not_pushed_back(world, github
     assert it.head == first
     [alert] = it.alerts()
     assert "rewritten" in alert
+    assert "--resume" not in alert
 
 
 def test_a_run_whose_branch_was_rewritten_is_not_resumed(world, github):
