@@ -38,7 +38,16 @@ CHANGER = """
 import itertools, json, sys, time
 from swarm_bus import Bus
 from swarm_bus.errors import SwarmError
-tasks, change = Bus(name=sys.argv[1]).tasks, compile(sys.argv[2], "change", "eval")
+bus, change = Bus(name=sys.argv[1]), compile(sys.argv[2], "change", "eval")
+tasks = bus.tasks
+def life():
+    while True:
+        task = tasks.add("a task")
+        yield task
+        for step in [tasks.claim, tasks.release] * 24 + [tasks.cancel]:
+            yield step(task.id)
+        yield [bus.prune(2)]
+lives = life()
 print(flush=True)
 sys.stdin.read()
 with open(sys.argv[3], "w", buffering=1) as file:
@@ -252,16 +261,14 @@ def joining(world, count, shape):
 
 
 def hubs_disk(new_world):
-    """Each change adds or drops the order between two tasks, so the state stays the same size."""
+    """Each task is claimed and released 24 times, and then pruned. So the state stays small."""
     world = new_world()
     hub = Server(world)
     machine = Machine(world, "m").link(hub)
     changers = []
     for number in range(WRITERS):
-        tasks = machine.member(f"writer-{number}").tasks
-        pair = tasks.add("later").id, tasks.add("earlier").id
-        change = f"tasks.after(*{pair}, drop=bool(number % 2))"
-        changers.append(Changer(machine, f"writer-{number}", change))
+        machine.member(f"writer-{number}")
+        changers.append(Changer(machine, f"writer-{number}", "next(lives)"))
     for changer in changers:
         changer.go()
     start, made, sizes, cut_short = time.perf_counter(), 0, [], ""

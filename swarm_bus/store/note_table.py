@@ -6,6 +6,7 @@ from typing import Any
 
 from swarm_bus.model import Note, moment
 from swarm_bus.store import Database, event_table, mark_table
+from swarm_bus.util import limits
 from swarm_bus.util.limits import name_key
 
 EXISTS = "typeof(text) = 'text'"  # SQLite tells a value's type without reading the value
@@ -114,12 +115,16 @@ def spent_ids(db: Database, swarm_id: int | None, before: float) -> list[int]:
     return [id for (id,) in db.rows(sql, before, swarm_id)]
 
 
-def delete_spent(db: Database, swarm_id: int | None, before: float, ids: Sequence[int]) -> int:
+def delete_spent(db: Database, swarm_id: int, before: float, ids: Sequence[int]) -> int:
     """Delete those versions, which stay spent once they are, and return how many that was."""
     chosen = "IN (SELECT value FROM json_each(?))"
     sql = f"""INSERT OR IGNORE INTO pruned_versions SELECT swarm_id, old.updated_at
               FROM note_versions old JOIN notes ON notes.id = note_id WHERE old.id {chosen}"""
     db.run(sql, json.dumps(ids))
+    sql = """DELETE FROM pruned_versions WHERE swarm_id = ?1 AND written_at <= (
+                 SELECT written_at FROM pruned_versions WHERE swarm_id = ?1
+                 ORDER BY 1 DESC LIMIT 1 OFFSET ?2)"""
+    db.run(sql, swarm_id, limits.MAX_PRUNED)
     return db.run(f"DELETE FROM note_versions WHERE id {chosen}", json.dumps(ids))
 
 

@@ -12,6 +12,7 @@ from typing import Any, NewType
 
 from swarm_bus.model import Comment, Finished, Outcome, Step, Task, TaskState, Wording, moment
 from swarm_bus.store import Database, mark_table, slots
+from swarm_bus.util import limits
 
 Row = NewType("Row", int)
 
@@ -405,7 +406,8 @@ def spent_ids(db: Database, swarm_id: int, before: float) -> list[int]:
 def delete_spent(db: Database, swarm_id: int, before: float, ids: Sequence[int]) -> int:
     """Delete those of the tasks that are still spent, and return how many that was.
 
-    The times of their steps are kept, so that no other machine's copy brings them back.
+    The times of their steps are kept, so that no other machine's copy brings them back. Those
+    of the oldest tasks give way, but never the newest's, whose id must not be used again.
     """
     chosen = f"tasks AS old INDEXED BY tasks_by_number WHERE {_CHOSEN_AND_SPENT}"
     steps = "SELECT at FROM task_steps WHERE task_id = ? ORDER BY rowid"
@@ -414,6 +416,15 @@ def delete_spent(db: Database, swarm_id: int, before: float, ids: Sequence[int])
     ):
         times = [at for (at,) in db.rows(steps, row)] or [0.0]
         _add_pruned(db, swarm_id, task_id, times[0], sorted(set(times)))
+    db.run(
+        """DELETE FROM pruned_tasks WHERE rowid IN (SELECT id FROM (
+               SELECT rowid AS id, sum(json_array_length(seen)) OVER (
+                   ORDER BY number DESC, added_at DESC
+                   ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS newer
+               FROM pruned_tasks WHERE swarm_id = ?) WHERE newer >= ?)""",
+        swarm_id,
+        limits.MAX_PRUNED,
+    )
     return db.run(f"DELETE FROM {chosen}", before, swarm_id, json.dumps(ids))
 
 

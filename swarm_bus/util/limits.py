@@ -16,6 +16,7 @@ LEASE_MINUTES = 30  # unless its holder says how long
 MAX_SECONDS = 100 * 365 * 86400
 MAX_FILE_BYTES = 25 * 1024 * 1024
 MAX_FILES = 20  # in one message
+MAX_PRUNED = 10_000  # steps of tasks, and versions of notes, that a swarm remembers having pruned
 MAX_LINKED_BYTES = 2 * MAX_FILE_BYTES  # of one message's files, where they travel in one record
 NO_TEXT = "(files only)"
 """The body of a message that has only files."""

@@ -290,6 +290,20 @@ def test_what_was_pruned_stays_away_unless_it_has_changed_since(both):
     assert [(task.id, task.state) for task in a.board.tasks] == [(2, "open")]
 
 
+def test_what_prunes_leave_behind_is_bounded(both, monkeypatch):
+    monkeypatch.setattr("swarm_bus.util.limits.MAX_PRUNED", 4)
+    for number in range(1, 9):
+        do(both, "Alice", Add("old"))
+        do(both, "Alice", Cancel(number))
+        do(both, "Alice", Write("plan", str(number)))
+        do(both, None, Prune((number,), time.time() + 1))
+        do(both, None, changes.PruneNotes(time.time() + 1))
+    a, b = both
+    assert ([each.id for each in a.board.pruned], len(a.board.pruned_versions)) == ([7, 8], 4)
+    assert (a.board, a.digest) == (b.board, b.digest)
+    assert do(both, "Bob", Add("new")) == 9
+
+
 def test_notes_and_votes_are_merged(both):
     a, b = both
     do(both, "Alice", Write("plan", "draft"))
