@@ -115,7 +115,7 @@ def spent_ids(db: Database, swarm_id: int | None, before: float) -> list[int]:
     return [id for (id,) in db.rows(sql, before, swarm_id)]
 
 
-def delete_spent(db: Database, swarm_id: int, before: float, ids: Sequence[int]) -> int:
+def delete_spent(db: Database, swarm_id: int | None, before: float, ids: Sequence[int]) -> int:
     """Delete those versions, which stay spent once they are, and return how many that was."""
     chosen = "IN (SELECT value FROM json_each(?))"
     sql = f"""INSERT OR IGNORE INTO pruned_versions SELECT swarm_id, old.updated_at
