@@ -6,7 +6,7 @@ from pathlib import Path
 from swarm_bus.cluster import machine_table, outbox_table, records
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid
-from swarm_bus.model import Attachment
+from swarm_bus.model import Attachment, Kind
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import (
     Database,
@@ -45,16 +45,19 @@ def of_message(db: Database, swarm_id: int, message_id: int) -> records.Mail | N
     readers = delivery_table.readers(db, message_id)
     if not message or any("@" in name for name in (message.sender, *readers)):
         return None
+    sender = mailbox.sender_of(db, message_id)
+    # Any other notice is marked only for quoting linked machines, which each judges for itself.
+    keeps_mark = message.kind is not Kind.NOTICE or bool(sender and sender.binding.is_endpoint)
     return records.Mail(
         uuid=message.uuid,
-        sender=message.sender if mailbox.sender_of(db, message_id) else None,
+        sender=message.sender if sender else None,
         readers=readers,
         body=message.body,
         kind=message.kind,
         at=message.created_at.timestamp(),
         reply_to=message_table.shared_uuid(db, message.reply_to),
         channel=message.channel,
-        is_outside_text=message.remote,
+        is_outside_text=message.remote and keeps_mark,
         from_user=message.from_user,
         files=[_of_file(each) for each in message.attachments if Path(each.path).exists()],
     )

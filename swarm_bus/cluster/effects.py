@@ -18,7 +18,7 @@ from swarm_bus.cluster.team import LinkedTeam, row_for
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.members import life
-from swarm_bus.model import AlertKind, Stage, changes
+from swarm_bus.model import AlertKind, Kind, Stage, changes
 from swarm_bus.model.agent import HUMAN, Agent, Binding, Mode, Profile
 from swarm_bus.store import (
     Database,
@@ -194,7 +194,8 @@ def _take_mail(origin: Origin, mail: records.Mail) -> None:
     reply_to = (
         message_table.shared_id(db, origin.swarm_id, mail.reply_to) if mail.reply_to else None
     )
-    is_believed = origin.is_here or origin.link.is_trusted
+    may_quote_others = mail.kind is Kind.NOTICE and not mail.from_user
+    is_believed = origin.link.is_trusted or (origin.is_here and not may_quote_others)
     with attachments.drafted(db.home, _files_of(mail)) as drafts:
         message_id = mailbox.add(
             db,

@@ -74,3 +74,14 @@ def test_what_a_machine_brings_is_marked_only_on_the_others(world, hub, alice):
 
     assert marked(alice) == ["brought", "brought"]
     assert marked(carol) == ["the team's"]
+
+
+def test_each_machine_judges_a_notice_by_its_own_trust(world, hub, server):
+    alice = Machine(world, "trusting").link(hub, trust=True).member("Alice")
+    bob = server.member("Bob")
+    wait_for(lambda: len(alice.members()) == 2)
+    alice.tasks.add("Job", to="Bob")
+    wait_for(bob.tasks.list)
+    bob.tasks.done(1)
+    assert [each.remote for each in wait_for(bob.inbox)] == [True]
+    assert [each.remote for each in wait_for(alice.inbox)] == [False]

@@ -34,8 +34,10 @@ def decision(hook):
     return json.loads(hook.stdout.read())["hookSpecificOutput"]["decision"]
 
 
-# A link is mended elsewhere, and the end of a run is announced but never listed.
-@pytest.mark.parametrize("kind", sorted(set(AlertKind) - {AlertKind.LINK, AlertKind.FINISHED}))
+# A link or a pull request is mended elsewhere, and the end of a run is announced but never listed.
+@pytest.mark.parametrize(
+    "kind", sorted(set(AlertKind) - {AlertKind.LINK, AlertKind.FORGE, AlertKind.FINISHED})
+)
 def test_every_kind_of_alert_has_a_key(kind):
     agent = None if kind is AlertKind.BUDGET else "Dev"
     keys = actions.for_alert(Alert(1, "ridge", kind, agent, "text", moment(0), None, 1, None))
