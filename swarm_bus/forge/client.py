@@ -40,7 +40,7 @@ _REVIEW_STATES = {
 
 
 class _Reading(NamedTuple):
-    """An open pull request as last read, what it then depended on, and when it was read lately."""
+    """An open pull request as last read, what it depended on, and its latest rationed reads."""
 
     pull: Pull
     own: object
@@ -249,15 +249,19 @@ class Client:
         now = time.monotonic()
         own = base = None
         last = self._pulls.get(number)
+        times: tuple[float, ...] = (now,)
         if last:
             head, base = self._tip(last.pull.branch), self._tip(last.pull.base)
             own = self._get(f"/issues/{number}")
-            if (own, head) == (last.own, last.pull.head) and not last.is_due(base, now):
+            if (own, head) != (last.own, last.pull.head):
+                times = last.times  # a change of its own is not rationed
+            elif last.is_due(base, now):
+                times = (*last.times[1 - _EAGER_READS :], now)
+            else:
                 return last.pull
         found = self._pull(self._get(f"/pulls/{_number(number)}"))
         if not self._is_gitea and found.state == "open" and found.conflict is not None:
-            earlier = last.times[1 - _EAGER_READS :] if last else ()
-            self._pulls[number] = _Reading(found, own, base, (*earlier, now))
+            self._pulls[number] = _Reading(found, own, base, times)
         elif last:
             self._pulls[number] = last._replace(own=None)
         return found

@@ -210,6 +210,17 @@ def test_a_full_page_that_is_unchanged_may_have_gained_a_successor(github):
     assert client.comments(number)[-1].body == "The last"
 
 
+def test_a_busy_pull_request_still_hears_at_once_of_a_moved_base(github):
+    github.git("branch", "work", "main")
+    github.push("work", {"work": "0"})
+    client, number = github.client(), github.open_pull("work")
+    for each in range(1, 8):
+        head = github.push("work", {"work": str(each)})
+        assert client.pull(number).head == head
+    moved = github.push("main", {"news": "1"})
+    assert client.pull(number).base_head == moved
+
+
 @pytest.mark.parametrize("count", [2, pytest.param(50, marks=pytest.mark.thorough)])
 def test_following_fifty_pull_requests_costs_under_a_thousand_requests_an_hour(
     github, monkeypatch, count
