@@ -101,10 +101,13 @@ def limits(db: Database, swarm_id: int) -> Limits:
 def strictest(*several: Limits) -> Limits:
     """The lowest of each amount, and the first topology that is not a mesh."""
     shaped = next((each for each in several if each.topology != "mesh"), several[0])
+    tokens = [each.max_tokens for each in several if each.max_tokens is not None]
+    costs = [each.max_cost for each in several if each.max_cost is not None]
+    tasks = [each.max_tasks for each in several if each.max_tasks is not None]
     return shaped._replace(
-        max_tokens=min((each.max_tokens for each in several if each.max_tokens), default=None),
-        max_cost=min((each.max_cost for each in several if each.max_cost), default=None),
-        max_tasks=min((each.max_tasks for each in several if each.max_tasks), default=None),
+        max_tokens=min(tokens, default=None),
+        max_cost=min(costs, default=None),
+        max_tasks=min(tasks, default=None),
     )
 
 
