@@ -35,7 +35,7 @@ for sabotage in os.environ.get("STRESS_SABOTAGE", "").split(","):
     match sabotage:
         case "lost":  # drops every third message
             wrap(
-                "swarm_bus.delivery.mailbox._address",
+                "swarm_bus.delivery.mailbox._queue_for",
                 lambda real, db, id, *rest: id % 3 and real(db, id, *rest),
             )
         case "out of order":
