@@ -19,7 +19,7 @@ from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.members import life
 from swarm_bus.model import AlertKind, Kind, Stage, changes
-from swarm_bus.model.agent import HUMAN, Agent, Binding, Mode, Profile
+from swarm_bus.model.agent import HUMAN, Agent, Binding, Mode, Profile, names_human
 from swarm_bus.store import (
     Database,
     agent_table,
@@ -219,11 +219,19 @@ def _take_mail(origin: Origin, mail: records.Mail) -> None:
 def _take_receipt(origin: Origin, receipt: records.Receipt) -> None:
     db = origin.db
     message_id = message_table.shared_id(db, origin.swarm_id, receipt.uuid)
-    if message_id and origin.holds(receipt.reader):
+    if message_id and (origin.holds(receipt.reader) or _is_of_leaver(origin, receipt)):
         reader = origin.row(receipt.reader)
         delivery_table.advance(
             db, reader, [message_id], receipt.stage, receipt.reason, exposed=False
         )
+
+
+def _is_of_leaver(origin: Origin, receipt: records.Receipt) -> bool:
+    """Any machine may say that a free name has read, since it could take that name and read."""
+    name = receipt.reader
+    if receipt.stage is not Stage.READ or names_human(name) or "@" in name:
+        return False
+    return not machine_table.holder_of(origin.db, origin.swarm_id, name)
 
 
 def _spare_the_person(origin: Origin, message_id: int, readers: list[Agent]) -> None:

@@ -120,7 +120,8 @@ def pay_debts(db: Database, link: LinkRow) -> None:
             message_table.mark_shared(db, message_id, link.machine, mail.uuid)
             copies.queue(db, swarm_id, mail)
         for each in delivery_table.of_message(db, message_id):
-            receipt = each.to in here and _receipt(db, message_id, each.to, each.state)
+            is_due = each.to in here or each.state is Stage.READ  # its reader may have left
+            receipt = is_due and _receipt(db, message_id, each.to, each.state)
             if receipt:
                 copies.queue(db, swarm_id, receipt)
 

@@ -74,6 +74,11 @@ def settle(db: Database, record_id: int, verdict: str) -> None:
     db.update("outbox", record_id, verdict=verdict)
 
 
+def unjudged_changes(db: Database, swarm_id: int) -> list[bytes]:
+    sql = f"SELECT record FROM outbox WHERE swarm_id = ? AND verdict IS NULL AND {_KIND} = 'Chan'"
+    return [record for (record,) in db.rows(sql, swarm_id)]
+
+
 def settle_work(db: Database, swarm_id: int, number: int) -> None:
     """The changes up to this one are in a snapshot, which does not say what came of each."""
     sql = "UPDATE outbox SET verdict = ? WHERE swarm_id = ? AND number <= ? AND verdict IS NULL"

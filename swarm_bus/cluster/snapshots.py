@@ -15,6 +15,7 @@ from swarm_bus.cluster import (
     connection,
     copies,
     effects,
+    late_notices,
     link_table,
     machine_table,
     marks,
@@ -123,8 +124,10 @@ def adopt(db: Database, swarm_id: int, snapshot: Snapshot) -> None:
     old = board.export(db, swarm_id, link.machine)
     if state != old:
         marks.load(db, link, old, state)
-    with reader.taking_in(db, swarm_id):
-        effects.take_machines(db, link, snapshot.machines)
+    with db.write():
+        with reader.taking_in(db, swarm_id):
+            effects.take_machines(db, link, snapshot.machines)
+        late_notices.send(db, link, old, state)  # which do go to the hub
         link_table.update(
             db,
             swarm_id,

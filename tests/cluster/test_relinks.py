@@ -41,6 +41,17 @@ def test_mail_that_was_read_unlinked_gets_its_receipt(hub, server, alice, bob):
     wait_for(lambda: alice.show(sent.id).deliveries[0].state == "read")
 
 
+def test_it_stays_read_though_its_reader_has_left(hub, laptop, server, alice, bob):
+    read = alice.send("Bob", "once")
+    wait_for(bob.log)
+    bob.links.unlink()
+    assert len(bob.inbox()) == 1
+    bob.leave()
+    server.link(hub)
+    wait_for(lambda: alice.show(read.id).deliveries[0].state == "read")
+    assert laptop.member("Bob").inbox() == []
+
+
 def test_pruned_mail_stays_away_and_missed_mail_comes(hub, laptop, server, alice, bob):
     laptop.member("Amy")
     alice.send("Bob", "pruned")
