@@ -72,7 +72,7 @@ class Linker:
         db = self._db
         trial_ends = time.monotonic() + _TRIAL
         settings = Config()
-        waits = None
+        waits: set[object] = set()
         while not self._worker.is_over:
             db.require_in_place()
             with suppress(Invalid):

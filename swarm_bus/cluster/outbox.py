@@ -198,16 +198,22 @@ def tend(db: Database, link: LinkRow, patience: float) -> None:
     outbox_table.drop_up_to(db, swarm_id, confirmed(db, link), time.time() - _VERDICT_LIFETIME)
 
 
-def explain_waits(db: Database, link: LinkRow, before: object) -> object:
-    """Say what mail for other machines waits for, if that has changed since the last call."""
+def explain_waits(db: Database, link: LinkRow, before: set[object]) -> set[object]:
+    """Say what mail for other machines waits for, where that has changed since the last call."""
     swarm_id = link.swarm_id
     peers = [(peer.name, transport.is_missed(peer)) for peer in machine_table.others(db, swarm_id)]
     roster = event_table.last_roster_change(db, swarm_id)
-    now = link.trouble, peers, roster, machine_table.holdups(db, swarm_id)
-    for agent in agent_table.members(db, swarm_id) if now != before else ():
-        if agent.binding.machine:
+    team = link.trouble, tuple(peers), roster
+    holdups = machine_table.holdups(db, swarm_id)
+    if team in before:
+        names = [name for name, holdup in holdups if (name, holdup) not in before]
+        agents = list(filter(None, (agent_table.by_name(db, swarm_id, name) for name in names)))
+    else:
+        agents = agent_table.members(db, swarm_id)
+    for agent in agents:
+        if agent.binding.machine and not agent.left_at:
             mailbox.explain(db, agent, transport.LinkTransport().why_waiting(db, agent))
-    return now
+    return {team, *holdups}
 
 
 def report(db: Database, swarm_id: int, text: str) -> None:

@@ -60,8 +60,12 @@ def dropping_if_bad(db: Database, swarm_id: int, what: str) -> Iterator[None]:
 
 @contextmanager
 def taking_in(db: Database, swarm_id: int) -> Iterator[LinkRow]:
-    """A transaction whose events are not sent back to the hub."""
-    with db.write():
+    """A transaction whose events are not sent back to the hub.
+
+    It does not wait for the disk, since its records can be read again until a heartbeat confirms
+    them.
+    """
+    with db.unsynced(), db.write():
         outbox.export(db, swarm_id)
         yield link_of(db, swarm_id)
         outbox.pass_over(db, swarm_id)

@@ -383,6 +383,7 @@ class LinkSession:
             with db.write():
                 link = self._link
                 beat.digest = board.digest(db, self._swarm_id, link.machine)
+            db.sync()  # the others now forget what this confirms
             beat.log, beat.position, beat.changed = link.log, link.position, link.changed
             beat.since = link.placed_at, heartbeats.BEGAN
             sealed = self._signer.seal(subject, link.machine, records.encode(beat))

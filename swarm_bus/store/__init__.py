@@ -148,6 +148,20 @@ class Database:
                     raise self._explain(error) from error
                 raise
 
+    @contextmanager
+    def unsynced(self) -> Iterator[None]:
+        """Commits that a power cut may undo, until `sync` or any other commit."""
+        self.rows("PRAGMA synchronous = NORMAL")
+        try:
+            yield
+        finally:
+            self.rows("PRAGMA synchronous = FULL")
+
+    def sync(self) -> None:
+        """Put every commit on the disk. SQLite keeps no lock on the -wal file."""
+        with open(f"{self.home.database}-wal", "rb") as wal:
+            os.fsync(wal)
+
     @property
     def is_writing(self) -> bool:
         return self._sql.in_transaction

@@ -148,6 +148,8 @@ def _utf8(text: str, what: str) -> bytes:
 
 
 def _composed(text: str) -> str:
+    if text.isascii():
+        return text
     from unicodedata import normalize
 
     return normalize("NFC", text)
