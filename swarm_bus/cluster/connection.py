@@ -87,16 +87,20 @@ def valid_url(text: str) -> str:
 
 @asynccontextmanager
 async def connect(access: HubAccess, also: Sequence[str] = ()) -> AsyncIterator[Client]:
-    """To whichever of the servers answers, `also` included."""
+    """To whichever of the servers answers, `also` included.
+
+    The client's failures leave the block as a `TransportError`.
+    """
     client = await _first_to_answer(access, [*dict.fromkeys([*access.url.split(","), *also])])
     try:
-        yield client
+        with _translated():
+            yield client
     finally:
         await _close(client)
 
 
 async def _close(client: Client) -> None:
-    with suppress(TransportError), translated():
+    with suppress(TransportError), _translated():
         await asyncio.wait_for(client.close(), TIMEOUT)
 
 
@@ -115,7 +119,7 @@ async def _client_of(access: HubAccess, url: str) -> Client:
     client = Client()
     needs_tls = access.asks_for_tls or access.would_expose_secret(url)
     try:
-        with translated(), _tls_explained(access):
+        with _translated(), _tls_explained(access):
             await client.connect(
                 url,
                 error_cb=ignore,
@@ -196,7 +200,7 @@ def _credentials(path: str) -> RawCredentials:
 
 
 @contextmanager
-def translated() -> Iterator[None]:
+def _translated() -> Iterator[None]:
     try:
         yield
     except TimeoutError as error:

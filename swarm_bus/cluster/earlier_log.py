@@ -13,7 +13,7 @@ from typing import Any
 from nats.js.errors import NotFoundError
 
 from swarm_bus.cluster import effects, link_table, machine_table, nats, reader, records
-from swarm_bus.cluster.connection import TIMEOUT, translated
+from swarm_bus.cluster.connection import TIMEOUT
 from swarm_bus.cluster.link_table import LinkRow
 from swarm_bus.cluster.nats import HubConnection, Signer
 from swarm_bus.errors import Invalid, SwarmError
@@ -49,7 +49,7 @@ async def read(db: Database, swarm_id: int, server: HubConnection) -> None:
     heard: defaultdict[str, int] = defaultdict(int)
     parts: defaultdict[str, list[bytes]] = defaultdict(list)
     start = 0
-    with translated(), suppress(NotFoundError):
+    with suppress(NotFoundError):
         config = (await jetstream.stream_info(stream)).config
         if not config.sealed:
             await jetstream.update_stream(config, sealed=True)

@@ -7,6 +7,7 @@ import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
+from functools import partial
 from hashlib import sha256
 from typing import Annotated, NamedTuple
 
@@ -14,12 +15,13 @@ from nacl.exceptions import CryptoError
 from nacl.signing import SigningKey, VerifyKey
 from nats.aio.client import Client
 from nats.aio.msg import Msg
+from nats.errors import Error as NatsError
 from nats.js import api
 from nats.js.errors import NotFoundError
 from nats.js.object_store import ObjectStore
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
-from swarm_bus.cluster.connection import TIMEOUT, translated
+from swarm_bus.cluster.connection import TIMEOUT
 from swarm_bus.errors import Invalid, TransportError
 from swarm_bus.store import tokens
 from swarm_bus.system.paths import Home
@@ -169,7 +171,7 @@ class Stall:
 
 
 class HubConnection:
-    """Every failure leaves it as a `TransportError`. `open` comes first."""
+    """For use within `connection.connect`, which explains its failures. `open` comes first."""
 
     _objects: ObjectStore
 
@@ -184,6 +186,7 @@ class HubConnection:
         self._stream = f"{self._bucket}_records"
         self._everything = f"{stem_of(swarm)}.*"
         self._archive = f"{self._bucket}_archive"
+        self._store = f"OBJ_{self._bucket}"
 
     @property
     def other_servers(self) -> list[str]:
@@ -194,55 +197,44 @@ class HubConnection:
         """Find the log, its archive and its object store, and make whichever is not there."""
         jetstream = self._jetstream
         replicas = min(len(self.client.servers), _MOST_REPLICAS)
-        with translated():
-            size = _max_bytes(await jetstream.account_info(), replicas)
-            await self._create(
-                self._stream,
-                lambda: jetstream.add_stream(
-                    name=self._stream,
-                    description=os.urandom(8).hex(),
-                    subjects=[self.subjects.mail, self.subjects.work],
-                    num_replicas=replicas,
-                    max_bytes=size,
-                    discard=api.DiscardPolicy.NEW,
-                ),
-            )
-            await self._create(
-                self._archive,
-                lambda: jetstream.add_stream(
-                    name=self._archive,
-                    subjects=[self._archived("*")],
-                    num_replicas=replicas,
-                    max_bytes=size,
-                    discard=api.DiscardPolicy.NEW,
-                ),
-            )
-            await self._create(
-                f"OBJ_{self._bucket}",
-                lambda: jetstream.create_object_store(
-                    self._bucket, replicas=replicas, max_bytes=size
-                ),
-            )
-            self._objects = await jetstream.object_store(self._bucket)
-            self.identity = (await jetstream.stream_info(self._stream)).config.description or ""
+        size = _max_bytes(await jetstream.account_info(), replicas)
+        add = partial(
+            jetstream.add_stream,
+            num_replicas=replicas,
+            max_bytes=size,
+            discard=api.DiscardPolicy.NEW,
+        )
+        subjects = [self.subjects.mail, self.subjects.work]
+        await self._create(
+            self._stream,
+            lambda: add(name=self._stream, description=os.urandom(8).hex(), subjects=subjects),
+        )
+        await self._create(
+            self._archive, lambda: add(name=self._archive, subjects=[self._archived("*")])
+        )
+        await self._create(
+            self._store,
+            lambda: jetstream.create_object_store(self._bucket, replicas=replicas, max_bytes=size),
+        )
+        self._objects = await jetstream.object_store(self._bucket)
+        self.identity = (await jetstream.stream_info(self._stream)).config.description or ""
 
     async def _create(self, stream: str, make: Callable[[], Awaitable[object]]) -> None:
-        try:
-            await self._jetstream.stream_info(stream)
-        except NotFoundError:
+        if not await self._has(stream):
             try:
-                with translated():
-                    await make()
-            except TransportError as refusal:
-                try:  # another machine may have been quicker
-                    await self._jetstream.stream_info(stream)
-                except NotFoundError:
-                    raise refusal from None
+                await make()
+            except NatsError:
+                if not await self._has(stream):  # another machine may have been quicker
+                    raise
+
+    async def _has(self, stream: str) -> bool:
+        with suppress(NotFoundError):
+            return bool(await self._jetstream.stream_info(stream))
+        return False
 
     async def length(self) -> int:
         """The position of the log's last batch."""
-        with translated():
-            info = await self._jetstream.stream_info(self._stream)
+        info = await self._jetstream.stream_info(self._stream)
         if info.cluster and not info.cluster.leader:
             raise TransportError("the cluster has no leader")
         if info.config.description != self.identity:
@@ -258,7 +250,7 @@ class HubConnection:
         return max((end.seq or 0 for end in ends if end), default=0)
 
     async def anchor_at(self, position: int) -> bytes | None:
-        with translated(), suppress(NotFoundError):
+        with suppress(NotFoundError):
             message = await self._jetstream.get_msg(self._stream, position)
             return sha256(message.data or b"").digest()
         return None
@@ -311,8 +303,7 @@ class HubConnection:
     async def _get_once_settled(self, name: str) -> bytes:
         """As its leaders change, a cluster may deny having an object that other machines get."""
         for _ in range(_SECOND_LOOKS):
-            with translated():
-                store = await self._jetstream.stream_info(f"OBJ_{self._bucket}")
+            store = await self._jetstream.stream_info(self._store)
             if store.config.num_replicas == 1:
                 return await self.get(name)
             if not (store.cluster and store.cluster.leader):
@@ -329,20 +320,18 @@ class HubConnection:
         if last and (last.seq or 0) > after:
             async with self._reading(stream, subject, after) as queue:
                 while after < (last.seq or 0):
-                    with translated():
-                        message = await asyncio.wait_for(queue.get(), 4 * TIMEOUT)
+                    message = await asyncio.wait_for(queue.get(), 4 * TIMEOUT)
                     after = message.metadata.sequence.stream
                     yield message
                     if not message.metadata.num_pending:
                         return
 
     async def _last(self, stream: str, subject: str) -> api.RawStreamMsg | None:
-        with translated():
-            try:
-                return await self._jetstream.get_last_msg(stream, subject)
-            except NotFoundError as error:
-                if error.err_code == _NO_STREAM and stream in (self._stream, self._archive):
-                    raise  # `open` has seen it, so it is away, and not empty
+        try:
+            return await self._jetstream.get_last_msg(stream, subject)
+        except NotFoundError as error:
+            if error.err_code == _NO_STREAM and stream in (self._stream, self._archive):
+                raise  # `open` has seen it, so it is away, and not empty
         return None
 
     @asynccontextmanager
@@ -353,14 +342,13 @@ class HubConnection:
         start = api.ConsumerConfig(
             deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE, opt_start_seq=after + 1
         )
-        with translated():
-            subscription = await self._jetstream.subscribe(
-                subject, cb=queue.put, stream=stream, config=start, ordered_consumer=True
-            )
+        subscription = await self._jetstream.subscribe(
+            subject, cb=queue.put, stream=stream, config=start, ordered_consumer=True
+        )
         try:
             yield queue
         finally:
-            with suppress(TransportError), translated():
+            with suppress(NatsError, OSError):
                 await subscription.unsubscribe()
 
     async def _next(self, queue: asyncio.Queue[Msg], position: int) -> Msg:
@@ -381,17 +369,16 @@ class HubConnection:
 
     async def append(self, subject: str, sealed: bytes) -> None:
         """Return once the server has acknowledged it. A server may lose it all the same."""
-        with translated():
-            if len(sealed) > MESSAGE_BYTES:
-                name = f"{subject}.{sha256(sealed).hexdigest()}.{await self.length()}"
-                await self._objects.put(name, sealed)
-                sealed = _OBJECT + name.encode()
-            await self._jetstream.publish(subject, sealed)
+        if len(sealed) > MESSAGE_BYTES:
+            name = f"{subject}.{sha256(sealed).hexdigest()}.{await self.length()}"
+            await self._objects.put(name, sealed)
+            sealed = _OBJECT + name.encode()
+        await self._jetstream.publish(subject, sealed)
 
     async def get(self, name: str) -> bytes:
         """An object, or nothing if it is missing or oversized."""
         content = io.BytesIO()
-        with translated(), suppress(NotFoundError):
+        with suppress(NotFoundError):
             size = (await self._objects.get_info(name)).size or 0
             if size <= _OBJECT_BYTES:
                 getting = asyncio.ensure_future(self._objects.get(name, content))
@@ -416,8 +403,7 @@ class HubConnection:
         return sorted((int(end) for end in ends if end.isdecimal()), reverse=True)
 
     async def put_snapshot(self, position: int, sealed: bytes) -> None:
-        with translated():
-            await self._objects.put(self.snapshot_name(position), sealed)
+        await self._objects.put(self.snapshot_name(position), sealed)
 
     async def trim(self, position: int) -> None:
         """Delete the changes and snapshots before this snapshot, and move its mail to the archive.
@@ -432,19 +418,17 @@ class HubConnection:
             is_old = length.isdecimal() and int(length) < max(earlier, default=0)
             if is_old and name.startswith(self.subjects.work):
                 spent.append(name)
-        with translated():
-            await self._jetstream.purge_stream(self._stream, position)
+        await self._jetstream.purge_stream(self._stream, position)
         for name in dict.fromkeys(spent):
             await self._delete(name)
 
     async def _delete(self, name: str) -> None:
         """The client's own `delete` purges, after which 2.9 still counts the bytes as used."""
-        stream = f"OBJ_{self._bucket}"
-        with translated(), suppress(NotFoundError):
+        with suppress(NotFoundError):
             chunks = (await self._objects.get_info(name)).nuid
             for end in f"C.{chunks}", f"M.{urlsafe_b64encode(name.encode()).decode()}":
-                async for message in self.stored(stream, f"$O.{self._bucket}.{end}"):
-                    await self._jetstream.delete_msg(stream, message.metadata.sequence.stream)
+                async for message in self.stored(self._store, f"$O.{self._bucket}.{end}"):
+                    await self._jetstream.delete_msg(self._store, message.metadata.sequence.stream)
 
     async def _move_mail(self, end: int) -> list[str]:
         """A server of version 2.9 frees the disk only for what is purged from a stream's start.
@@ -463,9 +447,8 @@ class HubConnection:
                 if message.subject == self.subjects.work:
                     objects.append(_object_in(message.data) or "")
                 elif position > moved:
-                    with translated():
-                        headers = {_POSITION: str(position)}
-                        await self._jetstream.publish(subject, message.data, headers=headers)
+                    headers = {_POSITION: str(position)}
+                    await self._jetstream.publish(subject, message.data, headers=headers)
         return [name for name in objects if name.startswith(self.subjects.work)]
 
     def _archived(self, identity: str) -> str:
@@ -473,25 +456,20 @@ class HubConnection:
 
     async def _names(self) -> list[str]:
         """Of the objects. The client's own `list` may never return while one is being deleted."""
-        with translated():
-            info = await self._jetstream.stream_info(
-                f"OBJ_{self._bucket}", f"$O.{self._bucket}.M.>"
-            )
-            ends = (subject.rpartition(".")[2] for subject in info.state.subjects or ())
-            return [urlsafe_b64decode(end).decode(errors="replace") for end in ends]
+        info = await self._jetstream.stream_info(self._store, f"$O.{self._bucket}.M.>")
+        ends = (subject.rpartition(".")[2] for subject in info.state.subjects or ())
+        return [urlsafe_b64decode(end).decode(errors="replace") for end in ends]
 
     # Heartbeats, which nothing stores
 
     async def listen(self, subject: str) -> asyncio.Queue[Msg]:
         queue: asyncio.Queue[Msg] = asyncio.Queue(_BACKLOG)
-        with translated():
-            await self.client.subscribe(subject, cb=queue.put, pending_msgs_limit=10_000)
+        await self.client.subscribe(subject, cb=queue.put, pending_msgs_limit=10_000)
         return queue
 
     async def announce(self, subject: str, sealed: bytes) -> None:
-        with translated():
-            await self.client.publish(subject, sealed)
-            await self.client.flush(2 * TIMEOUT)
+        await self.client.publish(subject, sealed)
+        await self.client.flush(2 * TIMEOUT)
 
 
 def _max_bytes(account: api.AccountInfo, replicas: int) -> int:
