@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from swarm_bus.cluster import board_table
 from swarm_bus.cluster.team import row_for, shared_name
@@ -31,7 +31,8 @@ from swarm_bus.work import task_changes, votes
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
-MAX_ID = 10**9  # a higher one could use up the ids of every swarm on the machine
+T = TypeVar("T")
+_ADAPTERS: "dict[object, TypeAdapter[Any]]" = {}
 _AT_ONCE = 500
 _MAX_NEWS = 50
 
@@ -121,7 +122,7 @@ class Board:
         _check_notes(self.notes)
         _check_votes(self.votes)
         for each in self.pruned:
-            _check_ids(each.id)
+            changes.check_ids(each.id)
             changes.check_times(each.added_at, *each.seen)
         changes.check_times(*self.pruned_versions)
         for machine, limits in self.limits.items():
@@ -130,22 +131,22 @@ class Board:
 
 
 def encode(board: Board) -> bytes:
-    return _adapter().dump_json(board)
+    return _adapter(Board).dump_json(board)
 
 
 def decode(data: bytes) -> Board:
     """From bytes that anyone may have written."""
     try:
-        return _adapter().validate_json(data)
+        return _adapter(Board).validate_json(data)
     except ValueError:
         raise Invalid("its tasks, notes or votes are malformed") from None
 
 
-@cache
-def _adapter() -> "TypeAdapter[Board]":
+def _adapter(kind: type[T]) -> "TypeAdapter[T]":
+    """Made late, since `swarm links` imports this module, and pydantic is slow to load."""
     from pydantic import TypeAdapter
 
-    return TypeAdapter(Board)
+    return _ADAPTERS.get(kind) or _ADAPTERS.setdefault(kind, TypeAdapter(kind))
 
 
 def earliest_first(tasks: Sequence[Task]) -> list[int]:
@@ -218,35 +219,16 @@ def _hash(value: object) -> str:
 
 
 def _tasks(db: Database, rows: Sequence[Row]) -> dict[Row, Task]:
-    return {row: _task(Task._make(fields)) for row, *fields in board_table.tasks(db, rows)}
-
-
-def _task(raw: Any) -> Task:
-    task: Task = raw._replace(
-        state=TaskState(raw.state),
-        uncommitted=None if raw.uncommitted is None else bool(raw.uncommitted),
-        after={number: bool(overtaken) for number, overtaken in raw.after},
-        steps=list(map(Step._make, raw.steps)),
-        wordings=list(map(Wording._make, raw.wordings)),
-    )
-    return task
+    return _adapter(dict[Row, Task]).validate_python(board_table.tasks(db, rows))
 
 
 def _notes(db: Database, swarm_id: int, *, with_earlier: bool = True) -> dict[str, list[Version]]:
     stored = board_table.notes(db, swarm_id, with_earlier=with_earlier)
-    return {key: list(map(Version._make, versions)) for key, versions in stored.items()}
+    return _adapter(dict[str, list[Version]]).validate_python(stored)
 
 
 def _votes(db: Database, swarm_id: int) -> list[Vote]:
-    stored: list[Any] = list(map(Vote._make, board_table.votes(db, swarm_id)))
-    return [
-        raw._replace(
-            options=json.loads(raw.options),
-            state=VoteState(raw.state),
-            ballots=json.loads(raw.ballots),
-        )
-        for raw in stored
-    ]
+    return _adapter(list[Vote]).validate_python(board_table.votes(db, swarm_id))
 
 
 def _shared_task(task: Task, here: str) -> Task:
@@ -340,7 +322,8 @@ class _Loader:
         self._db = db
         self._swarm_id = swarm_id
         self._here = here
-        self._agent_ids: dict[str, int] = {}
+        self._person = shared_name(HUMAN, here)
+        self._id = cache(lambda name: row_for(db, swarm_id, name).id)
 
     def tasks(self, tasks: Sequence[Task]) -> Iterator[None]:
         db = self._db
@@ -371,8 +354,7 @@ class _Loader:
             if name:
                 lines.setdefault(name, []).append(line)
         for name, told in lines.items():
-            is_person = name == shared_name(HUMAN, self._here)
-            agent = agent_table.by_name(self._db, self._swarm_id, HUMAN if is_person else name)
+            agent = agent_table.by_name(self._db, self._swarm_id, self._local(name))
             if agent and agent.is_reachable and not agent.binding.machine:
                 rest = ["`swarm task list` has the rest."] if len(told) > _MAX_NEWS else []
                 text = ["The tasks here were merged with the team's.", *told[:_MAX_NEWS], *rest]
@@ -380,12 +362,10 @@ class _Loader:
 
     def _store_task(self, task: Task, old: Task | None, rows: dict[int, Row]) -> None:
         db, swarm_id = self._db, self._swarm_id
-        is_vouched = old and (shared_name(old.creator, self._here), old.title, old.body) == (
-            task.creator,
-            task.title,
-            task.body,
+        is_own = (
+            old and names_human(old.creator) and (old.title, old.body) == (task.title, task.body)
         )
-        creator = self._id(old.creator if old and is_vouched else task.creator)
+        creator = self._id(self._local(task.creator) if is_own else task.creator)
         if not old:
             task_table.add(
                 db, swarm_id, "", priority=0, deadline=None, creator=creator, task_id=task.id
@@ -410,7 +390,7 @@ class _Loader:
             skill=task.skill,
             creator_id=creator,
             state=task.state,
-            owner_id=task.owner and self._participant(task.owner),
+            owner_id=task.owner and self._id(self._local(task.owner)),
             commit_id=task.commit,
             branch=task.branch,
             uncommitted=task.uncommitted,
@@ -428,14 +408,10 @@ class _Loader:
         for key, versions in notes.items():
             yield
             old = stored.get(key, [])
-            had = _shared_note(old, self._here)
-            if had != versions:
-                authors = {(each.at, each.text): each.by for each in old}
-                marked = {
-                    (each.by, each.at, each.text): authors[each.at, each.text] for each in had
-                }
+            if _shared_note(old, self._here) != versions:
+                own = {(each.at, each.text, self._person) for each in old if names_human(each.by)}
                 new = [
-                    each._replace(by=marked.get((each.by, each.at, each.text), each.by))
+                    each._replace(by=HUMAN) if (each.at, each.text, each.by) in own else each
                     for each in versions
                 ]
                 note_table.overwrite(db, swarm_id, key, new)
@@ -455,9 +431,8 @@ class _Loader:
                 vote_table.delete(db, swarm_id, old.id)
         for vote in wanted:
             if vote.id not in kept:
-                is_own = vote.opener == shared_name(HUMAN, self._here)
-                is_vouched = is_own and (vote.question, vote.options, vote.deadline) in own
-                self._store_vote(vote, HUMAN if is_vouched else vote.opener)
+                is_own = (vote.question, vote.options, vote.deadline) in own
+                self._store_vote(vote, self._local(vote.opener) if is_own else vote.opener)
                 yield
 
     def _store_vote(self, vote: Vote, opener: str) -> None:
@@ -472,7 +447,7 @@ class _Loader:
             deadline=vote.deadline,
             vote_id=vote.id,
         )
-        ballots = {self._participant(name): choice for name, choice in vote.ballots.items()}
+        ballots = {self._id(self._local(name)): choice for name, choice in vote.ballots.items()}
         vote_table.set_ballots(db, swarm_id, vote.id, ballots)
         vote_table.set_outcome(db, swarm_id, vote.id, vote.state, vote.winner)
         now = vote_table.find(db, swarm_id, vote.id)
@@ -480,14 +455,9 @@ class _Loader:
         by, action = (opener, "opened") if vote.state is VoteState.OPEN else ("swarm", "closed")
         votes.record_event(db, swarm_id, now, by, action)
 
-    def _participant(self, name: str) -> int:
-        """The row of an owner or a voter, whose name lends no words any weight."""
-        return self._id(HUMAN if name == shared_name(HUMAN, self._here) else name)
-
-    def _id(self, name: str) -> int:
-        if name not in self._agent_ids:
-            self._agent_ids[name] = row_for(self._db, self._swarm_id, name).id
-        return self._agent_ids[name]
+    def _local(self, name: str) -> str:
+        """For words that the rows vouch for, or a name that lends no words any weight."""
+        return HUMAN if name == self._person else name
 
 
 # What a board must be like
@@ -495,7 +465,7 @@ class _Loader:
 
 def _check_tasks(tasks: Sequence[Task]) -> None:
     ids = {task.id for task in tasks}
-    _check_ids(*(task.id for task in tasks))
+    changes.check_ids(*(task.id for task in tasks))
     steps = [step for task in tasks for step in task.steps]
     _check_authors(*{step.by for step in steps})
     _check_authors(*{name for task in tasks for name in (task.creator, task.owner)})
@@ -526,16 +496,16 @@ def _check_notes(notes: dict[str, list[Version]]) -> None:
         if not versions or any(each.replaced_at is None for each in versions[:-1]):
             raise Invalid("A note has no present version, or several.")
         for each in versions:
-            _check_ids(each.number)
+            changes.check_ids(each.number)
             _check_authors(each.by)
             changes.check_times(each.at, each.replaced_at)
             valid_text(each.text or "", "note")
 
 
 def _check_votes(several: Sequence[Vote]) -> None:
-    _check_ids(*(vote.id for vote in several))
+    changes.check_ids(*(vote.id for vote in several))
     for vote in several:
-        _check_ids(vote.quorum)
+        changes.check_ids(vote.quorum)
         _check_authors(vote.opener, *vote.ballots)
         changes.check(
             changes.OpenVote(vote.question, tuple(vote.options), vote.quorum, vote.deadline)
@@ -548,8 +518,3 @@ def _check_authors(*names: str | None) -> None:
     changes.check_names(*names)
     if any(name and names_human(name) for name in names):
         raise Invalid("The person is named without a machine.")
-
-
-def _check_ids(*ids: int) -> None:
-    if len(set(ids)) < len(ids) or not all(0 < each < MAX_ID for each in ids):
-        raise Invalid("A number is out of range, or is there twice.")

@@ -21,8 +21,8 @@ def task_rows(db: Database, swarm_id: int) -> list[Row]:
     return [row for (row,) in db.rows(sql, swarm_id)]
 
 
-def tasks(db: Database, rows: Collection[Row]) -> list[Any]:
-    """Each one's row, the fields of `board.Task`, and its order, steps and earlier wordings."""
+def tasks(db: Database, rows: Collection[Row]) -> dict[Row, Any]:
+    """By each one's row, the fields of `board.Task`."""
     chosen = json.dumps(list(rows))
     order = f"""SELECT task_id, number, overtaken FROM task_order JOIN tasks ON id = after_id
                 WHERE task_id {_CHOSEN} ORDER BY number"""
@@ -30,7 +30,7 @@ def tasks(db: Database, rows: Collection[Row]) -> list[Any]:
     wordings = (
         f"SELECT task_id, replaced_at, title, body FROM task_wordings WHERE task_id {_CHOSEN}"
     )
-    parts = [
+    after, history, earlier = [
         _grouped(db.rows(sql, chosen))
         for sql in (order, f"{steps} ORDER BY rowid", f"{wordings} ORDER BY rowid")
     ]
@@ -38,7 +38,10 @@ def tasks(db: Database, rows: Collection[Row]) -> list[Any]:
                   {_NAME.format("creator_id")}, state, {_NAME.format("owner_id")},
                   commit_id, branch, uncommitted
               FROM tasks LEFT JOIN task_bodies ON task_id = id WHERE id {_CHOSEN} ORDER BY number"""
-    return [(*row, *(part[row[0]] for part in parts)) for row in db.rows(sql, chosen)]
+    return {
+        row: (*fields, dict(after[row]), history[row], earlier[row])
+        for row, *fields in db.rows(sql, chosen)
+    }
 
 
 def pruned(db: Database, swarm_id: int) -> list[Any]:
@@ -81,12 +84,15 @@ def notes(db: Database, swarm_id: int, *, with_earlier: bool) -> dict[str, list[
 
 
 def votes(db: Database, swarm_id: int) -> list[Any]:
-    """The fields of `board.Vote`, with the options and the ballots as JSON."""
+    """The fields of `board.Vote`."""
     sql = f"""SELECT number, {_NAME.format("opener_id")}, question, options, quorum, deadline,
                   state, winner, (SELECT json_group_object(name, choice)
                       FROM ballots JOIN agents ON agents.id = agent_id WHERE vote_id = votes.id)
               FROM votes WHERE swarm_id = ? ORDER BY number"""
-    return db.rows(sql, swarm_id)
+    return [
+        (id, opener, question, json.loads(options), *rest, json.loads(ballots))
+        for id, opener, question, options, *rest, ballots in db.rows(sql, swarm_id)
+    ]
 
 
 def _grouped(rows: Iterable[Any]) -> defaultdict[Any, list[Any]]:

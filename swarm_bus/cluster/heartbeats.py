@@ -64,7 +64,7 @@ def compose(db: Database, swarm_id: int) -> records.Heartbeat:
     ]
     has_max_cost = team_table.limits(db, swarm_id).max_cost is not None
     spent = usage.spent_here(db, swarm_id, with_cost=has_max_cost)
-    heard = machine_table.heard(db, swarm_id)
+    heard = {peer.name: peer.heard for peer in machine_table.every(db, swarm_id)}
     return records.Heartbeat(heard, reports, alerts[:_MOST_ALERTS], spent=spent)
 
 

@@ -51,11 +51,6 @@ def others(db: Database, swarm_id: int) -> list[MachineRow]:
     return [MachineRow._make(row) for row in db.rows(sql, swarm_id)]
 
 
-def heard(db: Database, swarm_id: int) -> dict[str, int]:
-    """By each machine's name, the number of its last record that has been taken."""
-    return dict(db.rows("SELECT name, heard FROM machines WHERE swarm_id = ?", swarm_id))
-
-
 def pin(db: Database, swarm_id: int, name: str, key: str) -> MachineRow:
     """The machine of this name. One that is new gets this key, for good."""
     peer = find(db, swarm_id, name)

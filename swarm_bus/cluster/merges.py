@@ -296,7 +296,6 @@ class _Merger:
                 if name_key(name) not in replaced
             }
             merged = ours._replace(ballots=dict(sorted((ballots | new).items())))
-        if ours.state is VoteState.OPEN:
             is_alike = all(merged.ballots.values()) and offered == _cast(merged)
         else:
             is_alike = theirs.winner == ours.winner

@@ -14,14 +14,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from uuid import UUID
 
 from swarm_bus.errors import Invalid
-from swarm_bus.model import (
-    AlertKind,
-    Availability,
-    Kind,
-    Stage,
-    State,
-    changes,
-)
+from swarm_bus.model import AlertKind, Availability, Kind, Stage, State, changes
 from swarm_bus.model.agent import names_human, valid_capacity, valid_skills
 from swarm_bus.util import limits
 from swarm_bus.util.limits import valid_channel, valid_label, valid_name
@@ -32,10 +25,8 @@ if TYPE_CHECKING:
 MAX_BYTES = 96 * 1024 * 1024
 BATCH = 200  # records
 SEPARATOR = b"\n\n"  # between the records of a batch
-_MAX_ID = 10**9  # a higher one could use up the ids of every swarm on the machine
 _MAX_NUMBER = 2**62
 _MAX_SPENT = 10**15  # so that the sum over all machines can be stored
-_MAX_TIME = 10**11  # well before the year 9999, which is the last that can be shown
 
 
 @dataclass
@@ -63,7 +54,9 @@ class Member:
     channels: list[str]
 
     def __post_init__(self) -> None:
-        self.name = _members_name(self.name)
+        if names_human(self.name):
+            raise Invalid("No machine can hold the person's name.")
+        self.name = valid_name(self.name)
         valid_label(self.description, "description")
         self.skills = list(valid_skills(self.skills))
         self.capacity = valid_capacity(self.capacity or 0)
@@ -103,7 +96,7 @@ class Mail:
         self.sender = None if self.sender is None else valid_name(self.sender)
         self.readers = {valid_name(name): quiet for name, quiet in self.readers.items()}
         self.channel = None if self.channel is None else valid_channel(self.channel)
-        _check_time(self.at)
+        changes.check_times(self.at)
         if len(self.files) > limits.MAX_FILES or len(self.body) > 2 * 1024 * 1024:
             raise Invalid("The message is past the limits.")  # a notice adds to a full text
 
@@ -185,7 +178,7 @@ class MemberReport:
     """What its mail waits for."""
 
     def __post_init__(self) -> None:
-        _check_time(self.since)
+        changes.check_times(self.since)
         for text in (self.status, self.host, self.cwd, self.branch, self.holdup):
             valid_label(text or "", "text")
 
@@ -199,7 +192,7 @@ class Alert:
     text: str
 
     def __post_init__(self) -> None:
-        _check_ids(self.task or 1)
+        changes.check_ids(self.task or 1)
 
 
 @dataclass
@@ -234,14 +227,12 @@ def encode(record: Record | Heartbeat | Snapshot) -> bytes:
 
 def decode(encoded: bytes) -> Record | Heartbeat | Snapshot:
     """From bytes that anyone may have written."""
-    from pydantic import ValidationError
-
     kind, _, fields = encoded.partition(b"\n")
     if kind not in _kinds():
         raise Invalid("it is of no known kind")
     try:
         record: Record | Heartbeat | Snapshot = _kinds()[kind].validate_json(fields)
-    except (ValidationError, Invalid):
+    except (ValueError, Invalid):
         raise Invalid(f"its {kind.decode()} is malformed, or past a limit") from None
     return record
 
@@ -276,19 +267,3 @@ def _kinds() -> "dict[bytes, TypeAdapter[Any]]":
         kind.__name__.encode(): TypeAdapter(kind)
         for kind in (*get_args(Record), Heartbeat, Snapshot)
     }
-
-
-def _members_name(name: str) -> str:
-    if names_human(name):
-        raise Invalid("No machine can hold the person's name.")
-    return valid_name(name)
-
-
-def _check_ids(*ids: int) -> None:
-    if not all(0 < each < _MAX_ID for each in ids):
-        raise Invalid("A number is out of range.")
-
-
-def _check_time(at: float | None) -> None:
-    if at is not None and not -_MAX_TIME / 10 < at < _MAX_TIME:
-        raise Invalid("A time is out of range.")

@@ -25,6 +25,7 @@ TROUBLES = {
 """The alerts that let others take a member's tasks. Each completes "Dev …"."""
 _MAX_TIME = 10**11  # well before the year 9999, which is the last that can be shown
 _MAX_NUMBER = 2**63
+_MAX_ID = 10**9  # a higher one could use up the ids of every swarm on the machine
 
 
 # What members do to tasks
@@ -272,6 +273,11 @@ def check_names(*names: str | None) -> None:
     for name in names:
         if name is not None and any(valid_name(part) != part for part in name.split("@", 1)):
             raise Invalid("A name is not spelt as it would be stored.")
+
+
+def check_ids(*ids: int) -> None:
+    if len(set(ids)) < len(ids) or not all(0 < each < _MAX_ID for each in ids):
+        raise Invalid("A number is out of range, or is there twice.")
 
 
 def check_times(*times: float | None) -> None:
