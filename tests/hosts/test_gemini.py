@@ -39,6 +39,18 @@ def test_a_turn_that_an_earlier_process_ended_is_no_sign_of_readiness(world, day
     assert HOSTS["gemini"].sessions.report(binding) == state
 
 
+def test_it_joins_and_hears_with_a_terminal_for_each_command(world, hosts, tmux, alice):
+    """That is its default. What commands print may then be lost, so this looks only at effects."""
+    hosts.drivers["gemini"].write_settings({"tools": {"useRipgrep": False}})
+    world.swarm("install", "--host", "gemini")
+    bob = hosts.start("gemini", tmux.open())
+    bob.run("swarm join Bob")
+    bob.run("swarm send Alice hello")
+    assert [(each.sender, each.body) for each in alice.inbox()] == [("Bob", "hello")]
+    alice.send("Bob", "welcome")
+    bob.hears("welcome")
+
+
 @pytest.mark.thorough
 def test_a_failed_login_holds_mail_and_a_usage_limit_is_a_dialog(bob, alice):
     bob.model.outage = "login"

@@ -11,7 +11,12 @@ SETTINGS = {
     "model": {"name": "gemini-2.5-flash"},  # by default, it first asks a model which to use
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False, "maxAttempts": 1},
     "privacy": {"usageStatisticsEnabled": False},
-    "tools": {"useRipgrep": False},  # it would download that
+    "tools": {
+        "useRipgrep": False,  # it would download that
+        # Use pipes. It closes a command's terminal 0.2 s after the exit, even if it was too busy
+        # to read the output.
+        "shell": {"enableInteractiveShell": False},
+    },
 }
 
 
