@@ -8,7 +8,7 @@ from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Invalid, WaitTimeout
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import RunState
-from swarm_bus.store import run_table, swarm_table
+from swarm_bus.store import run_table, swarm_table, team_table
 from swarm_bus.store.run_table import Place, RunRequest, RunResult
 from swarm_bus.system.background import Worker
 from swarm_bus.teams import TeamSource, team_file
@@ -155,13 +155,20 @@ def test_during_a_run_an_unanswered_request_is_refused(world, hosts, unsupervise
     assert not (world.project / "late").exists()
 
 
+def shorten_the_timeout(world):
+    """Until this is called, the test may take its time to answer."""
+    db, swarm_id = world.database(), world.bus(swarm="t").swarm().id
+    team_table.save(db, swarm_id, team_table.load(db, swarm_id)._replace(approval_timeout=1))
+
+
 def test_a_detached_run_asks_the_person_and_goes_on_without_an_answer(world, hosts):
-    write_team(world, {"name": "Dev"}, approval_timeout="8s")
+    write_team(world, {"name": "Dev"}, approval_timeout="10m")
     calls = [{"RUN": "touch approved"}, {"RUN": "touch late"}]
     hosts.models["claude"].react = lambda _: calls.pop(0) if calls else None
     person = world.person_bus()
     world.swarm("run", "--detach", "--prompt", "job")
     [alert] = wait_for(lambda: person.alerts.list(every_swarm=True), 60, world.log)
+    shorten_the_timeout(world)  # which holds from the next request on
     person.alerts.approve(alert.id)
     assert awaited(world, 1)["state"] == "done"
     assert OVERDUE in hosts.running_in("claude", None).heard()
@@ -170,12 +177,13 @@ def test_a_detached_run_asks_the_person_and_goes_on_without_an_answer(world, hos
 
 def test_a_run_waits_for_an_answer_but_not_for_ever(world):
     lines = 'heard=$(cat); echo "$heard"; swarm ask Human which --timeout 0 >/dev/null 2>&1; true'
-    write_team(world, {"name": "Dev", "command": ["sh", "-c", lines]}, approval_timeout="6s")
+    write_team(world, {"name": "Dev", "command": ["sh", "-c", lines]}, approval_timeout="10m")
     person = world.person_bus()
     world.swarm("run", "--detach", "--prompt", "job")
     [alert] = wait_for(lambda: person.alerts.list(every_swarm=True), 60, world.log)
     world.swarm("run", "--wait", "1", "--timeout", "2", code=3)
     world.person("reply", str(alert.message), "the spare one")
+    shorten_the_timeout(world)
     assert "the spare one" in json.dumps(awaited(world, 1))
 
 
@@ -212,7 +220,9 @@ def test_codexs_question_is_answered_by_mail(world, hosts):
     alert = alert_of(world, dev, "question")
     assert alert["options"] == ["80", "8080"]
     world.person("reply", str(alert["message"]), "the spare one")
+    shorten_the_timeout(world)
     dev.hears("the spare one")
+    shorten_the_timeout(world)
 
 
 def test_ask_offers_its_options(world, alice, bob):

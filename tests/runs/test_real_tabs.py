@@ -29,7 +29,8 @@ def states(world):
 def test_a_busy_team_queues_the_next_run_which_starts_anew(world, hosts, tmux, up):
     told = notifications(world)
     builder = {"name": "A", "worktree": True, "allowed_tools": GIT}
-    write_team(world, builder, check="[ ! -e bug ]", name="default")
+    check = "until [ -e ~/go ]; do sleep 0.05; done; [ ! -e bug ]"
+    write_team(world, builder, check=check, name="default")
     cues = {
         "First job": [*run("touch one bug"), *commit("One"), *say("Built.")],
         "not finished": [*run("git commit -m Mend --allow-empty"), *say("Tried.")],
@@ -43,6 +44,7 @@ def test_a_busy_team_queues_the_next_run_which_starts_anew(world, hosts, tmux, u
     world.swarm("run", "--cancel", "3")
     assert states(world) == ["running", "queued", "cancelled"]
     pane = world.pane_of("A")
+    (world.home / "go").touch()
 
     second = awaited(world, 2, timeout=150)
     assert (second["result"], second["checked"]) == ("Built two.", True)

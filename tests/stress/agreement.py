@@ -114,7 +114,7 @@ class Player(Machine):
 
 
 class Game:
-    def __init__(self, world, seed, patience=20):
+    def __init__(self, world, seed, patience=60):
         self.world, self.dice, self.patience = world, random.Random(seed), patience
         self.hub = Server(world)
         self.players = [Player(world, name).link(self.hub) for name in MEMBERS]

@@ -82,7 +82,7 @@ class GitHub(Forge):
         self.faults = []
         self.redirects = {}
         self.all_comments = []
-        self._limit = 0, False
+        self._limit, self._coming_limit = (0, False), None
         self._lock = threading.RLock()
         self._ids = itertools.count(1000)
         self._labels, self._issues, self._statuses, self._runs = {}, {}, {}, {}
@@ -98,7 +98,8 @@ class GitHub(Forge):
         assert self.faults == []
 
     def rate_limit(self, seconds, secondary=False):
-        self._limit = math.ceil(time.time() + seconds), secondary
+        """It begins with the next request."""
+        self._coming_limit = seconds, secondary
 
     def with_pull_request(self, number):
         """Open issues until a pull request gets that number."""
@@ -328,11 +329,15 @@ class GitHub(Forge):
         raise self._fault(request, "no such path")
 
     def _keep_to_limit(self):
+        now = time.time()
+        if self._coming_limit:
+            seconds, secondary = self._coming_limit
+            self._limit, self._coming_limit = (math.ceil(now + seconds), secondary), None
         until, secondary = self._limit
-        if time.time() < until and secondary:
-            wait = {"Retry-After": math.ceil(until - time.time())}
+        if now < until and secondary:
+            wait = {"Retry-After": math.ceil(until - now)}
             raise AnswerError(429, "You have exceeded a secondary rate limit.", wait)
-        if time.time() < until:
+        if now < until:
             reset = {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": until}
             raise AnswerError(403, "API rate limit exceeded", reset)
 
