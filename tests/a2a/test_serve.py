@@ -15,7 +15,8 @@ from a2a.client import ClientConfig, create_client
 from swarm_bus import Bus
 from swarm_bus.a2a.handler import MemberHandler, addressed_member
 from tests.support import wait_for
-from tests.support.peers import Served, free_port, node_script
+from tests.support.peers import Served, node_script
+from tests.support.ports import free_port
 
 TOKEN = "s3cret-bearer"
 AUTH = {"Authorization": f"Bearer {TOKEN}"}

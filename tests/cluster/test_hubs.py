@@ -2,7 +2,6 @@
 
 import base64
 import json
-import shlex
 import signal
 import subprocess
 
@@ -13,7 +12,8 @@ from nacl.signing import SigningKey
 from swarm_bus.cluster import hub as nats_server
 from swarm_bus.errors import Conflict, Invalid, NotFound, TransportError
 from tests.support import need, wait_for
-from tests.support.hubs import SEARCH_PATH, TOKEN, Machine, Server, free_ports
+from tests.support.hubs import SEARCH_PATH, TOKEN, Machine, Server
+from tests.support.ports import free_port
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def test_the_lines_that_the_hub_prints_link_a_machine_and_no_token_leaks(world, 
 
     token = (world.state / "tokens/hub").read_text().strip()
     assert token not in export + link + done.stdout
-    assert all(token not in shlex.join(each.cmdline()) for each in world.processes())
+    assert world.processes(token) == []
     files = [path for path in world.state.rglob("*") if path.is_file()]
     holders = [path for path in files if token.encode() in path.read_bytes()]
     assert {(path.parent.name, path.stat().st_mode & 0o777) for path in holders} == {
@@ -80,7 +80,7 @@ def test_a_link_that_cannot_be_made_stores_nothing(world, hub, laptop):
     for error, why, url, options in [
         (TransportError, "refuses the token", hub.url, {"token_env": "WRONG"}),
         (TransportError, "wants some", hub.url, {}),
-        (TransportError, "nothing is listening", f"127.0.0.1:{free_ports(1)[0]}", {}),
+        (TransportError, "nothing is listening", f"127.0.0.1:{free_port()}", {}),
         (TransportError, "JetStream is off", Server(world, jetstream=None).url, right),
         (TransportError, "offers no TLS", hub.url.replace("nats:", "tls:"), right),
         (Invalid, "Keep secrets out", f"nats://{TOKEN}@127.0.0.1:{hub.port}", {}),

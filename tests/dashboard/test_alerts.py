@@ -103,7 +103,7 @@ def test_a_request_is_approved_only_once_its_end_has_been_seen(world, puppet):
 def test_a_dead_member_shows_its_last_screen_and_is_restarted(world, stub, alice):
     world.swarm("spawn", "--name", "Dev")
     alice.tasks.add("migrate", to="Dev")
-    [program] = world.processes(f"{world.bin}/claude")
+    program = world.process(f"{world.bin}/claude")
     program.kill()
 
     async def script(viewer):

@@ -30,7 +30,7 @@ def test_a_courier_of_the_first_release_is_replaced(world, puppet, alice):
 def test_a_fit_courier_is_left_in_peace(world, puppet, alice):
     puppet.set(mode="busy")
     alice.send("Bob", "one")
-    [courier] = world.processes("courier")
+    courier = world.process("courier")
     world.swarm("--as", "Alice", "send", "Bob", "two")
     assert world.processes("courier") == [courier]
 

@@ -116,7 +116,7 @@ def test_any_command_replaces_a_killed_courier(world, puppet, alice):
     puppet.set(mode="busy")
     alice.send("Bob", "one")
     alice.send("Bob", "two")
-    [courier] = world.processes("courier")
+    courier = world.process("courier")
     courier.kill()
     wait_for(lambda: not world.processes("courier"))
     puppet.set(mode="idle")

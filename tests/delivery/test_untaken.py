@@ -73,7 +73,7 @@ def test_a_terminal_may_drop_a_character_but_adds_none(box, ours):
 
 
 def test_pastes_that_show_late_leave_nothing_behind(world, puppet, alice):
-    [program] = world.processes("puppet_main")
+    program = world.process("puppet_main")
     program.suspend()  # its launcher goes on, so it seems only slow
     for body in ("hello", "again"):
         end_the_rest(world)
@@ -84,7 +84,7 @@ def test_pastes_that_show_late_leave_nothing_behind(world, puppet, alice):
 
 
 def test_what_the_user_types_into_a_stalled_agent_is_kept(world, puppet, alice):
-    [program] = world.processes("puppet_main")
+    program = world.process("puppet_main")
     program.suspend()
     alice.send("Bob", "hello")
     puppet.pane.type("my own words")

@@ -183,8 +183,7 @@ def test_a_branch_that_was_rewritten_is_left_to_the_person(world, github):
 
 def test_it_survives_a_kill_and_resumes_with_the_runs_own_variables(world, github):
     it = Followed(world, github)
-    [process] = until(lambda: world.processes(JOB))
-    process.kill()
+    world.process(JOB).kill()
     until(lambda: not world.processes("swarm_bus."))
     github.check(it.head, "failure")
     elsewhere = "-u", "GH_TOKEN", "-u", "GH_ENTERPRISE_TOKEN", "COLOUR=blue"
@@ -248,7 +247,7 @@ def test_a_deleted_run_is_no_longer_followed(world, github):
 def test_fifty_cost_under_a_thousand_requests_an_hour(world, github, monkeypatch, count):
     """The first hour is the dearest. Each has a check and a review, and the base keeps moving."""
     it = Followed(world, github)
-    until(lambda: world.processes(JOB))[0].kill()
+    world.process(JOB).kill()
     until(lambda: not world.processes("swarm_bus."))
     monkeypatch.setattr(job.step, "take", lambda *_: pytest.fail("No step was due."))
     with Database(Home(str(world.state))) as db, ExitStack() as stack:

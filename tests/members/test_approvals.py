@@ -40,8 +40,7 @@ class Asker:
         return [alert for alert in alert_table.open_in(self.db, None) if alert.kind == "approval"]
 
     def hook_process(self):
-        [python] = self.world.processes("swarm_bus.hook")
-        return python
+        return self.world.process("swarm_bus.hook")
 
 
 @pytest.fixture

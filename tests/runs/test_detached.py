@@ -94,7 +94,7 @@ def test_it_survives_the_death_of_any_process(world, victim):
     write_team(world, member("A", f"{AFTER_GO}; echo Done."))
     detach(world, *GO)
     wait_for((world.home / "began").exists)
-    [process] = wait_for(lambda: world.processes(victim))
+    process = world.process(victim)
     process.kill()
     wait_for(lambda: set(world.processes(victim)) - {process})  # with no command
     (world.home / "go").touch()

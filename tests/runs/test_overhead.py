@@ -36,7 +36,7 @@ def test_codex_has_no_process_group_to_wait_for_as_it_exits(world, hosts):
     write_team(world, {"name": "Lead", "agent": "codex", "prompt": "HOLD{{}}"})
     world.start("swarm", "run")
     wait_for(hosts.models["codex"].turns, 60)
-    [tools] = wait_for(lambda: world.processes("-m swarm_bus mcp"))
+    tools = world.process("-m swarm_bus mcp")
     wait_for(lambda: os.getpgid(tools.pid) == os.getpgid(tools.ppid()))
 
 

@@ -3,11 +3,13 @@
 import json
 import os
 import signal
+import sys
 
 import pytest
 
 from tests.support import wait_for
-from tests.support.peers import Echo, free_port
+from tests.support.peers import Echo
+from tests.support.ports import free_port
 from tests.support.runs import assert_nothing_runs, finish, report, write_team
 
 HANG = "env -i setsid sleep 600 & (setsid sleep 600 &); touch ~/began; sleep 600"
@@ -126,10 +128,29 @@ def test_a_member_that_fails_is_named_with_its_cause(world):
     assert "help [#1]" in str(report(world, "--resume", "1")["agents"][1])
 
 
+# The command, with a clock for its run that jumps by an hour once a file exists.
+WITH_A_JUMP = """
+import os, time, types
+from swarm_bus import cli
+from swarm_bus.runs import loop
+
+loop.time = types.SimpleNamespace(**vars(time))
+loop.time.time = lambda: time.time() + (3600 if os.path.exists("later") else 0)
+cli.main()
+"""
+
+
 def test_a_timeout_gives_what_there_is(world):
     write_team(world, member("A", "swarm send B go >&2; echo so far"), member("B", HANG))
-    found = report(world, "--prompt", "go", "--timeout", "4s", code=3)
-    assert (found["state"], found["result"]) == ("timeout", "so far")
+    args = "run", "--format", "json", "--prompt", "go", "--timeout", "1h"
+    running = world.start(sys.executable, "-c", WITH_A_JUMP, *args)
+    wait_for((world.home / "began").exists)
+    wait_for(lambda: world.bus().member("A").state == "idle")
+    (world.project / "later").touch()
+    found = json.loads(running.stdout.read())
+    assert (running.wait(), found["state"], found["result"]) == (3, "timeout", "so far")
+    assert_nothing_runs(world)
+    assert list(world.state.glob("tickets/*")) == []
 
 
 @pytest.mark.parametrize("keys", [{"check": "sleep 600"}, {"setup": "sleep 600"}])
@@ -184,7 +205,7 @@ def test_a_killed_run_resumes(world, with_runner):
     running = hanging(world)
     assert world.json("runs")[0]["state"] == "running"
     assert "still running" in world.run("swarm", "run", "--resume", "1").stderr
-    [runner] = world.processes("launch.runner")
+    runner = world.process("launch.runner")
     runner.suspend()
     running.kill()
     running.wait()
@@ -373,7 +394,7 @@ def test_a_courier_that_a_member_has_started_for_another_swarm_is_spared(world):
         member("A", "swarm join --headless B --swarm other; swarm send E hi --as B --swarm other"),
     )
     assert world.run("swarm", "run", "--prompt", "job").returncode == 0
-    assert world.processes("courier")
+    assert world.process("courier")
 
 
 def test_a_host_that_takes_no_turn_is_not_done(world):

@@ -7,7 +7,8 @@ import pytest
 
 from swarm_bus.errors import Invalid
 from swarm_bus.store import tokens
-from tests.support.peers import Served, free_port
+from tests.support.peers import Served
+from tests.support.ports import free_port
 from tests.support.released import Sample
 
 TOKEN = "s3cret-bearer"

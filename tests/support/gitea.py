@@ -5,7 +5,6 @@ import os
 import pwd
 import re
 import shutil
-import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,6 +16,7 @@ import psutil
 from swarm_bus.system import programs
 from tests.support import CACHE, need, wait_for
 from tests.support.forges import Forge
+from tests.support.ports import free_port
 from tests.support.world import OUTER_ENV, SYSTEM_PATH
 
 PASSWORD = "not-a-secret-1"
@@ -56,8 +56,7 @@ def server():
     with ExitStack() as stack:
         root = Path(tempfile.mkdtemp(prefix="gitea", dir="/var/tmp")).resolve()
         stack.callback(shutil.rmtree, root, ignore_errors=True)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         (root / "app.ini").write_text(SETTINGS.format(port=port, root=root))
         options = {"cwd": root, "env": {"HOME": str(root), "PATH": os.pathsep.join(SYSTEM_PATH)}}
         if os.getuid() == 0:  # which Gitea refuses. Another user cannot read root's cache.

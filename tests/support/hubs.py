@@ -2,27 +2,17 @@
 
 import json
 import os
-import socket
 import subprocess
 from contextlib import suppress
 
 from swarm_bus import Bus
 from swarm_bus.errors import TransportError
 from tests.support import need, wait_for
+from tests.support.ports import free_port
 from tests.support.world import OUTER_ENV
 
 TOKEN = "s3cret-of-the-hub"
 SEARCH_PATH = os.pathsep.join([OUTER_ENV.get("PATH", ""), "/usr/sbin"])
-
-
-def free_ports(count):
-    """From below the range that the system hands out, so that a dead server's port stays free."""
-    ports = []
-    while len(ports) < count:
-        port = 10_000 + int.from_bytes(os.urandom(2)) % 20_000
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            ports.append(port)
-    return ports
 
 
 def unmarked(value):
@@ -36,7 +26,7 @@ def unmarked(value):
 class Server:
     def __init__(self, world, **settings):
         self.world = world
-        [self.port] = free_ports(1)
+        self.port = free_port()
         self.url = f"nats://127.0.0.1:{self.port}"
         self.folder = world.root / f"nats-{self.port}"
         self.folder.mkdir()
@@ -65,7 +55,7 @@ class Server:
 
 
 def cluster(world, size=3, **settings):
-    addresses = [f"127.0.0.1:{port}" for port in free_ports(size)]
+    addresses = [f"127.0.0.1:{free_port()}" for _ in range(size)]
     routes = [f"nats://{address}" for address in addresses]
     return [
         Server(world, cluster={"name": "c", "listen": address, "routes": routes}, **settings)

@@ -7,12 +7,7 @@ import subprocess
 import sys
 
 from tests.support import CACHE, SUPPORT, need, wait_for
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from tests.support.ports import free_port
 
 
 def listening(port):

@@ -1,6 +1,9 @@
 """Team files, and runs of them."""
 
 import json
+from contextlib import suppress
+
+import psutil
 
 from tests.support import wait_for
 
@@ -17,8 +20,13 @@ def write_team(world, *members, **top):
 
 def assert_nothing_runs(world):
     """A run ends all that it started. A courier ends by itself, at its next look at the mail."""
-    couriers = world.processes("swarm_bus.delivery.courier")
-    assert [process for process in world.processes() if process not in couriers] == []
+    left = []
+    for process in world.processes():
+        with suppress(psutil.NoSuchProcess):
+            left.append(process.cmdline())
+    assert not [words for words in left if words and "swarm_bus.delivery.courier" not in words], (
+        left
+    )
     wait_for(lambda: not world.processes())
 
 

@@ -15,7 +15,7 @@ import psutil
 from swarm_bus import Bus
 from swarm_bus.store import Database, agent_table
 from swarm_bus.system.paths import Home
-from tests.support import warm
+from tests.support import wait_for, warm
 
 VENV_BIN = Path(sys.executable).parent
 LANG = "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8"
@@ -198,19 +198,29 @@ class World:
         return path.read_text() if path.exists() else ""
 
     def processes(self, containing=""):
-        """The processes that were started in this world, however far they have detached."""
-        found = []
+        """The processes that were started in this world, however far they have detached.
+
+        While a program starts another, it has a copy with the same command line. Whoever asks for
+        a program by `containing` does not get that.
+        """
+        found = {}
         for process in psutil.process_iter():
             with suppress(psutil.Error):
                 env = process.environ()
                 ours = env.get("TEST_WORLD") == str(self.root) or env.get("HOME") == str(self.home)
-                if (
-                    ours
-                    and process.pid != os.getpid()
-                    and containing in " ".join(process.cmdline())
-                ):
-                    found.append(process)
-        return found
+                if ours and process.pid != os.getpid():
+                    found[process.pid] = process, process.cmdline(), process.ppid()
+        return [
+            process
+            for process, words, parent in found.values()
+            if containing in " ".join(words)
+            and not (containing and parent in found and found[parent][1] == words)
+        ]
+
+    def process(self, containing):
+        """The only such process. One that has just been started has no command line yet."""
+        [process] = wait_for(lambda: self.processes(containing))
+        return process
 
     def close(self):
         try:
