@@ -65,7 +65,7 @@ def taking_in(db: Database, swarm_id: int) -> Iterator[LinkRow]:
     It does not wait for the disk, since its records can be read again until a heartbeat confirms
     them.
     """
-    with db.unsynced(), db.write():
+    with db.write_unsynced():
         outbox.export(db, swarm_id)
         yield link_of(db, swarm_id)
         outbox.pass_over(db, swarm_id)

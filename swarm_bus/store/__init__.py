@@ -149,11 +149,15 @@ class Database:
                 raise
 
     @contextmanager
-    def unsynced(self) -> Iterator[None]:
-        """Commits that a power cut may undo, until `sync` or any other commit."""
+    def write_unsynced(self) -> Iterator[None]:
+        """As `write`, but a power cut may undo it, until `sync` or any other commit."""
+        if self._sql.in_transaction:
+            yield
+            return
         self.rows("PRAGMA synchronous = NORMAL")
         try:
-            yield
+            with self.write():
+                yield
         finally:
             self.rows("PRAGMA synchronous = FULL")
 
