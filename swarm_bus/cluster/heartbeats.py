@@ -39,7 +39,7 @@ _RAISED_EVERYWHERE = (AlertKind.QUESTION, AlertKind.OVERDUE, AlertKind.LINK)
 
 def compose(db: Database, swarm_id: int) -> records.Heartbeat:
     """This probes the members, which may take a while."""
-    agents = list(filter(outbox.is_shared, agent_table.members(db, swarm_id)))
+    agents = list(filter(outbox.is_shared, agent_table.members_here(db, swarm_id)))
     mask = secrets.mask(db.home)
     reports = []
     for agent, member in zip(agents, roster.describe(db, agents, None), strict=True):
@@ -98,8 +98,10 @@ def take(db: Database, link: LinkRow, signed: Signed) -> records.Heartbeat | Non
     confirmed = beat.heard.get(link.machine, 0) if beat.log == link.log else peer.confirmed
     machine_table.note_beat(db, swarm_id, name, signed.header.stamp, confirmed, reports)
     if name != link.machine:
+        known = agent_table.lately_reported(db, swarm_id, name)
         for report in own:
-            _note_report(db, swarm_id, report)
+            if (report.name, report.status, report.state) not in known:
+                _note_report(db, swarm_id, report)
         conversation_table.note_spent(db, swarm_id, name, Spent(*beat.spent))
         _take_alerts(db, swarm_id, name, beat.alerts[:_MOST_ALERTS])
     return beat

@@ -181,6 +181,8 @@ class HubConnection:
         self.subjects = subjects_of(swarm)
         self.identity = ""
         """Of the log. One that is made anew has another."""
+        self.arrived = 0
+        """How many stored messages have come, whether or not they have been read."""
         self._jetstream = client.jetstream(timeout=TIMEOUT)
         self._bucket = stem_of(swarm).replace(".", "_")
         self._stream = f"{self._bucket}_records"
@@ -342,8 +344,13 @@ class HubConnection:
         start = api.ConsumerConfig(
             deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE, opt_start_seq=after + 1
         )
+
+        async def put(message: Msg) -> None:
+            self.arrived += 1
+            await queue.put(message)
+
         subscription = await self._jetstream.subscribe(
-            subject, cb=queue.put, stream=stream, config=start, ordered_consumer=True
+            subject, cb=put, stream=stream, config=start, ordered_consumer=True
         )
         try:
             yield queue

@@ -45,6 +45,7 @@ _POLL = 0.02
 _BRISK_POLL = 0.003  # for a second after a change, since one is seldom alone
 _LINGER = 0.02  # for each batch that the log has had in the last second
 _LONGEST_LINGER = 1.0
+_LULL = 0.1
 _UNHURRIED = 6  # batches a second that cause no lingering
 _SOONEST_BEAT = 0.3
 _CHECK = 1.0
@@ -201,9 +202,19 @@ class LinkSession:
                 self._arrivals.extend([time.monotonic()] * len(entries))
                 logged = outbox.logged(self._db, self._link)
                 if not outbox_table.has_unjudged_work(self._db, self._swarm_id, logged):
-                    self._awaits_verdict.clear()
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(self._awaits_verdict.wait(), self._linger())
+                    await self._let_mail_gather()
+
+    async def _let_mail_gather(self) -> None:
+        """Only while more keeps coming, and no command here waits for a verdict."""
+        self._awaits_verdict.clear()
+        ends = time.monotonic() + self._linger()
+        arrived = None
+        while arrived != self._server.arrived and time.monotonic() < ends:
+            arrived = self._server.arrived
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(_LULL, ends - time.monotonic())):
+                    await self._awaits_verdict.wait()
+                return
 
     def _linger(self) -> float:
         """The busier the log, the longer mail is gathered, since a batch costs every machine."""

@@ -50,6 +50,11 @@ def members(db: Database, swarm_id: int) -> list[Agent]:
     return _present(db, "swarm_id = ?", swarm_id)
 
 
+def members_here(db: Database, swarm_id: int) -> list[Agent]:
+    """Without those on other machines."""
+    return _present(db, "swarm_id = ? AND machine IS NULL", swarm_id)
+
+
 def with_ids(db: Database, agent_ids: Collection[int]) -> list[Agent]:
     return _present(db, f"a.id IN ({slots(agent_ids)})", *agent_ids) if agent_ids else []
 
@@ -301,6 +306,13 @@ def beat(db: Database, agent: Agent) -> None:
     """Note a sign of life, without making every command pay for a write."""
     if abs(time.time() - agent.heartbeat) > _HEARTBEAT_GRAIN:
         db.update("agents", agent.id, heartbeat=time.time())
+
+
+def lately_reported(db: Database, swarm_id: int, machine: str) -> set[tuple[str, str, str]]:
+    """The name, status and activity of each of a machine's members that needs no `beat` yet."""
+    sql = """SELECT name, status, activity FROM agents
+             WHERE swarm_id = ? AND machine = ? AND abs(heartbeat - ?) <= ?"""
+    return set(db.rows(sql, swarm_id, machine, time.time(), _HEARTBEAT_GRAIN))
 
 
 # How far delivery has got with a member
