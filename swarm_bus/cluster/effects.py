@@ -350,5 +350,7 @@ def _stand_in(db: Database, swarm_id: int, machine: str, member: records.Member)
     is_known = agent and (agent.binding, agent.description) == (binding, member.description)
     if not agent or agent.left_at or not is_known:
         agent = life.take_name(db, swarm_id, member.name, binding, member.description)
+        reason = "not shared: kept until this name is on this machine again"
+        delivery_table.set_aside_unshared(db, agent, reason)
     agent_table.save_profile(db, agent, Profile(tuple(member.skills), member.capacity, member.mode))
     channel_table.set_subscriptions(db, agent, member.channels)

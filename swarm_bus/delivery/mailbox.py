@@ -73,6 +73,9 @@ def add(
             from_user=from_user,
             channel=channel,
         )
+        has_no_route = any(each.left_at and each.binding.machine for each in recipients)
+        if has_no_route and kind is not Kind.NOTICE:  # a merge brings notices of its own
+            message_table.owe(db, message_id, is_unsent=True)  # in case the swarm is unlinked
         for agent in recipients:
             is_quiet = quiet or agent.id in quiet_for
             _queue_for(db, message_id, agent, is_quiet and not agent.binding.is_endpoint)

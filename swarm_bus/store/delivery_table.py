@@ -253,6 +253,13 @@ def make_quiet(db: Database, agent: Agent, reason: str) -> None:
     db.run(f"UPDATE deliveries SET quiet = 1, reason = ? WHERE {queued}", reason, agent.id)
 
 
+def set_aside_unshared(db: Database, agent: Agent, reason: str) -> None:
+    """Have the agent's unread mail that no other machine has wait quietly, for this reason."""
+    unshared = "(SELECT machine FROM messages WHERE id = message_id) IS NULL"
+    sql = f"UPDATE deliveries SET quiet = 1, reason = ? WHERE {_UNREAD_BY} AND {unshared}"
+    db.run(sql, reason, agent.id)
+
+
 def requeue_sent(db: Database, agent: Agent) -> None:
     """Queue again what was sent to the agent, and not read."""
     sent = f"{_UNREAD_BY} AND state = 'sent'"

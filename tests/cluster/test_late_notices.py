@@ -49,3 +49,11 @@ def test_notices_go_though_the_sender_has_slept_past_a_trim(hub, server, alice, 
 
     assert hears(alice, "Task 1 is done", "Task 2 is ready", "Task 4 is assigned", "vote cast 1")
     assert "Task 3" not in " ".join(each.body for each in alice.log())
+
+
+def test_the_person_gets_the_result_of_a_vote_that_another_machine_closes(laptop, alice, bob):
+    person = laptop.person()
+    alice.votes.cast(person.votes.open("Ship?", ["yes", "no"]).id, "yes")
+    wait_for(lambda: [each for each in bob.votes.list() if each.ballots])
+    bob.votes.cast(1, "yes")
+    assert hears(person, 'Vote 1 is decided: "yes"')

@@ -83,3 +83,23 @@ def test_their_text_is_marked_again(hub, laptop, alice, bob):
     marked = [each.remote for each in (*alice.tasks.list(), *alice.notes.list())]
     assert marked == [False, True, True]
     assert link_table.find(alice._db, alice.swarm().id).has_their_text
+
+
+def test_a_reply_that_was_written_unlinked_goes_later(hub, server, alice, bob):
+    alice.send("Bob", "question")
+    [question] = bob.inbox(wait=30)
+    bob.links.unlink()
+    bob.reply(question.id, "answer")
+    server.link(hub)
+    assert [each.body for each in alice.inbox(wait=10)] == ["answer"]
+
+
+def test_mail_that_was_never_shared_does_not_claim_to_be_on_its_way(world, hub, alice):
+    late = Machine(world, "late")
+    carol, namesake = late.member("Carol"), late.member("Alice")
+    early = carol.send("Alice", "early")
+    namesake.leave()
+    late.link(hub)
+    later = carol.send("Alice", "later")
+    wait_for(lambda: carol.show(later.id).deliveries[0].reason.startswith("on laptop"))
+    assert carol.show(early.id).deliveries[0].reason.startswith("not shared")
