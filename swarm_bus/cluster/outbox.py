@@ -113,7 +113,11 @@ def pay_debts(db: Database, link: LinkRow) -> None:
     """Queue what `keep_debts` has noted, for a new link to the same team."""
     swarm_id = link.swarm_id
     here = {each.name for each in agent_table.members(db, swarm_id) if is_shared(each)}
-    for message_id in message_table.take_owed(db, swarm_id):
+    owed, pruned = message_table.take_owed(db, swarm_id)
+    for uuid, name in pruned:
+        if not names_human(name):
+            copies.queue(db, swarm_id, records.Receipt(uuid, name, Stage.READ, None))
+    for message_id in owed:
         is_unsent = not message_table.shared_uuid(db, message_id)
         mail = copies.of_message(db, swarm_id, message_id) if is_unsent else None
         if mail:
@@ -166,7 +170,8 @@ def _mail(db: Database, link: LinkRow, message_id: int) -> records.Mail | None:
     if not mail:
         return None
     readers = (agent_table.by_name(db, link.swarm_id, name) for name in mail.readers)
-    if not (mail.sender or any(agent and agent.binding.machine for agent in readers)):
+    is_for_elsewhere = any(agent and agent.binding.machine for agent in readers)
+    if not (mail.sender or is_for_elsewhere or message_table.shared_uuid(db, message_id)):
         return None
     message_table.mark_shared(db, message_id, link.machine, mail.uuid)
     return mail

@@ -60,6 +60,7 @@ def add(
     """
     swarm_id = next(filter(None, [*recipients, sender])).swarm_id
     with db.write():
+        is_for_elsewhere = not sender and any(each.is_human_elsewhere for each in recipients)
         recipients = _with_one_human(db, recipients)
         message_id = message_table.add(
             db,
@@ -73,6 +74,9 @@ def add(
             from_user=from_user,
             channel=channel,
         )
+        here = is_for_elsewhere and plugins.decider(db, swarm_id).machine()
+        if here:  # swarm's other notices for the person stay on their machine
+            message_table.mark_shared(db, message_id, here, get(db, swarm_id, message_id).uuid)
         has_no_route = any(each.left_at and each.binding.machine for each in recipients)
         if has_no_route and kind is not Kind.NOTICE:  # a merge brings notices of its own
             message_table.owe(db, message_id, is_unsent=True)  # in case the swarm is unlinked

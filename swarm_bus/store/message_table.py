@@ -28,8 +28,12 @@ _AWAITED = f"""
           AND (answer.sender_id IS NULL OR answer.sender_id IN (
               SELECT agent_id FROM deliveries WHERE message_id = question.id)))"""
 # Whether the message `old` may be pruned. ?1 is the cutoff, and ?2 the swarm's id or NULL for all.
+# A link still needs the messages of the events that it has yet to read.
 _SPENT = f"""
     created_at < ?1 AND swarm_id = coalesce(?2, swarm_id)
+    AND id NOT IN (
+        SELECT json_extract(data, '$.message') FROM links CROSS JOIN events e
+        WHERE e.swarm_id = links.id AND e.id > exported AND type IN ('message', 'delivery'))
     AND NOT EXISTS (
         SELECT 1 FROM deliveries WHERE message_id = old.id AND {UNREAD} AND NOT {UNCONFIRMED})
     AND NOT EXISTS (SELECT 1 FROM messages question WHERE question.id = old.id AND {_AWAITED})
@@ -155,10 +159,14 @@ def owe_unread(db: Database, swarm_id: int) -> None:
     db.run(sql, swarm_id)
 
 
-def take_owed(db: Database, swarm_id: int) -> list[int]:
-    """The ids of the messages that were owed until now, oldest first."""
+def take_owed(db: Database, swarm_id: int) -> tuple[list[int], list[tuple[str, str]]]:
+    """What was owed until now: messages' ids, oldest first, and pruned ones' uuids and readers."""
+    sql = "SELECT uuid, value FROM pruned_mail, json_each(owed_readers) WHERE swarm_id = ?"
+    pruned = db.rows(sql, swarm_id)
+    sql = "UPDATE pruned_mail SET owed_readers = NULL WHERE swarm_id = ? AND owed_readers NOT NULL"
+    db.run(sql, swarm_id)
     sql = "UPDATE messages SET is_owed = 0 WHERE swarm_id = ? AND is_owed RETURNING id"
-    return sorted(id for (id,) in db.rows(sql, swarm_id))
+    return sorted(id for (id,) in db.rows(sql, swarm_id)), pruned
 
 
 def keyed_notices(db: Database, swarm_id: int) -> dict[str, float]:
@@ -194,7 +202,11 @@ def delete_spent(db: Database, swarm_id: int | None, before: float, ids: Sequenc
     """Delete those of the messages that are still spent, and return how many that was."""
     chosen = f"FROM messages AS old WHERE id IN (SELECT value FROM json_each(?3)) AND {_SPENT}"
     params = before, swarm_id, json.dumps(ids)
-    shared = f"SELECT swarm_id, uuid {chosen} AND machine IS NOT NULL"
+    readers = """SELECT json_group_array(name) FROM deliveries JOIN agents a ON a.id = agent_id
+                 WHERE message_id = old.id AND deliveries.state = 'read'"""
+    shared = (
+        f"SELECT swarm_id, uuid, iif(is_owed, ({readers}), NULL) {chosen} AND machine IS NOT NULL"
+    )
     db.run(f"INSERT OR IGNORE INTO pruned_mail {shared}", *params)
     return db.run(f"DELETE {chosen}", *params)
 

@@ -49,6 +49,7 @@ STEPS = [
     "0034_relinks.sql",
     "0035_pruned_steps.sql",
     "0036_claims.sql",
+    "0037_owed_receipts.sql",
 ]
 _REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}

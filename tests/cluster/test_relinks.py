@@ -56,7 +56,7 @@ def test_pruned_mail_stays_away_and_missed_mail_comes(hub, laptop, server, alice
     laptop.member("Amy")
     alice.send("Bob", "pruned")
     bob.inbox(wait=30)
-    assert bob.prune(0) == 1
+    assert wait_for(lambda: bob.prune(0)) == 1  # once the link has made its receipt
     bob.links.unlink()
     alice.send("Amy", "missed")
     wait_for(lambda: not laptop.standing().unsent)
@@ -103,3 +103,22 @@ def test_mail_that_was_never_shared_does_not_claim_to_be_on_its_way(world, hub, 
     later = carol.send("Alice", "later")
     wait_for(lambda: carol.show(later.id).deliveries[0].reason.startswith("on laptop"))
     assert carol.show(early.id).deliveries[0].reason.startswith("not shared")
+
+
+def test_mail_that_was_read_and_pruned_unlinked_gets_its_receipt(hub, server, alice, bob):
+    sent = alice.send("Bob", "once")
+    wait_for(bob.log)
+    bob.links.unlink()
+    assert (len(bob.inbox()), bob.prune(0)) == (1, 1)
+    server.link(hub)
+    wait_for(lambda: alice.show(sent.id).deliveries[0].state == "read", 10)
+
+
+def test_a_prune_while_the_hub_is_away_loses_no_receipt(hub, server, alice, bob):
+    sent = alice.send("Bob", "once")
+    wait_for(bob.log)
+    hub.kill()
+    wait_for(lambda: not server.standing().connected, 30)
+    bob.inbox(), bob.prune(0)
+    hub.start()
+    wait_for(lambda: alice.show(sent.id).deliveries[0].state == "read", 15)

@@ -1,4 +1,4 @@
-"""A change is told of, though its sender learns of it only from a snapshot."""
+"""The notices of a change reach those whom it concerns, whichever machine makes them."""
 
 import time
 
