@@ -4,13 +4,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from swarm_bus.errors import Conflict
-from swarm_bus.model.agent import Agent, names_person
+from swarm_bus.model.agent import MESH, Agent, names_person
 from swarm_bus.store import Database, team_table
 from swarm_bus.util.limits import name_key
-
-MESH = "mesh"
-STAR = "star"
-HIERARCHICAL = "hierarchical"
 
 
 class Topology(NamedTuple):

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 HUMAN = "Human"
 """The person's name in every swarm. It needs no joining."""
+MESH = "mesh"
+STAR = "star"
+HIERARCHICAL = "hierarchical"
+"""The topologies, which say who in a team may write to whom."""
 _SUMMARY = 160
 _MAX_SKILLS = 50
 _MAX_CAPACITY = 10_000
@@ -290,7 +294,7 @@ class Limits(NamedTuple):
     max_tokens: int | None = None
     max_cost: float | None = None
     max_tasks: int | None = None
-    topology: str = "mesh"
+    topology: str = MESH
     head: str = ""
     leads: Mapping[str, str] = {}
 

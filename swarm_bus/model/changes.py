@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from swarm_bus.errors import Invalid
 from swarm_bus.model import AlertKind, TaskState
-from swarm_bus.model.agent import Limits, valid_skill
+from swarm_bus.model.agent import HIERARCHICAL, MESH, STAR, Limits, valid_skill
 from swarm_bus.util.limits import name_key, valid_label, valid_name, valid_note_key, valid_text
 
 if TYPE_CHECKING:
@@ -329,9 +329,9 @@ def _check_limits(limits: Limits) -> None:
     amounts = limits.max_tokens, limits.max_cost, limits.max_tasks
     if not all(each is None or 0 < each < _MAX_NUMBER for each in amounts):
         raise Invalid("A limit is out of range.")
-    if limits.topology not in ("mesh", "star", "hierarchical"):
+    if limits.topology not in (MESH, STAR, HIERARCHICAL):
         raise Invalid("There is no such topology.")
-    check_names(*limits.leads.values(), None if limits.topology == "mesh" else limits.head)
+    check_names(*limits.leads.values(), None if limits.topology == MESH else limits.head)
     try:
         TopologicalSorter({key: [name_key(lead)] for key, lead in limits.leads.items()}).prepare()
     except CycleError:

@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from swarm_bus.model.agent import Limits
+from swarm_bus.model.agent import MESH, Limits
 from swarm_bus.store import Database, markers
 
 _PAST_JOB = "past job "
@@ -34,7 +34,7 @@ class TeamSettings(NamedTuple):
     """The digest of the `setup` and `check` with which the user started the team."""
     values_file: str | None = None
     """Where `secrets` keeps the `--set` values that are needed to read those two again."""
-    topology: str = "mesh"
+    topology: str = MESH
     head: str = ""
     leads: Mapping[str, str] = {}
     base: str | None = None
@@ -100,7 +100,7 @@ def limits(db: Database, swarm_id: int) -> Limits:
 
 def strictest(*several: Limits) -> Limits:
     """The lowest of each amount, and the first topology that is not a mesh."""
-    shaped = next((each for each in several if each.topology != "mesh"), several[0])
+    shaped = next((each for each in several if each.topology != MESH), several[0])
     tokens = [each.max_tokens for each in several if each.max_tokens is not None]
     costs = [each.max_cost for each in several if each.max_cost is not None]
     tasks = [each.max_tasks for each in several if each.max_tasks is not None]

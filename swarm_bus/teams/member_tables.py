@@ -8,7 +8,7 @@ from typing import Any
 
 from swarm_bus.errors import Invalid, NotFound, suggest
 from swarm_bus.hosts import HOSTS
-from swarm_bus.identity.topology import HIERARCHICAL, MESH, STAR, Topology
+from swarm_bus.identity.topology import Topology
 from swarm_bus.launch.spec import (
     CUSTOM,
     MemberSpec,
@@ -18,7 +18,7 @@ from swarm_bus.launch.spec import (
     program_for,
     variables_from,
 )
-from swarm_bus.model.agent import valid_capacity, valid_skills
+from swarm_bus.model.agent import HIERARCHICAL, MESH, STAR, valid_capacity, valid_skills
 from swarm_bus.store import tokens
 from swarm_bus.teams import Endpoint, keys
 from swarm_bus.teams.document import ParsedFile
