@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from swarm_bus.forge.backlog import Backlogs
     from swarm_bus.launch.control import Control
     from swarm_bus.mail.channels import Channels
-    from swarm_bus.members.alerts import Alerts
     from swarm_bus.runs.api import Runs
+    from swarm_bus.supervisor.answers import Alerts
     from swarm_bus.work.notes import Notes
     from swarm_bus.work.tasks import Tasks
     from swarm_bus.work.votes import Votes
@@ -220,8 +220,8 @@ class Bus:
 
     @property
     def alerts(self) -> Alerts:
-        """What needs the person, and answering requests for approval."""
-        from swarm_bus.members.alerts import Alerts
+        """What needs the person, and their answers to it."""
+        from swarm_bus.supervisor.answers import Alerts
 
         return Alerts(self._scope)
 

@@ -6,7 +6,7 @@ import click
 
 from swarm_bus.cli.output import clock, report
 from swarm_bus.cli.parser import TextCommand, command, joined, number, open_bus
-from swarm_bus.model import Alert, AlertKind
+from swarm_bus.model import Alert, AlertKind, Choice
 from swarm_bus.model.agent import HUMAN
 from swarm_bus.util.text import inert, plural
 
@@ -42,9 +42,7 @@ def alerts(every_swarm: bool) -> None:
 )
 def approve(alert_id: int, always: bool) -> None:
     """Allow the request that an alert shows."""
-    alert = open_bus().alerts.approve(alert_id, always=always)
-    again = ", and may do the same again unasked" if always else ""
-    report(alert, f"Approved. {alert.agent} goes ahead{again}.")
+    report(*open_bus().alerts.answer(alert_id, Choice.ALWAYS if always else Choice.ALLOW))
 
 
 @command(cls=TextCommand)
@@ -52,8 +50,7 @@ def approve(alert_id: int, always: bool) -> None:
 @click.argument("reason", nargs=-1)
 def deny(alert_id: int, reason: tuple[str, ...]) -> None:
     """Refuse the request that an alert shows, and tell the agent why."""
-    alert = open_bus().alerts.deny(alert_id, joined(reason))
-    report(alert, f"Denied. {alert.agent} is told so, and carries on without it.")
+    report(*open_bus().alerts.answer(alert_id, Choice.DENY, joined(reason)))
 
 
 def _entry(alert: Alert) -> str:

@@ -7,19 +7,27 @@ from typing import NamedTuple
 from swarm_bus.bus import Bus
 from swarm_bus.dashboard.feed import HISTORY, Viewer
 from swarm_bus.errors import Invalid, NotJoined, SwarmError
-from swarm_bus.model import Alert, AlertKind, Kind, Launch
+from swarm_bus.model import Alert, AlertKind, Choice, Kind
 from swarm_bus.model.agent import names_human
+from swarm_bus.model.members import choices_for
 from swarm_bus.util.text import dollars
 
 # A key that cannot be taken back is a capital, so that words typed into the wrong pane do no harm.
 APPROVE = "Y"
 KEYS = "mgIRYNht"
 """Every key that a member or an alert may offer."""
+_ANSWER_KEYS = {
+    Choice.ALLOW: (APPROVE, "approve", None),
+    Choice.DENY: ("N", "deny", "Deny, with a reason or none."),
+    Choice.REPLY: ("m", "answer", "Your answer to {}."),
+    Choice.RESTART: ("R", "restart", None),
+}
+"""Each answer's key, its label, and what it asks the user to write first."""
 _MEMBER_KEYS = {
     AlertKind.QUESTION: "g",
     AlertKind.APPROVAL: "g",
     AlertKind.DIALOG: "g",
-    AlertKind.DIED: "Rg",
+    AlertKind.DIED: "g",
     AlertKind.FAILED: "gR",
     AlertKind.STALLED: "mIRg",
     AlertKind.OVERDUE: "mg",
@@ -97,15 +105,11 @@ def for_member(swarm: str, name: str) -> dict[str, Shortcut]:
 
 def for_alert(alert: Alert) -> dict[str, Shortcut]:
     """The likeliest comes first."""
-    shortcuts: dict[str, Shortcut] = {}
     if alert.machine:  # only that machine can deal with it
-        return shortcuts
-    if alert.kind is AlertKind.QUESTION and alert.message:
-        shortcuts["m"] = Shortcut("answer", _answer(alert, alert.message))
-    elif alert.kind is AlertKind.APPROVAL:
-        shortcuts[APPROVE] = Shortcut("approve", _approve(alert))
-        shortcuts["N"] = Shortcut("deny", _deny(alert))
-    elif alert.kind is AlertKind.FAILED and alert.agent:
+        return {}
+    choices = (choice for choice in choices_for(alert) if choice in _ANSWER_KEYS)
+    shortcuts = dict(_answer(alert, choice) for choice in choices)
+    if alert.kind is AlertKind.FAILED and alert.agent:
         shortcuts["m"] = Shortcut("continue", _message(alert.swarm, alert.agent, "continue"))
     elif alert.kind is AlertKind.BUDGET and "Raise max_cost" in alert.text:
         shortcuts["t"] = Shortcut("allow more dollars", _allow_dollars(alert.swarm))
@@ -152,28 +156,19 @@ def _message(swarm: str, to: str, draft: str = "") -> Action:
     return Action(swarm, act, f"To {to}.", draft, speaks=True)
 
 
-def _answer(alert: Alert, question: int) -> Action:
-    def act(bus: Bus, body: str) -> str:
-        bus.reply(question, body)
-        return f"Answered {alert.agent}."
+def _answer(alert: Alert, choice: Choice) -> tuple[str, Shortcut]:
+    def act(bus: Bus, text: str) -> str:
+        return bus.alerts.answer(alert.id, choice, text).text
 
-    return Action(alert.swarm, act, f"Your answer to {alert.agent}.", speaks=True)
-
-
-def _approve(alert: Alert) -> Action:
-    def act(bus: Bus, _: str) -> str:
-        bus.alerts.approve(alert.id)
-        return f"Approved. {alert.agent} goes ahead."
-
-    return Action(alert.swarm, act)
-
-
-def _deny(alert: Alert) -> Action:
-    def act(bus: Bus, reason: str) -> str:
-        bus.alerts.deny(alert.id, reason)
-        return f"Denied. {alert.agent} is told so."
-
-    return Action(alert.swarm, act, "Deny, with a reason or none.", may_be_empty=True)
+    key, label, prompt = _ANSWER_KEYS[choice]
+    action = Action(
+        alert.swarm,
+        act,
+        prompt and prompt.format(alert.agent),
+        may_be_empty=choice is Choice.DENY,
+        speaks=choice is Choice.REPLY,
+    )
+    return key, Shortcut(label, action)
 
 
 def _go_to(swarm: str, name: str) -> Action:
@@ -194,10 +189,7 @@ def _interrupt(swarm: str, name: str) -> Action:
 
 def _restart(swarm: str, name: str) -> Action:
     def act(bus: Bus, _: str) -> str:
-        started = bus.control.restart(name)
-        how = "with its conversation" if started.resumed else "afresh"
-        doubt = "" if started.state is Launch.JOINED else " It has yet to check in: see its tab."
-        return f"Restarted {name}, {how}.{doubt}"
+        return bus.control.restart(name).as_restart
 
     return Action(swarm, act)
 

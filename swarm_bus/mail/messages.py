@@ -1,7 +1,7 @@
 """Sending, replying and broadcasting: store the message, and then try to deliver it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
@@ -60,13 +60,23 @@ def send(
     return deliver(db, message_id, recipients)
 
 
-def reply(scope: Scope, message_id: int, body: str, *, quiet: bool, attach: Paths) -> Receipt:
+def reply(
+    scope: Scope,
+    message_id: int,
+    body: str,
+    *,
+    quiet: bool,
+    attach: Paths,
+    require: Callable[[], None] = lambda: None,
+) -> Receipt:
+    """`require` is called in the transaction that stores the reply, and may raise to refuse."""
     body = body_with(body, attach)
     db = scope.db
     scope = scope.about_message(message_id)
     me = scope.addressee_of(message_id) or scope.me_or_human()
     from_user = scope.is_user(me)
     with copied_attachments(scope, attach) as files, db.write():
+        require()
         original = mailbox.get(db, me.swarm_id, message_id)
         author = mailbox.sender_of(db, message_id)
         if not author and original.sender != message_table.SWARM_ITSELF:

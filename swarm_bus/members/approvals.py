@@ -14,7 +14,7 @@ from hashlib import sha256
 
 from swarm_bus import terminals
 from swarm_bus.delivery import dispatch, mailbox, message_texts, probes
-from swarm_bus.errors import Conflict, TransportError, WaitTimeout
+from swarm_bus.errors import TransportError, WaitTimeout
 from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.events import HookEvent, Question, ToolCall
 from swarm_bus.model import Alert, AlertKind, Stage, State
@@ -44,6 +44,7 @@ _LOOK_EVERY = 0.5
 _LOCK_WAIT = 0.1
 _HANDOVER_WAIT = 10.0
 _REMARKS = ("description", "timeout")  # a model words these anew for the same command
+_UNANSWERED = Verdict(False, "nobody answered within approval_timeout")
 _GO_ON = "Carry on without it, and say in your answer what is left undone or was assumed."
 
 
@@ -193,7 +194,7 @@ class Dialog:
             dispatch.revive(db)
             for _ in self._looks(is_awaited):
                 # The first verdict to be stored counts, whether it is the person's or this one.
-                is_late = self._is_overdue() and alert_table.decide(db, alert.id, Verdict(False))
+                is_late = self._is_overdue() and alert_table.decide(db, alert.id, _UNANSWERED)
                 verdict = alert_table.verdict_on(db, alert.id)
                 if verdict and is_awaited():
                     self._hand_over(alert, verdict, is_late=is_late)
@@ -210,8 +211,7 @@ class Dialog:
         with db.write():
             alert_id = alert_table.next_id(db)
             held = message_texts.tasks_held_by(name, unfinished)
-            next_step = f"Answer with `swarm approve {alert_id}` or `swarm deny {alert_id} REASON`."
-            text = f"{name} asks to use {shown}\n{next_step}{held}"
+            text = f"{name} asks to use {shown}\n{_next_step(alert_id)}{held}"
             concern = Concern(AlertKind.APPROVAL, str(alert_id), text, name, task)
             alert = alert_table.raise_once(db, self._agent.swarm_id, concern)
             assert alert  # no other has that cause
@@ -308,24 +308,33 @@ def _sameness(db: Database, agent: Agent, request: ToolCall) -> Sameness:
     return Sameness(digest, f"run {run.id}" if run else program)
 
 
-def decide(db: Database, alert: Alert, verdict: Verdict) -> None:
-    """Give the waiting hook its verdict, and return once the host has it."""
+def request_in(alert: Alert) -> str:
+    """An approval's text without its next step. No line of a request begins as that does."""
+    return alert.text.partition(f"\n{_next_step(alert.id)}")[0]
+
+
+def _next_step(alert_id: int) -> str:
+    return f"Answer with `swarm approve {alert_id}` or `swarm deny {alert_id} REASON`."
+
+
+def decide(db: Database, alert: Alert, verdict: Verdict) -> bool:
+    """Give the waiting hook its verdict, and return once the host has it.
+
+    Returns False if the request has been answered or withdrawn already.
+    """
     clear_abandoned(db, None)
     if alert_table.decide(db, alert.id, verdict):
         for _ in db.changes(_HANDOVER_WAIT):
             if not _is_open(db, alert):
                 break
         if alert_table.was_handed_over(db, alert.id):
-            return
+            return True
         if _is_open(db, alert):
             raise WaitTimeout(
                 f"The answer is stored, and {alert.agent} has yet to take it. "
                 f"See: swarm read {alert.agent}"
             )
-    raise Conflict(
-        f"Request {alert.id} has been answered or withdrawn already, so this did nothing. "
-        "`swarm alerts` lists what waits."
-    )
+    return False
 
 
 def clear_abandoned(db: Database, swarm_id: int | None) -> None:

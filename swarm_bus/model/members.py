@@ -1,10 +1,10 @@
-"""Members, and where they are."""
+"""Members, where they are, and the person's answers to them."""
 
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from swarm_bus.model.mail import Availability, State, Usage
+from swarm_bus.model.mail import Alert, AlertKind, Availability, State, Usage
 
 
 class Member(NamedTuple):
@@ -112,3 +112,42 @@ class TranscriptEntry(NamedTuple):
     tool: str | None = None
     """As the host names it."""
     is_result: bool = False
+
+
+class Choice(StrEnum):
+    """A way to answer an alert."""
+
+    ALLOW = "allow"
+    ALWAYS = "always"
+    DENY = "deny"
+    REPLY = "reply"
+    RESTART = "restart"
+
+
+_CHOICES = {
+    AlertKind.APPROVAL: (Choice.ALLOW, Choice.ALWAYS, Choice.DENY),
+    AlertKind.QUESTION: (Choice.REPLY,),
+    AlertKind.DIED: (Choice.RESTART,),
+}
+
+
+def choices_for(alert: Alert) -> tuple[Choice, ...]:
+    """How such an alert is answered while it is open. Another machine's is answered there."""
+    return () if alert.machine else _CHOICES.get(alert.kind, ())
+
+
+class Offer(NamedTuple):
+    """An alert, with all that the person needs to answer it."""
+
+    alert: Alert
+    request: str
+    """What is asked or has happened, in full."""
+    choices: tuple[Choice, ...]
+    outcome: str | None
+    """How and when it was answered or withdrawn, if it has been."""
+
+
+class Answered(NamedTuple):
+    alert: Alert
+    text: str
+    """What the answer has done."""

@@ -32,6 +32,13 @@ class Spawned(NamedTuple):
     output: str | None = None
     """The end of what `setup` wrote, if that failed."""
 
+    @property
+    def as_restart(self) -> str:
+        """What to tell the person who has restarted it."""
+        how = "with its conversation" if self.resumed else "afresh"
+        doubt = "" if self.state is Launch.JOINED else " It has yet to check in: see its tab."
+        return f"Restarted {self.name}, {how}.{doubt}"
+
 
 class PlannedMember(NamedTuple):
     name: str

@@ -213,9 +213,9 @@ def decide(db: Database, alert_id: int, verdict: Verdict) -> bool:
 
 
 def verdict_on(db: Database, alert_id: int) -> Verdict | None:
-    sql = "SELECT allowed, reason FROM approvals WHERE alert_id = ? AND allowed IS NOT NULL"
+    sql = "SELECT allowed, reason, always FROM approvals WHERE alert_id = ? AND allowed IS NOT NULL"
     row = db.row(sql, alert_id)
-    return Verdict(bool(row[0]), row[1]) if row else None
+    return Verdict(bool(row[0]), row[1], bool(row[2])) if row else None
 
 
 def set_handed_over(db: Database, alert_id: int) -> None:

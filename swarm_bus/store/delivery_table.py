@@ -106,8 +106,11 @@ def unread(
     ]
 
 
-def count_unread(db: Database, agent: Agent) -> int:
-    return int(db.value(f"SELECT count(*) FROM deliveries WHERE {_in_inbox(agent)}", agent.id))
+def count_unread(db: Database, agent: Agent, up_to: int | None = None) -> int:
+    unread = f"FROM deliveries WHERE {_in_inbox(agent)}"
+    if up_to is None:
+        return int(db.value(f"SELECT count(*) {unread}", agent.id))
+    return int(db.value(f"SELECT count(*) FROM (SELECT 1 {unread} LIMIT ?)", agent.id, up_to))
 
 
 def is_unread(db: Database, agent: Agent, message_id: int) -> bool:

@@ -2,13 +2,17 @@
 
 import time
 from collections.abc import Sequence
+from datetime import datetime
 
 from swarm_bus.delivery.message_texts import listed_tasks, titled_task
 from swarm_bus.launch.exits import Cause, Ending
 from swarm_bus.model import State, Task
 from swarm_bus.model.agent import HUMAN, Failure
+from swarm_bus.store.alert_table import Verdict
 from swarm_bus.store.delivery_table import Undelivered
-from swarm_bus.util.text import dollars, plural
+from swarm_bus.util.text import dollars, excerpt, plural
+
+_QUOTED = 200  # characters
 
 
 def died(name: str, how: str, restarts: int = 0) -> str:
@@ -156,6 +160,28 @@ def loop(name: str, wakes: int) -> str:
         f"{name} has been woken {wakes} times while no task or commit moved, so its mail is held. "
         f"See why with `swarm log`. A message from you lets it go on: `swarm send {name} TEXT`."
     )
+
+
+# What has become of an alert
+
+
+def decided(verdict: Verdict, at: datetime | None) -> str:
+    how = "allowed always" if verdict.always else "allowed" if verdict.allowed else "denied"
+    when = f"at {_clock(at.timestamp())}" if at else "a moment ago"
+    why = f": {verdict.reason.rstrip('.')}" if verdict.reason else ""
+    return f"It was {how} {when}{why}."
+
+
+def replied(reply: str, at: datetime) -> str:
+    return f"It was answered at {_clock(at.timestamp())}: {excerpt(reply, _QUOTED)}"
+
+
+def started_again(name: str, at: float) -> str:
+    return f"{name} was started again at {_clock(at)}."
+
+
+def cleared(at: datetime) -> str:
+    return f"It ended at {_clock(at.timestamp())}, with no answer through swarm."
 
 
 def _clock(at: float) -> str:
