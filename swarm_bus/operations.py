@@ -83,6 +83,7 @@ SECTIONS = {
         Operation("alerts", "alerts"),
         Operation("approve", "alerts"),
         Operation("deny", "alerts"),
+        Operation("phone", "phone"),
     ),
     "Members": (
         Operation("join", "members", unasked=True, tool="join"),

@@ -1,8 +1,9 @@
-"""The three points at which A2A, the cluster and the forge plug into the bus.
+"""The four points at which A2A, the cluster, the forge and the phone plug into the bus.
 
     transport  reaches a member that is not on this machine   a2a/, cluster/
     decider    has the last word on what a swarm shares       cluster/
-    jobs       are background processes that must be running  cluster/, forge/
+    jobs       are background processes that must be running  cluster/, forge/, phone/
+    announce   tells the person of an alert or a run's end     phone/
 
 A plug-in is loaded only for a member or a swarm that needs it. Each base class does what the bus
 does without one, so a plug-in overrides only what it does differently.
@@ -18,7 +19,7 @@ from swarm_bus.store import Database, swarm_table
 from swarm_bus.system.background import Job
 
 if TYPE_CHECKING:
-    from swarm_bus.model import Check, Member, Message
+    from swarm_bus.model import Alert, Check, Member, Message
     from swarm_bus.model.changes import Change, Verdict
 
 _TRANSPORTS: dict[str, tuple[str, str]] = {
@@ -26,6 +27,7 @@ _TRANSPORTS: dict[str, tuple[str, str]] = {
     Mode.CALLER: ("swarm_bus.a2a.transport", "CallerTransport"),
     Mode.LINKED: ("swarm_bus.cluster.transport", "LinkTransport"),
 }
+PHONE_JOB = Job("phone", "swarm_bus.phone", 0)
 FORGE_JOB = Job("forge", "swarm_bus.forge.job", 0)
 
 
@@ -48,8 +50,24 @@ def decider(db: Database, swarm_id: int) -> "Decider":
 
 def jobs(db: Database) -> list[Job]:
     """The background processes that plug-ins need. Any command starts those that are missing."""
-    links = [link_job(swarm_id) for swarm_id in swarm_table.linked(db)]
-    return [*links, FORGE_JOB] if swarm_table.has_forge_work(db) else links
+    needed = [link_job(swarm_id) for swarm_id in swarm_table.linked(db)]
+    if swarm_table.has_forge_work(db):
+        needed.append(FORGE_JOB)
+    if swarm_table.has_phone(db):
+        needed.append(PHONE_JOB)
+    return needed
+
+
+def announce(db: Database, alert: "Alert", run_id: object) -> None:
+    """Pass on an alert, or news that is never stored as one, such as the end of that run."""
+    if swarm_table.has_phone(db):
+        import_module("swarm_bus.phone.plugin").announce(db, alert, run_id)
+
+
+def phone_check(db: Database) -> "Check":
+    """What `swarm doctor` says of the phone."""
+    found: Check = import_module("swarm_bus.phone.plugin").check(db)
+    return found
 
 
 def link_job(swarm_id: int) -> Job:

@@ -16,7 +16,7 @@ PACKAGE = ROOT / "swarm_bus"
 LINES = [
     "__main__ cli mcp dashboard hook",
     "bus",
-    "runs teams supervisor launch worktrees install backup a2a cluster forge importers",
+    "runs teams supervisor launch worktrees install backup a2a cluster forge phone importers",
     "mail delivery members work identity plugins",
     "store hosts terminals",
     "system util model operations errors",

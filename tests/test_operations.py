@@ -65,6 +65,7 @@ METHODS = {
     "watch": "events",
     "run": "runs.start",
     "backlog": "backlogs.take",
+    "phone": "phone.pair",
     "restore": "cleanup.restore",
     "import": "import_from",
     "hub": "links.run_hub",

@@ -71,6 +71,7 @@ def _state(home: Home, caller: Caller, swarm: str | None) -> Iterator[Check]:
             fix = START_AFRESH if fault else None
             yield _check("database", f"{home.database}: {fault or 'ok'}", fix)
             yield _route(Scope(db, caller, swarm))
+            yield plugins.phone_check(db)
             for swarm_id in swarm_table.linked(db):
                 yield from plugins.decider(db, swarm_id).checks()
     except SwarmError as error:

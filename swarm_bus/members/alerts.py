@@ -1,6 +1,6 @@
 """Telling the person what waits for them.
 
-An alert is announced in the members' terminals, on the desktop, and through `notify`.
+An alert is announced in the members' terminals, on the desktop, through `notify` and to plug-ins.
 """
 
 import json
@@ -12,7 +12,7 @@ from html import escape
 from shutil import which
 from threading import Thread
 
-from swarm_bus import terminals
+from swarm_bus import plugins, terminals
 from swarm_bus.errors import SwarmError, TransportError
 from swarm_bus.model import Alert, to_json
 from swarm_bus.store import Database, agent_table, swarm_table
@@ -35,7 +35,8 @@ def announce(db: Database, alert: Alert, more: Mapping[str, object] = {}) -> lis
     The process stays until the returned threads are done, which takes `NOTIFY_TIMEOUT` at most.
     `notify` gets `more` keys beside the alert's.
     """
-    title = f"swarm {alert.swarm}: {alert.kind}"
+    _attempt(db.home, alert, partial(plugins.announce, db, alert, more.get("run")))
+    title = title_of(alert)
     text = excerpt(alert.text, _SHOWN)
     servers = _terminals_of(db, alert)
     ways: list[Callable[[], None]] = [partial(_run_notify, db.home, to_json(alert) | dict(more))]
@@ -46,6 +47,10 @@ def announce(db: Database, alert: Alert, more: Mapping[str, object] = {}) -> lis
     for thread in threads:
         thread.start()
     return threads
+
+
+def title_of(alert: Alert) -> str:
+    return f"swarm {alert.swarm}: {alert.kind}"
 
 
 def _terminals_of(db: Database, alert: Alert) -> Sequence[Notifies]:

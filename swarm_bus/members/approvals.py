@@ -216,6 +216,8 @@ class Dialog:
             alert = alert_table.raise_once(db, self._agent.swarm_id, concern)
             assert alert  # no other has that cause
             alert_table.add_approval(db, alert.id, hook, self._same, holds_back=self._holds_back)
+            if alert.text != text:
+                alert_table.set_masked(db, alert.id)
         return alert
 
     def _hand_over(self, alert: Alert, verdict: Verdict, *, is_late: bool) -> None:

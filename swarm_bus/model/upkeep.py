@@ -7,6 +7,14 @@ from typing import NamedTuple
 from swarm_bus.model.mail import Swarm
 
 
+class PairedPhone(NamedTuple):
+    server: str
+    topic: str
+    """Whoever knows it can read alerts and answer them."""
+    is_new: bool
+    """False if the topic is that of an earlier pairing."""
+
+
 class Removal(NamedTuple):
     """What a reset or delete took from a swarm."""
 

@@ -188,6 +188,15 @@ def add_approval(
     db.insert("approvals", alert_id=alert_id, process=process, holds_back=holds_back, **fields)
 
 
+def set_masked(db: Database, alert_id: int) -> None:
+    db.run("UPDATE approvals SET masked = 1 WHERE alert_id = ?", alert_id)
+
+
+def is_masked(db: Database, alert_id: int) -> bool:
+    """Whether a part of the request was masked as its alert was stored."""
+    return bool(db.value("SELECT masked FROM approvals WHERE alert_id = ?", alert_id))
+
+
 def is_always_allowed(db: Database, swarm_id: int, name: str, same: Sameness) -> bool:
     sql = """SELECT 1 FROM approvals JOIN alerts ON alert_id = id
              WHERE always AND allowed AND handed_over AND request = ? AND period = ?

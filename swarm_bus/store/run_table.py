@@ -178,6 +178,12 @@ def running_in(db: Database, swarm_id: int) -> StoredRun | None:
     return _run(row) if row else None
 
 
+def any_at_work(db: Database) -> bool:
+    """Whether any swarm has a run under way. One in the foreground may have been killed."""
+    sql = "SELECT 1 FROM runs WHERE ended_at IS NULL AND state = ?"
+    return bool(db.value(sql, RunState.RUNNING))
+
+
 def set_cost(db: Database, run_id: int, cost: float | None) -> None:
     db.update("runs", run_id, cost=cost)
 
@@ -227,7 +233,8 @@ def values_files(db: Database) -> set[str]:
     sql = """SELECT json_extract(job, '$.values_file'), json_extract(job, '$.quoted_file'),
                     json_extract(job, '$.env_file') FROM runs
              UNION ALL SELECT env_file, NULL, NULL FROM claims
-             UNION ALL SELECT env_file, NULL, NULL FROM backlogs"""
+             UNION ALL SELECT env_file, NULL, NULL FROM backlogs
+             UNION ALL SELECT env_file, NULL, NULL FROM phone"""
     return {name for row in db.rows(sql) for name in row if name}
 
 

@@ -159,6 +159,10 @@ def has_forge_work(db: Database) -> bool:
     return bool(db.value(sql))
 
 
+def has_phone(db: Database) -> bool:
+    return bool(db.value("SELECT 1 FROM phone"))
+
+
 def linked(db: Database) -> list[int]:
     """The ids of the swarms that are shared with other machines."""
     return [swarm_id for (swarm_id,) in db.rows("SELECT id FROM links")]

@@ -164,9 +164,11 @@ def test_the_schema_lets_every_row_be_traced_to_its_swarm_and_return(world):
     db = world.database()
     of_a_link = {"links", "machines", "name_holders", "outbox"}  # which no backup may bring back
     of_a_forge = {"claims", "backlogs"}  # which outlive any swarm
-    assert set(tables(db)) - of_a_link - of_a_forge == set(Tables(db.rows).of_swarm(1, whole=True))
+    of_a_phone = {"phone", "phone_notices", "phone_buttons", "phone_taps"}  # for all swarms
+    of_a_swarm = set(tables(db)) - of_a_link - of_a_forge - of_a_phone
+    assert of_a_swarm == set(Tables(db.rows).of_swarm(1, whole=True))
     for name, sql in db.rows("SELECT name, sql FROM sqlite_master WHERE type = 'table'"):
-        if name in tables(db):
+        if name in tables(db) and name != "phone":  # which has one row
             assert sql.count("INTEGER PRIMARY KEY") == sql.count("AUTOINCREMENT"), name
 
 
