@@ -14,11 +14,11 @@ from swarm_bus.delivery import dispatch
 from swarm_bus.errors import SwarmError
 from swarm_bus.identity.caller import Caller
 from swarm_bus.identity.scope import Scope
-from swarm_bus.members.alerts import Alerts
 from swarm_bus.model.agent import HUMAN
 from swarm_bus.phone import outbox, phone_table, taps
 from swarm_bus.phone.ntfy import Keys, Server
 from swarm_bus.store import Database, secrets
+from swarm_bus.supervisor.answers import Alerts
 from swarm_bus.system import background, log
 from swarm_bus.system.background import Worker
 from swarm_bus.system.paths import Home

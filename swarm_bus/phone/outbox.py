@@ -10,13 +10,15 @@ import time
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
 
-from swarm_bus.members.alerts import Alerts, title_of
+from swarm_bus.members.alerts import title_of
 from swarm_bus.model import Alert, AlertKind, Choice, Offer
 from swarm_bus.phone import phone_table
 from swarm_bus.phone.ntfy import MAX_BUTTONS, Notification, Rejected, Server
 from swarm_bus.phone.phone_table import Kind, Notice, State
 from swarm_bus.store import Database, alert_table, run_table, secrets
-from swarm_bus.system import log
+from swarm_bus.store.run_table import Place, StoredRun
+from swarm_bus.supervisor.answers import Alerts
+from swarm_bus.system import log, processes
 from swarm_bus.util.secrets import Mask
 from swarm_bus.util.text import excerpt, inert, plural
 
@@ -142,7 +144,8 @@ class Outbox:
                 phone_table.add(db, Kind.STORM)
             [storm] = self._notices(Kind.STORM)
         listed = [alerts[each.alert] for each in held if each.alert in alerts]
-        lines = [f"{each.swarm}: {excerpt(each.text, 100)}" for each in listed]
+        mask = secrets.mask(db.home)
+        lines = [f"{each.swarm}: {excerpt(mask(each.text), 100)}" for each in listed]
         title = f"swarm: {plural(len(held), 'alert')} for you"
         more = f"Show {min(len(held), CROWD)}", SHOW_MORE, ""
         self._show(storm, Notification(_sequence(storm), title, "\n".join(lines), 4), [more])
@@ -174,17 +177,15 @@ class Outbox:
     # News and receipts
 
     def _send_plain(self, kind: Kind) -> None:
-        """A receipt that takes an alert's place is always sent by itself."""
+        """Many at once are joined, but for a receipt that takes an alert's place."""
         priority = 2 if kind is Kind.RECEIPT else 3
-        due = self._notices(kind)
-        crowd = [each for each in due if not each.replaces]
-        if len(crowd) > CROWD:
-            due = [each for each in due if each.replaces]
-            title = f"swarm: {len(crowd)} {'receipts' if kind is Kind.RECEIPT else 'reports'}"
-            lines = dict.fromkeys(f"{each.title}: {excerpt(each.text, 150)}" for each in crowd)
-            self._publish(Notification(_sequence(crowd[0]), title, "\n".join(lines), priority))
-            self._move(crowd, State.OVER)
-        for each in due:
+        crowd = [each for each in self._notices(kind) if not each.replaces]
+        for group in _in_groups(crowd) if len(crowd) > CROWD else ():
+            title = f"swarm: {plural(len(group), 'receipt' if kind is Kind.RECEIPT else 'report')}"
+            text = "\n".join(dict.fromkeys(map(_in_brief, group)))
+            self._publish(Notification(_sequence(group[0]), title, text, priority))
+            self._move(group, State.OVER)
+        for each in self._notices(kind):
             self._publish(Notification(_sequence(each), each.title, each.text, priority, each.link))
             self._move([each], State.OVER)
 
@@ -195,7 +196,7 @@ class Outbox:
         db = self._db
         pairing = phone_table.pairing(db)
         set_at = pairing.switch_set_at if pairing else None
-        if not run_table.any_at_work(db):
+        if not any(map(_is_under_way, run_table.running(db))):
             if set_at:
                 self._take_back(SWITCH)
                 phone_table.set_switch(db, None)
@@ -236,8 +237,30 @@ def call_held(db: Database) -> None:
         phone_table.move(db, notice.id, State.HELD, State.CALLED)
 
 
+def _is_under_way(run: StoredRun) -> bool:
+    """One in the foreground ends with its process, though it may not have said so."""
+    return run.request.place is not Place.FOREGROUND or processes.may_be_alive(run.process)
+
+
 def _sequence(notice: Notice) -> str:
     return "storm" if notice.kind is Kind.STORM else f"n{notice.replaces or notice.id}"
+
+
+def _in_brief(notice: Notice) -> str:
+    return f"{notice.title}: {excerpt(notice.text, 150)} {notice.link or ''}".rstrip()
+
+
+def _in_groups(notices: Sequence[Notice]) -> list[list[Notice]]:
+    """As many in each as fit into one notification. The same words count once."""
+    groups: list[list[Notice]] = [[]]
+    lines: set[str] = set()
+    for notice in notices:
+        lines.add(_in_brief(notice))
+        if groups[-1] and len("\n".join(lines).encode()) > MAX_BYTES:
+            groups.append([])
+            lines = {_in_brief(notice)}
+        groups[-1].append(notice)
+    return groups
 
 
 def _fitted(mask: Mask, text: str) -> str:

@@ -5,11 +5,11 @@ Carrying it out may take a while, and comes afterwards.
 """
 
 from swarm_bus.errors import SwarmError
-from swarm_bus.members.alerts import Alerts
 from swarm_bus.phone import outbox, phone_table
 from swarm_bus.phone.ntfy import Tap
 from swarm_bus.phone.phone_table import Button, Kind, State
 from swarm_bus.store import Database
+from swarm_bus.supervisor.answers import Alerts
 
 PROBE = "pairing"
 """What `swarm phone` posts, to see that a button could."""

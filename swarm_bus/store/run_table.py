@@ -178,10 +178,10 @@ def running_in(db: Database, swarm_id: int) -> StoredRun | None:
     return _run(row) if row else None
 
 
-def any_at_work(db: Database) -> bool:
-    """Whether any swarm has a run under way. One in the foreground may have been killed."""
-    sql = "SELECT 1 FROM runs WHERE ended_at IS NULL AND state = ?"
-    return bool(db.value(sql, RunState.RUNNING))
+def running(db: Database) -> list[StoredRun]:
+    """What `running_in` gives, for every swarm."""
+    sql = f"{_SELECT} WHERE ended_at IS NULL AND state = ?"
+    return [_run(row) for row in db.rows(sql, RunState.RUNNING)]
 
 
 def set_cost(db: Database, run_id: int, cost: float | None) -> None:

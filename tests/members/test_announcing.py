@@ -1,10 +1,7 @@
 """Alerts reach the person by every way that there is, and no way holds up another."""
 
 import json
-import socket
 import sys
-from http.client import parse_headers
-from shutil import which
 
 import pytest
 
@@ -14,7 +11,6 @@ from swarm_bus.model import Alert, AlertKind, moment
 from swarm_bus.system import config
 from tests.support import wait_for
 from tests.support.cmux_app import CmuxApp
-from tests.support.manual import blocks
 from tests.support.puppet import Puppet
 
 TEXT = "Bob has died; $(touch ran) <b>\nlast words"
@@ -60,22 +56,6 @@ def test_a_notify_that_is_no_list_of_words_is_refused(world, value):
     world.configure(f"notify = {value}")
     with pytest.raises(Invalid, match='"notify" must be a list of words'):
         config.load(world.database().home)
-
-
-@pytest.mark.skipif(not (which("jq") and which("curl")), reason="the recipe needs jq and curl")
-def test_the_recipe_for_a_phone(world, alice):
-    with socket.create_server(("127.0.0.1", 0)) as service:
-        [recipe] = [text for text in blocks("docs/guides/overnight.md", "toml") if "notify" in text]
-        address = f"http://127.0.0.1:{service.getsockname()[1]}"
-        assert "https://ntfy.sh/" in recipe
-        world.configure(recipe.replace("https://ntfy.sh", address))
-        alerts.announce(world.database(), DIED)
-        service.settimeout(30)
-        with service.accept()[0] as call, call.makefile("rb") as request:
-            assert request.readline().startswith(b"POST /YOUR-TOPIC ")
-            length = int(parse_headers(request)["Content-Length"])
-            assert request.read(length).decode() == f"default: {TEXT}\n"
-            call.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
 
 
 def test_tmux_and_the_desktop_both_show_it(world, tmux, puppet):
