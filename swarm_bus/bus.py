@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, BinaryIO, Self
+from typing import TYPE_CHECKING, BinaryIO, Self, TypeVar
 
 from swarm_bus import model
 from swarm_bus.delivery import dispatch, mailbox
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from swarm_bus.work.notes import Notes
     from swarm_bus.work.tasks import Tasks
     from swarm_bus.work.votes import Votes
+
+T = TypeVar("T")
 
 BATCH_BYTES = 20_000  # of mail at once, as hosts cut a tool's output not far above that
 ASK_TIMEOUT = 100.0  # under the two minutes that Claude Code gives a command
@@ -298,6 +300,20 @@ class Bus:
 
         return transcript.read(self._scope, name, run, lines)
 
+    def transcript_page(
+        self, name: str, *, run: int | None = None, before: str | None = None
+    ) -> model.TranscriptPage:
+        """The end of a `transcript` of any size, or the part `before` another page."""
+        from swarm_bus.members import transcript
+
+        return transcript.page(self._scope, name, run, before)
+
+    def masked(self, value: T) -> T:
+        """A text, a record or a list of them, with `[NAME]` in place of each secret."""
+        from swarm_bus.store import secrets
+
+        return secrets.mask(self._db.home, self._scope.caller.env).record(value)
+
     # Teams
 
     def up(
@@ -396,18 +412,14 @@ class Bus:
     def report(self, *, since: float | None = None) -> model.Report:
         """The runs, what needs the person, and what is stuck or done. `since` is in seconds ago."""
         from swarm_bus.runs import report
-        from swarm_bus.store import secrets
 
-        found = report.of_swarm(self._scope, since)
-        return secrets.mask(self._db.home, self._scope.caller.env).record(found)
+        return self.masked(report.of_swarm(self._scope, since))
 
     def reports(self, *, since: float | None = None) -> list[model.Report]:
         """A report on every swarm. Those that wait for the person come first."""
         from swarm_bus.runs import report
-        from swarm_bus.store import secrets
 
-        found = report.of_every_swarm(self._db, since)
-        return secrets.mask(self._db.home, self._scope.caller.env).record(found)
+        return self.masked(report.of_every_swarm(self._db, since))
 
     def post_report(self, pr: int, *, since: float | None = None) -> model.Posted:
         """Put the report on a pull request, in place of this swarm's earlier one there."""
@@ -554,6 +566,12 @@ class Bus:
             since=since,
             limit=limit,
         )
+
+    def conversation(self, *, before: int | None = None, limit: int = 50) -> model.MessagePage:
+        """A page of `log`, with secrets masked: the newest, or the one `before` a message."""
+        from swarm_bus.mail import history
+
+        return self.masked(history.page(self._scope, before, limit))
 
     def prune(self, older_than: float, *, every_swarm: bool = False) -> int:
         """Delete history older than so many seconds, and return how many messages went.

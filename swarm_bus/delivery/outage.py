@@ -14,7 +14,7 @@ from swarm_bus.delivery import mailbox
 from swarm_bus.hosts import HOSTS
 from swarm_bus.model import Kind, Stage, State
 from swarm_bus.model.agent import Agent, Failure
-from swarm_bus.store import Database, agent_table, delivery_table
+from swarm_bus.store import Database, agent_table, delivery_table, event_table
 from swarm_bus.store.delivery_table import MailFilter
 
 _UNANSWERED = "in its conversation, but the turn failed: waits for the model"
@@ -43,13 +43,19 @@ def report(db: Database, agent: Agent, failure: Failure, losses: Sequence[float]
         _withdraw_retry(db, agent, "that try has failed")  # before its hooks ran
 
 
-def begin(db: Database, agent: Agent, failed_at: float, replied_at: float | None) -> None:
+def begin(db: Database, agent: Agent, failure: Failure, replied_at: float | None) -> None:
     """Hold the member's mail, with what it was handed since its model last replied."""
+    from swarm_bus.store import secrets
+
+    why = failure._replace(text=secrets.mask(db.home)(failure.text)).summary
     host = HOSTS.get(agent.binding.host or "")
     is_dropped = host and host.sessions.has_dropped_prompt(agent.binding)
     stage, reason = (Stage.QUEUED, _DROPPED) if is_dropped else (Stage.SENT, _UNANSWERED)
     with db.write():
-        agent_table.begin_outage(db, agent, failed_at)
+        agent_table.begin_outage(db, agent, failure.at)
+        event_table.record(
+            db, agent.swarm_id, "outage", name=agent.name, reason=why, is_limit=failure.is_limit
+        )
         if replied_at:
             handed = delivery_table.read_since(db, agent, max(replied_at, agent.joined_at))
             mailbox.mark_unread(db, agent, handed, stage, reason)
@@ -83,4 +89,5 @@ def end(db: Database, agent: Agent) -> Agent:
         mailbox.advance(db, agent, mailbox.messages_of(kept), Stage.READ)
         _withdraw_retry(db, agent, "it went on by itself")
         agent_table.end_outage(db, agent)
+        event_table.record(db, agent.swarm_id, "recovery", name=agent.name)
         return agent_table.reload(db, agent.id)

@@ -10,6 +10,7 @@ from swarm_bus.errors import Invalid, NotFound
 from swarm_bus.identity.scope import Scope
 from swarm_bus.mail import channels, messages
 from swarm_bus.model import Event, Message, to_json
+from swarm_bus.model.members import MessagePage
 from swarm_bus.store import (
     Database,
     agent_table,
@@ -26,12 +27,13 @@ _PAGE = 500
 def log(
     scope: Scope,
     *,
-    party: str | None,
-    thread: int | None,
-    channel: str | None,
-    search: str | None,
-    since: float | None,
+    party: str | None = None,
+    thread: int | None = None,
+    channel: str | None = None,
+    search: str | None = None,
+    since: float | None = None,
     limit: int,
+    before: int | None = None,
 ) -> list[Message]:
     """The newest messages that match, oldest first. Nothing is marked read."""
     if limit < 1:
@@ -55,6 +57,7 @@ def log(
         sent_since=None if since is None else time.time() - since,
         words=[] if search is None else _words(search),
         limit=limit,
+        before=before,
     )
     found = newest(outgoing=False)
     if channel is None:
@@ -62,6 +65,12 @@ def log(
     return [
         message._replace(deliveries=delivery_table.of_message(db, message.id)) for message in found
     ]
+
+
+def page(scope: Scope, before: int | None, limit: int) -> MessagePage:
+    found = log(scope, limit=limit, before=before)
+    has_earlier = found and log(scope, limit=1, before=found[0].id)
+    return MessagePage(tuple(found), found[0].id if has_earlier else None)
 
 
 def latest_event(db: Database) -> int:

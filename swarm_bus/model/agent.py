@@ -65,6 +65,7 @@ _TOO_LONG = (
     "prompt token count",
 )
 """How hosts and their models' services say that a conversation no longer fits."""
+_LIMITS = ("rate limit", "rate_limit", "usage limit", "too many requests", "quota")
 
 
 class Failure(NamedTuple):
@@ -83,6 +84,13 @@ class Failure(NamedTuple):
         """Whether the conversation is too long for the model, so that only a new one helps."""
         text = self.text.lower()
         return any(words in text for words in _TOO_LONG)
+
+    @property
+    def is_limit(self) -> bool:
+        """Whether the model's service wants it to wait."""
+        text = self.text.lower()
+        is_named = any(words in text for words in _LIMITS)
+        return bool(self.resets_at) or (is_named and not self.is_final)
 
     @property
     def needs_person(self) -> bool:

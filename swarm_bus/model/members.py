@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from swarm_bus.model.mail import Alert, AlertKind, Availability, State, Usage
+from swarm_bus.model.mail import Alert, AlertKind, Availability, Message, State, Usage
 
 
 class Member(NamedTuple):
@@ -112,6 +112,18 @@ class TranscriptEntry(NamedTuple):
     tool: str | None = None
     """As the host names it."""
     is_result: bool = False
+
+
+class TranscriptPage(NamedTuple):
+    entries: tuple[TranscriptEntry, ...]
+    earlier: str | None
+    """What to pass as `before` for the page before this one, if there is one."""
+
+
+class MessagePage(NamedTuple):
+    messages: tuple[Message, ...]
+    earlier: int | None
+    """As in `TranscriptPage`."""
 
 
 class Choice(StrEnum):

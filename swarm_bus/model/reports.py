@@ -252,3 +252,62 @@ class Run(NamedTuple):
     pr: ForgeItem | None = None
     forge_error: str | None = None
     """Why its work has not been pushed, or its pull request or issue not been written to."""
+
+
+class Activity(StrEnum):
+    WORKING = "working"
+    WAITING = "waiting"  # for the person
+    LIMITED = "limited"  # by its model's service, or by the team's max_tokens or max_cost
+    FAILED = "failed"
+
+
+class Span(NamedTuple):
+    activity: Activity
+    start: datetime
+    end: datetime
+    detail: str
+    """What it waited for, or why it failed."""
+
+
+class Lane(NamedTuple):
+    """One member's time in a run. It was idle between its spans, which never overlap."""
+
+    name: str
+    spans: tuple[Span, ...]
+
+
+class Timeline(NamedTuple):
+    start: datetime
+    end: datetime
+    """The present, while the run goes on."""
+    lanes: tuple[Lane, ...]
+
+
+class ChangedFile(NamedTuple):
+    path: str
+    added: int | None
+    """Lines, as are those `removed`. A binary file has None."""
+    removed: int | None
+    old_path: str | None = None
+    """Where it was, if it has been moved."""
+
+
+class PatchPage(NamedTuple):
+    """A part of one file's diff."""
+
+    path: str
+    text: str
+    page: int
+    more: bool
+
+
+class KnownTeam(NamedTuple):
+    """A team that has been started on this machine."""
+
+    swarm: str
+    """The last one that it has had."""
+    name: str
+    folder: str
+    file: str | None
+    template: str | None
+    read_only: bool

@@ -1,5 +1,6 @@
 """`Bus.runs`: starting, resuming, awaiting, cancelling and looking up runs."""
 
+import builtins
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Conflict, Invalid, NotFound, WaitTimeout
 from swarm_bus.identity.scope import Scope
-from swarm_bus.model import Diff, Posted, Run, RunState
+from swarm_bus.model import ChangedFile, Diff, KnownTeam, PatchPage, Posted, Run, RunState, Timeline
 from swarm_bus.runs import forge, records
 from swarm_bus.store import agent_table, run_table, secrets, team_table
 from swarm_bus.store.run_table import Place, RunRequest, RunResult, StoredRun
@@ -117,6 +118,29 @@ class Runs:
         found = self._run(run, team, progress, raw)
         return self.wait(run.id) if is_in_tabs and not detach else found
 
+    def teams(self) -> builtins.list[KnownTeam]:
+        """The teams that `start_for` can give a job, the latest first."""
+        from swarm_bus.runs import elsewhere
+
+        return elsewhere.teams(self._db)
+
+    def start_for(self, swarm: str, prompt: str) -> Run:
+        """Start a detached run of the team that a swarm has had, from any folder.
+
+        It has the folder, the team file, the `values`, the `timeout` and the `read_only` with
+        which that team last started, and the caller's variables. Only the person may do this.
+        """
+        from swarm_bus.runs import elsewhere
+
+        return self.get(elsewhere.start(self._scope, swarm, prompt))
+
+    def send_back(self, run_id: int, comment: str) -> Run:
+        """Resume a run in the background with a comment, from any folder. Only the person may."""
+        from swarm_bus.runs import elsewhere
+
+        elsewhere.resume(self._scope, run_id, comment)
+        return self.get(run_id)
+
     def wait(self, run_id: int, *, timeout: float | None = None) -> Run:
         """Return a run once it has ended. `WaitTimeout` ends only the wait."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
@@ -159,6 +183,24 @@ class Runs:
 
         return branch.diff(self._db, run_table.get(self._db, run_id), name, stat=stat)
 
+    def files(self, run_id: int) -> builtins.list[ChangedFile]:
+        """The files that a run has changed, if it has merged any."""
+        from swarm_bus.runs import branch
+
+        return branch.files(self._db, run_table.get(self._db, run_id), self._mask())
+
+    def patch(self, run_id: int, path: str, page: int = 1) -> PatchPage:
+        """One page of the diff of one of those files, with secrets masked."""
+        from swarm_bus.runs import branch
+
+        return branch.patch(self._db, run_table.get(self._db, run_id), path, page, self._mask())
+
+    def timeline(self, run_id: int) -> Timeline:
+        """When each of a run's members worked, waited or failed."""
+        from swarm_bus.runs import timeline
+
+        return timeline.of_run(self._db, run_table.get(self._db, run_id), self._mask())
+
     def post(self, run_id: int, pr: int) -> Posted:
         """Put a run's report on a pull request, in place of the same team's earlier one."""
         from swarm_bus.runs import texts
@@ -173,9 +215,7 @@ class Runs:
         """Oldest first: those of the swarm that was named, or else all."""
         swarm_id = self._scope.swarm().id if self._scope.chosen else None
         runs = run_table.every(self._db, swarm_id)
-        return (
-            self._mask().record([records.in_brief(self._db, run) for run in runs]) if runs else []
-        )
+        return self._mask().record([records.in_brief(self._db, run) for run in runs])
 
     def _mask(self) -> Mask:
         return secrets.mask(self._db.home, self._scope.caller.env)

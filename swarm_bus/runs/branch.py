@@ -1,10 +1,11 @@
 """A run's own branch: putting the result there, showing it, and deleting it once it has landed."""
 
+import re
 from contextlib import suppress
 from itertools import count
 
 from swarm_bus.errors import Invalid, NotFound
-from swarm_bus.model import Change, Diff
+from swarm_bus.model import Change, ChangedFile, Diff, PatchPage
 from swarm_bus.runs import commits
 from swarm_bus.store import Database, agent_table, run_table, swarm_table, team_table
 from swarm_bus.store.run_table import StoredRun
@@ -12,7 +13,12 @@ from swarm_bus.system.git import Repository
 from swarm_bus.teams import merged_branch, project
 from swarm_bus.teams.merged_branch import Merge
 from swarm_bus.util.limits import name_key
+from swarm_bus.util.secrets import Mask
+from swarm_bus.util.text import printable
 from swarm_bus.worktrees import Worktrees, removal
+
+_PAGE = 64 * 1024  # bytes of a patch
+_MARGIN = 8 * 1024  # by which a page may run over, to end with its line
 
 
 def put(trees: Worktrees, run: StoredRun, commit: str) -> str:
@@ -75,13 +81,68 @@ def diff(db: Database, run: StoredRun, name: str | None = None, *, stat: bool) -
     return Diff(name or f"Run {run.id}", run.outcome.branch or "", commit, files, patch, "", ())
 
 
+def files(db: Database, run: StoredRun, mask: Mask) -> list[ChangedFile]:
+    """The files that `diff` shows. There are none while the run has merged nothing."""
+    run = with_earlier_work(db, run)
+    if not (run.outcome.commit and run.outcome.branch):
+        return []
+    trees, base, commit = _range_of(db, run)
+    return [
+        each._replace(
+            path=_shown(each.path, mask), old_path=each.old_path and _shown(each.old_path, mask)
+        )
+        for each in project.changed_files(trees.repo, f"{base}...{commit}")
+    ]
+
+
+def patch(db: Database, run: StoredRun, path: str, page: int, mask: Mask) -> PatchPage:
+    """One page of the diff of a file that `files` names."""
+    if page < 1:
+        raise Invalid("Pages are numbered from 1.")
+    trees, base, commit = _range_of(db, with_earlier_work(db, run))
+    span = f"{base}...{commit}"
+    changed = project.changed_paths(trees.repo, span)
+    paths = next((each for each in changed if _shown(each[-1], mask) == path), None)
+    if not paths:
+        raise NotFound(f"Run {run.id} has not changed that file. See: swarm diff --run {run.id}")
+    offset = (page - 1) * _PAGE
+    margin = min(offset, _MARGIN)
+    part = range(offset - margin, offset + _PAGE + _MARGIN)
+    data = project.part_of_patch(trees.repo, span, paths, part)
+    start, end = _break_after(data, margin) if offset else 0, _break_after(data, margin + _PAGE)
+    if start >= len(data):
+        raise NotFound(f"That diff has no page {page}. Begin with page 1.")
+    before, text = (each.decode(errors="replace") for each in (data[:start], data[start:end]))
+    return PatchPage(path, mask.after(before, text), page, more=end < len(data))
+
+
+def _break_after(data: bytes, offset: int) -> int:
+    """Where a page ends: after the next line break if that is near, or else between characters."""
+    line_end = data.find(b"\n", offset, offset + _MARGIN - 1)
+    if line_end >= 0:
+        return line_end + 1
+    continued = re.match(b"[\x80-\xbf]{0,3}", data[offset : offset + 3])
+    return offset + len(continued[0] if continued else b"")
+
+
+def _shown(path: str, mask: Mask) -> str:
+    """A file's name need not be UTF-8."""
+    return mask(printable(path))
+
+
+def _range_of(db: Database, run: StoredRun) -> tuple[Worktrees, str, str]:
+    """Where the run's work is, the commit that it was built on, and its own."""
+    trees, commit = _find_commit(db, run)
+    merges = _merges(db, trees.repo, run, commit) if run.outcome.branch else []
+    return trees, merges[0].onto if merges else commit, commit
+
+
 def change(db: Database, run: StoredRun) -> tuple[Repository, Change]:
     """Where the run's work is, and the size of what `diff` shows."""
-    trees, commit = _find_commit(db, run)
-    merges = _merges(db, trees.repo, run, commit)
-    base = merges[0].onto if merges else commit
-    counts = project.line_counts(trees.repo, f"{base}...{commit}")
-    added, removed = sum(each[0] for each in counts), sum(each[1] for each in counts)
+    trees, base, commit = _range_of(db, run)
+    counts = project.changed_files(trees.repo, f"{base}...{commit}")
+    added = sum(each.added or 0 for each in counts)
+    removed = sum(each.removed or 0 for each in counts)
     landed = removal.is_with_user(trees, commit)
     others = int(
         trees.repo.git("rev-list", "--count", base, f"^{trees.base_branch or 'HEAD'}", "--")

@@ -69,6 +69,23 @@ def of_types(db: Database, swarm_id: int, types: Collection[str], *, since: floa
     return [_event(row) for row in db.rows(sql, swarm_id, since, *types)]
 
 
+def between(
+    db: Database, swarm_id: int, types: Collection[str], start: float, end: float
+) -> list[Event]:
+    """Like `of_types`, but it reads only the events of that time. Ids rise with the time."""
+    from bisect import bisect_left, bisect_right
+
+    def time_of(event_id: int) -> float:
+        sql = "SELECT at FROM events WHERE id >= ? ORDER BY id LIMIT 1"
+        return float(db.value(sql, event_id) or end)
+
+    ids = range(latest_id(db) + 1)
+    first, last = bisect_left(ids, start, key=time_of), bisect_right(ids, end, key=time_of)
+    sql = f"""SELECT id, type, at, data FROM events
+              WHERE swarm_id = ? AND id >= ? AND id < ? AND type IN ({slots(types)}) ORDER BY id"""
+    return [_event(row) for row in db.rows(sql, swarm_id, first, last, *types)]
+
+
 def has_gap(db: Database, swarm_id: int) -> bool:
     """Whether the swarm's events have been pruned."""
     return bool(db.value("SELECT 1 FROM events WHERE swarm_id = ? AND type = ?", swarm_id, _GAP))

@@ -277,6 +277,7 @@ def search(
     words: Sequence[str],
     limit: int,
     outgoing: bool,
+    before: int | None = None,
 ) -> list[Message]:
     """The newest messages that match all that is given, oldest first and without deliveries.
 
@@ -300,6 +301,8 @@ def search(
         conditions.append(("channel = ?", channel))
     if sent_since is not None:
         conditions.append(("created_at >= ?", sent_since))
+    if before is not None:
+        conditions.append(("m.id < ?", before))
     for word in words:
         if not _is_indexed(word):
             conditions.append(("instr(lower(m.body), lower(?))", word))

@@ -156,8 +156,8 @@ def _apply(db: Database, swarm_id: int, action: Action) -> None:
             leases.release(db, agent)
         case DropQuestions(agent):
             questions.clear_from(db, agent)
-        case BeginOutage(agent, failed_at, replied_at):
-            outage.begin(db, agent, failed_at, replied_at)
+        case BeginOutage(agent, failure, replied_at):
+            outage.begin(db, agent, failure, replied_at)
         case Retry(agent, key):
             outage.retry(db, agent, key)
         case EndOutage(agent):

@@ -134,7 +134,7 @@ class BeginOutage(NamedTuple):
     """An outage lasts from a failed turn until the member's model answers again."""
 
     agent: Agent
-    failed_at: float
+    failure: Failure
     replied_at: float | None
 
 

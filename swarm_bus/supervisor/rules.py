@@ -148,7 +148,7 @@ class _Rules:
         failure = member.failure if member.state is State.FAILED else None
         if not began:
             if failure:
-                self.actions.append(BeginOutage(agent, failure.at, member.replied_at))
+                self.actions.append(BeginOutage(agent, failure, member.replied_at))
             return
         has_moved_on = member.state is State.IDLE and self.now > member.active_at + _SETTLED
         if has_moved_on or (member.replied_at or 0) > began:

@@ -4,8 +4,9 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import IO
 
 from swarm_bus.errors import TransportError
 
@@ -46,18 +47,19 @@ def run(
 @contextmanager
 def converse(
     argv: Sequence[str], questions: str, *, env: Mapping[str, str], timeout: float
-) -> Iterator[Iterable[bytes]]:
-    """Yield the output of a server that would quit, unanswered, if its input were closed."""
+) -> Iterator[IO[bytes]]:
+    """Yield a program's output as it comes, and then end it. Its input stays open until then."""
     pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
     try:
         with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=nothing, env=env) as server:
             assert server.stdin
+            assert server.stdout
             alarm = threading.Timer(timeout, server.terminate)
             alarm.start()
             try:
                 server.stdin.write(questions.encode())
                 server.stdin.flush()
-                yield server.stdout or ()
+                yield server.stdout
             finally:
                 alarm.cancel()
                 server.terminate()

@@ -6,15 +6,23 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from hashlib import sha256
+from itertools import islice
 from textwrap import indent
 from typing import NamedTuple
 
 from swarm_bus.errors import Conflict, NotFound, suggest
 from swarm_bus.identity.scope import Scope
-from swarm_bus.model import Diff
+from swarm_bus.model import ChangedFile, Diff
 from swarm_bus.store import agent_table, secrets, team_table
-from swarm_bus.system import locks
-from swarm_bus.system.git import MAKING, NOT_INTO_SUBMODULES, Repository, looking_into
+from swarm_bus.system import locks, programs
+from swarm_bus.system.git import (
+    MAKING,
+    NOT_INTO_SUBMODULES,
+    PATIENCE,
+    Repository,
+    looking_into,
+    undirected,
+)
 from swarm_bus.system.paths import WORKTREES, is_within
 from swarm_bus.teams import MergeRules, TeamSource, team_file
 from swarm_bus.teams.document import DEFAULT_PATH
@@ -27,6 +35,7 @@ _PATIENCE = 24 * 3600  # the other command's checks have timeouts of their own
 _SWITCH = r"checkout: moving from (\S+) to (\S+)"
 # A plain patch of the whole tree, whatever git's settings say, and with no program that they name.
 _PLAIN = "--no-color", "--no-ext-diff", "--no-textconv", "--no-relative", "--submodule=short"
+_SKIPPED_AT_ONCE = 1 << 20
 _PREFIXES = "--src-prefix=a/", "--dst-prefix=b/"
 _UNTRACKED = "ls-files", "-z", "-o", "--exclude-standard", "--directory", "--no-empty-directory"
 
@@ -247,15 +256,40 @@ def changes(repo: Repository, span: str, *, stat: bool) -> tuple[tuple[str, ...]
     return tuple(files), _patch(repo, repo.root, span, stat)
 
 
-def line_counts(repo: Repository, span: str) -> list[tuple[int, int]]:
-    """The lines added and removed in each file that differs. A binary file has none."""
-    rows = (row.split("\t") for row in _compare(repo, repo.root, "--numstat", span).split("\n"))
-    return [(int(row[0].strip("-") or 0), int(row[1].strip("-") or 0)) for row in rows if row[0]]
+def changed_files(repo: Repository, span: str) -> list[ChangedFile]:
+    """The files that differ between two commits, with their counts of lines."""
+    fields = iter(_compare(repo, repo.root, "--numstat", "-z", span).split("\0")[:-1])
+    files = []
+    for field in fields:
+        *counts, path = field.split("\t", 2)
+        added, removed = (int(count) if count.isdigit() else None for count in counts)
+        old_path = None if path else next(fields)
+        files.append(ChangedFile(path or next(fields), added, removed, old_path))
+    return files
+
+
+def changed_paths(repo: Repository, span: str) -> list[list[str]]:
+    """Each of those files' path, after its old one if it has moved. No line is counted."""
+    fields = iter(_compare(repo, repo.root, "--name-status", "-z", span).split("\0")[:-1])
+    return [[*islice(fields, 2 if status[0] in "RC" else 1)] for status in fields]
+
+
+def part_of_patch(repo: Repository, span: str, paths: Sequence[str], part: range) -> bytes:
+    """Some bytes of these files' patch, the rest of which is never held."""
+    command = "git", "--literal-pathspecs", *_diff_command(repo.root), span, "--", *paths
+    with programs.converse(command, "", env=undirected(os.environ), timeout=PATIENCE) as patch:
+        for offset in range(0, part.start, _SKIPPED_AT_ONCE):
+            if not patch.read(min(_SKIPPED_AT_ONCE, part.start - offset)):
+                break
+        return patch.read(len(part))
+
+
+def _diff_command(folder: str) -> list[str]:
+    return [*looking_into(folder), "diff", *_PLAIN, *_PREFIXES, NOT_INTO_SUBMODULES]
 
 
 def _compare(repo: Repository, folder: str, *what: str) -> str:
-    command = *looking_into(folder), "diff", *_PLAIN, *_PREFIXES, NOT_INTO_SUBMODULES
-    return repo.git(*command, *what, "--")
+    return repo.git(*_diff_command(folder), *what, "--")
 
 
 def _patch(repo: Repository, folder: str, span: str, stat: bool) -> str:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
@@ -37,10 +38,15 @@ _IDENTIFIERS = {"name", "swarm", "entry", "owner", "agent", "branch", "id", "com
 def in_variables(env: Mapping[str, str]) -> Iterator[Secret]:
     """The values of those that are named like secrets, and the password in any URL."""
     for name, value in env.items():
-        if re.search(_SECRET_NAME, name) and not re.search(_NAME_OF_A_PLACE, name):
+        if _is_secret_name(name):
             yield name, value
-        else:
+        elif "://" in value:
             yield from ((f"{name}_PASSWORD", each) for each in re.findall(_PASSWORD_IN_URL, value))
+
+
+@cache
+def _is_secret_name(name: str) -> bool:
+    return bool(re.search(_SECRET_NAME, name) and not re.search(_NAME_OF_A_PLACE, name))
 
 
 def without_forge(env: Mapping[str, str]) -> dict[str, str]:
@@ -75,6 +81,11 @@ class Mask:
             done = max(done, places[end - 1] + 1)
         parts[1::2] = [f"[{name}]" for name in parts[1::2]]
         return "".join([*parts, text[done:]])
+
+    def after(self, before: str, text: str) -> str:
+        """A part of a longer text, which may begin with the end of a secret."""
+        whole = self(before + text)
+        return whole[len(os.path.commonprefix([self(before), whole])) :]  # noqa: RUF071
 
     def record(self, value: T) -> T:
         """A named tuple with each text in it masked, at any depth."""

@@ -3,6 +3,7 @@
 import genai_prices
 import pytest
 
+from swarm_bus.model import to_json
 from tests.support.host_drivers import HOST_DRIVERS
 from tests.support.runs import report, write_team
 from tests.support.terminals import TmuxServer
@@ -38,6 +39,8 @@ def test_a_run_has_a_transcript_and_a_cost(world, hosts, kind):
     assert entries[-2]["tool"].lower() in ("bash", "exec_command", "run_shell_command")
     assert [each["is_result"] for each in entries[-3:]] == [False, True, False]
     assert all(run["started_at"] <= each["at"] <= run["ended_at"] for each in entries)
+    page = world.bus().transcript_page("dev", run=run["id"])
+    assert to_json(page) == {"entries": entries, "earlier": None}
 
     one_reply = genai_prices.Usage(input_tokens=100, cache_read_tokens=60, output_tokens=7)
     price = genai_prices.calc_price(one_reply, PRICED[kind].removeprefix("mock/")).total_price

@@ -146,7 +146,7 @@ def test_a_tab_gets_a_while_to_say_how_its_agent_ended():
 
 def test_a_failed_turn_begins_an_outage():
     dev = member("failed", failure=RATE_LIMIT, replied_at=T - 5)
-    assert Night(dev).at(0) == [BeginOutage(dev.agent, T, T - 5)]
+    assert Night(dev).at(0) == [BeginOutage(dev.agent, RATE_LIMIT, T - 5)]
 
 
 def test_retries_back_off_and_go_on_after_the_alert():

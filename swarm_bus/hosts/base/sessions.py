@@ -8,10 +8,10 @@ import json
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from swarm_bus.hosts.base.events import ToolCall
 from swarm_bus.model import State
@@ -22,6 +22,7 @@ from swarm_bus.util.screen import Row, Screen, rows
 Waker = Callable[[str], bool]
 """Starts a turn with some text and no keystrokes, and says whether the text was taken."""
 _TRANSCRIPT_TAIL = 256 * 1024
+_LARGEST_ENTRY = 8 << 20  # bytes
 _RULE = "───"
 _MARK_WIDTH = 2
 _DIALOG_FOOTER = r"(?i)\b(esc|enter) (to )?(cancel|back|skip|decline|confirm|continue)\b"
@@ -85,8 +86,25 @@ class BaseSessions(ABC):
         return ""
 
     @abstractmethod
-    def events(self, transcript: str) -> Iterator["Event"]:
-        """What happened in a session, oldest first. An event may be given more than once."""
+    def events_in(self, entry: dict[str, Any]) -> Iterable["Event"]:
+        """What one entry of a transcript says has happened. Another entry may say the same."""
+
+    def entries(self, transcript: str) -> Iterator[dict[str, Any]]:
+        """All of a transcript's entries, oldest first."""
+        return oldest_first(transcript)
+
+    def entries_before(self, transcript: str, place: int | None) -> Iterator["Placed"]:
+        """The entries before a place or the end, newest first. Only a few are read at a time."""
+        with suppress(OSError), open(transcript, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            for start, end in _lines_before(file, size if place is None else min(place, size)):
+                if end - start > _LARGEST_ENTRY:
+                    yield Placed(start, None)
+                    continue
+                line = os.pread(file.fileno(), end - start, start)
+                if line.startswith(b"{"):
+                    with suppress(ValueError):
+                        yield Placed(start, json.loads(line))
 
     def session_of_server(
         self, process: Process, env: Mapping[str, str], meta: Mapping[str, Any]
@@ -109,6 +127,25 @@ class BaseSessions(ABC):
     def is_resumed(self, binding: Binding) -> bool:
         """Whether the session is open again since its process ended, though no hook has said so."""
         return False
+
+
+class Placed(NamedTuple):
+    """An entry of a transcript."""
+
+    place: int
+    entry: dict[str, Any] | None
+    """None if it is too large to read."""
+
+
+def _lines_before(file: BinaryIO, end: int) -> Iterator[tuple[int, int]]:
+    """Where each line before an offset starts and ends, the last one first."""
+    for stop in range(end, 0, -_TRANSCRIPT_TAIL):
+        offset = max(0, stop - _TRANSCRIPT_TAIL)
+        block = os.pread(file.fileno(), stop - offset, offset)
+        for newline in reversed([*re.finditer(b"\n", block)]):
+            yield offset + newline.end(), end
+            end = offset + newline.start()
+    yield 0, end
 
 
 def transcript_tail(path: str) -> bytes | None:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -24,7 +24,6 @@ from swarm_bus.hosts.base.sessions import (
     entries_with,
     has_spinner_in_title,
     newest_first,
-    oldest_first,
     starts_at_edge,
     text_in,
     time_of,
@@ -58,10 +57,8 @@ class Sessions(BaseSessions):
     def transcript(self, binding: Binding) -> str:
         return _transcript(binding)
 
-    def events(self, transcript: str) -> Iterator[Event]:
-        for entry in oldest_first(transcript):
-            if not entry.get("isSidechain"):
-                yield from _events_in(entry)
+    def events_in(self, entry: dict[str, Any]) -> Iterable[Event]:
+        return () if entry.get("isSidechain") else _events_in(entry)
 
     def wakers(self, binding: Binding) -> list[Waker]:
         path = _own_record(binding).get("messagingSocketPath")

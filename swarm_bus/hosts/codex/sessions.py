@@ -4,7 +4,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -24,7 +24,6 @@ from swarm_bus.hosts.base.sessions import (
     entries_with,
     has_spinner_in_title,
     newest_first,
-    oldest_first,
     starts_at_edge,
     text_in,
     time_of,
@@ -74,11 +73,9 @@ class Sessions(BaseSessions):
     def transcript(self, binding: Binding) -> str:
         return _transcript(binding.details["folder"], binding.session)
 
-    def events(self, transcript: str) -> Iterator[Event]:
-        for entry in oldest_first(transcript):
-            event = entry.get("type") == "response_item" and _event_in(entry)
-            if event:
-                yield event
+    def events_in(self, entry: dict[str, Any]) -> Iterable[Event]:
+        event = _event_in(entry) if entry.get("type") == "response_item" else None
+        return [event] if event else []
 
     def wakers(self, binding: Binding) -> list[Waker]:
         if not binding.session:

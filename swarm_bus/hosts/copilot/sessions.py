@@ -5,7 +5,7 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -25,7 +25,6 @@ from swarm_bus.hosts.base.sessions import (
     Waker,
     entries_with,
     newest_first,
-    oldest_first,
     text_in,
     time_of,
     time_of_last,
@@ -74,9 +73,9 @@ class Sessions(BaseSessions):
         path = _log_of(binding, binding.session)
         return path if os.path.exists(path) else ""
 
-    def events(self, transcript: str) -> Iterator[Event]:
-        own = (entry for entry in oldest_first(transcript) if not entry.get("agentId"))
-        return filter(None, map(_event_in, own))
+    def events_in(self, entry: dict[str, Any]) -> Iterable[Event]:
+        event = None if entry.get("agentId") else _event_in(entry)
+        return [event] if event else []
 
     def wakers(self, binding: Binding) -> list[Waker]:
         folder = os.path.join(binding.details["folder"], "swarm")

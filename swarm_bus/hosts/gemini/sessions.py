@@ -4,7 +4,7 @@ import glob
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any
@@ -20,7 +20,6 @@ from swarm_bus.hosts.base.sessions import (
     Said,
     View,
     entries_with,
-    oldest_first,
     text_in,
     time_of,
     time_of_last,
@@ -66,9 +65,8 @@ class Sessions(BaseSessions):
         except OSError:
             return ""
 
-    def events(self, transcript: str) -> Iterator[Event]:
-        for entry in oldest_first(transcript):
-            yield from _events_in(entry)
+    def events_in(self, entry: dict[str, Any]) -> Iterable[Event]:
+        return _events_in(entry)
 
     def report(self, binding: Binding) -> State | None:
         """No hook runs when the user ends a turn.

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sqlite3
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from itertools import takewhile
@@ -17,6 +18,7 @@ from swarm_bus.hosts.base.sessions import (
     BaseTokens,
     Called,
     Event,
+    Placed,
     Reply,
     Returned,
     Said,
@@ -71,18 +73,36 @@ class Sessions(BaseSessions):
     def transcript(self, binding: Binding) -> str:
         return _history(binding).path if self.can_resume(binding) else ""
 
-    def events(self, transcript: str) -> Iterator[Event]:
-        for at, role, part in History.at(transcript).parts():
-            match part:
-                case {"type": "text", "text": str(text)}:
-                    yield Said(at, text, by_agent=role == "assistant")
-                case {"type": "tool", "callID": str(call), "tool": str(tool), "state": dict(state)}:
-                    yield Called(at, call, tool, state.get("input"))
-                    if state.get("status") in ("completed", "error"):
-                        yield Returned(at, call, text_in(state.get("output") or state.get("error")))
+    def entries(self, transcript: str) -> Iterator[dict[str, Any]]:
+        return iter(History.at(transcript).parts())
+
+    def entries_before(self, transcript: str, place: int | None) -> Iterator[Placed]:
+        history = History.at(transcript)
+        parts = history.parts_before(place)
+        while parts:
+            yield from parts
+            parts = history.parts_before(parts[-1].place)
+
+    def events_in(self, entry: dict[str, Any]) -> Iterator[Event]:
+        at = entry["at"]
+        match entry["part"]:
+            case {"type": "text", "text": str(text)}:
+                yield Said(at, text, by_agent=entry["role"] == "assistant")
+            case {"type": "tool", "callID": str(call), "tool": str(tool), "state": dict(state)}:
+                yield Called(at, call, tool, state.get("input"))
+                if state.get("status") in ("completed", "error"):
+                    yield Returned(at, call, text_in(state.get("output") or state.get("error")))
 
     def can_resume(self, binding: Binding) -> bool:
         return _history(binding).began_at() is not None
+
+
+_PARTS = """SELECT part.rowid, part.time_created, json_extract(message.data, '$.role'), part.data
+            FROM part JOIN message ON message.id = message_id WHERE part.session_id = ?"""
+
+
+def _entry(milliseconds: int, role: str, data: str) -> dict[str, Any]:
+    return {"at": milliseconds / 1000, "role": role, "part": json.loads(data)}
 
 
 class History(NamedTuple):
@@ -141,14 +161,16 @@ class History(NamedTuple):
         )
         return rows[0][0] / 1000 if rows else None
 
-    def parts(self) -> list[tuple[float, str, Any]]:
-        """The time, the role and the data of each part of each message, oldest first."""
-        rows = self._ask(
-            """SELECT part.time_created, json_extract(message.data, '$.role'), part.data
-               FROM part JOIN message ON message.id = message_id
-               WHERE part.session_id = ? ORDER BY part.time_created, part.id"""
-        )
-        return [(at / 1000, role, json.loads(data)) for at, role, data in rows]
+    def parts(self) -> list[dict[str, Any]]:
+        """Each part of each message, oldest first."""
+        rows = self._ask(f"{_PARTS} ORDER BY part.time_created, part.id")
+        return [_entry(*row) for _, *row in rows]
+
+    def parts_before(self, place: int | None) -> list[Placed]:
+        """The last few that were stored before a place, newest first."""
+        query = f"{_PARTS} AND part.rowid < ? ORDER BY part.rowid DESC LIMIT 20"
+        rows = self._ask(query, sys.maxsize if place is None else place)
+        return [Placed(rowid, _entry(*row)) for rowid, *row in rows]
 
     def steps_after(self, milliseconds: int) -> list[tuple[str, int, str, str]]:
         """The id, time, tokens and model of each later reply. A fork's copies are older than it."""
