@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from swarm_bus.forge.backlog import Backlogs
     from swarm_bus.launch.control import Control
     from swarm_bus.mail.channels import Channels
+    from swarm_bus.phone.api import Phone
     from swarm_bus.runs.api import Runs
     from swarm_bus.supervisor.answers import Alerts
     from swarm_bus.work.notes import Notes
@@ -226,6 +227,13 @@ class Bus:
         from swarm_bus.supervisor.answers import Alerts
 
         return Alerts(self._scope)
+
+    @property
+    def phone(self) -> Phone:
+        """Pairing the person's phone, on which they get alerts and answer them."""
+        from swarm_bus.phone.api import Phone
+
+        return Phone(self._scope)
 
     # Tabs
 

@@ -130,7 +130,7 @@ def _test(url: str, keys: Keys) -> int:
     with closing(Server(url, keys)) as server, closing(Server(url, Keys(*keys[:2]))) as button:
         advice = 'Give --token-env a token that may read and write the topics "swarm-*".'
         try:
-            list(server.taps(1, wait=False))
+            list(server.taps(0, wait=False))
             advice = (
                 "A button carries no token, so let anyone post taps. On the server, run: "
                 f"ntfy access everyone '{_TAP_TOPIC}*' write-only"
