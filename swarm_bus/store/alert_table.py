@@ -111,7 +111,8 @@ def by_id(db: Database, alert_id: int) -> Alert | None:
 
 def open_in(db: Database, swarm_id: int | None) -> list[Alert]:
     """The open alerts of one swarm, or of all, oldest first."""
-    sql = f"{_SELECT} WHERE cleared_at IS NULL AND swarm_id = coalesce(?, swarm_id) ORDER BY a.id"
+    # The + has SQLite read the index of open alerts, and not every alert that there has been.
+    sql = f"{_SELECT} WHERE cleared_at IS NULL AND swarm_id = coalesce(?, swarm_id) ORDER BY +a.id"
     return [_alert(row) for row in db.rows(sql, swarm_id)]
 
 

@@ -124,3 +124,25 @@ def test_counting_unread_mail_can_stop_early(world, alice):
         alice.send("Human", f"news {number}")
     assert alice.alerts.unread() == {"default": 4}
     assert alice.alerts.unread(up_to=3) == {"default": 3}
+
+
+def test_a_long_history_adds_no_work_to_what_needs_the_person(world, unsupervised, alice):
+    ask(alice, "which?")
+    bus = world.person_bus()
+
+    def steps():
+        counted = []
+        bus._db._sql.set_progress_handler(lambda: counted.append(1), 1)
+        assert len(bus.alerts.offers(every_swarm=True)) == 1
+        assert (bus.alerts.unread(up_to=1), bus.runs.list()) == ({"default": 1}, [])
+        return len(counted)
+
+    before = steps()
+    db = world.database()
+    with db.write():
+        for number in range(200):
+            alert_table.raise_once(db, 1, Concern(AlertKind.STALLED, str(number), "stalled"))
+            alert_table.clear(db, 1, AlertKind.STALLED, str(number))
+    for _ in range(20):
+        alice.send("Human", "news")
+    assert steps() <= before + 20
