@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from swarm_bus.phone.api import Phone
     from swarm_bus.runs.api import Runs
     from swarm_bus.supervisor.answers import Alerts
+    from swarm_bus.web_access import Web
     from swarm_bus.work.notes import Notes
     from swarm_bus.work.tasks import Tasks
     from swarm_bus.work.votes import Votes
@@ -234,6 +235,13 @@ class Bus:
         from swarm_bus.phone.api import Phone
 
         return Phone(self._scope)
+
+    @property
+    def web(self) -> Web:
+        """Serving the page and its HTTP API, and pairing a browser or a script."""
+        from swarm_bus.web_access import Web
+
+        return Web(self._scope)
 
     # Tabs
 

@@ -1,4 +1,4 @@
-"""Every operation, declared once. The commands, the MCP tools and the allow list come from here.
+"""Every operation, declared once. Commands, MCP tools, HTTP routes and the allow list come from it.
 
 A new operation is a method of `Bus` or of one of its facades, a function in `cli`, and a row below.
 """
@@ -31,6 +31,8 @@ class Operation(NamedTuple):
     """It is never offered for a mistyped command, since agents run whatever is suggested."""
     tool: Tool | str | None = None
     """Its MCP tool. A name is that of a method of `mcp.Tools`, which may serve several."""
+    http: tuple[str, ...] = ()
+    """Its routes under /api/ of `swarm web`. `web/api.py` says what each does."""
 
 
 _LOG = Tool(
@@ -49,14 +51,15 @@ _LEAVE = Tool("bus:Bus.leave", "Leave the swarm.")
 _WHOAMI = Tool("bus:Bus.whoami", "Your name, swarm and tasks.", read_only=True)
 _READ = Tool("bus:Bus.read", "The end of a member's screen.", "name lines previous", read_only=True)
 _SWARMS = Tool("bus:Bus.swarms", "List the swarms.", read_only=True)
+_MESSAGES = ("POST messages",)
 
 # By the sections of `swarm --help`.
 SECTIONS = {
     "Talk": (
-        Operation("send", "messages", unasked=True, tool="send"),
-        Operation("broadcast", "messages", unasked=True, tool="send"),
+        Operation("send", "messages", unasked=True, tool="send", http=_MESSAGES),
+        Operation("broadcast", "messages", unasked=True, tool="send", http=_MESSAGES),
         Operation("ask", "messages", unasked=True, tool="ask"),
-        Operation("reply", "messages", unasked=True, tool="reply"),
+        Operation("reply", "messages", unasked=True, tool="reply", http=_MESSAGES),
         Operation("inbox", "messages", unasked=True, tool="inbox"),
         Operation("show", "messages", unasked=True, tool="inbox"),
         Operation("attachment", "messages", unasked=True, tool=_ATTACHMENT),
@@ -70,7 +73,7 @@ SECTIONS = {
         Operation("channels", "channels", unasked=True, tool="channel"),
     ),
     "Work": (
-        Operation("task", "tasks", unasked=True, tool="task"),
+        Operation("task", "tasks", unasked=True, tool="task", http=("GET tasks",)),
         Operation("lease", "leases", unasked=True, tool="lease"),
         Operation("release", "leases", unasked=True, deletes=True, tool="release"),
         Operation("leases", "leases", unasked=True, tool="lease"),
@@ -80,16 +83,17 @@ SECTIONS = {
         Operation("vote", "votes", unasked=True, tool="vote"),
     ),
     "Alerts": (
-        Operation("alerts", "alerts"),
-        Operation("approve", "alerts"),
-        Operation("deny", "alerts"),
+        Operation("alerts", "alerts", http=("GET alerts", "POST alerts/ID/answer")),
+        Operation("approve", "alerts", http=("POST alerts/ID/approve",)),
+        Operation("deny", "alerts", http=("POST alerts/ID/deny",)),
+        Operation("web", "web"),
         Operation("phone", "phone"),
     ),
     "Members": (
         Operation("join", "members", unasked=True, tool="join"),
         Operation("leave", "members", unasked=True, deletes=True, tool=_LEAVE),
         Operation("whoami", "members", unasked=True, tool=_WHOAMI),
-        Operation("members", "members", unasked=True, tool="members"),
+        Operation("members", "members", unasked=True, tool="members", http=("GET members",)),
         Operation("status", "members", unasked=True, tool="members"),
         Operation("profile", "members", unasked=True, tool="profile"),
         Operation("read", "members", unasked=True, tool=_READ),
@@ -110,19 +114,19 @@ SECTIONS = {
         Operation("init", "teams"),
         Operation("up", "teams"),
         Operation("down", "teams", deletes=True),
-        Operation("watch", "teams"),
+        Operation("watch", "teams", http=("GET events",)),
         Operation("diff", "teams"),
         Operation("merge", "teams"),
-        Operation("run", "runs"),
-        Operation("runs", "runs"),
+        Operation("run", "runs", http=("POST runs", "POST runs/ID/cancel", "POST runs/ID/resume")),
+        Operation("runs", "runs", http=("GET runs",)),
         Operation("backlog", "backlog"),
-        Operation("report", "runs"),
+        Operation("report", "runs", http=("GET runs/ID",)),
         # It shows what another's tools have read, which the caller's own host may not allow.
         Operation("transcript", "runs"),
     ),
     "Swarms": (
         Operation("create", "swarms"),
-        Operation("swarms", "swarms", unasked=True, tool=_SWARMS),
+        Operation("swarms", "swarms", unasked=True, tool=_SWARMS, http=("GET swarms",)),
         Operation("delete", "swarms", deletes=True),
         Operation("reset", "swarms", deletes=True),
         Operation("restore", "swarms", deletes=True),

@@ -2,13 +2,14 @@
 
     transport  reaches a member that is not on this machine   a2a/, cluster/
     decider    has the last word on what a swarm shares       cluster/
-    jobs       are background processes that must be running  cluster/, forge/, phone/
+    jobs       are background processes that must be running  cluster/, forge/, phone/, web/
     announce   tells the person of an alert or a run's end     phone/
 
 A plug-in is loaded only for a member or a swarm that needs it. Each base class does what the bus
 does without one, so a plug-in overrides only what it does differently.
 """
 
+import os
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Protocol
@@ -17,6 +18,7 @@ from swarm_bus.model import State
 from swarm_bus.model.agent import Agent, Mode
 from swarm_bus.store import Database, swarm_table
 from swarm_bus.system.background import Job
+from swarm_bus.system.paths import Home
 
 if TYPE_CHECKING:
     from swarm_bus.model import Alert, Check, Member, Message
@@ -29,6 +31,8 @@ _TRANSPORTS: dict[str, tuple[str, str]] = {
 }
 PHONE_JOB = Job("phone", "swarm_bus.phone", 0)
 FORGE_JOB = Job("forge", "swarm_bus.forge.job", 0)
+WEB_JOB = Job("web", "swarm_bus.web", 0)
+WEB_SETTINGS = ("web", "settings.json")  # in the state folder, while the page is on
 
 
 def transport(mode: str) -> "Transport | None":
@@ -55,6 +59,8 @@ def jobs(db: Database) -> list[Job]:
         needed.append(FORGE_JOB)
     if swarm_table.has_phone(db):
         needed.append(PHONE_JOB)
+    if os.path.exists(db.home.file(*WEB_SETTINGS)):
+        needed.append(WEB_JOB)
     return needed
 
 
@@ -62,6 +68,11 @@ def announce(db: Database, alert: "Alert", run_id: object) -> None:
     """Pass on an alert, or news that is never stored as one, such as the end of that run."""
     if swarm_table.has_phone(db):
         import_module("swarm_bus.phone.plugin").announce(db, alert, run_id)
+
+
+def web_checks(home: Home) -> "list[Check]":
+    """What `swarm doctor` says of the page."""
+    return list(import_module("swarm_bus.web_access").check(home))
 
 
 def phone_check(db: Database) -> "Check":

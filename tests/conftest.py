@@ -19,6 +19,7 @@ from tests.support.host_drivers import HOST_DRIVERS
 from tests.support.puppet import Puppet
 from tests.support.stubs import STUB
 from tests.support.terminals import TmuxServer
+from tests.support.web import Web
 from tests.support.world import World
 
 settings.register_profile(
@@ -134,6 +135,12 @@ def stub(world):
     """Something that passes for both hosts, for spawning."""
     for name in ("claude", "codex"):
         world.script(name, STUB)
+
+
+@pytest.fixture
+def web(world):
+    """`swarm web` in the background, with a paired client."""
+    return Web(world)
 
 
 @pytest.fixture(scope="session")

@@ -14,9 +14,10 @@ from tests.support import ROOT
 
 PACKAGE = ROOT / "swarm_bus"
 LINES = [
-    "__main__ cli mcp dashboard hook",
+    "__main__ cli mcp dashboard web hook",
     "bus",
-    "runs teams supervisor launch worktrees install backup a2a cluster forge phone importers",
+    "runs teams supervisor launch worktrees install backup a2a cluster forge phone"
+    " importers web_access",
     "mail delivery members work identity plugins",
     "store hosts terminals",
     "system util model operations errors",

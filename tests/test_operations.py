@@ -11,8 +11,9 @@ import click
 import swarm_bus.bus
 import swarm_bus.cli
 import swarm_bus.mcp
+import swarm_bus.web.api
 from swarm_bus.cli.parser import cli
-from swarm_bus.operations import OPERATIONS, UNASKED, Operation, Tool
+from swarm_bus.operations import OPERATIONS, SECTIONS, UNASKED, Operation, Tool
 from swarm_bus.util.tool_server import Context
 from tests.test_unasked import ACTIONS, COMMANDS, TOOLS
 
@@ -46,6 +47,24 @@ PARAMETERS = {
     "log --channel": "channel.name",
 }
 
+# HTTP is for the person away from a terminal, who reads, answers, writes and starts runs.
+WITH_ROUTE = "send broadcast reply task alerts approve deny members watch run runs report swarms"
+# It lacks the rest of these sections.
+NO_ROUTE = {
+    "Talk": "`events` has every message",
+    "Channels": "they are for members",
+    "Work": "so are leases",
+    "Agreeing": "and notes and votes",
+    "Alerts": "a session must not be able to pair another device",
+    "Members": "the person does not join",
+    "Tabs": "they need the caller's own terminal",
+    "Teams": "they need the caller's own folder",
+    "Swarms": "nothing is deleted through a browser",
+    "Machines": "they hand out secrets",
+    "A2A": "so do these",
+    "Set-up": "it changes the agents' settings",
+}
+
 NO_METHOD = {
     "serve": "it is a server, with connections of its own",
     "mcp": "so is this",
@@ -63,6 +82,7 @@ METHODS = {
     "status": "set_status",
     "profile": "set_profile",
     "watch": "events",
+    "web": "web.start",
     "run": "runs.start",
     "backlog": "backlogs.take",
     "phone": "phone.pair",
@@ -106,6 +126,15 @@ def test_mcp_has_their_flags():
             if name not in TOOLS[tool or own_tool][0].split():
                 lacking.add(flag if flag in NO_PARAMETER else f"{command} {flag}")
     assert lacking == set(NO_PARAMETER)
+
+
+def test_http_has_what_the_person_needs_from_afar():
+    with_route = {name for name, each in OPERATIONS.items() if each.http}
+    assert with_route == set(WITH_ROUTE.split())
+    lacking = {title for title, rows in SECTIONS.items() if not all(row.http for row in rows)}
+    assert lacking == set(NO_ROUTE)
+    served = {route.name for route in swarm_bus.web.api.routes}
+    assert served == {*swarm_bus.web.api._WORK, "GET events"}
 
 
 def test_the_python_api_has_a_method_for_each_operation(alice):

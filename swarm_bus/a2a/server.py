@@ -1,6 +1,5 @@
 """`swarm serve`: every member as an A2A agent, at /agents/SWARM/NAME/."""
 
-import asyncio
 import ipaddress
 import json
 import logging
@@ -20,7 +19,7 @@ from a2a.utils import errors
 from starlette import types as asgi
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
@@ -28,21 +27,21 @@ from swarm_bus import __version__
 from swarm_bus.a2a import handler, http
 from swarm_bus.a2a.handler import MemberHandler, Stopping, with_database
 from swarm_bus.a2a.http import DEDUPLICATES
-from swarm_bus.errors import Invalid, StorageError, SwarmError
+from swarm_bus.errors import Invalid, StorageError
 from swarm_bus.identity.caller import Caller
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, tokens
 from swarm_bus.system.paths import Home
+from swarm_bus.util.asgi import read_body, replay
 from swarm_bus.util.limits import name_key, valid_name
-from swarm_bus.util.network import is_loopback
+from swarm_bus.util.network import is_loopback, listen
 
 _PREFIX = "/agents/{swarm}/{name}"
 _CARD_LIFETIME = 60
 _MAX_STRANGERS_BYTES = 1024 * 1024  # they may only fetch a card
 _BURST = 120
 _PER_SECOND = 10
-_UPLOAD_PATIENCE = 30
 _ERRORS = {
     415: errors.ContentTypeNotSupportedError,
     429: errors.InternalError,
@@ -75,7 +74,7 @@ def serve(
         stated = scope.stated_swarm()
         swarm = valid_name(stated) if stated else None
         token, token_place = _token(db, token_env, swarm)
-    listener = _listen(host, port)
+    listener = listen(host, port)
     names = {host.lower(), public_host, "localhost", socket.gethostname().lower()}
     routes = application(home, swarm, public_url, is_stopping=lambda: server.should_exit)
     guarded = _Guard(routes, token, names - {""})
@@ -117,19 +116,6 @@ def _token(db: Database, variable: str | None, swarm: str | None) -> tuple[str, 
     suffix = f"-{sha256(name_key(swarm).encode()).hexdigest()[:16]}" if swarm else ""
     with db.write():
         return tokens.own(db.home, f"serve{suffix}")
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise SwarmError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Try --port."
-        ) from error
-    # A blocking call waits for as long as its caller does, so one that vanished must be noticed.
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    return listener
 
 
 # The routes: a card and a JSON-RPC endpoint for each member.
@@ -279,18 +265,13 @@ class _Guard:
         try:
             scope["auth"] = self._admit(request)
             most = http.MAX_DOCUMENT_BYTES if scope["auth"] else _MAX_STRANGERS_BYTES
-            body = http.mend(await _body(request, most))
+            body = http.mend(await read_body(request, most))
         except HTTPException as error:
             await _refusal(error)(scope, receive, send)
             return
         if "a2a-version" not in request.headers and _is_version_one(body):
             scope["headers"] = [*scope["headers"], (b"a2a-version", b"1.0")]
-        replay: list[asgi.Message] = [{"type": "http.request", "body": body}]
-
-        async def receive_again() -> asgi.Message:
-            return replay.pop() if replay else await receive()
-
-        await self._app(scope, receive_again, send)
+        await self._app(scope, replay(body, receive), send)
 
     def _admit(self, request: Request) -> bool:
         """Whether the request has the token. Only a card can be read without."""
@@ -319,23 +300,6 @@ class _Guard:
         except ValueError:
             return False
         return True
-
-
-async def _body(request: Request, most: int) -> bytes:
-    """The request's body, read within the limits of size and time."""
-    body = bytearray()
-    too_large = HTTPException(413, f"The request is over {most >> 20} MiB.")
-    if int(request.headers.get("content-length", 0)) > most:
-        raise too_large
-    try:
-        async with asyncio.timeout(_UPLOAD_PATIENCE):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > most:
-                    raise too_large
-    except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, "The request did not arrive in time.") from None
-    return bytes(body)
 
 
 def _is_version_one(body: bytes) -> bool:

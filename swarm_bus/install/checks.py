@@ -42,6 +42,7 @@ def run(home: Home, caller: Caller, swarm: str | None) -> list[Check]:
     found = [*_state(home, caller, swarm), _sqlite()]
     found += _terminals(caller.env, caller.binding().pane)
     found += _desktop()
+    found += plugins.web_checks(home)
     if not hosts:
         found.append(Check("hosts", Health.WARN, "No agent host was found.", "Install one."))
     for host in hosts:

@@ -79,3 +79,13 @@ class Check(NamedTuple):
     health: Health
     detail: str
     fix: str | None = None
+
+
+class WebLink(NamedTuple):
+    """What `swarm web` gives."""
+
+    url: str
+    """The link that pairs one browser or script."""
+    port: int
+    is_new: bool
+    """False if the page was on already."""

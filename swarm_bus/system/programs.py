@@ -4,8 +4,10 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import NoReturn
 from typing import IO
 
 from swarm_bus.errors import TransportError
@@ -101,3 +103,13 @@ def detach(argv: Sequence[str], *, keep: Sequence[int] = ()) -> None:
     except OSError as error:
         raise TransportError(f"Cannot run {argv[0]}: {error.strerror}.") from error
     threading.Thread(target=child.wait, daemon=True).start()  # a long-lived caller gets no zombies
+
+
+def become_orphan(argv: Sequence[str], env: Mapping[str, str]) -> NoReturn:
+    """Go on as a program that has this one's locks, but none of its ancestors or variables."""
+    parent = os.getpid()
+    if os.fork():
+        os._exit(0)
+    while os.getppid() == parent:
+        time.sleep(0.005)
+    os.execve(argv[0], list(argv), env)

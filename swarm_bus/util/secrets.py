@@ -13,6 +13,8 @@ Secret = tuple[str, str]
 
 TOKEN = "token"
 """The name of each of swarm's own."""
+WEB_PREFIX = "swarm_web_"
+"""The page's links and sessions are stored only as hashes, so the mask knows them by this."""
 FORGE_TOKENS = (
     "GH_TOKEN",
     "GITHUB_TOKEN",
@@ -67,7 +69,7 @@ class Mask:
         }
 
     def __call__(self, text: str) -> str:
-        found = sorted(self._find(_without_gaps(text))) if self._names else []
+        found = sorted(self._find(_without_gaps(text)))
         if not found:
             return text
         places = [char.start() for char in re.finditer(f"[^{_GAP}]", text)]
@@ -97,9 +99,14 @@ class Mask:
         if hasattr(value, "_fields"):
             fields = set(value._fields) - _IDENTIFIERS
             return value._replace(**{each: self._within(getattr(value, each)) for each in fields})
+        if isinstance(value, dict):
+            keys = value.keys() - _IDENTIFIERS
+            return value | {key: self._within(value[key]) for key in keys}
         return type(value)(map(self._within, value)) if isinstance(value, tuple | list) else value
 
     def _find(self, text: str) -> Iterator[tuple[int, int, str]]:
+        for match in re.finditer(WEB_PREFIX + "[0-9a-f]{8,40}", text):
+            yield match.start(), match.end(), TOKEN
         for secret, name in self._names.items():
             beginning = secret[:_SHORTEST_START]
             start = text.find(beginning) if secret else -1

@@ -1,0 +1,1 @@
+"""`swarm web`: the page and its HTTP API. `web_access` says who may use them."""

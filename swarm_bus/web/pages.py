@@ -1,0 +1,5 @@
+"""The page's views."""
+
+from starlette.routing import BaseRoute
+
+routes: list[BaseRoute] = []
