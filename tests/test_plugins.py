@@ -19,7 +19,7 @@ def test_a_plain_command_loads_no_plugin(world, alice, bob, command):
     assert result.returncode == 0, result.stderr[-2000:]
     loaded = set(re.findall(r"(?m)^import 'swarm_bus\.(\w+)", result.stderr))
     assert "plugins" in loaded
-    assert loaded & {"a2a", "cluster"} == set()
+    assert loaded & {"a2a", "cluster", "phone"} == set()
 
 
 @pytest.mark.parametrize("mode", Mode)

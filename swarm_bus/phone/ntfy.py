@@ -98,7 +98,10 @@ class Server:
         }
         given = {name: value for name, value in fields.items() if value}
         with self._call("POST", f"{self.url}/", json=given) as response:
-            return int(json.loads(response.read())["time"])
+            stored = json.loads(response.read())
+            if "sequence_id" not in stored:
+                raise TransportError(f"{self.url} cannot withdraw messages. It needs ntfy 2.16.")
+            return int(stored["time"])
 
     def withdraw(self, sequence: str) -> None:
         """Take a notification off the phone, or call off one that is held back."""

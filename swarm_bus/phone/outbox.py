@@ -143,7 +143,7 @@ class Outbox:
                 self._move(self._notices(Kind.STORM), State.OVER)
                 phone_table.add(db, Kind.STORM)
             [storm] = self._notices(Kind.STORM)
-        listed = [alerts[each.alert] for each in held if each.alert in alerts]
+        listed = [alerts[each.alert] for each in held if each.alert and each.alert in alerts]
         mask = secrets.mask(db.home)
         lines = [f"{each.swarm}: {excerpt(mask(each.text), 100)}" for each in listed]
         title = f"swarm: {plural(len(held), 'alert')} for you"

@@ -1,11 +1,13 @@
 """Where the phone plugs in: what is announced and never stored, and the line of `doctor`."""
 
+import os
+
 from swarm_bus import plugins
 from swarm_bus.members.alerts import title_of
 from swarm_bus.model import Alert, Check, Health
 from swarm_bus.phone import phone_table
 from swarm_bus.phone.phone_table import Kind
-from swarm_bus.store import Database, run_table, secrets
+from swarm_bus.store import Database, run_table, secrets, tokens
 from swarm_bus.system import background
 
 
@@ -27,6 +29,9 @@ def check(db: Database) -> Check:
     pairing = phone_table.pairing(db)
     if not pairing:
         return Check("phone", Health.OK, "not paired. `swarm phone` sends alerts to your phone.")
+    if not os.path.exists(db.home.file(tokens.FOLDER, pairing.secrets_file)):
+        fix = "Run `swarm phone --off`, and pair again."
+        return Check("phone", Health.FAIL, "The file with its topic is lost.", fix)
     if pairing.trouble:
         fix = "swarm keeps trying, and nothing is lost. `swarm phone` sends a test."
         return Check("phone", Health.WARN, pairing.trouble, fix)
