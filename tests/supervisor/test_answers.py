@@ -137,6 +137,7 @@ def test_a_long_history_adds_no_work_to_what_needs_the_person(world, unsupervise
         assert (bus.alerts.unread(up_to=1), bus.runs.list()) == ({"default": 1}, [])
         return len(counted)
 
+    steps()  # which also reads the schema
     before = steps()
     db = world.database()
     with db.write():
