@@ -77,8 +77,7 @@ class Web:
                 port, public_url or (old and old.public_url), env, None if detach else owner
             )
             _store(home, new)
-            background.ensure(home, plugins.WEB_JOB)
-            if not _await(lambda: is_listening(home, new.port)):
+            if not _await(lambda: self._is_served(new.port)):
                 raise SwarmError(f"The page's server did not start. See {home.file('swarm.log')}.")
             return WebLink(f"{new.url}/pair/{_issue(home, 'link')}", new.port, is_new=not old)
 
@@ -101,6 +100,11 @@ class Web:
                     os.unlink(path)
             _await(lambda: not locks.is_held(plugins.WEB_JOB.lock(home)))
         return count
+
+    def _is_served(self, port: int) -> bool:
+        """A worker that has just found the page off may hold the job for a moment more."""
+        background.ensure(self._home, plugins.WEB_JOB)
+        return _await(lambda: is_listening(self._home, port), 3)
 
     def _free(self, port: int, old: Settings | None) -> int:
         """The port, or for 0 one that the system picks. If it is busy, nothing is changed."""

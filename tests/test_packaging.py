@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import zipfile
 
 import pytest
 
@@ -60,6 +61,16 @@ def test_an_installed_package_runs_the_demo_and_the_three_jobs(world, clone, sou
     jobs.two_agents_talk(world, hosts)
     jobs.a_team_works_overnight(world, hosts)
     jobs.a_team_reviews(world, hosts)
+
+
+def test_the_wheel_holds_the_pages_files(world, clone):
+    built = world.run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", cwd=clone)
+    assert built.returncode == 0, built.stderr
+    with zipfile.ZipFile(next((clone / "dist").glob("*.whl"))) as wheel:
+        packed = {name for name in wheel.namelist() if name.startswith("swarm_bus/web/")}
+    files = (path for path in (clone / "swarm_bus/web").rglob("*") if path.is_file())
+    assert packed == {str(path.relative_to(clone)) for path in files}
+    assert "swarm_bus/web/door/door.html" in packed
 
 
 @pytest.mark.parametrize("python", ["3.11", "3.14"])

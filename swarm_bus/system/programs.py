@@ -7,8 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NoReturn
-from typing import IO
+from typing import IO, NoReturn
 
 from swarm_bus.errors import TransportError
 

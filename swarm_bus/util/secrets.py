@@ -100,8 +100,8 @@ class Mask:
             fields = set(value._fields) - _IDENTIFIERS
             return value._replace(**{each: self._within(getattr(value, each)) for each in fields})
         if isinstance(value, dict):
-            keys = value.keys() - _IDENTIFIERS
-            return value | {key: self._within(value[key]) for key in keys}
+            kept = {key: value[key] for key in _IDENTIFIERS if isinstance(value.get(key), str)}
+            return {key: self._within(each) for key, each in value.items()} | kept
         return type(value)(map(self._within, value)) if isinstance(value, tuple | list) else value
 
     def _find(self, text: str) -> Iterator[tuple[int, int, str]]:

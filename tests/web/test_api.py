@@ -4,6 +4,10 @@ import json
 
 import pytest
 
+from tests.members.test_approvals import ALLOW, Asker, decision
+from tests.runs.test_running import member
+from tests.support import wait_for
+from tests.support.runs import awaited, finish, write_team
 from tests.support.web import Web
 
 
@@ -56,6 +60,41 @@ def test_the_person_sends_broadcasts_and_replies(web, alice, bob):
     post(reply_to=bob.send("Human", "well?").id, body="yes")
     assert [each.body for each in alice.inbox()] == ["one", "all"]
     assert [(each.body, each.from_user) for each in bob.inbox()] == [("all", True), ("yes", True)]
+
+
+def test_an_answer_reaches_the_agent_and_counts_once(world, web, puppet):
+    world.swarm("install", "--host", "claude")
+    bob = Asker(world, puppet)
+    first, second, third = (bob.ask(command=f"make {each}")[0] for each in "abc")
+    assert web.client.get("/api/alerts").json() == world.json("alerts")
+    assert web.client.post("/api/alerts/1/approve").json()["cleared_at"]
+    web.client.post("/api/alerts/2/deny", json={"reason": "not now"})
+    assert web.client.post("/api/alerts/3/answer", json={"answer": "maybe"}).status_code == 400
+    assert web.client.post("/api/alerts/3/answer", json={"answer": "allow"}).json()["text"]
+    assert decision(first) == decision(third) == ALLOW
+    assert decision(second)["message"].endswith("not now")
+    again = web.client.post("/api/alerts/2/approve")
+    assert (again.status_code, again.json()["type"]) == (409, "Conflict")
+
+
+def test_a_run_is_started_cancelled_and_resumed(world):
+    script = 'echo "$heard" >> ~/heard; while [ -e ~/hold ]; do sleep 0.1; done; echo ok'
+    write_team(world, member("Dev", script))
+    finish(world, "--prompt", "go")
+    web = Web(world)
+    (world.home / "hold").touch()
+    assert web.client.post("/api/runs?swarm=t", json={"prompt": "second"}).json()["id"] == 2
+    wait_for(lambda: "second" in (world.home / "heard").read_text(), 60)
+    assert web.client.post("/api/runs/2/cancel").json()["state"] == "cancelled"
+    assert web.client.post("/api/runs/2/cancel").status_code == 409
+    (world.home / "hold").unlink()
+    web.client.post("/api/runs/2/resume", json={"prompt": "once more"}).raise_for_status()
+    assert awaited(world, 2)["state"] == "done"
+    assert "once more" in (world.home / "heard").read_text()
+    served, printed = web.client.get("/api/runs/2").json(), world.json("report", "--run", "2")
+    assert served == printed
+    for prompt in (" ", "a\0b" * 2**19):
+        assert web.client.post("/api/runs?swarm=t-2", json={"prompt": prompt}).status_code == 400
 
 
 def test_bad_input_is_refused_in_the_errors_own_words(web, alice):
