@@ -52,7 +52,7 @@ class Rows(NamedTuple):
 
 
 def _needs(bus: Bus, request: Request) -> _Records:
-    """An alert that the browser has `shown` stays when it ends, so that no other takes its place."""
+    """An alert that was `shown` stays when it ends, so that no other takes its place."""
     offers = {offer.alert.id: offer for offer in bus.alerts.offers(every_swarm=True)}
     for shown in {_whole_number(each) for each in request.query_params.getlist("shown")}:
         with suppress(NotFound):  # its swarm has been deleted

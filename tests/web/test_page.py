@@ -275,12 +275,16 @@ def test_another_site_in_the_same_browser_gets_nothing(world, web, tab, alice):
     world.cleanup.callback(site.server_close)
     world.cleanup.callback(site.shutdown)
     attempts = """async ([base, id]) => {
-      const read = (path) => fetch(base + path, {credentials: "include"}).then(r => r.text(), () => null);
+      const read = (path) =>
+        fetch(base + path, {credentials: "include"}).then(got => got.text(), () => null);
       const body = JSON.stringify({answer: "reply", text: "forged"});
       await fetch(`${base}/api/alerts/${id}/answer`,
                   {method: "POST", mode: "no-cors", credentials: "include", body}).catch(() => {});
       const stream = new EventSource(`${base}/api/events?changes=true`, {withCredentials: true});
-      const heard = await new Promise(end => { stream.onopen = () => end("open"); stream.onerror = () => end(null); });
+      const heard = await new Promise(end => {
+        stream.onopen = () => end("open");
+        stream.onerror = () => end(null);
+      });
       const frame = Object.assign(document.createElement("iframe"), {src: base + "/"});
       await new Promise(end => { frame.onload = end; document.body.append(frame); });
       return [await read("/"), await read("/api/alerts"), heard];

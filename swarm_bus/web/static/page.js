@@ -32,7 +32,9 @@ function merge(old, fresh, frozen) {
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
+  const chosen = old.selectedOptions?.[0];
   mergeChildren(old, fresh, frozen);
+  if (chosen) chosen.selected = true;
 }
 
 // A node that stays is never moved, since that would take the focus from it.
@@ -43,8 +45,7 @@ function mergeChildren(old, fresh, frozen) {
     return [index < 0 ? null : unused.splice(index, 1)[0], child];
   });
   // Without its option, a list would choose another recipient unseen.
-  const isInUse = (node) => hasDraft(node) || (node.selected && hasDraft(node.form));
-  for (const node of unused) if (!isInUse(node)) node.remove();
+  for (const node of unused) if (!hasDraft(node) && !node.selected) node.remove();
   let next = null;
   for (const [kept, child] of pairs.reverse()) {
     const follows = kept && next && next.compareDocumentPosition(kept) & Node.DOCUMENT_POSITION_FOLLOWING;
