@@ -139,7 +139,7 @@ def photograph_for_readme(browser, phone, base, folder):
 def main(folder):
     folder = Path(folder).resolve()
     folder.mkdir(parents=True, exist_ok=True)
-    with closing(World(quick=True)) as world:
+    with closing(World()) as world:
         os.environ.clear()
         with chromium() as browser:
             os.environ.update(world.env)
