@@ -32,7 +32,7 @@ from swarm_bus.web import calls
 ROWS = 50
 """Of a list, on one page."""
 _LATEST_RUNS = 4
-_SCREEN_LINES = 100
+_SCREEN_LINES = 50
 _THINNEST_SPAN = 0.6  # per cent of a timeline, so that a moment's failure can be seen
 _HIDDEN = ("Cc", "Cf", "Cs", "Zl", "Zp")  # Unicode's controls, format characters and separators
 

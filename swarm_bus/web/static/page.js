@@ -63,7 +63,7 @@ const goToEnd = () => scrollTo(0, document.documentElement.scrollHeight);
 
 /** What is in view, the innermost first, with how far down the window each is. */
 function landmarks() {
-  const seen = all("main [id]:not(#compose, option)").filter((element) => {
+  const seen = all("main [id]:not(#heading, #heading *, #compose, option)").filter((element) => {
     const box = element.getBoundingClientRect();
     return box.height && box.bottom > 0 && box.top < innerHeight;
   });
