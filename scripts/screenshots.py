@@ -122,6 +122,34 @@ def photograph(pages, views, folder, stage):
             print(f"{name} scrolls sideways at {width} pixels")
 
 
+def photograph_trouble(world, pages, folder):
+    """A form that is open, an answer that comes too late, and a page that has been turned off."""
+
+    def photograph_each(name):
+        for page, _ in pages:
+            page.screenshot(path=folder / f"{name}-{page.viewport_size['width']}.png")
+
+    for page, base in pages:
+        page.goto(f"{base}/runs")
+        page.get_by_text("Start a run").click()
+    photograph_each("start")
+    for page, base in pages:
+        page.goto(f"{base}/")
+        page.get_by_label("Write an answer").fill("Two weeks")
+    approval, question = world.json("alerts")
+    world.person("deny", str(approval["id"]))
+    world.person("reply", str(question["message"]), "7 days")
+    for page, _ in pages:
+        page.locator(".outcome").nth(1).wait_for()
+        page.get_by_role("button", name="Send").click()
+        page.locator(".refusal:not(:empty)").wait_for()
+    photograph_each("late")
+    world.person("web", "--off")
+    for page, _ in pages:
+        page.locator("#connection:not(:empty)").wait_for()
+    photograph_each("lost")
+
+
 def photograph_for_readme(browser, phone, base, folder):
     """Three views of a phone, side by side."""
     pictures = ""
@@ -155,6 +183,7 @@ def main(folder):
             found = leave_a_team_waiting(world, hosts)
             photograph(pages, LISTS | DETAILS | found, folder, "full")
             photograph_for_readme(browser, *pages[0], folder)
+            photograph_trouble(world, pages, folder)
 
 
 if __name__ == "__main__":

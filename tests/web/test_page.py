@@ -152,6 +152,17 @@ def test_a_button_that_has_just_appeared_does_nothing(tab, alice):
     assert [each.body for each in alice.inbox(wait=60)] == ["meant"]
 
 
+def test_a_question_is_answered_with_the_keyboard_alone(tab, alice):
+    alert = ask(alice, "Which?", "this", "that")
+    page = tab.open("/")
+    for key in ("Tab", "Enter", "Tab", "Tab", "Tab"):  # skip the views, a link and an option
+        page.keyboard.press(key)
+    expect(button(page, "that")).to_be_focused()
+    page.keyboard.press("Enter")
+    assert [each.body for each in alice.inbox(wait=60)] == ["that"]
+    expect(page.locator(f"#alert-{alert.id}.ended")).to_be_focused()
+
+
 def test_what_agents_wrote_stays_text_and_fits(world, tab, alice, bob):
     name = "<img src=x onerror=alert(3)>&#?.txt"
     world.commit({"a": ""})
@@ -200,6 +211,7 @@ def test_a_run_is_started_read_sent_back_and_cancelled(world, tab):
     expect(page.locator(".figures")).to_contain_text("Passed")
     expect(page.locator("rect.working").first).to_be_visible()
     link(page.locator("#files"), "numbers").tap()
+    expect(link(page, "Next page")).to_be_visible()
     last = int(page.locator(".patch .added code").last.inner_text())
     assert last < 30000
     link(page, "Next page").tap()

@@ -25,7 +25,7 @@ function merge(old, fresh, frozen) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return;
   }
-  if (old === frozen || old.matches("textarea, .refusal")) return;
+  if (old === frozen || old.matches("textarea, .refusal") || old.isEqualNode(fresh)) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (OURS.has(name) || value === old.getAttribute(name)) continue;
