@@ -214,5 +214,6 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") one(".menu")?.removeAttribute("open");
 });
 
+one("#receipt").addEventListener("click", () => sayReceipt(""));
 if (one("[data-log]")) goToEnd();
 listen();
