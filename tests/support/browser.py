@@ -39,5 +39,6 @@ def chromium():
 
 
 def scrolls_sideways(page):
+    page.wait_for_load_state()  # of the stylesheet too
     widest = page.evaluate("document.documentElement.scrollWidth")
     return widest > page.viewport_size["width"]

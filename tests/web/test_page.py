@@ -1,7 +1,9 @@
 """The page, in a real browser at a phone's width."""
 
 import json
+import os
 import re
+import signal
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -87,6 +89,15 @@ def test_a_real_agents_request_and_question_are_answered(world, hosts, tab):
     dev.until((world.project / "allowed").exists)
     dev.await_rest()
 
+    dev.say("ASK{{touch always}}")
+    expect(waiting).to_contain_text("command: touch always")
+    button(waiting, "Always").tap()
+    dev.until((world.project / "always").exists)
+    dev.await_rest()
+    (world.project / "always").unlink()
+    dev.run("touch always", "ASK")
+    assert (world.project / "always").exists()
+
     dev.say("ASK{{touch denied}}")
     expect(waiting).to_contain_text("command: touch denied")
     waiting.get_by_text("Deny with a reason").tap()
@@ -108,6 +119,19 @@ def test_a_real_agents_request_and_question_are_answered(world, hosts, tab):
     link(page, "Transcript").tap()
     expect(page.locator("summary", has_text="touch allowed")).to_be_visible()
     assert not scrolls_sideways(page)
+
+
+def test_a_dead_member_is_restarted(world, stub, tmux, tab):
+    write_team(world, {"name": "Dev", "restart": False})
+    tmux.open()
+    world.swarm("up", env=tmux.outside)
+    team = world.bus("Dev", "t")
+    team.tasks.claim(team.tasks.add("unfinished").id)
+    first = team.member("Dev").pid
+    os.kill(first, signal.SIGKILL)
+    button(tab.page, "Restart").tap()
+    expect(tab.page.get_by_role("status")).to_contain_text("Restarted Dev")
+    assert team.member("Dev").pid not in (first, None)
 
 
 def test_an_update_keeps_the_draft_the_focus_and_the_place(world, tab, alice, bob):
@@ -260,7 +284,7 @@ def test_the_conversation_is_followed_paged_and_written_to(tab, alice, bob):
     expect(page.get_by_text("the newest")).to_have_count(0)
 
 
-def test_the_page_says_when_it_has_lost_the_server(world, tab, alice):
+def test_the_page_says_when_it_has_lost_the_server(world, unsupervised, tab, alice):
     ask(alice, "Still there?")
     page = tab.open("/")
     page.get_by_label("Write an answer").fill("kept")
