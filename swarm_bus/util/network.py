@@ -22,4 +22,6 @@ def listen(host: str, port: int) -> socket.socket:
         raise SwarmError(f"Cannot listen on {host}:{port}: {why}. Try --port.") from error
     # A call may wait for as long as its caller does, so one that vanished must be noticed.
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    # asyncio does not do this for such a socket, and a body would wait 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

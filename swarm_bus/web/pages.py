@@ -32,6 +32,7 @@ from swarm_bus.web import calls
 ROWS = 50
 """Of a list, on one page."""
 _LATEST_RUNS = 4
+_MOST_UNREAD = 99  # counting all would take longer, the more there are
 _SCREEN_LINES = 50
 _THINNEST_SPAN = 0.6  # per cent of a timeline, so that a moment's failure can be seen
 _HIDDEN = ("Cc", "Cf", "Cs", "Zl", "Zp")  # Unicode's controls, format characters and separators
@@ -59,7 +60,8 @@ def _needs(bus: Bus, request: Request) -> _Records:
             offers[shown] = offers.get(shown) or bus.alerts.offer(shown)
     return {
         "offers": [offers[each] for each in sorted(offers)],
-        "unread": bus.alerts.unread(),
+        "unread": bus.alerts.unread(up_to=_MOST_UNREAD + 1),
+        "most_unread": _MOST_UNREAD,
         "runs": bus.runs.list()[::-1][:_LATEST_RUNS],
     }
 
