@@ -16,7 +16,7 @@ from typing import NamedTuple
 from swarm_bus import plugins
 from swarm_bus.errors import Conflict, Invalid, SwarmError
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch.launcher import anonymous
+from swarm_bus.launch import deputy
 from swarm_bus.model import Check, Health, WebLink
 from swarm_bus.system import background, locks, processes
 from swarm_bus.system.paths import Home
@@ -35,10 +35,10 @@ _ORIGIN = r"(https?)://([a-z0-9.-]+|\[[0-9a-f:]+\])(?::([1-9][0-9]{0,4}))?/?"
 class Settings(NamedTuple):
     port: int
     public_url: str | None
-    env: dict[str, str]
-    """The person's variables, with which the server runs and starts runs."""
     owner: str | None
     """The process with which the server ends, unless it is detached."""
+    env: dict[str, str]
+    """The person's variables, with which the server runs and starts runs. `deputy` keeps them."""
 
     @property
     def url(self) -> str:
@@ -72,9 +72,9 @@ class Web:
                 port = self._free(port, old)
             me = processes.look(os.getpid())
             owner = old.owner if old else me and me.key
-            env = anonymous(self._scope.caller.env)
+            env = dict(self._scope.caller.env)
             new = Settings(
-                port, public_url or (old and old.public_url), env, None if detach else owner
+                port, public_url or (old and old.public_url), None if detach else owner, env
             )
             _store(home, new)
             if not _await(lambda: self._is_served(new.port)):
@@ -98,6 +98,7 @@ class Web:
             for path in (*_files(home, "link"), *_files(home, "session"), _settings_file(home)):
                 with suppress(FileNotFoundError):
                     os.unlink(path)
+            deputy.forget_variables(home, plugins.WEB_JOB)
             _await(lambda: not locks.is_held(plugins.WEB_JOB.lock(home)))
         return count
 
@@ -144,11 +145,12 @@ def settings(home: Home) -> Settings | None:
     """None if the page is off."""
     try:
         with open(_settings_file(home), "rb") as file:
-            stored = json.load(file)
+            stored = json.load(file) | {"env": deputy.variables(home, plugins.WEB_JOB)}
         found = Settings(*(stored[name] for name in Settings._fields))
     except (FileNotFoundError, ValueError, KeyError):
         return None
-    return None if found.owner and not processes.may_be_alive(found.owner) else found
+    is_over = found.env is None or (found.owner and not processes.may_be_alive(found.owner))
+    return None if is_over else found
 
 
 def forget_if_off(home: Home) -> None:
@@ -157,6 +159,7 @@ def forget_if_off(home: Home) -> None:
         os.stat(_settings_file(home))  # or the lock would make a deleted state folder again
         with locks.holding(home.lock("web-settings")) as is_held:
             if is_held and not settings(home):
+                deputy.forget_variables(home, plugins.WEB_JOB)
                 os.unlink(_settings_file(home))
 
 
@@ -174,9 +177,11 @@ def _settings_file(home: Home) -> str:
 
 
 def _store(home: Home, new: Settings) -> None:
+    fields = new._asdict()
+    deputy.keep_variables(home, plugins.WEB_JOB, fields.pop("env"))
     draft = os.path.join(home.folder("web"), "settings.new")
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-        json.dump(new._asdict(), file)
+        json.dump(fields, file)
     os.replace(draft, _settings_file(home))
 
 

@@ -36,7 +36,7 @@ from swarm_bus.store.launch_table import LastLaunch
 from swarm_bus.store.run_table import Place
 from swarm_bus.system import locks, processes
 from swarm_bus.terminals.base import Focuses
-from swarm_bus.util.text import one_line, printable
+from swarm_bus.util.text import one_line, visible
 
 MAX_SHOWN = 100_000  # characters. A request that is not shown in full is left to its dialog.
 _DIALOG_WAIT = 3.0  # a host opens its dialog just after it has started the hook
@@ -381,8 +381,10 @@ def _is_open(db: Database, alert: Alert) -> bool:
 
 def _in_words(request: ToolCall) -> str:
     """The whole request. Indentation keeps a value's lines from passing for anything else."""
-    lines = [f"{one_line(request.tool)}:"]
+    lines = [f"{one_line(visible(request.tool))}:"]
     for name, value in request.arguments.items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        lines.append(f"  {one_line(name)}: " + "\n    | ".join(map(printable, text.split("\n"))))
+        lines.append(
+            f"  {one_line(visible(name))}: " + "\n    | ".join(map(visible, text.split("\n")))
+        )
     return "\n".join(lines)

@@ -2,27 +2,25 @@
 
 import base64
 import os
-from collections.abc import Mapping
 from contextlib import closing, suppress
 
 import httpx
 
 from swarm_bus import plugins
 from swarm_bus.errors import Conflict, Invalid, SwarmError, TransportError
-from swarm_bus.identity.caller import anonymous_session
 from swarm_bus.identity.scope import Scope
+from swarm_bus.launch import deputy
 from swarm_bus.model import PairedPhone
 from swarm_bus.phone import outbox, phone_table, taps
 from swarm_bus.phone.ntfy import Forbidden, Keys, Notification, Server
 from swarm_bus.phone.phone_table import Pairing
-from swarm_bus.store import secrets, tokens
+from swarm_bus.store import tokens
 from swarm_bus.system import background
 from swarm_bus.util.network import is_loopback
 from swarm_bus.util.secrets import without_forge
 
 DEFAULT_SERVER = "https://ntfy.sh"
 _TAP_TOPIC = "swarm-taps-"
-_NAMES = {"SWARM_AGENT_NAME", "SWARM_NAME", "SWARM_ID"}
 _TEST = "This phone is paired. Alerts and the end of each run will look like this."
 
 
@@ -52,12 +50,15 @@ class Phone:
             self._call_off_switch(old)
         with db.write():
             replaced = phone_table.pairing(db)
-            files = keys.keep(db.home), secrets.keep_variables(db, _of_nobody(env))
+            file = keys.keep(db.home)
+            # A member that is restarted gets these.
+            safe = {name: value for name, value in env.items() if not keys.are_in(value)}
+            deputy.keep_variables(db.home, plugins.PHONE_JOB, without_forge(safe))
             if kept and replaced and replaced.secrets_file == kept.secrets_file:
-                phone_table.set_files(db, *files)
+                phone_table.set_secrets_file(db, file)
             else:
                 phone_table.unpair(db)
-                phone_table.pair(db, Pairing(url, *files, now))
+                phone_table.pair(db, Pairing(url, file, now))
         self._discard(replaced)
         background.replace(db.home, plugins.PHONE_JOB)
         return PairedPhone(url, keys.topic, is_new=not kept)
@@ -69,6 +70,7 @@ class Phone:
             old = phone_table.pairing(self._db)
             phone_table.unpair(self._db)
             phone_table.forget_news(self._db)
+            deputy.forget_variables(self._db.home, plugins.PHONE_JOB)
         if old:
             self._call_off_switch(old)
         self._discard(old)
@@ -90,19 +92,12 @@ class Phone:
     def _discard(self, old: Pairing | None) -> None:
         if old:
             tokens.discard(self._db.home, old.secrets_file)
-            secrets.forget_unused_variables(self._db)
 
 
 def _new_keys() -> Keys:
     """A topic has 120 random bits, and is easy to type."""
     topic, tap_topic = (base64.b32encode(os.urandom(15)).decode().lower() for _ in range(2))
     return Keys(f"swarm-{topic}", f"{_TAP_TOPIC}{tap_topic}")
-
-
-def _of_nobody(env: Mapping[str, str]) -> dict[str, str]:
-    """The person's variables, without those that name a session, a member or a swarm."""
-    kept = without_forge(anonymous_session(env))
-    return {name: kept[name] for name in kept.keys() - _NAMES}
 
 
 def _valid_server(text: str) -> str:

@@ -27,6 +27,9 @@ class Keys(NamedTuple):
     tap_topic: str
     token: str = ""
 
+    def are_in(self, text: str) -> bool:
+        return any(key in text for key in self if key)
+
     def keep(self, home: Home) -> str:
         return tokens.keep(home, "\n".join(self))
 

@@ -10,17 +10,18 @@ import time
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
 
+from swarm_bus.errors import Conflict
 from swarm_bus.members.alerts import title_of
 from swarm_bus.model import Alert, AlertKind, Choice, Offer
 from swarm_bus.phone import phone_table
 from swarm_bus.phone.ntfy import MAX_BUTTONS, Notification, Rejected, Server
-from swarm_bus.phone.phone_table import Kind, Notice, State
+from swarm_bus.phone.phone_table import Kind, Notice, Pairing, State
 from swarm_bus.store import Database, alert_table, run_table, secrets
 from swarm_bus.store.run_table import Place, StoredRun
 from swarm_bus.supervisor.answers import Alerts
 from swarm_bus.system import log, processes
 from swarm_bus.util.secrets import Mask
-from swarm_bus.util.text import excerpt, inert, plural
+from swarm_bus.util.text import excerpt, inert, one_line, plural
 
 MAX_BYTES = 3000  # Google's and Apple's push services cut at 4,000, with the title and buttons
 CROWD = 5  # more notices than this at once become one
@@ -41,14 +42,20 @@ def digest(secret: str) -> str:
     return sha256(secret.encode(errors="replace")).hexdigest()
 
 
+class Unpaired(Conflict):
+    """The pairing has ended, or another has taken its place."""
+
+
 class Outbox:
-    def __init__(self, db: Database, alerts: Alerts, server: Server) -> None:
+    def __init__(self, db: Database, alerts: Alerts, server: Server, pairing: Pairing) -> None:
         self._db = db
         self._alerts = alerts
         self._server = server
+        self._secrets_file = pairing.secrets_file
 
     def send(self) -> float:
         """Make one pass. Returns the seconds after which another is due, if nothing changes."""
+        self._require_paired()
         alerts = {alert.id: alert for alert in self._alerts.list(every_swarm=True)}
         self._note(alerts)
         waits = [self._send_alerts(alerts), self._send_storm(alerts)]
@@ -57,6 +64,12 @@ class Outbox:
         self._withdraw(alerts)
         return min(*waits, self._tend_switch())
 
+    def _require_paired(self) -> None:
+        """A pass may outlast its pairing, whose topic may be that of a lost phone."""
+        now = phone_table.pairing(self._db)
+        if not now or now.secrets_file != self._secrets_file:
+            raise Unpaired("The phone has been unpaired.")
+
     def _notices(self, kind: Kind, *states: State) -> list[Notice]:
         live = phone_table.live(self._db)
         return [each for each in live if each.kind is kind and (not states or each.state in states)]
@@ -64,6 +77,7 @@ class Outbox:
     def _move(self, notices: Sequence[Notice], state: State) -> None:
         if notices:
             with self._db.write():
+                self._require_paired()
                 for notice in notices:
                     phone_table.move(self._db, notice.id, notice.state, state)
 
@@ -74,6 +88,7 @@ class Outbox:
         new = alerts.keys() - {notice.alert for notice in self._notices(Kind.ALERT)}
         if new:
             with self._db.write():
+                self._require_paired()
                 for alert_id in sorted(new):
                     phone_table.add(self._db, Kind.ALERT, alert=alert_id)
         unseen = self._notices(Kind.ALERT, State.DUE, State.HELD, State.CALLED)
@@ -112,10 +127,8 @@ class Outbox:
         if Choice.RESTART in offer.choices:
             buttons.append(("Restart", Choice.RESTART, ""))
         if Choice.REPLY in offer.choices:
-            options = alert.options[:MAX_BUTTONS]
-            buttons += [(excerpt(each, _LABEL), Choice.REPLY, each) for each in options]
-            answer = "any other answer" if options else "the answer"
-            text += f"\n\nGive {answer} at your computer with `swarm reply {alert.message} TEXT`."
+            text, labels = _question(alert, text)
+            buttons += [(label, Choice.REPLY, alert.options[n]) for n, label in enumerate(labels)]
         priority = 4 if alert.kind in _ASKING else 3
         return Notification(_sequence(notice), title_of(alert), text, priority), buttons
 
@@ -155,6 +168,7 @@ class Outbox:
         """A button's hash is stored before anyone can press it, and its secret never is."""
         labelled = []
         with self._db.write():
+            self._require_paired()
             if not phone_table.move(self._db, notice.id, notice.state, State.SENDING):
                 return
             for label, choice, text in buttons:
@@ -215,6 +229,7 @@ class Outbox:
     # What leaves
 
     def _publish(self, words: Notification) -> None:
+        self._require_paired()
         mask = secrets.mask(self._db.home)
         words = words._replace(title=mask(words.title), text=_fitted(mask, words.text))
         try:
@@ -235,6 +250,19 @@ def call_held(db: Database) -> None:
     held = [each for each in phone_table.live(db) if each.state is State.HELD]
     for notice in sorted(held, key=lambda each: each.alert not in asking)[:CROWD]:
         phone_table.move(db, notice.id, State.HELD, State.CALLED)
+
+
+def _question(alert: Alert, asked: str) -> tuple[str, list[str]]:
+    """Its text, and its buttons' labels. No button gives an answer that cannot be read whole."""
+    labels = list(map(one_line, alert.options))
+    if len(labels) > MAX_BUTTONS or any(len(each) > _LABEL for each in labels):
+        labels = [f"{number}. {each}" for number, each in enumerate(labels, 1)]
+        asked = "\n".join([asked, *labels])
+    step = f"at your computer with `swarm reply {alert.message} TEXT`."
+    text = f"{asked}\n\nGive {'any other' if labels else 'the'} answer {step}"
+    if len(text.encode()) > MAX_BYTES:
+        return f"This is too long to show. Answer it {step}\n\n{asked}", []
+    return text, [excerpt(each, _LABEL) for each in labels[:MAX_BUTTONS]]
 
 
 def _is_under_way(run: StoredRun) -> bool:

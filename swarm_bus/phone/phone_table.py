@@ -13,8 +13,6 @@ _NOTICES = "SELECT id, kind, state, at, alert, title, text, link, replaces FROM 
 class Pairing(NamedTuple):
     server: str
     secrets_file: str
-    env_file: str | None
-    """Where `secrets` keeps the variables with which the person has paired."""
     heard_until: int
     """The server's time of the last tap, or of the pairing."""
     switch_set_at: float | None = None
@@ -81,8 +79,8 @@ def forget_news(db: Database) -> None:
     db.run("DELETE FROM phone_notices")
 
 
-def set_files(db: Database, secrets_file: str, env_file: str | None) -> None:
-    db.update("phone", 1, secrets_file=secrets_file, env_file=env_file, trouble=None)
+def set_secrets_file(db: Database, secrets_file: str) -> None:
+    db.update("phone", 1, secrets_file=secrets_file, trouble=None)
 
 
 def set_switch(db: Database, at: float | None) -> None:

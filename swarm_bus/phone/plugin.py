@@ -3,6 +3,7 @@
 import os
 
 from swarm_bus import plugins
+from swarm_bus.launch import deputy
 from swarm_bus.members.alerts import title_of
 from swarm_bus.model import Alert, Check, Health
 from swarm_bus.phone import phone_table
@@ -32,6 +33,9 @@ def check(db: Database) -> Check:
     if not os.path.exists(db.home.file(tokens.FOLDER, pairing.secrets_file)):
         fix = "Run `swarm phone --off`, and pair again."
         return Check("phone", Health.FAIL, "The file with its topic is lost.", fix)
+    if deputy.variables(db.home, plugins.PHONE_JOB) is None:
+        lost = "Nothing is sent, as the file with your variables is lost."
+        return Check("phone", Health.FAIL, lost, "Run `swarm phone` again, which keeps the topic.")
     if pairing.trouble:
         fix = "swarm keeps trying, and nothing is lost. `swarm phone` sends a test."
         return Check("phone", Health.WARN, pairing.trouble, fix)

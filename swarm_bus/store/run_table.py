@@ -233,8 +233,7 @@ def values_files(db: Database) -> set[str]:
     sql = """SELECT json_extract(job, '$.values_file'), json_extract(job, '$.quoted_file'),
                     json_extract(job, '$.env_file') FROM runs
              UNION ALL SELECT env_file, NULL, NULL FROM claims
-             UNION ALL SELECT env_file, NULL, NULL FROM backlogs
-             UNION ALL SELECT env_file, NULL, NULL FROM phone"""
+             UNION ALL SELECT env_file, NULL, NULL FROM backlogs"""
     return {name for row in db.rows(sql) for name in row if name}
 
 

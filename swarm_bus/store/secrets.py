@@ -16,7 +16,7 @@ from swarm_bus.store import Database, launch_table, run_table, team_table, token
 from swarm_bus.system.paths import Home
 from swarm_bus.util.secrets import TOKEN, Mask, Secret, in_variables, quoted_in
 
-_FOLDER = "environments"
+FOLDER = "environments"
 _NAME = r"swarm-env-[0-9a-f]{16}\.json"
 _QUOTING = """SELECT title FROM tasks WHERE instr(title, ?1)
               UNION ALL SELECT note FROM task_steps WHERE instr(note, ?1)
@@ -40,7 +40,7 @@ def keep_variables(db: Database, env: Mapping[str, str]) -> str | None:
     if not env:
         return None
     name = f"swarm-env-{os.urandom(8).hex()}.json"
-    path = os.path.join(db.home.folder(_FOLDER), name)
+    path = os.path.join(db.home.folder(FOLDER), name)
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
         json.dump(env, file)
     return name
@@ -50,7 +50,7 @@ def load_variables(db: Database, name: str | None) -> dict[str, str]:
     if not name:
         return {}
     try:
-        with open(db.home.file(_FOLDER, name), "rb") as file:
+        with open(db.home.file(FOLDER, name), "rb") as file:
             return dict(json.load(file))
     except FileNotFoundError:
         raise NotFound(
@@ -61,7 +61,7 @@ def load_variables(db: Database, name: str | None) -> dict[str, str]:
 
 def _all_variables(home: Home) -> Iterator[dict[str, str]]:
     """All that are kept."""
-    folder = home.file(_FOLDER)
+    folder = home.file(FOLDER)
     for name in os.listdir(folder) if os.path.isdir(folder) else ():
         if re.fullmatch(_NAME, name):
             yield _read(home, name)
@@ -69,7 +69,7 @@ def _all_variables(home: Home) -> Iterator[dict[str, str]]:
 
 def forget_unused_variables(db: Database) -> None:
     """Delete the files that no row names."""
-    folder = db.home.file(_FOLDER)
+    folder = db.home.file(FOLDER)
     if not os.path.isdir(folder):
         return
     with db.write():
@@ -96,6 +96,6 @@ def _quoted(db: Database, secrets: Iterable[Secret]) -> dict[str, str]:
 
 def _read(home: Home, name: str) -> dict[str, str]:
     """Nothing, for a file that is just being written or deleted."""
-    with suppress(FileNotFoundError, ValueError), open(home.file(_FOLDER, name)) as file:
+    with suppress(FileNotFoundError, ValueError), open(home.file(FOLDER, name)) as file:
         return dict(json.load(file))
     return {}

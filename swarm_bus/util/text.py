@@ -10,6 +10,11 @@ _UNSAFE = (
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff"
     "\U000e0000-\U000e001f]"
 )
+# Letters, marks and signs that are drawn as nothing, though Python calls them printable.
+_BLANK = (
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
+    "\U000e0100-\U000e01ef]"
+)
 _FORGED_HEADER = r"[\[［](?=[^\w\[［]*(?:SWARM\b|(?i:swarm\W+from)))"
 
 
@@ -19,6 +24,16 @@ def printable(text: str) -> str:
     if text.isascii() and text.replace("\n", "").isprintable():
         return text
     return re.sub(_UNSAFE, lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def visible(text: str) -> str:
+    """Printable text in which each character can be seen, for what a person is asked to allow."""
+
+    def spell(found: re.Match[str]) -> str:
+        is_seen = found[0].isprintable() and not re.match(_BLANK, found[0])
+        return found[0] if is_seen else found[0].encode("unicode_escape").decode()
+
+    return re.sub("[^\t\n -~]", spell, text)
 
 
 def inert(body: str) -> str:

@@ -1,22 +1,15 @@
-"""The page's background process, which any command starts again, even an agent's hook.
-
-It must count as the person's all the same. So it leaves the process that started it, and becomes
-the server with no variables but those that the person had when they ran `swarm web`.
-"""
-
-import sys
+"""What any command starts for the page. It becomes the server, which acts as the person."""
 
 from swarm_bus import plugins, web_access
-from swarm_bus.system import background, programs
+from swarm_bus.launch import deputy
+from swarm_bus.system import background
 from swarm_bus.system.background import Worker
 
 
 def become_server(worker: Worker) -> None:
-    settings = web_access.settings(worker.home)
-    if not settings:
-        web_access.forget_if_off(worker.home)
-        return
-    programs.become_orphan(programs.own("swarm_bus.web.server", *sys.argv[1:]), settings.env)
+    if web_access.settings(worker.home):
+        deputy.become(worker, "swarm_bus.web.server")
+    web_access.forget_if_off(worker.home)
 
 
 if __name__ == "__main__":

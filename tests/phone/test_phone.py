@@ -4,14 +4,16 @@ import json
 import os
 import time
 from contextlib import closing, suppress
+from threading import Thread
 
 import pytest
 
 from swarm_bus import plugins
-from swarm_bus.errors import Invalid, TransportError, WaitTimeout
-from swarm_bus.members import alerts
+from swarm_bus.errors import Conflict, Invalid, TransportError, WaitTimeout
+from swarm_bus.hosts.base.events import ToolCall
+from swarm_bus.members import alerts, approvals
 from swarm_bus.model import Alert, AlertKind, ForgeItem, RunState, moment
-from swarm_bus.phone import api, outbox, phone_table, taps
+from swarm_bus.phone import api, outbox, phone_table, relay, taps
 from swarm_bus.phone.ntfy import Keys, Server
 from swarm_bus.store import alert_table, run_table, secrets, swarm_table
 from swarm_bus.store.alert_table import Concern
@@ -62,10 +64,11 @@ class ByHand:
         world.cleanup.callback(Worker.begin(self.db.home, plugins.PHONE_JOB).end)
         person = world.person_bus()
         ntfy.topic = person.phone.pair(ntfy.url).topic
-        keys = Keys.load(self.db.home, phone_table.pairing(self.db).secrets_file)
+        pairing = phone_table.pairing(self.db)
+        self.keys = keys = Keys.load(self.db.home, pairing.secrets_file)
         self.server = world.cleanup.enter_context(closing(Server(ntfy.url, keys)))
         self.alerts = person.alerts
-        self.send = outbox.Outbox(self.db, self.alerts, self.server).send
+        self.send = outbox.Outbox(self.db, self.alerts, self.server, pairing).send
         self.ntfy = ntfy
 
     def hear(self):
@@ -386,3 +389,80 @@ def test_a_real_claude_code_is_answered_and_its_run_is_reported(world, hosts, nt
     world.swarm("down")
     world.run("swarm", "run", "--prompt", "hello")
     assert "swarm report --run 1" in ntfy.shows("finished", 90)["message"]
+
+
+# What the person sees, and who else does
+
+
+@pytest.mark.parametrize("unseen", "\xa0\xad\u061c\u200f\u2060\u2800\u3164\ufe0f\U000e0041")
+def test_a_request_spells_out_what_cannot_be_seen(unseen):
+    shown = approvals._in_words(ToolCall(f"B{unseen}ash", {f"a{unseen}": f"é {unseen}# x\t日本"}))
+    code = ascii(unseen).strip("'")
+    assert shown == f"B{code}ash:\n  a{code}: é {code}# x\t日本"
+
+
+def test_a_button_sends_no_answer_that_was_not_shown(by_hand, alice):
+    options = [f"Drop the tables of the database that is called {n}" for n in ("test", "live")]
+    ask(alice, "Which?", *options)
+    ask(alice, "Many?", "a", "b", "c", "the fourth")
+    ask(alice, "Long? " + "x" * 3000, *options)
+    by_hand.send()
+    which, many, long = by_hand.ntfy.events()
+    assert f"1. {options[0]}\n2. {options[1]}" in which["message"]
+    assert [label[:7] for label in labels(which)] == ["1. Drop", "2. Drop"]
+    assert "the fourth" in many["message"]
+    assert labels(long) == []
+    assert "swarm reply 3" in long["message"]
+
+
+def test_the_process_of_an_old_pairing_sends_nothing_more(world, by_hand, alice):
+    person = world.person_bus()
+    person.phone.unpair()
+    person.phone.pair(by_hand.ntfy.url)
+    ask(alice, "Which?", "a")
+    alerts.announce(by_hand.db, news("Run 1 is done."))
+    with suppress(Conflict):
+        by_hand.send()
+    assert by_hand.ntfy.events() == []
+    assert {each.state for each in phone_table.live(by_hand.db)} == {phone_table.State.DUE}
+
+
+def test_a_revived_process_has_the_persons_variables_but_not_the_token(world, alice):
+    ntfy = Ntfy(world, auth=True)
+    ntfy.admin("access", "everyone", "swarm-taps-*", "write-only")
+    ntfy.pair("--token-env", "MINE", env={"MINE": ntfy.token, "EDITOR": "ed"})
+    assert [path.parent.name for path in world.state_files_with(ntfy.token)] == ["tokens"]
+    ask(alice, "Before?", "a")
+    ntfy.shows("Before?")
+    world.process(PROCESS).kill()
+    wait_for(lambda: not locks.is_held(plugins.PHONE_JOB.lock(world.database().home)))
+    world.swarm("swarms", env={"SWARM_IS_AGENT": "1"})
+    ask(alice, "After?", "a")
+    ntfy.shows("After?")
+    env = world.process(PROCESS).environ()
+    assert env.keys() & {"EDITOR", "MINE", "SWARM_IS_AGENT"} == {"EDITOR"}
+
+
+def test_lost_variables_are_reported_and_pairing_again_mends_that(world, ntfy):
+    [file] = (world.state / "environments").iterdir()
+    file.unlink()
+    assert "paired through" not in world.run("swarm", "doctor").stdout
+    assert ntfy.topic == ntfy.pair().topic
+    assert "paired through" in world.run("swarm", "doctor").stdout
+
+
+def test_a_process_that_never_reaches_the_server_makes_way(world, by_hand, monkeypatch):
+    """It may have been started in an agent's sandbox, which has no network."""
+    monkeypatch.setattr(relay, "_TRIAL", 0)
+    home = by_hand.db.home
+    lock = plugins.PHONE_JOB.lock(home)
+    os.unlink(lock)
+    worker = Worker.begin(home, plugins.PHONE_JOB)
+    world.cleanup.callback(worker.end)
+    by_hand.ntfy.stop()
+    process = relay.Relay(worker, phone_table.pairing(by_hand.db), by_hand.keys)
+    thread = Thread(target=process.run, daemon=True)
+    thread.start()
+    successor = wait_for(lambda: Worker.begin(home, plugins.PHONE_JOB))
+    world.cleanup.callback(successor.end)
+    wait_for(lambda: not thread.is_alive())

@@ -4,7 +4,6 @@ CREATE TABLE phone (
     id INTEGER PRIMARY KEY CHECK (id = 1),
     server TEXT NOT NULL,
     secrets_file TEXT NOT NULL,
-    env_file TEXT,
     heard_until INTEGER NOT NULL,  -- by the server's clock
     switch_set_at REAL,
     trouble TEXT
