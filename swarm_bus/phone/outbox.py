@@ -21,7 +21,7 @@ from swarm_bus.store.run_table import Place, StoredRun
 from swarm_bus.supervisor.answers import Alerts
 from swarm_bus.system import log, processes
 from swarm_bus.util.secrets import Mask
-from swarm_bus.util.text import excerpt, inert, one_line, plural
+from swarm_bus.util.text import excerpt, one_line, plural, printable
 
 MAX_BYTES = 3000  # Google's and Apple's push services cut at 4,000, with the title and buttons
 CROWD = 5  # more notices than this at once become one
@@ -113,7 +113,7 @@ class Outbox:
     def _word(self, notice: Notice, offer: Offer) -> tuple[Notification, list[tuple[str, ...]]]:
         """An alert's notification, and each button's label, choice and text."""
         alert = offer.alert
-        text = inert(offer.request)
+        text = printable(offer.request)
         buttons: list[tuple[str, ...]] = []
         if Choice.ALLOW in offer.choices:
             if len(text.encode()) > MAX_BYTES:
@@ -293,7 +293,7 @@ def _in_groups(notices: Sequence[Notice]) -> list[list[Notice]]:
 
 def _fitted(mask: Mask, text: str) -> str:
     """Masked before it is cut, so that no part of a secret is left."""
-    whole = inert(mask(text)).encode()
+    whole = printable(mask(text)).encode()
     if len(whole) <= MAX_BYTES:
         return whole.decode()
     return whole[: MAX_BYTES - len(_CUT.encode())].decode(errors="ignore") + _CUT

@@ -466,3 +466,21 @@ def test_a_process_that_never_reaches_the_server_makes_way(world, by_hand, monke
     successor = wait_for(lambda: Worker.begin(home, plugins.PHONE_JOB))
     world.cleanup.callback(successor.end)
     wait_for(lambda: not thread.is_alive())
+
+
+def test_a_request_is_shown_as_it_will_run(ntfy, asker):
+    asker.ask(command="[ SWARM = $x ] || rm y")
+    assert ntfy.shows("rm y")["message"].endswith("command: [ SWARM = $x ] || rm y")
+
+
+def test_a_button_from_before_a_reset_answers_nothing(world, ntfy, alice):
+    ask(alice, "Old?", "a")
+    old = ntfy.shows("Old?")
+    world.person("reset", "--yes")
+    wait_for(lambda: not ntfy.shown("Old?"))
+    carol = world.member("Carol")
+    ask(carol, "New?", "a")
+    ntfy.shows("New?")
+    ntfy.tap(old, "a")
+    ntfy.shows("that tap did nothing")
+    assert answers(carol) == []
