@@ -170,21 +170,30 @@ class Bus:
         """The member that this connection is. Raises `NotJoined` if it is none."""
         return self.member(self._scope.me().name)
 
-    def member(self, name: str) -> model.Member:
+    def member(self, name: str, *, unread_up_to: int | None = None) -> model.Member:
         from swarm_bus.members import roster
 
         agent, me = self._scope.member(name), self._scope.me_if_joined()
-        return roster.describe(self._db, [agent], me, with_cost=self._with_cost)[0]
+        return roster.describe(
+            self._db, [agent], me, with_cost=self._with_cost, unread_up_to=unread_up_to
+        )[0]
 
-    def members(self, *, skill: str | None = None) -> list[model.Member]:
-        """Who is there. Members that are dead and have been silent for 30 minutes are removed."""
+    def members(
+        self, *, skill: str | None = None, unread_up_to: int | None = None
+    ) -> list[model.Member]:
+        """Who is there. Members that are dead and have been silent for 30 minutes are removed.
+
+        Counting a member's mail stops at `unread_up_to`, since it takes longer the more there is.
+        """
         from swarm_bus.members import roster
         from swarm_bus.model.agent import valid_skill
 
         wanted = None if skill is None else valid_skill(skill)
         agents = agent_table.members(self._db, self.swarm().id)
         me = self._scope.me_if_joined()
-        found = roster.survivors(self._db, agents, me, with_cost=self._with_cost)
+        found = roster.survivors(
+            self._db, agents, me, with_cost=self._with_cost, unread_up_to=unread_up_to
+        )
         return [member for member in found if not wanted or wanted in member.skills]
 
     def member_names(self) -> list[str]:
@@ -583,11 +592,13 @@ class Bus:
             limit=limit,
         )
 
-    def conversation(self, *, before: int | None = None, limit: int = 50) -> model.MessagePage:
+    def conversation(
+        self, *, party: str | None = None, before: int | None = None, limit: int = 50
+    ) -> model.MessagePage:
         """A page of `log`, with secrets masked: the newest, or the one `before` a message."""
         from swarm_bus.mail import history
 
-        return self.masked(history.page(self._scope, before, limit))
+        return self.masked(history.page(self._scope, party, before, limit))
 
     def prune(self, older_than: float, *, every_swarm: bool = False) -> int:
         """Delete history older than so many seconds, and return how many messages went.

@@ -61,7 +61,7 @@ SECTIONS = {
         Operation("ask", "messages", unasked=True, tool="ask"),
         Operation("reply", "messages", unasked=True, tool="reply", http=_MESSAGES),
         Operation("inbox", "messages", unasked=True, tool="inbox"),
-        Operation("show", "messages", unasked=True, tool="inbox"),
+        Operation("show", "messages", unasked=True, tool="inbox", http=("POST messages/ID/read",)),
         Operation("attachment", "messages", unasked=True, tool=_ATTACHMENT),
         Operation("log", "history", unasked=True, tool=_LOG),
         Operation("prune", "history", deletes=True),

@@ -67,9 +67,9 @@ def log(
     ]
 
 
-def page(scope: Scope, before: int | None, limit: int) -> MessagePage:
-    found = log(scope, limit=limit, before=before)
-    has_earlier = found and log(scope, limit=1, before=found[0].id)
+def page(scope: Scope, party: str | None, before: int | None, limit: int) -> MessagePage:
+    found = log(scope, party=party, limit=limit, before=before)
+    has_earlier = found and log(scope, party=party, limit=1, before=found[0].id)
     return MessagePage(tuple(found), found[0].id if has_earlier else None)
 
 

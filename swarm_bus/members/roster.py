@@ -9,13 +9,13 @@ from datetime import datetime
 from functools import cache
 
 from swarm_bus import plugins, terminals
-from swarm_bus.delivery import mailbox, probes, usage
+from swarm_bus.delivery import probes, usage
 from swarm_bus.errors import Conflict, Invalid
 from swarm_bus.identity.scope import Scope
 from swarm_bus.members import life
 from swarm_bus.model import Member, State, moment
 from swarm_bus.model.agent import Agent, Binding, Mode
-from swarm_bus.store import Database, agent_table, launch_table, task_table
+from swarm_bus.store import Database, agent_table, delivery_table, launch_table, task_table
 from swarm_bus.system import checkouts, processes
 from swarm_bus.terminals import labels
 
@@ -23,7 +23,12 @@ GRACE = 30 * 60
 
 
 def describe(
-    db: Database, agents: Sequence[Agent], me: Agent | None, *, with_cost: bool = False
+    db: Database,
+    agents: Sequence[Agent],
+    me: Agent | None,
+    *,
+    with_cost: bool = False,
+    unread_up_to: int | None = None,
 ) -> list[Member]:
     """Probe the members, and say how each stands."""
     states = probes.states(db, agents)
@@ -43,7 +48,7 @@ def describe(
             state=state,
             status=agent.status,
             description=agent.description,
-            unread=mailbox.count(db, agent),
+            unread=delivery_table.count_unread(db, agent, unread_up_to),
             you=bool(me and me.id == agent.id),
             joined_at=moment(agent.joined_at),
             last_seen=moment(agent.heartbeat),
@@ -62,11 +67,17 @@ def describe(
 
 
 def survivors(
-    db: Database, agents: Sequence[Agent], me: Agent | None, *, with_cost: bool
+    db: Database,
+    agents: Sequence[Agent],
+    me: Agent | None,
+    *,
+    with_cost: bool,
+    unread_up_to: int | None = None,
 ) -> list[Member]:
     """Describe members, clearing away those that are both dead and long silent."""
     kept = []
-    for agent, member in zip(agents, describe(db, agents, me, with_cost=with_cost), strict=True):
+    members = describe(db, agents, me, with_cost=with_cost, unread_up_to=unread_up_to)
+    for agent, member in zip(agents, members, strict=True):
         is_abandoned = member.state is State.GONE and _is_forgotten(db, agent)
         removed = _remove(db, agent) if is_abandoned else False
         if not removed:

@@ -211,10 +211,12 @@ class Runs:
         page = texts.page_of_run(self.get(run_id))
         return forge.report().post(page, pr, key, kind, self._scope.caller.env)
 
-    def list(self) -> list[Run]:
-        """Oldest first: those of the swarm that was named, or else all."""
+    def list(self, *, limit: int | None = None) -> list[Run]:
+        """Oldest first: those of the swarm that was named, or all. `limit` keeps the newest."""
+        if limit is not None and limit < 1:
+            raise Invalid("The limit must be at least 1.")
         swarm_id = self._scope.swarm().id if self._scope.chosen else None
-        runs = run_table.every(self._db, swarm_id)
+        runs = run_table.every(self._db, swarm_id, limit)
         return self._mask().record([records.in_brief(self._db, run) for run in runs])
 
     def _mask(self) -> Mask:

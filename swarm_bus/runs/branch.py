@@ -102,7 +102,8 @@ def patch(db: Database, run: StoredRun, path: str, page: int, mask: Mask) -> Pat
     trees, base, commit = _range_of(db, with_earlier_work(db, run))
     span = f"{base}...{commit}"
     changed = project.changed_paths(trees.repo, span)
-    paths = next((each for each in changed if _shown(each[-1], mask) == path), None)
+    # Two names may be shown alike, and neither file may hide behind the other.
+    paths = [name for each in changed if _shown(each[-1], mask) == path for name in each]
     if not paths:
         raise NotFound(f"Run {run.id} has not changed that file. See: swarm diff --run {run.id}")
     offset = (page - 1) * _PAGE

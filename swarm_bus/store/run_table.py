@@ -165,10 +165,10 @@ def get(db: Database, run_id: int) -> StoredRun:
     return _run(row)
 
 
-def every(db: Database, swarm_id: int | None = None) -> list[StoredRun]:
-    """The runs of one swarm, or of all, oldest first."""
-    sql = f"{_SELECT} WHERE swarm_id = coalesce(?, swarm_id) ORDER BY r.id"
-    return [_run(row) for row in db.rows(sql, swarm_id)]
+def every(db: Database, swarm_id: int | None = None, limit: int | None = None) -> list[StoredRun]:
+    """The runs of one swarm, or of all, oldest first. `limit` keeps the newest."""
+    sql = f"{_SELECT} WHERE swarm_id = coalesce(?, swarm_id) ORDER BY r.id DESC LIMIT ?"
+    return [_run(row) for row in reversed(db.rows(sql, swarm_id, -1 if limit is None else limit))]
 
 
 def running_in(db: Database, swarm_id: int) -> StoredRun | None:

@@ -93,6 +93,7 @@ _WORK: dict[str, tuple[_Work, str]] = {
     "POST alerts/ID/deny": (_deny, "reason"),
     "POST alerts/ID/answer": (_answer, "answer text"),
     "POST messages": (_send, "to reply_to body quiet key"),
+    "POST messages/ID/read": (lambda bus, given: bus.show(given.id), ""),
     "GET runs": (lambda bus, _: bus.runs.list(), ""),
     "GET runs/ID": (lambda bus, given: bus.runs.get(given.id), ""),
     "POST runs": (_start, "prompt"),

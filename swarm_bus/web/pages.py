@@ -25,7 +25,9 @@ from starlette.staticfiles import StaticFiles
 from swarm_bus.bus import Bus
 from swarm_bus.errors import Invalid, NotFound, SwarmError
 from swarm_bus.model import MessagePage, PatchPage, Span, Timeline, TranscriptPage
+from swarm_bus.model.agent import HUMAN
 from swarm_bus.runs import texts
+from swarm_bus.util.limits import name_key
 from swarm_bus.util.text import REMOTE, dollars, excerpt, plural, printable
 from swarm_bus.web import calls
 
@@ -61,13 +63,13 @@ def _needs(bus: Bus, request: Request) -> _Records:
     return {
         "offers": [offers[each] for each in sorted(offers)],
         "unread": bus.alerts.unread(up_to=_MOST_UNREAD + 1),
-        "most_unread": _MOST_UNREAD,
-        "runs": bus.runs.list()[::-1][:_LATEST_RUNS],
+        "runs": bus.runs.list(limit=_LATEST_RUNS)[::-1],
     }
 
 
 def _runs(bus: Bus, request: Request) -> _Records:
-    return {"runs": _rows(bus.runs.list()[::-1], request), "teams": bus.runs.teams()}
+    runs = bus.runs.list(limit=_enough_rows(request))
+    return {"runs": _rows(runs[::-1], request), "teams": bus.runs.teams()}
 
 
 def _run(bus: Bus, request: Request) -> _Records:
@@ -75,6 +77,7 @@ def _run(bus: Bus, request: Request) -> _Records:
     return {
         "run": run,
         "swarm": run.swarm,
+        "swarm_exists": True,
         "timeline": bus.runs.timeline(run.id),
         "files": _rows(bus.runs.files(run.id) if run.change else [], request),
     }
@@ -97,7 +100,10 @@ def _diff(bus: Bus, request: Request) -> _Records:
 
 def _members(bus: Bus, _: Request) -> _Records:
     swarms = bus.swarms()
-    return {"swarms": swarms, "members": bus.members() if swarms else []}
+    return {
+        "swarms": swarms,
+        "members": bus.members(unread_up_to=_MOST_UNREAD + 1) if swarms else [],
+    }
 
 
 def _member(bus: Bus, request: Request) -> _Records:
@@ -105,7 +111,7 @@ def _member(bus: Bus, request: Request) -> _Records:
     name = request.path_params["name"]
     records = {"name": name, "member": None, "screen": "", "why_no_screen": ""}
     with suppress(NotFound):
-        records["member"] = bus.member(name)
+        records["member"] = bus.member(name, unread_up_to=_MOST_UNREAD + 1)
     try:
         records["screen"] = bus.read(name, lines=_SCREEN_LINES)
     except SwarmError as error:
@@ -125,8 +131,7 @@ def _transcript(bus: Bus, request: Request) -> _Records:
 
 def _tasks(bus: Bus, request: Request) -> _Records:
     swarms = bus.swarms()
-    enough = (_number(request, "page") or 1) * ROWS + 1
-    tasks = bus.tasks.list(limit=enough) if swarms else []
+    tasks = bus.tasks.list(limit=_enough_rows(request)) if swarms else []
     return {"swarms": swarms, "tasks": _rows(tasks, request)}
 
 
@@ -136,12 +141,15 @@ def _task(bus: Bus, request: Request) -> _Records:
 
 def _conversation(bus: Bus, request: Request) -> _Records:
     swarms, before = bus.swarms(), _number(request, "before")
+    party = request.query_params.get("party") or None
+    page = bus.conversation(party=party, before=before, limit=ROWS) if swarms else None
     return {
+        "party": party,
         "swarms": swarms,
         "before": before,
         "to": request.query_params.get("to"),
         "names": bus.member_names() if swarms else [],
-        "page": bus.conversation(before=before, limit=ROWS) if swarms else MessagePage((), None),
+        "page": page or MessagePage((), None),
     }
 
 
@@ -151,10 +159,11 @@ def _conversation(bus: Bus, request: Request) -> _Records:
 async def _respond(view: _View, template: str, is_of_swarm: bool, request: Request) -> Response:
     """The swarm that was chosen last goes from view to view, even where every swarm is shown."""
     swarm = request.query_params.get("swarm")
-    records: _Records = {"waiting": 0}
+    records: _Records = {"waiting": 0, "swarm_exists": False}
     status = 200
     try:
-        swarm, records["waiting"] = await calls.with_bus(_unscoped(request), partial(_frame, swarm))
+        records = await calls.with_bus(_unscoped(request), partial(_frame, swarm))
+        swarm = records["swarm"]
         asker = request if is_of_swarm else _unscoped(request)
         chosen = swarm if is_of_swarm else None
         records |= await calls.with_bus(asker, lambda bus: view(bus, request), chosen)
@@ -173,10 +182,22 @@ def _unscoped(request: Request) -> Request:
     return Request({**request.scope, "query_string": b""})
 
 
-def _frame(chosen: str | None, bus: Bus) -> tuple[str | None, int]:
+def _frame(chosen: str | None, bus: Bus) -> _Records:
     """The swarm to show, by default the newest that has members, and the number of alerts."""
-    newest = max(bus.swarms(), key=lambda each: (each.members > 0, each.id), default=None)
-    return chosen or (newest.name if newest else None), len(bus.alerts.list(every_swarm=True))
+    swarms = [
+        each for each in bus.swarms() if not chosen or name_key(each.name) == name_key(chosen)
+    ]
+    found = max(swarms, key=lambda each: (each.members > 0, each.id), default=None)
+    return {
+        "swarm": found.name if found else chosen,
+        "swarm_exists": bool(found),
+        "waiting": len(bus.alerts.list(every_swarm=True)),
+    }
+
+
+def _enough_rows(request: Request) -> int:
+    """For the page that is asked for, and to tell whether another follows."""
+    return (_number(request, "page") or 1) * ROWS + 1
 
 
 def _rows(found: Sequence[Any], request: Request) -> Rows:
@@ -253,12 +274,13 @@ def _patch_lines(patch: PatchPage) -> Iterator[tuple[str, int | str, str]]:
     """Each line's kind, its number in the new file if this page tells that, and its text."""
     is_in_hunk = patch.page > 1
     number = 0
-    for line in patch.text.replace("\r\n", "\n").removesuffix("\n").split("\n"):
+    for line in patch.text.removesuffix("\n").split("\n"):
         hunk = re.match(r"@@ -\S+ \+([0-9]{1,15})", line)
         if hunk:
             is_in_hunk, number = True, int(hunk[1])
             yield "remark", "", line
-        elif not is_in_hunk:
+        elif not is_in_hunk or line.startswith("diff --git "):  # a file that became a link has two
+            is_in_hunk = False
             if not line.startswith(("diff ", "index ", "--- ", "+++ ")):
                 yield "remark", "", line
         elif line.startswith(("-", "\\")):
@@ -277,7 +299,12 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals |= {"texts": texts, "REMOTE": REMOTE}
+_TEMPLATES.globals |= {
+    "texts": texts,
+    "REMOTE": REMOTE,
+    "HUMAN": HUMAN,
+    "MOST_UNREAD": _MOST_UNREAD,
+}
 _TEMPLATES.filters |= {
     "dollars": dollars,
     "duration": _duration,

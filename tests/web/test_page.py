@@ -357,3 +357,24 @@ def test_long_lists_are_paged(web, alice):
     pages = [web.client.get("/tasks", params={"page": page}).text for page in (1, 2)]
     assert [int(each) for each in re.findall(r'id="task-(\d+)"', "".join(pages))] == ids
     assert [">Next<" in page for page in pages] == [True, False]
+
+
+def test_mail_is_read_once_it_has_been_in_view(world, tab, alice, bob):
+    alert = ask(alice, "Buried?")
+    for n in range(ROWS):
+        alice.send("Bob", f"line {n}.")
+    for n in range(20):
+        alice.send("Human", f"news {n}.")
+    person = world.person_bus()
+    page = tab.open("/")
+    link(page, "21 unread").tap()
+    expect(page.locator("article", has_text="news 19.")).not_to_have_attribute(
+        "data-unread", re.compile("")
+    )
+    assert person.inbox(peek=True)[0].body == "Buried?"
+    for message in page.locator("article").all():
+        message.scroll_into_view_if_needed()
+        expect(message).not_to_have_attribute("data-unread", re.compile(""))
+    assert (person.unread(), bob.unread()) == (0, ROWS)
+    expect(tab.open("/").locator(f"#alert-{alert.id}:not(.ended)")).to_be_visible()
+    expect(page.locator("#mail")).to_have_count(0)

@@ -109,6 +109,21 @@ async function disableUntil(form, promise) {
   if (!holds.get(form)) form.ariaDisabled = null;
 }
 
+// Mail for the person is read once it has been in view.
+
+const reader = new IntersectionObserver((entries) => {
+  for (const { target, isIntersecting } of entries) {
+    if (!isIntersecting || document.hidden || !target.dataset.unread) continue;
+    reader.unobserve(target);
+    fetch(target.dataset.unread, { method: "POST" }).catch(() => {}); // the next look tries again
+  }
+});
+
+function watchMail() {
+  reader.disconnect();
+  for (const message of all("[data-unread]")) reader.observe(message);
+}
+
 // Staying current
 
 let stream, nextLook, isLooking, isStale, isPaired = true;
@@ -127,6 +142,7 @@ async function look() {
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!fresh.querySelector("main[data-every]")) throw new Error(`status ${response.status}`);
   show(fresh);
+  watchMail();
 }
 
 /** One look at a time. The slower the server is, the longer it is left alone in between. */
