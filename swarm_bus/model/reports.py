@@ -299,6 +299,8 @@ class PatchPage(NamedTuple):
     text: str
     page: int
     more: bool
+    begins_in_line: bool = False
+    """The previous page has ended within a very long line."""
 
 
 class KnownTeam(NamedTuple):

@@ -114,7 +114,8 @@ def patch(db: Database, run: StoredRun, path: str, page: int, mask: Mask) -> Pat
     if start >= len(data):
         raise NotFound(f"That diff has no page {page}. Begin with page 1.")
     before, text = (each.decode(errors="replace") for each in (data[:start], data[start:end]))
-    return PatchPage(path, mask.after(before, text), page, more=end < len(data))
+    begins_in_line = bool(before) and not before.endswith("\n")
+    return PatchPage(path, mask.after(before, text), page, end < len(data), begins_in_line)
 
 
 def _break_after(data: bytes, offset: int) -> int:

@@ -4,6 +4,7 @@ import time
 from datetime import datetime
 
 from swarm_bus.model import Activity, AlertKind, Event, Lane, Span, State, Timeline, moment
+from swarm_bus.runs import records
 from swarm_bus.store import Database, event_table, run_table
 from swarm_bus.store.run_table import StoredRun
 from swarm_bus.util.secrets import Mask
@@ -27,7 +28,14 @@ def of_run(db: Database, run: StoredRun, mask: Mask) -> Timeline:
     """A run has no lanes until it has left the queue. What `prune` has taken shows as idle."""
     start, end = moment(run.started_at), moment(run.ended_at or time.time())
     members = [_Member(name, mask) for name in run_table.answers(db, run.id)]
-    for event in event_table.between(db, run.swarm_id, _TYPES, run.started_at, end.timestamp()):
+    events = event_table.between(db, run.swarm_id, _TYPES, run.started_at, end.timestamp())
+    if not run.ended_at and records.has_ended(run):  # it was killed, at a time that nobody knows
+        runs = run_table.every(db, run.swarm_id)
+        later = (moment(each.started_at) for each in runs if each.started_at > run.started_at)
+        next_start = min(later, default=end)
+        events = [event for event in events if event.at < next_start]
+        end = max((event.at for event in events), default=start)
+    for event in events:
         for member in members:
             member.follow(event)
     return Timeline(start, end, tuple(member.lane(end) for member in members))

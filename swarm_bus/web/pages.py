@@ -274,7 +274,11 @@ def _patch_lines(patch: PatchPage) -> Iterator[tuple[str, int | str, str]]:
     """Each line's kind, its number in the new file if this page tells that, and its text."""
     is_in_hunk = patch.page > 1
     number = 0
-    for line in patch.text.removesuffix("\n").split("\n"):
+    lines = patch.text.removesuffix("\n").split("\n")
+    if patch.begins_in_line:  # so its first character does not tell its kind
+        yield "remark", "", "The last line of the previous page goes on:"
+        yield "", "", lines.pop(0)
+    for line in lines:
         hunk = re.match(r"@@ -\S+ \+([0-9]{1,15})", line)
         if hunk:
             is_in_hunk, number = True, int(hunk[1])

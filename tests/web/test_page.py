@@ -13,10 +13,13 @@ from playwright.sync_api import expect
 
 from swarm_bus.errors import WaitTimeout
 from swarm_bus.web.pages import ROWS
+from tests.members.test_transcript import path, say  # noqa: F401
 from tests.support import wait_for
 from tests.support.browser import DESK, PATIENCE, PHONE, chromium, scrolls_sideways
 from tests.support.runs import awaited, write_team
 from tests.support.terminals import TmuxServer
+
+# ruff: noqa: F402, F811
 
 HOSTILE = '"><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}' + "W" * 90
 
@@ -378,3 +381,16 @@ def test_mail_is_read_once_it_has_been_in_view(world, tab, alice, bob):
     assert (person.unread(), bob.unread()) == (0, ROWS)
     expect(tab.open("/").locator(f"#alert-{alert.id}:not(.ended)")).to_be_visible()
     expect(page.locator("#mail")).to_have_count(0)
+
+
+def test_a_transcript_leads_back_to_its_beginning(tab, say):
+    for number in range(150):
+        say(f"line {number}.")
+    page = tab.open("/members/Bob/transcript")
+    expect(page.get_by_text("line 149.")).to_be_in_viewport()
+    link(page, "Earlier").tap()
+    expect(page.get_by_text("line 49.")).to_be_in_viewport()
+    expect(page.locator("article .words")).to_have_text([f"line {n}." for n in range(50)])
+    expect(link(page, "Earlier")).to_have_count(0)
+    link(page, "Newest").tap()
+    expect(page.get_by_text("line 149.")).to_be_in_viewport()

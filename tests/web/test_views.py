@@ -1,9 +1,12 @@
 """What the page's views say of odd input, of what has gone, and of much."""
 
 import re
+import subprocess
+import sys
 from html import unescape
 
-from swarm_bus.store import run_table
+from swarm_bus.model import State
+from swarm_bus.store import agent_table, run_table
 from swarm_bus.store.run_table import RunRequest
 from swarm_bus.web.pages import ROWS
 from tests.runs.test_running import member
@@ -90,3 +93,28 @@ def test_only_the_newest_runs_are_read(world, unsupervised, web, alice):
     pages = [web.client.get("/runs", params={"page": page}).text for page in (1, 2)]
     assert [int(each) for each in re.findall(r'id="run-(\d+)"', "".join(pages))] == ids[::-1]
     assert [">Older<" in page for page in pages] == [True, False]
+
+
+def test_the_rest_of_a_long_added_line_does_not_pass_for_a_removed_one(world, web):
+    world.commit({"a": ""})
+    (world.home / "long").write_text("-" * 100_000 + "\nnext\n")
+    run_that(world, "cp ~/long long")
+    second = web.client.get("/runs/1/diff?path=long&page=2").text
+    assert re.findall(r'<div class="(\w*)"><span', second) == ["remark", "", "added"]
+
+
+def test_a_run_that_was_killed_does_not_go_on_working(world, unsupervised, web, alice):
+    db = world.database()
+    tell = "from swarm_bus.runs.records import _this_process; print(_this_process())"
+    dead = subprocess.check_output([sys.executable, "-c", tell], text=True).strip()
+    run_id = run_table.add(db, alice.swarm().id, RunRequest("/"), "Alice", dead)
+    run_table.add_members(db, run_id, ["Alice"])
+    run_table.set_running(db, run_table.get(db, run_id))
+    agent_table.set_activity(db, agent_table.find(db, "default", "Alice"), State.BUSY)
+    assert alice.runs.get(run_id).error == "It was killed."
+    assert alice.runs.timeline(run_id) == alice.runs.timeline(run_id)
+    assert "<dt>Time</dt><dd>Unknown<" in web.client.get(f"/runs/{run_id}").text
+
+
+def test_a_name_that_is_no_members_has_no_state(web, alice):
+    assert 'class="state' not in web.client.get("/members/Nobody").text
