@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 from pytest_httpserver import HTTPServer
+
 from tests.support.browser import chromium
 
 TRY = """([url, base]) => Promise.allSettled([url, base].flatMap(at => [
