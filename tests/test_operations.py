@@ -48,7 +48,9 @@ PARAMETERS = {
 }
 
 # HTTP is for the person away from a terminal, who reads, answers, writes and starts runs.
-WITH_ROUTE = "send broadcast reply task alerts approve deny members watch run runs report swarms"
+WITH_ROUTE = (
+    "send broadcast reply show task alerts approve deny members watch run runs report swarms"
+)
 # It lacks the rest of these sections.
 NO_ROUTE = {
     "Talk": "`events` has every message",
