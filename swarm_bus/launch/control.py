@@ -9,6 +9,7 @@ from swarm_bus.errors import Conflict, Invalid, SwarmError, WaitTimeout
 from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch import spawn, stop, token_limit
+from swarm_bus.launch.runner_files import RunnerFiles
 from swarm_bus.members import approvals, panes
 from swarm_bus.model import Spawned, State, Stopped
 from swarm_bus.model.agent import Agent
@@ -79,14 +80,27 @@ class Control:
 
 
 def interrupt(db: Database, agent: Agent) -> bool:
-    """Press Escape, and wait for the turn to end. Returns False if the member was in none."""
+    """Have the turn ended, and wait until it has. Returns False if the member was in none."""
+    end_turn = _ask_runner if agent.binding.has_runner else press_escape
     with mailbox.locked(db, agent, _INTERRUPT_WAIT):
-        was_in_turn = press_escape(db, agent)
+        was_in_turn = end_turn(db, agent)
         if was_in_turn:
             mailbox.keep_for_next_turn(db, agent)
     if was_in_turn:
         _await_rest(db, agent)
     return was_in_turn
+
+
+def _ask_runner(db: Database, agent: Agent) -> bool:
+    """A request for approval ends with the turn, unanswered. Returns False if there is no turn."""
+    state = gate.state_of(probes.observe(db.home, agent).facts)
+    if state is State.GONE:
+        raise Conflict(f'"{agent.name}" is not running. See: swarm transcript {agent.name}')
+    last = launch_table.find(db, agent)
+    if state not in (State.BUSY, State.BLOCKED) or not last or not last.start_file:
+        return False
+    RunnerFiles(last.start_file).interrupt()
+    return True
 
 
 def stop_at_limit(db: Database, agent: Agent) -> None:
@@ -156,7 +170,11 @@ def _await_rest(db: Database, agent: Agent) -> None:
 
 def _has_left_turn(db: Database, agent: Agent) -> bool:
     """New mail may have begun its next turn already, of which its hooks then tell."""
-    if agent_table.reload(db, agent.id).activity_at != agent.activity_at:
+    now = agent_table.reload(db, agent.id)
+    if now.binding.has_runner:  # whose hooks may go on reporting until the turn has ended
+        last = launch_table.find(db, now)
+        return not (last and last.start_file and RunnerFiles(last.start_file).interruption.exists())
+    if now.activity_at != agent.activity_at:
         return True
     facts = probes.observe(db.home, agent).facts
     return gate.state_of(facts._replace(hooked=None)) not in (State.BUSY, State.UNKNOWN)

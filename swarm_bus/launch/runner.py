@@ -77,6 +77,7 @@ class _Runner:
     def __init__(self, db: Database, start: StartFile, files: RunnerFiles) -> None:
         self._db = db
         self._start = start
+        self._files = files
         agent = agent_table.reload(db, start.agent_id)
         last = launch_table.find(db, agent)
         assert last  # become_member has written to it
@@ -96,6 +97,7 @@ class _Runner:
             agent_table.set_activity(self._db, agent, State.IDLE)
         while True:
             for _ in self._db.changes(_PATIENCE):
+                self._files.interruption.unlink(missing_ok=True)  # which says that it is heeded
                 agent = self._member()
                 if not agent:
                     return
@@ -137,7 +139,10 @@ class _Runner:
         except (SwarmError, OSError) as error:
             result = _Result(failure=Failure(time.time(), str(error), is_final=True))
         result = secrets.mask(self._db.home).record(result)
-        if result.failure:
+        if self._turns.is_interrupted():
+            result = _Result(result.answer)
+            _tell_progress(TurnProgress("was interrupted"))
+        elif result.failure:
             _tell_progress(TurnProgress(f"failed: {result.failure.summary}"))
         else:
             _tell_progress(
@@ -188,6 +193,14 @@ class _Turns(ABC):
     def take_turn(self, agent: Agent, words: str | None) -> _Result:
         """Run one turn, on these words or, with none, on the member's mail."""
 
+    def is_interrupted(self) -> bool:
+        """Whether `swarm interrupt` wants this turn ended. A turn asks again and again."""
+        return self._files.interruption.exists()
+
+    def _end_if_interrupted(self) -> None:
+        if self.is_interrupted():
+            self._files.end_programs()
+
     def _crash(self, ended: "_Exit", *, is_final: bool) -> Failure:
         """A line that names an error tells the cause. The last may, if it has ended by itself."""
         lines = ended.complaint.splitlines()
@@ -218,8 +231,9 @@ class _CustomTurns(_Turns):
             _tell_progress(TurnProgress(line=line))
 
         self.actions += self._start.argv
-        ended = _run_once(self._start.argv, self._env, f"{prompt}\n", hear)
-        if ended.status:
+        argv = self._start.argv
+        ended = _run_once(argv, self._env, f"{prompt}\n", hear, self._end_if_interrupted)
+        if ended.status and not self.is_interrupted():
             return _Result(failure=self._crash(ended, is_final=True))
         mailbox.advance(self._db, agent, mail, Stage.READ)
         return _Result("\n".join(lines).strip() or None)
@@ -260,8 +274,8 @@ class _HostTurns(_Turns):
         self._lingers = self._is_over = False
         env = self._line.added_to(self._env)
         self._host.commands.renew_login(env)
-        ended = _run_once(argv, env, prompt, self._hear, self._stop_at_limit)
-        if self._is_stopped():
+        ended = _run_once(argv, env, prompt, self._hear, self._end_if_stopped)
+        if self.is_interrupted() or self._is_stopped():
             return _Result()
         self._follow()  # its transcript may not have been there before
         has_crashed = ended.status and not self._is_over
@@ -274,7 +288,8 @@ class _HostTurns(_Turns):
             mailbox.advance(db, agent, mail, Stage.SENT, "announced; unread in the inbox")
         return _Result(self._heard.answer)
 
-    def _stop_at_limit(self) -> None:
+    def _end_if_stopped(self) -> None:
+        self._end_if_interrupted()
         before, self._stamp = self._stamp, self._db.stamp()
         if self._stamp != before and self._is_stopped():
             self._files.end_programs()

@@ -51,6 +51,8 @@ class RunnerFiles:
         self.folder = Path(start_file).with_suffix(".kit")
         self.bin = self.folder / "bin"
         self._script = self.folder / "hook.sh"
+        self.interruption = self.folder / "interrupt"
+        """While this is there, the runner is to end its turn. It then removes the file."""
 
     def add_command(self, body: str | None = None) -> None:
         """Make `swarm` a script with this body, or by default the real thing."""
@@ -68,6 +70,10 @@ class RunnerFiles:
 
     def on_path(self, path: str) -> str:
         return os.pathsep.join([str(self.bin), path])
+
+    def interrupt(self) -> None:
+        self.folder.mkdir(exist_ok=True)
+        self.interruption.touch()
 
     def end_programs(self) -> None:
         """End all that its runner has started."""
