@@ -273,6 +273,14 @@ def has_ended(run: StoredRun) -> bool:
     return _outcome_of(run).state not in (RunState.QUEUED, RunState.RUNNING)
 
 
+def latest_end(db: Database, run: StoredRun) -> float:
+    """Nobody knows when a run was killed, but it was before the swarm's next one began."""
+    if run.ended_at or not has_ended(run):
+        return run.ended_at or time.time()
+    starts = (each.started_at for each in run_table.every(db, run.swarm_id))
+    return min((start for start in starts if start > run.started_at), default=time.time())
+
+
 def environment_of(db: Database, run: StoredRun) -> dict[str, str]:
     """The variables with which a run in the background or in tabs was started."""
     try:
@@ -340,14 +348,14 @@ def _has_begun(db: Database, run: StoredRun) -> bool:
 def _usage_of(db: Database, run: StoredRun) -> dict[str, Usage]:
     if not _has_begun(db, run):
         return {}
-    return usage.between(db, run.swarm_id, run.started_at, run.ended_at)
+    return usage.between(db, run.swarm_id, run.started_at, latest_end(db, run))
 
 
 def _tasks_of(db: Database, run: StoredRun) -> list[Task]:
     """Those that were finished in its time and, unless a later run has them, the unfinished."""
     if not _has_begun(db, run):
         return []
-    end = moment(run.ended_at or time.time())
+    end = moment(latest_end(db, run))
     finished = task_table.finished_since(db, run.swarm_id, run.started_at)
     own = {task.id for task in finished if task.at <= end}
     latest = last_begun(db, run.swarm_id)

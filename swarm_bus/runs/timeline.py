@@ -1,6 +1,5 @@
 """Who worked, waited or failed during a run, and when, from the swarm's events."""
 
-import time
 from datetime import datetime
 
 from swarm_bus.model import Activity, AlertKind, Event, Lane, Span, State, Timeline, moment
@@ -26,14 +25,10 @@ _BY_STATE: dict[object, _Doing] = {
 
 def of_run(db: Database, run: StoredRun, mask: Mask) -> Timeline:
     """A run has no lanes until it has left the queue. What `prune` has taken shows as idle."""
-    start, end = moment(run.started_at), moment(run.ended_at or time.time())
+    start, end = moment(run.started_at), moment(records.latest_end(db, run))
     members = [_Member(name, mask) for name in run_table.answers(db, run.id)]
     events = event_table.between(db, run.swarm_id, _TYPES, run.started_at, end.timestamp())
     if not run.ended_at and records.has_ended(run):  # it was killed, at a time that nobody knows
-        runs = run_table.every(db, run.swarm_id)
-        later = (moment(each.started_at) for each in runs if each.started_at > run.started_at)
-        next_start = min(later, default=end)
-        events = [event for event in events if event.at < next_start]
         end = max((event.at for event in events), default=start)
     for event in events:
         for member in members:

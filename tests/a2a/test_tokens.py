@@ -43,7 +43,7 @@ def serving(world, monkeypatch):
     def stop(*_):
         raise SwarmError("would listen")
 
-    monkeypatch.setattr(server, "_listen", stop)
+    monkeypatch.setattr(server, "listen", stop)
     return lambda *flags: str(CliRunner().invoke(a2a.serve, flags).exception)
 
 

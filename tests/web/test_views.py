@@ -115,6 +115,11 @@ def test_a_run_that_was_killed_does_not_go_on_working(world, unsupervised, web, 
     assert alice.runs.timeline(run_id) == alice.runs.timeline(run_id)
     assert "<dt>Time</dt><dd>Unknown<" in web.client.get(f"/runs/{run_id}").text
 
+    later = run_table.add(db, alice.swarm().id, RunRequest("/"), "Alice", dead)
+    run_table.add_members(db, later, ["Alice"])
+    alice.tasks.done(alice.tasks.claim(alice.tasks.add("of the later run").id).id)
+    assert [len(alice.runs.get(each).tasks) for each in (run_id, later)] == [0, 1]
+
 
 def test_a_name_that_is_no_members_has_no_state(web, alice):
     assert 'class="state' not in web.client.get("/members/Nobody").text
