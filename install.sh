@@ -49,12 +49,12 @@ cd "$source" # the installers split a path with spaces, and have no trouble with
 if command -v uv >/dev/null 2>&1; then
     uv venv --quiet --allow-existing --python '>=3.11' "$venv"
     uv pip install --quiet --python "$venv/bin/python" --compile-bytecode \
-        --reinstall-package swarm-agent-bus -c requirements.lock '.[nats,watch]'
+        --reinstall-package swarm-agent-bus -c requirements.lock '.[acp,nats,watch]'
 else
     find_python
     "$python" -m venv "$venv"
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
-        -c requirements.lock '.[nats,watch]'
+        -c requirements.lock '.[acp,nats,watch]'
 fi
 
 mkdir -p "$bin"

@@ -233,11 +233,7 @@ class Hook:
         """Refuse an edit to a file that another member has leased. Across worktrees, only warn."""
         from swarm_bus.work import leases
 
-        paths = []
-        for file in self.event.files:
-            path = os.path.join(self.event.cwd, os.path.expanduser(file))
-            # A lease may cover the file, or just the link through which it is reached.
-            paths += [os.path.realpath(path), os.path.abspath(path)]
+        paths = leases.paths_of(self.event.cwd, self.event.files)
         for agent in self.members:
             lease = leases.in_the_way(self.db, agent, paths)
             if lease:

@@ -49,8 +49,7 @@ def begin(db: Database, agent: Agent, failure: Failure, replied_at: float | None
 
     why = failure._replace(text=secrets.mask(db.home)(failure.text)).summary
     host = HOSTS.get(agent.binding.host or "")
-    is_dropped = host and host.sessions.has_dropped_prompt(agent.binding)
-    stage, reason = (Stage.QUEUED, _DROPPED) if is_dropped else (Stage.SENT, _UNANSWERED)
+    is_dropped = bool(host and host.sessions.has_dropped_prompt(agent.binding))
     with db.write():
         agent_table.begin_outage(db, agent, failure.at)
         event_table.record(
@@ -58,7 +57,13 @@ def begin(db: Database, agent: Agent, failure: Failure, replied_at: float | None
         )
         if replied_at:
             handed = delivery_table.read_since(db, agent, max(replied_at, agent.joined_at))
-            mailbox.mark_unread(db, agent, handed, stage, reason)
+            hold(db, agent, handed, is_dropped=is_dropped)
+
+
+def hold(db: Database, agent: Agent, ids: set[int], *, is_dropped: bool) -> None:
+    """Keep the mail that went with a failed turn, whose prompt may have been dropped."""
+    stage, reason = (Stage.QUEUED, _DROPPED) if is_dropped else (Stage.SENT, _UNANSWERED)
+    mailbox.mark_unread(db, agent, ids, stage, reason)
 
 
 def retry(db: Database, agent: Agent, key: str) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 
-from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts import AGENTS
 from swarm_bus.hosts.base import Host
 from swarm_bus.model import Usage, moment
 from swarm_bus.model.agent import Agent
@@ -126,7 +126,7 @@ def _cost(reply: StoredReply) -> float | None:
 def _catch_up(db: Database, conversations: Iterable[Conversation]) -> None:
     """Count what is new. If nothing is, nothing is written."""
     for conversation in conversations:
-        host = HOSTS.get(conversation.binding.host or "")
+        host = AGENTS.get(conversation.binding.host or "")
         if not host:
             continue
         settled = bool(conversation.until and time.time() > conversation.until + MARGIN)

@@ -182,7 +182,17 @@ class Caller:
 
     def _may_be(self, agent: Agent) -> bool:
         """A nested agent inherits its parent's variables and pane, but not its name."""
-        return not (self.inside and agent.binding.mode is Mode.AGENT)
+        binding = agent.binding
+        if not self.inside or binding.mode is not Mode.AGENT:
+            return True
+        host = hosts.AGENTS.get(binding.host or "")
+        if not host or not host.speaks_acp:
+            return False
+        # Its program may be one of the hosts, whose session is then the end of the member's.
+        if self.inside.session:
+            return (binding.session or "").endswith(f":{self.inside.session}")
+        is_under = any(process.key == binding.process for process in self.lineage)
+        return is_under and not host.command
 
     def on_terminal(self, db: Database) -> list[Agent]:
         """Members on the caller's terminal or, if a tool gave it a new one, on the one outside."""

@@ -1,4 +1,4 @@
-"""A runner: the process of a member with no terminal. It starts the agent once for each turn.
+"""A runner: the process of a member with no terminal. It has the agent take its turns.
 
 Its one argument is a start file. Its input is a pipe from its run, and so ends even if that is
 killed. It then ends too, with all that it has started.
@@ -10,23 +10,30 @@ import signal
 import subprocess
 import sys
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from tempfile import TemporaryFile
 from threading import Thread
-from typing import NamedTuple
 
-from swarm_bus.delivery import budget, gate, mailbox, message_texts, outage, router, usage
+from swarm_bus.delivery import budget, gate, mailbox, message_texts, outage, router
 from swarm_bus.errors import SwarmError
-from swarm_bus.hosts import HOSTS, IS_AGENT
+from swarm_bus.hosts import AGENTS, IS_AGENT
 from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.commands import CommandLine, Options, OutputLine, OutsidePaths
-from swarm_bus.launch import conversation, program, token_limit
-from swarm_bus.launch.exits import describe
+from swarm_bus.launch import conversation, program
 from swarm_bus.launch.launcher import FAILED, StartFile, anonymous, become_member, home_of
 from swarm_bus.launch.runner_files import Relay, RunnerFiles
+from swarm_bus.launch.turns import (
+    AT_ONCE,
+    LOCK_WAIT,
+    POLL,
+    Exit,
+    Result,
+    TurnProgress,
+    Turns,
+    tell_progress,
+)
 from swarm_bus.members import life
 from swarm_bus.model import Stage, State
 from swarm_bus.model.agent import Agent, Binding, Failure
@@ -36,10 +43,7 @@ from swarm_bus.system import children
 from swarm_bus.worktrees import edits
 
 _PATIENCE = 1.0  # time alone can end a wait, as when a budget fills up again
-_POLL = 0.05
 _COMPLAINT_BYTES = 1000
-_AT_ONCE = 40
-_LOCK_WAIT = 3.0
 
 
 def main() -> None:
@@ -81,9 +85,8 @@ class _Runner:
         agent = agent_table.reload(db, start.agent_id)
         last = launch_table.find(db, agent)
         assert last  # become_member has written to it
-        host = HOSTS.get(agent.binding.host or "")
-        needs = db, start, last.settings, files
-        self._turns: _Turns = _HostTurns(*needs, host) if host else _CustomTurns(*needs)
+        host = AGENTS.get(agent.binding.host or "")
+        self._turns = _turns_for(host, db, start, last.settings, files)
         self._process = agent.binding.process
         self._waits_for: str | None = None
         self._losses: list[float] = []
@@ -127,30 +130,30 @@ class _Runner:
         """Say why its mail waits: to the senders, and once to the person."""
         mailbox.explain(self._db, agent, reason)
         if reason != self._waits_for and agent.activity is not State.FAILED:
-            _tell_progress(TurnProgress(f"has mail that must wait ({reason})"))
+            tell_progress(TurnProgress(f"has mail that must wait ({reason})"))
         self._waits_for = reason
 
     def _turn(self, agent: Agent, words: str | None) -> None:
         agent_table.set_activity(self._db, agent, State.BUSY)
-        _tell_progress(TurnProgress("is working"))
+        tell_progress(TurnProgress("is working"))
         try:
             with edits.noting(self._db, agent) as self._turns.actions:
                 result = self._turns.take_turn(agent, words)
         except (SwarmError, OSError) as error:
-            result = _Result(failure=Failure(time.time(), str(error), is_final=True))
+            result = Result(failure=Failure(time.time(), str(error), is_final=True))
         result = secrets.mask(self._db.home).record(result)
         if self._turns.is_interrupted():
-            result = _Result(result.answer)
-            _tell_progress(TurnProgress("was interrupted"))
+            result = Result(result.answer)
+            tell_progress(TurnProgress("was interrupted"))
         elif result.failure:
-            _tell_progress(TurnProgress(f"failed: {result.failure.summary}"))
+            tell_progress(TurnProgress(f"failed: {result.failure.summary}"))
         else:
-            _tell_progress(
+            tell_progress(
                 TurnProgress(f"says: {result.answer}" if result.answer else "says nothing")
             )
         self._record(result)
 
-    def _record(self, result: "_Result") -> None:
+    def _record(self, result: Result) -> None:
         db = self._db
         self._losses = [*self._losses, result.lost_since] if result.lost_since else []
         with db.write():
@@ -165,62 +168,25 @@ class _Runner:
             agent_table.set_activity(db, outage.end(db, agent), State.IDLE)
 
 
-class _Result(NamedTuple):
-    """How a turn has ended."""
+def _turns_for(
+    host: Host | None, db: Database, start: StartFile, settings: LaunchSettings, files: RunnerFiles
+) -> Turns:
+    needs = db, start, settings, files
+    if host and host.speaks_acp:
+        from swarm_bus.launch.acp_turns import AcpTurns  # which loads the SDK
 
-    answer: str | None = None
-    failure: Failure | None = None
-    lost_since: float | None = None
-    """When it began, if it has failed before the host had saved its conversation."""
-
-
-class _Turns(ABC):
-    """How a runner has its turns taken."""
-
-    def __init__(
-        self, db: Database, start: StartFile, settings: LaunchSettings, files: RunnerFiles
-    ) -> None:
-        self._db = db
-        self._start = start
-        self._settings = settings
-        self._files = files
-        self._spec = program.spec_of(db, settings)
-        self._env = start.env | {"PATH": files.on_path(start.env.get("PATH", os.defpath))}
-        self.actions: list[str] = []
-        """What it is known to have run or called in this turn."""
-
-    @abstractmethod
-    def take_turn(self, agent: Agent, words: str | None) -> _Result:
-        """Run one turn, on these words or, with none, on the member's mail."""
-
-    def is_interrupted(self) -> bool:
-        """Whether `swarm interrupt` wants this turn ended. A turn asks again and again."""
-        return self._files.interruption.exists()
-
-    def _end_if_interrupted(self) -> None:
-        if self.is_interrupted():
-            self._files.end_programs()
-
-    def _crash(self, ended: "_Exit", *, is_final: bool) -> Failure:
-        """A line that names an error tells the cause. The last may, if it has ended by itself."""
-        lines = ended.complaint.splitlines()
-        for line in filter(None, lines):
-            _tell_progress(TurnProgress(f"| {line}"))
-        errors = [line for line in lines if line.lower().startswith("error")]
-        clues = errors or (lines if is_final and ended.status > 0 else [])
-        how = describe(ended.status) if ended.status else "exited without taking a turn"
-        text = f"{os.path.basename(self._start.argv[0])} {how}"
-        return Failure(time.time(), ": ".join([text, *clues[-1:]]), is_final)
+        return AcpTurns(*needs)
+    return _HostTurns(*needs, host) if host else _CustomTurns(*needs)
 
 
-class _CustomTurns(_Turns):
+class _CustomTurns(Turns):
     """By any program. Its instructions or its mail go to its stdin, and it answers on stdout."""
 
-    def take_turn(self, agent: Agent, words: str | None) -> _Result:
+    def take_turn(self, agent: Agent, words: str | None) -> Result:
         self._files.add_command()
         # Until the turn has ended well the mail is unread, and so goes again to a next runner.
-        with mailbox.locked(self._db, agent, _LOCK_WAIT):
-            mail = mailbox.messages_of(mailbox.queued(self._db, agent, _AT_ONCE))
+        with mailbox.locked(self._db, agent, LOCK_WAIT):
+            mail = mailbox.messages_of(mailbox.queued(self._db, agent, AT_ONCE))
             mailbox.advance(self._db, agent, mail, Stage.SENT, "with its program", exposed=True)
         parts = [words or self._spec.persona, *map(message_texts.in_full, mail)]
         prompt = "\n".join(filter(None, parts))
@@ -228,18 +194,18 @@ class _CustomTurns(_Turns):
 
         def hear(line: str) -> None:
             lines.append(line)
-            _tell_progress(TurnProgress(line=line))
+            tell_progress(TurnProgress(line=line))
 
         self.actions += self._start.argv
         argv = self._start.argv
         ended = _run_once(argv, self._env, f"{prompt}\n", hear, self._end_if_interrupted)
         if ended.status and not self.is_interrupted():
-            return _Result(failure=self._crash(ended, is_final=True))
+            return Result(failure=self._crash(ended, is_final=True))
         mailbox.advance(self._db, agent, mail, Stage.READ)
-        return _Result("\n".join(lines).strip() or None)
+        return Result("\n".join(lines).strip() or None)
 
 
-class _HostTurns(_Turns):
+class _HostTurns(Turns):
     """By a host. Its conversation goes on from turn to turn, and its hooks hand it the mail."""
 
     def __init__(
@@ -256,12 +222,11 @@ class _HostTurns(_Turns):
         self._lingers = False
         self._is_over = False
         """It has answered, and would only wait for a command that it has left running."""
-        self._stamp: object = None
 
-    def take_turn(self, agent: Agent, words: str | None) -> _Result:
+    def take_turn(self, agent: Agent, words: str | None) -> Result:
         db = self._db
         sessions = self._host.sessions
-        mail = mailbox.messages_of(mailbox.queued(db, agent, _AT_ONCE))
+        mail = mailbox.messages_of(mailbox.queued(db, agent, AT_ONCE))
         call = message_texts.new_mail(mail) if mail else None
         session = agent.binding.session if sessions.can_resume(agent.binding) else None
         if not session:
@@ -276,29 +241,22 @@ class _HostTurns(_Turns):
         self._host.commands.renew_login(env)
         ended = _run_once(argv, env, prompt, self._hear, self._end_if_stopped)
         if self.is_interrupted() or self._is_stopped():
-            return _Result()
+            return Result()
         self._follow()  # its transcript may not have been there before
         has_crashed = ended.status and not self._is_over
         if has_crashed or self._heard.error or not self._heard.session:
             binding = agent_table.reload(db, agent.id).binding
             failure = self._failure(binding, ended, began)
-            return _Result(None, failure, None if sessions.can_resume(binding) else began)
+            return Result(None, failure, None if sessions.can_resume(binding) else began)
         if mail and mailbox.messages_of(mailbox.queued(db, agent, 1)) == mail[:1]:
             # Its hooks are off, and another turn would bring it no nearer.
             mailbox.advance(db, agent, mail, Stage.SENT, "announced; unread in the inbox")
-        return _Result(self._heard.answer)
+        return Result(self._heard.answer)
 
     def _end_if_stopped(self) -> None:
         self._end_if_interrupted()
-        before, self._stamp = self._stamp, self._db.stamp()
-        if self._stamp != before and self._is_stopped():
+        if self._has_met_limit():
             self._files.end_programs()
-
-    def _is_stopped(self) -> bool:
-        """Whether a hook or the supervisor has stopped the turn at the team's `max_tokens`."""
-        db = self._db
-        agent = agent_table.reload(db, self._start.agent_id)
-        return token_limit.was_stopped(db, agent) and usage.is_spent(db, agent.swarm_id)
 
     @cached_property
     def _line(self) -> CommandLine:
@@ -341,7 +299,7 @@ class _HostTurns(_Turns):
             self._follow()
         if heard.action:
             self.actions.append(heard.action)
-        _tell_progress(TurnProgress(heard.action, line))
+        tell_progress(TurnProgress(heard.action, line))
         if heard.lingers is not None:
             self._lingers = heard.lingers
         if heard.answer is not None and self._lingers:
@@ -352,7 +310,7 @@ class _HostTurns(_Turns):
         if self._heard.session:
             life.enter_session(self._db, self._start.agent_id, self._heard.session)
 
-    def _failure(self, binding: Binding, ended: "_Exit", began: float) -> Failure:
+    def _failure(self, binding: Binding, ended: "Exit", began: float) -> Failure:
         """The transcript tells best whether trying again can help."""
         recorded = self._host.sessions.failure(binding)
         if recorded and recorded.at >= began:
@@ -368,19 +326,13 @@ class _HostTurns(_Turns):
         return self._crash(ended, is_final=cannot_start or not self._spec.restart)
 
 
-class _Exit(NamedTuple):
-    status: int
-    complaint: str
-    """The end of its stderr, or what comes before a help text there."""
-
-
 def _run_once(
     argv: Sequence[str],
     env: Mapping[str, str],
     prompt: str,
     hear: Callable[[str], None],
     meanwhile: Callable[[], None] = lambda: None,
-) -> _Exit:
+) -> Exit:
     """Run a program on a prompt. If this is cut short, ending it is left to the caller."""
     with TemporaryFile() as stdin, TemporaryFile() as stderr:
         stdin.write(prompt.encode(errors="replace"))
@@ -392,7 +344,7 @@ def _run_once(
         with agent.stdout:
             output = children.Lines(agent.stdout)
             while not output.has_ended and agent.poll() is None:
-                children.await_any([output], _POLL)
+                children.await_any([output], POLL)
                 for line in output.take():
                     hear(line.decode(errors="replace"))
                 meanwhile()
@@ -402,20 +354,7 @@ def _run_once(
         size = os.fstat(stderr.fileno()).st_size
         end = os.pread(stderr.fileno(), _COMPLAINT_BYTES, max(0, size - _COMPLAINT_BYTES))
         start, usage, _ = os.pread(stderr.fileno(), _COMPLAINT_BYTES, 0).partition(b"\nUsage: ")
-        return _Exit(status, (start if usage else end).decode(errors="replace").strip())
-
-
-class TurnProgress(NamedTuple):
-    """What a runner tells its run as it goes, as a line of JSON. Nothing depends on it."""
-
-    news: str | None = None
-    """For the person."""
-    line: str | None = None
-    """Of the agent's own output."""
-
-
-def _tell_progress(progress: TurnProgress) -> None:
-    print(json.dumps(progress), flush=True)
+        return Exit(status, (start if usage else end).decode(errors="replace").strip())
 
 
 def read_progress(line: bytes) -> TurnProgress:

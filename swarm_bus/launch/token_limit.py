@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid
-from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts import AGENTS
 from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.install import SCRIPT
 from swarm_bus.launch.spec import MemberSpec
@@ -27,14 +27,20 @@ def require_countable(
     """
     if limit is None:
         return
-    host = HOSTS.get(spec.agent.strip().lower())
+    host = AGENTS.get(spec.agent.strip().lower())
     name = spec.name or "This member"
     if not host:
         raise Invalid(
             f"{name} is a custom command, whose tokens {limit} cannot count. If it wraps a "
             f'host, name that in "agent". Otherwise take {limit} out of the team file.'
         )
-    if needs_hooks and not _has_hooks(host, {**env, **spec.env}, spec.cwd or "."):
+    if not host.gives_tokens:
+        raise Invalid(f"{host.title} gives no count of {name}'s tokens. Take {limit} out.")
+    if (
+        needs_hooks
+        and not host.speaks_acp
+        and not _has_hooks(host, {**env, **spec.env}, spec.cwd or ".")
+    ):
         raise Invalid(
             f"Without swarm's hooks in {host.title}, {limit} cannot count {name}'s tokens. "
             f"Run `swarm install --host {host.name}`."

@@ -23,7 +23,7 @@ from itertools import count
 from swarm_bus import plugins
 from swarm_bus.delivery import brief, dispatch, mailbox, probes, questions
 from swarm_bus.errors import Conflict, SwarmError
-from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts import AGENTS
 from swarm_bus.identity import permissions
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model.agent import HUMAN, Agent, Binding, Mode, Pane, names_human
@@ -288,7 +288,7 @@ def occupy(
             binding = _in_session(binding, session)._replace(was_resumed=True)
         agent_table.set_due(db, agent.id, mailbox.wants_waking(db, agent))
         agent = agent_table.rebind(db, agent, binding)
-        if session and not HOSTS[binding.host or ""].events.hears_of_resume:
+        if session and not AGENTS[binding.host or ""].events.hears_of_resume:
             brief.put_off(db, agent, has_forgotten=False)
         return agent
 
@@ -303,7 +303,7 @@ def enter_session(db: Database, agent_id: int, session: str) -> list[Agent]:
 
 
 def _in_session(binding: Binding, session: str) -> Binding:
-    details = binding.details | HOSTS[binding.host or ""].sessions.details(os.environ, session)
+    details = binding.details | AGENTS[binding.host or ""].sessions.details(os.environ, session)
     return binding._replace(session=session, details=details)
 
 

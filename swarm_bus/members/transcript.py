@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from swarm_bus.delivery.usage import MARGIN
 from swarm_bus.errors import Conflict, Invalid, NotFound
-from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts import AGENTS
 from swarm_bus.hosts.base.sessions import BaseSessions, Called, Event, Returned, Said
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import moment
@@ -107,7 +107,7 @@ def _sources(db: Database, agent: Agent, start: float, end: float) -> dict[int, 
     sources: dict[int, _Source] = {}
     ids: dict[str, int] = {}
     for conversation in sorted(conversation_table.every_of(db, agent), key=lambda each: each.id):
-        host = HOSTS.get(conversation.binding.host or "")
+        host = AGENTS.get(conversation.binding.host or "")
         path = host and host.sessions.transcript(conversation.binding)
         if host and path:
             key = ids.setdefault(path, conversation.id)

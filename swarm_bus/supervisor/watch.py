@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from swarm_bus.delivery import gate, outage, probes, usage
 from swarm_bus.errors import Invalid
-from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts import AGENTS
 from swarm_bus.identity.topology import topology_of
 from swarm_bus.launch import exits
 from swarm_bus.launch.exits import Cause, Ending
@@ -184,7 +184,7 @@ class Watch:
         if before:
             since = before.member.since if before.member.state is state else now
         member = Watched(agent, state, since, max(sign, since), seen.failure)
-        host = HOSTS.get(agent.binding.host or "")
+        host = AGENTS.get(agent.binding.host or "")
         if state is State.GONE:
             member = self._with_ending(member, before and before.member, now)
         elif host and (seen.failure or agent.binding.outage_since or agent.binding.attached_at):
@@ -289,7 +289,7 @@ def _ending_of(db: Database, agent: Agent) -> Ending | None:
 
 
 def _traces_of(agent: Agent) -> list[str]:
-    host = HOSTS.get(agent.binding.host or "")
+    host = AGENTS.get(agent.binding.host or "")
     return host.sessions.traces(agent.binding) if host else []
 
 

@@ -78,6 +78,12 @@ def release(db: Database, me: Agent, paths: Sequence[str] = ()) -> list[Lease]:
     return ended
 
 
+def paths_of(cwd: str, files: Sequence[str]) -> list[str]:
+    """A lease may cover a file, or just the link through which it is reached."""
+    paths = [os.path.join(cwd, os.path.expanduser(file)) for file in files]
+    return [each for path in paths for each in (os.path.realpath(path), os.path.abspath(path))]
+
+
 def in_the_way(db: Database, me: Agent, patterns: Sequence[str]) -> Lease | None:
     """Another member's lease that overlaps. Those of a holder who turns out dead are ended."""
     return _first_alive(db, me, _clashing(_of_others(db, me), patterns))

@@ -46,12 +46,24 @@ class Host:
     """Moves the folder in which it keeps its settings."""
     key_variables: tuple[str, ...]
     """Those from which it takes a key for its models. Other hosts' members do not get them."""
+    command: Sequence[str] = ()
+    """What starts it, if that is not just its name."""
+    speaks_acp = False
+    """swarm runs it over the Agent Client Protocol, and so with no terminal and no hooks."""
     takes_back_turns = False
     """A turn that is cut short is no longer in its conversation."""
     stays_autonomous = False
     """A conversation that began with no approvals goes on so, whatever it is resumed with."""
     lacks: Mapping[str, str] = {}
     """What swarm cannot do with it, and why. The keys are as docs/reference/support.md has them."""
+
+    @property
+    def can_set_model(self) -> bool:
+        return True
+
+    @property
+    def gives_tokens(self) -> bool:
+        return True
 
     def folder(self, env: Mapping[str, str]) -> str:
         """Where it keeps its settings."""

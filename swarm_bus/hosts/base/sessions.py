@@ -23,6 +23,7 @@ Waker = Callable[[str], bool]
 """Starts a turn with some text and no keystrokes, and says whether the text was taken."""
 _TRANSCRIPT_TAIL = 256 * 1024
 _LARGEST_ENTRY = 8 << 20  # bytes
+_RESET = r"[Tt]ry again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)"
 _RULE = "───"
 _MARK_WIDTH = 2
 _DIALOG_FOOTER = r"(?i)\b(esc|enter) (to )?(cancel|back|skip|decline|confirm|continue)\b"
@@ -206,6 +207,19 @@ def time_of_last(tail: bytes, is_wanted: Callable[[dict[str, Any]], bool]) -> fl
         if is_wanted(entry):
             break
     return at
+
+
+def reset_in(text: str, said_at: float) -> float | None:
+    """When a usage limit ends, by an error that gives the local time, and any other day's date."""
+    found = re.search(_RESET, text)
+    if not found:
+        return None
+    day, year, time = found.groups()
+    date = f"{day} {year}" if day else f"{datetime.fromtimestamp(said_at):%b %d %Y}"
+    try:
+        return datetime.strptime(f"{date} {time}", "%b %d %Y %I:%M %p").timestamp()
+    except ValueError:
+        return None
 
 
 def entries_with(tail: bytes, text: str) -> list[bytes]:

@@ -24,6 +24,7 @@ from swarm_bus.hosts.base.sessions import (
     entries_with,
     has_spinner_in_title,
     newest_first,
+    reset_in,
     starts_at_edge,
     text_in,
     time_of,
@@ -49,7 +50,6 @@ _FINAL = (
     r"|session_budget_exceeded|\w+_spend_limit_exceeded|\w+_policy(_violation)?"
 )
 _PASSING_REFUSALS = (408, 429)  # of the statuses that blame the request
-_RESET = r"[Tt]ry again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)"
 _OWN_CONTEXT = ("<environment_context>", "# AGENTS.md instructions")  # in the user's name
 _STATUS_ROW = r"[•◦] .*\((\d+[hms] ?)+(•|…)|[•◦] Working\b.*…$"
 _CHOICE = r"› \d+\. "
@@ -304,7 +304,7 @@ def _failure_of_turn(ending: dict[str, Any]) -> Failure | None:
     match ending:
         case {"payload": {"error": {"message": str(text)} as error}}:
             at = time_of(ending)
-            return Failure(at, text, _is_final(error.get("codex_error_info")), _reset(text, at))
+            return Failure(at, text, _is_final(error.get("codex_error_info")), reset_in(text, at))
     return None
 
 
@@ -316,19 +316,6 @@ def _is_final(cause: object) -> bool:
         case [{"http_status_code": int(status)}]:
             return 400 <= status < 500 and status not in _PASSING_REFUSALS
     return False
-
-
-def _reset(text: str, said_at: float) -> float | None:
-    """The text gives the local time, and the date only if that is not the same day's."""
-    found = re.search(_RESET, text)
-    if not found:
-        return None
-    day, year, time = found.groups()
-    date = f"{day} {year}" if day else f"{datetime.fromtimestamp(said_at):%b %d %Y}"
-    try:
-        return datetime.strptime(f"{date} {time}", "%b %d %Y %I:%M %p").timestamp()
-    except ValueError:
-        return None
 
 
 class Tokens(BaseTokens):

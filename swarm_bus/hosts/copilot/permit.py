@@ -12,8 +12,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from swarm_bus.hosts.base.unasked import is_harmless, plain_commands
 from swarm_bus.hosts.copilot import arguments_around, only_if
-from swarm_bus.operations import UNASKED
 
 DENY_SHELL = "--deny-tool=shell"
 _READ_ONLY = "read-only"
@@ -23,11 +23,6 @@ _REFUSAL = (
     "git status, diff, log, show or blame, on this folder and with no pipes."
 )
 _READERS = ("cat", "ls", "git status", "git diff", "git log", "git show", "git blame")
-
-_WORD = r"""(?:[\w@%+:,./^-]|(?<=[\w-])[=~]|'[^']*'|"(?:[^"$`\\]|\\[^\n])*")++"""
-_COMMAND = rf"[ \t\n]*+({_WORD}(?:[ \t]+(?!2>){_WORD})*+)(?:[ \t]+2>&1)?[ \t]*"
-_HERE_DOCUMENT = r"<<[ ]?'(?P<end>\w+)'\n(?:(?!(?P=end)(?:\n|\Z))[^\n]*\n)*+(?P=end)"
-_END = rf"(?:{_HERE_DOCUMENT}(?:\n|\Z)|&&|\|\||;|\n|\Z)"
 
 
 def hook_command(check: str | None = None, *, read_only: bool = False) -> str:
@@ -45,11 +40,11 @@ def allows(request: Mapping[str, Any], argv: Sequence[str], *, read_only: bool) 
     """Whether a request may go unasked, in a Copilot CLI that has this command line."""
     match request:
         case {"toolName": "bash", "toolInput": {"command": str(line)}, "cwd": str(folder)}:
-            commands = _plain_commands(line.strip(" \t\n"))
+            commands = plain_commands(line.strip(" \t\n"))
             denied = _denied_programs(argv, read_only=read_only)
             return bool(commands) and all(
                 denied.isdisjoint(("", words[0]))
-                and (_is_harmless(words) or (read_only and _only_reads(words, folder)))
+                and (is_harmless(words) or (read_only and _only_reads(words, folder)))
                 for words in commands
             )
     return False
@@ -63,22 +58,6 @@ def is_check(request: Mapping[str, Any], argv: Sequence[str], check: str) -> boo
             denied = _denied_programs(argv, read_only=False)
             return line.strip() == check.strip() and denied.isdisjoint(words)
     return False
-
-
-def _plain_commands(line: str) -> list[list[str]]:
-    """The words of each command in a line. Nothing, unless all of it is plain."""
-    commands = []
-    while line:
-        found = re.match(_COMMAND + _END, line)
-        if not found:
-            return []
-        commands.append(shlex.split(found[1]))
-        line = line[found.end() :]
-    return commands
-
-
-def _is_harmless(words: list[str]) -> bool:
-    return words[:2] in [["swarm", command] for command in UNASKED]
 
 
 def _only_reads(words: list[str], folder: str) -> bool:
