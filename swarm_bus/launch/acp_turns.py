@@ -272,11 +272,21 @@ class AcpTurns(Turns):
                 "by hand to see if it wants a login.",
                 is_final=True,
             )
-        why = "It does so at a rate limit. " if self._row.retries_in_silence else ""
-        return self._give_up(
-            f"said nothing for {patience:g} s, and was ended. {why}"
-            "If its model needs longer, raise stall_after."
-        )
+        silence = f"said nothing for {patience:g} s"
+        step = "If its model needs longer, raise stall_after."
+        if self._row.retries_in_silence and self._heeds_cancel(client):
+            text = f"{self._program} {silence}, as it does at a rate limit. {step}"
+            return _Over(Failure(time.time(), text))
+        return self._give_up(f"{silence}, and was ended. {step}")
+
+    def _heeds_cancel(self, client: Client) -> bool:
+        """If it does, it lives on with its conversation, and so gets no mail a second time."""
+        client.notify("session/cancel", sessionId=self._session)
+        deadline = time.monotonic() + _CANCEL_WAIT
+        while time.monotonic() < deadline:
+            if isinstance(client.take(POLL), Response | Refusal):
+                return True
+        return False
 
     # A turn
 
@@ -353,7 +363,8 @@ class AcpTurns(Turns):
 
     def _put_back(self, *, has_failed: bool) -> None:
         """After an early end, see to what the model may not have got."""
-        is_kept = bool(self._client) and (self._row.keeps_failed_prompt or not has_failed)
+        keeps = self._row.keeps_failed_prompt if has_failed else self._row.keeps_cancelled_prompt
+        is_kept = bool(self._client) and keeps
         if is_kept:
             self._words = []
         self._words += self._heard.refusals

@@ -42,6 +42,7 @@ class AcpAgent(Host):
     retries_in_silence: bool = False
     keeps_failed_prompt: bool = False
     """The model gets a failed turn's prompt with the next."""
+    keeps_cancelled_prompt: bool = True
     command_in_title: bool = False
     """A request to run a command has no arguments, and its title is the command."""
 
@@ -71,6 +72,7 @@ ROWS = (
         free_mode="yolo",
         tokens="chunks",
         retries_in_silence=True,
+        keeps_failed_prompt=True,
     ),
     AcpAgent("kimi", "Kimi Code", ("kimi", "acp"), calls_itself=("kimi",), login="kimi"),
     AcpAgent(
@@ -86,15 +88,17 @@ ROWS = (
         "Claude Code",
         calls_itself=("claude", "@agentclientprotocol/claude"),
         login="claude",
+        keeps_failed_prompt=True,
     ),
     AcpAgent(
         "codex",
         "Codex",
         calls_itself=("codex", "@agentclientprotocol/codex"),
         login="codex login",
-        asking_mode="agent",
+        asking_mode="workspace-write",  # in "agent", a model approves
         free_mode="full-access",
         error_mark=r'"type": "systemError"',
+        keeps_failed_prompt=True,
     ),
     AcpAgent(
         "gemini",
@@ -102,6 +106,7 @@ ROWS = (
         calls_itself=("gemini",),
         login="gemini",
         free_mode="yolo",
+        keeps_cancelled_prompt=False,
         command_in_title=True,
     ),
     AcpAgent(
@@ -110,6 +115,7 @@ ROWS = (
         calls_itself=("opencode",),
         login="opencode auth login",
         tokens=None,  # it gives only those of a turn's last call
+        keeps_failed_prompt=True,
     ),
     AcpAgent(
         "copilot",
@@ -119,6 +125,7 @@ ROWS = (
         asking_mode="#agent",
         tokens="total",
         error_text=r"Error: ",
+        keeps_failed_prompt=True,
     ),
 )
 NAMED = {row.name: row for row in (*ROWS, ANY) if row.command or row is ANY}
