@@ -270,15 +270,14 @@ class Bus:
         model: str | None = None,
         read_only: bool = False,
     ) -> model.Spawned:
-        """Start an agent in a new tab, and wait until it has joined or shows a dialog."""
-        from swarm_bus.launch import spawn
+        """Start an agent, in a new tab or with none. Wait until it has joined or shows a dialog."""
+        from swarm_bus.launch import spawn, standing
         from swarm_bus.launch.spec import MemberSpec
-        from swarm_bus.launch.tabs import Tabs
 
         spec = MemberSpec(name, agent, cwd, prompt, autonomous, args, worktree, restart=restart)
         spec = spec._replace(persona=persona, model=model, read_only=read_only)
-        tabs = Tabs.for_caller(self._scope, terminal)
-        return spawn.await_outcome(self._db, spawn.start(self._scope, spec, tabs))
+        launcher = standing.launcher_for(self._scope, spec, terminal)
+        return spawn.await_outcome(self._db, spawn.start(self._scope, spec, launcher))
 
     @property
     def control(self) -> Control:

@@ -12,7 +12,8 @@ terminal_option = click.option(
     "--terminal",
     type=click.Choice(CHOICES, case_sensitive=False),
     default="auto",
-    help="Where to open tabs. By default, in the terminal that you are in.",
+    help="Where to open tabs. By default, in the terminal that you are in. "
+    "With none, members run in the background.",
 )
 agent_argument = click.argument("agent", shell_complete=complete_member)
 
@@ -50,7 +51,7 @@ def spawn(
     read_only: bool,
     args: tuple[str, ...],
 ) -> None:
-    """Start an agent in a new tab, as a member."""
+    """Start an agent as a member, in a new tab or with no terminal."""
     spawned = open_bus().spawn(
         name,
         agent=agent,
@@ -158,6 +159,8 @@ def _report_start(spawned: Spawned) -> None:
 def outcome(spawned: Spawned) -> str:
     """A line that says how a member's start has turned out."""
     tab = f'tab "{spawned.swarm}/{spawned.name}"'
+    if not spawned.has_tab:
+        tab = "no terminal"
     if spawned.place:
         tab += f" in {spawned.place}"
     if spawned.resumed:

@@ -139,10 +139,13 @@ def up(
 @command()
 @click.option("--clean", is_flag=True, help="Also remove worktrees whose work is all merged.")
 def down(clean: bool) -> None:
-    """Close the tabs that swarm opened. History and work are kept."""
+    """Stop the members that swarm started, and close their tabs. History and work are kept."""
     closed = open_bus().down(clean=clean)
     tabs = f'Closed {plural(len(closed.tabs), "tab")} of swarm "{closed.swarm}"'
     lines = [f"{tabs}: {', '.join(closed.tabs)}" if closed.tabs else tabs]
+    if closed.stopped:
+        stopped = f'Stopped in swarm "{closed.swarm}": {", ".join(closed.stopped)}'
+        lines = [*lines, stopped] if closed.tabs else [stopped]
     lines += [f"Left {name}'s tab open: {why}" for name, why in closed.tabs_kept]
     lines += [f"Removed {name}'s worktree" for name in closed.worktrees_removed]
     lines += [f"Deleted the cache {one_line(folder)}" for folder in closed.caches_removed]

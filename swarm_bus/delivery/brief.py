@@ -22,6 +22,11 @@ _UNATTENDED = (
     "answer is kept: if you have given a result and are woken again, end with all of it again. "
     "Wait for a command whose result you need: one in the background may end with your turn."
 )
+_STANDING = (
+    "You have no terminal, and nobody sees your answers as you give them. Reach your user and your "
+    "team with swarm. End your turn when you have nothing to do: mail starts the next. "
+    "Wait for a command whose result you need: one in the background may end with your turn."
+)
 _READ_ONLY = "You can read files and use swarm, but can change no file: give text as arguments."
 _TOOLS = (
     "You have swarm's MCP tools. Use them wherever a text names a swarm command: `send` for "
@@ -64,7 +69,7 @@ def in_full(db: Database, agent: Agent, cwd: str, *, has_forgotten: bool, room: 
     if has_forgotten:
         lines += request(db, agent, but=prompt)
     if launch:
-        lines += circumstances(agent, read_only=spec.get("read_only", False))
+        lines += circumstances(db, agent, read_only=spec.get("read_only", False))
     return _cut("\n".join(lines), room)
 
 
@@ -82,7 +87,7 @@ def request(db: Database, agent: Agent, *, but: str) -> list[str]:
     return [f"{label}:\n{inert(text)}" for label, text in parts.items() if text and text not in but]
 
 
-def circumstances(agent: Agent, *, read_only: bool) -> list[str]:
+def circumstances(db: Database, agent: Agent, *, read_only: bool) -> list[str]:
     """What to tell a member that swarm has started, about how it works here.
 
     One that is unattended may have no skill installed, and one that is read-only may not load one.
@@ -91,8 +96,12 @@ def circumstances(agent: Agent, *, read_only: bool) -> list[str]:
     if not agent.binding.host:
         return []
     from swarm_bus.hosts import assets
+    from swarm_bus.store import launch_table
 
-    lines = [_UNATTENDED] if agent.binding.has_runner else []
+    lines = []
+    if agent.binding.has_runner:
+        last = launch_table.find(db, agent)
+        lines.append(_STANDING if last and last.settings.is_standing else _UNATTENDED)
     if read_only:
         lines.append(_READ_ONLY)
     tools = [_TOOLS] if has_tools(agent, read_only=read_only) else []

@@ -3,6 +3,7 @@
 A member is due while it has mail that a route should bring. Nothing here can undo or fail a send.
 """
 
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -12,7 +13,7 @@ from swarm_bus.errors import Invalid, SwarmError
 from swarm_bus.store import Database, agent_table, swarm_table
 from swarm_bus.system import background, config, locks, log
 from swarm_bus.system.background import Job
-from swarm_bus.system.paths import Home
+from swarm_bus.system.paths import VARIABLES, Home
 
 _MAX_THREADS = 32
 
@@ -100,7 +101,8 @@ def revive(db: Database) -> None:
 
 
 def revive_supervisors_and_links(db: Database) -> None:
-    """Start the supervisors, the runs' processes and the plug-ins' jobs that are missing."""
+    """Start the supervisors, keepers, runs' processes and plug-ins' jobs that are missing."""
+    revive_keepers(db.home)
     try:
         runs = swarm_table.runs_wanting_process(db)
         swarms = {*swarm_table.wanting_supervisor(db), *runs}
@@ -113,6 +115,15 @@ def revive_supervisors_and_links(db: Database) -> None:
         background.ensure(db.home, job)
     for run_id in unannounced:
         revive_notification(db, run_id)
+
+
+def revive_keepers(home: Home) -> None:
+    """A standing team wants one for as long as the person's variables are kept for it."""
+    with suppress(OSError):
+        for name in os.listdir(home.file(VARIABLES)):
+            swarm_id = name.removeprefix("keeper-").removesuffix(".json")
+            if name.startswith("keeper-") and swarm_id.isdecimal():
+                background.ensure(home, keeper_for(int(swarm_id)))
 
 
 def revive_notification(db: Database, run_id: int) -> None:
@@ -146,6 +157,10 @@ def courier_for(agent_id: int) -> Job:
 
 def supervisor_for(swarm_id: int) -> Job:
     return Job("supervisor", "swarm_bus.supervisor", swarm_id)
+
+
+def keeper_for(swarm_id: int) -> Job:
+    return Job("keeper", "swarm_bus.launch.standing", swarm_id)
 
 
 def run_for(run_id: int) -> Job:

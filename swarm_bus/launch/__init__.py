@@ -10,7 +10,8 @@ Every start goes the same way, be it for `swarm up`, `spawn`, `run` or `restart`
 5. When the process ends, its keeper reports to `exits`. After a crash it waits, so that
    `spawn.restart` has only to write the start file again.
 
-There are two launchers. With `tabs`, the place is a terminal's tab, `keeper` runs in it, and the
+There are three launchers. With `tabs`, the place is a terminal's tab, `keeper` runs in it, and the
 process becomes the agent. With `runners`, a run is the keeper, and the process is a `runner`, which
-starts the agent once for each turn.
+starts the agent once for each turn. With `standing`, the process is a runner too, and its keeper is
+`runner_keeper`, one background process for the swarm.
 """

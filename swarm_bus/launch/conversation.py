@@ -64,7 +64,7 @@ def introduction(db: Database, agent: Agent, spec: MemberSpec, parent: str | Non
     task_ids = ", ".join(str(task.id) for task in tasks.held_by(db, agent))
     if task_ids:
         welcome += f" Unfinished tasks came with the name: {task_ids}. See `swarm task show ID`."
-    circumstances = brief.circumstances(agent, read_only=spec.read_only)
+    circumstances = brief.circumstances(db, agent, read_only=spec.read_only)
     if spec.check and not spec.read_only and spec.agent != CUSTOM:
         circumstances.append(f"{_CHECK}\n{spec.check}")
     return "\n\n".join(filter(None, [welcome, *circumstances, spec.persona]))

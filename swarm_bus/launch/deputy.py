@@ -1,4 +1,4 @@
-"""A background process that acts as the person, as the phone's and the page's do.
+"""A background process that acts as the person, as the phone's, the page's and a keeper do.
 
 Any command starts one again, even an agent's hook. It must count as the person's all the same. So
 it leaves the process that started it, and goes on with no variables but those that the person had
@@ -20,7 +20,8 @@ from swarm_bus.system.paths import Home
 
 def keep_variables(home: Home, job: Job, env: Mapping[str, str]) -> None:
     """Store the person's variables. The caller holds the lock of the job's settings."""
-    draft = os.path.join(home.folder(secrets.FOLDER), f"{job.kind}.new")
+    home.folder(secrets.FOLDER)
+    draft = f"{_file(home, job)}.new"
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
         json.dump(anonymous(env), file)
     os.replace(draft, _file(home, job))
@@ -48,4 +49,5 @@ def become(worker: Worker, module: str) -> None:
 
 
 def _file(home: Home, job: Job) -> str:
-    return home.file(secrets.FOLDER, f"{job.kind}.json")
+    name = f"{job.kind}-{job.subject}" if job.subject else job.kind
+    return home.file(secrets.FOLDER, f"{name}.json")

@@ -34,17 +34,18 @@ class Ending(NamedTuple):
     at: float | None = None
 
 
-def record(db: Database, path: str, status: int) -> Agent | None:
+def record(db: Database, path: str, status: int, said: str | None = None) -> Agent | None:
     """For a keeper: the process that it started from this file has ended. Clear up after it.
 
     Returns the member, unless there is none to record it for, or it was ended for a restart.
+    What a runner last `said` stands for its screen.
     """
     agent = member_of(db, path)
     if not agent:
         return None
     is_restart = agent.binding.is_reserved
     if not is_restart:
-        screen = _last_screen(db, agent)
+        screen = said or _last_screen(db, agent)
         with db.write():
             if member_of(db, path):
                 launch_table.end(db, agent, status, screen)
@@ -90,6 +91,8 @@ def of(db: Database, agent: Agent) -> Ending:
     may_restart = MemberSpec(**last.settings.spec).restart
     is_needed = may_restart and is_in_run_in_tabs(db, agent)
     if last.status is None:
+        if last.settings.is_standing:  # the next keeper starts it again
+            return Ending(Cause.UNKNOWN, "ended with its keeper", should_restart=True)
         if processes.is_running(last.keeper) is False:
             return Ending(Cause.CLOSED, "ended with its tab", is_needed)
         return Ending(Cause.UNKNOWN, "has ended")
@@ -130,6 +133,8 @@ def await_status(db: Database, agent: Agent) -> LastLaunch | None:
 
 def waiting_file(last: LastLaunch) -> str | None:
     """A member's start file, if its keeper would start another process from it."""
+    if last.settings.is_standing:  # any command starts that keeper again
+        return last.start_file
     is_closing = last.status is not None and cause_of(last.status) is not Cause.CRASHED
     return last.start_file if processes.is_running(last.keeper) and not is_closing else None
 

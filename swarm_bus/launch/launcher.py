@@ -49,6 +49,10 @@ class StartFile(NamedTuple):
     prompt: str | None = None
     """The words of a turn that is to begin at once."""
 
+    def for_runner(self, agent: Agent) -> "StartFile":
+        """A runner makes its host's command line itself, when a turn first needs it."""
+        return self._replace(env=self.env | {"SWARM_NAME": agent.swarm})
+
     def write(self, path: str) -> None:
         """A keeper that waits for this file never sees half of it."""
         with open(f"{path}.new", "w", encoding="utf-8") as file:
@@ -78,6 +82,10 @@ class Launcher(ABC):
     def open(self, agent: Agent, path: str) -> "Opened | None":
         """Give the member a keeper for this start file. Return the tab, if one was opened."""
 
+    def path_for(self, home: Home, agent: Agent) -> str:
+        """Where the member's start file goes."""
+        return os.path.join(home.folder(START_FILES), f"{os.urandom(8).hex()}.json")
+
     def can_wake_unprompted(self) -> bool:
         """Whether mail can wake an agent that has had no turn yet, and so may have no session."""
         return True
@@ -85,10 +93,6 @@ class Launcher(ABC):
     def can_reuse(self, last: LastLaunch) -> bool:
         """Whether the keeper of that start, if it still waits, may serve a new one."""
         return False
-
-
-def new_path(home: Home) -> str:
-    return os.path.join(home.folder(START_FILES), f"{os.urandom(8).hex()}.json")
 
 
 def home_of(path: str) -> Home:

@@ -1,27 +1,30 @@
-"""Running members with no terminal. Each has a `runner`, and the run's process is their keeper.
+"""Running members with no terminal. Each has a `runner`.
 
+Their keeper is the run's process or, for a standing team, `runner_keeper`.
 A runner is started whenever its start file appears. So the supervisor, `restart` and `stop` deal
 with it as with a member in a tab.
 """
 
 import os
 import subprocess
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from swarm_bus.errors import SwarmError
 from swarm_bus.hosts.base.commands import Options
-from swarm_bus.launch import exits
+from swarm_bus.launch import exits, standing
 from swarm_bus.launch.launcher import Launcher, StartFile, anonymous, home_of
 from swarm_bus.launch.runner import TurnProgress, read_progress
 from swarm_bus.launch.runner_files import RunnerFiles
 from swarm_bus.members import life
 from swarm_bus.model.agent import Agent
-from swarm_bus.store import Database, agent_table, launch_table
+from swarm_bus.store import Database, agent_table, launch_table, secrets
 from swarm_bus.system import children, processes, programs
 from swarm_bus.util.secrets import without_forge
 
 _RUNNER = "swarm_bus.launch.runner"
+_KEPT_NEWS = 50
 
 
 class _Member:
@@ -32,6 +35,8 @@ class _Member:
         self.start_file = path
         self.runner: subprocess.Popen[bytes] | None = None
         self.output: children.Lines | None = None
+        self.news: deque[str] = deque(maxlen=_KEPT_NEWS)
+        """The latest of its runner's, which stand for a last screen."""
 
 
 class Runners(Launcher):
@@ -51,12 +56,23 @@ class Runners(Launcher):
     def add_arguments(
         self, agent: Agent, start: StartFile, options: Callable[[], Options]
     ) -> StartFile:
-        """The runner makes its host's command line itself, when a turn first needs it."""
-        return start._replace(env=start.env | {"SWARM_NAME": agent.swarm})
+        return start.for_runner(agent)
 
     def open(self, agent: Agent, path: str) -> None:
         """It starts at the next `tend`, and so finds all who were added by then."""
         self._members.append(_Member(agent, path))
+
+    def keep_only(self, wanted: Mapping[str, Agent]) -> None:
+        """Look after these, by their start files. One that has left may still finish its turn."""
+        self._members = [each for each in self._members if each.runner or each.start_file in wanted]
+        for member in self._members:
+            if member.runner and not agent_table.by_id(self._db, member.agent.id):
+                member.runner.terminate()  # its swarm was reset or deleted
+        known = {member.start_file for member in self._members}
+        self._members += [_Member(wanted[path], path) for path in wanted if path not in known]
+
+    def count_running(self) -> int:
+        return sum(bool(member.runner) for member in self._members)
 
     def members(self) -> list[Agent]:
         """Those who have not left, as they are now."""
@@ -107,11 +123,15 @@ class Runners(Launcher):
         agent = agent_table.by_id(self._db, member.agent.id)
         last = launch_table.find(self._db, member.agent)
         took_name = last and last.process and processes.pid_of(last.process) == runner.pid
-        if not (took_name and exits.record(self._db, member.start_file, runner.returncode)):
+        self._pass_on(member, self._let_go(member))
+        news = secrets.mask(self._db.home, self._env)("\n".join(member.news)) or None
+        member.news.clear()
+        if not (took_name and exits.record(self._db, member.start_file, runner.returncode, news)):
             exits.end_leftovers([last])
         RunnerFiles(member.start_file).remove()
-        self._pass_on(member, self._let_go(member))
         if agent and last and not agent.left_at and not took_name:
+            with suppress(FileNotFoundError):  # or it would be started again and again
+                os.unlink(member.start_file)
             raise SwarmError(f"{agent.name} {exits.describe(runner.returncode)} as it started.")
 
     def _let_go(self, member: _Member) -> list[bytes]:
@@ -122,22 +142,31 @@ class Runners(Launcher):
         if runner and output:
             with runner:
                 lines = output.rest()
-        _forget_tab(self._db, member.agent)
+        forget_tab(self._db, member.agent)
         return lines
 
     def _pass_on(self, member: _Member, lines: list[bytes]) -> None:
         for line in lines:
-            self._hear(member.agent.name, read_progress(line))
+            progress = read_progress(line)
+            if progress.news:
+                member.news.append(progress.news)
+            self._hear(member.agent.name, progress)
+
+
+def of_runs(db: Database, swarm_id: int) -> list[Agent]:
+    """The members whose runners are a run's own, and not a standing team's."""
+    with_runners = (each for each in agent_table.members(db, swarm_id) if each.binding.has_runner)
+    return [agent for agent in with_runners if not standing.is_standing(db, agent)]
 
 
 def clear_after_killed(db: Database, swarm_id: int) -> None:
     """End what is left of a run that was killed, together with its runners."""
-    agents = [agent for agent in agent_table.members(db, swarm_id) if agent.binding.has_runner]
+    agents = of_runs(db, swarm_id)
     launches = filter(None, (launch_table.find(db, agent) for agent in agents))
     paths = [last.start_file for last in launches if last.start_file]
     _clear_away([path for path in paths if home_of(path).root == db.home.root])
     for agent in agents:
-        _forget_tab(db, agent)
+        forget_tab(db, agent)
     life.remove_together(db, agents, "its run was killed")
 
 
@@ -151,7 +180,7 @@ def _clear_away(paths: list[str]) -> None:
             os.unlink(path)
 
 
-def _forget_tab(db: Database, agent: Agent) -> None:
+def forget_tab(db: Database, agent: Agent) -> None:
     last = launch_table.find(db, agent)
     if last and last.process and not processes.may_be_alive(last.process):
         launch_table.remove_tab(db, last.process)

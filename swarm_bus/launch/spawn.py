@@ -12,10 +12,10 @@ from swarm_bus.delivery.gate import Facts
 from swarm_bus.errors import Conflict, Invalid, SwarmError, TransportError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import conversation, exits, program, stop, tabs, token_limit
+from swarm_bus.launch import conversation, exits, program, standing, stop, tabs, token_limit
 from swarm_bus.launch.conversation import FirstTurn
-from swarm_bus.launch.launcher import Launcher, new_path
-from swarm_bus.launch.spec import MemberSpec, checked
+from swarm_bus.launch.launcher import Launcher
+from swarm_bus.launch.spec import MemberSpec, checked, needs_runner
 from swarm_bus.members import life, panes, profiles
 from swarm_bus.model import Health, Launch, Spawned, State
 from swarm_bus.model.agent import Agent, Binding, Mode, Pane
@@ -129,7 +129,9 @@ def restart(
     _require_own(db, agent, last)
     dead = probes.dead_among(db, agent_table.members(db, agent.swarm_id)) if agent.left_at else []
     stop.note_ended_turns(db, [agent])
-    binding = _binding_for(spec, last.settings)
+    if needs_runner(spec) and not settings.has_runner:  # it leaves its tab
+        settings = settings._replace(terminal=launch_table.STANDING, server="")
+    binding = _binding_for(spec, settings)
     with db.write():
         before = agent_table.reload(db, agent.id)
         if _identity(before) != _identity(agent):
@@ -151,8 +153,12 @@ def restart(
             )
     reused_file = None if before.left_at else exits.waiting_file(last)
     try:
-        launcher = _same_launcher(db, agent, last, reused_file, own_pane)
-        started = _launch(db, agent, settings, first_turn, launcher, reused_file)
+        if settings.is_standing:
+            launcher = standing.Standing(db, os.environ)
+            started = _launch(db, agent, settings, first_turn, launcher, None)
+        else:
+            same = _same_launcher(db, agent, last, reused_file, own_pane)
+            started = _launch(db, agent, settings, first_turn, same, reused_file)
     except BaseException:
         life.cancel_return(db, agent, before)
         raise
@@ -268,6 +274,7 @@ def _record_start(
     """
     spec = MemberSpec(**settings.spec)
     last = launch_table.find(db, agent)
+    launch_table.begin(db, agent, settings, None, None)  # its first words depend on where it runs
     with tasks.giving_back(db, agent, last.dropped if before and last else ()):
         if before and last and not fresh:
             first_turn = conversation.resumed(db, agent, spec, before, last)
@@ -290,7 +297,7 @@ def _launch(
 ) -> Started:
     """Write a reserved member's start file, and open its tab unless a keeper awaits the file."""
     start_file = program.prepare(db, agent, settings, first_turn, launcher)
-    path = reused_file or new_path(db.home)
+    path = reused_file or launcher.path_for(db.home, agent)
     start_file.write(path)
     try:
         opened = None if reused_file else launcher.open(agent, path)
@@ -341,6 +348,7 @@ def _poll(db: Database, started: Started) -> Spawned | None:
         started.cwd,
         resumed=bool(started.first_turn.session),
         note=started.first_turn.note,
+        has_tab=not started.agent.binding.has_runner,
     )
 
 
@@ -351,6 +359,8 @@ def _outcome(db: Database, started: Started) -> Launch | None:
     if not agent.binding.process:
         if agent.left_at:
             raise Conflict(f'"{agent.name}" was removed before it had started.')
+        if is_late and agent.binding.has_runner:
+            raise TransportError(f"Nothing started. See why in {db.home.file('swarm.log')}.")
         if is_late:
             place = started.opened.place if started.opened else "its tab"
             raise TransportError(f"Nothing started in {place}. Look at it.")

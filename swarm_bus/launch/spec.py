@@ -7,7 +7,7 @@ from shutil import which
 from typing import Any, NamedTuple
 
 from swarm_bus.errors import Invalid, NotFound, suggest
-from swarm_bus.hosts import DEFAULT_HOST, HOSTS
+from swarm_bus.hosts import AGENTS, DEFAULT_HOST, HOSTS
 from swarm_bus.hosts.base import Host
 from swarm_bus.system import shell
 from swarm_bus.system.git import Repository
@@ -64,6 +64,12 @@ def checked(spec: MemberSpec, env: Mapping[str, str]) -> MemberSpec:
     check_allowed_tools(spec, host)
     check_role(spec, host)
     return spec._replace(agent=host.name if host else CUSTOM, cwd=cwd)
+
+
+def needs_runner(spec: MemberSpec) -> bool:
+    """Whether the member can have no tab, since its program is only spoken to."""
+    host = AGENTS.get(spec.agent.strip().lower())
+    return bool(host and host.speaks_acp)
 
 
 def program_for(spec: MemberSpec, env: Mapping[str, str]) -> tuple[Host | None, list[str]]:

@@ -11,7 +11,7 @@ from swarm_bus import terminals
 from swarm_bus.delivery import dispatch, probes
 from swarm_bus.errors import Conflict, Invalid, NotFound, TransportError
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import exits
+from swarm_bus.launch import exits, standing
 from swarm_bus.launch.tabs import open_for
 from swarm_bus.members import life
 from swarm_bus.model import Closed, Kept, State, Stopped, Swarm
@@ -46,8 +46,14 @@ def down(scope: Scope, *, clean: bool) -> Closed:
         tabs = _tabs(db, swarm.id)
         seen = {tab.process for tab in tabs if tab.running is not None}
         members = agent_table.members(db, swarm.id)
+        unseen = {tab.process for tab in tabs} - seen
+        kept = [
+            each for each in standing.members(db, swarm.id) if each.binding.process not in unseen
+        ]
         leaving = [
-            agent for agent in members if agent.binding.process in seen or agent.binding.starter
+            agent
+            for agent in members
+            if agent.binding.process in seen or agent.binding.starter or agent in kept
         ]
         for agent in leaving:
             life.remove(db, agent, "closed")
@@ -60,12 +66,14 @@ def down(scope: Scope, *, clean: bool) -> Closed:
     _await_couriers(db, leaving)
     removed = _remove_worktrees(db, swarm) if clean else removal.Removed()
     _close([tab for tab in running if tab.process in own])
-    unseen = {tab.process for tab in tabs} - seen
+    standing.await_end(db, swarm.id)
+    runners = {agent.binding.process for agent in kept}
     staying = (agent for agent in members if agent.binding.process in unseen)
     others = (other for other in swarm_table.every(db) if other.id != swarm.id)
     return Closed(
         swarm=swarm.name,
-        tabs=tuple(tab.name for tab in running),
+        tabs=tuple(tab.name for tab in running if tab.process not in runners),
+        stopped=tuple(agent.name for agent in kept),
         tabs_kept=tuple(Kept(agent.name, _UNSEEN) for agent in staying),
         worktrees_removed=removed.worktrees,
         worktrees_kept=removed.kept,

@@ -145,7 +145,7 @@ class Dialog:
 
         A window may be left on a tab all night, so during a run that counts for nothing.
         """
-        if self._is_timed():
+        if self._is_timed() or (self._launch and self._launch.settings.is_standing):
             return True
         binding = self._agent.binding
         started = {tab.process for tab in launch_table.tabs_in(self._db, self._agent.swarm_id)}

@@ -110,6 +110,11 @@ def terminal_for_new_tab(
 
 
 def pane_of(agent: Agent) -> Pane:
+    if agent.binding.has_runner:
+        raise Invalid(
+            f'"{agent.name}" has no terminal. To see what it does: swarm transcript {agent.name}. '
+            "To write to it, use `swarm send`."
+        )
     if not agent.binding.pane:
         raise Invalid(f'"{agent.name}" is not in a pane that swarm knows. Send a message instead.')
     return agent.binding.pane

@@ -31,6 +31,8 @@ class Spawned(NamedTuple):
     """Why it does not, if it was to."""
     output: str | None = None
     """The end of what `setup` wrote, if that failed."""
+    has_tab: bool = True
+    """False for a member that was started with no terminal."""
 
     @property
     def as_restart(self) -> str:
@@ -112,6 +114,8 @@ class Closed(NamedTuple):
     tabs_kept: tuple[Kept, ...] = ()
     caches_removed: tuple[str, ...] = ()
     """The full path of each cache folder that went with a worktree."""
+    stopped: tuple[str, ...] = ()
+    """The members that had no terminal."""
 
 
 class Clash(NamedTuple):

@@ -11,7 +11,7 @@ from swarm_bus.errors import Conflict, Invalid, NotFound, WaitTimeout
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import ChangedFile, Diff, KnownTeam, PatchPage, Posted, Run, RunState, Timeline
 from swarm_bus.runs import forge, records
-from swarm_bus.store import agent_table, run_table, secrets, team_table
+from swarm_bus.store import run_table, secrets, team_table
 from swarm_bus.store.run_table import Place, RunRequest, RunResult, StoredRun
 from swarm_bus.system import processes
 from swarm_bus.teams.values import JOB
@@ -228,8 +228,7 @@ class Runs:
 
         deadline = time.monotonic() + _CLOSING
         while processes.may_be_alive(run.process) and time.monotonic() < deadline:
-            members = agent_table.members(self._db, run.swarm_id)
-            if not any(agent.binding.has_runner for agent in members):
+            if not runners.of_runs(self._db, run.swarm_id):
                 return
             time.sleep(_POLL)
         runners.clear_after_killed(self._db, run.swarm_id)

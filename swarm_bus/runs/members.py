@@ -97,8 +97,7 @@ class WithRunners(Members):
         run_table.set_iteration(self._db, run.id, run.iteration or 1)
 
     def look(self, run: StoredRun) -> list[tuple[Agent, RunMember]]:
-        everyone = agent_table.members(self._db, run.swarm_id)
-        return [(agent, self._member(agent)) for agent in everyone if agent.binding.has_runner]
+        return [(agent, self._member(agent)) for agent in runners.of_runs(self._db, run.swarm_id)]
 
     def wait(self) -> None:
         self._runners.tend(_POLL)
@@ -128,7 +127,7 @@ class WithRunners(Members):
 
 
 class InTabs(Members):
-    """They are a standing team, which outlasts the run and its process."""
+    """They are a standing team, which outlasts the run and its process. Some may have no tab."""
 
     settling = SETTLING
 
@@ -198,7 +197,7 @@ def is_busy(db: Database, swarm_id: int) -> bool:
         member.activity in (State.BUSY, None)
         or (member.activity is State.IDLE and not is_spent and mailbox.wants_waking(db, agent))
         for agent, member in _in_tabs(db, swarm_id)
-        if agent.binding.host
+        if _shows_turns(agent)
     )
 
 
@@ -206,7 +205,7 @@ def halt(db: Database, run: StoredRun) -> None:
     """Stop a team's work on a run in tabs. A member that Escape cannot reach is stopped."""
     _drop_work(db, run)
     for agent, member in _in_tabs(db, run.swarm_id):
-        if agent.binding.host and member.activity in (State.BUSY, None):
+        if _shows_turns(agent) and member.activity in (State.BUSY, None):
             try:
                 control.interrupt(db, agent)
             except SwarmError:
@@ -258,8 +257,13 @@ def _in_tab(db: Database, agent: Agent, facts: gate.Facts) -> RunMember:
         return _run_member(db, agent, state, facts.failure)
     if agent.binding.is_reserved or (facts.starting and not agent.hooked):
         return RunMember(agent.name, None)
-    is_idle = state is State.IDLE or not agent.binding.host  # any other program shows no turns
+    is_idle = state is State.IDLE or not _shows_turns(agent)
     return RunMember(agent.name, State.IDLE if is_idle else State.BUSY)
+
+
+def _shows_turns(agent: Agent) -> bool:
+    """A custom program in a tab does not."""
+    return bool(agent.binding.host or agent.binding.has_runner)
 
 
 def _run_member(

@@ -9,6 +9,7 @@ from swarm_bus.delivery import mailbox, usage
 from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
+from swarm_bus.launch import standing
 from swarm_bus.launch.launcher import anonymous
 from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.members import transcript
@@ -485,12 +486,13 @@ def _is_free(db: Database, folder: str) -> bool:
     """Whether commands in the folder may come to mean the run's swarm: nobody else is there."""
     swarm = swarm_table.around(db, folder) or swarm_table.find(db, swarm_table.DEFAULT)
     members = agent_table.members(db, swarm.id) if swarm else []
-    return all(_is_of_killed_run(agent) for agent in members)
+    return all(_is_of_killed_run(db, agent) for agent in members)
 
 
-def _is_of_killed_run(agent: Agent) -> bool:
+def _is_of_killed_run(db: Database, agent: Agent) -> bool:
     binding = agent.binding
-    return binding.has_runner and not (binding.is_reserved or processes.is_running(binding.process))
+    is_of_run = binding.has_runner and not standing.is_standing(db, agent)
+    return is_of_run and not (binding.is_reserved or processes.is_running(binding.process))
 
 
 def _require_no_run(db: Database, swarm_id: int) -> None:

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import SwarmError
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import stop
+from swarm_bus.launch import standing, stop
 from swarm_bus.model import Closed, Launch, RunState, Spawned
 from swarm_bus.runs import members, records
 from swarm_bus.runs.members import Say
@@ -85,6 +85,7 @@ class _Up:
         team = self._team
         team_up.check_room(self._scope, team, self._terminal)
         swarm = team_up.ensure_swarm(self._scope, team)
+        standing.renew_variables(self._scope, swarm.id)
         earlier = None if fresh else self._earlier_run(swarm.id)
         with ExitStack() as held:
             with db.write():  # so that no other process takes the run before this one has

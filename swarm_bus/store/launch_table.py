@@ -14,6 +14,9 @@ from swarm_bus.model.agent import Agent, Pane
 from swarm_bus.store import Database
 from swarm_bus.store.agent_table import pane_from_json, pane_to_json
 
+STANDING = "none"
+"""The `terminal` of a standing team's member that has none. That of a run's own is empty."""
+
 
 class LaunchSettings(NamedTuple):
     """What stays the same from one start of a member to the next."""
@@ -30,7 +33,12 @@ class LaunchSettings(NamedTuple):
     @property
     def has_runner(self) -> bool:
         """It starts in no terminal, and takes its turns as one process each."""
-        return not self.terminal
+        return not self.terminal or self.is_standing
+
+    @property
+    def is_standing(self) -> bool:
+        """It has a runner that outlasts any run."""
+        return self.terminal == STANDING
 
 
 class Dropped(NamedTuple):
@@ -157,8 +165,8 @@ def started_from(db: Database, start_file: str) -> int | None:
 
 def keeper_of(db: Database, process: str) -> str | None:
     """The keeper of the tab in which a member's latest program was started."""
-    sql = "SELECT keeper FROM launches WHERE process = ? AND terminal != ''"
-    keeper: str | None = db.value(sql, process)
+    sql = "SELECT keeper FROM launches WHERE process = ? AND terminal NOT IN ('', ?)"
+    keeper: str | None = db.value(sql, process, STANDING)
     return keeper
 
 

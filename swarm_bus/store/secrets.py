@@ -13,10 +13,10 @@ from contextlib import suppress
 
 from swarm_bus.errors import Invalid, NotFound
 from swarm_bus.store import Database, launch_table, run_table, team_table, tokens
-from swarm_bus.system.paths import Home
+from swarm_bus.system.paths import VARIABLES, Home
 from swarm_bus.util.secrets import TOKEN, Mask, Secret, in_variables, quoted_in
 
-FOLDER = "environments"
+FOLDER = VARIABLES
 _NAME = r"swarm-env-[0-9a-f]{16}\.json"
 _QUOTING = """SELECT title FROM tasks WHERE instr(title, ?1)
               UNION ALL SELECT note FROM task_steps WHERE instr(note, ?1)
@@ -60,10 +60,10 @@ def load_variables(db: Database, name: str | None) -> dict[str, str]:
 
 
 def _all_variables(home: Home) -> Iterator[dict[str, str]]:
-    """All that are kept."""
+    """All that are kept, for a standing team's keeper too."""
     folder = home.file(FOLDER)
     for name in os.listdir(folder) if os.path.isdir(folder) else ():
-        if re.fullmatch(_NAME, name):
+        if re.fullmatch(rf"{_NAME}|keeper-\d+\.json", name):
             yield _read(home, name)
 
 

@@ -74,6 +74,7 @@ class Supervisor:
             return False
         dispatch.revive_couriers(db)
         dispatch.revive_plugins(db)
+        dispatch.revive_keepers(db.home)
         self._worker.declare(able=began < self._trial_ends or not self._watch.is_blind)
         self._rested_at = now + time.monotonic() - began
         return True

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 WORKTREES = ".swarm/worktrees"  # in a repository; then come the swarm and the member
 ATTACHMENTS = "attachments"  # in the state folder
+VARIABLES = "environments"  # there too
 _USUAL = (
     "~/Library/Application Support/swarm" if sys.platform == "darwin" else "~/.local/share/swarm"
 )

@@ -1,18 +1,15 @@
-"""Starting a team in tabs, or saying who would start."""
+"""Starting a standing team, or saying who would start."""
 
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from hashlib import sha256
 
 from swarm_bus.delivery import dispatch, mailbox, probes, usage
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import spawn, token_limit
+from swarm_bus.launch import spawn, standing, token_limit
 from swarm_bus.launch.spec import MemberSpec, check_words, folder_for
-from swarm_bus.launch.tabs import Tabs
-from swarm_bus.members import panes
 from swarm_bus.model import Kind, Launch, Plan, PlannedMember, Spawned, State, Swarm
 from swarm_bus.model.agent import Mode
 from swarm_bus.store import (
@@ -107,8 +104,7 @@ def swarm_name(scope: Scope, team: Team) -> str:
 def one_at_a_time(scope: Scope) -> Iterator[None]:
     """A second `up` waits for the first, and then starts whoever is still missing."""
     name = scope.swarm_name()
-    digest = sha256(os.fsencode(name_key(name))).hexdigest()  # a name may be too long for a file
-    with locks.holding(scope.db.home.lock(f"up-{digest[:16]}"), _LOCK_WAIT) as held:
+    with locks.holding(standing.up_lock(scope.db.home, name), _LOCK_WAIT) as held:
         if not held:
             raise Conflict(f'Another `swarm up` is still starting "{name}". Let it end first.')
         yield
@@ -120,9 +116,11 @@ def check_room(scope: Scope, team: Team, terminal: str) -> None:
     running = live(scope)
     missing = _missing(team, running)
     for spec in missing:
-        token_limit.require_countable(team.settings.limit, spec, scope.caller.env, needs_hooks=True)
+        in_tab = not isinstance(standing.launcher_for(scope, spec, terminal), standing.Standing)
+        token_limit.require_countable(
+            team.settings.limit, spec, scope.caller.env, needs_hooks=in_tab
+        )
     if missing:
-        panes.server_for(scope, terminal)
         cap = config.load(db.home).max_agents
         if len(missing) + len(running) > cap:
             raise Conflict(
@@ -155,7 +153,7 @@ def start(
     everyone: bool = False,
     pulse: scripts.Pulse = scripts.pause,
 ) -> list[Start]:
-    """Prepare the worktrees, and then open the tabs of those who are missing.
+    """Prepare the worktrees, and then start those who are missing.
 
     With `everyone`, those who are running begin a new conversation too, in the tabs that they have.
     """
@@ -181,8 +179,8 @@ def start(
             if not state:
                 if fresh:
                     tasks.reopen_orphans(db, probes.dead_holder(db, swarm.name, name))
-                tabs = Tabs.for_caller(scope, terminal)
-                starts.append(spawn.start(scope, spec, tabs, resume=not fresh))
+                launcher = standing.launcher_for(scope, spec, terminal)
+                starts.append(spawn.start(scope, spec, launcher, resume=not fresh))
             elif everyone:
                 starts.append(_start_over(scope, spec))
             else:

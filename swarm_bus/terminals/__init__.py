@@ -32,7 +32,8 @@ TERMINALS = {
     "kitty": _Known("Kitty", "kitty", "KITTY_WINDOW_ID"),
     "warp": _Known("Warp", "warp", "TERM_PROGRAM"),
 }
-CHOICES = ("auto", *sorted({entry.tag for entry in TERMINALS.values()}))
+NONE = "none"
+CHOICES = ("auto", *sorted({entry.tag for entry in TERMINALS.values()}), NONE)
 
 
 def kind(name: str) -> "type[Terminal]":
