@@ -4,7 +4,7 @@ import click
 
 from swarm_bus.cli.output import report, table
 from swarm_bus.cli.parser import TextCommand, command, complete_member, joined, open_bus
-from swarm_bus.hosts import DEFAULT_HOST, HOSTS
+from swarm_bus.hosts import AGENTS, DEFAULT_HOST
 from swarm_bus.model import Launch, Spawned
 from swarm_bus.terminals import CHOICES
 
@@ -23,7 +23,7 @@ agent_argument = click.argument("agent", shell_complete=complete_member)
 @click.option("--name", metavar="NAME", help="The new member's name. By default, one is made up.")
 @click.option(
     "--agent",
-    type=click.Choice(HOSTS, case_sensitive=False),
+    type=click.Choice(AGENTS, case_sensitive=False),
     default=DEFAULT_HOST,
     help="The program to start.",
     show_default=True,

@@ -51,10 +51,19 @@ def give(db: Database, agent: Agent, cwd: str, room: int) -> str:
     return _with_team(db, agent) if is_news else _reminder(agent)
 
 
-def in_full(db: Database, agent: Agent, cwd: str, *, has_forgotten: bool, room: int) -> str:
+def in_full(
+    db: Database,
+    agent: Agent,
+    cwd: str,
+    *,
+    has_forgotten: bool,
+    room: int,
+    is_introduced: bool = False,
+) -> str:
     """All that an agent needs in order to take up its work, in at most `room` bytes.
 
-    Only one that `has_forgotten` its conversation is told its first prompt again.
+    Only one that `has_forgotten` its conversation is told its first prompt again. One that
+    `is_introduced` in the same prompt learns its circumstances from that.
     """
     from swarm_bus.store import launch_table
 
@@ -68,7 +77,7 @@ def in_full(db: Database, agent: Agent, cwd: str, *, has_forgotten: bool, room: 
         lines.append(f"You were started with these instructions. Redo nothing:\n{inert(prompt)}")
     if has_forgotten:
         lines += request(db, agent, but=prompt)
-    if launch:
+    if launch and not is_introduced:
         lines += circumstances(db, agent, read_only=spec.get("read_only", False))
     return _cut("\n".join(lines), room)
 

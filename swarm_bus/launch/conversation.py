@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from swarm_bus.delivery import brief, mailbox, usage
-from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts import AGENTS
 from swarm_bus.launch.spec import CUSTOM, MemberSpec
 from swarm_bus.model import Kind, Message, Stage, State
 from swarm_bus.model.agent import Agent, Binding
@@ -84,7 +84,7 @@ def resumed(
     if spec.agent == CUSTOM:  # a custom program has no conversation
         is_done = agent.binding.has_runner and before.activity is State.IDLE
         return FirstTurn(None) if is_done else new(db, agent, spec)
-    if before.activity is State.BUSY and HOSTS[spec.agent].takes_back_turns:
+    if before.activity is State.BUSY and AGENTS[spec.agent].takes_back_turns:
         lost = delivery_table.read_since(db, agent, before.activity_since or before.joined_at)
         mailbox.mark_unread(db, agent, lost, Stage.QUEUED, "its turn was cut short")
     if session and before.left_at and processes.is_running(before.binding.process):
@@ -107,9 +107,9 @@ def _obstacle(spec: MemberSpec, earlier: MemberSpec, binding: Binding) -> str | 
         return "was with another program"
     if (spec.cwd, spec.worktree) != (earlier.cwd, earlier.worktree):
         return "was in another folder"
-    if earlier.autonomous and not spec.autonomous and HOSTS[spec.agent].stays_autonomous:
+    if earlier.autonomous and not spec.autonomous and AGENTS[spec.agent].stays_autonomous:
         return "would stay autonomous"
-    if not HOSTS[spec.agent].sessions.can_resume(binding):
+    if not AGENTS[spec.agent].sessions.can_resume(binding):
         return "no longer exists"
     return None
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from swarm_bus.errors import SwarmError
-from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts import AGENTS, HOSTS
 from swarm_bus.hosts.base import Host
 from swarm_bus.identity.caller import Caller, anonymous_session
 from swarm_bus.members import life
@@ -106,7 +106,7 @@ def become_member(path: str) -> StartFile:
         start = StartFile(**json.load(file))
     os.unlink(path)
     os.environ.update(start.env)
-    host = HOSTS.get(_take_name(start, path).binding.host or "")
+    host = AGENTS.get(_take_name(start, path).binding.host or "")
     os.chdir(start.cwd)
     return start._replace(env={**inherited(host), **start.env, "PWD": start.cwd})
 
@@ -131,7 +131,8 @@ def _take_name(start: StartFile, path: str) -> Agent:
 def inherited(host: Host | None) -> dict[str, str]:
     """What a member gets of this process's variables: no forge's token, no other host's key."""
     keys = {name for each in HOSTS.values() for name in each.key_variables}
-    foreign = keys - set(host.key_variables) if host else set()
+    is_known = host and (host.command or not host.speaks_acp)  # any other may need any key
+    foreign = keys - set(host.key_variables) if host and is_known else set()
     env = without_forge(anonymous(os.environ))
     return {name: value for name, value in env.items() if name not in foreign}
 

@@ -10,7 +10,7 @@ from swarm_bus import plugins, terminals
 from swarm_bus.delivery import dispatch, gate, probes, questions
 from swarm_bus.delivery.gate import Facts
 from swarm_bus.errors import Conflict, Invalid, SwarmError, TransportError
-from swarm_bus.hosts import HOSTS
+from swarm_bus.hosts import AGENTS, HOSTS
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch import conversation, exits, program, standing, stop, tabs, token_limit
 from swarm_bus.launch.conversation import FirstTurn
@@ -231,7 +231,7 @@ def _require_own(db: Database, agent: Agent, last: LastLaunch) -> None:
 
 def _binding_for(spec: MemberSpec, settings: LaunchSettings) -> Binding:
     """What is known of an agent before it has started."""
-    host = HOSTS.get(spec.agent)
+    host = AGENTS.get(spec.agent)
     details = host.sessions.details(settings.variables, None) if host else {}
     return Binding(
         Mode.AGENT, host.name if host else None, details=details, has_runner=settings.has_runner

@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from shutil import which
 from typing import Any, NamedTuple
 
 from swarm_bus.errors import Invalid, NotFound, suggest
-from swarm_bus.hosts import AGENTS, DEFAULT_HOST, HOSTS
+from swarm_bus.hosts import AGENTS, DEFAULT_HOST
 from swarm_bus.hosts.base import Host
 from swarm_bus.system import shell
 from swarm_bus.system.git import Repository
@@ -23,7 +24,7 @@ class MemberSpec(NamedTuple):
 
     name: str | None = None
     agent: str = DEFAULT_HOST
-    """The name of a host, or "custom" for a program that is none of them."""
+    """The name of a host or of an ACP agent, or "custom" for any other program."""
     cwd: str | None = None
     prompt: str | None = None
     autonomous: bool = False
@@ -75,17 +76,25 @@ def needs_runner(spec: MemberSpec) -> bool:
 def program_for(spec: MemberSpec, env: Mapping[str, str]) -> tuple[Host | None, list[str]]:
     """The host that a spec names, if any, and how its command line starts."""
     name = spec.agent.strip().lower()
-    host = HOSTS.get(name)
+    host = AGENTS.get(name)
     if not host and name != CUSTOM:
-        raise NotFound(f'There is no agent "{spec.agent}".{suggest(spec.agent, HOSTS)}')
+        raise NotFound(f'There is no agent "{spec.agent}".{suggest(spec.agent, AGENTS)}')
+    if host and host.speaks_acp and not find_spec("acp"):
+        raise NotFound(
+            f'"{name}" needs the ACP library. Run ./install.sh again, or: '
+            "pip install 'swarm-agent-bus[acp]'"
+        )
     if spec.command:
         return host, [_located(spec.command[0], spec, env), *spec.command[1:]]
     if not host:
         raise Invalid(f'A "{CUSTOM}" member needs a "command".')
-    program = which(host.name, path=env.get("PATH"))
+    if host.speaks_acp and not host.command:
+        raise Invalid(f'An "{name}" member needs a "command", such as ["my-agent", "--acp"].')
+    word, *arguments = host.command or [host.name]
+    program = which(word, path=env.get("PATH"))
     if not program:
-        raise NotFound(f"{host.name} is not on the PATH. Install {host.title} first.")
-    return host, [os.path.abspath(program)]
+        raise NotFound(f"{word} is not on the PATH. Install {host.title} first.")
+    return host, [os.path.abspath(program), *arguments]
 
 
 def _located(word: str, spec: MemberSpec, env: Mapping[str, str]) -> str:
@@ -123,8 +132,18 @@ def check_role(spec: MemberSpec, host: Host | None) -> None:
         if spec.read_only or spec.model:
             raise Invalid('swarm cannot set "read_only" or "model" for a custom command.')
         return
+    if spec.model and not host.can_set_model:
+        raise Invalid(
+            f'{host.title} cannot be given a "model" by swarm. Choose it in "args", or in the '
+            "agent's own settings."
+        )
     if not spec.read_only:
         return
+    if host.speaks_acp:
+        raise Invalid(
+            f'{host.title} cannot be kept from writing. Remove "read_only", or give this role to '
+            "another agent."
+        )
     if spec.autonomous:
         raise Invalid("A read-only member cannot be autonomous, which lifts every limit.")
     in_command = [*spec.command[1:], *_words_in_shell_line(spec.command, host)]

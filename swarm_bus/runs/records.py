@@ -399,7 +399,9 @@ def _made_read_only(team: Team, request: RunRequest, values: Mapping[str, str]) 
 
 def _require_no_project_code(spec: MemberSpec, folder: str) -> None:
     """Only what git tracks can have come with a branch."""
-    host = HOSTS[spec.agent]
+    host = HOSTS.get(spec.agent)
+    if not host:  # it is refused as it starts, since nothing keeps it from writing
+        return
     patterns = [
         f":(top,glob,icase)**/{name}{end}"
         for name in host.one_turn.project_code
