@@ -1,12 +1,15 @@
 """A standing team with no terminal, whose runners one background process keeps."""
 
 import json
+import sys
+from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.runs.test_running import HANG, member, on
 from tests.support import wait_for
+from tests.support.players import Players, run, say
 from tests.support.runs import awaited, write_team
 
 KEEPER = "swarm_bus.launch.runner_keeper"
@@ -73,7 +76,7 @@ def test_a_prompt_makes_a_run_and_the_next_queues(world):
     write_team(world, member("A", on({"one": f"{wait}; echo 1", "two": "echo 2"})))
     up(world, "--prompt", "job one")
     up(world, "--prompt", "job two")
-    assert [run["state"] for run in world.json("runs")] == ["running", "queued"]
+    assert [each["state"] for each in world.json("runs")] == ["running", "queued"]
     (world.home / "go").touch()
     assert [awaited(world, run_id)["result"] for run_id in (1, 2)] == ["1", "2"]
     assert shown(world, "A")["state"] == "idle"
@@ -104,10 +107,14 @@ def test_interrupt_ends_the_turn_and_restart_the_program(world):
 def test_a_crashed_member_is_restarted_if_it_may_be(world):
     write_team(world, member("A", NOTE, restart=True), member("B", NOTE, restart=False))
     up(world)
+    world.person("task", "add", "Something", "--to", "B")
+    wait_for(lambda: "Something" in heard(world, "B"))
     for name in "AB":
         psutil.Process(shown(world, name)["pid"]).kill()
     tell(world, "A", "still there")
-    wait_for(lambda: [alert["agent"] for alert in world.json("alerts")] == ["B"])
+    died = wait_for(lambda: [each for each in world.json("alerts") if each["kind"] == "died"])
+    assert [alert["agent"] for alert in died] == ["B"]
+    assert "is working" in world.person("read", "B")
     assert shown(world, "B")["state"] == "gone"
     take_down(world)
     assert not {"A", "B"} & {each["name"] for each in world.json("members")}
@@ -152,6 +159,28 @@ def test_a_run_leaves_the_team_alone(world):
     take_down(world)
 
 
+def test_an_agent_that_can_have_no_tab_joins_a_team_in_tabs(world, tmux):
+    command = [sys.executable, str(Path(__file__).parents[1] / "support/acp_agent.py")]
+    tabbed = {"name": "Tabbed", "command": ["sleep", "600"]}
+    write_team(world, tabbed, {"name": "Spoken", "agent": "acp", "command": command})
+    tmux.open()
+    started = world.json("up", env=tmux.outside)
+    assert {each["name"]: each["has_tab"] for each in started} == {"Tabbed": True, "Spoken": False}
+    world.person("send", "Spoken", "a word for you")
+    sent = world.home / "acp.jsonl"
+    wait_for(lambda: sent.exists() and "a word for you" in sent.read_text())
+    closed = world.json("down")
+    assert (closed["tabs"], closed["stopped"]) == (["Tabbed"], ["Spoken"])
+    assert not world.processes("acp_agent.py")
+
+
+def test_spawn_adds_a_member_with_no_terminal(world):
+    world.script("claude", "exit 1")
+    assert "no terminal" in world.person("spawn", "--name", "Solo", "--terminal", "none")
+    assert shown(world, "Solo")["state"] == "idle"
+    take_down(world)
+
+
 def test_a_reset_ends_it(world):
     write_team(world, member("A", HANG, prompt="go"))
     up(world)
@@ -164,3 +193,33 @@ def test_a_reset_ends_it(world):
 def test_with_no_terminal_to_be_found_it_says_what_to_add(world):
     write_team(world, member("A", NOTE))
     assert "--terminal none" in world.person("up", "--terminal", "kitty", code=1)
+
+
+def test_real_hosts_are_woken_approved_interrupted_and_resumed(world, hosts):
+    write_team(world, {"name": "Lead"}, {"name": "Back", "agent": "codex"})
+    cues = {
+        "Lead": {"Begin": run("touch ~/approved", "swarm send Back Yours."), "Awake?": say("Yes.")},
+        "Back": {"Yours.": run("touch began; sleep 600"), "Awake?": say("Me too.")},
+    }
+    players = Players(hosts, cues)
+    assert up(world) == {"Lead": "joined", "Back": "joined"}
+    world.person("send", "Lead", "Begin")
+    [alert] = wait_for(lambda: world.json("alerts"), timeout=90)
+    assert (alert["kind"], alert["agent"]) == ("approval", "Lead")
+    assert not (world.home / "approved").exists()
+    world.person("approve", str(alert["id"]))
+    wait_for((world.project / "began").exists, timeout=90)
+    assert (world.home / "approved").exists()
+    assert world.json("interrupt", "Back")["interrupted"]
+    assert not world.processes("sleep 600")
+    wait_for(lambda: {shown(world, name)["state"] for name in cues} == {"idle"}, timeout=90)
+
+    reboot(world)
+    for name in cues:
+        world.person("send", name, "Awake?")
+    wait_for(lambda: "Yes." in world.person("transcript", "Lead"), timeout=90)
+    wait_for(lambda: "Me too." in world.person("transcript", "Back"), timeout=90)
+    assert "Begin" in players.conversation("Lead")
+    assert "Yours." in players.conversation("Back")
+    assert "You have no terminal" in players.conversation("Lead")
+    take_down(world)
