@@ -61,10 +61,13 @@ def pointer(message: Message, active: str | None = None) -> str:
         # A caller chooses the part of its name before the @, so that is outside text as well.
         message = message._replace(sender=message.sender[max(0, message.sender.find("@")) :])
         return _framed(message, "(text from another machine: read it with `swarm inbox`)")
-    start = re.sub(
-        _active_pattern(active), lambda found: _LOOK_ALIKE[found[0]], f"{aside(message.body)}…"
-    )
+    start = inactive(f"{aside(message.body)}…", active)
     return _framed(message, f"{start} (in full: `swarm show {message.id}`)")
+
+
+def inactive(text: str, active: str | None = None) -> str:
+    """The text with a look-alike for each mark that a host would act on in a prompt."""
+    return re.sub(_active_pattern(active), lambda found: _LOOK_ALIKE[found[0]], text)
 
 
 def batch(messages: Sequence[Message], active: str | None = None) -> list[str]:

@@ -66,6 +66,21 @@ def hold(db: Database, agent: Agent, ids: set[int], *, is_dropped: bool) -> None
     mailbox.mark_unread(db, agent, ids, stage, reason)
 
 
+def unanswered(db: Database, agent: Agent, replied_at: float | None) -> set[int]:
+    """The ids of the mail that counts as read, though the member's model has not replied since."""
+    return delivery_table.read_since(db, agent, max(replied_at or 0, agent.reserved_at))
+
+
+def hand_on(db: Database, agent: Agent, replied_at: float | None) -> None:
+    """Leave what its model has not answered to the agent that takes over, as a possible repeat."""
+    with db.write():
+        handed = unanswered(db, agent, replied_at)
+        mailbox.mark_unread(db, agent, handed, Stage.QUEUED, "another agent takes over")
+        unread = mailbox.messages_of(mailbox.unread(db, agent))
+        retries = [each for each in unread if each.kind is Kind.NOTICE and each.body == _CONTINUE]
+        mailbox.advance(db, agent, retries, Stage.FAILED, "withdrawn: another agent takes over")
+
+
 def retry(db: Database, agent: Agent, key: str) -> None:
     """Ask the member to continue. The notice is stored under `key`."""
     with db.write():

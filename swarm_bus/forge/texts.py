@@ -200,6 +200,7 @@ def description(claim: Claim, run: Run, subjects: Sequence[str], closed: Sequenc
     rest = [f"- And {len(subjects) - _MOST_COMMITS} more"] if subjects[_MOST_COMMITS:] else []
     size = f" ({texts.size(run.change)})" if run.change else ""
     blocks += [_words(run.result or ""), _FACTS, f"The commits{size}:", "\n".join([*listed, *rest])]
+    blocks += [harmless(texts.who_did_what(each)) for each in run.fallbacks]
     blocks.append("## How it was checked")
     if run.checked:
         check = "\n".join(f"    {line}" for line in (run.check or "").splitlines())

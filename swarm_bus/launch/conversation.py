@@ -41,7 +41,7 @@ def new(db: Database, agent: Agent, spec: MemberSpec, parent: str | None = None)
     """A new conversation. With a runner and nothing to do, it begins only when mail comes."""
     if spec.agent == CUSTOM and not agent.binding.has_runner:  # only mail can reach it
         return FirstTurn(None, pending_words=spec.prompt, words_to_mail=spec.prompt)
-    is_idle = not spec.prompt and not _has_work(db, agent)
+    is_idle = not (spec.prompt or spec.briefing) and not _has_work(db, agent)
     if is_idle and agent.binding.has_runner:
         return FirstTurn(None)
     return FirstTurn(first_words(db, agent, spec, parent), is_idle=is_idle)
@@ -50,7 +50,8 @@ def new(db: Database, agent: Agent, spec: MemberSpec, parent: str | None = None)
 def first_words(db: Database, agent: Agent, spec: MemberSpec, parent: str | None = None) -> str:
     """Who the agent is, and then the user's words."""
     idle = "" if agent.binding.has_runner else _IDLE
-    instructions = spec.prompt or ("Carry on with your tasks." if _has_work(db, agent) else idle)
+    given = "\n\n".join(filter(None, [spec.prompt, spec.briefing]))
+    instructions = given or ("Carry on with your tasks." if _has_work(db, agent) else idle)
     return "\n\n".join(filter(None, [introduction(db, agent, spec, parent), instructions]))
 
 

@@ -17,6 +17,7 @@ from swarm_bus.system import processes
 
 _RECORD_WAIT = 3.0
 _KEPT_LINES = 200
+_SWAP = 8.0  # by then, a program that was told to end has made way for the next
 
 
 class Cause(StrEnum):
@@ -85,6 +86,9 @@ def end_leftovers(launches: Iterable[LastLaunch | None]) -> None:
 
 def of(db: Database, agent: Agent) -> Ending:
     """How the program of a dead member ended. If it has only just, this waits a moment."""
+    last = launch_table.find(db, agent)
+    if last and was_cut_short(agent, last):
+        return Ending(Cause.CRASHED, "was being started again", True, agent.reserved_at + _SWAP)
     last = await_status(db, agent)
     if not last:
         return Ending(Cause.UNKNOWN, "has ended")
@@ -101,6 +105,11 @@ def of(db: Database, agent: Agent) -> Ending:
     cause = cause_of(last.status)
     should_restart = {Cause.CRASHED: may_restart, Cause.CLOSED: is_needed}.get(cause, False)
     return Ending(cause, describe(last.status), should_restart, last.ended_at)
+
+
+def was_cut_short(agent: Agent, last: LastLaunch) -> bool:
+    """Of a dead member: whether whoever was replacing its program has died before that was done."""
+    return agent.binding.is_reserved and last.status is None and bool(waiting_file(last))
 
 
 def is_in_run_in_tabs(db: Database, agent: Agent) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from swarm_bus.identity.scope import Scope
 from swarm_bus.launch import conversation, exits, program, standing, stop, tabs, token_limit
 from swarm_bus.launch.conversation import FirstTurn
 from swarm_bus.launch.launcher import Launcher
-from swarm_bus.launch.spec import MemberSpec, checked, needs_runner
+from swarm_bus.launch.spec import MemberSpec, as_agent, checked, needs_runner
 from swarm_bus.members import life, panes, profiles
 from swarm_bus.model import Health, Launch, Spawned, State
 from swarm_bus.model.agent import Agent, Binding, Mode, Pane
@@ -62,6 +62,8 @@ def start(scope: Scope, spec: MemberSpec, launcher: Launcher, *, resume: bool = 
     env = scope.caller.env
     agents_env = {**env, **spec.env}
     spec = checked(spec, agents_env)
+    if resume and spec.agents:
+        spec = _as_last_agent(scope, spec, agents_env)
     spec = spec._replace(name=spec.name and valid_name(spec.name))
     variables = {key: agents_env[key] for key in _inherited_variables() if key in agents_env}
     settings = LaunchSettings(spec.for_a_row(), variables, launcher.terminal, launcher.server)
@@ -96,6 +98,19 @@ def start(scope: Scope, spec: MemberSpec, launcher: Launcher, *, resume: bool = 
         return _launch(db, agent, settings, first_turn, launcher, reused_file)
 
 
+def _as_last_agent(scope: Scope, spec: MemberSpec, env: Mapping[str, str]) -> MemberSpec:
+    """A member that has fallen back goes on as that agent, which has its conversation."""
+    agent = agent_table.find(scope.db, scope.swarm_name(), spec.name or "")
+    last = launch_table.find(scope.db, agent) if agent else None
+    had = MemberSpec(**last.settings.spec) if last else spec
+    choice = [(list(each.agents), each.model, list(each.args)) for each in (had, spec)]
+    if had.resting and choice[0] == choice[1]:
+        with suppress(SwarmError):
+            as_it_was = spec._replace(resting=had.resting, briefing=had.briefing)
+            return checked(as_agent(as_it_was, had.agent), env)
+    return spec
+
+
 def _reusable_file(db: Database, holder: Agent | None, launcher: Launcher) -> str | None:
     """The start file that a keeper waits for, if the name's last holder has crashed."""
     last = launch_table.find(db, holder) if holder and not holder.left_at else None
@@ -115,17 +130,21 @@ def restart(
     fresh: bool = False,
     own_pane: Pane | None = None,
     new_spec: MemberSpec | None = None,
+    hand_over: Callable[[], None] | None = None,
 ) -> Started:
     """Start a member again as swarm last did, ending its program first if that still runs.
 
     It starts in its own tab or, if that has gone, in a new one. `poll` can tell how it turns out.
     If nothing comes of it, the member is dead again. A `new_spec` is for a new job, and such a
-    start is not reported as a restart.
+    start is not reported as a restart. With `hand_over`, it is for another agent on the same job,
+    and that is called as the name is reserved.
     """
     last = _last_launch(db, agent)
     settings = last.settings
     spec = new_spec or MemberSpec(**settings.spec)
     spec = checked(spec, {**settings.variables, **spec.env})
+    if fresh and not new_spec:
+        settings = settings._replace(spec=settings.spec | {"briefing": None})
     _require_own(db, agent, last)
     dead = probes.dead_among(db, agent_table.members(db, agent.swarm_id)) if agent.left_at else []
     stop.note_ended_turns(db, [agent])
@@ -136,17 +155,20 @@ def restart(
         before = agent_table.reload(db, agent.id)
         if _identity(before) != _identity(agent):
             raise Conflict(f'"{agent.name}" has changed meanwhile. Run this again.')
+        if hand_over:
+            hand_over()
         if before.left_at:
             _require_room(db, agent.swarm_id, agent.swarm, dead)
             agent = life.reserve(db, agent.swarm_id, agent.name, binding, None)
         else:
             agent = life.renew(db, before, binding)
-        if new_spec:
+        if new_spec and not hand_over:
             _set_channels_and_profile(db, agent, spec)
+        if new_spec:
             env_file = secrets.keep_variables(db, spec.env)
             settings = settings._replace(spec=spec.for_a_row(), env_file=env_file)
         first_turn = _record_start(db, agent, settings, before, fresh=fresh)
-        if not new_spec:
+        if not new_spec and not exits.was_cut_short(before, last):
             resumed = bool(first_turn.session)
             event_table.record(
                 db, agent.swarm_id, "restart", name=agent.name, resumed=resumed, status=last.status
@@ -162,8 +184,9 @@ def restart(
     except BaseException:
         life.cancel_return(db, agent, before)
         raise
-    if reused_file and before.binding.process:
-        stop.end_program(before.binding.process)
+    replaced = last.process if before.binding.is_reserved else before.binding.process
+    if reused_file and replaced:
+        stop.end_program(replaced)
     return started._replace(is_restart=True)
 
 

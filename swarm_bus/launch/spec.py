@@ -52,9 +52,23 @@ class MemberSpec(NamedTuple):
     capacity: int | None = None
     check: str | None = None
     """The team's. Unless the member is read-only, it may run exactly this line unasked."""
+    agents: Sequence[str] = ()
+    """If it has a list of agents: the one that it starts as, and those that may take over."""
+    listed_tools: Sequence[str] = ()
+    """With such a list, the `allowed_tools` of each agent that can take them."""
+    resting: Mapping[str, float] = {}
+    """Those of the list that could not go on, and until when."""
+    briefing: str | None = None
+    """For an agent that takes over: what the last one had done."""
 
     def for_a_row(self) -> dict[str, Any]:
         return {field: value for field, value in self._asdict().items() if field != "env"}
+
+
+def as_agent(spec: MemberSpec, name: str) -> MemberSpec:
+    """What a member with a list of agents is given as one of them."""
+    tools = spec.listed_tools if AGENTS[name].commands.can_allow_tools else ()
+    return spec._replace(agent=name, allowed_tools=tools)
 
 
 def checked(spec: MemberSpec, env: Mapping[str, str]) -> MemberSpec:

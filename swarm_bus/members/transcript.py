@@ -72,8 +72,13 @@ def page(scope: Scope, name: str, run_id: int | None, before: str | None) -> Tra
 
 def last_answer(db: Database, agent: Agent, since: float) -> str | None:
     """The last words of the member's model, if it has said any since then. They are not masked."""
-    entries = _entries(_sources(db, agent, since, _EVER).values())
+    entries = entries_since(db, agent, since)
     return next((each.text for each in reversed(entries) if each.role is Role.AGENT), None)
+
+
+def entries_since(db: Database, agent: Agent, since: float) -> list[TranscriptEntry]:
+    """Those of all the member's conversations. They are not masked."""
+    return _entries(_sources(db, agent, since, _EVER).values())
 
 
 def _sources_for(scope: Scope, name: str, run_id: int | None) -> dict[int, _Source]:

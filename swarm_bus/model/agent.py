@@ -65,7 +65,8 @@ _TOO_LONG = (
     "prompt token count",
 )
 """How hosts and their models' services say that a conversation no longer fits."""
-_LIMITS = ("rate limit", "rate_limit", "usage limit", "too many requests", "quota")
+_USAGE_LIMITS = ("usage limit", "usage_limit", "quota")
+_LIMITS = ("rate limit", "rate_limit", "too many requests", *_USAGE_LIMITS)
 
 
 class Failure(NamedTuple):
@@ -91,6 +92,11 @@ class Failure(NamedTuple):
         text = self.text.lower()
         is_named = any(words in text for words in _LIMITS)
         return bool(self.resets_at) or (is_named and not self.is_final)
+
+    @property
+    def names_usage_limit(self) -> bool:
+        """Whether it speaks of an allowance that is spent, and not only of going too fast."""
+        return any(words in self.text.lower() for words in _USAGE_LIMITS)
 
     @property
     def needs_person(self) -> bool:

@@ -62,6 +62,21 @@ class Restart(NamedTuple):
     resumed: bool
 
 
+class Fallback(NamedTuple):
+    """A member has gone on as another agent of its list."""
+
+    name: str
+    at: datetime
+    previous: str
+    agent: str
+    reason: str
+    """Why the previous agent could not go on."""
+    done: tuple[int, ...]
+    """The ids of the tasks that it had done."""
+    tasks: tuple[int, ...]
+    """Those that were taken over."""
+
+
 class Standing(NamedTuple):
     """A member in a report. One that has left has no state."""
 
@@ -107,6 +122,7 @@ class Report(NamedTuple):
     """How many more there are."""
     elsewhere: tuple[Waiting, ...] = ()
     max_cost: float | None = None
+    fallbacks: tuple[Fallback, ...] = ()
 
 
 class Posted(NamedTuple):
@@ -252,6 +268,8 @@ class Run(NamedTuple):
     pr: ForgeItem | None = None
     forge_error: str | None = None
     """Why its work has not been pushed, or its pull request or issue not been written to."""
+    fallbacks: tuple[Fallback, ...] = ()
+    """Left out of lists."""
 
 
 class Activity(StrEnum):
@@ -266,7 +284,7 @@ class Span(NamedTuple):
     start: datetime
     end: datetime
     detail: str
-    """What it waited for, or why it failed."""
+    """What it waited for, why it failed or, if it has had several agents, which one worked."""
 
 
 class Lane(NamedTuple):

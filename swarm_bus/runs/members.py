@@ -9,7 +9,7 @@ from swarm_bus import plugins
 from swarm_bus.delivery import gate, mailbox, probes, usage
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import control, exits, runners, spawn, stop
+from swarm_bus.launch import control, exits, fallback, runners, spawn, stop
 from swarm_bus.launch.runner import TurnProgress
 from swarm_bus.launch.runners import Runners
 from swarm_bus.members import life
@@ -273,5 +273,6 @@ def _run_member(
         ending = exits.of(db, agent)
         return RunMember(agent.name, state, ending.detail, is_lost=not ending.should_restart)
     if state is State.FAILED and failure:
-        return RunMember(agent.name, state, f"failed: {failure.summary}", failure.needs_person)
+        is_lost = failure.needs_person and not fallback.prospects(db, agent).outlives(failure)
+        return RunMember(agent.name, state, f"failed: {failure.summary}", is_lost)
     return RunMember(agent.name, state)

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import Any
 
 from swarm_bus.delivery import mailbox, usage
 from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError
@@ -13,13 +14,14 @@ from swarm_bus.launch import standing
 from swarm_bus.launch.launcher import anonymous
 from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.members import transcript
-from swarm_bus.model import Contribution, Kind, Run, RunState, Task, Usage, moment
+from swarm_bus.model import Contribution, Fallback, Kind, Run, RunState, Task, Usage, moment
 from swarm_bus.model.agent import Agent
 from swarm_bus.runs import branch, checkout, notification
 from swarm_bus.store import (
     Database,
     agent_table,
     conversation_table,
+    event_table,
     launch_table,
     run_table,
     secrets,
@@ -338,7 +340,20 @@ def in_full(db: Database, run: StoredRun) -> Run:
         cost=total.cost if total else None,
         agents=tuple(Contribution(name, answer, used.get(name)) for name, answer in answers),
         tasks=tuple(_tasks_of(db, run)),
+        fallbacks=fallbacks(db, run.swarm_id, run.started_at, latest_end(db, run))
+        if answers
+        else (),
     )
+
+
+def fallbacks(db: Database, swarm_id: int, start: float, end: float) -> tuple[Fallback, ...]:
+    """The changes of agent in a period."""
+    found = []
+    for event in event_table.between(db, swarm_id, ["fallback"], start, end):
+        data: dict[str, Any] = dict(event.data)
+        data.update(at=event.at, done=tuple(data["done"]), tasks=tuple(data["tasks"]))
+        found.append(Fallback(**data))
+    return tuple(found)
 
 
 def _has_begun(db: Database, run: StoredRun) -> bool:

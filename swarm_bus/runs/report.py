@@ -163,6 +163,7 @@ def _gather(db: Database, swarm: Swarm, runs: Sequence[StoredRun], since: float 
         branches=tuple(branches),
         git_error=git_error,
         restarts=_restarts(db, swarm, start),
+        fallbacks=records.fallbacks(db, swarm.id, start, time.time()),
         cleared=tuple(alert_table.cleared_since(db, swarm.id, start)),
         members=_standings(members, used),
         usage=usage.combined(used.values()),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from swarm_bus.hosts import AGENTS
 from swarm_bus.model import (
     Alert,
     AlertKind,
@@ -10,6 +11,7 @@ from swarm_bus.model import (
     Change,
     Commit,
     Contribution,
+    Fallback,
     Finished,
     Message,
     Report,
@@ -67,6 +69,7 @@ def page_of(found: Report) -> Page:
             footer=_merge_hint(found),
         ),
         Section("Branches are unknown", [Item(found.git_error)] if found.git_error else []),
+        _newest("Changes of agent", [_fallback(each) for each in found.fallbacks]),
         _newest("Restarts", [_restart(restart) for restart in found.restarts]),
         _newest("Alerts that have cleared", [_cleared(alert) for alert in found.cleared]),
         Section("Members", rows=_members(found.members), footer=_tokens(found)),
@@ -89,6 +92,7 @@ def page_of_run(run: Run) -> Page:
         *(Section(f"{each.name}'s last answer", text=each.result or "") for each in others),
         Section("The work", [Item(line) for line in _size_and_next_step(run)]),
         Section("Tasks", [_task(task) for task in run.tasks]),
+        Section("Changes of agent", [_fallback(each) for each in run.fallbacks]),
         Section("Tokens", rows=[_USAGE_HEADINGS, *map(_tokens_of_run, run.agents)], footer=price),
     ]
     return Page(
@@ -327,6 +331,26 @@ def _commits(commits: Sequence[Commit]) -> list[str]:
     lines = [f"{commit.id[:8]} {commit.subject}" for commit in commits[-_MAX_COMMITS:]]
     earlier = len(commits) - len(lines)
     return [f"({plural(earlier, 'earlier commit')})", *lines] if earlier else lines
+
+
+def title_of(agent: str) -> str:
+    return AGENTS[agent].title if agent in AGENTS else agent
+
+
+def who_did_what(change: Fallback) -> str:
+    """Without the reason, which is in the host's own words."""
+    old, new = title_of(change.previous), title_of(change.agent)
+    done = f" {old} had done {_task_ids(change.done)}." if change.done else ""
+    taken = f" {new} went on with {_task_ids(change.tasks)}." if change.tasks else ""
+    return f"{new} took over from {old} as {change.name}.{done}{taken}"
+
+
+def _task_ids(ids: Sequence[int]) -> str:
+    return f"{'tasks' if ids[1:] else 'task'} {', '.join(map(str, ids))}"
+
+
+def _fallback(change: Fallback) -> Item:
+    return Item(f"{_when(change.at)}: {who_did_what(change)}", change.reason)
 
 
 def _restart(restart: Restart) -> Item:

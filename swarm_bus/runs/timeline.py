@@ -3,13 +3,14 @@
 from datetime import datetime
 
 from swarm_bus.model import Activity, AlertKind, Event, Lane, Span, State, Timeline, moment
-from swarm_bus.runs import records
+from swarm_bus.runs import records, texts
 from swarm_bus.store import Database, event_table, run_table
 from swarm_bus.store.run_table import StoredRun
 from swarm_bus.util.secrets import Mask
 from swarm_bus.util.text import excerpt
 
 _TYPES = ("state", "alert", "cleared", "outage", "recovery", "exit", "restart", "join", "leave")
+_FALLBACK = "fallback"
 _DETAIL = 200  # characters
 _FOR_PERSON = (AlertKind.APPROVAL, AlertKind.QUESTION, AlertKind.DIALOG)
 
@@ -26,10 +27,13 @@ _BY_STATE: dict[object, _Doing] = {
 def of_run(db: Database, run: StoredRun, mask: Mask) -> Timeline:
     """A run has no lanes until it has left the queue. What `prune` has taken shows as idle."""
     start, end = moment(run.started_at), moment(records.latest_end(db, run))
-    members = [_Member(name, mask) for name in run_table.answers(db, run.id)]
-    events = event_table.between(db, run.swarm_id, _TYPES, run.started_at, end.timestamp())
+    types = *_TYPES, _FALLBACK
+    events = event_table.between(db, run.swarm_id, types, run.started_at, end.timestamp())
     if not run.ended_at and records.has_ended(run):  # it was killed, at a time that nobody knows
         end = max((event.at for event in events), default=start)
+    changes = [event.data for event in reversed(events) if event.type == _FALLBACK]
+    first = {change["name"]: change["previous"] for change in changes}
+    members = [_Member(name, first.get(name), mask) for name in run_table.answers(db, run.id)]
     for event in events:
         for member in members:
             member.follow(event)
@@ -39,8 +43,10 @@ def of_run(db: Database, run: StoredRun, mask: Mask) -> Timeline:
 class _Member:
     """One member, as far as the events so far have told of it."""
 
-    def __init__(self, name: str, mask: Mask) -> None:
+    def __init__(self, name: str, agent: object, mask: Mask) -> None:
         self._name = name
+        self._agent = agent
+        """The one that it is now, if it has had several."""
         self._mask = mask
         self._state: _Doing | None = None
         self._outage: _Doing | None = None
@@ -58,6 +64,8 @@ class _Member:
         request = next(iter(self._requests.values()), None)
         budget = next(iter(self._budgets.values()), None)
         doing = request or self._outage or self._state or budget
+        if doing == _WORKING and self._agent:
+            doing = Activity.WORKING, f"as {texts.title_of(str(self._agent))}"
         if not self._changes:
             self._changes.append((event.at, doing))
         elif doing != self._changes[-1][1]:  # a clock may have been set back
@@ -99,6 +107,8 @@ class _Member:
             case "recovery", _:
                 self._outage = None
             case _:  # its program has begun or ended
+                if event.type == _FALLBACK:
+                    self._agent = event.data["agent"]
                 status = event.data.get("status") if event.type == "exit" else None
                 self._state = (Activity.FAILED, f"exited with status {status}") if status else None
                 self._outage = None

@@ -1,11 +1,12 @@
 """A supervisor's tick: look, decide, and act. It runs in a process of its own, or in a run's."""
 
 import time
+from contextlib import suppress
 
 from swarm_bus import plugins
 from swarm_bus.delivery import brief, dispatch, handover, mailbox, outage, probes, questions
 from swarm_bus.errors import Conflict, SwarmError
-from swarm_bus.launch import control, spawn
+from swarm_bus.launch import control, fallback, spawn
 from swarm_bus.members import alerts, approvals
 from swarm_bus.model import AlertKind, Kind, State, changes
 from swarm_bus.model.agent import Agent
@@ -21,6 +22,7 @@ from swarm_bus.supervisor.records import (
     DropQuestions,
     EndLeases,
     EndOutage,
+    FallBack,
     Give,
     RestartMember,
     Retry,
@@ -116,9 +118,8 @@ def _carry_out(db: Database, swarm_id: int, rows: Rows, decisions: Decisions) ->
     own = [alert for alert in rows.alerts if alert.kind not in OTHERS_KINDS]
     stored = {(alert.kind, alert.cause) for alert in own}
     holding = {(concern.kind, concern.cause) for concern in decisions.concerns}
-    in_store = [
-        action for action in decisions.actions if not isinstance(action, RestartMember | StopTurn)
-    ]
+    on_programs = RestartMember | FallBack | StopTurn
+    in_store = [action for action in decisions.actions if not isinstance(action, on_programs)]
     restarts = [action for action in decisions.actions if isinstance(action, RestartMember)]
     if in_store or stored != holding:
         with db.write():
@@ -133,6 +134,10 @@ def _carry_out(db: Database, swarm_id: int, rows: Rows, decisions: Decisions) ->
             control.stop_at_limit(db, agent)
     for restart in restarts:
         _restart(db, *restart)
+    for change in decisions.actions:
+        if isinstance(change, FallBack) and _is_unchanged(db, change.agent):
+            with suppress(Conflict):  # someone else has seen to it
+                fallback.change(db, *change)
     for alert in alert_table.take_unannounced(db, swarm_id):
         alerts.announce(db, alert)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from swarm_bus.identity.topology import Topology
 from swarm_bus.launch.exits import Ending
+from swarm_bus.launch.fallback import Prospects
 from swarm_bus.model import AlertKind, State, Task, Vote
 from swarm_bus.model.agent import Agent, Failure, Profile
 from swarm_bus.store.alert_table import Concern
@@ -79,6 +80,8 @@ class Watched(NamedTuple):
 
     None if swarm cannot start it again.
     """
+    prospects: Prospects = Prospects()
+    """Asked only once a turn has failed, or at a dialog."""
 
 
 class SwarmFacts(NamedTuple):
@@ -112,6 +115,15 @@ class RestartMember(NamedTuple):
     agent: Agent
     has_outgrown: bool = False
     """Its conversation is too long for its model, and so it gets a new one."""
+
+
+class FallBack(NamedTuple):
+    """Have a member go on as another agent of its list."""
+
+    agent: Agent
+    to: str
+    failure: Failure
+    replied_at: float | None
 
 
 class StopTurn(NamedTuple):
@@ -176,6 +188,7 @@ class CloseVote(NamedTuple):
 
 Action = (
     RestartMember
+    | FallBack
     | StopTurn
     | SettleMailWithPrompt
     | EndLeases

@@ -17,6 +17,7 @@ from swarm_bus.supervisor.records import (
     DropQuestions,
     EndLeases,
     EndOutage,
+    FallBack,
     Give,
     RestartMember,
     Retry,
@@ -34,6 +35,7 @@ MOST_RESTARTS = 3
 RESTART_WINDOW = 15 * 60
 QUIET_RETRIES = 3  # more follow, but by then the person knows
 LONGEST_BACK_OFF = 15 * 60
+LONG_LIMIT = 10 * 60  # for a limit that lasts longer, another agent takes over
 RESET_MARGIN = 90  # a reset is given to the minute, and a host may then go on by itself
 DIALOG_PATIENCE = 20  # a person who is there answers sooner
 RECORD_PATIENCE = 30  # for a tab to record how its agent ended
@@ -149,6 +151,8 @@ class _Rules:
         if not began:
             if failure:
                 self.actions.append(BeginOutage(agent, failure, member.replied_at))
+            elif self._cannot_start(member):
+                self._fall_back(member, Failure(self.now, texts.NOT_STARTED, is_final=True))
             return
         has_moved_on = member.state is State.IDLE and self.now > member.active_at + _SETTLED
         if has_moved_on or (member.replied_at or 0) > began:
@@ -156,7 +160,8 @@ class _Rules:
         elif failure and failure.is_outgrown:
             self._outgrown(member, failure, began)
         elif failure:
-            self._failed(member, failure, began)
+            if not (self._gives_way(member, failure, began) and self._fall_back(member, failure)):
+                self._failed(member, failure, began)
         else:  # it is trying again, which is no recovery yet
             self.concerns += self._open_about(member, AlertKind.FAILED)
 
@@ -172,11 +177,40 @@ class _Rules:
             text = texts.outgrown(agent.name, failure, can_restart=starts is not None)
             self._about(member, AlertKind.FAILED, cause, text)
 
+    def _gives_way(self, member: Watched, failure: Failure, began: float) -> bool:
+        """Whether another agent should take over. A limit with no known end has to last first."""
+        if failure.needs_person:
+            return member.prospects.outlives(failure)
+        if failure.resets_at:
+            return failure.resets_at > max(failure.at + LONG_LIMIT, self.now)
+        tries = sum(at < failure.at for at in self._retries(member.agent, began))
+        is_long = failure.names_usage_limit or failure.at > began + LONG_LIMIT
+        return failure.is_limit and is_long and tries >= QUIET_RETRIES
+
+    def _cannot_start(self, member: Watched) -> bool:
+        """An agent that was to take over may want a login, or trust, with nobody there."""
+        is_held = member.state is State.BLOCKED and member.prospects.is_untried
+        return is_held and self._time_since(member.since) >= self.stall_after
+
+    def _fall_back(self, member: Watched, failure: Failure) -> bool:
+        """Have the first agent of its list that is not resting take over, if there is one."""
+        for name, rests_until in member.prospects.others.items():
+            if self.may_wake and self.now >= rests_until + RESET_MARGIN:
+                self.actions.append(FallBack(member.agent, name, failure, member.replied_at))
+                return True
+        return False
+
+    def _retries(self, agent: Agent, began: float) -> list[float]:
+        keys = (f"retry {agent.id} {began} {number}" for number in count())
+        return [self.rows.sent[key] for key in takewhile(self.rows.sent.__contains__, keys)]
+
     def _failed(self, member: Watched, failure: Failure, began: float) -> None:
         agent = member.agent
         outage = f"{agent.id} {began}"
-        keys = (f"retry {outage} {number}" for number in count())
-        retries = [self.rows.sent[key] for key in takewhile(self.rows.sent.__contains__, keys)]
+        retries = self._retries(agent, began)
+        others = member.prospects.others if self._gives_way(member, failure, began) else {}
+        relief = min(((at + RESET_MARGIN, name) for name, at in others.items()), default=None)
+        lifts_at = min([failure.resets_at or 0, *others.values()])
         last_try = max([failure.at, *retries])
         retry_at = last_try + self._back_off(len(retries))
         if failure.resets_at:
@@ -188,11 +222,11 @@ class _Rules:
         if (
             failure.needs_person
             or sum(at < failure.at for at in retries) >= QUIET_RETRIES
-            or (failure.resets_at or 0) > self.now + self.stall_after
+            or lifts_at > self.now + self.stall_after
             or (member.retrying and self._time_since(last_try) >= self.stall_after)
             or self._is_open(AlertKind.FAILED, cause)
         ):
-            text = texts.failed(agent.name, failure, retry_at)
+            text = texts.failed(agent.name, failure, retry_at, relief)
             self._about(member, AlertKind.FAILED, cause, text)
 
     def _back_off(self, tries: int) -> float:

@@ -40,8 +40,11 @@ def not_restarted(name: str, error: str) -> str:
     return f"{name} has crashed, and could not be started again: {error}"
 
 
-def failed(name: str, failure: Failure, retry_at: float) -> str:
+def failed(name: str, failure: Failure, retry_at: float, relief: tuple[float, str] | None) -> str:
+    """`relief` is when another agent can take over, and which."""
     start = f"{name}'s turn failed: {failure.summary}."
+    if relief and (failure.needs_person or relief[0] < retry_at):
+        start += f" At {_clock(relief[0])} it goes on as {relief[1]}, whose limit lifts first."
     retry = f"`swarm send {name} continue --as {HUMAN}`"  # nobody else's mail tries again
     if failure.needs_person:
         return f"{start} Mend that, and then run {retry}."
@@ -49,6 +52,9 @@ def failed(name: str, failure: Failure, retry_at: float) -> str:
         f"{start} It is asked to continue at {_clock(retry_at)}, and then until it does. "
         f"To try at once: {retry}."
     )
+
+
+NOT_STARTED = "it waited at a dialog as it started"
 
 
 def outgrown(name: str, failure: Failure, *, can_restart: bool) -> str:

@@ -14,7 +14,7 @@ from swarm_bus.delivery import gate, outage, probes, usage
 from swarm_bus.errors import Invalid
 from swarm_bus.hosts import AGENTS
 from swarm_bus.identity.topology import topology_of
-from swarm_bus.launch import exits
+from swarm_bus.launch import exits, fallback
 from swarm_bus.launch.exits import Cause, Ending
 from swarm_bus.model import AlertKind, State
 from swarm_bus.model.agent import Agent, Mode
@@ -191,6 +191,8 @@ class Watch:
             member = member._replace(replied_at=host.sessions.replied_at(agent.binding))
         if seen.failure and seen.failure.is_outgrown:
             member = member._replace(new_starts=_new_starts(self.db, agent, now))
+        if state in (State.FAILED, State.BLOCKED):
+            member = member._replace(prospects=fallback.prospects(self.db, agent))
         return _Look(now, member, _traces_of(agent), seen)
 
     def _with_ending(self, member: Watched, before: Watched | None, now: float) -> Watched:

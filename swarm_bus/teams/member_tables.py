@@ -6,12 +6,13 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from swarm_bus.errors import Invalid, NotFound, suggest
-from swarm_bus.hosts import HOSTS
+from swarm_bus.errors import Invalid, NotFound, SwarmError, suggest
+from swarm_bus.hosts import AGENTS, acp
 from swarm_bus.identity.topology import Topology
 from swarm_bus.launch.spec import (
     CUSTOM,
     MemberSpec,
+    as_agent,
     check_words,
     checked,
     folder_for,
@@ -139,16 +140,23 @@ def _with_agent(
 
 
 def _first_installed(spec: MemberSpec, names: list[str], env: Mapping[str, str]) -> MemberSpec:
-    """For a list of agents. `allowed_tools` is then only for those that can take it."""
-    if not names or set(names) - set(HOSTS):
-        raise Invalid(f"A list of agents has one or more of: {', '.join(HOSTS)}.")
-    for name in dict.fromkeys(names):
-        tools = spec.allowed_tools if HOSTS[name].commands.can_allow_tools else ()
-        candidate = spec._replace(agent=name, allowed_tools=tools)
-        with suppress(NotFound):
+    """The first of a list that is installed, and can honour the member's keys."""
+    known = [name for name in AGENTS if name != acp.ANY.name]
+    if not names or set(names) - set(known):
+        raise Invalid(f"A list of agents has one or more of: {', '.join(known)}.")
+    names = list(dict.fromkeys(names))
+    spec = spec._replace(listed_tools=spec.allowed_tools)
+    installed = []
+    for place, name in enumerate(names):
+        candidate = as_agent(spec._replace(agents=tuple(names[place:])), name)
+        with suppress(SwarmError):
             program_for(candidate, env)
+            installed.append(candidate)
+            checked(candidate, env)
             return candidate
-    titles = " or ".join(HOSTS[name].title for name in dict.fromkeys(names))
+    if installed:  # what is wrong with it is reported as for a single agent
+        return installed[0]
+    titles = " or ".join(AGENTS[name].title for name in names)
     raise NotFound(f"None of these is on the PATH. Install {titles} first.")
 
 

@@ -225,7 +225,8 @@ def _refuse_stale_permissions(db: Database, swarm: str, spec: MemberSpec) -> Non
     narrowed = {
         "read_only": spec.read_only and not had.get("read_only"),
         "autonomous": had.get("autonomous") and not spec.autonomous,
-        "allowed_tools": set(had.get("allowed_tools", ())) - set(spec.allowed_tools),
+        "allowed_tools": set(had.get("allowed_tools", ()))
+        - {*spec.allowed_tools, *spec.listed_tools},
     }
     keys = ", ".join(key for key, is_narrowed in narrowed.items() if is_narrowed)
     if keys:

@@ -77,6 +77,8 @@ class CommandLine(NamedTuple):
 class BaseCommands(ABC):
     can_allow_tools = False
     """It has a way to give `allowed_tools` to one session, and to no other."""
+    own_models: str | None = None
+    """A pattern for how the names of its models start. It takes over only with such a `model`."""
     loosening_flags: tuple[str, ...] = ()
     """How those of its arguments start that would undo `read_only`."""
     overruled_flags: tuple[str, ...] = ()

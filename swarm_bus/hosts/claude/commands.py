@@ -35,6 +35,7 @@ _NO_CMUX_HOOKS = {"CMUX_CLAUDE_HOOKS_DISABLED": "1"}
 
 class Commands(BaseCommands):
     can_allow_tools = True
+    own_models = "claude-|opus|sonnet|haiku"
     loosening_flags = (BYPASS_FLAG, "--allow-dangerously", "--allowedTools", "--allowed-tools")
 
     def can_have_tools(self, *, read_only: bool, in_tab: bool) -> bool:

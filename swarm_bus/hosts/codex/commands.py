@@ -24,6 +24,7 @@ from swarm_bus.hosts.codex.sandbox import setting
 
 class Commands(BaseCommands):
     can_allow_tools = False  # its rules are files, which every session in a folder reads
+    own_models = r"gpt-|o\d|codex-"
     loosening_flags = (
         *sandbox.OTHER_SANDBOXES,
         "--add-dir",

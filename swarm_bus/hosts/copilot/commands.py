@@ -27,6 +27,7 @@ _TOOLS = [name for name in TOOLS if name not in ("inbox", "join", "leave")]
 
 class Commands(BaseCommands):
     can_allow_tools = True
+    own_models = "claude-|gpt-|gemini-"
     loosening_flags = ("--yolo", "--allow-all", "--allow-tool", "--assisted-approval")
 
     def can_have_tools(self, *, read_only: bool, in_tab: bool) -> bool:

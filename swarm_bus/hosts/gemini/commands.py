@@ -44,6 +44,7 @@ _HOOKS = (hook("SessionStart", "start", "startup"), *IN_TURN_HOOKS)
 
 class Commands(BaseCommands):
     can_allow_tools = True
+    own_models = "gemini-"
     loosening_flags = ("--yolo", "-y", "--approval", "--admin", "--allowed-tools", "--allowedTools")
 
     def can_have_tools(self, *, read_only: bool, in_tab: bool) -> bool:

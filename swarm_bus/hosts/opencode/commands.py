@@ -25,6 +25,7 @@ _KINDS: tuple[Kind, ...] = ("start", "prompt", "tool", "edit", "shell")
 
 
 class Commands(BaseCommands):
+    own_models = ".+/"
     loosening_flags = ("--auto", "--yolo", "--dangerously", "--pure", "--attach")
 
     def can_have_tools(self, *, read_only: bool, in_tab: bool) -> bool:
