@@ -276,6 +276,8 @@ class Bus:
 
         spec = MemberSpec(name, agent, cwd, prompt, autonomous, args, worktree, restart=restart)
         spec = spec._replace(persona=persona, model=model, read_only=read_only)
+        if agent.strip().lower() == "acp":  # which has no program but the one that is given
+            spec = spec._replace(command=args, args=())
         launcher = standing.launcher_for(self._scope, spec, terminal)
         return spawn.await_outcome(self._db, spawn.start(self._scope, spec, launcher))
 

@@ -45,6 +45,7 @@ HANDSHAKE_WAIT = 60.0
 _CANCEL_WAIT = 5.0
 _MOST_REFUSALS = 5  # prompts in a row that only tell of refusals
 _PROMPT_BYTES = 100_000  # of mail. One message may be longer.
+_ENDS = ("completed", "failed")
 _NOBODY = "Nobody is here to allow it. Carry on without it, and say what is left undone."
 
 
@@ -88,6 +89,8 @@ class AcpTurns(Turns):
         self._words: list[str] = []
         self._mail: list[Message] = []
         """Like the words, what the model is not yet known to have got."""
+        self._unfinished: set[int] = set()
+        """The mail that it has got since a turn last ended well."""
         self._is_prompted = False
         self._mask = secrets.mask(db.home)
 
@@ -99,7 +102,9 @@ class AcpTurns(Turns):
                 self._end_agent()
             if not self._client:
                 self._open()
-            return Result(self._converse())
+            answer = self._converse()
+            self._unfinished.clear()
+            return Result(answer)
         except _Over as over:
             self._put_back(has_failed=bool(over.failure))
             return Result(failure=over.failure)
@@ -111,7 +116,7 @@ class AcpTurns(Turns):
 
     def _open(self) -> None:
         """Start the agent, and leave it running only if it is ready for a prompt."""
-        row = acp.NAMED[self._spec.agent]
+        row = self._row
         argv = [*self._start.argv]
         env = self._env | {IS_AGENT: "1"}
         if not self._spec.autonomous:
@@ -123,7 +128,12 @@ class AcpTurns(Turns):
         self._client = Client([*argv, *self._spec.args], env)
         self._total = protocol.Counts()
         try:
-            opened = self._enter_session(can_load=self._greet())
+            can_load = self._greet()
+            if self._row is not row and (self._row.asking_arguments or self._row.asking_env):
+                self._end_agent()  # only now is it known how to start it
+                self._open()
+                return
+            opened = self._enter_session(can_load=can_load)
             self._model = self._spec.model or protocol.model_in(opened)
             change = protocol.change_of_mode(self._row, opened, is_autonomous=self._spec.autonomous)
             if change:
@@ -172,6 +182,8 @@ class AcpTurns(Turns):
         life.enter_session(db, agent.id, session)
         if has_begun:
             tell_progress(TurnProgress("could not load its conversation, and begins a new one"))
+            lost = "its conversation was lost"
+            mailbox.mark_unread(db, agent, self._unfinished, Stage.QUEUED, lost)
             first = conversation.introduction(db, agent, self._spec._replace(persona=None))
         else:
             first = conversation.first_words(db, agent, self._spec)
@@ -276,7 +288,7 @@ class AcpTurns(Turns):
         step = "If its model needs longer, raise stall_after."
         if self._row.retries_in_silence and self._heeds_cancel(client):
             text = f"{self._program} {silence}, as it does at a rate limit. {step}"
-            return _Over(Failure(time.time(), text))
+            return _Over(Failure(time.time(), text, is_final=False))
         return self._give_up(f"{silence}, and was ended. {step}")
 
     def _heeds_cancel(self, client: Client) -> bool:
@@ -318,8 +330,9 @@ class AcpTurns(Turns):
     def _prompt(self, text: str) -> str | None:
         client = self._client
         assert client
-        while client.take(0):  # what has come between turns belongs to none
-            pass
+        for stale in iter(lambda: client.take(0), None):  # it belongs to no turn
+            if isinstance(stale, Request):
+                self._decide(client, stale, is_cancelled=True)
         if client.is_gone:
             raise self._give_up("has exited between two turns.")
         heard = self._heard = _Heard()
@@ -358,6 +371,7 @@ class AcpTurns(Turns):
         """The model has certainly got its prompt."""
         assert self._transcript
         mailbox.advance(self._db, self._member(), self._mail, Stage.READ)
+        self._unfinished |= {message.id for message in self._mail}
         self._words, self._mail = [], []
         self._transcript.note_reply()
 
@@ -393,8 +407,12 @@ class AcpTurns(Turns):
                 heard.chunks += filter(None, [text_in(update.get("content"))])
                 if isinstance(meta, dict) and self._row.tokens == "chunks":
                     self._add_tokens(protocol.counts_in(meta.get("usage")))
-            case "tool_call" | "tool_call_update":
+            case "tool_call":
                 self._follow_call(update)
+            case "tool_call_update":
+                key = str(update.get("toolCallId"))
+                if key in heard.calls or key not in heard.recorded or update.get("status") in _ENDS:
+                    self._follow_call(update)
             case "current_mode_update" if not self._spec.autonomous:
                 mode = str(update.get("currentModeId"))
                 if protocol.approves_itself(mode):  # it is set right as it starts again
@@ -409,7 +427,7 @@ class AcpTurns(Turns):
             self._note_reply()
         call = heard.calls.setdefault(key, {})
         call |= {name: value for name, value in news.items() if value}
-        has_ended = call.get("status") in ("completed", "failed")
+        has_ended = call.get("status") in _ENDS
         arguments = events.arguments_of(call)
         is_known = arguments or has_ended or self._row.command_in_title
         if is_known and key not in heard.recorded:

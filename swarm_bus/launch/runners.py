@@ -15,8 +15,9 @@ from swarm_bus.errors import SwarmError
 from swarm_bus.hosts.base.commands import Options
 from swarm_bus.launch import exits, standing
 from swarm_bus.launch.launcher import Launcher, StartFile, anonymous, home_of
-from swarm_bus.launch.runner import TurnProgress, read_progress
+from swarm_bus.launch.runner import read_progress
 from swarm_bus.launch.runner_files import RunnerFiles
+from swarm_bus.launch.turns import TurnProgress
 from swarm_bus.members import life
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, launch_table, secrets

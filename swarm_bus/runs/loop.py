@@ -9,7 +9,7 @@ from swarm_bus import plugins
 from swarm_bus.delivery import dispatch, mailbox, probes, usage
 from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch.runner import TurnProgress
+from swarm_bus.launch.turns import TurnProgress
 from swarm_bus.model import Alert, AlertKind, Kind, LeftOut, RunState, State
 from swarm_bus.model.agent import Agent, Mode
 from swarm_bus.runs import members, records, rules

@@ -10,8 +10,8 @@ from swarm_bus.delivery import gate, mailbox, probes, usage
 from swarm_bus.errors import Conflict, SwarmError
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch import control, exits, fallback, runners, spawn, stop
-from swarm_bus.launch.runner import TurnProgress
 from swarm_bus.launch.runners import Runners
+from swarm_bus.launch.turns import TurnProgress
 from swarm_bus.members import life
 from swarm_bus.model import RunState, Spawned, Stage, State
 from swarm_bus.model.agent import HUMAN, Agent, Failure, Mode

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 
 from swarm_bus.errors import SwarmError
+from swarm_bus.hosts.acp.sessions import delete_transcript
 from swarm_bus.launch import stop
 from swarm_bus.members import alerts
 from swarm_bus.model import Alert, AlertKind, RunState, moment
@@ -46,7 +47,10 @@ def prune(
         if _delete(db, run):
             counts["runs"] += 1
             left = [each.started_at for each in run_table.every(db, run.swarm_id)]
-            conversation_table.delete_ended(db, run.swarm_id, min([before, *left]))
+            until = min([before, *left])
+            for conversation in conversation_table.ended(db, run.swarm_id, until):
+                delete_transcript(db.home, conversation.binding)
+            conversation_table.delete_ended(db, run.swarm_id, until)
             try:
                 _clear_repositories(db, run, counts)
             except SwarmError as error:  # the other runs are still to go

@@ -97,6 +97,11 @@ def delete_ended(db: Database, swarm_id: int, before: float) -> None:
     db.run("DELETE FROM conversations WHERE swarm_id = ? AND until < ?", swarm_id, before)
 
 
+def ended(db: Database, swarm_id: int, before: float) -> list[Conversation]:
+    """Those that `delete_ended` would delete."""
+    return _select(db, "swarm_id = ? AND until < ?", swarm_id, before)
+
+
 def every_of(db: Database, agent: Agent) -> list[Conversation]:
     """Those that have been had under a member's name."""
     return _select(db, "agent_id = ? AND swarm_id = ?", agent.id, agent.swarm_id)

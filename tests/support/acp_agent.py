@@ -58,6 +58,7 @@ class Agent:
     def __init__(self):
         self.session = None
         self.is_greeted = False
+        self.text = self.kept = ""
         self.modes = GIVEN.get("modes", "auto,default,yolo").split(",")
         self.mode = self.modes[0]
 
@@ -117,9 +118,10 @@ class Agent:
     def prompt(self, sessionId, prompt):
         assert sessionId == self.session
         [block] = prompt
+        self.text, self.kept = f"{self.kept} {block['text']}", ""
         reason = "end_turn"
         try:
-            for verb, argument in re.findall(r"@([a-z]+)\((.*?)\)(?=\s|$)", block["text"]):
+            for verb, argument in re.findall(r"@([a-z]+)\((.*?)\)(?=\s|$)", self.text):
                 getattr(self, f"on_{verb}")(argument)
         except Stop as stop:
             reason = stop.args[0]
@@ -186,6 +188,7 @@ class Agent:
             return
         if how == "error":
             raise Error({"code": -32603, "message": "Oh", "data": {"errorKind": "rate_limit"}})
+        self.kept = self.text  # as the real agents do that fail so
         if how == "marked":
             self.update("session_info_update", _meta={"threadStatus": {"type": "systemError"}})
         self.on_say("Error: 429 Slow down")

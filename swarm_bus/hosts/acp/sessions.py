@@ -8,8 +8,10 @@ import json
 import os
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
+from swarm_bus.hosts.acp import NAMED
 from swarm_bus.hosts.base.sessions import (
     BaseSessions,
     BaseTokens,
@@ -35,6 +37,13 @@ def session_for(agents_id: str) -> str:
 
 def agents_id(session: str) -> str:
     return session.partition(":")[2]
+
+
+def delete_transcript(home: Home, binding: Binding) -> None:
+    """If swarm has written the conversation's. A host's own stays."""
+    if binding.host in NAMED and binding.session:
+        with suppress(FileNotFoundError):
+            os.unlink(_path(home.file(TRANSCRIPTS), binding.session))
 
 
 class Transcript:
