@@ -51,7 +51,7 @@ def spawn(
     read_only: bool,
     args: tuple[str, ...],
 ) -> None:
-    """Start an agent as a member, in a new tab or with no terminal."""
+    """Start an agent as a member, by default in a new tab."""
     spawned = open_bus().spawn(
         name,
         agent=agent,
