@@ -19,6 +19,7 @@ from benchmarks.measure import run
 GROUPS = [
     latency.to_the_model,
     latency.to_codex,
+    latency.over_acp,
     commands.start_up,
     commands.many_panes,
     commands.long_history,

@@ -12,8 +12,9 @@ from benchmarks.measure import medians, row, timed
 from swarm_bus.hosts import HOSTS
 from swarm_bus.store import Database
 from swarm_bus.system.paths import Home
-from tests.support import CACHE, need, wait_for
+from tests.support import CACHE, acp_drivers, need, wait_for
 from tests.support.agents import Hosts
+from tests.support.runs import write_team
 from tests.support.terminals import TmuxServer
 
 ROUNDS = 21  # each takes seconds, as every agent has to come to rest
@@ -23,13 +24,17 @@ FLAGS = {"claude": [], "codex": ["--no-daemon"]}
 
 
 def until_heard(agent, send):
+    return until_requested(agent.model, send, agent.pane.screen)
+
+
+def until_requested(model, send, explain):
     def measure():
-        body, seen = f"message {next(SERIAL)} ".ljust(200, "x"), len(agent.model.requests)
+        body, seen = f"message {next(SERIAL)} ".ljust(200, "x"), len(model.requests)
         start = time.time()
         send(body)
         heard = wait_for(
-            lambda: [r for r in agent.model.requests[seen:] if r.is_turn and body in str(r.fresh)],
-            explain=agent.pane.screen,
+            lambda: [r for r in model.requests[seen:] if r.is_turn and body in str(r.fresh)],
+            explain=explain,
         )
         return (heard[0].at - start) * 1000
 
@@ -114,3 +119,25 @@ def to_the_model(new_world):
 
 def to_codex(new_world):
     compare(new_world, "codex", (1.5, 0.9, 0.9))
+
+
+def over_acp(new_world):
+    model = acp_drivers.set_up(world := new_world(), "qwen").model
+    client = acp_drivers.BareClient(world, acp_drivers.COMMANDS["qwen"])
+    client.prompt("hello")
+    contenders = {"bare": until_requested(model, client.prompt, world.log)}
+    model = acp_drivers.set_up(world := new_world(), "qwen").model
+    write_team(world, {"name": "Bob", "agent": "qwen", "prompt": "hello"}, name="default")
+    world.swarm("up", "--terminal", "none")
+    wait_for(model.turns)
+    alice = world.member("Alice")
+    senders = {
+        "The Python API": lambda body: alice.send("Bob", body),
+        "`swarm send`": lambda body: world.run("swarm", "--as", "Alice", "send", "Bob", body),
+    }
+    for name, send in senders.items():
+        contenders[name] = until_requested(model, send, world.log)
+    times = medians(contenders, ROUNDS, between=lambda: rest(world))
+    for name in senders:
+        work = f"{name}, to an idle Qwen Code's model over ACP"
+        row(work, times[name], times["bare"], "a bare prompt", 1.5)

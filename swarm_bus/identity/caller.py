@@ -54,7 +54,7 @@ class Caller:
         for depth, process in enumerate(self.lineage):
             host = host_of(process)
             if host:
-                shared = host.is_shared(process.argv) or host.is_subagent(self.env)
+                shared = _serves_many(host, self.lineage[depth:]) or host.is_subagent(self.env)
                 launcher = None if shared else _launcher(host, self.lineage[depth:])
                 return Inside(host, self.env.get(host.session_variable) or None, launcher)
         if self.lineage and self.lineage[0].tty:
@@ -260,6 +260,13 @@ def _in_window(db: Database, host: Host, session: str | None, may_wait: bool) ->
         if all(tracked) or not may_wait:
             return [agent for agent in tracked if agent and agent.binding.session == session]
         time.sleep(0.2)
+
+
+def _serves_many(host: Host, lineage: list[Process]) -> bool:
+    """A server that a runner has started, such as `opencode acp`, serves that member alone."""
+    return host.is_shared(lineage[0].argv) and not any(
+        "swarm_bus.launch.runner" in parent.argv for parent in lineage[1:]
+    )
 
 
 def _launcher(host: Host, lineage: list[Process]) -> Process:

@@ -34,7 +34,7 @@ from swarm_bus.launch.turns import (
 )
 from swarm_bus.members import life
 from swarm_bus.members.approvals import Dialog
-from swarm_bus.model import Message, Stage
+from swarm_bus.model import Message, Stage, State
 from swarm_bus.model.agent import Agent, Failure
 from swarm_bus.store import Database, agent_table, secrets, team_table
 from swarm_bus.store.launch_table import LaunchSettings
@@ -429,7 +429,9 @@ class AcpTurns(Turns):
         call |= {name: value for name, value in news.items() if value}
         has_ended = call.get("status") in _ENDS
         arguments = events.arguments_of(call)
-        is_known = arguments or has_ended or self._row.command_in_title
+        # OpenCode first gives only a command's folder.
+        is_partial = call.get("kind") == "execute" and arguments.keys() == {"cwd"}
+        is_known = (arguments and not is_partial) or has_ended or self._row.command_in_title
         if is_known and key not in heard.recorded:
             heard.recorded.add(key)
             tool, title = events.tool_of(call), call.get("title", "")
@@ -515,7 +517,9 @@ class AcpTurns(Turns):
         if self._spec.autonomous or unasked.is_swarms_own(event.command):
             return events.GRANTED
         replies: list[str] = []
+        agent_table.set_activity(db, agent, State.BLOCKED)
         Dialog(db, agent, host, event, is_awaited, replies.append).settle()
+        agent_table.set_activity(db, self._member(), State.BUSY)
         if replies:
             return replies[0]
         return host.events.refuse(event, _NOBODY) if is_awaited() else None

@@ -43,6 +43,7 @@ from swarm_bus.system import children
 from swarm_bus.worktrees import edits
 
 _PATIENCE = 1.0  # time alone can end a wait, as when a budget fills up again
+_MAIL_POLL = 0.01  # half of this is added to each message's way
 _COMPLAINT_BYTES = 1000
 
 
@@ -99,7 +100,7 @@ class _Runner:
         elif agent:
             agent_table.set_activity(self._db, agent, State.IDLE)
         while True:
-            for _ in self._db.changes(_PATIENCE):
+            for _ in self._db.changes(_PATIENCE, _MAIL_POLL):
                 self._files.interruption.unlink(missing_ok=True)  # which says that it is heeded
                 agent = self._member()
                 if not agent:

@@ -70,6 +70,11 @@ def set_up(world, kind):
     return (HOST_DRIVERS | {"qwen": Qwen})[kind](world)
 
 
+def team_keys(kind):
+    """How a team file asks for it. A host's own name would mean the host."""
+    return {"agent": "acp", "command": COMMANDS[kind]} if kind in HOST_DRIVERS else {"agent": kind}
+
+
 class BareClient:
     """The protocol, with no SDK and no swarm. It allows whatever it is asked."""
 

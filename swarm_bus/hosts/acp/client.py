@@ -9,8 +9,10 @@ import json
 import logging
 import os
 import queue
+import signal
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import cache
 from tempfile import TemporaryFile
 from threading import Thread
@@ -120,6 +122,9 @@ class Client:
             await asyncio.wait([reading], timeout=_LAST_WORDS)
         await asyncio.sleep(_LAST_WORDS)
         reading.cancel()
+        if self._process.returncode is not None:  # it may have been only the real one's launcher
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
         self.is_gone = True
         self._incoming.put(Gone(self._process.returncode))
 
