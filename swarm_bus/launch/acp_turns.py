@@ -260,6 +260,14 @@ class AcpTurns(Turns):
     def _is_to_stop(self) -> bool:
         return self.is_interrupted() or self._has_met_limit()
 
+    def _stops_at_limit(self) -> bool:
+        """Whether the team has reached a limit. If so, the member goes on once that is raised."""
+        agent = self._member()
+        is_spent = usage.is_spent(self._db, agent.swarm_id)
+        if is_spent:
+            token_limit.note_stop(self._db, agent)
+        return is_spent
+
     def _lost(self, client: Client, gone: Gone) -> _Over:
         is_final = not (self._is_prompted and self._spec.restart)
         if client.noise and (gone.status in (None, 0) or not client.complaint()):
@@ -306,7 +314,7 @@ class AcpTurns(Turns):
         """Give it its words and its mail, and then the reason for anything that is refused."""
         answer = self._prompt(self._first_prompt())
         for _ in range(_MOST_REFUSALS):
-            if not self._heard.refusals:
+            if not self._heard.refusals or self._stops_at_limit():
                 break
             self._words = [*dict.fromkeys(self._heard.refusals)]
             answer = self._prompt("\n".join(self._words)) or answer
@@ -511,8 +519,7 @@ class AcpTurns(Turns):
         lease = leases.in_the_way(db, agent, leases.paths_of(event.cwd, event.files))
         if lease:
             return host.events.deny(event, leases.refusal(lease))
-        if usage.is_spent(db, agent.swarm_id):
-            token_limit.note_stop(db, agent)
+        if self._stops_at_limit():
             return None
         if self._spec.autonomous or unasked.is_swarms_own(event.command):
             return events.GRANTED

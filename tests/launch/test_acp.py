@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import subprocess
 import sys
 from datetime import datetime
@@ -285,3 +286,25 @@ def test_a_usage_limit_has_its_reset():
     failure = protocol.failure_of(acp.ANY, "x", -32003, words, None)
     assert failure.resets_at == datetime(2031, 1, 5, 15, 4).timestamp()
     assert protocol.failure_of(acp.ANY, "x", -32003, "No.", None).is_limit
+
+
+def test_a_named_agent_works_on_a_task_in_its_worktree(world):
+    world.script("qwen", f'exec {shlex.join(AGENT)} "$@"')
+    git = "git", "-c", "user.name=T", "-c", "user.email=t@example.com"
+    world.run(*git, "init", check=True)
+    world.run(*git, "commit", "--allow-empty", "-m", "First", check=True)
+    write_team(world, {"name": "Ann", "agent": "qwen", "model": "big", "worktree": True})
+    steps = "swarm task add Paint", "swarm task claim 1", "swarm task done 1"
+    job(world, " ".join(f"@run({step})" for step in steps))
+    [opening] = received(world, "session/new")
+    assert opening["argv"] == ["--acp", "--model=big"]
+    assert ".swarm/worktrees" in opening["params"]["cwd"]
+    assert "Paint" in transcript(world)[-1][1]
+    assert "done" in transcript(world)[-1][1].lower()
+
+
+def test_no_turn_starts_past_max_tokens(world):
+    write_team(world, member(), max_tokens=100)
+    done = world.run("swarm", "run", "--prompt", "@run(touch refused)")
+    assert "max_tokens" in done.stderr
+    assert len(prompts(world)) == 1
