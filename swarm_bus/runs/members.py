@@ -275,4 +275,4 @@ def _run_member(
     if state is State.FAILED and failure:
         is_lost = failure.needs_person and not fallback.prospects(db, agent).outlives(failure)
         return RunMember(agent.name, state, f"failed: {failure.summary}", is_lost)
-    return RunMember(agent.name, state)
+    return RunMember(agent.name, State.BUSY if state is State.BLOCKED else state)

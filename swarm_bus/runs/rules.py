@@ -63,7 +63,7 @@ def judge(situation: Situation) -> NextStep:
     failure = _member_lost(situation)
     if failure:
         return NextStep(failure)
-    if any(member.activity in (State.BUSY, State.BLOCKED, None) for member in situation.members):
+    if any(member.activity in (State.BUSY, None) for member in situation.members):
         return NextStep()
     is_quiet = not situation.has_mail and not any(member.trouble for member in situation.members)
     if is_quiet and not (situation.tasks or situation.votes):
