@@ -10,6 +10,7 @@ from contextlib import suppress
 from swarm_bus import plugins
 from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid, SwarmError
+from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, swarm_table
 from swarm_bus.system import background, config, locks, log
 from swarm_bus.system.background import Job
@@ -34,6 +35,16 @@ def now(db: Database, agent_ids: Iterable[int]) -> None:
     elif local:
         _side_by_side(db.home, local)
     revive_supervisors_and_links(db)  # the caller may not close its bus for a long time
+
+
+def ring(db: Database, agent: Agent) -> None:
+    """Have a member's runner, which fetches its own mail, look at once."""
+    from swarm_bus.store import launch_table  # which would delay every other send
+    from swarm_bus.system import bell
+
+    last = launch_table.find(db, agent)
+    if last and last.start_file:
+        bell.ring(last.start_file)
 
 
 def _try(db: Database, agent_id: int) -> None:

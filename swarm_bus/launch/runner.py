@@ -40,10 +40,10 @@ from swarm_bus.model.agent import Agent, Binding, Failure
 from swarm_bus.store import Database, agent_table, launch_table, run_table, secrets
 from swarm_bus.store.launch_table import LaunchSettings
 from swarm_bus.system import children
+from swarm_bus.system.bell import Bell
 from swarm_bus.worktrees import edits
 
 _PATIENCE = 1.0  # time alone can end a wait, as when a budget fills up again
-_MAIL_POLL = 0.01  # half of this is added to each message's way
 _COMPLAINT_BYTES = 1000
 
 
@@ -55,7 +55,7 @@ def main() -> None:
     try:
         start = become_member(path)
         with Database(home_of(path)) as db:
-            _Runner(db, start, files).serve()
+            _Runner(db, start, files).serve(Bell(path))
     except (SwarmError, OSError) as error:
         print(error, file=sys.stderr)
         sys.exit(FAILED)
@@ -92,7 +92,7 @@ class _Runner:
         self._waits_for: str | None = None
         self._losses: list[float] = []
 
-    def serve(self) -> None:
+    def serve(self, bell: Bell) -> None:
         """Take turns for as long as this process is the member."""
         agent = self._member()
         if agent and self._start.prompt is not None:
@@ -100,7 +100,7 @@ class _Runner:
         elif agent:
             agent_table.set_activity(self._db, agent, State.IDLE)
         while True:
-            for _ in self._db.changes(_PATIENCE, _MAIL_POLL):
+            for _ in self._db.changes(_PATIENCE, pause=bell.wait):
                 self._files.interruption.unlink(missing_ok=True)  # which says that it is heeded
                 agent = self._member()
                 if not agent:

@@ -138,6 +138,9 @@ def broadcast(scope: Scope, body: str, *, quiet: bool) -> Receipt:
 
 def deliver(db: Database, message_id: int, recipients: Sequence[Agent]) -> Receipt:
     """Try a stored message's recipients now, and say how it stands."""
+    for agent in recipients:
+        if agent.binding.has_runner:
+            dispatch.ring(db, agent)
     dispatch.now(db, (agent.id for agent in recipients))
     return Receipt(message_id, delivery_table.of_message(db, message_id))
 

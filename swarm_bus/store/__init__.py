@@ -7,7 +7,7 @@ waiting for others to write. Code outside the store opens transactions, and runs
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from typing import Any
 
@@ -203,7 +203,12 @@ class Database:
                     return
             time.sleep(GAP)
 
-    def changes(self, timeout: float | None, poll: float = _POLL) -> Iterator[None]:
+    def changes(
+        self,
+        timeout: float | None,
+        poll: float = _POLL,
+        pause: Callable[[float], None] | None = None,
+    ) -> Iterator[None]:
         """Yield now, and again whenever another connection has written, until time is up."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         seen = None
@@ -216,7 +221,7 @@ class Database:
             left = deadline - time.monotonic()
             if left <= 0:
                 return
-            time.sleep(min(poll, left))
+            (pause or time.sleep)(min(poll, left))
 
     def first_fault(self) -> str | None:
         """Read the whole file, and return SQLite's words for any damage that it finds."""
