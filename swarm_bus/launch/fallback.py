@@ -78,8 +78,9 @@ def prospects(db: Database, agent: Agent) -> Prospects:
         for name in spec.agents
         if name != spec.agent and _can_take_over(db, agent, last.settings, as_agent(spec, name))
     }
-    has_replied = AGENTS[spec.agent].sessions.replied_at(agent.binding)
-    return Prospects(others, is_untried=spec.agent != spec.agents[0] and not has_replied)
+    sessions = AGENTS[spec.agent].sessions
+    is_tried = spec.agent == spec.agents[0] or transcript.has_answered(sessions, agent.binding)
+    return Prospects(others, is_untried=not is_tried)
 
 
 def _can_take_over(db: Database, agent: Agent, settings: LaunchSettings, spec: MemberSpec) -> bool:

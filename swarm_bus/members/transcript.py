@@ -13,7 +13,7 @@ from swarm_bus.hosts import AGENTS
 from swarm_bus.hosts.base.sessions import BaseSessions, Called, Event, Returned, Said
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import moment
-from swarm_bus.model.agent import Agent
+from swarm_bus.model.agent import Agent, Binding
 from swarm_bus.model.members import Role, TranscriptEntry, TranscriptPage
 from swarm_bus.store import Database, agent_table, conversation_table, run_table, secrets
 
@@ -77,8 +77,21 @@ def last_answer(db: Database, agent: Agent, since: float) -> str | None:
 
 
 def entries_since(db: Database, agent: Agent, since: float) -> list[TranscriptEntry]:
-    """Those of all the member's conversations. They are not masked."""
-    return _entries(_sources(db, agent, since, _EVER).values())
+    """Those of all its conversations, but for errors in its model's place. They are not masked."""
+    return _entries(_sources(db, agent, since, _EVER).values(), with_stand_ins=False)
+
+
+def has_answered(sessions: BaseSessions, binding: Binding) -> bool:
+    """Whether the model has said or done anything in this conversation."""
+    if not sessions.replied_at(binding):  # which may also be when the conversation began
+        return False
+    return any(
+        isinstance(event, Called)
+        or (isinstance(event, Said) and event.by_agent and not event.is_stand_in)
+        for _, entry in sessions.entries_before(sessions.transcript(binding), None)
+        if entry
+        for event in sessions.events_in(entry)
+    )
 
 
 def _sources_for(scope: Scope, name: str, run_id: int | None) -> dict[int, _Source]:
@@ -124,13 +137,14 @@ def _sources(db: Database, agent: Agent, start: float, end: float) -> dict[int, 
     return sources
 
 
-def _entries(sources: Iterable[_Source]) -> list[TranscriptEntry]:
+def _entries(sources: Iterable[_Source], *, with_stand_ins: bool = True) -> list[TranscriptEntry]:
     events = (
         event
         for source in sources
         if source.periods
         for entry in source.sessions.entries(source.path)
         for event in source.own(source.sessions.events_in(entry))
+        if with_stand_ins or not (isinstance(event, Said) and event.is_stand_in)
     )
     entries = dict.fromkeys(_in_one_shape(events))  # hosts repeat some
     return sorted(entries, key=lambda entry: entry.at)

@@ -341,7 +341,7 @@ def who_did_what(change: Fallback) -> str:
     """Without the reason, which is in the host's own words."""
     old, new = title_of(change.previous), title_of(change.agent)
     done = f" {old} had done {_task_ids(change.done)}." if change.done else ""
-    taken = f" {new} went on with {_task_ids(change.tasks)}." if change.tasks else ""
+    taken = f" {new} was handed {_task_ids(change.tasks)}." if change.tasks else ""
     return f"{new} took over from {old} as {change.name}.{done}{taken}"
 
 

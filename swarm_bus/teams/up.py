@@ -225,8 +225,9 @@ def _refuse_stale_permissions(db: Database, swarm: str, spec: MemberSpec) -> Non
     narrowed = {
         "read_only": spec.read_only and not had.get("read_only"),
         "autonomous": had.get("autonomous") and not spec.autonomous,
-        "allowed_tools": set(had.get("allowed_tools", ()))
+        "allowed_tools": {*had.get("allowed_tools", ()), *had.get("listed_tools", ())}
         - {*spec.allowed_tools, *spec.listed_tools},
+        "agent": set(had.get("agents", ())) - {had.get("agent"), spec.agent, *spec.agents},
     }
     keys = ", ".join(key for key, is_narrowed in narrowed.items() if is_narrowed)
     if keys:

@@ -9,6 +9,7 @@ import pytest
 from swarm_bus.forge import texts as forge_texts
 from swarm_bus.launch import fallback
 from swarm_bus.launch.fallback import Prospects
+from swarm_bus.members import transcript
 from swarm_bus.model.agent import Failure
 from swarm_bus.store import agent_table, launch_table
 from swarm_bus.supervisor.records import FallBack, Retry
@@ -171,6 +172,23 @@ def test_up_goes_on_with_the_same_agent_unless_it_is_fresh(world, up):
     assert (spec(world)["allowed_tools"], spec(world)["resting"]) == (["Bash(make)"], {})
 
 
+@pytest.mark.parametrize(
+    ("key", "now"), [("allowed_tools", []), ("agent", ["codex"]), ("agent", "codex")]
+)
+def test_up_tells_if_the_next_agent_would_get_more_than_the_file_now_gives(world, key, now):
+    for name in ("claude", "codex"):
+        world.script(name, "exit 1")
+    keys = {"name": "Dev", "agent": ["codex", "claude"]}
+    keys |= {key: ["Bash(rm *)"]} if key == "allowed_tools" else {}
+    write_team(world, keys)
+    for _ in range(2):
+        world.person("up", "--terminal", "none")
+    write_team(world, keys | {key: now})
+    done = world.run("swarm", "up")
+    assert f"more than the team file now allows ({key})" in done.stdout + done.stderr
+    world.person("down")
+
+
 def test_an_acp_agent_takes_over_from_a_tab(world, up):
     world.script("kimi", f"exec {sys.executable} {SUPPORT}/acp_agent.py")
     agent = up(agent=["claude", "kimi"], prompt="Port it")
@@ -183,6 +201,35 @@ def test_an_acp_agent_takes_over_from_a_tab(world, up):
     assert world.json("alerts") == []
     assert list(fallback.prospects(world.database(), dev(world)).others) == ["claude"]
     world.swarm("down")
+
+
+def test_an_acp_agent_at_its_limit_hands_its_mail_on(world):
+    spent = world.root / "spent.py"
+    spent.write_text(f"""
+import runpy
+module = runpy.run_path("{SUPPORT}/acp_agent.py")
+class Spent(module["Agent"]):
+    def prompt(self, **_):
+        raise module["Error"]({{"code": -32603, "message": "Quota exceeded"}})
+Spent().serve()
+""")
+    world.script("kimi", f"exec {sys.executable} {spent}")
+    world.script("qwen", f"exec {sys.executable} {SUPPORT}/acp_agent.py next")
+    world.configure("retry_after = 1")
+    write_team(world, {"name": "Dev", "agent": ["kimi", "qwen"]}, name="default")
+    world.person("up", "--terminal", "none")
+    world.person("send", "Dev", "precious")
+
+    def heard():
+        lines = (world.home / "acp.jsonl").read_text().splitlines()
+        return "".join(line for line in lines if '"argv": ["next"' in line)
+
+    wait_for(lambda: world.json("report")["fallbacks"], timeout=90)
+    wait_for(lambda: TAKE_OVER in heard() and world.json("members")[0]["state"] == "idle")
+    assert heard().count("precious") == 1
+    assert "ended on an error" not in heard()
+    assert (world.json("alerts"), world.processes("spent.py")) == ([], [])
+    world.person("down")
 
 
 def test_the_first_too_has_to_honour_the_keys(world, up):
@@ -228,13 +275,13 @@ def assert_codex_has_finished(world, hosts, players, found):
     assert heard.count("Mind the gap") == 1
     assert any("one" in text and "Dev" in text for text in players.results("Dev")[4:])
     assert found["usage"]["output"] == 7 * (4 + len(hosts.models["codex"].turns()))
-    transcript = world.swarm("transcript", "Dev", "--run", "1")
-    assert transcript.index("touch one") < transcript.rindex("touch two")
+    shown = world.swarm("transcript", "Dev", "--run", "1")
+    assert shown.index("touch one") < shown.rindex("touch two")
     for flags in ([], ["--run", "1"]):
         assert "Codex took over from Claude Code" in world.swarm("report", *flags)
     claim = SimpleNamespace(issue=None)
     pull = forge_texts.description(claim, world.bus().runs.get(1), ["Both"], [])
-    assert "Codex took over from Claude Code as Dev. Codex went on with task 1." in pull
+    assert "Codex took over from Claude Code as Dev. Codex was handed task 1." in pull
     spans = world.bus().runs.timeline(1).lanes[0].spans
     working = [span.detail for span in spans if span.activity == "working"]
     assert (working[0], working[-1]) == ("as Claude Code", "as Codex")
@@ -248,6 +295,36 @@ def test_in_a_run_codex_finishes_what_claude_code_began(world, hosts):
     later = report(world, "--prompt", "Again.", code=1)
     assert [each["previous"] for each in later["fallbacks"]] == ["claude"]
     assert "usage limit" in later["error"]
+
+
+def test_with_no_terminal_an_agent_that_is_not_logged_in_gives_way(world, hosts):
+    players = limited_in_mid_task(world, hosts)
+    hosts.models["codex"].outage = "login"
+    world.swarm("up", "--terminal", "none", "--prompt", "Write both.")
+    [alert] = wait_for(
+        lambda: [each for each in world.json("alerts") if "401" in each["text"]], timeout=90
+    )
+    assert "it goes on as claude" in alert["text"]
+    assert world.json("runs")[0]["state"] == "running"
+    assert "It said: You've hit" not in players.conversation("Dev")
+    assert transcript.last_answer(world.database(), dev(world), 0) is None
+
+    hosts.models["codex"].outage = None
+    world.person("send", "Dev", "continue")
+    assert awaited(world, 1)["result"] == "Finished."
+    assert not fallback.prospects(world.database(), dev(world)).is_untried
+    world.swarm("down")
+
+
+def test_a_run_that_no_agent_could_finish_is_resumed_with_the_last(world, hosts):
+    players = limited_in_mid_task(world, hosts)
+    hosts.models["codex"].outage = "login"
+    failed = report(world, "--prompt", "Write both.", code=1)
+    assert ("401" in failed["error"], failed["result"]) == (True, None)
+    hosts.models["codex"].outage = None
+    resumed = report(world, "--resume", "1")
+    assert (resumed["result"], len(resumed["fallbacks"])) == ("Finished.", 1)
+    assert "Mind the gap" in players.conversation("Dev")
 
 
 @pytest.mark.thorough

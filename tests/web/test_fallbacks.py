@@ -12,5 +12,5 @@ def test_the_timeline_says_who_did_what(world, web):
     change = {"previous": "claude", "agent": "codex", "done": [1, 2], "tasks": [3]}
     event_table.record(db, swarm.id, "fallback", name="Dev", reason="<b>limit", **change)
     page = web.client.get("/runs/1").raise_for_status().text
-    assert "Claude Code had done tasks 1, 2. Codex went on with task 3." in page
+    assert "Claude Code had done tasks 1, 2. Codex was handed task 3." in page
     assert "&lt;b&gt;limit" in page

@@ -234,6 +234,8 @@ class Said(NamedTuple):
     at: float
     text: str
     by_agent: bool = False
+    is_stand_in: bool = False
+    """The host has put it in the place of its model's answer, as it does with an error."""
 
 
 class Called(NamedTuple):

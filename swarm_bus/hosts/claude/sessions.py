@@ -37,6 +37,7 @@ from swarm_bus.system import processes
 from swarm_bus.system.processes import Process
 from swarm_bus.util.screen import Row, Screen
 
+_OWN_MODEL = "<synthetic>"
 _STATUS = {"idle": State.IDLE, "busy": State.BUSY, "waiting": State.BLOCKED}
 _HOLDING = ("crossSessionInbound", "bypassPermissions", "dangerously-skip-permissions")
 _MANAGED_SETTINGS = (
@@ -179,7 +180,9 @@ def _events_in(entry: dict[str, Any]) -> Iterator[Event]:
     at = time_of(entry)
     match entry:
         case {"type": "user" | "assistant" as role, "message": {"content": content}}:
-            yield Said(at, text_in(content), by_agent=role == "assistant")
+            by_agent = role == "assistant"
+            is_stand_in = entry["message"].get("model") == _OWN_MODEL
+            yield Said(at, text_in(content), by_agent, is_stand_in)
         case {"attachment": {"type": "hook_additional_context", "content": content}}:
             yield Said(at, text_in(content))
         case {"attachment": {"type": "queued_command", "prompt": content}}:
@@ -200,7 +203,7 @@ def _is_reply(entry: dict[str, Any]) -> bool:
     """Claude Code writes some of the assistant's entries itself, such as those for errors."""
     match entry:
         case {"type": "assistant", "message": {"model": model}}:
-            return bool(model != "<synthetic>")
+            return bool(model != _OWN_MODEL)
     return False
 
 
