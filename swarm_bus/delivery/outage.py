@@ -66,6 +66,14 @@ def hold(db: Database, agent: Agent, ids: set[int], *, is_dropped: bool) -> None
     mailbox.mark_unread(db, agent, ids, stage, reason)
 
 
+def take_back(db: Database, agent: Agent) -> None:
+    """Queue again the mail that was held in a conversation which the member no longer has."""
+    with db.write():
+        kept = mailbox.messages_of(mailbox.unread(db, agent, only=MailFilter(reason=_UNANSWERED)))
+        if kept:
+            hold(db, agent, {message.id for message in kept}, is_dropped=True)
+
+
 def unanswered(db: Database, agent: Agent, replied_at: float | None) -> set[int]:
     """The ids of the mail that counts as read, though the member's model has not replied since."""
     return delivery_table.read_since(db, agent, max(replied_at or 0, agent.reserved_at))

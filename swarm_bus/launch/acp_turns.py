@@ -47,6 +47,10 @@ _MOST_REFUSALS = 5  # prompts in a row that only tell of refusals
 _PROMPT_BYTES = 100_000  # of mail. One message may be longer.
 _ENDS = ("completed", "failed")
 _NOBODY = "Nobody is here to allow it. Carry on without it, and say what is left undone."
+_NEEDS_PERMISSION = (
+    "needs a permission that nobody can give here. "
+    'Run with --detach to be asked, or set "autonomous".'
+)
 
 
 class _Over(Exception):
@@ -179,6 +183,7 @@ class AcpTurns(Turns):
         self._session = opened["sessionId"]
         session = sessions.session_for(self._session)
         self._transcript = sessions.Transcript(db.home, session)
+        outage.take_back(db, agent)
         life.enter_session(db, agent.id, session)
         if has_begun:
             tell_progress(TurnProgress("could not load its conversation, and begins a new one"))
@@ -385,8 +390,7 @@ class AcpTurns(Turns):
 
     def _put_back(self, *, has_failed: bool) -> None:
         """After an early end, see to what the model may not have got."""
-        keeps = self._row.keeps_failed_prompt if has_failed else self._row.keeps_cancelled_prompt
-        is_kept = bool(self._client) and keeps
+        is_kept = bool(self._client) and self._row.keeps_failed_prompt
         if is_kept:
             self._words = []
         self._words += self._heard.refusals
@@ -529,4 +533,7 @@ class AcpTurns(Turns):
         agent_table.set_activity(db, self._member(), State.BUSY)
         if replies:
             return replies[0]
-        return host.events.refuse(event, _NOBODY) if is_awaited() else None
+        if not is_awaited():
+            return None
+        tell_progress(TurnProgress(_NEEDS_PERMISSION))
+        return host.events.refuse(event, _NOBODY)

@@ -308,3 +308,67 @@ def test_no_turn_starts_past_max_tokens(world):
     done = world.run("swarm", "run", "--prompt", "@run(touch refused)")
     assert "max_tokens" in done.stderr
     assert len(prompts(world)) == 1
+
+
+def standing(world, *words):
+    write_team(world, member(*words, restart=True), name="default")
+    world.person("up", "--terminal", "none")
+    return world.member("Alice")
+
+
+def has_said(world, text):
+    return text in [each.text for each in world.person_bus().transcript("Ann")]
+
+
+def test_an_unknown_agent_is_not_trusted_to_keep_a_cancelled_prompt(world):
+    alice = standing(world)
+    alice.send("Ann", "@queue() @say(Got it.)")
+    wait_for((world.home / "acp-queued").exists)
+    world.person("interrupt", "Ann")
+    wait_for(lambda: alice.member("Ann").state == "idle")
+    assert alice.member("Ann").unread == 1
+    alice.send("Ann", "Go on.")
+    wait_for(lambda: has_said(world, "Got it."))
+    world.person("down")
+
+
+def test_mail_that_a_failed_turn_has_kept_outlives_the_conversation(world):
+    world.configure("retry_after = 3600")
+    alice = standing(world, "name=Copilot", "modes=default", "load=no")
+    alice.send("Ann", "@limit(text) the password is heron")
+    wait_for(lambda: alice.member("Ann").state == "failed")
+    agent = received(world, "session/prompt")[-1]["pid"]
+    psutil.Process(agent).kill()
+    wait_for(lambda: not processes.look(agent))
+    world.configure("retry_after = 2")
+
+    def told_anew():
+        told = [each for each in received(world, "session/prompt") if each["pid"] != agent]
+        return json.dumps(told)
+
+    wait_for(lambda: (ann := alice.member("Ann")).state == "idle" and not ann.unread, 90)
+    assert told_anew().count("the password is heron") == 1
+    world.person("down")
+
+
+@pytest.mark.parametrize("name", ["qwen-code", "any"])
+def test_a_lease_holds_for_an_autonomous_member_that_could_ask_nothing(world, name):
+    bob = member(f"name={name}", name="Bob", autonomous=True)
+    write_team(world, member(autonomous=True), bob, entry="Ann")
+    (world.project / "mail").write_text("@edit(b.txt) @edit(a.txt)")
+    job(world, '@run(swarm lease take a.txt) @run(swarm send Bob "`cat mail`")')
+    assert [(world.project / name).exists() for name in ("a.txt", "b.txt")] == [False, True]
+
+
+def test_a_refusal_in_the_foreground_names_the_next_step(world):
+    write_team(world, member())
+    told = job(world, "@edit(a.txt)").stderr
+    assert "needs a permission" in told
+    assert "--detach" in told
+
+
+def test_a_folder_behind_a_link_is_not_the_members_own(tmp_path):
+    (tmp_path / "link").symlink_to("/usr/bin")
+    call = {"kind": "execute", "rawInput": {"command": "make", "directory": "link/.."}}
+    payload = {"sessionId": "s", "cwd": str(tmp_path), "command_in_title": False, "call": call}
+    assert acp.ANY.events.decode("approval", json.dumps(payload).encode()).command == ""

@@ -165,6 +165,12 @@ class Agent:
         assert receive()["method"] == "session/cancel"
         raise Stop("cancelled")
 
+    def on_queue(self, _):
+        """The first time, it is cancelled before its model has got the prompt."""
+        if is_first_time("queued"):
+            assert receive()["method"] == "session/cancel"
+            raise Stop("cancelled")
+
     def on_hang(self, label):
         """With a label, only the first time."""
         if not label or is_first_time(label):

@@ -29,7 +29,7 @@ class AcpAgent(Host):
     asking_mode: str | None = None
     """How the id ends of the mode in which it asks for permission, if that has no usual name."""
     free_mode: str | None = None
-    """The same for an autonomous member. In any other mode, swarm allows all that this asks."""
+    """The same for an autonomous member. Leases and limits hold only where it still asks."""
     asking_arguments: Sequence[str] = ()
     asking_env: Mapping[str, str] = field(default_factory=dict)
     """Like the arguments, these make it ask where no mode does."""
@@ -41,8 +41,7 @@ class AcpAgent(Host):
     """A pattern for an update's `_meta`, as JSON, which says the same of the turn's text."""
     retries_in_silence: bool = False
     keeps_failed_prompt: bool = False
-    """The model gets a failed turn's prompt with the next."""
-    keeps_cancelled_prompt: bool = True
+    """The model gets the prompt of a failed or cancelled turn with the next."""
     command_in_title: bool = False
     """A request to run a command has no arguments, and its title is the command."""
 
@@ -69,7 +68,7 @@ ROWS = (
         key_variables=("OPENAI_API_KEY",),
         login="qwen",
         model_flag="--model",
-        free_mode="yolo",
+        free_mode="default",
         tokens="chunks",
         retries_in_silence=True,
         keeps_failed_prompt=True,
@@ -105,8 +104,7 @@ ROWS = (
         "Gemini CLI",
         calls_itself=("gemini",),
         login="gemini",
-        free_mode="yolo",
-        keeps_cancelled_prompt=False,
+        free_mode="default",
         command_in_title=True,
     ),
     AcpAgent(

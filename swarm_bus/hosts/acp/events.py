@@ -86,7 +86,10 @@ def _line_in(arguments: Mapping[str, Any], cwd: str) -> str:
     """The command line, if nothing is asked but to run that in the member's folder."""
     line = arguments.get("command")
     folders = {os.path.join(cwd, str(arguments.get(key) or "")) for key in _FOLDER_KEYS}
-    is_here = set(map(os.path.normpath, folders)) == {os.path.normpath(cwd)}
+    is_here = all(
+        {resolve(each) for each in folders} == {resolve(cwd)}
+        for resolve in (os.path.normpath, os.path.realpath)  # an agent may read ".." either way
+    )
     has_more = any(value for key, value in arguments.items() if key not in _HARMLESS_KEYS)
     return line if isinstance(line, str) and is_here and not has_more else ""
 

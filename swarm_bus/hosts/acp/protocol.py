@@ -103,11 +103,11 @@ def change_of_mode(
         case _:
             current = str(option.get("currentValue", ""))
             modes = [str(each.get("value")) for each in _objects(option.get("options"))]
-    own = row.free_mode if is_autonomous else row.asking_mode
+    own = (is_autonomous and row.free_mode) or row.asking_mode
     fitting = [mode for mode in modes if own and mode.endswith(own)]
-    if not is_autonomous and not fitting and approves_itself(current):
+    if not fitting and approves_itself(current):
         fitting = [mode for mode in modes if mode in _ASKING_MODES]
-        if not fitting:
+        if not fitting and not is_autonomous:
             raise Invalid(
                 f'Its mode "{current[:80]}" approves by itself, and swarm knows none that asks. '
                 'Change that in its settings, or set "autonomous".'
