@@ -106,7 +106,6 @@ class _Runner:
                 if not agent:
                     return
                 if self._is_called(agent):
-                    budget.spend(self._db, agent)
                     self._turn(agent, None)
                     break
 
@@ -135,7 +134,11 @@ class _Runner:
         self._waits_for = reason
 
     def _turn(self, agent: Agent, words: str | None) -> None:
-        agent_table.set_activity(self._db, agent, State.BUSY)
+        """With no words, it is mail that has woken the member."""
+        with self._db.write_unsynced():  # the prompt's own commit follows
+            if words is None:
+                budget.spend(self._db, agent)
+            agent_table.set_activity(self._db, agent, State.BUSY)
         tell_progress(TurnProgress("is working"))
         try:
             with edits.noting(self._db, agent) as self._turns.actions:

@@ -8,8 +8,9 @@ from contextlib import suppress
 class Bell:
     def __init__(self, start_file: str) -> None:
         path = _path(start_file)
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        os.mkfifo(path, 0o600)
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        with suppress(FileExistsError):  # from a runner that was killed
+            os.mkfifo(path, 0o600)
         self._pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)
 
     def wait(self, seconds: float) -> None:

@@ -1,13 +1,15 @@
-import time
+from threading import Thread
 
 from swarm_bus.system import bell
 
 
-def test_a_ring_ends_the_wait_and_needs_nobody_to_listen(world):
-    start_file = str(world.root / "start.json")
+def test_a_ring_ends_the_wait_of_a_runner_and_of_its_successor(tmp_path):
+    start_file = str(tmp_path / "start.json")
     bell.ring(start_file)
-    waiting = bell.Bell(start_file)
-    bell.ring(start_file)
-    began = time.monotonic()
-    waiting.wait(60)
-    assert time.monotonic() - began < 30
+    assert not list(tmp_path.iterdir())
+    for _ in range(2):
+        waiting = Thread(target=bell.Bell(start_file).wait, args=[3600], daemon=True)
+        waiting.start()
+        bell.ring(start_file)
+        waiting.join(60)
+        assert not waiting.is_alive()
