@@ -53,7 +53,7 @@ _READ = Tool("bus:Bus.read", "The end of a member's screen.", "name lines previo
 _SWARMS = Tool("bus:Bus.swarms", "List the swarms.", read_only=True)
 _MESSAGES = ("POST messages",)
 
-# By the sections of `swarm --help`.
+# By the sections of `swarm help --all`.
 SECTIONS = {
     "Talk": (
         Operation("send", "messages", unasked=True, tool="send", http=_MESSAGES),
@@ -157,3 +157,9 @@ SECTIONS = {
 OPERATIONS = {each.name: each for section in SECTIONS.values() for each in section}
 UNASKED = [name for name, each in OPERATIONS.items() if each.unasked]
 """The allow list: the commands that swarm lets an agent run with no dialog."""
+DAILY = {
+    "Talk": ("members", "send", "inbox", "log"),
+    "Run a team": ("up", "down", "run", "task"),
+    "Keep watch": ("watch", "alerts", "report", "doctor"),
+}
+"""The commands that a person uses every day, by the sections of `swarm --help`."""

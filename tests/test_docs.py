@@ -7,7 +7,7 @@ import pytest
 
 from scripts import reference
 from swarm_bus import Bus
-from swarm_bus.operations import UNASKED
+from swarm_bus.operations import OPERATIONS, UNASKED
 from tests.support import ROOT, wait_for
 from tests.support.jobs import alice_and_bob, as_the_person
 from tests.support.manual import blocks
@@ -65,8 +65,19 @@ def test_the_concepts_page(world, stub):
     assert re.search(r"(?s)would have 3 members.*FINISHED.*Add users\.locale", printed)
 
 
+def test_the_help_shows_a_dozen_commands_and_the_way_to_the_rest(world):
+    def listed(text):
+        return re.findall(r"^  (\w\S*)  ", text, re.M)
+
+    short = world.swarm("--help")
+    assert short == world.swarm("help") == world.swarm()
+    assert len(listed(short)) == 12
+    assert "`swarm help --all`" in short
+    assert listed(world.swarm("help", "--all")) == list(OPERATIONS)
+
+
 def test_the_help_gives_each_command_one_whole_line(world):
-    _, _, listing = world.swarm("--help", env={"COLUMNS": "80"}).partition("Talk:")
+    _, _, listing = world.swarm("help", "--all", env={"COLUMNS": "80"}).partition("Talk:")
     lines = [line for line in listing.splitlines() if line.startswith(" ")]
     assert [line for line in lines if line.startswith("   ") or line.endswith("...")] == []
 

@@ -120,6 +120,8 @@ def test_mcp_has_the_operations_that_an_agent_may_use_unasked():
 def test_mcp_has_their_flags():
     lacking = set()
     for command, use in COMMANDS.items():
+        if command in NO_TOOL:
+            continue
         operation = OPERATIONS[command.split()[0]]
         own_tool = operation.tool if isinstance(operation.tool, str) else operation.name
         for flag in (word for word in use.inputs.split() if word.startswith("--")):

@@ -50,7 +50,7 @@ COMMANDS = {
     "swarms": Use("", reads="each swarm's name, root, description and number of members"),
     "read": Use("AGENT --lines --previous", reads="an agent's screen in the swarm, masked"),
     "workspaces": Use("", reads="the titles of the terminal's workspaces"),
-    "help": Use("NAMES"),
+    "help": Use("NAMES --all"),
     "send": Use("TO TEXT --file --attach --quiet --key", FILE, sends="mail, also to other swarms"),
     "broadcast": Use("TEXT --file --quiet", FILE, sends="mail to the swarm"),
     "ask": Use(

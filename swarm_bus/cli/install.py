@@ -101,9 +101,11 @@ def completion(ctx: click.Context, shell: str) -> None:
 
 @click.command("help")
 @click.argument("names", metavar="[COMMAND]", nargs=-1)
+@click.option("--all", "all_commands", is_flag=True, help="List every command.")
 @click.pass_context
-def help_(ctx: click.Context, names: tuple[str, ...]) -> None:
+def help_(ctx: click.Context, names: tuple[str, ...], all_commands: bool) -> None:
     """Show the help for swarm, or for one command."""
+    ctx.meta["all_commands"] = all_commands
     ctx = ctx.find_root()
     for name in names:
         if isinstance(ctx.command, click.Group):

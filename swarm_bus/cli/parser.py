@@ -13,7 +13,7 @@ import click
 from swarm_bus import __version__
 from swarm_bus.bus import Bus
 from swarm_bus.errors import Invalid, SwarmError, suggest
-from swarm_bus.operations import OPERATIONS, SECTIONS, UNASKED
+from swarm_bus.operations import DAILY, OPERATIONS, SECTIONS, UNASKED
 from swarm_bus.util import limits
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -61,8 +61,9 @@ class _Commands(click.Group):
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, section in SECTIONS.items():
-            commands = filter(None, (self.get_command(ctx, each.name) for each in section))
+        every = {title: [each.name for each in rows] for title, rows in SECTIONS.items()}
+        for title, names in (every if ctx.meta.get("all_commands") else DAILY).items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
             rows = [(str(command.name), command.get_short_help_str(70)) for command in commands]
             with formatter.section(title):
                 formatter.write_dl(rows)
@@ -72,6 +73,7 @@ class _Commands(click.Group):
     "swarm",
     cls=_Commands,
     invoke_without_command=True,
+    epilog="`swarm help --all` lists every command. `swarm help COMMAND` explains one.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="swarm %(version)s")
