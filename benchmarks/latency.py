@@ -41,16 +41,28 @@ def until_requested(model, send, explain):
     return measure
 
 
-def with_hcom(world, kind):
-    hosts = Hosts(world)
+def set_up_hcom(world):
     (world.bin / "hcom").symlink_to(need("hcom", str(CACHE / "hcom/bin")))
     (flags := world.home / ".hcom/.tmp/flags").mkdir(parents=True)
     (flags / "update_check").touch()
-    pane = TmuxServer(world).open()
+    hosts = Hosts(world)
+    # Codex takes hcom's quick keys for a paste, and so its Enter for a line break. hcom would
+    # press Enter again after two seconds.
+    config = hosts.drivers["codex"].folder / "config.toml"
+    config.write_text(f"disable_paste_burst = true\n{config.read_text()}")
+    return hosts
+
+
+def launched_by_hcom(hosts, kind, pane):
     pane.run("hcom", kind)
     agent = hosts.running_in(kind, pane)
     agent.await_box()
     agent.say("hello")
+    return agent
+
+
+def with_hcom(world, kind):
+    agent = launched_by_hcom(set_up_hcom(world), kind, TmuxServer(world).open())
     name = json.loads(world.run("hcom", "list", "--json").stdout)[0]["name"]
     return until_heard(
         agent, lambda body: world.run("hcom", "send", "--from", "alice", f"@{name}", "--", body)
@@ -63,9 +75,9 @@ def bare(world, kind):
     return until_heard(agent, lambda body: agent.pane.type(f"\x1b[200~{body}\x1b[201~\r"))
 
 
-def rest(world):
+def rest(world, seconds=1.2):
     """Let the agent finish its turn, and give it its wake budget back."""
-    time.sleep(1.2)
+    time.sleep(seconds)
     with Database(Home(str(world.state))) as db:
         db.run("DELETE FROM wakes")
 
