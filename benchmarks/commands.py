@@ -33,7 +33,7 @@ def start_up(new_world):
     hooks = {
         "Hook in a session that has not joined": (stranger, 0.5),
         "Hook after a tool call, with no mail": (hook_call(agent, "tool"), 0.5),
-        "Hook that runs Python (a prompt)": (hook_call(agent, "prompt"), 3.5),
+        "Hook that runs Python (a prompt)": (hook_call(agent, "prompt"), 2.5),
     }
     commands = {
         "`inbox`": INBOX,

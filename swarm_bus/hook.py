@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import cast
 
-from swarm_bus.delivery import brief, budget, dispatch, handover, mailbox, outage
+from swarm_bus.delivery import brief, dispatch, handover, mailbox
 from swarm_bus.hosts import HOSTS
 from swarm_bus.hosts.base import Host
 from swarm_bus.hosts.base.events import RUNNERS_HOOK, HookEvent, Kind
@@ -129,7 +129,7 @@ class Hook:
         )
 
     def _prompt(self) -> None:
-        with self.db.write():
+        with self.db.write_unsynced():  # a power cut would end this turn too
             self._note(State.BUSY)
             for agent in self.members:
                 handover.confirm(self.db, agent, self.event.prompt)
@@ -190,6 +190,8 @@ class Hook:
             edits.forget_unchanged(self.db, run_id, agent.name)
 
     def _fail(self) -> None:
+        from swarm_bus.delivery import outage
+
         failure = Failure(time.time(), self.event.error, self.event.is_final)
         self._note(None)
         for agent in self.members:
@@ -197,6 +199,8 @@ class Hook:
 
     def _end_outage(self) -> None:
         """The event shows that the model has answered."""
+        from swarm_bus.delivery import outage
+
         for agent in self.members:
             handover.settle_mail_with_prompt(self.db, agent, was_answered=True)
         self.members = [outage.end(self.db, agent) for agent in self.members]
@@ -275,6 +279,8 @@ class Hook:
 
     def _within_budget(self, agents: list[Agent]) -> list[Agent]:
         """Those that have not been woken too often."""
+        from swarm_bus.delivery import budget
+
         return [
             agent
             for agent in agents
@@ -297,6 +303,8 @@ class Hook:
                 is_a_wake = self.event.kind != "prompt" and mailbox.wants_waking(self.db, agent)
                 mail = claims.enter_context(handover.offer(self.db, agent, room))
                 if mail and is_a_wake:
+                    from swarm_bus.delivery import budget
+
                     budget.spend(self.db, agent)
                 if mail and self._is_users_prompt(agent):
                     handover.note_mail_with_prompt(self.db, agent, time.time())

@@ -16,3 +16,10 @@ def test_only_the_records_of_mail_are_loaded(modules):
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     subjects = {name for name in loaded if name.startswith("swarm_bus.model.")}
     assert subjects == {"swarm_bus.model.mail", "swarm_bus.model.agent"}
+
+
+def test_a_prompt_hook_loads_nothing_of_wakes_outages_and_teams():
+    program = "import sys, swarm_bus.hook; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    unused = "delivery.budget delivery.outage identity.topology store.alert_table system.config"
+    assert not {f"swarm_bus.{name}" for name in unused.split()} & set(loaded)

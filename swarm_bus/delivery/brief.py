@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from swarm_bus import plugins
 from swarm_bus.delivery import mailbox, message_texts
 from swarm_bus.hosts import HOSTS
-from swarm_bus.identity.topology import topology_of
 from swarm_bus.model import Message
 from swarm_bus.model.agent import HUMAN, Agent
 from swarm_bus.store import Database, agent_table, event_table, markers
@@ -180,6 +179,7 @@ def _standing(db: Database, agent: Agent, cwd: str) -> dict[str, str]:
 
 def _allowed_readers(db: Database, agent: Agent) -> str:
     """Nothing, if the team's topology keeps the agent from nobody."""
+    from swarm_bus.identity.topology import topology_of
 
     topology = topology_of(db, agent.swarm_id)
     names = [other.name for other in agent_table.members(db, agent.swarm_id)]

@@ -12,7 +12,7 @@ from swarm_bus.delivery import mailbox
 from swarm_bus.errors import Invalid, SwarmError
 from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, swarm_table
-from swarm_bus.system import background, config, locks, log
+from swarm_bus.system import background, locks, log
 from swarm_bus.system.background import Job
 from swarm_bus.system.paths import VARIABLES, Home
 
@@ -92,6 +92,8 @@ def _due(db: Database) -> list[tuple[int, str]]:
 
 def settings_allow(db: Database, agent_ids: Sequence[int]) -> bool:
     """Whether config.toml can be read. If not, that is what these members' mail waits for."""
+    from swarm_bus.system import config  # which would delay every hook
+
     try:
         config.load(db.home)
     except Invalid as error:

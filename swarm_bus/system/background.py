@@ -116,7 +116,7 @@ def serve(job_for: Callable[[int], Job], work: Callable[[Worker], None]) -> None
 def _is_unfit(path: str) -> bool:
     """Whether a lock's holder is older than this release. The first one wrote no version."""
     try:
-        with open(path, encoding="ascii") as file:
+        with open(path, encoding="utf-8") as file:
             return _release(file.read()) < _release(__version__)
     except FileNotFoundError:
         return False
