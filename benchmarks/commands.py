@@ -40,6 +40,8 @@ def start_up(new_world):
         "Queued `send`, to a headless member": SEND,
         "Queued `send`, to a busy pane": [*SEND[:4], "Busy", SEND[-1]],
     }
+    floor = [sys.executable, "-ISc", "import json, os, sqlite3, typing; os._exit(0)"]
+    hooks["The hook's Python, with only json, sqlite3, typing"] = ((floor, ""), None)
     times = medians(
         {name: timed(world, *argv, input=data) for name, ((argv, data), _) in hooks.items()}
         | {name: timed(world, *argv) for name, argv in commands.items()}
