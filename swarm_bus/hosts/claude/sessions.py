@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -249,11 +249,11 @@ def _may_hold_messages(binding: Binding, project: str) -> bool:
 
 def _post(path: str, text: str) -> bool:
     """Write a message to a session's inbox socket."""
-    import socket
+    import _socket  # `socket` only wraps this, and takes seven times as long to load
 
     line = json.dumps({"type": "user", "message": {"role": "user", "content": text}})
     try:
-        with socket.socket(socket.AF_UNIX) as inbox:  # a sandbox may refuse even this
+        with closing(_socket.socket(_socket.AF_UNIX)) as inbox:  # a sandbox may refuse even this
             inbox.settimeout(2)
             inbox.connect(path)
             inbox.sendall(f"{line}\n".encode())
