@@ -1,9 +1,13 @@
 """The hop: from one real agent's model asking to send 200 bytes, until another's has them."""
 
 import json
+import sys
 import time
+from pathlib import Path
 
-from benchmarks.latency import SERIAL, launched_by_hcom, rest, set_up_hcom
+import psutil
+
+from benchmarks.latency import FLAGS, SERIAL, launched_by_hcom, rest, set_up_hcom
 from benchmarks.measure import medians, row
 from swarm_bus.hosts import HOSTS
 from tests.launch.test_real_spawn import tab_of
@@ -75,23 +79,62 @@ def with_swarm(world):
         agent.review_hooks()
         agent.await_rest()
 
-    def ways(sender, reader):
+    return both_ways(agents, {name: name for name in KINDS})
+
+
+def with_bare_sender(world):
+    """The agents have no hooks, and `swarm` is bare_sender.py."""
+    hosts, tmux = Hosts(world), TmuxServer(world)
+    hosts.allow_swarm()
+    source = Path(__file__).with_name("bare_sender.py").read_text()
+    (program := world.bin / "swarm").write_text(f"#!{sys.executable}\n{source}")
+    program.chmod(0o755)
+    servers = {"mcpServers": {"swarm": {"command": str(program), "alwaysLoad": True}}}
+    flags = {
+        "claude": [f"--mcp-config={json.dumps(servers)}", "--allowedTools=mcp__swarm"],
+        "codex": [*FLAGS["codex"], "-c", f'mcp_servers.swarm.command="{program}"'],
+    }
+    agents, addresses = {}, {}
+    for name, kind in KINDS.items():
+        agents[name] = agent = hosts.start(kind, tmux.open(), *flags[kind])
+        agent.say("hello")
+        addresses[name] = agent.pane.id
+    for file in hosts.drivers["claude"].folder.glob("sessions/*.json"):
+        record = json.loads(file.read_text())
+        pane = psutil.Process(record["pid"]).environ()["TMUX_PANE"]
+        [name] = [name for name, agent in agents.items() if agent.pane.id == pane]
+        addresses[name] = record["messagingSocketPath"]
+    return both_ways(agents, addresses)
+
+
+def both_ways(agents, addresses):
+    def ways(kind, to):
         return {
-            "the MCP tool": lambda body: call(KINDS[sender], "send", to=reader, text=body),
-            "`swarm send`": lambda body: {"RUN": f"swarm send {reader} '{body}'"},
+            "the MCP tool": lambda body: call(kind, "send", to=to, text=body),
+            "`swarm send`": lambda body: {"RUN": f"swarm send {to} '{body}'"},
         }
 
     return {
         (a, b, way): hop(agents[a], agents[b], ask)
         for a, b in PAIRS
-        for way, ask in ways(a, b).items()
+        for way, ask in ways(KINDS[a], addresses[b]).items()
     }
 
 
-def between_agents(new_world):
-    contenders = with_hcom(new_world()) | with_swarm(world := new_world())
+def compare(new_world, set_up, prefix, has_targets):
+    contenders = with_hcom(new_world()) | set_up(world := new_world())
     times = medians(contenders, ROUNDS, between=lambda: rest(world, 0.6))
     for a, b in PAIRS:
         for way, target in TARGETS.items():
-            work = f"{HOSTS[KINDS[a]].title} to {HOSTS[KINDS[b]].title}, by {way}"
-            row(work, times[a, b, way], times[a, b, "hcom"], "hcom", target)
+            work = f"{prefix}{HOSTS[KINDS[a]].title} to {HOSTS[KINDS[b]].title}, by {way}"
+            row(
+                work, times[a, b, way], times[a, b, "hcom"], "hcom", target if has_targets else None
+            )
+
+
+def between_agents(new_world):
+    compare(new_world, with_swarm, "", has_targets=True)
+
+
+def hops_floor(new_world):
+    compare(new_world, with_bare_sender, "The floor: ", has_targets=False)

@@ -1,0 +1,33 @@
+"""The least that a sender in Python can do: it stores nothing, and checks nothing.
+
+With `send ADDRESS TEXT` it sends that. With no arguments it is an MCP server. An address
+is Claude Code's socket, or a pane of the tmux server that this runs in.
+"""
+
+import datetime  # noqa: F401
+import json
+import os
+import socket
+import sqlite3  # noqa: F401
+import sys
+import typing  # noqa: F401
+
+
+def send(_, to: str, text: str):
+    if to.startswith("%"):
+        keys = f"\x1b[200~{text}\x1b[201~\r"
+        os.spawnlp(os.P_WAIT, "tmux", "tmux", "send-keys", "-t", to, "-l", keys)
+    else:
+        with socket.socket(socket.AF_UNIX) as inbox:
+            inbox.connect(to)
+            line = json.dumps({"type": "user", "message": {"role": "user", "content": text}})
+            inbox.sendall(f"{line}\n".encode())
+    return "sent"
+
+
+if sys.argv[1:]:
+    send(None, *sys.argv[2:])
+else:
+    from swarm_bus.util.tool_server import ServedTool, Server
+
+    Server("swarm", "0", "", [ServedTool("send", send, {"readOnlyHint": True})]).run()
