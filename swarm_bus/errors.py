@@ -1,5 +1,6 @@
 """Every way that swarm refuses or fails. A message is one line: the cause, then the next step."""
 
+import sys
 from collections.abc import Container, Iterable
 
 
@@ -46,3 +47,12 @@ def suggest(word: str, choices: Iterable[str], never: Container[str] = ()) -> st
     spelling = {choice.casefold(): choice for choice in choices}
     near = [spelling[match] for match in get_close_matches(word.casefold(), spelling, n=1)]
     return f' Did you mean "{near[0]}"?' if near and near[0] not in never else ""
+
+
+def how_to_add(extra: str) -> str:
+    """The step that adds an optional part, whether swarm came from a clone, a wheel or a URL."""
+    import shlex
+
+    # Only this Python's pip is sure to find swarm installed, and not to fetch a package by name.
+    line = shlex.join([sys.executable, "-m", "pip", "install", f"swarm-agent-bus[{extra}]"])
+    return f"Run ./install.sh again or, if you installed with pip: {line}"

@@ -51,7 +51,9 @@ def test_an_installed_package_runs_the_demo_and_the_three_jobs(world, clone, sou
     assert ANSWER in succeed(world, venv / "bin/swarm", "demo")
     assert not world.state.exists()
     assert "swarm.toml" in succeed(world, venv / "bin/swarm", "init", "review")
-    assert "pip install" in world.run(venv / "bin/swarm", "link", "127.0.0.1:9").stderr
+    refusal = world.run(venv / "bin/swarm", "link", "127.0.0.1:9").stderr
+    succeed(world, "sh", "-c", refusal.partition("with pip: ")[2])  # which needs no clone
+    succeed(world, venv / "bin/python", "-c", "import nats")
 
     hosts = Hosts(world)  # only now, since this cuts the network off
     (world.bin / "swarm").symlink_to(venv / "bin/swarm")  # ahead of the checkout's

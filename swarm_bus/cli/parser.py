@@ -12,7 +12,7 @@ import click
 
 from swarm_bus import __version__
 from swarm_bus.bus import Bus
-from swarm_bus.errors import Invalid, SwarmError, suggest
+from swarm_bus.errors import Invalid, SwarmError, how_to_add, suggest
 from swarm_bus.operations import DAILY, OPERATIONS, SECTIONS, UNASKED
 from swarm_bus.util import limits
 
@@ -124,9 +124,7 @@ def needing_extra(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise SwarmError(
-            f"{error.name} is missing. Run ./install.sh, or in a clone: pip install '.[{name}]'"
-        ) from None
+        raise SwarmError(f"{error.name} is missing. {how_to_add(name)}") from None
 
 
 class WordsCommand(click.Command):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from swarm_bus import plugins
 from swarm_bus.cluster import link_table, machine_table, outbox_table
 from swarm_bus.cluster.link_table import CATCHING_UP, CONNECTING, LinkRow
-from swarm_bus.errors import Conflict, Invalid, NotFound, TransportError, WaitTimeout
+from swarm_bus.errors import Conflict, Invalid, NotFound, TransportError, WaitTimeout, how_to_add
 from swarm_bus.model.agent import Agent, names_human
 from swarm_bus.plugins import Decider
 from swarm_bus.store import Database, agent_table, swarm_table
@@ -104,7 +104,7 @@ class HubDecider(Decider):
             return []
         where = f'swarm "{swarm_table.name_of(self.db, link.swarm_id)}" at {link.url}'
         if not all(map(find_spec, ("nats", "nacl"))):
-            fix = "Run ./install.sh, or in a clone: pip install '.[nats]'"
+            fix = how_to_add("nats")
             return [Check("link", Health.FAIL, f"{where}: the extra `nats` is missing.", fix)]
         if link_table.is_own_fault(link.trouble):
             return [Check("link", Health.FAIL, f"{where}: not connected.", f"{link.trouble}.")]

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from shutil import which
 from typing import Any, NamedTuple
 
-from swarm_bus.errors import Invalid, NotFound, suggest
+from swarm_bus.errors import Invalid, NotFound, how_to_add, suggest
 from swarm_bus.hosts import AGENTS, DEFAULT_HOST
 from swarm_bus.hosts.base import Host
 from swarm_bus.system import shell
@@ -94,10 +94,7 @@ def program_for(spec: MemberSpec, env: Mapping[str, str]) -> tuple[Host | None, 
     if not host and name != CUSTOM:
         raise NotFound(f'There is no agent "{spec.agent}".{suggest(spec.agent, AGENTS)}')
     if host and host.speaks_acp and not find_spec("acp"):
-        raise NotFound(
-            f'"{name}" needs the ACP library. Run ./install.sh again, or: '
-            "pip install 'swarm-agent-bus[acp]'"
-        )
+        raise NotFound(f'"{name}" needs the ACP library. {how_to_add("acp")}')
     if spec.command:
         return host, [_located(spec.command[0], spec, env), *spec.command[1:]]
     if not host:
