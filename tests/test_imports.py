@@ -23,3 +23,12 @@ def test_a_prompt_hook_loads_nothing_of_wakes_outages_and_teams():
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     unused = "delivery.budget delivery.outage identity.topology store.alert_table system.config"
     assert not {f"swarm_bus.{name}" for name in unused.split()} & set(loaded)
+
+
+def test_mail_by_claude_codes_socket_loads_no_terminal():
+    modules = "cli.quick_send delivery.router hosts.claude.sessions"
+    names = ", ".join(f"swarm_bus.{name}" for name in modules.split())
+    post = "swarm_bus.hosts.claude.sessions._post('/dev/null/absent', 'text')"
+    program = f"import sys, {names}; {post}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"socket", "subprocess", "swarm_bus.terminals.base"} & set(loaded)

@@ -8,6 +8,7 @@ knows whether it was taken, and until then a courier looks again.
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from swarm_bus import terminals
 from swarm_bus.delivery import brief, budget, gate, mailbox, message_texts, probes
@@ -21,7 +22,9 @@ from swarm_bus.store import Database, agent_table, markers
 from swarm_bus.store.delivery_table import MailFilter
 from swarm_bus.system import processes, tty
 from swarm_bus.system.paths import Home
-from swarm_bus.terminals.base import ReadsAndTypes, Refused
+
+if TYPE_CHECKING:
+    from swarm_bus.terminals.base import ReadsAndTypes
 
 _PATIENCE = 2.0
 TYPED_NOT_TAKEN = "typed, not yet taken"
@@ -89,6 +92,8 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
 
     The caller holds the locks, and has just seen the gate open.
     """
+    from swarm_bus.terminals.base import Refused
+
     messages, whole = _next_line(db, agent, binding)
     if not messages:
         return False
@@ -111,7 +116,7 @@ def type_in(db: Database, agent: Agent, binding: Binding, pane: Pane) -> bool:
         time.sleep(host.screens.enter_delay)
         shown = _watch(db, agent, _holds_our_line)
     if shown and line == whole:
-        enter = partial(terminals.of(pane).require(ReadsAndTypes).enter, pane)
+        enter = partial(_terminal_of(pane).enter, pane)
         return _submit(db, agent, binding, messages, enter, LineStage.ENTERED)
     mailbox.advance(db, agent, messages, Stage.QUEUED, exposed=True)  # a person could submit it
     if shown is None:  # the paste has not shown in time
@@ -130,7 +135,7 @@ def erase(db: Database, agent: Agent, binding: Binding, pane: Pane, facts: Facts
     line = _typed_lines(agent)[-1]
     # If the transcript has the line, it was a prompt, and an early Esc has put it back in the box.
     returned = _is_in_transcript(binding, line)
-    terminals.of(pane).require(ReadsAndTypes).erase(pane, len(agent.typed or "") + _SPARE_KEYS)
+    _terminal_of(pane).erase(pane, len(agent.typed or "") + _SPARE_KEYS)
     erased = _watch(db, agent, _is_box_empty)
     if (
         stage is LineStage.ENTERED
@@ -155,11 +160,17 @@ def erase(db: Database, agent: Agent, binding: Binding, pane: Pane, facts: Facts
         _note_line(db, agent, LineStage.SETTLED, [] if erased else _typed_lines(agent))
 
 
+def _terminal_of(pane: Pane) -> "ReadsAndTypes":
+    from swarm_bus.terminals.base import ReadsAndTypes  # which would delay mail by the socket
+
+    return terminals.of(pane).require(ReadsAndTypes)
+
+
 def _paste(
     db: Database, agent: Agent, binding: Binding, pane: Pane, line: str, stalled_pastes: list[str]
 ) -> str:
     """Paste a line in the host's pieces, each once the last shows, and return how much has gone."""
-    terminal = terminals.of(pane).require(ReadsAndTypes)
+    terminal = _terminal_of(pane)
     host = HOSTS.get(binding.host or "")
     pieces = host.screens.pieces(line) if host else [line]
     pasted = ""
