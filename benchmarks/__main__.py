@@ -13,6 +13,7 @@ from benchmarks import (
     supervision,
     tasks,
     timeline,
+    tokens,
 )
 from benchmarks.measure import run
 
@@ -32,6 +33,7 @@ GROUPS = [
     person.first_page,
     runs.overhead,
     runs.waiting_tasks,
+    tokens.dev_tokens,
     merges.many_members,
     machines.across_machines,
     machines.many_machines,

@@ -3,10 +3,12 @@
 Each checkout runs its own benchmarks, in a process of its own. The two take turns for every
 timed sample, so that drift hits both alike. Whatever is not sampled runs in both at once.
 
-The groups in `SAME_CODE` load the whole machine. So there the sides run one after the other, and
-both run this checkout's benchmark, each on its own package.
+The groups in `SAME_CODE` load the whole machine, or are newer than the commit that they are judged
+by. So there the sides run one after the other, and both run this checkout's benchmark, each on its
+own package.
 """
 
+import importlib
 import json
 import os
 import random
@@ -16,7 +18,10 @@ from pathlib import Path
 
 HERE = Path(__file__).parents[1]
 TOLERANCE = 1.05
-SAME_CODE = {"many_machines", "racing_machines", "large_join", "hubs_disk"}
+SAME_CODE = {  # each with its module
+    **dict.fromkeys(["many_machines", "racing_machines", "large_join", "hubs_disk"], "machines"),
+    "dev_tokens": "tokens",
+}
 
 
 class Side:
@@ -78,10 +83,12 @@ def compare_in_turn(other, group):
         if side.process.wait():
             sys.exit(f"{group} failed in {checkout}")
     for new_row, old_row in zip(*(side.rows for side in sides), strict=True):
-        (work, new, shown, target, gain), (_, old, shown_then, *_) = new_row, old_row
+        (work, new, shown, target, gain, share), (_, old, shown_then, *_) = new_row, old_row
         ratio = new / old if old else float("nan")
         if gain:
             target = f"at least {gain} ×, {'met' if ratio >= gain else 'MISSED'}"
+        if share:
+            target = f"at most {share} ×, {'met' if ratio <= share else 'MISSED'}"
         times = f"{ratio:.2f} ×" if old else ""
         print(f"| {work} | {shown} | {shown_then} | {times} | {target} |", flush=True)
 
@@ -97,12 +104,11 @@ def be_a_side_with_this_code(group):
         shown = measure.figure(value, unit, **more)
         shown += f", {value / base:.1f} × {base_name}" if base else ""
         bound = measure.judged(value, base, target, unit, **more)
-        print(json.dumps([work, value, shown, bound, gain]), flush=True)
+        print(json.dumps([work, value, shown, bound, gain, more.get("share")]), flush=True)
 
     measure.row = row
-    from benchmarks import machines
-
-    measure.run(getattr(machines, group))
+    module = importlib.import_module(f"benchmarks.{SAME_CODE[group]}")
+    measure.run(getattr(module, group))
 
 
 def be_a_side():

@@ -64,7 +64,8 @@ def row(work, value, base=None, base_name="", target=None, unit="ms", **more):
     """Print one line of the table. A target bounds the ratio or, with no base, the value.
 
     `cut_short` says why the work was not finished, and then no target is met. `gain` is how many
-    times another commit's value it should reach, and counts only beside that commit.
+    times another commit's value it should reach, and `share` the part of that value which it
+    should not pass. Those two count only beside that commit.
     """
     against = f"{value / base:.2f} × {base_name} ({base:.1f} {unit})" if base else ""
     shown, bound = figure(value, unit, **more), judged(value, base, target, unit, **more)
