@@ -39,7 +39,11 @@ class ServedTool:
     """A function whose first parameter takes the `Context`. The model reads its docstring."""
 
     def __init__(
-        self, name: str, function: Callable[..., str | list[str]], hints: Mapping[str, bool]
+        self,
+        name: str,
+        function: Callable[..., str | list[str]],
+        hints: Mapping[str, bool],
+        meta: Mapping[str, object],
     ) -> None:
         self.name = name
         self._function = function
@@ -55,6 +59,7 @@ class ServedTool:
             "description": " ".join(str(function.__doc__).split()),
             "inputSchema": {"type": "object", "properties": self._schemas, **required},
             "annotations": hints,
+            "_meta": meta,
         }
 
     def call(self, context: Context, given: Mapping[str, object]) -> dict[str, object]:
