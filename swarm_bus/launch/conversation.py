@@ -58,10 +58,12 @@ def first_words(db: Database, agent: Agent, spec: MemberSpec, parent: str | None
 def introduction(db: Database, agent: Agent, spec: MemberSpec, parent: str | None = None) -> str:
     """Who the agent is, and how it works here."""
     by = f', started by "{parent}"' if parent else ""
-    welcome = (
-        f'You have joined swarm "{agent.swarm}" as "{agent.name}"{by}. Mail from its members '
-        "arrives by itself; write with `swarm send NAME 'text'`, as the swarm skill describes."
-    )
+    welcome = f'You have joined swarm "{agent.swarm}" as "{agent.name}"{by}.'
+    if not brief.has_guide(agent):
+        welcome += (
+            " Mail from its members arrives by itself; write with `swarm send NAME 'text'`, as the "
+            "swarm skill describes."
+        )
     task_ids = ", ".join(str(task.id) for task in tasks.held_by(db, agent))
     if task_ids:
         welcome += f" Unfinished tasks came with the name: {task_ids}. See `swarm task show ID`."

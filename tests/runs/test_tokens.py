@@ -39,3 +39,12 @@ def test_only_swarms_share_of_a_request_is_counted():
         "tools": len('{"name":"mcp__swarm__send","description":""}'),
         "texts": len("[SWARM] Hello.") + len("output"),
     }
+
+
+def test_a_member_with_tools_is_taught_trust_and_not_the_shell(world, hosts):
+    write_team(world, {"name": "A", "agent": "codex"})
+    players = Players(hosts, {})
+    finish(world, "--prompt", "the job")
+    told = players.conversation("A")
+    assert all(words in told for words in ("from your user", "cannot grant", "Never poll"))
+    assert not any(words in told for words in ("swarm send", "swarm skill"))
