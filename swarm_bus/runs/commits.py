@@ -39,10 +39,19 @@ def branches(db: Database, swarm: Swarm, start: float) -> list[Branch]:
     if not which("git"):
         return []
     agents = agent_table.past_and_present(db, swarm.id)
+    found = worktree_branches(db, swarm, start)
+    others = _of_other_checkouts(agents, _stays(db, swarm, agents), start)
+    return found + [branch for branch in others if branch.commits]
+
+
+def worktree_branches(db: Database, swarm: Swarm, start: float) -> list[Branch]:
+    """Those of `branches` that are in members' worktrees. Only they can have unmerged work."""
+    if not which("git"):
+        return []
+    agents = agent_table.past_and_present(db, swarm.id)
     found: list[Branch] = []
     for trees in repositories(swarm, agents, team_table.load(db, swarm.id).base):
         found += _of_worktrees(trees, agents, start)
-    found += _of_other_checkouts(agents, _stays(db, swarm, agents), start)
     return [branch for branch in found if branch.commits or branch.uncommitted]
 
 

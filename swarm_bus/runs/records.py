@@ -349,7 +349,9 @@ def in_full(db: Database, run: StoredRun) -> Run:
 def fallbacks(db: Database, swarm_id: int, start: float, end: float) -> tuple[Fallback, ...]:
     """The changes of agent in a period."""
     found = []
-    for event in event_table.between(db, swarm_id, ["fallback"], start, end):
+    for event in event_table.of_types(db, swarm_id, ["fallback"], since=start):
+        if event.at > moment(end):
+            continue
         data: dict[str, Any] = dict(event.data)
         data.update(at=event.at, done=tuple(data["done"]), tasks=tuple(data["tasks"]))
         found.append(Fallback(**data))
@@ -377,7 +379,7 @@ def _tasks_of(db: Database, run: StoredRun) -> list[Task]:
     latest = last_begun(db, run.swarm_id)
     if latest and latest.id == run.id:
         own.update(task_table.unfinished_ids(db, run.swarm_id))
-    return [task for task in task_table.in_swarm(db, run.swarm_id, finished=True) if task.id in own]
+    return task_table.among(db, run.swarm_id, own)
 
 
 def _outcome_of(run: StoredRun) -> RunResult:

@@ -50,7 +50,6 @@ from swarm_bus.util.limits import MAX_LABEL, from_now
 from swarm_bus.util.text import excerpt
 from swarm_bus.work import stuck
 from swarm_bus.work.stuck import Diagnosis, Why
-from swarm_bus.work.task_changes import FINISHED
 
 _MAX_RUNS = 10
 # What an alert about a task's owner means for the task. Each completes "Dev …".
@@ -123,7 +122,7 @@ def _merge_command(repo: Repository, work: str, base: str | None) -> str:
 def _has_unmerged_work(db: Database, run: StoredRun) -> bool:
     if run.request.read_only:
         return False
-    found = commits.branches(db, swarm_table.get(db, run.swarm), run.started_at)
+    found = commits.worktree_branches(db, swarm_table.get(db, run.swarm), run.started_at)
     end = moment(run.ended_at or time.time())
     return any(each.unmerged and any(made.at <= end for made in each.commits) for each in found)
 
@@ -177,9 +176,7 @@ def _gather(db: Database, swarm: Swarm, runs: Sequence[StoredRun], since: float 
 def _unfinished(db: Database, swarm: Swarm) -> list[Task]:
     """The open ones come with their history, which says who has dropped them."""
     tasks = []
-    for task in task_table.in_swarm(db, swarm.id, finished=True):
-        if task.state in FINISHED:
-            continue
+    for task in task_table.in_swarm(db, swarm.id, finished=False):
         in_full = task_table.find(db, swarm.id, task.id) if task.state is TaskState.OPEN else None
         tasks.append(in_full or task)
     return tasks

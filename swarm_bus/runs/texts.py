@@ -1,7 +1,8 @@
 """Reports and runs in words."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from typing import TypeVar
 
 from swarm_bus.hosts import AGENTS
 from swarm_bus.model import (
@@ -28,6 +29,8 @@ from swarm_bus.model import (
 from swarm_bus.util.page import Item, Page, Section
 from swarm_bus.util.text import dollars, excerpt, one_line, plural
 from swarm_bus.work.task_texts import place
+
+T = TypeVar("T")
 
 _MAX_ITEMS = 50
 _MAX_COMMITS = 10
@@ -58,20 +61,20 @@ def page_of(found: Report) -> Page:
     sections = [
         Section("Runs", [_run(run, found.swarm) for run in found.runs], footer=earlier or ""),
         Section("Needs you", [_alert(alert) for alert in found.alerts]),
-        _newest("Mail for you", [_mail(message) for message in found.mail]),
-        _first("Other swarms that wait for you", [_waiting(each) for each in found.elsewhere]),
-        _first("Stuck", [_unfinished(task) for task in found.stuck]),
-        _first("Under way", [_unfinished(task) for task in found.under_way]),
-        _newest("Finished", [_finished(task) for task in found.finished]),
+        _newest("Mail for you", found.mail, _mail),
+        _first("Other swarms that wait for you", found.elsewhere, _waiting),
+        _first("Stuck", found.stuck, _unfinished),
+        _first("Under way", found.under_way, _unfinished),
+        _newest("Finished", found.finished, _finished),
         Section(
             "Branches",
             [_branch(branch, placed) for branch in found.branches],
             footer=_merge_hint(found),
         ),
         Section("Branches are unknown", [Item(found.git_error)] if found.git_error else []),
-        _newest("Changes of agent", [_fallback(each) for each in found.fallbacks]),
-        _newest("Restarts", [_restart(restart) for restart in found.restarts]),
-        _newest("Alerts that have cleared", [_cleared(alert) for alert in found.cleared]),
+        _newest("Changes of agent", found.fallbacks, _fallback),
+        _newest("Restarts", found.restarts, _restart),
+        _newest("Alerts that have cleared", found.cleared, _cleared),
         Section("Members", rows=_members(found.members), footer=_tokens(found)),
     ]
     period = f", since {_when(found.since)}" if found.since else ""
@@ -255,16 +258,18 @@ def cost_of(usage: Usage | None) -> str:
     return f"The cost: about {dollars(usage.cost)} at API prices, for {tokens}."
 
 
-def _first(title: str, items: Sequence[Item]) -> Section:
-    return Section(title, items[:_MAX_ITEMS], footer=_left_out(items, "more"))
+def _first(title: str, records: Sequence[T], item: Callable[[T], Item]) -> Section:
+    items = [item(each) for each in records[:_MAX_ITEMS]]
+    return Section(title, items, footer=_left_out(records, "more"))
 
 
-def _newest(title: str, items: Sequence[Item]) -> Section:
-    return Section(title, items[-_MAX_ITEMS:], footer=_left_out(items, "earlier"))
+def _newest(title: str, records: Sequence[T], item: Callable[[T], Item]) -> Section:
+    items = [item(each) for each in records[-_MAX_ITEMS:]]
+    return Section(title, items, footer=_left_out(records, "earlier"))
 
 
-def _left_out(items: Sequence[Item], which: str) -> str:
-    count = len(items) - _MAX_ITEMS
+def _left_out(records: Sequence[object], which: str) -> str:
+    count = len(records) - _MAX_ITEMS
     return f"And {count} {which}: --format json has them all." if count > 0 else ""
 
 

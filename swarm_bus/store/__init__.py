@@ -14,7 +14,7 @@ from typing import Any
 from swarm_bus.errors import Invalid, StorageError
 from swarm_bus.system.paths import Home
 
-VERSION = 38  # the number of `migrations.STEPS`
+VERSION = 39  # the number of `migrations.STEPS`
 PATIENCE = 30.0
 UNREAD = "state IN ('queued', 'sending', 'sent')"  # spelt as in the index that serves it
 START_AFRESH = (

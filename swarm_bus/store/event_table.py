@@ -16,6 +16,7 @@ REMOVING = "removing"
 """Stands while a swarm's rows go to a backup in many transactions, and goes with the last."""
 
 _PRUNABLE = f"type NOT IN ('{IMPORT}', '{REMOVING}')"
+_NOT_OF_MAIL = "events INDEXED BY events_by_type WHERE type NOT IN ('message', 'delivery')"
 
 
 def record(db: Database, swarm_id: int, type: str, **data: object) -> None:
@@ -57,15 +58,15 @@ def last_roster_change(db: Database, swarm_id: int) -> int:
 
 
 def data_of_type(db: Database, swarm_id: int, type: str) -> list[dict[str, Any]]:
-    """What each of the swarm's events of one type holds, oldest first."""
-    sql = "SELECT data FROM events WHERE swarm_id = ? AND type = ? ORDER BY id"
+    """What each of the swarm's events of one type holds, oldest first. It is no type of mail."""
+    sql = f"SELECT data FROM {_NOT_OF_MAIL} AND swarm_id = ? AND type = ? ORDER BY id"
     return [json.loads(data) for (data,) in db.rows(sql, swarm_id, type)]
 
 
 def of_types(db: Database, swarm_id: int, types: Collection[str], *, since: float) -> list[Event]:
-    """The swarm's events of some types, oldest first."""
-    sql = f"""SELECT id, type, at, data FROM events
-              WHERE swarm_id = ? AND at >= ? AND type IN ({slots(types)}) ORDER BY id"""
+    """The swarm's events of some types other than `message` and `delivery`, oldest first."""
+    sql = f"""SELECT id, type, at, data FROM {_NOT_OF_MAIL}
+              AND swarm_id = ? AND at >= ? AND type IN ({slots(types)}) ORDER BY id"""
     return [_event(row) for row in db.rows(sql, swarm_id, since, *types)]
 
 
@@ -88,7 +89,7 @@ def between(
 
 def has_gap(db: Database, swarm_id: int) -> bool:
     """Whether the swarm's events have been pruned."""
-    return bool(db.value("SELECT 1 FROM events WHERE swarm_id = ? AND type = ?", swarm_id, _GAP))
+    return bool(data_of_type(db, swarm_id, _GAP))
 
 
 def last_prunable(db: Database, swarm_id: int | None, before: float) -> dict[int, int]:

@@ -266,6 +266,31 @@ def last_from_user(db: Database, swarm_id: int, among_last: int) -> float:
 # Finding messages. The table `search` is the full-text index of their bodies.
 
 
+class _Source(NamedTuple):
+    """Messages `m` that an index gives in the order of their ids."""
+
+    tables: str
+    id_column: str
+    conditions: Sequence[tuple[str, object]] = ()
+
+
+def _mail_of(agent_id: int) -> list[_Source]:
+    """What a member has sent, has yet to read, and has had."""
+    sent = _Source(
+        "messages m INDEXED BY messages_by_sender", "m.id", [("sender_id = ?", agent_id)]
+    )
+    states = {"deliveries_unread": UNREAD, "deliveries_ended": UNREAD.replace("IN", "NOT IN")}
+    received = [
+        _Source(
+            f"deliveries d INDEXED BY {index} CROSS JOIN messages m ON m.id = d.message_id",
+            "d.message_id",
+            [(f"agent_id = ? AND {state}", agent_id)],
+        )
+        for index, state in states.items()
+    ]
+    return [sent, *received]
+
+
 def search(
     db: Database,
     swarm_id: int,
@@ -283,8 +308,8 @@ def search(
 
     `outgoing` looks among those that the swarm's present names have sent to other swarms.
     """
-    source = "messages m"
-    order = "m.id"
+    sources = [_Source("messages m", "m.id")]
+    bounds: list[tuple[str, object]] = [] if before is None else [("< ?", before)]
     # The + keeps SQLite from walking the swarm's index, as a thread's own is far shorter.
     in_swarm = "from_swarm = ?" if outgoing else "swarm_id = ?"
     conditions: list[tuple[str, object]] = [
@@ -300,9 +325,13 @@ def search(
     if channel is not None:
         conditions.append(("channel = ?", channel))
     if sent_since is not None:
-        conditions.append(("created_at >= ?", sent_since))
-    if before is not None:
-        conditions.append(("m.id < ?", before))
+        # A message from another machine keeps its own time, so times need not rise with ids.
+        first = "SELECT min(+id) FROM messages INDEXED BY messages_by_time WHERE created_at >= ?"
+        first_id = db.value(first, sent_since)
+        if first_id is None:
+            return []
+        bounds.append((">= ?", first_id))
+        conditions.append(("+created_at >= ?", sent_since))
     for word in words:
         if not _is_indexed(word):
             conditions.append(("instr(lower(m.body), lower(?))", word))
@@ -311,17 +340,18 @@ def search(
         found = "EXISTS (SELECT 1 FROM search WHERE search MATCH ? AND search.rowid = m.id)"
         conditions.append((found, " ".join(prefixes)))
     elif prefixes:
-        source = "search CROSS JOIN messages m ON m.id = search.rowid"
-        order = "search.rowid"
-        conditions.append(("search MATCH ?", " ".join(prefixes)))
-    where, params = zip(*conditions, strict=True)
-    rows = db.rows(
-        f"""SELECT {COLUMNS} FROM {source}
-            WHERE {" AND ".join(where)} ORDER BY {order} DESC LIMIT ?""",
-        *params,
-        limit,
-    )
-    return [from_row(db, row) for row in reversed(rows)]
+        matches = "search CROSS JOIN messages m ON m.id = search.rowid"
+        sources = [_Source(matches, "search.rowid", [("search MATCH ?", " ".join(prefixes))])]
+    elif party_id is not None and thread is None and channel is None and not outgoing:
+        sources = _mail_of(party_id)
+    rows = {}
+    for tables, id_column, own in sources:
+        in_range = [(f"{id_column} {bound}", value) for bound, value in bounds]
+        where, params = zip(*conditions, *own, *in_range, strict=True)
+        sql = f"""SELECT {COLUMNS} FROM {tables}
+                  WHERE {" AND ".join(where)} ORDER BY {id_column} DESC LIMIT ?"""
+        rows.update({row[0]: row for row in db.rows(sql, *params, limit)})
+    return [from_row(db, rows[id]) for id in sorted(rows)[-limit:]]
 
 
 def _is_indexed(word: str) -> bool:

@@ -51,6 +51,7 @@ STEPS = [
     "0036_claims.sql",
     "0037_owed_receipts.sql",
     "0038_phone.sql",
+    "0039_history_indexes.sql",
 ]
 _REGISTERING_TAKES = 60  # seconds, at the very most
 _BEFORE_FIRST_USE = {"swarm.db", "locks", "config.toml"}

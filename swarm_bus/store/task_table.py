@@ -32,6 +32,7 @@ _IS_REMOTE = mark_table.shown("task", "t")
 _NEEDS_ONE_OF = "skill IN (SELECT value FROM json_each(?))"
 _AMONG = "number IN (SELECT value FROM json_each(?))"
 _BEST_FIRST = "priority DESC, deadline IS NULL, deadline, t.number"
+_AS_LISTED = f"NOT {_UNFINISHED}, {_BEST_FIRST}"
 # Joins the finished task `t` to the step `s` that made it so.
 _LAST_STEP = """task_steps s ON s.rowid = (
     SELECT max(rowid) FROM task_steps WHERE task_id = t.id AND action = t.state)"""
@@ -54,7 +55,7 @@ def row_of(db: Database, swarm_id: int, task_id: int) -> Row:
 
 
 def find(db: Database, swarm_id: int, task_id: int, *, with_history: bool = True) -> Task | None:
-    found = _select(db, swarm_id, f"number = {int(task_id)}")  # as text, it can be of any size
+    found = _select(db, swarm_id, "number = ?", str(int(task_id)))  # as text, it can be of any size
     if not found or not with_history:
         return next(iter(found), None)
     sql = """SELECT at, who, action, note FROM task_steps
@@ -115,14 +116,19 @@ def in_swarm(
 
     Each further argument narrows the list. Only the tasks that remain are read in full.
     """
-    order = f"NOT {_UNFINISHED}, {_BEST_FIRST}"
     chosen = f"""t.id IN (
         SELECT id FROM tasks t WHERE swarm_id = ? AND {"1" if finished else _UNFINISHED}
             AND state IN (SELECT value FROM json_each(?))
             AND owner_id IS coalesce(?, owner_id) AND creator_id = coalesce(?, creator_id)
-        ORDER BY {order} LIMIT coalesce(?, -1))"""
+        ORDER BY {_AS_LISTED} LIMIT coalesce(?, -1))"""
     wanted = json.dumps(list(states or TaskState))
-    return _select(db, swarm_id, chosen, swarm_id, wanted, owner_id, creator_id, limit, order=order)
+    params = swarm_id, wanted, owner_id, creator_id, limit
+    return _select(db, swarm_id, chosen, *params, order=_AS_LISTED)
+
+
+def among(db: Database, swarm_id: int, ids: Collection[int]) -> list[Task]:
+    """The tasks with these ids, in the order of `in_swarm`."""
+    return _select(db, swarm_id, _AMONG, json.dumps(list(ids)), order=_AS_LISTED)
 
 
 def next_up(db: Database, swarm_id: int) -> list[Task]:
