@@ -11,6 +11,7 @@ from benchmarks import (
     runs,
     size,
     supervision,
+    sweep,
     tasks,
     timeline,
     tokens,
@@ -44,6 +45,7 @@ GROUPS = [
     tasks.many_tasks,
     size.long_jobs,
     size.busy_dashboard,
+    sweep.everything,
     timeline.one_push,
     timeline.many_looks,
 ]

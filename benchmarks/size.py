@@ -15,14 +15,14 @@ MESSAGES = 100_000
 PATIENCE_MS = 1000
 
 
-def processor_time(world, *argv):
+def processor_time(world, *argv, code=0):
     """The milliseconds of processor time that a command takes."""
 
     def spent():
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) * 1000
 
     before = spent()
-    world.swarm(*argv)
+    world.swarm(*argv, code=code)
     return spent() - before
 
 
