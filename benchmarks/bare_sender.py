@@ -4,10 +4,10 @@ With `send ADDRESS TEXT` it sends that. With no arguments it is an MCP server. A
 is Claude Code's socket, or a pane of the tmux server that this runs in.
 """
 
+import _socket
 import datetime  # noqa: F401
 import json
 import os
-import socket
 import sqlite3  # noqa: F401
 import sys
 import typing  # noqa: F401
@@ -18,10 +18,11 @@ def send(_, to: str, text: str):
         keys = f"\x1b[200~{text}\x1b[201~\r"
         os.spawnlp(os.P_WAIT, "tmux", "tmux", "send-keys", "-t", to, "-l", keys)
     else:
-        with socket.socket(socket.AF_UNIX) as inbox:
-            inbox.connect(to)
-            line = json.dumps({"type": "user", "message": {"role": "user", "content": text}})
-            inbox.sendall(f"{line}\n".encode())
+        line = json.dumps({"type": "user", "message": {"role": "user", "content": text}})
+        inbox = _socket.socket(_socket.AF_UNIX)
+        inbox.connect(to)
+        inbox.sendall(f"{line}\n".encode())
+        inbox.close()
     return "sent"
 
 

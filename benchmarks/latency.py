@@ -19,7 +19,7 @@ from tests.support.terminals import TmuxServer
 
 ROUNDS = 21  # each takes seconds, as every agent has to come to rest
 SERIAL = itertools.count()
-STANDARD = "datetime, json, socket, sqlite3, typing"  # what a send needs of the standard library
+STANDARD = "datetime, json, _socket, sqlite3, typing"  # what a send needs of the standard library
 FLAGS = {"claude": [], "codex": ["--no-daemon"]}
 
 
@@ -126,11 +126,11 @@ def compare(new_world, kind, targets):
 
 
 def to_the_model(new_world):
-    compare(new_world, "claude", (1.5, 0.9, 0.9))
+    compare(new_world, "claude", (2.0, 0.9, 0.9))
 
 
 def to_codex(new_world):
-    compare(new_world, "codex", (1.5, 0.9, 0.9))
+    compare(new_world, "codex", (2.0, 0.9, 0.9))
 
 
 def over_acp(new_world):
