@@ -4,6 +4,7 @@ import sys
 from benchmarks import (
     against,
     commands,
+    hop,
     latency,
     machines,
     merges,
@@ -19,6 +20,8 @@ from benchmarks import (
 from benchmarks.measure import run
 
 GROUPS = [
+    hop.between_agents,
+    hop.hops_floor,
     latency.to_the_model,
     latency.to_codex,
     latency.over_acp,
