@@ -31,4 +31,4 @@ if sys.argv[1:]:
 else:
     from swarm_bus.util.tool_server import ServedTool, Server
 
-    Server("swarm", "0", "", [ServedTool("send", send, {"readOnlyHint": True})]).run()
+    Server("swarm", "0", "", [ServedTool("send", send, {"readOnlyHint": True}, {})]).run()
