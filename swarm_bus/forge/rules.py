@@ -111,7 +111,7 @@ def _obstacle(facts: Facts, pull: Pull) -> str | None:
         return "its last commit is not the one that passed the team's check"
     if "pending" in states:
         return "a check has not finished"
-    if "passed" not in states:
+    if "passed" not in states:  # no checks at all looks the same as checks yet to start
         return "no check has passed on it"
     if pull.conflict is not False:
         return "the forge does not say that it is free of conflicts"

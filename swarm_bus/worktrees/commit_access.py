@@ -1,6 +1,7 @@
 """What a sandboxed member may change in git's own folder, so as to commit on its branch.
 
 Nothing of it makes git run a program, or makes swarm run `setup` again.
+Git cannot create `packed-refs.lock` with this, so a rebase or cherry-pick does not finish cleanly.
 """
 
 import os

@@ -2,6 +2,7 @@
 // this fetches the same page again, and changes only what differs.
 "use strict";
 
+// A tap that was meant for one request must not land on the next, which has taken its place.
 const HOLD = 1000; // ms for which an alert's buttons do nothing, once they have appeared or moved
 const RETRY = 2000;
 const PATIENCE = 20000;
