@@ -9,7 +9,7 @@ from swarm_bus.hosts.base import Host
 class Gemini(Host):
     name = "gemini"
     title = "Gemini CLI"
-    oldest_version = "0.72.0"
+    oldest_version = "0.72.0"  # with 0.61.0, mail can stall after Esc
     session_variable = "GEMINI_SESSION_ID"
     tells_session = False
     tool_variable = "GEMINI_CLI"
