@@ -80,18 +80,20 @@ class Problems:
 
     def __init__(self, document: ParsedFile) -> None:
         self._document = document
-        self._found: list[str] = []
+        self._found: list[tuple[str, str]] = []  # the place, if there is one, and the text
 
     def __len__(self) -> int:
         return len(self._found)
 
     def add(self, number: int, key: str, text: str) -> None:
-        place = self._document.place(number, key)
-        self.add_general(f"{place[:1].upper()}{place[1:]}: {text}")
+        self._add(self._document.place(number, key), text)
 
     def add_general(self, text: str) -> None:
+        self._add("", text)
+
+    def _add(self, place: str, text: str) -> None:
         if len(self._found) < _MAX_PROBLEMS:  # an enclosing `at` hands the refusal back
-            self._found.append(text)
+            self._found.append((place, text))
         if len(self._found) == _MAX_PROBLEMS:
             self.refuse_any()
 
@@ -120,8 +122,13 @@ class Problems:
         return fields
 
     def refuse_any(self) -> None:
-        if self._found:
-            raise Invalid(f"{self._document.title}: {' '.join(self._found)} Nothing was started.")
+        """A problem that is in several places is said once."""
+        sentences = []
+        for text in dict.fromkeys(text for _, text in self._found):
+            places = ", ".join(place for place, same in self._found if place and same == text)
+            sentences.append(f"{places[0].upper()}{places[1:]}: {text}" if places else text)
+        if sentences:
+            raise Invalid(f"{self._document.title}: {' '.join(sentences)} Nothing was started.")
 
 
 def _advice(key: str, shapes: Shapes) -> str:

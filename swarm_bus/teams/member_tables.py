@@ -156,8 +156,8 @@ def _first_installed(spec: MemberSpec, names: list[str], env: Mapping[str, str])
             return candidate
     if installed:  # what is wrong with it is reported as for a single agent
         return installed[0]
-    titles = " or ".join(AGENTS[name].title for name in names)
-    raise NotFound(f"None of these is on the PATH. Install {titles} first.")
+    titles = " or ".join(sorted(AGENTS[name].title for name in names))
+    raise NotFound(f"None of the listed agents is on the PATH. Install {titles} first.")
 
 
 def read_topology(

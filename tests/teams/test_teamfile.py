@@ -114,6 +114,16 @@ def test_one_host_is_enough_for_a_template(world, template, missing, left):
     assert found.notes == ()
 
 
+def test_a_problem_that_every_member_has_is_said_once(world):
+    world.commit({"a.txt": "1"})
+    for host in ("claude", "codex"):
+        (world.bin / host).unlink()
+    world.env["PATH"] = f"{world.bin}:/nowhere"
+    with pytest.raises(Invalid, match=r"Line \d+, line \d+") as refusal:
+        world.bus().plan(template="review", values={"repo": str(world.project)})
+    assert str(refusal.value).count("Install") == 1
+
+
 def test_init_writes_a_template_and_never_overwrites(world):
     (world.project / "review").mkdir()
     world.swarm("init", "Review")
