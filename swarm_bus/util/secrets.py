@@ -32,7 +32,8 @@ _SECRET_NAME = (
 )
 _NAME_OF_A_PLACE = r"(?i)_(FILE|PATH|DIR)$"
 _PASSWORD_IN_URL = r"://[^/:@\s]*:([^/@\s]+)@"
-_GAP = r"\s│┃"  # what a screen puts between the rows of a long line
+# What a screen puts between the rows of a long line, and characters that are drawn as nothing.
+_GAP = r"\s│┃\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff"
 # Records are found by these fields, which a password such as "postgres" must not spoil.
 _IDENTIFIERS = {"name", "swarm", "entry", "owner", "agent", "branch", "id", "commit", "base"}
 

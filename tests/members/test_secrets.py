@@ -46,6 +46,7 @@ def test_a_secret_is_known_by_its_name_and_length(name, value, is_secret):
         (json.dumps('pa"ss\\word'), '"[PASSWORD]"'),
         ("pg://me:hunter2222@db", "pg://me:[URL_PASSWORD]@db"),
         ("second line", "[PEM_KEY]"),
+        (f"{KEY[:5]}\u200b{KEY[5:9]}\xad{KEY[9:]}!", "[KEY]!"),
         (f"{KEY[:14]} is how they start", f"{KEY[:14]} is how they start"),
     ],
 )
