@@ -259,6 +259,9 @@ def head_here(private_folder: str) -> Head | None:
     agent may have written, and an allow-listed command runs outside that agent's sandbox. So status
     is taken through an empty repository of swarm's own, which borrows the index and the objects.
     That is made in `private_folder`, which no sandboxed agent may be able to write.
+
+    Whether there are changes then stays unknown if git is too slow, if the index is split, or if
+    the only files that may have changed use a filter other than Git LFS.
     """
     try:
         commit = _isolated_git("rev-parse", "--verify", "HEAD")

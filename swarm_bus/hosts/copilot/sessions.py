@@ -1,4 +1,7 @@
-"""What can be seen of Copilot CLI's sessions: their files, their tokens and their screens."""
+"""What can be seen of Copilot CLI's sessions: their files, their tokens and their screens.
+
+Neither `events.jsonl` nor `session-store.db` is an official interface.
+"""
 
 import json
 import os
