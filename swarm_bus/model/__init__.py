@@ -43,6 +43,8 @@ def moment(timestamp: float) -> datetime:
 
 def to_json(value: Any) -> Any:
     """A record, or a list of records, in the shape that `--json` prints."""
+    if value is None or isinstance(value, (str, int)):  # most values, so they are tested first
+        return value
     if isinstance(value, datetime):
         return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
     if hasattr(value, "_asdict"):

@@ -68,11 +68,13 @@ class Mask:
             if len(line) >= _SHORTEST
             for spelling in (line, json.dumps(line)[1:-1])
         }
+        self._beginnings = {WEB_PREFIX, *(secret[:_SHORTEST_START] for secret in self._names)}
 
     def __call__(self, text: str) -> str:
-        found = sorted(self._find(_without_gaps(text)))
-        if not found:
+        joined = _without_gaps(text)
+        if not any(map(joined.__contains__, self._beginnings)):
             return text
+        found = sorted(self._find(joined))
         places = [char.start() for char in re.finditer(f"[^{_GAP}]", text)]
         parts = []
         done = 0
@@ -98,12 +100,15 @@ class Mask:
         if type(value) is str:
             return self(value)
         if hasattr(value, "_fields"):
-            fields = set(value._fields) - _IDENTIFIERS
-            return value._replace(**{each: self._within(getattr(value, each)) for each in fields})
+            fields = zip(value._fields, value, strict=True)
+            return value._make(
+                self._within(each) if each and name not in _IDENTIFIERS else each
+                for name, each in fields
+            )
         if isinstance(value, dict):
             kept = {key: value[key] for key in _IDENTIFIERS if isinstance(value.get(key), str)}
             return {key: self._within(each) for key, each in value.items()} | kept
-        return type(value)(map(self._within, value)) if isinstance(value, tuple | list) else value
+        return type(value)(map(self._within, value)) if isinstance(value, (tuple, list)) else value
 
     def _find(self, text: str) -> Iterator[tuple[int, int, str]]:
         for match in re.finditer(WEB_PREFIX + "[0-9a-f]{8,40}", text):
