@@ -45,6 +45,7 @@ _SPENT = f"""
         AND (answer_id IS NULL OR EXISTS (
             SELECT 1 FROM deliveries WHERE message_id = answer_id AND {UNREAD})))"""
 _SPACELESS_SCRIPTS = "\u0e00"  # from Thai onwards
+_FEW = 2000  # messages, whose ids are quicker to list than a common word's matches are to read
 
 
 def add(
@@ -332,26 +333,60 @@ def search(
             return []
         bounds.append((">= ?", first_id))
         conditions.append(("+created_at >= ?", sent_since))
-    for word in words:
-        if not _is_indexed(word):
-            conditions.append(("instr(lower(m.body), lower(?))", word))
-    prefixes = [_quoted_prefix(word) for word in words if _is_indexed(word)]
-    if prefixes and outgoing:  # they are few, and the matches in the whole database may be many
-        found = "EXISTS (SELECT 1 FROM search WHERE search MATCH ? AND search.rowid = m.id)"
-        conditions.append((found, " ".join(prefixes)))
-    elif prefixes:
-        matches = "search CROSS JOIN messages m ON m.id = search.rowid"
-        sources = [_Source(matches, "search.rowid", [("search MATCH ?", " ".join(prefixes))])]
-    elif party_id is not None and thread is None and channel is None and not outgoing:
+    if party_id is not None and thread is None and channel is None and not outgoing:
         sources = _mail_of(party_id)
+    prefixes = " ".join(_quoted_prefix(word) for word in words if _is_indexed(word))
+    if prefixes:
+        few = None
+        if outgoing or (party_id, thread, channel) != (None, None, None):
+            ids = [id for (id,) in _newest(db, "m.id", sources, conditions, bounds, _FEW + 1)]
+            few = ids if len(ids) <= _FEW else None
+        sources = _matches(prefixes, few)
+    conditions += [_containing(word) for word in words if not _is_indexed(word)]
+    return [from_row(db, row) for row in _newest(db, COLUMNS, sources, conditions, bounds, limit)]
+
+
+def _newest(
+    db: Database,
+    columns: str,
+    sources: Sequence[_Source],
+    conditions: Sequence[tuple[str, object]],
+    bounds: Sequence[tuple[str, object]],
+    limit: int,
+) -> list[Any]:
+    """The newest rows that the sources give, oldest first. The first column is the id."""
     rows = {}
     for tables, id_column, own in sources:
         in_range = [(f"{id_column} {bound}", value) for bound, value in bounds]
         where, params = zip(*conditions, *own, *in_range, strict=True)
-        sql = f"""SELECT {COLUMNS} FROM {tables}
+        sql = f"""SELECT {columns} FROM {tables}
                   WHERE {" AND ".join(where)} ORDER BY {id_column} DESC LIMIT ?"""
         rows.update({row[0]: row for row in db.rows(sql, *params, limit)})
-    return [from_row(db, rows[id]) for id in sorted(rows)[-limit:]]
+    return [rows[id] for id in sorted(rows)[-limit:]]
+
+
+def _matches(prefixes: str, among: Sequence[int] | None) -> list[_Source]:
+    """What the index finds. With `among`, a list of rising ids, no other message is read.
+
+    The index is asked once, as it gathers all of a prefix's matches even to test one message.
+    """
+    conditions: list[tuple[str, object]] = [("search MATCH ?", prefixes)]
+    if among is not None:
+        if not among:
+            return []
+        conditions += [
+            ("+search.rowid IN (SELECT value FROM json_each(?))", json.dumps(among)),
+            ("search.rowid >= ?", among[0]),
+            ("search.rowid <= ?", among[-1]),
+        ]
+    tables = "search CROSS JOIN messages m ON m.id = search.rowid"
+    return [_Source(tables, "search.rowid", conditions)]
+
+
+def _containing(word: str) -> tuple[str, object]:
+    """SQLite's `lower` copies each body, and changes only ASCII letters."""
+    has_case = any(each.isascii() and each.isalpha() for each in word)
+    return "instr(lower(m.body), lower(?))" if has_case else "instr(m.body, ?)", word
 
 
 def _is_indexed(word: str) -> bool:
