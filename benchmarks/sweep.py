@@ -126,6 +126,7 @@ _DEPENDENT_ROWS = [
     """INSERT INTO task_steps (task_id, at, who, action)
        SELECT tasks.id, :now - :span * (1 - 1.0 * tasks.id / :tasks), 'M1', value
        FROM tasks, json_each('["added", "claimed", "done"]') WHERE state = 'done' OR key = 0""",
+    "INSERT INTO run_members (run_id, name, answer) SELECT id, entry, 'It is done.' FROM runs",
     "INSERT INTO ballots SELECT id, 1, 'a' FROM votes",
 ]
 

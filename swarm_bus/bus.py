@@ -435,17 +435,21 @@ class Bus:
 
         return merge.merge(self._scope, _several(names), progress, confirm)
 
-    def report(self, *, since: float | None = None) -> model.Report:
-        """The runs, what needs the person, and what is stuck or done. `since` is in seconds ago."""
+    def report(self, *, since: float | None = None, brief: bool = False) -> model.Report:
+        """The runs, what needs the person, and what is stuck or done. `since` is in seconds ago.
+
+        A `brief` one only counts the older finished tasks and cleared alerts, and its runs have
+        no `tasks`.
+        """
         from swarm_bus.runs import report
 
-        return self.masked(report.of_swarm(self._scope, since))
+        return self.masked(report.of_swarm(self._scope, since, brief=brief))
 
-    def reports(self, *, since: float | None = None) -> list[model.Report]:
+    def reports(self, *, since: float | None = None, brief: bool = False) -> list[model.Report]:
         """A report on every swarm. Those that wait for the person come first."""
         from swarm_bus.runs import report
 
-        return self.masked(report.of_every_swarm(self._db, since))
+        return self.masked(report.of_every_swarm(self._db, since, brief=brief))
 
     def post_report(self, pr: int, *, since: float | None = None) -> model.Posted:
         """Put the report on a pull request, in place of this swarm's earlier one there."""
@@ -453,7 +457,7 @@ class Bus:
         from swarm_bus.runs import texts
         from swarm_bus.store import team_table
 
-        found = texts.for_others(self.report(since=since))
+        found = texts.for_others(self.report(since=since, brief=True))
         kind = team_table.load(self._db, self._scope.swarm().id).forge
         return post(texts.page_of(found), pr, found.swarm, kind, self._scope.caller.env)
 

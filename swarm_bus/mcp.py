@@ -5,8 +5,9 @@ import json
 import os
 import pkgutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Literal, get_origin
 
 from swarm_bus import __version__
@@ -45,6 +46,7 @@ INSTRUCTIONS = (
 # until its model asks for one.
 _ALWAYS_LOADED = ("send", "reply", "task")
 _WAIT = ASK_TIMEOUT / 2  # under the minute that some clients give a call
+_MOST_READ = 250  # records of a long list, which is more than fit in a result
 
 
 def serve(swarm: str | None, name: str | None) -> None:
@@ -169,7 +171,7 @@ class Tools:
                     return _page(bus.channels.list(), skip)
                 case "read":
                     posts = bus.log(channel=name, limit=limit)
-                    return _text([post._replace(deliveries=()) for post in posts])
+                    return _page([post._replace(deliveries=()) for post in posts], skip)
                 case "subscribe":
                     return _text(bus.channels.subscribe(name))
                 case "unsubscribe":
@@ -213,11 +215,13 @@ class Tools:
                 )
                 return _text(_in_brief(task))
             if action == "list":
-                found = tasks.list(finished=bool(state), mine=mine, state=state)
-                return _page([_in_brief(task) for task in found], skip)
+                listed = partial(tasks.list, finished=bool(state), mine=mine, state=state)
+                return _read_page(listed, skip, _in_brief)
             if action == "wait":
-                found = tasks.wait(*([] if id is None else [id]), timeout=timeout)
-                return _page([_in_brief(task) for task in found], skip)
+                wait = partial(tasks.wait, *([] if id is None else [id]), timeout=timeout)
+                return _read_page(
+                    lambda limit, skip: wait(limit=skip + limit)[skip:], skip, _in_brief
+                )
             if action in ("claim", "steal"):
                 return _text(tasks.claim(id, steal=action == "steal"))
             if id is None:
@@ -269,7 +273,7 @@ class Tools:
         with self._bus(ctx) as bus:
             match action:
                 case "list":
-                    return _page(bus.notes.list(), skip)
+                    return _read_page(bus.notes.list, skip)
                 case "history":
                     return _page(bus.notes.history(key), skip)
                 case "get":
@@ -302,7 +306,7 @@ class Tools:
                 case "show":
                     return _text(bus.votes.show(id))
                 case "list":
-                    return _page(bus.votes.list(), skip)
+                    return _read_page(bus.votes.list, skip)
 
     def lease(
         self,
@@ -389,16 +393,34 @@ def _page_of_text(text: str, skip: int) -> list[str]:
 
 def _page(records: Sequence[object], skip: int, tool: str = "again") -> list[str]:
     """As many of a list's records as fit in a result, at least one, and how to get the rest."""
-    start = end = max(skip, 0)
+    start = max(skip, 0)
+    text, count = _fitting(records[start:])
+    rest = len(records) - start - count
+    return [text, f"{rest} more. Call {tool} with skip={start + count}."] if rest > 0 else [text]
+
+
+def _read_page(
+    read: Callable[..., Sequence[Any]], skip: int, shown: Callable[[Any], object] = to_json
+) -> list[str]:
+    """Like `_page`, for a list that may be too long to read whole."""
+    start = max(skip, 0)
+    records = read(limit=_MOST_READ + 1, skip=start)
+    text, count = _fitting(map(shown, records[:_MOST_READ]))
+    rest = len(records) - count
+    amount = f"At least {rest}" if len(records) > _MOST_READ else rest
+    return [text, f"{amount} more. Call again with skip={start + count}."] if rest else [text]
+
+
+def _fitting(records: Iterable[object]) -> tuple[str, int]:
+    """The JSON list of the first records, as many as fit but at least one, and their number."""
+    texts: list[str] = []
     size = len("[")
-    for record in records[start:]:
-        size += len(_text(record).encode()) + len(",")
-        if size > BATCH_BYTES and end > start:
+    for text in map(_text, records):
+        size += len(text.encode()) + len(",")
+        if size > BATCH_BYTES and texts:
             break
-        end += 1
-    rest = len(records) - end
-    more = [f"{rest} more. Call {tool} with skip={end}."] if rest > 0 else []
-    return [_text(records[start:end]), *more]
+        texts.append(text)
+    return f"[{','.join(texts)}]", len(texts)
 
 
 def _text(value: object) -> str:

@@ -190,15 +190,16 @@ def report(
         raise click.UsageError("--all goes with neither --run nor --pr.")
     bus = open_bus()
     render = as_markdown if form == "markdown" else as_text
+    brief = not output.wants_json()
     if every_swarm:
-        reports = bus.reports(since=since)
+        reports = bus.reports(since=since, brief=brief)
         pages = [render(texts.page_of(each)) for each in reports]
         output.report(reports, "\n\n".join(pages) or "There is no swarm yet.")
     elif pr is not None:
         posted = bus.post_report(pr, since=since) if run_id is None else bus.runs.post(run_id, pr)
         output.report(posted, f"{'Updated' if posted.updated else 'Posted'} {posted.url}")
     elif run_id is None:
-        found = bus.report(since=since)
+        found = bus.report(since=since, brief=brief)
         output.report(found, render(texts.page_of(found)))
     else:
         run = bus.runs.get(run_id)

@@ -185,7 +185,8 @@ def wait(task_ids: tuple[str, ...], timeout: float | None) -> None:
 
     If one of them is cancelled, exit 1. With no ID, wait until no task is unfinished.
     """
-    tasks = open_bus().tasks.wait(*_ids(task_ids), timeout=timeout)
+    limit = None if wants_json() else _MAX_ROWS + 1
+    tasks = open_bus().tasks.wait(*_ids(task_ids), timeout=timeout, limit=limit)
     report(tasks, _listing(tasks, _MAX_ROWS))
 
 

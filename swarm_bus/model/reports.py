@@ -123,6 +123,11 @@ class Report(NamedTuple):
     elsewhere: tuple[Waiting, ...] = ()
     max_cost: float | None = None
     fallbacks: tuple[Fallback, ...] = ()
+    earlier_done: int = 0
+    """How many done tasks a brief report leaves out of `finished`."""
+    earlier_cancelled: int = 0
+    earlier_cleared: int = 0
+    """How many alerts it leaves out of `cleared`."""
 
 
 class Posted(NamedTuple):

@@ -15,6 +15,7 @@ from swarm_bus.store import run_table, secrets, team_table
 from swarm_bus.store.run_table import Place, RunRequest, RunResult, StoredRun
 from swarm_bus.system import processes
 from swarm_bus.teams.values import JOB
+from swarm_bus.util.limits import check_part
 from swarm_bus.util.secrets import Mask
 
 if TYPE_CHECKING:
@@ -211,12 +212,14 @@ class Runs:
         page = texts.page_of_run(self.get(run_id))
         return forge.report().post(page, pr, key, kind, self._scope.caller.env)
 
-    def list(self, *, limit: int | None = None) -> list[Run]:
-        """Oldest first: those of the swarm that was named, or all. `limit` keeps the newest."""
-        if limit is not None and limit < 1:
-            raise Invalid("The limit must be at least 1.")
+    def list(self, *, limit: int | None = None, skip: int = 0) -> list[Run]:
+        """Oldest first: those of the swarm that was named, or all.
+
+        `skip` leaves out so many of the newest, and `limit` keeps the newest of the rest.
+        """
+        check_part(limit, skip)
         swarm_id = self._scope.swarm().id if self._scope.chosen else None
-        runs = run_table.every(self._db, swarm_id, limit)
+        runs = run_table.every(self._db, swarm_id, limit, skip)
         return self._mask().record([records.in_brief(self._db, run) for run in runs])
 
     def _mask(self) -> Mask:

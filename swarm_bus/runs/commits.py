@@ -34,13 +34,26 @@ class _Stay(NamedTuple):
         return int(self.start) <= commit.at.timestamp() <= self.end
 
 
-def branches(db: Database, swarm: Swarm, start: float) -> list[Branch]:
-    """The branches on which members have committed since a time, or have left work uncommitted."""
+class History:
+    """The commits since a time, in checkouts that swarms may share. Git is asked once for each."""
+
+    def __init__(self, start: float) -> None:
+        self.start = start
+        self.repository = cache(Repository)
+        self.made_on = cache(self._read)
+
+    def _read(self, root: str, branch: str) -> tuple[Commit, ...]:
+        repo = self.repository(root)
+        return _among(repo, repo.tip(branch), _made_on(repo, branch), self.start)
+
+
+def branches(db: Database, swarm: Swarm, history: History) -> list[Branch]:
+    """The branches on which members have committed in that time, or have left work uncommitted."""
     if not which("git"):
         return []
     agents = agent_table.past_and_present(db, swarm.id)
-    found = worktree_branches(db, swarm, start)
-    others = _of_other_checkouts(agents, _stays(db, swarm, agents), start)
+    found = worktree_branches(db, swarm, history.start)
+    others = _of_other_checkouts(agents, _stays(db, swarm, agents), history)
     return found + [branch for branch in others if branch.commits]
 
 
@@ -118,10 +131,9 @@ def _of_worktrees(trees: Worktrees, agents: Sequence[Agent], start: float) -> It
 
 
 def _of_other_checkouts(
-    agents: Sequence[Agent], stays: Sequence[_Stay], start: float
+    agents: Sequence[Agent], stays: Sequence[_Stay], history: History
 ) -> Iterator[Branch]:
     """In a checkout that is also the user's, only what was made while members were there counts."""
-    repository = cache(Repository)
     sharing = defaultdict(list)
     for agent in agents:
         is_person = agent.is_human or agent.binding.mode is Mode.PERSON
@@ -130,12 +142,11 @@ def _of_other_checkouts(
         branch = checkouts.branch_at(agent.cwd)
         if branch:
             with suppress(NotFound, Invalid):
-                sharing[repository(agent.cwd).root, branch].append(agent.name)
+                sharing[history.repository(agent.cwd).root, branch].append(agent.name)
     for (root, branch), names in sharing.items():
-        repo = repository(root)
         keys = set(map(name_key, names))
         theirs = [stay for stay in stays if stay.key in keys]
-        made = _among(repo, repo.tip(branch), _made_on(repo, branch), start)
+        made = history.made_on(root, branch)
         commits = [commit for commit in made if any(stay.covers(commit) for stay in theirs)]
         yield Branch(branch, tuple(names), tuple(commits))
 

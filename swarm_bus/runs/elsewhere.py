@@ -20,7 +20,7 @@ from swarm_bus.system import git, programs
 
 def teams(db: Database) -> list[KnownTeam]:
     """Each team whose folder is still there, as it last ran. The latest comes first."""
-    runs = run_table.every(db)
+    runs = run_table.latest(db)
     latest = {run.swarm_id: run for run in runs}
     swarms = swarm_table.every(db)
     swarms.sort(key=lambda each: -latest[each.id].id if each.id in latest else 0)
@@ -47,14 +47,14 @@ def resume(scope: Scope, run_id: int, prompt: str) -> None:
 
 def last_request(db: Database, name: str) -> RunRequest:
     swarm = swarm_table.get(db, name)
-    runs = run_table.every(db, swarm.id)
+    runs = run_table.every(db, swarm.id, limit=1)
     request = runs[-1].request if runs else _as_last_up(db, swarm)
     if not request:
         raise NotFound(
             f'No team has been started in swarm "{swarm.name}". '
             "Run `swarm up` or `swarm run` in its folder once."
         )
-    return request._replace(read_only=_is_read_only(request, run_table.every(db)))
+    return request._replace(read_only=_is_read_only(request, run_table.latest(db)))
 
 
 def _is_read_only(request: RunRequest, runs: list[StoredRun]) -> bool:

@@ -172,7 +172,7 @@ def resume(
     before = None if run.iteration else checkout.describe(team, folder_of(team))
     with db.write():
         _require_no_run(db, run.swarm_id)
-        latest = last_begun(db, run.swarm_id)
+        latest = run_table.last_begun(db, run.swarm_id)
         if latest and latest.id > run.id:
             raise Conflict(f'Run {latest.id} has had swarm "{run.swarm}" since. Resume that one.')
         if not request.read_only:  # or it has none
@@ -266,12 +266,6 @@ def unfinished(db: Database, swarm_id: int) -> list[StoredRun]:
     return [run for run in run_table.every(db, swarm_id) if not has_ended(run)]
 
 
-def last_begun(db: Database, swarm_id: int) -> StoredRun | None:
-    """The latest of the swarm's runs that have left the queue."""
-    runs = reversed(run_table.every(db, swarm_id))
-    return next((run for run in runs if _has_begun(db, run)), None)
-
-
 def has_ended(run: StoredRun) -> bool:
     return _outcome_of(run).state not in (RunState.QUEUED, RunState.RUNNING)
 
@@ -331,7 +325,7 @@ def in_brief(db: Database, run: StoredRun) -> Run:
     )
 
 
-def in_full(db: Database, run: StoredRun) -> Run:
+def in_full(db: Database, run: StoredRun, *, with_tasks: bool = True) -> Run:
     used = _usage_of(db, run)
     total = usage.combined(used.values())
     answers = run_table.answers(db, run.id).items()
@@ -339,7 +333,7 @@ def in_full(db: Database, run: StoredRun) -> Run:
         usage=total,
         cost=total.cost if total else None,
         agents=tuple(Contribution(name, answer, used.get(name)) for name, answer in answers),
-        tasks=tuple(_tasks_of(db, run)),
+        tasks=tuple(_tasks_of(db, run)) if with_tasks else (),
         fallbacks=fallbacks(db, run.swarm_id, run.started_at, latest_end(db, run))
         if answers
         else (),
@@ -373,10 +367,9 @@ def _tasks_of(db: Database, run: StoredRun) -> list[Task]:
     """Those that were finished in its time and, unless a later run has them, the unfinished."""
     if not _has_begun(db, run):
         return []
-    end = moment(latest_end(db, run))
-    finished = task_table.finished_since(db, run.swarm_id, run.started_at)
-    own = {task.id for task in finished if task.at <= end}
-    latest = last_begun(db, run.swarm_id)
+    ends = task_table.ends_between(db, run.swarm_id, run.started_at, latest_end(db, run))
+    own = {task_id for task_id, _, _ in ends}
+    latest = run_table.last_begun(db, run.swarm_id)
     if latest and latest.id == run.id:
         own.update(task_table.unfinished_ids(db, run.swarm_id))
     return task_table.among(db, run.swarm_id, own)

@@ -3,8 +3,10 @@
 import os
 import shlex
 import time
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from math import inf
 
 from swarm_bus.delivery import mailbox, usage
 from swarm_bus.errors import SwarmError
@@ -14,6 +16,8 @@ from swarm_bus.members import approvals, roster
 from swarm_bus.model import (
     Alert,
     AlertKind,
+    Branch,
+    Finished,
     Kind,
     Member,
     Message,
@@ -23,8 +27,8 @@ from swarm_bus.model import (
     RunState,
     Standing,
     State,
+    Step,
     Swarm,
-    Task,
     TaskState,
     Unfinished,
     Usage,
@@ -32,7 +36,7 @@ from swarm_bus.model import (
     moment,
 )
 from swarm_bus.model.agent import HUMAN
-from swarm_bus.runs import branch, commits, records
+from swarm_bus.runs import branch, commits, records, texts
 from swarm_bus.store import (
     Database,
     agent_table,
@@ -67,31 +71,43 @@ _HALTS = {
 }
 
 
-def of_swarm(scope: Scope, since: float | None) -> Report:
+def of_swarm(scope: Scope, since: float | None, *, brief: bool = False) -> Report:
     """Unless a swarm was named, this also has the runs that were started here in other swarms."""
     db = scope.db
     swarm = scope.swarm()
     here = None if scope.stated_swarm() else os.getcwd()
     runs = [
         run
-        for run in run_table.every(db)
+        for run in run_table.every(db, None if here else swarm.id)
         if run.swarm_id == swarm.id or (here and _is_of_project(run, here, swarm))
     ]
     others = (_waiting(db, each) for each in swarm_table.every(db) if each.id != swarm.id)
     elsewhere = tuple(each for each in others if each.alerts or each.messages)
-    return _gather(db, swarm, runs, since)._replace(elsewhere=elsewhere)
+    return _gather(db, swarm, runs, _history(since), brief)._replace(elsewhere=elsewhere)
 
 
-def of_every_swarm(db: Database, since: float | None) -> list[Report]:
+def of_every_swarm(db: Database, since: float | None, *, brief: bool = False) -> list[Report]:
     """Those that wait for the person come first."""
-    swarms = swarm_table.every(db)
-    reports = [_gather(db, each, run_table.every(db, each.id), since) for each in swarms]
+    runs = defaultdict(list)
+    for run in run_table.every(db):
+        runs[run.swarm_id].append(run)
+    history = _history(since)
+    reports = [_gather(db, each, runs[each.id], history, brief) for each in swarm_table.every(db)]
     return sorted(reports, key=lambda each: not (each.alerts or each.mail))
 
 
-def of_run(db: Database, stored: StoredRun) -> Run:
-    """A run in full, with what git says of its work now. If git fails, that is left unknown."""
-    run = records.in_full(db, stored)
+def of_run(
+    db: Database,
+    stored: StoredRun,
+    *,
+    with_tasks: bool = True,
+    branches: Sequence[Branch] | None = None,
+) -> Run:
+    """A run in full, with what git says of its work now. If git fails, that is left unknown.
+
+    `branches` are its swarm's, if they have been read already from the run's start or earlier.
+    """
+    run = records.in_full(db, stored, with_tasks=with_tasks)
     with suppress(SwarmError, OSError):
         earlier = branch.with_earlier_work(db, stored)
         if run.branch:
@@ -104,7 +120,7 @@ def of_run(db: Database, stored: StoredRun) -> Run:
         elif earlier.outcome.branch:
             run = run._replace(earlier_branch=earlier.outcome.branch)
             run = run._replace(change=branch.change(db, earlier)[1])
-        elif run.state is RunState.DONE and not run.commit and _has_unmerged_work(db, stored):
+        elif run.state is RunState.DONE and not run.commit and _is_unmerged(db, stored, branches):
             run = run._replace(take=f"swarm merge --swarm {run.swarm}")
     return run
 
@@ -119,12 +135,14 @@ def _merge_command(repo: Repository, work: str, base: str | None) -> str:
     return " && ".join(map(shlex.join, [*switch, [*git, "merge", work]]))
 
 
-def _has_unmerged_work(db: Database, run: StoredRun) -> bool:
+def _is_unmerged(db: Database, run: StoredRun, branches: Sequence[Branch] | None) -> bool:
     if run.request.read_only:
         return False
-    found = commits.worktree_branches(db, swarm_table.get(db, run.swarm), run.started_at)
-    end = moment(run.ended_at or time.time())
-    return any(each.unmerged and any(made.at <= end for made in each.commits) for each in found)
+    if branches is None:
+        branches = commits.worktree_branches(db, swarm_table.get(db, run.swarm), run.started_at)
+    start, end = moment(int(run.started_at)), moment(run.ended_at or time.time())
+    unmerged = (made for each in branches if each.unmerged for made in each.commits)
+    return any(start <= made.at <= end for made in unmerged)
 
 
 def _is_of_project(run: StoredRun, here: str, swarm: Swarm) -> bool:
@@ -136,53 +154,85 @@ def _waiting(db: Database, swarm: Swarm) -> Waiting:
     return Waiting(swarm.name, len(alerts), len(_mail_for_the_person(db, swarm, alerts)))
 
 
-def _gather(db: Database, swarm: Swarm, runs: Sequence[StoredRun], since: float | None) -> Report:
-    """How things stand now, and what has happened in the last `since` seconds, or ever."""
-    start = 0.0 if since is None else from_now(-since)
+def _history(since: float | None) -> commits.History:
+    """Of the last `since` seconds, or of all time."""
+    return commits.History(0.0 if since is None else from_now(-since))
+
+
+def _gather(
+    db: Database, swarm: Swarm, runs: Sequence[StoredRun], history: commits.History, brief: bool
+) -> Report:
+    """How things stand now, and what has happened since the history's start."""
+    start = history.start
     members = roster.describe(db, agent_table.members(db, swarm.id), None, with_cost=True)
     alerts = approvals.without_abandoned(db, swarm.id, alert_table.open_in(db, swarm.id))
     states = {member.name: member.state for member in members}
-    unfinished = stuck.diagnose(_unfinished(db, swarm), states, alerts)
+    unfinished = stuck.diagnose(task_table.in_swarm(db, swarm.id, finished=False), states, alerts)
+    unowned = [each.task.id for each in unfinished if each.why is Why.NO_OWNER]
+    drops = task_table.last_changes(db, swarm.id, unowned)
     try:
-        branches, git_error = commits.branches(db, swarm, start), None
+        branches, git_error = commits.branches(db, swarm, history), None
     except SwarmError as error:  # the rest of the report is still wanted
         branches, git_error = [], str(error)
+    limit = texts.MAX_ITEMS if brief else None
+    finished, earlier = _finished(db, swarm, start, branches, limit)
+    cleared = alert_table.cleared_since(db, swarm.id, start, limit)
+    is_cut = len(cleared) == limit
+    earlier_cleared = alert_table.count_cleared(db, swarm.id, start, cleared[0].id) if is_cut else 0
     used = usage.in_swarm(db, swarm.id)
     limits = team_table.limits(db, swarm.id)
     recent = [run for run in reversed(runs) if not run.ended_at or run.ended_at >= start]
+
+    def in_full(run: StoredRun) -> Run:
+        is_covered = run.swarm_id == swarm.id and run.started_at >= start and not git_error
+        return of_run(db, run, with_tasks=not brief, branches=branches if is_covered else None)
+
     return Report(
         swarm=swarm.name,
         at=moment(time.time()),
-        since=None if since is None else moment(start),
+        since=moment(start) if start else None,
         alerts=tuple(alerts),
         mail=_mail_for_the_person(db, swarm, alerts),
-        stuck=tuple(_in_words(each, states) for each in unfinished if each.is_stuck),
-        under_way=tuple(_in_words(each, states) for each in unfinished if not each.is_stuck),
-        finished=commits.attribute(task_table.finished_since(db, swarm.id, start), branches),
+        stuck=tuple(_in_words(each, states, drops) for each in unfinished if each.is_stuck),
+        under_way=tuple(_in_words(each, states, drops) for each in unfinished if not each.is_stuck),
+        finished=finished,
         branches=tuple(branches),
         git_error=git_error,
         restarts=_restarts(db, swarm, start),
         fallbacks=records.fallbacks(db, swarm.id, start, time.time()),
-        cleared=tuple(alert_table.cleared_since(db, swarm.id, start)),
+        cleared=tuple(cleared),
         members=_standings(members, used),
         usage=usage.combined(used.values()),
         max_tokens=limits.max_tokens,
         max_cost=limits.max_cost,
-        runs=tuple(of_run(db, run) for run in recent[:_MAX_RUNS]),
+        runs=tuple(map(in_full, recent[:_MAX_RUNS])),
         earlier_runs=len(recent[_MAX_RUNS:]),
+        earlier_done=earlier[TaskState.DONE],
+        earlier_cancelled=earlier[TaskState.CANCELLED],
+        earlier_cleared=earlier_cleared,
     )
 
 
-def _unfinished(db: Database, swarm: Swarm) -> list[Task]:
-    """The open ones come with their history, which says who has dropped them."""
-    tasks = []
-    for task in task_table.in_swarm(db, swarm.id, finished=False):
-        in_full = task_table.find(db, swarm.id, task.id) if task.state is TaskState.OPEN else None
-        tasks.append(in_full or task)
-    return tasks
+def _finished(
+    db: Database, swarm: Swarm, start: float, branches: Sequence[Branch], limit: int | None
+) -> tuple[tuple[Finished, ...], Counter[str]]:
+    """The finished tasks, and how many of each state the limit has left out.
+
+    It leaves out none that may have commits, which would then pass for the work of no task.
+    """
+    made = (commit.at.timestamp() for branch in branches for commit in branch.commits)
+    first_commit = min(made, default=inf)
+    ends = task_table.ends_between(db, swarm.id, start)
+    older = ends[:-limit] if limit else []
+    left_out = {task_id: state for task_id, state, at in older if at < first_commit}
+    ids = [task_id for task_id, _, _ in ends if task_id not in left_out]
+    tasks = task_table.finished_among(db, swarm.id, ids)
+    return commits.attribute(tasks, branches), Counter(left_out.values())
 
 
-def _in_words(found: Diagnosis, states: Mapping[str, State]) -> Unfinished:
+def _in_words(
+    found: Diagnosis, states: Mapping[str, State], drops: Mapping[int, Step]
+) -> Unfinished:
     task = found.task
     match found.why:
         case Why.OWNER_BUSY:
@@ -193,7 +243,7 @@ def _in_words(found: Diagnosis, states: Mapping[str, State]) -> Unfinished:
             why = f"waits for task {', '.join(map(str, task.blocked_by))}"
         case Why.NO_OWNER:
             nobody = f"nobody with the skill {task.skill}" if task.skill else "nobody"
-            why = f"{nobody} has taken it{_last_word(task)}"
+            why = f"{nobody} has taken it{_last_word(drops.get(task.id))}"
         case Why.OWNER_HALTED:
             why = f"{task.owner} {_HALTS[states[task.owner or '']]}"
         case Why.OWNER_HAS_ALERT:
@@ -209,12 +259,10 @@ def _in_words(found: Diagnosis, states: Mapping[str, State]) -> Unfinished:
     return Unfinished(task.id, task.title, task.owner, why, task.overdue)
 
 
-def _last_word(task: Task) -> str:
+def _last_word(last: Step | None) -> str:
     """Why a task is open again, if it has had an owner."""
-    moves = [step for step in task.history if step.action != "edited"]
-    if len(moves) < 2:
+    if not last:
         return ""
-    last = moves[-1]
     why = f": {excerpt(last.note, MAX_LABEL)}" if last.note else ""
     return f" since {last.by} {last.action} it{why}"
 

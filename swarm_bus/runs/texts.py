@@ -32,7 +32,8 @@ from swarm_bus.work.task_texts import place
 
 T = TypeVar("T")
 
-_MAX_ITEMS = 50
+MAX_ITEMS = 50
+"""Of a list, on a report's page."""
 _MAX_COMMITS = 10
 _RUNS_IN_SUMMARY = 3
 _MAX_QUOTE = 2000
@@ -58,6 +59,7 @@ def page_of(found: Report) -> Page:
     """The report as a page, with the long lists cut."""
     placed = {commit for task in found.finished for commit in task.commits}
     earlier = found.earlier_runs and f"And {found.earlier_runs} earlier: `swarm runs` lists them."
+    earlier_tasks = found.earlier_done + found.earlier_cancelled
     sections = [
         Section("Runs", [_run(run, found.swarm) for run in found.runs], footer=earlier or ""),
         Section("Needs you", [_alert(alert) for alert in found.alerts]),
@@ -65,7 +67,7 @@ def page_of(found: Report) -> Page:
         _first("Other swarms that wait for you", found.elsewhere, _waiting),
         _first("Stuck", found.stuck, _unfinished),
         _first("Under way", found.under_way, _unfinished),
-        _newest("Finished", found.finished, _finished),
+        _newest("Finished", found.finished, _finished, earlier_tasks),
         Section(
             "Branches",
             [_branch(branch, placed) for branch in found.branches],
@@ -74,7 +76,7 @@ def page_of(found: Report) -> Page:
         Section("Branches are unknown", [Item(found.git_error)] if found.git_error else []),
         _newest("Changes of agent", found.fallbacks, _fallback),
         _newest("Restarts", found.restarts, _restart),
-        _newest("Alerts that have cleared", found.cleared, _cleared),
+        _newest("Alerts that have cleared", found.cleared, _cleared, found.earlier_cleared),
         Section("Members", rows=_members(found.members), footer=_tokens(found)),
     ]
     period = f", since {_when(found.since)}" if found.since else ""
@@ -164,7 +166,7 @@ def for_others(found: Report) -> Report:
 
 def _summary(found: Report) -> str:
     done = [task for task in found.finished if task.state is TaskState.DONE]
-    counts = [f"{plural(len(done), 'task')} done"]
+    counts = [f"{plural(len(done) + found.earlier_done, 'task')} done"]
     if found.stuck:
         counts.append(f"{len(found.stuck)} stuck")
     if found.under_way:
@@ -173,7 +175,7 @@ def _summary(found: Report) -> str:
     sentences = [f"{_verdict(run)}." for run in found.runs[:_RUNS_IN_SUMMARY]]
     sentences.append(f"{', '.join(counts)}.")
     if found.elsewhere:
-        names = ", ".join(f'"{each.swarm}"' for each in found.elsewhere[:_MAX_ITEMS])
+        names = ", ".join(f'"{each.swarm}"' for each in found.elsewhere[:MAX_ITEMS])
         sentences.append(f"{yours} for you here. You are needed in {names}.")
     else:
         sentences.append(f"{yours} for you.")
@@ -259,17 +261,19 @@ def cost_of(usage: Usage | None) -> str:
 
 
 def _first(title: str, records: Sequence[T], item: Callable[[T], Item]) -> Section:
-    items = [item(each) for each in records[:_MAX_ITEMS]]
-    return Section(title, items, footer=_left_out(records, "more"))
+    items = [item(each) for each in records[:MAX_ITEMS]]
+    return Section(title, items, footer=_left_out(len(records), "more"))
 
 
-def _newest(title: str, records: Sequence[T], item: Callable[[T], Item]) -> Section:
-    items = [item(each) for each in records[-_MAX_ITEMS:]]
-    return Section(title, items, footer=_left_out(records, "earlier"))
+def _newest(
+    title: str, records: Sequence[T], item: Callable[[T], Item], earlier: int = 0
+) -> Section:
+    items = [item(each) for each in records[-MAX_ITEMS:]]
+    return Section(title, items, footer=_left_out(len(records) + earlier, "earlier"))
 
 
-def _left_out(records: Sequence[object], which: str) -> str:
-    count = len(records) - _MAX_ITEMS
+def _left_out(total: int, which: str) -> str:
+    count = total - MAX_ITEMS
     return f"And {count} {which}: --format json has them all." if count > 0 else ""
 
 

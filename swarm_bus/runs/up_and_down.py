@@ -118,7 +118,7 @@ class _Up:
         for run in records.unfinished(self._db, swarm_id):
             if run.request.prompt == job and run.request.place is Place.TABS:
                 return run
-        last = records.last_begun(self._db, swarm_id)
+        last = run_table.last_begun(self._db, swarm_id)
         if not last or last.request.place is not Place.TABS:
             return None
         if records.unfinished(self._db, swarm_id) or last.outcome.state is not RunState.FAILED:

@@ -116,9 +116,19 @@ def open_in(db: Database, swarm_id: int | None) -> list[Alert]:
     return [_alert(row) for row in db.rows(sql, swarm_id)]
 
 
-def cleared_since(db: Database, swarm_id: int, start: float) -> list[Alert]:
-    sql = f"{_SELECT} WHERE swarm_id = ? AND cleared_at >= ? ORDER BY a.id"
-    return [_alert(row) for row in db.rows(sql, swarm_id, start)]
+def cleared_since(
+    db: Database, swarm_id: int, start: float, limit: int | None = None
+) -> list[Alert]:
+    """Oldest first. `limit` keeps the newest."""
+    sql = f"{_SELECT} WHERE swarm_id = ? AND cleared_at >= ? ORDER BY a.id DESC LIMIT ?"
+    rows = db.rows(sql, swarm_id, start, -1 if limit is None else limit)
+    return [_alert(row) for row in reversed(rows)]
+
+
+def count_cleared(db: Database, swarm_id: int, start: float, before_id: int) -> int:
+    """How many of those that have cleared since a time are older than an alert."""
+    sql = "SELECT count(*) FROM alerts WHERE swarm_id = ? AND cleared_at >= ? AND id < ?"
+    return int(db.value(sql, swarm_id, start, before_id))
 
 
 def take_unannounced(db: Database, swarm_id: int) -> list[Alert]:

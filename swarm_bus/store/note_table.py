@@ -21,11 +21,11 @@ def find(db: Database, swarm_id: int, key: str) -> Note | None:
     return _note(row) if row else None
 
 
-def every(db: Database, swarm_id: int) -> list[Note]:
+def every(db: Database, swarm_id: int, limit: int | None = None, skip: int = 0) -> list[Note]:
     """By key, without their texts."""
     sql = f"""SELECT name, NULL, version, author, updated_at, {_IS_REMOTE} FROM notes
-              WHERE swarm_id = ? AND {EXISTS} ORDER BY key"""
-    return [_note(row) for row in db.rows(sql, swarm_id)]
+              WHERE swarm_id = ? AND {EXISTS} ORDER BY key LIMIT coalesce(?, -1) OFFSET ?"""
+    return [_note(row) for row in db.rows(sql, swarm_id, limit, skip)]
 
 
 def as_stored(db: Database, swarm_id: int, key: str) -> Note:

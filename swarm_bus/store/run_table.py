@@ -165,10 +165,31 @@ def get(db: Database, run_id: int) -> StoredRun:
     return _run(row)
 
 
-def every(db: Database, swarm_id: int | None = None, limit: int | None = None) -> list[StoredRun]:
-    """The runs of one swarm, or of all, oldest first. `limit` keeps the newest."""
-    sql = f"{_SELECT} WHERE swarm_id = coalesce(?, swarm_id) ORDER BY r.id DESC LIMIT ?"
-    return [_run(row) for row in reversed(db.rows(sql, swarm_id, -1 if limit is None else limit))]
+def every(
+    db: Database, swarm_id: int | None = None, limit: int | None = None, skip: int = 0
+) -> list[StoredRun]:
+    """The runs of one swarm, or of all, oldest first. `skip` and `limit` count from the newest."""
+    sql = f"""{_SELECT} WHERE swarm_id = coalesce(?, swarm_id)
+              ORDER BY r.id DESC LIMIT coalesce(?, -1) OFFSET ?"""
+    return [_run(row) for row in reversed(db.rows(sql, swarm_id, limit, skip))]
+
+
+def latest(db: Database) -> list[StoredRun]:
+    """The last run of each swarm, and the last in each folder, oldest first."""
+    sql = f"""{_SELECT} WHERE r.id IN (
+                  SELECT max(id) FROM runs GROUP BY swarm_id
+                  UNION SELECT max(id) FROM runs GROUP BY json_extract(job, '$.folder'))
+              ORDER BY r.id"""
+    return [_run(row) for row in db.rows(sql)]
+
+
+def last_begun(db: Database, swarm_id: int) -> StoredRun | None:
+    """The latest of the swarm's runs that have left the queue, and so have members."""
+    sql = f"""{_SELECT} WHERE swarm_id = ?
+              AND EXISTS (SELECT 1 FROM run_members WHERE run_id = r.id)
+              ORDER BY r.id DESC LIMIT 1"""
+    row = db.row(sql, swarm_id)
+    return _run(row) if row else None
 
 
 def running_in(db: Database, swarm_id: int) -> StoredRun | None:

@@ -8,6 +8,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from math import inf
 from typing import Any, NewType
 
 from swarm_bus.model import Comment, Finished, Outcome, Step, Task, TaskState, Wording, moment
@@ -24,6 +25,7 @@ REORDERED = "reordered"
 
 _IS_MOVE = f"action NOT IN ('{COMMENTED}', '{EDITED}', '{REORDERED}')"
 _UNFINISHED = "state IN ('open', 'assigned', 'claimed')"
+_FINISHED = "state IN ('done', 'cancelled')"
 _BLOCKERS = """task_order JOIN tasks earlier ON earlier.id = after_id
                WHERE task_id = t.id AND earlier.state != 'done' AND NOT overtaken"""
 _IS_READY = "NOT blocked"  # which triggers keep up to date
@@ -111,19 +113,24 @@ def in_swarm(
     owner_id: int | None = None,
     creator_id: int | None = None,
     limit: int | None = None,
+    skip: int = 0,
 ) -> list[Task]:
     """The unfinished tasks, best first, and after them the finished ones if they are wanted.
 
     Each further argument narrows the list. Only the tasks that remain are read in full.
     """
-    chosen = f"""t.id IN (
-        SELECT id FROM tasks t WHERE swarm_id = ? AND {"1" if finished else _UNFINISHED}
-            AND state IN (SELECT value FROM json_each(?))
-            AND owner_id IS coalesce(?, owner_id) AND creator_id = coalesce(?, creator_id)
-        ORDER BY {_AS_LISTED} LIMIT coalesce(?, -1))"""
-    wanted = json.dumps(list(states or TaskState))
-    params = swarm_id, wanted, owner_id, creator_id, limit
-    return _select(db, swarm_id, chosen, *params, order=_AS_LISTED)
+    # SQLite looks at the finished tasks only if the unfinished ones do not reach the limit.
+    parts = (
+        f"""SELECT * FROM (
+                SELECT number FROM tasks t INDEXED BY tasks_by_swarm
+                WHERE swarm_id = ?1 AND {part} AND +state IN (SELECT value FROM json_each(?2))
+                  AND owner_id IS coalesce(?3, owner_id) AND creator_id = coalesce(?4, creator_id)
+                ORDER BY {_BEST_FIRST} LIMIT coalesce(?5 + ?6, -1))"""
+        for part in ([_UNFINISHED, _FINISHED] if finished else [_UNFINISHED])
+    )
+    chosen = f"{' UNION ALL '.join(parts)} LIMIT coalesce(?5, -1) OFFSET ?6"
+    params = json.dumps(list(states or TaskState)), owner_id, creator_id, limit, skip
+    return _select(db, swarm_id, f"number IN ({chosen})", *params, order=_AS_LISTED)
 
 
 def among(db: Database, swarm_id: int, ids: Collection[int]) -> list[Task]:
@@ -156,15 +163,38 @@ def texts_in(db: Database, swarm_id: int) -> list[str]:
     return [text for (text,) in db.rows(sql, swarm_id)]
 
 
+def ends_between(
+    db: Database, swarm_id: int, start: float, end: float = inf
+) -> list[tuple[int, str, float]]:
+    """The id, state and time of each task that was finished in a period, the earliest first."""
+    sql = f"""SELECT number, state, at FROM tasks t JOIN {_LAST_STEP}
+              WHERE swarm_id = ? AND {_FINISHED} AND at BETWEEN ? AND ? ORDER BY s.rowid"""
+    return db.rows(sql, swarm_id, start, end)
+
+
 def finished_since(db: Database, swarm_id: int, start: float) -> list[Finished]:
-    """The tasks that were done or cancelled since a time, in the order in which they were."""
+    return finished_among(db, swarm_id, [id for id, _, _ in ends_between(db, swarm_id, start)])
+
+
+def finished_among(db: Database, swarm_id: int, ids: Collection[int]) -> list[Finished]:
+    """Those of the tasks that are done or cancelled, in the order in which they became so."""
     sql = f"""SELECT number, title, state, who, at, (
                   SELECT min(at) FROM task_steps
                   WHERE task_id = t.id AND action IN ('assigned', 'claimed')),
                   note, commit_id, branch, uncommitted
               FROM tasks t JOIN {_LAST_STEP}
-              WHERE swarm_id = ? AND state IN ('done', 'cancelled') AND at >= ? ORDER BY s.rowid"""
-    return [_finished(row) for row in db.rows(sql, swarm_id, start)]
+              WHERE swarm_id = ? AND {_AMONG} AND +{_FINISHED} ORDER BY s.rowid"""
+    return [_finished(row) for row in db.rows(sql, swarm_id, json.dumps(list(ids)))]
+
+
+def last_changes(db: Database, swarm_id: int, ids: Collection[int]) -> dict[int, Step]:
+    """The last change of state or owner, of each of these tasks that has had one."""
+    moves = f"FROM task_steps WHERE task_id = t.id AND {_IS_MOVE}"
+    sql = f"""SELECT number, at, who, action, note
+              FROM tasks t JOIN task_steps s ON s.rowid = (SELECT max(rowid) {moves})
+              WHERE swarm_id = ? AND {_AMONG} AND (SELECT count(*) {moves}) > 1"""
+    rows = db.rows(sql, swarm_id, json.dumps(list(ids)))
+    return {task_id: Step(moment(at), *rest) for task_id, at, *rest in rows}
 
 
 def held_by(db: Database, swarm_id: int, owner_id: int) -> list[Task]:
@@ -458,24 +488,25 @@ def _body(db: Database, row: Row) -> str:
 def _select(
     db: Database, swarm_id: int, where: str, *params: object, order: str = "+t.number"
 ) -> list[Task]:
+    """The swarm's id is the first parameter, and `params` follow it."""
     rows = db.rows(
-        f"""SELECT t.number, title, state, priority, deadline, {_UNFINISHED} AND deadline < ?,
+        f"""SELECT t.number, title, state, priority, deadline, {_UNFINISHED},
                (SELECT name FROM agents WHERE id = owner_id),
                (SELECT name FROM agents WHERE id = creator_id),
-               (SELECT json_group_array(number) FROM task_order JOIN tasks ON id = after_id
+               (SELECT group_concat(number) FROM task_order JOIN tasks ON id = after_id
                 WHERE task_id = t.id),
-               (SELECT json_group_array(earlier.number) FROM {_BLOCKERS}),
+               (SELECT group_concat(earlier.number) FROM {_BLOCKERS}),
                commit_id, branch, uncommitted, skill, {_IS_REMOTE}
             FROM tasks t WHERE swarm_id = ? AND {where} ORDER BY {order}""",
-        time.time(),
         swarm_id,
         *params,
     )
-    return [_task(row) for row in rows]
+    now = time.time()
+    return [_task(row, now) for row in rows]
 
 
-def _task(row: Any) -> Task:
-    id, title, state, priority, deadline, overdue, owner, creator, after, blocked_by, *rest = row
+def _task(row: Any, now: float) -> Task:
+    id, title, state, priority, deadline, is_live, owner, creator, after, blocked_by, *rest = row
     commit, branch, uncommitted, skill, remote = rest
     return Task(
         id=id,
@@ -485,15 +516,19 @@ def _task(row: Any) -> Task:
         creator=creator,
         priority=priority,
         deadline=deadline and moment(deadline),
-        overdue=bool(overdue),
-        after=tuple(sorted(json.loads(after))),
-        blocked_by=tuple(sorted(json.loads(blocked_by))),
+        overdue=bool(is_live) and deadline is not None and deadline < now,
+        after=_ids(after),
+        blocked_by=_ids(blocked_by),
         commit=commit,
         branch=branch,
         uncommitted=_flag(uncommitted),
         skill=skill,
         remote=bool(remote),
     )
+
+
+def _ids(listed: str | None) -> tuple[int, ...]:
+    return tuple(sorted(map(int, listed.split(",")))) if listed else ()
 
 
 def _finished(row: Any) -> Finished:

@@ -23,9 +23,11 @@ def find(db: Database, swarm_id: int, vote_id: int) -> Vote | None:
     return found[0] if found else None
 
 
-def in_swarm(db: Database, swarm_id: int, *, closed: bool) -> list[Vote]:
+def in_swarm(
+    db: Database, swarm_id: int, *, closed: bool, limit: int | None = None, skip: int = 0
+) -> list[Vote]:
     """The open votes, and the closed ones if they are wanted, oldest first."""
-    return _select(db, swarm_id, "1" if closed else "state = 'open'")
+    return _select(db, swarm_id, "1" if closed else "state = 'open'", limit, skip)
 
 
 def as_stored(db: Database, swarm_id: int, vote_id: int) -> VoteRow:
@@ -105,15 +107,18 @@ def _next_number(db: Database, swarm_id: int) -> int:
     return int(db.value("SELECT max(number) FROM votes WHERE swarm_id = ?", swarm_id) or 0) + 1
 
 
-def _select(db: Database, swarm_id: int, where: str) -> list[Vote]:
+def _select(
+    db: Database, swarm_id: int, where: str, limit: int | None = None, skip: int = 0
+) -> list[Vote]:
     sql = f"""SELECT number, question, options, quorum, deadline, state, winner,
                   (SELECT name FROM agents WHERE id = opener_id),
                   (SELECT json_group_object(name, choice)
                    FROM ballots JOIN agents ON agents.id = agent_id
                    WHERE vote_id = votes.id AND (choice IS NOT NULL OR left_at IS NULL)),
                   {mark_table.shown("vote", "votes")}
-              FROM votes WHERE swarm_id = ? AND {where} ORDER BY number"""
-    return [_vote(row) for row in db.rows(sql, swarm_id)]
+              FROM votes WHERE swarm_id = ? AND {where} ORDER BY number
+              LIMIT coalesce(?, -1) OFFSET ?"""
+    return [_vote(row) for row in db.rows(sql, swarm_id, limit, skip)]
 
 
 def _vote(row: Any) -> Vote:

@@ -107,6 +107,14 @@ def valid_label(text: str, what: str) -> str:
     return text
 
 
+def check_part(limit: int | None, skip: int) -> None:
+    """Check which part of a list is asked for."""
+    if limit is not None and limit < 1:
+        raise Invalid("The limit must be at least 1.")
+    if skip < 0:
+        raise Invalid("The number to skip must be at least 0.")
+
+
 def file_label(name: str) -> str:
     """What readers are told that a file is called: its last part, as one printable line."""
     last = one_line(re.split(r"[/\\]", name)[-1])[-_MAX_FILE_NAME:]

@@ -1,10 +1,12 @@
 """`/api/`: the routes that `operations` declares. Each answers as `--json` does."""
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
@@ -12,11 +14,13 @@ from starlette.routing import BaseRoute, Route
 from swarm_bus.bus import Bus
 from swarm_bus.errors import Invalid
 from swarm_bus.operations import OPERATIONS
+from swarm_bus.util.limits import check_part
 from swarm_bus.web import calls, events
 
 T = TypeVar("T", str, int, bool)
 
 _KINDS = {str: "a string", int: "a whole number", bool: "true or false"}
+_LIMIT = 200  # records of a list that grows for ever, unless the request says how many
 
 
 class Given:
@@ -24,6 +28,7 @@ class Given:
 
     def __init__(self, request: Request, body: bytes, keys: str) -> None:
         self.id: int = request.path_params.get("id", 0)
+        self._query = request.query_params
         self.names_swarm = bool(request.query_params.get("swarm"))
         try:
             self._values: dict[str, Any] = json.loads(body or "{}")
@@ -48,6 +53,38 @@ class Given:
         if value is None:
             raise Invalid(f'The key "{key}" is missing. Add it to the body.')
         return value
+
+    def part(self) -> tuple[int, int]:
+        """The `limit` and the `skip` in the address."""
+        limit, skip = self._number("limit", _LIMIT), self._number("skip", 0)
+        check_part(limit, skip)
+        return limit, skip
+
+    def _number(self, name: str, default: int) -> int:
+        given = self._query.get(name, str(default))
+        if not re.fullmatch("[0-9]{1,15}", given):
+            raise Invalid(f'"{name}" has to be {_KINDS[int]}.')
+        return int(given)
+
+
+class Part(NamedTuple):
+    """Some of a list's records."""
+
+    records: Sequence[object]
+    next_skip: int | None
+    """The `skip` that gives the next part, if there is one."""
+
+
+def _tasks(bus: Bus, given: Given) -> Part:
+    limit, skip = given.part()
+    tasks = bus.tasks.list(limit=limit + 1, skip=skip)
+    return Part(tasks[:limit], skip + limit if len(tasks) > limit else None)
+
+
+def _runs(bus: Bus, given: Given) -> Part:
+    limit, skip = given.part()
+    runs = bus.runs.list(limit=limit + 1, skip=skip)
+    return Part(runs[-limit:], skip + limit if len(runs) > limit else None)
 
 
 def _send(bus: Bus, given: Given) -> object:
@@ -87,14 +124,14 @@ _Work = Callable[[Bus, Given], object]
 _WORK: dict[str, tuple[_Work, str]] = {
     "GET swarms": (lambda bus, _: bus.swarms(), ""),
     "GET members": (lambda bus, _: bus.members(), ""),
-    "GET tasks": (lambda bus, _: bus.tasks.list(), ""),
+    "GET tasks": (_tasks, ""),
     "GET alerts": (lambda bus, given: bus.alerts.list(every_swarm=not given.names_swarm), ""),
     "POST alerts/ID/approve": (_approve, "always"),
     "POST alerts/ID/deny": (_deny, "reason"),
     "POST alerts/ID/answer": (_answer, "answer text"),
     "POST messages": (_send, "to reply_to body quiet key"),
     "POST messages/ID/read": (lambda bus, given: bus.show(given.id), ""),
-    "GET runs": (lambda bus, _: bus.runs.list(), ""),
+    "GET runs": (_runs, ""),
     "GET runs/ID": (lambda bus, given: bus.runs.get(given.id), ""),
     "POST runs": (_start, "prompt"),
     "POST runs/ID/cancel": (lambda bus, given: bus.runs.cancel(given.id), ""),
@@ -108,7 +145,14 @@ _WORK: dict[str, tuple[_Work, str]] = {
 async def _handle(work: _Work, keys: str, request: Request) -> Response:
     body = await request.body()
     found = await calls.with_bus(request, lambda bus: work(bus, Given(request, body, keys)))
-    return calls.as_json(found)
+    if not isinstance(found, Part):
+        return calls.as_json(found)
+    response = calls.as_json(found.records)
+    if found.next_skip:
+        # The link is relative, so that it also holds behind a proxy.
+        query = QueryParams({**request.query_params, "skip": str(found.next_skip)})
+        response.headers["Link"] = f'<{request.url.path}?{query}>; rel="next"'
+    return response
 
 
 def _route(declared: str) -> Route:

@@ -68,18 +68,19 @@ def _needs(bus: Bus, request: Request) -> _Records:
 
 
 def _runs(bus: Bus, request: Request) -> _Records:
-    runs = bus.runs.list(limit=_enough_rows(request))
+    runs = bus.runs.list(limit=ROWS + 1, skip=_skipped(request))
     return {"runs": _rows(runs[::-1], request), "teams": bus.runs.teams()}
 
 
 def _run(bus: Bus, request: Request) -> _Records:
     run = bus.runs.get(request.path_params["id"])
+    files = bus.runs.files(run.id) if run.change else []
     return {
         "run": run,
         "swarm": run.swarm,
         "swarm_exists": True,
         "timeline": bus.runs.timeline(run.id),
-        "files": _rows(bus.runs.files(run.id) if run.change else [], request),
+        "files": _rows(files[_skipped(request) :], request),
     }
 
 
@@ -131,7 +132,7 @@ def _transcript(bus: Bus, request: Request) -> _Records:
 
 def _tasks(bus: Bus, request: Request) -> _Records:
     swarms = bus.swarms()
-    tasks = bus.tasks.list(limit=_enough_rows(request)) if swarms else []
+    tasks = bus.tasks.list(limit=ROWS + 1, skip=_skipped(request)) if swarms else []
     return {"swarms": swarms, "tasks": _rows(tasks, request)}
 
 
@@ -195,21 +196,22 @@ def _frame(chosen: str | None, bus: Bus) -> _Records:
     }
 
 
-def _enough_rows(request: Request) -> int:
-    """For the page that is asked for, and to tell whether another follows."""
-    return (_number(request, "page") or 1) * ROWS + 1
+def _skipped(request: Request) -> int:
+    """How many rows come before the page that is asked for."""
+    return ((_number(request, "page") or 1) - 1) * ROWS
 
 
 def _rows(found: Sequence[Any], request: Request) -> Rows:
+    """`found` begins with the page's rows, and has more if another page follows."""
     page = _number(request, "page") or 1
 
     def address(number: int) -> str:
         return f"?{QueryParams({**request.query_params, 'page': str(number)})}"
 
     return Rows(
-        found[(page - 1) * ROWS : page * ROWS],
+        found[:ROWS],
         address(page - 1) if page > 1 else None,
-        address(page + 1) if len(found) > page * ROWS else None,
+        address(page + 1) if len(found) > ROWS else None,
     )
 
 

@@ -9,7 +9,7 @@ from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Note, changes
 from swarm_bus.model.changes import Change, Verdict
 from swarm_bus.store import note_table
-from swarm_bus.util.limits import valid_note_key
+from swarm_bus.util.limits import check_part, valid_note_key
 from swarm_bus.work.team import Team
 
 
@@ -59,9 +59,10 @@ class Notes:
         self.get(key)  # whose refusal says more than the rule's
         return self._version(key, self._write(changes.Write(key, None, if_version)) - 1)
 
-    def list(self) -> list[Note]:
-        """The swarm's notes by key, without their texts."""
-        return note_table.every(self._db, self._scope.swarm().id)
+    def list(self, *, limit: int | None = None, skip: int = 0) -> list[Note]:
+        """The swarm's notes by key, without their texts: up to `limit`, after the first `skip`."""
+        check_part(limit, skip)
+        return note_table.every(self._db, self._scope.swarm().id, limit, skip)
 
     def _write(self, what: changes.Write) -> int:
         changes.check(what)

@@ -14,7 +14,7 @@ from swarm_bus.model import AlertKind, Stage, Task, TaskState, Wording, changes
 from swarm_bus.model.agent import Agent, valid_skill
 from swarm_bus.model.changes import Change
 from swarm_bus.store import Database, agent_table, task_table
-from swarm_bus.util.limits import from_now
+from swarm_bus.util.limits import check_part, from_now
 from swarm_bus.work import task_texts
 from swarm_bus.work.task_changes import get
 
@@ -41,11 +41,14 @@ class Tasks:
         mine: bool = False,
         state: str | Sequence[str] = (),
         limit: int | None = None,
+        skip: int = 0,
     ) -> Sequence[Task]:
         """The swarm's tasks: those that are not over first, the best first.
 
         `mine` keeps those that you hold or did or, for the person, those that they added.
+        `skip` leaves out so many from the start, and `limit` keeps so many of the rest.
         """
+        check_part(limit, skip)
         me = self._scope.me_or_human() if mine else None
         return task_table.in_swarm(
             self._db,
@@ -55,6 +58,7 @@ class Tasks:
             owner_id=me.id if me and not me.left_at else None,
             creator_id=me.id if me and me.left_at else None,
             limit=limit,
+            skip=skip,
         )
 
     def show(self, task_id: int) -> Task:
@@ -68,11 +72,14 @@ class Tasks:
         task = get(self._db, swarm_id, task_id)
         return task_table.earlier_wordings(self._db, task_table.row_of(self._db, swarm_id, task.id))
 
-    def wait(self, *task_ids: int, timeout: float | None = None) -> Sequence[Task]:
+    def wait(
+        self, *task_ids: int, timeout: float | None = None, limit: int | None = None
+    ) -> Sequence[Task]:
         """Wait until these tasks are done, and return them. A cancelled one raises `Conflict`.
 
-        With no id, wait until no task is unfinished, and return them all.
+        With no id, wait until no task is unfinished, and return them all, or the first `limit`.
         """
+        check_part(limit, 0)
         swarm_id = self._scope.swarm().id
         dispatch.revive(self._db)  # the work may need a courier or a supervisor that has died
         for _ in self._db.changes(timeout):
@@ -85,7 +92,7 @@ class Tasks:
             else:
                 pending = task_table.unfinished_ids(self._db, swarm_id)
             if not pending:
-                return [self.show(task.id) for task in named] or self.list()
+                return [self.show(task.id) for task in named] or self.list(limit=limit)
         raise WaitTimeout(
             f"Time ran out waiting for task {task_texts.listed(pending)}. `swarm report` says why."
         )

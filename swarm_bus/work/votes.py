@@ -12,7 +12,7 @@ from swarm_bus.model import Kind, Vote, VoteState, changes
 from swarm_bus.model.agent import Agent, names_person
 from swarm_bus.model.changes import Change, Verdict
 from swarm_bus.store import Database, agent_table, event_table, vote_table
-from swarm_bus.util.limits import from_now, name_key
+from swarm_bus.util.limits import check_part, from_now, name_key
 from swarm_bus.util.text import plural
 from swarm_bus.work.team import Team
 
@@ -86,9 +86,13 @@ class Votes:
                 dispatch.now(self._db, verdict.told)
         return self._get(vote_id)
 
-    def list(self, *, closed: bool = True) -> Sequence[Vote]:
-        """The swarm's votes, oldest first."""
-        return vote_table.in_swarm(self._db, self._scope.swarm().id, closed=closed)
+    def list(
+        self, *, closed: bool = True, limit: int | None = None, skip: int = 0
+    ) -> Sequence[Vote]:
+        """The swarm's votes, oldest first: up to `limit`, after the first `skip`."""
+        check_part(limit, skip)
+        swarm_id = self._scope.swarm().id
+        return vote_table.in_swarm(self._db, swarm_id, closed=closed, limit=limit, skip=skip)
 
     def _get(self, vote_id: int) -> Vote:
         return _get(self._db, self._scope.swarm().id, vote_id)

@@ -1,6 +1,7 @@
 """What the tools say of themselves, and how much they return."""
 
 import json
+import re
 
 from swarm_bus.bus import BATCH_BYTES
 from tests.mcp.test_mcp import with_client
@@ -46,6 +47,40 @@ def test_long_lists_come_in_pages(world, alice):
     assert (tasks, notes) == (list(range(1, 101)), [*keys, "long"])
     assert versions == [letter * 9000 for letter in "cba"]
     assert members == [each.name for each in alice.members()]
+
+
+def test_a_list_that_is_too_long_to_read_whole_still_gives_every_record(world, alice):
+    async def use(client, _):
+        found, hints = [], []
+        while len(hints) < 10:
+            result = await client.call_tool("note", {"action": "list", "skip": len(found)})
+            page, *more = result.content
+            found += json.loads(page.text)
+            if not more:
+                break
+            hints.append(more[0].text)
+        return [each["key"] for each in found], hints
+
+    keys = [f"{number:03}" for number in range(450)]
+    with alice._db.write():
+        for key in keys:
+            alice.notes.set(key, "text")
+    found, hints = with_client(world, use, "--as", "Alice")
+    assert found == keys
+    assert hints[0].startswith("At least ")
+    rest, skip = map(
+        int, re.fullmatch(r"(\d+) more. Call again with skip=(\d+).", hints[-1]).groups()
+    )
+    assert rest + skip == len(keys)
+
+
+def test_a_channels_long_posts_come_in_pages(world, alice):
+    for letter in "abc":
+        alice.channels.post("news", letter * 9000)
+    arguments = {"action": "read", "name": "news"}
+    result = with_client(world, lambda client, _: client.call_tool("channel", arguments))
+    page, more = result.content
+    assert (len(json.loads(page.text)), more.text) == (2, "1 more. Call again with skip=2.")
 
 
 def test_the_advice_to_stop_waiting_can_be_followed(world, alice):

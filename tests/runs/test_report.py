@@ -6,8 +6,10 @@ import time
 import pytest
 
 from swarm_bus.model import AlertKind
+from swarm_bus.runs import commits
 from swarm_bus.store import alert_table
 from swarm_bus.store.alert_table import Concern
+from swarm_bus.system.git import Repository
 from tests.support import wait_for
 
 
@@ -150,6 +152,34 @@ def test_commits_go_under_their_tasks_through_amends_merges_and_down(world, tree
     world.swarm("down")
     world.git("merge", "swarm/default/QA")
     assert seen() == [(("Dev",), ["one", "two"], 0, False), (("QA",), ["check"], 0, True)]
+
+
+def test_a_commit_of_a_task_that_the_page_leaves_out_is_still_that_tasks(world, trees):
+    dev = world.bus("Dev")
+    dev.tasks.add("first", to="Dev")
+    commit(world, trees[0], "one")
+    dev.tasks.done(1)
+    for _ in range(51):
+        dev.tasks.cancel(dev.tasks.add("dropped").id)
+    assert subjects(dev.report(brief=True).finished[0].commits) == ["one"]
+    assert " one\n" not in world.swarm("report")
+
+
+def test_git_is_asked_once_about_a_checkout_that_swarms_share(world, monkeypatch):
+    def calls_after_adding(*swarms):
+        for swarm in swarms:
+            world.member("Alice", swarm)
+        calls.clear()
+        world.bus().reports()
+        return len(calls)
+
+    world.commit({"a.txt": "1"})
+    calls, attempt = [], Repository.attempt
+    monkeypatch.setattr(
+        Repository, "attempt", lambda *args, **more: calls.append(args) or attempt(*args, **more)
+    )
+    monkeypatch.setattr(commits, "worktree_branches", lambda *_: [])  # which are each swarm's own
+    assert 0 < calls_after_adding("one") == calls_after_adding("two", "three")
 
 
 def test_a_rebase_brings_in_none_of_the_users_commits(world, trees):

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from swarm_bus.store import run_table
+from swarm_bus.store.run_table import RunRequest
 from tests.members.test_approvals import ALLOW, Asker, decision
 from tests.runs.test_running import member
 from tests.support import wait_for
@@ -47,6 +49,25 @@ def test_it_answers_as_the_commands_do(world, web, alice):
     [carol] = web.client.get("/api/members?swarm=other").json()
     assert carol.keys() == world.json("members")[0].keys()
     assert carol["name"] == "Carol"
+
+
+def test_a_long_list_comes_in_parts_that_link_to_the_next(world, web, alice):
+    def parts(address):
+        answer = web.client.get(address).raise_for_status()
+        rest = parts(answer.links["next"]["url"]) if answer.links else []
+        return [[each["id"] for each in answer.json()], *rest]
+
+    with alice._db.write():
+        for _ in range(201):
+            alice.tasks.add("job")
+        for _ in range(3):
+            run_table.add(alice._db, 1, RunRequest(str(world.project)), "Alice", "")
+        alice._db.run("UPDATE runs SET state = 'done', ended_at = started_at")
+    assert parts("/api/tasks") == [list(range(1, 201)), [201]]
+    assert parts("/api/tasks?limit=201") == [list(range(1, 202))]
+    assert parts("/api/runs?swarm=default&limit=2") == [[2, 3], [1]]
+    for query in ("limit=0", "limit=all", "skip=-1", f"skip={'9' * 30}"):
+        assert web.client.get(f"/api/tasks?{query}").status_code == 400
 
 
 def test_the_person_sends_broadcasts_and_replies(web, alice, bob):
