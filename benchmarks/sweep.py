@@ -58,7 +58,7 @@ COMMANDS = """
     alerts; alerts --all; --as Carol join --headless; --as Carol leave; whoami; members; status
     status --set busy; profile --skills python; reap; runs; report; report --all; report --run 1
     -s spare join --headless; -s spare reset; restore spare; delete spare; create spare
-    restore; swarms; links; doctor
+    report --json; restore; swarms; links; doctor
     completion bash; help
 """
 TOOLS = [
