@@ -10,6 +10,7 @@ from swarm_bus.store import Database, agent_table, delivery_table, markers
 from swarm_bus.store.delivery_table import MailFilter, Pending
 
 MAX_BYTES = 9_500  # hosts cut a hook's output at about 10,000
+POINTED_TO = "a pointer was shown; the text is unread"
 _MAX_WHOLE = 8_500
 _UNSEEN = "its prompt was blocked or taken back; unread in the inbox"
 _LOCK_WAIT = 3.0
@@ -71,8 +72,7 @@ def _record(db: Database, agent: Agent, whole: list[Pending], pointed: list[Pend
     """Record what the hook has said, and whether it has left anything to do."""
     with db.write():
         mailbox.advance(db, agent, mailbox.messages_of(whole), Stage.READ)
-        reason = "a pointer was shown; the text is unread"
-        mailbox.advance(db, agent, mailbox.messages_of(pointed), Stage.SENT, reason)
+        mailbox.advance(db, agent, mailbox.messages_of(pointed), Stage.SENT, POINTED_TO)
         if not mailbox.unread(db, agent, 1, _FOR_HOOKS, awaited=True):
             markers.clear_mail(db.home, agent)
         if not mailbox.wants_waking(db, agent):

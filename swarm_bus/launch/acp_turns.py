@@ -333,12 +333,19 @@ class AcpTurns(Turns):
             for message in mailbox.messages_of(mailbox.queued(db, agent, AT_ONCE) if held else []):
                 if sum(map(len, lines)) < _PROMPT_BYTES:
                     self._mail.append(message)
-                    lines.append(message_texts.in_full(message))
-            mailbox.advance(db, agent, self._mail, Stage.SENT, "with its program", exposed=True)
+                    word = message_texts.pointer if message.remote else message_texts.in_full
+                    lines.append(word(message))
+            mailbox.advance(db, agent, self._whole(), Stage.SENT, "with its program", exposed=True)
+            pointed = [message for message in self._mail if message.remote]
+            mailbox.advance(db, agent, pointed, Stage.SENT, handover.POINTED_TO)
             briefing = brief.give(db, agent, self._start.cwd, handover.MAX_BYTES)
         words = [*dict.fromkeys(self._words)]
         is_briefed = any(each.startswith(briefing) for each in words)
         return "\n\n".join([*([] if is_briefed else [briefing]), *words, *lines])
+
+    def _whole(self) -> list[Message]:
+        """The mail whose text is in the prompt. Remote text never is: the agent has to fetch it."""
+        return [message for message in self._mail if not message.remote]
 
     def _prompt(self, text: str) -> str | None:
         client = self._client
@@ -383,7 +390,7 @@ class AcpTurns(Turns):
     def _note_reply(self) -> None:
         """The model has certainly got its prompt."""
         assert self._transcript
-        mailbox.advance(self._db, self._member(), self._mail, Stage.READ)
+        mailbox.advance(self._db, self._member(), self._whole(), Stage.READ)
         self._unfinished |= {message.id for message in self._mail}
         self._words, self._mail = [], []
         self._transcript.note_reply()
