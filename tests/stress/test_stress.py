@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.stress.machines import mail_problems
-from tests.support import ROOT
+from tests.support import CACHE, ROOT
 from tests.support.hubs import SEARCH_PATH
 
 
@@ -45,18 +45,30 @@ def test_the_checker_for_machines_notices(came, fault):
     assert found == [f"{fault}: A to B"]
 
 
+TEAM_ALONE = "--acp", 0, "--issues", 0, "--asking", 0
+
+
 def night(world, *args):
     small = "--machines", 2, "--members", 4, "--pause", 1, "--stall-after", 8
-    env = {"PATH": f"{world.env['PATH']}:{SEARCH_PATH}"}
+    env = {"PATH": f"{world.env['PATH']}:{SEARCH_PATH}", "SWARM_TEST_CACHE": str(CACHE)}
     done = world.run(ROOT / "scripts/stress", "night", *small, *args, env=env, timeout=290)
     assert done.stdout, done.stderr
     return json.loads(done.stdout)
 
 
 def test_a_short_night_ends_well(world):
-    report = night(world, "--tasks", 24, "--calm", 3, "--patience", 120)
+    report = night(world, *TEAM_ALONE, "--tasks", 24, "--calm", 3, "--patience", 120)
     assert (report["problems"], report["tasks done"]) == ([], 24)
-    assert report["members killed"]
+    assert report["faults"]["members in tabs killed"]
+
+
+@pytest.mark.thorough
+def test_a_short_night_with_acp_a_backlog_and_a_phone_ends_well(world):
+    mix = "--acp", 2, "--issues", 3, "--asking", 0.5
+    report = night(world, *mix, "--tasks", 24, "--calm", 6, "--patience", 150)
+    assert (report["problems"], report["tasks done"]) == ([], 24)
+    assert (report["pull requests merged"], report["red checks"]) == (3, 1)
+    assert report["questions"]
 
 
 @pytest.mark.parametrize(
@@ -72,5 +84,5 @@ def test_a_short_night_ends_well(world):
     ],
 )
 def test_the_nights_checker_notices_a_broken_product(world, sabotage, args, faults):
-    report = night(world, "--tasks", 16, "--sabotage", sabotage, *args)
+    report = night(world, *TEAM_ALONE, "--tasks", 16, "--sabotage", sabotage, *args)
     assert faults <= {problem.partition(":")[0] for problem in report["problems"]}
