@@ -98,7 +98,7 @@ def main():
     parser.add_argument("--members", type=int, default=12)
     parser.add_argument("--acp", type=int, default=4, help="how many of them speak ACP")
     parser.add_argument("--tasks", type=int, default=500)
-    parser.add_argument("--issues", type=int, default=24, help="these need the phone")
+    parser.add_argument("--issues", type=int, default=16, help="these need the phone")
     parser.add_argument(
         "--asking", type=float, default=0.1, help="how often a member asks. 0 is for no phone."
     )

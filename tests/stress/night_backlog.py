@@ -5,6 +5,7 @@ They are on a real Gitea, where every third pull request has a red check until i
 
 import itertools
 import random
+import re
 import subprocess
 import time
 
@@ -16,7 +17,8 @@ from tests.support.runs import write_team
 FOLLOWED, TAKEN = "followed", "taken"
 """One label is followed in the background. The command is run for the other, as by cron."""
 CRON = 10
-MOST_OPEN = 4
+PARALLEL = "--parallel", "3"
+MOST_OPEN = 7
 """An issue is opened only when fewer are, so that they last for the night."""
 
 
@@ -29,7 +31,7 @@ class Backlog:
         write_team(machine, dev, name="shop", forge="gitea", check="true", auto_merge=True)
         self.dice = random.Random(rig.options.seed)
         self.issues = []
-        self.done = set()
+        self.done, self.closed_by_hand = set(), set()
         self.checks = {}
         """What each commit's check has said."""
         self.command, self.command_ran_at = None, 0
@@ -37,7 +39,7 @@ class Backlog:
     def begin(self):
         for label in (FOLLOWED, TAKEN):
             self.forge.add_label(label)
-        self.machine.swarm("backlog", "--label", FOLLOWED, "--follow")
+        self.machine.swarm("backlog", "--label", FOLLOWED, "--follow", *PARALLEL)
 
     def faults(self):
         rig, here = self.rig, [self.machine]
@@ -59,18 +61,30 @@ class Backlog:
         for head in self.forge.git("for-each-ref", "--format=%(objectname)", "refs/pull").split():
             if head not in self.checks:
                 self.check(head)
+        for _, text in night_checker.entries(self.rig.ledger(), "forge alert"):
+            for number in set(map(int, re.findall(r"/pulls/(\d+)", text))) - self.closed_by_hand:
+                self.close_if_half_merged(number)
         self.done = set(self.issues) - {each["number"] for each in self.every("issues?state=open")}
         if self.command and self.command.poll() is None:
             self.command_ran_at = time.monotonic()
         elif self.work_left() and time.monotonic() > self.command_ran_at + CRON:
             quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
-            self.command = self.machine.start("swarm", "backlog", "--label", TAKEN, **quiet)
+            argv = "swarm", "backlog", "--label", TAKEN, *PARALLEL
+            self.command = self.machine.start(*argv, **quiet)
 
     def check(self, head):
         files = self.forge.git("ls-tree", "--name-only", head).split()
         is_red = any(f"issue-{n}" in files and f"mended-{n}" not in files for n in self.issues[::3])
         self.checks[head] = "failure" if is_red else "success"
         self.forge.check(head, self.checks[head])
+
+    def close_if_half_merged(self, number):
+        """If its caller is killed, Gitea may move main and yet leave the pull request open."""
+        pull = self.forge.api(None, "GET", f"pulls/{number}")
+        if pull["state"] == "open" and pull["head"]["sha"] in self.forge.git("rev-list", "main"):
+            self.forge.close(number)
+            self.forge.close(int(re.search(r"Closes #(\d+)", pull["body"])[1]))
+            self.closed_by_hand.add(number)
 
     def every(self, path):
         """As Gitea itself lists them, and not as swarm's client does."""
@@ -92,7 +106,7 @@ class Backlog:
             night_checker.Pull(
                 each["number"],
                 each["body"],
-                each["merged"],
+                each["merged"] or each["number"] in self.closed_by_hand,
                 self.checks.get(each["head"]["sha"]),
                 self.forge.git("rev-list", each["head"]["sha"]).split(),
             )
@@ -107,6 +121,7 @@ class Backlog:
             {
                 "runs": len(runs),
                 "pull requests merged": sum(pull.is_merged for pull in pulls),
+                "of those, closed by hand after an alert": len(self.closed_by_hand),
                 "red checks": list(self.checks.values()).count("failure"),
             }
         )

@@ -51,6 +51,8 @@ class Person:
         if alert.kind in ("stalled", "failed") and alert.swarm == "t":
             with machine.as_person("t") as bus:
                 bus.send(alert.agent or "M0", "Go on.")
+        if alert.kind == "forge":  # which the person then looks at there
+            self.rig.note("Human", "forge alert", alert.text)
         self.answered.add((machine, alert.id))
         self.rig.figures[f"{alert.kind} alerts"] += 1
 

@@ -81,6 +81,7 @@ class Rig:
         os.environ.update(self.servers.env)
         self.folder = self.servers.root / "night"
         self.folder.mkdir()
+        (self.folder / "ledger").touch()
         self.machines = []
         self.is_calm = Event()
         """The faults have ended."""
