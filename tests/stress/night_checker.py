@@ -268,6 +268,8 @@ def of_processes(left):
 
 
 def of_state(machine, integrity, log):
+    """A background process may die of a full disk, as it may of a kill, but of nothing else."""
     problems = [] if integrity == "ok" else [f"corrupt: {machine} {integrity}"]
     errors = re.findall(r"Traceback .*\n(?: .*\n)*(.*)", log)
-    return problems + [f"traceback: {machine} {error}" for error in dict.fromkeys(errors)]
+    unexpected = [error for error in errors if not re.search("No space left|disk is full", error)]
+    return problems + [f"traceback: {machine} {error}" for error in dict.fromkeys(unexpected)]
