@@ -124,7 +124,8 @@ def needing_extra(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise SwarmError(f"{error.name} is missing. {how_to_add(name)}") from None
+        lack = f"This needs swarm's `{name}` extra, as {error.name} is missing."
+        raise SwarmError(f"{lack} {how_to_add(name)}") from None
 
 
 class WordsCommand(click.Command):
