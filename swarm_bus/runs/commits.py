@@ -116,6 +116,10 @@ def _of_worktrees(trees: Worktrees, agents: Sequence[Agent], start: float) -> It
             continue
         # A rebase makes commits that no reflog lists, and a fast-forward brings in the others'.
         ahead = set(repo.git("rev-list", "--first-parent", "--no-merges", tip, *not_landed).split())
+        # After a fast-forward to a merge of its own work, that work is behind a second parent.
+        ahead |= made[tree.name] & set(
+            repo.git("rev-list", "--no-merges", tip, *not_landed).split()
+        )
         ahead -= set(work.dropped(tree, tip))
         has_landed = work.has_landed(tip)
         others = {id for name, ids in made.items() if name != tree.name for id in ids}

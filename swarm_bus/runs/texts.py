@@ -237,13 +237,13 @@ def _size_and_next_step(run: Run) -> list[str]:
     if run.take:
         if change and change.other_commits:
             others = plural(change.other_commits, "commit")
-            base = change.base or "your branch"
+            base = _short(change.base) or "your branch"
             lines.append(f"It is built on {others} that {base} lacks, which a merge adds too.")
         return [*lines, f"To take it: {run.take}"]
     if run.pr and run.state is RunState.DONE:
         return lines
     if change and change.landed:
-        return [*lines, f"{change.base or 'Your branch'} has it."]
+        return [*lines, f"{_short(change.base) or 'Your branch'} has it."]
     return [*lines, f"To see what happened: swarm transcript {run.entry} --run {run.id}"]
 
 
@@ -316,20 +316,28 @@ def _branch(branch: Branch, placed: set[Commit]) -> Item:
     """The commits that are `placed` under a task are only counted here."""
     facts = [plural(len(branch.commits), "commit")]
     if branch.unmerged:
-        facts.append(f"{branch.unmerged} not in {branch.base or 'your branch'}")
+        facts.append(f"{branch.unmerged} not in {_short(branch.base) or 'your branch'}")
     if branch.uncommitted:
         facts.append("uncommitted changes")
     line = f"{branch.name} ({', '.join(branch.members)}): {', '.join(facts)}"
     return Item(line, below=_commits([each for each in branch.commits if each not in placed]))
 
 
+def _short(ref: str | None) -> str:
+    return (ref or "").removeprefix("refs/heads/").removeprefix("refs/remotes/")
+
+
 def _merge_hint(found: Report) -> str:
-    """Not for work that the swarm's latest run has merged, and offers already."""
+    """Not for work that the swarm's latest run offers already, or takes to a pull request."""
     unmerged = [branch for branch in found.branches if branch.unmerged]
     if not unmerged:
         return ""
     run = next((run for run in found.runs if run.swarm == found.swarm), None)
-    if run and run.branch and run.take and run.ended_at:
+    has_pull = run and run.pr and run.pr.state != "closed"
+    if run and has_pull and not run.ended_at:
+        return ""
+    is_offered = run and (run.take or (has_pull and run.state is RunState.DONE))
+    if run and run.branch and is_offered and run.ended_at:
         newer = [made for each in unmerged for made in each.commits if made.at > run.ended_at]
         if not newer:
             return ""

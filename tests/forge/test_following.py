@@ -312,3 +312,14 @@ def test_the_persons_own_resume_builds_on_the_branch_too(world, github):
     assert f"passed on {it.head}" in it.pull.body
     assert it.pull.body.startswith("Before.")
     assert it.pull.body.endswith("After.")
+
+
+def test_the_report_counts_each_commit_of_a_pull_request_and_offers_no_merge(world, github):
+    run = Followed(world, github)
+    run.review("Rename it.")
+    run.answers(1)
+    own = world.git("rev-list", "--no-merges", "origin/main..swarm/t/Dev").split()
+    page = world.swarm("report")
+    assert len(own) == 2
+    assert "swarm/t/Dev (Dev): 2 commits, 2 not in origin/main\n" in page
+    assert "swarm merge" not in page
