@@ -90,9 +90,15 @@ class _Place(NamedTuple):
 
 
 def find(kind: str, folder: str | Path, env: Mapping[str, str]) -> Access:
-    """The repository that GH_REPO names, or else the folder's `origin`. No request is made."""
+    """The repository that GH_REPO names, or else the folder's `origin`. No request is made.
+
+    The site that GITEA_SERVER_URL names is Gitea, whatever the team's `kind`. That is the way for a
+    template, which must not ask the checkout's swarm.toml: a stranger could direct a token with it.
+    """
     origin = _parse(_ask(env, "git", "-C", str(folder), "remote", "get-url", "origin"), env)
     named = env.get("GH_REPO")
+    if named and named.count("/") == 1 and _is_named_gitea(origin, env):
+        kind = "gitea"  # OWNER/NAME is then on origin's site
     place = _named(named, kind, origin, env) if named else origin
     if not place and named:
         raise Refused("GH_REPO names no repository. Set it to OWNER/NAME, or to its address.")
@@ -101,12 +107,19 @@ def find(kind: str, folder: str | Path, env: Mapping[str, str]) -> Access:
             f'{folder} has no remote "origin" on a forge. Add one with `git remote add origin '
             "ADDRESS`, or set GH_REPO."
         )
+    if _is_named_gitea(place, env):
+        kind = "gitea"
     token = _token(kind, place.site, env).strip()
     if not token:
         raise Refused(f"There is no token for {place.site}. {_how_to_log_in(kind, place.site)}")
     is_origin = origin and origin.is_same_as(place)
     remote = "origin" if is_origin else f"{place.site}/{place.repo}.git"
     return Access(kind, place.site, place.repo, remote, token)
+
+
+def _is_named_gitea(place: _Place | None, env: Mapping[str, str]) -> bool:
+    named = env.get("GITEA_SERVER_URL", "").rstrip("/")
+    return bool(place and place.site.casefold() == named.casefold())
 
 
 def _named(name: str, kind: str, origin: _Place | None, env: Mapping[str, str]) -> _Place | None:
@@ -187,7 +200,8 @@ def _how_to_log_in(kind: str, site: str) -> str:
         return "Run `gh auth login`, or set GH_TOKEN."
     return (
         f"Run `gh auth login --hostname {host}`, or set GH_ENTERPRISE_TOKEN. If that is Gitea, "
-        'put forge = "gitea" in the team file.'
+        f'set GITEA_TOKEN, and either set GITEA_SERVER_URL={site} or put forge = "gitea" in the '
+        "team's own file. A template (--team) does not read swarm.toml."
     )
 
 

@@ -100,8 +100,8 @@ def take(
     folder = Repository(records.folder_of(team)).root
     with Client(access.find(team.settings.forge, folder, scope.caller.env)) as client:
         base = fetch_base(client, folder, stated_base)
-        settings, url = team.settings, client.access.url
-        claim = Claim(0, 0, settings.forge, url, folder, base, settings.auto_merge, time.time())
+        kind, url = client.access.kind, client.access.url
+        claim = Claim(0, 0, kind, url, folder, base, team.settings.auto_merge, time.time())
         claim = claim._replace(label_event=label_event, backlog_id=backlog_id)
         if issue is not None:
             claim = _with_issue(db, client, claim, issue)

@@ -106,3 +106,11 @@ def test_git_gives_the_token_to_no_other_site(world):
         for url in (SHOP, "https://git.example/a/b", "http://github.com/acme/shop")
     ]
     assert ["password=public" in each for each in asked] == [True, False, False]
+
+
+def test_giteas_token_goes_with_any_team_to_the_site_that_is_named_for_it(world):
+    env = TOKENS | {"GITEA_SERVER_URL": "https://Git.example/"}
+    access = found(world, "git@git.example:a/b", **env)
+    assert (access.kind, access.token) == ("gitea", "tea")
+    for other in ("git.example.org", "git.example:8443", "git.example/tea"):
+        assert found(world, f"https://{other}/a/b", **env).token == "company"

@@ -1,11 +1,14 @@
 """Reports on pull requests."""
 
+import re
+
 import pytest
 from markdown_it import MarkdownIt
 
 from swarm_bus.errors import Invalid
 from swarm_bus.forge.report import post
 from swarm_bus.util.page import Item, Page, Section
+from tests.support.players import Players
 from tests.support.runs import finish, write_team
 
 
@@ -84,3 +87,21 @@ def test_a_failure_says_why_and_posts_nothing(world, github, alice):
     del world.env["GH_ENTERPRISE_TOKEN"]
     assert "gh auth login" in world.swarm("report", "--pr", "7", code=1)
     assert github.all_comments == []
+
+
+def test_a_template_works_on_the_gitea_that_the_user_names(world, gitea, hosts):
+    """No file in the checkout decides that, since a template is also for a stranger's branch."""
+    gitea.push("side", {"a": "1"})
+    number = gitea.open_pull("side")
+    write_team(world, {"name": "A", "command": ["true"]}, forge="gitea")
+    Players(hosts, {})
+    finish(world, "--team", "review", "--prompt", "go")
+    posting = "report", "--run", "1", "--pr", str(number)
+    advice = re.search(r"set (GITEA_SERVER_URL)=(\S+)", world.swarm(*posting, code=1))
+    world.env[advice[1]] = advice[2]
+    world.swarm(*posting)
+    [body] = gitea.comments(number)
+    assert body.splitlines()[1].startswith("# Run 1 is done")
+    ended = world.run("swarm", "run", "--team", "dev", "--issue", gitea.open_issue("Nothing"))
+    assert ended.returncode == 0, ended.stderr
+    assert world.json("report", "--run", "2")["issue"]
