@@ -133,7 +133,22 @@ def advance(db: Database, claim: Claim) -> None:
         elif pull and move.action is Action.ANSWER:
             _answer(db, client, claim, run, pull)
         elif pull and move.action is Action.MERGE:
-            client.merge(pull.number, pull.head)
+            merge(client, claim.folder, pull)
+
+
+def merge(client: Client, folder: str, pull: Pull) -> None:
+    """If a merge is cut short, Gitea may move the base, and then say "try again later" for ever."""
+    try:
+        client.merge(pull.number, pull.head)
+    except Refused as error:
+        remote.fetch(folder, client.access, pull.base, pull.branch)
+        repo = Repository(folder)
+        if not repo.contains(_fetched(client, repo, pull.base), pull.head):
+            raise
+        raise Conflict(
+            f"Its commits are in {pull.base} already, but the forge has left it open. "
+            "Close it there, and its issue too."
+        ) from error
 
 
 def _may_still_merge(db: Database, run: StoredRun) -> bool:

@@ -7,7 +7,9 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from swarm_bus.forge import claim_table, job
+from swarm_bus.errors import Conflict
+from swarm_bus.forge import claim_table, follow, job
+from swarm_bus.forge.access import Refused
 from swarm_bus.store import Database, run_table
 from swarm_bus.system.paths import Home
 from tests.runs.test_running import member, on
@@ -118,6 +120,18 @@ def test_a_check_a_review_and_a_conflict_are_mended_and_it_is_merged(world, forg
     assert forge.branches() == ["main"]
     assert world.git("branch", "--format=%(refname:short)").split() == ["main"]
     assert len(world.git("worktree", "list").splitlines()) == 1
+
+
+def test_a_merge_that_was_cut_short_is_told_from_one_that_is_refused(world, gitea):
+    head = gitea.push("work", {"file": "1"})
+    client = gitea.client()
+    pull = client.pull(gitea.open_pull("work"))
+    client.merge = MagicMock(side_effect=Refused("Please try again later.", 405))
+    with pytest.raises(Refused, match="try again later"):
+        follow.merge(client, str(world.project), pull)
+    gitea.git("update-ref", "refs/heads/main", head)
+    with pytest.raises(Conflict, match="in main already"):
+        follow.merge(client, str(world.project), pull)
 
 
 def test_after_three_tries_the_person_is_alerted_once(world, github):
