@@ -130,7 +130,10 @@ def _follow(home: Home, claim_id: int, woken: Event) -> None:
 
 def _take_backlogs(home: Home, woken: Event) -> None:
     woken.clear()
-    step.take(home, step.BACKLOGS)
+    try:
+        step.take(home, step.BACKLOGS)
+    except SwarmError as error:
+        log.write(home, f"following labels: {error}")
     woken.wait(pause(POLL))
 
 

@@ -6,11 +6,12 @@ import re
 import shutil
 import time
 from contextlib import suppress
+from threading import Event
 
 import psutil
 import pytest
 
-from swarm_bus.forge import backlog_table, step
+from swarm_bus.forge import backlog_table, job, step
 from swarm_bus.forge.client import Client
 from tests.runs.test_running import member
 from tests.support import ROOT, wait_for
@@ -239,6 +240,14 @@ def test_following_tells_once_of_a_refused_issue_and_of_trouble(world, github):
     told = world.desktop.read_text()
     assert (looks() - before, told.count("no write access"), told.count("HTTP 503")) == (2, 1, 1)
     assert "HTTP 503" in world.json("backlog", "--list")[0]["error"]
+
+
+def test_a_look_at_the_labels_that_is_killed_is_one_line_of_the_log(world, monkeypatch):
+    monkeypatch.setattr(step.programs, "own", lambda *_: ["sh", "-c", "kill -9 $$"])
+    monkeypatch.setattr(job, "POLL", 0)
+    job._take_backlogs(world.database().home, Event())
+    [line] = world.log().splitlines()
+    assert "following labels: A step ended with status -9" in line
 
 
 def test_an_issue_that_cannot_be_taken_holds_up_no_other(world, github):
