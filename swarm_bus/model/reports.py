@@ -128,6 +128,10 @@ class Report(NamedTuple):
     earlier_cancelled: int = 0
     earlier_cleared: int = 0
     """How many alerts it leaves out of `cleared`."""
+    notices: int = 0
+    """How many of swarm's own messages the person has yet to read. They are not in `mail`."""
+    notices_elsewhere: tuple[str, ...] = ()
+    """The other swarms in which there are such notices."""
 
 
 class Posted(NamedTuple):

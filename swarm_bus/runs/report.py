@@ -81,9 +81,11 @@ def of_swarm(scope: Scope, since: float | None, *, brief: bool = False) -> Repor
         for run in run_table.every(db, None if here else swarm.id)
         if run.swarm_id == swarm.id or (here and _is_of_project(run, here, swarm))
     ]
-    others = (_waiting(db, each) for each in swarm_table.every(db) if each.id != swarm.id)
-    elsewhere = tuple(each for each in others if each.alerts or each.messages)
-    return _gather(db, swarm, runs, _history(since), brief)._replace(elsewhere=elsewhere)
+    others = [_waiting(db, each) for each in swarm_table.every(db) if each.id != swarm.id]
+    return _gather(db, swarm, runs, _history(since), brief)._replace(
+        elsewhere=tuple(each for each, _ in others if each.alerts or each.messages),
+        notices_elsewhere=tuple(each.swarm for each, notices in others if notices),
+    )
 
 
 def of_every_swarm(db: Database, since: float | None, *, brief: bool = False) -> list[Report]:
@@ -149,9 +151,11 @@ def _is_of_project(run: StoredRun, here: str, swarm: Swarm) -> bool:
     return is_within(here, run.request.folder) or is_within(run.request.folder, swarm.root or here)
 
 
-def _waiting(db: Database, swarm: Swarm) -> Waiting:
+def _waiting(db: Database, swarm: Swarm) -> tuple[Waiting, int]:
+    """What needs the person there, and the number of their unread notices."""
     alerts = approvals.without_abandoned(db, swarm.id, alert_table.open_in(db, swarm.id))
-    return Waiting(swarm.name, len(alerts), len(_mail_for_the_person(db, swarm, alerts)))
+    mail, notices = _mail_for_the_person(db, swarm, alerts)
+    return Waiting(swarm.name, len(alerts), len(mail)), notices
 
 
 def _history(since: float | None) -> commits.History:
@@ -179,6 +183,7 @@ def _gather(
     cleared = alert_table.cleared_since(db, swarm.id, start, limit)
     is_cut = len(cleared) == limit
     earlier_cleared = alert_table.count_cleared(db, swarm.id, start, cleared[0].id) if is_cut else 0
+    mail, notices = _mail_for_the_person(db, swarm, alerts)
     used = usage.in_swarm(db, swarm.id)
     limits = team_table.limits(db, swarm.id)
     recent = [run for run in reversed(runs) if not run.ended_at or run.ended_at >= start]
@@ -192,7 +197,8 @@ def _gather(
         at=moment(time.time()),
         since=moment(start) if start else None,
         alerts=tuple(alerts),
-        mail=_mail_for_the_person(db, swarm, alerts),
+        mail=mail,
+        notices=notices,
         stuck=tuple(_in_words(each, states, drops) for each in unfinished if each.is_stuck),
         under_way=tuple(_in_words(each, states, drops) for each in unfinished if not each.is_stuck),
         finished=finished,
@@ -269,12 +275,14 @@ def _last_word(last: Step | None) -> str:
 
 def _mail_for_the_person(
     db: Database, swarm: Swarm, alerts: Sequence[Alert]
-) -> tuple[Message, ...]:
-    """What the person has yet to read, less what the rest of the page already says."""
+) -> tuple[tuple[Message, ...], int]:
+    """What the person has yet to read, less what an alert quotes. Notices are only counted."""
     person = agent_table.by_name(db, swarm.id, HUMAN)
     unread = mailbox.messages_of(mailbox.unread(db, person)) if person and person.is_human else []
     quoted = {alert.message for alert in alerts}
-    return tuple(each for each in unread if each.kind is not Kind.NOTICE and each.id not in quoted)
+    unread = [each for each in unread if each.id not in quoted]
+    mail = tuple(each for each in unread if each.kind is not Kind.NOTICE)
+    return mail, len(unread) - len(mail)
 
 
 def _restarts(db: Database, swarm: Swarm, start: float) -> tuple[Restart, ...]:

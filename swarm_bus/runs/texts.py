@@ -160,7 +160,7 @@ def for_others(found: Report) -> Report:
         return tuple(each._replace(text=_PRIVATE.get(each.kind, each.text)) for each in alerts)
 
     mail = tuple(each._replace(body="") for each in found.mail)
-    found = found._replace(runs=(), earlier_runs=0, elsewhere=())
+    found = found._replace(runs=(), earlier_runs=0, elsewhere=(), notices_elsewhere=())
     return found._replace(alerts=bare(found.alerts), cleared=bare(found.cleared), mail=mail)
 
 
@@ -171,15 +171,22 @@ def _summary(found: Report) -> str:
         counts.append(f"{len(found.stuck)} stuck")
     if found.under_way:
         counts.append(f"{len(found.under_way)} under way")
-    yours = _alerts_and_mail(len(found.alerts), len(found.mail)) or "No alert or mail"
+    nothing = "No alert" if found.notices else "No alert or mail"
+    yours = _alerts_and_mail(len(found.alerts), len(found.mail)) or nothing
     sentences = [f"{_verdict(run)}." for run in found.runs[:_RUNS_IN_SUMMARY]]
     sentences.append(f"{', '.join(counts)}.")
+    here = " here" if found.elsewhere or found.notices_elsewhere else ""
+    sentences.append(f"{yours} for you{here}.")
     if found.elsewhere:
-        names = ", ".join(f'"{each.swarm}"' for each in found.elsewhere[:MAX_ITEMS])
-        sentences.append(f"{yours} for you here. You are needed in {names}.")
-    else:
-        sentences.append(f"{yours} for you.")
+        sentences.append(f"You are needed in {_names([each.swarm for each in found.elsewhere])}.")
+    with_notices = [*([found.swarm] if found.notices else []), *found.notices_elsewhere]
+    if with_notices:
+        sentences.append(f"You have unread notices in {_names(with_notices)}: swarm alerts")
     return " ".join(sentences)
+
+
+def _names(swarms: Sequence[str]) -> str:
+    return ", ".join(f'"{name}"' for name in swarms[:MAX_ITEMS])
 
 
 def _alerts_and_mail(alerts: int, messages: int) -> str:

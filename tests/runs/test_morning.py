@@ -107,3 +107,15 @@ def test_it_offers_to_gather_only_what_the_run_has_not_merged(world, repository)
     later = "commit", "--allow-empty", "-m", "later", "--date", f"@{int(time.time()) + 1}"
     world.git(*later, cwd=world.project / ".swarm/worktrees/t/Dev")
     assert "To gather them for review: swarm merge" in world.swarm("report")
+
+
+def test_it_does_not_say_that_there_is_no_mail_while_a_notice_is_unread(world, alice):
+    dev = world.member("Dev", "shop")
+    world.person("task", "add", "Paint it", "--to", "Dev", "--swarm", "shop")
+    dev.tasks.done(1)
+    assert "1 unread message for you" in world.swarm("alerts")
+    notices = 'You have unread notices in "shop": swarm alerts'
+    page = world.swarm("report", "--swarm", "default")
+    assert f"No alert or mail for you here. {notices}" in page
+    assert f"No alert for you. {notices}" in world.swarm("report", "--swarm", "shop")
+    assert texts.for_others(world.bus(swarm="default").report()).notices_elsewhere == ()
