@@ -279,6 +279,8 @@ class Run(NamedTuple):
     """Why its work has not been pushed, or its pull request or issue not been written to."""
     fallbacks: tuple[Fallback, ...] = ()
     """Left out of lists."""
+    read_only: bool = False
+    """No member could write, so its answer is all of its work."""
 
 
 class Activity(StrEnum):

@@ -165,14 +165,19 @@ def repositories(db: Database, run: StoredRun) -> list[Worktrees]:
 def _find_commit(db: Database, run: StoredRun) -> tuple[Worktrees, str]:
     commit = run.outcome.commit
     if not commit:
-        raise NotFound(
-            f"Run {run.id} has merged nothing. "
-            f"For a member's own branch: swarm diff AGENT --swarm {run.swarm}"
-        )
+        raise NotFound(f"Run {run.id} has merged nothing. {_where_else(db, run)}")
     for trees in repositories(db, run):
         if trees.repo.resolve(f"{commit}^{{commit}}"):
             return trees, commit
     raise NotFound(f"{run.request.folder} no longer has {commit[:12]}, the commit of run {run.id}.")
+
+
+def _where_else(db: Database, run: StoredRun) -> str:
+    if run.request.has_had_writers is False:
+        return f"Its team is read-only. For its answer: swarm report --run {run.id}"
+    if any(trees.every() for trees in repositories(db, run)):
+        return f"For a member's own branch: swarm diff AGENT --swarm {run.swarm}"
+    return f"No member has a worktree. For what they did: swarm report --run {run.id}"
 
 
 def _merges(db: Database, repo: Repository, run: StoredRun, commit: str) -> list[Merge]:

@@ -136,6 +136,7 @@ def enqueue(
             file=team.settings.file,
             prompt=team.job,
             check=team.rules.check,
+            has_had_writers=_has_writers(team),
             max_iterations=request.max_iterations
             or team.max_iterations
             or (1 if is_watched else _UNWATCHED_ITERATIONS),
@@ -322,6 +323,7 @@ def in_brief(db: Database, run: StoredRun) -> Run:
         issue=forge.issue,
         pr=forge.pr,
         forge_error=forge.trouble,
+        read_only=run.request.has_had_writers is False,
     )
 
 
@@ -444,7 +446,10 @@ def _require_same_check(run: StoredRun, team: Team) -> None:
 
 
 def _set_running(db: Database, run: StoredRun, team: Team) -> StoredRun:
-    request = run.request._replace(checked_out=_checked_out(team))
+    request = run.request._replace(
+        checked_out=_checked_out(team),
+        has_had_writers=_has_writers(team) or run.request.has_had_writers,
+    )
     run_table.set_running(
         db, run._replace(request=request, entry=team.entry, process=_this_process())
     )
@@ -459,6 +464,10 @@ def _keep_environment(scope: Scope, request: RunRequest) -> str | None:
     env = anonymous(scope.caller.env)
     env.pop(programs.MARK, None)  # or the run would end with the member that has started it
     return secrets.keep_variables(scope.db, env)
+
+
+def _has_writers(team: Team) -> bool:
+    return not all(spec.read_only for spec in team.agents)
 
 
 def _has_worktrees(team: Team) -> bool:

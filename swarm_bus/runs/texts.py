@@ -127,7 +127,7 @@ def outcome(run: Run) -> str:
     elif run.earlier_branch:
         parts.append(f"What it had merged earlier is on {run.earlier_branch}.")
         parts.append("It has merged nothing since.")
-    elif commit:
+    elif commit and not run.read_only:
         parts.append(f"Nobody has added anything to {commit}.")
     if run.checkout_changes:
         files, rest = run.checkout_changes[:_MAX_FILES], run.checkout_changes[_MAX_FILES:]
@@ -149,6 +149,8 @@ def standing(run: Run) -> str:
         return ""
     if _changed_nothing(run):
         return _nothing(run)
+    if run.read_only and not run.checked:
+        return "read-only"
     checked = "checked" if run.checked else "unchecked"
     return f"{checked}, checkout changed" if run.checkout_changes else checked
 
@@ -201,6 +203,8 @@ def _waiting(other: Waiting) -> Item:
 
 def _changed_nothing(run: Run) -> bool:
     """Its commit is the base. Without a commit, there may be work that swarm has not merged."""
+    if run.read_only:  # nothing was meant to change
+        return False
     return run.unchanged or bool(run.commit and not run.branch and not run.earlier_branch)
 
 
@@ -210,6 +214,8 @@ def _nothing(run: Run) -> str:
 
 def _verdict(run: Run) -> str:
     if run.state is not RunState.DONE or _changed_nothing(run):
+        return headline(run)
+    if run.read_only and not run.checked:
         return headline(run)
     if run.checked and run.checkout_changes:
         return f"{headline(run)}, and checked without the changes in your checkout"
@@ -231,6 +237,9 @@ def _run(run: Run, swarm: str) -> Item:
 def _size_and_next_step(run: Run) -> list[str]:
     if run.state in (RunState.QUEUED, RunState.RUNNING):
         return []
+    to_look = f"To see what happened: swarm transcript {run.entry} --run {run.id}"
+    if run.read_only:
+        return [] if run.state is RunState.DONE and run.result else [to_look]
     change = run.change
     lines = []
     if change:
@@ -251,7 +260,7 @@ def _size_and_next_step(run: Run) -> list[str]:
         return lines
     if change and change.landed:
         return [*lines, f"{_short(change.base) or 'Your branch'} has it."]
-    return [*lines, f"To see what happened: swarm transcript {run.entry} --run {run.id}"]
+    return [*lines, to_look]
 
 
 def size(change: Change) -> str:

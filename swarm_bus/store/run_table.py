@@ -61,6 +61,8 @@ class RunRequest(NamedTuple):
     """The remote's branch that takes the place of the team's base, for a pull request."""
     material: str | None = None
     """An issue, quoted. It follows the entry member's prompt, and is no value of the team's."""
+    has_had_writers: bool | None = None
+    """Whether any member could write, at any time that the run began. Unknown of old runs."""
 
 
 class RunResult(NamedTuple):

@@ -7,6 +7,8 @@ import pytest
 
 from swarm_bus.runs import texts
 from tests.runs.test_passes import COMMIT, GO, NO_BUGS, dev
+from tests.runs.test_running import member
+from tests.support.players import Players, say
 from tests.support.runs import report, write_team
 from tests.support.viewer import watch
 
@@ -119,3 +121,21 @@ def test_it_does_not_say_that_there_is_no_mail_while_a_notice_is_unread(world, a
     assert f"No alert or mail for you here. {notices}" in page
     assert f"No alert for you. {notices}" in world.swarm("report", "--swarm", "shop")
     assert texts.for_others(world.bus(swarm="default").report()).notices_elsewhere == ()
+
+
+def test_a_review_has_nothing_to_merge_or_check(world, repository, hosts):
+    Players(hosts, {"Editor": {"the job": [say("All is well.")]}})
+    assert report(world, "--team", "review", "--prompt", "the job")["read_only"]
+    page = world.swarm("report")
+    assert page.splitlines()[1].startswith("Run 1 is done. ")
+    pages = page + world.swarm("report", "--run", "1", "--format", "markdown")
+    assert [each for each in ("unchecked", "merged", "what happened") if each in pages] == []
+    assert "Its team is read-only" in world.swarm("diff", "--run", "1", code=1)
+
+
+def test_diff_offers_a_members_branch_only_if_there_is_one(world, repository):
+    for number, who in enumerate([member("Dev", "true"), dev(WORK)], 1):
+        write_team(world, who)
+        assert not report(world, *GO)["read_only"]
+        said = world.swarm("diff", "--run", str(number), code=1)
+        assert ("own branch" in said) == ("worktree" in who)
