@@ -164,8 +164,15 @@ def run(
 def runs() -> None:
     """List the runs so far."""
     found = open_bus().runs.list()
+    for_agent = _is_for_agent()
     rows = [
-        (str(each.id), each.state, each.swarm, output.clock(each.started_at), _in_short(each))
+        (
+            str(each.id),
+            each.state,
+            each.swarm,
+            output.clock(each.started_at),
+            _in_short(each, for_agent),
+        )
         for each in found
     ]
     output.report(found, output.table(rows) or "No runs yet. `swarm run` starts one.")
@@ -191,19 +198,20 @@ def report(
     bus = open_bus()
     render = as_markdown if form == "markdown" else as_text
     brief = not output.wants_json()
+    for_agent = _is_for_agent()
     if every_swarm:
         reports = bus.reports(since=since, brief=brief)
-        pages = [render(texts.page_of(each)) for each in reports]
+        pages = [render(texts.page_of(each, for_agent=for_agent)) for each in reports]
         output.report(reports, "\n\n".join(pages) or "There is no swarm yet.")
     elif pr is not None:
         posted = bus.post_report(pr, since=since) if run_id is None else bus.runs.post(run_id, pr)
         output.report(posted, f"{'Updated' if posted.updated else 'Posted'} {posted.url}")
     elif run_id is None:
         found = bus.report(since=since, brief=brief)
-        output.report(found, render(texts.page_of(found)))
+        output.report(found, render(texts.page_of(found, for_agent=for_agent)))
     else:
         run = bus.runs.get(run_id)
-        output.report(run, render(texts.page_of_run(run)))
+        output.report(run, render(texts.page_of_run(run, for_agent=for_agent)))
 
 
 @command()
@@ -260,6 +268,10 @@ def refuse_beside(name: str, *allowed: str) -> None:
         raise click.UsageError(f"{given[name]} cannot be combined with {others[0]}.")
 
 
+def _is_for_agent() -> bool:
+    return bool(open_bus()._scope.sign_of_agent())
+
+
 def _choose_format(form: str | None) -> None:
     """--format json is --json."""
     if output.wants_json() and form not in (None, "json"):
@@ -304,7 +316,7 @@ def _result(ended: Run, whose: str, form: str | None) -> str:
     if output.wants_json():
         return json.dumps(to_json(ended))
     if form == "markdown":
-        return as_markdown(texts.page_of_run(ended))
+        return as_markdown(texts.page_of_run(ended, for_agent=_is_for_agent()))
     if whose == "entry":
         return ended.result or ""
     return "\n\n".join(f"{each.name}:\n{each.result or '(no answer)'}" for each in ended.agents)
@@ -322,10 +334,13 @@ def _conclude(ended: Run) -> None:
     raise error(f"{line} To go on: swarm run --resume {ended.id}")
 
 
-def _in_short(each: Run) -> str:
+def _in_short(each: Run, for_agent: bool) -> str:
     links = {"issue": each.issue, "pull request": each.pr}
     named = ", ".join(
         f"{kind} {item.number} ({item.state})" for kind, item in links.items() if item
     )
-    said = each.error or each.forge_error or (None if each.issue else each.prompt)
+    job = texts.job_of(each)
+    if each.issue:  # whose number is named already
+        job = "" if for_agent else job.removeprefix(f"Issue {each.issue.number}: ")
+    said = each.error or each.forge_error or job
     return ": ".join(filter(None, [named, excerpt(said or "", 60)]))

@@ -135,7 +135,7 @@ def _run(run: Run, swarm: str) -> Text:
         (f" {(run.ended_at or run.started_at).astimezone():%a %H:%M} ", "dim"),
         (f"{facts}  " if facts else "", "bold"),
         ("" if run.swarm == swarm else f"{run.swarm}: ", "bold"),
-        one_line((run.prompt or "")[:MAX_CHARACTERS]),
+        one_line(texts.job_of(run)[:MAX_CHARACTERS]),
     )
 
 

@@ -321,3 +321,20 @@ def test_a_real_agent_gets_the_issue_as_quoted_material(world, hosts, gitea):
     swarm_run(world, "--issue", number)
     assert "EVIL" not in players.conversation("Dev")
     assert "b was missing." in gitea.pulls()[0].body
+
+
+def test_an_issues_title_names_its_run_for_the_person_and_is_marked_for_an_agent(world, github):
+    team(world, github)
+    number = github.open_issue("Second", "Add it.", by=github.stranger)
+    pull = swarm_run(world, "--issue", number, "--prompt", "Be brief")["pr"]
+    world.person("report", "--run", "1", "--pr", str(pull["number"]))
+    reports = [["report"], ["report", "--run", "1"]]
+    for page in (*(world.person(*each) for each in reports), *github.comments(pull["number"])):
+        assert f"Issue {number}: Second (Be brief)" in page
+        assert "quoted below" not in page
+    assert "(open): Second" in world.person("runs")
+    agent = {"CLAUDECODE": "1"}
+    assert "Second" not in world.run("swarm", "runs", env=agent).stdout
+    for each in reports:
+        page = world.run("swarm", *each, env=agent).stdout
+        assert page.index("not from your user") < page.index("Second")
