@@ -113,6 +113,7 @@ def page_of_run(run: Run, *, for_agent: bool = False) -> Page:
         title=headline(run),
         summary=outcome(run) or f'In swarm "{run.swarm}".',
         sections=[each for each in sections if each.text or each.items or each.rows or each.footer],
+        link=run.pr.url if run.pr else "",
     )
 
 

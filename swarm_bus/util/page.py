@@ -21,6 +21,7 @@ _OPENER = r"^(\d*)([-+=.)])"
 _LIVE = r"(?i)[@#$]|[a-z]-\d|://|www\.|:[\w+-]+:|[0-9a-f]{7}"
 # A bar or a backtick could end the code that it stood in, so each is a piece of its own.
 _PIECE = r"[^ |`]+|."
+_ADDRESS = r"(?a)https?://[\w.:/~-]+"
 
 
 class Item(NamedTuple):
@@ -44,11 +45,13 @@ class Page(NamedTuple):
     title: str
     summary: str
     sections: Sequence[Section]
+    link: str = ""
+    """An address that swarm vouches for. In the summary it is a link, and any other is code."""
 
 
 def as_markdown(page: Page) -> str:
     """The page as Markdown, with no markup but its own headings, lists, tables and code."""
-    blocks = [f"# {_escaped(page.title)}", _escaped(page.summary)]
+    blocks = [f"# {_escaped(page.title)}", _escaped(page.summary, page.link)]
     for section in page.sections:
         blocks.append(f"## {_escaped(section.title)}")
         blocks.append("\n".join(_fenced(_wrapped(lines_of(section.text)))))
@@ -68,7 +71,7 @@ def shortened(page: Page, room: int) -> Page:
     sections = [_shortened(section, room) for section in page.sections[:room]]
     if len(sections) < len(page.sections):
         sections.append(Section("The rest", footer="Left out, for length."))
-    return Page(page.title[:room], page.summary[:room], sections)
+    return Page(page.title[:room], page.summary[:room], sections, page.link)
 
 
 def _shortened(section: Section, room: int) -> Section:
@@ -126,10 +129,20 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in ruled)
 
 
-def _escaped(text: str) -> str:
+def _escaped(text: str, link: str = "") -> str:
     """One line that Markdown shows as it is."""
     pieces = [
-        f"`{piece}`" if re.search(_LIVE, piece) else re.sub(_MARKUP, r"\\\g<0>", piece)
+        _as_code(piece, link) if re.search(_LIVE, piece) else re.sub(_MARKUP, r"\\\g<0>", piece)
         for piece in re.findall(_PIECE, one_line(text))
     ]
     return re.sub(_OPENER, r"\1\\\2", "".join(pieces))
+
+
+def _as_code(piece: str, link: str) -> str:
+    """The sentence's punctuation stays outside, where it means nothing to a forge."""
+    rest = piece.lstrip("(\"'")
+    marks = ".,;!?\"'" + ("" if "(" in rest else ")")
+    word = rest.rstrip(marks + (":" if rest.count(":") == 1 else ""))  # two may be an emoji's
+    is_link = word == link and re.fullmatch(_ADDRESS, link)
+    shown = f"<{word}>" if is_link else f"`{word}`"
+    return piece.removesuffix(rest) + shown + rest.removeprefix(word)

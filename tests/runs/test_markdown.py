@@ -49,3 +49,11 @@ def test_a_long_text_keeps_its_lines_and_is_wrapped_only_in_markdown():
     assert parsed(section)[1] == [f"if x:\n    y()\n\n{paragraph[:99]}\n{paragraph[100:]}\n"]
     shown = as_text(Page("Page", "Summary", [section]))
     assert shown.endswith(f"ANSWER\n  | if x:\n  |     y()\n  | \n  | {paragraph}")
+
+
+def test_punctuation_is_not_code_and_only_the_pages_own_address_is_a_link():
+    own = "https://git.example/a/b/pulls/5"
+    summary = f'On dev-5/5, at 3f12e1b2. ({own}) ({own}0) "@me": f(#1) :tada:!'
+    assert as_markdown(Page("Page", summary, [], own)).splitlines()[2] == (
+        f'On `dev-5/5`, at `3f12e1b2`. (<{own}>) (`{own}0`) "`@me`": `f(#1)` `:tada:`!'
+    )
