@@ -12,7 +12,7 @@ from swarm_bus.errors import Conflict, Invalid, NotFound
 from swarm_bus.hosts import AGENTS
 from swarm_bus.hosts.base.sessions import BaseSessions, Called, Event, Returned, Said
 from swarm_bus.identity.scope import Scope
-from swarm_bus.model import moment
+from swarm_bus.model import State, moment
 from swarm_bus.model.agent import Agent, Binding
 from swarm_bus.model.members import Role, TranscriptEntry, TranscriptPage
 from swarm_bus.store import Database, agent_table, conversation_table, run_table, secrets
@@ -94,6 +94,13 @@ def has_answered(sessions: BaseSessions, binding: Binding) -> bool:
     )
 
 
+def has_had_no_turn(db: Database, agent: Agent) -> bool:
+    """Only a runner, which starts each of a host's turns itself, can be sure of that."""
+    binding = agent.binding
+    is_sure = binding.has_runner and binding.host in AGENTS and agent.activity is not State.BUSY
+    return is_sure and not binding.session and not conversation_table.every_of(db, agent)
+
+
 def _sources_for(scope: Scope, name: str, run_id: int | None) -> dict[int, _Source]:
     db = scope.db
     start, end = 0.0, _EVER
@@ -106,6 +113,10 @@ def _sources_for(scope: Scope, name: str, run_id: int | None) -> dict[int, _Sour
     agent = agent_table.by_name(db, scope.swarm().id, name)
     if not agent or agent.is_human or agent.binding.machine:
         agent = scope.member_here(name)  # which says why there is none
+    if has_had_no_turn(db, agent):
+        raise NotFound(
+            f"{agent.name} has had no turn. `swarm log --with {agent.name}` shows its mail."
+        )
     if not conversation_table.every_of(db, agent):
         raise NotFound(
             f"{agent.name} has had no conversation in an agent program that swarm knows. "

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -331,6 +331,8 @@ def in_full(db: Database, run: StoredRun, *, with_tasks: bool = True) -> Run:
     used = _usage_of(db, run)
     total = usage.combined(used.values())
     answers = run_table.answers(db, run.id).items()
+    silent = [name for name, answer in answers if not answer]
+    used = none_used(db, run.swarm_id, silent, latest_end(db, run)) | used
     return in_brief(db, run)._replace(
         usage=total,
         cost=total.cost if total else None,
@@ -340,6 +342,16 @@ def in_full(db: Database, run: StoredRun, *, with_tasks: bool = True) -> Run:
         if answers
         else (),
     )
+
+
+def none_used(db: Database, swarm_id: int, names: Iterable[str], until: float) -> dict[str, Usage]:
+    """No tokens, for each of these members that had joined by then and has had no turn."""
+    agents = (agent_table.by_name(db, swarm_id, name) for name in names)
+    return {
+        each.name: Usage(0, 0, 0, 0.0)
+        for each in agents
+        if each and each.joined_at <= until and transcript.has_had_no_turn(db, each)
+    }
 
 
 def fallbacks(db: Database, swarm_id: int, start: float, end: float) -> tuple[Fallback, ...]:

@@ -207,7 +207,7 @@ def _gather(
         restarts=_restarts(db, swarm, start),
         fallbacks=records.fallbacks(db, swarm.id, start, time.time()),
         cleared=tuple(cleared),
-        members=_standings(members, used),
+        members=_standings(db, swarm, members, used),
         usage=usage.combined(used.values()),
         max_tokens=limits.max_tokens,
         max_cost=limits.max_cost,
@@ -295,10 +295,15 @@ def _restarts(db: Database, swarm: Swarm, start: float) -> tuple[Restart, ...]:
     return tuple(restarts)
 
 
-def _standings(members: Sequence[Member], used: Mapping[str, Usage]) -> tuple[Standing, ...]:
+def _standings(
+    db: Database, swarm: Swarm, members: Sequence[Member], used: Mapping[str, Usage]
+) -> tuple[Standing, ...]:
     """The members, and then those who have left and are known to have used tokens."""
+    idle = records.none_used(db, swarm.id, [each.name for each in members if not each.usage], inf)
     present = {
-        each.name: Standing(each.name, each.state, each.unread, each.usage, each.machine)
+        each.name: Standing(
+            each.name, each.state, each.unread, idle.get(each.name, each.usage), each.machine
+        )
         for each in members
     }
     former = [name for name in used if name not in present]

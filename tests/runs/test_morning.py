@@ -139,3 +139,11 @@ def test_diff_offers_a_members_branch_only_if_there_is_one(world, repository):
         assert not report(world, *GO)["read_only"]
         said = world.swarm("diff", "--run", str(number), code=1)
         assert ("own branch" in said) == ("worktree" in who)
+
+
+def test_a_member_that_had_no_turn_has_used_nothing(world, hosts):
+    write_team(world, member("Lead", "echo Done."), {"name": "Spare", "agent": "claude"})
+    lead, spare = (each["usage"] for each in report(world, *GO)["agents"])
+    assert (lead, spare) == (None, {"input": 0, "output": 0, "cached": 0, "cost": 0})
+    assert world.swarm("report", "--run", "1").split()[-5:] == ["Spare", "0", "0", "0", "$0.00"]
+    assert "Spare has had no turn." in world.swarm("transcript", "Spare", "--run", "1", code=1)
