@@ -1,5 +1,8 @@
 """The command that takes labelled issues."""
 
+import os
+from contextlib import suppress
+
 import click
 
 from swarm_bus.cli import output
@@ -74,12 +77,21 @@ def backlog(
         show_progress("Any runs that have started go on. See: swarm runs")
         raise
     rows = [(f"#{each.number}", each.state.replace("_", " "), each.reason) for each in issues]
-    output.report(issues, output.table(rows) or "No open issue has that label.")
+    has_been_shown = issues and not (follow or dry_run) and _is_progress_in_output()
+    if output.wants_json() or not has_been_shown:
+        output.report(issues, output.table(rows) or "No open issue has that label.")
     if follow and not dry_run:
         show_progress("To see what is followed: swarm backlog --list. To stop: swarm backlog --off")
     amiss = [f"#{each.number}" for each in issues if each.state in _AMISS]
     if amiss:
         raise SwarmError(f"No pull request has come of {', '.join(amiss)}. The list says why.")
+
+
+def _is_progress_in_output() -> bool:
+    """As in a terminal. Progress has each issue's result."""
+    with suppress(OSError):
+        return os.path.sameopenfile(1, 2)
+    return False
 
 
 def _row(each: Backlog, state: str) -> tuple[str, ...]:

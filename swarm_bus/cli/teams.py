@@ -242,7 +242,7 @@ def _show_plan(plan: Plan) -> None:
         }
         summary = ", ".join([member.agent, *(word for word, holds in traits.items() if holds)])
         details = {
-            "in": member.cwd,
+            "in": f"a worktree of {member.cwd}" if member.worktree and member.cwd else member.cwd,
             "at": member.endpoint,
             "token": member.token_env and f"from ${member.token_env}",
             "env": ", ".join(member.env),

@@ -84,7 +84,10 @@ class Backlogs:
             if follow and not dry_run:
                 backlog = self._keep(backlog, values)
             taker = _Taker(scope, backlog, values, client, dry_run=dry_run)
-            found = taker.take(issues) if follow or dry_run else taker.see_through(issues, progress)
+            if follow or dry_run:
+                found = taker.take(issues)
+            else:
+                found = taker.see_through(issues, lambda line: progress(self._masked(line)))
         dispatch.revive_supervisors_and_links(self._db)
         return secrets.mask(self._db.home, scope.caller.env).record(found)
 
@@ -105,6 +108,9 @@ class Backlogs:
         """Those that are followed in the background."""
         dispatch.revive_plugins(self._db)
         return [_describe(self._db, each) for each in backlog_table.every(self._db)]
+
+    def _masked(self, text: str) -> str:
+        return secrets.mask(self._db.home, self._scope.caller.env)(text)
 
     def _keep(self, backlog: StoredBacklog, values: Mapping[str, str]) -> StoredBacklog:
         marked = {_VALUE + key: value for key, value in values.items()}

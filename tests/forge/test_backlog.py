@@ -302,3 +302,12 @@ def test_killed_at_any_moment_it_takes_no_issue_twice(world, gitea, seed):
     assert sorted(pull.title for pull in gitea.pulls()) == [f"Job {n}" for n in range(4)]
     assert len(gitea.branches()) == 5
     wait_for(lambda: [len(gitea.comments(number)) for number in numbers] == [1] * 4)
+
+
+@pytest.mark.parametrize("redirection", ["2>&1", "2>/dev/null"])
+def test_each_result_is_shown_once(world, github, redirection):
+    team(world, github)
+    labelled(github, 1)
+    shown = world.run("sh", "-c", f"swarm backlog --label swarm {redirection}").stdout
+    [pull] = github.pulls()
+    assert shown.count(pull.url) == 1

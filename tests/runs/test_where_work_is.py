@@ -55,3 +55,10 @@ def test_a_run_that_merges_nothing_names_the_branches_with_work(world):
     said = finish(world, *GO).stderr
     assert "The work is on swarm/shop/Dev. To gather it: swarm merge --swarm shop\n" in said
     assert world.git("show", "swarm/shop/Dev:b.txt").strip() == "b"
+
+
+def test_a_plan_does_not_put_a_member_with_a_worktree_in_the_users_checkout(world):
+    write_team(world, dev("true"), member("Lead", "true"))
+    lines = [line.split(None, 1) for line in world.swarm("up", "--dry-run").splitlines()]
+    places = [words[1] for words in lines if words[:1] == ["in"]]
+    assert places == [f"a worktree of {world.project}", str(world.project)]
