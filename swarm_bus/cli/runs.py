@@ -269,7 +269,7 @@ def refuse_beside(name: str, *allowed: str) -> None:
 
 
 def _is_for_agent() -> bool:
-    return bool(open_bus()._scope.sign_of_agent())
+    return open_bus().runs.is_for_agent
 
 
 def _choose_format(form: str | None) -> None:

@@ -202,6 +202,11 @@ class Runs:
 
         return timeline.of_run(self._db, run_table.get(self._db, run_id), self._mask())
 
+    @property
+    def is_for_agent(self) -> bool:
+        """Whether an agent is asking, which must not be shown an issue's words unmarked."""
+        return bool(self._scope.sign_of_agent())
+
     def post(self, run_id: int, pr: int) -> Posted:
         """Put a run's report on a pull request, in place of the same team's earlier one."""
         from swarm_bus.runs import texts

@@ -118,7 +118,7 @@ def page_of_run(run: Run, *, for_agent: bool = False) -> Page:
 
 
 def job_of(run: Run, *, for_agent: bool = False) -> str:
-    """An issue goes by its title. Those are a stranger's words, so an agent gets the warning too."""
+    """An issue goes by its title. That is a stranger's, so an agent gets the warning too."""
     found = re.match(_ISSUE_JOB, run.prompt or "")
     if not (found and run.issue) or for_agent:
         return run.prompt or ""
