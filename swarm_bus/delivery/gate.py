@@ -87,7 +87,9 @@ def decide(facts: Facts) -> Decision:
     """How a member's mail can go now, or what it must wait for."""
     state = state_of(facts)
     if state is State.GONE:
-        return Decision(Route.INBOX, GONE)
+        # While its host still has the session, a resume fires no hook that would fetch the mail.
+        is_kept = facts.reported is State.GONE and facts.wakers
+        return Decision(Route.WAIT if is_kept else Route.INBOX, GONE)
     if facts.mode is Mode.HEADLESS or (facts.is_custom and not facts.has_runner):
         return Decision(Route.INBOX, "waits in the inbox")
     if facts.mode is Mode.PERSON:

@@ -51,7 +51,10 @@ def attempt(db: Database, agent_id: int) -> Remaining:
         binding, facts, decision = _by_socket(db, tracked) or _by_any_route(db, tracked)
         if decision.route is Route.INBOX:
             return _stop_trying(db, tracked, decision.reason)
-        mailbox.explain(db, agent, decision.reason or "busy")
+        if decision.reason == gate.GONE:
+            _explain_end(db, tracked, decision.reason)
+        else:
+            mailbox.explain(db, agent, decision.reason or "busy")
     # The lock is free again, so the agent's hook can take the mail.
     if decision.route in (Route.TYPE, Route.SOCKET) and not routes.await_transcript(
         db, tracked, binding
@@ -153,14 +156,22 @@ def _take_route(db: Database, agent: Agent, binding: Binding, facts: Facts) -> D
 def _stop_trying(db: Database, agent: Agent, reason: str) -> Remaining:
     """Stop trying, unless someone has taken the name over since the look."""
     with db.write():
-        if agent_table.reload(db, agent.id).binding != agent.binding:
+        if not _explain_end(db, agent, reason):
             return Remaining.RETRY
+        agent_table.set_due(db, agent.id, False)
+    return Remaining.NOTHING
+
+
+def _explain_end(db: Database, agent: Agent, reason: str) -> bool:
+    """Say why the mail stays in the inbox. False if the name has been taken over since the look."""
+    with db.write():
+        if agent_table.reload(db, agent.id).binding != agent.binding:
+            return False
         if reason == gate.GONE:
             mailbox.report_no_reader(db, agent, reason)
         else:
             mailbox.explain(db, agent, reason)
-        agent_table.set_due(db, agent.id, False)
-    return Remaining.NOTHING
+    return True
 
 
 @contextmanager

@@ -20,6 +20,8 @@ RATE_LIMIT = Failure(0, "429\nslow down.", is_final=False)
     [
         ({}, Route.TYPE, ""),
         ({"alive": False}, Route.INBOX, "gone"),
+        ({"reported": State.GONE, "wakers": 0}, Route.INBOX, "gone"),
+        ({"reported": State.GONE, "wakers": 2}, Route.WAIT, "gone"),
         ({"alive": None}, Route.WAIT, "cannot be checked"),
         ({"foreground": False}, Route.WAIT, "another program"),
         ({"reported": State.BLOCKED, "wakers": 1}, Route.WAIT, "dialog open"),

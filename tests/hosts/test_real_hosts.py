@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.terminals import NO_MULTIPLEXER, TmuxServer
 
+NEW_CONVERSATION = "a new conversation has opened, which may be its own"
+
 
 @pytest.fixture
 def tmux(world, hosts):
@@ -33,30 +35,58 @@ def test_two_codex_panes_under_one_daemon(hosts, tmux, alice):
         assert f'You are "{name}"' in str(turn.fresh)
 
 
+def leave(agent):
+    agent.submit("/exit")
+    tmux = agent.pane.terminal
+    agent.until(lambda: tmux.show(agent.pane.id, "#{pane_current_command}") == "bash")
+
+
+def assert_is_gone(bob, alice):
+    bob.await_state(alice, "gone")
+    [delivery] = alice.send("Bob", "for the next Bob").deliveries
+    assert delivery[1:3] == ("queued", "gone: kept for whoever next joins under this name")
+
+
 def test_no_turn_starts_in_the_daemon_once_codex_has_been_left(world, hosts, tmux, alice):
     hosts.start("codex", tmux.open(), "--no-daemon")  # which is no window of the daemon's
     bob = hosts.start("codex", tmux.open()).join("Bob")
-    bob.submit("/exit")
-    bob.until(lambda: tmux.show(bob.pane.id, "#{pane_current_command}") == "bash")
-    [delivery] = alice.send("Bob", "for the next Bob").deliveries
-    assert delivery[1:3] == ("queued", "no pane to type into: waits for its next turn")
+    hosts.start("codex", tmux.open())  # which is one, but shows another thread
+    leave(bob)
+    assert_is_gone(bob, alice)
     assert "for the next Bob" not in bob.heard()
     bob.pane.run("codex", "resume", "--last")
     bob.hears("for the next Bob")
+    bob.await_state(alice, "idle")
 
 
 @pytest.mark.thorough
-def test_nor_while_another_codex_stays_open(world, hosts, tmux, alice):
+def test_nor_while_other_codexes_run(world, hosts, tmux, alice):
     bob, carol = (hosts.start("codex", tmux.open()).join(name) for name in ("Bob", "Carol"))
-    log = sqlite3.connect(world.home / ".codex/logs_2.sqlite")
-    world.cleanup.callback(log.close)
-    leaving = "SELECT 1 FROM logs WHERE feedback_log_body LIKE '%request: thread/unsub%Integer%'"
-    bob.submit("/exit")
-    bob.until(lambda: log.execute(leaving).fetchall())
-    assert alice.send("Bob", "for the next Bob").deliveries[0].state == "queued"
+    tmux.open().run("codex", "exec", "--skip-git-repo-check", "HOLD{{}}")
+    bob.hears("HOLD{{}}")
+    assert alice.send("Bob", "while it is open").deliveries[0].reason != NEW_CONVERSATION
+    bob.hears_once(alice, "while it is open")
+    leave(bob)
+    hosts.start("codex", tmux.open())
+    assert_is_gone(bob, alice)
     alice.send("Carol", "still here")
     carol.hears("still here")
+    log = sqlite3.connect(world.home / ".codex/logs_2.sqlite", isolation_level=None, timeout=30)
+    world.cleanup.callback(log.close)
+    leaving = "SELECT 1 FROM logs WHERE feedback_log_body LIKE '%request: thread/unsub%Integer%'"
+    bob.until(lambda: log.execute(leaving).fetchall())
+    log.execute("DELETE FROM logs WHERE thread_id IS NULL")  # as the daemon does with old rows
+    assert_is_gone(bob, alice)
     assert "for the next Bob" not in bob.heard()
+
+
+@pytest.mark.thorough
+def test_a_codex_lives_on_in_its_second_window(hosts, tmux, alice):
+    first = hosts.start("codex", tmux.open()).join("Bob")
+    second = hosts.start("codex", tmux.open(), "resume", "--last")
+    second.pane.shows("swarm join Bob")
+    leave(first)
+    second.await_state(alice, "idle")
 
 
 def test_a_nested_claude_takes_neither_name_nor_mail(world, hosts, tmux, alice):

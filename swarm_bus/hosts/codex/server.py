@@ -17,26 +17,50 @@ from swarm_bus.hosts.codex import HOST
 LOG_LAG = 12.0  # the daemon writes its log every ten seconds
 _RENEWS_WITHIN = 300.0  # Codex renews a login that has less time than this left
 _SETTINGS, _HOOKS = "config/read", "hooks/list"
+_UNREACHABLE = r"resources/read failed for \S+ \S+ Transport send error: .*error sending request"
 _HELLO = {"clientInfo": {"name": "swarm", "version": __version__}}
 
 
 def start_turn(folder: str, thread: str, text: str) -> bool:
     """Have the daemon start a turn. Unlike `codex queue`, this works after Esc."""
+    turn = {"threadId": thread, "input": [{"type": "text", "text": text}]}
+    return _call_daemon(folder, "turn/start", turn, timeout=5).get("result") is not None
+
+
+def has_lost_opener(folder: str, thread: str, timeout: float) -> bool:
+    """Whether the window for which the daemon has loaded a thread is known to have ended.
+
+    Each window serves tools to its threads. The daemon is asked to read something there: a living
+    window refuses, and one that has ended cannot be reached. Resuming loads the thread anew.
+    """
+    read = {"threadId": thread, "server": "codex_tui", "uri": "swarm:probe"}
+    reply = _call_daemon(folder, "mcpServer/resource/read", read, timeout)
+    return bool(re.match(_UNREACHABLE, reply.get("error", {}).get("message", "")))
+
+
+def may_have_loaded(folder: str, thread: str) -> bool:
+    """False if the daemon says that the thread is none of its own, like that of a `codex exec`."""
+    loaded = _call_daemon(folder, "thread/loaded/list", {}, timeout=1).get("result")
+    return not loaded or thread in loaded["data"]
+
+
+def _call_daemon(
+    folder: str, method: str, params: Mapping[str, object], timeout: float
+) -> dict[str, Any]:
+    """The running daemon's reply, with its result or its error. It is empty if none comes."""
     from websockets.exceptions import WebSocketException
     from websockets.sync.client import unix_connect
 
     path = os.path.realpath(os.path.join(folder, "app-server-control", "app-server-control.sock"))
-    turn = {"threadId": thread, "input": [{"type": "text", "text": text}]}
     try:
         with unix_connect(path, compression=None, open_timeout=3, close_timeout=0.2) as daemon:
-            replies = iter(lambda: daemon.recv(timeout=5), None)
+            lines = iter(lambda: daemon.recv(timeout=timeout), None)
             daemon.send(_request("initialize", _HELLO))
-            _result("initialize", _results(["initialize"], replies))
-            daemon.send(_request("turn/start", turn))
-            _result("turn/start", _results(["turn/start"], replies))
+            _result("initialize", _results(["initialize"], lines))
+            daemon.send(_request(method, params))
+            return _replies([method], lines)[method]
     except (OSError, WebSocketException, TransportError):
-        return False
-    return True
+        return {}
 
 
 def listed_hooks(env: Mapping[str, str], flags: Sequence[str] = ()) -> list[dict[str, Any]]:
@@ -129,6 +153,22 @@ def window_of(folder: str, thread: str) -> str | None:
     return f"{daemon}/{connection[1]}" if connection else None
 
 
+def had_second_window(folder: str, thread: str, opened_at: float) -> bool | None:
+    """Whether a window has resumed the thread while it was in use, which does not load it anew.
+
+    None if the log no longer reaches back to when it was loaded. It keeps about 1,000 such rows.
+    """
+    since = str(int(opened_at))
+    resuming = f'%method="thread/resume"%{thread}%ignored while running%'
+    if _last_logged(folder, "ts >= ? AND feedback_log_body LIKE ?", since, resuming):
+        return True
+    daemon = (window_of(folder, thread) or "").rpartition("/")[0]
+    if not daemon:  # it has yet to write of the thread
+        return False if time.time() - opened_at < LOG_LAG else None
+    kept = _last_logged(folder, "process_uuid = ? AND thread_id IS NULL AND ts <= ?", daemon, since)
+    return False if kept else None
+
+
 def left_at(folder: str, window: str) -> float:
     """When a window let go of a thread, if it has asked for nothing since. Otherwise 0."""
     daemon, _, connection = window.rpartition("/")
@@ -159,19 +199,26 @@ def _request(method: str, params: Mapping[str, object]) -> str:
     return json.dumps({"id": method, "method": method, "params": params})
 
 
-def _results(methods: Collection[str], replies: Iterable[str | bytes | None]) -> dict[str, Any]:
-    """The requests' results, from among the server's other lines. A refusal's is None."""
-    results = {}
-    for line in replies:
+def _results(methods: Collection[str], lines: Iterable[str | bytes | None]) -> dict[str, Any]:
+    """The requests' results. A refusal's is None."""
+    return {method: reply.get("result") for method, reply in _replies(methods, lines).items()}
+
+
+def _replies(
+    methods: Collection[str], lines: Iterable[str | bytes | None]
+) -> dict[str, dict[str, Any]]:
+    """The replies to these requests, from among the server's other lines."""
+    replies = {}
+    for line in lines:
         try:
             reply = json.loads(line or "")
         except ValueError:
             continue
         if reply.get("id") in methods:
-            results[reply["id"]] = reply.get("result")
-        if len(results) == len(methods):
+            replies[reply["id"]] = reply
+        if len(replies) == len(methods):
             break
-    return results
+    return replies
 
 
 def _result(method: str, results: Mapping[str, Any]) -> Any:

@@ -40,6 +40,8 @@ from swarm_bus.util.screen import Row, Screen
 
 _LOCKS = "thread-writer-locks"
 _KEPT_FOR = 70.0  # a thread that the daemon still has after this long is in some window
+_RELOADS_WITHIN = 5.0  # to resume a thread that it still has, the daemon closes and opens it
+_WITHOUT_WINDOW = {"exec", "queue"}  # Codex's subcommands that swarm itself runs
 _TURN_MARKS = (
     b'"payload":{"type":"task_started"',
     b'"payload":{"type":"task_complete"',
@@ -83,6 +85,8 @@ class Sessions(BaseSessions):
         queue = partial(_queue, binding)
         if binding.process:  # of its own, so the daemon does not know the thread
             return [queue]
+        if _is_closed(binding):
+            return []
         start = partial(server.start_turn, binding.details["folder"], binding.session)
         return [partial(_unless_left, binding, waker) for waker in (start, queue)]
 
@@ -94,12 +98,9 @@ class Sessions(BaseSessions):
                 return None  # it has yet to open the thread, and may be showing a dialog first
             successor = self.follow(binding, ())
             return State.GONE if successor and successor.session == binding.session else None
-        if _is_untouched_since_resume(binding):
-            return State.IDLE  # perhaps after dying in a turn that will never end
-        mark = _last_turn_mark(binding)
-        if not mark:
-            return None
-        return State.BUSY if mark["payload"]["type"] == "task_started" else State.IDLE
+        state = _state_in_transcript(binding)
+        # The daemon finishes a turn that is under way at /exit.
+        return State.GONE if state is not State.BUSY and _has_exited(binding) else state
 
     def failure(self, binding: Binding) -> Failure | None:
         failure = _failure_of_turn(_last_turn_mark(binding))
@@ -146,12 +147,13 @@ class Sessions(BaseSessions):
             if thread <= own or thread in taken:
                 continue
             its_window = server.window_of(folder, thread)
-            if not its_window and threads[thread] < server.LOG_LAG:
+            is_unlogged = not its_window and threads[thread] < server.LOG_LAG
+            if is_unlogged and server.may_have_loaded(folder, thread) and not _has_exited(binding):
                 return None
             if its_window and its_window == window:
                 details = {**binding.details, "transcript": _transcript(folder, thread)}
                 return binding._replace(session=thread, details=details)
-        return binding._replace(details={**binding.details, "window": window})
+        return _noting_loss(binding._replace(details={**binding.details, "window": window}))
 
     def can_resume(self, binding: Binding) -> bool:
         return bool(_transcript(binding.details["folder"], binding.session))
@@ -205,6 +207,15 @@ def _has_prompt(transcript: str, line: str) -> bool | None:
     return any(b'"role":"user"' in entry for entry in entries_with(tail, line))
 
 
+def _state_in_transcript(binding: Binding) -> State | None:
+    if _is_untouched_since_resume(binding):
+        return State.IDLE  # perhaps after dying in a turn that will never end
+    mark = _last_turn_mark(binding)
+    if not mark:
+        return None
+    return State.BUSY if mark["payload"]["type"] == "task_started" else State.IDLE
+
+
 def _is_untouched_since_resume(binding: Binding) -> bool:
     changed_at = _changed_at(binding.details.get("transcript", ""))
     return 0 < changed_at < _opened_at(binding.details["folder"], binding.session)
@@ -248,7 +259,62 @@ def _unless_left(binding: Binding, waker: Waker, text: str) -> bool:
     """The daemon keeps a thread for a minute after /exit, and would run a turn that nobody sees."""
     if _has_just_let_go(binding) or (_began_in_a_terminal(binding) and _has_no_window(binding)):
         return False
+    is_lost = _has_lost_opener(binding, timeout=5)  # as patient as the wake itself
+    if is_lost and not (_has_been_kept(binding) or _had_second_window(binding)):
+        return False
     return waker(text)
+
+
+def _has_exited(binding: Binding) -> bool:
+    """Whether the daemon still has the thread, though its window has ended and no other has it."""
+    if not _has_lost_opener(binding):
+        return False
+    if _has_no_window(binding):
+        return True
+    had_second = _had_second_window(binding)
+    if had_second or _has_been_kept(binding):
+        return False
+    return had_second is False or bool(_lost_at(binding)) or _has_just_let_go(binding)
+
+
+def _has_lost_opener(binding: Binding, timeout: float = 2) -> bool:
+    folder, thread = binding.details["folder"], binding.session or ""
+    is_in_daemon = not binding.process and _opened_at(folder, thread)
+    return bool(is_in_daemon) and server.has_lost_opener(folder, thread, timeout)
+
+
+def _had_second_window(binding: Binding) -> bool | None:
+    folder, thread = binding.details["folder"], binding.session or ""
+    return server.had_second_window(folder, thread, _opened_at(folder, thread) / 1e9)
+
+
+def _noting_loss(binding: Binding) -> Binding:
+    """Note when the thread was first seen at rest without the window that opened it."""
+    if _lost_at(binding) or not _has_lost_opener(binding):
+        return binding
+    if _state_in_transcript(binding) is State.BUSY:  # the daemon's minute begins after the turn
+        return binding
+    return binding._replace(details={**binding.details, "lost": str(time.time())})
+
+
+def _lost_at(binding: Binding) -> float:
+    """The time that `_noting_loss` has noted since the thread was last opened, or 0."""
+    lost_at = float(binding.details.get("lost", 0))
+    return lost_at if lost_at > _opened_at(binding.details["folder"], binding.session) / 1e9 else 0
+
+
+def _has_been_kept(binding: Binding) -> bool:
+    """Whether it has outlasted its opener for so long that another window must have it."""
+    return 0 < _lost_at(binding) < time.time() - _KEPT_FOR
+
+
+def _is_closed(binding: Binding) -> bool:
+    """Whether no Codex has the thread, or can be about to load it anew."""
+    folder = binding.details["folder"]
+    threads = _open_threads(folder)
+    if threads is None or binding.session in threads:
+        return False
+    return abs(time.time() - _changed_at(os.path.join(folder, _LOCKS)) / 1e9) > _RELOADS_WITHIN
 
 
 def _has_just_let_go(binding: Binding) -> bool:
@@ -272,6 +338,8 @@ def _has_no_window(binding: Binding) -> bool:
     has_daemon = False
     for process in processes.everyone():
         if not HOST.runs_as(process.argv) or "--no-daemon" in process.argv:
+            continue
+        if _WITHOUT_WINDOW.intersection(process.argv[1:3]):  # a launcher may come first
             continue
         env = processes.environment(process.pid)
         folder = env.get(HOST.folder_variable) or os.path.join(env.get("HOME", ""), ".codex")
