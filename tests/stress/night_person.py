@@ -124,7 +124,8 @@ class PersonWithPhone(Person):
     def read_news(self, machine, notification):
         for run, words in re.findall(r"\bRun (\d+) (is done|has \w+)", notification["message"]):
             self.rig.note("Human", "told", int(run), words)
-            if words != "is done":
+            advice = f"To try again, use `swarm run --resume {run}`"
+            if words != "is done" or advice in notification["message"]:
                 self.resume(machine, run, notification["message"])
 
     def resume(self, machine, run, why):
