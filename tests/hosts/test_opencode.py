@@ -1,9 +1,12 @@
 """What is particular to OpenCode, on the real program."""
 
 import json
+import os
+import sys
 
 import pytest
 
+from swarm_bus.hosts.opencode.sessions import History
 from tests.support import wait_for
 from tests.support.players import Players, run
 from tests.support.runs import finish, write_team
@@ -103,3 +106,21 @@ def test_a_patch_cannot_reach_a_leased_file(world, hosts, driver):
     finish(world, "--prompt", "go", "--swarm", "t")
     assert "swarm ask Peer" in players.results("A")[1]
     assert sorted(path.name for path in world.project.iterdir()) == ["free", "swarm.toml"]
+
+
+@pytest.mark.parametrize("ending", ["os._exit(0)", "db.close()"])
+def test_reading_its_database_rebuilds_nothing_that_a_starting_opencode_would_find_locked(
+    world, ending
+):
+    database, index = world.root / "opencode.db", world.root / "opencode.db-shm"
+    writer = f"""import os, sqlite3
+db = sqlite3.connect({str(database)!r})
+db.executescript('''PRAGMA journal_mode = WAL; CREATE TABLE session (id, time_created);
+                    INSERT INTO session VALUES ('one', 5000)''')
+{ending}"""
+    assert world.run(sys.executable, "-c", writer).returncode == 0
+    history = History(str(database), "one")
+    assert history.began_at() == 5
+    os.utime(index, (0, 0))
+    assert history.began_at() == 5
+    assert index.stat().st_mtime == 0

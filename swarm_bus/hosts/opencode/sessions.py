@@ -6,7 +6,7 @@ import re
 import sqlite3
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import takewhile
 from typing import Any, NamedTuple
 from unicodedata import east_asian_width
@@ -187,13 +187,20 @@ class History(NamedTuple):
         )
 
     def _ask(self, query: str, *values: object) -> list[Any]:
-        """The session's id is the query's first value."""
+        """The session's id is the query's first value.
+
+        A plain reader that is the first to open the file rebuilds its -shm file under a lock, and
+        an OpenCode that starts at that moment exits with "database is locked". `readonly_shm`
+        rebuilds nothing, but cannot be used where there is no such file yet.
+        """
         address = f"file:{quote(os.fsencode(self.database))}?mode=ro"
-        try:
-            with closing(sqlite3.connect(address, timeout=1, uri=True)) as connection:
-                return connection.execute(query, (self.session, *values)).fetchall()
-        except sqlite3.Error:
-            return []
+        for each in (f"{address}&readonly_shm=1", address):
+            with (
+                suppress(sqlite3.Error),
+                closing(sqlite3.connect(each, timeout=1, uri=True)) as sql,
+            ):
+                return sql.execute(query, (self.session, *values)).fetchall()
+        return []
 
 
 def database_for(env: Mapping[str, str]) -> str:
