@@ -108,6 +108,8 @@ def become_member(path: str) -> StartFile:
     os.environ.update(start.env)
     host = AGENTS.get(_take_name(start, path).binding.host or "")
     os.chdir(start.cwd)
+    if host and start.session:
+        host.await_release(os.environ, start.session)
     return start._replace(env={**inherited(host), **start.env, "PWD": start.cwd})
 
 

@@ -1,7 +1,10 @@
 """What is particular to Copilot CLI: the hook that allows swarm, and what else it loads."""
 
 import json
+import os
 import shlex
+import subprocess
+from types import SimpleNamespace
 
 import pytest
 
@@ -137,3 +140,17 @@ def test_with_no_pane_it_is_woken_and_its_subagent_is_not_the_member(world, host
     bob.submit("/exit")
     bob.await_state(alice, "gone")
     bob.until(lambda: not list(bob.driver.folder.rglob("*.sock")))
+
+
+def test_a_resume_waits_until_the_process_that_held_the_session_is_reaped(world, monkeypatch):
+    holder = subprocess.Popen(["true"])
+    os.waitid(os.P_PID, holder.pid, os.WEXITED | os.WNOWAIT)
+    session = world.root / "copilot/session-state/one"
+    session.mkdir(parents=True)
+    for pid in (holder.pid, os.getpid()):  # a living one is not waited for
+        (session / f"inuse.{pid}.lock").touch()
+    waits = []
+    clock = SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: waits.append(holder.wait()))
+    monkeypatch.setattr("swarm_bus.hosts.copilot.time", clock)
+    HOSTS["copilot"].await_release({"COPILOT_HOME": str(world.root / "copilot")}, "one")
+    assert waits == [0]

@@ -93,6 +93,10 @@ class Host:
         """Whether the process serves many sessions, so that its pane and variables mislead."""
         return False
 
+    def await_release(self, env: Mapping[str, str], session: str) -> None:
+        """Before a resume, wait briefly while the host would take an ended process to have it."""
+        return
+
     def is_subagent(self, env: Mapping[str, str]) -> bool:
         """Whether a command's environment shows that a subagent runs it."""
         return False

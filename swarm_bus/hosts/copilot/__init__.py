@@ -1,6 +1,8 @@
 """GitHub Copilot CLI."""
 
 import os
+import re
+import time
 from collections.abc import Mapping, Sequence
 
 from swarm_bus.hosts.base import Host
@@ -8,6 +10,9 @@ from swarm_bus.hosts.base import Host
 PROMPT_FLAG = "--interactive"
 PLUGIN_VARIABLES = "SWARM_COPILOT_"
 """How the names start of the variables that hold the commands of `plugin/hooks.json`."""
+LOCK = r"inuse\.(\d+)\.lock"
+"""The name of the file that a process keeps in the folder of each session that it has open."""
+_REAPED_WITHIN = 3.0
 
 
 class Copilot(Host):
@@ -37,6 +42,23 @@ class Copilot(Host):
 
     def runs_as(self, argv: Sequence[str]) -> bool:
         return super().runs_as(argv) or "/@github/copilot/npm-loader.js" in " ".join(argv[:2])
+
+    def await_release(self, env: Mapping[str, str], session: str) -> None:
+        """It stops at a dialog if a lock names a process that has died and is not yet reaped."""
+        from pathlib import Path
+
+        import psutil
+
+        from swarm_bus.system import processes
+
+        deadline = time.monotonic() + _REAPED_WITHIN
+        files = Path(sessions_in(self.folder(env)), session).glob("*")
+        locks = filter(None, (re.fullmatch(LOCK, file.name) for file in files))
+        for pid in (int(lock[1]) for lock in locks):
+            while (
+                psutil.pid_exists(pid) and not processes.look(pid) and time.monotonic() < deadline
+            ):
+                time.sleep(0.05)
 
     def is_subagent(self, env: Mapping[str, str]) -> bool:
         # A subagent's commands get an id of their own, for which no folder is made.

@@ -33,7 +33,7 @@ from swarm_bus.hosts.base.sessions import (
     time_of_last,
     transcript_tail,
 )
-from swarm_bus.hosts.copilot import HOST, sessions_in
+from swarm_bus.hosts.copilot import HOST, LOCK, sessions_in
 from swarm_bus.model import State
 from swarm_bus.model.agent import Binding, Failure, Mode
 from swarm_bus.system import processes
@@ -158,7 +158,7 @@ def _open_sessions(binding: Binding) -> Iterator[str]:
     folder = sessions_in(binding.details["folder"])
 
     def is_open(session: str) -> bool:
-        return bool(_files_of(binding, os.path.join(folder, session), r"inuse\.(\d+)\.lock"))
+        return bool(_files_of(binding, os.path.join(folder, session), LOCK))
 
     if binding.has_runner:
         return
