@@ -52,11 +52,13 @@ class Night:
         return [f"unsettled: {each}" for each in unsettled] + self.judge()
 
     def disturb(self, faults):
+        """The first round goes in the given order, so that even a short night has the first."""
         dice = random.Random(self.options.seed)
         while not self.rig.is_calm.wait(0 if faults else None):
-            for fault in dice.sample(faults, len(faults)):
+            for fault in faults:
                 if not self.rig.is_calm.wait(dice.uniform(0, self.options.calm)):
                     fault(dice)
+            faults = dice.sample(faults, len(faults))
 
     def keep_looking(self, part):
         while not self.is_over.wait(1.5):
