@@ -163,8 +163,9 @@ def run(
 @command()
 def runs() -> None:
     """List the runs so far."""
-    found = open_bus().runs.list()
-    for_agent = _is_for_agent()
+    bus = open_bus()
+    found = bus.runs.list()
+    for_agent = bus.runs.is_for_agent
     rows = [
         (
             str(each.id),
@@ -198,7 +199,7 @@ def report(
     bus = open_bus()
     render = as_markdown if form == "markdown" else as_text
     brief = not output.wants_json()
-    for_agent = _is_for_agent()
+    for_agent = bus.runs.is_for_agent
     if every_swarm:
         reports = bus.reports(since=since, brief=brief)
         pages = [render(texts.page_of(each, for_agent=for_agent)) for each in reports]
@@ -268,10 +269,6 @@ def refuse_beside(name: str, *allowed: str) -> None:
         raise click.UsageError(f"{given[name]} cannot be combined with {others[0]}.")
 
 
-def _is_for_agent() -> bool:
-    return open_bus().runs.is_for_agent
-
-
 def _choose_format(form: str | None) -> None:
     """--format json is --json."""
     if output.wants_json() and form not in (None, "json"):
@@ -316,7 +313,7 @@ def _result(ended: Run, whose: str, form: str | None) -> str:
     if output.wants_json():
         return json.dumps(to_json(ended))
     if form == "markdown":
-        return as_markdown(texts.page_of_run(ended, for_agent=_is_for_agent()))
+        return as_markdown(texts.page_of_run(ended, for_agent=open_bus().runs.is_for_agent))
     if whose == "entry":
         return ended.result or ""
     return "\n\n".join(f"{each.name}:\n{each.result or '(no answer)'}" for each in ended.agents)
