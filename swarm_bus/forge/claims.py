@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 
-from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError
+from swarm_bus.errors import Conflict, Invalid, NotFound, StorageError, SwarmError
 from swarm_bus.forge import access, claim_table, remote, texts
-from swarm_bus.forge.access import Access
+from swarm_bus.forge.access import Access, Refused
 from swarm_bus.forge.claim_table import Claim, ClaimState
 from swarm_bus.forge.client import Client
 from swarm_bus.forge.connection import Outage
@@ -222,9 +222,11 @@ def reopened(scope: Scope, run_id: int) -> Iterator[str]:
     if not claim:
         raise Conflict(f"Run {run_id} came from another state folder. Start a new run.")
     with Client(_same_access(claim, scope.caller.env)) as client:
-        pull = client.pull(claim.pr) if claim.pr else None
+        pull = _pull_of(client, claim)
         if pull and pull.state != "open":
-            raise Conflict(f"{claim.pr_url} is {pull.state}. For more work, start a new run.")
+            raise Conflict(f"{pull.url} is {pull.state}. For more work, start a new run.")
+        if pull:
+            claim = claim._replace(pr=pull.number, pr_url=pull.url)
         if claim.issue:
             _open_issue(client, claim.issue)
         _require_free(db, claim)
@@ -240,10 +242,19 @@ def reopened(scope: Scope, run_id: int) -> Iterator[str]:
     with _alone(db, claim):
         yield remote.tracking_ref(client.access, base)
         with db.write():
-            state = ClaimState.OPEN if claim.pr else ClaimState.WORKING
+            if pull:
+                claim_table.update(db, claim.id, pr=pull.number, pr_url=pull.url)
+            state = ClaimState.OPEN if pull else ClaimState.WORKING
             kept = keep_environment(scope)
             claim_table.update(db, claim.id, state=state, env_file=kept, trouble=None, tries=0)
     secrets.forget_unused_variables(db)
+
+
+def _pull_of(client: Client, claim: Claim) -> Pull | None:
+    """A kill or a full disk may have come between opening it and recording that."""
+    if claim.pr:
+        return client.pull(claim.pr)
+    return client.find_pull(claim.branch) if claim.branch and claim.pushed else None
 
 
 # The end of its run
@@ -268,7 +279,8 @@ def publish_run(db: Database, run_id: int) -> None:
 def publish(db: Database, claim: Claim, client: Client | None = None) -> Claim:
     """Push a run's work and open its pull request, or say why there is none. Then tell the person.
 
-    What goes wrong becomes the claim's `trouble`. After an outage, this is still due.
+    What goes wrong becomes the claim's `trouble`. After an outage, this is still due, as it is
+    after a full disk, which is raised.
     """
     with _alone(db, claim):
         claim = claim_table.get(db, claim.id)
@@ -299,6 +311,8 @@ def _publish(db: Database, claim: Claim, run: StoredRun, client: Client | None) 
         trouble, is_over = f"{mask(str(error))} swarm keeps trying.", False
         if claim.trouble:
             return
+    except StorageError:
+        raise
     except _Final as error:
         trouble = mask(str(error))
     except SwarmError as error:
@@ -351,7 +365,7 @@ class _Delivery:
         try:
             if self._push(outcome.branch, outcome.commit):
                 self._open(outcome.commit)
-        except Outage:
+        except (Outage, StorageError):
             raise
         except SwarmError as error:
             with suppress(SwarmError):  # the person hears of the first
@@ -418,12 +432,17 @@ class _Delivery:
         listed = self._public(repo.git(*log, "--no-merges", *span))
         subjects = [each.partition("\n")[0] for each in listed.split("\0")[:-1]]
         closed = texts.other_issues_closed(claim, messages, request.prompt or "")
-        pull = client.pull(claim.pr) if claim.pr else client.find_pull(claim.branch or "")
+        pull = _pull_of(client, claim)
         body = self._public(texts.description(claim, run, subjects, closed))
         if not pull:
             title = texts.title(claim, self._public(run.prompt or ""), subjects or [commit])
             is_draft = not run.checked or bool(closed)
-            pull = client.open_pull(claim.branch or "", claim.base, title, body, draft=is_draft)
+            try:
+                pull = client.open_pull(claim.branch or "", claim.base, title, body, draft=is_draft)
+            except Refused:  # the forge may just have finished a killed process's request
+                pull = _pull_of(client, claim)
+                if not pull:
+                    raise
         elif claim.pr and closed:
             mark = f"<!-- swarm: closes {len(closed)} more -->"
             if texts.would_close(closed) not in pull.body and not self._has_said(claim.pr, mark):

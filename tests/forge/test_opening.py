@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
+from swarm_bus import plugins
 from swarm_bus.forge import claim_table
+from swarm_bus.forge.client import Client
 from tests.runs.test_running import member
 from tests.support import need, wait_for
 from tests.support.players import Players, commit, run, say
@@ -40,11 +42,6 @@ def refusal(world, *args, **options):
     return done.stderr
 
 
-def files_with(folder, text):
-    files = (each for each in folder.rglob("*") if each.is_file())
-    return [each for each in files if text.encode() in each.read_bytes()]
-
-
 def test_an_issue_becomes_a_pull_request_that_closes_it(world, forge):
     told = notifications(world)
     team(world, forge, check="test -e b.txt")
@@ -61,8 +58,8 @@ def test_an_issue_becomes_a_pull_request_that_closes_it(world, forge):
     assert "> Title: There is no b\n>\n> Add it.\n" in heard
     assert "EVIL" not in heard
     assert forge.token not in (world.home / "env").read_text()
-    assert files_with(world.project, forge.token) == []
-    [kept] = files_with(world.state, forge.token)
+    assert world.run("grep", "-rqF", "-e", forge.token, ".").returncode == 1
+    [kept] = world.state_files_with(forge.token)
     assert kept.stat().st_mode & 0o777 == 0o600
     wait_for(told)
     assert [pull.url in each["text"] for each in told()] == [True]
@@ -213,7 +210,7 @@ def test_a_run_with_no_result_says_why_on_the_issue_once(world, forge, script, c
     assert said in comment
     assert str(world.project) not in comment
     assert forge.branches() == ["main"]
-    assert files_with(world.state, forge.token) == []
+    assert world.state_files_with(forge.token) == []
 
 
 def test_a_branch_of_the_same_name_is_left_alone(world, forge):
@@ -257,10 +254,11 @@ def test_an_outage_is_told_once_and_outlasted(world, github):
     assert [pull.url in each["text"] for each in told()] == [False, True]
 
 
-KILLED = """
+CUT_SHORT = """
 import os, sys
 from importlib import import_module
 from swarm_bus import Bus, plugins
+from swarm_bus.errors import StorageError
 
 plugins.jobs = lambda db: []
 module, *path, name = sys.argv[1].split(":")
@@ -271,11 +269,24 @@ step = getattr(owner, name)
 def fatal(*args, **options):
     step(*args, **options)
     if not options.get("dry_run"):
+        if sys.argv[2] == "full disk":
+            raise StorageError("The disk is full.")
         os.kill(os.getpid(), 9)
 
 setattr(owner, name, fatal)
 Bus().runs.start(issue=1)
 """
+RESUME = """
+from swarm_bus import Bus, plugins
+
+plugins.jobs = lambda db: []
+Bus().runs.resume(1, prompt="More.")
+"""
+
+
+def cut_short(world, step, fault):
+    done = world.run(sys.executable, "-c", CUT_SHORT, step, fault)
+    assert done.returncode == (-signal.SIGKILL if fault == "kill" else 1), done.stderr
 
 
 @pytest.mark.parametrize(
@@ -287,16 +298,51 @@ Bus().runs.start(issue=1)
         "client:Client:comment",
     ],
 )
-def test_a_kill_after_any_step_repeats_nothing(world, forge, step):
+@pytest.mark.parametrize("fault", ["kill", "full disk"])
+def test_a_fault_after_any_step_repeats_nothing(world, forge, step, fault):
     told = notifications(world)
     team(world, forge)
     number = forge.open_issue("Title")
-    assert world.run(sys.executable, "-c", KILLED, step).returncode == -signal.SIGKILL
+    cut_short(world, step, fault)
     found = awaited(world, 1)
     assert [pull.number for pull in forge.pulls()] == [found["pr"]["number"]]
     assert sorted(forge.branches()) == ["main", found["branch"]]
     assert len(forge.comments(number)) == 1
     assert len(wait_for(told)) == 1
+
+
+def test_a_resumed_run_adds_to_the_pull_request_that_it_never_recorded(world, forge):
+    """The base moves in each turn, so that neither result has the other."""
+    turn = "date +%N >> b.txt; git add b.txt; git commit -qm 'Add to b'"
+    team(world, forge, f"{WAIT}; rm ~/go ~/began; {turn}")
+    forge.open_issue("Title")
+    for name, code in ("one", [CUT_SHORT, "client:Client:open_pull", "kill"]), ("two", [RESUME]):
+        process = world.start(sys.executable, "-c", *code)
+        wait_for((world.home / "began").exists)
+        forge.push("main", {name: ""})
+        forge.fetch()
+        (world.home / "go").touch()
+        process.wait(90)
+    found = awaited(world, 1)
+    assert sorted(forge.branches()) == ["main", found["branch"]]
+    assert [pull.number for pull in forge.pulls()] == [found["pr"]["number"]]
+    assert len(forge.read(found["branch"], "b.txt").splitlines()) == 2
+
+
+def test_a_pull_request_that_appears_just_after_the_look_for_it_is_taken(world, forge, monkeypatch):
+    """The request of a process that has been killed may still be under way at the forge."""
+    open_pull = Client.open_pull
+
+    def twice(*args, **options):
+        open_pull(*args, **options)
+        return open_pull(*args, **options)
+
+    monkeypatch.setattr(Client, "open_pull", twice)
+    monkeypatch.setattr(plugins, "jobs", lambda db: [])
+    team(world, forge)
+    found = world.bus().runs.start(issue=forge.open_issue("Title"))
+    assert found.forge_error is None
+    assert [pull.number for pull in forge.pulls()] == [found.pr.number]
 
 
 def test_a_cancelled_run_frees_its_issue_and_its_token(world, github):
@@ -305,7 +351,7 @@ def test_a_cancelled_run_frees_its_issue_and_its_token(world, github):
     swarm_run(world, "--issue", number, "--detach")
     world.swarm("run", "--cancel", "1")
     assert claim_table.live(world.database()) == []
-    assert (github.comments(number), files_with(world.state, github.token)) == ([], [])
+    assert (github.comments(number), world.state_files_with(github.token)) == ([], [])
     world.swarm("prune", "--older-than", "0")
     assert world.json("runs") == []
     assert claim_table.of_run(world.database(), 1).issue == number

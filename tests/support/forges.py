@@ -47,6 +47,9 @@ class Forge:
         self.world.git("push", "origin", f"HEAD:refs/heads/{branch}", cwd=clone)
         return self.head(branch)
 
+    def fetch(self):
+        self.world.git("fetch", self._owners_remote, "main:refs/remotes/origin/main")
+
     def head(self, branch):
         return self._tips().get(branch)
 
