@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import time
 from contextlib import suppress
 from itertools import count
@@ -42,7 +43,7 @@ def _may_replace(path: str) -> bool:
 
 
 def exception(home: Home, where: str) -> None:
-    """Log the exception that is being handled."""
-    from traceback import format_exc
+    """Log the exception that is being handled. It is named first: a full disk may cut the rest."""
+    from traceback import format_exc, format_exception_only
 
-    write(home, f"{where}: {format_exc()}")
+    write(home, f"{where}: {format_exception_only(sys.exception())[0]}{format_exc()}")

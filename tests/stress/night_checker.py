@@ -270,6 +270,7 @@ def of_processes(left):
 def of_state(machine, integrity, log):
     """A background process may die of a full disk, as it may of a kill, but of nothing else."""
     problems = [] if integrity == "ok" else [f"corrupt: {machine} {integrity}"]
-    errors = re.findall(r"Traceback .*\n(?: .*\n)*(.*)", log)
+    logged = re.split(r"\d{4}-\d\d-\d\dT[\d:]+Z \[\d+\] ", log)  # one may be cut in mid-line
+    errors = [entry.partition("\n")[0] for entry in logged if "Traceback" in entry]
     unexpected = [error for error in errors if not re.search("No space left|disk is full", error)]
     return problems + [f"traceback: {machine} {error}" for error in dict.fromkeys(unexpected)]

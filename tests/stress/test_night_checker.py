@@ -10,7 +10,8 @@ from tests.stress import night_checker as checker
 MAIL, QUESTION, ALLOWED, DENIED, CUT_OFF = (f"Ax{number:019}" for number in range(5))
 LETTER = f"[SWARM from A]: {MAIL}: I have finished a task. [#1]\n"
 ANSWER = f"[SWARM from Human]: (reply to #2) left-{QUESTION} [#3]\n"
-TRACEBACK = 'x: Traceback (most recent call last):\n  File "a.py"\n    b()\nKeyError: 1\n'
+TRACEBACK = '2027-01-01T00:00:00Z [1] x: {}\nTraceback (most recent call last):\n  File "a.'
+FULL_DISK = TRACEBACK.format("OSError: [Errno 28] No space left on device")
 
 
 def task(number, owner, after):
@@ -54,7 +55,7 @@ class Evidence:
         self.taken = [7]
         self.runs = [Record(id=1, state="done")]
         self.open_for = {("m0", 1): 3}
-        self.left, self.integrity, self.log = [], "ok", "phone: the server answers again\n"
+        self.left, self.integrity, self.log = [], "ok", FULL_DISK * 2
 
     def problems(self):
         ledger, board = self.ledger, self.boards[0]
@@ -149,7 +150,7 @@ DOCTORED = [
     ("lost verdict", lambda it: it.drop("A", "ran")),
     ("process left", lambda it: it.left.append("python -m swarm_bus.runs")),
     ("corrupt", lambda it: it.set(integrity="page 4 is never used")),
-    ("traceback", lambda it: it.set(log=TRACEBACK)),
+    ("traceback", lambda it: it.set(log=FULL_DISK + TRACEBACK.format("KeyError: 1"))),
 ]
 
 
