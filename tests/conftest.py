@@ -1,7 +1,9 @@
 import os
 import signal
+import sys
 from unittest import mock
 
+import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -34,6 +36,19 @@ settings.load_profile("seeded")
 # A background job ignores Ctrl-C, and one under nohup a hang-up. Every program would inherit that.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _keep_sqlites_locks(event, args):
+    """Closing any descriptor of a file drops the process's locks on it, and so SQLite's.
+
+    Another process may then empty the -shm file that is mapped here, which ends pytest by SIGBUS.
+    """
+    if event == "open" and str(args[0]).endswith(("swarm.db", "swarm.db-shm")):
+        in_use = [file.path for file in psutil.Process().open_files()]
+        assert os.path.realpath(args[0]) not in in_use, f"Have another process read {args[0]}."
+
+
+sys.addaudithook(_keep_sqlites_locks)
 
 
 def pytest_addoption(parser):

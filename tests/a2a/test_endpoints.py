@@ -171,9 +171,7 @@ def test_the_token_reaches_the_peer_and_nothing_else(world, peer, alice):
     assert alice.ask("Peer", "hello").body == "saw [token]"
     assert peer.posts[0].headers["Authorization"] == f"Bearer {TOKEN}"
     settled(world)
-    [holder] = [
-        p for p in world.state.rglob("*") if p.is_file() and TOKEN.encode() in p.read_bytes()
-    ]
+    [holder] = world.state_files_with(TOKEN)
     assert (holder.parent.name, holder.stat().st_mode & 0o777) == ("tokens", 0o600)
     world.swarm("unregister-a2a", "peer")
     assert not holder.exists()

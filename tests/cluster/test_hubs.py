@@ -41,8 +41,7 @@ def test_the_lines_that_the_hub_prints_link_a_machine_and_no_token_leaks(world, 
     token = (world.state / "tokens/hub").read_text().strip()
     assert token not in export + link + done.stdout
     assert world.processes(token) == []
-    files = [path for path in world.state.rglob("*") if path.is_file()]
-    holders = [path for path in files if token.encode() in path.read_bytes()]
+    holders = world.state_files_with(token)
     assert {(path.parent.name, path.stat().st_mode & 0o777) for path in holders} == {
         ("tokens", 0o600)
     }

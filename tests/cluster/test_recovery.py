@@ -155,14 +155,12 @@ def test_a_copy_of_a_state_folder_is_refused(world, hub, laptop, alice, bob):
 
 def test_a_restored_state_folder_says_so_and_repeats_no_mail(world, laptop, alice, bob):
     alice.links.list()
-    laptop.kill_link()
-    alice._db.close()
+    laptop.switch_off()
     shutil.copytree(laptop.state, world.root / "backup")
     alice = laptop.bus("Alice")
     bob.send("Alice", "read since")
     alice.inbox(wait=30), alice.tasks.add("Added since")
-    laptop.kill_link()
-    alice._db.close()
+    laptop.switch_off()
     shutil.rmtree(laptop.state)
     shutil.copytree(world.root / "backup", laptop.state)
 

@@ -5,6 +5,8 @@ import os
 import subprocess
 from contextlib import suppress
 
+import psutil
+
 from swarm_bus import Bus
 from swarm_bus.errors import TransportError
 from tests.support import need, wait_for
@@ -68,10 +70,12 @@ class Machine:
         self.world, self.name = world, name
         self.state = world.root / f"state of {name}"
         self.env = {"SWARM_HOME": str(self.state), "HUB_TOKEN": TOKEN}
+        self._buses = []
 
     def bus(self, name=None, swarm=None, **options):
         bus = Bus(swarm=swarm, name=name, env=self.world.env | self.env, **options)
         self.world.cleanup.callback(bus._db.close)
+        self._buses.append(bus)
         return bus
 
     def member(self, name, swarm=None):
@@ -108,6 +112,15 @@ class Machine:
 
     def workers(self):
         return self.world.processes(f"swarm_bus.cluster {self.state}")
+
+    def switch_off(self):
+        """Leave nothing that has the state folder open."""
+        for bus in self._buses:
+            bus._db.close()
+        while left := self.world.processes(str(self.state)):
+            for process in left:
+                with suppress(psutil.Error):
+                    process.kill()
 
     def kill_link(self):
         for process in self.workers():

@@ -148,11 +148,7 @@ def test_setup_and_merge_have_the_values_and_no_row_does(world):
     world.commit({"a.txt": "good again"}, tree)
     world.swarm("merge")
     assert world.git("show", "swarm-merged/default:a.txt") == "good again"
-    holders = [
-        path
-        for path in world.state.rglob("*")
-        if path.is_file() and secret.encode() in path.read_bytes()
-    ]
+    holders = world.state_files_with(secret)
     assert {path.parent.name for path in holders} == {"environments"}
     world.swarm("down")
     world.swarm("delete", "default")

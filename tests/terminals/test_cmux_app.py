@@ -37,7 +37,7 @@ def test_the_capability_admits_a_courier_and_is_never_stored(world, app):
     carol.run("swarm", "send", "Bob", "by courier")
     bob.set(mode="idle")
     bob.hears("by courier")
-    assert not any(b"s3cret" in p.read_bytes() for p in world.state.glob("*") if p.is_file())
+    assert world.state not in [path.parent for path in world.state_files_with("s3cret")]
 
 
 def test_password_mode(world, app, alice):
