@@ -74,6 +74,10 @@ class Access:
         settings += [("core.hooksPath", os.devnull), ("core.fsmonitor", "")]
         first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
         env = {"SWARM_FORGE_TOKEN": self.token, "GIT_TERMINAL_PROMPT": "0"}
+        if is_loopback(site.hostname or ""):  # a proxy would see the token
+            exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+            hosts = "*" if exempt == "*" else ",".join(filter(None, [site.hostname, exempt]))
+            env |= {"no_proxy": hosts, "NO_PROXY": hosts}
         for index, (key, value) in enumerate(settings, first):
             env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         return env | {"GIT_CONFIG_COUNT": str(first + len(settings))}

@@ -1,9 +1,12 @@
 """Finding the repository and its token."""
 
 import pytest
+from werkzeug import Response
 
+from swarm_bus.forge import remote
 from swarm_bus.forge.access import Refused, find
 from tests.support import need
+from tests.support.github import serve
 
 TOKENS = {"GH_TOKEN": "public", "GH_ENTERPRISE_TOKEN": "company", "GITEA_TOKEN": "tea"}
 SHOP = "https://github.com/acme/shop"
@@ -114,3 +117,16 @@ def test_giteas_token_goes_with_any_team_to_the_site_that_is_named_for_it(world)
     assert (access.kind, access.token) == ("gitea", "tea")
     for other in ("git.example.org", "git.example:8443", "git.example/tea"):
         assert found(world, f"https://{other}/a/b", **env).token == "company"
+
+
+@pytest.mark.parametrize("variable", ["http_proxy", "all_proxy", "ALL_PROXY"])
+def test_git_takes_no_proxy_to_a_forge_on_loopback(world, monkeypatch, variable):
+    asked = []
+    proxy = serve(world, lambda _: asked.append("proxy") or Response(status=502))
+    site = serve(world, lambda _: asked.append("forge") or Response(status=404))
+    world.commit({"a": "1"})
+    access = found(world, f"{site}/a/b.git", "gitea", **TOKENS)
+    monkeypatch.setenv(variable, proxy)
+    with pytest.raises(Refused, match="not found"):
+        remote.head(str(world.project), access, "main")
+    assert set(asked) == {"forge"}

@@ -4,8 +4,11 @@ import json
 import os
 import sqlite3
 
+import httpx
 import pytest
+from werkzeug import Response
 
+from tests.support.github import serve
 from tests.support.terminals import NO_MULTIPLEXER, TmuxServer
 
 NEW_CONVERSATION = "a new conversation has opened, which may be its own"
@@ -57,6 +60,25 @@ def test_no_turn_starts_in_the_daemon_once_codex_has_been_left(world, hosts, tmu
     bob.pane.run("codex", "resume", "--last")
     bob.hears("for the next Bob")
     bob.await_state(alice, "idle")
+
+
+@pytest.mark.thorough
+def test_nor_if_the_daemon_has_a_proxy_that_covers_loopback(world, hosts, tmux, alice):
+    def pass_on_to_model_only(request):
+        if not request.url.startswith(f"{hosts.models['codex'].url}/"):
+            return Response(status=502)
+        headers = {"Content-Type": "application/json"}
+        reply = httpx.post(request.url, content=request.data, headers=headers, trust_env=False)
+        return Response(reply.content, reply.status_code, mimetype="text/event-stream")
+
+    env = f"HTTP_PROXY={serve(world, pass_on_to_model_only)}", "NO_PROXY="
+    bob = hosts.start("codex", tmux.open(), env=env).join("Bob")
+    hosts.start("codex", tmux.open(), env=env)
+    alice.send("Bob", "while it is open")
+    bob.hears_once(alice, "while it is open")
+    leave(bob)
+    assert_is_gone(bob, alice)
+    assert "for the next Bob" not in bob.heard()
 
 
 @pytest.mark.thorough

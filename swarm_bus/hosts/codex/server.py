@@ -17,7 +17,8 @@ from swarm_bus.hosts.codex import HOST
 LOG_LAG = 12.0  # the daemon writes its log every ten seconds
 _RENEWS_WITHIN = 300.0  # Codex renews a login that has less time than this left
 _SETTINGS, _HOOKS = "config/read", "hooks/list"
-_UNREACHABLE = r"resources/read failed for \S+ \S+ Transport send error: .*error sending request"
+_WINDOW = "codex_tui"  # the server of tools that each window has
+_NOT_REACHED = "Transport send error|failed to get client"
 _HELLO = {"clientInfo": {"name": "swarm", "version": __version__}}
 
 
@@ -30,12 +31,42 @@ def start_turn(folder: str, thread: str, text: str) -> bool:
 def has_lost_opener(folder: str, thread: str, timeout: float) -> bool:
     """Whether the window for which the daemon has loaded a thread is known to have ended.
 
-    Each window serves tools to its threads. The daemon is asked to read something there: a living
-    window refuses, and one that has ended cannot be reached. Resuming loads the thread anew.
+    Each window serves tools to its threads. The daemon is asked to read something there, which a
+    living window refuses. If the request does not get there, a proxy of the daemon's may be in
+    the way, so swarm tries the window's port itself. Resuming loads the thread anew.
     """
-    read = {"threadId": thread, "server": "codex_tui", "uri": "swarm:probe"}
+    read = {"threadId": thread, "server": _WINDOW, "uri": "swarm:probe"}
     reply = _call_daemon(folder, "mcpServer/resource/read", read, timeout)
-    return bool(re.match(_UNREACHABLE, reply.get("error", {}).get("message", "")))
+    error = reply.get("error", {}).get("message", "")
+    if not re.search(_NOT_REACHED, error):
+        return False
+    named = re.search(r"error sending request for url \((.*?)\)", error)
+    return _is_closed(named[1] if named else _address_of_opener(folder, thread, timeout), timeout)
+
+
+def _address_of_opener(folder: str, thread: str, timeout: float) -> str:
+    """Where the window serves its tools, or nothing if the daemon does not say."""
+    which = {"threadId": thread, "serverName": _WINDOW, "detail": "toolsAndAuthOnly"}
+    found = _call_daemon(folder, "mcpServerStatus/list", which, timeout).get("result") or {}
+    addresses = {each["name"]: each.get("httpOrigin") for each in found.get("data", ())}
+    return addresses.get(_WINDOW) or ""
+
+
+def _is_closed(url: str, timeout: float) -> bool:
+    """Whether this is an address on loopback, and nothing listens there."""
+    import socket
+    from urllib.parse import urlsplit
+
+    from swarm_bus.util.network import is_loopback
+
+    address = urlsplit(url)
+    if not (address.port and is_loopback(address.hostname or "")):
+        return False
+    try:
+        socket.create_connection((address.hostname, address.port), timeout).close()
+    except OSError as error:
+        return isinstance(error, ConnectionRefusedError)
+    return False
 
 
 def may_have_loaded(folder: str, thread: str) -> bool:
