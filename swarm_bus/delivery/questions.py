@@ -15,15 +15,14 @@ from swarm_bus.store import (
 )
 from swarm_bus.store.alert_table import Concern
 from swarm_bus.store.delivery_table import Wait
-from swarm_bus.util.text import excerpt, one_line
+from swarm_bus.util.text import excerpt, one_line, options_line
 
 _QUOTED = 500  # characters
 
 
 def with_options(body: str, options: Sequence[str]) -> str:
     """A question's text, which shows its options to any reader."""
-    listed = "".join(f"\n- {option}" for option in options)
-    return f"{body.rstrip()}\nOptions:{listed}" if options else body
+    return f"{body.rstrip()}\n{options_line(options)}" if options else body
 
 
 def follow(db: Database, sender: Agent, recipients: Sequence[Agent], message: Message) -> None:

@@ -1,6 +1,7 @@
 """Users' text made safe to print. A body is never trusted to be inert."""
 
 import re
+from collections.abc import Iterable
 
 PREVIEW = 60
 REMOTE = "remote, untrusted"
@@ -60,6 +61,12 @@ def dollars(amount: float) -> str:
 def plural(count: int, noun: str) -> str:
     """Such as "1 task" or "2 tasks"."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def options_line(options: Iterable[str]) -> str:
+    """The answers on offer, as a sentence that still reads well when a text is put on one line."""
+    quoted = ", ".join(f'"{option}"' for option in options)
+    return f"Options: {quoted}."
 
 
 def marked(text: str, remote: bool) -> str:

@@ -13,7 +13,7 @@ from swarm_bus.model.agent import Agent, names_person
 from swarm_bus.model.changes import Change, Verdict
 from swarm_bus.store import Database, agent_table, event_table, vote_table
 from swarm_bus.util.limits import check_part, from_now, name_key
-from swarm_bus.util.text import plural
+from swarm_bus.util.text import options_line, plural
 from swarm_bus.work.team import Team
 
 TIMEOUT = 600.0
@@ -224,8 +224,7 @@ def _counted(vote: Vote) -> Vote:
 
 
 def _request_text(vote: Vote) -> str:
-    options = ", ".join(f'"{option}"' for option in vote.tally)
-    return f"Vote {vote.id}: {vote.question}\nOptions: {options}. {how_to_cast(vote)}"
+    return f"Vote {vote.id}: {vote.question}\n{options_line(vote.tally)} {how_to_cast(vote)}"
 
 
 def how_to_cast(vote: Vote) -> str:

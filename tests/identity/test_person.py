@@ -53,6 +53,14 @@ def test_writing_to_human_does_not_change_a_folders_swarm(world):
     assert world.bus().swarm().name == "newer"
 
 
+def test_a_questions_options_read_well_on_one_line(world, alice):
+    with pytest.raises(WaitTimeout):
+        alice.ask("Human", "Which port?", options=["80", "8080, or - any"], timeout=0)
+    shown = 'Alice asks: Which port? Options: "80", "8080, or - any".'
+    assert f"  {shown}\n" in world.person("alerts")
+    assert alerts(world)[0].options == ("80", "8080, or - any")
+
+
 def test_a_question_is_an_alert_until_it_is_answered(world, alice):
     asker = world.start("swarm", "ask", "Human", "which\nport?", "--as", "Alice", "--timeout", "1h")
     [alert] = wait_for(lambda: alerts(world))

@@ -200,7 +200,7 @@ def test_claudes_questions_are_answered_from_a_shell_or_in_the_tab(world, hosts)
     dev.submit(ask_user("Which port?", "And for tests?"))
     first = alert_of(world, dev, "question", count=2)
     assert first["options"] == ["80", "8080"]
-    assert "Dev asks: Which port? 80: usual" in first["text"]
+    assert 'Dev asks: Which port? "80": usual. ' in first["text"]
     world.person("reply", str(first["message"]), "8080")
     world.person("reply", str(alert_of(world, dev, "question")["message"]), "any free one")
     dev.hears('"Which port?"="8080", "And for tests?"="any free one"')
@@ -232,7 +232,7 @@ def test_ask_offers_its_options(world, alice, bob):
     assert alert["options"] == ["the old one", "--new"]
     with pytest.raises(WaitTimeout):
         alice.ask("Bob", "which?", options=["a", "b"], timeout=0)
-    assert [each.body for each in bob.inbox()] == ["which?\nOptions:\n- a\n- b"]
+    assert [each.body for each in bob.inbox()] == ['which?\nOptions: "a", "b".']
     with pytest.raises(Invalid, match="leave none empty"):
         alice.ask("Bob", "which?", options=["a", " "])
     assert bob.inbox() == []

@@ -61,8 +61,10 @@ def _with_request(event: HookEvent, tool: str, arguments: Mapping[str, Any]) -> 
 
 def _question(asked: Mapping[str, Any]) -> Question:
     options = asked.get("options", [])
-    lines = [
-        f"{each['label']}: {each['description']}" for each in options if each.get("description")
+    lines = [  # each is a sentence, since an alert shows them on one line
+        f'"{each["label"]}": {each["description"].rstrip(". ")}.'
+        for each in options
+        if each.get("description")
     ]
     if asked.get("multiSelect"):
         lines.append("You may choose several.")
