@@ -25,7 +25,7 @@ from swarm_bus.errors import SwarmError, WaitTimeout
 from swarm_bus.model import Role, Run, RunState, TranscriptEntry, to_json
 from swarm_bus.runs import texts
 from swarm_bus.util.page import Page, as_markdown, lines_of
-from swarm_bus.util.text import excerpt, one_line, plural, printable
+from swarm_bus.util.text import PREVIEW, excerpt, one_line, plural, printable
 
 _TOOL_LINES = 20
 format_option = click.option(
@@ -173,6 +173,7 @@ def runs() -> None:
             each.swarm,
             output.clock(each.started_at),
             _in_short(each, for_agent),
+            excerpt(each.error or each.forge_error or "", PREVIEW),
         )
         for each in found
     ]
@@ -339,5 +340,4 @@ def _in_short(each: Run, for_agent: bool) -> str:
     job = texts.job_of(each)
     if each.issue:  # whose number is named already
         job = "" if for_agent else job.removeprefix(f"Issue {each.issue.number}: ")
-    said = each.error or each.forge_error or job
-    return ": ".join(filter(None, [named, excerpt(said or "", 60)]))
+    return ": ".join(filter(None, [named, excerpt(job, PREVIEW)]))

@@ -308,6 +308,12 @@ def test_a_run_leaves_the_folder_to_those_who_are_in_it(world, alice):
     assert [each["name"] for each in world.json("members")] == ["Alice"]
 
 
+def test_the_list_of_runs_has_a_failed_runs_job_and_then_its_error(world):
+    write_team(world, member("A", "exit 3"))
+    failed = report(world, "--prompt", "paint the shed", code=1)
+    assert f"  paint the shed  {failed['error'][:20]}" in world.swarm("runs")
+
+
 def test_the_api(world):
     write_team(world, member("A", "echo $heard | grep -o 'job [0-9]'"))
     runs = world.bus().runs
