@@ -392,23 +392,26 @@ def _page_of_text(text: str, skip: int) -> list[str]:
 
 
 def _page(records: Sequence[object], skip: int, tool: str = "again") -> list[str]:
-    """As many of a list's records as fit in a result, at least one, and how to get the rest."""
-    start = max(skip, 0)
-    text, count = _fitting(records[start:])
-    rest = len(records) - start - count
-    return [text, f"{rest} more. Call {tool} with skip={start + count}."] if rest > 0 else [text]
+    """A page of a list that has been read whole."""
+    return _read_page(lambda limit, skip: records[skip:], skip, tool=tool)
 
 
 def _read_page(
-    read: Callable[..., Sequence[Any]], skip: int, shown: Callable[[Any], object] = to_json
+    read: Callable[..., Sequence[Any]],
+    skip: int,
+    shown: Callable[[Any], object] = to_json,
+    tool: str = "again",
 ) -> list[str]:
-    """Like `_page`, for a list that may be too long to read whole."""
+    """As many of a list's records as fit in a result, at least one, and how to get the rest.
+
+    `read` may stop at the limit that it is given.
+    """
     start = max(skip, 0)
     records = read(limit=_MOST_READ + 1, skip=start)
     text, count = _fitting(map(shown, records[:_MOST_READ]))
     rest = len(records) - count
-    amount = f"At least {rest}" if len(records) > _MOST_READ else rest
-    return [text, f"{amount} more. Call again with skip={start + count}."] if rest else [text]
+    amount = f"At least {rest}" if len(records) == _MOST_READ + 1 else rest
+    return [text, f"{amount} more. Call {tool} with skip={start + count}."] if rest else [text]
 
 
 def _fitting(records: Iterable[object]) -> tuple[str, int]:

@@ -146,7 +146,7 @@ def outcome(run: Run) -> str:
     elif run.earlier_branch:
         parts.append(f"What it had merged earlier is on {run.earlier_branch}.")
         parts.append("It has merged nothing since.")
-    elif commit and not run.read_only:
+    elif commit and _changed_nothing(run):
         parts.append(f"Nobody has added anything to {commit}.")
     if run.checkout_changes:
         files, rest = run.checkout_changes[:_MAX_FILES], run.checkout_changes[_MAX_FILES:]
@@ -168,7 +168,7 @@ def standing(run: Run) -> str:
         return ""
     if _changed_nothing(run):
         return _nothing(run)
-    if run.read_only and not run.checked:
+    if not _check_matters(run):
         return "read-only"
     checked = "checked" if run.checked else "unchecked"
     return f"{checked}, checkout changed" if run.checkout_changes else checked
@@ -227,14 +227,17 @@ def _changed_nothing(run: Run) -> bool:
     return run.unchanged or bool(run.commit and not run.branch and not run.earlier_branch)
 
 
+def _check_matters(run: Run) -> bool:
+    """A run that could not write is none the worse for having no check."""
+    return run.checked or not run.read_only
+
+
 def _nothing(run: Run) -> str:
     return "nothing merged" if run.checkout_changes else "nothing changed"
 
 
 def _verdict(run: Run) -> str:
-    if run.state is not RunState.DONE or _changed_nothing(run):
-        return headline(run)
-    if run.read_only and not run.checked:
+    if run.state is not RunState.DONE or _changed_nothing(run) or not _check_matters(run):
         return headline(run)
     if run.checked and run.checkout_changes:
         return f"{headline(run)}, and checked without the changes in your checkout"
