@@ -32,7 +32,7 @@ class Scope:
         """Agents may make this call with no dialog, so they are kept to their own swarms."""
         self._admitted_to: int | None = None
 
-    def swarm_name(self, *, joining: bool = False) -> str:
+    def swarm_name(self, *, joining: bool = False, for_team: bool = False) -> str:
         """The swarm that was stated, or else the caller's own, or else the current folder's."""
         stated = self.stated_swarm()
         if stated:
@@ -41,7 +41,7 @@ class Scope:
         mine = [] if joining and by_name else self.caller.memberships(self.db)
         if len(mine) == 1 or (mine and not by_name):
             return mine[-1].swarm
-        name = self._local_swarm()
+        name = self._local_swarm(for_team)
         if mine and all(agent.swarm != name for agent in mine):
             choices = ", ".join(agent.swarm for agent in mine)
             raise Conflict(f'"{mine[0].name}" is in several swarms ({choices}). Add --swarm NAME.')
@@ -188,9 +188,9 @@ class Scope:
         name = self.caller.stated_name
         return names_human(name) if name else self.human_by_default
 
-    def _local_swarm(self) -> str:
+    def _local_swarm(self, for_team: bool) -> str:
         with suppress(FileNotFoundError):  # the current folder may have been deleted
-            swarm = swarm_table.around(self.db, os.getcwd())
+            swarm = swarm_table.around(self.db, os.getcwd(), for_team=for_team)
             if swarm:
                 return swarm.name
         return swarm_table.DEFAULT

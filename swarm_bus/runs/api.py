@@ -217,14 +217,18 @@ class Runs:
         page = texts.page_of_run(self.get(run_id))
         return forge.report().post(page, pr, key, kind, self._scope.caller.env)
 
-    def list(self, *, limit: int | None = None, skip: int = 0) -> list[Run]:
+    def list(self, *, finished: bool = True, limit: int | None = None, skip: int = 0) -> list[Run]:
         """Oldest first: those of the swarm that was named, or all.
 
-        `skip` leaves out so many of the newest, and `limit` keeps the newest of the rest.
+        `finished=False` keeps those that are running or queued. `skip` leaves out so many of the
+        newest, and `limit` keeps the newest of the rest.
         """
         check_part(limit, skip)
         swarm_id = self._scope.swarm().id if self._scope.chosen else None
-        runs = run_table.every(self._db, swarm_id, limit, skip)
+        if finished:
+            runs = run_table.every(self._db, swarm_id, limit, skip)
+        else:
+            runs = records.unfinished(self._db, swarm_id)[::-1][skip:][:limit][::-1]
         return self._mask().record([records.in_brief(self._db, run) for run in runs])
 
     def _mask(self) -> Mask:
@@ -243,6 +247,12 @@ class Runs:
 
     def _run(self, run: StoredRun, team: "Team", progress: _Say, raw: _Raw) -> Run:
         """See a run in the foreground through. Any other gets a process of its own."""
+        earlier = records.displaced(self._db, run)
+        if earlier:
+            progress(
+                f'Commands in this folder now act on "{run.swarm}". '
+                f"For the earlier swarm, add --swarm {earlier}."
+            )
         for remark in team.remarks:
             progress(f"Note: {remark}")
         if run.request.place is not Place.FOREGROUND:

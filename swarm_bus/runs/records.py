@@ -10,7 +10,6 @@ from swarm_bus.delivery import mailbox, usage
 from swarm_bus.errors import Conflict, Invalid, NotFound, SwarmError
 from swarm_bus.hosts import HOSTS
 from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import standing
 from swarm_bus.launch.launcher import anonymous
 from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.members import transcript
@@ -107,7 +106,7 @@ def begin(
 ) -> StoredRun:
     """Record a new run that has a swarm to itself, in one transaction with what `also` stores."""
     db = scope.db
-    name = scope.stated_swarm() or team.name or scope.swarm_name()
+    name = scope.stated_swarm() or team.name or scope.swarm_name(for_team=True)
     before = checkout.describe(team, folder_of(team))
     with db.write():
         request = request._replace(title=name)
@@ -262,9 +261,9 @@ def _remember_quoted(db: Database, run: StoredRun) -> None:
 # Reading it back
 
 
-def unfinished(db: Database, swarm_id: int) -> list[StoredRun]:
-    """The swarm's run that is going on, if any, and then those in its queue."""
-    return [run for run in run_table.every(db, swarm_id) if not has_ended(run)]
+def unfinished(db: Database, swarm_id: int | None) -> list[StoredRun]:
+    """The swarm's run that is going on, if any, and then those in its queue. None is all."""
+    return [run for run in run_table.without_end(db, swarm_id) if not has_ended(run)]
 
 
 def has_ended(run: StoredRun) -> bool:
@@ -522,9 +521,19 @@ def _is_free(db: Database, folder: str) -> bool:
     return all(_is_of_killed_run(db, agent) for agent in members)
 
 
+def displaced(db: Database, run: StoredRun) -> str | None:
+    """The swarm of a team that is down, if commands in its folder mean the run's from now on."""
+    if run.request.place is Place.TABS or not swarm_table.get(db, run.swarm).root:
+        return None
+    swarm = swarm_table.around(db, run.request.folder, for_team=True)
+    if not swarm or swarm.id == run.swarm_id or swarm.members:
+        return None
+    return None if swarm_table.is_left_to_runs(db, swarm) else swarm.name
+
+
 def _is_of_killed_run(db: Database, agent: Agent) -> bool:
     binding = agent.binding
-    is_of_run = binding.has_runner and not standing.is_standing(db, agent)
+    is_of_run = swarm_table.is_of_run(db, agent)
     return is_of_run and not (binding.is_reserved or processes.is_running(binding.process))
 
 

@@ -176,6 +176,12 @@ def every(
     return [_run(row) for row in reversed(db.rows(sql, swarm_id, limit, skip))]
 
 
+def without_end(db: Database, swarm_id: int | None = None) -> list[StoredRun]:
+    """Those of `every` that have stored no end. One in the foreground may have been killed."""
+    sql = f"{_SELECT} WHERE ended_at IS NULL AND swarm_id = coalesce(?, swarm_id)"
+    return sorted(map(_run, db.rows(sql, swarm_id)), key=lambda run: run.id)
+
+
 def latest(db: Database) -> list[StoredRun]:
     """The last run of each swarm, and the last in each folder, oldest first."""
     sql = f"""{_SELECT} WHERE r.id IN (

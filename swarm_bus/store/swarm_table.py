@@ -5,6 +5,7 @@ import time
 
 from swarm_bus.errors import NotFound, suggest
 from swarm_bus.model import Swarm, moment
+from swarm_bus.model.agent import Agent
 from swarm_bus.store import Database, agent_table, event_table, markers, slots, tokens
 from swarm_bus.system.paths import WORKTREES, is_within
 from swarm_bus.util.limits import name_key, valid_label, valid_name
@@ -42,10 +43,12 @@ def get(db: Database, name: str) -> Swarm:
     raise NotFound(f'There is no swarm "{name}".{near} `swarm swarms` lists them.')
 
 
-def around(db: Database, folder: str) -> Swarm | None:
+def around(db: Database, folder: str, *, for_team: bool = False) -> Swarm | None:
     """The swarm whose worktree, or else whose longest root, contains the folder.
 
-    Of several with the same root, it is the one that was joined last.
+    Of several with the same root, it is the one that was joined last. One that is left to runs
+    gives way to any that has members. `for_team` is for a team with no name, which has to find the
+    same swarm as last time, whatever runs there have been since.
     """
     name = os.path.realpath(folder).partition(f"/{WORKTREES}/")[2].split("/")[0]
     owner = find(db, name) if name else None
@@ -56,8 +59,34 @@ def around(db: Database, folder: str) -> Swarm | None:
         return len(swarm.root or ""), agent_table.last_join(db, swarm.id)
 
     rooted = _select(db, "root IS NOT NULL")
-    holders = (swarm for swarm in rooted if is_within(folder, swarm.root or ""))
-    return max(holders, key=nearness, default=None)
+    holders = [swarm for swarm in rooted if is_within(folder, swarm.root or "")]
+    holders.sort(key=nearness, reverse=True)
+    if len(holders) < 2 or not is_left_to_runs(db, holders[0]):
+        return next(iter(holders), None)
+    rivals = [swarm for swarm in holders if for_team and swarm.root == holders[0].root]
+    for swarm in holders:
+        if (swarm.members or swarm in rivals) and not is_left_to_runs(db, swarm):
+            return swarm
+    return min(rivals, key=lambda swarm: swarm.id, default=holders[0])
+
+
+def is_left_to_runs(db: Database, swarm: Swarm) -> bool:
+    """Whether a `swarm run` was the last to use it, and it has no members but that run's."""
+    sql = """SELECT 1 FROM runs WHERE swarm_id = ? AND (ended_at IS NULL OR ended_at >= ?)
+             AND json_extract(job, '$.place') IS NOT 'tabs'"""
+    if not db.value(sql, swarm.id, agent_table.last_join(db, swarm.id)):
+        return False
+    return all(is_of_run(db, agent) for agent in agent_table.members(db, swarm.id))
+
+
+def is_of_run(db: Database, agent: Agent) -> bool:
+    """Whether the member has no terminal, and is not of a standing team."""
+    if not agent.binding.has_runner:
+        return False
+    from swarm_bus.store import launch_table
+
+    last = launch_table.find(db, agent)
+    return not (last and last.settings.is_standing)
 
 
 def ensure(

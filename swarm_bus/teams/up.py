@@ -97,7 +97,7 @@ def register(scope: Scope, swarm: str, endpoint: Endpoint) -> Spawned:
 
 
 def swarm_name(scope: Scope, team: Team) -> str:
-    return scope.chosen or team.name or scope.swarm_name()
+    return scope.chosen or team.name or scope.swarm_name(for_team=True)
 
 
 @contextmanager
