@@ -17,12 +17,13 @@ from swarm_bus.model import (
     Message,
     Note,
     Run,
-    RunState,
     Task,
     Vote,
 )
 
 HISTORY = 80
+MAX_ROWS = 100
+"""Of each list in the panel of tasks. One more is read, to tell whether there are more."""
 _ENDED_RUNS = 3
 _EVIDENCE_LINES = 14
 _TICK = 0.2
@@ -132,10 +133,10 @@ class Feed(Thread):
             runs=_runs(whole),
             unread=bus.alerts.unread(),
             messages=_history(bus, focus),
-            tasks=bus.tasks.list(finished=False),
+            tasks=bus.tasks.list(finished=False, limit=MAX_ROWS + 1),
             leases=bus.leases(),
-            notes=bus.notes.list(),
-            votes=bus.votes.list(closed=False),
+            notes=bus.notes.list(limit=MAX_ROWS + 1),
+            votes=bus.votes.list(closed=False, limit=MAX_ROWS + 1),
             error="",
         )
         self._publish(picture)  # before the probes, which may be slow
@@ -162,10 +163,10 @@ class Feed(Thread):
 
 def _runs(bus: Bus) -> list[Run]:
     """Those that have not ended, in their order, and then the last few, newest first."""
-    runs = bus.runs.list()
-    open_states = (RunState.RUNNING, RunState.QUEUED)
-    ended = [run for run in reversed(runs) if run.state not in open_states]
-    return [run for run in runs if run.state in open_states] + ended[:_ENDED_RUNS]
+    under_way = bus.runs.list(finished=False)
+    ids = {run.id for run in under_way}
+    newest = reversed(bus.runs.list(limit=len(ids) + _ENDED_RUNS))
+    return under_way + [run for run in newest if run.id not in ids][:_ENDED_RUNS]
 
 
 def _history(bus: Bus, focus: Focus) -> list[Message]:

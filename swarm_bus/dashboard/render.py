@@ -1,11 +1,13 @@
 """Records as styled text. Members' words are never parsed as markup, and no state needs colour."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
+from swarm_bus.dashboard.feed import MAX_ROWS
 from swarm_bus.model import (
     Alert,
     Availability,
@@ -25,10 +27,11 @@ from swarm_bus.model import (
 from swarm_bus.runs import texts
 from swarm_bus.util.text import dollars, inert, marked, one_line, plural, printable
 
+T = TypeVar("T")
+
 MAX_LINES = 6
 MAX_CHARACTERS = 600
 MAX_NAMES = 5
-MAX_ROWS = 100
 
 _ALARM = "bold reverse #ff9f9f"  # a light red, which stays legible as a grey
 _STATES = {
@@ -114,16 +117,18 @@ def work(
     tasks: Sequence[Task], leases: Sequence[Lease], notes: Sequence[Note], votes: Sequence[Vote]
 ) -> Text:
     """The panel of tasks, and of what else the team shares."""
-    lines = [_vote(vote) for vote in votes[:MAX_ROWS]]
-    lines += [_task(task) for task in tasks[:MAX_ROWS]]
-    lines += [_lease(lease) for lease in leases[:MAX_ROWS]]
-    hidden = len(tasks[MAX_ROWS:]) + len(leases[MAX_ROWS:])
-    if hidden:
-        lines.append(Text(f"{hidden} more: see swarm task list and swarm leases", "dim"))
-    lines += [_note(note) for note in notes[:MAX_ROWS]]
-    if notes[MAX_ROWS:]:
-        lines.append(Text(f"{len(notes) - MAX_ROWS} more: see swarm note list", "dim"))
+    lines = [
+        *_rows(votes, _vote, "swarm vote list"),
+        *_rows(tasks, _task, "swarm task list"),
+        *_rows(leases, _lease, "swarm leases"),
+        *_rows(notes, _note, "swarm note list"),
+    ]
     return Text("\n").join(lines) or Text("No tasks or leases.", "dim")
+
+
+def _rows(records: Sequence[T], row: Callable[[T], Text], command_for_all: str) -> list[Text]:
+    more = [Text(f"There are more: see {command_for_all}", "dim")] if records[MAX_ROWS:] else []
+    return [*map(row, records[:MAX_ROWS]), *more]
 
 
 def _run(run: Run, swarm: str) -> Text:
