@@ -146,6 +146,9 @@ def down(clean: bool) -> None:
     if closed.stopped:
         stopped = f'Stopped in swarm "{closed.swarm}": {", ".join(closed.stopped)}'
         lines = [*lines, stopped] if closed.tabs else [stopped]
+    if closed.run_ended:
+        lines.append(f"Ended run {closed.run_ended}. To go on with it: swarm up")
+    lines += [f"Cancelled run {run_id}, which was queued" for run_id in closed.runs_cancelled]
     lines += [f"Left {name}'s tab open: {why}" for name, why in closed.tabs_kept]
     lines += [f"Removed {name}'s worktree" for name in closed.worktrees_removed]
     lines += [f"Deleted the cache {one_line(folder)}" for folder in closed.caches_removed]

@@ -230,7 +230,8 @@ def _part(
         elif disk.read(path) != os.fsencode(installation.files[path]):
             missing.append(str(path))
     if missing:
-        return _check(name, f"missing or outdated: {', '.join(missing[:4])}", _REINSTALL)
+        more = f" and {len(missing) - 4} more" if missing[4:] else ""
+        return _check(name, f"missing or outdated: {', '.join(missing[:4])}{more}", _REINSTALL)
     if kept:
         fix = "To use swarm's, move yours away and run `swarm install`."
         return Check(name, Health.WARN, f"your own, and not updated: {', '.join(kept)}", fix)

@@ -14,7 +14,7 @@ from threading import Thread
 
 from swarm_bus import plugins, terminals
 from swarm_bus.errors import SwarmError, TransportError
-from swarm_bus.model import Alert, to_json
+from swarm_bus.model import Alert, AlertKind, to_json
 from swarm_bus.store import Database, agent_table, swarm_table
 from swarm_bus.system import config, log, programs
 from swarm_bus.system.paths import Home
@@ -50,7 +50,9 @@ def announce(db: Database, alert: Alert, more: Mapping[str, object] = {}) -> lis
 
 
 def title_of(alert: Alert) -> str:
-    return f"swarm {alert.swarm}: {alert.kind}"
+    """That of a run's end is its first sentence, since "finished" would sound like success."""
+    what = alert.text.partition(".")[0] if alert.kind is AlertKind.FINISHED else alert.kind
+    return f"swarm {alert.swarm}: {what}"
 
 
 def _terminals_of(db: Database, alert: Alert) -> Sequence[Notifies]:

@@ -182,6 +182,8 @@ class Change(NamedTuple):
     """How many of those that it was built on that branch lacks."""
     base: str | None = None
     """The branch on which it is to land, if the team file names one."""
+    on_branch: bool = True
+    """The run's own branch has been neither moved nor deleted since."""
 
 
 class ForgeItem(NamedTuple):

@@ -116,6 +116,10 @@ class Closed(NamedTuple):
     """The full path of each cache folder that went with a worktree."""
     stopped: tuple[str, ...] = ()
     """The members that had no terminal."""
+    run_ended: int | None = None
+    """The run that was going on, with which `up` goes on."""
+    runs_cancelled: tuple[int, ...] = ()
+    """Those that were queued."""
 
 
 class Clash(NamedTuple):

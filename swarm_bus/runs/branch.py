@@ -149,7 +149,9 @@ def change(db: Database, run: StoredRun) -> tuple[Repository, Change]:
     others = int(
         trees.repo.git("rev-list", "--count", base, f"^{trees.base_branch or 'HEAD'}", "--")
     )
-    return trees.repo, Change(len(counts), added, removed, landed, others, trees.base_branch)
+    on_branch = trees.repo.tip(run.outcome.branch or "") == commit
+    found = Change(len(counts), added, removed, landed, others, trees.base_branch, on_branch)
+    return trees.repo, found
 
 
 def repositories(db: Database, run: StoredRun) -> list[Worktrees]:

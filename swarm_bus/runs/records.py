@@ -15,13 +15,14 @@ from swarm_bus.launch.spec import MemberSpec
 from swarm_bus.members import transcript
 from swarm_bus.model import Contribution, Fallback, Kind, Run, RunState, Task, Usage, moment
 from swarm_bus.model.agent import Agent
-from swarm_bus.runs import branch, checkout, notification
+from swarm_bus.runs import branch, checkout, notification, rules
 from swarm_bus.store import (
     Database,
     agent_table,
     conversation_table,
     event_table,
     launch_table,
+    message_table,
     run_table,
     secrets,
     swarm_table,
@@ -180,6 +181,7 @@ def resume(
         request = request._replace(
             check=team.rules.check, env_file=_keep_environment(scope, request)
         )
+        message_table.forget_keys(db, run.swarm_id, rules.UNFINISHED)  # or it would fail at once
         entry = agent_table.by_name(db, run.swarm_id, team.entry)
         if words and entry and run.iteration:
             mailbox.add(db, None, [entry], words, kind=Kind.NOTICE)

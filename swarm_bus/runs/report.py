@@ -116,8 +116,7 @@ def of_run(
             repo, change = branch.change(db, stored)
             run = run._replace(change=change)
             if run.state is RunState.DONE and not change.landed and not run.pr:
-                is_in_place = repo.tip(run.branch or "") == run.commit
-                work = run.branch if is_in_place else run.commit
+                work = run.branch if change.on_branch else run.commit
                 run = run._replace(take=_merge_command(repo, work or "", change.base))
         elif earlier.outcome.branch:
             run = run._replace(earlier_branch=earlier.outcome.branch)
@@ -168,10 +167,13 @@ def _gather(
 ) -> Report:
     """How things stand now, and what has happened since the history's start."""
     start = history.start
-    members = roster.describe(db, agent_table.members(db, swarm.id), None, with_cost=True)
+    agents = agent_table.members(db, swarm.id)
+    with_mail = {agent.name for agent in agents if mailbox.wants_waking(db, agent)}
+    members = roster.describe(db, agents, None, with_cost=True)
     alerts = approvals.without_abandoned(db, swarm.id, alert_table.open_in(db, swarm.id))
     states = {member.name: member.state for member in members}
-    unfinished = stuck.diagnose(task_table.in_swarm(db, swarm.id, finished=False), states, alerts)
+    tasks = task_table.in_swarm(db, swarm.id, finished=False)
+    unfinished = stuck.diagnose(tasks, states, alerts, with_mail)
     unowned = [each.task.id for each in unfinished if each.why is Why.NO_OWNER]
     drops = task_table.last_changes(db, swarm.id, unowned)
     try:
@@ -245,6 +247,8 @@ def _in_words(
             why = f"{task.owner} is at work"
         case Why.OWNER_UNSEEN:
             why = f"{task.owner} has it, and swarm cannot see what they are doing"
+        case Why.OWNER_HAS_MAIL:
+            why = f"{task.owner} is idle, and is to be woken for mail"
         case Why.AFTER_UNFINISHED:
             why = f"waits for task {', '.join(map(str, task.blocked_by))}"
         case Why.NO_OWNER:

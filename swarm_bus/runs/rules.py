@@ -8,6 +8,9 @@ from swarm_bus.model import Alert, AlertKind, State, Task, Vote
 from swarm_bus.work import stuck, votes
 from swarm_bus.work.stuck import Diagnosis, Why
 
+UNFINISHED = "unfinished "
+"""How the key of a reminder about a task begins."""
+
 
 class RunMember(NamedTuple):
     """One of the run's members."""
@@ -128,7 +131,7 @@ def _reminders(situation: Situation, stuck_tasks: Sequence[Diagnosis]) -> list[R
     names = {member.name for member in situation.members}
     reminders = []
     for task, why, *_ in stuck_tasks:
-        key = f"unfinished {task.id} {situation.moved_at[task.id]}"
+        key = f"{UNFINISHED}{task.id} {situation.moved_at[task.id]}"
         if key in situation.sent:
             continue
         start = f"Everyone is idle, and task {message_texts.titled_task(task)}"

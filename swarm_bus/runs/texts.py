@@ -51,6 +51,15 @@ _STATES = {
     RunState.TIMEOUT: "has timed out",
     RunState.CANCELLED: "was cancelled",
 }
+LEFT_OUT = {
+    "uncommitted": "it is not committed",
+    "other_branch": "it is on another branch",
+    "no_worktree": "it was done in your checkout",
+    "outside_worktree": "it was done in your checkout",
+    "other_repository": "it is in another repository",
+    "conflict": "it is in conflict with the rest",
+    "check": "it fails the check",
+}
 _USAGE_HEADINGS = ("Member", "Input", "Cached", "Output", "Cost")
 _JOB = 500  # characters
 _MAX_FILES = 10
@@ -142,7 +151,10 @@ def outcome(run: Run) -> str:
     commit = run.commit and f"commit {run.commit[:8]}"
     if run.branch:
         whose = "What was merged" if run.left_out else "The work"
-        parts.append(f"{whose} is on {', at '.join(filter(None, [run.branch, commit]))}.")
+        if run.change and not run.change.on_branch:
+            parts.append(f"{whose} is {commit}.")
+        else:
+            parts.append(f"{whose} is on {', at '.join(filter(None, [run.branch, commit]))}.")
     elif run.earlier_branch:
         parts.append(f"What it had merged earlier is on {run.earlier_branch}.")
         parts.append("It has merged nothing since.")
@@ -249,15 +261,15 @@ def _run(run: Run, swarm: str, for_agent: bool) -> Item:
     where = "" if run.swarm == swarm else f', in swarm "{run.swarm}"'
     job = f": {excerpt(job_of(run, for_agent=for_agent), _JOB)}" if run.prompt else ""
     line = f"{_verdict(run)} ({_when(run.ended_at or run.started_at)}{where}){job}"
-    if run.state is RunState.QUEUED:
-        return Item(line)
+    if not run.agents:  # it has not left the queue
+        return Item(line, below=[run.error] if run.error else [])
     item = _quoting(line, run.result or "", f"swarm report --run {run.id}")
     facts = [_if_silent(run), outcome(run), cost_of(run.usage), *_size_and_next_step(run)]
     return item._replace(below=[*item.below, *filter(None, facts)])
 
 
 def _size_and_next_step(run: Run) -> list[str]:
-    if run.state in (RunState.QUEUED, RunState.RUNNING):
+    if not _has_worked(run):
         return []
     to_look = f"To see what happened: swarm transcript {run.entry} --run {run.id}"
     if run.read_only:
@@ -452,7 +464,12 @@ def _when(time: datetime) -> str:
 
 
 def _if_silent(run: Run) -> str:
-    return "" if run.result else f"{run.entry} has given no answer."
+    return "" if run.result or not _has_worked(run) else f"{run.entry} has given no answer."
+
+
+def _has_worked(run: Run) -> bool:
+    """Whether it is over, and had got its members. An answer in a tab is stored only at the end."""
+    return bool(run.agents) and run.state not in (RunState.QUEUED, RunState.RUNNING)
 
 
 def _task(task: Task) -> Item:

@@ -59,12 +59,16 @@ def up(
 
 def down(scope: Scope, *, clean: bool) -> Closed:
     """The runs end first, so that none of them opens the tabs again."""
+    ended, cancelled = None, []
     for run in reversed(records.unfinished(scope.db, scope.swarm().id)):
         if run.outcome.state is RunState.QUEUED:
             records.end(scope.db, run, RunResult(RunState.CANCELLED))
+            cancelled.append(run.id)
         elif run.request.place is Place.TABS:
             records.end(scope.db, run, RunResult(RunState.FAILED, _CLOSED))
-    return stop.down(scope, clean=clean)
+            ended = run.id
+    closed = stop.down(scope, clean=clean)
+    return closed._replace(run_ended=ended, runs_cancelled=tuple(sorted(cancelled)))
 
 
 class _Up:

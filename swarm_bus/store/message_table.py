@@ -177,6 +177,13 @@ def keyed_notices(db: Database, swarm_id: int) -> dict[str, float]:
     return dict(db.rows(sql, swarm_id))
 
 
+def forget_keys(db: Database, swarm_id: int, prefix: str) -> None:
+    """Let swarm send those of its notices again whose keys begin in this way."""
+    sql = """UPDATE messages INDEXED BY messages_by_key SET key = NULL
+             WHERE sender_id IS NULL AND key IS NOT NULL AND swarm_id = ? AND instr(key, ?) = 1"""
+    db.run(sql, swarm_id, prefix)
+
+
 def sender_id_of(db: Database, message_id: int) -> int | None:
     """None for swarm's own notices, and for a message that is not there."""
     sender_id: int | None = db.value("SELECT sender_id FROM messages WHERE id = ?", message_id)

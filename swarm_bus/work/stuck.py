@@ -21,6 +21,7 @@ class Why(Enum):
     # It is under way.
     OWNER_BUSY = auto()
     OWNER_UNSEEN = auto()
+    OWNER_HAS_MAIL = auto()
     AFTER_UNFINISHED = auto()
     # It is stuck.
     NO_OWNER = auto()
@@ -29,6 +30,9 @@ class Why(Enum):
     OUT_OF_TOKENS = auto()
     AFTER_CANCELLED = auto()
     AFTER_STUCK = auto()
+
+
+_UNDER_WAY = Why.OWNER_BUSY, Why.OWNER_UNSEEN, Why.OWNER_HAS_MAIL, Why.AFTER_UNFINISHED
 
 
 class Diagnosis(NamedTuple):
@@ -41,19 +45,25 @@ class Diagnosis(NamedTuple):
 
     @property
     def is_stuck(self) -> bool:
-        return self.why not in (Why.OWNER_BUSY, Why.OWNER_UNSEEN, Why.AFTER_UNFINISHED)
+        return self.why not in _UNDER_WAY
 
 
 def diagnose(
-    unfinished: Sequence[Task], states: Mapping[str, State], alerts: Sequence[Alert] = ()
+    unfinished: Sequence[Task],
+    states: Mapping[str, State],
+    alerts: Sequence[Alert],
+    with_mail: Collection[str],
 ) -> list[Diagnosis]:
-    """Every task, each after those that it waits for. `states` are the owners', by name."""
+    """Every task, each after those that it waits for.
+
+    `states` are the owners', by name. `with_mail` names those whose mail will start a turn.
+    """
     tasks = {task.id: task for task in unfinished}
     graph = {task.id: tasks.keys() & task.blocked_by for task in unfinished}
     stuck: set[int] = set()
     found = []
     for task_id in TopologicalSorter(graph).static_order():
-        found.append(_diagnosis(tasks[task_id], tasks, stuck, states, alerts))
+        found.append(_diagnosis(tasks[task_id], tasks, stuck, states, alerts, with_mail))
         if found[-1].is_stuck:
             stuck.add(task_id)
     return found
@@ -63,7 +73,7 @@ def diagnose_next(unfinished: Sequence[Task], states: Mapping[str, State]) -> li
     """Only the tasks that wait for no unfinished one. If these are all stuck, so are the rest."""
     ids = {task.id for task in unfinished}
     first = (task for task in unfinished if ids.isdisjoint(task.blocked_by))
-    return [_diagnosis(task, ids, (), states, ()) for task in first]
+    return [_diagnosis(task, ids, (), states, (), ()) for task in first]
 
 
 def is_out_of_tokens(alerts: Sequence[Alert]) -> bool:
@@ -77,6 +87,7 @@ def _diagnosis(
     stuck: Collection[int],
     states: Mapping[str, State],
     alerts: Sequence[Alert],
+    with_mail: Collection[str],
 ) -> Diagnosis:
     for earlier in task.blocked_by:
         if earlier not in unfinished:  # one that is done would not block it
@@ -94,6 +105,8 @@ def _diagnosis(
             return Diagnosis(task, Why.OWNER_HAS_ALERT, alert=alert.kind)
     if state is State.IDLE and is_out_of_tokens(alerts):
         return Diagnosis(task, Why.OUT_OF_TOKENS)
+    if state is State.IDLE and task.owner in with_mail:
+        return Diagnosis(task, Why.OWNER_HAS_MAIL)
     if state in _HALTED:
         return Diagnosis(task, Why.OWNER_HALTED)
     return Diagnosis(task, Why.OWNER_BUSY if state is State.BUSY else Why.OWNER_UNSEEN)

@@ -388,7 +388,7 @@ def test_a_real_claude_code_is_answered_and_its_run_is_reported(world, hosts, nt
     dev.await_rest()
     world.swarm("down")
     world.run("swarm", "run", "--prompt", "hello")
-    assert "swarm report --run 1" in ntfy.shows("finished", 90)["message"]
+    assert "swarm report --run 1" in ntfy.shows(": Run 1 ", 90)["message"]
 
 
 # What the person sees, and who else does

@@ -210,6 +210,20 @@ def test_a_run_in_tabs_that_is_cancelled_during_setup_starts_nobody(world):
     assert [each["state"] for each in world.json("runs")] == ["cancelled"]
 
 
+def test_down_names_the_runs_that_it_ends(world):
+    write_team(world, member("A", AFTER_GO))
+    for job in ("first", "second"):
+        world.swarm("up", "--terminal", "none", "--prompt", job)
+    wait_for((world.home / "began").exists)
+    assert "no answer" not in world.swarm("report")
+    assert world.swarm("down").splitlines()[1:] == [
+        "Ended run 1. To go on with it: swarm up",
+        "Cancelled run 2, which was queued",
+    ]
+    page = world.swarm("report", "--run", "2")
+    assert [words for words in ("no answer", "Any work", "transcript") if words in page] == []
+
+
 def test_a_branch_that_you_switch_to_meanwhile_stays_out_of_the_result(world):
     dev = member("Dev", f"{AFTER_GO}; touch b; {COMMIT}", worktree=True)
     write_team(world, dev, check="[ ! -e unfinished ]")

@@ -46,6 +46,9 @@ def test_it_leads_with_the_run_and_the_command_that_takes_it(world, repository):
     [taken] = world.json("report")["runs"]
     assert (taken["take"], taken["change"]["landed"], taken["change"]["added"]) == (None, True, 3)
     assert "Your branch has it." in world.swarm("report")
+    assert f"The work is on {run['branch']}" in world.swarm("report")
+    world.git("branch", "--delete", run["branch"])
+    assert f"The work is commit {run['commit'][:8]}." in world.swarm("report")
 
 
 def test_a_run_that_did_nothing_does_not_look_fine_from_any_swarm_here(world, repository):

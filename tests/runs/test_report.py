@@ -41,6 +41,12 @@ def test_an_empty_swarm_has_a_short_report(world):
     assert "not both" in world.run("swarm", "report", "--json", "--format", "text").stderr
 
 
+def test_a_task_is_not_stuck_while_its_idle_owner_is_yet_to_be_woken(world, puppet, alice):
+    puppet.set(mode="idle", draft="half a")
+    alice.tasks.add("with Bob", to="Bob")
+    assert reasons(alice.report().under_way) == {1: "Bob is idle, and is to be woken for mail"}
+
+
 def test_each_unfinished_task_says_what_it_waits_for(world, puppet, alice):
     carol = world.member("Carol")
     tasks = alice.tasks

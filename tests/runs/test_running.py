@@ -270,6 +270,8 @@ def test_an_unfinished_task_gets_one_reminder_and_fails_the_run(world):
     found = report(world, "--prompt", "job", code=1)
     assert found["error"] == "The team has stopped, and left task 1 unfinished."
     assert (world.home / "heard").read_text().count("Everyone is idle") == 1
+    report(world, "--resume", "1", code=1)
+    assert (world.home / "heard").read_text().count("Everyone is idle") == 2
 
 
 def test_an_autonomous_team_pulls_from_the_task_list(world):
