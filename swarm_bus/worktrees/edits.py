@@ -119,7 +119,8 @@ def watch(db: Database, run_id: int, name: str, checkout: str, *, has_worktree: 
     earlier = Edits(*json.loads(stored)) if stored else edits
     if earlier.checkout == checkout or _has_work(earlier):  # its `cwd` may have changed since
         edits = earlier._replace(has_worktree=has_worktree)
-    run_table.set_edits(db, run_id, name, json.dumps(edits))
+    if not stored or edits != earlier:  # a member in a tab may have noted a file meanwhile
+        run_table.set_edits(db, run_id, name, json.dumps(edits))
 
 
 @contextmanager
