@@ -115,7 +115,8 @@ def find(kind: str, folder: str | Path, env: Mapping[str, str]) -> Access:
         kind = "gitea"
     token = _token(kind, place.site, env).strip()
     if not token:
-        raise Refused(f"There is no token for {place.site}. {_how_to_log_in(kind, place.site)}")
+        name, step = "Gitea" if kind == "gitea" else "GitHub", _how_to_log_in(kind, place.site)
+        raise Refused(f"There is no token for {name} at {place.site}. {step}")
     is_origin = origin and origin.is_same_as(place)
     remote = "origin" if is_origin else f"{place.site}/{place.repo}.git"
     return Access(kind, place.site, place.repo, remote, token)

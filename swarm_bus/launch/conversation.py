@@ -113,7 +113,7 @@ def _obstacle(spec: MemberSpec, earlier: MemberSpec, binding: Binding) -> str | 
     if earlier.autonomous and not spec.autonomous and AGENTS[spec.agent].stays_autonomous:
         return "would stay autonomous"
     if not AGENTS[spec.agent].sessions.can_resume(binding):
-        return "no longer exists"
+        return "was empty, or no longer exists"
     return None
 
 

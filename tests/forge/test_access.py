@@ -64,7 +64,9 @@ def test_gh_repo_comes_before_origin(world):
 
 def test_githubs_token_goes_to_another_host_only_if_that_was_chosen(world):
     origin = "https://git.example/a/b"
-    with pytest.raises(Refused, match=r'no token for https://git\.example.*forge = "gitea"'):
+    with pytest.raises(
+        Refused, match=r'no token for GitHub at https://git\.example.*forge = "gitea"'
+    ):
         found(world, origin, GH_TOKEN="public", GITEA_TOKEN="tea")
     assert found(world, origin, **TOKENS).token == "company"
     assert found(world, origin, GH_TOKEN="t", GH_HOST="git.example").token == "t"

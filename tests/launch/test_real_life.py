@@ -96,7 +96,7 @@ def test_up_goes_on_where_down_stopped(world, team):
     team.rest()
     world.swarm("down")
     team.hosts.drivers[team.kind].forget_conversations()
-    assert team.up()["note"] == "its conversation no longer exists"
+    assert team.up()["note"] == "its conversation was empty, or no longer exists"
     assert "otter" not in team.next_request("tasks came with the name: 1.")
 
 

@@ -149,3 +149,10 @@ def test_a_team_file_with_a_bad_channel_is_refused(world, alice, stub):
     path.write_text('[[agents]]\nname = "Dev"\nchannels = ["a b"]\n')
     with pytest.raises(Invalid, match="not a valid name"):
         alice.plan()
+
+
+def test_only_the_person_is_told_which_swarm_has_a_member(world, alice):
+    dev = world.member("Dev", "shop")
+    assert "add --swarm default" in world.person("send", "alice", "hi", "--swarm", "shop", code=1)
+    with pytest.raises(NotFound, match=r'^There is no "Alice" in swarm "shop"\. `swarm members`'):
+        dev.send("Alice", "hi")
