@@ -216,4 +216,6 @@ def _ask(env: Mapping[str, str], name: str, *args: str) -> str:
     if not program:
         return ""
     done = programs.run([program, *args], env=undirected(env), timeout=_PATIENCE)
+    if done.returncode < 0:
+        raise TransportError(f"{name} was killed. Try again.")
     return "" if done.returncode else done.stdout.strip()

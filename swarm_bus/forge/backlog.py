@@ -12,7 +12,7 @@ from contextlib import chdir, contextmanager, suppress
 
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Invalid, NotFound, SwarmError
-from swarm_bus.forge import access, backlog_table, claim_table, claims, follow, texts
+from swarm_bus.forge import access, backlog_table, claim_table, claims, texts
 from swarm_bus.forge.backlog_table import StoredBacklog
 from swarm_bus.forge.claim_table import Claim, ClaimState
 from swarm_bus.forge.client import Client
@@ -328,14 +328,8 @@ class _Taker:
         claim = claim_table.of_issue(self._db, self._backlog.repository, number)
         said = [x for x in self._client.own_comments(number) if x.body.startswith(texts.ISSUE_MARK)]
         pulls = {texts.pull_marked_in(each.body) for each in said} | {claim and claim.pr}
-        for pull in (self._client.issue(each) for each in pulls if each):
-            if pull.state == "open":
-                raise _PassedOver(f"It has pull request #{pull.number}, which is open.")
-            if (pull.closed_at or 0) > labelled.at:
-                end = self._client.pull(pull.number).state
-                step = _AGAIN_OR_CLOSE if end == "merged" else _AGAIN
-                raise _PassedOver(f"Its pull request #{pull.number} has been {end}. {step}")
-        if claim and claim.label_event == str(labelled.id):
+        self._require_closed_before(filter(None, pulls), labelled)
+        if claim and int(claim.label_event or 0) >= labelled.id:
             raise _PassedOver(f"Run {claim.run_id} has had it. {_AGAIN}")
         # Only a claim can tell that a comment of the label's own second was for an earlier label.
         since = labelled.at + 1 if claim else labelled.at
@@ -344,9 +338,18 @@ class _Taker:
         unmarked = claims.open_pull_for(self._client, number)
         if unmarked:
             raise _PassedOver(f"It has pull request #{unmarked.number}, which is open.")
-        if claim and claim.is_live and not self._dry_run:  # nobody has seen yet that it is closed
-            with suppress(NotFound):  # or has just now
-                follow.advance(self._db, claim)
+        recent = self._client.pulls_since(labelled.at)
+        unsaid = [each.number for each in recent if texts.is_for_issue(each.body, number)]
+        self._require_closed_before(unsaid, labelled)
+
+    def _require_closed_before(self, pulls: Iterable[int], labelled: Labelled) -> None:
+        for pull in map(self._client.issue, pulls):
+            if pull.state == "open":
+                raise _PassedOver(f"It has pull request #{pull.number}, which is open.")
+            if (pull.closed_at or 0) > labelled.at:
+                end = self._client.pull(pull.number).state
+                step = _AGAIN_OR_CLOSE if end == "merged" else _AGAIN
+                raise _PassedOver(f"Its pull request #{pull.number} has been {end}. {step}")
 
     def _start(self, issue: Issue, labelled: Labelled) -> BacklogIssue:
         db, backlog = self._db, self._backlog
@@ -357,7 +360,7 @@ class _Taker:
             _request(backlog),
             self._values,
             issue,
-            label_event=str(labelled.id),
+            label_event=str(labelled.latest),
             backlog_id=backlog.id,
         )
         self._taken += 1

@@ -1,11 +1,13 @@
 """The `claims` table: each issue or pull request that swarm has taken on, with its run."""
 
 import json
+from contextlib import suppress
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from swarm_bus.errors import NotFound
-from swarm_bus.store import Database
+from swarm_bus.store import Database, run_table
+from swarm_bus.store.run_table import StoredRun
 from swarm_bus.store.swarm_table import LIVE_CLAIM
 
 
@@ -43,7 +45,7 @@ class Claim(NamedTuple):
     text: str | None = None
     """Like the title, it is the issue's when that was taken, less what is hidden."""
     label_event: str | None = None
-    """The labelling for which a backlog took it."""
+    """The issue's latest labelling, with any label, when a backlog took it."""
     backlog_id: int | None = None
     state: ClaimState = ClaimState.WORKING
     branch: str | None = None
@@ -107,6 +109,12 @@ def live(db: Database) -> list[Claim]:
 
 def in_repository(db: Database, repository: str) -> list[Claim]:
     return _where(db, "repository = ?", repository)
+
+
+def run_of(db: Database, claim: Claim) -> StoredRun | None:
+    with suppress(NotFound):
+        return run_table.get(db, claim.run_id)
+    return None
 
 
 def _where(db: Database, condition: str, *values: object) -> list[Claim]:

@@ -11,11 +11,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 
 from swarm_bus.errors import Conflict, Invalid, NotFound, StorageError, SwarmError
-from swarm_bus.forge import access, claim_table, remote, texts
+from swarm_bus.forge import access, claim_table, cleanup, remote, texts
 from swarm_bus.forge.access import Access, Refused
 from swarm_bus.forge.claim_table import Claim, ClaimState
 from swarm_bus.forge.client import Client
-from swarm_bus.forge.connection import Outage
 from swarm_bus.forge.items import Issue, Pull
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch.launcher import anonymous
@@ -36,6 +35,8 @@ REWRITTEN = (
     "Someone has rewritten its branch, and swarm would bring old commits back. "
     "Finish it on the forge, or close it and start a new run."
 )
+_LASTING = Refused, Conflict, Invalid, NotFound
+"""Any other error may pass by itself, such as an outage or a git that has died."""
 
 
 class _Final(Conflict):
@@ -156,11 +157,22 @@ def _with_issue(db: Database, client: Client, claim: Claim, given: int | Issue) 
     issue = _open_issue(client, given)
     title, text = copy_of(issue)
     claim = claim._replace(issue=issue.number, issue_url=issue.url, title=title, text=text)
-    _require_free(db, claim)
-    pull = open_pull_for(client, issue.number)
-    if pull:
-        raise Conflict(f"Issue {issue.number} has a pull request: {pull.url}. Close it first.")
+    _require_no_other(db, client, claim, issue.number)
     return claim
+
+
+def _require_no_other(db: Database, client: Client, claim: Claim, number: int) -> None:
+    """No other run or pull request may have the issue. The job may not have looked at it lately."""
+    holder = claim_table.of_issue(db, claim.repository, number)
+    if holder and holder.is_live and holder.id != claim.id:
+        holder = publish(db, holder, client)
+        known = client.pull(holder.pr) if holder.is_live and holder.pr else None
+        if known and known.state != "open":
+            cleanup.end(db, client, holder, known)
+    _require_free(db, claim)
+    pull = open_pull_for(client, number)
+    if pull:
+        raise Conflict(f"Issue {number} has a pull request: {pull.url}. Close it first.")
 
 
 def copy_of(issue: Issue) -> tuple[str, str]:
@@ -178,7 +190,7 @@ def open_pull_for(client: Client, number: int) -> Pull | None:
     """One that any state folder has opened. That may have been lost before it could comment."""
     marked = {texts.pull_marked_in(each.body) for each in client.own_comments(number)}
     for pull in client.open_pulls():
-        if pull.number in marked or pull.body.splitlines()[:1] == [f"Closes #{number}"]:
+        if pull.number in marked or texts.is_for_issue(pull.body, number):
             return pull
     return None
 
@@ -221,7 +233,8 @@ def reopened(scope: Scope, run_id: int) -> Iterator[str]:
     claim = claim_table.of_run(db, run_id)
     if not claim:
         raise Conflict(f"Run {run_id} came from another state folder. Start a new run.")
-    with Client(_same_access(claim, scope.caller.env)) as client:
+    with _alone(db, claim), Client(_same_access(claim, scope.caller.env)) as client:
+        claim = claim_table.get(db, claim.id)  # it may just have been delivered
         pull = _pull_of(client, claim)
         if pull and pull.state != "open":
             raise Conflict(f"{pull.url} is {pull.state}. For more work, start a new run.")
@@ -229,25 +242,50 @@ def reopened(scope: Scope, run_id: int) -> Iterator[str]:
             claim = claim._replace(pr=pull.number, pr_url=pull.url)
         if claim.issue:
             _open_issue(client, claim.issue)
-        _require_free(db, claim)
+        if claim.issue and not pull:
+            _require_no_other(db, client, claim, claim.issue)
         base = pull.base if pull else claim.base
-        remote.fetch(claim.folder, client.access, base, *([pull.branch] if pull else []))
-    run = run_table.get(db, run_id)
-    trees = Worktrees(claim.folder, run.swarm)
-    if pull and records.has_ended(run):
-        head = trees.repo.resolve(remote.tracking_ref(client.access, pull.branch))
-        if not trees.repo.contains(head, claim.pushed or ""):
-            raise Conflict(f"Run {run_id} cannot add to {claim.pr_url}. {REWRITTEN}")
-        remote.bring_up_to(trees, head)
-    with _alone(db, claim):
-        yield remote.tracking_ref(client.access, base)
-        with db.write():
-            if pull:
-                claim_table.update(db, claim.id, pr=pull.number, pr_url=pull.url)
-            state = ClaimState.OPEN if pull else ClaimState.WORKING
-            kept = keep_environment(scope)
-            claim_table.update(db, claim.id, state=state, env_file=kept, trouble=None, tries=0)
+        remote.fetch(claim.folder, client.access, base)
+        pushed = _build_on_branch(client, claim, run_table.get(db, run_id))
+        with db.write():  # together, or the run could go on with nobody to deliver its work
+            _require_free(db, claim)
+            yield remote.tracking_ref(client.access, base)
+            claim_table.update(
+                db,
+                claim.id,
+                state=ClaimState.OPEN if pull else ClaimState.WORKING,
+                pushed=pushed,
+                pr=claim.pr,
+                pr_url=claim.pr_url,
+                env_file=keep_environment(scope),
+                trouble=None,
+                tries=0,
+            )
     secrets.forget_unused_variables(db)
+
+
+def _build_on_branch(client: Client, claim: Claim, run: StoredRun) -> str | None:
+    """Bring the worktrees up to what is on the forge, and return what swarm has pushed of that."""
+    if not (claim.branch and records.has_ended(run)):
+        return claim.pushed
+    trees = Worktrees(claim.folder, run.swarm)
+    head = _tip_of(client, claim, trees.repo)
+    result = run.outcome.branch and run.outcome.commit
+    for pushed in (result, claim.pushed):  # a kill may have come before a push was recorded
+        if pushed and trees.repo.contains(head, pushed):
+            remote.bring_up_to(trees, head)
+            return pushed
+    if claim.pr:
+        raise Conflict(f"Run {run.id} cannot add to {claim.pr_url}. {REWRITTEN}")
+    return claim.pushed
+
+
+def _tip_of(client: Client, claim: Claim, repo: Repository) -> str:
+    """The commit of its branch on the forge, which this fetches, or nothing."""
+    head = claim.branch and remote.head(claim.folder, client.access, claim.branch)
+    if claim.branch and head and not repo.resolve(f"{head}^{{commit}}"):
+        remote.fetch(claim.folder, client.access, claim.branch)
+    return head or ""
 
 
 def _pull_of(client: Client, claim: Claim) -> Pull | None:
@@ -279,8 +317,8 @@ def publish_run(db: Database, run_id: int) -> None:
 def publish(db: Database, claim: Claim, client: Client | None = None) -> Claim:
     """Push a run's work and open its pull request, or say why there is none. Then tell the person.
 
-    What goes wrong becomes the claim's `trouble`. After an outage, this is still due, as it is
-    after a full disk, which is raised.
+    What goes wrong becomes the claim's `trouble`. After one that may pass, this is still due, as
+    it is after a full disk, which is raised.
     """
     with _alone(db, claim):
         claim = claim_table.get(db, claim.id)
@@ -300,32 +338,56 @@ def publish(db: Database, claim: Claim, client: Client | None = None) -> Claim:
 
 def _publish(db: Database, claim: Claim, run: StoredRun, client: Client | None) -> None:
     mask = secrets.mask(db.home)
-    trouble, is_over = None, True
+    is_cancelled = run.outcome.state is RunState.CANCELLED
+    trouble, is_over, end = None, True, None
+    may_be_open = bool(claim.pushed and not claim.pr)  # then it is not given up without a look
     try:
         with ExitStack() as stack:
-            if run.outcome.state is not RunState.CANCELLED:
+            if claim.pushed or not is_cancelled:
                 client = client or stack.enter_context(client_of(db, claim))
                 mask = mask_of(db, client)
-                _Delivery(db, claim, run, client, mask).complete()
-    except Outage as error:
-        trouble, is_over = f"{mask(str(error))} swarm keeps trying.", False
-        if claim.trouble:
-            return
+                pull, may_be_open = _pull_of(client, claim), False
+                if pull and not claim.pr:
+                    claim = _record(db, claim, pull)
+                if pull and pull.state != "open":
+                    cleanup.remove_merged(db, client, claim, run, pull)
+                    end, trouble = ClaimState(pull.state), _left_unpushed(claim, run, pull)
+                elif not is_cancelled:
+                    _Delivery(db, claim, run, client, mask).complete()
     except StorageError:
         raise
     except _Final as error:
         trouble = mask(str(error))
     except SwarmError as error:
-        trouble = f"{mask(str(error))} To try again, use `swarm run --resume {run.id}`."
+        is_over = isinstance(error, _LASTING) and not may_be_open
+        if claim.trouble and not is_over:
+            return
+        step = f"To try again, use `swarm run --resume {run.id}`."
+        trouble = f"{mask(str(error)).rstrip()} {step if is_over else 'swarm keeps trying.'}"
     earlier = records.earlier_branch(db, run)
     with db.write():
         claim = claim_table.update(db, claim.id, trouble=trouble)
         if is_over:
             state = ClaimState.FAILED if claim.state is ClaimState.WORKING else claim.state
             claim_table.update(db, claim.id, state=state, reported=run.ended_at)
+        if end:
+            cleanup.let_go(db, claim, end)
         sender = records.store_news(db, run, earlier)
     if sender:
         notification.send(db, sender)
+
+
+def _record(db: Database, claim: Claim, pull: Pull) -> Claim:
+    return claim_table.update(db, claim.id, pr=pull.number, pr_url=pull.url, state=ClaimState.OPEN)
+
+
+def _left_unpushed(claim: Claim, run: StoredRun, pull: Pull) -> str | None:
+    """What the person is to know, if a pull request has ended before the run's result was in it."""
+    outcome = run.outcome
+    has_result = outcome.state is RunState.DONE and outcome.branch
+    if has_result and outcome.commit not in (claim.pushed, pull.head):
+        return f"{pull.url} is {pull.state}, so the run's latest work was not pushed."
+    return None
 
 
 @contextmanager
@@ -351,24 +413,17 @@ class _Delivery:
 
     def complete(self) -> None:
         claim, outcome = self._claim, self._stored.outcome
-        if claim.pr:
-            state = self._client.pull(claim.pr).state
-            if state != "open":
-                self._hold_back(_Final(f"{claim.pr_url} is {state}, so nothing was pushed."))
-                return
-        elif claim.issue and self._client.issue(claim.issue).state != "open" and not claim.pushed:
+        if not claim.pr and claim.issue and self._client.issue(claim.issue).state != "open":
             self._set(state=ClaimState.ISSUE_CLOSED)
-            raise Conflict(f"Issue {claim.issue} has been closed, so nothing was pushed.")
+            raise Conflict(f"Issue {claim.issue} has been closed, so no pull request was opened.")
         if outcome.state is not RunState.DONE or not (outcome.branch and outcome.commit):
             self._explain()
             return
         try:
             if self._push(outcome.branch, outcome.commit):
                 self._open(outcome.commit)
-        except (Outage, StorageError):
-            raise
-        except SwarmError as error:
-            with suppress(SwarmError):  # the person hears of the first
+        except _LASTING as error:
+            with suppress(*_LASTING):  # the person hears of the first
                 self._explain(self._mask(str(error)))
             raise
 
@@ -376,11 +431,10 @@ class _Delivery:
         """False if the pull request has lost commits, or has some that the work lacks."""
         claim, where = self._claim, self._client.access
         repo = Repository(claim.folder)
-        branch = claim.branch or self._name_branch(own)
-        head = remote.head(claim.folder, where, branch)
-        if head and not repo.resolve(f"{head}^{{commit}}"):
-            remote.fetch(claim.folder, where, branch)
-        if claim.pushed and (head or claim.pr) and not repo.contains(head or "", claim.pushed):
+        branch, head = claim.branch or "", _tip_of(self._client, claim, repo)
+        if not claim.pushed and not repo.contains(head, commit):
+            branch, head = self._name_branch(own), ""  # one that was only chosen may be taken now
+        if claim.pushed and (head or claim.pr) and not repo.contains(head, claim.pushed):
             self._hold_back(_Final(f"Nothing was pushed to {branch}. {REWRITTEN}"))
             return False
         if head and not repo.contains(commit, head) and not repo.contains(head, commit):
@@ -388,8 +442,8 @@ class _Delivery:
                 lack = "Nothing was pushed, as the pull request has commits that the work lacks."
                 self._hold_back(Conflict(f"{lack} Ask the team to merge {head}."))
                 return False
-            branch, head = self._name_branch(own), None  # someone else has taken the name
-        if not head or not repo.contains(head, commit):
+            branch, head = self._name_branch(own), ""  # someone else is at work on it
+        if not repo.contains(head, commit):
             self._require_none_of_users(repo, commit, head)
             remote.push(claim.folder, where, commit, branch)
         self._set(pushed=commit)
@@ -400,7 +454,7 @@ class _Delivery:
         if self._stored.request.place is not Place.BACKGROUND or not self._claim.pr:
             raise why
 
-    def _require_none_of_users(self, repo: Repository, commit: str, head: str | None) -> None:
+    def _require_none_of_users(self, repo: Repository, commit: str, head: str) -> None:
         """A member may have merged the user's own branch, with what they have not pushed."""
         published = f"--glob={remote.tracking_ref(self._client.access, '*')}", head
         new = repo.git("rev-list", commit, "--not", *filter(None, published))
@@ -420,7 +474,7 @@ class _Delivery:
             if not remote.head(self._claim.folder, self._client.access, name)
             and not self._client.find_pull(name)
         )
-        self._set(branch=name)
+        self._set(branch=name, pushed=None)
         return name
 
     def _open(self, commit: str) -> None:
@@ -452,13 +506,18 @@ class _Delivery:
             is_ready = run.checked and not closed and texts.UNCHECKED in pull.body
             body = texts.with_facts_of(body, pull.body)
             client.edit_pull(claim.pr, body=body, draft=False if is_ready else None)
-        self._set(pr=pull.number, pr_url=pull.url, state=ClaimState.OPEN)
-        self._say(texts.mark_of_pull(pull.number), f"swarm has opened #{pull.number} for this.")
+        self._claim = _record(self._db, claim, pull)
+        self._link(pull.number)
+
+    def _link(self, number: int) -> None:
+        """A person may have opened it, from the branch that swarm had pushed."""
+        self._say(texts.mark_of_pull(number), f"swarm's work on this is in #{number}.")
 
     def _explain(self, refusal: str | None = None) -> None:
         if self._claim.pr:
             body = self._client.pull(self._claim.pr).body
             self._client.edit_pull(self._claim.pr, body=texts.with_cost_of(self._run, body))
+            self._link(self._claim.pr)
         else:
             mark = texts.mark_of_end(self._stored.ended_at or 0)
             self._say(mark, self._public(texts.why_no_pull(self._run, refusal)))

@@ -162,10 +162,14 @@ class Client:
         """Who last put a label on an issue, and when."""
         path = f"/issues/{_number(number)}/{'timeline' if self._is_gitea else 'events'}"
         events = self._list(path)
-        added = [
+        labellings = [
             each
             for each in events
             if each.get("event") == "labeled" or (each.get("type"), each.get("body")) == _ADDED
+        ]
+        added = [
+            each
+            for each in labellings
             if (each.get("label") or {}).get("name", "").casefold() == label.casefold()
         ]
         if not added:
@@ -174,7 +178,8 @@ class Client:
         since = {each.get("event") or each["type"] for each in events if each["id"] > last["id"]}
         renamed = bool(since & {"renamed", "change_title"})
         by = _login(last, "user" if self._is_gitea else "actor")
-        return Labelled(last["id"], by, _time(last["created_at"]), renamed)
+        latest = max(each["id"] for each in labellings)
+        return Labelled(last["id"], by, _time(last["created_at"]), renamed, latest)
 
     def edited_at(self, number: int) -> float | None:
         """When an issue's text was last edited: 0 if never, and None if the forge does not tell.
@@ -239,6 +244,15 @@ class Client:
         """Those from this repository's own branches, and so from people with write access."""
         found = self._list("/pulls", state="open")
         return [self._pull(each) for each in found if not _is_from_fork(each)]
+
+    def pulls_since(self, at: float) -> list[Pull]:
+        """The same in any state, if they were opened then or later. The newest are listed first."""
+
+        def is_older(raw: Any) -> bool:
+            return _time(raw["created_at"]) < at
+
+        found = self._http.pages(f"{self._repo}/pulls", query={"state": "all"}, until=is_older)
+        return [self._pull(each) for each in found if not (is_older(each) or _is_from_fork(each))]
 
     def pull(self, number: int) -> Pull:
         """A pull request as it is now.

@@ -3,6 +3,7 @@
 import re
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from itertools import count
@@ -85,9 +86,16 @@ class Connection:
                 del _answers[next(iter(_answers))]
         return answer
 
-    def pages(self, url: str, key: str = "", query: dict[str, str] | None = None) -> list[Any]:
-        """A whole list. Pages are asked for by number, so no link can lead the token away.
+    def pages(
+        self,
+        url: str,
+        key: str = "",
+        query: dict[str, str] | None = None,
+        until: Callable[[Any], bool] = lambda _: False,
+    ) -> list[Any]:
+        """A whole list, or its pages up to one whose last item meets `until`.
 
+        Pages are asked for by number, so no link can lead the token away.
         Gitea links only some of its lists, and gives others whole for any page. And a full page
         that has not changed may have gained a successor. So those are read until nothing is new.
         """
@@ -100,7 +108,8 @@ class Connection:
             items = (answer.data[key] if key else answer.data) or []
             new = {each["id"]: each for each in items if each["id"] not in found}
             found |= new
-            if not new or not (is_gitea or answer.next_page or len(items) >= _PAGE):
+            may_have_more = is_gitea or answer.next_page or len(items) >= _PAGE
+            if not new or not may_have_more or until(items[-1]):
                 break
             if answer.next_page and not is_gitea:  # it may hold a cursor
                 address = httpx.URL(url, params=httpx.URL(answer.next_page).params)

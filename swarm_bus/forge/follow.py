@@ -4,32 +4,24 @@ Each deed can be cut short and done again. A resume is stored together with its 
 answer has a mark by which it is found.
 """
 
-import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict, NotFound
-from swarm_bus.forge import claim_table, claims, remote, rules, texts
+from swarm_bus.forge import alerts, claim_table, claims, cleanup, remote, rules, texts
 from swarm_bus.forge.access import Refused
-from swarm_bus.forge.claim_table import Claim, ClaimState
+from swarm_bus.forge.claim_table import Claim
 from swarm_bus.forge.client import Client
 from swarm_bus.forge.items import Pull
 from swarm_bus.forge.rules import Action, Cause, Facts, Move
-from swarm_bus.identity.caller import Caller
-from swarm_bus.identity.scope import Scope
-from swarm_bus.launch import stop
-from swarm_bus.model import AlertKind, Kind, RunState
-from swarm_bus.runs import branch, records
-from swarm_bus.runs.api import Runs
-from swarm_bus.store import Database, agent_table, alert_table, run_table, secrets, swarm_table
-from swarm_bus.store.alert_table import Concern
+from swarm_bus.model import Kind, RunState
+from swarm_bus.runs import records
+from swarm_bus.store import Database, agent_table, run_table, secrets
 from swarm_bus.store.run_table import Place, StoredRun
 from swarm_bus.system.git import Repository
-from swarm_bus.teams import merged_branch
 from swarm_bus.util.pace import pause
-from swarm_bus.worktrees import Worktrees, removal
+from swarm_bus.worktrees import Worktrees
 
 _QUOTED = 8000  # characters of each cause
 _ANSWER = 20_000
@@ -97,12 +89,6 @@ class Observer:
         return self._by_writer[key]
 
 
-def run_of(db: Database, claim: Claim) -> StoredRun | None:
-    with suppress(NotFound):
-        return run_table.get(db, claim.run_id)
-    return None
-
-
 def advance(db: Database, claim: Claim) -> None:
     """Take a claim's next step. The process has to be in its folder, and have its variables."""
     with claims.client_of(db, claim) as client:
@@ -127,7 +113,7 @@ def advance(db: Database, claim: Claim) -> None:
         if move.action is Action.PUBLISH:
             claims.publish(db, claim, client)
         elif move.action in (Action.DROP, Action.CLEAN_UP):
-            _end(db, client, claim, run, pull)
+            cleanup.end(db, client, claim, pull)
         elif pull and move.causes:
             _resume(db, client, claim, run, pull, move)
         elif pull and move.action is Action.ANSWER:
@@ -153,7 +139,8 @@ def merge(client: Client, folder: str, pull: Pull) -> None:
 
 def _may_still_merge(db: Database, run: StoredRun) -> bool:
     """The person may have turned `auto_merge` off since the run began."""
-    team, _ = claims.team_and_base(_scope(db, run), run.request, records.values_of(db, run))
+    scope = cleanup.scope_of(db, run)
+    team, _ = claims.team_and_base(scope, run.request, records.values_of(db, run))
     return team.settings.auto_merge
 
 
@@ -163,22 +150,8 @@ def set_alert(db: Database, claim: Claim, move: Move) -> None:
     if move.why != claims.REWRITTEN:  # which has its own advice
         resume = f"swarm run --resume {claim.run_id} --prompt '…'"
         text += f" Finish it there, close it, or send the run back: {resume}"
-    alert(db, claim, f"pull request {claim.id}", text if move.action is Action.ALERT else None)
-
-
-def alert(db: Database, claim: Claim, cause: str, text: str | None) -> None:
-    """Raise an alert in the swarm of the claim's run or, with no text, clear it."""
-    run = run_of(db, claim)
-    if run and text:
-        if alert_table.raise_once(db, run.swarm_id, Concern(AlertKind.FORGE, cause, text)):
-            dispatch.revive_supervisors_and_links(db)  # the supervisor announces it
-    elif run and has_alert(db, claim, cause):
-        alert_table.clear(db, run.swarm_id, AlertKind.FORGE, cause)
-
-
-def has_alert(db: Database, claim: Claim, cause: str) -> bool:
-    run = run_of(db, claim)
-    return bool(run and (AlertKind.FORGE, cause) in alert_table.open_causes(db, run.swarm_id))
+    is_needed = move.action is Action.ALERT
+    alerts.alert(db, claim, f"pull request {claim.id}", text if is_needed else None)
 
 
 # Sending the run back
@@ -187,7 +160,7 @@ def has_alert(db: Database, claim: Claim, cause: str) -> bool:
 def _resume(
     db: Database, client: Client, claim: Claim, run: StoredRun, pull: Pull, move: Move
 ) -> None:
-    scope = _scope(db, run)
+    scope = cleanup.scope_of(db, run)
     timeout = run.request.timeout
     request = run.request._replace(
         base=remote.tracking_ref(client.access, pull.base),
@@ -275,53 +248,5 @@ def _answer(db: Database, client: Client, claim: Claim, run: StoredRun, pull: Pu
     claim_table.update(db, claim.id, reply=None)
 
 
-# The end
-
-
-def _end(db: Database, client: Client, claim: Claim, run: StoredRun, pull: Pull | None) -> None:
-    """Cancel the run, clean up if its work was merged, and forget the token."""
-    if not records.has_ended(run):
-        with suppress(Conflict):  # it has just ended
-            Runs(_scope(db, run)).cancel(run.id)
-    if pull and pull.state == "merged":
-        if remote.head(claim.folder, client.access, pull.base):  # or nothing shows what has landed
-            remote.fetch(claim.folder, client.access, pull.base)
-            _clean_up(db, claim, run, remote.tracking_ref(client.access, pull.base))
-        if claim.branch and remote.head(claim.folder, client.access, claim.branch) == pull.head:
-            with suppress(Refused):  # the repository's rules keep it
-                client.delete_branch(claim.branch)
-    state = ClaimState(pull.state) if pull and pull.state != "open" else ClaimState.ISSUE_CLOSED
-    let_go(db, claim, state)
-
-
-def let_go(db: Database, claim: Claim, state: ClaimState) -> None:
-    """Stop following a claim: its alerts clear, and its token is deleted."""
-    with db.write():
-        for cause in (f"pull request {claim.id}", f"trouble {claim.id}", outage_of(claim)):
-            alert(db, claim, cause, None)
-        claim_table.update(db, claim.id, state=state)
-    secrets.forget_unused_variables(db)
-
-
-def outage_of(claim: Claim) -> str:
-    """The cause of the alert that all of a repository's claims share."""
-    return f"outage {claim.repository}"
-
-
-def _clean_up(db: Database, claim: Claim, run: StoredRun, base: str) -> None:
-    """Only worktrees and branches go that swarm has made, and whose work the base has."""
-    trees = Worktrees(claim.folder, run.swarm, base)
-    stop.clear_worktrees(db, swarm_table.get(db, run.swarm), trees, only_landed=True)
-    branch.remove_landed(trees, run)
-    with trees.locked(), suppress(Conflict):  # the person has taken the branch up
-        merged = merged_branch.replaceable(trees)
-        if merged and removal.is_with_user(trees, merged):
-            removal.delete_branch(trees, trees.target, [merged])
-
-
 def _fetched(client: Client, repo: Repository, name: str) -> str:
     return repo.resolve(remote.tracking_ref(client.access, name))
-
-
-def _scope(db: Database, run: StoredRun) -> Scope:
-    return Scope(db, Caller(dict(os.environ), os.getpid()), run.swarm)

@@ -34,6 +34,8 @@ class Labelled:
     by: str
     at: float
     renamed_since: bool
+    latest: int
+    """The id of the issue's latest labelling, with any label."""
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,13 @@ from threading import Event, Lock, Thread
 from swarm_bus import plugins
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import SwarmError
-from swarm_bus.forge import backlog_table, claim_table, claims, follow, rules, step
+from swarm_bus.forge import alerts, backlog_table, claim_table, claims, cleanup, follow, rules, step
 from swarm_bus.forge.access import Refused
 from swarm_bus.forge.claim_table import Claim, ClaimState
 from swarm_bus.forge.client import Client
 from swarm_bus.forge.connection import Outage
 from swarm_bus.forge.rules import Action, Facts
-from swarm_bus.store import Database, swarm_table
+from swarm_bus.store import Database, secrets, swarm_table
 from swarm_bus.system import background, log
 from swarm_bus.system.background import Worker
 from swarm_bus.system.paths import Home
@@ -61,8 +61,8 @@ class Follower:
 
     def _look_and_step(self) -> None:
         db = self._db
-        if not follow.run_of(db, self._claim):  # the person has deleted it
-            follow.let_go(db, self._claim, ClaimState.FAILED)
+        if not claim_table.run_of(db, self._claim):  # the person has deleted it
+            cleanup.let_go(db, self._claim, ClaimState.FAILED)
             return
         if not self._client:
             self._client = claims.client_of(db, self._claim)
@@ -88,7 +88,7 @@ class Follower:
                 return
             self._retry_at, self._pause = time.monotonic() + pause(_REPEAT), _SOON / 8
         self._failures = 0
-        follow.alert(db, self._claim, f"trouble {self._claim.id}", None)
+        alerts.alert(db, self._claim, f"trouble {self._claim.id}", None)
 
     def _fail(self, error: SwarmError) -> None:
         """A single failure is not worth the person's time, and nor is a rate limit."""
@@ -97,7 +97,7 @@ class Follower:
         if isinstance(error, Refused):
             self.close()  # `run --resume` may bring another token
             self._client = None
-        run = follow.run_of(self._db, claim)
+        run = claim_table.run_of(self._db, claim)
         if self._failures == 1 or not run:
             log.write(self._db.home, f"following run {claim.run_id}: {error}")
         elif not isinstance(error, Outage):
@@ -105,20 +105,20 @@ class Follower:
                 f"swarm cannot follow {claim.pr_url or claim.issue_url or claim.repository}. "
                 f"{error} It keeps trying. To stop that: swarm delete {run.swarm}"
             )
-            follow.alert(self._db, claim, f"trouble {claim.id}", text)
+            alerts.alert(self._db, claim, f"trouble {claim.id}", text)
         elif not error.retry_at and not claim_table.get(self._db, claim.id).trouble:
             self._tell_outage(f"{error} The work is safe, and swarm goes on when it is back.")
 
     def _tell_outage(self, text: str | None) -> None:
         """A repository has one such alert, however many claims it has."""
-        db, cause = self._db, follow.outage_of(self._claim)
+        db, cause = self._db, alerts.outage_of(self._claim)
         if not text:
-            follow.alert(db, self._claim, cause, None)
+            alerts.alert(db, self._claim, cause, None)
             return
         with _TELLING:
             others = claim_table.in_repository(db, self._claim.repository)
-            if not any(follow.has_alert(db, each, cause) for each in others):
-                follow.alert(db, self._claim, cause, text)
+            if not any(alerts.has_alert(db, each, cause) for each in others):
+                alerts.alert(db, self._claim, cause, text)
 
 
 def _follow(home: Home, claim_id: int, woken: Event) -> None:
@@ -177,9 +177,13 @@ def serve(worker: Worker) -> None:
     with Database(home) as db:
         while not worker.is_over:
             before, stamp = stamp, db.stamp()
-            if threads.forget_ended() or stamp != before:
+            has_any_ended = threads.forget_ended()
+            if has_any_ended or stamp != before:
                 with db.write():  # so whoever adds work next finds the job free
-                    if not swarm_table.has_forge_work(db):
+                    is_idle = not swarm_table.has_forge_work(db)
+                    if has_any_ended or is_idle:  # a step that is killed leaves its token
+                        secrets.forget_unused_variables(db)
+                    if is_idle:
                         worker.end()
                         return
                 live = claim_table.live(db)
@@ -195,7 +199,7 @@ def serve(worker: Worker) -> None:
 
 def _progress(db: Database, claim: Claim) -> object:
     """Something that changes when the claim's run ends, or its end has been dealt with."""
-    run = follow.run_of(db, claim)
+    run = claim_table.run_of(db, claim)
     return run and (run.ended_at, claim.reported)
 
 

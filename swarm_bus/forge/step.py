@@ -28,7 +28,7 @@ def take(home: Home, subject: str) -> None:
 
 def _advance(db: Database, claim_id: int) -> None:
     claim = claim_table.get(db, claim_id)
-    run = follow.run_of(db, claim)
+    run = claim_table.run_of(db, claim)
     if not (claim.is_live and run):
         return
     env = claims.environment_of(db, claim)

@@ -230,6 +230,10 @@ def would_close(closed: Sequence[str]) -> str:
     )
 
 
+def is_for_issue(description: str, number: int) -> bool:
+    return description.splitlines()[:1] == [f"Closes #{number}"]
+
+
 def mark_of_pull(number: int) -> str:
     return f"{ISSUE_MARK}, pull request {number} -->"
 
