@@ -228,7 +228,7 @@ def test_a_hook_survives_anything(world, puppet, fault):
     puppet.run("swarm", "send", "Bob", "--quiet", "hello")
     with closing(sqlite3.connect(database)) as other:
         if fault == "corrupt":
-            database.write_bytes(b"garbage" * 1000)
+            world.run("tee", database, input="garbage" * 1000)
         elif fault == "locked":
             other.execute("BEGIN IMMEDIATE")
         elif fault == "no python":

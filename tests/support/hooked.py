@@ -1,6 +1,9 @@
 """Calling the installed hook script as a host would."""
 
 import json
+import time
+
+from tests.support import wait_for
 
 TRIGGERS = {
     "start": "SessionStart",
@@ -23,6 +26,8 @@ def hook_call(puppet, event, **data):
 
 def fire(puppet, event, env=None, **data):
     """Run a hook in a puppet's session, and return the text that the model would get."""
+    if event == "tool":
+        _let_file_times_catch_up(puppet.world)
     argv, payload = hook_call(puppet, event, **data)
     printed = puppet.run(*argv, input=payload, env=env)
     if not printed:
@@ -31,6 +36,12 @@ def fire(puppet, event, env=None, **data):
     specific = answer.get("hookSpecificOutput", {})
     reason = answer.get("reason") or specific.get("permissionDecisionReason")
     return reason or specific["additionalContext"]
+
+
+def _let_file_times_catch_up(world):
+    """They lag by some milliseconds, and the script's must come after what was stored before."""
+    now, file = time.time(), world.root / "clock"
+    wait_for(lambda: file.touch() or file.stat().st_mtime > now)
 
 
 def count_pythons(world, script=None):
