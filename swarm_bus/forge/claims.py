@@ -7,40 +7,29 @@ killed at any point and repeated, with nothing done twice.
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from itertools import count
+from contextlib import ExitStack, contextmanager
 
 from swarm_bus.errors import Conflict, Invalid, NotFound, StorageError, SwarmError
-from swarm_bus.forge import access, claim_table, cleanup, remote, texts
-from swarm_bus.forge.access import Access, Refused
+from swarm_bus.forge import access, claim_table, cleanup, pull_request, remote, texts
+from swarm_bus.forge.access import Access
 from swarm_bus.forge.claim_table import Claim, ClaimState
 from swarm_bus.forge.client import Client
 from swarm_bus.forge.items import Issue, Pull
 from swarm_bus.identity.scope import Scope
 from swarm_bus.launch.launcher import anonymous
-from swarm_bus.model import Run, RunState
-from swarm_bus.runs import notification, records, report
+from swarm_bus.model import RunState
+from swarm_bus.runs import notification, records
+from swarm_bus.runs.forge import Reopened
 from swarm_bus.store import Database, run_table, secrets
-from swarm_bus.store.run_table import Place, RunRequest, RunResult, StoredRun
+from swarm_bus.store.run_table import RunRequest, RunResult, StoredRun
 from swarm_bus.system import git, locks, programs
 from swarm_bus.system.git import Repository
 from swarm_bus.teams import Team, TeamSource, team_file
 from swarm_bus.teams.values import JOB
 from swarm_bus.util.secrets import Mask
-from swarm_bus.worktrees import Worktrees, own_work
 
 MAX_ISSUE = 20_000  # characters
 _MAX_SOURCE = 10 * MAX_ISSUE  # with its markup
-REWRITTEN = (
-    "Someone has rewritten its branch, and swarm would bring old commits back. "
-    "Finish it on the forge, or close it and start a new run."
-)
-_LASTING = Refused, Conflict, Invalid, NotFound
-"""Any other error may pass by itself, such as an outage or a git that has died."""
-
-
-class _Final(Conflict):
-    """Resuming the run would not help."""
 
 
 def environment_of(db: Database, claim: Claim) -> dict[str, str]:
@@ -61,11 +50,6 @@ def client_of(db: Database, claim: Claim) -> Client:
 
 def mask_of(db: Database, client: Client) -> Mask:
     return secrets.mask(db.home, {"FORGE_TOKEN": client.access.token})
-
-
-def public(claim: Claim, mask: Mask, text: str) -> str:
-    """A text for the forge, without secrets or the place of the user's checkout."""
-    return mask(text).replace(claim.folder, ".")
 
 
 def _same_access(claim: Claim, env: Mapping[str, str]) -> Access:
@@ -224,18 +208,15 @@ def keep_environment(scope: Scope, more: Mapping[str, str] = {}) -> str | None:
 
 
 @contextmanager
-def reopened(scope: Scope, run_id: int) -> Iterator[str]:
-    """Around the resuming of a run: its end will go to the forge again, with today's token.
-
-    It gives the base, which someone may have changed on the pull request.
-    """
+def reopened(scope: Scope, run_id: int) -> Iterator[Reopened]:
+    """Around the resuming of a run: its end will go to the forge again, with today's token."""
     db = scope.db
     claim = claim_table.of_run(db, run_id)
     if not claim:
         raise Conflict(f"Run {run_id} came from another state folder. Start a new run.")
     with _alone(db, claim), Client(_same_access(claim, scope.caller.env)) as client:
         claim = claim_table.get(db, claim.id)  # it may just have been delivered
-        pull = _pull_of(client, claim)
+        pull = pull_request.find(client, claim)
         if pull and pull.state != "open":
             raise Conflict(f"{pull.url} is {pull.state}. For more work, start a new run.")
         if pull:
@@ -246,10 +227,10 @@ def reopened(scope: Scope, run_id: int) -> Iterator[str]:
             _require_no_other(db, client, claim, claim.issue)
         base = pull.base if pull else claim.base
         remote.fetch(claim.folder, client.access, base)
-        pushed = _build_on_branch(client, claim, run_table.get(db, run_id))
-        with db.write():  # together, or the run could go on with nobody to deliver its work
+        pushed = pull_request.build_on_branch(client, claim, run_table.get(db, run_id))
+
+        def store() -> None:
             _require_free(db, claim)
-            yield remote.tracking_ref(client.access, base)
             claim_table.update(
                 db,
                 claim.id,
@@ -261,38 +242,9 @@ def reopened(scope: Scope, run_id: int) -> Iterator[str]:
                 trouble=None,
                 tries=0,
             )
+
+        yield Reopened(remote.tracking_ref(client.access, base), store)
     secrets.forget_unused_variables(db)
-
-
-def _build_on_branch(client: Client, claim: Claim, run: StoredRun) -> str | None:
-    """Bring the worktrees up to what is on the forge, and return what swarm has pushed of that."""
-    if not (claim.branch and records.has_ended(run)):
-        return claim.pushed
-    trees = Worktrees(claim.folder, run.swarm)
-    head = _tip_of(client, claim, trees.repo)
-    result = run.outcome.branch and run.outcome.commit
-    for pushed in (result, claim.pushed):  # a kill may have come before a push was recorded
-        if pushed and trees.repo.contains(head, pushed):
-            remote.bring_up_to(trees, head)
-            return pushed
-    if claim.pr:
-        raise Conflict(f"Run {run.id} cannot add to {claim.pr_url}. {REWRITTEN}")
-    return claim.pushed
-
-
-def _tip_of(client: Client, claim: Claim, repo: Repository) -> str:
-    """The commit of its branch on the forge, which this fetches, or nothing."""
-    head = claim.branch and remote.head(claim.folder, client.access, claim.branch)
-    if claim.branch and head and not repo.resolve(f"{head}^{{commit}}"):
-        remote.fetch(claim.folder, client.access, claim.branch)
-    return head or ""
-
-
-def _pull_of(client: Client, claim: Claim) -> Pull | None:
-    """A kill or a full disk may have come between opening it and recording that."""
-    if claim.pr:
-        return client.pull(claim.pr)
-    return client.find_pull(claim.branch) if claim.branch and claim.pushed else None
 
 
 # The end of its run
@@ -346,20 +298,20 @@ def _publish(db: Database, claim: Claim, run: StoredRun, client: Client | None) 
             if claim.pushed or not is_cancelled:
                 client = client or stack.enter_context(client_of(db, claim))
                 mask = mask_of(db, client)
-                pull, may_be_open = _pull_of(client, claim), False
+                pull, may_be_open = pull_request.find(client, claim), False
                 if pull and not claim.pr:
-                    claim = _record(db, claim, pull)
+                    claim = pull_request.record(db, claim, pull)
                 if pull and pull.state != "open":
                     cleanup.remove_merged(db, client, claim, run, pull)
                     end, trouble = ClaimState(pull.state), _left_unpushed(claim, run, pull)
                 elif not is_cancelled:
-                    _Delivery(db, claim, run, client, mask).complete()
+                    pull_request.Publication(db, claim, run, client, mask).complete()
     except StorageError:
         raise
-    except _Final as error:
+    except pull_request.Final as error:
         trouble = mask(str(error))
     except SwarmError as error:
-        is_over = isinstance(error, _LASTING) and not may_be_open
+        is_over = isinstance(error, pull_request.LASTING) and not may_be_open
         if claim.trouble and not is_over:
             return
         step = f"To try again, use `swarm run --resume {run.id}`."
@@ -377,10 +329,6 @@ def _publish(db: Database, claim: Claim, run: StoredRun, client: Client | None) 
         notification.send(db, sender)
 
 
-def _record(db: Database, claim: Claim, pull: Pull) -> Claim:
-    return claim_table.update(db, claim.id, pr=pull.number, pr_url=pull.url, state=ClaimState.OPEN)
-
-
 def _left_unpushed(claim: Claim, run: StoredRun, pull: Pull) -> str | None:
     """What the person is to know, if a pull request has ended before the run's result was in it."""
     outcome = run.outcome
@@ -396,142 +344,3 @@ def _alone(db: Database, claim: Claim) -> Iterator[None]:
         if not held:
             raise Conflict(f"Another process is still pushing run {claim.run_id}. Try again.")
         yield
-
-
-class _Delivery:
-    """One try at bringing one end of a run to the forge."""
-
-    def __init__(
-        self, db: Database, claim: Claim, run: StoredRun, client: Client, mask: Mask
-    ) -> None:
-        self._db = db
-        self._claim = claim
-        self._stored = run
-        self._client = client
-        self._mask = mask
-        self._run: Run = mask.record(report.of_run(db, run))
-
-    def complete(self) -> None:
-        claim, outcome = self._claim, self._stored.outcome
-        if not claim.pr and claim.issue and self._client.issue(claim.issue).state != "open":
-            self._set(state=ClaimState.ISSUE_CLOSED)
-            raise Conflict(f"Issue {claim.issue} has been closed, so no pull request was opened.")
-        if outcome.state is not RunState.DONE or not (outcome.branch and outcome.commit):
-            self._explain()
-            return
-        try:
-            if self._push(outcome.branch, outcome.commit):
-                self._open(outcome.commit)
-        except _LASTING as error:
-            with suppress(*_LASTING):  # the person hears of the first
-                self._explain(self._mask(str(error)))
-            raise
-
-    def _push(self, own: str, commit: str) -> bool:
-        """False if the pull request has lost commits, or has some that the work lacks."""
-        claim, where = self._claim, self._client.access
-        repo = Repository(claim.folder)
-        branch, head = claim.branch or "", _tip_of(self._client, claim, repo)
-        if not claim.pushed and not repo.contains(head, commit):
-            branch, head = self._name_branch(own), ""  # one that was only chosen may be taken now
-        if claim.pushed and (head or claim.pr) and not repo.contains(head, claim.pushed):
-            self._hold_back(_Final(f"Nothing was pushed to {branch}. {REWRITTEN}"))
-            return False
-        if head and not repo.contains(commit, head) and not repo.contains(head, commit):
-            if claim.pr:
-                lack = "Nothing was pushed, as the pull request has commits that the work lacks."
-                self._hold_back(Conflict(f"{lack} Ask the team to merge {head}."))
-                return False
-            branch, head = self._name_branch(own), ""  # someone else is at work on it
-        if not repo.contains(head, commit):
-            self._require_none_of_users(repo, commit, head)
-            remote.push(claim.folder, where, commit, branch)
-        self._set(pushed=commit)
-        return True
-
-    def _hold_back(self, why: Conflict) -> None:
-        """Tell a person who waits. In the background, following the pull request sees to it."""
-        if self._stored.request.place is not Place.BACKGROUND or not self._claim.pr:
-            raise why
-
-    def _require_none_of_users(self, repo: Repository, commit: str, head: str) -> None:
-        """A member may have merged the user's own branch, with what they have not pushed."""
-        published = f"--glob={remote.tracking_ref(self._client.access, '*')}", head
-        new = repo.git("rev-list", commit, "--not", *filter(None, published))
-        private = own_work.of_user(Worktrees(repo.root, self._stored.swarm), new.split())
-        if private:
-            raise Conflict(
-                f"The work has {min(private)[:8]}, a commit of the user's own that is "
-                "not on the forge. So nothing was pushed. Push that first, or start a new run."
-            )
-
-    def _name_branch(self, own: str) -> str:
-        """The name of the run's branch, unless a run in another state folder has used that."""
-        names = (f"{own}-{number}" if number > 1 else own for number in count(1))
-        name = next(
-            name
-            for name in names
-            if not remote.head(self._claim.folder, self._client.access, name)
-            and not self._client.find_pull(name)
-        )
-        self._set(branch=name, pushed=None)
-        return name
-
-    def _open(self, commit: str) -> None:
-        claim, client, run = self._claim, self._client, self._run
-        request = self._stored.request
-        log = "log", "--no-show-signature", "--reverse", "-z", "--format=%B"
-        repo, span = Repository(claim.folder), (commit, f"^{request.base}", "--")
-        messages = repo.git(*log, *span)
-        listed = self._public(repo.git(*log, "--no-merges", *span))
-        subjects = [each.partition("\n")[0] for each in listed.split("\0")[:-1]]
-        closed = texts.other_issues_closed(claim, messages, request.prompt or "")
-        pull = _pull_of(client, claim)
-        body = self._public(texts.description(claim, run, subjects, closed))
-        if not pull:
-            title = texts.title(claim, self._public(run.prompt or ""), subjects or [commit])
-            is_draft = not run.checked or bool(closed)
-            try:
-                pull = client.open_pull(claim.branch or "", claim.base, title, body, draft=is_draft)
-            except Refused:  # the forge may just have finished a killed process's request
-                pull = _pull_of(client, claim)
-                if not pull:
-                    raise
-        elif claim.pr and closed:
-            mark = f"<!-- swarm: closes {len(closed)} more -->"
-            if texts.would_close(closed) not in pull.body and not self._has_said(claim.pr, mark):
-                client.edit_pull(claim.pr, draft=True)
-                client.comment(claim.pr, f"{mark}\n{texts.would_close(closed)}")
-        if claim.pr:
-            is_ready = run.checked and not closed and texts.UNCHECKED in pull.body
-            body = texts.with_facts_of(body, pull.body)
-            client.edit_pull(claim.pr, body=body, draft=False if is_ready else None)
-        self._claim = _record(self._db, claim, pull)
-        self._link(pull.number)
-
-    def _link(self, number: int) -> None:
-        """A person may have opened it, from the branch that swarm had pushed."""
-        self._say(texts.mark_of_pull(number), f"swarm's work on this is in #{number}.")
-
-    def _explain(self, refusal: str | None = None) -> None:
-        if self._claim.pr:
-            body = self._client.pull(self._claim.pr).body
-            self._client.edit_pull(self._claim.pr, body=texts.with_cost_of(self._run, body))
-            self._link(self._claim.pr)
-        else:
-            mark = texts.mark_of_end(self._stored.ended_at or 0)
-            self._say(mark, self._public(texts.why_no_pull(self._run, refusal)))
-
-    def _say(self, mark: str, text: str) -> None:
-        """On the issue, if there is one, and once."""
-        if self._claim.issue and not self._has_said(self._claim.issue, mark):
-            self._client.comment(self._claim.issue, f"{mark}\n{text}")
-
-    def _has_said(self, number: int, mark: str) -> bool:
-        return any(each.body.startswith(mark) for each in self._client.own_comments(number))
-
-    def _public(self, text: str) -> str:
-        return public(self._claim, self._mask, text)
-
-    def _set(self, **fields: object) -> None:
-        self._claim = claim_table.update(self._db, self._claim.id, **fields)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from swarm_bus.delivery import dispatch, mailbox
 from swarm_bus.errors import Conflict, NotFound
-from swarm_bus.forge import alerts, claim_table, claims, cleanup, remote, rules, texts
+from swarm_bus.forge import alerts, claim_table, claims, cleanup, pull_request, remote, rules, texts
 from swarm_bus.forge.access import Refused
 from swarm_bus.forge.claim_table import Claim
 from swarm_bus.forge.client import Client
@@ -108,7 +108,7 @@ def advance(db: Database, claim: Claim) -> None:
             conflicts = repo.combine(_fetched(client, repo, pull.base), pull.head)[1]
             move = rules.judge(facts._replace(has_conflict=bool(conflicts)))
             if move.action in _UNFINISHED and not repo.contains(pull.head, claim.pushed or ""):
-                move = Move(Action.ALERT, why=claims.REWRITTEN)
+                move = Move(Action.ALERT, why=pull_request.REWRITTEN)
         set_alert(db, claim, move)
         if move.action is Action.PUBLISH:
             claims.publish(db, claim, client)
@@ -147,7 +147,7 @@ def _may_still_merge(db: Database, run: StoredRun) -> bool:
 def set_alert(db: Database, claim: Claim, move: Move) -> None:
     """A pull request has one alert for as long as swarm can do no more for it."""
     text = f"{claim.pr_url} needs you. {move.why}"
-    if move.why != claims.REWRITTEN:  # which has its own advice
+    if move.why != pull_request.REWRITTEN:  # which has its own advice
         resume = f"swarm run --resume {claim.run_id} --prompt '…'"
         text += f" Finish it there, close it, or send the run back: {resume}"
     is_needed = move.action is Action.ALERT
@@ -243,7 +243,7 @@ def _answer(db: Database, client: Client, claim: Claim, run: StoredRun, pull: Pu
         else:
             words = f"The run did not finish. {found.error or f'It was {found.state}.'}"
         lead = texts.harmless(f"On {claim.reply}:")
-        answer = texts.harmless(claims.public(claim, mask, words)[:_ANSWER])
+        answer = texts.harmless(pull_request.public(claim, mask, words)[:_ANSWER])
         client.comment(pull.number, f"{mark}\n{lead}\n\n{answer}\n\nLast pushed: {claim.pushed}")
     claim_table.update(db, claim.id, reply=None)
 

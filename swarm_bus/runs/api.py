@@ -109,10 +109,10 @@ class Runs:
         if os.getcwd() != request.folder:
             raise Conflict(f"Run {run.id} was started in {request.folder}. Resume it there.")
         values = records.values_of(self._db, run)
-        with forge.reopened(self._scope, run.id) as base:
-            request = request._replace(base=base)
+        with forge.reopened(self._scope, run.id) as claim:
+            request = request._replace(base=claim.base)
             team = records.team_for(self._scope, request, values)
-            run = records.resume(self._scope, run, team, request, prompt)
+            run = records.resume(self._scope, run, team, request, prompt, claim.store)
         if run.request.prompt != request.prompt:
             team = records.team_for(self._scope, run.request, values)
         progress(f'Run {run.id} goes on, in swarm "{run.swarm}"')

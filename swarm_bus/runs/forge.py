@@ -1,9 +1,9 @@
 """The one point at which runs reach `forge/`, which is loaded only for those that need it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from swarm_bus.identity.scope import Scope
 from swarm_bus.model import Posted
@@ -13,6 +13,13 @@ from swarm_bus.teams import Team
 from swarm_bus.util.page import Page
 
 
+class Reopened(NamedTuple):
+    base: str | None = None
+    """The branch that a pull request aims at now. Someone may have changed it there."""
+    store: Callable[[], None] = lambda: None
+    """Call it in the resume's transaction, or the run could go on with nobody to deliver it."""
+
+
 class Claims(Protocol):
     """What runs need of `forge/claims.py`."""
 
@@ -20,7 +27,7 @@ class Claims(Protocol):
         self, scope: Scope, request: RunRequest, values: Mapping[str, str], issue: int | None
     ) -> tuple[StoredRun, Team]: ...
 
-    def reopened(self, scope: Scope, run_id: int) -> AbstractContextManager[str]: ...
+    def reopened(self, scope: Scope, run_id: int) -> AbstractContextManager[Reopened]: ...
 
     def publish_run(self, db: Database, run_id: int) -> None: ...
 
@@ -43,10 +50,10 @@ def claims() -> Claims:
     return found
 
 
-def reopened(scope: Scope, run_id: int) -> AbstractContextManager[str | None]:
-    """Around the resuming of any run. It gives the base that a pull request aims at now."""
+def reopened(scope: Scope, run_id: int) -> AbstractContextManager[Reopened]:
+    """Around the resuming of any run."""
     has_claim = run_table.get(scope.db, run_id).request.base
-    return claims().reopened(scope, run_id) if has_claim else nullcontext()
+    return claims().reopened(scope, run_id) if has_claim else nullcontext(Reopened())
 
 
 def publish(db: Database, run_id: int) -> None:

@@ -166,9 +166,14 @@ def _start(db: Database, run: StoredRun, team: Team, before: str | None) -> Stor
 
 
 def resume(
-    scope: Scope, run: StoredRun, team: Team, request: RunRequest, words: str | None = None
+    scope: Scope,
+    run: StoredRun,
+    team: Team,
+    request: RunRequest,
+    words: str | None = None,
+    also: Callable[[], None] = lambda: None,
 ) -> StoredRun:
-    """Record that a run goes on. The person's `words` go to the entry member."""
+    """Record that a run goes on, with what `also` stores. The `words` go to the entry member."""
     db = scope.db
     before = None if run.iteration else checkout.describe(team, folder_of(team))
     with db.write():
@@ -181,6 +186,7 @@ def resume(
         request = request._replace(
             check=team.rules.check, env_file=_keep_environment(scope, request)
         )
+        also()
         message_table.forget_keys(db, run.swarm_id, rules.UNFINISHED)  # or it would fail at once
         entry = agent_table.by_name(db, run.swarm_id, team.entry)
         if words and entry and run.iteration:

@@ -10,7 +10,7 @@ import pytest
 
 from swarm_bus import Bus, plugins
 from swarm_bus.errors import Conflict, StorageError
-from swarm_bus.forge import claim_table, claims, follow, job, remote
+from swarm_bus.forge import claim_table, claims, follow, job, pull_request, remote
 from swarm_bus.forge.access import Refused
 from swarm_bus.forge.claim_table import ClaimState
 from swarm_bus.forge.client import Client
@@ -181,7 +181,7 @@ def test_a_resume_goes_on_with_the_branch_that_has_no_pull_request(world, github
 
 def test_a_pull_request_that_is_opened_as_a_resume_begins_is_followed(world, github):
     """The command that resumes also revives the job, which finishes the delivery."""
-    killed_after(world, github, claims._Delivery, "_name_branch")
+    killed_after(world, github, pull_request.Publication, "_name_branch")
     alone = claims._alone
 
     def after_the_job(db, held):
@@ -216,7 +216,7 @@ def test_a_resume_opens_no_pull_request_beside_that_of_a_later_run(world, github
 
 
 def test_another_pull_request_from_a_name_that_was_only_chosen_is_not_its_own(world, github):
-    runs = killed_after(world, github, claims._Delivery, "_name_branch")
+    runs = killed_after(world, github, pull_request.Publication, "_name_branch")
     name = claim(world).branch
     github.push(name, {"theirs": "1"})
     theirs = github.open_pull(name)

@@ -292,7 +292,7 @@ def cut_short(world, step, fault):
 @pytest.mark.parametrize(
     "step",
     [
-        "claims:_Delivery:_name_branch",
+        "pull_request:Publication:_name_branch",
         "remote:push",
         "client:Client:open_pull",
         "client:Client:comment",

@@ -1,7 +1,6 @@
 """Secrets are masked wherever swarm shows or posts text, and mail and tasks stay exact."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -19,7 +18,7 @@ KEY = "sk-test-0123456789abcdefghij"
 def stored(world):
     """All that is in the database, and so would be in a backup."""
     database = world.database().home.database
-    return "".join(Path(database + end).read_text("latin-1") for end in ("", "-wal"))
+    return world.run("cat", database, f"{database}-wal", encoding="latin-1", check=True).stdout
 
 
 @pytest.mark.parametrize(
