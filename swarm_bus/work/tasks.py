@@ -162,7 +162,7 @@ class Tasks:
         db = self._db
         dead = _dead_owners(db, self._scope.me_or_human(), task_id)
         if task_id is None or not steal:
-            reopen_orphans(db, dead)
+            reopen_orphans(db, _given_up(db, dead))
             return self._decide(self._scope.me(), what)
         me = self._scope.me()
         return self._decide(
@@ -180,7 +180,7 @@ class Tasks:
     def handoff(self, task_id: int, to: str) -> Task:
         """Pass a task that you own or made, or that is open, to a member. The person passes any."""
         me = self._scope.me_or_human()
-        reopen_orphans(self._db, _dead_owners(self._db, me, task_id))
+        reopen_orphans(self._db, _given_up(self._db, _dead_owners(self._db, me, task_id)))
         return self._decide(me, changes.Handoff(task_id, self._worker(to)))
 
     # Finishing, and undoing that
@@ -287,6 +287,24 @@ def _dead_owners(db: Database, me: Agent, task_id: int | None) -> list[Agent]:
     from swarm_bus.delivery import probes
 
     return probes.dead_among(db, agent_table.with_ids(db, owner_ids))
+
+
+def _given_up(db: Database, dead: Sequence[Agent]) -> list[Agent]:
+    """Without those that a supervisor, here or on their own machine, may yet start again.
+
+    They would carry on with their tasks. It raises an alert about any whom it leaves dead.
+    """
+    if not dead:
+        return []
+    from swarm_bus.store import alert_table, launch_table
+
+    alerts = alert_table.open_in(db, dead[0].swarm_id)
+    reported = {alert.agent for alert in alerts if alert.kind is AlertKind.DIED}
+    return [
+        agent
+        for agent in dead
+        if agent.name in reported or not (agent.binding.machine or launch_table.find(db, agent))
+    ]
 
 
 def reopen_all(db: Database, agent: Agent, why: str) -> None:
