@@ -127,7 +127,11 @@ def _words_on_return(
     if last.pending_words and (not before.hooked or _unread_first_words(db, agent, last)):
         return last.pending_words
     was_in_turn = before.hooked and before.activity is not State.IDLE
-    return CARRY_ON if was_in_turn or _has_work(db, agent) else None
+    if not (was_in_turn or _has_work(db, agent)):
+        return None
+    held = {task.id for task in tasks.held_by(db, agent)}
+    lost = ", ".join(str(task_id) for task_id, *_ in last.dropped if task_id not in held)
+    return f"{CARRY_ON} These tasks are no longer yours: {lost}." if lost else CARRY_ON
 
 
 def mail_first_words(

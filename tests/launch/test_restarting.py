@@ -201,11 +201,12 @@ def test_up_gives_back_the_tasks_that_are_still_open(world, dev, alice, bob):
     for creator in (alice, alice, alice, bob):
         creator.tasks.add("work", to="Dev")
     world.swarm("--as", "Dev", "task", "claim", "1")
+    dev.converse()
     world.swarm("down")
     assert {task.state for task in alice.tasks.list()} == {"open"}
     bob.tasks.claim(3)
     bob.inbox()
-    dev.run("up")
+    assert dev.run("up")[1][-1] == f"{CARRY_ON} These tasks are no longer yours: 3."
     assert [(task.state, task.owner) for task in alice.tasks.list()] == [
         ("claimed", "Dev"),
         ("assigned", "Dev"),
