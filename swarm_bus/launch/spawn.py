@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from swarm_bus import plugins, terminals
 from swarm_bus.delivery import dispatch, gate, probes, questions
@@ -53,11 +53,54 @@ class Started(NamedTuple):
     """A restart that fails leaves a dead member. Any other start that fails is undone."""
 
 
+class _Reserved(NamedTuple):
+    agent: Agent
+    settings: LaunchSettings
+    first_turn: FirstTurn
+    launcher: Launcher
+    reused_file: str | None
+
+
+class Lineup:
+    """Members that all have their names before any starts, since the first may write to the last.
+
+    Leaving the block frees the names of those that have not been launched.
+    """
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._waiting: dict[int, _Reserved] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for each in self._waiting.values():
+            _undo(self._scope.db, each.agent)
+
+    def add(self, spec: MemberSpec, launcher: Launcher, *, resume: bool) -> Callable[[], Started]:
+        """Reserve the name, and return what has the launcher start the member."""
+        reserved = _reserve(self._scope, spec, launcher, resume)
+        self._waiting[reserved.agent.id] = reserved
+
+        def launch() -> Started:
+            del self._waiting[reserved.agent.id]
+            with _undone_on(BaseException, self._scope.db, reserved.agent):  # Ctrl-C too
+                return _launch(self._scope.db, *reserved)
+
+        return launch
+
+
 def start(scope: Scope, spec: MemberSpec, launcher: Launcher, *, resume: bool = False) -> Started:
     """Reserve the name, and have the launcher start the member. `poll` tells how it turns out.
 
     With `resume`, a member that swarm has started before goes on from where it was.
     """
+    with Lineup(scope) as lineup:
+        return lineup.add(spec, launcher, resume=resume)()
+
+
+def _reserve(scope: Scope, spec: MemberSpec, launcher: Launcher, resume: bool) -> _Reserved:
     db = scope.db
     env = scope.caller.env
     agents_env = {**env, **spec.env}
@@ -94,8 +137,7 @@ def start(scope: Scope, spec: MemberSpec, launcher: Launcher, *, resume: bool = 
         first_turn = _record_start(db, agent, settings, holder if resume else None, parent=parent)
     secrets.forget_unused_variables(db)
     life.confirm_name(db, agent)
-    with _undone_on(BaseException, db, agent):  # Ctrl-C too: nothing runs yet
-        return _launch(db, agent, settings, first_turn, launcher, reused_file)
+    return _Reserved(agent, settings, first_turn, launcher, reused_file)
 
 
 def _as_last_agent(scope: Scope, spec: MemberSpec, env: Mapping[str, str]) -> MemberSpec:
@@ -424,18 +466,22 @@ def _exit_clue(db: Database, agent: Agent) -> str:
 
 @contextmanager
 def _undone_on(failure: type[BaseException], db: Database, agent: Agent) -> Iterator[None]:
-    """If the block raises `failure`, give up the reserved name and close any tab that it has."""
     try:
         yield
     except failure:
-        now = agent_table.by_id(db, agent.id)
-        if now and now.joined_at == agent.joined_at:
-            if not now.left_at:
-                life.remove(db, now, "failed to start")
-            if now.binding.pane:
-                with suppress(TransportError):
-                    terminals.of(now.binding.pane).require(ArrangesTabs).close(now.binding.pane)
+        _undo(db, agent)
         raise
+
+
+def _undo(db: Database, agent: Agent) -> None:
+    """Give up a reserved name, and close any tab that it has."""
+    now = agent_table.by_id(db, agent.id)
+    if now and now.joined_at == agent.joined_at:
+        if not now.left_at:
+            life.remove(db, now, "failed to start")
+        if now.binding.pane:
+            with suppress(TransportError):
+                terminals.of(now.binding.pane).require(ArrangesTabs).close(now.binding.pane)
 
 
 def _discard(files: list[str | None]) -> None:

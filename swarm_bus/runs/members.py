@@ -4,6 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from swarm_bus import plugins
 from swarm_bus.delivery import gate, mailbox, probes, usage
@@ -92,8 +93,10 @@ class WithRunners(Members):
     def start(self, run: StoredRun, say: Say) -> None:
         for endpoint in self._team.endpoints:
             self._register(run, endpoint)
-        for spec in self._team.agents:
-            spawn.start(self._scope, spec, self._runners, resume=bool(run.iteration))
+        with spawn.Lineup(self._scope) as lineup:
+            add = partial(lineup.add, launcher=self._runners, resume=bool(run.iteration))
+            for launch in [add(spec) for spec in self._team.agents]:
+                launch()
         run_table.set_iteration(self._db, run.id, run.iteration or 1)
 
     def look(self, run: StoredRun) -> list[tuple[Agent, RunMember]]:

@@ -4,6 +4,8 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TypeVar
 
 from swarm_bus.delivery import dispatch, mailbox, probes, usage
 from swarm_bus.errors import Conflict, SwarmError
@@ -28,6 +30,8 @@ from swarm_bus.teams import Endpoint, Team, TeamSource, team_file
 from swarm_bus.util.limits import name_key
 from swarm_bus.work import tasks
 from swarm_bus.worktrees import renewal, setup
+
+T = TypeVar("T")
 
 _LOCK_WAIT = 900
 
@@ -170,29 +174,40 @@ def start(
     pulse()  # raises if the run has been cancelled meanwhile
     # Endpoints go first, since an agent's prompt may have it write to one at once.
     starts: list[Start] = [register(scope, swarm.name, endpoint) for endpoint in team.endpoints]
-    for spec in team.agents:
+    lineup = spawn.Lineup(scope)
+
+    def line_up(spec: MemberSpec) -> Start | Callable[[], Start]:
         name = spec.name or ""
         state = running.get(name_key(name))
-        try:
-            if name in setup_errors:
-                raise setup_errors[name]
-            if not state:
-                if fresh:
-                    tasks.reopen_orphans(db, probes.dead_holder(db, swarm.name, name))
-                launcher = standing.launcher_for(scope, spec, terminal)
-                starts.append(spawn.start(scope, spec, launcher, resume=not fresh))
-            elif everyone:
-                starts.append(_start_over(scope, spec))
-            else:
-                _refuse_stale_permissions(db, swarm.name, spec)
-                outcome = Launch.DIALOG if state is State.BLOCKED else Launch.PRESENT
-                starts.append(Spawned(name, swarm.name, outcome))
-        except setup.SetupFailed as error:
-            failed = Spawned(name, swarm.name, Launch.FAILED, error=str(error))
-            starts.append(failed._replace(output=error.output))
-        except SwarmError as error:
-            starts.append(Spawned(name, swarm.name, Launch.FAILED, error=str(error)))
+        if name in setup_errors:
+            raise setup_errors[name]
+        if not state:
+            if fresh:
+                tasks.reopen_orphans(db, probes.dead_holder(db, swarm.name, name))
+            launcher = standing.launcher_for(scope, spec, terminal)
+            return lineup.add(spec, launcher, resume=not fresh)
+        if everyone:
+            return partial(_start_over, scope, spec)
+        _refuse_stale_permissions(db, swarm.name, spec)
+        outcome = Launch.DIALOG if state is State.BLOCKED else Launch.PRESENT
+        return Spawned(name, swarm.name, outcome)
+
+    with lineup:
+        steps = [(spec, _or_failed(swarm, spec, partial(line_up, spec))) for spec in team.agents]
+        for spec, step in steps:
+            starts.append(_or_failed(swarm, spec, step) if callable(step) else step)
     return starts
+
+
+def _or_failed(swarm: Swarm, spec: MemberSpec, step: Callable[[], T]) -> T | Spawned:
+    """One member's failure stops no other."""
+    try:
+        return step()
+    except SwarmError as error:
+        failed = Spawned(spec.name or "", swarm.name, Launch.FAILED, error=str(error))
+        if isinstance(error, setup.SetupFailed):
+            return failed._replace(output=error.output)
+        return failed
 
 
 def _start_over(scope: Scope, spec: MemberSpec) -> Start:

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from swarm_bus.launch import program
 from tests.support import wait_for
 from tests.support.peers import Echo
 from tests.support.ports import free_port
@@ -272,6 +273,20 @@ def test_an_unfinished_task_gets_one_reminder_and_fails_the_run(world):
     assert (world.home / "heard").read_text().count("Everyone is idle") == 1
     report(world, "--resume", "1", code=1)
     assert (world.home / "heard").read_text().count("Everyone is idle") == 2
+
+
+@pytest.mark.parametrize("way", ["up", "run"])
+def test_every_member_has_its_name_before_the_first_starts(world, monkeypatch, way):
+    prepare, seen = program.prepare, []
+
+    def noting(*args):
+        seen.append(sorted(each.name for each in world.bus(swarm="t").members()))
+        return prepare(*args)
+
+    monkeypatch.setattr(program, "prepare", noting)
+    write_team(world, member("A", "true"), member("B", "true"))
+    world.bus().up(terminal="none") if way == "up" else world.bus().runs.start(prompt="go")
+    assert seen == [["A", "B"]] * 2
 
 
 def test_an_autonomous_team_pulls_from_the_task_list(world):
