@@ -55,6 +55,7 @@ def test_max_tokens_holds_mail_and_the_count_runs_until_a_fresh_start(world, hos
     dev.review_hooks()
     dev.await_rest()
     alice = world.member("Alice")
+    dev.until(lambda: tokens_of(alice, "Dev") == (100, 7))
     alice.send("Dev", "within the budget")
     dev.hears("within the budget")
     dev.until(lambda: tokens_of(alice, "Dev") == (200, 14))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 from tests.support import need
 from tests.support.host_drivers.base import Driver, Launch, between_last_rules
@@ -68,4 +69,5 @@ class Claude(Driver):
         return between_last_rules(screen)
 
     def has_finished(self, screen):
-        return "esc to int" not in screen and "✻" in screen
+        """The star of a turn that is over is also a frame of the spinner, as in `✻ Baking…`."""
+        return "esc to int" not in screen and bool(re.search(r"✻(?! \S+…)", screen))
