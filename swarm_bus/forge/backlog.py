@@ -8,7 +8,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import chdir, contextmanager, suppress
+from contextlib import chdir, contextmanager
 
 from swarm_bus.delivery import dispatch
 from swarm_bus.errors import Invalid, NotFound, SwarmError
@@ -384,9 +384,9 @@ class _Taker:
         count = 0
         for claim in claim_table.live(self._db):
             if claim.label_event and claim.repository == self._backlog.repository:
-                with suppress(NotFound):
-                    if not records.has_ended(run_table.get(self._db, claim.run_id)):
-                        count += 1
+                run = claim_table.run_of(self._db, claim)
+                if run and not records.has_ended(run):
+                    count += 1
         return count
 
     def _now(self, running: BacklogIssue) -> BacklogIssue:

@@ -252,9 +252,8 @@ def reopened(scope: Scope, run_id: int) -> Iterator[Reopened]:
 
 def is_due(db: Database, claim: Claim) -> bool:
     """Whether `publish` has anything to do."""
-    try:
-        run = run_table.get(db, claim.run_id)
-    except NotFound:
+    run = claim_table.run_of(db, claim)
+    if not run:
         return claim.state is ClaimState.WORKING
     is_new = not run.ended_at or run.ended_at != claim.reported
     return claim.is_live and records.has_ended(run) and is_new
@@ -276,9 +275,8 @@ def publish(db: Database, claim: Claim, client: Client | None = None) -> Claim:
         claim = claim_table.get(db, claim.id)
         if not is_due(db, claim):
             return claim
-        try:
-            run = run_table.get(db, claim.run_id)
-        except NotFound:  # its swarm was reset or deleted
+        run = claim_table.run_of(db, claim)
+        if not run:  # its swarm was reset or deleted
             claim_table.update(db, claim.id, state=ClaimState.FAILED)
         else:
             if not run.ended_at:
