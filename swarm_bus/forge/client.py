@@ -27,6 +27,9 @@ _MAX_NUMBER = 2**31 - 1
 _ADDED = "label", "1"  # in Gitea's timeline
 _RECHECK_CONFLICT = 900
 _EAGER_READS = 5  # of one pull request in an hour. After them, a moved base waits for the recheck.
+# Gitea merges nothing while it looks for conflicts, which it does after a push to either branch.
+_STILL_CHECKING = "Please try again later"
+_MERGE_PAUSES = 0.25, 0.5, 1, 2, 4, 8, 16, 0
 _DRAFT = r"(?i)^(WIP:|\[WIP\]) *"  # Gitea's only mark of a draft is in its title
 _NEUTRAL = ("neutral", "skipped", "warning")
 _REVIEW_STATES = {
@@ -314,8 +317,14 @@ class Client:
         path = f"/pulls/{_number(number)}/merge"
         if self._is_gitea:
             style = settings.get("default_merge_style") or "merge"
-            self._send("POST", path, Do=style, head_commit_id=sha)
-            return
+            for seconds in _MERGE_PAUSES:
+                try:
+                    self._send("POST", path, Do=style, head_commit_id=sha)
+                    return
+                except Refused as error:
+                    if not seconds or _STILL_CHECKING not in str(error):
+                        raise
+                    time.sleep(seconds)
         ways = {"merge": "merge_commit", "squash": "squash_merge", "rebase": "rebase_merge"}
         allowed = (way for way, key in ways.items() if settings.get(f"allow_{key}", True))
         self._send("PUT", path, sha=sha, merge_method=next(allowed, "merge"))

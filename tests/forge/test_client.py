@@ -112,6 +112,27 @@ def test_a_pull_request_from_its_push_to_its_merge(world, forge):
     assert client.find_pull("swarm/cart").number == number
 
 
+def test_a_merge_waits_while_gitea_looks_for_conflicts_but_not_for_ever(gitea, monkeypatch):
+    """Gitea's words are the same for a conflict, so here one stands for a look that takes long."""
+    client = gitea.client()
+    head = gitea.push("side", {"README": "Mine."})
+    number = gitea.open_pull("side")
+    gitea.push("main", {"README": "Theirs."})
+    wait_for(lambda: client.pull(number).conflict)
+    clock = SimpleNamespace(time=time.time, sleep=lambda _: None)
+    monkeypatch.setattr("swarm_bus.forge.client.time", clock)
+    with pytest.raises(Refused, match="try again later"):
+        client.merge(number, head)
+
+    def end_the_conflict(_):
+        clock.sleep = time.sleep
+        gitea.push("main", {"README": "Mine."})
+
+    clock.sleep = end_the_conflict
+    client.merge(number, head)
+    assert gitea.state(number) == "merged"
+
+
 def test_a_conflict_and_a_closed_pull_request(forge):
     client = forge.client()
     forge.push("side", {"README": "Mine."})
