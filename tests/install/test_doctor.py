@@ -132,3 +132,12 @@ def test_on_a_mac_it_sends_a_notification_and_says_what_to_allow(world, monkeypa
     assert "swarm doctor" in world.desktop.read_text()
     world.script("osascript", "echo no session >&2; exit 1")
     assert check()[1:3] == ("warn", "osascript: no session")
+
+
+def test_it_says_how_many_missing_parts_it_does_not_name(world):
+    world.script("claude", "echo '2.1.224 (Claude Code)'")
+    world.swarm("install")
+    settings = world.home / ".claude/settings.json"
+    hooks = sum(map(len, json.loads(settings.read_text())["hooks"].values()))
+    settings.write_text("{}")
+    assert doctor(world)["claude hooks"]["detail"].endswith(f" and {hooks - 4} more")

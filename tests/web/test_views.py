@@ -9,7 +9,9 @@ from swarm_bus.model import State
 from swarm_bus.store import agent_table, run_table
 from swarm_bus.store.run_table import RunRequest
 from swarm_bus.web.pages import ROWS
+from tests.forge.test_opening import team
 from tests.runs.test_running import member
+from tests.support import wait_for
 from tests.support.runs import write_team
 
 
@@ -123,3 +125,22 @@ def test_a_run_that_was_killed_does_not_go_on_working(world, unsupervised, web, 
 
 def test_a_name_that_is_no_members_has_no_state(web, alice):
     assert 'class="state' not in web.client.get("/members/Nobody").text
+
+
+def test_a_run_says_in_words_whose_work_is_left_out(world, web):
+    world.commit({"a": ""})
+    write_team(world, member("Dev", "echo 1 >a", worktree=True))
+    world.run("swarm", "run", "--merge", "--prompt", "go")
+    shown = web.client.get("/runs/1").text
+    assert re.findall("Some of (Dev).s work is left out, as (.*?)<", shown) == [
+        ("Dev", "it is not committed.")
+    ]
+
+
+def test_a_run_whose_pull_request_is_merged_cannot_be_sent_back(world, web, github):
+    team(world, github)
+    world.swarm("run", "--issue", str(github.open_issue("Title")))
+    assert "Send back" in web.client.get("/runs/1").text
+    github.merge(github.pulls()[0].number)
+    wait_for(lambda: world.bus().runs.get(1).pr.state == "merged", 90)
+    assert "Send back" not in web.client.get("/runs/1").raise_for_status().text
