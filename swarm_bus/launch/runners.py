@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from swarm_bus.errors import SwarmError
 from swarm_bus.hosts.base.commands import Options
-from swarm_bus.launch import exits, standing
+from swarm_bus.launch import exits
 from swarm_bus.launch.launcher import Launcher, StartFile, anonymous, home_of
 from swarm_bus.launch.runner import read_progress
 from swarm_bus.launch.runner_files import RunnerFiles
@@ -157,7 +157,7 @@ class Runners(Launcher):
 def of_runs(db: Database, swarm_id: int) -> list[Agent]:
     """The members whose runners are a run's own, and not a standing team's."""
     with_runners = (each for each in agent_table.members(db, swarm_id) if each.binding.has_runner)
-    return [agent for agent in with_runners if not standing.is_standing(db, agent)]
+    return [agent for agent in with_runners if not launch_table.is_standing(db, agent)]
 
 
 def clear_after_killed(db: Database, swarm_id: int) -> None:

@@ -63,8 +63,8 @@ def launcher_for(scope: Scope, spec: MemberSpec, terminal: str) -> Launcher:
     db = scope.db
     terminal = terminal.lower()
     holder = agent_table.find(db, scope.swarm_name(), spec.name) if spec.name else None
-    stays = terminal == "auto" and holder and not holder.left_at and is_standing(db, holder)
-    if terminal == terminals.NONE or stays or needs_runner(spec):
+    is_standing = holder and not holder.left_at and launch_table.is_standing(db, holder)
+    if terminal == terminals.NONE or (terminal == "auto" and is_standing) or needs_runner(spec):
         return Standing(db, scope.caller.env)
     try:
         return Tabs.for_caller(scope, terminal)
@@ -72,14 +72,10 @@ def launcher_for(scope: Scope, spec: MemberSpec, terminal: str) -> Launcher:
         raise NotFound(f"{error} To do without a terminal, add --terminal none.") from None
 
 
-def is_standing(db: Database, agent: Agent) -> bool:
-    last = launch_table.find(db, agent) if agent.binding.has_runner else None
-    return bool(last and last.settings.is_standing)
-
-
 def members(db: Database, swarm_id: int) -> list[Agent]:
     """Those whom the swarm's keeper looks after, dead or alive."""
-    return [agent for agent in agent_table.members(db, swarm_id) if is_standing(db, agent)]
+    agents = agent_table.members(db, swarm_id)
+    return [agent for agent in agents if launch_table.is_standing(db, agent)]
 
 
 def start_file_of(home: Home, agent: Agent) -> str:

@@ -46,9 +46,8 @@ def send(
         earlier = None if key is None else _sent_before(db, me, key, body, names, files)
         if earlier:
             return earlier
-        if from_user:
-            _require_in_this_swarm(db, swarm, names)
-        found = (addressee(db, swarm, name) for name in names)
+        address = _users_addressee if from_user else addressee
+        found = (address(db, swarm, name) for name in names)
         recipients = list({agent.id: agent for agent in found}.values())
         if len({agent.swarm_id for agent in recipients}) > 1:
             raise Invalid("A message goes to the members of one swarm. Send one to each.")
@@ -62,15 +61,19 @@ def send(
     return deliver(db, message_id, recipients)
 
 
-def _require_in_this_swarm(db: Database, swarm: Swarm, names: Sequence[str]) -> None:
+def _users_addressee(db: Database, swarm: Swarm, name: str) -> Agent:
     """Starting a team changes which swarm a folder means. No agent is told of other swarms."""
-    for name in names:
-        if not (names_human(name) or agent_table.by_name(db, swarm.id, name)):
-            for other in agent_table.named(db, name):
-                raise NotFound(
-                    f'There is no "{other.name}" in swarm "{swarm.name}", but "{other.swarm}" '
-                    f"has one. To write there, add --swarm {other.swarm}"
-                )
+    try:
+        return addressee(db, swarm, name)
+    except NotFound:
+        namesakes = agent_table.named(db, name)
+        if not namesakes or agent_table.by_name(db, swarm.id, name):
+            raise
+        other = namesakes[0]
+        raise NotFound(
+            f'There is no "{other.name}" in swarm "{swarm.name}", but "{other.swarm}" '
+            f"has one. To write there, add --swarm {other.swarm}"
+        ) from None
 
 
 def reply(

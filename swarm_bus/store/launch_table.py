@@ -91,6 +91,11 @@ def find(db: Database, agent: Agent) -> LastLaunch | None:
     return LastLaunch._make([settings, *fields, tasks])
 
 
+def is_standing(db: Database, agent: Agent) -> bool:
+    last = find(db, agent) if agent.binding.has_runner else None
+    return bool(last and last.settings.is_standing)
+
+
 def begin(
     db: Database,
     agent: Agent,

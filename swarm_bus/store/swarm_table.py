@@ -81,12 +81,9 @@ def is_left_to_runs(db: Database, swarm: Swarm) -> bool:
 
 def is_of_run(db: Database, agent: Agent) -> bool:
     """Whether the member has no terminal, and is not of a standing team."""
-    if not agent.binding.has_runner:
-        return False
     from swarm_bus.store import launch_table
 
-    last = launch_table.find(db, agent)
-    return not (last and last.settings.is_standing)
+    return agent.binding.has_runner and not launch_table.is_standing(db, agent)
 
 
 def ensure(
