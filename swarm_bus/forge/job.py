@@ -28,8 +28,8 @@ from swarm_bus.util.pace import pause
 POLL = 60.0
 _SOON = 2.0  # after a change, the pauses double from this up to POLL
 _TICK = 0.5
-_RETRY = 900.0  # at the latest, for a step that has failed
-_REPEAT = 3600.0  # for one that has changed nothing
+_RETRY = 900.0  # at the latest, for a step that has got nowhere
+_REPEAT = 3600.0  # for one that may rightly change nothing
 _TELLING = Lock()
 
 
@@ -43,6 +43,8 @@ class Follower:
         self._seen: Facts | None = None
         self._pause = _SOON
         self._failures = 0
+        self._steps = 0
+        """How many have been taken for these facts. A step looks anew, and may have seen others."""
         self._retry_at = 0.0
         """When to take a step again, though the facts are the same."""
 
@@ -73,20 +75,23 @@ class Follower:
             self._tell_outage(None)
         move = rules.judge(facts)
         if facts != self._seen:
-            self._seen, self._pause, self._retry_at = facts, _SOON, 0.0
+            self._seen, self._pause, self._steps, self._retry_at = facts, _SOON, 0, 0.0
         if move.action is Action.WAIT:
             follow.set_alert(db, facts.claim, move)
         elif time.monotonic() < self._retry_at:
             return
         else:
             # A step's requests all count, so one that gets nowhere is taken ever more rarely.
-            wait = min(_SOON * 2 ** min(self._failures, 10), POLL if facts.is_due else _RETRY)
+            doublings = min(self._failures + self._steps, 10)
+            wait = min(_SOON * 2**doublings, POLL if facts.is_due else _RETRY)
             self._retry_at = time.monotonic() + pause(wait)
             step.take(db.home, str(self._claim.id))
             if claim_table.get(db, self._claim.id).trouble:  # which `publish` has told
                 self._failures += 1
                 return
-            self._retry_at, self._pause = time.monotonic() + pause(_REPEAT), _SOON / 8
+            self._steps, self._pause = self._steps + 1, _SOON / 8
+            if move.action is Action.ALERT or facts.has_conflict:  # which git may not confirm
+                self._retry_at = time.monotonic() + pause(_REPEAT)
         self._failures = 0
         alerts.alert(db, self._claim, f"trouble {self._claim.id}", None)
 

@@ -3,14 +3,14 @@
 The background job is kept away, so each test takes the steps itself and in a known order.
 """
 
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from unittest import mock
 
 import pytest
 
 from swarm_bus import Bus, plugins
 from swarm_bus.errors import Conflict, StorageError
-from swarm_bus.forge import claim_table, claims, follow, job, pull_request, remote
+from swarm_bus.forge import claim_table, claims, follow, job, pull_request, remote, rules
 from swarm_bus.forge.access import Refused
 from swarm_bus.forge.claim_table import ClaimState
 from swarm_bus.forge.client import Client
@@ -292,3 +292,16 @@ def test_the_job_deletes_a_token_that_a_killed_step_has_left(world, github, job_
     with mock.patch.object(job_held, "end"):
         job.serve(job_held)
     assert world.state_files_with(github.token) == []
+
+
+def test_a_step_that_has_seen_other_facts_than_the_job_is_soon_taken_again(world, github):
+    """As when Gitea looks for conflicts again between the job's look and the step's own."""
+    team(world, github, TURN, auto_merge=True)
+    run = world.bus().runs.start(issue=github.open_issue("Title"))
+    github.check(run.commit, "success")
+    with (
+        mock.patch.object(rules, "SETTLING", 0),
+        mock.patch("swarm_bus.forge.step.take") as take,
+        closing(job.Follower(world.database(), claim(world))) as follower,
+    ):
+        wait_for(lambda: follower.poll() and take.call_count == 2)

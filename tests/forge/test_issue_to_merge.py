@@ -102,10 +102,12 @@ def test_three_issues_are_merged_and_a_rewritten_one_reaches_no_model(world, hos
                 gitea.review(pull.number, "approve", by=gitea.writer)
         return [pull.state for pull in pulls.values()] == ["merged"] * 3
 
+    def explain():
+        pulls = [(pull, gitea.client().checks(pull.head)) for pull in gitea.pulls()]
+        return f"{script}\n{pulls}\n{world.swarm('runs')}{world.swarm('alerts')}{world.log()}"
+
     backlog = world.start("swarm", "backlog", "--label", "swarm", "--json")
-    wait_for(
-        be_the_ci_and_the_reviewer, 300, lambda: f"{script}\n{world.swarm('runs')}{world.log()}"
-    )
+    wait_for(be_the_ci_and_the_reviewer, 300, explain)
 
     printed, said = backlog.communicate(timeout=30)
     assert backlog.returncode == 0, said
