@@ -103,7 +103,7 @@ class AcpTurns(Turns):
         self._words += filter(None, [words])
         try:
             if self._client and self._client.is_gone:
-                self._end_agent()
+                self.end_agent()
             if not self._client:
                 self._open()
             answer = self._converse()
@@ -134,7 +134,7 @@ class AcpTurns(Turns):
         try:
             can_load = self._greet()
             if self._row is not row and (self._row.asking_arguments or self._row.asking_env):
-                self._end_agent()  # only now is it known how to start it
+                self.end_agent()  # only now is it known how to start it
                 self._open()
                 return
             opened = self._enter_session(can_load=can_load)
@@ -145,7 +145,7 @@ class AcpTurns(Turns):
         except Invalid as error:
             raise self._give_up(f"cannot be used. {error}", is_final=True) from error
         except _Over:
-            self._end_agent()
+            self.end_agent()
             raise
 
     def _greet(self) -> bool:
@@ -203,14 +203,14 @@ class AcpTurns(Turns):
         self._words = [briefing, first, *(self._words if has_begun else [])]
         return opened
 
-    def _end_agent(self) -> None:
-        self._files.end_programs()
+    def end_agent(self) -> None:
+        super().end_agent()
         if self._client:
             self._client.close()
         self._client = None
 
     def _give_up(self, what: str, *, is_final: bool = False) -> _Over:
-        self._end_agent()
+        self.end_agent()
         return _Over(Failure(time.time(), f"{self._program} {what}", is_final))
 
     # Calls
@@ -223,7 +223,7 @@ class AcpTurns(Turns):
     def _failed(self, code: object, message: str, data: object) -> _Over:
         failure = protocol.failure_of(self._row, self._program, code, message, data)
         if failure.is_final:  # a new process will see what the person has mended
-            self._end_agent()
+            self.end_agent()
         return _Over(failure)
 
     def _call(self, method: str, **params: object) -> Response | Refusal:
@@ -257,7 +257,7 @@ class AcpTurns(Turns):
                 client.notify("session/cancel", sessionId=self._session)
                 cancelled_at = now
             if cancelled_at and (now > cancelled_at + _CANCEL_WAIT or not self._is_prompted):
-                self._end_agent()
+                self.end_agent()
                 raise _Over
             if now > heard_at + patience and not self._heard.calls:
                 raise self._silent(client, patience)
@@ -280,7 +280,7 @@ class AcpTurns(Turns):
         if gone.status is None:
             return self._give_up("has closed its output. Run it by hand.", is_final=is_final)
         failure = self._crash(Exit(gone.status, client.complaint()), is_final=is_final)
-        self._end_agent()
+        self.end_agent()
         step = ". Run it by hand to see why." if is_final else ""
         return _Over(failure._replace(text=failure.text.rstrip(".") + step))
 
@@ -329,6 +329,10 @@ class AcpTurns(Turns):
     def _first_prompt(self) -> str:
         db, agent = self._db, self._member()
         lines: list[str] = []
+        left = {message.id for message in self._mail}  # by a turn that could not put it back
+        if left:
+            outage.hold(db, agent, left, is_dropped=True)
+        self._mail = []
         with mailbox.locked(db, agent, LOCK_WAIT) as held, db.write():
             for message in mailbox.messages_of(mailbox.queued(db, agent, AT_ONCE) if held else []):
                 if sum(map(len, lines)) < _PROMPT_BYTES:

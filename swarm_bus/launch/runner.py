@@ -143,7 +143,8 @@ class _Runner:
         try:
             with edits.noting(self._db, agent) as self._turns.actions:
                 result = self._turns.take_turn(agent, words)
-        except (SwarmError, OSError) as error:
+        except (SwarmError, OSError) as error:  # as on a full disk
+            self._turns.end_agent()  # or it would work on, with nobody to follow it
             result = Result(failure=Failure(time.time(), str(error), is_final=True))
         result = secrets.mask(self._db.home).record(result)
         if self._turns.is_interrupted():

@@ -49,6 +49,10 @@ class Turns(ABC):
     def take_turn(self, agent: Agent, words: str | None) -> Result:
         """Run one turn, on these words or, with none, on the member's mail."""
 
+    def end_agent(self) -> None:
+        """End its program, with all that this has started."""
+        self._files.end_programs()
+
     def is_interrupted(self) -> bool:
         """Whether `swarm interrupt` wants this turn ended. A turn asks again and again."""
         return self._files.interruption.exists()

@@ -187,6 +187,32 @@ def test_mail_outlives_a_conversation_that_is_lost_in_its_turn(world):
     assert transcript(world, "Bob").count(("agent", "Got it.")) == 1
 
 
+def test_mail_outlives_a_turn_that_swarm_cannot_write_down(world):
+    """As on a full disk."""
+    bus = world.person_bus(swarm="t")
+    bus.spawn("Ann", agent="acp", args=AGENT, cwd=str(world.project), prompt="@say(Hi)")
+    wait_for(lambda: prompts(world) and bus.member("Ann").state == "idle")
+    folder, away = world.state / "transcripts", world.home / "away"
+    folder.rename(away)
+    letter = bus.send("Ann", "@say(Got it.)")
+    wait_for(bus.alerts.list)
+    away.rename(folder)
+    bus.send("Ann", "Go on.")
+    wait_for(lambda: not bus.member("Ann").unread and bus.member("Ann").state == "idle")
+    assert f"@say(Got it.) [#{letter.id}]" in prompts(world)[-1]
+    assert ("agent", "Got it.") in transcript(world)
+
+
+def test_an_agent_does_not_work_on_in_a_turn_that_swarm_has_given_up(world):
+    bus = world.person_bus(swarm="t")
+    prompt = f"@run(mv {shlex.quote(str(world.state))}/transcripts ~/away) @hang()"
+    bus.spawn(
+        "Ann", agent="acp", args=AGENT, cwd=str(world.project), prompt=prompt, autonomous=True
+    )
+    wait_for(bus.alerts.list)
+    wait_for(lambda: not psutil.pid_exists(received(world, "session/prompt")[0]["pid"]))
+
+
 def test_a_transcript_has_pages_and_goes_with_its_run(world):
     write_team(world, member())
     job(world, "@say(Hi)")
