@@ -316,18 +316,21 @@ class Client:
         settings = self._get("")
         path = f"/pulls/{_number(number)}/merge"
         if self._is_gitea:
-            style = settings.get("default_merge_style") or "merge"
-            for seconds in _MERGE_PAUSES:
-                try:
-                    self._send("POST", path, Do=style, head_commit_id=sha)
-                    return
-                except Refused as error:
-                    if not seconds or _STILL_CHECKING not in str(error):
-                        raise
-                    time.sleep(seconds)
+            self._merge_on_gitea(path, settings.get("default_merge_style") or "merge", sha)
+            return
         ways = {"merge": "merge_commit", "squash": "squash_merge", "rebase": "rebase_merge"}
         allowed = (way for way, key in ways.items() if settings.get(f"allow_{key}", True))
         self._send("PUT", path, sha=sha, merge_method=next(allowed, "merge"))
+
+    def _merge_on_gitea(self, path: str, style: str, sha: str) -> None:
+        for seconds in _MERGE_PAUSES:
+            try:
+                self._send("POST", path, Do=style, head_commit_id=sha)
+                return
+            except Refused as error:
+                if not seconds or _STILL_CHECKING not in str(error):
+                    raise
+                time.sleep(seconds)
 
     def _pull(self, raw: Any) -> Pull:
         title, draft, mergeable = raw["title"], bool(raw.get("draft")), raw.get("mergeable")

@@ -20,7 +20,7 @@ from swarm_bus.launch.runner_files import RunnerFiles
 from swarm_bus.launch.turns import TurnProgress
 from swarm_bus.members import life
 from swarm_bus.model.agent import Agent
-from swarm_bus.store import Database, agent_table, launch_table, secrets
+from swarm_bus.store import Database, agent_table, launch_table, secrets, swarm_table
 from swarm_bus.system import children, processes, programs
 from swarm_bus.util.secrets import without_forge
 
@@ -156,8 +156,7 @@ class Runners(Launcher):
 
 def of_runs(db: Database, swarm_id: int) -> list[Agent]:
     """The members whose runners are a run's own, and not a standing team's."""
-    with_runners = (each for each in agent_table.members(db, swarm_id) if each.binding.has_runner)
-    return [agent for agent in with_runners if not launch_table.is_standing(db, agent)]
+    return [each for each in agent_table.members(db, swarm_id) if swarm_table.is_of_run(db, each)]
 
 
 def clear_after_killed(db: Database, swarm_id: int) -> None:
